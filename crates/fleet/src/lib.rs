@@ -1,0 +1,1 @@
+//! SSH, delivery of the binary and fan-out.

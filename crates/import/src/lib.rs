@@ -1,0 +1,1 @@
+//! Writes a cluster file from what exists.

@@ -1,0 +1,1 @@
+//! Practice clusters on one machine.

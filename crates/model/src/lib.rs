@@ -1,0 +1,5 @@
+//! Plain data that crosses the wire.
+
+mod hardware;
+
+pub use hardware::Hardware;

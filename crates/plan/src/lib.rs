@@ -1,0 +1,1 @@
+//! From a cluster and facts to each node's resources.

@@ -1,0 +1,5 @@
+//! The cluster file.
+
+mod cluster;
+
+pub use cluster::*;
