@@ -1,11 +1,19 @@
 //! Node ranges such as `gpu[01-04],head`: expanded in written order, and folded back.
 
+mod expand;
+mod fold;
 mod name;
+mod parse;
 
+pub use expand::{count, expand};
+pub use fold::fold;
 pub use name::{BadName, NodeName};
 
 /// The most names that one set may hold.
 pub const MAX_NAMES: usize = 100_000;
+
+/// The longest name, in bytes. With `MAX_NAMES` it bounds the memory that a set takes.
+pub const MAX_NAME_BYTES: usize = 255;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
@@ -15,12 +23,8 @@ pub struct Error {
     pub offset: usize,
 }
 
-/// Expands `text` in written order.
-pub fn expand(_text: &str) -> Result<Vec<String>, Error> {
-    todo!()
-}
-
-/// Folds names into the short form that `expand` and Slurm both read, keeping their order.
-pub fn fold<S: AsRef<str>>(_names: impl IntoIterator<Item = S>) -> String {
-    todo!()
+impl Error {
+    fn new(offset: usize, message: impl Into<String>) -> Self {
+        Self { message: message.into(), offset }
+    }
 }
