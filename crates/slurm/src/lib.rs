@@ -1,1 +1,19 @@
-//! Slurm's file and output formats.
+//! Slurm's file and output formats, and what differs between its releases. No I/O.
+
+mod error;
+pub mod options;
+mod quote;
+mod time;
+mod version;
+
+pub use error::{Error, Place};
+pub use quote::{quote, unquotable};
+pub use time::{format_minutes, parse_minutes};
+pub use version::Version;
+
+/// The same cases on every run, so that a failure can be repeated.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(6817);
+    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
+}
