@@ -26,6 +26,10 @@ impl Error {
     pub(crate) fn new(message: impl Into<String>) -> Self {
         Self { place: None, message: message.into() }
     }
+
+    pub(crate) fn at(place: &Place, message: impl Into<String>) -> Self {
+        Self { place: Some(place.clone()), message: message.into() }
+    }
 }
 
 /// The start of `text` in quotes, safe to print.

@@ -1,11 +1,16 @@
 //! Slurm's file and output formats, and what differs between its releases. No I/O.
 
+mod conf;
 mod error;
+pub mod impact;
+pub mod nodes;
 pub mod options;
+pub mod queue;
 mod quote;
 mod time;
 mod version;
 
+pub use conf::{Conf, ConfNode, ConfPartition, Setting, Settings};
 pub use error::{Error, Place};
 pub use quote::{quote, unquotable};
 pub use time::{format_minutes, parse_minutes};

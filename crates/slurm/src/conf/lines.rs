@@ -1,0 +1,114 @@
+//! From text to lines of `Key=Value`: comments, escapes, continuation and quotes.
+
+use std::sync::Arc;
+
+use super::Setting;
+use crate::{Error, Place, error::excerpt};
+
+/// One line and those that continue it, without comments and escapes.
+pub(super) struct Line {
+    text: String,
+    first: Place,
+    /// Where in `text` each further line of the file starts.
+    joints: Vec<usize>,
+}
+
+pub(super) fn lines(file: Arc<str>, text: &str) -> impl Iterator<Item = Line> {
+    let mut rest = text.trim_start_matches('\u{feff}').lines().enumerate();
+    std::iter::from_fn(move || {
+        let (index, mut raw) = rest.next()?;
+        let first = Place { file: file.clone(), line: index + 1 };
+        let mut line = Line { text: String::new(), first, joints: Vec::new() };
+        while unescape(raw, &mut line.text) {
+            let Some((_, next)) = rest.next() else { break };
+            line.joints.push(line.text.len());
+            raw = next;
+        }
+        Some(line)
+    })
+}
+
+/// Appends what counts of one line, and says whether the next continues it.
+fn unescape(raw: &str, text: &mut String) -> bool {
+    let mut chars = raw.chars();
+    while let Some(next) = chars.next() {
+        match next {
+            '#' => break,
+            '\\' => {
+                let after = chars.as_str();
+                let visible = after.trim_start_matches(is_blank);
+                if visible.is_empty() || (visible.starts_with('#') && visible.len() < after.len()) {
+                    return true;
+                }
+                text.extend(chars.next());
+            }
+            _ => text.push(next),
+        }
+    }
+    false
+}
+
+fn is_blank(c: char) -> bool {
+    matches!(c, ' ' | '\t'..='\r')
+}
+
+impl Line {
+    pub fn place(&self) -> &Place {
+        &self.first
+    }
+
+    /// The path, if this is an `Include` line.
+    pub fn included(&self) -> Option<&str> {
+        let (word, path) = self.text.trim_matches(is_blank).split_once(is_blank)?;
+        word.eq_ignore_ascii_case("include").then(|| path.trim_matches(is_blank))
+    }
+
+    /// The pairs, numbered from `first_index`.
+    pub fn settings(&self, first_index: usize) -> Result<Vec<Arc<Setting>>, Error> {
+        let mut settings: Vec<Arc<Setting>> = Vec::new();
+        let mut rest = self.text.trim_start_matches(is_blank);
+        while !rest.is_empty() {
+            let offset = self.text.len() - rest.len();
+            let line = self.first.line + self.joints.partition_point(|&joint| joint <= offset);
+            let place = Place { file: self.first.file.clone(), line };
+            let Some((key, after_key)) = split_key(rest) else {
+                return Err(Error::at(&place, not_a_pair(rest, settings.last().map(Arc::as_ref))));
+            };
+            if after_key.is_empty() {
+                return Err(Error::at(&place, format!("{key} has no value; give it one or remove it")));
+            }
+            let (value, after_value) = split_value(after_key);
+            let index = first_index + settings.len();
+            settings.push(Arc::new(Setting { key: key.to_owned(), value: value.to_owned(), place, index }));
+            rest = after_value.trim_start_matches(is_blank);
+        }
+        Ok(settings)
+    }
+}
+
+fn split_key(text: &str) -> Option<(&str, &str)> {
+    let end = text.find(|c: char| !(c.is_ascii_alphanumeric() || c == '_' || c == '.'))?;
+    let value = text[end..].trim_start_matches(is_blank).strip_prefix('=')?;
+    (end > 0).then(|| (&text[..end], value.trim_start_matches(is_blank)))
+}
+
+/// Quotes count only around a whole value.
+fn split_value(text: &str) -> (&str, &str) {
+    text.strip_prefix('"')
+        .and_then(|inner| inner.split_once('"'))
+        .filter(|(_, after)| after.is_empty() || after.starts_with(is_blank))
+        .unwrap_or_else(|| text.split_once(is_blank).unwrap_or((text, "")))
+}
+
+fn not_a_pair(text: &str, previous: Option<&Setting>) -> String {
+    // What follows a key may be part of a password, so it is never repeated.
+    match previous {
+        Some(Setting { key, .. }) => {
+            format!("the text after the value of {key} is not Key=Value; a value with spaces needs quotes")
+        }
+        None => {
+            let word = text.split(|c| is_blank(c) || matches!(c, '=' | ':')).next().unwrap_or_default();
+            format!("expected Key=Value, not {}; a comment starts with #", excerpt(word))
+        }
+    }
+}
