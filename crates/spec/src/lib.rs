@@ -1,5 +1,30 @@
-//! The cluster file.
+//! The cluster file: text in, a validated `Cluster` or a report with lines and columns out.
+//!
+//! `syntax` parses the TOML, `key_check` holds its keys against `layout` and `unsupported`, and the
+//! modules of `section` read the values. Each step reports byte ranges; `error` makes them readable.
 
+mod characters;
 mod cluster;
+mod error;
+mod fault;
+mod field;
+mod input;
+mod key_check;
+mod layout;
+mod ranges;
+mod schema;
+mod section;
+mod size;
+mod source;
+mod strip;
+mod suggest;
+mod syntax;
+mod unsupported;
+mod values;
 
 pub use cluster::*;
+pub use error::{Error, Problem};
+pub use input::{MAX_FILE_BYTES, read_text};
+pub use schema::json_schema;
+pub use size::{BadSize, parse_size};
+pub use source::{Source, read};

@@ -1,0 +1,169 @@
+//! The report that a user sees.
+
+use std::{fmt, path::Path};
+
+use annotate_snippets::{Annotation, AnnotationKind, Level, Renderer, Snippet};
+
+use crate::{
+    characters::{escape_controls, is_control},
+    fault::{Faults, Span},
+};
+
+/// Why a file was refused. `Display` is the whole report, as plain text that is safe for a terminal.
+///
+/// The accessors describe the first problem.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Error {
+    file: String,
+    problems: Vec<Problem>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Problem {
+    message: String,
+    help: String,
+    place: Option<Excerpt>,
+    other_place: Option<Excerpt>,
+}
+
+impl Error {
+    /// A problem with the file as a whole.
+    pub(crate) fn of_file(path: &Path, message: impl fmt::Display, help: &str) -> Self {
+        let message = escape_controls(&message.to_string());
+        let problem = Problem { message, help: help.to_owned(), place: None, other_place: None };
+        Self { file: file_name(path), problems: vec![problem] }
+    }
+
+    pub(crate) fn in_text(path: &Path, text: &str, faults: impl Into<Faults>) -> Self {
+        let problems = faults.into().in_file_order().into_iter().map(|fault| {
+            let other_place = fault.other.map(|span| Excerpt::new(text, &span));
+            let mut message = escape_controls(&fault.message);
+            if let Some(other) = &other_place {
+                message = format!("{message} (see line {})", other.line);
+            }
+            let place = Some(Excerpt::new(text, &fault.span));
+            Problem { message, help: escape_controls(&fault.help), place, other_place }
+        });
+        Self { file: file_name(path), problems: problems.collect() }
+    }
+
+    /// In file order.
+    pub fn problems(&self) -> &[Problem] {
+        &self.problems
+    }
+
+    pub fn line(&self) -> Option<usize> {
+        self.problems.first()?.line()
+    }
+
+    pub fn column(&self) -> Option<usize> {
+        self.problems.first()?.column()
+    }
+
+    pub fn message(&self) -> &str {
+        self.problems.first().map_or("", Problem::message)
+    }
+
+    pub fn help(&self) -> &str {
+        self.problems.first().map_or("", Problem::help)
+    }
+}
+
+impl Problem {
+    /// From 1; `None` when the file could not be read at all.
+    pub fn line(&self) -> Option<usize> {
+        self.place.as_ref().map(|place| place.line)
+    }
+
+    /// From 1, in characters.
+    pub fn column(&self) -> Option<usize> {
+        self.place.as_ref().map(|place| place.column)
+    }
+
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    pub fn help(&self) -> &str {
+        &self.help
+    }
+
+    fn render(&self, file: &str) -> String {
+        let title = match &self.place {
+            Some(place) => format!("{file}:{}:{}: {}", place.line, place.column, self.message),
+            None => format!("{file}: {}", self.message),
+        };
+        let report = Level::ERROR
+            .no_name()
+            .primary_title(title)
+            .elements(self.place.iter().map(|place| place.snippet(AnnotationKind::Primary)))
+            .elements(self.other_place.iter().map(|place| place.snippet(AnnotationKind::Context)))
+            .element(Level::HELP.message(&self.help));
+        Renderer::plain().render(&[report])
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let reports: Vec<_> = self.problems.iter().map(|problem| problem.render(&self.file)).collect();
+        f.write_str(&reports.join("\n\n"))
+    }
+}
+
+impl std::error::Error for Error {}
+
+fn file_name(path: &Path) -> String {
+    if path == Path::new("-") { "<stdin>".to_owned() } else { escape_controls(&path.to_string_lossy()) }
+}
+
+/// The part of one line around a fault.
+#[derive(Debug, Clone, PartialEq, Eq)]
+struct Excerpt {
+    line: usize,
+    column: usize,
+    shown: String,
+    marked: Span,
+}
+
+impl Excerpt {
+    /// Characters shown on each side of the start of a fault.
+    const REACH: usize = 64;
+
+    fn new(text: &str, span: &Span) -> Self {
+        // A fault at the very end belongs to the last line, not to an empty one after it.
+        let text = text.strip_suffix('\n').unwrap_or(text);
+        let start = (0..=span.start.min(text.len())).rfind(|&at| text.is_char_boundary(at)).unwrap_or(0);
+        let (earlier, later) = text.split_at(start);
+        let before = earlier.rsplit('\n').next().unwrap_or("");
+        let after = later.split('\n').next().unwrap_or("");
+        let column = before.chars().count() + 1;
+
+        let hidden = (column - 1).saturating_sub(Self::REACH);
+        let mut shown = if hidden > 0 { "...".to_owned() } else { String::new() };
+        shown.extend(before.chars().skip(hidden).map(printable));
+        let mut marked = shown.len()..shown.len();
+        let mut rest = after.char_indices();
+        for (at, c) in rest.by_ref().take(Self::REACH) {
+            shown.push(printable(c));
+            if at < span.len() {
+                marked.end = shown.len();
+            }
+        }
+        if rest.next().is_some() {
+            shown.push_str("...");
+        }
+        Self { line: earlier.matches('\n').count() + 1, column, shown, marked }
+    }
+
+    fn snippet(&self, kind: AnnotationKind) -> Snippet<'_, Annotation<'_>> {
+        Snippet::source(&self.shown).line_start(self.line).annotation(kind.span(self.marked.clone()))
+    }
+}
+
+fn printable(c: char) -> char {
+    match c {
+        '\t' => ' ',
+        _ if is_control(c) => char::REPLACEMENT_CHARACTER,
+        _ => c,
+    }
+}

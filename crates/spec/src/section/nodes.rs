@@ -1,0 +1,246 @@
+use std::{collections::HashMap, net::Ipv4Addr, sync::Arc};
+
+use nodeset::{BadName, NodeName};
+
+use super::{
+    hardware,
+    networks::{self, Networks},
+};
+use crate::{
+    Node, Roles,
+    fault::{Fault, Faults, Span, gather},
+    field::{Field, Table, Text},
+    ranges::{Budget, Member},
+    suggest::{did_you_mean, nearest},
+    unsupported::{self, Unsupported},
+    values::Word,
+};
+
+const MAX_ADDRESSES: usize = 1_000_000;
+const HOST: Word = Word { what: "an SSH host", punctuation: "-_.", max_length: 253 };
+
+pub struct Nodes {
+    pub all: Vec<Node>,
+    pub controller: usize,
+    /// Where the controller got its role.
+    pub controller_span: Span,
+    by_name: HashMap<NodeName, usize>,
+}
+
+impl Nodes {
+    pub fn find(&self, name: &Text) -> Result<usize, Fault> {
+        self.by_name.get(name.value).copied().ok_or_else(|| {
+            let near = nearest(name.value, self.all.iter().map(|node| node.name.as_str()));
+            let help = near.map_or_else(|| "name a node from [[nodes]]".to_owned(), did_you_mean);
+            name.malformed(format!("unknown node {}", name.quoted()), help)
+        })
+    }
+}
+
+pub fn read(root: &Table, networks: &Networks, unsupported: Unsupported) -> Result<Nodes, Faults> {
+    let groups = root.optional("nodes", Field::tables)?.unwrap_or_default();
+    let Some(first_group) = groups.first() else {
+        let help = "add a [[nodes]] table with `names` and `addresses`";
+        return Err(Fault::new(&root.span, "the file has no nodes", help).into());
+    };
+    let mut reader = Reader {
+        networks,
+        unsupported,
+        name_budget: Budget::new("nodes", nodeset::MAX_NAMES),
+        address_budget: Budget::new("addresses", MAX_ADDRESSES),
+        names: HashMap::new(),
+        addresses: HashMap::new(),
+        ssh_hosts: HashMap::new(),
+        nodes: Vec::new(),
+        controller: None,
+    };
+    gather(groups.iter().map(|group| reader.add_group(group)))?;
+
+    let lacks = |role: &str| {
+        let help = r#"add it to a group's `roles`; one node can be ["controller", "compute"]"#;
+        Fault::new(&first_group.span, format!("no node has the role `{role}`"), help)
+    };
+    let (controller, controller_span) = reader.controller.ok_or_else(|| lacks("controller"))?;
+    if !reader.nodes.iter().any(|node| node.roles.compute) {
+        return Err(lacks("compute").into());
+    }
+    let by_name = reader.nodes.iter().map(|node| node.name.clone()).zip(0..).collect();
+    Ok(Nodes { all: reader.nodes, controller, controller_span, by_name })
+}
+
+/// What the groups so far have taken, and where.
+struct Reader<'a> {
+    networks: &'a Networks,
+    unsupported: Unsupported,
+    name_budget: Budget,
+    address_budget: Budget,
+    /// In lower case, since the resolver ignores case.
+    names: HashMap<String, Span>,
+    addresses: HashMap<Ipv4Addr, Span>,
+    ssh_hosts: HashMap<String, Span>,
+    nodes: Vec<Node>,
+    controller: Option<(usize, Span)>,
+}
+
+/// A group's addresses, each list as long as its names.
+struct Addresses {
+    main: Vec<Ipv4Addr>,
+    others: Vec<(usize, Vec<Ipv4Addr>)>,
+}
+
+impl Reader<'_> {
+    fn add_group(&mut self, group: &Table) -> Result<(), Faults> {
+        let names = self.name_budget.expand(&group.require("names", "\"node[1-4]\"")?)?;
+        let mut faults = Faults::default();
+        let checked_names =
+            faults.keep(names.iter().map(|name| self.name(name)).collect::<Result<Vec<_>, _>>());
+        let roles = faults.keep(self.roles(group, names.len()));
+        let addresses = faults.keep(self.addresses(group, &names));
+        let hosts = faults.keep(group.optional("ssh_host", |field| self.ssh_hosts(field, &names)));
+        let hardware = faults.keep(hardware::read(group));
+        let (Some(names), Some(roles), Some(addresses), Some(hosts), Some((hardware, options))) =
+            (checked_names, roles, addresses, hosts, hardware)
+        else {
+            return Err(faults);
+        };
+        let options: Arc<[_]> = options.into();
+        let mut hosts = hosts.into_iter().flatten();
+        self.nodes.extend(names.into_iter().enumerate().map(|(at, name)| Node {
+            name,
+            roles,
+            address: addresses.main[at],
+            other_addresses: addresses.others.iter().map(|(network, all)| (*network, all[at])).collect(),
+            ssh_host: hosts.next(),
+            hardware,
+            options: Arc::clone(&options),
+        }));
+        Ok(())
+    }
+
+    fn name(&mut self, member: &Member) -> Result<NodeName, Fault> {
+        let text = member.text();
+        let name: NodeName = member.value.parse().map_err(|BadName { reason, .. }| {
+            let message = format!("{} cannot be a node name: {reason}", text.quoted());
+            text.malformed(
+                message,
+                "write short host names, with commas between them, as in \"head,gpu[01-04]\"",
+            )
+        })?;
+        if let Some(first) = self.names.insert(member.value.to_ascii_lowercase(), member.span.clone()) {
+            let help = "list each node once, with all its roles; upper and lower case are the same name";
+            let message = format!("duplicate node name `{name}`");
+            return Err(Fault::new(&member.span, message, help).against(&first));
+        }
+        Ok(name)
+    }
+
+    fn roles(&mut self, group: &Table, count: usize) -> Result<Roles, Fault> {
+        let Some(field) = group.get("roles") else {
+            return Ok(Roles { controller: false, compute: true, login: false });
+        };
+        let written = field.texts()?;
+        if written.is_empty() {
+            return Err(Fault::new(
+                &field.span(),
+                "`roles` is empty",
+                "remove it to make these compute nodes",
+            ));
+        }
+        let role = |name: &str| written.iter().find(|role| role.value == name);
+        if let Some(Text { span, .. }) = role("controller") {
+            self.add_controllers(span, count)?;
+        }
+        let has = |name| role(name).is_some();
+        Ok(Roles { controller: has("controller"), compute: has("compute"), login: has("login") })
+    }
+
+    fn add_controllers(&mut self, span: &Span, count: usize) -> Result<(), Fault> {
+        let earlier = self.controller.as_ref().map(|(_, first)| first.clone());
+        self.controller.get_or_insert((self.nodes.len(), span.clone()));
+        match unsupported::second_controller() {
+            Some(feature) if earlier.is_some() || count > 1 => {
+                feature.meet(span, self.unsupported).map_err(|fault| Fault { other: earlier, ..fault })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn addresses(&mut self, group: &Table, names: &[Member]) -> Result<Addresses, Fault> {
+        let main_network = &self.networks.all[self.networks.main];
+        let example = || {
+            let first = main_network.subnet.hosts().next().unwrap_or(main_network.subnet.addr());
+            format!("write addresses = {{ {} = \"{first}\" }}, with one address per name", main_network.name)
+        };
+        let fields = group.fields_of("addresses").map_err(|fault| Fault { help: example(), ..fault })?;
+        let (mut main, mut others) = (None, Vec::new());
+        for field in fields {
+            let network = networks::find(&self.networks.all, &field.key)?;
+            let members = self.paired(&field, names, "address", "addresses")?;
+            let all = members.iter().map(|member| self.address(member, network)).collect::<Result<_, _>>()?;
+            if network == self.networks.main {
+                main = Some(all);
+            } else {
+                others.push((network, all));
+            }
+        }
+        let main = main.ok_or_else(|| {
+            let span = group.get("addresses").map_or_else(|| group.span.clone(), |field| field.span());
+            let node = names[0].text().quoted();
+            Fault::new(
+                &span,
+                format!("{node} has no address on the network `{}`", main_network.name),
+                example(),
+            )
+        })?;
+        Ok(Addresses { main, others })
+    }
+
+    fn address(&mut self, member: &Member, network: usize) -> Result<Ipv4Addr, Fault> {
+        let address = networks::address(&member.text(), &self.networks.all[network])?;
+        if let Some(first) = self.addresses.insert(address, member.span.clone()) {
+            let message = format!("duplicate address {address}");
+            return Err(Fault::new(&member.span, message, "give each node its own address").against(&first));
+        }
+        Ok(address)
+    }
+
+    fn ssh_hosts(&mut self, field: &Field, names: &[Member]) -> Result<Vec<String>, Fault> {
+        let members = self.paired(field, names, "SSH host", "SSH hosts")?;
+        members.iter().map(|member| self.ssh_host(&member.text())).collect()
+    }
+
+    fn ssh_host(&mut self, host: &Text) -> Result<String, Fault> {
+        if host.value.parse::<std::net::Ipv6Addr>().is_err() {
+            if host.value.contains(['@', ':']) {
+                let help = "put the user in `user` under [ssh], and a port in the file that `config` names";
+                return Err(host.malformed(format!("{} is more than a host name", host.quoted()), help));
+            }
+            HOST.check(host)?;
+        }
+        if let Some(first) = self.ssh_hosts.insert(host.value.to_ascii_lowercase(), host.span.clone()) {
+            let help = "give each node its own; to go through one node, name it as `jump` under [ssh]";
+            let message = format!("duplicate SSH host {}", host.quoted());
+            return Err(Fault::new(&host.span, message, help).against(&first));
+        }
+        Ok(host.value.to_owned())
+    }
+
+    /// A range with exactly one member per name.
+    fn paired(
+        &mut self,
+        field: &Field,
+        names: &[Member],
+        one: &str,
+        many: &str,
+    ) -> Result<Vec<Member>, Fault> {
+        let members = self.address_budget.expand(field)?;
+        if members.len() == names.len() {
+            return Ok(members);
+        }
+        let counted = |count, one, many| format!("{count} {}", if count == 1 { one } else { many });
+        let message =
+            format!("{} for {}", counted(members.len(), one, many), counted(names.len(), "name", "names"));
+        let help = "make both ranges the same length; they pair up in written order";
+        Err(Fault::new(&field.span(), message, help).against(&names[0].span))
+    }
+}

@@ -1,0 +1,34 @@
+use std::collections::HashSet;
+
+use crate::{
+    fault::{Fault, Faults, gather},
+    field::{Field, Table, Text},
+};
+
+/// In written order, each once.
+pub fn read(root: &Table) -> Result<Vec<String>, Faults> {
+    let mut written = root.optional("packages", Field::texts)?.unwrap_or_default();
+    let mut seen = HashSet::new();
+    written.retain(|text| seen.insert(text.value));
+    gather(written.iter().map(package))
+}
+
+/// Debian's rule for names, less the trailing `-` that tells apt to remove the package.
+fn package(text: &Text) -> Result<String, Fault> {
+    let name = text.value;
+    let plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    let help = if name.contains(['=', '/', ':']) {
+        "give the name alone, without a version, release or architecture"
+    } else if name.contains([' ', ',']) {
+        r#"give each package its own quotes, as in ["htop", "g++"]"#
+    } else if !name.starts_with(plain) || !name.chars().all(|c| plain(c) || "+-.".contains(c)) {
+        "use lower-case letters, digits and `+-.`, starting with a letter or digit"
+    } else if name.ends_with(['-', '.']) || name.contains(".+") || name.contains("..") {
+        "apt would read this as a removal or a pattern; give the exact name"
+    } else if !(2..=128).contains(&name.len()) {
+        "a package's name has 2 to 128 characters"
+    } else {
+        return Ok(name.to_owned());
+    };
+    Err(text.malformed(format!("{} is not a package name", text.quoted()), help))
+}

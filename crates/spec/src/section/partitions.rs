@@ -1,0 +1,185 @@
+use std::collections::HashSet;
+
+use slurm::options::Scope;
+
+use super::{
+    hardware::MAX_MEMORY_MIB,
+    nodes::Nodes,
+    options::{self, Written},
+};
+use crate::{
+    Node, Partition,
+    fault::{Fault, Faults, Span, gather},
+    field::{Field, Table, Text},
+    ranges::Budget,
+    values::{self, Word},
+};
+
+const NAME: Word = Word { what: "a partition's name", punctuation: "-_.", max_length: 63 };
+const MAX_MEMBERS: usize = 1_000_000;
+
+/// What a partition says about being the default, and where.
+type Claim = Option<(bool, Span)>;
+
+pub fn read(slurm: &Table, nodes: &Nodes) -> Result<Vec<Partition>, Faults> {
+    let compute: Vec<_> = (0..nodes.all.len()).filter(|&index| nodes.all[index].roles.compute).collect();
+    let fields = slurm.fields_of("partitions")?;
+    if fields.is_empty() {
+        return Ok(vec![Partition {
+            name: "main".to_owned(),
+            nodes: compute,
+            default: true,
+            max_minutes: None,
+            memory_per_cpu_mib: None,
+            options: Vec::new(),
+        }]);
+    }
+    let mut reader = Reader { nodes, compute, budget: Budget::new("nodes over all partitions", MAX_MEMBERS) };
+    let read = gather(fields.iter().map(|field| reader.partition(field)))?;
+    let (mut partitions, claims): (Vec<_>, Vec<_>) = read.into_iter().unzip();
+    partitions[default_index(&claims)?].default = true;
+    Ok(partitions)
+}
+
+/// The partition that claims it, else the first that does not decline.
+fn default_index(claims: &[Claim]) -> Result<usize, Fault> {
+    const HELP: &str = "set default = true in exactly one";
+    let stated = || claims.iter().enumerate().filter_map(|(index, claim)| Some((index, claim.as_ref()?)));
+    let mut willing = stated().filter(|(_, (yes, _))| *yes);
+    match (willing.next(), willing.next()) {
+        (Some((_, (_, first))), Some((_, (_, second)))) => {
+            Err(Fault::new(second, "two partitions are the default", HELP).against(first))
+        }
+        (Some((index, _)), None) => Ok(index),
+        _ => claims.iter().position(Option::is_none).ok_or_else(|| {
+            let span = stated().next().map_or(0..0, |(_, (_, span))| span.clone());
+            Fault::new(&span, "no partition is left to be the default", HELP)
+        }),
+    }
+}
+
+struct Reader<'a> {
+    nodes: &'a Nodes,
+    compute: Vec<usize>,
+    budget: Budget,
+}
+
+impl Reader<'_> {
+    fn partition(&mut self, field: &Field) -> Result<(Partition, Claim), Faults> {
+        let name = name(&field.key)?;
+        let table = field.table()?;
+        let members = self.members(&table)?;
+        let mut default = table.optional("default", |field| Ok((field.flag()?, field.span())))?;
+        let mut max_time = table.optional("max_time", |field| Ok((max_time(field)?, field.span())))?;
+        let memory = table
+            .optional("memory_per_cpu", |field| Ok((self.memory_per_cpu(field, &members)?, field.span())))?;
+        let options = options::read(&table, Scope::Partition, |option| match (option.name, &memory) {
+            ("Nodes", _) => self.repeats_members(option, &table, &members),
+            ("Default", _) => option.settle(yes_or_no(option)?, "`default`", &mut default),
+            ("MaxTime", _) => option.settle(values::time_limit(&option.text())?, "`max_time`", &mut max_time),
+            ("DefMemPerCPU", Some((mib, span))) => {
+                option.must_agree(option.value.parse() == Ok(*mib), "`memory_per_cpu`", span)
+            }
+            ("DefMemPerNode", Some((_, span))) => Err(option.contradicts("`memory_per_cpu`", span)),
+            _ => Ok(true),
+        })?;
+        let partition = Partition {
+            name,
+            nodes: members,
+            default: false,
+            max_minutes: max_time.and_then(|(minutes, _)| minutes),
+            memory_per_cpu_mib: memory.map(|(mib, _)| mib),
+            options,
+        };
+        Ok((partition, default))
+    }
+
+    fn members(&mut self, table: &Table) -> Result<Vec<usize>, Fault> {
+        let listed = table.optional("nodes", |field| self.budget.expand(field))?;
+        let Some(listed) = listed.filter(|listed| !matches!(&listed[..], [only] if is_all(&only.value)))
+        else {
+            self.budget.spend(self.compute.len(), &table.span)?;
+            return Ok(self.compute.clone());
+        };
+        let mut seen = HashSet::with_capacity(listed.len());
+        let mut members = Vec::with_capacity(listed.len());
+        for member in &listed {
+            let index = self.nodes.find(&member.text())?;
+            let Node { name, roles, .. } = &self.nodes.all[index];
+            if !roles.compute {
+                let help = "add `compute` to its roles, or take it out of the partition";
+                return Err(Fault::new(&member.span, format!("`{name}` is not a compute node"), help));
+            }
+            if !seen.insert(index) {
+                return Err(Fault::new(&member.span, format!("`{name}` is listed twice"), "list it once"));
+            }
+            members.push(index);
+        }
+        Ok(members)
+    }
+
+    fn repeats_members(&self, option: &Written, table: &Table, members: &[usize]) -> Result<bool, Fault> {
+        let Some(field) = table.get("nodes") else { return Err(option.set_by("`nodes`")) };
+        let agrees = if is_all(&option.value) {
+            members.len() == self.compute.len()
+        } else {
+            let names: HashSet<_> = nodeset::expand(&option.value).unwrap_or_default().into_iter().collect();
+            names.len() == members.len()
+                && members.iter().all(|&index| names.contains(self.nodes.all[index].name.as_str()))
+        };
+        option.must_agree(agrees, "`nodes`", &field.span())
+    }
+
+    /// MiB. A node whose memory is yet to be discovered may have enough, so it clears the partition.
+    fn memory_per_cpu(&self, field: &Field, members: &[usize]) -> Result<u64, Fault> {
+        let mib = values::memory(field, 1..=MAX_MEMORY_MIB)? >> 20;
+        let mut offers = members.iter().map(|&index| job_memory_mib(&self.nodes.all[index]));
+        match offers.try_fold(0, |most: u64, offer| Some(most.max(offer?))) {
+            Some(most) if most < mib => Err(Fault::new(
+                &field.span(),
+                format!(
+                    "no node of this partition can give one CPU {mib}M: the largest has {most}M for jobs"
+                ),
+                "lower it, or remove it to share each node's memory among its cores",
+            )),
+            _ => Ok(mib),
+        }
+    }
+}
+
+fn name(key: &Text) -> Result<String, Fault> {
+    if key.value.eq_ignore_ascii_case("default") {
+        let help = "give it another name, and set default = true";
+        return Err(Fault::new(&key.span, "Slurm reserves the partition name `default`", help));
+    }
+    NAME.check(key)
+}
+
+/// Slurm's word for every node.
+fn is_all(nodes: &str) -> bool {
+    nodes.eq_ignore_ascii_case("all")
+}
+
+fn max_time(field: &Field) -> Result<Option<u32>, Fault> {
+    if field.is_integer() {
+        return Err(values::time_without_unit(&field.span()));
+    }
+    values::time_limit(&field.text()?)
+}
+
+fn yes_or_no(option: &Written) -> Result<bool, Fault> {
+    match option.value.to_ascii_lowercase().as_str() {
+        "yes" | "true" | "1" => Ok(true),
+        "no" | "false" | "0" => Ok(false),
+        _ => Err(option
+            .text()
+            .malformed(format!("`{}` must be YES or NO", option.name), "write true or false")),
+    }
+}
+
+fn job_memory_mib(node: &Node) -> Option<u64> {
+    match node.options.iter().find(|option| option.key == "RealMemory") {
+        Some(option) => option.value.parse().ok(),
+        None => node.hardware.map(|hardware| hardware.job_memory_mib()),
+    }
+}

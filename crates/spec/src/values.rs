@@ -1,0 +1,100 @@
+//! The forms of names, paths, sizes and times. Each lists what it allows, so no shell syntax passes.
+
+use std::ops::RangeInclusive;
+
+use crate::{
+    BadSize,
+    fault::{Fault, Span},
+    field::{Field, Text},
+    parse_size,
+};
+
+/// A kind of name: ASCII letters and digits, and some punctuation after the first character.
+pub struct Word {
+    pub what: &'static str,
+    pub punctuation: &'static str,
+    pub max_length: usize,
+}
+
+impl Word {
+    pub fn check(&self, text: &Text) -> Result<String, Fault> {
+        let Self { what, punctuation, max_length } = self;
+        let word = text.value;
+        if word.len() <= *max_length
+            && word.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && word.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
+        {
+            return Ok(word.to_owned());
+        }
+        Err(text.malformed(
+            format!("{} cannot be {what}", text.quoted()),
+            format!(
+                "use up to {max_length} letters, digits and `{punctuation}`, starting with a letter or digit"
+            ),
+        ))
+    }
+}
+
+/// An absolute path on the nodes, without repeated or trailing slashes.
+pub fn folder(text: &Text) -> Result<String, Fault> {
+    let refuse =
+        |why: &str, help: &str| Err(text.malformed(format!("the path {} {why}", text.quoted()), help));
+    let parts: Vec<_> = text.value.split('/').filter(|part| !["", "."].contains(part)).collect();
+    if let Some(c) = text.value.chars().find(|&c| !c.is_alphanumeric() && !"/._-+@".contains(c)) {
+        refuse(&format!("holds {c:?}"), "use only letters, digits and `/._-+@`")
+    } else if !text.value.starts_with('/') {
+        refuse("is relative", "write the whole path on the nodes, starting with /")
+    } else if parts.contains(&"..") {
+        refuse("holds `..`", "write the folder's real path")
+    } else if parts.is_empty() {
+        refuse("is the root folder", "name a folder under it, such as /srv/shared")
+    } else if text.value.len() > 1024 {
+        refuse("is too long", "keep it within 1024 bytes")
+    } else {
+        Ok(format!("/{}", parts.join("/")))
+    }
+}
+
+/// An amount of memory, in bytes.
+pub fn memory(field: &Field, range_mib: RangeInclusive<u64>) -> Result<u64, Fault> {
+    const HELP: &str = "units are binary: 1G is 1024M";
+    if field.is_integer() {
+        return Err(Fault::new(&field.span(), BadSize::NoUnit.to_string(), HELP));
+    }
+    let text = field.text()?;
+    let bytes = parse_size(text.value).map_err(|error| text.malformed(error.to_string(), HELP))?;
+    if range_mib.contains(&(bytes >> 20)) {
+        return Ok(bytes);
+    }
+    let help = format!("check the unit; it may be from {}M to {}T", range_mib.start(), range_mib.end() >> 20);
+    Err(Fault::new(&text.span, format!("{} cannot be {}", field.key.quoted(), text.quoted()), help))
+}
+
+const TIME_HELP: &str = r#"write a time such as "90m", "12h", "1d12h", "2-00:00:00" or "infinite""#;
+
+/// Minutes, or `None` for no limit.
+pub fn time_limit(text: &Text) -> Result<Option<u32>, Fault> {
+    let lower = text.value.trim_matches(' ').to_ascii_lowercase();
+    let limit = minutes_with_units(&lower).map(Some).or_else(|| slurm::parse_minutes(&lower).ok());
+    match limit {
+        // Slurm keeps the highest numbers for "unset" and "infinite".
+        Some(limit) if limit.is_none_or(|minutes| (1..=i32::MAX as u32).contains(&minutes)) => Ok(limit),
+        _ => Err(text.malformed(format!("{} is not a time limit", text.quoted()), TIME_HELP)),
+    }
+}
+
+pub fn time_without_unit(span: &Span) -> Fault {
+    Fault::new(span, "a time limit needs a unit", TIME_HELP)
+}
+
+fn minutes_with_units(mut text: &str) -> Option<u32> {
+    let mut total = None;
+    for (unit, minutes) in [('w', 7 * 24 * 60), ('d', 24 * 60), ('h', 60), ('m', 1)] {
+        if let Some((number, rest)) = text.split_once(unit) {
+            let part = number.trim_matches(' ').parse::<u32>().ok()?.checked_mul(minutes)?;
+            total = Some(part.checked_add(total.unwrap_or(0))?);
+            text = rest;
+        }
+    }
+    total.filter(|_| text.is_empty())
+}
