@@ -1,0 +1,89 @@
+//! A node's disk: its own changes, laid over the image.
+
+use std::{
+    fs::{self, File},
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+use nix::mount::{MsFlags, mount};
+
+use crate::{
+    error::{Context, Error},
+    layout::Node,
+    state::Home,
+    tool,
+};
+
+pub struct Disk {
+    pub folder: PathBuf,
+}
+
+impl Disk {
+    pub fn of(home: &Home, node: &Node) -> Self {
+        Self { folder: home.nodes().join(&node.name) }
+    }
+
+    /// The host's folder behind the share at `mount_point`.
+    pub fn share(home: &Home, mount_point: &str) -> PathBuf {
+        home.shares().join(tool::digest(mount_point))
+    }
+
+    pub fn log(&self) -> PathBuf {
+        self.folder.join("console.log")
+    }
+
+    pub fn root(&self) -> PathBuf {
+        self.folder.join("root")
+    }
+
+    pub fn create(&self, home: &Home, node: &Node) -> Result<(), Error> {
+        let layers = ["changes", "work", "root"].map(|name| self.folder.join(name));
+        for folder in [home.shares(), home.nodes(), self.folder.clone()].iter().chain(&layers) {
+            tool::create_dir(folder, 0o755)?;
+        }
+        node.shares.iter().try_for_each(|path| tool::create_dir(&Self::share(home, path), 0o1777))
+    }
+
+    pub fn discard(&self) -> Result<(), Error> {
+        tool::remove(&self.folder)
+    }
+
+    pub fn mount(&self, image: &Path) -> Result<(), Error> {
+        if !image.is_dir() {
+            return Err(Error::failed(
+                format!("the lab's image {} was deleted", image.display()),
+                "run `beowright lab down`, then `beowright lab up`",
+            ));
+        }
+        let (image, folder) = (image.display(), self.folder.display());
+        let options = format!("lowerdir={image},upperdir={folder}/changes,workdir={folder}/work");
+        mount(Some("overlay"), &self.root(), Some("overlay"), MsFlags::empty(), Some(options.as_str()))
+            .map_err(|error| {
+                Error::failed(
+                    format!("cannot mount an overlay in {folder}: {error}"),
+                    "the kernel needs overlayfs, and that folder a file system such as ext4 or XFS",
+                )
+            })
+    }
+
+    /// Whether the disk was set up for exactly this node. Until it changes, the user's edits are left alone.
+    pub fn is_installed(&self, node: &Node) -> bool {
+        let record = fs::read(self.folder.join("installed.json")).unwrap_or_default();
+        serde_json::from_slice::<Node>(&record).is_ok_and(|installed| installed == *node)
+    }
+
+    pub fn record_installed(&self, node: &Node) -> Result<(), Error> {
+        let path = self.folder.join("installed.json");
+        tool::replace_file(&path, serde_json::to_vec(node).at("write", &path)?)
+    }
+
+    pub fn host_key(&self) -> Option<String> {
+        let path = self.folder.join("changes/etc/ssh/ssh_host_ed25519_key.pub");
+        path.symlink_metadata().ok().filter(fs::Metadata::is_file)?;
+        let mut line = String::new();
+        File::open(path).ok()?.take(1024).read_to_string(&mut line).ok()?;
+        let key = line.strip_prefix("ssh-ed25519 ")?.split_whitespace().next()?;
+        Some(format!("ssh-ed25519 {key}"))
+    }
+}

@@ -1,0 +1,182 @@
+//! The freshly installed system under every node's disk, built once and cached.
+
+use std::{
+    fs::{self, File},
+    path::{Path, PathBuf},
+    process::Stdio,
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
+
+use nix::sys::stat::{Mode, umask};
+
+use super::{
+    CACHE,
+    cache::{ArchivePath, Cache, Miss},
+    cache_folder, relay,
+};
+use crate::{
+    cgroup::Group,
+    error::{Context, Error},
+    namespace,
+    state::{Home, Lab},
+    tool,
+};
+
+const PACKAGES: &str = "systemd,systemd-sysv,systemd-timesyncd,dbus,libpam-systemd,openssh-server,sudo,\
+    apt-utils,ca-certificates,iproute2,iputils-ping,kmod,less,nano,netbase,procps,tzdata";
+const FINISH: &str = include_str!("finish_image.sh");
+
+/// After this, the image's package lists name too many files that have left the mirror.
+const LIFETIME: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+
+pub fn find_or_build(lab: &Lab, progress: &mut dyn FnMut(&str)) -> Result<PathBuf, Error> {
+    if let Some(image) = find(lab, LIFETIME) {
+        return Ok(image);
+    }
+    let (home, release) = (lab.home(), lab.release.name());
+    let distribution = lab.release.distribution;
+    if !Path::new(distribution.keyring).exists() {
+        return Err(Error::failed(
+            format!("{release} cannot be verified without {}", distribution.keyring),
+            format!("run `apt-get install {}`", distribution.keyring_package),
+        ));
+    }
+    progress(&format!("building the {release} image; this takes a minute or two, and later labs reuse it"));
+    discard_unfinished(&home)?;
+    let log_path = home.path.join("image.log");
+    let log = File::create(&log_path).at("create", &log_path)?;
+    // A process of its own is in the lab's cgroup, where `lab down` finds it if this one is killed.
+    let mut builder = home.internal("build-image");
+    builder.arg(&home.id);
+    let mut builder = Group::of_image_build(&home).delegated(builder);
+    builder.stdin(Stdio::null()).stdout(log.try_clone().at("open", &log_path)?).stderr(log);
+    builder.status().doing("build the image")?;
+    discard_unfinished(&home)?;
+    // Without a network, an old image is better than none.
+    find(lab, Duration::MAX).ok_or_else(|| {
+        Error::failed(
+            format!("cannot build the {release} image{}", tool::end_of_log(&log_path)),
+            format!("read {}, and check that `apt-get update` works on this machine", log_path.display()),
+        )
+    })
+}
+
+pub fn discard_unfinished(home: &Home) -> Result<(), Error> {
+    Group::of_image_build(home).destroy()?;
+    tool::remove(&unfinished(home))
+}
+
+/// The body of the building process.
+pub fn build(home: &Home) -> Result<(), Error> {
+    Group::of_image_build(home).join_as_keeper()?;
+    umask(Mode::from_bits_truncate(0o022));
+    let lab = home.load_existing()?;
+    // Only root may enter: the images hold setuid programs that get no updates.
+    let images = cache_folder("images", 0o700)?;
+    let lock = File::create(images.join(format!("{}.lock", lab.release.name()))).at("lock", &images)?;
+    lock.lock().at("lock", &images)?;
+    if find(&lab, LIFETIME).is_some() {
+        return Ok(());
+    }
+
+    let root = unfinished(home);
+    let mut mmdebstrap = tool::command("mmdebstrap");
+    mmdebstrap.args(options(&lab)).arg(lab.release.codename).arg(&root).args(sources(&lab)?);
+    mmdebstrap.env_clear().env("PATH", tool::SYSTEM_PATH);
+    // Building behind the relay leaves sources and package lists just as a node needs them.
+    let network = relay::serve_in_new_network(&lab.mirror)?;
+    let status = namespace::on_own_thread(|| {
+        namespace::enter_network(&network)?;
+        namespace::enter_private_mounts()?;
+        mmdebstrap.status().doing("run mmdebstrap")
+    })?;
+    if !status.success() {
+        return Err(status).doing("run mmdebstrap");
+    }
+    nix::unistd::syncfs(&lock).at("write", &root)?;
+    let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+    fs::rename(&root, images.join(format!("{}-{now}", recipe_name(&lab)))).at("rename", &root)?;
+    remove_unused();
+    Ok(())
+}
+
+fn options(lab: &Lab) -> Vec<String> {
+    let mut options = ["--mode=root", "--variant=minbase", "--format=directory", "--skip=cleanup/apt/lists"]
+        .map(String::from)
+        .to_vec();
+    options.push("--dpkgopt=force-unsafe-io".into());
+    options.push(format!("--keyring={}", lab.release.distribution.keyring));
+    options.push(format!("--include={PACKAGES}"));
+    options.push(format!("--customize-hook={FINISH}"));
+    options.extend(lab.mirror.apt_settings.iter().map(|line| format!("--aptopt={line}")));
+    options
+}
+
+/// The release and its updates, with every component that the mirror carries.
+fn sources(lab: &Lab) -> Result<Vec<String>, Error> {
+    let cache = Cache::of(&lab.mirror)?;
+    let architecture = tool::output(tool::command("dpkg").arg("--print-architecture"), "run dpkg")?;
+    let has = |path: String| match ArchivePath::new(&path).map(|path| cache.open(&path)) {
+        Some(Err(Miss::Failed(why))) => Err(why),
+        found => Ok(matches!(found, Some(Ok(_)))),
+    };
+    let codename = lab.release.codename;
+    if !has(format!("dists/{codename}/InRelease")).doing("reach the package mirror")? {
+        return Err("the mirror does not carry it").doing(&format!("install {codename}"));
+    }
+    let mut sources = Vec::new();
+    for suite in [codename.to_owned(), format!("{codename}-updates")] {
+        if has(format!("dists/{suite}/InRelease")) != Ok(true) {
+            continue;
+        }
+        let index =
+            |component: &str| format!("dists/{suite}/{component}/binary-{}/Packages.xz", architecture.trim());
+        let mut components = lab.release.distribution.components.to_vec();
+        components.retain(|component| *component == "main" || has(index(component)) == Ok(true));
+        sources.push(format!("deb http://{}/ {suite} {}", relay::ADDRESS, components.join(" ")));
+    }
+    Ok(sources)
+}
+
+fn recipe_name(lab: &Lab) -> String {
+    let recipe = [options(lab).join("\n"), lab.mirror.uri.clone(), relay::ADDRESS.into()].join("\n");
+    format!("{}-{}", lab.release.name(), tool::digest(recipe))
+}
+
+fn unfinished(home: &Home) -> PathBuf {
+    Path::new(CACHE).join("images").join(format!("{}.unfinished", home.id))
+}
+
+struct Image {
+    path: PathBuf,
+    recipe_name: String,
+    age: Duration,
+}
+
+fn cached() -> impl Iterator<Item = Image> {
+    tool::entries(&Path::new(CACHE).join("images")).filter_map(|entry| {
+        let name = entry.file_name().into_string().ok()?;
+        let (recipe_name, seconds) = name.rsplit_once('-')?;
+        let built = UNIX_EPOCH.checked_add(Duration::from_secs(seconds.parse().ok()?))?;
+        let age = SystemTime::now().duration_since(built).unwrap_or_default();
+        Some(Image { path: entry.path(), recipe_name: recipe_name.into(), age })
+    })
+}
+
+fn find(lab: &Lab, max_age: Duration) -> Option<PathBuf> {
+    let name = recipe_name(lab);
+    let fitting = cached().filter(|image| image.recipe_name == name && image.age < max_age);
+    fitting.min_by_key(|image| image.age).map(|image| image.path)
+}
+
+/// Housekeeping, which must not fail a build. A lab whose state cannot be read might use any image.
+fn remove_unused() {
+    let Ok(labs) = Home::all().map(|home| home.load()).collect::<Result<Vec<_>, _>>() else { return };
+    for image in cached().filter(|image| image.age > 2 * LIFETIME) {
+        if !labs.iter().flatten().any(|lab| lab.image.as_ref() == Some(&image.path)) {
+            // Renamed first, so that half an image is never taken for a whole one.
+            let doomed = image.path.with_file_name("unused");
+            let _ = (tool::remove(&doomed), fs::rename(&image.path, &doomed), tool::remove(&doomed));
+        }
+    }
+}

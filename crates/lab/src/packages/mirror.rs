@@ -1,0 +1,66 @@
+//! Finds the distribution's archive in the host's apt configuration.
+
+use serde::{Deserialize, Serialize};
+
+use super::Release;
+use crate::{error::Error, tool};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Mirror {
+    /// Without a final slash.
+    pub uri: String,
+    /// Lines of apt.conf. A host that uses a snapshot of the archive turns the date checks off, and so must nodes.
+    pub apt_settings: Vec<String>,
+}
+
+impl Mirror {
+    pub fn from_host(release: Release) -> Result<Self, Error> {
+        let origin = release.distribution.origin;
+        let ask = |program: &str, args: &[&str]| {
+            tool::output(tool::command(program).args(args), "read this machine's apt configuration")
+        };
+        let mut uri = choose(&ask("apt-get", &["indextargets"])?, release);
+        if uri.is_none() {
+            // Before the first `apt-get update`, apt knows its sources but not their origin.
+            uri = choose(&ask("apt-get", &["indextargets", "--no-release-info"])?, release);
+        }
+        let uri = uri.ok_or_else(|| {
+            Error::failed(
+                format!("{} needs the {origin} archive, and this machine's apt has none", release.name()),
+                "choose another --release, or add the archive to apt's sources and run `apt-get update`",
+            )
+        })?;
+        Ok(Self { uri, apt_settings: date_settings(&ask("apt-config", &["dump"])?) })
+    }
+}
+
+fn choose(index_targets: &str, release: Release) -> Option<String> {
+    let origin = release.distribution.origin;
+    let candidate = |target: &str| {
+        let field = |name: &str| target.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "));
+        let (uri, suite) = (field("Repo-URI")?.trim_end_matches('/'), field("Release")?);
+        // Vendors name a folder after the distribution too, but at the end of a longer path or without `main`.
+        let is_named_like_archive = || {
+            let last = uri.rsplit(['/', ':']).next().unwrap_or_default();
+            last.trim_end_matches(".list").trim_end_matches("-ports").eq_ignore_ascii_case(origin)
+        };
+        let is_archive = field("Origin").map_or_else(is_named_like_archive, |found| found == origin)
+            && field("Identifier")? == "Packages"
+            && field("Component")? == "main"
+            // Updates, security fixes and backports may each have an archive of their own.
+            && !suite.contains(['-', '/'])
+            && !uri.starts_with("cdrom:");
+        is_archive.then(|| ((suite != release.codename, uri.matches('/').count()), uri.to_owned()))
+    };
+    index_targets.split("\n\n").filter_map(candidate).min_by_key(|(rank, _)| *rank).map(|(_, uri)| uri)
+}
+
+fn date_settings(apt_config: &str) -> Vec<String> {
+    let is_date_check = |line: &&str| {
+        let key = line.split(' ').next().unwrap_or_default();
+        ["Acquire::Check-Valid-Until", "Acquire::Check-Date"]
+            .iter()
+            .any(|name| name.eq_ignore_ascii_case(key))
+    };
+    apt_config.lines().filter(is_date_check).map(String::from).collect()
+}

@@ -1,0 +1,153 @@
+//! `lab up`: the order of its steps. Each is safe to repeat, so the next run completes a killed one.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use serde::Serialize;
+
+use crate::{
+    cluster_file::{self, InterfaceNames},
+    error::{Context, Error},
+    layout::{Layout, Node},
+    node::{self, Disk},
+    packages::{Mirror, Release, image},
+    ssh,
+    state::{Home, Lab},
+    switch, tool, user_dir,
+};
+
+#[derive(Debug, Clone)]
+pub struct UpRequest {
+    pub file: PathBuf,
+    pub dir: PathBuf,
+    /// Such as `debian-13`. By default an existing lab's own, else an Ubuntu host's, else `debian-12`.
+    pub release: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct UpReport {
+    pub dir: PathBuf,
+    pub cluster_file: PathBuf,
+    pub ssh_config: PathBuf,
+    pub release: String,
+    pub nodes: Vec<String>,
+    /// What the cluster file has and the lab's copy lacks.
+    pub left_out: Vec<String>,
+}
+
+/// Boots the nodes of a cluster file that are not running yet, and returns when all answer SSH.
+pub fn up(request: &UpRequest, progress: &mut dyn FnMut(&str)) -> Result<UpReport, Error> {
+    let original = spec::read(&request.file)?;
+    let (source, left_out) = original.without_unsupported()?;
+    let cluster = source.parse()?;
+    let interfaces = InterfaceNames::read(original.text())?;
+    let first_layout = Layout::default().updated(&cluster, &interfaces)?;
+    let asked_release = request.release.as_deref().map(Release::named).transpose()?;
+
+    let dir = user_dir::resolve(&request.dir)?;
+    let (cluster_file, ssh_config) = (dir.join(user_dir::CLUSTER_FILE), dir.join(user_dir::SSH_CONFIG));
+    let is_same = |path: &Path, resolved: &Path| user_dir::resolve(path).is_ok_and(|path| path == resolved);
+    let uses_lab_ssh = cluster.ssh.config.as_deref().is_some_and(|config| is_same(config, &ssh_config));
+    user_dir::check_usable(&dir, uses_lab_ssh && is_same(&request.file, &cluster_file))?;
+    let lab_text = cluster_file::for_lab(source.text(), cluster.ssh.user.as_deref().unwrap_or("admin"))?;
+
+    tool::require_root()?;
+    tool::require_programs()?;
+    check_inotify(cluster.nodes.len())?;
+    let home = Home::of(&dir);
+    let _lock = home.lock()?;
+    let mut lab = match home.load()? {
+        Some(mut lab) => {
+            check_same_release(&lab, asked_release)?;
+            let layout = lab.layout.updated(&cluster, &interfaces)?;
+            stop_changed_nodes(&home, &lab.layout, &layout, progress)?;
+            lab.layout = layout;
+            lab
+        }
+        None => {
+            let release = asked_release.unwrap_or_else(Release::default_for_host);
+            let mirror = Mirror::from_host(release).or_else(|error| home.remove().and(Err(error)))?;
+            Lab::new(dir.clone(), release, mirror, first_layout)
+        }
+    };
+    lab.save()?;
+    copy_program(&home)?;
+    ssh::create_key(&home)?;
+    if lab.image.is_none() {
+        lab.image = Some(image::find_or_build(&lab, progress)?);
+        lab.save()?;
+    }
+    user_dir::write(&dir, user_dir::SSH_CONFIG, &ssh::config(&dir, &lab.layout.nodes))?;
+    user_dir::write(&dir, user_dir::CLUSTER_FILE, &lab_text)?;
+
+    start_switch(&lab)?;
+    let nodes: Vec<&Node> = lab.layout.nodes.iter().take(cluster.nodes.len()).collect();
+    let off: Vec<&Node> = nodes.iter().copied().filter(|node| !node::is_on(&home, node)).collect();
+    if !off.is_empty() {
+        progress(&format!("booting {}", nodeset::fold(off.iter().map(|node| &node.name))));
+    }
+    off.iter().try_for_each(|node| node::power_on(&home, node))?;
+    node::await_ssh(&lab, &nodes)?;
+
+    let nodes = nodes.iter().map(|node| node.name.clone()).collect();
+    Ok(UpReport { dir, cluster_file, ssh_config, release: lab.release.name().into(), nodes, left_out })
+}
+
+pub(crate) fn start_switch(lab: &Lab) -> Result<(), Error> {
+    let home = lab.home();
+    if switch::open(&home).is_none() {
+        // Whatever still runs is cabled to a switch that is gone.
+        lab.layout.nodes.iter().try_for_each(|node| node::power_off(&home, node))?;
+        switch::create(&home)?;
+    }
+    switch::configure(&home, &lab.layout)
+}
+
+fn check_same_release(lab: &Lab, asked: Option<Release>) -> Result<(), Error> {
+    match asked {
+        Some(asked) if asked != lab.release => Err(Error::input(
+            format!("the lab in {} runs {}, not {}", lab.dir.display(), lab.release.name(), asked.name()),
+            "run `beowright lab down` first, or name another folder with --dir",
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// Cables and shares are attached at boot.
+fn stop_changed_nodes(
+    home: &Home,
+    before: &Layout,
+    after: &Layout,
+    progress: &mut dyn FnMut(&str),
+) -> Result<(), Error> {
+    for old in before.nodes.iter().filter(|old| !after.nodes.contains(old)) {
+        node::power_off(home, old)?;
+        if after.nodes.iter().any(|node| node.name == old.name) {
+            progress(&format!("restarting {}: its networks, shares or SSH user changed", old.name));
+        } else {
+            progress(&format!("discarding {}: it left the file, and another node has its address", old.name));
+            Disk::of(home, old).discard()?;
+        }
+    }
+    Ok(())
+}
+
+fn copy_program(home: &Home) -> Result<(), Error> {
+    let (program, draft) = (home.program(), tool::draft_of(&home.program()));
+    fs::copy("/proc/self/exe", &draft).and_then(|_| fs::rename(&draft, &program)).at("write", &program)
+}
+
+/// The nodes draw on the host's allowance for root. When it runs out, systemd fails in obscure ways.
+fn check_inotify(nodes: usize) -> Result<(), Error> {
+    let needed = 32 + 6 * nodes;
+    let allowed = fs::read_to_string("/proc/sys/fs/inotify/max_user_instances");
+    match allowed.ok().and_then(|text| text.trim().parse::<usize>().ok()) {
+        Some(allowed) if allowed < needed => Err(Error::failed(
+            format!("{nodes} nodes need about {needed} inotify instances, and this machine allows {allowed}"),
+            "run `sysctl fs.inotify.max_user_instances=1024`",
+        )),
+        _ => Ok(()),
+    }
+}
