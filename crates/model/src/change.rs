@@ -1,0 +1,49 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// A difference on one node, as people see it. It never holds a secret.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Change {
+    pub resource: String,
+    pub action: Action,
+    pub diff: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    Create,
+    Update,
+    Remove,
+    Install,
+    Lock,
+    Start,
+    Restart,
+    Reload,
+    Stop,
+}
+
+impl Action {
+    pub fn takes_away(self) -> bool {
+        matches!(self, Self::Remove | Self::Lock | Self::Stop)
+    }
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Failure {
+    pub resource: String,
+    pub message: String,
+}
+
+impl Failure {
+    pub fn new(resource: impl Into<String>, message: impl ToString) -> Self {
+        Self { resource: resource.into(), message: message.to_string() }
+    }
+}

@@ -1,0 +1,100 @@
+use std::collections::BTreeMap;
+
+use ipnet::Ipv4Net;
+use serde::{Deserialize, Serialize};
+
+use crate::{Bytes, Hardware};
+
+/// What a node is like before anything is decided.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Facts {
+    pub hostname: String,
+    pub os: Os,
+    pub hardware: Hardware,
+    /// Interface name and address.
+    pub addresses: Vec<(String, Ipv4Net)>,
+    /// The type and the public key, as a `known_hosts` line ends.
+    pub host_key: Option<String>,
+    pub can_set_clock: bool,
+    /// Every local user, and the directory's users among those asked for.
+    pub users: Vec<UserEntry>,
+    pub groups: Vec<GroupEntry>,
+    /// Versions of the installed packages among those asked for.
+    pub packages: BTreeMap<String, String>,
+    pub units: BTreeMap<String, UnitState>,
+    pub network_mounts: Vec<String>,
+    pub sight: Sight,
+}
+
+impl Facts {
+    pub fn user(&self, name: &str) -> Option<&UserEntry> {
+        self.users.iter().find(|user| user.name == name)
+    }
+
+    pub fn runs(&self, unit: &str) -> bool {
+        self.units.get(unit).is_some_and(|state| state.running)
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Os {
+    pub pretty_name: String,
+    /// Of the Debian or Ubuntu release that the system is, or is derived from.
+    pub codename: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct UserEntry {
+    pub name: String,
+    pub uid: u32,
+    pub gid: u32,
+    pub home: String,
+    /// In `/etc/passwd`, as opposed to LDAP or SSSD.
+    pub local: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GroupEntry {
+    pub name: String,
+    pub gid: u32,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct UnitState {
+    pub enabled: bool,
+    pub running: bool,
+}
+
+/// The paths that were looked at.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Sight(pub BTreeMap<String, PathInfo>);
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum PathInfo {
+    Missing,
+    /// Could not look, and why.
+    Unknown(String),
+    Folder,
+    File {
+        uid: u32,
+        /// Only where it was asked for.
+        content: Option<Bytes>,
+    },
+}
+
+impl Sight {
+    pub fn get(&self, path: &str) -> &PathInfo {
+        self.0.get(path).unwrap_or(&PathInfo::Missing)
+    }
+
+    pub fn exists(&self, path: &str) -> bool {
+        matches!(self.get(path), PathInfo::Folder | PathInfo::File { .. })
+    }
+
+    pub fn content(&self, path: &str) -> Option<&Bytes> {
+        match self.get(path) {
+            PathInfo::File { content, .. } => content.as_ref(),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! What a node should have.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Bytes;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Item {
+    pub resource: Resource,
+    /// Units that read this resource when they start.
+    pub restarts: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Resource {
+    /// A whole file, or its absence.
+    File { path: String, state: Option<FileState>, secret: bool },
+    /// Marked lines in a file whose other lines belong to others.
+    Block { path: String, place: Place, body: Bytes },
+    /// A hosts file in which no loopback line holds a name from our block, nor this node's own.
+    OffLoopback { path: String, own_name: String },
+    Directory(Directory),
+    Hostname(String),
+    Packages(Packages),
+    Account(Account),
+    Service(Service),
+}
+
+impl Resource {
+    pub const PACKAGES: &str = "packages";
+
+    /// Names the resource in plans and in the journal.
+    pub fn id(&self) -> String {
+        match self {
+            Self::File { path, .. } => format!("file {path}"),
+            Self::Block { path, .. } => format!("block {path}"),
+            Self::OffLoopback { path, .. } => format!("loopback {path}"),
+            Self::Directory(directory) => format!("folder {}", directory.path),
+            Self::Hostname(_) => "hostname".to_owned(),
+            Self::Packages(_) => Self::PACKAGES.to_owned(),
+            Self::Account(account) => format!("user {}", account.name),
+            Self::Service(service) => Self::service_id(&service.unit),
+        }
+    }
+
+    pub fn service_id(unit: &str) -> String {
+        format!("service {unit}")
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum FileState {
+    Regular { content: Bytes, permissions: Permissions },
+    Link { target: String },
+}
+
+/// Owner and group are names, or numbers where the node has no name for them.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Permissions {
+    pub owner: String,
+    pub group: String,
+    pub mode: u32,
+}
+
+impl Permissions {
+    /// For an owner whose group has the same name.
+    pub fn of(owner: &str, mode: u32) -> Self {
+        Self { owner: owner.to_owned(), group: owner.to_owned(), mode }
+    }
+}
+
+/// Where a new block goes: first where the first match wins, last where the last does.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Place {
+    First,
+    Last,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Directory {
+    pub path: String,
+    pub permissions: Permissions,
+    /// Leaves a folder alone that is in use, since it may be `/tmp` or `/var/spool`.
+    pub only_if_unused: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Packages {
+    pub names: Vec<String>,
+    /// Package and rival, where installing the first removes the second. No other removal is accepted.
+    pub replaces: Vec<(String, String)>,
+    /// Name prefixes of packages that must not be upgraded on the way.
+    pub frozen: Vec<String>,
+    /// Units that must not start before their configuration is in place.
+    pub held_units: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Account {
+    pub name: String,
+    pub uid: u32,
+    pub group: String,
+    pub gid: u32,
+    pub kind: AccountKind,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum AccountKind {
+    Person,
+    System,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Service {
+    pub unit: String,
+    pub wanted: Wanted,
+    /// A reload is enough for it to take up new files.
+    pub reloads: bool,
+    /// It has started once it listens on this TCP port.
+    pub port: Option<u16>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Wanted {
+    On,
+    Off,
+    /// On or off as it is, but with its current files.
+    Current,
+}

@@ -1,0 +1,196 @@
+//! The conversation with the agent on a node: one JSON document a line, each way.
+//!
+//! Both ends are always the same build, so this format needs no version.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use crate::{Bytes, Change, Facts, Failure, Item, Sight};
+
+/// Starts each of the agent's lines, which tells them from a login script's.
+pub const FRAME_PREFIX: &str = "@beowright ";
+
+/// How often each end shows the other that it is alive.
+pub const PULSE: Duration = Duration::from_secs(1);
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Frame<Reply> {
+    Ready,
+    Pulse,
+    /// Why the answer takes long.
+    Note(String),
+    Reply(Result<Reply, String>),
+}
+
+/// A request, with the type of its answer.
+pub trait Call: Into<Request> {
+    type Reply: Serialize + DeserializeOwned;
+
+    /// How long the answer may take although the node shows life.
+    fn limit(&self) -> Duration;
+}
+
+macro_rules! calls {
+    ($($call:ident -> $reply:ty, $limit:expr;)*) => {
+        #[derive(Debug, Serialize, Deserialize)]
+        pub enum Request {
+            Pulse,
+            $($call($call),)*
+        }
+        $(
+            impl From<$call> for Request {
+                fn from(call: $call) -> Self {
+                    Self::$call(call)
+                }
+            }
+
+            impl Call for $call {
+                type Reply = $reply;
+
+                fn limit(&self) -> Duration {
+                    let seconds: fn(&Self) -> u64 = $limit;
+                    Duration::from_secs(seconds(self))
+                }
+            }
+        )*
+    };
+}
+
+/// A package installation over a slow line is the longest step.
+const LONGEST_STEP: u64 = 2 * 60 * 60;
+
+calls! {
+    Lock -> (), |_| LONGEST_STEP;
+    Survey -> Facts, |_| 60;
+    Look -> Sight, |_| 60;
+    Exec -> Output, |exec| exec.seconds + 30;
+    Put -> (), |_| 60;
+    LastWords -> Option<String>, |_| 60;
+    Preview -> Outcome, |_| 90;
+    Converge -> Outcome, |_| LONGEST_STEP;
+    PreviewRevert -> Outcome, |_| 90;
+    Revert -> Outcome, |_| LONGEST_STEP;
+}
+
+/// Takes the node's lock until the connection ends.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Lock {
+    pub holder: String,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Survey {
+    /// Names and numbers to look up among users and groups.
+    pub accounts: Vec<String>,
+    pub packages: Vec<String>,
+    pub units: Vec<String>,
+    pub look: Look,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Look {
+    pub stat: Vec<String>,
+    pub read: Vec<String>,
+}
+
+/// Runs a program without a shell. It is for probes: changes go through resources.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Exec {
+    pub argv: Vec<String>,
+    pub env: Vec<(String, String)>,
+    pub stdin: Bytes,
+    /// Root, unless given.
+    pub user: Option<String>,
+    pub seconds: u64,
+}
+
+impl Exec {
+    pub fn new<S: AsRef<str>>(argv: impl IntoIterator<Item = S>, seconds: u64) -> Self {
+        let argv = argv.into_iter().map(|word| word.as_ref().to_owned()).collect();
+        Self { argv, seconds, ..Self::default() }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Output {
+    /// `None` after a signal or the time limit.
+    pub code: Option<i32>,
+    pub timed_out: bool,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Output {
+    pub fn succeeded(&self) -> bool {
+        self.code == Some(0)
+    }
+
+    /// The first lines of its complaint, on one line.
+    pub fn complaint(&self) -> String {
+        let said = if self.stderr.trim().is_empty() { &self.stdout } else { &self.stderr };
+        let lines = said.lines().map(str::trim).filter(|line| line.contains(char::is_alphanumeric));
+        let said = lines.take(4).collect::<Vec<_>>().join("; ");
+        match (self.timed_out, said.is_empty(), self.code) {
+            (true, true, _) => "it did not finish in time".to_owned(),
+            (true, false, _) => format!("it did not finish in time: {said}"),
+            (false, true, Some(code)) => format!("it exited with status {code}"),
+            (false, true, None) => "it was killed".to_owned(),
+            (false, false, _) => said,
+        }
+    }
+}
+
+/// Writes or removes one of our own records, for root's eyes only. It is not journalled.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Put {
+    /// Relative to [`crate::STATE_DIR`].
+    pub name: String,
+    pub content: Option<Bytes>,
+}
+
+/// The line of a unit's log that best says what is wrong with it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct LastWords {
+    pub unit: String,
+}
+
+/// What it would take for the node to have these items, and none of ours besides.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Preview {
+    pub items: Vec<Item>,
+}
+
+/// Gives back the `leaving` resources, then makes the items in order, up to the first failure.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Converge {
+    pub run: String,
+    pub leaving: Vec<String>,
+    pub items: Vec<Item>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct PreviewRevert {
+    pub undone: String,
+    /// The services that follow, to take up the restored files.
+    pub then: Vec<Item>,
+    /// Files whose restored content the caller must see.
+    pub peek: Vec<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Revert {
+    pub run: String,
+    pub undone: String,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Outcome {
+    pub changes: Vec<Change>,
+    pub failure: Option<Failure>,
+    /// Resources that we made and that are no longer wanted.
+    pub leaving: Vec<String>,
+    /// What cannot be taken back.
+    pub kept: Vec<String>,
+    pub peeked: BTreeMap<String, Bytes>,
+}
