@@ -99,7 +99,9 @@ impl Problem {
             .elements(self.place.iter().map(|place| place.snippet(AnnotationKind::Primary)))
             .elements(self.other_place.iter().map(|place| place.snippet(AnnotationKind::Context)))
             .element(Level::HELP.message(&self.help));
-        Renderer::plain().render(&[report])
+        let rendered = Renderer::plain().render(&[report]);
+        // A second excerpt gets a line for its file's name, which the title has given already.
+        rendered.lines().filter(|line| line.trim() != ":::").collect::<Vec<_>>().join("\n")
     }
 }
 

@@ -54,11 +54,17 @@ fn strip_keys(table: &mut dyn TableLike, layout: &Layout, path: &str, removed: &
 
 fn strip_inner(item: &mut Item, layout: &Layout, path: &str, removed: &mut Vec<String>) {
     let Some(table) = item.as_table_like_mut() else { return };
+    let entries = table.len();
     strip_keys(table, layout, path, removed);
+    let shrunk = table.len() < entries;
     // Written only as `users.alice.account = ...`, the user would vanish with that key.
     if table.is_empty() {
         table.set_dotted(false);
         item.as_table_mut().into_iter().for_each(|table| table.set_implicit(false));
+    }
+    // The space before the closing brace belonged to the last entry.
+    if let Some(inline) = item.as_inline_table_mut().filter(|_| shrunk) {
+        inline.fmt();
     }
 }
 

@@ -44,6 +44,8 @@ fn help(message: &str, line: &str) -> &'static str {
         "give each key and table once; a further group of nodes starts with its own [[nodes]]"
     } else if message.contains("recurs") {
         "a cluster file needs no such deep nesting; flatten it"
+    } else if line.starts_with("```") {
+        "remove the ``` lines that were copied along from a Markdown page"
     } else if ["<<<<<<<", "=======", ">>>>>>>"].iter().any(|marker| line.starts_with(marker)) {
         "finish the merge that left this conflict marker"
     } else {

@@ -30,31 +30,31 @@ const fn key_row(table: &'static Layout, name: &'static str, purpose: &'static s
 }
 
 static FEATURES: &[Feature] = &[
-    key_row(&ROOT, "infiniband", "setting up InfiniBand"),
+    key_row(&ROOT, "infiniband", "InfiniBand set-up"),
     key_row(&ROOT, "health", "periodic health checks"),
-    key_row(&ROOT, "alerts", "sending alerts"),
+    key_row(&ROOT, "alerts", "alerts"),
     key_row(&NETWORK, "kind", "IPoIB and RoCE networks"),
-    key_row(&NETWORK, "interface", "configuring interfaces"),
-    key_row(&NETWORK, "gateway", "routing through a gateway"),
-    key_row(&NETWORK, "dns", "setting name servers"),
-    key_row(&NETWORK, "dhcp", "serving DHCP"),
-    key_row(&NETWORK, "mtu", "setting the MTU"),
-    key_row(&NODES, "interfaces", "configuring interfaces"),
-    key_row(&HARDWARE, "gpus", "scheduling GPUs"),
-    key_row(&SHARE, "server", "exporting and mounting a share"),
-    key_row(&SHARE, "owner", "setting a share's owner"),
-    key_row(&SHARE, "group", "setting a share's group"),
-    key_row(&SHARE, "mode", "setting a share's mode"),
-    key_row(&SHARE, "lvm", "creating a logical volume"),
+    key_row(&NETWORK, "interface", "interface set-up"),
+    key_row(&NETWORK, "gateway", "gateways"),
+    key_row(&NETWORK, "dns", "name server settings"),
+    key_row(&NETWORK, "dhcp", "a DHCP server"),
+    key_row(&NETWORK, "mtu", "MTU settings"),
+    key_row(&NODES, "interfaces", "interface set-up"),
+    key_row(&HARDWARE, "gpus", "GPU scheduling"),
+    key_row(&SHARE, "server", "NFS exports and mounts"),
+    key_row(&SHARE, "owner", "share permissions"),
+    key_row(&SHARE, "group", "share permissions"),
+    key_row(&SHARE, "mode", "share permissions"),
+    key_row(&SHARE, "lvm", "logical volumes"),
     key_row(&USER, "account", "Slurm accounts"),
-    key_row(&USER, "ssh_keys", "installing a user's SSH keys"),
-    key_row(&USER, "groups", "a user's further groups"),
-    key_row(&SLURM, "sharing", "choosing how jobs share a node"),
+    key_row(&USER, "ssh_keys", "users' own SSH keys"),
+    key_row(&USER, "groups", "group membership"),
+    key_row(&SLURM, "sharing", "the choice of shared or exclusive nodes"),
     key_row(&SLURM, "accounting", "the accounting database"),
-    key_row(&SLURM, "node_access", "limiting SSH to a user's jobs"),
-    key_row(&PARTITION, "sharing", "choosing how jobs share a node"),
-    key_row(&PARTITION, "cpus_per_gpu", "scheduling GPUs"),
-    Feature { part: Part::Role("subnet-manager"), purpose: "running OpenSM" },
+    key_row(&SLURM, "node_access", "SSH access by job"),
+    key_row(&PARTITION, "sharing", "the choice of shared or exclusive nodes"),
+    key_row(&PARTITION, "cpus_per_gpu", "GPU scheduling"),
+    Feature { part: Part::Role("subnet-manager"), purpose: "OpenSM" },
     Feature { part: Part::Role("monitor"), purpose: "monitoring" },
     Feature { part: Part::SecondController, purpose: "a standby controller" },
 ];
@@ -88,7 +88,7 @@ impl Feature {
             Part::Role(name) => (format!("the role `{name}`"), "remove it"),
             Part::SecondController => ("a second controller".to_owned(), "give that role to one node"),
         };
-        let help = format!("{step}; this release does not cover {}", self.purpose);
+        let help = format!("{step} for now; a later release adds {}", self.purpose);
         Err(Fault::new(span, format!("{what} is not supported yet"), help))
     }
 }

@@ -29,7 +29,7 @@ impl Word {
         Err(text.malformed(
             format!("{} cannot be {what}", text.quoted()),
             format!(
-                "use up to {max_length} letters, digits and `{punctuation}`, starting with a letter or digit"
+                "use 1 to {max_length} ASCII letters, digits and `{punctuation}`, with a letter or digit first"
             ),
         ))
     }
@@ -75,11 +75,13 @@ const TIME_HELP: &str = r#"write a time such as "90m", "12h", "1d12h", "2-00:00:
 /// Minutes, or `None` for no limit.
 pub fn time_limit(text: &Text) -> Result<Option<u32>, Fault> {
     let lower = text.value.trim_matches(' ').to_ascii_lowercase();
-    let limit = minutes_with_units(&lower).map(Some).or_else(|| slurm::parse_minutes(&lower).ok());
-    match limit {
-        // Slurm keeps the highest numbers for "unset" and "infinite".
-        Some(limit) if limit.is_none_or(|minutes| (1..=i32::MAX as u32).contains(&minutes)) => Ok(limit),
-        _ => Err(text.malformed(format!("{} is not a time limit", text.quoted()), TIME_HELP)),
+    let for_slurm = minutes_with_units(&lower).map_or(lower, |minutes| minutes.to_string());
+    match slurm::parse_minutes(&for_slurm) {
+        Ok(limit) if limit != Some(0) => Ok(limit),
+        _ => {
+            Err(text
+                .malformed(format!("{} is not a time limit that Slurm can use", text.quoted()), TIME_HELP))
+        }
     }
 }
 
