@@ -88,6 +88,15 @@ impl Group {
         Ok(())
     }
 
+    /// Killed processes stay listed until the host's init collects them, which some do late and some never.
+    pub fn await_reaping(&self) {
+        let deadline = Instant::now() + Duration::from_secs(5);
+        let is_member = |process: fs::DirEntry| read(&process.path(), "cgroup").contains(&self.0);
+        while Instant::now() < deadline && tool::entries(Path::new("/proc")).any(is_member) {
+            thread::sleep(Duration::from_millis(50));
+        }
+    }
+
     /// Removes what the container left, so that the next boot starts clean.
     pub fn destroy_machine(&self) -> Result<(), Error> {
         let machines: Vec<_> = own_cgroups()?.iter().map(OwnCgroup::machine).collect();
@@ -230,4 +239,34 @@ fn read(group: &Path, file: &str) -> String {
 fn set(group: &Path, file: &str, value: &str) -> std::io::Result<()> {
     use std::io::Write;
     fs::OpenOptions::new().write(true).open(group.join(file))?.write_all(value.as_bytes())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn paths(listing: &str, is_unified: bool) -> Vec<(String, bool)> {
+        let describe = |own: OwnCgroup| (own.path.display().to_string(), own.tracks_processes);
+        parse_own_cgroups(listing, is_unified).into_iter().map(describe).collect()
+    }
+
+    #[test]
+    fn each_hierarchy_is_found_at_its_mount() {
+        let expected = [
+            ("/sys/fs/cgroup/cpu,cpuacct/a:b".into(), false),
+            ("/sys/fs/cgroup/systemd/c".into(), true),
+            ("/sys/fs/cgroup/unified/c".into(), true),
+        ];
+        assert_eq!(paths("2:cpu,cpuacct:/a:b\n1:name=systemd:/c\n0::/c\n", false), expected);
+        assert_eq!(paths("0::/c\n", true), [("/sys/fs/cgroup/c".into(), true)]);
+    }
+
+    #[test]
+    fn a_group_names_no_other_nodes_and_no_other_labs() {
+        let (home, other) = (Home::of(Path::new("/a")), Home::of(Path::new("/b")));
+        let names = |group: Group, member: Group| group.names(Path::new(&member.0));
+        assert!(names(Group::all_of(&home), Group::of_node(&home, 1)));
+        assert!(!names(Group::all_of(&home), Group::of_node(&other, 1)));
+        assert!(!names(Group::of_node(&home, 1), Group::of_node(&home, 10)));
+    }
 }

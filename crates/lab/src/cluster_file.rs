@@ -138,3 +138,49 @@ fn node_groups(document: &mut DocumentMut) -> Vec<&mut dyn TableLike> {
 fn parse(text: &str) -> Result<DocumentMut, Error> {
     text.parse::<DocumentMut>().doing("read the cluster file")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_copy_gets_the_labs_settings_and_keeps_comments() {
+        let text = "# Mine.\nname = \"c\"\n\n[ssh]\nconfig = \"real\" # why\n\n\
+                    [[nodes]]\nnames = \"a\"\nssh_host = \"a.example.org\"\n";
+        let expected = "# Mine.\nname = \"c\"\n\n[ssh]\nconfig = \"ssh_config\" # why\nuser = \"root\"\n\n\
+                        [[nodes]]\nnames = \"a\"\n\n[slurm.options]\nSlurmdParameters = \"config_overrides\"\n";
+        assert_eq!(for_lab(text, "root").unwrap(), expected);
+        assert_eq!(for_lab(expected, "root").unwrap(), expected);
+    }
+
+    #[test]
+    fn overrides_join_the_files_own_parameters_in_any_spelling() {
+        for (text, expected) in [
+            ("[slurm.options]\nslurmdparameters = \"a\"", r#"slurmdparameters = "a,config_overrides""#),
+            ("slurm.options.SlurmdParameters = [\"a\"]", r#"["a", "config_overrides"]"#),
+            (
+                "slurm = { options = { SlurmdParameters = \"a, Config_Overrides\" } }",
+                r#""a, Config_Overrides""#,
+            ),
+            ("slurm = { state_dir = \"/s\" }", r#"options = { SlurmdParameters = "config_overrides" }"#),
+        ] {
+            let copy = for_lab(text, "admin").unwrap();
+            assert!(copy.contains(expected), "{copy}");
+            assert_eq!(for_lab(&copy, "admin").unwrap(), copy);
+        }
+    }
+
+    #[test]
+    fn inline_node_groups_lose_their_real_host_too() {
+        let copy = for_lab("nodes = [{ names = \"a\", ssh_host = \"real\" }]", "admin").unwrap();
+        assert!(!copy.contains("real"), "{copy}");
+    }
+
+    #[test]
+    fn interface_names_that_would_mean_something_else_are_refused() {
+        for name in ["", "lo", "-a", "a b", "a\\nb", "../a", "e*", "sixteen-letters-"] {
+            let error = InterfaceNames::read(&format!("networks.a.interface = \"{name}\"")).unwrap_err();
+            assert!(error.is_bad_input(), "{name}");
+        }
+    }
+}

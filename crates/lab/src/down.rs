@@ -30,5 +30,6 @@ pub fn down(dir: &Path) -> Result<DownReport, Error> {
     image::discard_unfinished(&home)?;
     user_dir::clear(&dir)?;
     home.remove()?;
+    group.await_reaping();
     Ok(DownReport { dir, removed: true, nodes: layout.nodes.into_iter().map(|node| node.name).collect() })
 }

@@ -172,3 +172,60 @@ fn check_limit(what: &str, count: usize, limit: usize) -> Result<(), Error> {
         "practise on a smaller copy of the cluster file",
     ))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NETWORKS: &str = "name = 'c'\nssh.network = 'a'\n\
+                            networks.a.subnet = '10.0.0.0/24'\nnetworks.b.subnet = '10.0.1.0/24'\n";
+    const HEAD: &str = "[[nodes]]\nnames = 'head'\nroles = ['controller', 'compute']\naddresses = { a = '10.0.0.1', b = '10.0.1.1' }\n";
+
+    fn update(layout: &Layout, text: &str) -> Result<Layout, Error> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, format!("{NETWORKS}{text}")).unwrap();
+        let source = spec::read(file.path())?;
+        layout.updated(&source.without_unsupported()?.0.parse()?, &InterfaceNames::read(source.text())?)
+    }
+
+    fn group(names: &str, hosts: &str) -> String {
+        format!(
+            "[[nodes]]\nnames = '{names}'\naddresses = {{ a = '10.0.0.{hosts}', b = '10.0.1.{hosts}' }}\n"
+        )
+    }
+
+    fn interfaces(node: &Node) -> Vec<&str> {
+        node.ports.iter().map(|port| port.interface.as_str()).collect()
+    }
+
+    #[test]
+    fn interface_names_outlive_the_keys_that_gave_them() {
+        let worker = group("n", "2");
+        let text = format!("networks.b.interface = 'eno1'\n{HEAD}{worker}interfaces = {{ b = 'ib0' }}\n");
+        let first = update(&Layout::default(), &text).unwrap();
+        assert_eq!(interfaces(&first.nodes[0]), ["eno2", "eno1"]);
+        assert_eq!(interfaces(&first.nodes[1]), ["eno1", "ib0"]);
+        assert_eq!(update(&first, &format!("{HEAD}{worker}")).unwrap().nodes, first.nodes);
+    }
+
+    #[test]
+    fn a_node_that_leaves_the_file_stays_until_its_address_is_taken() {
+        let first = update(&Layout::default(), &format!("{HEAD}{}", group("n[1-2]", "[2-3]"))).unwrap();
+        let second = update(&first, &format!("{HEAD}{}", group("new", "3"))).unwrap();
+        let nodes: Vec<_> = second.nodes.iter().map(|node| (node.name.as_str(), node.number)).collect();
+        assert_eq!(nodes, [("head", 1), ("new", 4), ("n1", 2)]);
+    }
+
+    #[test]
+    fn the_login_avoids_declared_uids() {
+        let text = format!("users.alice.uid = 1000\nusers.bob.uid = 1001\n{HEAD}");
+        let login = &update(&Layout::default(), &text).unwrap().nodes[0].login;
+        assert_eq!(*login, Login { name: "admin".into(), uid: 1002 });
+    }
+
+    #[test]
+    fn too_many_nodes_are_bad_input() {
+        let error = update(&Layout::default(), &format!("{HEAD}{}", group("n[2-65]", "[2-65]"))).unwrap_err();
+        assert!(error.is_bad_input() && error.to_string().contains("at most 64"), "{error}");
+    }
+}

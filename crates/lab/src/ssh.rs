@@ -121,3 +121,40 @@ pub fn connect(home: &Home, host: &str, port: &str) -> Result<(), Error> {
         .map(drop)
         .doing("hand the connection to ssh")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::layout::Login;
+
+    /// What `ssh` makes of the configuration. It connects to nothing.
+    fn settings(dir: &Path, destination: &str) -> String {
+        let node = Node {
+            name: "aura".into(),
+            number: 1,
+            ssh_address: [10, 0, 0, 1].into(),
+            ports: Vec::new(),
+            shares: Vec::new(),
+            login: Login { name: "root".into(), uid: 0 },
+        };
+        user_dir::write(dir, user_dir::SSH_CONFIG, &config(dir, &[node])).unwrap();
+        tool::output(command(dir).args(["-G", destination]), "run ssh").unwrap()
+    }
+
+    #[test]
+    fn every_destination_goes_through_the_lab() {
+        let dir = tempfile::tempdir().unwrap();
+        for destination in ["aura", "10.0.0.1", "elsewhere.invalid"] {
+            let settings = settings(dir.path(), destination);
+            for expected in [" lab-internal connect ", "stricthostkeychecking true", "user root"] {
+                assert!(settings.contains(expected), "{destination}: {settings}");
+            }
+        }
+        assert!(settings(dir.path(), "aura").contains("hostname 10.0.0.1"));
+    }
+
+    #[test]
+    fn odd_characters_in_the_folder_stay_text() {
+        assert_eq!(quote(Path::new(r#"/a b/%h/"c\"#)), r#""/a b/%%h/\"c\\""#);
+    }
+}

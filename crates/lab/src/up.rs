@@ -58,7 +58,8 @@ pub fn up(request: &UpRequest, progress: &mut dyn FnMut(&str)) -> Result<UpRepor
     check_inotify(cluster.nodes.len())?;
     let home = Home::of(&dir);
     let _lock = home.lock()?;
-    let mut lab = match home.load()? {
+    // A lab that never got its image has no disks, and need not keep to its release.
+    let mut lab = match home.load()?.filter(|lab| lab.image.is_some()) {
         Some(mut lab) => {
             check_same_release(&lab, asked_release)?;
             let layout = lab.layout.updated(&cluster, &interfaces)?;

@@ -87,3 +87,45 @@ fn is_ours(dir: &Path, name: &str) -> bool {
     path.symlink_metadata().is_ok_and(|found| found.is_file())
         && fs::read(path).is_ok_and(|text| String::from_utf8_lossy(&text).lines().any(|line| line == mark))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_users_file_is_neither_replaced_nor_removed() {
+        for name in FILES {
+            let dir = tempfile::tempdir().unwrap();
+            fs::write(dir.path().join(name), "mine").unwrap();
+            assert!(check_usable(dir.path(), true).unwrap_err().is_bad_input());
+            clear(dir.path()).unwrap();
+            assert_eq!(fs::read_to_string(dir.path().join(name)).unwrap(), "mine");
+        }
+    }
+
+    #[test]
+    fn the_labs_file_is_marked_once_and_a_copy_elsewhere_is_the_users() {
+        let parent = tempfile::tempdir().unwrap();
+        let dir = parent.path().join("lab");
+        write(&dir, CLUSTER_FILE, "a = 1\n").unwrap();
+        let text = fs::read_to_string(dir.join(CLUSTER_FILE)).unwrap();
+        write(&dir, CLUSTER_FILE, &text).unwrap();
+        assert_eq!(fs::read_to_string(dir.join(CLUSTER_FILE)).unwrap(), text);
+        check_usable(&dir, false).unwrap();
+
+        fs::write(parent.path().join(CLUSTER_FILE), text).unwrap();
+        assert!(check_usable(parent.path(), true).is_err());
+        clear(&dir).unwrap();
+        assert!(!dir.exists());
+    }
+
+    #[test]
+    fn a_folder_keeps_its_spelling_when_it_is_deleted() {
+        let parent = tempfile::tempdir().unwrap();
+        fs::create_dir_all(parent.path().join("real/lab")).unwrap();
+        std::os::unix::fs::symlink("real", parent.path().join("link")).unwrap();
+        let before = resolve(&parent.path().join("real/lab")).unwrap();
+        fs::remove_dir(&before).unwrap();
+        assert_eq!(resolve(&parent.path().join("link/./lab/../lab/")).unwrap(), before);
+    }
+}

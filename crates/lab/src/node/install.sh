@@ -28,6 +28,12 @@ while [ $# -gt 0 ]; do
     shift 2
 done
 
+# systemd would reset the mode of a share on either folder at every boot.
+if mountpoint -q /home || mountpoint -q /srv; then
+    mkdir -p /etc/tmpfiles.d
+    ln -sf /dev/null /etc/tmpfiles.d/home.conf
+fi
+
 if ! getent passwd "$user" >/dev/null; then
     while getent passwd "$uid" >/dev/null; do uid=$((uid + 1)); done
     getent group "$user" >/dev/null || groupadd --gid "$uid" "$user" || groupadd "$user"

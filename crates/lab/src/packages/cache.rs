@@ -131,3 +131,60 @@ impl Cache {
         Ok(fs::rename(partial, file)?)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PACKAGE: &str = "pool/g++_1~2.deb";
+    const RELEASE: &str = "dists/stable/InRelease";
+    const INDEX: &str = "dists/stable/Packages";
+
+    struct Fixture {
+        folder: tempfile::TempDir,
+        cache: Cache,
+    }
+
+    impl Fixture {
+        fn new() -> Self {
+            let folder = tempfile::tempdir().unwrap();
+            for name in ["mirror/pool", "mirror/dists/stable", "cache/locks", "cache/partial"] {
+                fs::create_dir_all(folder.path().join(name)).unwrap();
+            }
+            let uri = format!("copy:{}/mirror", folder.path().display());
+            Self { cache: Cache { uri, folder: folder.path().join("cache") }, folder }
+        }
+
+        fn publish(&self, text: &str) {
+            for path in [PACKAGE, RELEASE, INDEX] {
+                fs::write(self.folder.path().join("mirror").join(path), text).unwrap();
+            }
+        }
+
+        fn get(&self, path: &str) -> Result<String, Miss> {
+            Ok(io::read_to_string(self.cache.open(&ArchivePath::new(path).unwrap())?)?)
+        }
+
+        fn age(&self, path: &str, age: Duration) {
+            File::open(self.cache.folder.join(path)).unwrap().set_modified(SystemTime::now() - age).unwrap();
+        }
+    }
+
+    #[test]
+    fn packages_are_kept_and_indexes_expire_with_their_release() {
+        let fixture = Fixture::new();
+        let get_all = || [PACKAGE, RELEASE, INDEX].map(|path| fixture.get(path).unwrap());
+        fixture.publish("old");
+        assert_eq!(get_all(), ["old"; 3]);
+        fixture.publish("new");
+        assert_eq!(get_all(), ["old"; 3]);
+        fixture.age(PACKAGE, INDEX_LIFETIME * 2);
+        fixture.age(RELEASE, INDEX_LIFETIME * 2);
+        assert_eq!(get_all(), ["old", "new", "new"]);
+    }
+
+    #[test]
+    fn a_file_that_the_mirror_lacks_is_not_found() {
+        assert!(matches!(Fixture::new().get(PACKAGE), Err(Miss::NotFound)));
+    }
+}

@@ -64,3 +64,47 @@ fn date_settings(apt_config: &str) -> Vec<String> {
     };
     apt_config.lines().filter(is_date_check).map(String::from).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn chosen(release: &str, sources: &[(&str, &str, Option<&str>)]) -> Option<String> {
+        let target = |(uri, suite, origin): &(&str, &str, Option<&str>)| {
+            let origin = origin.map(|origin| format!("Origin: {origin}\n")).unwrap_or_default();
+            format!("Identifier: Packages\nComponent: main\nRelease: {suite}\nRepo-URI: {uri}/\n{origin}\n")
+        };
+        choose(&sources.iter().map(target).collect::<String>(), Release::named(release).unwrap())
+    }
+
+    #[test]
+    fn the_archive_is_told_from_vendors_and_security_updates() {
+        let sources = [
+            ("https://vendor.invalid/debian", "bookworm", Some("Vendor")),
+            ("http://security.invalid", "bookworm-security", Some("Debian")),
+            ("cdrom://[Debian]", "bookworm", Some("Debian")),
+            ("http://mirror.invalid/pub/archive", "bookworm", Some("Debian")),
+        ];
+        for release in ["debian-12", "debian-13"] {
+            assert_eq!(chosen(release, &sources).unwrap(), "http://mirror.invalid/pub/archive");
+        }
+        assert_eq!(chosen("ubuntu-24.04", &sources), None);
+    }
+
+    #[test]
+    fn without_package_lists_the_path_decides() {
+        let sources = [
+            ("https://vendor.invalid/apt", "noble", None),
+            ("https://vendor.invalid/team/ppa/ubuntu", "noble", None),
+            ("http://mirror.invalid/ubuntu-ports", "noble", None),
+        ];
+        assert_eq!(chosen("ubuntu-24.04", &sources).unwrap(), "http://mirror.invalid/ubuntu-ports");
+    }
+
+    #[test]
+    fn only_the_date_checks_reach_the_nodes() {
+        let dump =
+            "Acquire::http::Proxy \"http://user:secret@proxy.invalid\";\nAcquire::Check-Date \"false\";\n";
+        assert_eq!(date_settings(dump), ["Acquire::Check-Date \"false\";"]);
+    }
+}

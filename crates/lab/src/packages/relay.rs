@@ -92,3 +92,62 @@ fn requested_path(request_line: &str) -> Option<ArchivePath> {
     }
     ArchivePath::new(&path)
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    #[test]
+    fn apts_escapes_are_decoded() {
+        let path = requested_path("GET /pool/main/g/gcc/g%2b%2b_1%7e2_amd64.deb HTTP/1.1").unwrap();
+        assert_eq!(path.as_str(), "pool/main/g/gcc/g++_1~2_amd64.deb");
+    }
+
+    #[test]
+    fn only_files_of_the_archive_are_served() {
+        for target in [
+            "/",
+            "/locks/00",
+            "/pool/../locks",
+            "/pool/%2e%2e/a",
+            "/pool/a?b",
+            "/pool/%2",
+            "http://a.invalid/pool/a",
+        ] {
+            assert_eq!(requested_path(&format!("GET {target} HTTP/1.1")), None, "{target}");
+        }
+        assert_eq!(requested_path("PUT /pool/a HTTP/1.1"), None);
+    }
+
+    #[test]
+    fn pipelined_requests_are_read_one_by_one_and_endless_ones_dropped() {
+        let text = format!("one\r\nHost: a\r\n\r\ntwo\r\n\r\nthree\r\n{}\r\n", "a: b\r\n".repeat(9999));
+        let mut requests = text.as_bytes();
+        let mut next = || read_request_line(&mut requests).unwrap();
+        assert_eq!([next(), next()], [Some("one".into()), Some("two".into())]);
+        assert_eq!(next(), None);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn no_request_leaves_the_cache(
+            pieces in prop::collection::vec(
+                prop::sample::select(&["a", "b+", "/", ".", "..", "%2e", "%2f", "%00", "%", "é", " "][..]),
+                0..8,
+            ),
+        ) {
+            if let Some(path) = requested_path(&format!("GET /pool/{} HTTP/1.1", pieces.concat())) {
+                prop_assert!(path.as_str().split('/').all(|part| !matches!(part, "" | "." | "..")));
+                prop_assert!(path.as_str().chars().all(|c| c.is_ascii_graphic() && c != '%'));
+            }
+        }
+    }
+}

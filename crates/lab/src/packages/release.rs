@@ -85,3 +85,16 @@ impl<'de> Deserialize<'de> for Release {
         Self::named(&String::deserialize(deserializer)?).map_err(serde::de::Error::custom)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_ubuntu_host_changes_the_default() {
+        let default = |os_release| Release::default_for(os_release).name();
+        assert_eq!(default("ID=debian\nVERSION_CODENAME=trixie\n"), "debian-12");
+        assert_eq!(default("ID=ubuntu\nUBUNTU_CODENAME=jammy\n"), "ubuntu-22.04");
+        assert_eq!(default("ID=ubuntu\nUBUNTU_CODENAME=plucky\n"), "ubuntu-24.04");
+    }
+}
