@@ -14,11 +14,22 @@ pub struct Item {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Resource {
     /// A whole file, or its absence.
-    File { path: String, state: Option<FileState>, secret: bool },
+    File {
+        path: String,
+        state: Option<FileState>,
+        secret: bool,
+    },
     /// Marked lines in a file whose other lines belong to others.
-    Block { path: String, place: Place, body: Bytes },
+    Block {
+        path: String,
+        place: Place,
+        body: Bytes,
+    },
     /// A hosts file in which no loopback line holds a name from our block, nor this node's own.
-    OffLoopback { path: String, own_name: String },
+    OffLoopback {
+        path: String,
+        own_name: String,
+    },
     Directory(Directory),
     Hostname(String),
     Packages(Packages),

@@ -1,0 +1,149 @@
+//! Answers the admin's requests on standard input and output.
+
+use std::{
+    fs,
+    io::{self, BufRead, Write},
+    path::Path,
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, AtomicU32, Ordering},
+        mpsc,
+    },
+    thread,
+};
+
+use model::{
+    STATE_DIR,
+    wire::{Call, Exec, FRAME_PREFIX, Frame, Output, PULSE, Put, Request},
+};
+use nix::sys::stat::{Mode, umask};
+use serde::Serialize;
+
+use crate::{
+    accounts::Accounts,
+    converge,
+    error::{Error, Result},
+    facts, files,
+    journal::Journal,
+    lock::NodeLock,
+    machine::Machine,
+    process, systemd,
+};
+
+/// After this many pulses without a word, the admin's machine counts as dead.
+const SILENT_PULSES: u32 = 60;
+const BUILDS_KEPT: usize = 3;
+
+/// The state of the line to the admin.
+#[derive(Default)]
+struct Line {
+    lock: OnceLock<NodeLock>,
+    silence: AtomicU32,
+    dead: AtomicBool,
+}
+
+/// Returns when the admin's side is gone and the step in hand is finished.
+pub fn serve() {
+    umask(Mode::from_bits_truncate(0o022));
+    let line = Arc::new(Line::default());
+    let (sender, requests) = mpsc::channel();
+    for watch in [listen, keep_time] {
+        let (line, sender) = (line.clone(), sender.clone());
+        thread::spawn(move || {
+            watch(&line, &sender);
+            line.dead.store(true, Ordering::SeqCst);
+            let _ = sender.send(None);
+        });
+    }
+    send(&Frame::<()>::Ready);
+    while let Ok(Some(request)) = requests.recv() {
+        if line.dead.load(Ordering::SeqCst) {
+            break;
+        }
+        answer(request, &line);
+    }
+}
+
+fn listen(line: &Line, requests: &mpsc::Sender<Option<Request>>) {
+    for text in io::stdin().lock().lines().map_while(io::Result::ok) {
+        line.silence.store(0, Ordering::SeqCst);
+        match serde_json::from_str(&text) {
+            Ok(Request::Pulse) => line.lock.get().into_iter().for_each(NodeLock::pulse),
+            Ok(request) => drop(requests.send(Some(request))),
+            // Half a request: its sender was killed.
+            Err(_) => return,
+        }
+    }
+}
+
+fn keep_time(line: &Line, _: &mpsc::Sender<Option<Request>>) {
+    while line.silence.fetch_add(1, Ordering::SeqCst) < SILENT_PULSES {
+        thread::sleep(PULSE);
+        send(&Frame::<()>::Pulse);
+    }
+}
+
+fn send<Reply: Serialize>(frame: &Frame<Reply>) {
+    if let Ok(json) = serde_json::to_string(frame) {
+        // The first line break ends whatever a login script left unfinished.
+        let mut stdout = io::stdout().lock();
+        let _ =
+            stdout.write_all(format!("\n{FRAME_PREFIX}{json}\n").as_bytes()).and_then(|()| stdout.flush());
+    }
+}
+
+fn reply<C: Call>(call: &C, work: impl FnOnce(&C) -> Result<C::Reply>) {
+    send(&Frame::Reply(work(call).map_err(|error| error.to_string())));
+}
+
+fn answer(request: Request, line: &Line) {
+    let note = |text| send(&Frame::<()>::Note(text));
+    let machine = || Machine::new(Journal::at(STATE_DIR.into()), &note, &line.dead);
+    match request {
+        Request::Pulse => {}
+        Request::Lock(call) => reply(&call, |call| {
+            let _ = line.lock.set(NodeLock::take(&call.holder, &note)?);
+            prune_builds();
+            Ok(())
+        }),
+        Request::Survey(call) => reply(&call, facts::survey),
+        Request::Look(call) => reply(&call, |call| Ok(facts::look(call))),
+        Request::Exec(call) => reply(&call, exec),
+        Request::Put(call) => reply(&call, put),
+        Request::LastWords(call) => reply(&call, |call| Ok(systemd::last_words(&call.unit))),
+        Request::Preview(call) => reply(&call, |call| converge::preview(&mut machine()?, call)),
+        Request::Converge(call) => reply(&call, |call| converge::converge(&mut machine()?, call)),
+        Request::PreviewRevert(call) => reply(&call, |call| converge::preview_revert(&mut machine()?, call)),
+        Request::Revert(call) => reply(&call, |call| converge::revert(&mut machine()?, call)),
+    }
+}
+
+fn exec(call: &Exec) -> Result<Output> {
+    let Some(name) = &call.user else { return process::execute(call, None) };
+    let accounts = Accounts::with_directory(std::slice::from_ref(name))?;
+    let user = accounts
+        .user(name)
+        .ok_or_else(|| Error::refused(format!("there is no user {name}"), "apply again"))?;
+    process::execute(call, Some(user))
+}
+
+fn put(call: &Put) -> Result<()> {
+    let path = Path::new(STATE_DIR).join(&call.name);
+    let Some(content) = &call.content else { return files::remove(&path) };
+    files::make_parents(&path, 0o700)?;
+    files::replace(&path, content, None)
+}
+
+/// Each build of the binary has its own folder. Colleagues may use different ones, so a few stay.
+fn prune_builds() {
+    let own = std::env::args().next().unwrap_or_default();
+    let builds = fs::read_dir(Path::new(STATE_DIR).join("agent")).into_iter().flatten().flatten();
+    let mut builds: Vec<_> =
+        builds.filter_map(|entry| Some((entry.metadata().ok()?.modified().ok()?, entry.path()))).collect();
+    builds.sort();
+    for (_, path) in
+        builds.iter().rev().skip(BUILDS_KEPT).filter(|(_, path)| !Path::new(&own).starts_with(path))
+    {
+        let _ = fs::remove_dir_all(path);
+    }
+}

@@ -1,0 +1,197 @@
+//! Previews, makes and reverts a run's steps. Each is in the journal before it is made.
+
+use std::{collections::HashSet, fs};
+
+use model::{
+    Action, Change, Failure, Item, Resource,
+    wire::{Converge, Outcome, Preview, PreviewRevert, Revert},
+};
+
+use crate::{
+    describe::describe,
+    error::{Error, Result},
+    journal::{ClaimChange, Entry},
+    machine::{MANAGER, Machine},
+    step::{Edit, Step, content},
+};
+
+/// Stops at the first failure, since later resources build on earlier ones.
+struct Pass<'m, 'a> {
+    machine: &'m mut Machine<'a>,
+    /// `None` in a preview.
+    run: Option<&'m str>,
+    outcome: Outcome,
+}
+
+impl<'m, 'a> Pass<'m, 'a> {
+    fn new(machine: &'m mut Machine<'a>, run: Option<&'m str>) -> Self {
+        Self { machine, run, outcome: Outcome::default() }
+    }
+
+    fn attempt(&mut self, id: &str, work: impl FnOnce(&mut Self) -> Result<()>) {
+        if self.outcome.failure.is_some() {
+            return;
+        }
+        let abandoned = || Err(Error::refused("the connection was lost", "apply again"));
+        let result = if self.machine.is_abandoned() { abandoned() } else { work(self) };
+        self.outcome.failure = result.err().map(|error| Failure::new(id, error));
+    }
+
+    fn take(&mut self, step: &Step, claim: ClaimChange) -> Result<()> {
+        match self.run {
+            None => self.machine.imagine(step),
+            Some(run) => {
+                let taken = claim == ClaimChange::Taken;
+                self.machine.journal.append(run, &Entry { step: step.clone(), claim })?;
+                if taken {
+                    self.set_claim(&step.id, Some(step.clone()))?;
+                }
+                self.machine.make(step)?;
+            }
+        }
+        self.outcome.changes.push(describe(step));
+        Ok(())
+    }
+
+    fn set_claim(&mut self, id: &str, step: Option<Step>) -> Result<()> {
+        if self.run.is_none() {
+            return Ok(());
+        }
+        match step {
+            Some(step) => self.machine.claims.steps.insert(id.to_owned(), step),
+            None => self.machine.claims.steps.remove(id),
+        };
+        self.machine.journal.save_claims(&self.machine.claims)
+    }
+
+    /// Goes back to before `step`, and clears away the folders that it made if they are empty.
+    fn take_back(&mut self, step: &Step, back: Option<&Step>, claim: ClaimChange) -> Result<()> {
+        if let Some(back) = back {
+            self.take(back, claim)?;
+        }
+        if self.run.is_some() {
+            step.new_folders.iter().for_each(|folder| drop(fs::remove_dir(folder)));
+        }
+        Ok(())
+    }
+
+    fn give_back(&mut self, ids: &[String]) {
+        for id in ids {
+            let Some(first) = self.machine.claims.steps.get(id).cloned() else { continue };
+            self.attempt(id, |pass| {
+                let back = pass.machine.step_back(&first)?;
+                pass.take_back(&first, back.as_ref(), ClaimChange::GivenBack(first.clone().into()))?;
+                pass.set_claim(id, None)
+            });
+        }
+    }
+
+    fn reach(&mut self, items: &[Item]) {
+        for item in items {
+            self.attempt(&item.resource.id(), |pass| match (pass.machine.step_to(item)?, &item.resource) {
+                (Some(step), _) => {
+                    // Packages have claims of their own, services are named when they must stop, folders hold data.
+                    let claimable = !matches!(
+                        step.edit,
+                        Edit::Packages { .. } | Edit::Service { .. } | Edit::Folder { .. }
+                    );
+                    let first = claimable && !pass.machine.claims.steps.contains_key(&step.id);
+                    pass.take(&step, if first { ClaimChange::Taken } else { ClaimChange::Unchanged })
+                }
+                (None, Resource::Service(service)) if pass.run.is_some() => {
+                    pass.machine.set_due(&service.unit, false)
+                }
+                (None, _) => Ok(()),
+            });
+        }
+    }
+
+    fn revert(&mut self, undone: &str, peek: &[String]) -> Result<()> {
+        let mut entries = self.machine.journal.entries(undone)?;
+        // A run that was resumed may have made a step twice. The first knows how things were.
+        let mut seen = HashSet::new();
+        entries.retain(|entry| entry.step.id == Resource::PACKAGES || seen.insert(entry.step.id.clone()));
+        entries.reverse();
+        // A service starts again only once its files are back.
+        entries.sort_by_key(
+            |entry| matches!(&entry.step.edit, Edit::Service { state, .. } if state.before.running),
+        );
+        for Entry { step, claim } in entries {
+            self.attempt(&step.id, |pass| {
+                let back = pass.machine.step_back(&step)?;
+                if let Some(Step { edit: Edit::File { path, file, .. }, .. }) = &back
+                    && let Some(path) = peek.iter().find(|asked| path.as_os_str() == asked.as_str())
+                {
+                    pass.outcome.peeked.insert(path.clone(), content(&file.after).to_vec().into());
+                }
+                pass.take_back(&step, back.as_ref(), ClaimChange::Unchanged)?;
+                match claim {
+                    ClaimChange::Unchanged => Ok(()),
+                    ClaimChange::Taken => pass.set_claim(&step.id, None),
+                    ClaimChange::GivenBack(first) => pass.set_claim(&step.id, Some(*first)),
+                }
+            });
+        }
+        Ok(())
+    }
+
+    fn finish(mut self) -> Result<Outcome> {
+        let id = Resource::service_id(MANAGER);
+        if self.run.is_some() {
+            self.attempt(&id, |pass| pass.machine.reload_manager_if_due());
+        } else if self.machine.is_due(MANAGER) {
+            self.outcome.changes.push(Change { resource: id, action: Action::Reload, diff: String::new() });
+        }
+        self.outcome.kept = std::mem::take(&mut self.machine.kept);
+        Ok(self.outcome)
+    }
+}
+
+pub fn preview(machine: &mut Machine, call: &Preview) -> Result<Outcome> {
+    machine.observe_units(&call.items)?;
+    let wanted: HashSet<_> = call.items.iter().map(|item| item.resource.id()).collect();
+    let leaving: Vec<_> = machine.claims.steps.keys().filter(|id| !wanted.contains(*id)).cloned().collect();
+    let mut pass = Pass::new(machine, None);
+    pass.give_back(&leaving);
+    pass.reach(&call.items);
+    pass.outcome.leaving = leaving;
+    pass.finish()
+}
+
+pub fn converge(machine: &mut Machine, call: &Converge) -> Result<Outcome> {
+    let mut pass = Pass::new(machine, Some(&call.run));
+    pass.give_back(&call.leaving);
+    pass.reach(&call.items);
+    pass.finish()
+}
+
+pub fn preview_revert(machine: &mut Machine, call: &PreviewRevert) -> Result<Outcome> {
+    machine.observe_units(&call.then)?;
+    let mut pass = Pass::new(machine, None);
+    pass.revert(&call.undone, &call.peek)?;
+    // A unit that is stopped by now was started by the run, or leaves with its package.
+    let stopped: HashSet<_> = pass
+        .outcome
+        .changes
+        .iter()
+        .filter(|change| change.action == Action::Stop)
+        .map(|change| change.resource.clone())
+        .collect();
+    pass.reach(
+        &call.then.iter().filter(|item| !stopped.contains(&item.resource.id())).cloned().collect::<Vec<_>>(),
+    );
+    pass.finish()
+}
+
+pub fn revert(machine: &mut Machine, call: &Revert) -> Result<Outcome> {
+    let mut pass = Pass::new(machine, Some(&call.run));
+    pass.revert(&call.undone, &[])?;
+    let stopped = pass.outcome.changes.iter().filter(|change| change.action == Action::Stop);
+    for unit in stopped.filter_map(|change| change.resource.strip_prefix(&Resource::service_id(""))) {
+        pass.machine.set_due(unit, false)?;
+    }
+    pass.finish()
+}
+
+#[cfg(test)]
+mod tests;

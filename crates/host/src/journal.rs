@@ -1,0 +1,167 @@
+//! What a node remembers: each run's steps, what we have claimed, and which units await a restart.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs::{self, OpenOptions},
+    io::Write,
+    os::unix::fs::OpenOptionsExt,
+    path::{Path, PathBuf},
+};
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use crate::{
+    error::{At, Error, Result, if_present},
+    files,
+    step::Step,
+};
+
+/// Of the journal's entries and of the claims.
+const VERSION: u32 = 1;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub step: Step,
+    pub claim: ClaimChange,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum ClaimChange {
+    Unchanged,
+    Taken,
+    GivenBack(Box<Step>),
+}
+
+/// What to give back when it leaves the cluster file.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Claims {
+    /// The first step on each resource, which holds how it was before us.
+    pub steps: BTreeMap<String, Step>,
+    pub packages: BTreeSet<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    version: u32,
+    #[serde(flatten)]
+    record: T,
+}
+
+pub struct Journal {
+    folder: PathBuf,
+}
+
+fn encode<T: Serialize>(record: &T, path: &Path) -> Result<Vec<u8>> {
+    serde_json::to_vec(&Versioned { version: VERSION, record }).at("write", path)
+}
+
+fn decode<T: DeserializeOwned>(json: &[u8], path: &Path) -> Result<T> {
+    #[derive(Deserialize)]
+    struct Anything {}
+    let damaged = |error| {
+        Error::refused(format!("{} is damaged: {error}", path.display()), "restore it, or move it away")
+    };
+    match serde_json::from_slice::<Versioned<Anything>>(json).map_err(damaged)?.version {
+        VERSION => Ok(serde_json::from_slice::<Versioned<T>>(json).map_err(damaged)?.record),
+        other => Err(Error::refused(
+            format!("{} has format {other}, and this release reads {VERSION}", path.display()),
+            "use a newer Beowright",
+        )),
+    }
+}
+
+impl Journal {
+    pub fn at(folder: PathBuf) -> Self {
+        Self { folder }
+    }
+
+    fn run_file(&self, run: &str) -> PathBuf {
+        self.folder.join("journal").join(format!("{run}.jsonl"))
+    }
+
+    /// Returns once the entry is on disk.
+    pub fn append(&self, run: &str, entry: &Entry) -> Result<()> {
+        let path = self.run_file(run);
+        files::make_parents(&path, 0o700)?;
+        // The first line break closes an entry that a crash or a full disk cut short.
+        let line = [b"\n".as_slice(), &encode(entry, &path)?, b"\n"].concat();
+        let mut file =
+            OpenOptions::new().append(true).create(true).mode(0o600).open(&path).at("write", &path)?;
+        file.write_all(&line).and_then(|()| file.sync_all()).at("write", &path)?;
+        files::sync_parent(&path)
+    }
+
+    /// An entry that was cut short is passed over: its step was never made.
+    pub fn entries(&self, run: &str) -> Result<Vec<Entry>> {
+        let path = self.run_file(run);
+        let text = if_present(fs::read(&path)).at("read", &path)?.unwrap_or_default();
+        let whole = |line: &&[u8]| {
+            !serde_json::from_slice::<serde::de::IgnoredAny>(line).is_err_and(|error| error.is_eof())
+        };
+        text.split(|&byte| byte == b'\n').filter(whole).map(|line| decode(line, &path)).collect()
+    }
+
+    fn claims_file(&self) -> PathBuf {
+        self.folder.join("journal/claims.json")
+    }
+
+    pub fn claims(&self) -> Result<Claims> {
+        let path = self.claims_file();
+        if_present(fs::read(&path))
+            .at("read", &path)?
+            .map_or_else(|| Ok(Claims::default()), |json| decode(&json, &path))
+    }
+
+    pub fn save_claims(&self, claims: &Claims) -> Result<()> {
+        let path = self.claims_file();
+        files::make_parents(&path, 0o700)?;
+        files::replace(&path, &encode(claims, &path)?, None)
+    }
+
+    /// Work that a change made due, and that must still happen if the run is killed first.
+    pub fn due(&self) -> Result<BTreeSet<String>> {
+        let folder = self.folder.join("due");
+        let entries = if_present(fs::read_dir(&folder)).at("read", &folder)?.into_iter().flatten().flatten();
+        Ok(entries.filter_map(|entry| entry.file_name().into_string().ok()).collect())
+    }
+
+    pub fn set_due(&self, name: &str, due: bool) -> Result<()> {
+        let path = self.folder.join("due").join(name);
+        if !due {
+            return files::remove(&path);
+        }
+        files::make_parents(&path, 0o700)?;
+        fs::write(&path, "").at("write", &path)?;
+        files::sync_parent(&path)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::step::{Edit, Sides};
+
+    fn entry() -> Entry {
+        let edit = Edit::Hostname(Sides { before: "debian".into(), after: "aura".into() });
+        let step = Step { id: "hostname".into(), edit, restarts: vec![], new_folders: vec![] };
+        Entry { step, claim: ClaimChange::Taken }
+    }
+
+    #[test]
+    fn an_entry_cut_at_any_byte_loses_no_other() {
+        let folder = tempfile::tempdir().unwrap();
+        let journal = Journal::at(folder.path().into());
+        journal.append("a", &entry()).unwrap();
+        let whole = fs::read(journal.run_file("a")).unwrap();
+        for cut in 0..whole.len() - 1 {
+            fs::write(journal.run_file("a"), [&whole, &whole[..cut], &whole].concat()).unwrap();
+            assert_eq!(journal.entries("a").unwrap(), [entry(), entry()], "cut at {cut}");
+        }
+    }
+
+    #[test]
+    fn a_newer_format_is_refused_by_its_number() {
+        let error = decode::<Claims>(br#"{"version": 2, "else": []}"#, Path::new("claims.json")).unwrap_err();
+        assert!(error.to_string().contains("claims.json has format 2"), "{error}");
+    }
+}

@@ -1,0 +1,312 @@
+//! The node as one request sees it: finds the step towards a resource, the step back, and makes either.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    path::{Path, PathBuf},
+    sync::atomic::{AtomicBool, Ordering},
+};
+
+use model::{AccountKind, FileState, Item, Packages, Permissions, Resource, Service, UnitState, Wanted};
+
+use crate::{
+    accounts::{Accounts, Standing},
+    apt::{self, Installed},
+    error::{At, Error, Result},
+    facts, files,
+    journal::{Claims, Journal},
+    part::{self, Part},
+    step::{Edit, Sides, Step, content},
+    systemd,
+};
+
+/// Names of due work that is no unit's restart.
+pub const MANAGER: &str = "systemd";
+const INSTALLATION: &str = "dpkg";
+
+pub struct Machine<'a> {
+    pub journal: Journal,
+    pub claims: Claims,
+    /// What this request could not take back.
+    pub kept: Vec<String>,
+    due: BTreeSet<String>,
+    accounts: Accounts,
+    units: BTreeMap<String, UnitState>,
+    note: &'a dyn Fn(String),
+    abandoned: &'a AtomicBool,
+}
+
+impl<'a> Machine<'a> {
+    pub fn new(journal: Journal, note: &'a dyn Fn(String), abandoned: &'a AtomicBool) -> Result<Self> {
+        let (claims, due, accounts) = (journal.claims()?, journal.due()?, Accounts::local()?);
+        Ok(Self { journal, claims, kept: Vec::new(), due, accounts, units: BTreeMap::new(), note, abandoned })
+    }
+
+    pub fn is_abandoned(&self) -> bool {
+        self.abandoned.load(Ordering::SeqCst)
+    }
+
+    pub fn is_due(&self, name: &str) -> bool {
+        self.due.contains(name)
+    }
+
+    /// Saves one call to systemd for each service.
+    pub fn observe_units(&mut self, items: &[Item]) -> Result<()> {
+        let units = items.iter().filter_map(|item| match &item.resource {
+            Resource::Service(service) => Some(service.unit.as_str()),
+            _ => None,
+        });
+        self.units = systemd::observe(&units.collect::<Vec<_>>())?;
+        Ok(())
+    }
+
+    /// `None` where the node has the item already.
+    pub fn step_to(&self, item: &Item) -> Result<Option<Step>> {
+        let edit = match &item.resource {
+            Resource::File { path, state, secret } => {
+                self.file_edit(path.as_ref(), state.clone(), *secret)?
+            }
+            Resource::Block { path, place, body } => {
+                let part = Part::Block(*place);
+                self.part_edit(path.as_ref(), part, |found| {
+                    rewritten(found, part.splice(content(found), &part::marked(body)))
+                })?
+            }
+            Resource::OffLoopback { path, own_name } => {
+                self.part_edit(path.as_ref(), Part::Loopback, |found| {
+                    rewritten(found, part::off_loopback(content(found), own_name))
+                })?
+            }
+            Resource::Directory(wanted) => match files::observe_folder(wanted.path.as_ref(), &self.accounts)?
+            {
+                Some(found) if found.in_use && wanted.only_if_unused => None,
+                found => folder_edit(wanted.path.as_ref(), found, Some(wanted.permissions.clone())),
+            },
+            Resource::Hostname(name) => {
+                Sides::if_different(facts::hostname()?, name.clone()).map(Edit::Hostname)
+            }
+            Resource::Packages(wanted) => {
+                let leaving = self.claims.packages.iter().filter(|name| !wanted.names.contains(name));
+                self.packages_edit(&wanted.names, &leaving.cloned().collect::<Vec<_>>(), wanted)?
+            }
+            Resource::Account(account) => {
+                Sides::if_different(self.accounts.standing(account)?, Standing::Open)
+                    .map(|standing| Edit::Account { account: account.clone(), standing })
+            }
+            Resource::Service(service) => self.service_edit(service, |found| match service.wanted {
+                Wanted::On => UnitState { enabled: true, running: true },
+                Wanted::Off => UnitState::default(),
+                // One that should run may have died of the very file that changed.
+                Wanted::Current => UnitState {
+                    running: found.running || found.enabled && self.is_due(&service.unit),
+                    ..found
+                },
+            })?,
+        };
+        Ok(edit.map(|edit| {
+            let new_folders = match &edit {
+                Edit::File { path, .. } | Edit::Part { path, .. } => files::missing_parents(path),
+                _ => Vec::new(),
+            };
+            Step { id: item.resource.id(), edit, restarts: item.restarts.clone(), new_folders }
+        }))
+    }
+
+    /// From how the node is now to how it was before `step`.
+    pub fn step_back(&mut self, step: &Step) -> Result<Option<Step>> {
+        let edit = match &step.edit {
+            Edit::File { path, secret, file } => self.file_edit(path, file.before.clone(), *secret)?,
+            Edit::Part { path, part, file } => self.part_edit(path, *part, |found| {
+                if *found == file.after {
+                    return file.before.clone();
+                }
+                // Others have edited the file since, and their lines stay.
+                let text = part.splice(content(found), &part.extract(content(&file.before)));
+                if text.is_empty() && file.before.is_none() { None } else { rewritten(found, text) }
+            })?,
+            Edit::Folder { path, permissions } => match files::observe_folder(path, &self.accounts)? {
+                Some(found) if found.in_use && permissions.before.is_none() => {
+                    self.kept.push(format!("{} stays, with the files in it", path.display()));
+                    None
+                }
+                found => folder_edit(path, found, permissions.before.clone()),
+            },
+            Edit::Hostname(name) => {
+                Sides::if_different(facts::hostname()?, name.before.clone()).map(Edit::Hostname)
+            }
+            Edit::Packages { install, remove, rules } => self.packages_edit(remove, install, rules)?,
+            Edit::Account { account, standing } => {
+                match (standing.before, self.accounts.standing(account)?) {
+                    (_, Standing::Absent)
+                    | (Standing::Open | Standing::Homeless, Standing::Open | Standing::Homeless) => None,
+                    _ if account.kind == AccountKind::System => {
+                        self.kept
+                            .push(format!("the system user {} stays, since it owns files", account.name));
+                        None
+                    }
+                    (earlier, found) => {
+                        if earlier == Standing::Absent {
+                            self.kept.push(format!(
+                                "the user {} is locked, not deleted, and its home stays",
+                                account.name
+                            ));
+                        }
+                        let open = matches!(earlier, Standing::Open | Standing::Homeless);
+                        Sides::if_different(found, if open { Standing::Open } else { Standing::Locked })
+                            .map(|standing| Edit::Account { account: account.clone(), standing })
+                    }
+                }
+            }
+            // A restart cannot be taken back. The files that are restored ask for their own.
+            Edit::Service { state, .. } if state.before == state.after => None,
+            Edit::Service { service, state, .. } => self.service_edit(service, |_| state.before)?,
+        };
+        Ok(edit.map(|edit| Step {
+            id: step.id.clone(),
+            edit,
+            restarts: step.restarts.clone(),
+            new_folders: Vec::new(),
+        }))
+    }
+
+    fn file_edit(&self, path: &Path, wanted: Option<FileState>, secret: bool) -> Result<Option<Edit>> {
+        let sides = Sides::if_different(files::observe(path, &self.accounts)?, wanted);
+        Ok(sides.map(|file| Edit::File { path: path.to_owned(), secret, file }))
+    }
+
+    fn part_edit(
+        &self,
+        path: &Path,
+        part: Part,
+        edit: impl FnOnce(&Option<FileState>) -> Option<FileState>,
+    ) -> Result<Option<Edit>> {
+        // The file is not ours, so a link to it stays a link.
+        let path: PathBuf =
+            if path.is_symlink() { fs::canonicalize(path).at("follow", path)? } else { path.to_owned() };
+        let before = files::observe(&path, &self.accounts)?;
+        let after = edit(&before);
+        let differs = part.extract(content(&before)) != part.extract(content(&after));
+        Ok(differs.then_some(Edit::Part { path, part, file: Sides { before, after } }))
+    }
+
+    fn packages_edit(&self, present: &[String], absent: &[String], rules: &Packages) -> Result<Option<Edit>> {
+        let installed = Installed::read()?;
+        let install: Vec<_> = present.iter().filter(|name| !installed.has(name)).cloned().collect();
+        let rivals = rules.replaces.iter().filter(|(new, _)| install.contains(new)).map(|(_, old)| old);
+        let remove: Vec<_> = absent
+            .iter()
+            .chain(rivals)
+            .filter(|name| installed.versions.contains_key(*name))
+            .cloned()
+            .collect();
+        let needed = !install.is_empty() || !remove.is_empty() || self.is_due(INSTALLATION);
+        Ok(needed.then(|| Edit::Packages { install, remove, rules: rules.clone() }))
+    }
+
+    fn service_edit(
+        &self,
+        service: &Service,
+        wanted: impl FnOnce(UnitState) -> UnitState,
+    ) -> Result<Option<Edit>> {
+        let before = match self.units.get(&service.unit) {
+            Some(&state) => state,
+            None => systemd::observe(&[&service.unit])?.into_values().next().unwrap_or_default(),
+        };
+        let (after, stale) = (wanted(before), self.is_due(&service.unit));
+        let needed = before != after || after.running && stale;
+        Ok(needed.then(|| Edit::Service { service: service.clone(), state: Sides { before, after }, stale }))
+    }
+
+    /// Lets a preview see what would follow from `step`.
+    pub fn imagine(&mut self, step: &Step) {
+        self.due.extend(step.restarts.iter().cloned());
+        if let Edit::Service { service, state, .. } = &step.edit {
+            self.units.insert(service.unit.clone(), state.after);
+            self.due.remove(&service.unit);
+        }
+    }
+
+    pub fn set_due(&mut self, name: &str, due: bool) -> Result<()> {
+        let changed = if due { self.due.insert(name.to_owned()) } else { self.due.remove(name) };
+        if changed { self.journal.set_due(name, due) } else { Ok(()) }
+    }
+
+    pub fn reload_manager_if_due(&mut self) -> Result<()> {
+        if self.is_due(MANAGER) {
+            systemd::reload_manager()?;
+        }
+        self.set_due(MANAGER, false)
+    }
+
+    pub fn make(&mut self, step: &Step) -> Result<()> {
+        for unit in &step.restarts {
+            self.set_due(unit, true)?;
+        }
+        match &step.edit {
+            Edit::File { path, file, .. } | Edit::Part { path, file, .. } => {
+                if path.starts_with("/etc/systemd/system") {
+                    self.set_due(MANAGER, true)?;
+                }
+                files::set(path, file.after.as_ref(), &self.accounts)
+            }
+            Edit::Folder { path, permissions } => {
+                files::set_folder(path, permissions.after.as_ref(), &self.accounts)
+            }
+            Edit::Hostname(name) => nix::unistd::sethostname(&name.after).at("set", "the host name"),
+            Edit::Packages { install, remove, rules } => self.change_packages(install, remove, rules),
+            Edit::Account { account, standing } => {
+                self.accounts.set(account, standing.before, standing.after)?;
+                self.accounts = Accounts::local()?;
+                Ok(())
+            }
+            Edit::Service { service, state, stale } => {
+                self.reload_manager_if_due()?;
+                self.units.remove(&service.unit);
+                systemd::set(service, state.before, state.after, *stale)?;
+                self.set_due(&service.unit, false)
+            }
+        }
+    }
+
+    fn change_packages(&mut self, install: &[String], remove: &[String], rules: &Packages) -> Result<()> {
+        let was_cut_off = self.is_due(INSTALLATION);
+        self.set_due(INSTALLATION, true)?;
+        // A rival that comes back with an undo was there before us.
+        let ours = install.iter().filter(|name| !rules.replaces.iter().any(|(_, rival)| rival == *name));
+        self.claims.packages.extend(ours.cloned());
+        self.journal.save_claims(&self.claims)?;
+        let outcome = apt::transact(install, remove, rules, self.note);
+        if outcome.is_ok() || !was_cut_off {
+            self.set_due(INSTALLATION, false)?;
+        }
+        let installed = Installed::read()?;
+        self.claims
+            .packages
+            .retain(|name| installed.has(name) && (outcome.is_err() || !remove.contains(name)));
+        self.journal.save_claims(&self.claims)?;
+        self.kept
+            .extend(outcome?.iter().map(|name| format!("the package {name} stays, since others need it")));
+        self.accounts = Accounts::local()?;
+        self.units.clear();
+        match install.iter().find(|name| !installed.has(name)) {
+            Some(name) => {
+                Err(Error::refused(format!("apt did not install {name}"), "use the package's real name"))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+/// The same file with other content. A new one belongs to root.
+fn rewritten(found: &Option<FileState>, text: Vec<u8>) -> Option<FileState> {
+    let permissions = match found {
+        Some(FileState::Regular { permissions, .. }) => permissions.clone(),
+        _ => Permissions::of("root", 0o644),
+    };
+    Some(FileState::Regular { content: text.into(), permissions })
+}
+
+fn folder_edit(path: &Path, found: Option<files::Folder>, wanted: Option<Permissions>) -> Option<Edit> {
+    let sides = Sides::if_different(found.map(|folder| folder.permissions), wanted);
+    sides.map(|permissions| Edit::Folder { path: path.to_owned(), permissions })
+}

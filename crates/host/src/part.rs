@@ -1,0 +1,166 @@
+//! Edits our part of a file, and leaves every other byte as it is.
+
+use std::{collections::HashSet, net::IpAddr};
+
+use model::Place;
+use serde::{Deserialize, Serialize};
+
+const BEGIN: &[u8] = b"# BEGIN Beowright: `apply` rewrites these lines";
+const END: &[u8] = b"# END Beowright";
+const BEGIN_PREFIX: &[u8] = b"# BEGIN Beowright";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Part {
+    Block(Place),
+    /// The lines of a hosts file that hold a loopback address.
+    Loopback,
+}
+
+fn lines(text: &[u8]) -> Vec<&[u8]> {
+    text.split_inclusive(|&byte| byte == b'\n').collect()
+}
+
+/// Which lines are ours. A marker that lost its partner is ours alone, since nobody knows where the block ended.
+fn block_mask(lines: &[&[u8]]) -> Vec<bool> {
+    let mut ours = vec![false; lines.len()];
+    let mut begin = None;
+    for (index, line) in lines.iter().enumerate() {
+        if line.starts_with(BEGIN_PREFIX) {
+            begin = Some(index);
+            ours[index] = true;
+        } else if line.starts_with(END) {
+            ours[begin.take().unwrap_or(index)..=index].fill(true);
+        }
+    }
+    ours
+}
+
+/// The address and names of a hosts line.
+fn words(line: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let code = line.split(|&byte| byte == b'#').next().unwrap_or_default();
+    code.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty())
+}
+
+fn is_loopback(line: &[u8]) -> bool {
+    let address = words(line).next().and_then(|word| str::from_utf8(word).ok()?.parse::<IpAddr>().ok());
+    address.is_some_and(|address| address.is_loopback())
+}
+
+impl Part {
+    fn mask(self, lines: &[&[u8]]) -> Vec<bool> {
+        match self {
+            Self::Block(_) => block_mask(lines),
+            Self::Loopback => lines.iter().map(|line| is_loopback(line)).collect(),
+        }
+    }
+
+    pub fn extract(self, text: &[u8]) -> Vec<u8> {
+        let lines = lines(text);
+        lines
+            .iter()
+            .zip(self.mask(&lines))
+            .filter(|(_, ours)| *ours)
+            .flat_map(|(line, _)| *line)
+            .copied()
+            .collect()
+    }
+
+    /// Puts `part` where the present one starts.
+    pub fn splice(self, text: &[u8], part: &[u8]) -> Vec<u8> {
+        let lines = lines(text);
+        let ours = self.mask(&lines);
+        let fallback = if self == Self::Block(Place::Last) { lines.len() } else { 0 };
+        let at = ours.iter().position(|&ours| ours).unwrap_or(fallback);
+        let rest = lines[at..].iter().zip(&ours[at..]).filter(|(_, ours)| !**ours).map(|(line, _)| *line);
+        let mut spliced = Vec::with_capacity(text.len() + part.len());
+        for piece in lines[..at].iter().copied().chain([part]).chain(rest).filter(|piece| !piece.is_empty()) {
+            if spliced.last().is_some_and(|&byte| byte != b'\n') {
+                spliced.push(b'\n');
+            }
+            spliced.extend(piece);
+        }
+        spliced
+    }
+}
+
+pub fn marked(body: &[u8]) -> Vec<u8> {
+    [BEGIN, b"\n", body, END, b"\n"].concat()
+}
+
+/// Takes the names of our block, and `own_name`, off the loopback lines of a hosts file.
+pub fn off_loopback(text: &[u8], own_name: &str) -> Vec<u8> {
+    let block = Part::Block(Place::First).extract(text).to_ascii_lowercase();
+    let own_name = own_name.to_ascii_lowercase();
+    let mut names: HashSet<&[u8]> = lines(&block).into_iter().flat_map(|line| words(line).skip(1)).collect();
+    names.insert(own_name.as_bytes());
+    let is_node = |name: &[u8]| {
+        let short = name.split(|&byte| byte == b'.').next().unwrap_or_default();
+        names.contains(short.to_ascii_lowercase().as_slice())
+    };
+
+    let mut edited = Vec::with_capacity(text.len());
+    for line in lines(text) {
+        if !is_loopback(line) || !words(line).skip(1).any(is_node) {
+            edited.extend(line);
+            continue;
+        }
+        let kept: Vec<_> =
+            words(line).take(1).chain(words(line).skip(1).filter(|name| !is_node(name))).collect();
+        if kept.len() > 1 {
+            edited.extend(kept.join(&b' '));
+            edited.push(b'\n');
+        }
+    }
+    edited
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    const FIRST: Part = Part::Block(Place::First);
+
+    #[test]
+    fn node_names_leave_loopback_lines_and_nothing_else_changes() {
+        let found = b"127.0.0.1\tlocalhost Aura\n127.0.1.1 aura.example.org aura\n::1 ip6-localhost rympha\n\
+            127.0.0.2  other # aura\n10.0.0.9 aura\n";
+        let text = FIRST.splice(found, &marked(b"192.168.0.2 rympha\n"));
+        let rest = FIRST.splice(&off_loopback(&text, "aura"), b"");
+        assert_eq!(rest, b"127.0.0.1 localhost\n::1 ip6-localhost\n127.0.0.2  other # aura\n10.0.0.9 aura\n");
+    }
+
+    #[test]
+    fn a_lost_end_marker_does_not_swallow_the_lines_after_it() {
+        let text = [BEGIN, b"\n10.0.0.9 printer\n"].concat();
+        assert_eq!(FIRST.splice(&text, b""), b"10.0.0.9 printer\n");
+    }
+
+    #[test]
+    fn a_block_does_not_join_an_unfinished_last_line() {
+        let spliced = Part::Block(Place::Last).splice(b"a=1", &marked(b"b=2\n"));
+        assert_eq!(spliced, [b"a=1\n".to_vec(), marked(b"b=2\n")].concat());
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn a_block_comes_and_goes_without_a_trace(mut text: Vec<u8>, last: bool, body in "([a-z ]{0,9}\n){0,4}") {
+            text.push(b'\n');
+            let part = Part::Block(if last { Place::Last } else { Place::First });
+            let block = marked(body.as_bytes());
+            let with_block = part.splice(&text, &block);
+            prop_assert_eq!(part.extract(&with_block), block.clone());
+            prop_assert_eq!(&part.splice(&with_block, &block), &with_block);
+            prop_assert_eq!(part.splice(&with_block, b""), text);
+        }
+
+        #[test]
+        fn taking_names_off_loopback_settles_at_once(text in "((127.0.1.1|::1|10.0.0.1|#)([ \t](aura|x|aura.y|#))*\r?\n){0,6}") {
+            let once = off_loopback(text.as_bytes(), "aura");
+            prop_assert_eq!(&off_loopback(&once, "aura"), &once);
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! Runs programs, and waits for nothing without a limit.
+
+use std::{
+    fs::File,
+    io::{self, Read, Seek, SeekFrom, Write},
+    os::unix::process::CommandExt,
+    process::Command,
+    sync::mpsc,
+    thread,
+    time::Duration,
+};
+
+use model::{
+    UserEntry,
+    wire::{Exec, Output},
+};
+use nix::{
+    sys::{
+        memfd::{MFdFlags, memfd_create},
+        signal::{Signal, killpg},
+    },
+    unistd::Pid,
+};
+
+use crate::error::{At, Error, Result};
+
+const PATH: &str = "/usr/sbin:/usr/bin:/sbin:/bin";
+const MOST_OUTPUT: u64 = 64 << 20;
+const GRACE: Duration = Duration::from_secs(5);
+
+/// Runs a short command that must succeed, and returns what it printed.
+pub fn run(argv: &[&str]) -> Result<String> {
+    let output = execute(&Exec::new(argv, 120), None)?;
+    if output.succeeded() {
+        Ok(output.stdout)
+    } else {
+        Err(Error::Command { command: argv.join(" "), complaint: output.complaint() })
+    }
+}
+
+pub fn execute(exec: &Exec, user: Option<&UserEntry>) -> Result<Output> {
+    spawn_and_wait(exec, user).at("run", exec.argv.first().map_or("", String::as_str))
+}
+
+fn spawn_and_wait(exec: &Exec, user: Option<&UserEntry>) -> io::Result<Output> {
+    let (program, arguments) = exec.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+    // Files, not pipes: dpkg survives our death, and a daemon that inherits them cannot block us.
+    let (mut stdin, stdout, stderr) = (memory_file()?, memory_file()?, memory_file()?);
+    stdin.write_all(&exec.stdin)?;
+    stdin.rewind()?;
+
+    let mut command = Command::new(program);
+    command.args(arguments).current_dir("/").process_group(0).env_clear();
+    command.envs([("PATH", PATH), ("LC_ALL", "C"), ("HOME", "/root")]);
+    command.envs(std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().ends_with(b"_proxy")));
+    if let Some(user) = user {
+        command.uid(user.uid).gid(user.gid).envs([("HOME", &user.home), ("USER", &user.name)]);
+    }
+    command.envs(exec.env.iter().map(|(name, value)| (name, value)));
+    let mut child = command.stdin(stdin).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?).spawn()?;
+
+    let group = Pid::from_raw(child.id().cast_signed());
+    let (sender, ended) = mpsc::channel();
+    thread::spawn(move || sender.send(child.wait()));
+    let status = ended.recv_timeout(Duration::from_secs(exec.seconds)).ok().transpose()?;
+    if status.is_none() {
+        let _ = killpg(group, Signal::SIGTERM);
+        if ended.recv_timeout(GRACE).is_err() {
+            let _ = killpg(group, Signal::SIGKILL);
+        }
+    }
+    Ok(Output {
+        code: status.and_then(|status| status.code()),
+        timed_out: status.is_none(),
+        stdout: tail(stdout)?,
+        stderr: tail(stderr)?,
+    })
+}
+
+fn memory_file() -> io::Result<File> {
+    Ok(memfd_create("beowright", MFdFlags::MFD_CLOEXEC)?.into())
+}
+
+fn tail(mut file: File) -> io::Result<String> {
+    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(MOST_OUTPUT)))?;
+    let mut bytes = Vec::new();
+    file.take(MOST_OUTPUT).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// Does file work that a dead file server would block for ever.
+pub fn patiently<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
+    let (sender, done) = mpsc::channel();
+    thread::spawn(move || sender.send(work()));
+    done.recv_timeout(GRACE).unwrap_or_else(|_| {
+        Err(io::Error::new(io::ErrorKind::TimedOut, "its file system does not answer; is a mount hung?"))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn input_and_both_outputs_arrive() {
+        let exec = Exec { stdin: "in".into(), ..Exec::new(["sh", "-c", "cat; echo err >&2; exit 3"], 10) };
+        let output = execute(&exec, None).unwrap();
+        assert_eq!((output.code, output.stdout.as_str(), output.stderr.as_str()), (Some(3), "in", "err\n"));
+    }
+
+    #[test]
+    fn a_program_is_ended_at_its_limit() {
+        assert!(execute(&Exec::new(["sleep", "600"], 0), None).unwrap().timed_out);
+    }
+}

@@ -1,0 +1,158 @@
+//! Observes, starts and stops units.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    os::unix::fs::symlink,
+    path::PathBuf,
+    thread,
+    time::{Duration, Instant},
+};
+
+use model::{Service, UnitState};
+
+use crate::{
+    error::{At, Error, Result},
+    files,
+    process::run,
+};
+
+const START_LIMIT: Duration = Duration::from_secs(90);
+
+/// Asks about all units in one call. One that is not installed is off.
+pub fn observe(units: &[&str]) -> Result<BTreeMap<String, UnitState>> {
+    if units.is_empty() {
+        return Ok(BTreeMap::new());
+    }
+    let shown = run(&[&["systemctl", "show", "--property=ActiveState,UnitFileState", "--"], units].concat())?;
+    Ok(units.iter().map(|&unit| unit.to_owned()).zip(shown.split("\n\n").map(parse_state)).collect())
+}
+
+fn parse_state(shown: &str) -> UnitState {
+    let has = |lines: &[&str]| shown.lines().any(|line| lines.contains(&line));
+    UnitState {
+        enabled: has(&["UnitFileState=enabled", "UnitFileState=generated", "UnitFileState=alias"]),
+        running: has(&["ActiveState=active", "ActiveState=reloading"]),
+    }
+}
+
+pub fn reload_manager() -> Result<()> {
+    run(&["systemctl", "daemon-reload"]).map(drop)
+}
+
+/// A unit that runs on both sides is restarted if it is `stale`.
+pub fn set(service: &Service, from: UnitState, to: UnitState, stale: bool) -> Result<()> {
+    let unit = service.unit.as_str();
+    if to.running
+        && !from.running
+        && run(&["systemctl", "show", "--value", "-pLoadState", unit])?.trim() == "masked"
+    {
+        run(&["systemctl", "unmask", "--runtime", unit])?;
+        run(&["systemctl", "unmask", unit])?;
+    }
+    if to.enabled != from.enabled {
+        run(&["systemctl", if to.enabled { "enable" } else { "disable" }, unit])?;
+    }
+    match (from.running, to.running) {
+        (_, false) => run(&["systemctl", "stop", unit]).map(drop),
+        (true, true) if !stale => Ok(()),
+        (true, true) if service.reloads => start(service, "reload"),
+        (_, true) => start(service, "restart"),
+    }
+}
+
+/// A start that returns 0 proves nothing, so this waits for the port and watches the unit meanwhile.
+fn start(service: &Service, verb: &str) -> Result<()> {
+    let unit = service.unit.as_str();
+    let failed = |what: &str| {
+        let log = last_words(unit).map(|words| format!("\n  log: {words}")).unwrap_or_default();
+        Error::refused(format!("{unit} {what}{log}"), format!("read `journalctl -u {unit}` on that node"))
+    };
+    // Earlier failures would count against the unit's start limit.
+    let _ = run(&["systemctl", "reset-failed", unit]);
+    run(&["systemctl", verb, unit]).map_err(|_| failed(&format!("failed to {verb}")))?;
+    let began = Instant::now();
+    loop {
+        let listening = service.port.is_none_or(listens);
+        if !observe(&[unit])?.values().all(|state| state.running) {
+            return Err(failed("stopped right after it started"));
+        } else if listening {
+            return Ok(());
+        } else if began.elapsed() > START_LIMIT {
+            return Err(failed("started, but does not open its port"));
+        }
+        thread::sleep(Duration::from_millis(100));
+    }
+}
+
+fn listens(port: u16) -> bool {
+    const LISTEN: &str = "0A";
+    let suffix = format!(":{port:04X}");
+    ["/proc/net/tcp", "/proc/net/tcp6"].iter().filter_map(|table| fs::read_to_string(table).ok()).any(|table| {
+        table.lines().any(|line| {
+            matches!(line.split_whitespace().collect::<Vec<_>>()[..], [_, local, _, LISTEN, ..] if local.ends_with(&suffix))
+        })
+    })
+}
+
+pub fn last_words(unit: &str) -> Option<String> {
+    let _ = run(&["journalctl", "--sync"]);
+    telling_lines(&run(&["journalctl", "--unit", unit, "--lines=200", "--output=cat", "--no-pager"]).ok()?)
+}
+
+/// The last complaints since the unit's latest start, else its last line.
+fn telling_lines(log: &str) -> Option<String> {
+    let lines: Vec<_> = log.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+    let latest = lines.iter().rposition(|line| line.starts_with("Starting ") || line.starts_with("Started "));
+    let lines = &lines[latest.unwrap_or(0)..];
+    let mut complaints: Vec<_> = lines
+        .iter()
+        .copied()
+        .filter(|line| ["fatal", "error"].iter().any(|word| line.to_ascii_lowercase().contains(word)))
+        .collect();
+    complaints.dedup();
+    match complaints.len() {
+        0 => lines.last().map(|&line| line.to_owned()),
+        count => Some(complaints[count.saturating_sub(3)..].join("; ")),
+    }
+}
+
+fn hold_link(unit: &str) -> PathBuf {
+    format!("/run/systemd/system/{unit}.service").into()
+}
+
+/// Keeps package scripts from starting these units. Unlike `policy-rc.d`, a hold
+/// that a killed run leaves behind affects no other unit, and ends with a reboot.
+pub fn hold(units: &[&str]) -> Result<()> {
+    for (unit, state) in observe(units)? {
+        let link = hold_link(&unit);
+        if !state.running && !link.is_symlink() {
+            symlink("/dev/null", &link).at("write", &link)?;
+        }
+    }
+    reload_manager()
+}
+
+pub fn release(units: &[&str]) -> Result<()> {
+    for link in units.iter().map(|unit| hold_link(unit)).filter(|link| link.is_symlink()) {
+        files::remove(&link)?;
+    }
+    reload_manager()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_complaints_of_the_latest_start_are_quoted() {
+        let log = "Started x.\nerror: old\nStarted x.\nversion 1\nerror: bad key\nfatal: no config\nMain process exited\n";
+        assert_eq!(telling_lines(log).unwrap(), "error: bad key; fatal: no config");
+        assert_eq!(telling_lines("Started x.\nKilled\n").unwrap(), "Killed");
+    }
+
+    #[test]
+    fn a_unit_that_is_not_installed_is_off() {
+        assert_eq!(parse_state("ActiveState=inactive\nUnitFileState="), UnitState::default());
+    }
+}
