@@ -1,1 +1,119 @@
-//! SSH, delivery of the binary and fan-out.
+//! SSH, delivery of the binary and fan-out. It knows nothing about what runs on the nodes.
+
+mod bundle;
+mod fault;
+mod handshake;
+mod link;
+mod run;
+mod session;
+mod ssh;
+
+use std::{collections::HashMap, io, sync::Arc};
+
+use futures_util::{StreamExt, stream};
+use model::wire::Call;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nodeset::NodeName;
+use tokio::{runtime::Runtime, sync::OnceCell};
+
+use crate::{bundle::Bundle, session::Session};
+pub use crate::{
+    fault::Fault,
+    run::{Ran, RunAs},
+    ssh::{Settings, Target, quote},
+};
+
+/// How the fleet reaches the person at the terminal.
+pub trait Operator: Send + Sync {
+    /// Called at most once, when the first node asks. The error says why there is none.
+    fn sudo_password(&self, node: &NodeName) -> Result<String, String>;
+
+    fn note(&self, node: &NodeName, text: &str);
+}
+
+pub type Answers<T> = Vec<(NodeName, Result<T, Fault>)>;
+
+/// What every connection needs.
+struct Shared {
+    settings: Settings,
+    operator: Arc<dyn Operator>,
+    password: OnceCell<Result<String, String>>,
+}
+
+/// One SSH connection to each node's agent. Dropping it ends them, which frees their locks.
+pub struct Fleet {
+    sessions: HashMap<NodeName, Session>,
+    shared: Arc<Shared>,
+    bundle: Option<Bundle>,
+    runtime: Runtime,
+}
+
+impl Fleet {
+    pub fn new(settings: Settings, operator: Arc<dyn Operator>) -> io::Result<Self> {
+        // Each connection holds three pipes, and the usual soft limit is 1,024.
+        if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+            let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
+        }
+        // Its thread keeps the connections alive while the caller waits for an answer from the user.
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+        let shared = Arc::new(Shared { settings, operator, password: OnceCell::new() });
+        Ok(Self { sessions: HashMap::new(), shared, bundle: None, runtime })
+    }
+
+    /// Starts the agent on each target that has none yet, and returns those where that failed.
+    pub fn connect(&mut self, targets: &[Target]) -> io::Result<Vec<(NodeName, Fault)>> {
+        let bundle = match self.bundle.take() {
+            Some(bundle) => bundle,
+            None => Bundle::of_this_program()?,
+        };
+        let opening =
+            targets.iter().filter(|target| !self.sessions.contains_key(&target.name)).map(|target| async {
+                let link = handshake::start_agent(&self.shared, target, &bundle).await;
+                (target.name.clone(), link.map(|link| Session::start(link, self.shared.clone())))
+            });
+        let opened = self.fan_out(opening, self.shared.settings.logins_at_once());
+        self.bundle = Some(bundle);
+        let mut faults = Vec::new();
+        for (name, session) in opened {
+            match session {
+                Ok(session) => drop(self.sessions.insert(name, session)),
+                Err(fault) => faults.push((name, fault)),
+            }
+        }
+        Ok(faults)
+    }
+
+    /// Sends each node its request. The answers come in the same order.
+    pub fn call_each<C: Call>(&self, calls: impl IntoIterator<Item = (NodeName, C)>) -> Answers<C::Reply> {
+        let asking = calls.into_iter().map(|(name, call)| async move {
+            let answer = self.ask(&name, call).await;
+            (name, answer)
+        });
+        self.fan_out(asking, self.shared.settings.fanout)
+    }
+
+    pub fn call<C: Call>(&self, node: &NodeName, call: C) -> Result<C::Reply, Fault> {
+        self.runtime.block_on(self.ask(node, call))
+    }
+
+    async fn ask<C: Call>(&self, node: &NodeName, call: C) -> Result<C::Reply, Fault> {
+        self.sessions.get(node).ok_or(Fault::NotConnected)?.ask(call).await
+    }
+
+    /// Runs a shell command line on each target. It needs no agent, so it leaves nothing behind.
+    pub fn run(&self, targets: &[Target], command: &str, how: RunAs) -> Answers<Ran> {
+        let running = targets.iter().map(|target| async move {
+            (target.name.clone(), run::run(&self.shared, target, command, how).await)
+        });
+        self.fan_out(running, self.shared.settings.logins_at_once())
+    }
+
+    /// A slow node holds up only its own slot.
+    fn fan_out<T>(&self, jobs: impl Iterator<Item = impl Future<Output = T>>, width: usize) -> Vec<T> {
+        let numbered = jobs.enumerate().map(|(index, job)| async move { (index, job.await) });
+        let mut done: Vec<_> =
+            self.runtime.block_on(stream::iter(numbered).buffer_unordered(width.max(1)).collect());
+        done.sort_by_key(|(index, _)| *index);
+        done.into_iter().map(|(_, result)| result).collect()
+    }
+}

@@ -1,0 +1,79 @@
+//! One command over one login.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::time::timeout;
+
+use crate::{
+    Shared,
+    fault::{self, Fault, Reached},
+    handshake::{as_root, become_root, next_word, saying},
+    link::{Heard, Link},
+    ssh::Target,
+};
+
+const MOST_OUTPUT: usize = 16 << 20;
+/// What ssh exits with when it has failed itself.
+const SSH_FAILED: i32 = 255;
+
+#[derive(Debug, Clone, Copy)]
+pub struct RunAs {
+    pub root: bool,
+    /// For the command itself.
+    pub limit: Option<Duration>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Ran {
+    /// `None` where it ran into the limit.
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+/// The command travels on standard input, so no login shell has a say in its quoting.
+/// Our marks on both outputs part the command's text from a login script's.
+pub async fn run(shared: &Arc<Shared>, target: &Target, command: &str, how: RunAs) -> Result<Ran, Fault> {
+    let remote = if how.root {
+        as_root("exec /bin/sh")
+    } else {
+        format!("exec /bin/sh -c '{}; exec /bin/sh'", saying("hello"))
+    };
+    let mut link = Link::open(shared, target, &remote)?;
+    if how.root {
+        become_root(&mut link).await?;
+    } else {
+        next_word(&mut link).await?;
+        fault::host_key_changed(&link.complaints()).map_or(Ok(()), Err)?;
+        link.reached = Reached::Root;
+    }
+    let mark = format!("{}begin", model::wire::FRAME_PREFIX);
+    let shell = "$(command -v bash || echo /bin/sh)";
+    link.say(format!("echo {mark} >&2; exec {shell} -c {} </dev/null\n", crate::quote(command)).as_bytes())
+        .await?;
+    link.close_input();
+
+    let mut stdout = Vec::new();
+    let listen = async {
+        loop {
+            match link.hear().await {
+                Heard::Line(line) if stdout.len() <= MOST_OUTPUT => stdout.extend(line),
+                Heard::Line(_) | Heard::PasswordPrompt => {}
+                Heard::End => break,
+            }
+        }
+    };
+    let finished = timeout(how.limit.unwrap_or(Duration::MAX), listen).await.is_ok();
+    let code = if finished { Some(link.exit_code().await.unwrap_or(SSH_FAILED)) } else { None };
+    let complaints = link.complaints();
+    let lost = ["not responding", "closed by remote host", "Broken pipe", "Connection reset"];
+    if code == Some(SSH_FAILED) && lost.iter().any(|phrase| complaints.contains(phrase)) {
+        return Err(link.cause_of_end().await);
+    }
+    if stdout.len() > MOST_OUTPUT {
+        stdout.truncate(MOST_OUTPUT);
+        stdout.extend(b"\n[cut off after 16 MiB]\n");
+    }
+    let stderr = complaints.split_once(&format!("{mark}\n")).map_or(complaints.as_str(), |(_, after)| after);
+    Ok(Ran { code, stdout: String::from_utf8_lossy(&stdout).into_owned(), stderr: stderr.to_owned() })
+}
