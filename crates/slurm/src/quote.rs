@@ -4,7 +4,7 @@ use std::borrow::Cow;
 pub fn unquotable(value: &str) -> Option<&'static str> {
     if value.contains(char::is_control) {
         Some("slurm.conf cannot hold a line break or another control character")
-    } else if value.starts_with('"') || (value.contains('"') && value.contains(' ')) {
+    } else if value.starts_with('"') || (value.contains('"') && value.contains(char::is_whitespace)) {
         // Slurm drops backslashes before it looks for quotes, so a quote cannot be escaped.
         Some("slurm.conf cannot hold a double quote at the start of a value, or in one with spaces")
     } else {
@@ -23,7 +23,11 @@ pub fn quote(value: &str) -> Cow<'_, str> {
     if value.contains(['\\', '#']) {
         spelt = value.replace('\\', r"\\").replace('#', r"\#").into();
     }
-    if value.is_empty() || value.contains(' ') { format!("\"{spelt}\"").into() } else { spelt }
+    if value.is_empty() || value.contains(char::is_whitespace) {
+        format!("\"{spelt}\"").into()
+    } else {
+        spelt
+    }
 }
 
 #[cfg(test)]

@@ -82,6 +82,9 @@ fn errors_name_the_line() {
         ("\nInclude gone", "etc/slurm.conf:2: cannot include \"etc/gone\": no such file"),
         ("Include /loop", "/loop:1: includes are over 16 deep"),
         ("a=1\nb=", "etc/slurm.conf:2: b has no value"),
+        ("NodeName=a\u{a0}CPUs=2", "etc/slurm.conf:1: Slurm does not take U+00A0"),
+        ("NodeName= CPUs=2", "etc/slurm.conf:1: NodeName takes the next key"),
+        ("# c\ra=1\r", "etc/slurm.conf:1: lines end in a carriage return"),
         ("some prose", "etc/slurm.conf:1: expected Key=Value"),
         ("NodeName=a RealMemory=16G", "etc/slurm.conf:1: RealMemory must be"),
         ("NodeName=n[1-2]\nNodeName=n2", "etc/slurm.conf:2: node \"n2\" is defined already"),
@@ -105,7 +108,7 @@ proptest! {
     })]
 
     #[test]
-    fn quoted_values_come_back(value in r##"[a =#"\\é\n]{0,8}"##) {
+    fn quoted_values_come_back(value in r##"[a =#"\\é\n\u{a0}]{0,8}"##) {
         let quoted = slurm::quote(&value);
         let conf = parse(&format!("A={quoted} B=\"x y\"\nC={quoted}\nD=1")).unwrap();
         prop_assert_eq!(conf.written().len(), 4);

@@ -71,6 +71,13 @@ impl Line {
             let offset = self.text.len() - rest.len();
             let line = self.first.line + self.joints.partition_point(|&joint| joint <= offset);
             let place = Place { file: self.first.file.clone(), line };
+            if let Some(space) = rest.split(is_blank).next().and_then(pasted_space) {
+                let code = u32::from(space);
+                return Err(Error::at(
+                    &place,
+                    format!("Slurm does not take U+{code:04X} for a space; retype it"),
+                ));
+            }
             let Some((key, after_key)) = split_key(rest) else {
                 return Err(Error::at(&place, not_a_pair(rest, settings.last().map(Arc::as_ref))));
             };
@@ -84,6 +91,12 @@ impl Line {
         }
         Ok(settings)
     }
+}
+
+/// A no-break or wide space from a web page, which glues two pairs into one unquoted value.
+fn pasted_space(word: &str) -> Option<char> {
+    let mut before_quote = word.chars().take_while(|&c| c != '"');
+    before_quote.find(|c| c.is_whitespace())
 }
 
 fn split_key(text: &str) -> Option<(&str, &str)> {

@@ -51,6 +51,12 @@ impl Reader {
         if text.contains('\0') {
             return Err(Error::at(&start, "this is not plain text; if it is UTF-16, save it as UTF-8"));
         }
+        if text.trim_end().contains('\r') && !text.contains('\n') {
+            return Err(Error::at(
+                &start,
+                "lines end in a carriage return alone; save it with Unix line ends",
+            ));
+        }
         for line in lines(start.file, text) {
             let Some(written) = line.included() else {
                 self.line(&line.settings(self.conf.written.len())?)?;
@@ -219,6 +225,11 @@ impl NameBudget {
     }
 
     fn expand(&mut self, setting: &Setting) -> Result<Vec<String>, Error> {
+        if setting.value.contains('=') {
+            let message =
+                format!("{} takes the next key for its value; give it one, or check the quotes", setting.key);
+            return Err(Error::at(&setting.place, message));
+        }
         // Slurm parts names by blanks as well as by commas.
         let mut names = Vec::new();
         for word in setting.value.split_whitespace().map(|word| word.trim_matches(',')) {
