@@ -1,0 +1,193 @@
+//! The machines behind the nodes and the controller: their names and addresses.
+
+use std::{collections::HashSet, net::Ipv4Addr};
+
+use ipnet::Ipv4Net;
+use slurm::{Conf, ConfNode, Setting};
+
+use super::ledger::Ledger;
+use crate::{Error, names, subnet};
+
+pub const CONTROLLER_KEYS: [&str; 5] =
+    ["SlurmctldHost", "ControlMachine", "ControlAddr", "BackupController", "BackupAddr"];
+
+type Lookup<'a> = dyn Fn(&str) -> Option<Ipv4Addr> + 'a;
+
+pub struct Host<'a> {
+    /// In `slurm.conf`.
+    pub old_name: &'a str,
+    pub name: String,
+    /// `None` for a controller that runs no jobs.
+    pub node: Option<&'a ConfNode>,
+    pub address: Option<Ipv4Addr>,
+    is_controller: bool,
+}
+
+impl Host<'_> {
+    pub fn roles(&self) -> &'static [&'static str] {
+        match (self.is_controller, self.node) {
+            (true, Some(_)) => &["controller", "compute"],
+            (true, None) => &["controller"],
+            (false, _) => &[],
+        }
+    }
+}
+
+/// All hosts in written order, and the subnet that their addresses suggest.
+pub fn find<'a>(
+    conf: &'a Conf,
+    lookup: &Lookup,
+    ledger: &mut Ledger,
+) -> Result<(Vec<Host<'a>>, Option<Ipv4Net>), Error> {
+    let lacks = |what| Error::Input(format!("this slurm.conf has no {what}; is it the whole file?"));
+    let controller = *conf.controllers().first().ok_or_else(|| lacks("SlurmctldHost or ControlMachine"))?;
+    if conf.nodes().is_empty() {
+        return Err(lacks("NodeName line"));
+    }
+    let host = |node: &'a ConfNode| Host {
+        old_name: &node.name,
+        name: String::new(),
+        node: Some(node),
+        address: resolve([node.get("NodeAddr"), node.get("NodeHostname"), Some(&node.name)], lookup),
+        is_controller: false,
+    };
+    let mut hosts: Vec<Host> = conf.nodes().iter().map(host).collect();
+    let written_address = resolve([conf.controller_address()], lookup);
+    let at = add_controller(
+        &mut hosts,
+        controller,
+        written_address.or_else(|| resolve([Some(controller)], lookup)),
+    );
+    rename(&mut hosts, ledger);
+    let subnet = keep_one_network(&mut hosts, ledger);
+
+    let address_is_kept = written_address.is_some() && written_address == hosts[at].address;
+    account_for_controller(conf, address_is_kept, ledger);
+    hosts.iter().for_each(|host| account_for_node(host, lookup, ledger));
+    Ok((hosts, subnet))
+}
+
+/// The first of these addresses or names that leads to a usable address.
+fn resolve<'a>(hosts: impl IntoIterator<Item = Option<&'a str>>, lookup: &Lookup) -> Option<Ipv4Addr> {
+    let mut addresses =
+        hosts.into_iter().flatten().filter_map(|host| host.parse().ok().or_else(|| lookup(host)));
+    addresses.find(|&address| subnet::is_usable(address))
+}
+
+fn same_host(a: &str, b: &str) -> bool {
+    a.eq_ignore_ascii_case(b)
+        || names::short(a).zip(names::short(b)).is_some_and(|(a, b)| a.eq_ignore_ascii_case(b))
+}
+
+/// Marks the node that is the controller, or else adds a host for it. Returns its position.
+fn add_controller<'a>(hosts: &mut Vec<Host<'a>>, name: &'a str, address: Option<Ipv4Addr>) -> usize {
+    let has_the_name = |host: &Host| {
+        let hostname = host.node.and_then(|node| node.get("NodeHostname"));
+        same_host(hostname.unwrap_or(host.old_name), name) || same_host(host.old_name, name)
+    };
+    let has_the_address = |host: &Host| address.is_some() && host.address == address;
+    let found = hosts.iter().position(has_the_name).or_else(|| hosts.iter().position(has_the_address));
+    let at = found.unwrap_or_else(|| {
+        hosts.insert(
+            0,
+            Host { old_name: name, name: String::new(), node: None, address, is_controller: true },
+        );
+        0
+    });
+    hosts[at].is_controller = true;
+    hosts[at].address = hosts[at].address.or(address);
+    at
+}
+
+fn rename(hosts: &mut [Host], ledger: &mut Ledger) {
+    let old_names: Vec<&str> = hosts.iter().map(|host| host.old_name).collect();
+    hosts.iter_mut().zip(names::distinct(&old_names)).for_each(|(host, name)| host.name = name);
+    let renamed = || hosts.iter().filter(|host| host.name != host.old_name);
+    if renamed().next().is_some() {
+        ledger.note(format!(
+            "{} became {}, as a node's name must be a short host name of its own; \
+             jobs on a renamed node have to end before `apply`",
+            nodeset::fold(renamed().map(|host| host.old_name)),
+            nodeset::fold(renamed().map(|host| &host.name)),
+        ));
+    }
+}
+
+/// Drops the addresses that one cluster file could not hold together.
+fn keep_one_network(hosts: &mut [Host], ledger: &mut Ledger) -> Option<Ipv4Net> {
+    let subnet = subnet::around_most(&hosts.iter().filter_map(|host| host.address).collect::<Vec<_>>());
+    let mut taken = HashSet::new();
+    let (mut unknown, mut outside, mut repeated) = (Vec::new(), Vec::new(), Vec::new());
+    for host in hosts {
+        let fault = match host.address {
+            None => &mut unknown,
+            Some(address) if !subnet.is_some_and(|subnet| subnet::has_host(subnet, address)) => &mut outside,
+            Some(address) if !taken.insert(address) => &mut repeated,
+            Some(_) => continue,
+        };
+        fault.push(host.name.clone());
+        host.address = None;
+    }
+    for (names, why) in [
+        (unknown, "none was found, apart from loopback ones"),
+        (outside, "what was found is on another network than the other nodes"),
+        (repeated, "what was found belongs to another node too"),
+    ] {
+        if !names.is_empty() {
+            ledger.note(format!("fill in `addresses` for {}: {why}", nodeset::fold(names)));
+        }
+    }
+    ledger.note(match subnet {
+        Some(subnet) => format!("the subnet {subnet} is a guess; compare it with `ip address` on a node"),
+        None => "fill in `subnet`: no address shows what it is".to_owned(),
+    });
+    subnet
+}
+
+fn account_for_controller(conf: &Conf, address_is_kept: bool, ledger: &mut Ledger) {
+    const BACKUP: &str = "a backup controller is not supported yet";
+    const OTHER_ADDRESS: &str =
+        "the controller is carried over, but not at this address; see its `addresses`";
+    let hosts: Vec<&Setting> = conf.globals().filter(|setting| setting.is("SlurmctldHost")).collect();
+    let backups = ["BackupController", "BackupAddr"].into_iter().filter_map(|key| conf.setting(key));
+    backups.chain(hosts.iter().copied().skip(1)).for_each(|backup| ledger.list(backup, BACKUP));
+
+    let Some(primary) = hosts.first().copied().or(conf.setting("ControlMachine")) else { return };
+    ledger.carry(primary);
+    if let Some(address) = conf.controller_address() {
+        let setting = hosts.first().copied().or(conf.setting("ControlAddr")).unwrap_or(primary);
+        if address_is_kept || conf.controllers().first() == Some(&address) {
+            ledger.carry(setting);
+        } else {
+            ledger.list(setting, OTHER_ADDRESS);
+        }
+    }
+    if primary.value.contains(',') {
+        ledger.list(primary, format!("only the first host is carried over; {BACKUP}"));
+    }
+}
+
+fn account_for_node(host: &Host, lookup: &Lookup, ledger: &mut Ledger) {
+    let Some(node) = host.node else { return };
+    ledger.carry(node.settings.head());
+    if let Some(setting) = node.settings.find("NodeHostname") {
+        if node.get("NodeHostname").is_some_and(|hostname| same_host(hostname, &host.name)) {
+            ledger.carry(setting);
+        } else {
+            ledger.list(setting, "`apply` gives each machine its node's name as host name");
+        }
+    }
+    if let Some(setting) = node.settings.find("NodeAddr") {
+        let written = node.get("NodeAddr");
+        if written == Some(&host.name)
+            || (host.address.is_some() && resolve([written], lookup) == host.address)
+        {
+            ledger.carry(setting);
+        } else {
+            ledger.list(
+                setting,
+                "it does not give each node an IPv4 address of its own on the cluster's network",
+            );
+        }
+    }
+}

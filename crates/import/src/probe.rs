@@ -1,0 +1,56 @@
+//! Asks `spec` whether a cluster file may hold a value, by adding it to the smallest valid file.
+
+use model::Hardware;
+use slurm::options::Scope;
+
+use crate::file::{hardware_value, string};
+
+/// Ends inside its node group, so that keys of a group can follow.
+const SMALLEST: &str = r#"
+name = "probe"
+networks.probe.subnet = "10.0.0.0/24"
+[[nodes]]
+names = "probe"
+roles = ["controller", "compute"]
+addresses.probe = "10.0.0.1"
+"#;
+
+/// The reason, if the value is refused.
+pub type Verdict = Result<(), String>;
+
+fn ask(text: String) -> Verdict {
+    spec::Source::new("cluster.toml", text).parse().map(drop).map_err(|error| error.message().to_owned())
+}
+
+fn ask_with(lines: String) -> Verdict {
+    ask(format!("{SMALLEST}{lines}\n"))
+}
+
+pub fn cluster_name(name: &str) -> Verdict {
+    ask(SMALLEST.replacen("\"probe\"", &string(name), 1))
+}
+
+pub fn option(scope: Scope, key: &str, value: &str) -> Verdict {
+    let table = match scope {
+        Scope::Global => "slurm.options",
+        Scope::Node => "nodes.options",
+        Scope::Partition => "slurm.partitions.probe.options",
+    };
+    ask_with(format!("[{table}]\n{} = {}", string(key), string(value)))
+}
+
+pub fn hardware(hardware: &Hardware) -> Verdict {
+    ask_with(format!("hardware = {}", hardware_value(hardware)))
+}
+
+pub fn partition_name(name: &str) -> Verdict {
+    ask_with(format!("[slurm.partitions.{}]", string(name)))
+}
+
+pub fn share(path: &str) -> Verdict {
+    ask_with(format!("[shares.probe]\npath = {}", string(path)))
+}
+
+pub fn user(name: &str, uid: u32) -> Verdict {
+    ask_with(format!("[users.{}]\nuid = {uid}", string(name)))
+}
