@@ -57,7 +57,7 @@ fn look_at(path: String, read: bool) -> PathInfo {
             return Ok(PathInfo::Folder);
         }
         let content = (read && found.is_file()).then(|| files::read_bounded(path.as_ref())).transpose()?;
-        Ok(PathInfo::File { uid: found.uid(), content })
+        Ok(PathInfo::File { uid: found.uid(), size: found.len(), content })
     });
     match if_present(found) {
         Ok(found) => found.unwrap_or(PathInfo::Missing),

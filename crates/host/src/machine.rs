@@ -69,7 +69,7 @@ impl<'a> Machine<'a> {
             Resource::Block { path, place, body } => {
                 let part = Part::Block(*place);
                 self.part_edit(path.as_ref(), part, |found| {
-                    rewritten(found, part.splice(content(found), &part::marked(body)))
+                    rewritten(found, part.splice(content(found), &model::marked(body)))
                 })?
             }
             Resource::OffLoopback { path, own_name } => {

@@ -2,12 +2,8 @@
 
 use std::{collections::HashSet, net::IpAddr};
 
-use model::Place;
+use model::{BLOCK_BEGIN, BLOCK_END, Place};
 use serde::{Deserialize, Serialize};
-
-const BEGIN: &[u8] = b"# BEGIN Beowright: `apply` rewrites these lines";
-const END: &[u8] = b"# END Beowright";
-const BEGIN_PREFIX: &[u8] = b"# BEGIN Beowright";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Part {
@@ -25,10 +21,10 @@ fn block_mask(lines: &[&[u8]]) -> Vec<bool> {
     let mut ours = vec![false; lines.len()];
     let mut begin = None;
     for (index, line) in lines.iter().enumerate() {
-        if line.starts_with(BEGIN_PREFIX) {
+        if line.starts_with(BLOCK_BEGIN.as_bytes()) {
             begin = Some(index);
             ours[index] = true;
-        } else if line.starts_with(END) {
+        } else if line.starts_with(BLOCK_END.as_bytes()) {
             ours[begin.take().unwrap_or(index)..=index].fill(true);
         }
     }
@@ -83,10 +79,6 @@ impl Part {
     }
 }
 
-pub fn marked(body: &[u8]) -> Vec<u8> {
-    [BEGIN, b"\n", body, END, b"\n"].concat()
-}
-
 /// Takes the names of our block, and `own_name`, off the loopback lines of a hosts file.
 pub fn off_loopback(text: &[u8], own_name: &str) -> Vec<u8> {
     let block = Part::Block(Place::First).extract(text).to_ascii_lowercase();
@@ -116,6 +108,7 @@ pub fn off_loopback(text: &[u8], own_name: &str) -> Vec<u8> {
 
 #[cfg(test)]
 mod tests {
+    use model::marked;
     use proptest::{prelude::*, test_runner::RngSeed};
 
     use super::*;
@@ -133,7 +126,7 @@ mod tests {
 
     #[test]
     fn a_lost_end_marker_does_not_swallow_the_lines_after_it() {
-        let text = [BEGIN, b"\n10.0.0.9 printer\n"].concat();
+        let text = [BLOCK_BEGIN.as_bytes(), b"\n10.0.0.9 printer\n"].concat();
         assert_eq!(FIRST.splice(&text, b""), b"10.0.0.9 printer\n");
     }
 

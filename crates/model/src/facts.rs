@@ -77,6 +77,7 @@ pub enum PathInfo {
     Folder,
     File {
         uid: u32,
+        size: u64,
         /// Only where it was asked for.
         content: Option<Bytes>,
     },

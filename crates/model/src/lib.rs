@@ -13,7 +13,8 @@ pub use change::{Action, Change, Failure};
 pub use facts::{Facts, GroupEntry, Os, PathInfo, Sight, UnitState, UserEntry};
 pub use hardware::Hardware;
 pub use resource::{
-    Account, AccountKind, Directory, FileState, Item, Packages, Permissions, Place, Resource, Service, Wanted,
+    Account, AccountKind, BLOCK_BEGIN, BLOCK_END, Directory, FileState, Item, Packages, Permissions, Place,
+    Resource, Service, Wanted, marked,
 };
 pub use text::{printable, unified_diff};
 

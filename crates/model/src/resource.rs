@@ -4,6 +4,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::Bytes;
 
+pub const BLOCK_BEGIN: &str = "# BEGIN Beowright";
+pub const BLOCK_END: &str = "# END Beowright";
+
+/// A block as it stands in a file.
+pub fn marked(body: &[u8]) -> Vec<u8> {
+    [format!("{BLOCK_BEGIN}: `apply` rewrites these lines\n").as_bytes(), body, BLOCK_END.as_bytes(), b"\n"]
+        .concat()
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Item {
     pub resource: Resource,
@@ -95,7 +104,7 @@ pub struct Directory {
     pub only_if_unused: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Packages {
     pub names: Vec<String>,
     /// Package and rival, where installing the first removes the second. No other removal is accepted.

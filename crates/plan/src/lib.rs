@@ -1,1 +1,15 @@
-//! From a cluster and facts to each node's resources.
+//! From a cluster and its nodes' facts to each node's resources. No I/O.
+//!
+//! `Site` settles what the file leaves open, and `Blueprint` asks each service for its resources.
+
+mod blueprint;
+mod release;
+mod roster;
+pub mod services;
+mod site;
+pub mod survey;
+
+pub use blueprint::{Blueprint, NodePlan, Stage};
+pub use release::{RELEASES, Release};
+pub use roster::{Member, Roster};
+pub use site::{Machine, Observed, Refusal, Site, state_folder_in_use};

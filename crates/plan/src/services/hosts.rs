@@ -1,0 +1,34 @@
+//! Host names, and the address that each stands for.
+
+use model::{Bytes, Place, Resource};
+use spec::Cluster;
+
+use super::managed;
+use crate::{NodePlan, Stage, blueprint::Context};
+
+const HOSTS: &str = "/etc/hosts";
+
+/// A node's plain name is its address on the main network, and `NAME-NETWORK` that on another.
+pub fn lines(cluster: &Cluster) -> String {
+    let mut text = String::new();
+    for node in &cluster.nodes {
+        text += &format!("{} {}\n", node.address, node.name);
+        for &(network, address) in &node.other_addresses {
+            text += &format!("{address} {}-{}\n", node.name, cluster.networks[network].name);
+        }
+    }
+    text
+}
+
+pub fn plan(plan: &mut NodePlan, at: &Context, lines: &Bytes) {
+    let name = at.node.name.to_string();
+    if at.machine.has_cloud_init {
+        let settings = managed("preserve_hostname: true\nmanage_etc_hosts: false\n");
+        plan.file(format!("{}/99-beowright.cfg", crate::survey::CLOUD_INIT), settings).in_stage(Stage::Base);
+    }
+    // The name resolves before the machine takes it, or sudo would wait for DNS.
+    plan.block(HOSTS, Place::First, lines.clone()).in_stage(Stage::Base);
+    plan.add(Resource::OffLoopback { path: HOSTS.to_owned(), own_name: name.clone() }).in_stage(Stage::Base);
+    plan.file("/etc/hostname", format!("{name}\n")).in_stage(Stage::Base);
+    plan.add(Resource::Hostname(name)).in_stage(Stage::Base);
+}

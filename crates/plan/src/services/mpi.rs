@@ -1,0 +1,51 @@
+//! Compilers, numerical libraries and Open MPI.
+
+use model::{Bytes, Place};
+use spec::Cluster;
+
+use super::managed;
+use crate::{NodePlan, Site, blueprint::Context};
+
+pub const MACHINEFILE: &str = "/etc/beowright/machinefile";
+
+const PACKAGES: [&str; 11] = [
+    "gcc",
+    "g++",
+    "gfortran",
+    "make",
+    "libc6-dev",
+    "openmpi-bin",
+    "libopenmpi-dev",
+    // Slurm's plugin opens `libpmix.so`, a name that only this package has.
+    "libpmix-dev",
+    "libopenblas-dev",
+    "liblapack-dev",
+    "liblapacke-dev",
+];
+
+pub(crate) fn machinefile(cluster: &Cluster, site: &Site) -> String {
+    let workers = cluster.nodes.iter().zip(&site.hardware).filter(|(node, _)| node.roles.compute);
+    let line = |(node, hardware): (&spec::Node, &Option<model::Hardware>)| {
+        format!("{} slots={}\n", node.name, hardware.map_or(1, |hardware| hardware.cores()))
+    };
+    managed(&workers.map(line).collect::<String>())
+}
+
+pub(crate) fn plan(plan: &mut NodePlan, at: &Context, machinefile: &Bytes) {
+    plan.install(&PACKAGES);
+    // A subnet, unlike an interface name, is the same on every node and cannot match docker0 or an uplink.
+    let subnet = at.cluster.main_network().subnet;
+    let mut settings = format!("btl_tcp_if_include = {subnet}\n");
+    match at.machine.release.prrte_params {
+        Some(path) => {
+            drop(plan.block(path, Place::Last, format!("prte_if_include = {subnet}\n")).bears_on_jobs())
+        }
+        None => settings += &format!("oob_tcp_if_include = {subnet}\n"),
+    }
+    plan.block("/etc/openmpi/openmpi-mca-params.conf", Place::Last, settings).bears_on_jobs();
+    plan.file(MACHINEFILE, machinefile.clone());
+    plan.file(
+        "/etc/security/limits.d/90-beowright.conf",
+        managed("* soft memlock unlimited\n* hard memlock unlimited\n"),
+    );
+}

@@ -1,0 +1,34 @@
+//! One key on every node.
+
+use model::{FileState, Permissions, Resource, Wanted};
+
+use super::slurm::{SLURMCTLD, SLURMD};
+use crate::{
+    NodePlan, Stage,
+    blueprint::{Context, Daemon},
+};
+
+pub const KEY: &str = "/etc/munge/munge.key";
+pub const KEY_BYTES: usize = 128;
+const MUNGE: &str = "munge";
+pub(crate) const SERVICE: Daemon = Daemon::new(MUNGE, Stage::Files);
+
+fn key(state: Option<FileState>) -> Resource {
+    Resource::File { path: KEY.to_owned(), state, secret: true }
+}
+
+pub(crate) fn plan(plan: &mut NodePlan, at: &Context) {
+    plan.install(&[MUNGE]).held_units.push(MUNGE.to_owned());
+    // munged refuses to start where others could reach its key.
+    plan.folder("/etc/munge", Permissions::of(MUNGE, 0o700), false);
+    let state =
+        FileState::Regular { content: at.site.munge_key.clone(), permissions: Permissions::of(MUNGE, 0o400) };
+    // munged reads the key only at its start. Slurm's daemons then register anew at once.
+    plan.add(key(Some(state))).restarts(&[MUNGE, SLURMCTLD, SLURMD]).bears_on_jobs();
+    plan.service(&SERVICE, Wanted::On).bears_on_jobs();
+}
+
+pub(crate) fn retire(plan: &mut NodePlan) {
+    plan.service(&SERVICE, Wanted::Off);
+    plan.add(key(None));
+}

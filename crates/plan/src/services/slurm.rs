@@ -1,0 +1,113 @@
+//! Slurm's packages, folders and daemons.
+
+use std::path::Path;
+
+use model::{Action, Bytes, Change, Permissions, Resource, Wanted};
+use slurm::Version;
+
+use super::{
+    managed,
+    slurm_conf::{log_file, option},
+};
+use crate::{
+    NodePlan, Release, Stage,
+    blueprint::{Context, Daemon},
+};
+
+pub const SLURMCTLD: &str = "slurmctld";
+pub const SLURMD: &str = "slurmd";
+pub(crate) const CONTROLLER: Daemon = Daemon::new(SLURMCTLD, Stage::Controller);
+pub(crate) const WORKER: Daemon = Daemon::new(SLURMD, Stage::Workers);
+/// At the same place in every release, since all nodes share one `slurm.conf`.
+pub(crate) const TASK_PROLOG: &str = "/etc/beowright/task-prolog";
+
+/// What users notice of a change, if anything.
+pub fn interruption(change: &Change) -> Option<&'static str> {
+    let controller = change.resource == Resource::service_id(SLURMCTLD);
+    match change.action {
+        Action::Restart if controller => Some("Slurm's commands wait for a moment; jobs go on"),
+        Action::Stop if controller => Some("Slurm stops"),
+        _ => None,
+    }
+}
+
+pub(crate) fn plan(plan: &mut NodePlan, at: &Context, conf: &Bytes) {
+    let roles = at.node.roles;
+    let packages = plan.install(&["slurm-client"]);
+    packages.frozen.extend(["slurm", "libslurm"].map(str::to_owned));
+    packages.held_units.extend([SLURMCTLD, SLURMD].map(str::to_owned));
+    plan.file(at.machine.release.slurm_conf(), conf.clone()).restarts(&[SLURMCTLD, SLURMD]).bears_on_jobs();
+
+    let mut log_folders = Vec::new();
+    for (wanted, daemon, key) in
+        [(roles.controller, SLURMCTLD, "SlurmctldLogFile"), (roles.compute, SLURMD, "SlurmdLogFile")]
+    {
+        let file =
+            option(&at.cluster.slurm.options, key).map_or_else(|| log_file(at.site, daemon), str::to_owned);
+        log_folders
+            .extend(Path::new(&file).parent().filter(|_| wanted).map(|folder| folder.display().to_string()));
+    }
+    log_folders.dedup();
+    for folder in log_folders {
+        own_folder(plan, at, &folder, Permissions::of("slurm", 0o755));
+    }
+
+    if roles.controller {
+        plan.install(&[SLURMCTLD]);
+        own_folder(plan, at, &at.site.roster.state_dir, Permissions::of("slurm", 0o755));
+    }
+    if roles.compute {
+        // From 22.05 on, slurmd asks systemd for its cgroup over D-Bus.
+        plan.install(&[SLURMD, "dbus"]);
+        own_folder(plan, at, &at.site.roster.spool_dir, Permissions::of("slurm", 0o755));
+        plan.file_as(TASK_PROLOG, task_prolog(at), Permissions::of("root", 0o755)).bears_on_jobs();
+        // Services do not read limits.conf, and jobs inherit this limit.
+        let unit = managed(
+            "[Unit]\nWants=network-online.target\nAfter=munge.service network-online.target\n\n[Service]\nLimitMEMLOCK=infinity\n",
+        );
+        plan.file("/etc/systemd/system/slurmd.service.d/beowright.conf", unit)
+            .restarts(&[SLURMD])
+            .bears_on_jobs();
+    }
+
+    for (wanted, daemon, key, usual) in
+        [(roles.controller, CONTROLLER, "SlurmctldPort", 6817), (roles.compute, WORKER, "SlurmdPort", 6818)]
+    {
+        let own = option(&at.node.options, "Port").filter(|_| daemon.unit == SLURMD);
+        let port = own
+            .or(option(&at.cluster.slurm.options, key))
+            .map_or(Some(usual), |port| port.split('-').next()?.parse().ok());
+        plan.service(&Daemon { port, ..daemon }, if wanted { Wanted::On } else { Wanted::Off })
+            .bears_on_jobs();
+    }
+}
+
+/// Slurm fills in `%n` and `%h` itself, and makes such a folder on its own.
+fn own_folder(plan: &mut NodePlan, at: &Context, path: &str, permissions: Permissions) {
+    let name = at.machine.release.slurm_folder;
+    let is_slurms =
+        ["/var/lib", "/var/log"].iter().any(|top| Path::new(path).starts_with(format!("{top}/{name}")));
+    if path.starts_with('/') && !path.contains('%') {
+        plan.folder(path, permissions, !is_slurms);
+    }
+}
+
+pub(crate) fn retire(plan: &mut NodePlan, release: &Release) {
+    plan.service(&WORKER, Wanted::Off).in_stage(Stage::Files);
+    plan.add(Resource::File { path: release.slurm_conf(), state: None, secret: false });
+}
+
+/// Slurm runs this before each task, and puts what it exports into the task's environment.
+fn task_prolog(at: &Context) -> String {
+    let binding = match at.machine.release.prrte_params {
+        Some(_) => "PRTE_MCA_hwloc_default_binding_policy",
+        None => "OMPI_MCA_hwloc_base_binding_policy",
+    };
+    let mut script = include_str!("task-prolog.sh").replace("OMPI_MCA_hwloc_base_binding_policy", binding);
+    if (Version::new(22, 5)..Version::new(23, 11)).contains(&at.machine.slurm) {
+        script += "\n# This release's srun does not take -c over from sbatch.\n";
+        script +=
+            "[ -n \"$SRUN_CPUS_PER_TASK\" ] || echo \"export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK\"\n";
+    }
+    script.replacen('\n', &format!("\n{}", managed("")), 1)
+}

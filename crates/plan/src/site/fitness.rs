@@ -1,0 +1,117 @@
+//! Whether a machine is what the file takes it for, and one that we can work on.
+
+use model::Facts;
+use slurm::Version;
+use spec::{Cluster, Node};
+
+use super::{Known, Machine, Refusal, grouped};
+use crate::{
+    RELEASES, Release,
+    survey::{
+        CLOUD_INIT, FOREIGN_PREFIXES, FOREIGN_SLURM_PACKAGE, SLURM_PLUGINS, SLURM_PLUGINS_RECORD,
+        SLURM_PROGRAMS, SSHD_CONFIG,
+    },
+};
+
+/// A refusal's cause continues a sentence about the node.
+pub fn examine(
+    cluster: &Cluster,
+    node: &Node,
+    facts: &Facts,
+    controller: Option<Version>,
+) -> Result<Machine, Refusal> {
+    let release = Release::of(&facts.os).ok_or_else(|| {
+        let names: Vec<_> = RELEASES.iter().map(|release| release.name).collect();
+        Refusal::new(
+            format!("runs {}, which is not supported", facts.os.pretty_name),
+            format!("install one of {}", names.join(", ")),
+        )
+    })?;
+    let others = node.other_addresses.iter().map(|&(network, address)| (&cluster.networks[network], address));
+    for (network, address) in [(cluster.main_network(), node.address)].into_iter().chain(others) {
+        if !facts.addresses.iter().any(|(_, found)| found.addr() == address) {
+            let found: Vec<_> =
+                facts.addresses.iter().map(|(interface, net)| format!("{net} on {interface}")).collect();
+            return Err(Refusal::new(
+                format!(
+                    "lacks its address {address} on network {}, and has {}",
+                    network.name,
+                    found.join(", ")
+                ),
+                "give it that address, or correct `addresses`: this network is checked, not managed",
+            ));
+        }
+    }
+    let slurm =
+        facts.packages.get(SLURM_PLUGINS).and_then(|version| version.parse().ok()).unwrap_or(release.slurm);
+    if !(Version::OLDEST..=Version::NEWEST).contains(&slurm) {
+        let next = format!("install a Slurm from {} to {}", Version::OLDEST, Version::NEWEST);
+        return Err(Refusal::new(format!("has Slurm {slurm}, which is not supported"), next));
+    }
+    if let Some(controller) = controller.filter(|controller| !controller.accepts_node(slurm)) {
+        return Err(Refusal::new(
+            format!("has Slurm {slurm} ({}), which cannot join a controller with {controller}", release.name),
+            "install the controller's release on it",
+        ));
+    }
+    Ok(Machine {
+        release,
+        slurm,
+        can_set_clock: facts.can_set_clock,
+        has_cloud_init: facts.sight.exists(CLOUD_INIT),
+        system_accounts: Vec::new(),
+    })
+}
+
+pub fn foreign_slurm(known: &Known) -> Vec<Refusal> {
+    let trace = |facts: &Facts| {
+        if facts.packages.contains_key(FOREIGN_SLURM_PACKAGE) {
+            return Some(format!("the package {FOREIGN_SLURM_PACKAGE}"));
+        }
+        let unpackaged = (!facts.sight.exists(SLURM_PLUGINS_RECORD)).then_some("/usr");
+        let prefixes = FOREIGN_PREFIXES.into_iter().chain(unpackaged);
+        let mut paths =
+            prefixes.flat_map(|prefix| SLURM_PROGRAMS.map(|program| format!("{prefix}/{program}")));
+        paths.find(|path| facts.sight.exists(path))
+    };
+    let found = grouped(known.iter().filter_map(|&(name, facts)| Some((name, trace(facts)?))));
+    let refusal = |(nodes, trace)| {
+        Refusal::new(
+            format!("{nodes}: Slurm was not installed from the distribution ({trace})"),
+            "remove that Slurm once its queue is empty: a second one beside it could not read its state",
+        )
+    };
+    found.into_iter().map(refusal).collect()
+}
+
+pub fn warnings(cluster: &Cluster, known: &Known, controller: &Machine) -> Vec<String> {
+    let mut found = Vec::new();
+    for &(name, facts) in known {
+        let sshd = facts.sight.content(SSHD_CONFIG).map(|config| config.text().to_ascii_lowercase());
+        let includes =
+            |line: &str| line.trim_start().starts_with("include") && line.contains("sshd_config.d/");
+        if !cluster.users.is_empty() && sshd.is_some_and(|config| !config.lines().any(includes)) {
+            let advice = "add `Include /etc/ssh/sshd_config.d/*.conf` at its top";
+            found.push((
+                name,
+                format!("users get no SSH trust, because {SSHD_CONFIG} reads no drop-in files; {advice}"),
+            ));
+        }
+        if facts.can_set_clock && !controller.can_set_clock {
+            found.push((
+                name,
+                "time is not synced with the controller, which cannot set its own clock".to_owned(),
+            ));
+        }
+        if let Some(release) = Release::of(&facts.os).filter(|release| *release != controller.release) {
+            let (own, head) = (release.name, controller.release.name);
+            found.push((
+                name,
+                format!(
+                    "{own} beside the controller's {head}: one MPI job cannot span two releases of Open MPI"
+                ),
+            ));
+        }
+    }
+    grouped(found).into_iter().map(|(nodes, text)| format!("{nodes}: {text}")).collect()
+}

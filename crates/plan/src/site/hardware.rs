@@ -1,0 +1,111 @@
+//! What each node has: as declared, else as found, else as remembered.
+
+use std::collections::HashMap;
+
+use model::Hardware;
+use spec::{Cluster, Node};
+
+use super::{Known, Refusal, grouped};
+use crate::{
+    Member, Roster,
+    services::slurm_conf::{Size, overrides_hardware},
+};
+
+/// The kernel's count of memory moves a little from boot to boot.
+const MEMORY_NOISE_PERCENT: u64 = 3;
+
+pub fn settle(
+    cluster: &Cluster,
+    known: &Known,
+    roster: Option<&Roster>,
+    refusals: &mut Vec<Refusal>,
+    warnings: &mut Vec<String>,
+) -> (Vec<Member>, Vec<Option<Hardware>>) {
+    let facts: HashMap<_, _> = known.iter().copied().collect();
+    let before: HashMap<_, _> =
+        roster.iter().flat_map(|roster| &roster.members).map(|old| (&old.name, old)).collect();
+    let checks_claims = !overrides_hardware(cluster);
+    let (mut members, mut settled, mut notes, mut overclaims) =
+        (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    for node in &cluster.nodes {
+        let (facts, old) = (facts.get(&node.name), before.get(&node.name));
+        let found = facts.map(|facts| facts.hardware);
+        let baseline = match (old.and_then(|old| old.hardware), found) {
+            (Some(old), Some(found)) if node.hardware.is_none() && has_shrunk(old, found) => {
+                if node.roles.compute {
+                    let advice = "Repair it, or declare its `hardware` to accept the loss";
+                    notes.push((
+                        &node.name,
+                        format!("it had {}, and now has {}. {advice}", words(old), words(found)),
+                    ));
+                }
+                Some(old)
+            }
+            (Some(old), Some(found)) if is_alike(old, found) => Some(old),
+            (old, found) => found.or(old),
+        };
+        let hardware = node.hardware.or(baseline);
+        if node.roles.compute && hardware.is_none() {
+            notes.push((
+                &node.name,
+                "its hardware is neither declared nor seen yet, so it stands in slurm.conf with one CPU"
+                    .to_owned(),
+            ));
+        }
+        if let Some(found) = found.filter(|_| checks_claims && node.roles.compute) {
+            overclaims.extend(overclaim(node, found).map(|text| (&node.name, text)));
+        }
+        settled.push(hardware);
+        members.push(Member {
+            name: node.name.clone(),
+            address: node.address,
+            ssh_host: node.ssh_host.clone(),
+            hardware: baseline,
+            host_key: facts
+                .map_or_else(|| old.and_then(|old| old.host_key.clone()), |facts| facts.host_key.clone()),
+        });
+    }
+    warnings.extend(grouped(notes).into_iter().map(|(nodes, text)| format!("{nodes}: {text}")));
+    refusals.extend(grouped(overclaims).into_iter().map(|(nodes, text)| {
+        Refusal::new(
+            format!("{nodes}: {text}, so Slurm would drain it"),
+            "correct the node's `hardware` or `options`, or leave them out",
+        )
+    }));
+    (members, settled)
+}
+
+fn lost_memory(old: Hardware, new: Hardware) -> bool {
+    new.memory < old.memory - old.memory / 100 * MEMORY_NOISE_PERCENT
+}
+
+fn has_shrunk(old: Hardware, new: Hardware) -> bool {
+    new.cores() < old.cores() || lost_memory(old, new)
+}
+
+fn is_alike(old: Hardware, new: Hardware) -> bool {
+    Hardware { memory: old.memory, ..new } == old && !lost_memory(old, new) && !lost_memory(new, old)
+}
+
+fn words(hardware: Hardware) -> String {
+    format!("{} cores and {} MiB", hardware.cores(), hardware.memory_mib())
+}
+
+/// Only what the file itself claims: a loss against the remembered hardware is that node's trouble alone.
+fn overclaim(node: &Node, found: Hardware) -> Option<String> {
+    let claimed = node.hardware.unwrap_or(found);
+    let size = Size::of(node, claimed);
+    let threads = |hardware: Hardware| u64::from(hardware.cores()) * u64::from(hardware.threads);
+    if threads(claimed).max(size.cpus) > threads(found) {
+        let count = threads(claimed).max(size.cpus);
+        Some(format!("the file gives it {count} hardware threads, and it has {}", threads(found)))
+    } else {
+        (size.memory_mib > found.memory_mib()).then(|| {
+            format!(
+                "the file gives its jobs {} MiB of memory, and it has {} MiB",
+                size.memory_mib,
+                found.memory_mib()
+            )
+        })
+    }
+}
