@@ -27,6 +27,7 @@ pub fn survey(asked: &Survey) -> Result<Facts> {
     packages.retain(|name, _| asked.packages.contains(name));
     Ok(Facts {
         hostname: hostname()?,
+        login: std::env::var("SUDO_USER").ok(),
         os,
         hardware: hardware::discover(Path::new("/"))?,
         addresses: addresses()?,

@@ -9,6 +9,8 @@ use crate::{Bytes, Hardware};
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Facts {
     pub hostname: String,
+    /// The user whose sudo started the agent.
+    pub login: Option<String>,
     pub os: Os,
     pub hardware: Hardware,
     /// Interface name and address.

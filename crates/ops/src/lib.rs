@@ -1,1 +1,35 @@
 //! The order of steps in each operation.
+
+mod apply;
+mod connection;
+mod guard;
+mod init;
+mod inspect;
+mod ledger;
+mod nodes;
+mod proof;
+mod registration;
+mod render;
+mod report;
+mod shares;
+mod undo;
+
+pub use apply::apply;
+pub use connection::{Access, Console, Selection, run};
+pub use init::{from_machines, resolver};
+pub use inspect::plan;
+pub use ledger::{History, Outcome, Run, RunDetail, Undone, history};
+pub use nodes::{drain, list_nodes, resume};
+pub use render::{Rendered, render, render_assumed};
+pub use report::{Error, Folded, NodeChange, NodeFailure, Plan, Report, Unproven, fold};
+pub use undo::undo;
+
+/// What `plan`, `apply` and `undo` work on.
+pub struct Task<'a> {
+    pub cluster: &'a spec::Cluster,
+    /// The cluster file as written. The controller keeps the last one applied.
+    pub text: &'a str,
+    pub selection: &'a Selection,
+    /// Takes the queue for empty where slurmctld cannot be asked.
+    pub assume_no_jobs: bool,
+}

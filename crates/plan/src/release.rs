@@ -55,11 +55,11 @@ impl Release {
         RELEASES.iter().find(|release| release.codename == os.codename)
     }
 
-    pub fn slurm_etc(&self, file: &str) -> String {
-        format!("/etc/{}/{file}", self.slurm_folder)
+    pub fn slurm_state(&self, daemon: &str) -> String {
+        format!("/var/lib/{}/{daemon}", self.slurm_folder)
     }
 
     pub fn slurm_conf(&self) -> String {
-        self.slurm_etc("slurm.conf")
+        format!("/etc/{}/slurm.conf", self.slurm_folder)
     }
 }

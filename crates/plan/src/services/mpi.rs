@@ -38,7 +38,7 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context, machinefile: &Bytes) {
     let mut settings = format!("btl_tcp_if_include = {subnet}\n");
     match at.machine.release.prrte_params {
         Some(path) => {
-            drop(plan.block(path, Place::Last, format!("prte_if_include = {subnet}\n")).bears_on_jobs())
+            plan.block(path, Place::Last, format!("prte_if_include = {subnet}\n")).bears_on_jobs();
         }
         None => settings += &format!("oob_tcp_if_include = {subnet}\n"),
     }

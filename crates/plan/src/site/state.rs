@@ -28,10 +28,10 @@ fn is_temporary(folder: &str) -> bool {
 
 /// The state and spool folders of a new cluster.
 pub fn usual_folders(cluster: &Cluster, release: &Release) -> (String, String) {
-    let usual = |daemon: &str| format!("/var/lib/{}/{daemon}", release.slurm_folder);
     (
-        cluster.slurm.state_dir.clone().unwrap_or_else(|| usual("slurmctld")),
-        option(&cluster.slurm.options, "SlurmdSpoolDir").map_or_else(|| usual("slurmd"), str::to_owned),
+        cluster.slurm.state_dir.clone().unwrap_or_else(|| release.slurm_state(SLURMCTLD)),
+        option(&cluster.slurm.options, "SlurmdSpoolDir")
+            .map_or_else(|| release.slurm_state(SLURMD), str::to_owned),
     )
 }
 

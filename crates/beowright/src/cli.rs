@@ -1,0 +1,220 @@
+//! Commands and flags. The help, the man pages and the completions all come from here.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum, builder::PossibleValuesParser, value_parser};
+
+const AFTER_HELP: &str = "\
+Exit status: 0 if all is fine, 1 if it ran and something failed, 2 for bad usage or input, when nothing was touched.
+
+To try it without hardware: `beowright lab up`, then `beowright -f lab/cluster.toml apply`.";
+
+/// Builds a Slurm and Open MPI cluster over SSH, from one file
+#[derive(Parser)]
+#[command(name = "beowright", version, after_help = AFTER_HELP, max_term_width = 110)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub global: Global,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Global {
+    /// The cluster file; it may be gzipped, or `-` for standard input
+    #[arg(short, long, global = true, env = "BEOWRIGHT_FILE", default_value = "cluster.toml")]
+    pub file: PathBuf,
+    /// Only these nodes, such as `gpu[01-04],head`
+    #[arg(short = 'w', long, global = true, value_name = "NODES")]
+    pub nodes: Option<String>,
+    /// Print one JSON document
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Skip the question that precedes a change
+    #[arg(short, long, global = true)]
+    pub yes: bool,
+    /// How long a node may take to let us in, or stay silent afterwards
+    #[arg(long, global = true, value_name = "SECONDS", default_value_t = 20, value_parser = value_parser!(u64).range(1..=3600))]
+    pub timeout: u64,
+    /// How many nodes to work on at once
+    #[arg(long, global = true, value_name = "COUNT", default_value_t = 64, value_parser = value_parser!(u16).range(1..))]
+    pub fanout: u16,
+    /// Trust the SSH host key of a node that was never seen; a changed key is still refused
+    #[arg(long, global = true)]
+    pub accept_new_host_keys: bool,
+    /// Read sudo's password from the first line of this file, or `-` for standard input
+    #[arg(long, global = true, value_name = "FILE", env = "BEOWRIGHT_SUDO_PASSWORD_FILE")]
+    pub sudo_password_file: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Write a cluster file from running machines, or from a slurm.conf
+    Init(Init),
+    /// Show what `apply` would change
+    Plan {
+        /// Exit with 1 if there are changes
+        #[arg(long)]
+        check: bool,
+        #[command(flatten)]
+        queue: Queue,
+    },
+    /// Make the nodes match the cluster file, and prove that MPI jobs run
+    Apply(Queue),
+    /// Take back the newest apply; again, for the one before it
+    Undo {
+        /// The run to take back, as `history` names it
+        run: Option<String>,
+        #[command(flatten)]
+        queue: Queue,
+    },
+    /// List who applied what, and when
+    History {
+        /// Show this run's changes
+        run: Option<String>,
+        /// Print the cluster file that was applied last
+        #[arg(long, conflicts_with = "run")]
+        last_file: bool,
+    },
+    /// Write every managed file to DIR/NODE/etc/..., for review
+    Render {
+        /// A new or empty folder, or one that `render` filled before
+        dir: PathBuf,
+        /// Contact no node: take the declared hardware and this release's versions
+        #[arg(long, value_name = "RELEASE", value_parser = releases())]
+        assume: Option<String>,
+        /// With --assume: another Slurm than that release's own, such as 25.05
+        #[arg(long, value_name = "VERSION", requires = "assume")]
+        slurm_version: Option<slurm::Version>,
+    },
+    /// Run a command on nodes, and fold equal output
+    Run(Run),
+    /// See Slurm's nodes, and take them out of service or back in
+    #[command(subcommand)]
+    Node(Node),
+    /// A practice cluster of containers on this machine
+    Lab {
+        /// Where the lab's cluster.toml and ssh_config are
+        #[arg(long, global = true, default_value = "lab")]
+        dir: PathBuf,
+        #[command(subcommand)]
+        action: Lab,
+    },
+    /// Print a shell's completion script
+    Completions {
+        /// The shell that is to read it
+        shell: clap_complete::Shell,
+    },
+    /// Write the man pages
+    Man {
+        /// The folder for all pages; without it, the main page is printed
+        dir: Option<PathBuf>,
+    },
+    /// Print the JSON Schema of the cluster file
+    Schema,
+}
+
+fn releases() -> PossibleValuesParser {
+    PossibleValuesParser::new(plan::RELEASES.iter().map(|release| release.name))
+}
+
+#[derive(Args, Default)]
+pub struct Queue {
+    /// Where slurmctld cannot be asked, take its queue for empty
+    #[arg(long)]
+    pub assume_no_jobs: bool,
+}
+
+#[derive(Args)]
+pub struct Init {
+    /// The machines' names or addresses, such as `192.168.0.[1-3]`; the first becomes the controller
+    #[arg(conflicts_with = "from_slurm_conf")]
+    pub hosts: Vec<String>,
+    /// Carry this slurm.conf over instead; no machine is contacted
+    #[arg(long, value_name = "FILE", visible_alias = "from", alias = "slurm-conf")]
+    pub from_slurm_conf: Option<PathBuf>,
+    /// Where to find the addresses that slurm.conf does not give: a copy of a node's /etc/hosts
+    #[arg(long, value_name = "FILE", requires = "from_slurm_conf")]
+    pub hosts_file: Option<PathBuf>,
+    /// The SSH user: root, or one who may use sudo
+    #[arg(long)]
+    pub user: Option<String>,
+    /// An ssh_config to use instead of your own
+    #[arg(long, value_name = "FILE")]
+    pub ssh_config: Option<PathBuf>,
+    /// The cluster's name
+    #[arg(long, default_value = "cluster", conflicts_with = "from_slurm_conf")]
+    pub name: String,
+    /// Overwrite the cluster file if it exists
+    #[arg(long)]
+    pub force: bool,
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// Run it as root
+    #[arg(long)]
+    pub sudo: bool,
+    /// Stop waiting for it after this long
+    #[arg(long, value_name = "SECONDS")]
+    pub limit: Option<u32>,
+    /// One word is a line for the shell; several are a program and its arguments
+    #[arg(required = true, trailing_var_arg = true)]
+    pub command: Vec<String>,
+}
+
+#[derive(Subcommand)]
+pub enum Node {
+    /// Show each compute node's state, load and reason
+    List {
+        /// Only these nodes; the same as -w
+        names: Vec<String>,
+    },
+    /// Let running jobs finish, and start no new ones
+    Drain {
+        /// The nodes; the same as -w
+        names: Vec<String>,
+        /// Why, as `sinfo -R` will show it
+        #[arg(long)]
+        reason: Option<String>,
+    },
+    /// Put nodes back into service
+    Resume {
+        /// The nodes; the same as -w
+        names: Vec<String>,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum Lab {
+    /// Boot the cluster file's nodes as fresh machines, and write DIR/cluster.toml for them
+    Up {
+        /// The nodes' system [default: debian-12, or this machine's on Ubuntu]
+        #[arg(long, value_parser = releases())]
+        release: Option<String>,
+    },
+    /// Log in to a node, or run a command there
+    Ssh {
+        /// The node's name
+        node: String,
+        /// One word is a line for the shell; several are a program and its arguments
+        #[arg(trailing_var_arg = true)]
+        command: Vec<String>,
+    },
+    /// Cut a node's power, or boot it again
+    Power {
+        /// The node's name
+        node: String,
+        /// Its disk is kept either way
+        state: Switch,
+    },
+    /// Remove the lab and all that it made
+    Down,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Switch {
+    On,
+    Off,
+}

@@ -1,0 +1,137 @@
+//! `plan`, `apply`, `undo`, `history` and `render`.
+
+use std::path::Path;
+
+use ops::{Error, Plan, Report, Undone};
+use plan::Release;
+use slurm::Version;
+
+use super::{Done, Loaded};
+use crate::{
+    cli::{Global, Queue},
+    output::{self, Ending},
+    show, terminal,
+};
+
+pub fn plan(global: &Global, queue: &Queue, check: bool) -> Done {
+    let plan = match ops::plan(&Loaded::new(global)?.task(queue), &terminal::access(global)?) {
+        Err(Error::Nodes { failures, unreachable }) => {
+            let warnings = vec!["nothing can be planned without the controller".to_owned()];
+            Plan { failures, unreachable, warnings, ..Plan::default() }
+        }
+        other => other?,
+    };
+    if global.json {
+        output::print_json(&plan)
+    } else {
+        output::print(&show::plan(&plan))
+    }
+    show::warnings(&plan.warnings);
+    show::failures(&plan.failures);
+    plan.refusals.iter().for_each(|refusal| output::complain(&format!("apply would refuse: {refusal}")));
+    let has_changes = !plan.changes.is_empty() || !plan.removed_nodes.is_empty();
+    Ok(Ending::fine_if(plan.failures.is_empty() && plan.refusals.is_empty() && !(check && has_changes)))
+}
+
+pub fn apply(global: &Global, queue: &Queue) -> Done {
+    conclude(global, ops::apply(&Loaded::new(global)?.task(queue), &terminal::access(global)?))
+}
+
+pub fn undo(global: &Global, queue: &Queue, run: Option<&str>) -> Done {
+    conclude(global, ops::undo(&Loaded::new(global)?.task(queue), run, &terminal::access(global)?))
+}
+
+fn conclude(global: &Global, outcome: Result<Report, Error>) -> Done {
+    let report = match outcome {
+        Err(Error::Nodes { failures, .. }) => Report { failures, ..Report::default() },
+        other => other?,
+    };
+    if global.json {
+        output::print_json(&report)
+    } else {
+        output::print(&show::report(&report))
+    }
+    show::warnings(&report.warnings);
+    show::failures(&report.failures);
+    Ok(Ending::fine_if(report.failures.is_empty()))
+}
+
+pub fn history(global: &Global, run: Option<&str>, last_file: bool) -> Done {
+    let loaded = Loaded::new(global)?;
+    let history = ops::history(&loaded.cluster, &loaded.selection, run, &terminal::access(global)?)?;
+    if global.json {
+        output::print_json(&history);
+    } else if last_file {
+        output::print_raw(
+            history.file.ok_or_else(|| Error::Failed("no file has been applied".to_owned()))?.as_bytes(),
+        );
+    } else if history.runs.is_empty() {
+        output::print("No runs yet.\n");
+    } else {
+        let row = |run: &ops::Run| {
+            let what = match (&run.undoes, run.undone) {
+                (Some(other), _) => format!("undo of {other}"),
+                (None, Undone::No) => "apply".to_owned(),
+                (None, Undone::Partly) => "apply, partly undone".to_owned(),
+                (None, Undone::Yes) => "apply, undone".to_owned(),
+            };
+            let outcome = format!("{:?}", run.outcome).to_lowercase();
+            [
+                run.id.clone(),
+                show::time(run),
+                run.by.clone(),
+                what,
+                outcome,
+                run.changes.to_string(),
+                run.nodes.clone(),
+            ]
+        };
+        output::print(&show::table(
+            ["RUN", "STARTED", "BY", "WHAT", "OUTCOME", "CHANGES", "NODES"],
+            history.runs.iter().map(row),
+        ));
+        if let Some(detail) = history.detail {
+            output::print(
+                &detail
+                    .changes
+                    .iter()
+                    .fold("\n".to_owned(), |text, group| text + &show::change(&group.nodes, &group.what)),
+            );
+            for ops::NodeFailure { node, failure } in detail.failures {
+                output::print(&output::paint(
+                    output::RED,
+                    &format!("failed {} on {node}: {}\n", failure.resource, failure.message),
+                ));
+            }
+        }
+    }
+    Ok(Ending::Fine)
+}
+
+pub fn render(global: &Global, dir: &Path, assume: Option<&str>, slurm: Option<Version>) -> Done {
+    let loaded = Loaded::new(global)?;
+    let task = loaded.task(&Queue::default());
+    if let Some(version) = slurm.filter(|version| !(Version::OLDEST..=Version::NEWEST).contains(version)) {
+        return Err(Error::Usage(format!(
+            "Slurm {version} is not supported\n  next: choose one from {} to {}",
+            Version::OLDEST,
+            Version::NEWEST
+        )));
+    }
+    let rendered = match assume.and_then(Release::named) {
+        Some(release) => ops::render_assumed(&task, dir, release, slurm)?,
+        None => ops::render(&task, dir, &terminal::access(global)?)?,
+    };
+    if global.json {
+        output::print_json(&rendered);
+    } else {
+        let (files, nodes) = (show::counted(rendered.files, "file"), show::counted(rendered.nodes, "node"));
+        output::print(&output::paint(
+            output::PLAIN,
+            &format!("Wrote {files} for {nodes} to {}.\n", dir.display()),
+        ));
+    }
+    show::warnings(&rendered.warnings);
+    show::failures(&rendered.failures);
+    Ok(Ending::fine_if(rendered.failures.is_empty()))
+}

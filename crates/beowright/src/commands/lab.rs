@@ -1,0 +1,66 @@
+use std::{os::unix::process::CommandExt, path::PathBuf};
+
+use lab::{Power, UpRequest};
+use ops::Error;
+use serde_json::json;
+
+use super::{Done, shell_line};
+use crate::{
+    cli::{Global, Lab, Switch},
+    output::{self, Ending, PLAIN, paint},
+};
+
+fn failed(error: lab::Error) -> Error {
+    if error.is_bad_input() { Error::Usage(error.to_string()) } else { Error::Failed(error.to_string()) }
+}
+
+fn result(global: &Global, document: &impl serde::Serialize, text: &str) {
+    if global.json {
+        output::print_json(document)
+    } else {
+        output::print(&paint(PLAIN, &format!("{text}\n")))
+    }
+}
+
+pub fn lab(global: &Global, dir: PathBuf, action: Lab) -> Done {
+    match action {
+        Lab::Up { release } => {
+            let request = UpRequest { file: global.file.clone(), dir: dir.clone(), release };
+            let up = lab::up(&request, &mut |step| output::tell(&format!("... {step}"))).map_err(failed)?;
+            let left_out: String = up.left_out.iter().map(|what| format!("Left out: {what}\n")).collect();
+            let file = fleet::quote(&dir.join("cluster.toml").to_string_lossy());
+            let text = format!(
+                "{left_out}The lab is up: {} on {}.\nNext: beowright -f {file} apply",
+                nodeset::fold(&up.nodes),
+                up.release
+            );
+            result(global, &up, &text);
+        }
+        Lab::Ssh { node, command } => {
+            let line: Vec<_> = (!command.is_empty()).then(|| shell_line(&command)).into_iter().collect();
+            let error = lab::ssh_command(&dir, &node, &line).map_err(failed)?.exec();
+            return Err(Error::Failed(format!("cannot run ssh: {error}")));
+        }
+        Lab::Power { node, state } => {
+            let (power, word) = match state {
+                Switch::On => (Power::On, "on"),
+                Switch::Off => (Power::Off, "off"),
+            };
+            lab::power(&dir, &node, power).map_err(failed)?;
+            result(global, &json!({ "node": node, "power": word }), &format!("{node} is {word}."));
+        }
+        Lab::Down => {
+            let down = lab::down(&dir).map_err(failed)?;
+            result(
+                global,
+                &down,
+                &if down.removed {
+                    "The lab is gone.".to_owned()
+                } else {
+                    format!("There is no lab in {}.", dir.display())
+                },
+            );
+        }
+    }
+    Ok(Ending::Fine)
+}

@@ -1,0 +1,88 @@
+//! One function for each command.
+
+mod change;
+mod init;
+mod lab;
+mod node;
+mod reference;
+mod run;
+
+use ops::{Error, Selection, Task};
+use spec::{Cluster, Source};
+
+use crate::{
+    cli::{Cli, Command, Global, Queue},
+    output::Ending,
+};
+
+type Done = Result<Ending, Error>;
+
+pub fn dispatch(Cli { command, global }: Cli) -> Done {
+    let takes_nodes = !matches!(command, Command::Undo { .. } | Command::Lab { .. });
+    if global.nodes.is_some() && !takes_nodes {
+        return Err(Error::Usage("this command works on the whole cluster\n  next: leave -w out".to_owned()));
+    }
+    match command {
+        Command::Init(init) => init::init(&global, init),
+        Command::Plan { check, queue } => change::plan(&global, &queue, check),
+        Command::Apply(queue) => change::apply(&global, &queue),
+        Command::Undo { run, queue } => change::undo(&global, &queue, run.as_deref()),
+        Command::History { run, last_file } => change::history(&global, run.as_deref(), last_file),
+        Command::Render { dir, assume, slurm_version } => {
+            change::render(&global, &dir, assume.as_deref(), slurm_version)
+        }
+        Command::Run(run) => run::run(&global, &run),
+        Command::Node(action) => node::node(&global, action),
+        Command::Lab { dir, action } => lab::lab(&global, dir, action),
+        Command::Completions { shell } => Ok(reference::completions(shell)),
+        Command::Man { dir } => reference::man(dir.as_deref()),
+        Command::Schema => Ok(reference::schema()),
+    }
+}
+
+fn bad_input(error: impl ToString) -> Error {
+    Error::Usage(error.to_string())
+}
+
+/// The cluster file and the chosen nodes, checked before any connection is made.
+struct Loaded {
+    source: Source,
+    cluster: Cluster,
+    selection: Selection,
+}
+
+impl Loaded {
+    fn new(global: &Global) -> Result<Self, Error> {
+        Self::with_nodes(global, global.nodes.as_deref())
+    }
+
+    fn with_nodes(global: &Global, nodes: Option<&str>) -> Result<Self, Error> {
+        let source = spec::read(&global.file).map_err(bad_input)?;
+        let cluster = source.parse().map_err(bad_input)?;
+        let selection = Selection::parse(nodes, &cluster)?;
+        Ok(Self { source, cluster, selection })
+    }
+
+    fn task(&self, queue: &Queue) -> Task<'_> {
+        Task {
+            cluster: &self.cluster,
+            text: self.source.text(),
+            selection: &self.selection,
+            assume_no_jobs: queue.assume_no_jobs,
+        }
+    }
+}
+
+/// The ranges given as arguments and with `-w`, as one.
+fn joined_ranges(arguments: &[String], global: &Global) -> Option<String> {
+    let ranges: Vec<_> = arguments.iter().chain(&global.nodes).map(String::as_str).collect();
+    (!ranges.is_empty()).then(|| ranges.join(","))
+}
+
+/// One word is a line for the shell. Several are a program and its arguments, and arrive as they are.
+fn shell_line(words: &[String]) -> String {
+    match words {
+        [line] => line.clone(),
+        _ => words.iter().map(|word| fleet::quote(word)).collect::<Vec<_>>().join(" "),
+    }
+}

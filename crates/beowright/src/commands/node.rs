@@ -1,0 +1,73 @@
+use ops::Error;
+use serde_json::json;
+use slurm::nodes::NodeStatus;
+
+use super::{Done, Loaded, joined_ranges};
+use crate::{
+    cli::{Global, Node},
+    output::{self, Ending},
+    show, terminal,
+};
+
+const MIB: u64 = 1 << 20;
+
+pub fn node(global: &Global, action: Node) -> Done {
+    let (Node::List { names } | Node::Drain { names, .. } | Node::Resume { names }) = &action;
+    let range = joined_ranges(names, global);
+    if range.is_none() && !matches!(action, Node::List { .. }) {
+        return Err(Error::Usage(
+            "no node is named\n  next: name them after the command, or with -w".to_owned(),
+        ));
+    }
+    let Loaded { cluster, selection, .. } = Loaded::with_nodes(global, range.as_deref())?;
+    let access = terminal::access(global)?;
+    let nodes = match action {
+        Node::List { .. } => ops::list_nodes(&cluster, &selection, &access)?,
+        Node::Drain { reason, .. } => {
+            let reason = reason.unwrap_or_else(|| format!("drained by {}", access.admin));
+            ops::drain(&cluster, &selection, &reason, &access)?
+        }
+        Node::Resume { .. } => ops::resume(&cluster, &selection, &access)?,
+    };
+    if global.json {
+        output::print_json(&json!({ "nodes": nodes.iter().map(as_json).collect::<Vec<_>>() }));
+    } else {
+        output::print(&show::table(
+            ["NODE", "STATE", "CPUS IN USE", "MEMORY IN USE", "PARTITIONS", "REASON"],
+            nodes.iter().map(row),
+        ));
+    }
+    Ok(Ending::Fine)
+}
+
+fn as_json(node: &NodeStatus) -> serde_json::Value {
+    json!({
+        "name": node.name,
+        "state": node.state,
+        "flags": node.flags,
+        "drain": node.drain,
+        "responding": node.responding,
+        "cpus": node.cpus,
+        "cpus_allocated": node.cpus_allocated,
+        "memory": node.memory_mib.saturating_mul(MIB),
+        "memory_allocated": node.memory_allocated_mib.saturating_mul(MIB),
+        "partitions": node.partitions,
+        "reason": node.reason.as_ref().map(|reason| &reason.text),
+        "reason_by": node.reason.as_ref().and_then(|reason| reason.user.as_ref()),
+    })
+}
+
+fn row(node: &NodeStatus) -> [String; 6] {
+    let reason = node.reason.as_ref().map(|reason| match &reason.user {
+        Some(user) => format!("{} ({user})", reason.text),
+        None => reason.text.clone(),
+    });
+    [
+        node.name.clone(),
+        [&node.state].into_iter().chain(&node.flags).cloned().collect::<Vec<_>>().join("+"),
+        format!("{}/{}", node.cpus_allocated, node.cpus),
+        format!("{}/{} MiB", node.memory_allocated_mib, node.memory_mib),
+        node.partitions.join(","),
+        reason.unwrap_or_default(),
+    ]
+}

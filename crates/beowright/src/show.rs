@@ -1,0 +1,118 @@
+//! Plans, reports and tables as people read them.
+
+use model::{Action, Change};
+use ops::{NodeFailure, Outcome, Plan, Report, Run, fold};
+
+use crate::output::{self, BOLD, CYAN, GREEN, PLAIN, RED, YELLOW, paint};
+
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub fn change(nodes: &str, change: &Change) -> String {
+    let style = match change.action {
+        action if action.takes_away() => RED,
+        Action::Create | Action::Install | Action::Start => GREEN,
+        _ => YELLOW,
+    };
+    let interruption =
+        plan::services::slurm::interruption(change).map(|what| format!("  (interrupts service: {what})"));
+    let mut text = format!(
+        "{} {} on {}{}\n",
+        paint(style.bold(), &change.action.to_string()),
+        paint(BOLD, &change.resource),
+        paint(PLAIN, nodes),
+        paint(YELLOW, &interruption.unwrap_or_default())
+    );
+    for line in change.diff.split_terminator('\n') {
+        let style = match line.chars().next() {
+            Some('+') => GREEN,
+            Some('-') => RED,
+            Some('@') => CYAN,
+            _ => PLAIN,
+        };
+        text += &format!("    {}\n", paint(style, line));
+    }
+    text
+}
+
+fn tally(changes: &[ops::NodeChange]) -> String {
+    let nodes: std::collections::HashSet<_> = changes.iter().map(|change| &change.node).collect();
+    format!("{} on {}", counted(changes.len(), "change"), counted(nodes.len(), "node"))
+}
+
+pub fn time(run: &Run) -> String {
+    let local = jiff::Timestamp::from_second(run.started)
+        .map(|time| time.to_zoned_datetime(jiff::tz::TimeZone::system()));
+    local.map_or_else(|_| run.started.to_string(), |time| time.strftime("%Y-%m-%d %H:%M:%S %Z").to_string())
+}
+
+pub fn plan(plan: &Plan) -> String {
+    let mut text = String::new();
+    if let Some(run) = &plan.last_run {
+        let verb = if run.undoes.is_some() { "undo" } else { "apply" };
+        let end = match run.outcome {
+            Outcome::Unfinished => "; it has not finished",
+            Outcome::Failed => "; it had failures",
+            Outcome::Succeeded => "",
+        };
+        text +=
+            &paint(PLAIN, &format!("Last {verb}: {} at {} (run {}){end}.\n\n", run.by, time(run), run.id));
+    }
+    if !plan.removed_nodes.is_empty() {
+        text += &paint(RED.bold(), &format!("Leaving the cluster: {}", nodeset::fold(&plan.removed_nodes)));
+        text += "\n\n";
+    }
+    for group in fold(plan.changes.iter().map(|planned| (&planned.node, &planned.change))) {
+        text += &change(&group.nodes, group.what);
+    }
+    text + &match (plan.changes.is_empty(), plan.failures.is_empty()) {
+        (true, true) => "No changes.\n".to_owned(),
+        (true, false) => "No changes on the nodes that could be looked at.\n".to_owned(),
+        (false, _) => format!("\n{}.\n", tally(&plan.changes)),
+    }
+}
+
+pub fn report(report: &Report) -> String {
+    let mut text = match &report.run {
+        Some(run) => format!("Run {run}: made {}.\n", tally(&report.changes)),
+        None => "No changes.\n".to_owned(),
+    };
+    if !report.proven.is_empty() {
+        text += &format!("An MPI job ran on {}.\n", nodeset::fold(&report.proven));
+    }
+    for group in fold(report.unproven.iter().map(|unproven| (&unproven.node, &unproven.reason))) {
+        text += &format!("Not proven: {} ({}). The next apply tries again.\n", group.nodes, group.what);
+    }
+    paint(PLAIN, &text)
+}
+
+pub fn warnings(warnings: &[String]) {
+    warnings.iter().for_each(|warning| output::warn(warning));
+}
+
+pub fn failures(failures: &[NodeFailure]) {
+    for group in fold(failures.iter().map(|failed| (&failed.node, &failed.failure))) {
+        let (nodes, model::Failure { resource, message }) = (&group.nodes, group.what);
+        output::complain(&match resource.as_str() {
+            "refused" => format!("refused: {message}"),
+            "connection" | "node" | "controller" | "registration" | "slurm" | "lock" => {
+                format!("{nodes}: {message}")
+            }
+            _ => format!("{nodes}: {resource}: {message}"),
+        });
+    }
+}
+
+pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let mut table = comfy_table::Table::new();
+    table.load_style(comfy_table::presets::NOTHING).set_header(header);
+    table.add_rows(
+        rows.into_iter()
+            .map(|row| row.map(|cell| model::printable(&cell.replace(['\n', '\t'], " ")).into_owned())),
+    );
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
+    table.trim_fmt() + "\n"
+}

@@ -1,0 +1,86 @@
+//! Questions to the person who runs the command.
+
+use std::{
+    io::{self, BufRead},
+    sync::Arc,
+    time::Duration,
+};
+
+use fleet::Operator;
+use nodeset::NodeName;
+use ops::{Access, Console, Error, Plan};
+
+use crate::{cli::Global, output, show};
+
+struct Terminal {
+    yes: bool,
+    json: bool,
+    password: Option<String>,
+}
+
+pub fn access(global: &Global) -> Result<Access, Error> {
+    let first_line = |path| match spec::read_text(path) {
+        Ok(text) => Ok(text.lines().next().unwrap_or_default().to_owned()),
+        // The report itself could quote the password.
+        Err(error) => {
+            Err(Error::Usage(format!("--sudo-password-file {}: {}", path.display(), error.message())))
+        }
+    };
+    let password = global.sudo_password_file.as_deref().map(first_line).transpose()?;
+    let user = ["SUDO_USER", "USER", "LOGNAME"].iter().find_map(|name| std::env::var(name).ok());
+    let user = user.unwrap_or_else(|| {
+        if nix::unistd::getuid().is_root() { "root".to_owned() } else { nix::unistd::getuid().to_string() }
+    });
+    Ok(Access {
+        console: Arc::new(Terminal { yes: global.yes, json: global.json, password }),
+        timeout: Duration::from_secs(global.timeout),
+        fanout: global.fanout.into(),
+        accept_new_host_keys: global.accept_new_host_keys,
+        admin: format!("{user}@{}", nix::unistd::gethostname().unwrap_or_default().to_string_lossy()),
+    })
+}
+
+impl Operator for Terminal {
+    fn sudo_password(&self, node: &NodeName) -> Result<String, String> {
+        let ask = || {
+            rpassword::prompt_password(format!("sudo password (for {node} and any other node that asks): "))
+        };
+        self.password.clone().map_or_else(ask, Ok).map_err(|_| "there is no terminal to ask on".to_owned())
+    }
+
+    fn note(&self, node: &NodeName, text: &str) {
+        self.progress(&format!("{node}: {text}"));
+    }
+}
+
+impl Console for Terminal {
+    fn progress(&self, text: &str) {
+        output::tell(&format!("... {text}"));
+    }
+
+    fn confirm(&self, plan: &Plan) -> Result<(), Error> {
+        match (self.json, self.yes) {
+            (false, _) => output::print(&show::plan(plan)),
+            (true, false) => output::print_aside(&show::plan(plan)),
+            (true, true) => {}
+        }
+        if self.yes {
+            return Ok(());
+        }
+        show::warnings(&plan.warnings);
+        show::failures(&plan.failures);
+        output::print_aside("Make these changes? [y/N] ");
+        let answer =
+            io::stdin().lock().lines().next().and_then(Result::ok).map(|line| line.trim().to_lowercase());
+        match answer.as_deref() {
+            Some("y" | "yes") => Ok(()),
+            Some(_) => Err(Error::Failed("declined, so nothing was changed".to_owned())),
+            None => {
+                output::tell("");
+                Err(Error::Usage(
+                    "there is nobody to ask, so nothing was changed\n  next: pass --yes".to_owned(),
+                ))
+            }
+        }
+    }
+}

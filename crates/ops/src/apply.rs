@@ -1,0 +1,289 @@
+//! Makes the changes that were shown, stage by stage, and then proves the result.
+
+use std::collections::HashSet;
+
+use model::wire::{Converge, Outcome};
+use nodeset::NodeName;
+use plan::{NodePlan, Refusal, Stage, services::slurm::SLURMCTLD, survey};
+
+use crate::{
+    Access, Error, NodeChange, NodeFailure, Report, Task,
+    connection::Connection,
+    guard,
+    inspect::{Inspection, excuse_bystanders, inspect},
+    ledger::{self, Applied, Ledger, Record, Run},
+    proof, registration,
+    report::folded_lines,
+    shares,
+};
+
+pub fn apply(task: &Task, access: &Access) -> Result<Report, Error> {
+    let mut connection = Connection::to_all(task.cluster, access)?;
+    let mut report = Report::default();
+    // The archive may hold another Slurm than the plan took it for. Once that is installed, it is planned for.
+    for may_replan in [true, false] {
+        let inspection = inspect(&mut connection, task, Some("apply"))?;
+        let mut attempt = Attempt::begin(&mut connection, task, inspection, &mut report)?;
+        let outcome = attempt.carry_out(may_replan);
+        if !matches!(outcome, Ok(Next::Replan)) {
+            attempt.close(outcome.err())?;
+            break;
+        }
+    }
+    Ok(report)
+}
+
+enum Next {
+    Done,
+    Replan,
+}
+
+struct Attempt<'a, 'c> {
+    connection: &'a mut Connection<'c>,
+    task: &'a Task<'a>,
+    seen: Inspection,
+    ledger: Ledger,
+    /// `None` where there is nothing to change.
+    record: Option<Record>,
+    report: &'a mut Report,
+}
+
+pub(crate) fn refused(connection: &Connection, refusals: &[Refusal]) -> Result<(), Error> {
+    if refusals.is_empty() {
+        return Ok(());
+    }
+    let failures =
+        refusals.iter().map(|refusal| NodeFailure::new(&connection.controller, "refused", refusal));
+    Err(Error::Nodes {
+        failures: connection.failures.iter().cloned().chain(failures).collect(),
+        unreachable: connection.unreachable.clone(),
+    })
+}
+
+impl<'a, 'c> Attempt<'a, 'c> {
+    /// Asks, and writes down what is about to happen, so that the next run can finish it and `undo` can find it.
+    fn begin(
+        connection: &'a mut Connection<'c>,
+        task: &'a Task<'a>,
+        seen: Inspection,
+        report: &'a mut Report,
+    ) -> Result<Self, Error> {
+        refused(connection, &seen.plan.refusals)?;
+        if !seen.plan.changes.is_empty() {
+            connection.access.console.confirm(&seen.plan)?;
+            refused(connection, &seen.guard.refusals(connection)?)?;
+        }
+        report.warnings.clone_from(&seen.plan.warnings);
+
+        let (found, old) = (&seen.found, &seen.found.ledger);
+        let applied = Applied {
+            roster: found.site.roster.clone(),
+            file: task.text.to_owned(),
+            slurm_conf: seen.slurm_conf.clone(),
+        };
+        let mut ledger = Ledger { applied: Some(applied), leaving: found.leavers.clone(), ..old.clone() };
+        ledger.shares_checked &= ledger.applied == old.applied && seen.work.is_empty();
+        let bears_on_jobs = seen
+            .work
+            .iter()
+            .any(|work| work.preview.changes.iter().any(|change| work.plan.bears_on_jobs(&change.resource)));
+        let workers = task.cluster.nodes.iter().filter(|node| node.roles.compute).map(|node| &node.name);
+        ledger.unproven = workers
+            .filter(|name| old.unproven.contains(*name) || bears_on_jobs && task.selection.has(name.as_str()))
+            .cloned()
+            .collect();
+
+        let is_same_file = old.applied.as_ref().is_some_and(|applied| applied.file == task.text);
+        let is_cut_off =
+            |run: &mut Run| run.outcome == crate::Outcome::Unfinished && run.undoes.is_none() && is_same_file;
+        let (run, mut record) = match ledger.runs.pop_if(is_cut_off) {
+            Some(run) => (Some(run.clone()), Record::load(connection, &run.id)?),
+            None => {
+                let run = (!seen.plan.changes.is_empty()).then(|| Run::begin(&connection.access.admin, None));
+                (run, Record { before: old.applied.clone(), ..Record::default() })
+            }
+        };
+        if !found.has_munge_key {
+            ledger::keep_munge_key(connection, Some(&found.site.munge_key))?;
+        }
+        report.run = run.as_ref().map(|run| run.id.clone());
+        if let Some(mut run) = run {
+            let known: HashSet<_> = record.members.iter().map(|member| member.name.clone()).collect();
+            record.members.extend(
+                seen.work
+                    .iter()
+                    .map(|work| work.member.clone())
+                    .filter(|member| !known.contains(&member.name)),
+            );
+            record.save(connection, &run.id)?;
+            run.nodes = nodeset::fold(record.members.iter().map(|member| &member.name));
+            ledger.runs.push(run);
+        }
+        if ledger != *old {
+            ledger.save(connection)?;
+        }
+        let record = report.run.is_some().then_some(record);
+        Ok(Self { connection, task, seen, ledger, record, report })
+    }
+
+    fn carry_out(&mut self, may_replan: bool) -> Result<Next, Error> {
+        if !self.seen.work.is_empty() {
+            self.stage(Stage::Base)?;
+            if may_replan && self.slurm_is_not_as_planned()? {
+                return Ok(Next::Replan);
+            }
+            self.prepare_restart()?;
+            for stage in [Stage::Files, Stage::Controller, Stage::Workers] {
+                self.stage(stage)?;
+            }
+        }
+        if self.task.selection.is_all() {
+            self.ledger.leaving.clear();
+        }
+        self.verify()?;
+        Ok(Next::Done)
+    }
+
+    fn stage(&mut self, stage: Stage) -> Result<(), Error> {
+        let run = self.report.run.clone().unwrap_or_default();
+        let plans = self
+            .seen
+            .work
+            .iter()
+            .map(|work| (&work.member.name, &work.plan, work.preview.leaving.as_slice()));
+        run_stage(self.connection, &run, stage, plans, self.report)
+    }
+
+    fn slurm_is_not_as_planned(&mut self) -> Result<bool, Error> {
+        let found = &self.seen.found;
+        if found.facts[&self.connection.controller].packages.contains_key(survey::SLURM_PLUGINS) {
+            return Ok(false);
+        }
+        let now = self.connection.ask_controller(survey::survey(self.task.cluster, self.ledger.roster()))?;
+        let version = now.packages.get(survey::SLURM_PLUGINS).and_then(|version| version.parse().ok());
+        Ok(version != Some(found.site.controller.slurm) || !now.sight.exists(&survey::pmix_plugin()))
+    }
+
+    /// Packages take minutes, and the queue has moved on meanwhile.
+    fn prepare_restart(&mut self) -> Result<(), Error> {
+        let connection = &*self.connection;
+        if self.seen.conf_changes {
+            refused(connection, guard::trial(connection, &self.seen.slurm_conf)?.as_slice())?;
+        }
+        if !self.seen.found.facts[&connection.controller].runs(SLURMCTLD) {
+            return Ok(());
+        }
+        let staying: HashSet<_> = self
+            .task
+            .cluster
+            .nodes
+            .iter()
+            .filter(|node| node.roles.compute)
+            .map(|node| node.name.as_str())
+            .collect();
+        let closed =
+            registration::close_doors(connection, |name| self.seen.conf_changes && !staying.contains(name))?;
+        let refusals = self.seen.guard.refusals(connection)?;
+        if !refusals.is_empty() {
+            registration::reopen(connection, &closed)?;
+        }
+        refused(connection, &refusals)
+    }
+
+    fn verify(&mut self) -> Result<(), Error> {
+        let (task, connection) = (self.task, &mut *self.connection);
+        let workers = task
+            .selection
+            .nodes(task.cluster)
+            .filter(|node| node.roles.compute)
+            .map(|node| node.name.clone());
+        let statuses = registration::wait(connection, workers.collect(), self.report)?;
+        if !self.ledger.shares_checked {
+            self.ledger.shares_checked =
+                shares::probe(connection, task, self.report) && task.selection.is_all();
+        }
+        let due: Vec<_> =
+            statuses.into_iter().filter(|(name, _)| self.ledger.unproven.contains(name)).collect();
+        proof::prove(connection, task.cluster, &self.seen.found.site, &due, self.report)?;
+        for name in &self.report.proven {
+            self.ledger.unproven.remove(name);
+        }
+        Ok(())
+    }
+
+    /// An error in mid-run becomes part of the report, which must still say what was changed.
+    fn close(mut self, error: Option<Error>) -> Result<(), Error> {
+        self.report.warnings.extend(excuse_bystanders(self.connection, self.task, &self.seen.found.leavers));
+        self.report.failures = all_failures(self.connection, error)?;
+        let saved = match self.record {
+            Some(record) => {
+                self.ledger.close_run(self.connection, record, &self.report.changes, &self.report.failures)
+            }
+            None if self.ledger != self.seen.found.ledger => self.ledger.save(self.connection),
+            None => Ok(()),
+        };
+        if saved.is_err() && self.report.failures.is_empty() {
+            self.report.failures = all_failures(self.connection, saved.err())?;
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn all_failures(connection: &Connection, error: Option<Error>) -> Result<Vec<NodeFailure>, Error> {
+    let more = match error {
+        Some(Error::Nodes { failures, .. }) => failures,
+        Some(other) => return Err(other),
+        None => Vec::new(),
+    };
+    let mut seen = HashSet::new();
+    Ok(connection
+        .failures
+        .iter()
+        .cloned()
+        .chain(more)
+        .filter(|new| seen.insert((new.node.clone(), new.failure.clone())))
+        .collect())
+}
+
+/// Each node comes with its plan, and with the resources that it gives back.
+pub(crate) fn run_stage<'p>(
+    connection: &mut Connection,
+    run: &str,
+    stage: Stage,
+    plans: impl Iterator<Item = (&'p NodeName, &'p NodePlan, &'p [String])>,
+    report: &mut Report,
+) -> Result<(), Error> {
+    let call = |(node, plan, leaving): (&NodeName, &NodePlan, &[String])| {
+        let leaving = if stage == Stage::Files { leaving.to_vec() } else { Vec::new() };
+        (node.clone(), Converge { run: run.to_owned(), leaving, items: plan.items_of(stage) })
+    };
+    let calls: Vec<_> =
+        plans.map(call).filter(|(_, call)| !call.items.is_empty() || !call.leaving.is_empty()).collect();
+    connection.progress(match stage {
+        Stage::Base => "names, users and packages",
+        Stage::Files => "files and helper services",
+        Stage::Controller => "the controller",
+        Stage::Workers => "the compute nodes",
+    });
+    let outcomes = connection.ask_each(calls);
+    take_outcomes(connection, outcomes, report);
+    connection.need_controller()
+}
+
+pub(crate) fn take_outcomes(
+    connection: &mut Connection,
+    outcomes: Vec<(NodeName, Outcome)>,
+    report: &mut Report,
+) {
+    let mut kept = Vec::new();
+    for (node, outcome) in outcomes {
+        report
+            .changes
+            .extend(outcome.changes.into_iter().map(|change| NodeChange { node: node.clone(), change }));
+        kept.extend(outcome.kept.into_iter().map(|text| (node.clone(), text)));
+        if let Some(failure) = outcome.failure {
+            connection.drop_out(NodeFailure { node, failure });
+        }
+    }
+    report.warnings.extend(folded_lines(&kept));
+}

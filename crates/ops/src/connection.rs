@@ -1,0 +1,247 @@
+//! The connections to one cluster, and which of its nodes have dropped out.
+
+use std::{collections::HashSet, path::PathBuf, sync::Arc, time::Duration};
+
+use fleet::{Answers, Fault, Fleet, Operator, Ran, RunAs, Settings, Target};
+use model::wire::{Call, Exec, Lock, Output};
+use nodeset::NodeName;
+use plan::Member;
+use spec::{Cluster, Node};
+
+use crate::{Error, NodeFailure, Plan};
+
+/// The person at the terminal.
+pub trait Console: Operator {
+    fn progress(&self, text: &str);
+
+    /// Shows the plan. An error ends the operation before anything is changed.
+    fn confirm(&self, plan: &Plan) -> Result<(), Error>;
+}
+
+/// How to reach nodes, beyond what the cluster file says.
+#[derive(Clone)]
+pub struct Access {
+    pub console: Arc<dyn Console>,
+    pub timeout: Duration,
+    pub fanout: usize,
+    pub accept_new_host_keys: bool,
+    /// Who is at work, for the lock and the history.
+    pub admin: String,
+}
+
+impl Access {
+    pub(crate) fn fleet(
+        &self,
+        user: Option<String>,
+        config: Option<PathBuf>,
+        jump: Option<Target>,
+    ) -> Result<Fleet, Error> {
+        if let Some(Err(error)) = config.as_ref().map(std::fs::File::open) {
+            let path = config.unwrap_or_default();
+            let next = "correct its path; `beowright lab up` writes one for a practice cluster";
+            return Err(Error::Usage(format!(
+                "cannot read the SSH configuration {}: {error}\n  next: {next}",
+                path.display()
+            )));
+        }
+        let Self { timeout, fanout, accept_new_host_keys, .. } = *self;
+        let settings = Settings { user, config, jump, timeout, fanout, accept_new_host_keys };
+        Fleet::new(settings, self.console.clone())
+            .map_err(|error| Error::Failed(format!("cannot start: {error}")))
+    }
+
+    fn fleet_of(&self, cluster: &Cluster) -> Result<Fleet, Error> {
+        let jump = cluster.nodes.iter().find(|node| Some(&node.name) == cluster.ssh.jump.as_ref());
+        self.fleet(cluster.ssh.user.clone(), cluster.ssh.config.clone(), jump.map(target))
+    }
+}
+
+/// The nodes that `-w` names, or all.
+#[derive(Debug, Clone, Default)]
+pub struct Selection(Option<HashSet<NodeName>>);
+
+impl Selection {
+    pub fn parse(range: Option<&str>, cluster: &Cluster) -> Result<Self, Error> {
+        let Some(range) = range else { return Ok(Self(None)) };
+        let names = nodeset::expand(range)
+            .map_err(|error| Error::Usage(format!("the node set {range:?} is wrong: {error}")))?;
+        let all: HashSet<_> = cluster.nodes.iter().map(|node| &node.name).collect();
+        let known = |name: &String| name.parse().ok().filter(|name| all.contains(name));
+        let unknown: Vec<_> = names.iter().filter(|name| known(name).is_none()).collect();
+        if names.is_empty() || !unknown.is_empty() {
+            let nodes = nodeset::fold(cluster.nodes.iter().map(|node| &node.name));
+            let cause = format!("the cluster file has no node {:?}", nodeset::fold(unknown));
+            return Err(Error::Usage(format!("{cause}\n  next: choose among {nodes}")));
+        }
+        Ok(Self(Some(names.iter().filter_map(known).collect())))
+    }
+
+    pub fn is_all(&self) -> bool {
+        self.0.is_none()
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.0.as_ref().is_none_or(|names| names.contains(name))
+    }
+
+    pub(crate) fn nodes<'a>(&self, cluster: &'a Cluster) -> impl Iterator<Item = &'a Node> {
+        cluster.nodes.iter().filter(|node| self.has(node.name.as_str()))
+    }
+}
+
+pub(crate) fn target(node: &Node) -> Target {
+    Target {
+        name: node.name.clone(),
+        host: node.ssh_host.clone().unwrap_or_else(|| node.address.to_string()),
+    }
+}
+
+pub(crate) fn member_target(member: &Member) -> Target {
+    Target {
+        name: member.name.clone(),
+        host: member.ssh_host.clone().unwrap_or_else(|| member.address.to_string()),
+    }
+}
+
+/// Runs a shell command on the selected nodes.
+pub fn run(
+    cluster: &Cluster,
+    selection: &Selection,
+    command: &str,
+    how: RunAs,
+    access: &Access,
+) -> Result<Answers<Ran>, Error> {
+    let targets: Vec<_> = selection.nodes(cluster).map(target).collect();
+    Ok(access.fleet_of(cluster)?.run(&targets, command, how))
+}
+
+pub(crate) fn unreadable_self(error: std::io::Error) -> Error {
+    Error::Failed(format!("cannot read this program, to copy it to the nodes: {error}"))
+}
+
+pub(crate) struct Connection<'a> {
+    pub fleet: Fleet,
+    pub access: &'a Access,
+    pub controller: NodeName,
+    pub failures: Vec<NodeFailure>,
+    pub unreachable: Vec<NodeName>,
+    dropped: HashSet<NodeName>,
+    locked: HashSet<NodeName>,
+}
+
+impl<'a> Connection<'a> {
+    /// To the controller alone.
+    pub fn to_controller(cluster: &Cluster, access: &'a Access) -> Result<Self, Error> {
+        Self::open(cluster, access, &[target(cluster.controller())])
+    }
+
+    pub fn to_all(cluster: &Cluster, access: &'a Access) -> Result<Self, Error> {
+        Self::open(cluster, access, &cluster.nodes.iter().map(target).collect::<Vec<_>>())
+    }
+
+    fn open(cluster: &Cluster, access: &'a Access, targets: &[Target]) -> Result<Self, Error> {
+        let mut connection = Self {
+            fleet: access.fleet_of(cluster)?,
+            access,
+            controller: cluster.controller().name.clone(),
+            failures: Vec::new(),
+            unreachable: Vec::new(),
+            dropped: HashSet::new(),
+            locked: HashSet::new(),
+        };
+        connection.reach(targets)?;
+        connection.need_controller()?;
+        Ok(connection)
+    }
+
+    pub fn reach(&mut self, targets: &[Target]) -> Result<(), Error> {
+        let targets: Vec<_> = targets.iter().filter(|target| self.is_in(&target.name)).cloned().collect();
+        for (node, fault) in self.fleet.connect(&targets).map_err(unreadable_self)? {
+            self.drop_for(&node, fault);
+        }
+        Ok(())
+    }
+
+    /// The controller holds the lock and the records, so nothing goes on without it.
+    pub fn need_controller(&self) -> Result<(), Error> {
+        if self.is_in(&self.controller) {
+            return Ok(());
+        }
+        Err(Error::Nodes { failures: self.failures.clone(), unreachable: self.unreachable.clone() })
+    }
+
+    pub fn is_in(&self, node: &NodeName) -> bool {
+        !self.dropped.contains(node)
+    }
+
+    /// The node gets no further request.
+    pub fn drop_out(&mut self, failure: NodeFailure) {
+        if self.dropped.insert(failure.node.clone()) {
+            self.failures.push(failure);
+        }
+    }
+
+    fn drop_for(&mut self, node: &NodeName, fault: Fault) {
+        let answers = matches!(fault, Fault::Agent(_));
+        if !answers {
+            self.unreachable.push(node.clone());
+        }
+        self.drop_out(NodeFailure::new(node, if answers { "node" } else { "connection" }, fault));
+    }
+
+    /// Takes these nodes' failures off the list, for the caller to tell more mildly.
+    pub fn excuse(&mut self, is_excused: impl Fn(&NodeName) -> bool) -> Vec<NodeFailure> {
+        self.unreachable.retain(|node| !is_excused(node));
+        self.failures.extract_if(.., |failure| is_excused(&failure.node)).collect()
+    }
+
+    /// Asks the nodes that are still in. One that cannot answer drops out.
+    pub fn ask_each<C: Call>(
+        &mut self,
+        calls: impl IntoIterator<Item = (NodeName, C)>,
+    ) -> Vec<(NodeName, C::Reply)> {
+        let answers = self.fleet.call_each(calls.into_iter().filter(|(node, _)| self.is_in(node)));
+        let mut replies = Vec::new();
+        for (node, answer) in answers {
+            match answer {
+                Ok(reply) => replies.push((node, reply)),
+                Err(fault) => self.drop_for(&node, fault),
+            }
+        }
+        replies
+    }
+
+    pub fn ask_controller<C: Call>(&self, call: C) -> Result<C::Reply, Error> {
+        self.fleet
+            .call(&self.controller, call)
+            .map_err(|fault| Error::on(&self.controller, "controller", fault))
+    }
+
+    /// Runs one of Slurm's commands on the controller. The inner error is that command's complaint.
+    pub fn slurm(&self, argv: &[&str]) -> Result<Result<String, String>, Error> {
+        let said =
+            |output: Output| if output.succeeded() { Ok(output.stdout) } else { Err(output.complaint()) };
+        match self.fleet.call(&self.controller, Exec::new(argv, 60)) {
+            Ok(output) => Ok(said(output)),
+            Err(Fault::Agent(why)) => Ok(Err(why)),
+            Err(fault) => Err(Error::on(&self.controller, "connection", fault)),
+        }
+    }
+
+    /// The controller's lock comes first, so two runs cannot each hold a part of the cluster.
+    pub fn lock(&mut self, verb: &str, nodes: impl IntoIterator<Item = NodeName>) -> Result<(), Error> {
+        let lock = Lock { holder: format!("{verb} by {} since {}", self.access.admin, crate::ledger::now()) };
+        if self.locked.insert(self.controller.clone()) {
+            self.fleet
+                .call(&self.controller, lock.clone())
+                .map_err(|fault| Error::on(&self.controller, "lock", fault))?;
+        }
+        let others: Vec<_> = nodes.into_iter().filter(|node| self.locked.insert(node.clone())).collect();
+        self.ask_each(others.into_iter().map(|node| (node, lock.clone())));
+        Ok(())
+    }
+
+    pub fn progress(&self, text: &str) {
+        self.access.console.progress(text);
+    }
+}

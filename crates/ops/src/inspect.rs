@@ -1,0 +1,237 @@
+//! Looks at the cluster and works out what would change. It changes nothing.
+
+use std::collections::{HashMap, HashSet};
+
+use model::{
+    Bytes, Facts,
+    wire::{Outcome, Preview},
+};
+use nodeset::NodeName;
+use plan::{Blueprint, Member, NodePlan, Observed, Refusal, Release, Site, services::munge, survey};
+
+use crate::{
+    Access, Error, NodeFailure, Plan, Task,
+    connection::{Connection, member_target},
+    guard::{self, Guard},
+    ledger::{self, Ledger},
+    report::folded_lines,
+    shares,
+};
+
+pub fn plan(task: &Task, access: &Access) -> Result<Plan, Error> {
+    let mut connection = Connection::to_all(task.cluster, access)?;
+    Ok(inspect(&mut connection, task, None)?.plan)
+}
+
+/// The cluster as it was found, and what was settled from that.
+pub struct Findings {
+    pub ledger: Ledger,
+    pub facts: HashMap<NodeName, Facts>,
+    pub conf: Option<Result<slurm::Conf, slurm::Error>>,
+    pub site: Site,
+    pub has_munge_key: bool,
+    pub leavers: Vec<Member>,
+}
+
+/// One node that has something to change.
+pub struct Work {
+    pub member: Member,
+    pub plan: NodePlan,
+    pub preview: Outcome,
+}
+
+pub struct Inspection {
+    pub found: Findings,
+    pub slurm_conf: Bytes,
+    pub conf_changes: bool,
+    pub work: Vec<Work>,
+    pub guard: Guard,
+    pub plan: Plan,
+}
+
+/// `lock_for` names the operation that locks the nodes before it looks.
+pub fn gather(connection: &mut Connection, task: &Task, lock_for: Option<&str>) -> Result<Findings, Error> {
+    let cluster = task.cluster;
+    if let Some(verb) = lock_for {
+        connection.lock(verb, task.selection.nodes(cluster).map(|node| node.name.clone()))?;
+    }
+    let (ledger, munge_key) = (Ledger::load(connection)?, ledger::munge_key(connection)?);
+    let leavers = leavers(task, &ledger);
+    connection.reach(&leavers.iter().map(member_target).collect::<Vec<_>>())?;
+    if let Some(verb) = lock_for {
+        connection.lock(verb, leavers.iter().map(|member| member.name.clone()))?;
+    }
+
+    let asked = survey::survey(cluster, ledger.roster());
+    let names = cluster.nodes.iter().map(|node| &node.name).chain(leavers.iter().map(|member| &member.name));
+    let facts: HashMap<_, _> =
+        connection.ask_each(names.map(|name| (name.clone(), asked.clone()))).into_iter().collect();
+    connection.need_controller()?;
+    let controller = &facts[&connection.controller];
+
+    let conf = guard::present_conf(connection, controller);
+    let readable = conf.as_ref().and_then(|conf| conf.as_ref().ok());
+    let usual = Release::of(&controller.os).map(|release| release.slurm_state("slurmctld"));
+    let folders = [
+        plan::state_folder_in_use(ledger.roster(), readable),
+        cluster.slurm.state_dir.as_deref(),
+        usual.as_deref(),
+    ];
+    let state = connection.ask_controller(survey::state_look(folders.into_iter().flatten()))?;
+
+    let mut fresh = vec![0; munge::KEY_BYTES];
+    getrandom::fill(&mut fresh)
+        .map_err(|error| Error::Failed(format!("cannot make a munge key: {error}")))?;
+    let seen = Observed {
+        controller,
+        facts: &facts,
+        roster: ledger.roster(),
+        conf: readable,
+        state: &state,
+        munge_key: munge_key.as_ref(),
+        fresh_munge_key: fresh.into(),
+    };
+    let site = Site::settle(cluster, &seen).map_err(|why| Error::on(&connection.controller, "node", why))?;
+    for (node, failure) in site.unfit.iter().cloned() {
+        connection.drop_out(NodeFailure { node, failure });
+    }
+    Ok(Findings { ledger, facts, conf, site, has_munge_key: munge_key.is_some(), leavers })
+}
+
+/// Nodes that the controller knows and the file no longer has. A machine that was only renamed is none.
+fn leavers(task: &Task, ledger: &Ledger) -> Vec<Member> {
+    let mut names: HashSet<_> = task.cluster.nodes.iter().map(|node| &node.name).collect();
+    let addresses: HashSet<_> = task.cluster.nodes.iter().map(|node| node.address).collect();
+    let known = ledger.roster().into_iter().flat_map(|roster| &roster.members).chain(&ledger.leaving);
+    known
+        .filter(|member| !addresses.contains(&member.address) && names.insert(&member.name))
+        .cloned()
+        .collect()
+}
+
+pub fn inspect(
+    connection: &mut Connection,
+    task: &Task,
+    lock_for: Option<&str>,
+) -> Result<Inspection, Error> {
+    let found = gather(connection, task, lock_for)?;
+    let (cluster, site) = (task.cluster, &found.site);
+    let blueprint = Blueprint::new(cluster, site);
+    let mut plan = Plan {
+        refusals: site.refusals.clone(),
+        warnings: site.warnings.clone(),
+        last_run: found.ledger.runs.last().cloned(),
+        ..Plan::default()
+    };
+
+    let mut plans: Vec<_> = (site.roster.members.iter().enumerate())
+        .filter(|(_, member)| task.selection.has(member.name.as_str()))
+        .filter_map(|(position, member)| Some((member.clone(), blueprint.node(position)?)))
+        .collect();
+    if task.selection.is_all() {
+        plan.removed_nodes = found.leavers.iter().map(|member| member.name.clone()).collect();
+        plans.extend(retirements(connection, &found));
+    }
+    let previews = plans.iter().map(|(member, plan)| (member.name.clone(), Preview { items: plan.items() }));
+    let mut previews: HashMap<_, _> = connection.ask_each(previews).into_iter().collect();
+    let mut work = Vec::new();
+    for (member, node_plan) in plans {
+        let Some(preview) = previews.remove(&member.name) else { continue };
+        plan.add_changes(&member.name, &preview.changes);
+        if let Some(failure) = preview.failure.clone() {
+            connection.drop_out(NodeFailure { node: member.name, failure });
+        } else if !preview.changes.is_empty() || !preview.leaving.is_empty() {
+            work.push(Work { member, plan: node_plan, preview });
+        }
+    }
+    connection.need_controller()?;
+    plan.put_removals_first();
+
+    let (controller, slurm_conf) = (&found.facts[&connection.controller], blueprint.slurm_conf.clone());
+    let applied = found.ledger.applied.as_ref().map(|applied| &applied.slurm_conf);
+    let conf_changes = conf_of(controller) != Some(&slurm_conf) || applied != Some(&slurm_conf);
+    let next_conf = conf_changes.then_some(&slurm_conf);
+    let guard = Guard::new(
+        controller,
+        found.conf.as_ref(),
+        &found.ledger,
+        next_conf,
+        &plan.changes,
+        task.assume_no_jobs,
+    );
+    plan.refusals.extend(left_behind(task, &found, &slurm_conf));
+    plan.refusals.extend(guard.refusals(connection)?);
+    if conf_changes {
+        plan.refusals.extend(guard::trial(connection, &slurm_conf)?);
+    }
+
+    plan.warnings.extend(excuse_bystanders(connection, task, &found.leavers));
+    connection.failures.extend(
+        shares::missing(task, &found.facts)
+            .into_iter()
+            .filter(|new| connection.is_in(&new.node))
+            .collect::<Vec<_>>(),
+    );
+    (plan.failures, plan.unreachable) = (connection.failures.clone(), connection.unreachable.clone());
+    Ok(Inspection { found, slurm_conf, conf_changes, work, guard, plan })
+}
+
+fn conf_of(facts: &Facts) -> Option<&Bytes> {
+    facts.sight.content(&Release::of(&facts.os)?.slurm_conf())
+}
+
+/// Only a machine that is still the one we knew, and that has not come back under another name and address.
+fn retirements(connection: &mut Connection, found: &Findings) -> Vec<(Member, NodePlan)> {
+    let staying: HashSet<_> = found.site.roster.members.iter().map(|member| member.address).collect();
+    let mut plans = Vec::new();
+    for member in &found.leavers {
+        let Some(facts) = found.facts.get(&member.name) else { continue };
+        let has_stayed = facts.addresses.iter().any(|(_, net)| staying.contains(&net.addr()));
+        match Release::of(&facts.os)
+            .filter(|_| member.host_key.is_none() || facts.host_key == member.host_key)
+        {
+            _ if has_stayed => {}
+            Some(release) => plans.push((member.clone(), NodePlan::retirement(release))),
+            None => connection.drop_out(NodeFailure::new(
+                &member.name,
+                "node",
+                "another machine answers at its address",
+            )),
+        }
+    }
+    plans
+}
+
+/// Dead hardware is the commonest reason to remove a node, so that is no failure. Nor is a node outside `-w`.
+pub fn excuse_bystanders(connection: &mut Connection, task: &Task, leavers: &[Member]) -> Vec<String> {
+    let leaving: HashSet<_> = leavers.iter().map(|member| &member.name).collect();
+    let excused = connection.excuse(|node| leaving.contains(node) || !task.selection.has(node.as_str()));
+    let tell = |NodeFailure { node, failure }| {
+        let cause = failure.message.lines().next().unwrap_or_default();
+        let text = if leaving.contains(&node) {
+            format!(
+                "it leaves without being cleaned ({cause}). If it runs again, disable its slurmd and delete {}",
+                munge::KEY
+            )
+        } else {
+            format!("it was not looked at ({cause})")
+        };
+        (node, text)
+    };
+    folded_lines(&excused.into_iter().map(tell).collect::<Vec<_>>()).collect()
+}
+
+/// Slurm needs one `slurm.conf` everywhere. A node that did not answer is taken to have the one applied last.
+fn left_behind(task: &Task, found: &Findings, conf: &Bytes) -> Option<Refusal> {
+    let applied = found.ledger.applied.as_ref().map(|applied| &applied.slurm_conf);
+    let others = task
+        .cluster
+        .nodes
+        .iter()
+        .map(|node| &node.name)
+        .chain(found.leavers.iter().map(|member| &member.name));
+    let differs = |name: &&NodeName| found.facts.get(*name).map_or(applied, conf_of) != Some(conf);
+    let behind: Vec<_> = others.filter(|name| !task.selection.has(name.as_str())).filter(differs).collect();
+    let cause = format!("-w would leave {} with a different slurm.conf", nodeset::fold(&behind));
+    (!behind.is_empty()).then(|| Refusal::new(cause, "apply without -w"))
+}

@@ -1,0 +1,246 @@
+//! The cluster's records on the controller. The admin's machine keeps nothing.
+
+use std::collections::BTreeSet;
+
+use model::{
+    Bytes, Change, PathInfo, STATE_DIR,
+    wire::{Look, Put},
+};
+use nodeset::NodeName;
+use plan::{Member, Roster};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use spec::Cluster;
+
+use crate::{Access, Error, Folded, NodeChange, NodeFailure, Selection, connection::Connection, fold};
+
+/// Of the ledger and of each run's record.
+const VERSION: u32 = 1;
+const LEDGER: &str = "cluster/ledger.json";
+const MUNGE_KEY: &str = "cluster/munge.key";
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Ledger {
+    pub applied: Option<Applied>,
+    /// Removed from the file, but not yet cleaned.
+    pub leaving: Vec<Member>,
+    /// The proof job has not run on them since their last change.
+    pub unproven: BTreeSet<NodeName>,
+    pub shares_checked: bool,
+    pub runs: Vec<Run>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Applied {
+    pub roster: Roster,
+    pub file: String,
+    pub slurm_conf: Bytes,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    pub id: String,
+    /// The run that this one takes back. `None` for an apply.
+    pub undoes: Option<String>,
+    pub by: String,
+    /// Seconds since 1970.
+    pub started: i64,
+    pub outcome: Outcome,
+    pub undone: Undone,
+    /// As a range.
+    pub nodes: String,
+    pub changes: usize,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    /// It is still at work, or was cut off.
+    Unfinished,
+    Succeeded,
+    Failed,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Undone {
+    No,
+    Partly,
+    Yes,
+}
+
+/// What an undo needs of a run, and what `history RUN` shows.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Record {
+    pub before: Option<Applied>,
+    /// The nodes that may have a journal of it.
+    pub members: Vec<Member>,
+    pub detail: RunDetail,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct RunDetail {
+    pub changes: Vec<Folded<Change>>,
+    pub failures: Vec<NodeFailure>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    version: u32,
+    #[serde(flatten)]
+    record: T,
+}
+
+pub(crate) fn now() -> String {
+    jiff::Timestamp::now().strftime("%Y-%m-%d %H:%M:%S UTC").to_string()
+}
+
+impl Run {
+    /// The random end keeps ids apart on nodes that outlive their controller.
+    pub(crate) fn begin(admin: &str, undoes: Option<String>) -> Self {
+        let now = jiff::Timestamp::now();
+        let id = format!("{}-{:04x}", now.strftime("%Y%m%d-%H%M%S"), getrandom::u32().unwrap_or(0) & 0xffff);
+        let (outcome, undone) = (Outcome::Unfinished, Undone::No);
+        Self {
+            id,
+            undoes,
+            by: admin.to_owned(),
+            started: now.as_second(),
+            outcome,
+            undone,
+            nodes: String::new(),
+            changes: 0,
+        }
+    }
+}
+
+fn fetch(connection: &Connection, name: &str) -> Result<Option<Bytes>, Error> {
+    let path = format!("{STATE_DIR}/{name}");
+    let sight = connection.ask_controller(Look { stat: Vec::new(), read: vec![path.clone()] })?;
+    match sight.get(&path) {
+        PathInfo::Unknown(why) => {
+            Err(Error::on(&connection.controller, "ledger", format!("cannot read {path}: {why}")))
+        }
+        _ => Ok(sight.content(&path).cloned()),
+    }
+}
+
+fn decode<T: DeserializeOwned>(json: &[u8]) -> Result<T, String> {
+    #[derive(Deserialize)]
+    struct Anything {}
+    let damaged =
+        |error| format!("is damaged: {error}\n  next: restore it, or move it away and lose the history");
+    match serde_json::from_slice::<Versioned<Anything>>(json).map_err(damaged)?.version {
+        VERSION => Ok(serde_json::from_slice::<Versioned<T>>(json).map_err(damaged)?.record),
+        other => Err(format!(
+            "has format {other}, and this release reads {VERSION}\n  next: use a newer Beowright"
+        )),
+    }
+}
+
+fn load<T: DeserializeOwned>(connection: &Connection, name: &str) -> Result<Option<T>, Error> {
+    let failed = |why| Error::on(&connection.controller, "ledger", format!("{STATE_DIR}/{name} {why}"));
+    fetch(connection, name)?.map(|json| decode(&json).map_err(failed)).transpose()
+}
+
+fn store<T: Serialize>(connection: &Connection, name: String, record: &T) -> Result<(), Error> {
+    let json = serde_json::to_vec(&Versioned { version: VERSION, record })
+        .map_err(|error| Error::Failed(error.to_string()))?;
+    connection.ask_controller(Put { name, content: Some(json.into()) })
+}
+
+impl Ledger {
+    pub fn load(connection: &Connection) -> Result<Self, Error> {
+        Ok(load(connection, LEDGER)?.unwrap_or_default())
+    }
+
+    pub fn save(&self, connection: &Connection) -> Result<(), Error> {
+        store(connection, LEDGER.to_owned(), self)
+    }
+
+    pub fn roster(&self) -> Option<&Roster> {
+        self.applied.as_ref().map(|applied| &applied.roster)
+    }
+
+    /// Adds to the newest run what it did and how it ended.
+    pub fn close_run(
+        &mut self,
+        connection: &Connection,
+        mut record: Record,
+        changes: &[NodeChange],
+        failures: &[NodeFailure],
+    ) -> Result<(), Error> {
+        let Some(run) = self.runs.last_mut() else { return Ok(()) };
+        let folded = fold(changes.iter().map(|made| (&made.node, &made.change)));
+        record
+            .detail
+            .changes
+            .extend(folded.into_iter().map(|group| Folded { nodes: group.nodes, what: group.what.clone() }));
+        record.detail.failures = failures.to_vec();
+        record.save(connection, &run.id)?;
+        run.changes += changes.len();
+        run.outcome = if failures.is_empty() { Outcome::Succeeded } else { Outcome::Failed };
+        self.save(connection)
+    }
+}
+
+impl Record {
+    fn name(run: &str) -> String {
+        format!("cluster/runs/{run}.json")
+    }
+
+    pub fn load(connection: &Connection, run: &str) -> Result<Self, Error> {
+        let name = Self::name(run);
+        load(connection, &name)?.ok_or_else(|| {
+            Error::on(&connection.controller, "ledger", format!("{STATE_DIR}/{name} is missing"))
+        })
+    }
+
+    pub fn save(&self, connection: &Connection, run: &str) -> Result<(), Error> {
+        store(connection, Self::name(run), self)
+    }
+}
+
+/// With this copy, a key that was overwritten on the controller is repaired, not spread.
+pub(crate) fn munge_key(connection: &Connection) -> Result<Option<Bytes>, Error> {
+    fetch(connection, MUNGE_KEY)
+}
+
+pub(crate) fn keep_munge_key(connection: &Connection, key: Option<&Bytes>) -> Result<(), Error> {
+    connection.ask_controller(Put { name: MUNGE_KEY.to_owned(), content: key.cloned() })
+}
+
+#[derive(Debug, Serialize)]
+pub struct History {
+    /// Oldest first.
+    pub runs: Vec<Run>,
+    /// Of the run that was asked for.
+    #[serde(flatten)]
+    pub detail: Option<RunDetail>,
+    /// The cluster file that was applied last.
+    pub file: Option<String>,
+}
+
+pub fn history(
+    cluster: &Cluster,
+    selection: &Selection,
+    run: Option<&str>,
+    access: &Access,
+) -> Result<History, Error> {
+    let connection = Connection::to_controller(cluster, access)?;
+    let Ledger { mut runs, applied, .. } = Ledger::load(&connection)?;
+    let touches = |run: &Run| {
+        selection.is_all()
+            || nodeset::expand(&run.nodes).is_ok_and(|nodes| nodes.iter().any(|node| selection.has(node)))
+    };
+    runs.retain(|listed| run.map_or_else(|| touches(listed), |id| listed.id == id));
+    let detail = match run {
+        Some(id) if runs.is_empty() => return Err(no_such_run(id)),
+        Some(id) => Some(Record::load(&connection, id)?.detail),
+        None => None,
+    };
+    Ok(History { runs, detail, file: applied.map(|applied| applied.file) })
+}
+
+pub(crate) fn no_such_run(id: &str) -> Error {
+    Error::Usage(format!("there is no run {id:?}\n  next: `beowright history` lists them"))
+}

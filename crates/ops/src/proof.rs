@@ -1,0 +1,214 @@
+//! Runs a short MPI job on idle nodes, as a user would.
+
+use std::collections::{BTreeMap, HashSet};
+
+use model::{
+    STATE_DIR,
+    wire::{Exec, Output},
+};
+use nodeset::NodeName;
+use plan::{Site, services::slurm_conf::option};
+use slurm::nodes::NodeStatus;
+use spec::Cluster;
+
+use crate::{Error, NodeFailure, Report, Unproven, connection::Connection};
+
+const RESOURCE: &str = "proof job";
+/// Trying nodes one by one takes a second or more each.
+const MOST_TRIED_ALONE: usize = 32;
+
+enum Verdict {
+    Passed,
+    /// Slurm gave the job no nodes, which says nothing about them.
+    NotStarted(String),
+    Failed(String),
+}
+
+struct Prover<'a, 'c> {
+    connection: &'a mut Connection<'c>,
+    cluster: &'a Cluster,
+    site: &'a Site,
+    program: String,
+}
+
+pub fn prove(
+    connection: &mut Connection,
+    cluster: &Cluster,
+    site: &Site,
+    due: &[(NodeName, NodeStatus)],
+    report: &mut Report,
+) -> Result<(), Error> {
+    let mut by_partition: BTreeMap<&str, Vec<NodeName>> = BTreeMap::new();
+    let is_open = |name: &&String| {
+        let partition = cluster.slurm.partitions.iter().find(|partition| partition.name == **name);
+        partition.is_some_and(|partition| {
+            option(&partition.options, "State").is_none_or(|state| state.eq_ignore_ascii_case("up"))
+        })
+    };
+    for (node, status) in due.iter().filter(|(node, _)| connection.is_in(node)) {
+        let reason = match status.partitions.iter().find(is_open) {
+            Some(partition) if status.is_idle() => {
+                by_partition.entry(partition).or_default().push(node.clone());
+                continue;
+            }
+            None => "in no open partition".to_owned(),
+            Some(_) if status.cpus_allocated > 0 => "busy".to_owned(),
+            Some(_) if status.drain => "drained".to_owned(),
+            Some(_) => status.flags.first().unwrap_or(&status.state).clone(),
+        };
+        report.unproven.push(Unproven { node: node.clone(), reason });
+    }
+    let idle: Vec<_> = by_partition.values().flatten().cloned().collect();
+    if idle.is_empty() {
+        return Ok(());
+    }
+    connection.progress(&format!("a proof job on {}", nodeset::fold(&idle)));
+    let mut prover = Prover { connection, cluster, site, program: format!("{STATE_DIR}/proof") };
+    prover.compile(&idle);
+    let outcome = by_partition
+        .into_iter()
+        .try_for_each(|(partition, nodes)| prover.prove_partition(partition, nodes, report));
+    let remove = Exec::new(["rm", "-f", &prover.program], 10);
+    prover.connection.fleet.call_each(idle.into_iter().map(|node| (node, remove.clone())));
+    outcome
+}
+
+impl Prover<'_, '_> {
+    /// On each node, which proves its compiler too and needs no share.
+    fn compile(&mut self, nodes: &[NodeName]) {
+        let exec = Exec {
+            stdin: include_str!("proof.c").into(),
+            ..Exec::new(["mpicc", "-o", &self.program, "-x", "c", "-"], 120)
+        };
+        for (node, output) in self.connection.ask_each(nodes.iter().map(|node| (node.clone(), exec.clone())))
+        {
+            if !output.succeeded() {
+                self.fail(&node, format!("mpicc fails: {}", output.complaint()));
+            }
+        }
+    }
+
+    fn fail(&mut self, node: &NodeName, message: String) {
+        self.connection.drop_out(NodeFailure::new(node, RESOURCE, message));
+    }
+
+    fn prove_partition(
+        &mut self,
+        partition: &str,
+        mut nodes: Vec<NodeName>,
+        report: &mut Report,
+    ) -> Result<(), Error> {
+        nodes.retain(|node| self.connection.is_in(node));
+        let mut verdict = self.run(partition, &nodes)?;
+        if matches!(verdict, Verdict::Failed(_)) && (2..=MOST_TRIED_ALONE).contains(&nodes.len()) {
+            // One sick node fails the job for all, so each is tried alone, and then the rest together.
+            for node in &nodes {
+                if let Verdict::Failed(why) = self.run(partition, std::slice::from_ref(node))? {
+                    self.fail(
+                        node,
+                        format!("an MPI job fails on it: {why}\n  next: read `journalctl -u slurmd` there"),
+                    );
+                }
+            }
+            if nodes.extract_if(.., |node| !self.connection.is_in(node)).count() > 0 {
+                verdict = self.run(partition, &nodes)?;
+            }
+        }
+        for node in nodes {
+            match &verdict {
+                Verdict::Passed => report.proven.push(node),
+                Verdict::NotStarted(why) => report.unproven.push(Unproven { node, reason: why.clone() }),
+                Verdict::Failed(why) => {
+                    let next = "check that no firewall stands between the nodes, and read `journalctl -u slurmd` there";
+                    self.fail(&node, format!("an MPI job fails: {why}\n  next: {next}"));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// As the first user, or as root where there is none or the partition keeps that user out.
+    fn run(&self, partition: &str, nodes: &[NodeName]) -> Result<Verdict, Error> {
+        if nodes.is_empty() {
+            return Ok(Verdict::Passed);
+        }
+        let mut verdict = Verdict::Passed;
+        for user in self.cluster.users.first().map(|user| Some(user.name.clone())).into_iter().chain([None]) {
+            let output = self
+                .connection
+                .ask_controller(Exec { user, ..Exec::new(self.command(partition, nodes), 100) })?;
+            verdict = judge(&output, nodes);
+            if !matches!(&verdict, Verdict::NotStarted(why) if why != "busy") {
+                break;
+            }
+        }
+        Ok(verdict)
+    }
+
+    fn command(&self, partition: &str, nodes: &[NodeName]) -> Vec<String> {
+        let mut argv = vec![
+            if self.site.has_pmix { "srun" } else { "salloc" }.to_owned(),
+            format!("--partition={partition}"),
+            format!("--nodelist={}", nodeset::fold(nodes)),
+            format!("--nodes={}", nodes.len()),
+        ];
+        let mut add = |words: &[&str]| argv.extend(words.iter().map(|&word| word.to_owned()));
+        add(&[
+            "--ntasks-per-node=1",
+            "--job-name=beowright-proof",
+            "--time=1",
+            "--immediate=10",
+            "--chdir=/tmp",
+        ]);
+        if !self.site.has_pmix {
+            add(&["mpirun", "--allow-run-as-root"]);
+        } else if option(&self.cluster.slurm.options, "MpiDefault").is_some() {
+            add(&["--kill-on-bad-exit", "--mpi=pmix"]);
+        } else {
+            add(&["--kill-on-bad-exit"]);
+        }
+        add(&[&self.program]);
+        argv
+    }
+}
+
+fn judge(output: &Output, nodes: &[NodeName]) -> Verdict {
+    let said: HashSet<_> = output.stdout.lines().collect();
+    let refusal = ["Unable to allocate resources: ", "Job submit/allocate failed: "]
+        .iter()
+        .find_map(|start| output.stderr.split_once(start));
+    match refusal.and_then(|(_, rest)| rest.lines().next()) {
+        Some(why) if why.contains("busy") || why.contains("Immediate") || why.contains("timed out") => {
+            Verdict::NotStarted("busy".to_owned())
+        }
+        Some(why) => Verdict::NotStarted(format!("Slurm would not start the job: {why}")),
+        None if !output.succeeded() => Verdict::Failed(output.complaint()),
+        None if nodes.iter().all(|node| said.contains(format!("proof {node} {}", nodes.len()).as_str())) => {
+            Verdict::Passed
+        }
+        None => Verdict::Failed("its ranks did not find each other".to_owned()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn verdict(code: i32, stdout: &str, stderr: &str) -> Verdict {
+        let output =
+            Output { code: Some(code), timed_out: false, stdout: stdout.into(), stderr: stderr.into() };
+        judge(&output, &["a".parse().unwrap(), "b".parse().unwrap()])
+    }
+
+    #[test]
+    fn ranks_that_each_ran_alone_prove_nothing() {
+        assert!(matches!(verdict(0, "proof b 2\nproof a 2\n", ""), Verdict::Passed));
+        assert!(matches!(verdict(0, "proof a 1\nproof b 1\n", ""), Verdict::Failed(_)));
+    }
+
+    #[test]
+    fn a_job_that_got_no_nodes_is_no_failure() {
+        let busy = verdict(1, "", "srun: error: Unable to allocate resources: Requested nodes are busy\n");
+        assert!(matches!(busy, Verdict::NotStarted(why) if why == "busy"));
+    }
+}

@@ -1,0 +1,156 @@
+//! Takes back the newest apply, from each node's own journal.
+
+use std::collections::HashMap;
+
+use model::{
+    Action, Resource,
+    wire::{PreviewRevert, Revert},
+};
+use plan::{NodePlan, Release, Stage, services::slurm::SLURMD, survey};
+
+use crate::{
+    Access, Error, NodeFailure, Plan, Report, Task, Undone,
+    apply::{all_failures, refused, run_stage, take_outcomes},
+    connection::{Connection, member_target, target},
+    guard::{self, Guard},
+    ledger::{self, Ledger, Record, Run, no_such_run},
+    registration,
+    report::folded_lines,
+};
+
+/// The position of the run to take back. One that is partly undone may be passed, since a dead node never answers.
+fn choose(ledger: &Ledger, asked: Option<&str>) -> Result<Option<usize>, Error> {
+    let stands = |run: &Run| run.undoes.is_none() && run.undone != Undone::Yes;
+    let Some(id) = asked else { return Ok(ledger.runs.iter().rposition(stands)) };
+    let position = ledger.runs.iter().position(|run| run.id == id).ok_or_else(|| no_such_run(id))?;
+    if !stands(&ledger.runs[position]) {
+        return Err(Error::Usage(format!(
+            "run {id} is an undo, or is undone already\n  next: `beowright apply` makes changes again"
+        )));
+    }
+    match ledger.runs[position + 1..].iter().rfind(|run| stands(run) && run.undone == Undone::No) {
+        Some(later) => Err(Error::Usage(format!(
+            "run {} came after {id} and builds on it\n  next: undo that one first",
+            later.id
+        ))),
+        None => Ok(Some(position)),
+    }
+}
+
+pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report, Error> {
+    let mut connection = Connection::to_controller(task.cluster, access)?;
+    connection.lock("undo", [])?;
+    let mut ledger = Ledger::load(&connection)?;
+    let Some(position) = choose(&ledger, asked)? else {
+        return Ok(Report { warnings: vec!["there is no run left to undo".to_owned()], ..Report::default() });
+    };
+    let undone = ledger.runs[position].clone();
+    let Record { before, members, .. } = Record::load(&connection, &undone.id)?;
+    // The file knows best how to reach a node today.
+    let current: HashMap<_, _> = task.cluster.nodes.iter().map(|node| (&node.name, node)).collect();
+    let targets = members
+        .iter()
+        .map(|member| current.get(&member.name).map_or_else(|| member_target(member), |node| target(node)));
+    connection.reach(&targets.collect::<Vec<_>>())?;
+    let nodes: Vec<_> = members.iter().map(|member| member.name.clone()).collect();
+    connection.lock("undo", nodes.iter().cloned())?;
+
+    let refreshment = NodePlan::refreshment();
+    let (plan, guard) = preview(&mut connection, task, &ledger, &undone, &nodes, &refreshment)?;
+    refused(&connection, &guard.refusals(&connection)?)?;
+    if !plan.changes.is_empty() {
+        access.console.confirm(&plan)?;
+        refused(&connection, &guard.refusals(&connection)?)?;
+    }
+
+    let run = Run { nodes: undone.nodes.clone(), ..Run::begin(&access.admin, Some(undone.id.clone())) };
+    let mut report = Report { run: Some(run.id.clone()), ..Report::default() };
+    let record = Record { before: ledger.applied.clone(), members, ..Record::default() };
+    record.save(&connection, &run.id)?;
+    // Until every node has answered, a node that the run added is one that still has to be cleaned.
+    ledger.leaving.extend(record.members.iter().cloned());
+    (ledger.applied, ledger.shares_checked) = (before, false);
+    ledger.runs[position].undone = Undone::Partly;
+    ledger.runs.push(run.clone());
+    ledger.save(&connection)?;
+
+    let mut carry_out = || {
+        connection.progress(&format!("taking back run {}", undone.id));
+        let revert = Revert { run: run.id.clone(), undone: undone.id.clone() };
+        let outcomes = connection.ask_each(nodes.iter().map(|node| (node.clone(), revert.clone())));
+        take_outcomes(&mut connection, outcomes, &mut report);
+        let has_reverted = connection.failures.is_empty();
+        if has_reverted {
+            ledger.runs[position].undone = Undone::Yes;
+            ledger.leaving.clear();
+        }
+        if has_reverted && ledger.applied.is_none() {
+            ledger::keep_munge_key(&connection, None)?;
+        }
+        for stage in [Stage::Files, Stage::Controller, Stage::Workers] {
+            run_stage(
+                &mut connection,
+                &run.id,
+                stage,
+                nodes.iter().map(|node| (node, &refreshment, &[][..])),
+                &mut report,
+            )?;
+        }
+        let slurmd = Resource::service_id(SLURMD);
+        let started = report
+            .changes
+            .iter()
+            .filter(|made| made.change.resource == slurmd && made.change.action == Action::Restart);
+        let started: Vec<_> = started.map(|made| made.node.clone()).collect();
+        if !started.is_empty() {
+            registration::wait(&mut connection, started, &mut report)?;
+        }
+        Ok(())
+    };
+    let error = carry_out().err();
+    report.failures = all_failures(&connection, error)?;
+    if let Err(error) = ledger.close_run(&connection, record, &report.changes, &report.failures) {
+        report.failures = all_failures(&connection, Some(error))?;
+    }
+    Ok(report)
+}
+
+fn preview(
+    connection: &mut Connection,
+    task: &Task,
+    ledger: &Ledger,
+    undone: &Run,
+    nodes: &[nodeset::NodeName],
+    refreshment: &NodePlan,
+) -> Result<(Plan, Guard), Error> {
+    let facts = connection.ask_controller(survey::survey(task.cluster, ledger.roster()))?;
+    let conf_path = Release::of(&facts.os).map(Release::slurm_conf);
+    let head = connection.controller.clone();
+    let calls = nodes.iter().map(|node| {
+        let peek = conf_path.iter().filter(|_| *node == head).cloned().collect();
+        (node.clone(), PreviewRevert { undone: undone.id.clone(), then: refreshment.items(), peek })
+    });
+    let (mut plan, mut restored_conf, mut kept) =
+        (Plan { last_run: Some(undone.clone()), ..Plan::default() }, None, Vec::new());
+    for (node, outcome) in connection.ask_each(calls) {
+        plan.add_changes(&node, &outcome.changes);
+        restored_conf = restored_conf.or(outcome.peeked.into_values().next());
+        kept.extend(outcome.kept.into_iter().map(|text| (node.clone(), text)));
+        if let Some(failure) = outcome.failure {
+            connection.drop_out(NodeFailure { node, failure });
+        }
+    }
+    connection.need_controller()?;
+    plan.put_removals_first();
+    (plan.warnings, plan.failures) = (folded_lines(&kept).collect(), connection.failures.clone());
+    let present = guard::present_conf(connection, &facts);
+    let guard = Guard::new(
+        &facts,
+        present.as_ref(),
+        ledger,
+        restored_conf.as_ref(),
+        &plan.changes,
+        task.assume_no_jobs,
+    );
+    Ok((plan, guard))
+}
