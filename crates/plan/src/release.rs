@@ -33,7 +33,7 @@ const fn recent(name: &'static str, codename: &'static str, slurm: Version) -> R
 pub static RELEASES: [Release; 5] = [
     recent("debian-12", "bookworm", Version::new(22, 5)),
     Release {
-        prrte_params: Some("/etc/prte-mca-params.conf"),
+        prrte_params: Some("/etc/openmpi/prte-mca-params.conf"),
         ..recent("debian-13", "trixie", Version::new(24, 11))
     },
     Release {

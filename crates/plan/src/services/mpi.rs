@@ -36,11 +36,15 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context, machinefile: &Bytes) {
     // A subnet, unlike an interface name, is the same on every node and cannot match docker0 or an uplink.
     let subnet = at.cluster.main_network().subnet;
     let mut settings = format!("btl_tcp_if_include = {subnet}\n");
-    match at.machine.release.prrte_params {
-        Some(path) => {
-            plan.block(path, Place::Last, format!("prte_if_include = {subnet}\n")).bears_on_jobs();
-        }
-        None => settings += &format!("oob_tcp_if_include = {subnet}\n"),
+    // mpirun starts one helper a node through srun. Without this, srun gives that helper the cores
+    // of a single task, and all of the node's ranks would crowd onto them.
+    let launcher = "plm_slurm_args = --overcommit\n";
+    if let Some(path) = at.machine.release.prrte_params {
+        let unbound = if at.site.cores_are_real { "" } else { "hwloc_default_binding_policy = none\n" };
+        plan.block(path, Place::Last, format!("prte_if_include = {subnet}\n{launcher}{unbound}"))
+            .bears_on_jobs();
+    } else {
+        settings += &format!("oob_tcp_if_include = {subnet}\n{launcher}");
     }
     plan.block("/etc/openmpi/openmpi-mca-params.conf", Place::Last, settings).bears_on_jobs();
     plan.file(MACHINEFILE, machinefile.clone());

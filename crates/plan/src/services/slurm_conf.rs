@@ -124,7 +124,7 @@ fn globals(cluster: &Cluster, site: &Site) -> Vec<String> {
         ("SelectType", &"select/cons_tres"),
         ("SelectTypeParameters", &"CR_Core_Memory"),
         ("ProctrackType", &"proctrack/linuxproc"),
-        ("TaskPlugin", &"task/affinity"),
+        ("TaskPlugin", &if site.cores_are_real { "task/affinity" } else { "task/none" }),
         ("TaskProlog", &TASK_PROLOG),
         ("MpiDefault", &if site.has_pmix { "pmix" } else { "none" }),
         ("PropagateResourceLimitsExcept", &"MEMLOCK"),

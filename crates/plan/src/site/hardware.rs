@@ -91,13 +91,29 @@ fn words(hardware: Hardware) -> String {
     format!("{} cores and {} MiB", hardware.cores(), hardware.memory_mib())
 }
 
+fn threads(hardware: Hardware) -> u64 {
+    u64::from(hardware.cores()) * u64::from(hardware.threads)
+}
+
+fn claimed_threads(node: &Node, found: Hardware) -> u64 {
+    let claimed = node.hardware.unwrap_or(found);
+    threads(claimed).max(Size::of(node, claimed).cpus)
+}
+
+/// False where `config_overrides` lets some node claim cores that it was not seen to have, as in a lab.
+pub fn cores_are_real(cluster: &Cluster, members: &[Member]) -> bool {
+    let is_real = |(node, member): (&Node, &Member)| match member.hardware {
+        Some(found) => claimed_threads(node, found) <= threads(found),
+        None => node.hardware.is_none(),
+    };
+    !overrides_hardware(cluster)
+        || cluster.nodes.iter().zip(members).filter(|(node, _)| node.roles.compute).all(is_real)
+}
+
 /// Only what the file itself claims: a loss against the remembered hardware is that node's trouble alone.
 fn overclaim(node: &Node, found: Hardware) -> Option<String> {
-    let claimed = node.hardware.unwrap_or(found);
-    let size = Size::of(node, claimed);
-    let threads = |hardware: Hardware| u64::from(hardware.cores()) * u64::from(hardware.threads);
-    if threads(claimed).max(size.cpus) > threads(found) {
-        let count = threads(claimed).max(size.cpus);
+    let (count, size) = (claimed_threads(node, found), Size::of(node, node.hardware.unwrap_or(found)));
+    if count > threads(found) {
         Some(format!("the file gives it {count} hardware threads, and it has {}", threads(found)))
     } else {
         (size.memory_mib > found.memory_mib()).then(|| {

@@ -74,6 +74,8 @@ pub struct Site {
     pub people: Vec<Account>,
     pub munge_key: Bytes,
     pub has_pmix: bool,
+    /// Tasks can be bound to the cores that `slurm.conf` lists.
+    pub cores_are_real: bool,
     pub unfit: Vec<(NodeName, Failure)>,
     pub refusals: Vec<Refusal>,
     pub warnings: Vec<String>,
@@ -126,6 +128,7 @@ impl Site {
             })
             .collect();
         let machines = cluster.nodes.iter().map(|node| by_name.remove(&node.name)).collect();
+        let cores_are_real = hardware::cores_are_real(cluster, &members);
         let roster = Roster { name: cluster.name.clone(), members, ids: ids.all, state_dir, spool_dir };
         let site = Self {
             controller,
@@ -135,6 +138,7 @@ impl Site {
             people: ids.people,
             munge_key,
             has_pmix,
+            cores_are_real,
             unfit,
             refusals,
             warnings,
@@ -153,6 +157,7 @@ impl Site {
         let (state_dir, spool_dir) = state::usual_folders(cluster, release);
         let site = Self {
             machines: vec![Some(controller.clone()); cluster.nodes.len()],
+            cores_are_real: hardware::cores_are_real(cluster, &members),
             controller,
             hardware,
             roster: Roster { name: cluster.name.clone(), members, ids: ids.all, state_dir, spool_dir },
