@@ -71,6 +71,7 @@ impl Settings {
                 options.join(" "),
                 word(&jump.host)
             ));
+            words.push("-oProxyUseFdpass=no".to_owned());
         }
         words.extend(["--".to_owned(), target.host.clone()]);
         words

@@ -98,9 +98,7 @@ impl<'m, 'a> Pass<'m, 'a> {
                     let first = claimable && !pass.machine.claims.steps.contains_key(&step.id);
                     pass.take(&step, if first { ClaimChange::Taken } else { ClaimChange::Unchanged })
                 }
-                (None, Resource::Service(service)) if pass.run.is_some() => {
-                    pass.machine.set_due(&service.unit, false)
-                }
+                (None, Resource::Service(service)) => pass.settle(&service.unit),
                 (None, _) => Ok(()),
             });
         }
@@ -116,6 +114,11 @@ impl<'m, 'a> Pass<'m, 'a> {
         entries.sort_by_key(
             |entry| matches!(&entry.step.edit, Edit::Service { state, .. } if state.before.running),
         );
+        let off = entries.iter().filter_map(|entry| match &entry.step.edit {
+            Edit::Service { service, state, .. } if !state.before.running => Some(service.unit.clone()),
+            _ => None,
+        });
+        let off: Vec<_> = off.collect();
         for Entry { step, claim } in entries {
             self.attempt(&step.id, |pass| {
                 let back = pass.machine.step_back(&step)?;
@@ -132,7 +135,17 @@ impl<'m, 'a> Pass<'m, 'a> {
                 }
             });
         }
-        Ok(())
+        // What was off before the run must not be started to take up its restored files.
+        off.iter().try_for_each(|unit| self.settle(unit))
+    }
+
+    /// The unit needs no restart after all.
+    fn settle(&mut self, unit: &str) -> Result<()> {
+        if self.run.is_none() {
+            self.machine.imagine_settled(unit);
+            return Ok(());
+        }
+        self.machine.set_due(unit, false)
     }
 
     fn finish(mut self) -> Result<Outcome> {
@@ -169,27 +182,13 @@ pub fn preview_revert(machine: &mut Machine, call: &PreviewRevert) -> Result<Out
     machine.observe_units(&call.then)?;
     let mut pass = Pass::new(machine, None);
     pass.revert(&call.undone, &call.peek)?;
-    // A unit that is stopped by now was started by the run, or leaves with its package.
-    let stopped: HashSet<_> = pass
-        .outcome
-        .changes
-        .iter()
-        .filter(|change| change.action == Action::Stop)
-        .map(|change| change.resource.clone())
-        .collect();
-    pass.reach(
-        &call.then.iter().filter(|item| !stopped.contains(&item.resource.id())).cloned().collect::<Vec<_>>(),
-    );
+    pass.reach(&call.then);
     pass.finish()
 }
 
 pub fn revert(machine: &mut Machine, call: &Revert) -> Result<Outcome> {
     let mut pass = Pass::new(machine, Some(&call.run));
     pass.revert(&call.undone, &[])?;
-    let stopped = pass.outcome.changes.iter().filter(|change| change.action == Action::Stop);
-    for unit in stopped.filter_map(|change| change.resource.strip_prefix(&Resource::service_id(""))) {
-        pass.machine.set_due(unit, false)?;
-    }
     pass.finish()
 }
 

@@ -222,8 +222,12 @@ impl<'a> Machine<'a> {
         self.due.extend(step.restarts.iter().cloned());
         if let Edit::Service { service, state, .. } = &step.edit {
             self.units.insert(service.unit.clone(), state.after);
-            self.due.remove(&service.unit);
+            self.imagine_settled(&service.unit);
         }
+    }
+
+    pub fn imagine_settled(&mut self, unit: &str) {
+        self.due.remove(unit);
     }
 
     pub fn set_due(&mut self, name: &str, due: bool) -> Result<()> {

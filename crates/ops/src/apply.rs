@@ -2,19 +2,16 @@
 
 use std::collections::HashSet;
 
-use model::wire::{Converge, Outcome};
-use nodeset::NodeName;
-use plan::{NodePlan, Refusal, Stage, services::slurm::SLURMCTLD, survey};
+use plan::{Stage, survey};
 
 use crate::{
-    Access, Error, NodeChange, NodeFailure, Report, Task,
+    Access, Error, Report, Task,
     connection::Connection,
     guard,
     inspect::{Inspection, excuse_bystanders, inspect},
-    ledger::{self, Applied, Ledger, Record, Run},
-    proof, registration,
-    report::folded_lines,
-    shares,
+    ledger::{self, Applied, Ledger, Record},
+    proof, registration, shares,
+    stages::{all_failures, refused, restarts_slurm, run_stage},
 };
 
 pub fn apply(task: &Task, access: &Access) -> Result<Report, Error> {
@@ -45,19 +42,9 @@ struct Attempt<'a, 'c> {
     ledger: Ledger,
     /// `None` where there is nothing to change.
     record: Option<Record>,
+    /// How many of the report's changes an earlier attempt made, and the record holds already.
+    recorded: usize,
     report: &'a mut Report,
-}
-
-pub(crate) fn refused(connection: &Connection, refusals: &[Refusal]) -> Result<(), Error> {
-    if refusals.is_empty() {
-        return Ok(());
-    }
-    let failures =
-        refusals.iter().map(|refusal| NodeFailure::new(&connection.controller, "refused", refusal));
-    Err(Error::Nodes {
-        failures: connection.failures.iter().cloned().chain(failures).collect(),
-        unreachable: connection.unreachable.clone(),
-    })
 }
 
 impl<'a, 'c> Attempt<'a, 'c> {
@@ -79,7 +66,7 @@ impl<'a, 'c> Attempt<'a, 'c> {
         let applied = Applied {
             roster: found.site.roster.clone(),
             file: task.text.to_owned(),
-            slurm_conf: seen.slurm_conf.clone(),
+            slurm_conf: old.slurm_conf().cloned(),
         };
         let mut ledger = Ledger { applied: Some(applied), leaving: found.leavers.clone(), ..old.clone() };
         ledger.shares_checked &= ledger.applied == old.applied && seen.work.is_empty();
@@ -93,37 +80,16 @@ impl<'a, 'c> Attempt<'a, 'c> {
             .cloned()
             .collect();
 
-        let is_same_file = old.applied.as_ref().is_some_and(|applied| applied.file == task.text);
-        let is_cut_off =
-            |run: &mut Run| run.outcome == crate::Outcome::Unfinished && run.undoes.is_none() && is_same_file;
-        let (run, mut record) = match ledger.runs.pop_if(is_cut_off) {
-            Some(run) => (Some(run.clone()), Record::load(connection, &run.id)?),
-            None => {
-                let run = (!seen.plan.changes.is_empty()).then(|| Run::begin(&connection.access.admin, None));
-                (run, Record { before: old.applied.clone(), ..Record::default() })
-            }
-        };
         if !found.has_munge_key {
             ledger::keep_munge_key(connection, Some(&found.site.munge_key))?;
         }
-        report.run = run.as_ref().map(|run| run.id.clone());
-        if let Some(mut run) = run {
-            let known: HashSet<_> = record.members.iter().map(|member| member.name.clone()).collect();
-            record.members.extend(
-                seen.work
-                    .iter()
-                    .map(|work| work.member.clone())
-                    .filter(|member| !known.contains(&member.name)),
-            );
-            record.save(connection, &run.id)?;
-            run.nodes = nodeset::fold(record.members.iter().map(|member| &member.name));
-            ledger.runs.push(run);
-        }
+        let members = seen.work.iter().map(|work| &work.member);
+        let record = ledger.open_apply(connection, old.applied.as_ref(), members, &seen.plan)?;
+        report.run = record.as_ref().and(ledger.runs.last()).map(|run| run.id.clone());
         if ledger != *old {
             ledger.save(connection)?;
         }
-        let record = report.run.is_some().then_some(record);
-        Ok(Self { connection, task, seen, ledger, record, report })
+        Ok(Self { connection, task, seen, ledger, record, recorded: report.changes.len(), report })
     }
 
     fn carry_out(&mut self, may_replan: bool) -> Result<Next, Error> {
@@ -133,10 +99,13 @@ impl<'a, 'c> Attempt<'a, 'c> {
                 return Ok(Next::Replan);
             }
             self.prepare_restart()?;
-            for stage in [Stage::Files, Stage::Controller, Stage::Workers] {
-                self.stage(stage)?;
-            }
+            self.stage(Stage::Files)?;
+            self.stage(Stage::Controller)?;
         }
+        if let Some(applied) = &mut self.ledger.applied {
+            applied.slurm_conf = Some(self.seen.slurm_conf.clone());
+        }
+        self.stage(Stage::Workers)?;
         if self.task.selection.is_all() {
             self.ledger.leaving.clear();
         }
@@ -170,7 +139,7 @@ impl<'a, 'c> Attempt<'a, 'c> {
         if self.seen.conf_changes {
             refused(connection, guard::trial(connection, &self.seen.slurm_conf)?.as_slice())?;
         }
-        if !self.seen.found.facts[&connection.controller].runs(SLURMCTLD) {
+        if !self.seen.guard.controller_runs || !restarts_slurm(&self.seen.plan) {
             return Ok(());
         }
         let staying: HashSet<_> = self
@@ -216,9 +185,12 @@ impl<'a, 'c> Attempt<'a, 'c> {
         self.report.warnings.extend(excuse_bystanders(self.connection, self.task, &self.seen.found.leavers));
         self.report.failures = all_failures(self.connection, error)?;
         let saved = match self.record {
-            Some(record) => {
-                self.ledger.close_run(self.connection, record, &self.report.changes, &self.report.failures)
-            }
+            Some(record) => self.ledger.close_run(
+                self.connection,
+                record,
+                &self.report.changes[self.recorded..],
+                &self.report.failures,
+            ),
             None if self.ledger != self.seen.found.ledger => self.ledger.save(self.connection),
             None => Ok(()),
         };
@@ -227,63 +199,4 @@ impl<'a, 'c> Attempt<'a, 'c> {
         }
         Ok(())
     }
-}
-
-pub(crate) fn all_failures(connection: &Connection, error: Option<Error>) -> Result<Vec<NodeFailure>, Error> {
-    let more = match error {
-        Some(Error::Nodes { failures, .. }) => failures,
-        Some(other) => return Err(other),
-        None => Vec::new(),
-    };
-    let mut seen = HashSet::new();
-    Ok(connection
-        .failures
-        .iter()
-        .cloned()
-        .chain(more)
-        .filter(|new| seen.insert((new.node.clone(), new.failure.clone())))
-        .collect())
-}
-
-/// Each node comes with its plan, and with the resources that it gives back.
-pub(crate) fn run_stage<'p>(
-    connection: &mut Connection,
-    run: &str,
-    stage: Stage,
-    plans: impl Iterator<Item = (&'p NodeName, &'p NodePlan, &'p [String])>,
-    report: &mut Report,
-) -> Result<(), Error> {
-    let call = |(node, plan, leaving): (&NodeName, &NodePlan, &[String])| {
-        let leaving = if stage == Stage::Files { leaving.to_vec() } else { Vec::new() };
-        (node.clone(), Converge { run: run.to_owned(), leaving, items: plan.items_of(stage) })
-    };
-    let calls: Vec<_> =
-        plans.map(call).filter(|(_, call)| !call.items.is_empty() || !call.leaving.is_empty()).collect();
-    connection.progress(match stage {
-        Stage::Base => "names, users and packages",
-        Stage::Files => "files and helper services",
-        Stage::Controller => "the controller",
-        Stage::Workers => "the compute nodes",
-    });
-    let outcomes = connection.ask_each(calls);
-    take_outcomes(connection, outcomes, report);
-    connection.need_controller()
-}
-
-pub(crate) fn take_outcomes(
-    connection: &mut Connection,
-    outcomes: Vec<(NodeName, Outcome)>,
-    report: &mut Report,
-) {
-    let mut kept = Vec::new();
-    for (node, outcome) in outcomes {
-        report
-            .changes
-            .extend(outcome.changes.into_iter().map(|change| NodeChange { node: node.clone(), change }));
-        kept.extend(outcome.kept.into_iter().map(|text| (node.clone(), text)));
-        if let Some(failure) = outcome.failure {
-            connection.drop_out(NodeFailure { node, failure });
-        }
-    }
-    report.warnings.extend(folded_lines(&kept));
 }

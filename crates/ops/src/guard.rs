@@ -68,7 +68,7 @@ impl Danger {
 /// What a run would do to jobs. The queue is asked anew at each `refusals`, since it moves.
 pub struct Guard {
     dangers: Vec<Danger>,
-    controller_runs: bool,
+    pub controller_runs: bool,
     state_dir: Option<String>,
     assume_no_jobs: bool,
 }
@@ -97,7 +97,7 @@ impl Guard {
         let mut dangers = Vec::new();
         if let (Some(version), Some(next)) = (installed, next_conf.and_then(parse)) {
             // The daemons run on the file that is there or, after a hand edit, on the one applied last.
-            let applied = ledger.applied.as_ref().and_then(|applied| parse(&applied.slurm_conf));
+            let applied = ledger.slurm_conf().and_then(parse);
             let mut clauses = HashSet::new();
             let found = present
                 .into_iter()

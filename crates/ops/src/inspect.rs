@@ -148,7 +148,7 @@ pub fn inspect(
     plan.put_removals_first();
 
     let (controller, slurm_conf) = (&found.facts[&connection.controller], blueprint.slurm_conf.clone());
-    let applied = found.ledger.applied.as_ref().map(|applied| &applied.slurm_conf);
+    let applied = found.ledger.slurm_conf();
     let conf_changes = conf_of(controller) != Some(&slurm_conf) || applied != Some(&slurm_conf);
     let next_conf = conf_changes.then_some(&slurm_conf);
     let guard = Guard::new(
@@ -223,7 +223,7 @@ pub fn excuse_bystanders(connection: &mut Connection, task: &Task, leavers: &[Me
 
 /// Slurm needs one `slurm.conf` everywhere. A node that did not answer is taken to have the one applied last.
 fn left_behind(task: &Task, found: &Findings, conf: &Bytes) -> Option<Refusal> {
-    let applied = found.ledger.applied.as_ref().map(|applied| &applied.slurm_conf);
+    let applied = found.ledger.slurm_conf();
     let others = task
         .cluster
         .nodes

@@ -1,6 +1,6 @@
 //! The cluster's records on the controller. The admin's machine keeps nothing.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use model::{
     Bytes, Change, PathInfo, STATE_DIR,
@@ -11,7 +11,7 @@ use plan::{Member, Roster};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use spec::Cluster;
 
-use crate::{Access, Error, Folded, NodeChange, NodeFailure, Selection, connection::Connection, fold};
+use crate::{Access, Error, Folded, NodeChange, NodeFailure, Plan, Selection, connection::Connection, fold};
 
 /// Of the ledger and of each run's record.
 const VERSION: u32 = 1;
@@ -33,7 +33,8 @@ pub(crate) struct Ledger {
 pub(crate) struct Applied {
     pub roster: Roster,
     pub file: String,
-    pub slurm_conf: Bytes,
+    /// The one that slurmctld was last started with.
+    pub slurm_conf: Option<Bytes>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -74,6 +75,8 @@ pub(crate) struct Record {
     pub before: Option<Applied>,
     /// The nodes that may have a journal of it.
     pub members: Vec<Member>,
+    /// Empty once the run has ended.
+    pub planned: Vec<Folded<Change>>,
     pub detail: RunDetail,
 }
 
@@ -161,6 +164,39 @@ impl Ledger {
         self.applied.as_ref().map(|applied| &applied.roster)
     }
 
+    pub fn slurm_conf(&self) -> Option<&Bytes> {
+        self.applied.as_ref()?.slurm_conf.as_ref()
+    }
+
+    /// Makes an apply the newest run: the one that was cut off with the same file, or a new one if there are changes.
+    pub fn open_apply<'a>(
+        &mut self,
+        connection: &Connection,
+        before: Option<&Applied>,
+        members: impl Iterator<Item = &'a Member>,
+        plan: &Plan,
+    ) -> Result<Option<Record>, Error> {
+        let is_same_file =
+            before.map(|applied| &applied.file) == self.applied.as_ref().map(|applied| &applied.file);
+        let is_cut_off =
+            |run: &mut Run| run.outcome == Outcome::Unfinished && run.undoes.is_none() && is_same_file;
+        let (mut record, mut run) = match self.runs.pop_if(is_cut_off) {
+            Some(run) => (Record::load(connection, &run.id)?, run),
+            None if plan.changes.is_empty() => return Ok(None),
+            None => (
+                Record { before: before.cloned(), ..Record::default() },
+                Run::begin(&connection.access.admin, None),
+            ),
+        };
+        run.changes += record.replan(plan);
+        let known: HashSet<_> = record.members.iter().map(|member| member.name.clone()).collect();
+        record.members.extend(members.filter(|member| !known.contains(&member.name)).cloned());
+        record.save(connection, &run.id)?;
+        run.nodes = nodeset::fold(record.members.iter().map(|member| &member.name));
+        self.runs.push(run);
+        Ok(Some(record))
+    }
+
     /// Adds to the newest run what it did and how it ended.
     pub fn close_run(
         &mut self,
@@ -170,11 +206,8 @@ impl Ledger {
         failures: &[NodeFailure],
     ) -> Result<(), Error> {
         let Some(run) = self.runs.last_mut() else { return Ok(()) };
-        let folded = fold(changes.iter().map(|made| (&made.node, &made.change)));
-        record
-            .detail
-            .changes
-            .extend(folded.into_iter().map(|group| Folded { nodes: group.nodes, what: group.what.clone() }));
+        record.planned.clear();
+        record.detail.changes.extend(folded(changes));
         record.detail.failures = failures.to_vec();
         record.save(connection, &run.id)?;
         run.changes += changes.len();
@@ -183,7 +216,31 @@ impl Ledger {
     }
 }
 
+fn folded(changes: &[NodeChange]) -> Vec<Folded<Change>> {
+    let groups = fold(changes.iter().map(|made| (&made.node, &made.change)));
+    groups.into_iter().map(|group| Folded { nodes: group.nodes, what: group.what.clone() }).collect()
+}
+
 impl Record {
+    /// What an attempt that was cut off had planned, and is no longer to do, it has made. Returns how much that is.
+    fn replan(&mut self, plan: &Plan) -> usize {
+        let to_do: HashSet<_> =
+            plan.changes.iter().map(|next| (next.node.as_str(), &next.change.resource)).collect();
+        let unseen: HashSet<_> = plan.failures.iter().map(|failed| failed.node.as_str()).collect();
+        let mut count = 0;
+        for Folded { nodes, what } in std::mem::replace(&mut self.planned, folded(&plan.changes)) {
+            let mut nodes = nodeset::expand(&nodes).unwrap_or_default();
+            nodes.retain(|node| {
+                !unseen.contains(node.as_str()) && !to_do.contains(&(node.as_str(), &what.resource))
+            });
+            count += nodes.len();
+            self.detail
+                .changes
+                .extend((!nodes.is_empty()).then(|| Folded { nodes: nodeset::fold(&nodes), what }));
+        }
+        count
+    }
+
     fn name(run: &str) -> String {
         format!("cluster/runs/{run}.json")
     }

@@ -12,6 +12,7 @@ mod registration;
 mod render;
 mod report;
 mod shares;
+mod stages;
 mod undo;
 
 pub use apply::apply;

@@ -10,12 +10,12 @@ use plan::{NodePlan, Release, Stage, services::slurm::SLURMD, survey};
 
 use crate::{
     Access, Error, NodeFailure, Plan, Report, Task, Undone,
-    apply::{all_failures, refused, run_stage, take_outcomes},
     connection::{Connection, member_target, target},
     guard::{self, Guard},
     ledger::{self, Ledger, Record, Run, no_such_run},
     registration,
     report::folded_lines,
+    stages::{all_failures, refused, restarts_slurm, run_stage, take_outcomes},
 };
 
 /// The position of the run to take back. One that is partly undone may be passed, since a dead node never answers.
@@ -76,6 +76,9 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
 
     let mut carry_out = || {
         connection.progress(&format!("taking back run {}", undone.id));
+        if guard.controller_runs && restarts_slurm(&plan) {
+            registration::close_doors(&connection, |_| false)?;
+        }
         let revert = Revert { run: run.id.clone(), undone: undone.id.clone() };
         let outcomes = connection.ask_each(nodes.iter().map(|node| (node.clone(), revert.clone())));
         take_outcomes(&mut connection, outcomes, &mut report);

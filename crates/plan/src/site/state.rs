@@ -111,18 +111,19 @@ pub fn other_controller(cluster: &Cluster, known: &Known) -> Option<Refusal> {
     let primary = |facts: &Facts| {
         let text = facts.sight.content(&Release::of(&facts.os)?.slurm_conf())?.text();
         let conf = Conf::parse("slurm.conf", &text, &mut |_| Ok(String::new())).ok()?;
-        conf.controllers().first().filter(|host| !is_head(host)).map(|&host| host.to_owned())
+        let is_ours = conf.get("ClusterName").is_some_and(|name| name.eq_ignore_ascii_case(&cluster.name));
+        let counts = is_ours || facts.runs(SLURMCTLD) || facts.runs(SLURMD);
+        conf.controllers().first().filter(|host| counts && !is_head(host)).map(|&host| host.to_owned())
     };
     // A worker that still has another cluster's file is simply taken over.
-    let mut witnesses =
-        known.iter().filter(|(name, facts)| facts.runs(SLURMCTLD) || *name == head && facts.runs(SLURMD));
+    let mut witnesses = known.iter().filter(|(name, facts)| *name == head || facts.runs(SLURMCTLD));
     let (node, primary) = witnesses.find_map(|(name, facts)| Some((name, primary(facts)?)))?;
     Some(Refusal::new(
         format!(
             "Slurm on {node} has {primary} as its controller, and the file says {head}: the queue would be left behind"
         ),
         format!(
-            "give {primary} the role \"controller\"; or, to start afresh, stop slurmctld and slurmd on {node}"
+            "give {primary} the role \"controller\"; or, to start afresh, stop Slurm on {node} and move its slurm.conf away"
         ),
     ))
 }

@@ -1,0 +1,12 @@
+//! The product against real sshd, systemd, apt, munge, Slurm and Open MPI, in labs.
+//!
+//! A first apply costs about a minute, so each test is a story of several steps on one lab.
+
+mod adoption;
+mod changes;
+mod clock;
+mod faults;
+mod harness;
+mod interruptions;
+mod lifecycle;
+mod main_job;
