@@ -13,6 +13,7 @@ use crate::{
     bundle::Bundle,
     fault::{self, Fault, Reached},
     link::{Heard, Link, PASSWORD_PROMPT},
+    password::Attempt,
     ssh::Target,
 };
 
@@ -55,7 +56,7 @@ fn delivery(bundle: &Bundle, draft: &str) -> String {
 pub async fn next_word(link: &mut Link) -> Result<String, Fault> {
     // ssh's own limit comes first, since it can say more about the cause.
     let allowance = link.patience() + std::time::Duration::from_secs(2);
-    let (mut deadline, mut password_given) = (Instant::now() + allowance, false);
+    let (mut deadline, mut attempt) = (Instant::now() + allowance, None::<Attempt>);
     loop {
         let Ok(heard) = timeout_at(deadline, link.hear()).await else {
             return Err(link.hangs(match link.reached {
@@ -66,13 +67,19 @@ pub async fn next_word(link: &mut Link) -> Result<String, Fault> {
         };
         match heard {
             Heard::End => return Err(link.cause_of_end().await),
-            Heard::PasswordPrompt if password_given => return Err(Fault::WrongPassword),
             Heard::PasswordPrompt => {
-                link.give_password().await?;
-                (deadline, password_given) = (Instant::now() + allowance, true);
+                if let Some(attempt) = attempt {
+                    attempt.conclude(false);
+                    return Err(Fault::WrongPassword);
+                }
+                attempt = Some(link.give_password().await?);
+                deadline = Instant::now() + allowance;
             }
             Heard::Line(line) => {
                 if let Some(word) = line.strip_prefix(FRAME_PREFIX.as_bytes()) {
+                    if let Some(attempt) = attempt {
+                        attempt.conclude(true);
+                    }
                     return Ok(String::from_utf8_lossy(word).trim().to_owned());
                 }
             }

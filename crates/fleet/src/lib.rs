@@ -4,6 +4,7 @@ mod bundle;
 mod fault;
 mod handshake;
 mod link;
+mod password;
 mod run;
 mod session;
 mod ssh;
@@ -14,9 +15,9 @@ use futures_util::{StreamExt, stream};
 use model::wire::Call;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nodeset::NodeName;
-use tokio::{runtime::Runtime, sync::OnceCell};
+use tokio::runtime::Runtime;
 
-use crate::{bundle::Bundle, session::Session};
+use crate::{bundle::Bundle, password::Password, session::Session};
 pub use crate::{
     fault::Fault,
     run::{Ran, RunAs},
@@ -37,7 +38,7 @@ pub type Answers<T> = Vec<(NodeName, Result<T, Fault>)>;
 struct Shared {
     settings: Settings,
     operator: Arc<dyn Operator>,
-    password: OnceCell<Result<String, String>>,
+    password: Password,
 }
 
 /// One SSH connection to each node's agent. Dropping it ends them, which frees their locks.
@@ -56,7 +57,7 @@ impl Fleet {
         }
         // Its thread keeps the connections alive while the caller waits for an answer from the user.
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-        let shared = Arc::new(Shared { settings, operator, password: OnceCell::new() });
+        let shared = Arc::new(Shared { settings, operator, password: Password::default() });
         Ok(Self { sessions: HashMap::new(), shared, bundle: None, runtime })
     }
 

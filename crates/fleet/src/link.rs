@@ -11,6 +11,7 @@ use tokio::{
 use crate::{
     Shared,
     fault::{self, Fault, Reached},
+    password::Attempt,
     ssh::Target,
 };
 
@@ -149,14 +150,10 @@ impl Link {
         fault::diagnose(&self.complaints(), self.reached, &login, self.patience().as_secs())
     }
 
-    pub async fn give_password(&mut self) -> Result<(), Fault> {
-        let (shared, node) = (self.shared.clone(), self.target.name.clone());
-        let operator = shared.operator.clone();
-        let ask = || async {
-            let asking = tokio::task::spawn_blocking(move || operator.sudo_password(&node));
-            asking.await.unwrap_or_else(|error| Err(error.to_string()))
-        };
-        let password = shared.password.get_or_init(ask).await.clone().map_err(Fault::NoPassword)?;
-        self.say(format!("{password}\n").as_bytes()).await
+    pub async fn give_password(&mut self) -> Result<Attempt, Fault> {
+        let (password, attempt) =
+            self.shared.password.for_node(&self.target.name, &self.shared.operator).await?;
+        self.say(format!("{password}\n").as_bytes()).await?;
+        Ok(attempt)
     }
 }

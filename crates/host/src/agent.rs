@@ -110,7 +110,9 @@ fn answer(request: Request, line: &Line) {
         Request::Look(call) => reply(&call, |call| Ok(facts::look(call))),
         Request::Exec(call) => reply(&call, exec),
         Request::Put(call) => reply(&call, put),
-        Request::LastWords(call) => reply(&call, |call| Ok(systemd::last_words(&call.unit))),
+        Request::LastWords(call) => {
+            reply(&call, |call| Ok(systemd::last_words(&call.unit, call.log_file.as_deref())))
+        }
         Request::Preview(call) => reply(&call, |call| converge::preview(&mut machine()?, call)),
         Request::Converge(call) => reply(&call, |call| converge::converge(&mut machine()?, call)),
         Request::PreviewRevert(call) => reply(&call, |call| converge::preview_revert(&mut machine()?, call)),

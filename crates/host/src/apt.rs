@@ -76,9 +76,12 @@ impl Installed {
 }
 
 /// Removes, then installs. Returns the packages that stay because others need them.
+///
+/// Beyond `remove`, only packages of `pulled_in` go: those that came in as dependencies of ours.
 pub fn transact(
     install: &[String],
     remove: &[String],
+    pulled_in: &BTreeSet<String>,
     rules: &Packages,
     note: &dyn Fn(String),
 ) -> Result<Vec<String>> {
@@ -92,11 +95,13 @@ pub fn transact(
     wait_for_locks(note)?;
     let held: Vec<_> = rules.held_units.iter().map(String::as_str).collect();
     systemd::hold(&held)?;
-    let replaced =
-        |name: &&String| rules.replaces.iter().any(|(new, old)| old == *name && install.contains(new));
+    let replaced = |name: &&String| {
+        let mut pairs = rules.replaces.iter().flat_map(|(one, other)| [(one, other), (other, one)]);
+        pairs.any(|(coming, going)| going == *name && install.contains(coming))
+    };
     let (replaced, dropped): (Vec<_>, Vec<_>) = remove.iter().partition(replaced);
     let outcome = finish_interrupted().and_then(|()| {
-        let kept = drop_unneeded(&dropped)?;
+        let kept = drop_unneeded(&dropped, pulled_in)?;
         add(install, &replaced, rules)?;
         Ok(kept)
     });
@@ -143,22 +148,27 @@ fn add(names: &[String], replaced: &[&String], rules: &Packages) -> Result<()> {
     apt_get(&["install"], names).map(drop).map_err(with_update)
 }
 
-/// Takes along what came in only for these packages, and nothing that was unneeded before.
-fn drop_unneeded(names: &[&String]) -> Result<Vec<String>> {
+fn drop_unneeded(names: &[&String], pulled_in: &BTreeSet<String>) -> Result<Vec<String>> {
     if names.is_empty() {
         return Ok(Vec::new());
     }
+    run(&["apt-mark", "auto"].into_iter().chain(names.iter().map(|name| name.as_str())).collect::<Vec<_>>())?;
+    // Nearly every compiler is suggested by something, so at first only real dependencies count as a need.
     let strict =
         ["-oAPT::AutoRemove::SuggestsImportant=false", "-oAPT::AutoRemove::RecommendsImportant=false"];
-    let unneeded = || -> Result<BTreeSet<String>> {
-        Ok(Trial::parse(&apt_get(&["autoremove", "--simulate", strict[0], strict[1]], &[])?).removed)
-    };
-    let before = unneeded()?;
-    run(&["apt-mark", "auto"].into_iter().chain(names.iter().map(|name| name.as_str())).collect::<Vec<_>>())?;
-    let going: Vec<_> =
-        unneeded()?.into_iter().filter(|name| !before.contains(name) || names.contains(&name)).collect();
-    apt_get(&["remove"], &going)?;
-    Ok(names.iter().filter(|name| !going.contains(name)).map(|&name| name.clone()).collect())
+    let mut gone = Vec::new();
+    for options in [&strict[..], &[]] {
+        let unneeded =
+            Trial::parse(&apt_get(&[&["autoremove", "--simulate"], options].concat(), &[])?).removed;
+        let going: Vec<_> =
+            unneeded.into_iter().filter(|name| pulled_in.contains(name) || names.contains(&name)).collect();
+        if Trial::parse(&apt_get(&["remove", "--simulate"], &going)?).removed.iter().eq(&going) {
+            apt_get(&["remove"], &going)?;
+            gone = going;
+            break;
+        }
+    }
+    Ok(names.iter().filter(|name| !gone.contains(name)).map(|&name| name.clone()).collect())
 }
 
 /// What apt says it would do.

@@ -153,7 +153,7 @@ impl<'m, 'a> Pass<'m, 'a> {
         if self.run.is_some() {
             self.attempt(&id, |pass| pass.machine.reload_manager_if_due());
         } else if self.machine.is_due(MANAGER) {
-            self.outcome.changes.push(Change { resource: id, action: Action::Reload, diff: String::new() });
+            self.outcome.changes.push(Change { resource: id, action: Action::Reload, diff: "".into() });
         }
         self.outcome.kept = std::mem::take(&mut self.machine.kept);
         Ok(self.outcome)

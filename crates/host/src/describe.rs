@@ -42,7 +42,7 @@ pub fn describe(step: &Step) -> Change {
         },
         Edit::Service { service, state, stale } => service_diff(service, state, *stale),
     };
-    Change { resource: step.id.clone(), action, diff }
+    Change { resource: step.id.clone(), action, diff: diff.into() }
 }
 
 fn presence(before: bool, after: bool) -> Action {

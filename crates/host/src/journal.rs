@@ -38,6 +38,8 @@ pub struct Claims {
     /// The first step on each resource, which holds how it was before us.
     pub steps: BTreeMap<String, Step>,
     pub packages: BTreeSet<String>,
+    /// Packages that came in only as their dependencies.
+    pub pulled_in: BTreeSet<String>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -72,9 +72,9 @@ impl<'a> Machine<'a> {
                     rewritten(found, part.splice(content(found), &model::marked(body)))
                 })?
             }
-            Resource::OffLoopback { path, own_name } => {
+            Resource::OffLoopback { path, own_names } => {
                 self.part_edit(path.as_ref(), Part::Loopback, |found| {
-                    rewritten(found, part::off_loopback(content(found), own_name))
+                    rewritten(found, part::off_loopback(content(found), own_names))
                 })?
             }
             Resource::Directory(wanted) => match files::observe_folder(wanted.path.as_ref(), &self.accounts)?
@@ -279,11 +279,15 @@ impl<'a> Machine<'a> {
         let ours = install.iter().filter(|name| !rules.replaces.iter().any(|(_, rival)| rival == *name));
         self.claims.packages.extend(ours.cloned());
         self.journal.save_claims(&self.claims)?;
-        let outcome = apt::transact(install, remove, rules, self.note);
+        let before = Installed::read()?;
+        let outcome = apt::transact(install, remove, &self.claims.pulled_in, rules, self.note);
         if outcome.is_ok() || !was_cut_off {
             self.set_due(INSTALLATION, false)?;
         }
         let installed = Installed::read()?;
+        let new = installed.versions.keys().filter(|name| !before.has(name) && !install.contains(name));
+        self.claims.pulled_in.extend(new.cloned());
+        self.claims.pulled_in.retain(|name| installed.has(name));
         self.claims
             .packages
             .retain(|name| installed.has(name) && (outcome.is_err() || !remove.contains(name)));

@@ -79,12 +79,12 @@ impl Part {
     }
 }
 
-/// Takes the names of our block, and `own_name`, off the loopback lines of a hosts file.
-pub fn off_loopback(text: &[u8], own_name: &str) -> Vec<u8> {
+/// Takes the names of our block, and `own_names`, off the loopback lines of a hosts file.
+pub fn off_loopback(text: &[u8], own_names: &[String]) -> Vec<u8> {
     let block = Part::Block(Place::First).extract(text).to_ascii_lowercase();
-    let own_name = own_name.to_ascii_lowercase();
+    let own_names: Vec<_> = own_names.iter().map(|name| name.to_ascii_lowercase()).collect();
     let mut names: HashSet<&[u8]> = lines(&block).into_iter().flat_map(|line| words(line).skip(1)).collect();
-    names.insert(own_name.as_bytes());
+    names.extend(own_names.iter().map(String::as_bytes));
     let is_node = |name: &[u8]| {
         let short = name.split(|&byte| byte == b'.').next().unwrap_or_default();
         names.contains(short.to_ascii_lowercase().as_slice())
@@ -120,7 +120,7 @@ mod tests {
         let found = b"127.0.0.1\tlocalhost Aura\n127.0.1.1 aura.example.org aura\n::1 ip6-localhost rympha\n\
             127.0.0.2  other # aura\n10.0.0.9 aura\n";
         let text = FIRST.splice(found, &marked(b"192.168.0.2 rympha\n"));
-        let rest = FIRST.splice(&off_loopback(&text, "aura"), b"");
+        let rest = FIRST.splice(&off_loopback(&text, &["aura".into()]), b"");
         assert_eq!(rest, b"127.0.0.1 localhost\n::1 ip6-localhost\n127.0.0.2  other # aura\n10.0.0.9 aura\n");
     }
 
@@ -152,8 +152,8 @@ mod tests {
 
         #[test]
         fn taking_names_off_loopback_settles_at_once(text in "((127.0.1.1|::1|10.0.0.1|#)([ \t](aura|x|aura.y|#))*\r?\n){0,6}") {
-            let once = off_loopback(text.as_bytes(), "aura");
-            prop_assert_eq!(&off_loopback(&once, "aura"), &once);
+            let once = off_loopback(text.as_bytes(), &["aura".into()]);
+            prop_assert_eq!(&off_loopback(&once, &["aura".into()]), &once);
         }
     }
 }

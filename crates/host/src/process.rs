@@ -49,12 +49,22 @@ fn spawn_and_wait(exec: &Exec, user: Option<&UserEntry>) -> io::Result<Output> {
     stdin.write_all(&exec.stdin)?;
     stdin.rewind()?;
 
-    let mut command = Command::new(program);
+    // The user's further groups may come from a directory, which this program cannot ask itself.
+    let mut command = Command::new(if user.is_some() { "setpriv" } else { program });
+    if let Some(user) = user {
+        command.args([
+            &format!("--reuid={}", user.uid),
+            &format!("--regid={}", user.gid),
+            "--init-groups",
+            "--",
+            program,
+        ]);
+    }
     command.args(arguments).current_dir("/").process_group(0).env_clear();
     command.envs([("PATH", PATH), ("LC_ALL", "C"), ("HOME", "/root")]);
     command.envs(std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().ends_with(b"_proxy")));
     if let Some(user) = user {
-        command.uid(user.uid).gid(user.gid).envs([("HOME", &user.home), ("USER", &user.name)]);
+        command.envs([("HOME", &user.home), ("USER", &user.name)]);
     }
     command.envs(exec.env.iter().map(|(name, value)| (name, value)));
     let mut child = command.stdin(stdin).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?).spawn()?;

@@ -65,7 +65,9 @@ pub fn set(service: &Service, from: UnitState, to: UnitState, stale: bool) -> Re
 fn start(service: &Service, verb: &str) -> Result<()> {
     let unit = service.unit.as_str();
     let failed = |what: &str| {
-        let log = last_words(unit).map(|words| format!("\n  log: {words}")).unwrap_or_default();
+        let log = last_words(unit, service.log_file.as_deref())
+            .map(|words| format!("\n  log: {words}"))
+            .unwrap_or_default();
         Error::refused(format!("{unit} {what}{log}"), format!("read `journalctl -u {unit}` on that node"))
     };
     // Earlier failures would count against the unit's start limit.
@@ -95,26 +97,30 @@ fn listens(port: u16) -> bool {
     })
 }
 
-pub fn last_words(unit: &str) -> Option<String> {
+/// The complaints of the unit's latest start, or those at the end of its own log, or else its last line.
+pub fn last_words(unit: &str, log_file: Option<&str>) -> Option<String> {
+    let start = run(&["systemctl", "show", "--value", "--property=InvocationID", unit]).ok()?;
+    let [own, managers] =
+        ["_SYSTEMD_INVOCATION_ID", "INVOCATION_ID"].map(|field| format!("{field}={}", start.trim()));
     let _ = run(&["journalctl", "--sync"]);
-    telling_lines(&run(&["journalctl", "--unit", unit, "--lines=200", "--output=cat", "--no-pager"]).ok()?)
+    let matches = if start.trim().is_empty() { ["--unit", unit, "--boot"] } else { [&own, "+", &managers] };
+    let journal = run(&[&["journalctl", "--lines=200", "--output=cat", "--no-pager"], &matches[..]].concat())
+        .unwrap_or_default();
+    complaints(&journal)
+        .or_else(|| complaints(&run(&["tail", "--lines=8", "--", log_file?]).ok()?))
+        .or_else(|| journal.lines().next_back().map(str::to_owned))
 }
 
-/// The last complaints since the unit's latest start, else its last line.
-fn telling_lines(log: &str) -> Option<String> {
-    let lines: Vec<_> = log.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
-    let latest = lines.iter().rposition(|line| line.starts_with("Starting ") || line.starts_with("Started "));
-    let lines = &lines[latest.unwrap_or(0)..];
-    let mut complaints: Vec<_> = lines
-        .iter()
-        .copied()
-        .filter(|line| ["fatal", "error"].iter().any(|word| line.to_ascii_lowercase().contains(word)))
-        .collect();
-    complaints.dedup();
-    match complaints.len() {
-        0 => lines.last().map(|&line| line.to_owned()),
-        count => Some(complaints[count.saturating_sub(3)..].join("; ")),
-    }
+/// The last few, without the times that would keep equal ones apart.
+fn complaints(log: &str) -> Option<String> {
+    let is_complaint =
+        |line: &&str| ["fatal", "error"].iter().any(|word| line.to_ascii_lowercase().contains(word));
+    let lines = log.lines().map(|line| {
+        line.strip_prefix('[').and_then(|rest| rest.split_once("] ")).map_or(line, |(_, rest)| rest)
+    });
+    let mut found: Vec<_> = lines.filter(is_complaint).map(str::trim).collect();
+    found.dedup();
+    (!found.is_empty()).then(|| found[found.len().saturating_sub(4)..].join("; "))
 }
 
 fn hold_link(unit: &str) -> PathBuf {
@@ -145,10 +151,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_complaints_of_the_latest_start_are_quoted() {
-        let log = "Started x.\nerror: old\nStarted x.\nversion 1\nerror: bad key\nfatal: no config\nMain process exited\n";
-        assert_eq!(telling_lines(log).unwrap(), "error: bad key; fatal: no config");
-        assert_eq!(telling_lines("Started x.\nKilled\n").unwrap(), "Killed");
+    fn only_complaints_are_quoted() {
+        let log =
+            "version 1\n[2026-01-01T00:00:00.1] error: bad key\nfatal: no config\nMain process exited\n";
+        assert_eq!(complaints(log).unwrap(), "error: bad key; fatal: no config");
+        assert_eq!(complaints("Started x.\nKilled\n"), None);
     }
 
     #[test]

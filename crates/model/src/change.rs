@@ -1,13 +1,25 @@
-use std::fmt;
+use std::{cell::RefCell, collections::HashSet, fmt, sync::Arc};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 /// A difference on one node, as people see it. It never holds a secret.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Change {
     pub resource: String,
     pub action: Action,
-    pub diff: String,
+    #[serde(deserialize_with = "shared")]
+    pub diff: Arc<str>,
+}
+
+/// A diff of a file that lists all nodes arrives from all nodes, so equal ones are held once.
+fn shared<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Arc<str>, D::Error> {
+    thread_local!(static KNOWN: RefCell<HashSet<Arc<str>>> = RefCell::default());
+    let diff = Arc::<str>::deserialize(deserializer)?;
+    Ok(KNOWN.with_borrow_mut(|known| {
+        let diff = known.get(&diff).cloned().unwrap_or(diff);
+        known.insert(diff.clone());
+        diff
+    }))
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -34,10 +34,10 @@ pub enum Resource {
         place: Place,
         body: Bytes,
     },
-    /// A hosts file in which no loopback line holds a name from our block, nor this node's own.
+    /// A hosts file in which no loopback line holds a name from our block, nor one of this node's own.
     OffLoopback {
         path: String,
-        own_name: String,
+        own_names: Vec<String>,
     },
     Directory(Directory),
     Hostname(String),
@@ -138,6 +138,8 @@ pub struct Service {
     pub reloads: bool,
     /// It has started once it listens on this TCP port.
     pub port: Option<u16>,
+    /// Where it writes the complaints that the journal does not get.
+    pub log_file: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -153,6 +153,7 @@ pub struct Put {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct LastWords {
     pub unit: String,
+    pub log_file: Option<String>,
 }
 
 /// What it would take for the node to have these items, and none of ours besides.

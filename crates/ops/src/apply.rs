@@ -2,7 +2,11 @@
 
 use std::collections::HashSet;
 
-use plan::{Stage, survey};
+use plan::{
+    Stage,
+    services::{slurm::SLURMD, slurm_conf::log_file},
+    survey,
+};
 
 use crate::{
     Access, Error, Report, Task,
@@ -10,7 +14,9 @@ use crate::{
     guard,
     inspect::{Inspection, excuse_bystanders, inspect},
     ledger::{self, Applied, Ledger, Record},
-    proof, registration, shares,
+    proof,
+    registration::{self, Background},
+    shares,
     stages::{all_failures, refused, restarts_slurm, run_stage},
 };
 
@@ -102,8 +108,9 @@ impl<'a, 'c> Attempt<'a, 'c> {
             self.stage(Stage::Files)?;
             self.stage(Stage::Controller)?;
         }
-        if let Some(applied) = &mut self.ledger.applied {
+        if let Some(applied) = self.ledger.applied.as_mut().filter(|_| self.seen.conf_changes) {
             applied.slurm_conf = Some(self.seen.slurm_conf.clone());
+            self.ledger.save(self.connection)?;
         }
         self.stage(Stage::Workers)?;
         if self.task.selection.is_all() {
@@ -166,14 +173,17 @@ impl<'a, 'c> Attempt<'a, 'c> {
             .nodes(task.cluster)
             .filter(|node| node.roles.compute)
             .map(|node| node.name.clone());
-        let statuses = registration::wait(connection, workers.collect(), self.report)?;
+        let site = &self.seen.found.site;
+        let background =
+            Background { slurmd_log: Some(log_file(task.cluster, site, SLURMD)), shrunk: &site.shrunk };
+        let statuses = registration::wait(connection, workers.collect(), &background, self.report)?;
         if !self.ledger.shares_checked {
             self.ledger.shares_checked =
                 shares::probe(connection, task, self.report) && task.selection.is_all();
         }
         let due: Vec<_> =
             statuses.into_iter().filter(|(name, _)| self.ledger.unproven.contains(name)).collect();
-        proof::prove(connection, task.cluster, &self.seen.found.site, &due, self.report)?;
+        proof::prove(connection, task.cluster, site, &due, self.report)?;
         for name in &self.report.proven {
             self.ledger.unproven.remove(name);
         }

@@ -76,7 +76,7 @@ pub struct Guard {
 impl Guard {
     /// `next_conf` is `None` where `slurm.conf` stays as it is.
     pub fn new(
-        controller: &Facts,
+        (head, controller): (&NodeName, &Facts),
         present: Option<&Result<Conf, slurm::Error>>,
         ledger: &Ledger,
         next_conf: Option<&Bytes>,
@@ -110,7 +110,7 @@ impl Guard {
                     .push(Danger::Everything(format!("the present slurm.conf cannot be compared ({error})")));
             }
         }
-        if !stops(SLURMCTLD).is_empty() {
+        if stops(SLURMCTLD).contains(head) {
             dangers = vec![Danger::Everything("slurmctld stops".to_owned())];
         }
         let workers = stops(SLURMD);
@@ -122,6 +122,12 @@ impl Guard {
             plan::state_folder_in_use(ledger.roster(), present.and_then(|conf| conf.as_ref().ok()))
                 .map(str::to_owned);
         Self { dangers, controller_runs: controller.runs(SLURMCTLD), state_dir, assume_no_jobs }
+    }
+
+    /// For a run whose plan has checked that the new state folder holds a copy of the state.
+    pub fn allowing_copied_state(mut self) -> Self {
+        self.dangers.retain(|danger| !matches!(danger, Danger::Hazard(hazard) if hazard.is_state_move()));
+        self
     }
 
     pub fn refusals(&self, connection: &Connection) -> Result<Vec<Refusal>, Error> {
@@ -137,6 +143,7 @@ impl Guard {
                 return Ok(vec![Refusal::new(cause, "start slurmctld, or pass --assume-no-jobs")]);
             }
         };
+        jobs.sort_by_cached_key(|job| (job.id.len(), job.id.clone()));
         let refusal = |danger: &Danger| {
             let victims: Vec<_> = jobs.extract_if(.., |job| danger.hits(job)).collect();
             let named = victims

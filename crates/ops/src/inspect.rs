@@ -152,13 +152,14 @@ pub fn inspect(
     let conf_changes = conf_of(controller) != Some(&slurm_conf) || applied != Some(&slurm_conf);
     let next_conf = conf_changes.then_some(&slurm_conf);
     let guard = Guard::new(
-        controller,
+        (&connection.controller, controller),
         found.conf.as_ref(),
         &found.ledger,
         next_conf,
         &plan.changes,
         task.assume_no_jobs,
-    );
+    )
+    .allowing_copied_state();
     plan.refusals.extend(left_behind(task, &found, &slurm_conf));
     plan.refusals.extend(guard.refusals(connection)?);
     if conf_changes {

@@ -1,6 +1,9 @@
 //! Runs a short MPI job on idle nodes, as a user would.
 
-use std::collections::{BTreeMap, HashSet};
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    time::{Duration, Instant},
+};
 
 use model::{
     STATE_DIR,
@@ -14,8 +17,21 @@ use spec::Cluster;
 use crate::{Error, NodeFailure, Report, Unproven, connection::Connection};
 
 const RESOURCE: &str = "proof job";
-/// Trying nodes one by one takes a second or more each.
-const MOST_TRIED_ALONE: usize = 32;
+/// The search for the nodes that spoil a job ends after this long.
+const SEARCH_LIMIT: Duration = Duration::from_secs(300);
+/// Slurm's words for a job that must wait, and for one that the site's rules keep out. Neither is a fault.
+const BUSY: [&str; 4] = ["busy", "Immediate", "Connection timed out", "Required node not available"];
+const RULES: [&str; 9] = [
+    "permission denied",
+    "not permitted",
+    "account",
+    "qos",
+    "policy",
+    "node count",
+    "time limit",
+    "partition",
+    "reservation",
+];
 
 enum Verdict {
     Passed,
@@ -38,7 +54,11 @@ pub fn prove(
     due: &[(NodeName, NodeStatus)],
     report: &mut Report,
 ) -> Result<(), Error> {
-    let mut by_partition: BTreeMap<&str, Vec<NodeName>> = BTreeMap::new();
+    // One job can span neither two partitions nor two releases of Open MPI.
+    let mut groups: BTreeMap<(&str, Option<&str>), Vec<NodeName>> = BTreeMap::new();
+    let machines = cluster.nodes.iter().zip(&site.machines);
+    let releases: HashMap<_, _> =
+        machines.filter_map(|(node, machine)| Some((&node.name, machine.as_ref()?.release.name))).collect();
     let is_open = |name: &&String| {
         let partition = cluster.slurm.partitions.iter().find(|partition| partition.name == **name);
         partition.is_some_and(|partition| {
@@ -48,7 +68,7 @@ pub fn prove(
     for (node, status) in due.iter().filter(|(node, _)| connection.is_in(node)) {
         let reason = match status.partitions.iter().find(is_open) {
             Some(partition) if status.is_idle() => {
-                by_partition.entry(partition).or_default().push(node.clone());
+                groups.entry((partition, releases.get(node).copied())).or_default().push(node.clone());
                 continue;
             }
             None => "in no open partition".to_owned(),
@@ -58,16 +78,16 @@ pub fn prove(
         };
         report.unproven.push(Unproven { node: node.clone(), reason });
     }
-    let idle: Vec<_> = by_partition.values().flatten().cloned().collect();
+    let idle: Vec<_> = groups.values().flatten().cloned().collect();
     if idle.is_empty() {
         return Ok(());
     }
     connection.progress(&format!("a proof job on {}", nodeset::fold(&idle)));
     let mut prover = Prover { connection, cluster, site, program: format!("{STATE_DIR}/proof") };
     prover.compile(&idle);
-    let outcome = by_partition
+    let outcome = groups
         .into_iter()
-        .try_for_each(|(partition, nodes)| prover.prove_partition(partition, nodes, report));
+        .try_for_each(|((partition, _), nodes)| prover.prove_partition(partition, nodes, report));
     let remove = Exec::new(["rm", "-f", &prover.program], 10);
     prover.connection.fleet.call_each(idle.into_iter().map(|node| (node, remove.clone())));
     outcome
@@ -100,16 +120,8 @@ impl Prover<'_, '_> {
     ) -> Result<(), Error> {
         nodes.retain(|node| self.connection.is_in(node));
         let mut verdict = self.run(partition, &nodes)?;
-        if matches!(verdict, Verdict::Failed(_)) && (2..=MOST_TRIED_ALONE).contains(&nodes.len()) {
-            // One sick node fails the job for all, so each is tried alone, and then the rest together.
-            for node in &nodes {
-                if let Verdict::Failed(why) = self.run(partition, std::slice::from_ref(node))? {
-                    self.fail(
-                        node,
-                        format!("an MPI job fails on it: {why}\n  next: read `journalctl -u slurmd` there"),
-                    );
-                }
-            }
+        if let Verdict::Failed(why) = &verdict {
+            self.find_culprits(partition, &nodes, why, Instant::now() + SEARCH_LIMIT)?;
             if nodes.extract_if(.., |node| !self.connection.is_in(node)).count() > 0 {
                 verdict = self.run(partition, &nodes)?;
             }
@@ -119,9 +131,31 @@ impl Prover<'_, '_> {
                 Verdict::Passed => report.proven.push(node),
                 Verdict::NotStarted(why) => report.unproven.push(Unproven { node, reason: why.clone() }),
                 Verdict::Failed(why) => {
-                    let next = "check that no firewall stands between the nodes, and read `journalctl -u slurmd` there";
+                    let next = "check that no firewall stands between the nodes, and read slurmd's log there";
                     self.fail(&node, format!("an MPI job fails: {why}\n  next: {next}"));
                 }
+            }
+        }
+        Ok(())
+    }
+
+    /// One sick node fails the job for all, so the nodes of a failed job are halved until it stands alone.
+    fn find_culprits(
+        &mut self,
+        partition: &str,
+        nodes: &[NodeName],
+        why: &str,
+        deadline: Instant,
+    ) -> Result<(), Error> {
+        if let [node] = nodes {
+            self.fail(node, format!("an MPI job fails on it: {why}\n  next: read slurmd's log there"));
+            return Ok(());
+        }
+        for half in nodes.chunks(nodes.len().div_ceil(2)) {
+            if Instant::now() < deadline
+                && let Verdict::Failed(why) = self.run(partition, half)?
+            {
+                self.find_culprits(partition, half, &why, deadline)?;
             }
         }
         Ok(())
@@ -178,10 +212,11 @@ fn judge(output: &Output, nodes: &[NodeName]) -> Verdict {
         .iter()
         .find_map(|start| output.stderr.split_once(start));
     match refusal.and_then(|(_, rest)| rest.lines().next()) {
-        Some(why) if why.contains("busy") || why.contains("Immediate") || why.contains("timed out") => {
-            Verdict::NotStarted("busy".to_owned())
+        Some(why) if BUSY.iter().any(|words| why.contains(words)) => Verdict::NotStarted("busy".to_owned()),
+        Some(why) if RULES.iter().any(|words| why.to_lowercase().contains(words)) => {
+            Verdict::NotStarted(format!("Slurm would not start the job: {why}"))
         }
-        Some(why) => Verdict::NotStarted(format!("Slurm would not start the job: {why}")),
+        Some(why) => Verdict::Failed(why.to_owned()),
         None if !output.succeeded() => Verdict::Failed(output.complaint()),
         None if nodes.iter().all(|node| said.contains(format!("proof {node} {}", nodes.len()).as_str())) => {
             Verdict::Passed
@@ -210,5 +245,15 @@ mod tests {
     fn a_job_that_got_no_nodes_is_no_failure() {
         let busy = verdict(1, "", "srun: error: Unable to allocate resources: Requested nodes are busy\n");
         assert!(matches!(busy, Verdict::NotStarted(why) if why == "busy"));
+    }
+
+    #[test]
+    fn a_job_that_slurm_cannot_place_at_all_is_one() {
+        for why in
+            ["Requested node configuration is not available", "Socket timed out on send/recv operation"]
+        {
+            let stderr = format!("srun: error: Unable to allocate resources: {why}\n");
+            assert!(matches!(verdict(1, "", &stderr), Verdict::Failed(_)));
+        }
     }
 }

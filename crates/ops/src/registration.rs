@@ -77,17 +77,32 @@ fn has_registered(status: &NodeStatus) -> bool {
     is_set_aside || status.registered && status.responding && !status.invalid && status.state != "unknown"
 }
 
+/// What is known of the nodes beyond Slurm's word.
+#[derive(Default)]
+pub struct Background<'a> {
+    pub slurmd_log: Option<String>,
+    /// They have less hardware than `slurm.conf` says. Before 21.08, Slurm shows that only as a drain.
+    pub shrunk: &'a [NodeName],
+}
+
 /// Returns the nodes that have registered. The others drop out, with their slurmd's last words.
 pub fn wait(
     connection: &mut Connection,
     mut nodes: Vec<NodeName>,
+    background: &Background,
     report: &mut Report,
 ) -> Result<Vec<(NodeName, NodeStatus)>, Error> {
     let (began, mut nudged, mut resumed, mut told) = (Instant::now(), false, false, false);
     let mut known = loop {
         nodes.retain(|node| connection.is_in(node));
         let known = statuses(connection)?.map_err(|why| silent_controller(connection, &why))?;
-        let known: HashMap<_, _> = known.into_iter().map(|status| (status.name.clone(), status)).collect();
+        let mut known: HashMap<_, _> =
+            known.into_iter().map(|status| (status.name.clone(), status)).collect();
+        for node in background.shrunk {
+            if let Some(status) = known.get_mut(node.as_str()) {
+                status.invalid |= status.reason.as_ref().is_some_and(Reason::is_hardware_mismatch);
+            }
+        }
         let (ready, waiting): (Vec<_>, Vec<_>) =
             nodes.iter().partition(|node| known.get(node.as_str()).is_some_and(has_registered));
 
@@ -135,7 +150,7 @@ pub fn wait(
             status => connection.drop_out(NodeFailure::new(
                 &node,
                 "registration",
-                not_registered(connection, &node, status),
+                not_registered(connection, &node, status, background),
             )),
         }
     }
@@ -143,13 +158,13 @@ pub fn wait(
     Ok(registered)
 }
 
-fn log_line(connection: &Connection, node: &NodeName, unit: &str) -> String {
-    let words = connection.fleet.call(node, LastWords { unit: unit.to_owned() }).ok().flatten();
+fn log_line(connection: &Connection, node: &NodeName, unit: &str, log_file: Option<String>) -> String {
+    let words = connection.fleet.call(node, LastWords { unit: unit.to_owned(), log_file }).ok().flatten();
     words.map(|words| format!("\n  log: {words}")).unwrap_or_default()
 }
 
 fn silent_controller(connection: &Connection, why: &str) -> Error {
-    let log = log_line(connection, &connection.controller, SLURMCTLD);
+    let log = log_line(connection, &connection.controller, SLURMCTLD, None);
     let next = "read `journalctl -u slurmctld` there; `beowright undo` goes back to the last settings";
     Error::on(
         &connection.controller,
@@ -158,7 +173,12 @@ fn silent_controller(connection: &Connection, why: &str) -> Error {
     )
 }
 
-fn not_registered(connection: &Connection, node: &NodeName, status: Option<NodeStatus>) -> String {
+fn not_registered(
+    connection: &Connection,
+    node: &NodeName,
+    status: Option<NodeStatus>,
+    background: &Background,
+) -> String {
     match status {
         None => "the running slurmctld does not know it\n  next: restart slurmctld".to_owned(),
         Some(NodeStatus { invalid: true, reason, .. }) => format!(
@@ -169,7 +189,7 @@ fn not_registered(connection: &Connection, node: &NodeName, status: Option<NodeS
             "it has not registered with Slurm after {} s{}\n  next: check that it and the controller reach each other's \
              Slurm ports, and that their clocks agree",
             LIMIT.as_secs(),
-            log_line(connection, node, SLURMD)
+            log_line(connection, node, SLURMD, background.slurmd_log.clone())
         ),
     }
 }

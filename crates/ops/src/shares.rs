@@ -2,7 +2,10 @@
 
 use std::collections::HashMap;
 
-use model::{Facts, PathInfo, wire::Exec};
+use model::{
+    Facts, PathInfo,
+    wire::{Exec, Output},
+};
 use nodeset::NodeName;
 use spec::Share;
 
@@ -30,50 +33,38 @@ pub fn missing(task: &Task, facts: &HashMap<NodeName, Facts>) -> Vec<NodeFailure
     failures
 }
 
-/// A file written on the controller must appear on the others. Returns whether every node was seen to pass.
+/// What the controller writes must appear on the others. Returns whether no node failed.
 pub fn probe(connection: &mut Connection, task: &Task, report: &mut Report) -> bool {
+    let head = connection.controller.clone();
+    // Root is often nobody on a share.
+    let users: Vec<_> = [None]
+        .into_iter()
+        .chain(task.cluster.users.iter().take(3).map(|user| Some(user.name.clone())))
+        .collect();
     let mut passed = true;
     for share in &task.cluster.shares {
         let resource = resource(share);
-        let failed = connection.failures.iter().filter(|known| known.failure.resource == resource);
-        let failed: Vec<_> = failed.map(|known| known.node.clone()).collect();
-        let head = connection.controller.clone();
-        let readers = task.selection.nodes(task.cluster).map(|node| node.name.clone());
-        let readers: Vec<_> = readers
-            .filter(|node| *node != head && connection.is_in(node) && !failed.contains(node))
-            .collect();
-        passed &= failed.is_empty();
-        if readers.is_empty() || failed.contains(&head) {
+        let has_failed = |node: &NodeName| {
+            connection.failures.iter().any(|known| known.node == *node && known.failure.resource == resource)
+        };
+        let (missing, readers): (Vec<_>, Vec<_>) =
+            task.selection.nodes(task.cluster).map(|node| node.name.clone()).partition(has_failed);
+        let readers: Vec<_> =
+            readers.into_iter().filter(|node| *node != head && connection.is_in(node)).collect();
+        passed &= missing.is_empty();
+        if readers.is_empty() || missing.contains(&head) {
             continue;
         }
-
-        let file = format!("{}/.beowright-probe-{:016x}", share.path, getrandom::u64().unwrap_or(0));
-        let as_user =
-            |user: &Option<String>, argv: &[&str]| Exec { user: user.clone(), ..Exec::new(argv, 15) };
-        // Root is often nobody on a share.
-        let mut writers =
-            [None].into_iter().chain(task.cluster.users.iter().take(3).map(|user| Some(user.name.clone())));
-        let wrote = |user: &Option<String>| {
-            connection
-                .fleet
-                .call(&head, as_user(user, &["mkdir", "--", &file]))
-                .is_ok_and(|output| output.succeeded())
-        };
-        let Some(user) = writers.find(wrote) else {
+        let (blind, shut_out) = try_share(connection, share, &users, readers.clone());
+        if !shut_out.is_empty() {
+            let nodes = nodeset::fold(&shut_out);
             report.warnings.push(format!(
-                "{} is on every node, but whether it is shared is unknown: nobody may write to it on {head}",
+                "whether {nodes} share {} is unknown: neither root nor a listed user has access",
                 share.path
             ));
-            continue;
-        };
-        let seen = connection
-            .ask_each(readers.iter().map(|node| (node.clone(), as_user(&user, &["test", "-d", &file]))));
-        let _ = connection.fleet.call(&head, as_user(&user, &["rmdir", "--", &file]));
-
-        let blind: Vec<_> =
-            seen.into_iter().filter(|(_, output)| !output.succeeded()).map(|(node, _)| node).collect();
+        }
         passed &= blind.is_empty();
-        if blind.len() == readers.len() {
+        if blind.len() > 1 && blind == readers && task.selection.has(head.as_str()) {
             let cause = format!(
                 "it is not shared: what is written there does not appear on {}",
                 nodeset::fold(&blind)
@@ -86,4 +77,38 @@ pub fn probe(connection: &mut Connection, task: &Task, report: &mut Report) -> b
         }
     }
     passed
+}
+
+/// Returns the readers that do not see the probe, and those that could not look.
+fn try_share(
+    connection: &mut Connection,
+    share: &Share,
+    users: &[Option<String>],
+    mut readers: Vec<NodeName>,
+) -> (Vec<NodeName>, Vec<NodeName>) {
+    let probe = format!("{}/.beowright-probe-{:016x}", share.path, getrandom::u64().unwrap_or(0));
+    let exec = |user: &Option<String>, program| Exec {
+        user: user.clone(),
+        ..Exec::new([program, "--", &probe], 15)
+    };
+    let works = |connection: &Connection, exec| {
+        connection.fleet.call(&connection.controller, exec).is_ok_and(|output: Output| output.succeeded())
+    };
+    let Some(writer) = users.iter().find(|user| works(connection, exec(user, "mkdir"))) else {
+        return (Vec::new(), readers);
+    };
+    let mut blind = Vec::new();
+    for user in users {
+        for (node, output) in connection
+            .ask_each(std::mem::take(&mut readers).into_iter().map(|node| (node, exec(user, "stat"))))
+        {
+            match output.succeeded() {
+                true => {}
+                false if output.stderr.contains("Permission denied") => readers.push(node),
+                false => blind.push(node),
+            }
+        }
+    }
+    works(connection, exec(writer, "rmdir"));
+    (blind, readers)
 }

@@ -82,14 +82,6 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
         let revert = Revert { run: run.id.clone(), undone: undone.id.clone() };
         let outcomes = connection.ask_each(nodes.iter().map(|node| (node.clone(), revert.clone())));
         take_outcomes(&mut connection, outcomes, &mut report);
-        let has_reverted = connection.failures.is_empty();
-        if has_reverted {
-            ledger.runs[position].undone = Undone::Yes;
-            ledger.leaving.clear();
-        }
-        if has_reverted && ledger.applied.is_none() {
-            ledger::keep_munge_key(&connection, None)?;
-        }
         for stage in [Stage::Files, Stage::Controller, Stage::Workers] {
             run_stage(
                 &mut connection,
@@ -106,7 +98,15 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
             .filter(|made| made.change.resource == slurmd && made.change.action == Action::Restart);
         let started: Vec<_> = started.map(|made| made.node.clone()).collect();
         if !started.is_empty() {
-            registration::wait(&mut connection, started, &mut report)?;
+            registration::wait(&mut connection, started, &Default::default(), &mut report)?;
+        }
+        // After any failure, the next undo must try this run again and not go on to the one before.
+        if connection.failures.is_empty() {
+            ledger.runs[position].undone = Undone::Yes;
+            ledger.leaving.clear();
+            if ledger.applied.is_none() {
+                ledger::keep_munge_key(&connection, None)?;
+            }
         }
         Ok(())
     };
@@ -148,7 +148,7 @@ fn preview(
     (plan.warnings, plan.failures) = (folded_lines(&kept).collect(), connection.failures.clone());
     let present = guard::present_conf(connection, &facts);
     let guard = Guard::new(
-        &facts,
+        (&head, &facts),
         present.as_ref(),
         ledger,
         restored_conf.as_ref(),

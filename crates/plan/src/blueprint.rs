@@ -128,8 +128,13 @@ impl NodePlan {
     }
 
     pub(crate) fn service(&mut self, daemon: &Daemon, wanted: Wanted) -> &mut Planned {
-        let service =
-            Service { unit: daemon.unit.to_owned(), wanted, reloads: daemon.reloads, port: daemon.port };
+        let service = Service {
+            unit: daemon.unit.to_owned(),
+            wanted,
+            reloads: daemon.reloads,
+            port: daemon.port,
+            log_file: daemon.log_file.clone(),
+        };
         self.add(Resource::Service(service)).in_stage(daemon.stage)
     }
 
@@ -144,17 +149,18 @@ impl NodePlan {
     }
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub(crate) struct Daemon {
     pub unit: &'static str,
     pub stage: Stage,
     pub reloads: bool,
     pub port: Option<u16>,
+    pub log_file: Option<String>,
 }
 
 impl Daemon {
     pub const fn new(unit: &'static str, stage: Stage) -> Self {
-        Self { unit, stage, reloads: false, port: None }
+        Self { unit, stage, reloads: false, port: None, log_file: None }
     }
 }
 
@@ -199,7 +205,7 @@ impl<'a> Blueprint<'a> {
         };
         let mut plan = NodePlan::default();
         hosts::plan(&mut plan, &at, &self.hosts);
-        for account in at.machine.system_accounts.iter().chain(&site.people) {
+        for account in at.machine.own_accounts.iter().chain(&site.people) {
             plan.add(Resource::Account(account.clone())).in_stage(Stage::Base);
         }
         power::plan(&mut plan);

@@ -12,6 +12,8 @@ pub struct Roster {
     pub members: Vec<Member>,
     /// Each account's uid and gid. A user who has left keeps them, since files still bear them.
     pub ids: BTreeMap<String, (u32, u32)>,
+    /// The file's users who come from LDAP or SSSD. While that is down, they must not be taken for new.
+    pub directory_users: Vec<String>,
     pub state_dir: String,
     pub spool_dir: String,
 }

@@ -18,6 +18,7 @@ pub const FOREIGN_SLURM_PACKAGE: &str = "slurm-smd";
 pub const SLURM_PROGRAMS: [&str; 3] = ["sbin/slurmctld", "sbin/slurmd", "bin/sinfo"];
 pub const FOREIGN_PREFIXES: [&str; 3] = ["/usr/local", "/opt/slurm", "/usr/local/slurm"];
 pub const CLOUD_INIT: &str = "/etc/cloud/cloud.cfg.d";
+pub const HOSTS_TEMPLATE: &str = "/etc/cloud/templates/hosts.debian.tmpl";
 pub const SSHD_CONFIG: &str = "/etc/ssh/sshd_config";
 
 pub fn pmix_plugin() -> String {
@@ -32,7 +33,12 @@ pub fn survey(cluster: &Cluster, roster: Option<&Roster>) -> Survey {
     for prefix in FOREIGN_PREFIXES.into_iter().chain(["/usr"]) {
         stat.extend(SLURM_PROGRAMS.map(|program| format!("{prefix}/{program}")));
     }
-    stat.extend([CLOUD_INIT.to_owned(), SLURM_PLUGINS_RECORD.to_owned(), pmix_plugin()]);
+    stat.extend([
+        CLOUD_INIT.to_owned(),
+        HOSTS_TEMPLATE.to_owned(),
+        SLURM_PLUGINS_RECORD.to_owned(),
+        pmix_plugin(),
+    ]);
     let mut read: Vec<_> = RELEASES.iter().map(Release::slurm_conf).collect();
     read.extend([crate::services::munge::KEY, SSHD_CONFIG].map(str::to_owned));
     read.sort();

@@ -238,7 +238,17 @@ fn a_directorys_user_is_checked_and_not_created() {
     scene.user("head", "alice", 50_000, false);
     scene.user("n1", "alice", 50_000, false);
     assert_eq!(scene.site().people, []);
-    assert_eq!(scene.refusals(), ["n2: alice is unknown there, and comes from LDAP or SSSD on other nodes"]);
+    assert_eq!(scene.refusals(), ["n2: alice comes from LDAP or SSSD, and is unknown there"]);
+
+    scene.user("n2", "alice", 50_000, true);
+    let site = scene.site();
+    let has_alice =
+        |machine: &plan::Machine| machine.own_accounts.iter().any(|account| account.name == "alice");
+    assert_eq!(site.machines.iter().flatten().map(has_alice).collect::<Vec<_>>(), [false, false, true]);
+
+    // The directory is down.
+    let scene = Scene { roster: Some(site.roster), ..Scene::new("[users.alice]") };
+    assert_eq!(scene.refusals(), ["head,n[1-2]: alice comes from LDAP or SSSD, and is unknown there"]);
 }
 
 #[test]
@@ -252,7 +262,7 @@ fn system_users_avoid_numbers_that_are_taken() {
         .machines
         .iter()
         .flatten()
-        .map(|machine| machine.system_accounts.iter().map(|account| account.uid).collect())
+        .map(|machine| machine.own_accounts.iter().map(|account| account.uid).collect())
         .collect();
     assert_eq!((uids, site.refusals), (vec![vec![801, 811], vec![801, 107], vec![801, 107]], Vec::new()));
 }
@@ -283,6 +293,19 @@ fn a_machine_that_is_not_what_the_file_says_is_left_alone() {
         &["has Slurm 24.11 (debian-13), which cannot join a controller with 22.05"],
     );
     assert!(Blueprint::new(&scene.cluster, &site).node(1).is_none());
+}
+
+#[test]
+fn a_fresh_controller_does_not_take_over_workers_that_serve_another() {
+    let mut scene = Scene::new("");
+    for node in ["n1", "n2"] {
+        let file =
+            PathInfo::File { uid: 0, size: 1, content: Some("ClusterName=test\nSlurmctldHost=old\n".into()) };
+        scene.node(node).sight.0.insert("/etc/slurm/slurm.conf".into(), file);
+    }
+    assert_eq!(scene.refusals(), [""; 0]);
+    scene.node("n2").units.insert("slurmd".into(), model::UnitState { enabled: true, running: true });
+    assert_has(&scene.refusals()[0], &["Slurm on n2 has old as its controller"]);
 }
 
 #[test]

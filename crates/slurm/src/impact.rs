@@ -44,6 +44,11 @@ impl Hazard {
         }
     }
 
+    /// It is void where the saved state was copied to the new folder.
+    pub fn is_state_move(&self) -> bool {
+        self.clause.starts_with("StateSaveLocation ")
+    }
+
     /// What to write in `cluster.toml` to keep the old value.
     pub fn remedy(&self) -> Option<String> {
         self.remedy.clone()

@@ -50,8 +50,13 @@ fn a_sick_node_does_not_stop_the_others() {
     story.with("mount -t tmpfs -o mode=1777 none /srv/shared", "it is not shared", "umount /srv/shared");
     story.with(
         "dpkg-divert --rename /usr/lib/x86_64-linux-gnu/slurm-wlm/task_none.so",
-        "task_none",
+        "task/none",
         "dpkg-divert --rename --remove /usr/lib/x86_64-linux-gnu/slurm-wlm/task_none.so",
+    );
+    story.with(
+        "mkdir ~alice/.openmpi; echo pml=no_such >~alice/.openmpi/mca-params.conf",
+        "an MPI job fails on it",
+        "rm -r ~alice/.openmpi",
     );
     a_changed_host_key_is_refused(&mut story);
     assert_eq!(lab.apply().exits(0).json()["proven"], json!(["aura", "rympha", "ignis"]));

@@ -86,7 +86,7 @@ fn sixteen_ranks_run_every_way(lab: &Lab) {
     // The same address on every node, which catches an MPI that is not bound to the cluster network.
     let docker = "ip link add docker0 type veth peer name peer0; ip addr add 172.17.0.1/16 dev docker0; ip link set docker0 up; ip link set peer0 up";
     lab.run(&["run", "--sudo", "--", docker]).exits(0);
-    lab.alice(&format!("mpicc -fopenmp -xc - <<'END'\n{}\nEND", include_str!("ranks.c")));
+    lab.alice(&format!("mpicc -fopenmp -o a.out -xc - <<'END'\n{}\nEND", include_str!("ranks.c")));
 
     let sixteen = "-N 3 -n 16 --ntasks-per-node=6";
     let headed = "#SBATCH --get-user-env\n#SBATCH -A hiroki\n#SBATCH -p vox\n#SBATCH -N 3 #nodes\n#SBATCH -n 16\n#SBATCH -c 1\n\
@@ -172,6 +172,8 @@ fn a_rebooted_node_comes_back(lab: &Lab) {
         lab.run(&["lab", "power", node, state]).exits(0);
     }
     eventually("all nodes take jobs", || lab.try_as("alice", "aura", "srun -I5 -N3 true").code == 0);
+    // The controller lost power before it had saved the end of the last proof job.
+    lab.cancel_all();
     lab.assert_settled();
 }
 

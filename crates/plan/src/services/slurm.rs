@@ -1,6 +1,6 @@
 //! Slurm's packages, folders and daemons.
 
-use std::path::Path;
+use std::{collections::BTreeSet, path::Path};
 
 use model::{Action, Bytes, Change, Permissions, Resource, Wanted};
 use slurm::Version;
@@ -38,17 +38,11 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context, conf: &Bytes) {
     packages.held_units.extend([SLURMCTLD, SLURMD].map(str::to_owned));
     plan.file(at.machine.release.slurm_conf(), conf.clone()).restarts(&[SLURMCTLD, SLURMD]).bears_on_jobs();
 
-    let mut log_folders = Vec::new();
-    for (wanted, daemon, key) in
-        [(roles.controller, SLURMCTLD, "SlurmctldLogFile"), (roles.compute, SLURMD, "SlurmdLogFile")]
-    {
-        let file =
-            option(&at.cluster.slurm.options, key).map_or_else(|| log_file(at.site, daemon), str::to_owned);
-        log_folders
-            .extend(Path::new(&file).parent().filter(|_| wanted).map(|folder| folder.display().to_string()));
-    }
-    log_folders.dedup();
-    for folder in log_folders {
+    let log_files =
+        [(roles.controller, SLURMCTLD), (roles.compute, SLURMD)].into_iter().filter(|(wanted, _)| *wanted);
+    let log_folders = log_files
+        .filter_map(|(_, daemon)| Some(log_file(at.cluster, at.site, daemon).rsplit_once('/')?.0.to_owned()));
+    for folder in log_folders.collect::<BTreeSet<_>>() {
         own_folder(plan, at, &folder, Permissions::of("slurm", 0o755));
     }
 
@@ -77,7 +71,8 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context, conf: &Bytes) {
         let port = own
             .or(option(&at.cluster.slurm.options, key))
             .map_or(Some(usual), |port| port.split('-').next()?.parse().ok());
-        plan.service(&Daemon { port, ..daemon }, if wanted { Wanted::On } else { Wanted::Off })
+        let log_file = Some(log_file(at.cluster, at.site, daemon.unit));
+        plan.service(&Daemon { port, log_file, ..daemon }, if wanted { Wanted::On } else { Wanted::Off })
             .bears_on_jobs();
     }
 }

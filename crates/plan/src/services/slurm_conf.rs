@@ -36,8 +36,13 @@ pub(crate) fn overrides_hardware(cluster: &Cluster) -> bool {
         || option(options, "FastSchedule") == Some("2")
 }
 
-pub(crate) fn log_file(site: &Site, daemon: &str) -> String {
-    format!("/var/log/{}/{daemon}.log", site.controller.release.slurm_folder)
+pub fn log_file(cluster: &Cluster, site: &Site, daemon: &str) -> String {
+    let chosen =
+        option(&cluster.slurm.options, if daemon == SLURMD { "SlurmdLogFile" } else { "SlurmctldLogFile" });
+    chosen.map_or_else(
+        || format!("/var/log/{}/{daemon}.log", site.controller.release.slurm_folder),
+        str::to_owned,
+    )
 }
 
 /// What Slurm may hand out on a node.
@@ -114,8 +119,8 @@ fn globals(cluster: &Cluster, site: &Site) -> Vec<String> {
         ("AuthType", &"auth/munge"),
         ("StateSaveLocation", &site.roster.state_dir),
         ("SlurmdSpoolDir", &site.roster.spool_dir),
-        ("SlurmctldLogFile", &log_file(site, SLURMCTLD)),
-        ("SlurmdLogFile", &log_file(site, SLURMD)),
+        ("SlurmctldLogFile", &log_file(cluster, site, SLURMCTLD)),
+        ("SlurmdLogFile", &log_file(cluster, site, SLURMD)),
         ("SlurmctldPidFile", &"/run/slurmctld.pid"),
         ("SlurmdPidFile", &"/run/slurmd.pid"),
         // A node that comes back from a reboot takes jobs again with no command typed.

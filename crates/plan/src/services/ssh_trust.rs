@@ -12,7 +12,8 @@ use crate::{
     blueprint::{Context, Daemon},
 };
 
-pub const SERVICE: Daemon = Daemon { reloads: true, ..Daemon::new("ssh", Stage::Files) };
+pub const SERVICE: Daemon =
+    Daemon { unit: "ssh", stage: Stage::Files, reloads: true, port: None, log_file: None };
 
 pub struct Files {
     known_hosts: Bytes,

@@ -8,8 +8,8 @@ use super::{Known, Machine, Refusal, grouped};
 use crate::{
     RELEASES, Release,
     survey::{
-        CLOUD_INIT, FOREIGN_PREFIXES, FOREIGN_SLURM_PACKAGE, SLURM_PLUGINS, SLURM_PLUGINS_RECORD,
-        SLURM_PROGRAMS, SSHD_CONFIG,
+        CLOUD_INIT, FOREIGN_PREFIXES, FOREIGN_SLURM_PACKAGE, HOSTS_TEMPLATE, SLURM_PLUGINS,
+        SLURM_PLUGINS_RECORD, SLURM_PROGRAMS, SSHD_CONFIG,
     },
 };
 
@@ -59,7 +59,8 @@ pub fn examine(
         slurm,
         can_set_clock: facts.can_set_clock,
         has_cloud_init: facts.sight.exists(CLOUD_INIT),
-        system_accounts: Vec::new(),
+        has_hosts_template: facts.sight.exists(HOSTS_TEMPLATE),
+        own_accounts: Vec::new(),
     })
 }
 

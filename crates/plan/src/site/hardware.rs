@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use model::Hardware;
+use nodeset::NodeName;
 use spec::{Cluster, Node};
 
 use super::{Known, Refusal, grouped};
@@ -14,25 +15,33 @@ use crate::{
 /// The kernel's count of memory moves a little from boot to boot.
 const MEMORY_NOISE_PERCENT: u64 = 3;
 
+pub struct Settled {
+    pub members: Vec<Member>,
+    pub hardware: Vec<Option<Hardware>>,
+    pub shrunk: Vec<NodeName>,
+}
+
 pub fn settle(
     cluster: &Cluster,
     known: &Known,
     roster: Option<&Roster>,
     refusals: &mut Vec<Refusal>,
     warnings: &mut Vec<String>,
-) -> (Vec<Member>, Vec<Option<Hardware>>) {
+) -> Settled {
     let facts: HashMap<_, _> = known.iter().copied().collect();
     let before: HashMap<_, _> =
         roster.iter().flat_map(|roster| &roster.members).map(|old| (&old.name, old)).collect();
     let checks_claims = !overrides_hardware(cluster);
     let (mut members, mut settled, mut notes, mut overclaims) =
         (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let mut shrunk = Vec::new();
     for node in &cluster.nodes {
         let (facts, old) = (facts.get(&node.name), before.get(&node.name));
         let found = facts.map(|facts| facts.hardware);
         let baseline = match (old.and_then(|old| old.hardware), found) {
             (Some(old), Some(found)) if node.hardware.is_none() && has_shrunk(old, found) => {
                 if node.roles.compute {
+                    shrunk.push(node.name.clone());
                     let advice = "Repair it, or declare its `hardware` to accept the loss";
                     notes.push((
                         &node.name,
@@ -72,7 +81,7 @@ pub fn settle(
             "correct the node's `hardware` or `options`, or leave them out",
         )
     }));
-    (members, settled)
+    Settled { members, hardware: settled, shrunk }
 }
 
 fn lost_memory(old: Hardware, new: Hardware) -> bool {

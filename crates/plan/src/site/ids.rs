@@ -20,6 +20,7 @@ const FIRST_SYSTEM: u32 = 801;
 pub struct Ids {
     pub all: BTreeMap<String, (u32, u32)>,
     pub people: Vec<Account>,
+    pub directory: Vec<Account>,
 }
 
 /// What a directory such as LDAP must be asked about, since it cannot be listed.
@@ -63,8 +64,11 @@ impl Taken {
 }
 
 pub fn settle(cluster: &Cluster, known: &Known, roster: Option<&Roster>, refusals: &mut Vec<Refusal>) -> Ids {
-    let mut ids =
-        Ids { all: roster.map(|roster| roster.ids.clone()).unwrap_or_default(), people: Vec::new() };
+    let mut ids = Ids {
+        all: roster.map(|roster| roster.ids.clone()).unwrap_or_default(),
+        people: Vec::new(),
+        directory: Vec::new(),
+    };
     let mut taken = Taken::on(known.iter().map(|(_, facts)| *facts));
     ids.all.values().for_each(|&pair| taken.take(pair));
     taken.uids.extend(cluster.users.iter().filter_map(|user| user.uid));
@@ -108,12 +112,14 @@ pub fn settle(cluster: &Cluster, known: &Known, roster: Option<&Roster>, refusal
         let account = Account { name: user.name.clone(), uid, group, gid, kind: AccountKind::Person };
 
         let conflicts = uid_conflicts(&user.name, uid, known);
-        let in_directory = nodes.iter().any(|facts| facts.user(&user.name).is_some_and(|found| !found.local));
+        let in_directory = roster.is_some_and(|roster| roster.directory_users.contains(&user.name))
+            || nodes.iter().any(|facts| facts.user(&user.name).is_some_and(|found| !found.local));
         refusals.extend(if conflicts.is_empty() { gid_conflicts(&account, known) } else { conflicts });
         taken.take((uid, gid));
         ids.all.insert(user.name.clone(), (uid, gid));
         if in_directory {
-            refusals.extend(not_in_directory(&user.name, known))
+            refusals.extend(not_in_directory(&user.name, known));
+            ids.directory.push(account);
         } else {
             ids.people.push(account)
         }
@@ -155,12 +161,9 @@ fn gid_conflicts(account: &Account, known: &Known) -> Vec<Refusal> {
 
 fn not_in_directory(name: &str, known: &Known) -> Vec<Refusal> {
     let missing = |facts: &Facts| {
-        facts
-            .user(name)
-            .is_none()
-            .then(|| format!("{name} is unknown there, and comes from LDAP or SSSD on other nodes"))
+        facts.user(name).is_none().then(|| format!("{name} comes from LDAP or SSSD, and is unknown there"))
     };
-    refuse(known, missing, "join the node to that directory: its users are never created locally")
+    refuse(known, missing, "make sure that the node reaches that directory, or take the user out of the file")
 }
 
 fn refuse(known: &Known, conflict: impl Fn(&Facts) -> Option<String>, next: &str) -> Vec<Refusal> {
@@ -174,7 +177,7 @@ impl Ids {
     }
 
     /// Only Slurm's uid must be the same everywhere. The other numbers are, where the node has them free.
-    pub fn system_accounts(&self, facts: Option<&Facts>) -> Vec<Account> {
+    pub fn own_accounts(&self, facts: Option<&Facts>) -> Vec<Account> {
         let mut taken = Taken::on(facts.into_iter());
         let account = |name: &str| {
             let (uid, gid) = *self.all.get(name)?;
@@ -194,6 +197,13 @@ impl Ids {
                 kind: AccountKind::System,
             })
         };
-        [SLURM, MUNGE].into_iter().filter_map(account).collect()
+        // Dropping a local account from the plan would lock it.
+        let is_local =
+            |user: &&Account| facts.and_then(|facts| facts.user(&user.name)).is_some_and(|found| found.local);
+        [SLURM, MUNGE]
+            .into_iter()
+            .filter_map(account)
+            .chain(self.directory.iter().filter(is_local).cloned())
+            .collect()
     }
 }

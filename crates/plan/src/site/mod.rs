@@ -6,7 +6,7 @@ pub(crate) mod ids;
 mod state;
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     fmt,
 };
 
@@ -59,7 +59,9 @@ pub struct Machine {
     pub slurm: Version,
     pub can_set_clock: bool,
     pub has_cloud_init: bool,
-    pub system_accounts: Vec<Account>,
+    pub has_hosts_template: bool,
+    /// Beyond [`Site::people`]: the system's, and local twins of a directory's users.
+    pub own_accounts: Vec<Account>,
 }
 
 #[derive(Debug)]
@@ -69,6 +71,8 @@ pub struct Site {
     pub machines: Vec<Option<Machine>>,
     /// By position: what `slurm.conf` says of each node.
     pub hardware: Vec<Option<Hardware>>,
+    /// Compute nodes that have lost cores or memory since they were first seen.
+    pub shrunk: Vec<NodeName>,
     pub roster: Roster,
     /// Those that we create. A directory's users are only checked.
     pub people: Vec<Account>,
@@ -99,12 +103,16 @@ impl Site {
         }
         let known: Vec<_> = fit.iter().map(|(node, facts, _)| (&node.name, *facts)).collect();
         refusals.extend(fitness::foreign_slurm(&known));
-        // Where the controller has a roster, another name in its slurm.conf is a hand edit to repair.
-        refusals.extend(state::other_controller(cluster, &known).filter(|_| seen.roster.is_none()));
+        // On a node that is ours already, another name in slurm.conf is a hand edit to repair.
+        let ours: HashSet<_> =
+            seen.roster.iter().flat_map(|roster| &roster.members).map(|member| member.address).collect();
+        let newcomers = fit.iter().filter(|(node, ..)| !ours.contains(&node.address));
+        let newcomers: Vec<_> = newcomers.map(|(node, facts, _)| (&node.name, *facts)).collect();
+        refusals.extend(state::other_controller(cluster, seen.controller, &newcomers));
         let ids = ids::settle(cluster, &known, seen.roster, &mut refusals);
         let (state_dir, spool_dir) =
             state::settle(cluster, seen, &controller, ids.slurm_uid(), &mut refusals, &mut warnings);
-        let (members, hardware) =
+        let hardware::Settled { members, hardware, shrunk } =
             hardware::settle(cluster, &known, seen.roster, &mut refusals, &mut warnings);
         warnings.extend(fitness::warnings(cluster, &known, &controller));
 
@@ -124,16 +132,24 @@ impl Site {
         let mut by_name: HashMap<_, _> = fit
             .into_iter()
             .map(|(node, facts, machine)| {
-                (&node.name, Machine { system_accounts: ids.system_accounts(Some(facts)), ..machine })
+                (&node.name, Machine { own_accounts: ids.own_accounts(Some(facts)), ..machine })
             })
             .collect();
         let machines = cluster.nodes.iter().map(|node| by_name.remove(&node.name)).collect();
         let cores_are_real = hardware::cores_are_real(cluster, &members);
-        let roster = Roster { name: cluster.name.clone(), members, ids: ids.all, state_dir, spool_dir };
+        let roster = Roster {
+            name: cluster.name.clone(),
+            members,
+            ids: ids.all,
+            directory_users: ids.directory.into_iter().map(|user| user.name).collect(),
+            state_dir,
+            spool_dir,
+        };
         let site = Self {
             controller,
             machines,
             hardware,
+            shrunk,
             roster,
             people: ids.people,
             munge_key,
@@ -150,17 +166,32 @@ impl Site {
     pub fn assume(cluster: &Cluster, release: &'static Release, slurm: Version) -> Self {
         let (mut refusals, mut warnings) = (Vec::new(), Vec::new());
         let ids = ids::settle(cluster, &[], None, &mut refusals);
-        let system_accounts = ids.system_accounts(None);
-        let controller =
-            Machine { release, slurm, can_set_clock: true, has_cloud_init: false, system_accounts };
-        let (members, hardware) = hardware::settle(cluster, &[], None, &mut refusals, &mut warnings);
+        let own_accounts = ids.own_accounts(None);
+        let controller = Machine {
+            release,
+            slurm,
+            can_set_clock: true,
+            has_cloud_init: false,
+            has_hosts_template: false,
+            own_accounts,
+        };
+        let hardware::Settled { members, hardware, shrunk } =
+            hardware::settle(cluster, &[], None, &mut refusals, &mut warnings);
         let (state_dir, spool_dir) = state::usual_folders(cluster, release);
         let site = Self {
             machines: vec![Some(controller.clone()); cluster.nodes.len()],
             cores_are_real: hardware::cores_are_real(cluster, &members),
             controller,
             hardware,
-            roster: Roster { name: cluster.name.clone(), members, ids: ids.all, state_dir, spool_dir },
+            shrunk,
+            roster: Roster {
+                name: cluster.name.clone(),
+                members,
+                ids: ids.all,
+                directory_users: ids.directory.into_iter().map(|user| user.name).collect(),
+                state_dir,
+                spool_dir,
+            },
             people: ids.people,
             munge_key: Bytes::default(),
             has_pmix: true,

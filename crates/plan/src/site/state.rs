@@ -1,12 +1,12 @@
 //! Keeps Slurm's saved queue within its reach: the same name, folder, owner and controller.
 
-use std::path::Path;
+use std::{collections::HashMap, path::Path};
 
 use model::{Facts, PathInfo};
 use slurm::Conf;
 use spec::Cluster;
 
-use super::{Known, Machine, Observed, Refusal};
+use super::{Known, Machine, Observed, Refusal, grouped};
 use crate::{
     Release, Roster,
     services::{
@@ -101,29 +101,42 @@ pub fn settle(
 }
 
 /// A node that answers to another controller shows that the queue lives elsewhere.
-pub fn other_controller(cluster: &Cluster, known: &Known) -> Option<Refusal> {
+pub fn other_controller(cluster: &Cluster, head_facts: &Facts, known: &Known) -> Vec<Refusal> {
     let head = &cluster.controller().name;
-    let own = known.iter().find(|(name, _)| *name == head).map(|(_, facts)| *facts)?;
     let is_head = |host: &str| {
-        host.split('.').next().is_some_and(|short| short == head.as_str() || short == own.hostname)
-            || host == "localhost"
+        let short = |host: &str| host.split('.').next().unwrap_or_default().to_owned();
+        [head.as_str(), &head_facts.hostname, "localhost"].map(short).contains(&short(host))
     };
-    let primary = |facts: &Facts| {
-        let text = facts.sight.content(&Release::of(&facts.os)?.slurm_conf())?.text();
-        let conf = Conf::parse("slurm.conf", &text, &mut |_| Ok(String::new())).ok()?;
-        let is_ours = conf.get("ClusterName").is_some_and(|name| name.eq_ignore_ascii_case(&cluster.name));
-        let counts = is_ours || facts.runs(SLURMCTLD) || facts.runs(SLURMD);
-        conf.controllers().first().filter(|host| counts && !is_head(host)).map(|&host| host.to_owned())
+    // For each different file: its controller if that is another, and whether it bears our name.
+    let mut verdicts = HashMap::new();
+    let mut witnesses = Vec::new();
+    for &(name, facts) in known {
+        let Some(text) =
+            Release::of(&facts.os).and_then(|release| facts.sight.content(&release.slurm_conf()))
+        else {
+            continue;
+        };
+        let verdict = verdicts.entry(&**text).or_insert_with(|| {
+            let conf = Conf::parse("slurm.conf", &text.text(), &mut |_| Ok(String::new())).ok()?;
+            let is_ours =
+                conf.get("ClusterName").is_some_and(|name| name.eq_ignore_ascii_case(&cluster.name));
+            Some((conf.controllers().first().filter(|host| !is_head(host))?.to_string(), is_ours))
+        });
+        let Some((primary, is_ours)) = verdict else { continue };
+        // A machine that only has an old file lying about is simply taken over.
+        if facts.runs(SLURMCTLD) || facts.runs(SLURMD) || name == head && *is_ours {
+            witnesses.push((name, primary.clone()));
+        }
+    }
+    let refusal = |(nodes, primary)| {
+        Refusal::new(
+            format!(
+                "Slurm on {nodes} has {primary} as its controller, and the file says {head}: its jobs would be lost"
+            ),
+            format!(
+                "give {primary} the role \"controller\"; or, to start afresh, stop Slurm on {nodes} and move its slurm.conf away"
+            ),
+        )
     };
-    // A worker that still has another cluster's file is simply taken over.
-    let mut witnesses = known.iter().filter(|(name, facts)| *name == head || facts.runs(SLURMCTLD));
-    let (node, primary) = witnesses.find_map(|(name, facts)| Some((name, primary(facts)?)))?;
-    Some(Refusal::new(
-        format!(
-            "Slurm on {node} has {primary} as its controller, and the file says {head}: the queue would be left behind"
-        ),
-        format!(
-            "give {primary} the role \"controller\"; or, to start afresh, stop Slurm on {node} and move its slurm.conf away"
-        ),
-    ))
+    grouped(witnesses).into_iter().map(refusal).collect()
 }
