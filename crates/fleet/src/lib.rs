@@ -20,7 +20,7 @@ use tokio::runtime::Runtime;
 use crate::{bundle::Bundle, password::Password, session::Session};
 pub use crate::{
     fault::Fault,
-    run::{Ran, RunAs},
+    run::{Ran, RunAs, shell_line},
     ssh::{Settings, Target, quote},
 };
 
@@ -101,8 +101,8 @@ impl Fleet {
         self.sessions.get(node).ok_or(Fault::NotConnected)?.ask(call).await
     }
 
-    /// Runs a shell command line on each target. It needs no agent, so it leaves nothing behind.
-    pub fn run(&self, targets: &[Target], command: &str, how: RunAs) -> Answers<Ran> {
+    /// Runs a command, as [`shell_line`] reads it, on each target. It needs no agent, so it leaves nothing behind.
+    pub fn run(&self, targets: &[Target], command: &[String], how: RunAs) -> Answers<Ran> {
         let running = targets.iter().map(|target| async move {
             (target.name.clone(), run::run(&self.shared, target, command, how).await)
         });

@@ -9,7 +9,7 @@ use crate::{
     fault::{self, Fault, Reached},
     handshake::{as_root, become_root, next_word, saying},
     link::{Heard, Link},
-    ssh::Target,
+    ssh::{Target, quote},
 };
 
 const MOST_OUTPUT: usize = 16 << 20;
@@ -31,9 +31,30 @@ pub struct Ran {
     pub stderr: String,
 }
 
+/// One word is a line for the shell. Several are a program and its arguments, and arrive as they are.
+pub fn shell_line(words: &[String]) -> String {
+    match words {
+        [line] => line.clone(),
+        _ => words.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" "),
+    }
+}
+
+/// Only shell syntax is worth starting bash for.
+fn for_sh(words: &[String]) -> String {
+    match words {
+        [line] if quote(line) != *line => format!("exec bash -c {}", quote(line)),
+        _ => shell_line(words),
+    }
+}
+
 /// The command travels on standard input, so no login shell has a say in its quoting.
 /// Our marks on both outputs part the command's text from a login script's.
-pub async fn run(shared: &Arc<Shared>, target: &Target, command: &str, how: RunAs) -> Result<Ran, Fault> {
+pub async fn run(
+    shared: &Arc<Shared>,
+    target: &Target,
+    command: &[String],
+    how: RunAs,
+) -> Result<Ran, Fault> {
     let remote = if how.root {
         as_root("exec /bin/sh")
     } else {
@@ -48,9 +69,7 @@ pub async fn run(shared: &Arc<Shared>, target: &Target, command: &str, how: RunA
         link.reached = Reached::Root;
     }
     let mark = format!("{}begin", model::wire::FRAME_PREFIX);
-    let shell = "$(command -v bash || echo /bin/sh)";
-    link.say(format!("echo {mark} >&2; exec {shell} -c {} </dev/null\n", crate::quote(command)).as_bytes())
-        .await?;
+    link.say(format!("echo {mark} >&2; {} </dev/null\n", for_sh(command)).as_bytes()).await?;
     link.close_input();
 
     let mut stdout = Vec::new();

@@ -27,7 +27,7 @@ pub fn survey(asked: &Survey) -> Result<Facts> {
     packages.retain(|name, _| asked.packages.contains(name));
     Ok(Facts {
         hostname: hostname()?,
-        login: std::env::var("SUDO_USER").ok(),
+        login: login(),
         os,
         hardware: hardware::discover(Path::new("/"))?,
         addresses: addresses()?,
@@ -40,6 +40,10 @@ pub fn survey(asked: &Survey) -> Result<Facts> {
         network_mounts: network_mounts(&text("/proc/mounts")),
         sight: look(&asked.look),
     })
+}
+
+pub fn login() -> Option<String> {
+    std::env::var("SUDO_USER").ok()
 }
 
 pub fn hostname() -> Result<String> {

@@ -161,6 +161,20 @@ mod tests {
         }
     }
 
+    /// Whole, since writing it again gives the same document.
+    fn assert_opens_whole<T: Serialize + DeserializeOwned>(json: &str) {
+        let path = Path::new("sample");
+        let again = encode(&decode::<T>(json.as_bytes(), path).unwrap(), path).unwrap();
+        let value = |json: &[u8]| serde_json::from_slice::<serde_json::Value>(json).unwrap();
+        assert_eq!(value(&again), value(json.as_bytes()));
+    }
+
+    #[test]
+    fn version_1_opens_whole() {
+        include_str!("../tests/formats/journal-1.jsonl").lines().for_each(assert_opens_whole::<Entry>);
+        assert_opens_whole::<Claims>(include_str!("../tests/formats/claims-1.json"));
+    }
+
     #[test]
     fn a_newer_format_is_refused_by_its_number() {
         let error = decode::<Claims>(br#"{"version": 2, "else": []}"#, Path::new("claims.json")).unwrap_err();

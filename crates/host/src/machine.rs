@@ -144,6 +144,13 @@ impl<'a> Machine<'a> {
                             .push(format!("the system user {} stays, since it owns files", account.name));
                         None
                     }
+                    _ if facts::login().as_ref() == Some(&account.name) => {
+                        self.kept.push(format!(
+                            "the user {} stays open, since this run logs in with it",
+                            account.name
+                        ));
+                        None
+                    }
                     (earlier, found) => {
                         if earlier == Standing::Absent {
                             self.kept.push(format!(

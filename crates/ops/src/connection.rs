@@ -107,7 +107,7 @@ pub(crate) fn member_target(member: &Member) -> Target {
 pub fn run(
     cluster: &Cluster,
     selection: &Selection,
-    command: &str,
+    command: &[String],
     how: RunAs,
     access: &Access,
 ) -> Result<Answers<Ran>, Error> {

@@ -301,3 +301,23 @@ pub fn history(
 pub(crate) fn no_such_run(id: &str) -> Error {
     Error::Usage(format!("there is no run {id:?}\n  next: `beowright history` lists them"))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Whole, since writing it again gives the same document.
+    fn assert_opens_whole<T: Serialize + DeserializeOwned>(json: &str) {
+        let again = Versioned { version: VERSION, record: decode::<T>(json.as_bytes()).unwrap() };
+        assert_eq!(
+            serde_json::to_value(again).unwrap(),
+            serde_json::from_str::<serde_json::Value>(json).unwrap()
+        );
+    }
+
+    #[test]
+    fn version_1_opens_whole() {
+        assert_opens_whole::<Ledger>(include_str!("../tests/formats/ledger-1.json"));
+        assert_opens_whole::<Record>(include_str!("../tests/formats/run-1.json"));
+    }
+}

@@ -82,33 +82,26 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
         let revert = Revert { run: run.id.clone(), undone: undone.id.clone() };
         let outcomes = connection.ask_each(nodes.iter().map(|node| (node.clone(), revert.clone())));
         take_outcomes(&mut connection, outcomes, &mut report);
-        for stage in [Stage::Files, Stage::Controller, Stage::Workers] {
+        let is_restored = connection.failures.is_empty();
+        let restarted = [Stage::Files, Stage::Controller, Stage::Workers].into_iter().try_for_each(|stage| {
             run_stage(
                 &mut connection,
                 &run.id,
                 stage,
                 nodes.iter().map(|node| (node, &refreshment, &[][..])),
                 &mut report,
-            )?;
-        }
-        let slurmd = Resource::service_id(SLURMD);
-        let started = report
-            .changes
-            .iter()
-            .filter(|made| made.change.resource == slurmd && made.change.action == Action::Restart);
-        let started: Vec<_> = started.map(|made| made.node.clone()).collect();
-        if !started.is_empty() {
-            registration::wait(&mut connection, started, &Default::default(), &mut report)?;
-        }
-        // After any failure, the next undo must try this run again and not go on to the one before.
-        if connection.failures.is_empty() {
+            )
+        });
+        // Repeating an undo that failed must not take back the run before. But a restored file
+        // may be one that no daemon starts with, so a second try ends the matter.
+        if is_restored && (connection.failures.is_empty() || undone.undone == Undone::Partly) {
             ledger.runs[position].undone = Undone::Yes;
             ledger.leaving.clear();
             if ledger.applied.is_none() {
                 ledger::keep_munge_key(&connection, None)?;
             }
         }
-        Ok(())
+        restarted.and_then(|()| await_workers(&mut connection, &mut report))
     };
     let error = carry_out().err();
     report.failures = all_failures(&connection, error)?;
@@ -116,6 +109,24 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
         report.failures = all_failures(&connection, Some(error))?;
     }
     Ok(report)
+}
+
+/// How things were may have been broken, so a node that stays away is no failure of the undo.
+fn await_workers(connection: &mut Connection, report: &mut Report) -> Result<(), Error> {
+    let slurmd = Resource::service_id(SLURMD);
+    let restarted = report
+        .changes
+        .iter()
+        .filter(|made| made.change.resource == slurmd && made.change.action == Action::Restart);
+    let restarted: Vec<_> = restarted.map(|made| made.node.clone()).collect();
+    let known = connection.failures.len();
+    if !restarted.is_empty() {
+        registration::wait(connection, restarted, &Default::default(), report)?;
+    }
+    let absent: Vec<_> =
+        connection.failures.drain(known..).map(|failed| (failed.node, failed.failure.message)).collect();
+    report.warnings.extend(folded_lines(&absent));
+    Ok(())
 }
 
 fn preview(

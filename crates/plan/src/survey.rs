@@ -56,8 +56,18 @@ pub fn state_files(folder: &str) -> [String; 2] {
     ["clustername", "job_state"].map(|file| format!("{folder}/{file}"))
 }
 
+/// Where the scripts of queued jobs are. A copy of the state without them makes those jobs fail.
+pub(crate) fn script_folders(folder: &str) -> impl Iterator<Item = String> {
+    (0..10).map(move |digit| format!("{folder}/hash.{digit}"))
+}
+
 /// For the controller: the folder that Slurm uses now, and the one that it is to use.
 pub fn state_look<'a>(folders: impl IntoIterator<Item = &'a str>) -> Look {
-    let (read, stat) = folders.into_iter().map(|folder| state_files(folder).into()).unzip();
-    Look { stat, read }
+    let mut look = Look::default();
+    for folder in folders {
+        let [name, jobs] = state_files(folder);
+        look.read.push(name);
+        look.stat.extend(script_folders(folder).chain([jobs]));
+    }
+    look
 }

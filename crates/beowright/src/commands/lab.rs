@@ -4,7 +4,7 @@ use lab::{Power, UpRequest};
 use ops::Error;
 use serde_json::json;
 
-use super::{Done, shell_line};
+use super::Done;
 use crate::{
     cli::{Global, Lab, Switch},
     output::{self, Ending, PLAIN, paint},
@@ -37,7 +37,8 @@ pub fn lab(global: &Global, dir: PathBuf, action: Lab) -> Done {
             result(global, &up, &text);
         }
         Lab::Ssh { node, command } => {
-            let line: Vec<_> = (!command.is_empty()).then(|| shell_line(&command)).into_iter().collect();
+            let line: Vec<_> =
+                (!command.is_empty()).then(|| fleet::shell_line(&command)).into_iter().collect();
             let error = lab::ssh_command(&dir, &node, &line).map_err(failed)?.exec();
             return Err(Error::Failed(format!("cannot run ssh: {error}")));
         }

@@ -78,11 +78,3 @@ fn joined_ranges(arguments: &[String], global: &Global) -> Option<String> {
     let ranges: Vec<_> = arguments.iter().chain(&global.nodes).map(String::as_str).collect();
     (!ranges.is_empty()).then(|| ranges.join(","))
 }
-
-/// One word is a line for the shell. Several are a program and its arguments, and arrive as they are.
-fn shell_line(words: &[String]) -> String {
-    match words {
-        [line] => line.clone(),
-        _ => words.iter().map(|word| fleet::quote(word)).collect::<Vec<_>>().join(" "),
-    }
-}

@@ -4,7 +4,7 @@ use fleet::{Ran, RunAs};
 use ops::{NodeFailure, fold};
 use serde_json::json;
 
-use super::{Done, Loaded, shell_line};
+use super::{Done, Loaded};
 use crate::{
     cli::{Global, Run},
     output::{self, BOLD, Ending, PLAIN, paint},
@@ -14,13 +14,8 @@ use crate::{
 pub fn run(global: &Global, run: &Run) -> Done {
     let loaded = Loaded::new(global)?;
     let how = RunAs { root: run.sudo, limit: run.limit.map(|seconds| Duration::from_secs(seconds.into())) };
-    let answers = ops::run(
-        &loaded.cluster,
-        &loaded.selection,
-        &shell_line(&run.command),
-        how,
-        &terminal::access(global)?,
-    )?;
+    let answers =
+        ops::run(&loaded.cluster, &loaded.selection, &run.command, how, &terminal::access(global)?)?;
     let ran = || answers.iter().filter_map(|(node, answer)| Some((node, answer.as_ref().ok()?)));
     let faults = answers
         .iter()

@@ -36,7 +36,7 @@ fn a_hand_built_cluster_keeps_its_key_and_its_queue() {
     init_carries_the_slurm_conf_over(&lab);
     lab.run(&["plan"]).exits(0).says("-SelectType=select/cons_res").says("where a reboot can erase it");
     let apply = lab.apply().exits(0);
-    assert!(!apply.changes().iter().any(|change| change.contains("munge.key")), "{}", apply.stdout);
+    assert!(!apply.stdout.contains("the content is secret"), "{}", apply.stdout);
     assert_eq!(
         ALL.map(|node| lab.root(node, "sha256sum </etc/munge/munge.key")),
         [&key; 3].map(String::clone)
@@ -52,6 +52,8 @@ fn a_hand_built_cluster_keeps_its_key_and_its_queue() {
     // The way out of /tmp that the warning describes.
     lab.root("aura", "systemctl stop slurmctld; cp -a /tmp/{clustername,*_state} /var/lib/slurm/slurmctld/");
     lab.edit("[slurm.options]", "[slurm]\nstate_dir = \"/var/lib/slurm/slurmctld\"\n[slurm.options]");
+    lab.apply().exits(1).says("the queue would be lost").says("hash.*");
+    lab.root("aura", "cp -a /tmp/hash.* /var/lib/slurm/slurmctld/");
     lab.apply().exits(0);
     assert_eq!([lab.job_state(&running), lab.job_state(&queued)], ["RUNNING", "PENDING"]);
 }

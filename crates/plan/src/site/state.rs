@@ -13,8 +13,10 @@ use crate::{
         slurm::{SLURMCTLD, SLURMD},
         slurm_conf::option,
     },
-    survey::state_files,
+    survey::{script_folders, state_files},
 };
+
+const STATE: &str = "clustername, *_state and hash.*";
 
 /// Where the controller keeps its state now, if Slurm was ever set up.
 pub fn state_folder_in_use<'a>(roster: Option<&'a Roster>, conf: Option<&'a Conf>) -> Option<&'a str> {
@@ -45,6 +47,10 @@ pub fn settle(
 ) -> (String, String) {
     let head = &cluster.controller().name;
     let holds_state = |folder: &str| state_files(folder).iter().any(|file| seen.state.exists(file));
+    let parts = |folder: &str| -> Vec<_> {
+        script_folders(folder).chain(state_files(folder)).map(|path| seen.state.exists(&path)).collect()
+    };
+    let is_copy = |old: &str, new: &str| parts(old).into_iter().zip(parts(new)).all(|(old, new)| new || !old);
     let running = seen.controller.runs(SLURMCTLD);
     let in_use = state_folder_in_use(seen.roster, seen.conf)
         .filter(|folder| seen.roster.is_some() || running || holds_state(folder));
@@ -55,11 +61,11 @@ pub fn settle(
             old.clone_into(&mut state_dir);
         } else if Path::new(old) != Path::new(&state_dir)
             && holds_state(old)
-            && (running || !holds_state(&state_dir))
+            && (running || !is_copy(old, &state_dir))
         {
             refusals.push(Refusal::new(
                 format!("Slurm keeps its queue in {old} on {head}, and `state_dir` names {state_dir}: the queue would be lost"),
-                format!("set state_dir = \"{old}\"; or stop slurmctld, copy its files with `cp -a`, and apply again"),
+                format!("set state_dir = \"{old}\"; or stop slurmctld, copy {STATE} with `cp -a`, and apply again"),
             ));
         }
         let configured = seen.conf.map(|conf| conf.get("SlurmdSpoolDir").unwrap_or("/var/spool/slurmd"));
@@ -73,7 +79,7 @@ pub fn settle(
     if is_temporary(&state_dir) {
         warnings.push(format!(
             "Slurm's queue stays in {state_dir} on {head}, where a reboot can erase it. To move it: stop slurmctld, \
-             copy its files to a lasting folder with `cp -a`, set `state_dir`, and apply"
+             copy {STATE} to a lasting folder with `cp -a`, set `state_dir`, and apply"
         ));
     }
 
