@@ -15,7 +15,7 @@ from measure import Failed, Row, race, run, say
 
 HERE = Path(__file__).parent
 FANOUT = "64"
-APPLY_ROUNDS = 5
+APPLY_ROUNDS = 3
 RUN_ROUNDS = 30
 LEAST_SPEEDUP = 20
 

@@ -78,10 +78,12 @@ impl Installed {
 /// Removes, then installs. Returns the packages that stay because others need them.
 ///
 /// Beyond `remove`, only packages of `pulled_in` go: those that came in as dependencies of ours.
+/// `announce` is told the new packages before dpkg starts.
 pub fn transact(
     install: &[String],
     remove: &[String],
     pulled_in: &BTreeSet<String>,
+    announce: &mut dyn FnMut(BTreeSet<String>) -> Result<()>,
     rules: &Packages,
     note: &dyn Fn(String),
 ) -> Result<Vec<String>> {
@@ -102,7 +104,7 @@ pub fn transact(
     let (replaced, dropped): (Vec<_>, Vec<_>) = remove.iter().partition(replaced);
     let outcome = finish_interrupted().and_then(|()| {
         let kept = drop_unneeded(&dropped, pulled_in)?;
-        add(install, &replaced, rules)?;
+        add(install, &replaced, announce, rules)?;
         Ok(kept)
     });
     let released = systemd::release(&held);
@@ -119,7 +121,12 @@ fn finish_interrupted() -> Result<()> {
     Ok(())
 }
 
-fn add(names: &[String], replaced: &[&String], rules: &Packages) -> Result<()> {
+fn add(
+    names: &[String],
+    replaced: &[&String],
+    announce: &mut dyn FnMut(BTreeSet<String>) -> Result<()>,
+    rules: &Packages,
+) -> Result<()> {
     if names.is_empty() {
         return Ok(());
     }
@@ -145,6 +152,7 @@ fn add(names: &[String], replaced: &[&String], rules: &Packages) -> Result<()> {
         let cause = format!("installing {} would remove {name}", names.join(" "));
         return Err(Error::refused(cause, format!("remove {name} yourself if it can go, then apply again")));
     }
+    announce(trial.new)?;
     apt_get(&["install"], names).map(drop).map_err(with_update)
 }
 
@@ -174,6 +182,7 @@ fn drop_unneeded(names: &[&String], pulled_in: &BTreeSet<String>) -> Result<Vec<
 /// What apt says it would do.
 #[derive(Default)]
 struct Trial {
+    new: BTreeSet<String>,
     upgraded: BTreeSet<String>,
     removed: BTreeSet<String>,
 }
@@ -184,6 +193,7 @@ impl Trial {
         for line in simulation.lines() {
             match line.split_whitespace().collect::<Vec<_>>()[..] {
                 ["Inst", name, old, ..] if old.starts_with('[') => trial.upgraded.insert(name.to_owned()),
+                ["Inst", name, ..] => trial.new.insert(name.to_owned()),
                 ["Remv", name, ..] => trial.removed.insert(name.to_owned()),
                 _ => false,
             };

@@ -1,10 +1,16 @@
-use std::{fs, os::unix::fs::MetadataExt, path::Path};
+use std::{
+    collections::HashSet,
+    fs,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
 
 use ipnet::Ipv4Net;
 use model::{
     Facts, Os, PathInfo, Sight,
     wire::{Look, Survey},
 };
+use nix::sys::statvfs::statvfs;
 
 use crate::{
     accounts::Accounts,
@@ -38,6 +44,7 @@ pub fn survey(asked: &Survey) -> Result<Facts> {
         packages,
         units: systemd::observe(&asked.units.iter().map(String::as_str).collect::<Vec<_>>())?,
         network_mounts: network_mounts(&text("/proc/mounts")),
+        full_folders: full_folders(&asked.room),
         sight: look(&asked.look),
     })
 }
@@ -68,6 +75,23 @@ fn look_at(path: String, read: bool) -> PathInfo {
         Ok(found) => found.unwrap_or(PathInfo::Missing),
         Err(error) => PathInfo::Unknown(error.to_string()),
     }
+}
+
+fn full_folders(folders: &[String]) -> Vec<String> {
+    const LEAST_ROOM: u64 = 64 << 10;
+    let mut devices = HashSet::new();
+    let is_full = |folder: &&String| {
+        let path = PathBuf::from(folder);
+        let Ok((device, found)) = patiently(move || Ok((fs::metadata(&path)?.dev(), statvfs(&path)?))) else {
+            return false;
+        };
+        // Some file systems count no blocks or no inodes at all.
+        let no_blocks =
+            found.blocks() > 0 && found.blocks_available().saturating_mul(found.fragment_size()) < LEAST_ROOM;
+        let no_inodes = found.files() > 0 && found.files_available() == 0;
+        devices.insert(device) && (no_blocks || no_inodes)
+    };
+    folders.iter().filter(is_full).cloned().collect()
 }
 
 fn text(path: &str) -> String {

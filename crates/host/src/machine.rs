@@ -286,15 +286,17 @@ impl<'a> Machine<'a> {
         let ours = install.iter().filter(|name| !rules.replaces.iter().any(|(_, rival)| rival == *name));
         self.claims.packages.extend(ours.cloned());
         self.journal.save_claims(&self.claims)?;
-        let before = Installed::read()?;
-        let outcome = apt::transact(install, remove, &self.claims.pulled_in, rules, self.note);
+        let pulled_in = self.claims.pulled_in.clone();
+        let mut announce = |new: BTreeSet<String>| {
+            self.claims.pulled_in.extend(new.into_iter().filter(|name| !install.contains(name)));
+            self.journal.save_claims(&self.claims)
+        };
+        let outcome = apt::transact(install, remove, &pulled_in, &mut announce, rules, self.note);
         if outcome.is_ok() || !was_cut_off {
             self.set_due(INSTALLATION, false)?;
         }
         let installed = Installed::read()?;
-        let new = installed.versions.keys().filter(|name| !before.has(name) && !install.contains(name));
-        self.claims.pulled_in.extend(new.cloned());
-        self.claims.pulled_in.retain(|name| installed.has(name));
+        self.claims.pulled_in.retain(|name| outcome.is_err() || installed.has(name));
         self.claims
             .packages
             .retain(|name| installed.has(name) && (outcome.is_err() || !remove.contains(name)));

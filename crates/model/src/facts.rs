@@ -25,6 +25,8 @@ pub struct Facts {
     pub packages: BTreeMap<String, String>,
     pub units: BTreeMap<String, UnitState>,
     pub network_mounts: Vec<String>,
+    /// Those asked for in which a user can write nothing more: one for each file system.
+    pub full_folders: Vec<String>,
     pub sight: Sight,
 }
 

@@ -85,6 +85,8 @@ pub struct Survey {
     pub accounts: Vec<String>,
     pub packages: Vec<String>,
     pub units: Vec<String>,
+    /// Folders that must have room.
+    pub room: Vec<String>,
     pub look: Look,
 }
 

@@ -167,14 +167,24 @@ pub fn inspect(
     }
 
     plan.warnings.extend(excuse_bystanders(connection, task, &found.leavers));
-    connection.failures.extend(
-        shares::missing(task, &found.facts)
-            .into_iter()
-            .filter(|new| connection.is_in(&new.node))
-            .collect::<Vec<_>>(),
-    );
+    // Such a node is still given its changes, so that its slurm.conf stays like the others'.
+    let ailments = shares::missing(task, &found.facts).into_iter().chain(full_disks(task, &found.facts));
+    let ailments: Vec<_> = ailments.filter(|new| connection.is_in(&new.node)).collect();
+    connection.failures.extend(ailments);
     (plan.failures, plan.unreachable) = (connection.failures.clone(), connection.unreachable.clone());
     Ok(Inspection { found, slurm_conf, conf_changes, work, guard, plan })
+}
+
+fn full_disks(task: &Task, facts: &HashMap<NodeName, Facts>) -> Vec<NodeFailure> {
+    let nodes = task.selection.nodes(task.cluster).filter_map(|node| facts.get_key_value(&node.name));
+    let failure = |(node, facts): (&NodeName, &Facts)| {
+        let message = format!(
+            "the disk is full: no room in {}\n  next: free some space there",
+            facts.full_folders.join(" or ")
+        );
+        NodeFailure::new(node, "node", message)
+    };
+    nodes.filter(|(_, facts)| !facts.full_folders.is_empty()).map(failure).collect()
 }
 
 fn conf_of(facts: &Facts) -> Option<&Bytes> {

@@ -43,7 +43,10 @@ pub fn survey(cluster: &Cluster, roster: Option<&Roster>) -> Survey {
     read.extend([crate::services::munge::KEY, SSHD_CONFIG].map(str::to_owned));
     read.sort();
     read.dedup();
+    let slurms =
+        roster.into_iter().flat_map(|roster| [&roster.state_dir, &roster.spool_dir]).map(String::as_str);
     Survey {
+        room: ["/", "/tmp", "/var/lib", "/var/log"].into_iter().chain(slurms).map(str::to_owned).collect(),
         accounts: ids::keys_to_look_up(cluster, roster),
         packages: [SLURM_PLUGINS, FOREIGN_SLURM_PACKAGE].map(str::to_owned).into(),
         units: [SLURMCTLD, SLURMD].map(str::to_owned).into(),

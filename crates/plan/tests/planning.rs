@@ -90,6 +90,7 @@ fn fresh(node: &spec::Node) -> Facts {
         packages: Default::default(),
         units: Default::default(),
         network_mounts: Vec::new(),
+        full_folders: Vec::new(),
         sight: Sight::default(),
     }
 }

@@ -47,6 +47,11 @@ fn a_sick_node_does_not_stop_the_others() {
         "the disk is full: cannot write /etc/slurm/slurm.conf",
         "umount /etc/slurm",
     );
+    story.with(
+        "mount -t tmpfs -o size=4k none /var/log; mkdir /var/log/slurm; head -c 4096 /dev/zero >/var/log/x",
+        "the disk is full: no room in /var/log",
+        "umount -l /var/log",
+    );
     story.with("mount -t tmpfs -o mode=1777 none /srv/shared", "it is not shared", "umount /srv/shared");
     story.with(
         "dpkg-divert --rename /usr/lib/x86_64-linux-gnu/slurm-wlm/task_none.so",

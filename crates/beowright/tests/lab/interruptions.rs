@@ -50,7 +50,7 @@ fn a_killed_apply_is_completed_by_the_next() {
     two_at_once_do_not_interleave(&lab);
 
     while !lab.undo().exits(0).json()["run"].is_null() {}
-    assert_eq!(lab.root("ignis", "cat /etc/hosts"), hosts);
+    assert_eq!(lab.root("ignis", "cat /etc/hosts; command -v gcc slurmd || true"), hosts);
     assert_eq!(lab.apply().exits(0).json()["proven"], json!(ALL));
 }
 
