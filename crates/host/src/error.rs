@@ -11,6 +11,8 @@ pub enum Error {
     DiskFull(PathBuf),
     #[error("cannot {verb} {path}: {source}")]
     Io { verb: &'static str, path: PathBuf, source: io::Error },
+    #[error("{0} {1}")]
+    Record(PathBuf, model::stored::Unreadable),
     #[error("`{command}` failed: {complaint}")]
     Command { command: String, complaint: String },
     #[error("{cause}\n  next: {next}")]

@@ -8,6 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use model::stored;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
@@ -42,34 +43,16 @@ pub struct Claims {
     pub pulled_in: BTreeSet<String>,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Versioned<T> {
-    version: u32,
-    #[serde(flatten)]
-    record: T,
-}
-
 pub struct Journal {
     folder: PathBuf,
 }
 
 fn encode<T: Serialize>(record: &T, path: &Path) -> Result<Vec<u8>> {
-    serde_json::to_vec(&Versioned { version: VERSION, record }).at("write", path)
+    stored::encode(VERSION, record).at("write", path)
 }
 
 fn decode<T: DeserializeOwned>(json: &[u8], path: &Path) -> Result<T> {
-    #[derive(Deserialize)]
-    struct Anything {}
-    let damaged = |error| {
-        Error::refused(format!("{} is damaged: {error}", path.display()), "restore it, or move it away")
-    };
-    match serde_json::from_slice::<Versioned<Anything>>(json).map_err(damaged)?.version {
-        VERSION => Ok(serde_json::from_slice::<Versioned<T>>(json).map_err(damaged)?.record),
-        other => Err(Error::refused(
-            format!("{} has format {other}, and this release reads {VERSION}", path.display()),
-            "use a newer Beowright",
-        )),
-    }
+    stored::decode(VERSION, json).map_err(|why| Error::Record(path.to_owned(), why))
 }
 
 impl Journal {

@@ -5,6 +5,7 @@ mod change;
 mod facts;
 mod hardware;
 mod resource;
+pub mod stored;
 mod text;
 pub mod wire;
 

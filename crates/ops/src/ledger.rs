@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use model::{
-    Bytes, Change, PathInfo, STATE_DIR,
+    Bytes, Change, PathInfo, STATE_DIR, stored,
     wire::{Look, Put},
 };
 use nodeset::NodeName;
@@ -86,13 +86,6 @@ pub struct RunDetail {
     pub failures: Vec<NodeFailure>,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Versioned<T> {
-    version: u32,
-    #[serde(flatten)]
-    record: T,
-}
-
 pub(crate) fn now() -> String {
     jiff::Timestamp::now().strftime("%Y-%m-%d %H:%M:%S UTC").to_string()
 }
@@ -127,27 +120,13 @@ fn fetch(connection: &Connection, name: &str) -> Result<Option<Bytes>, Error> {
     }
 }
 
-fn decode<T: DeserializeOwned>(json: &[u8]) -> Result<T, String> {
-    #[derive(Deserialize)]
-    struct Anything {}
-    let damaged =
-        |error| format!("is damaged: {error}\n  next: restore it, or move it away and lose the history");
-    match serde_json::from_slice::<Versioned<Anything>>(json).map_err(damaged)?.version {
-        VERSION => Ok(serde_json::from_slice::<Versioned<T>>(json).map_err(damaged)?.record),
-        other => Err(format!(
-            "has format {other}, and this release reads {VERSION}\n  next: use a newer Beowright"
-        )),
-    }
-}
-
 fn load<T: DeserializeOwned>(connection: &Connection, name: &str) -> Result<Option<T>, Error> {
     let failed = |why| Error::on(&connection.controller, "ledger", format!("{STATE_DIR}/{name} {why}"));
-    fetch(connection, name)?.map(|json| decode(&json).map_err(failed)).transpose()
+    fetch(connection, name)?.map(|json| stored::decode(VERSION, &json).map_err(failed)).transpose()
 }
 
 fn store<T: Serialize>(connection: &Connection, name: String, record: &T) -> Result<(), Error> {
-    let json = serde_json::to_vec(&Versioned { version: VERSION, record })
-        .map_err(|error| Error::Failed(error.to_string()))?;
+    let json = stored::encode(VERSION, record).map_err(|error| Error::Failed(error.to_string()))?;
     connection.ask_controller(Put { name, content: Some(json.into()) })
 }
 
@@ -308,11 +287,9 @@ mod tests {
 
     /// Whole, since writing it again gives the same document.
     fn assert_opens_whole<T: Serialize + DeserializeOwned>(json: &str) {
-        let again = Versioned { version: VERSION, record: decode::<T>(json.as_bytes()).unwrap() };
-        assert_eq!(
-            serde_json::to_value(again).unwrap(),
-            serde_json::from_str::<serde_json::Value>(json).unwrap()
-        );
+        let again = stored::encode(VERSION, &stored::decode::<T>(VERSION, json.as_bytes()).unwrap()).unwrap();
+        let value = |json: &[u8]| serde_json::from_slice::<serde_json::Value>(json).unwrap();
+        assert_eq!(value(&again), value(json.as_bytes()));
     }
 
     #[test]

@@ -1,0 +1,34 @@
+//! Records that outlive a release: JSON objects with a `version`.
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    version: u32,
+    #[serde(flatten)]
+    record: T,
+}
+
+/// Each continues a sentence that starts with the file's name.
+#[derive(Debug, thiserror::Error)]
+pub enum Unreadable {
+    #[error("is damaged: {0}\n  next: restore it, or move it away and lose what it holds")]
+    Damaged(#[from] serde_json::Error),
+    #[error("has format {found}, and this release reads {known}\n  next: use a newer Beowright")]
+    OtherVersion { found: u32, known: u32 },
+}
+
+pub fn encode<T: Serialize>(version: u32, record: &T) -> serde_json::Result<Vec<u8>> {
+    serde_json::to_vec(&Versioned { version, record })
+}
+
+/// The version is read first, since another one's fields may make no sense.
+pub fn decode<T: DeserializeOwned>(known: u32, json: &[u8]) -> Result<T, Unreadable> {
+    #[derive(Deserialize)]
+    struct Anything {}
+    let found = serde_json::from_slice::<Versioned<Anything>>(json)?.version;
+    if found != known {
+        return Err(Unreadable::OtherVersion { found, known });
+    }
+    Ok(serde_json::from_slice::<Versioned<T>>(json)?.record)
+}
