@@ -13,14 +13,18 @@ pub struct Cluster {
     pub ssh: Ssh,
     /// Never empty.
     pub networks: Vec<Network>,
-    /// Index in `networks` of the one that carries SSH, Slurm and MPI.
+    /// Index in `networks` of the one that carries SSH, Slurm and NFS.
     pub(crate) main_network: usize,
+    pub(crate) mpi_network: usize,
     /// In written order.
     pub nodes: Vec<Node>,
     pub(crate) controller: usize,
+    pub(crate) standby: Option<usize>,
     pub shares: Vec<Share>,
     pub users: Vec<User>,
     pub slurm: Slurm,
+    /// Keys that have no effect as the file stands, each as a sentence for the user.
+    pub notes: Vec<String>,
 }
 
 impl Cluster {
@@ -30,6 +34,25 @@ impl Cluster {
 
     pub fn main_network(&self) -> &Network {
         &self.networks[self.main_network]
+    }
+
+    pub fn standby(&self) -> Option<&Node> {
+        self.standby.map(|position| &self.nodes[position])
+    }
+
+    /// The main network, unless the file names another.
+    pub fn mpi_network(&self) -> &Network {
+        &self.networks[self.mpi_network]
+    }
+
+    /// A node's place on each of its networks, the main one first.
+    pub fn ports<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = Port<'a>> {
+        let addresses =
+            [(self.main_network, node.address)].into_iter().chain(node.other_addresses.iter().copied());
+        addresses.map(move |(index, address)| {
+            let network = &self.networks[index];
+            Port { network, address, interface: node.interface(index, network) }
+        })
     }
 }
 
@@ -46,6 +69,53 @@ pub struct Ssh {
 pub struct Network {
     pub name: String,
     pub subnet: Ipv4Net,
+    pub kind: NetworkKind,
+    /// For nodes that name none of their own.
+    pub interface: Option<String>,
+    /// This and what follows are empty on a network where no node has an interface named.
+    pub mtu: Option<u32>,
+    /// At most one network has one.
+    pub gateway: Option<Gateway>,
+    pub dns: Vec<Ipv4Addr>,
+    pub dhcp: Option<Dhcp>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum NetworkKind {
+    Ethernet,
+    Thunderbolt,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Gateway {
+    /// In the subnet.
+    pub address: Ipv4Addr,
+    /// `None` for a router that exists already.
+    pub nat: Option<Nat>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Nat {
+    /// Index in `Cluster::nodes`. Its port on this network has an interface.
+    pub node: usize,
+    pub uplink: String,
+}
+
+/// Inside the subnet, and clear of the nodes and the gateway.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Dhcp {
+    pub first: Ipv4Addr,
+    pub last: Ipv4Addr,
+    /// Index in `Cluster::nodes`. Its port on this network has an interface.
+    pub server: usize,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Port<'a> {
+    pub network: &'a Network,
+    pub address: Ipv4Addr,
+    /// `None` where the port is checked, not managed.
+    pub interface: Option<&'a str>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -56,13 +126,33 @@ pub struct Node {
     pub address: Ipv4Addr,
     /// On the other networks, by index in `Cluster::networks`.
     pub other_addresses: Vec<(usize, Ipv4Addr)>,
+    /// Its own interface names, by index in `Cluster::networks`.
+    pub interfaces: Arc<[(usize, String)]>,
     pub ssh_host: Option<String>,
     pub hardware: Option<Hardware>,
+    /// `None` leaves them to be discovered. An empty list gives Slurm none.
+    pub gpus: Option<Arc<[GpuGroup]>>,
     /// More words for the node's `NodeName=` line.
     pub options: Arc<[SlurmOption]>,
 }
 
-/// At least one is set.
+impl Node {
+    /// Its own name for the interface on the network at `index`, else the network's.
+    pub(crate) fn interface<'a>(&'a self, index: usize, network: &'a Network) -> Option<&'a str> {
+        let own = self.interfaces.iter().find(|(other, _)| *other == index).map(|(_, name)| name);
+        own.or(network.interface.as_ref()).map(String::as_str)
+    }
+}
+
+/// GPUs of one model. On one node, either all groups have a model, each another, or there is one group.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct GpuGroup {
+    pub model: Option<String>,
+    /// Never 0.
+    pub count: u32,
+}
+
+/// At least one is set. The standby has `controller` too.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Roles {
     pub controller: bool,
@@ -70,26 +160,97 @@ pub struct Roles {
     pub login: bool,
 }
 
-/// A folder that all nodes share already.
+/// A folder that all nodes share.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Share {
     pub name: String,
     pub path: String,
+    /// `None` where it exists already.
+    pub export: Option<Export>,
+    /// New users get their home in it. Set on at most one share.
+    pub homes: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Export {
+    /// Index in `Cluster::nodes`.
+    pub server: usize,
+    pub owner: Option<String>,
+    pub group: Option<String>,
+    pub mode: Option<u32>,
+    pub lvm: Option<Lvm>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Lvm {
+    pub group: String,
+    /// The share's name, unless the file gives another.
+    pub volume: String,
+    /// Bytes.
+    pub size: u64,
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct User {
     pub name: String,
     pub uid: Option<u32>,
+    /// Each is one public key, as a line of `authorized_keys` without options.
+    pub ssh_keys: Vec<String>,
+    pub groups: Vec<String>,
+    /// In lower case, as Slurm keeps it.
+    pub account: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Slurm {
+    /// With a standby, it is set, and lies in a share that neither controller serves.
     pub state_dir: Option<String>,
+    /// `None` without `accounting = true`.
+    pub accounting: Option<Accounting>,
+    pub node_access: NodeAccess,
     /// In written order.
     pub options: Vec<SlurmOption>,
     /// Never empty: a file without partitions gets `main`, with every compute node.
     pub partitions: Vec<Partition>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Accounting {
+    /// Every account that a user or `[slurm.accounts]` names, and [`DEFAULT_ACCOUNT`] if a user names none.
+    pub accounts: Vec<SlurmAccount>,
+}
+
+pub const DEFAULT_ACCOUNT: &str = "general";
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct SlurmAccount {
+    pub name: String,
+    /// Its weight in fair share; 1 unless given.
+    pub shares: u32,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum NodeAccess {
+    Open,
+    Jobs,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Sharing {
+    Cores,
+    Exclusive,
+}
+
+/// What one user may hold in a partition at a time.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct UserLimits {
+    pub running_jobs: Option<u32>,
+    /// Running and waiting together.
+    pub submitted_jobs: Option<u32>,
+    pub nodes: Option<u32>,
+    pub cpus: Option<u32>,
+    pub gpus: Option<u32>,
+    pub memory_mib: Option<u64>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -101,7 +262,16 @@ pub struct Partition {
     pub default: bool,
     /// `None` is no limit.
     pub max_minutes: Option<u32>,
+    /// Never above `max_minutes`.
+    pub default_minutes: Option<u32>,
+    /// Its own, else that of `[slurm]`.
+    pub sharing: Sharing,
     pub memory_per_cpu_mib: Option<u64>,
+    pub cpus_per_gpu: Option<u32>,
+    /// Never on an exclusive partition.
+    pub max_cpus_per_node: Option<u32>,
+    /// Only with accounting, and then with some limit set.
+    pub per_user: Option<UserLimits>,
     pub options: Vec<SlurmOption>,
 }
 

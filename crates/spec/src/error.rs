@@ -7,6 +7,7 @@ use annotate_snippets::{Annotation, AnnotationKind, Level, Renderer, Snippet};
 use crate::{
     characters::{escape_controls, is_control},
     fault::{Faults, Span},
+    public_key::looks_private,
 };
 
 /// Why a file was refused. `Display` is the whole report, as plain text that is safe for a terminal.
@@ -36,12 +37,12 @@ impl Error {
 
     pub(crate) fn in_text(path: &Path, text: &str, faults: impl Into<Faults>) -> Self {
         let problems = faults.into().in_file_order().into_iter().map(|fault| {
-            let other_place = fault.other.map(|span| Excerpt::new(text, &span));
+            let other_place = fault.other.map(|span| Excerpt::new(text, &span, false));
             let mut message = escape_controls(&fault.message);
             if let Some(other) = &other_place {
                 message = format!("{message} (see line {})", other.line);
             }
-            let place = Some(Excerpt::new(text, &fault.span));
+            let place = Some(Excerpt::new(text, &fault.span, fault.concealed));
             Problem { message, help: escape_controls(&fault.help), place, other_place }
         });
         Self { file: file_name(path), problems: problems.collect() }
@@ -131,14 +132,18 @@ impl Excerpt {
     /// Characters shown on each side of the start of a fault.
     const REACH: usize = 64;
 
-    fn new(text: &str, span: &Span) -> Self {
+    fn new(text: &str, span: &Span, concealed: bool) -> Self {
         // A fault at the very end belongs to the last line, not to an empty one after it.
         let text = text.strip_suffix('\n').unwrap_or(text);
         let start = (0..=span.start.min(text.len())).rfind(|&at| text.is_char_boundary(at)).unwrap_or(0);
         let (earlier, later) = text.split_at(start);
         let before = earlier.rsplit('\n').next().unwrap_or("");
         let after = later.split('\n').next().unwrap_or("");
-        let column = before.chars().count() + 1;
+        let (line, column) = (earlier.matches('\n').count() + 1, before.chars().count() + 1);
+        if concealed || looks_private(&format!("{before}{after}")) {
+            let shown = "(not shown, as it may hold a secret)".to_owned();
+            return Self { line, column, marked: 0..shown.len(), shown };
+        }
 
         let hidden = (column - 1).saturating_sub(Self::REACH);
         let mut shown = if hidden > 0 { "...".to_owned() } else { String::new() };
@@ -154,7 +159,7 @@ impl Excerpt {
         if rest.next().is_some() {
             shown.push_str("...");
         }
-        Self { line: earlier.matches('\n').count() + 1, column, shown, marked }
+        Self { line, column, shown, marked }
     }
 
     fn snippet(&self, kind: AnnotationKind) -> Snippet<'_, Annotation<'_>> {

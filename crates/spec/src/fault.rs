@@ -14,11 +14,17 @@ pub struct Fault {
     pub help: String,
     /// The place that this one clashes with.
     pub other: Option<Span>,
+    /// The line may hold a secret, so the report leaves it out.
+    pub concealed: bool,
 }
 
 impl Fault {
     pub fn new(span: &Span, message: impl Into<String>, help: impl Into<String>) -> Self {
-        Self { span: span.clone(), message: message.into(), help: help.into(), other: None }
+        Self { span: span.clone(), message: message.into(), help: help.into(), other: None, concealed: false }
+    }
+
+    pub fn concealed(self) -> Self {
+        Self { concealed: true, ..self }
     }
 
     pub fn against(self, other: &Span) -> Self {

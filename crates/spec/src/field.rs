@@ -7,6 +7,7 @@ use toml_edit::{Item, TableLike, Value};
 use crate::{
     characters::{is_control, pasted_fault},
     fault::{Fault, Span, quoted},
+    suggest::{choose, one_of},
 };
 
 /// A string or a key.
@@ -72,6 +73,15 @@ impl<'a> Table<'a> {
         self.get(name).as_ref().map(read).transpose()
     }
 
+    /// Like `optional`, with the place of the value.
+    pub fn located<T>(
+        &self,
+        name: &str,
+        read: impl FnOnce(&Field<'a>) -> Result<T, Fault>,
+    ) -> Result<Option<(T, Span)>, Fault> {
+        self.optional(name, |field| Ok((read(field)?, field.span())))
+    }
+
     /// In written order.
     pub fn fields(&self) -> impl Iterator<Item = Field<'a>> {
         self.entries.iter().filter_map(|(name, _)| self.get(name))
@@ -112,6 +122,28 @@ impl<'a> Field<'a> {
             Some(array) => array.iter().map(|value| self.text_of(value)).collect(),
             None => Ok(vec![self.text()?]),
         }
+    }
+
+    /// Like `texts`, but control characters are left for the caller to trim or refuse.
+    pub fn raw_texts(&self) -> Result<Vec<Text<'a>>, Fault> {
+        match self.item {
+            Item::Value(Value::Array(all)) => all.iter().map(|value| self.raw_text_of(value)).collect(),
+            Item::Value(value) => Ok(vec![self.raw_text_of(value)?]),
+            _ => self.texts(),
+        }
+    }
+
+    /// The value at the position of the name that was written.
+    pub fn choice<T, const N: usize>(&self, names: [&str; N], values: [T; N]) -> Result<T, Fault> {
+        let text =
+            self.text().map_err(|fault| Fault { help: format!("{}, in quotes", one_of(names)), ..fault })?;
+        let chosen = names.into_iter().zip(values).find(|(name, _)| *name == text.value);
+        chosen.map(|(_, value)| value).ok_or_else(|| {
+            text.malformed(
+                format!("{} cannot be {}", self.key.quoted(), text.quoted()),
+                choose(text.value, names),
+            )
+        })
     }
 
     pub fn flag(&self) -> Result<bool, Fault> {
@@ -166,19 +198,24 @@ impl<'a> Field<'a> {
         }
     }
 
-    /// Every string passes here, so none with a control character gets further.
-    fn text_of(&self, value: &'a Value) -> Result<Text<'a>, Fault> {
+    fn raw_text_of(&self, value: &'a Value) -> Result<Text<'a>, Fault> {
         let span = value.span().unwrap_or_else(|| self.span());
         let Some(text) = value.as_str() else {
             let message = format!("{} takes a string here, not {}", self.key.quoted(), a(value.type_name()));
             return Err(Fault::new(&span, message, "write one value, in quotes"));
         };
-        match text.chars().find(|&c| is_control(c)) {
-            None => Ok(Text { value: text, span }),
+        Ok(Text { value: text, span })
+    }
+
+    /// No string with a control character gets further.
+    fn text_of(&self, value: &'a Value) -> Result<Text<'a>, Fault> {
+        let text = self.raw_text_of(value)?;
+        match text.value.chars().find(|&c| is_control(c)) {
+            None => Ok(text),
             Some(c) => {
                 let what = if c == '\n' { "a newline" } else { "a control character" };
                 let message = format!("{} holds {what} ({c})", self.key.quoted());
-                Err(Fault::new(&span, message, "remove it, and keep the value on one line"))
+                Err(Fault::new(&text.span, message, "remove it, and keep the value on one line"))
             }
         }
     }

@@ -23,6 +23,9 @@ fn check_field(field: &Field, layout: &Layout, unsupported: Unsupported) -> Resu
     let key = layout.key(field.key.value).ok_or_else(|| unknown_key(&field.key, layout))?;
     match key.shape {
         Shape::Table(inner) => check_table(&field.table()?, inner, unsupported),
+        Shape::TextOrTable(inner) => {
+            field.table().map_or(Ok(()), |table| check_table(&table, inner, unsupported))
+        }
         Shape::Groups(inner) => {
             gather(field.tables()?.iter().map(|group| check_table(group, inner, unsupported))).map(drop)
         }

@@ -23,10 +23,14 @@ pub enum Shape {
     Texts,
     Flag,
     Number(RangeInclusive<u32>),
+    TextOrNumber(RangeInclusive<u32>),
+    Choice(&'static [&'static str]),
     Roles,
     Addresses,
+    Interfaces,
     Options(Scope),
     Table(&'static Layout),
+    TextOrTable(&'static Layout),
     /// Tables under names that the user chooses.
     Named(&'static Layout),
     /// An array of tables.
@@ -41,7 +45,9 @@ impl Layout {
     /// This table and all under it.
     pub fn tree(&'static self) -> Vec<&'static Layout> {
         let children = self.keys.iter().filter_map(|key| match key.shape {
-            Shape::Table(child) | Shape::Named(child) | Shape::Groups(child) => Some(child),
+            Shape::Table(child) | Shape::TextOrTable(child) | Shape::Named(child) | Shape::Groups(child) => {
+                Some(child)
+            }
             _ => None,
         });
         std::iter::once(self).chain(children.flat_map(Layout::tree)).collect()
@@ -57,6 +63,15 @@ const fn optional(name: &'static str, shape: Shape, about: &'static str) -> Key 
 }
 
 pub const ROLES: [&str; 3] = ["controller", "compute", "login"];
+pub const NETWORK_KINDS: [&str; 2] = ["ethernet", "thunderbolt"];
+pub const SHARING: [&str; 2] = ["cores", "exclusive"];
+pub const NODE_ACCESS: [&str; 2] = ["open", "jobs"];
+pub const MTUS: RangeInclusive<u32> = 576..=65520;
+pub const GPUS: RangeInclusive<u32> = 0..=64;
+/// Slurm counts them in 16 bits and keeps the two highest numbers for itself.
+pub const CPUS_OF_A_NODE: RangeInclusive<u32> = 1..=65533;
+pub const USER_LIMITS: RangeInclusive<u32> = 1..=100_000_000;
+pub const SHARES: RangeInclusive<u32> = 1..=100_000_000;
 pub const SOCKETS: RangeInclusive<u32> = 1..=64;
 pub const CORES_PER_SOCKET: RangeInclusive<u32> = 1..=1024;
 pub const THREADS: RangeInclusive<u32> = 1..=8;
@@ -69,10 +84,11 @@ pub static ROOT: Layout = Layout {
         required("name", Shape::Text, "The cluster's name, which is Slurm's ClusterName."),
         optional("packages", Shape::Texts, "More Debian packages for every node, without versions."),
         optional("ssh", Shape::Table(&SSH), "How the nodes are reached."),
-        required("networks", Shape::Named(&NETWORK), "Networks that exist already, by name."),
+        required("networks", Shape::Named(&NETWORK), "The networks between the nodes, by name."),
         required("nodes", Shape::Groups(&NODES), "Groups of like machines."),
-        optional("shares", Shape::Named(&SHARE), "Folders that all nodes share already, by name."),
+        optional("shares", Shape::Named(&SHARE), "Folders that all nodes share, by name."),
         optional("users", Shape::Named(&USER), "People who run jobs, by login name."),
+        optional("mpi", Shape::Table(&MPI), "How MPI jobs communicate."),
         optional("slurm", Shape::Table(&SLURM), "The scheduler's settings."),
     ],
 };
@@ -82,14 +98,35 @@ pub static SSH: Layout = Layout {
     keys: &[
         optional("user", Shape::Text, "The account to log in as: root, or one that may use sudo."),
         optional("config", Shape::Text, "An ssh_config file, relative to the cluster file."),
-        optional("network", Shape::Text, "The network for SSH, Slurm and MPI. Required among several."),
+        optional("network", Shape::Text, "The network for SSH, Slurm and NFS. Required among several."),
         optional("jump", Shape::Text, "A node through which the others are reached."),
     ],
 };
 
 pub static NETWORK: Layout = Layout {
     title: "[networks.NAME]",
-    keys: &[required("subnet", Shape::Text, "An IPv4 subnet, such as 192.168.0.0/24.")],
+    keys: &[
+        required("subnet", Shape::Text, "An IPv4 subnet, such as 192.168.0.0/24."),
+        optional("interface", Shape::Text, "The nodes' interface. Without one, it is only checked."),
+        optional("kind", Shape::Choice(&NETWORK_KINDS), "The default follows from the interface's name."),
+        optional("mtu", Shape::Number(MTUS), "The largest packet, in bytes."),
+        optional("gateway", Shape::TextOrTable(&GATEWAY), "A router's address, or a node that does NAT."),
+        optional("dns", Shape::Texts, "The IPv4 addresses of name servers."),
+        optional("dhcp", Shape::Text, "Addresses to lease to other machines, as FIRST-LAST."),
+    ],
+};
+
+pub static GATEWAY: Layout = Layout {
+    title: "the `gateway` of a network",
+    keys: &[
+        required("node", Shape::Text, "The node through which the others reach the internet."),
+        required("uplink", Shape::Text, "That node's interface towards the internet."),
+    ],
+};
+
+pub static MPI: Layout = Layout {
+    title: "[mpi]",
+    keys: &[optional("network", Shape::Text, "The network for MPI. The default is that of [ssh].")],
 };
 
 pub static NODES: Layout = Layout {
@@ -98,6 +135,7 @@ pub static NODES: Layout = Layout {
         required("names", Shape::Texts, "Short host names or ranges, such as gpu[01-04],head."),
         optional("roles", Shape::Roles, "What these nodes do. The default is compute."),
         required("addresses", Shape::Addresses, "Addresses by network. Ranges pair up with the names."),
+        optional("interfaces", Shape::Interfaces, "Interfaces by network, in place of the network's."),
         optional("ssh_host", Shape::Texts, "Where SSH reaches each node, if not at its address."),
         optional("hardware", Shape::Table(&HARDWARE), "What each node has. Discovered when left out."),
         optional("options", Shape::Options(Scope::Node), "More words for the NodeName line of slurm.conf."),
@@ -108,29 +146,61 @@ pub static HARDWARE: Layout = Layout {
     title: "the `hardware` of [[nodes]]",
     keys: &[
         optional("sockets", Shape::Number(SOCKETS), "Processor sockets. The default is 1."),
-        required("cores_per_socket", Shape::Number(CORES_PER_SOCKET), "Physical cores in each socket."),
+        optional("cores_per_socket", Shape::Number(CORES_PER_SOCKET), "Physical cores in each socket."),
         optional("threads", Shape::Number(THREADS), "Hardware threads per core. The default is 1."),
-        required("memory", Shape::Text, "Installed memory in binary units, such as 384G."),
+        optional("memory", Shape::Text, "Installed memory in binary units, such as 384G."),
+        optional("gpus", Shape::TextOrNumber(GPUS), "GPUs, such as v100:8. Discovered when left out."),
     ],
 };
 
 pub static SHARE: Layout = Layout {
     title: "[shares.NAME]",
-    keys: &[required("path", Shape::Text, "The folder's absolute path on every node.")],
+    keys: &[
+        required("path", Shape::Text, "The folder's absolute path on every node."),
+        optional("server", Shape::Text, "The node that exports it. Without one, it is only checked."),
+        optional("owner", Shape::Text, "The user who owns the folder. The default is root."),
+        optional("group", Shape::Text, "The folder's group. The default is the owner's."),
+        optional("mode", Shape::Text, "The folder's permissions in octal, such as 2775."),
+        optional("lvm", Shape::Table(&LVM), "A logical volume on the server that holds it."),
+        optional("homes", Shape::Flag, "Whether new users get their home in it. The default for /home."),
+    ],
+};
+
+pub static LVM: Layout = Layout {
+    title: "the `lvm` of a share",
+    keys: &[
+        required("group", Shape::Text, "A volume group that exists on the server."),
+        required("size", Shape::Text, "The volume's size in binary units, such as 1.5T."),
+        optional("volume", Shape::Text, "The volume's name. The default is the share's."),
+    ],
 };
 
 pub static USER: Layout = Layout {
     title: "[users.NAME]",
-    keys: &[optional("uid", Shape::Number(UIDS), "The user id. The default is one that is free everywhere.")],
+    keys: &[
+        optional("uid", Shape::Number(UIDS), "The user id. The default is one that is free everywhere."),
+        optional("ssh_keys", Shape::Texts, "OpenSSH public keys with which the user logs in."),
+        optional("groups", Shape::Texts, "More groups that the user is in."),
+        optional("account", Shape::Text, "The Slurm account that the user's jobs are charged to."),
+    ],
 };
 
 pub static SLURM: Layout = Layout {
     title: "[slurm]",
     keys: &[
+        optional("sharing", Shape::Choice(&SHARING), "Whether jobs get cores, the default, or whole nodes."),
+        optional("accounting", Shape::Flag, "Whether to run the accounting database, with fair share."),
+        optional("accounts", Shape::Named(&ACCOUNT), "Slurm accounts, by name."),
+        optional("node_access", Shape::Choice(&NODE_ACCESS), "When users may log in to a compute node."),
         optional("state_dir", Shape::Text, "The folder where the controller keeps its queue."),
         optional("options", Shape::Options(Scope::Global), "Options that pass through to slurm.conf."),
         optional("partitions", Shape::Named(&PARTITION), "Partitions by name. The default is one, main."),
     ],
+};
+
+pub static ACCOUNT: Layout = Layout {
+    title: "[slurm.accounts.NAME]",
+    keys: &[optional("shares", Shape::Number(SHARES), "Its weight in fair share. The default is 1.")],
 };
 
 pub static PARTITION: Layout = Layout {
@@ -139,7 +209,24 @@ pub static PARTITION: Layout = Layout {
         optional("nodes", Shape::Texts, "Names or ranges of compute nodes. The default is all of them."),
         optional("default", Shape::Flag, "Whether jobs that name no partition go here."),
         optional("max_time", Shape::Text, "The longest a job may run, such as 3d, 1d12h or infinite."),
+        optional("default_time", Shape::Text, "The time limit of a job that asks for none."),
+        optional("sharing", Shape::Choice(&SHARING), "Cores or whole nodes. The default is that of [slurm]."),
+        optional("cpus_per_gpu", Shape::Number(CPUS_OF_A_NODE), "CPUs per GPU for a job that asks for none."),
+        optional("max_cpus_per_node", Shape::Number(CPUS_OF_A_NODE), "The most CPUs it takes of a node."),
+        optional("per_user", Shape::Table(&PER_USER), "What one user may hold at a time. Needs accounting."),
         optional("memory_per_cpu", Shape::Text, "Memory per CPU for a job that asks for none, such as 4G."),
         optional("options", Shape::Options(Scope::Partition), "More words for the PartitionName line."),
+    ],
+};
+
+pub static PER_USER: Layout = Layout {
+    title: "the `per_user` of a partition",
+    keys: &[
+        optional("running_jobs", Shape::Number(USER_LIMITS), "Jobs that run."),
+        optional("submitted_jobs", Shape::Number(USER_LIMITS), "Jobs that run or wait."),
+        optional("nodes", Shape::Number(USER_LIMITS), "Nodes, over all running jobs."),
+        optional("cpus", Shape::Number(USER_LIMITS), "CPUs, over all running jobs."),
+        optional("gpus", Shape::Number(USER_LIMITS), "GPUs, over all running jobs."),
+        optional("memory", Shape::Text, "Memory over all running jobs, such as 256G."),
     ],
 };

@@ -11,6 +11,7 @@ mod field;
 mod input;
 mod key_check;
 mod layout;
+mod public_key;
 mod ranges;
 mod schema;
 mod section;

@@ -31,11 +31,21 @@ fn value(shape: &Shape) -> Value {
         Shape::Number(range) => {
             json!({ "type": "integer", "minimum": range.start(), "maximum": range.end() })
         }
+        Shape::TextOrNumber(range) => {
+            json!({ "anyOf": [value(&Shape::Text), value(&Shape::Number(range.clone()))] })
+        }
+        Shape::Choice(names) => json!({ "enum": names }),
         Shape::Roles => one_or_many(json!({ "enum": ROLES })),
         Shape::Addresses => map_of(value(&Shape::Texts)),
+        Shape::Interfaces => map_of(value(&Shape::Text)),
         // Slurm ignores the case of its options, which a list of properties cannot.
         Shape::Options(_) => map_of(one_or_many(json!({ "type": ["string", "integer", "boolean"] }))),
         Shape::Table(layout) => table(layout),
+        Shape::TextOrTable(layout) => {
+            let mut schema = table(layout);
+            schema["type"] = json!(["string", "object"]);
+            schema
+        }
         Shape::Named(layout) => map_of(table(layout)),
         Shape::Groups(layout) => json!({ "type": "array", "items": table(layout), "minItems": 1 }),
     }

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use crate::{
     BadSize,
-    fault::{Fault, Span},
+    fault::Fault,
     field::{Field, Text},
     parse_size,
 };
@@ -35,6 +35,16 @@ impl Word {
     }
 }
 
+/// The name of a user or a group on the nodes.
+pub fn login_name(text: &Text, what: &'static str) -> Result<String, Fault> {
+    let name = Word { what, punctuation: "-_.", max_length: 32 }.check(text)?;
+    if name.bytes().all(|byte| byte.is_ascii_digit()) {
+        let help = format!("write {what} here, not its number");
+        return Err(Fault::new(&text.span, format!("`{name}` would be read as a uid or gid"), help));
+    }
+    Ok(name)
+}
+
 /// An absolute path on the nodes, without repeated or trailing slashes.
 pub fn folder(text: &Text) -> Result<String, Fault> {
     let refuse =
@@ -55,8 +65,8 @@ pub fn folder(text: &Text) -> Result<String, Fault> {
     }
 }
 
-/// An amount of memory, in bytes.
-pub fn memory(field: &Field, range_mib: RangeInclusive<u64>) -> Result<u64, Fault> {
+/// Bytes.
+pub fn size(field: &Field, range_mib: RangeInclusive<u64>) -> Result<u64, Fault> {
     const HELP: &str = "units are binary: 1G is 1024M";
     if field.is_integer() {
         return Err(Fault::new(&field.span(), BadSize::NoUnit.to_string(), HELP));
@@ -85,8 +95,12 @@ pub fn time_limit(text: &Text) -> Result<Option<u32>, Fault> {
     }
 }
 
-pub fn time_without_unit(span: &Span) -> Fault {
-    Fault::new(span, "a time limit needs a unit", TIME_HELP)
+/// Like `time_limit`, for a key, where a bare number is likelier a slip than minutes.
+pub fn time(field: &Field) -> Result<Option<u32>, Fault> {
+    if field.is_integer() {
+        return Err(Fault::new(&field.span(), "a time limit needs a unit", TIME_HELP));
+    }
+    time_limit(&field.text()?)
 }
 
 fn minutes_with_units(mut text: &str) -> Option<u32> {

@@ -1,14 +1,19 @@
 //! A node group's `hardware`, and the `options` that must fit it.
 
+use std::sync::Arc;
+
 use model::Hardware;
 use slurm::options::Scope;
 
-use super::options::{self, Written};
+use super::{
+    gpus,
+    options::{self, Written},
+};
 use crate::{
-    SlurmOption,
+    GpuGroup, SlurmOption,
     fault::{Fault, Faults, Span},
     field::{Field, Table},
-    layout::{CORES_PER_SOCKET, SOCKETS, THREADS},
+    layout::{CORES_PER_SOCKET, CPUS_OF_A_NODE, SOCKETS, THREADS},
     values,
 };
 
@@ -16,22 +21,38 @@ use crate::{
 pub const MAX_MEMORY_MIB: u64 = 1 << 30;
 const MIN_MEMORY_MIB: u64 = 64;
 
-pub fn read(group: &Table) -> Result<(Option<Hardware>, Vec<SlurmOption>), Faults> {
-    let declared = group.optional("hardware", |field| Ok((hardware(field)?, field.span())))?;
-    let options = options::read(group, Scope::Node, |option| passes(option, declared.as_ref()))?;
-    Ok((declared.map(|(hardware, _)| hardware), options))
+/// What all nodes of a group have in common.
+pub struct Declared {
+    pub hardware: Option<Hardware>,
+    pub gpus: Option<Arc<[GpuGroup]>>,
+    pub options: Arc<[SlurmOption]>,
 }
 
-fn hardware(field: &Field) -> Result<Hardware, Fault> {
-    let table = field.table()?;
+pub fn read(group: &Table) -> Result<Declared, Faults> {
+    let table = group.optional("hardware", Field::table)?;
+    let gpus = table.as_ref().map(|table| table.located("gpus", gpus::read)).transpose()?.flatten();
+    let beyond_gpus = table.filter(|table| gpus.is_none() || table.fields().count() > 1);
+    let declared =
+        beyond_gpus.map(|table| hardware(&table).map(|hardware| (hardware, table.span))).transpose()?;
+    let options = options::read(group, Scope::Node, |option| match option.name {
+        "Gres" => option.yields_to(&gpus, "`gpus`", |_| false),
+        _ => passes(option, declared.as_ref()),
+    })?;
+    Ok(Declared {
+        hardware: declared.map(|(hardware, _)| hardware),
+        gpus: gpus.map(|(gpus, _)| gpus.into()),
+        options: options.into(),
+    })
+}
+
+fn hardware(table: &Table) -> Result<Hardware, Fault> {
     let hardware = Hardware {
         sockets: table.optional("sockets", |field| field.number(&SOCKETS))?.unwrap_or(1),
         cores_per_socket: table.require("cores_per_socket", "8")?.number(&CORES_PER_SOCKET)?,
         threads: table.optional("threads", |field| field.number(&THREADS))?.unwrap_or(1),
-        memory: values::memory(&table.require("memory", "\"32G\"")?, MIN_MEMORY_MIB..=MAX_MEMORY_MIB)?,
+        memory: values::size(&table.require("memory", "\"32G\"")?, MIN_MEMORY_MIB..=MAX_MEMORY_MIB)?,
     };
-    // Slurm counts them in 16 bits and keeps the two highest numbers for itself.
-    if threads(&hardware) >= u64::from(u16::MAX - 1) {
+    if threads(&hardware) > u64::from(*CPUS_OF_A_NODE.end()) {
         let message = format!("{} hardware threads are more than Slurm can count", threads(&hardware));
         return Err(Fault::new(&table.span, message, "`threads` is per core, and cores are per socket"));
     }

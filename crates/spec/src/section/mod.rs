@@ -1,18 +1,27 @@
 //! Turns the checked keys into a `Cluster`, one module per part of the file.
 
+mod accounts;
+mod exports;
+mod gpus;
 mod hardware;
+mod interfaces;
+mod limits;
+mod network_settings;
 mod networks;
 mod nodes;
+mod notes;
 mod options;
 mod packages;
 mod partitions;
 mod scheduler;
 mod shares;
 mod ssh;
+mod standby;
 mod users;
 
 use std::path::Path;
 
+use self::notes::Notes;
 use crate::{
     Cluster,
     fault::{Fault, Faults},
@@ -24,15 +33,22 @@ use crate::{
 /// Reads every part that does not rest on a faulty one, so that one run reports many faults.
 pub fn cluster(root: &Table, file: &Path, unsupported: Unsupported) -> Result<Cluster, Faults> {
     let mut faults = Faults::default();
+    let mut notes = Notes::default();
     let name = faults.keep(name(root));
     let packages = faults.keep(packages::read(root));
-    let shares = faults.keep(shares::read(root));
-    let users = faults.keep(users::read(root));
+    let mut users = faults.keep(users::read(root));
     let networks = faults.keep(networks::read(root));
-    let nodes = networks.as_ref().and_then(|networks| faults.keep(nodes::read(root, networks, unsupported)));
+    let nodes = networks.as_ref().and_then(|networks| faults.keep(nodes::read(root, networks)));
     let ssh = nodes.as_ref().and_then(|nodes| faults.keep(ssh::read(root, file, nodes)));
-    let slurm = name.as_ref().zip(nodes.as_ref());
-    let slurm = slurm.and_then(|(name, nodes)| faults.keep(scheduler::read(root, name, nodes)));
+    let completed = networks.as_ref().zip(nodes.as_ref()).and_then(|(networks, nodes)| {
+        faults.keep(network_settings::read(root, networks, nodes, unsupported, &mut notes))
+    });
+    let mpi_network = networks.as_ref().and_then(|networks| faults.keep(networks::for_mpi(root, networks)));
+    let shares = nodes.as_ref().and_then(|nodes| faults.keep(shares::read(root, nodes, &mut notes)));
+    let slurm = name.as_ref().zip(nodes.as_ref()).and_then(|(name, nodes)| {
+        let users = users.as_deref_mut().unwrap_or_default();
+        faults.keep(scheduler::read(root, name, nodes, shares.as_deref(), users, &mut notes))
+    });
     let assemble = || {
         let (networks, nodes) = (networks?, nodes?);
         Some(Cluster {
@@ -40,13 +56,16 @@ pub fn cluster(root: &Table, file: &Path, unsupported: Unsupported) -> Result<Cl
             name: name?.value.to_ascii_lowercase(),
             packages: packages?,
             ssh: ssh?,
-            networks: networks.all,
+            networks: completed?,
             main_network: networks.main,
+            mpi_network: mpi_network?,
             nodes: nodes.all,
             controller: nodes.controller,
+            standby: nodes.standby.map(|(index, _)| index),
             shares: shares?,
             users: users?,
             slurm: slurm?,
+            notes: notes.0,
         })
     };
     assemble().ok_or(faults)

@@ -2,8 +2,9 @@ use std::net::Ipv4Addr;
 
 use ipnet::Ipv4Net;
 
+use super::interfaces;
 use crate::{
-    Network,
+    Network, NetworkKind,
     fault::{Fault, Faults, Span, gather},
     field::{Field, Table, Text},
     suggest::{choose, one_of},
@@ -15,8 +16,10 @@ const NAME: Word = Word { what: "a network's name", punctuation: "-_", max_lengt
 /// Few enough to compare each with every other.
 const MAX_NETWORKS: usize = 256;
 
+/// With names, subnets and interfaces only: the rest needs the nodes, which need these.
 pub struct Networks {
     pub all: Vec<Network>,
+    pub interface_spans: Vec<Option<Span>>,
     pub main: usize,
 }
 
@@ -27,10 +30,9 @@ pub fn read(root: &Table) -> Result<Networks, Faults> {
         return Err(Fault::new(&extra.key.span, message, "list only those that the cluster uses").into());
     }
     let mut earlier = Vec::new();
-    let all = gather(fields.iter().map(|field| network(field, &mut earlier)))?;
-    let ssh = root.optional("ssh", Field::table)?;
-    let chosen = ssh.map(|ssh| ssh.optional("network", Field::text)).transpose()?.flatten();
-    let main = match (chosen, fields.as_slice()) {
+    let read = gather(fields.iter().map(|field| network(field, &mut earlier)))?;
+    let (all, interface_spans): (Vec<_>, _) = read.into_iter().unzip();
+    let main = match (named_in(root, "ssh")?, fields.as_slice()) {
         (_, []) => {
             let help = "add [networks.cluster] with the nodes' subnet, as in subnet = \"192.168.0.0/24\"";
             Err(Fault::new(&root.span, "the file has no network", help))
@@ -39,11 +41,19 @@ pub fn read(root: &Table) -> Result<Networks, Faults> {
         (None, [_]) => Ok(0),
         (None, [_, second, ..]) => Err(Fault::new(
             &second.key.span,
-            "with several networks, `network` in [ssh] must say which carries SSH, Slurm and MPI",
+            "with several networks, `network` in [ssh] must say which carries SSH, Slurm and NFS",
             one_of(all.iter().map(|network| network.name.as_str())),
         )),
     }?;
-    Ok(Networks { all, main })
+    Ok(Networks { all, interface_spans, main })
+}
+
+pub fn for_mpi(root: &Table, networks: &Networks) -> Result<usize, Fault> {
+    named_in(root, "mpi")?.map_or(Ok(networks.main), |name| find(&networks.all, &name))
+}
+
+fn named_in<'a>(root: &Table<'a>, table: &str) -> Result<Option<Text<'a>>, Fault> {
+    Ok(root.optional(table, |field| field.table()?.optional("network", Field::text))?.flatten())
 }
 
 pub fn find(networks: &[Network], name: &Text) -> Result<usize, Fault> {
@@ -53,9 +63,10 @@ pub fn find(networks: &[Network], name: &Text) -> Result<usize, Fault> {
     })
 }
 
-fn network(field: &Field, earlier: &mut Vec<(Ipv4Net, Span)>) -> Result<Network, Fault> {
+fn network(field: &Field, earlier: &mut Vec<(Ipv4Net, Span)>) -> Result<(Network, Option<Span>), Fault> {
     let name = NAME.check(&field.key)?;
-    let text = field.table()?.require("subnet", "\"192.168.0.0/24\"")?.text()?;
+    let table = field.table()?;
+    let text = table.require("subnet", "\"192.168.0.0/24\"")?.text()?;
     let subnet = subnet(&text)?;
     if let Some((other, span)) =
         earlier.iter().find(|(other, _)| other.contains(&subnet) || subnet.contains(other))
@@ -64,7 +75,12 @@ fn network(field: &Field, earlier: &mut Vec<(Ipv4Net, Span)>) -> Result<Network,
         return Err(Fault::new(&text.span, message, "give each network its own addresses").against(span));
     }
     earlier.push((subnet, text.span));
-    Ok(Network { name, subnet })
+    let (interface, span) = table.located("interface", |field| interfaces::name(&field.text()?))?.unzip();
+    let kind = NetworkKind::Ethernet;
+    Ok((
+        Network { name, subnet, kind, interface, mtu: None, gateway: None, dns: Vec::new(), dhcp: None },
+        span,
+    ))
 }
 
 fn subnet(text: &Text) -> Result<Ipv4Net, Fault> {
@@ -86,7 +102,7 @@ fn subnet(text: &Text) -> Result<Ipv4Net, Fault> {
 
 /// An address that a node can have on `network`.
 pub fn address(text: &Text, network: &Network) -> Result<Ipv4Addr, Fault> {
-    let Network { name, subnet } = network;
+    let Network { name, subnet, .. } = network;
     let address: Ipv4Addr = text.value.parse().map_err(|_| {
         let help =
             "write four numbers up to 255, without leading zeros or a prefix length, as in 10.0.0.[1-4]";

@@ -3,7 +3,7 @@ use std::{collections::HashMap, net::Ipv4Addr, sync::Arc};
 use nodeset::{BadName, NodeName};
 
 use super::{
-    hardware,
+    hardware, interfaces,
     networks::{self, Networks},
 };
 use crate::{
@@ -12,7 +12,6 @@ use crate::{
     field::{Field, Table, Text},
     ranges::{Budget, Member},
     suggest::{did_you_mean, nearest},
-    unsupported::{self, Unsupported},
     values::Word,
 };
 
@@ -24,6 +23,8 @@ pub struct Nodes {
     pub controller: usize,
     /// Where the controller got its role.
     pub controller_span: Span,
+    /// The second controller, and where it got its role.
+    pub standby: Option<(usize, Span)>,
     by_name: HashMap<NodeName, usize>,
 }
 
@@ -37,7 +38,7 @@ impl Nodes {
     }
 }
 
-pub fn read(root: &Table, networks: &Networks, unsupported: Unsupported) -> Result<Nodes, Faults> {
+pub fn read(root: &Table, networks: &Networks) -> Result<Nodes, Faults> {
     let groups = root.optional("nodes", Field::tables)?.unwrap_or_default();
     let Some(first_group) = groups.first() else {
         let help = "add a [[nodes]] table with `names` and `addresses`";
@@ -45,14 +46,13 @@ pub fn read(root: &Table, networks: &Networks, unsupported: Unsupported) -> Resu
     };
     let mut reader = Reader {
         networks,
-        unsupported,
         name_budget: Budget::new("nodes", nodeset::MAX_NAMES),
         address_budget: Budget::new("addresses", MAX_ADDRESSES),
         names: HashMap::new(),
         addresses: HashMap::new(),
         ssh_hosts: HashMap::new(),
         nodes: Vec::new(),
-        controller: None,
+        controllers: Vec::new(),
     };
     gather(groups.iter().map(|group| reader.add_group(group)))?;
 
@@ -60,18 +60,18 @@ pub fn read(root: &Table, networks: &Networks, unsupported: Unsupported) -> Resu
         let help = r#"add it to a group's `roles`; one node can be ["controller", "compute"]"#;
         Fault::new(&first_group.span, format!("no node has the role `{role}`"), help)
     };
-    let (controller, controller_span) = reader.controller.ok_or_else(|| lacks("controller"))?;
+    let mut controllers = reader.controllers.into_iter();
+    let (controller, controller_span) = controllers.next().ok_or_else(|| lacks("controller"))?;
     if !reader.nodes.iter().any(|node| node.roles.compute) {
         return Err(lacks("compute").into());
     }
     let by_name = reader.nodes.iter().map(|node| node.name.clone()).zip(0..).collect();
-    Ok(Nodes { all: reader.nodes, controller, controller_span, by_name })
+    Ok(Nodes { all: reader.nodes, controller, controller_span, standby: controllers.next(), by_name })
 }
 
 /// What the groups so far have taken, and where.
 struct Reader<'a> {
     networks: &'a Networks,
-    unsupported: Unsupported,
     name_budget: Budget,
     address_budget: Budget,
     /// In lower case, since the resolver ignores case.
@@ -79,7 +79,7 @@ struct Reader<'a> {
     addresses: HashMap<Ipv4Addr, Span>,
     ssh_hosts: HashMap<String, Span>,
     nodes: Vec<Node>,
-    controller: Option<(usize, Span)>,
+    controllers: Vec<(usize, Span)>,
 }
 
 /// A group's addresses, each list as long as its names.
@@ -94,25 +94,32 @@ impl Reader<'_> {
         let mut faults = Faults::default();
         let checked_names =
             faults.keep(names.iter().map(|name| self.name(name)).collect::<Result<Vec<_>, _>>());
-        let roles = faults.keep(self.roles(group, names.len()));
+        let roles = faults.keep(self.roles(group, &names));
         let addresses = faults.keep(self.addresses(group, &names));
+        let interfaces = addresses.as_ref().and_then(|addresses| {
+            let others = addresses.others.iter().map(|(network, _)| *network);
+            let joined: Vec<_> = others.chain([self.networks.main]).collect();
+            faults.keep(interfaces::read(group, self.networks, &joined))
+        });
         let hosts = faults.keep(group.optional("ssh_host", |field| self.ssh_hosts(field, &names)));
         let hardware = faults.keep(hardware::read(group));
-        let (Some(names), Some(roles), Some(addresses), Some(hosts), Some((hardware, options))) =
-            (checked_names, roles, addresses, hosts, hardware)
+        let (Some(names), Some(roles), Some(addresses), Some(interfaces), Some(hosts), Some(declared)) =
+            (checked_names, roles, addresses, interfaces, hosts, hardware)
         else {
             return Err(faults);
         };
-        let options: Arc<[_]> = options.into();
+        let interfaces: Arc<[_]> = interfaces.into();
         let mut hosts = hosts.into_iter().flatten();
         self.nodes.extend(names.into_iter().enumerate().map(|(at, name)| Node {
             name,
             roles,
             address: addresses.main[at],
             other_addresses: addresses.others.iter().map(|(network, all)| (*network, all[at])).collect(),
+            interfaces: Arc::clone(&interfaces),
             ssh_host: hosts.next(),
-            hardware,
-            options: Arc::clone(&options),
+            hardware: declared.hardware,
+            gpus: declared.gpus.clone(),
+            options: Arc::clone(&declared.options),
         }));
         Ok(())
     }
@@ -134,7 +141,7 @@ impl Reader<'_> {
         Ok(name)
     }
 
-    fn roles(&mut self, group: &Table, count: usize) -> Result<Roles, Fault> {
+    fn roles(&mut self, group: &Table, names: &[Member]) -> Result<Roles, Fault> {
         let Some(field) = group.get("roles") else {
             return Ok(Roles { controller: false, compute: true, login: false });
         };
@@ -148,21 +155,24 @@ impl Reader<'_> {
         }
         let role = |name: &str| written.iter().find(|role| role.value == name);
         if let Some(Text { span, .. }) = role("controller") {
-            self.add_controllers(span, count)?;
+            self.add_controllers(span, names)?;
         }
         let has = |name| role(name).is_some();
         Ok(Roles { controller: has("controller"), compute: has("compute"), login: has("login") })
     }
 
-    fn add_controllers(&mut self, span: &Span, count: usize) -> Result<(), Fault> {
-        let earlier = self.controller.as_ref().map(|(_, first)| first.clone());
-        self.controller.get_or_insert((self.nodes.len(), span.clone()));
-        match unsupported::second_controller() {
-            Some(feature) if earlier.is_some() || count > 1 => {
-                feature.meet(span, self.unsupported).map_err(|fault| Fault { other: earlier, ..fault })
+    fn add_controllers(&mut self, span: &Span, names: &[Member]) -> Result<(), Fault> {
+        for (index, name) in (self.nodes.len()..).zip(names) {
+            if let [_, (_, standby)] = &self.controllers[..] {
+                let message = format!("{} would be a third controller", name.text().quoted());
+                let help =
+                    "give that role to at most two nodes: the first is the primary, the second its standby";
+                let other = Some(standby.clone()).filter(|standby| standby != span);
+                return Err(Fault { other, ..Fault::new(span, message, help) });
             }
-            _ => Ok(()),
+            self.controllers.push((index, span.clone()));
         }
+        Ok(())
     }
 
     fn addresses(&mut self, group: &Table, names: &[Member]) -> Result<Addresses, Fault> {

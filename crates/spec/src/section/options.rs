@@ -47,6 +47,16 @@ impl Written {
         if agrees { Ok(false) } else { Err(self.contradicts(key, span)) }
     }
 
+    /// Lets the option through unless the file has `set` the key, with which it must then agree.
+    pub fn yields_to<T>(
+        &self,
+        set: &Option<(T, Span)>,
+        key: &str,
+        agrees: impl FnOnce(&T) -> bool,
+    ) -> Result<bool, Fault> {
+        set.as_ref().map_or(Ok(true), |(value, span)| self.must_agree(agrees(value), key, span))
+    }
+
     /// Drops the option, whose value `given` becomes that of `key` unless the file has set it.
     pub fn settle<T: PartialEq>(
         &self,

@@ -4,11 +4,12 @@ use slurm::options::Scope;
 
 use super::{
     hardware::MAX_MEMORY_MIB,
+    limits::{Inherited, Limits},
     nodes::Nodes,
     options::{self, Written},
 };
 use crate::{
-    Node, Partition,
+    Node, Partition, Sharing,
     fault::{Fault, Faults, Span, gather},
     field::{Field, Table, Text},
     ranges::Budget,
@@ -21,7 +22,7 @@ const MAX_MEMBERS: usize = 1_000_000;
 /// What a partition says about being the default, and where.
 type Claim = Option<(bool, Span)>;
 
-pub fn read(slurm: &Table, nodes: &Nodes) -> Result<Vec<Partition>, Faults> {
+pub fn read(slurm: &Table, nodes: &Nodes, inherited: &Inherited) -> Result<Vec<Partition>, Faults> {
     let compute: Vec<_> = (0..nodes.all.len()).filter(|&index| nodes.all[index].roles.compute).collect();
     let fields = slurm.fields_of("partitions")?;
     if fields.is_empty() {
@@ -30,11 +31,17 @@ pub fn read(slurm: &Table, nodes: &Nodes) -> Result<Vec<Partition>, Faults> {
             nodes: compute,
             default: true,
             max_minutes: None,
+            default_minutes: None,
+            sharing: or_cores(inherited.sharing.as_ref()),
             memory_per_cpu_mib: None,
+            cpus_per_gpu: None,
+            max_cpus_per_node: None,
+            per_user: None,
             options: Vec::new(),
         }]);
     }
-    let mut reader = Reader { nodes, compute, budget: Budget::new("nodes over all partitions", MAX_MEMBERS) };
+    let mut reader =
+        Reader { nodes, inherited, compute, budget: Budget::new("nodes over all partitions", MAX_MEMBERS) };
     let read = gather(fields.iter().map(|field| reader.partition(field)))?;
     let (mut partitions, claims): (Vec<_>, Vec<_>) = read.into_iter().unzip();
     partitions[default_index(&claims)?].default = true;
@@ -60,6 +67,7 @@ fn default_index(claims: &[Claim]) -> Result<usize, Fault> {
 
 struct Reader<'a> {
     nodes: &'a Nodes,
+    inherited: &'a Inherited,
     compute: Vec<usize>,
     budget: Budget,
 }
@@ -69,10 +77,10 @@ impl Reader<'_> {
         let name = name(&field.key)?;
         let table = field.table()?;
         let members = self.members(&table)?;
-        let mut default = table.optional("default", |field| Ok((field.flag()?, field.span())))?;
-        let mut max_time = table.optional("max_time", |field| Ok((max_time(field)?, field.span())))?;
-        let memory = table
-            .optional("memory_per_cpu", |field| Ok((self.memory_per_cpu(field, &members)?, field.span())))?;
+        let mut default = table.located("default", Field::flag)?;
+        let mut max_time = table.located("max_time", values::time)?;
+        let memory = table.located("memory_per_cpu", |field| self.memory_per_cpu(field, &members))?;
+        let limits = Limits::read(&table, self.inherited)?;
         let options = options::read(&table, Scope::Partition, |option| match (option.name, &memory) {
             ("Nodes", _) => self.repeats_members(option, &table, &members),
             ("Default", _) => option.settle(yes_or_no(option)?, "`default`", &mut default),
@@ -81,14 +89,20 @@ impl Reader<'_> {
                 option.must_agree(option.value.parse() == Ok(*mib), "`memory_per_cpu`", span)
             }
             ("DefMemPerNode", Some((_, span))) => Err(option.contradicts("`memory_per_cpu`", span)),
-            _ => Ok(true),
+            _ => limits.passes(option),
         })?;
+        limits.check_time(max_time.as_ref())?;
         let partition = Partition {
             name,
             nodes: members,
             default: false,
             max_minutes: max_time.and_then(|(minutes, _)| minutes),
+            default_minutes: limits.default_time.and_then(|(minutes, _)| minutes),
+            sharing: or_cores(limits.sharing.as_ref()),
             memory_per_cpu_mib: memory.map(|(mib, _)| mib),
+            cpus_per_gpu: limits.cpus_per_gpu.map(|(cpus, _)| cpus),
+            max_cpus_per_node: limits.max_cpus_per_node.map(|(cpus, _)| cpus),
+            per_user: limits.per_user.map(|(limits, _)| limits),
             options,
         };
         Ok((partition, default))
@@ -132,7 +146,7 @@ impl Reader<'_> {
 
     /// MiB. A node whose memory is yet to be discovered may have enough, so it clears the partition.
     fn memory_per_cpu(&self, field: &Field, members: &[usize]) -> Result<u64, Fault> {
-        let mib = values::memory(field, 1..=MAX_MEMORY_MIB)? >> 20;
+        let mib = values::size(field, 1..=MAX_MEMORY_MIB)? >> 20;
         let mut offers = members.iter().map(|&index| job_memory_mib(&self.nodes.all[index]));
         match offers.try_fold(0, |most: u64, offer| Some(most.max(offer?))) {
             Some(most) if most < mib => Err(Fault::new(
@@ -160,11 +174,8 @@ fn is_all(nodes: &str) -> bool {
     nodes.eq_ignore_ascii_case("all")
 }
 
-fn max_time(field: &Field) -> Result<Option<u32>, Fault> {
-    if field.is_integer() {
-        return Err(values::time_without_unit(&field.span()));
-    }
-    values::time_limit(&field.text()?)
+fn or_cores(given: Option<&(Sharing, Span)>) -> Sharing {
+    given.map_or(Sharing::Cores, |(sharing, _)| *sharing)
 }
 
 fn yes_or_no(option: &Written) -> Result<bool, Fault> {

@@ -3,56 +3,149 @@
 use slurm::options::Scope;
 
 use super::{
+    accounts,
+    limits::{self, Inherited},
     nodes::Nodes,
+    notes::Notes,
     options::{self, Written},
-    partitions,
+    partitions, standby,
 };
 use crate::{
-    Slurm, SlurmOption,
-    fault::{Fault, Faults},
+    Node, NodeAccess, Share, Sharing, Slurm, SlurmOption, User,
+    fault::{Fault, Faults, Span},
     field::{Field, Table, Text},
+    layout::NODE_ACCESS,
     values::folder,
 };
 
-pub fn read(root: &Table, name: &Text, nodes: &Nodes) -> Result<Slurm, Faults> {
+/// `shares` is `None` when they have a fault of their own. Without accounting, `users` lose their accounts.
+pub fn read(
+    root: &Table,
+    name: &Text,
+    nodes: &Nodes,
+    shares: Option<&[Share]>,
+    users: &mut [User],
+    notes: &mut Notes,
+) -> Result<Slurm, Faults> {
     let absent = toml_edit::Table::new();
     let table = root.optional("slurm", Field::table)?.unwrap_or(Table::root(&absent));
+    let mut keys = Keys::read(&table)?;
+    let inherited = Inherited { sharing: keys.sharing.clone(), accounting: keys.accounting.is_some() };
     let mut faults = Faults::default();
-    let settings = faults.keep(settings(&table, name, nodes));
-    let partitions = faults.keep(partitions::read(&table, nodes));
-    let ((state_dir, options), partitions) = settings.zip(partitions).ok_or(faults)?;
-    Ok(Slurm { state_dir, options, partitions })
+    let options = faults.keep(global_options(&table, &mut keys, name, nodes));
+    let accounts = faults.keep(accounts::declared(&table));
+    let partitions = faults.keep(partitions::read(&table, nodes, &inherited));
+    let ((options, accounts), partitions) = options.zip(accounts).zip(partitions).ok_or(faults)?;
+    if let Some(shares) = shares {
+        standby::check_state_dir(keys.state_dir.as_ref(), nodes, shares)?;
+    }
+    if !inherited.accounting {
+        accounts::set_aside(&accounts, users, notes);
+    }
+    Ok(Slurm {
+        state_dir: keys.state_dir.map(|(path, _)| path),
+        accounting: keys.accounting.map(|_| accounts::with_those_of_users(accounts, users)),
+        node_access: keys.job_access.map_or(NodeAccess::Open, |(access, _)| access),
+        options,
+        partitions,
+    })
 }
 
-fn settings(table: &Table, name: &Text, nodes: &Nodes) -> Result<(Option<String>, Vec<SlurmOption>), Faults> {
-    let mut state_dir = table.optional("state_dir", |field| Ok((folder(&field.text()?)?, field.span())))?;
-    let options = options::read(table, Scope::Global, |option| match option.name {
+/// The keys that an option can contradict, each with its place.
+struct Keys {
+    state_dir: Option<(String, Span)>,
+    sharing: Option<(Sharing, Span)>,
+    /// Only when it is on: otherwise the options may name a database elsewhere.
+    accounting: Option<(bool, Span)>,
+    /// Only when access is by job.
+    job_access: Option<(NodeAccess, Span)>,
+}
+
+impl Keys {
+    fn read(table: &Table) -> Result<Self, Fault> {
+        let access = |field: &Field| field.choice(NODE_ACCESS, [NodeAccess::Open, NodeAccess::Jobs]);
+        Ok(Self {
+            state_dir: table.located("state_dir", |field| folder(&field.text()?))?,
+            sharing: table.located("sharing", limits::sharing)?,
+            accounting: table.located("accounting", Field::flag)?.filter(|(on, _)| *on),
+            job_access: table
+                .located("node_access", access)?
+                .filter(|(access, _)| *access == NodeAccess::Jobs),
+        })
+    }
+}
+
+fn global_options(
+    table: &Table,
+    keys: &mut Keys,
+    name: &Text,
+    nodes: &Nodes,
+) -> Result<Vec<SlurmOption>, Faults> {
+    let any_sharing = keys.sharing.clone().or_else(|| first_sharing_of_a_partition(table));
+    options::read(table, Scope::Global, |option| match option.name {
         "ClusterName" => {
             option.must_agree(option.value.eq_ignore_ascii_case(name.value), "`name`", &name.span)
         }
-        "StateSaveLocation" => option.settle(folder(&option.text())?, "`state_dir`", &mut state_dir),
+        "StateSaveLocation" => option.settle(folder(&option.text())?, "`state_dir`", &mut keys.state_dir),
         "SlurmctldHost" | "ControlMachine" | "ControlAddr" | "BackupController" | "BackupAddr" => {
-            names_controller(option, nodes)
+            names_controllers(option, nodes)
         }
         "SlurmUser" => fixed(option, &["slurm"], "Slurm's files belong to the user `slurm`"),
         "AuthType" => fixed(option, &["auth/munge", "munge"], "the nodes authenticate with munge"),
+        "SelectType" => {
+            option.yields_to(&any_sharing, "`sharing`", |_| is_plugin(option, "select/", "cons_tres"))
+        }
+        "ProctrackType" => {
+            option.yields_to(&keys.job_access, "`node_access`", |_| is_plugin(option, "proctrack/", "cgroup"))
+        }
+        "AccountingStorageType" => option.yields_to(&keys.accounting, "`accounting`", |_| {
+            is_plugin(option, "accounting_storage/", "slurmdbd")
+        }),
+        "AccountingStorageHost" => option.yields_to(&keys.accounting, "`accounting`", |_| {
+            reaches(&option.value, &nodes.all[nodes.controller])
+        }),
         _ => Ok(true),
-    })?;
-    Ok((state_dir.map(|(path, _)| path), options))
+    })
 }
 
-fn names_controller(option: &Written, nodes: &Nodes) -> Result<bool, Fault> {
-    let controller = &nodes.all[nodes.controller];
-    let (name, address) = (controller.name.to_string(), controller.address.to_string());
-    let value = &option.value;
-    let agrees = match option.name {
-        "SlurmctldHost" => *value == name || *value == format!("{name}({address})"),
-        "ControlMachine" => *value == name,
-        "ControlAddr" => *value == name || *value == address,
+/// Its faults are reported with the partition.
+fn first_sharing_of_a_partition(slurm: &Table) -> Option<(Sharing, Span)> {
+    let partitions = slurm.fields_of("partitions").ok()?;
+    partitions.iter().find_map(|field| field.table().ok()?.located("sharing", limits::sharing).ok()?)
+}
+
+fn is_plugin(option: &Written, prefix: &str, plugin: &str) -> bool {
+    option.value.strip_prefix(prefix).unwrap_or(&option.value) == plugin
+}
+
+fn reaches(host: &str, node: &Node) -> bool {
+    host == node.name.as_str() || host.parse() == Ok(node.address)
+}
+
+fn names_controllers(option: &Written, nodes: &Nodes) -> Result<bool, Fault> {
+    let primary = &nodes.all[nodes.controller];
+    let standby = nodes.standby.as_ref().map(|(index, _)| &nodes.all[*index]);
+    let value = option.value.as_str();
+    let is_host = |host: &str, Node { name, address, .. }: &Node| {
+        host == name.as_str() || host == format!("{name}({address})")
+    };
+    let agrees = match (option.name, standby) {
+        ("SlurmctldHost", Some(standby)) if value.contains(',') => value
+            .split_once(',')
+            .is_some_and(|(first, second)| is_host(first, primary) && is_host(second, standby)),
+        ("SlurmctldHost", _) => is_host(value, primary),
+        ("ControlMachine", _) => value == primary.name.as_str(),
+        ("ControlAddr", _) => reaches(value, primary),
+        ("BackupController", Some(standby)) => value == standby.name.as_str(),
+        ("BackupAddr", Some(standby)) => reaches(value, standby),
         _ => false,
     };
-    let role = format!("the role `controller`, which only `{name}` at {address} has");
-    option.must_agree(agrees, &role, &nodes.controller_span)
+    let at = |node: &Node| format!("`{}` at {}", node.name, node.address);
+    let holders = match standby {
+        Some(standby) => format!("{} and its standby {} have", at(primary), at(standby)),
+        None => format!("only {} has", at(primary)),
+    };
+    option.must_agree(agrees, &format!("the role `controller`, which {holders}"), &nodes.controller_span)
 }
 
 /// Drops an option that has only one workable value.
