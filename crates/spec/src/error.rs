@@ -7,7 +7,7 @@ use annotate_snippets::{Annotation, AnnotationKind, Level, Renderer, Snippet};
 use crate::{
     characters::{escape_controls, is_control},
     fault::{Faults, Span},
-    public_key::looks_private,
+    public_key::{ends_inside_private, looks_private},
 };
 
 /// Why a file was refused. `Display` is the whole report, as plain text that is safe for a terminal.
@@ -140,7 +140,7 @@ impl Excerpt {
         let before = earlier.rsplit('\n').next().unwrap_or("");
         let after = later.split('\n').next().unwrap_or("");
         let (line, column) = (earlier.matches('\n').count() + 1, before.chars().count() + 1);
-        if concealed || looks_private(&format!("{before}{after}")) {
+        if concealed || ends_inside_private(earlier) || looks_private(&format!("{before}{after}")) {
             let shown = "(not shown, as it may hold a secret)".to_owned();
             return Self { line, column, marked: 0..shown.len(), shown };
         }

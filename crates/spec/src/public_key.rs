@@ -24,6 +24,11 @@ pub fn looks_private(text: &str) -> bool {
     PRIVATE_MARKS.iter().any(|mark| text.contains(mark))
 }
 
+/// Whether the text stops in the body of a private key, whose lines bear no mark of their own.
+pub fn ends_inside_private(text: &str) -> bool {
+    text.rsplit('\n').find(|line| line.contains(PRIVATE_MARKS[0])).is_some_and(|line| !line.contains("-END "))
+}
+
 /// A line for `authorized_keys`.
 pub fn read(text: &Text) -> Result<String, Fault> {
     let fault = |message: &str, help: &str| Fault::new(&text.span, message, help).concealed();

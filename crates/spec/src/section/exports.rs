@@ -21,9 +21,26 @@ const RESERVED_PARTS: [&str; 17] = [
 ];
 
 /// A mount on one of these breaks the node. Folders under them, such as /usr/local, are fine.
-const SYSTEM_FOLDERS: [&str; 10] =
-    ["/usr", "/var", "/bin", "/sbin", "/lib", "/lib64", "/root", "/tmp", "/var/lib", "/var/log"];
-const SYSTEM_TREES: [&str; 7] = ["/proc", "/sys", "/dev", "/run", "/etc", "/boot", "/var/lib/beowright"];
+const SYSTEM_FOLDERS: [&str; 16] = [
+    "/usr",
+    "/var",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib64",
+    "/root",
+    "/tmp",
+    "/usr/bin",
+    "/usr/sbin",
+    "/usr/lib",
+    "/usr/lib64",
+    "/usr/share",
+    "/var/lib",
+    "/var/log",
+    "/var/spool",
+];
+const SYSTEM_TREES: [&str; 9] =
+    ["/proc", "/sys", "/dev", "/run", "/var/run", "/etc", "/boot", "/var/lib/dpkg", "/var/lib/beowright"];
 
 /// Where each volume was named, by server, group and volume.
 pub type Volumes = HashMap<(usize, String, String), Span>;

@@ -2,7 +2,7 @@
 
 use crate::{
     GpuGroup,
-    fault::{Fault, quoted},
+    fault::Fault,
     field::{Field, Text},
     layout::GPUS,
     values::Word,
@@ -18,19 +18,19 @@ pub fn read(field: &Field) -> Result<Vec<GpuGroup>, Fault> {
     }
     let text = field.text()?;
     text.pasted().map_or(Ok(()), Err)?;
-    let lower = text.value.to_ascii_lowercase();
-    if ["0", "none"].contains(&lower.trim_matches(' ')) {
+    if ["0", "none"].iter().any(|word| text.value.trim_matches(' ').eq_ignore_ascii_case(word)) {
         return Ok(Vec::new());
     }
     let fault = |message: String, help: &str| Err(Fault::new(&text.span, message, help));
     let (mut groups, mut total) = (Vec::<GpuGroup>::new(), 0_u32);
-    for part in lower.split(',') {
+    for part in text.value.split(',') {
         let group = group(&Text { value: part.trim_matches(' '), span: text.span.clone() })?;
         if groups.first().is_some_and(|first| first.model.is_none() || group.model.is_none()) {
             return fault("among several groups of GPUs, each needs a model".to_owned(), HELP);
         }
-        if let Some(model) =
-            group.model.as_ref().filter(|_| groups.iter().any(|old| old.model == group.model))
+        let listed = || groups.iter().filter_map(|old| old.model.as_ref());
+        if let Some(model) = &group.model
+            && listed().any(|old| old.eq_ignore_ascii_case(model))
         {
             return fault(format!("the model `{model}` is listed twice"), "list it once, with the sum");
         }
@@ -46,8 +46,19 @@ pub fn read(field: &Field) -> Result<Vec<GpuGroup>, Fault> {
     Ok(groups)
 }
 
+/// Whether a node's `Gres` names these GPUs and nothing else.
+pub fn are_all_of(gres: &str, gpus: &[GpuGroup]) -> bool {
+    let entry = |GpuGroup { model, count }: &GpuGroup| match model {
+        Some(model) => format!("gpu:{model}:{count}"),
+        None => format!("gpu:{count}"),
+    };
+    let given: Vec<_> = gres.split_terminator(',').collect();
+    given.len() == gpus.len() && gpus.iter().all(|group| given.contains(&entry(group).as_str()))
+}
+
+/// The model keeps its case, because a job must ask for it in the same.
 fn group(text: &Text) -> Result<GpuGroup, Fault> {
-    if text.value.starts_with("gpu:") {
+    if text.value.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("gpu:")) {
         return Err(Fault::new(&text.span, "`gpus` is written without Slurm's `gpu:`", HELP));
     }
     let (model, count) = match text.value.split_once(':') {
@@ -58,14 +69,8 @@ fn group(text: &Text) -> Result<GpuGroup, Fault> {
         Fault::new(&text.span, format!("{} does not end in a count above 0", text.quoted()), HELP)
     })?;
     let checked = |model: &str| {
-        // Slurm would take a leading digit for the count.
-        if !model.starts_with(|c: char| c.is_ascii_alphabetic()) {
-            let message = format!("the GPU model {} does not start with a letter", quoted(model));
-            return Err(Fault::new(
-                &text.span,
-                message,
-                r#"put the model's family first, as in "rtx4090:2""#,
-            ));
+        if model.eq_ignore_ascii_case("no_consume") {
+            return Err(Fault::new(&text.span, "Slurm reads `no_consume` as a flag, not a model", HELP));
         }
         MODEL.check(&Text { value: model, span: text.span.clone() })
     };

@@ -35,7 +35,7 @@ pub fn read(group: &Table) -> Result<Declared, Faults> {
     let declared =
         beyond_gpus.map(|table| hardware(&table).map(|hardware| (hardware, table.span))).transpose()?;
     let options = options::read(group, Scope::Node, |option| match option.name {
-        "Gres" => option.yields_to(&gpus, "`gpus`", |_| false),
+        "Gres" => option.yields_to(&gpus, "`gpus`", |gpus| gpus::are_all_of(&option.value, gpus)),
         _ => passes(option, declared.as_ref()),
     })?;
     Ok(Declared {

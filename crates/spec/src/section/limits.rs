@@ -18,15 +18,21 @@ pub struct Inherited {
 
 /// Each with the place where it was written.
 pub struct Limits {
-    pub sharing: Option<(Sharing, Span)>,
+    sharing: Option<(Sharing, Span)>,
     pub default_time: Option<(Option<u32>, Span)>,
     pub cpus_per_gpu: Option<(u32, Span)>,
     pub max_cpus_per_node: Option<(u32, Span)>,
     pub per_user: Option<(UserLimits, Span)>,
+    /// `OverSubscribe=EXCLUSIVE` stands in for `sharing`.
+    exclusive_by_option: bool,
 }
 
 pub fn sharing(field: &Field) -> Result<Sharing, Fault> {
     field.choice(SHARING, [Sharing::Cores, Sharing::Exclusive])
+}
+
+pub fn or_cores(given: Option<&(Sharing, Span)>) -> Sharing {
+    given.map_or(Sharing::Cores, |(sharing, _)| *sharing)
 }
 
 impl Limits {
@@ -37,6 +43,7 @@ impl Limits {
             cpus_per_gpu: table.located("cpus_per_gpu", |field| field.number(&CPUS_OF_A_NODE))?,
             max_cpus_per_node: table.located("max_cpus_per_node", |field| field.number(&CPUS_OF_A_NODE))?,
             per_user: table.located("per_user", |field| per_user(field, inherited.accounting))?,
+            exclusive_by_option: false,
         };
         if let (Some((Sharing::Exclusive, sharing)), Some((_, cap))) =
             (&limits.sharing, &limits.max_cpus_per_node)
@@ -49,7 +56,11 @@ impl Limits {
         Ok(limits)
     }
 
-    pub fn passes(&self, option: &Written) -> Result<bool, Fault> {
+    pub fn sharing(&self) -> Sharing {
+        if self.exclusive_by_option { Sharing::Exclusive } else { or_cores(self.sharing.as_ref()) }
+    }
+
+    pub fn passes(&mut self, option: &Written) -> Result<bool, Fault> {
         let is = |word: &str| option.value.eq_ignore_ascii_case(word);
         let is_number = |number: &u32| option.value.parse() == Ok(*number);
         match option.name {
@@ -57,29 +68,38 @@ impl Limits {
                 (None, Some((_, cap))) if is("exclusive") => {
                     Err(option.contradicts("`max_cpus_per_node`", cap))
                 }
+                (None, None) if is("exclusive") => {
+                    self.exclusive_by_option = true;
+                    Ok(false)
+                }
                 _ => option.yields_to(&self.sharing, "`sharing`", |sharing| match sharing {
                     Sharing::Cores => is("no"),
                     Sharing::Exclusive => is("exclusive"),
                 }),
             },
-            "DefaultTime" => option.yields_to(&self.default_time, "`default_time`", |minutes| {
-                values::time_limit(&option.text()).is_ok_and(|given| given == *minutes)
-            }),
+            "DefaultTime" => {
+                option.settle(values::time_limit(&option.text())?, "`default_time`", &mut self.default_time)
+            }
             "DefCpuPerGPU" => option.yields_to(&self.cpus_per_gpu, "`cpus_per_gpu`", is_number),
-            "MaxCPUsPerNode" => option.yields_to(&self.max_cpus_per_node, "`max_cpus_per_node`", is_number),
+            "MaxCPUsPerNode" => match &self.sharing {
+                Some((Sharing::Exclusive, span)) => Err(option.contradicts("`sharing`", span)),
+                _ => option.yields_to(&self.max_cpus_per_node, "`max_cpus_per_node`", is_number),
+            },
             // The limits become the partition's QOS, of which it has one.
             "QOS" => option.yields_to(&self.per_user, "`per_user`", |_| false),
             _ => Ok(true),
         }
     }
 
-    pub fn check_time(&self, max_time: Option<&(Option<u32>, Span)>) -> Result<(), Fault> {
+    pub fn check_time(&self, table: &Table, max_time: Option<&(Option<u32>, Span)>) -> Result<(), Fault> {
         match (&self.default_time, max_time) {
             (Some((default, span)), Some((Some(max), max_span)))
                 if default.is_none_or(|default| default > *max) =>
             {
-                let help = "lower `default_time`, or raise `max_time`";
-                Err(Fault::new(span, "`default_time` is above `max_time`", help).against(max_span))
+                let written = |key, option| if table.get(key).is_some() { key } else { option };
+                let (default, max) = (written("default_time", "DefaultTime"), written("max_time", "MaxTime"));
+                let help = format!("lower `{default}`, or raise `{max}`");
+                Err(Fault::new(span, format!("`{default}` is above `{max}`"), help).against(max_span))
             }
             _ => Ok(()),
         }

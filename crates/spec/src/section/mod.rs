@@ -6,6 +6,7 @@ mod gpus;
 mod hardware;
 mod interfaces;
 mod limits;
+mod mpi;
 mod network_settings;
 mod networks;
 mod nodes;
@@ -43,7 +44,10 @@ pub fn cluster(root: &Table, file: &Path, unsupported: Unsupported) -> Result<Cl
     let completed = networks.as_ref().zip(nodes.as_ref()).and_then(|(networks, nodes)| {
         faults.keep(network_settings::read(root, networks, nodes, unsupported, &mut notes))
     });
-    let mpi_network = networks.as_ref().and_then(|networks| faults.keep(networks::for_mpi(root, networks)));
+    let mpi_network = networks
+        .as_ref()
+        .zip(nodes.as_ref())
+        .and_then(|(networks, nodes)| faults.keep(mpi::network(root, networks, nodes, &mut notes)));
     let shares = nodes.as_ref().and_then(|nodes| faults.keep(shares::read(root, nodes, &mut notes)));
     let slurm = name.as_ref().zip(nodes.as_ref()).and_then(|(name, nodes)| {
         let users = users.as_deref_mut().unwrap_or_default();

@@ -48,11 +48,8 @@ pub fn read(root: &Table) -> Result<Networks, Faults> {
     Ok(Networks { all, interface_spans, main })
 }
 
-pub fn for_mpi(root: &Table, networks: &Networks) -> Result<usize, Fault> {
-    named_in(root, "mpi")?.map_or(Ok(networks.main), |name| find(&networks.all, &name))
-}
-
-fn named_in<'a>(root: &Table<'a>, table: &str) -> Result<Option<Text<'a>>, Fault> {
+/// The `network` of a table at the top level.
+pub fn named_in<'a>(root: &Table<'a>, table: &str) -> Result<Option<Text<'a>>, Fault> {
     Ok(root.optional(table, |field| field.table()?.optional("network", Field::text))?.flatten())
 }
 

@@ -4,12 +4,12 @@ use slurm::options::Scope;
 
 use super::{
     hardware::MAX_MEMORY_MIB,
-    limits::{Inherited, Limits},
+    limits::{Inherited, Limits, or_cores},
     nodes::Nodes,
     options::{self, Written},
 };
 use crate::{
-    Node, Partition, Sharing,
+    Node, Partition,
     fault::{Fault, Faults, Span, gather},
     field::{Field, Table, Text},
     ranges::Budget,
@@ -80,7 +80,7 @@ impl Reader<'_> {
         let mut default = table.located("default", Field::flag)?;
         let mut max_time = table.located("max_time", values::time)?;
         let memory = table.located("memory_per_cpu", |field| self.memory_per_cpu(field, &members))?;
-        let limits = Limits::read(&table, self.inherited)?;
+        let mut limits = Limits::read(&table, self.inherited)?;
         let options = options::read(&table, Scope::Partition, |option| match (option.name, &memory) {
             ("Nodes", _) => self.repeats_members(option, &table, &members),
             ("Default", _) => option.settle(yes_or_no(option)?, "`default`", &mut default),
@@ -88,17 +88,19 @@ impl Reader<'_> {
             ("DefMemPerCPU", Some((mib, span))) => {
                 option.must_agree(option.value.parse() == Ok(*mib), "`memory_per_cpu`", span)
             }
-            ("DefMemPerNode", Some((_, span))) => Err(option.contradicts("`memory_per_cpu`", span)),
+            ("DefMemPerNode" | "DefMemPerGPU", Some((_, span))) => {
+                Err(option.contradicts("`memory_per_cpu`", span))
+            }
             _ => limits.passes(option),
         })?;
-        limits.check_time(max_time.as_ref())?;
+        limits.check_time(&table, max_time.as_ref())?;
         let partition = Partition {
             name,
             nodes: members,
             default: false,
+            sharing: limits.sharing(),
             max_minutes: max_time.and_then(|(minutes, _)| minutes),
             default_minutes: limits.default_time.and_then(|(minutes, _)| minutes),
-            sharing: or_cores(limits.sharing.as_ref()),
             memory_per_cpu_mib: memory.map(|(mib, _)| mib),
             cpus_per_gpu: limits.cpus_per_gpu.map(|(cpus, _)| cpus),
             max_cpus_per_node: limits.max_cpus_per_node.map(|(cpus, _)| cpus),
@@ -172,10 +174,6 @@ fn name(key: &Text) -> Result<String, Fault> {
 /// Slurm's word for every node.
 fn is_all(nodes: &str) -> bool {
     nodes.eq_ignore_ascii_case("all")
-}
-
-fn or_cores(given: Option<&(Sharing, Span)>) -> Sharing {
-    given.map_or(Sharing::Cores, |(sharing, _)| *sharing)
 }
 
 fn yes_or_no(option: &Written) -> Result<bool, Fault> {

@@ -18,6 +18,8 @@ use crate::{
     values::folder,
 };
 
+const SLURMDBD_PORT: &str = "6819";
+
 /// `shares` is `None` when they have a fault of their own. Without accounting, `users` lose their accounts.
 pub fn read(
     root: &Table,
@@ -104,6 +106,9 @@ fn global_options(
         "AccountingStorageHost" => option.yields_to(&keys.accounting, "`accounting`", |_| {
             reaches(&option.value, &nodes.all[nodes.controller])
         }),
+        "AccountingStoragePort" => {
+            option.yields_to(&keys.accounting, "`accounting`", |_| option.value == SLURMDBD_PORT)
+        }
         _ => Ok(true),
     })
 }
