@@ -2,15 +2,15 @@ use std::{fmt::Write, path::Path};
 
 use spec::{BadSize, SlurmOption, parse_size};
 
-use crate::{EVERY_KEY, MINIMAL, cluster, edited};
+use crate::{MINIMAL, UNMANAGED, cluster, edited};
 
 fn words(options: &[SlurmOption]) -> String {
     options.iter().map(|option| format!("{}={}", option.key, option.value)).collect::<Vec<_>>().join(" ")
 }
 
 #[test]
-fn every_key_reaches_the_cluster_in_written_order() {
-    let cluster = cluster(EVERY_KEY);
+fn the_basic_keys_reach_the_cluster_in_written_order() {
+    let cluster = cluster(UNMANAGED);
     assert_eq!(cluster.packages, ["g++", "libstdc++6"]);
     assert_eq!(cluster.ssh.config.as_deref(), Some(Path::new("/site/ssh/config")));
     assert_eq!(cluster.ssh.jump.as_ref(), Some(&cluster.controller().name));
@@ -63,7 +63,7 @@ fn other_spellings_give_the_same_cluster() {
         ("Disable", "ClusterName = \"all-keys\"\nSlurmctldHost = \"head(10.0.0.1)\"\nDisable"),
         ("Disable", "SlurmUser = \"slurm\"\nAuthType = \"auth/munge\"\nControlAddr = \"10.0.0.1\"\nDisable"),
     ] {
-        assert_eq!(cluster(&edited(old, new)), cluster(EVERY_KEY), "{new}");
+        assert_eq!(cluster(&edited(old, new)), cluster(UNMANAGED), "{new}");
     }
 }
 

@@ -1,44 +1,31 @@
-use crate::{GPU_IB, THREE_PC, edited, parse};
-
-/// Each case is: text of the fixture, its replacement with `§` where the fault is, and words of the report.
-fn assert_faults(cases: &[(&str, &str, &str)]) {
-    let mut wrong = String::new();
-    for (old, new, words) in cases {
-        let text = edited(old, new);
-        let before = text.split('§').next().unwrap();
-        let (line, column) =
-            (before.split('\n').count(), before.rsplit('\n').next().unwrap().chars().count() + 1);
-        let report =
-            parse(&text.replace('§', "")).map_or_else(|error| error.to_string(), |_| "accepted".into());
-        if !report.starts_with(&format!("/site/cluster.toml:{line}:{column}: ")) || !report.contains(words) {
-            wrong += &format!("\n{new}: wanted {words:?} at {line}:{column}\n{report}\n");
-        }
-    }
-    assert!(wrong.is_empty(), "{wrong}");
-}
+use crate::{GPU_IB, UNMANAGED, assert_faults, edited, parse};
 
 #[test]
 fn keys_and_types() {
-    assert_faults(&[
-        ("subnet", "§subnte", "did you mean `subnet`?"),
-        ("[ssh]", "[§shh]", "did you mean `ssh`?"),
-        ("cores_per_socket", "§cores", "did you mean `cores_per_socket`?"),
-        ("uid", "§shell", "use one of: uid"),
-        ("jump", "§packages", "belongs in the top level"),
-        ("state_dir", "§SlurmctldPort", "goes under `options`"),
-        ("\"login\"", "§\"logon\"", "did you mean `login`?"),
-        ("\"login\"", "§\"monitor\"", "the role `monitor` is not supported yet"),
-        ("uid", "§groups = []\nuid", "`groups` is not supported yet"),
-        ("uid", "§gruops = []\nuid", "unknown key"),
-        ("2001", "§\"2001\"", "must be an integer, not a string"),
-        ("default = true", "default = §\"yes\"", "true or false"),
-        ("\"all-keys\"", "§7", "takes a string"),
-        ("[shares.home]\npath = ", "[shares]\npath = §", "[shares.NAME]"),
-        ("[shares.home]\npath = \"/home/\"", "§[shares.home]", "`path` is missing"),
-        ("[[nodes]]\nnames = [", "[§nodes]\nnames = [", "[[nodes]], in double brackets"),
-        ("[ssh]", "```toml§\n[ssh]", "Markdown"),
-        ("uid = 2001", "uid = 2001\n§uid = 2002", "duplicate key"),
-    ]);
+    assert_faults(
+        UNMANAGED,
+        &[
+            ("subnet", "§subnte", "did you mean `subnet`?"),
+            ("[ssh]", "[§shh]", "did you mean `ssh`?"),
+            ("cores_per_socket", "§cores", "did you mean `cores_per_socket`?"),
+            ("uid", "§shell", "use one of: uid"),
+            ("jump", "§packages", "belongs in the top level"),
+            ("state_dir", "§SlurmctldPort", "goes under `options`"),
+            ("\"login\"", "§\"logon\"", "did you mean `login`?"),
+            ("\"login\"", "§\"monitor\"", "the role `monitor` is not supported yet"),
+            ("[ssh]", "[§health]\n[ssh]", "`health` is not supported yet"),
+            ("[ssh]", "[§helth]\n[ssh]", "`health`, which a later release brings"),
+            ("uid", "§gruops = []\nuid", "did you mean `groups`?"),
+            ("2001", "§\"2001\"", "must be an integer, not a string"),
+            ("default = true", "default = §\"yes\"", "true or false"),
+            ("\"all-keys\"", "§7", "takes a string"),
+            ("[shares.home]\npath = ", "[shares]\npath = §", "[shares.NAME]"),
+            ("[shares.home]\npath = \"/home/\"", "§[shares.home]", "`path` is missing"),
+            ("[[nodes]]\nnames = [", "[§nodes]\nnames = [", "[[nodes]], in double brackets"),
+            ("[ssh]", "```toml§\n[ssh]", "Markdown"),
+            ("uid = 2001", "uid = 2001\n§uid = 2002", "duplicate key"),
+        ],
+    );
     let error = parse("name = 'x'\n[nodes]\nnames = 'a'").unwrap_err();
     assert_eq!((error.line(), error.column()), (Some(2), Some(1)));
     assert!(error.help().contains("[[nodes]]"));
@@ -46,83 +33,92 @@ fn keys_and_types() {
 
 #[test]
 fn pasted_characters() {
-    assert_faults(&[
-        ("\"admin\"", "§“admin”", "curly quote"),
-        ("\"admin\"", "\"admin§”", "curly quote"),
-        ("user =", "user§\u{3000}=", "full-width space"),
-        ("user =", "user §＝", "type a plain = instead"),
-        ("user = ", "user =§\u{a0}", "no-break space"),
-        ("08-09", "08§–09", "en dash"),
-        ("big, n08", "big,§\u{a0}n08", "no-break space"),
-        ("16G", "§１6G", "full-width"),
-        ("all-keys", "all§\u{200b}-keys", "invisible"),
-    ]);
+    assert_faults(
+        UNMANAGED,
+        &[
+            ("\"admin\"", "§“admin”", "curly quote"),
+            ("\"admin\"", "\"admin§”", "curly quote"),
+            ("user =", "user§\u{3000}=", "full-width space"),
+            ("user =", "user §＝", "type a plain = instead"),
+            ("user = ", "user =§\u{a0}", "no-break space"),
+            ("08-09", "08§–09", "en dash"),
+            ("big, n08", "big,§\u{a0}n08", "no-break space"),
+            ("16G", "§１6G", "full-width"),
+            ("all-keys", "all§\u{200b}-keys", "invisible"),
+        ],
+    );
 }
 
 #[test]
 fn unsafe_text() {
-    assert_faults(&[
-        ("\"all-keys\"", "§\"a\\nb\"", "holds a newline"),
-        ("\"all-keys\"", "§\"a;b\"", "cannot be a cluster's name"),
-        ("\"big\"", "§\"$(id)\"", "cannot be a node name"),
-        ("\"big\"", "§\"big\\u001b[2J\"", "control character"),
-        ("\"admin\"", "§\"-oProxyCommand\"", "cannot be an SSH user"),
-        ("\"ssh/config\"", "§\"`id`\"", "shell syntax"),
-        ("\"head.example.org\"", "§\"-F\"", "cannot be an SSH host"),
-        ("\"head.example.org\"", "§\"me@head\"", "`user` under [ssh]"),
-        ("\"g++\"", "§\"--purge\"", "not a package name"),
-        ("\"g++\"", "§\"sudo-\"", "removal"),
-        ("\"g++\"", "§\"lib.+\"", "pattern"),
-        ("\"g++\"", "§\"gcc=12\"", "without a version"),
-        ("\"/home/\"", "§\"home\"", "is relative"),
-        ("\"/home/\"", "§\"/srv/../etc\"", "holds `..`"),
-        ("\"/home/\"", "§\"/srv/a b\"", "holds ' '"),
-        ("\"/var/spool/state\"", "§\"//\"", "root folder"),
-        ("users.adam", "users.§\"a\\nb\"", "`a\\nb` cannot be a user's name"),
-        ("partitions.long", "partitions.§\"a b\"", "cannot be a partition's name"),
-        ("= true", "= §'a\"b'", "may not hold \""),
-        ("= true", "= §'a\\'", "may not hold \\"),
-    ]);
+    assert_faults(
+        UNMANAGED,
+        &[
+            ("\"all-keys\"", "§\"a\\nb\"", "holds a newline"),
+            ("\"all-keys\"", "§\"a;b\"", "cannot be a cluster's name"),
+            ("\"big\"", "§\"$(id)\"", "cannot be a node name"),
+            ("\"big\"", "§\"big\\u001b[2J\"", "control character"),
+            ("\"admin\"", "§\"-oProxyCommand\"", "cannot be an SSH user"),
+            ("\"ssh/config\"", "§\"`id`\"", "shell syntax"),
+            ("\"head.example.org\"", "§\"-F\"", "cannot be an SSH host"),
+            ("\"head.example.org\"", "§\"me@head\"", "`user` under [ssh]"),
+            ("\"g++\"", "§\"--purge\"", "not a package name"),
+            ("\"g++\"", "§\"sudo-\"", "removal"),
+            ("\"g++\"", "§\"lib.+\"", "pattern"),
+            ("\"g++\"", "§\"gcc=12\"", "without a version"),
+            ("\"/home/\"", "§\"home\"", "is relative"),
+            ("\"/home/\"", "§\"/srv/../etc\"", "holds `..`"),
+            ("\"/home/\"", "§\"/srv/a b\"", "holds ' '"),
+            ("\"/var/spool/state\"", "§\"//\"", "root folder"),
+            ("users.adam", "users.§\"a\\nb\"", "`a\\nb` cannot be a user's name"),
+            ("partitions.long", "partitions.§\"a b\"", "cannot be a partition's name"),
+            ("= true", "= §'a\"b'", "may not hold \""),
+            ("= true", "= §'a\\'", "may not hold \\"),
+        ],
+    );
 }
 
 #[test]
 fn networks_and_nodes() {
-    assert_faults(&[
-        ("\"10.0.0.0/24\"", "§\"10.0.0.1/24\"", "did you mean `10.0.0.0/24`?"),
-        ("\"10.0.0.0/24\"", "§\"10.0.0.0/8\"", "overlaps 10.1.0.0/24 (see line 12)"),
-        ("\"10.0.0.0/24\"", "§\"fd00::/64\"", "not an IPv4 subnet"),
-        ("network = \"lan\"", "network = §\"lna\"", "did you mean `lan`?"),
-        ("{ lan", "{ §wan", "unknown network"),
-        ("{ lan = \"10.0.0.1\"", "§{ storage = \"10.1.0.1\"", "`head` has no address on the network `lan`"),
-        ("{ lan = \"10.0.0.1\" }", "§\"10.0.0.1\"", "addresses = { lan = "),
-        ("\"10.0.0.20\"", "§\"10.0.0.1\"", "duplicate address 10.0.0.1 (see line 21)"),
-        ("\"10.0.0.20\"", "§\"10.0.1.20\"", "outside 10.0.0.0/24"),
-        ("\"10.0.0.20\"", "§\"10.0.0.0\"", "network address"),
-        ("\"10.0.0.20\"", "§\"10.0.0.255\"", "broadcast"),
-        ("\"10.0.0.20\"", "§\"127.0.0.1\"", "loopback"),
-        ("\"10.0.0.20\"", "§\"10.0.0.020\"", "leading zeros"),
-        ("\"10.1.0.[8-10]\"", "§\"10.1.0.[8-9]\"", "2 addresses for 3 names"),
-        ("hardware", "ssh_host = §\"h\"\nhardware", "1 SSH host for 3 names"),
-        ("\"big\"", "§\"HEAD\"", "duplicate node name `HEAD` (see line 18)"),
-        ("08-09", "§09-08", "backwards"),
-        ("n[08-09]", "§n[1-1000000000]", "more than 100000"),
-        ("\"big\"", "\"a[1-60000]\", §\"b[1-60000]\"", "more than 100000 nodes"),
-        (
-            "[[nodes]]\nnames = \"head\"\nroles = [\"controller\", ",
-            "§[[nodes]]\nnames = \"head\"\nroles = [",
-            "role `controller`",
-        ),
-        (
-            "hardware",
-            "roles = §\"controller\"\nhardware",
-            "a second controller is not supported yet (see line 19)",
-        ),
-        ("[\"controller\", \"login\"]", "§[]", "is empty"),
-        ("jump = \"head\"", "jump = §\"haed\"", "did you mean `head`?"),
-        ("sockets = 2", "sockets = §0", "from 1 to 64"),
-        ("\"16G\"", "§16384", "needs a unit"),
-        ("\"16G\"", "§\"16M\"", "check the unit"),
-    ]);
+    assert_faults(
+        UNMANAGED,
+        &[
+            ("\"10.0.0.0/24\"", "§\"10.0.0.1/24\"", "did you mean `10.0.0.0/24`?"),
+            ("\"10.0.0.0/24\"", "§\"10.0.0.0/8\"", "overlaps 10.1.0.0/24 (see line 12)"),
+            ("\"10.0.0.0/24\"", "§\"fd00::/64\"", "not an IPv4 subnet"),
+            ("network = \"lan\"", "network = §\"lna\"", "did you mean `lan`?"),
+            ("{ lan", "{ §wan", "unknown network"),
+            (
+                "{ lan = \"10.0.0.1\"",
+                "§{ storage = \"10.1.0.1\"",
+                "`head` has no address on the network `lan`",
+            ),
+            ("{ lan = \"10.0.0.1\" }", "§\"10.0.0.1\"", "addresses = { lan = "),
+            ("\"10.0.0.20\"", "§\"10.0.0.1\"", "duplicate address 10.0.0.1 (see line 21)"),
+            ("\"10.0.0.20\"", "§\"10.0.1.20\"", "outside 10.0.0.0/24"),
+            ("\"10.0.0.20\"", "§\"10.0.0.0\"", "network address"),
+            ("\"10.0.0.20\"", "§\"10.0.0.255\"", "broadcast"),
+            ("\"10.0.0.20\"", "§\"127.0.0.1\"", "loopback"),
+            ("\"10.0.0.20\"", "§\"10.0.0.020\"", "leading zeros"),
+            ("\"10.1.0.[8-10]\"", "§\"10.1.0.[8-9]\"", "2 addresses for 3 names"),
+            ("hardware", "ssh_host = §\"h\"\nhardware", "1 SSH host for 3 names"),
+            ("\"big\"", "§\"HEAD\"", "duplicate node name `HEAD` (see line 18)"),
+            ("08-09", "§09-08", "backwards"),
+            ("n[08-09]", "§n[1-1000000000]", "more than 100000"),
+            ("\"big\"", "\"a[1-60000]\", §\"b[1-60000]\"", "more than 100000 nodes"),
+            (
+                "[[nodes]]\nnames = \"head\"\nroles = [\"controller\", ",
+                "§[[nodes]]\nnames = \"head\"\nroles = [",
+                "role `controller`",
+            ),
+            ("hardware", "roles = §\"controller\"\nhardware", "`n09` would be a third controller"),
+            ("[\"controller\", \"login\"]", "§[]", "is empty"),
+            ("jump = \"head\"", "jump = §\"haed\"", "did you mean `head`?"),
+            ("sockets = 2", "sockets = §0", "from 1 to 64"),
+            ("\"16G\"", "§16384", "needs a unit"),
+            ("\"16G\"", "§\"16M\"", "check the unit"),
+        ],
+    );
     let report = |old, new| parse(&edited(old, new)).unwrap_err().to_string();
     assert!(
         report("hardware", "roles = 'login'\nhardware").contains(":17:1: no node has the role `compute`")
@@ -132,47 +128,53 @@ fn networks_and_nodes() {
 
 #[test]
 fn users_and_partitions() {
-    assert_faults(&[
-        ("users.adam", "users.§munge", "system account"),
-        ("2001", "§0", "cannot be 0"),
-        ("2001", "§65534", "reserved"),
-        ("adam]", "adam]\nuid = §2001", "two users have uid 2001 (see line 33)"),
-        ("\"big, n08\"", "§\"bgi\"", "did you mean `big`?"),
-        ("\"big, n08\"", "§\"head\"", "not a compute node"),
-        ("\"big, n08\"", "§\"big,big\"", "listed twice"),
-        ("default = true", "default = true\n[slurm.partitions.more]\ndefault = §true", "two partitions"),
-        ("\"1d12h\"", "§\"soon\"", "not a time limit"),
-        ("\"1d12h\"", "§\"99999d\"", "not a time limit"),
-        ("\"1d12h\"", "§90", "needs a unit"),
-        ("\"1.5G\"", "§\"16G\"", "the largest has 15217M"),
-    ]);
+    assert_faults(
+        UNMANAGED,
+        &[
+            ("users.adam", "users.§munge", "system account"),
+            ("2001", "§0", "cannot be 0"),
+            ("2001", "§65534", "reserved"),
+            ("adam]", "adam]\nuid = §2001", "two users have uid 2001 (see line 33)"),
+            ("\"big, n08\"", "§\"bgi\"", "did you mean `big`?"),
+            ("\"big, n08\"", "§\"head\"", "not a compute node"),
+            ("\"big, n08\"", "§\"big,big\"", "listed twice"),
+            ("default = true", "default = true\n[slurm.partitions.more]\ndefault = §true", "two partitions"),
+            ("\"1d12h\"", "§\"soon\"", "not a time limit"),
+            ("\"1d12h\"", "§\"99999d\"", "not a time limit"),
+            ("\"1d12h\"", "§90", "needs a unit"),
+            ("\"1.5G\"", "§\"16G\"", "the largest has 15217M"),
+        ],
+    );
 }
 
 #[test]
 fn slurm_options() {
     let global = "DisableRootJobs = true";
-    assert_faults(&[
-        (global, "§DisableRotJobs = true", "did you mean `DisableRootJobs`?"),
-        (global, "§SchedulerParameters = 'x'", "given twice (see line 41)"),
-        (global, "§ClusterName = 'x'", "`ClusterName=x` contradicts `name` (see line 2)"),
-        (global, "§SlurmctldHost = 'big'", "contradicts the role `controller`"),
-        (global, "§BackupController = 'big'", "contradicts the role `controller`"),
-        (global, "§StateSaveLocation = '/x'", "contradicts `state_dir` (see line 38)"),
-        (global, "§NodeName = 'x'", "[[nodes]]"),
-        (global, "§include = '/x'", "`Include` cannot"),
-        (global, "§SlurmUser = 'root'", "the user `slurm`"),
-        (global, "§AuthType = 'auth/none'", "munge"),
-        (global, "§MaxTime = 5", "belongs in the `options` of a partition"),
-        ("PriorityTier = 2", "§Nodes = 'big'", "contradicts `nodes`"),
-        ("PriorityTier = 2", "§MaxTime = 5", "contradicts `max_time`"),
-        ("PriorityTier = 2", "§DefMemPerCPU = 5", "contradicts `memory_per_cpu`"),
-        ("PriorityTier = 2", "§DefMemPerNode = 5", "contradicts `memory_per_cpu`"),
-        ("default = true", "default = true\noptions.§Default = false", "contradicts `default`"),
-        ("CPUs = 8", "§Sockets = 2", "use `hardware`"),
-        ("CPUs = 8", "§NodeAddr = 'x'", "use `addresses`"),
-        ("CPUs = 8", "§CPUs = 17", "16 hardware threads"),
-        ("CPUs = 8", "§RealMemory = 16385", "16384 MiB"),
-    ]);
+    assert_faults(
+        UNMANAGED,
+        &[
+            (global, "§DisableRotJobs = true", "did you mean `DisableRootJobs`?"),
+            (global, "§SchedulerParameters = 'x'", "given twice (see line 41)"),
+            (global, "§ClusterName = 'x'", "`ClusterName=x` contradicts `name` (see line 2)"),
+            (global, "§SlurmctldHost = 'big'", "contradicts the role `controller`"),
+            (global, "§BackupController = 'big'", "contradicts the role `controller`"),
+            (global, "§StateSaveLocation = '/x'", "contradicts `state_dir` (see line 38)"),
+            (global, "§NodeName = 'x'", "[[nodes]]"),
+            (global, "§include = '/x'", "`Include` cannot"),
+            (global, "§SlurmUser = 'root'", "the user `slurm`"),
+            (global, "§AuthType = 'auth/none'", "munge"),
+            (global, "§MaxTime = 5", "belongs in the `options` of a partition"),
+            ("PriorityTier = 2", "§Nodes = 'big'", "contradicts `nodes`"),
+            ("PriorityTier = 2", "§MaxTime = 5", "contradicts `max_time`"),
+            ("PriorityTier = 2", "§DefMemPerCPU = 5", "contradicts `memory_per_cpu`"),
+            ("PriorityTier = 2", "§DefMemPerNode = 5", "contradicts `memory_per_cpu`"),
+            ("default = true", "default = true\noptions.§Default = false", "contradicts `default`"),
+            ("CPUs = 8", "§Sockets = 2", "use `hardware`"),
+            ("CPUs = 8", "§NodeAddr = 'x'", "use `addresses`"),
+            ("CPUs = 8", "§CPUs = 17", "16 hardware threads"),
+            ("CPUs = 8", "§RealMemory = 16385", "16384 MiB"),
+        ],
+    );
 }
 
 #[test]
@@ -187,11 +189,11 @@ fn independent_faults_come_together_up_to_a_cap() {
 
 #[test]
 fn later_keys_are_never_taken_for_misspellings() {
-    for (text, count) in [(THREE_PC, 8), (GPU_IB, 15)] {
-        let error = parse(text).unwrap_err();
-        assert_eq!(error.problems().len(), count);
-        assert!(error.problems().iter().all(|problem| problem.message().ends_with("is not supported yet")));
-    }
+    let error = parse(GPU_IB).unwrap_err();
+    let refused =
+        error.problems().iter().map(|problem| problem.message().strip_suffix(" is not supported yet"));
+    let wanted = ["the role `subnet-manager`", "the role `monitor`", "`infiniband`", "`health`", "`alerts`"];
+    assert_eq!(refused.collect::<Vec<_>>(), wanted.map(Some));
 }
 
 #[test]

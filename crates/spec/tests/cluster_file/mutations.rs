@@ -1,6 +1,6 @@
-use proptest::{prelude::*, sample::select, test_runner::RngSeed};
+use proptest::{prelude::*, sample::select};
 
-use crate::{EVERY_KEY, GPU_IB, MINIMAL, THREE_PC, source};
+use crate::{EVERY_KEY, GPU_IB, MINIMAL, THREE_PC, UNMANAGED, seeded, source};
 
 const INSERTS: &[&str] = &[
     "",
@@ -14,6 +14,8 @@ const INSERTS: &[&str] = &[
     ".",
     "-",
     "=",
+    ":",
+    "–",
     "#",
     "\n",
     "\r",
@@ -36,16 +38,11 @@ const INSERTS: &[&str] = &[
 ];
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 1500,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(seeded(1500))]
 
     #[test]
     fn a_damaged_example_parses_or_gets_a_safe_report(
-        example in select(&[EVERY_KEY, GPU_IB, MINIMAL, THREE_PC][..]),
+        example in select(&[EVERY_KEY, GPU_IB, MINIMAL, THREE_PC, UNMANAGED][..]),
         edits in prop::collection::vec((any::<prop::sample::Index>(), 0..4_usize, select(INSERTS)), 1..3),
     ) {
         let mut text: Vec<char> = example.chars().collect();

@@ -5,6 +5,19 @@ use toml_edit::{DocumentMut, Item, TableLike};
 
 use crate::{EVERY_KEY, parse};
 
+/// Optional, but other keys of the fixture rest on them.
+const NEEDED_BY_OTHER_KEYS: [&str; 9] = [
+    "ssh",
+    "slurm",
+    "ssh.network",
+    "nodes.*.roles",
+    "nodes.*.hardware.cores_per_socket",
+    "nodes.*.hardware.memory",
+    "shares",
+    "slurm.accounting",
+    "slurm.state_dir",
+];
+
 /// The schema's keys, with `*` for a name that the user chooses or an index.
 fn described(schema: &Value, path: &str, keys: &mut Vec<(String, bool)>) {
     for (name, property) in schema["properties"].as_object().into_iter().flatten() {
@@ -70,8 +83,7 @@ fn the_parser_reads_every_key_of_the_schema() {
 fn the_parser_requires_what_the_schema_requires() {
     for (path, required) in schema_keys() {
         let text = changed(&path, |table, key| drop(table.remove(key)));
-        // The fixture has two networks to choose from, and one node that must be the controller.
-        let needed_here = ["ssh", "ssh.network", "nodes.*.roles"].contains(&path.as_str());
+        let needed_here = NEEDED_BY_OTHER_KEYS.contains(&path.as_str());
         assert_eq!(parse(&text).is_err(), required || needed_here, "{path}");
     }
 }

@@ -7,44 +7,40 @@ fn stripped(text: &str) -> (String, Vec<String>) {
 
 #[test]
 fn a_supported_file_stays_as_written() {
-    for text in [MINIMAL, EVERY_KEY] {
+    for text in [MINIMAL, EVERY_KEY, THREE_PC] {
         assert_eq!(stripped(text), (text.to_owned(), Vec::new()));
     }
 }
 
 #[test]
-fn the_examples_parse_and_keep_their_comments() {
-    let (text, left_out) = stripped(THREE_PC);
-    assert_eq!((cluster(&text).nodes.len(), left_out.len()), (3, 8));
-    assert!(text.starts_with("# Three desktop PCs") && text.contains("# its name on the uplink"));
-
+fn only_infiniband_and_monitoring_leave_the_gpu_example() {
     let (text, left_out) = stripped(GPU_IB);
+    let names: Vec<_> = left_out.iter().filter_map(|line| line.split(':').next()).collect();
+    let roles = ["role subnet-manager of head[1-2]", "role monitor of head[1-2]"];
+    assert_eq!(names, ["infiniband", "health", "alerts", "networks.ib.kind", roles[0], roles[1]]);
+    assert!(text.starts_with("# Eight GPU servers") && text.contains("] # first is primary"));
+
     let cluster = cluster(&text);
-    let standby = &cluster.nodes[1];
-    assert!(standby.roles.login && !standby.roles.controller && !standby.roles.compute);
-    assert_eq!(standby.other_addresses, [(1, [10, 10, 0, 2].into())]);
-    assert_eq!(cluster.slurm.state_dir.as_deref(), Some("/srv/slurm-state"));
-    assert!(left_out.contains(&"role controller of head2: a standby controller".to_owned()));
-    assert!(text.contains("memory = \"384G\" }"));
+    assert_eq!(cluster.standby().map(|node| node.name.as_str()), Some("head2"));
+    assert_eq!(cluster.nodes[2].gpus.as_deref().map(|gpus| gpus[0].count), Some(8));
+    assert_eq!(cluster.slurm.partitions[1].cpus_per_gpu, Some(10));
+    assert!(cluster.slurm.accounting.is_some() && cluster.shares[0].homes && cluster.notes.is_empty());
 }
 
 #[test]
-fn standbys_are_split_off_however_the_groups_are_written() {
-    let start = "name = 'x'\nnetworks.lan.subnet = '10.0.0.0/24'\nusers.alice.account = 'a'\n";
+fn roles_and_kinds_go_however_they_are_written() {
+    let start = "name = 'x'\nnetworks.lan = { subnet = '10.0.0.0/24', kind = 'roce' }\n";
     let inline = "nodes = [
-        { names = 'h[1-3]', roles = 'controller', ssh_host = 'out[1-3]', addresses.lan = '10.0.0.[1-3]' },
-        { names = 'n', roles = ['controller', 'compute'], addresses.lan = '10.0.0.4' }]";
-    let headers =
-        "[[nodes]]\nnames = ['h1', 'h[2-3]']\nroles = ['controller', 'monitor']\nssh_host = 'out[1-3]'
-        [nodes.addresses]\nlan = '10.0.0.[1-3]'
-        [[nodes]]\nnames = 'n'\nroles = ['controller', 'compute']\n[nodes.addresses]\nlan = '10.0.0.4'";
+        { names = 'm', roles = 'monitor', addresses.lan = '10.0.0.1' },
+        { names = 'n', roles = ['controller', 'monitor', 'compute'], addresses.lan = '10.0.0.2' }]";
+    let headers = "[[nodes]]\nnames = ['m']\nroles = ['monitor']\n[nodes.addresses]\nlan = '10.0.0.1'
+        [[nodes]]\nnames = 'n'\nroles = ['controller', 'compute', 'monitor']\naddresses.lan = '10.0.0.2'";
     for groups in [inline, headers] {
-        let cluster = cluster(&stripped(&format!("{start}{groups}")).0);
-        let roles = cluster.nodes.iter().map(|node| (node.roles.controller, node.roles.login));
-        assert!(roles.eq([(true, false), (false, true), (false, true), (false, false)]));
-        assert_eq!(cluster.nodes[2].ssh_host.as_deref(), Some("out3"));
-        assert_eq!(cluster.nodes[2].address.octets(), [10, 0, 0, 3]);
-        assert_eq!(cluster.users.len(), 1);
+        let (text, left_out) = stripped(&format!("{start}{groups}"));
+        let cluster = cluster(&text);
+        let roles = cluster.nodes.iter().map(|node| (node.roles.compute, node.roles.login));
+        assert!(roles.eq([(false, true), (true, false)]));
+        assert_eq!(left_out.len(), 3);
     }
 }
 
