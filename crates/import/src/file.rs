@@ -26,6 +26,7 @@ pub struct ClusterFile {
     pub shares: Vec<(String, String)>,
     pub users: Vec<(String, u32)>,
     pub state_dir: Option<String>,
+    pub accounting: bool,
     pub options: Options,
     pub partitions: Vec<Partition>,
     pub notes: Vec<String>,
@@ -48,6 +49,8 @@ pub struct Group {
     pub addresses: Vec<Vec<Ipv4Addr>>,
     pub ssh_hosts: Vec<String>,
     pub hardware: Option<Hardware>,
+    /// As `gpus` takes them; `None` leaves them to discovery.
+    pub gpus: Option<String>,
     pub options: Options,
     pub comments: Vec<String>,
 }
@@ -58,7 +61,11 @@ pub struct Partition {
     pub nodes: Vec<String>,
     pub default: bool,
     pub max_minutes: Option<u32>,
+    pub default_minutes: Option<u32>,
+    pub exclusive: bool,
     pub memory_per_cpu_mib: Option<u64>,
+    pub cpus_per_gpu: Option<u64>,
+    pub max_cpus_per_node: Option<u64>,
     pub options: Options,
 }
 
@@ -117,10 +124,11 @@ impl ClusterFile {
     }
 
     fn write_slurm(&self, out: &mut Toml) {
-        if let Some(path) = &self.state_dir {
+        if self.state_dir.is_some() || self.accounting {
             out.table("slurm");
-            out.pair("state_dir", string(path));
         }
+        out.optional("state_dir", self.state_dir.as_deref().map(string));
+        out.optional("accounting", self.accounting.then(|| "true".to_owned()));
         if !self.options.is_empty() {
             out.table("slurm.options");
             out.comment("Each replaces Beowright's default. Remove those that you do not need.");
@@ -154,8 +162,8 @@ impl Group {
             "addresses",
             inline(addresses.map(|(network, list)| (&*network.name, string(&range(list))))),
         );
-        if let Some(hardware) = &self.hardware {
-            out.pair("hardware", hardware_value(hardware));
+        if self.hardware.is_some() || self.gpus.is_some() {
+            out.pair("hardware", hardware_value(self.hardware.as_ref(), self.gpus.as_deref()));
         }
         out.options(&self.options);
     }
@@ -165,18 +173,13 @@ impl Partition {
     fn write(&self, out: &mut Toml) {
         out.table(&format!("slurm.partitions.{}", key(&self.name)));
         out.pair("nodes", string(&nodeset::fold(&self.nodes)));
-        if self.default {
-            out.pair("default", "true".to_owned());
-        }
-        if let Some(minutes) = self.max_minutes {
-            let parts = [(minutes / 1440, 'd'), (minutes / 60 % 24, 'h'), (minutes % 60, 'm')];
-            let written =
-                parts.iter().filter(|(count, _)| *count > 0).map(|(count, unit)| format!("{count}{unit}"));
-            out.pair("max_time", string(&written.collect::<String>()));
-        }
-        if let Some(mib) = self.memory_per_cpu_mib {
-            out.pair("memory_per_cpu", size(mib));
-        }
+        out.optional("default", self.default.then(|| "true".to_owned()));
+        out.optional("max_time", self.max_minutes.map(time));
+        out.optional("default_time", self.default_minutes.map(time));
+        out.optional("sharing", self.exclusive.then(|| string("exclusive")));
+        out.optional("memory_per_cpu", self.memory_per_cpu_mib.map(size));
+        out.optional("cpus_per_gpu", self.cpus_per_gpu.map(|cpus| cpus.to_string()));
+        out.optional("max_cpus_per_node", self.max_cpus_per_node.map(|cpus| cpus.to_string()));
         out.options(&self.options);
     }
 }
@@ -191,6 +194,12 @@ impl Toml {
 
     fn pair(&mut self, key: &str, value: String) {
         self.0.extend([key, " = ", &value, "\n"]);
+    }
+
+    fn optional(&mut self, key: &str, value: Option<String>) {
+        if let Some(value) = value {
+            self.pair(key, value);
+        }
     }
 
     fn options(&mut self, options: &Options) {
@@ -258,12 +267,22 @@ fn size(mib: u64) -> String {
     if mib.is_multiple_of(1024) { format!("\"{}G\"", mib / 1024) } else { format!("\"{mib}M\"") }
 }
 
-pub fn hardware_value(hardware: &Hardware) -> String {
-    let Hardware { sockets, cores_per_socket, threads, .. } = hardware;
-    let memory = size(hardware.memory_mib());
-    format!(
-        "{{ sockets = {sockets}, cores_per_socket = {cores_per_socket}, threads = {threads}, memory = {memory} }}"
-    )
+fn time(minutes: u32) -> String {
+    let parts = [(minutes / 1440, 'd'), (minutes / 60 % 24, 'h'), (minutes % 60, 'm')];
+    let written = parts.iter().filter(|(count, _)| *count > 0).map(|(count, unit)| format!("{count}{unit}"));
+    string(&written.collect::<String>())
+}
+
+pub fn hardware_value(hardware: Option<&Hardware>, gpus: Option<&str>) -> String {
+    let figures = hardware.into_iter().flat_map(|hardware| {
+        [
+            ("sockets", hardware.sockets.to_string()),
+            ("cores_per_socket", hardware.cores_per_socket.to_string()),
+            ("threads", hardware.threads.to_string()),
+            ("memory", size(hardware.memory_mib())),
+        ]
+    });
+    inline(figures.chain(gpus.map(|gpus| ("gpus", option_value(gpus)))))
 }
 
 /// A name for a table that `taken` does not hold yet, from the letters and digits of `wish`.

@@ -40,7 +40,15 @@ pub fn option(scope: Scope, key: &str, value: &str) -> Verdict {
 }
 
 pub fn hardware(hardware: &Hardware) -> Verdict {
-    ask_with(format!("hardware = {}", hardware_value(hardware)))
+    ask_with(format!("hardware = {}", hardware_value(Some(hardware), None)))
+}
+
+pub fn gpus(gpus: &str) -> Verdict {
+    ask_with(format!("hardware = {}", hardware_value(None, Some(gpus))))
+}
+
+pub fn partition_count(key: &str, count: u64) -> Verdict {
+    ask_with(format!("[slurm.partitions.probe]\n{key} = {count}"))
 }
 
 pub fn partition_name(name: &str) -> Verdict {

@@ -88,7 +88,9 @@ fn only_what_agrees_is_carried() {
     machines[1].shared_mounts = vec!["/srv/data".into(), "/mnt/data".into(), "/mnt/own".into()];
     machines[2].shared_mounts = vec!["/srv/data".into(), "/mnt/data".into()];
     let (draft, cluster) = convert(&machines);
-    assert_eq!(cluster.users, [spec::User { name: "alice".into(), uid: Some(2001) }]);
+    assert!(cluster.users.iter().map(|user| (user.name.as_str(), user.uid)).eq([("alice", Some(2001))]));
+    assert!(cluster.shares.iter().all(|share| share.export.is_none()));
+    assert!(cluster.nodes.iter().flat_map(|node| cluster.ports(node)).all(|port| port.interface.is_none()));
     assert_eq!(cluster.shares.iter().map(|share| &share.name).collect::<Vec<_>>(), ["data", "data-2"]);
     for left_out in ["bob", "carol", "dave", "/mnt/own"] {
         assert!(draft.notes.iter().any(|note| note.contains(left_out)), "{left_out}");

@@ -3,7 +3,7 @@ use std::net::Ipv4Addr;
 use import::{Draft, SshSettings};
 use proptest::{prelude::*, sample::select, test_runner::RngSeed};
 use slurm::{Conf, Setting};
-use spec::{Cluster, SlurmOption};
+use spec::{Cluster, Sharing, SlurmOption};
 
 fn conf(text: &str) -> Conf {
     Conf::parse("slurm.conf", text, &mut |_| Err(String::new())).unwrap()
@@ -23,7 +23,11 @@ fn draft(text: &str) -> Draft {
 }
 
 fn cluster(draft: &Draft) -> Cluster {
-    spec::Source::new("cluster.toml", &draft.text).parse().unwrap()
+    let cluster = spec::Source::new("cluster.toml", &draft.text).parse().unwrap();
+    let manages_a_port =
+        cluster.nodes.iter().flat_map(|node| cluster.ports(node)).any(|port| port.interface.is_some());
+    assert!(!manages_a_port && cluster.shares.iter().all(|share| share.export.is_none()), "{}", draft.text);
+    cluster
 }
 
 fn has_note(draft: &Draft, part: &str) -> bool {
@@ -86,14 +90,150 @@ fn a_part_of_a_file_is_refused() {
     }
 }
 
+/// As `Gres` would name them; `None` if left to discovery.
+fn gres(node: &spec::Node) -> Option<String> {
+    let entry = |group: &spec::GpuGroup| match &group.model {
+        Some(model) => format!("gpu:{model}:{}", group.count),
+        None => format!("gpu:{}", group.count),
+    };
+    Some(node.gpus.as_ref()?.iter().map(entry).collect::<Vec<_>>().join(","))
+}
+
+#[test]
+fn gpus_stay_as_slurm_saw_them() {
+    for (written, wanted, is_listed) in [
+        ("Gres=gpu:2", Some("gpu:2"), false),
+        ("Gres=gpu", Some("gpu:1"), false),
+        ("Gres=gpu:tesla", Some("gpu:tesla:1"), false),
+        ("Gres=gpu:A100:2,gpu:2080ti:1", Some("gpu:A100:2,gpu:2080ti:1"), false),
+        ("Gres=gpu:0", Some(""), false),
+        ("Gres=\"\"", Some(""), false),
+        ("", Some(""), false),
+        ("Gres=gpu:2,mps:200", Some("gpu:2"), true),
+        ("Gres=gpumem:4G", Some(""), true),
+        ("Gres=gpu:t4:no_consume:1", None, true),
+        ("Gres=gpu:1K", None, true),
+    ] {
+        let draft = draft(&format!(
+            "SlurmctldHost=head\nGresTypes=gpu\nNodeName=n1 {written}\nNodeName=n2 Gres=gpu:3"
+        ));
+        let nodes = cluster(&draft).nodes;
+        assert_eq!(
+            [&nodes[1], &nodes[2]].map(gres),
+            [wanted.map(str::to_owned), Some("gpu:3".into())],
+            "{written}"
+        );
+        assert_eq!(has_note(&draft, ": Gres"), is_listed, "{written}");
+    }
+}
+
+#[test]
+fn a_partitions_limits_get_their_keys() {
+    let draft = draft(
+        "SlurmctldHost=head\nSelectType=select/cons_res\nNodeName=n1 Gres=gpu:1\n\
+         PartitionName=a Nodes=n1 DefaultTime=1:30:00 MaxTime=1-0 DefCpuPerGPU=4 MaxCPUsPerNode=010\n\
+         PartitionName=b Nodes=n1 Shared=Exclusive DefaultTime=61 MaxTime=60",
+    );
+    let [a, b] = &cluster(&draft).slurm.partitions[..] else { panic!("two partitions") };
+    assert_eq!([a.default_minutes, a.cpus_per_gpu, a.max_cpus_per_node], [90, 4, 8].map(Some));
+    assert_eq!((a.sharing, b.sharing, b.default_minutes), (Sharing::Cores, Sharing::Exclusive, None));
+    assert!(draft.text.contains("sharing = \"exclusive\"") && a.options.is_empty() && b.options.is_empty());
+    assert!(
+        has_note(&draft, "DefaultTime=61: Slurm ignores it")
+            && has_note(&draft, "in b, a job that asks for GPUs")
+    );
+}
+
+#[test]
+fn what_a_key_would_contradict_stays_an_option() {
+    let draft = draft(
+        "SlurmctldHost=head\nSelectType=select/linear\nNodeName=n1\n\
+         PartitionName=a Nodes=n1 OverSubscribe=EXCLUSIVE MaxCPUsPerNode=2 DefMemPerCPU=5 DefMemPerGPU=9",
+    );
+    let slurm = cluster(&draft).slurm;
+    assert_eq!(
+        (slurm.options[0].value.as_str(), slurm.partitions[0].sharing),
+        ("select/linear", Sharing::Exclusive)
+    );
+    let keys = slurm.partitions[0].options.iter().map(|option| &option.key);
+    assert!(keys.eq(["MaxCPUsPerNode", "DefMemPerCPU", "DefMemPerGPU"]));
+}
+
+#[test]
+fn a_second_controller_becomes_the_standby() {
+    for (lines, wanted) in [
+        ("SlurmctldHost=head\nSlurmctldHost=b(10.0.0.9)", "head@100 b@9 n1 n2 n3"),
+        ("ControlMachine=head\nBackupController=b\nBackupAddr=10.0.0.9", "head@100 b@9 n1 n2 n3"),
+        ("SlurmctldHost=n2,head", "n1 n2@2 head@100 n3"),
+        ("SlurmctldHost=n2\nSlurmctldHost=n1", "n2@2 n1@1 n3"),
+        ("SlurmctldHost=n1\nSlurmctldHost=n3", "n1@1 n2 n3@3"),
+    ] {
+        let draft = draft(&format!("{lines}\nStateSaveLocation=/srv/state\nNodeName=n[1-3]"));
+        let cluster = cluster(&draft);
+        let shown = cluster.nodes.iter().map(|node| match node.roles.controller {
+            true => format!("{}@{}", node.name, node.address.octets()[3]),
+            false => node.name.to_string(),
+        });
+        assert_eq!(shown.collect::<Vec<_>>().join(" "), wanted);
+        assert_eq!(cluster.shares[0].path, "/srv/state");
+        assert!(has_note(&draft, "is the standby") && !draft.text.contains("Not carried over"), "{lines}");
+    }
+}
+
+#[test]
+fn a_controller_that_cannot_stand_by_is_listed() {
+    for (lines, has_standby, why) in [
+        ("SlurmctldHost=n1", false, "shared storage"),
+        ("SlurmctldHost=n1\nStateSaveLocation=/tmp/state", false, "shared storage"),
+        ("SlurmctldHost=head.lan\nStateSaveLocation=/srv/state", false, "the primary's machine"),
+        ("SlurmctldHost=n1\nSlurmctldHost=n2\nStateSaveLocation=/srv/state", true, "n2 is no controller"),
+    ] {
+        let draft = draft(&format!("SlurmctldHost=head\n{lines}\nNodeName=n[1-2]"));
+        let cluster = cluster(&draft);
+        assert_eq!((cluster.standby().is_some(), !cluster.shares.is_empty()), (has_standby, has_standby));
+        assert!(has_note(&draft, why), "{lines}");
+    }
+}
+
+#[test]
+fn only_a_database_on_the_primary_is_taken_over() {
+    for (lines, is_taken) in [
+        ("", true),
+        ("AccountingStorageHost=localhost", true),
+        ("AccountingStorageHost=head.lan AccountingStoragePort=6819", true),
+        ("AccountingStorageHost=10.0.0.100", true),
+        ("AccountingStorageHost=10.0.0.1", false),
+        ("AccountingStorageHost=n1", false),
+        ("AccountingStoragePort=7031", false),
+        ("AccountingStorageBackupHost=n1", false),
+    ] {
+        let lines = lines.replace(' ', "\n");
+        let draft = draft(&format!(
+            "SlurmctldHost=head\nAccountingStorageType=accounting_storage/slurmdbd\n{lines}\nNodeName=n1"
+        ));
+        let slurm = cluster(&draft).slurm;
+        assert_eq!(
+            (slurm.accounting.is_some(), slurm.options.len()),
+            (is_taken, if is_taken { 0 } else { 2 }),
+            "{lines}"
+        );
+        assert_eq!(has_note(&draft, "takes over slurmdbd"), is_taken);
+    }
+}
+
 const GLOBALS: &str = "ClusterName=c ClusterName=$x StateSaveLocation=/tmp StateSaveLocation=rel SlurmUser=root \
     FastSchedule=1 killwait=30 KillWait=007 SelectType=select/linear SchedulerType=sched/wiki Odd=1 Sockets=2 \
     BackupController=b SlurmctldHost=n1 ControlMachine=x GresTypes=gpu MailProg=`x` Prolog=/a\\#b JobCompPass=x \
-    MailDomain=\u{1b}[2J DownNodes=n1 SlurmctldAddr=vip";
+    MailDomain=\u{1b}[2J DownNodes=n1 SlurmctldAddr=vip StateSaveLocation=/srv/q SelectType=select/cons_tres \
+    GresTypes=gpu,mps AccountingStorageType=accounting_storage/slurmdbd AccountingStorageHost=head \
+    AccountingStorageHost=db AccountingStoragePort=1";
 const NODE_KEYS: &str = "CPUs=4 Procs=8 CPUs=7 Sockets=2 CoresPerSocket=2 ThreadsPerCore=2 RealMemory=4000 \
-    RealMemory=1 RealMemory=0 Weight=3 Feature=a,b Gres=gpu:1 State=UNKNOWN State=DRAIN Odd=1 KillWait=1";
+    RealMemory=1 RealMemory=0 Weight=3 Feature=a,b Gres=gpu:1 State=UNKNOWN State=DRAIN Odd=1 KillWait=1 \
+    Gres=gpu:a:1,gpu:B:2 Gres=gpu:1,mps:9 Gres=gpu:99";
 const PARTITION_KEYS: &str = "Nodes=ALL Nodes=n1 Nodes=n1,gone Nodes=\"\" Default=YES Default=NO MaxTime=1-2 \
-    MaxTime=0 MaxTime=soon MaxTime=INFINITE DefMemPerCPU=100 DefMemPerCPU=9000 DefMemPerNode=5 Shared=NO Odd=1";
+    MaxTime=0 MaxTime=soon MaxTime=INFINITE DefMemPerCPU=100 DefMemPerCPU=9000 DefMemPerNode=5 Shared=NO Odd=1 \
+    Shared=EXCLUSIVE OverSubscribe=FORCE:2 DefaultTime=30 DefaultTime=9-0 DefaultTime=0 DefaultTime=INFINITE \
+    DefCpuPerGPU=2 DefCpuPerGPU=0 MaxCPUsPerNode=3 MaxCPUsPerNode=UNLIMITED DefMemPerGPU=7";
 
 fn pairs(pool: &'static str, between: &'static str) -> impl Strategy<Value = String> {
     let pool: Vec<&str> = pool.split(' ').collect();
@@ -113,7 +253,23 @@ fn landed(setting: &Setting, cluster: &Cluster) -> bool {
     };
     let as_own_key = match setting.key.as_str() {
         "ClusterName" => cluster.name == *value,
-        "SlurmctldHost" => cluster.controller().name.as_str() == value,
+        "SlurmctldHost" => nodes.iter().any(|node| node.roles.controller && node.name.as_str() == value),
+        "GresTypes" => value == "gpu",
+        "SelectType" => {
+            value == "select/cons_tres" && partitions.iter().any(|one| one.sharing == Sharing::Exclusive)
+        }
+        "Gres" => nodes.iter().any(|node| gres(node).as_ref() == Some(value)),
+        "AccountingStorageType" | "AccountingStorageHost" => {
+            cluster.slurm.accounting.is_some() && value != "db"
+        }
+        "Shared" => value == "EXCLUSIVE" && partitions.iter().any(|one| one.sharing == Sharing::Exclusive),
+        "DefaultTime" => partitions.iter().any(|one| Ok(one.default_minutes) == slurm::parse_minutes(value)),
+        "DefCpuPerGPU" => {
+            partitions.iter().any(|one| one.cpus_per_gpu.is_some_and(|cpus| cpus.to_string() == *value))
+        }
+        "MaxCPUsPerNode" => {
+            partitions.iter().any(|one| one.max_cpus_per_node.is_some_and(|cpus| cpus.to_string() == *value))
+        }
         "StateSaveLocation" => cluster.slurm.state_dir.as_ref() == Some(value),
         "NodeName" => value == "DEFAULT" || nodes.iter().any(|node| node.name.as_str() == value),
         "CPUs" | "Procs" => counted(model::Hardware::cores),
@@ -139,6 +295,7 @@ fn landed(setting: &Setting, cluster: &Cluster) -> bool {
 
 proptest! {
     #![proptest_config(ProptestConfig {
+        cases: 600,
         rng_seed: RngSeed::Fixed(6817),
         failure_persistence: None,
         ..ProptestConfig::default()

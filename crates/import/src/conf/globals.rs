@@ -4,7 +4,7 @@ use std::{collections::HashMap, path::Path};
 
 use slurm::{Conf, Setting, options::Scope};
 
-use super::{hosts::CONTROLLER_KEYS, ledger::Ledger};
+use super::{accounting, controllers, gpus, ledger::Ledger};
 use crate::{file::Options, probe};
 
 pub fn name(conf: &Conf, ledger: &mut Ledger) -> String {
@@ -28,10 +28,7 @@ pub fn state_dir(conf: &Conf, ledger: &mut Ledger) -> Option<String> {
         return Some("/var/spool".to_owned());
     };
     let (_, path) = ledger.pass(Scope::Global, setting)?;
-    if ["/tmp", "/var/tmp", "/run", "/var/run", "/dev/shm"]
-        .iter()
-        .any(|top| Path::new(&path).starts_with(top))
-    {
+    if is_temporary(&path) {
         ledger.note(format!(
             "{}: state_dir {path} is a temporary folder, where the queue may not survive a reboot; \
              it is kept because the queue is there now",
@@ -41,17 +38,23 @@ pub fn state_dir(conf: &Conf, ledger: &mut Ledger) -> Option<String> {
     Some(path)
 }
 
-pub fn options(conf: &Conf, ledger: &mut Ledger) -> Options {
+pub fn is_temporary(folder: &str) -> bool {
+    ["/tmp", "/var/tmp", "/run", "/var/run", "/dev/shm"].iter().any(|top| Path::new(folder).starts_with(top))
+}
+
+pub fn options(conf: &Conf, accounting: bool, ledger: &mut Ledger) -> Options {
     let lower = |setting: &Setting| setting.key.to_ascii_lowercase();
     let last: HashMap<String, usize> =
         conf.globals().map(|setting| (lower(setting), setting.index)).collect();
     let has_own_key = |setting: &Setting| {
-        CONTROLLER_KEYS.iter().chain(&["ClusterName", "StateSaveLocation"]).any(|key| setting.is(key))
+        let always = controllers::KEYS.iter().chain(&["ClusterName", "StateSaveLocation", "GresTypes"]);
+        always.chain(accounting::KEYS.iter().filter(|_| accounting)).any(|key| setting.is(key))
     };
     let in_force =
         conf.globals().filter(|setting| last[&lower(setting)] == setting.index && !has_own_key(setting));
     let mut options = in_force.filter_map(|setting| option(setting, ledger)).collect();
     keep_overrides(conf, &mut options, ledger);
+    gpus::account_for_types(conf, ledger);
     list_other_lines(conf, ledger);
     note_defaults(conf, ledger);
     options

@@ -3,7 +3,7 @@
 use model::Hardware;
 use slurm::{ConfNode, Setting, options::Scope};
 
-use super::ledger::Ledger;
+use super::{gpus, ledger::Ledger};
 use crate::{file::Options, probe};
 
 const LAYOUT: [&str; 5] = ["Boards", "Sockets", "SocketsPerBoard", "CoresPerSocket", "ThreadsPerCore"];
@@ -11,6 +11,7 @@ const LAYOUT: [&str; 5] = ["Boards", "Sockets", "SocketsPerBoard", "CoresPerSock
 #[derive(Default)]
 pub struct Figures {
     pub hardware: Option<Hardware>,
+    pub gpus: Option<String>,
     pub options: Options,
 }
 
@@ -31,8 +32,10 @@ pub fn figures(node: &ConfNode, ledger: &mut Ledger) -> Figures {
     options.extend(keeps_cpus.then(|| ("CPUs", node.cpus().to_string())));
     options.extend(memory_mib.map(|mib| ("RealMemory", mib.to_string())));
 
-    for setting in
-        node.settings.iter().filter(|setting| !setting.is("NodeAddr") && !setting.is("NodeHostname"))
+    for setting in node
+        .settings
+        .iter()
+        .filter(|setting| !["NodeAddr", "NodeHostname", "Gres"].iter().any(|key| setting.is(key)))
     {
         if setting.is("CPUs") && setting.number() != Some(node.cpus().into()) {
             ledger.list(
@@ -57,5 +60,5 @@ pub fn figures(node: &ConfNode, ledger: &mut Ledger) -> Figures {
             options.extend(ledger.pass(Scope::Node, setting));
         }
     }
-    Figures { hardware, options }
+    Figures { hardware, gpus: gpus::of_node(node, ledger), options }
 }

@@ -3,13 +3,13 @@
 use std::{collections::HashSet, net::Ipv4Addr};
 
 use ipnet::Ipv4Net;
-use slurm::{Conf, ConfNode, Setting};
+use slurm::{Conf, ConfNode};
 
-use super::ledger::Ledger;
+use super::{
+    controllers::{self, Controller},
+    ledger::Ledger,
+};
 use crate::{Error, names, subnet};
-
-pub const CONTROLLER_KEYS: [&str; 5] =
-    ["SlurmctldHost", "ControlMachine", "ControlAddr", "BackupController", "BackupAddr"];
 
 type Lookup<'a> = dyn Fn(&str) -> Option<Ipv4Addr> + 'a;
 
@@ -20,7 +20,7 @@ pub struct Host<'a> {
     /// `None` for a controller that runs no jobs.
     pub node: Option<&'a ConfNode>,
     pub address: Option<Ipv4Addr>,
-    is_controller: bool,
+    pub is_controller: bool,
 }
 
 impl Host<'_> {
@@ -33,14 +33,17 @@ impl Host<'_> {
     }
 }
 
-/// All hosts in written order, and the subnet that their addresses suggest.
+/// All hosts in written order, but with the standby after the primary, and the subnet that their addresses suggest.
 pub fn find<'a>(
     conf: &'a Conf,
     lookup: &Lookup,
     ledger: &mut Ledger,
 ) -> Result<(Vec<Host<'a>>, Option<Ipv4Net>), Error> {
     let lacks = |what| Error::Input(format!("this slurm.conf has no {what}; is it the whole file?"));
-    let controller = *conf.controllers().first().ok_or_else(|| lacks("SlurmctldHost or ControlMachine"))?;
+    let controllers = controllers::written(conf);
+    if controllers.is_empty() {
+        return Err(lacks("SlurmctldHost or ControlMachine"));
+    }
     if conf.nodes().is_empty() {
         return Err(lacks("NodeName line"));
     }
@@ -52,17 +55,14 @@ pub fn find<'a>(
         is_controller: false,
     };
     let mut hosts: Vec<Host> = conf.nodes().iter().map(host).collect();
-    let written_address = resolve([conf.controller_address()], lookup);
-    let at = add_controller(
-        &mut hosts,
-        controller,
-        written_address.or_else(|| resolve([Some(controller)], lookup)),
-    );
+    let kept =
+        add_controllers(&mut hosts, &controllers, controllers::shared_state(conf).is_some(), lookup, ledger);
     rename(&mut hosts, ledger);
     let subnet = keep_one_network(&mut hosts, ledger);
 
-    let address_is_kept = written_address.is_some() && written_address == hosts[at].address;
-    account_for_controller(conf, address_is_kept, ledger);
+    for (controller, host) in kept.into_iter().zip(hosts.iter().filter(|host| host.is_controller)) {
+        controller.carry(resolve([controller.address], lookup), host.address, ledger);
+    }
     hosts.iter().for_each(|host| account_for_node(host, lookup, ledger));
     Ok((hosts, subnet))
 }
@@ -74,29 +74,57 @@ fn resolve<'a>(hosts: impl IntoIterator<Item = Option<&'a str>>, lookup: &Lookup
     addresses.find(|&address| subnet::is_usable(address))
 }
 
-fn same_host(a: &str, b: &str) -> bool {
+pub fn same_host(a: &str, b: &str) -> bool {
     a.eq_ignore_ascii_case(b)
         || names::short(a).zip(names::short(b)).is_some_and(|(a, b)| a.eq_ignore_ascii_case(b))
 }
 
-/// Marks the node that is the controller, or else adds a host for it. Returns its position.
-fn add_controller<'a>(hosts: &mut Vec<Host<'a>>, name: &'a str, address: Option<Ipv4Addr>) -> usize {
+/// Marks the nodes that are controllers, or else adds hosts for them. Returns those that keep the role.
+fn add_controllers<'a, 'c>(
+    hosts: &mut Vec<Host<'a>>,
+    controllers: &'c [Controller<'a>],
+    can_share_state: bool,
+    lookup: &Lookup,
+    ledger: &mut Ledger,
+) -> Vec<&'c Controller<'a>> {
+    let mut kept = Vec::new();
+    for controller in controllers {
+        if kept.len() == 2 {
+            controller.list("a cluster has at most one standby", ledger);
+            continue;
+        }
+        let address = resolve([controller.address, Some(controller.name)], lookup);
+        let found = position(hosts, controller.name, address);
+        // A cluster file takes its first controller for the primary.
+        let earliest = hosts.iter().position(|host| host.is_controller).map_or(0, |primary| primary + 1);
+        if found.is_some_and(|at| hosts[at].is_controller) {
+            controller.list("it is the primary's machine", ledger);
+        } else if !kept.is_empty() && !can_share_state {
+            controller.list("a standby needs a StateSaveLocation on shared storage", ledger);
+        } else {
+            let new = Host {
+                old_name: controller.name,
+                name: String::new(),
+                node: None,
+                address,
+                is_controller: true,
+            };
+            let host = found.map_or(new, |at| hosts.remove(at));
+            let at = found.map_or(earliest, |at| at.max(earliest.saturating_sub(1)));
+            hosts.insert(at, Host { address: host.address.or(address), is_controller: true, ..host });
+            kept.push(controller);
+        }
+    }
+    kept
+}
+
+fn position(hosts: &[Host], name: &str, address: Option<Ipv4Addr>) -> Option<usize> {
     let has_the_name = |host: &Host| {
         let hostname = host.node.and_then(|node| node.get("NodeHostname"));
         same_host(hostname.unwrap_or(host.old_name), name) || same_host(host.old_name, name)
     };
     let has_the_address = |host: &Host| address.is_some() && host.address == address;
-    let found = hosts.iter().position(has_the_name).or_else(|| hosts.iter().position(has_the_address));
-    let at = found.unwrap_or_else(|| {
-        hosts.insert(
-            0,
-            Host { old_name: name, name: String::new(), node: None, address, is_controller: true },
-        );
-        0
-    });
-    hosts[at].is_controller = true;
-    hosts[at].address = hosts[at].address.or(address);
-    at
+    hosts.iter().position(has_the_name).or_else(|| hosts.iter().position(has_the_address))
 }
 
 fn rename(hosts: &mut [Host], ledger: &mut Ledger) {
@@ -142,29 +170,6 @@ fn keep_one_network(hosts: &mut [Host], ledger: &mut Ledger) -> Option<Ipv4Net> 
         None => "fill in `subnet`: no address shows what it is".to_owned(),
     });
     subnet
-}
-
-fn account_for_controller(conf: &Conf, address_is_kept: bool, ledger: &mut Ledger) {
-    const BACKUP: &str = "a backup controller is not supported yet";
-    const OTHER_ADDRESS: &str =
-        "the controller is carried over, but not at this address; see its `addresses`";
-    let hosts: Vec<&Setting> = conf.globals().filter(|setting| setting.is("SlurmctldHost")).collect();
-    let backups = ["BackupController", "BackupAddr"].into_iter().filter_map(|key| conf.setting(key));
-    backups.chain(hosts.iter().copied().skip(1)).for_each(|backup| ledger.list(backup, BACKUP));
-
-    let Some(primary) = hosts.first().copied().or(conf.setting("ControlMachine")) else { return };
-    ledger.carry(primary);
-    if let Some(address) = conf.controller_address() {
-        let setting = hosts.first().copied().or(conf.setting("ControlAddr")).unwrap_or(primary);
-        if address_is_kept || conf.controllers().first() == Some(&address) {
-            ledger.carry(setting);
-        } else {
-            ledger.list(setting, OTHER_ADDRESS);
-        }
-    }
-    if primary.value.contains(',') {
-        ledger.list(primary, format!("only the first host is carried over; {BACKUP}"));
-    }
 }
 
 fn account_for_node(host: &Host, lookup: &Lookup, ledger: &mut Ledger) {

@@ -81,11 +81,6 @@ impl Ledger {
         if let Some(release) = known.removed {
             return Err(removed(known.name, release));
         }
-        if ["Gres", "GresTypes"].contains(&known.name) {
-            return Err(
-                "GPUs are not managed yet; to go on with your own gres.conf, copy it into `options`".into()
-            );
-        }
         if let Some(problem) = options::value_problem(known.name, &setting.value, Version::NEWEST) {
             return Err(problem);
         }
