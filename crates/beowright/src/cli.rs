@@ -90,7 +90,7 @@ pub enum Command {
     },
     /// Run a command on nodes, and fold equal output
     Run(Run),
-    /// See Slurm's nodes, and take them out of service or back in
+    /// See Slurm's nodes, take them out of service or back in, and reboot them
     #[command(subcommand)]
     Node(Node),
     /// A practice cluster of containers on this machine
@@ -184,6 +184,29 @@ pub enum Node {
         /// The nodes; the same as -w
         names: Vec<String>,
     },
+    /// Wait for the nodes' jobs, reboot them, and put them back into service
+    Reboot {
+        /// The nodes; the same as -w
+        names: Vec<String>,
+    },
+    /// Reserve a window in which no job runs; without options, list the windows
+    Maintenance(Maintenance),
+}
+
+#[derive(Args)]
+pub struct Maintenance {
+    /// The nodes; the same as -w [default: all]
+    #[arg(requires = "start")]
+    pub names: Vec<String>,
+    /// `now`, a delay such as `+2d`, or this machine's time such as `2027-01-05T08:00`
+    #[arg(long, value_name = "TIME", requires = "duration")]
+    pub start: Option<String>,
+    /// Such as `90m`, `4h` or `1d12h`
+    #[arg(long, requires = "start")]
+    pub duration: Option<String>,
+    /// Remove this window
+    #[arg(long, value_name = "NAME", conflicts_with = "start")]
+    pub cancel: Option<String>,
 }
 
 #[derive(Subcommand)]

@@ -18,13 +18,14 @@ fn main() -> ExitCode {
             host::serve();
             ExitCode::SUCCESS
         }
-        Some((first, rest)) if first == "lab-internal" => lab::internal(rest).map_or_else(
-            |error| {
-                output::tell(&error.to_string());
-                ExitCode::FAILURE
-            },
-            |()| ExitCode::SUCCESS,
-        ),
+        Some((first, [])) if first == "agent-trial" => ending(host::conduct_trial()),
+        Some((first, rest)) if first == "lab-internal" => ending(lab::internal(rest)),
         _ => output::exit_code(commands::dispatch(cli::Cli::parse())),
     }
+}
+
+fn ending(outcome: Result<(), impl ToString>) -> ExitCode {
+    outcome
+        .map_err(|error| output::tell(&error.to_string()))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

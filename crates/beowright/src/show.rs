@@ -1,7 +1,7 @@
 //! Plans, reports and tables as people read them.
 
 use model::{Action, Change};
-use ops::{NodeFailure, Outcome, Plan, Report, Run, fold};
+use ops::{NodeFailure, Outcome, Plan, Report, fold};
 
 use crate::output::{self, BOLD, CYAN, GREEN, PLAIN, RED, YELLOW, paint};
 
@@ -41,10 +41,10 @@ fn tally(changes: &[ops::NodeChange]) -> String {
     format!("{} on {}", counted(changes.len(), "change"), counted(nodes.len(), "node"))
 }
 
-pub fn time(run: &Run) -> String {
-    let local = jiff::Timestamp::from_second(run.started)
-        .map(|time| time.to_zoned_datetime(jiff::tz::TimeZone::system()));
-    local.map_or_else(|_| run.started.to_string(), |time| time.strftime("%Y-%m-%d %H:%M:%S %Z").to_string())
+pub fn time(second: i64) -> String {
+    let local =
+        jiff::Timestamp::from_second(second).map(|time| time.to_zoned_datetime(jiff::tz::TimeZone::system()));
+    local.map_or_else(|_| second.to_string(), |time| time.strftime("%Y-%m-%d %H:%M:%S %Z").to_string())
 }
 
 pub fn plan(plan: &Plan) -> String {
@@ -56,8 +56,10 @@ pub fn plan(plan: &Plan) -> String {
             Outcome::Failed => "; it had failures",
             Outcome::Succeeded => "",
         };
-        text +=
-            &paint(PLAIN, &format!("Last {verb}: {} at {} (run {}){end}.\n\n", run.by, time(run), run.id));
+        text += &paint(
+            PLAIN,
+            &format!("Last {verb}: {} at {} (run {}){end}.\n\n", run.by, time(run.started), run.id),
+        );
     }
     if !plan.removed_nodes.is_empty() {
         text += &paint(RED.bold(), &format!("Leaving the cluster: {}", nodeset::fold(&plan.removed_nodes)));

@@ -40,6 +40,14 @@ pub enum Fault {
     Agent(String),
 }
 
+impl Fault {
+    /// Nothing answered, or something that need not be the node.
+    pub(crate) fn may_be_wrong_place(&self) -> bool {
+        use Fault::*;
+        matches!(self, Unreachable(_) | Hangs { .. } | HostKeyChanged { .. } | HostKeyUnknown(_) | Ended(_))
+    }
+}
+
 /// How far a connection got.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Reached {

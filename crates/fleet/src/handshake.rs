@@ -14,7 +14,7 @@ use crate::{
     fault::{self, Fault, Reached},
     link::{Heard, Link, PASSWORD_PROMPT},
     password::Attempt,
-    ssh::Target,
+    route::Route,
 };
 
 /// Shell text that says `word` to us.
@@ -106,7 +106,7 @@ pub async fn become_root(link: &mut Link) -> Result<String, Fault> {
     Ok(processor)
 }
 
-pub async fn start_agent(shared: &Arc<Shared>, target: &Target, bundle: &Bundle) -> Result<Link, Fault> {
+pub async fn start_agent(shared: &Arc<Shared>, target: &Route, bundle: &Bundle) -> Result<Link, Fault> {
     let draft =
         format!("{}.{:x}", bundle.folder, getrandom::u64().unwrap_or_else(|_| std::process::id().into()));
     let mut link = Link::open(shared, target, &as_root(&delivery(bundle, &draft)))?;

@@ -5,11 +5,16 @@ mod fault;
 mod handshake;
 mod link;
 mod password;
+mod route;
 mod run;
 mod session;
 mod ssh;
 
-use std::{collections::HashMap, io, sync::Arc};
+use std::{
+    collections::HashMap,
+    io,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
 
 use futures_util::{StreamExt, stream};
 use model::wire::Call;
@@ -17,11 +22,12 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nodeset::NodeName;
 use tokio::runtime::Runtime;
 
-use crate::{bundle::Bundle, password::Password, session::Session};
+use crate::{bundle::Bundle, password::Password, session::Session, ssh::Passage};
 pub use crate::{
     fault::Fault,
+    route::Target,
     run::{Ran, RunAs, shell_line},
-    ssh::{Settings, Target, quote},
+    ssh::{Settings, quote},
 };
 
 /// How the fleet reaches the person at the terminal.
@@ -39,6 +45,13 @@ struct Shared {
     settings: Settings,
     operator: Arc<dyn Operator>,
     password: Password,
+    passage: Mutex<Passage>,
+}
+
+impl Shared {
+    fn passage(&self) -> MutexGuard<'_, Passage> {
+        self.passage.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 /// One SSH connection to each node's agent. Dropping it ends them, which frees their locks.
@@ -57,7 +70,9 @@ impl Fleet {
         }
         // Its thread keeps the connections alive while the caller waits for an answer from the user.
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-        let shared = Arc::new(Shared { settings, operator, password: Password::default() });
+        let jump = settings.jump.as_ref().map(Target::usual_route);
+        let passage = Mutex::new(Passage { jump, is_fresh: false });
+        let shared = Arc::new(Shared { settings, operator, password: Password::default(), passage });
         Ok(Self { sessions: HashMap::new(), shared, bundle: None, runtime })
     }
 
@@ -67,9 +82,11 @@ impl Fleet {
             Some(bundle) => bundle,
             None => Bundle::of_this_program()?,
         };
+        self.locate_jump(targets);
         let opening =
             targets.iter().filter(|target| !self.sessions.contains_key(&target.name)).map(|target| async {
-                let link = handshake::start_agent(&self.shared, target, &bundle).await;
+                let start = async |route| handshake::start_agent(&self.shared, &route, &bundle).await;
+                let link = target.try_routes(&self.shared.settings, start).await;
                 (target.name.clone(), link.map(|link| Session::start(link, self.shared.clone())))
             });
         let opened = self.fan_out(opening, self.shared.settings.logins_at_once());
@@ -82,6 +99,31 @@ impl Fleet {
             }
         }
         Ok(faults)
+    }
+
+    /// Ends the connection, which frees the node's lock. Later ones share nothing with earlier ones.
+    pub fn disconnect(&mut self, node: &NodeName) {
+        self.sessions.remove(node);
+        self.shared.passage().is_fresh = true;
+    }
+
+    /// So that `ssh` knows a node at the address that it was given.
+    pub fn remember_key(&self, host: &str, key: &str) -> io::Result<()> {
+        route::remember_key(&self.shared.settings, host, key)
+    }
+
+    /// The jump node may itself have moved.
+    fn locate_jump(&self, targets: &[Target]) {
+        let Some(jump) = self.shared.settings.jump.as_ref().filter(|jump| jump.elsewhere.is_some()) else {
+            return;
+        };
+        if targets.iter().all(|target| target.name == jump.name || self.sessions.contains_key(&target.name)) {
+            return;
+        }
+        let enter = async |route| run::open_shell(&self.shared, &route, false).await.map(|_| route);
+        if let Ok(route) = self.runtime.block_on(jump.try_routes(&self.shared.settings, enter)) {
+            self.shared.passage().jump = Some(route);
+        }
     }
 
     /// Sends each node its request. The answers come in the same order.
@@ -103,6 +145,7 @@ impl Fleet {
 
     /// Runs a command, as [`shell_line`] reads it, on each target. It needs no agent, so it leaves nothing behind.
     pub fn run(&self, targets: &[Target], command: &[String], how: RunAs) -> Answers<Ran> {
+        self.locate_jump(targets);
         let running = targets.iter().map(|target| async move {
             (target.name.clone(), run::run(&self.shared, target, command, how).await)
         });

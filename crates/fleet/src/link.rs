@@ -12,7 +12,7 @@ use crate::{
     Shared,
     fault::{self, Fault, Reached},
     password::Attempt,
-    ssh::Target,
+    route::Route,
 };
 
 pub const PASSWORD_PROMPT: &str = "@beowright-password:";
@@ -26,7 +26,7 @@ pub enum Heard {
 }
 
 pub struct Link {
-    pub target: Target,
+    pub target: Route,
     pub reached: Reached,
     shared: Arc<Shared>,
     child: Child,
@@ -38,12 +38,13 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn open(shared: &Arc<Shared>, target: &Target, remote: &str) -> Result<Self, Fault> {
-        let mut child =
-            shared.settings.command(target, remote).spawn().map_err(|error| match error.kind() {
+    pub fn open(shared: &Arc<Shared>, target: &Route, remote: &str) -> Result<Self, Fault> {
+        let mut child = shared.settings.command(target, &shared.passage(), remote).spawn().map_err(
+            |error| match error.kind() {
                 std::io::ErrorKind::NotFound => Fault::NoSsh(error.to_string()),
                 _ => Fault::Ended(format!("cannot start ssh: {error}")),
-            })?;
+            },
+        )?;
         let stdout = BufReader::new(child.stdout.take().ok_or(Fault::NotConnected)?);
         Ok(Self {
             target: target.clone(),

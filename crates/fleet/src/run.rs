@@ -9,7 +9,8 @@ use crate::{
     fault::{self, Fault, Reached},
     handshake::{as_root, become_root, next_word, saying},
     link::{Heard, Link},
-    ssh::{Target, quote},
+    route::{Route, Target},
+    ssh::quote,
 };
 
 const MOST_OUTPUT: usize = 16 << 20;
@@ -55,19 +56,28 @@ pub async fn run(
     command: &[String],
     how: RunAs,
 ) -> Result<Ran, Fault> {
-    let remote = if how.root {
+    let link = target.try_routes(&shared.settings, async |route| open_shell(shared, &route, how.root).await);
+    finish(link.await?, command, how).await
+}
+
+pub async fn open_shell(shared: &Arc<Shared>, target: &Route, as_its_root: bool) -> Result<Link, Fault> {
+    let remote = if as_its_root {
         as_root("exec /bin/sh")
     } else {
         format!("exec /bin/sh -c '{}; exec /bin/sh'", saying("hello"))
     };
     let mut link = Link::open(shared, target, &remote)?;
-    if how.root {
+    if as_its_root {
         become_root(&mut link).await?;
     } else {
         next_word(&mut link).await?;
         fault::host_key_changed(&link.complaints()).map_or(Ok(()), Err)?;
         link.reached = Reached::Root;
     }
+    Ok(link)
+}
+
+async fn finish(mut link: Link, command: &[String], how: RunAs) -> Result<Ran, Fault> {
     let mark = format!("{}begin", model::wire::FRAME_PREFIX);
     link.say(format!("echo {mark} >&2; {} </dev/null\n", for_sh(command)).as_bytes()).await?;
     link.close_input();

@@ -42,10 +42,12 @@ fn parse_users(text: &str, local: bool) -> impl Iterator<Item = UserEntry> {
     })
 }
 
-fn parse_groups(text: &str) -> impl Iterator<Item = GroupEntry> {
-    text.lines().filter_map(|line| {
+fn parse_groups(text: &str, local: bool) -> impl Iterator<Item = GroupEntry> {
+    text.lines().filter_map(move |line| {
         let mut fields = line.split(':');
-        Some(GroupEntry { name: fields.next()?.to_owned(), gid: fields.nth(1)?.parse().ok()? })
+        let (name, gid) = (fields.next()?.to_owned(), fields.nth(1)?.parse().ok()?);
+        let members = fields.next().unwrap_or_default().split_terminator(',').map(str::to_owned).collect();
+        Some(GroupEntry { name, gid, members, local })
     })
 }
 
@@ -70,7 +72,7 @@ impl Accounts {
     pub fn local() -> Result<Self> {
         Ok(Self {
             users: parse_users(&read("/etc/passwd")?, true).collect(),
-            groups: parse_groups(&read("/etc/group")?).collect(),
+            groups: parse_groups(&read("/etc/group")?, true).collect(),
         })
     }
 
@@ -82,7 +84,7 @@ impl Accounts {
         let users = getent("passwd", keys.iter().filter(|key| !is_user(key)))?;
         let groups = getent("group", keys.iter().filter(|key| !is_group(key)))?;
         all.users.extend(parse_users(&users, false));
-        all.groups.extend(parse_groups(&groups));
+        all.groups.extend(parse_groups(&groups, false));
         Ok(all)
     }
 
@@ -90,7 +92,7 @@ impl Accounts {
         self.users.iter().find(|user| user.name == name)
     }
 
-    fn group(&self, name: &str) -> Option<&GroupEntry> {
+    pub fn group(&self, name: &str) -> Option<&GroupEntry> {
         self.groups.iter().find(|group| group.name == name)
     }
 
@@ -128,7 +130,7 @@ impl Accounts {
         let entry = shadow.lines().find(|line| line.split(':').next() == Some(&account.name));
         Ok(if entry.and_then(|line| line.split(':').nth(7)) == Some(LOCKED_EXPIRY) {
             Standing::Locked
-        } else if user.home == NO_HOME || home_exists(&user.home)? {
+        } else if !makes_home(account, user) || home_exists(&user.home)? {
             Standing::Open
         } else {
             Standing::Homeless
@@ -147,7 +149,7 @@ impl Accounts {
             Standing::Homeless | Standing::Open => {}
         }
         match Self::local()?.user(name) {
-            Some(user) if account.kind == AccountKind::Person && user.home != NO_HOME => make_home(user),
+            Some(user) if makes_home(account, user) => make_home(user),
             _ => Ok(()),
         }
     }
@@ -157,7 +159,8 @@ impl Accounts {
         if !Self::with_directory(std::slice::from_ref(&gid))?.groups.iter().any(|g| g.gid == account.gid) {
             run(&["groupadd", "--gid", &gid, &account.group])?;
         }
-        let home = format!("/home/{}", account.name);
+        let home =
+            account.home.as_ref().map_or_else(|| format!("/home/{}", account.name), |home| home.path.clone());
         let mut argv = vec!["useradd", "--uid", &uid, "--gid", &gid, "--no-create-home", "--no-log-init"];
         argv.extend(match account.kind {
             // `*` matches no password, yet sshd does not take the account for locked.
@@ -167,6 +170,12 @@ impl Accounts {
         argv.push(&account.name);
         run(&argv).map(drop)
     }
+}
+
+fn makes_home(account: &Account, user: &UserEntry) -> bool {
+    account.kind == AccountKind::Person
+        && user.home != NO_HOME
+        && !account.home.as_ref().is_some_and(|home| home.is_remote)
 }
 
 fn home_exists(home: &str) -> Result<bool> {
@@ -228,8 +237,13 @@ mod tests {
             UserEntry { name: "alice".into(), uid: 2001, gid: 2002, home: "/home/a".into(), local: true };
         assert_eq!(users, [alice]);
         assert_eq!(
-            parse_groups("+:::\nstaff:x:50:a,b\n").collect::<Vec<_>>(),
-            [GroupEntry { name: "staff".into(), gid: 50 }]
+            parse_groups("+:::\nstaff:x:50:a,b\n", true).collect::<Vec<_>>(),
+            [GroupEntry {
+                name: "staff".into(),
+                gid: 50,
+                members: vec!["a".into(), "b".into()],
+                local: true
+            }]
         );
     }
 }

@@ -27,7 +27,7 @@ use crate::{
     journal::Journal,
     lock::NodeLock,
     machine::Machine,
-    process, systemd,
+    process, systemd, trial,
 };
 
 /// After this many pulses without a word, the admin's machine counts as dead.
@@ -55,12 +55,13 @@ pub fn serve() {
             let _ = sender.send(None);
         });
     }
+    let trial_was_open = trial::is_open();
     send(&Frame::<()>::Ready);
-    while let Ok(Some(request)) = requests.recv() {
-        if line.dead.load(Ordering::SeqCst) {
-            break;
-        }
-        answer(request, &line);
+    while !line.dead.load(Ordering::SeqCst)
+        && let Ok(Some(request)) = requests.recv()
+        && !line.dead.load(Ordering::SeqCst)
+    {
+        answer(request, &line, trial_was_open);
     }
 }
 
@@ -96,7 +97,7 @@ fn reply<C: Call>(call: &C, work: impl FnOnce(&C) -> Result<C::Reply>) {
     send(&Frame::Reply(work(call).map_err(|error| error.to_string())));
 }
 
-fn answer(request: Request, line: &Line) {
+fn answer(request: Request, line: &Line, trial_was_open: bool) {
     let note = |text| send(&Frame::<()>::Note(text));
     let machine = || Machine::new(Journal::at(STATE_DIR.into()), &note, &line.dead);
     match request {
@@ -117,6 +118,12 @@ fn answer(request: Request, line: &Line) {
         Request::Converge(call) => reply(&call, |call| converge::converge(&mut machine()?, call)),
         Request::PreviewRevert(call) => reply(&call, |call| converge::preview_revert(&mut machine()?, call)),
         Request::Revert(call) => reply(&call, |call| converge::revert(&mut machine()?, call)),
+        Request::Trial(call) => {
+            reply(&call, trial::order);
+            // The trial waits for our lock, and this connection may not live to say goodbye.
+            line.dead.store(true, Ordering::SeqCst);
+        }
+        Request::Confirm(call) => reply(&call, |call| trial::confirm(call, trial_was_open)),
     }
 }
 

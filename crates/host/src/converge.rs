@@ -4,7 +4,7 @@ use std::{collections::HashSet, fs};
 
 use model::{
     Action, Change, Failure, Item, Resource,
-    wire::{Converge, Outcome, Preview, PreviewRevert, Revert},
+    wire::{Converge, Leaving, Outcome, Preview, PreviewRevert, Revert},
 };
 
 use crate::{
@@ -34,7 +34,11 @@ impl<'m, 'a> Pass<'m, 'a> {
         }
         let abandoned = || Err(Error::refused("the connection was lost", "apply again"));
         let result = if self.machine.is_abandoned() { abandoned() } else { work(self) };
-        self.outcome.failure = result.err().map(|error| Failure::new(id, error));
+        match result {
+            Ok(()) => {}
+            Err(Error::InUse(why)) => self.machine.kept.push(why),
+            Err(error) => self.outcome.failure = Some(Failure::new(id, error)),
+        }
     }
 
     fn take(&mut self, step: &Step, claim: ClaimChange) -> Result<()> {
@@ -76,8 +80,12 @@ impl<'m, 'a> Pass<'m, 'a> {
     }
 
     fn give_back(&mut self, ids: &[String]) {
-        for id in ids {
-            let Some(first) = self.machine.claims.steps.get(id).cloned() else { continue };
+        let mut firsts: Vec<_> =
+            ids.iter().filter_map(|id| self.machine.claims.steps.get(id).cloned()).collect();
+        // A mount fails to stop while it is in use, and its automount would detach it all the same.
+        firsts.sort_by_key(|first| (first.turn_to_go_back(), first.id.ends_with(".automount")));
+        for first in firsts {
+            let id = &first.id;
             self.attempt(id, |pass| {
                 let back = pass.machine.step_back(&first)?;
                 pass.take_back(&first, back.as_ref(), ClaimChange::GivenBack(first.clone().into()))?;
@@ -90,12 +98,7 @@ impl<'m, 'a> Pass<'m, 'a> {
         for item in items {
             self.attempt(&item.resource.id(), |pass| match (pass.machine.step_to(item)?, &item.resource) {
                 (Some(step), _) => {
-                    // Packages have claims of their own, services are named when they must stop, folders hold data.
-                    let claimable = !matches!(
-                        step.edit,
-                        Edit::Packages { .. } | Edit::Service { .. } | Edit::Folder { .. }
-                    );
-                    let first = claimable && !pass.machine.claims.steps.contains_key(&step.id);
+                    let first = step.claims() && !pass.machine.claims.steps.contains_key(&step.id);
                     pass.take(&step, if first { ClaimChange::Taken } else { ClaimChange::Unchanged })
                 }
                 (None, Resource::Service(service)) => pass.settle(&service.unit),
@@ -110,10 +113,7 @@ impl<'m, 'a> Pass<'m, 'a> {
         let mut seen = HashSet::new();
         entries.retain(|entry| entry.step.id == Resource::PACKAGES || seen.insert(entry.step.id.clone()));
         entries.reverse();
-        // A service starts again only once its files are back.
-        entries.sort_by_key(
-            |entry| matches!(&entry.step.edit, Edit::Service { state, .. } if state.before.running),
-        );
+        entries.sort_by_key(|entry| entry.step.takes_up_files());
         let off = entries.iter().filter_map(|entry| match &entry.step.edit {
             Edit::Service { service, state, .. } if !state.before.running => Some(service.unit.clone()),
             _ => None,
@@ -163,9 +163,13 @@ impl<'m, 'a> Pass<'m, 'a> {
 pub fn preview(machine: &mut Machine, call: &Preview) -> Result<Outcome> {
     machine.observe_units(&call.items)?;
     let wanted: HashSet<_> = call.items.iter().map(|item| item.resource.id()).collect();
-    let leaving: Vec<_> = machine.claims.steps.keys().filter(|id| !wanted.contains(*id)).cloned().collect();
+    let is_spared = |step: &Step| step.topic.as_ref().is_some_and(|topic| call.spared.contains(topic));
+    let unwanted =
+        machine.claims.steps.values().filter(|step| !wanted.contains(&step.id) && !is_spared(step));
+    let leaving: Vec<_> =
+        unwanted.map(|step| Leaving { id: step.id.clone(), topic: step.topic.clone() }).collect();
     let mut pass = Pass::new(machine, None);
-    pass.give_back(&leaving);
+    pass.give_back(&leaving.iter().map(|leaving| leaving.id.clone()).collect::<Vec<_>>());
     pass.reach(&call.items);
     pass.outcome.leaving = leaving;
     pass.finish()

@@ -1,6 +1,9 @@
 //! Puts a step into words. No secret passes through here.
 
-use model::{AccountKind, Action, Change, FileState, Permissions, Service, UnitState, unified_diff};
+use model::{
+    AccountKind, Action, Change, Figures, FileState, LinkState, Permissions, Service, UnitState,
+    size_in_words, unified_diff,
+};
 
 use crate::{
     accounts::Standing,
@@ -13,7 +16,7 @@ pub fn describe(step: &Step) -> Change {
         Edit::File { secret, file, .. } => {
             (presence(file.before.is_some(), file.after.is_some()), file_diff(file, *secret))
         }
-        Edit::Part { part, file, .. } => part_diff(*part, file),
+        Edit::Part { part, file, .. } => part_diff(part, file),
         Edit::Folder { permissions: Sides { before, after }, .. } => (
             presence(before.is_some(), after.is_some()),
             swap(before.as_ref().map(ownership), after.as_ref().map(ownership)),
@@ -41,6 +44,28 @@ pub fn describe(step: &Step) -> Change {
             _ => (Action::Update, "+home folder\n".to_owned()),
         },
         Edit::Service { service, state, stale } => service_diff(service, state, *stale),
+        Edit::Group { gid, .. } => (Action::Create, format!("+gid {gid}\n")),
+        Edit::Membership { is_member, .. } => (presence(is_member.before, is_member.after), String::new()),
+        Edit::Link { manager, state, .. } => (
+            Action::Restart,
+            format!(
+                "through {manager}\n{}",
+                changed_lines(&link_lines(&state.before), &link_lines(&state.after))
+            ),
+        ),
+        Edit::Volume { volume, before } => {
+            let (old, new) = (before.as_ref().map(|found| found.bytes), volume.bytes);
+            let sizes = swap(old.map(size_in_words), Some(size_in_words(new.max(old.unwrap_or(0)))));
+            let rest = match before {
+                Some(found) if !found.is_blank => "+its file system grows to fill it\n",
+                _ => "+a new ext4 file system, since it is blank\n",
+            };
+            (presence(before.is_some(), true), sizes + rest)
+        }
+        Edit::Accounting { figures: Sides { before, after }, .. } => (
+            presence(before.is_some(), after.is_some()),
+            changed_lines(&figure_lines(before), &figure_lines(after)),
+        ),
     };
     Change { resource: step.id.clone(), action, diff: diff.into() }
 }
@@ -60,6 +85,24 @@ fn swap(before: Option<String>, after: Option<String>) -> String {
     let line =
         |sign: char, side: Option<String>| side.map(|text| format!("{sign}{text}\n")).unwrap_or_default();
     line('-', before) + &line('+', after)
+}
+
+fn changed_lines(before: &[String], after: &[String]) -> String {
+    let only = |sign, these: &[String], those: &[String]| -> String {
+        these.iter().filter(|line| !those.contains(line)).map(|line| format!("{sign}{line}\n")).collect()
+    };
+    only('-', before, after) + &only('+', after, before)
+}
+
+fn link_lines(state: &LinkState) -> Vec<String> {
+    let fixed = state.fixed.iter().map(|address| format!("address {address}"));
+    let leased = state.leased.iter().map(|address| format!("address {address}, from DHCP"));
+    let gateway = state.gateway.map(|gateway| format!("gateway {gateway}"));
+    fixed.chain(leased).chain(gateway).chain([format!("mtu {}", state.mtu)]).collect()
+}
+
+fn figure_lines(figures: &Option<Figures>) -> Vec<String> {
+    figures.iter().flatten().map(|(name, figure)| format!("{name} = {figure}")).collect()
 }
 
 fn ownership(permissions: &Permissions) -> String {
@@ -97,10 +140,13 @@ fn text_diff(before: &[u8], after: &[u8]) -> String {
     diff.split_terminator('\n').map(hide).collect()
 }
 
-fn part_diff(part: Part, file: &Sides<Option<FileState>>) -> (Action, String) {
+fn part_diff(part: &Part, file: &Sides<Option<FileState>>) -> (Action, String) {
     let (before, after) = (part.extract(content(&file.before)), part.extract(content(&file.after)));
-    let action =
-        if part == Part::Loopback { Action::Update } else { presence(!before.is_empty(), !after.is_empty()) };
+    let action = if matches!(part, Part::Block(_)) {
+        presence(!before.is_empty(), !after.is_empty())
+    } else {
+        Action::Update
+    };
     (action, text_diff(&before, &after))
 }
 

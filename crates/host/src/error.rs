@@ -15,6 +15,9 @@ pub enum Error {
     Record(PathBuf, model::stored::Unreadable),
     #[error("`{command}` failed: {complaint}")]
     Command { command: String, complaint: String },
+    /// What is to go is still needed. It stays, and the run goes on.
+    #[error("{0}")]
+    InUse(String),
     #[error("{cause}\n  next: {next}")]
     Refused { cause: String, next: String },
 }

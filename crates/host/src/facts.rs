@@ -7,7 +7,7 @@ use std::{
 
 use ipnet::Ipv4Net;
 use model::{
-    Facts, Os, PathInfo, Sight,
+    Facts, Os, PathInfo, STATE_DIR, Sight,
     wire::{Look, Survey},
 };
 use nix::sys::statvfs::statvfs;
@@ -16,16 +16,16 @@ use crate::{
     accounts::Accounts,
     apt::Installed,
     error::{At, Result, if_present},
-    files, hardware,
-    process::patiently,
-    systemd,
+    files, gpus, hardware,
+    journal::Journal,
+    link_manager, mounts,
+    process::{execute, patiently},
+    systemd, trial, volume,
 };
 
-const NETWORK_FILE_SYSTEMS: [&str; 8] =
-    ["nfs", "nfs4", "cifs", "lustre", "beegfs", "ceph", "gpfs", "fuse.glusterfs"];
-
 pub fn survey(asked: &Survey) -> Result<Facts> {
-    let Accounts { users, groups } = Accounts::with_directory(&asked.accounts)?;
+    let accounts = Accounts::with_directory(&asked.accounts)?;
+    let (root, mounts) = (Path::new("/"), mounts::parse(&text("/proc/mounts")));
     let os = parse_os(&text("/etc/os-release"));
     // Another family has no dpkg and perhaps no systemd. The caller refuses it by its name.
     let mut packages =
@@ -35,15 +35,33 @@ pub fn survey(asked: &Survey) -> Result<Facts> {
         hostname: hostname()?,
         login: login(),
         os,
-        hardware: hardware::discover(Path::new("/"))?,
+        hardware: hardware::discover(root)?,
+        gpus: gpus::discover(root),
+        gpu_cards: gpus::count_cards(root),
+        has_cgroup_v2: Path::new("/sys/fs/cgroup/cgroup.controllers").exists(),
         addresses: addresses()?,
         host_key: ["ed25519", "ecdsa", "rsa"].iter().find_map(|kind| host_key(kind)),
         can_set_clock: can_set_clock(),
-        users,
-        groups,
+        folders: mounts::local_folders(&asked.folders, &mounts),
+        users: accounts.users,
+        groups: accounts.groups,
         packages,
         units: systemd::observe(&asked.units.iter().map(String::as_str).collect::<Vec<_>>())?,
-        network_mounts: network_mounts(&text("/proc/mounts")),
+        mounts,
+        networking: if asked.networking { link_manager::survey() } else { Default::default() },
+        volume_groups: if asked.volumes { volume::groups()? } else { None },
+        probes: asked
+            .probes
+            .iter()
+            .filter_map(|exec| Some((exec.argv.first()?.clone(), execute(exec, None).ok()?)))
+            .collect(),
+        topics: Journal::at(STATE_DIR.into())
+            .claims()?
+            .steps
+            .into_values()
+            .filter_map(|step| step.topic)
+            .collect(),
+        reverted: trial::reverted(),
         full_folders: full_folders(&asked.room),
         sight: look(&asked.look),
     })
@@ -94,7 +112,8 @@ fn full_folders(folders: &[String]) -> Vec<String> {
     folders.iter().filter(is_full).cloned().collect()
 }
 
-fn text(path: &str) -> String {
+/// Empty where the file cannot be read.
+pub fn text(path: impl AsRef<Path>) -> String {
     files::read_bounded(path.as_ref()).unwrap_or_default().text().into_owned()
 }
 
@@ -123,7 +142,7 @@ fn addresses() -> Result<Vec<(String, Ipv4Net)>> {
 
 /// The key goes into every other node's files, so it may hold nothing but a key.
 fn host_key(kind: &str) -> Option<String> {
-    let line = text(&format!("/etc/ssh/ssh_host_{kind}_key.pub"));
+    let line = text(format!("/etc/ssh/ssh_host_{kind}_key.pub"));
     let mut words = line.split_whitespace();
     let key = format!("{} {}", words.next()?, words.next()?);
     key.chars().all(|c| c.is_ascii_alphanumeric() || " +/=-".contains(c)).then_some(key)
@@ -138,14 +157,6 @@ fn can_set_clock() -> bool {
     held.is_some_and(|held| held >> CAP_SYS_TIME & 1 == 1) && !Path::new("/run/systemd/container").exists()
 }
 
-fn network_mounts(mounts: &str) -> Vec<String> {
-    let mount_point = |line: &str| match line.split(' ').collect::<Vec<_>>()[..] {
-        [_, path, kind, ..] if NETWORK_FILE_SYSTEMS.contains(&kind) => Some(path.replace("\\040", " ")),
-        _ => None,
-    };
-    mounts.lines().filter_map(mount_point).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -154,13 +165,5 @@ mod tests {
     fn a_derived_system_counts_as_its_base() {
         let os = parse_os("PRETTY_NAME=\"Linux Mint 22\"\nVERSION_CODENAME=wilma\nUBUNTU_CODENAME=noble\n");
         assert_eq!((os.pretty_name.as_str(), os.codename.as_str()), ("Linux Mint 22", "noble"));
-    }
-
-    #[test]
-    fn only_network_file_systems_are_listed() {
-        assert_eq!(
-            network_mounts("/dev/a / ext4 rw 0 0\nh:/d /mnt/my\\040data nfs4 rw 0 0\n"),
-            ["/mnt/my data"]
-        );
     }
 }

@@ -47,7 +47,7 @@ pub fn observe(path: &Path, accounts: &Accounts) -> Result<Option<FileState>> {
     Ok(Some(FileState::Regular { content, permissions: permissions(&found, accounts) }))
 }
 
-fn permissions(found: &Metadata, accounts: &Accounts) -> Permissions {
+pub fn permissions(found: &Metadata, accounts: &Accounts) -> Permissions {
     Permissions {
         owner: accounts.user_name(found.uid()),
         group: accounts.group_name(found.gid()),
@@ -119,7 +119,8 @@ pub struct Folder {
 
 pub fn observe_folder(path: &Path, accounts: &Accounts) -> Result<Option<Folder>> {
     let owned = path.to_owned();
-    let look = move || Ok((fs::metadata(&owned)?, fs::read_dir(&owned)?.next().is_some()));
+    let is_content = |entry: fs::DirEntry| entry.file_name() != "lost+found";
+    let look = move || Ok((fs::metadata(&owned)?, fs::read_dir(&owned)?.flatten().any(is_content)));
     let found = if_present(patiently(look)).at("look into", path)?;
     Ok(found.map(|(found, holds_files)| Folder {
         permissions: permissions(&found, accounts),

@@ -17,7 +17,7 @@ use crate::{
     step::Step,
 };
 
-/// Of the journal's entries and of the claims.
+/// Of the journal's entries, the claims and a trial's records.
 const VERSION: u32 = 1;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -34,7 +34,7 @@ pub enum ClaimChange {
 }
 
 /// What to give back when it leaves the cluster file.
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Claims {
     /// The first step on each resource, which holds how it was before us.
     pub steps: BTreeMap<String, Step>,
@@ -47,11 +47,11 @@ pub struct Journal {
     folder: PathBuf,
 }
 
-fn encode<T: Serialize>(record: &T, path: &Path) -> Result<Vec<u8>> {
+pub fn encode<T: Serialize>(record: &T, path: &Path) -> Result<Vec<u8>> {
     stored::encode(VERSION, record).at("write", path)
 }
 
-fn decode<T: DeserializeOwned>(json: &[u8], path: &Path) -> Result<T> {
+pub fn decode<T: DeserializeOwned>(json: &[u8], path: &Path) -> Result<T> {
     stored::decode(VERSION, json).map_err(|why| Error::Record(path.to_owned(), why))
 }
 
@@ -84,6 +84,10 @@ impl Journal {
             !serde_json::from_slice::<serde::de::IgnoredAny>(line).is_err_and(|error| error.is_eof())
         };
         text.split(|&byte| byte == b'\n').filter(whole).map(|line| decode(line, &path)).collect()
+    }
+
+    pub fn discard(&self, run: &str) -> Result<()> {
+        files::remove(&self.run_file(run))
     }
 
     fn claims_file(&self) -> PathBuf {
@@ -128,7 +132,7 @@ mod tests {
 
     fn entry() -> Entry {
         let edit = Edit::Hostname(Sides { before: "debian".into(), after: "aura".into() });
-        let step = Step { id: "hostname".into(), edit, restarts: vec![], new_folders: vec![] };
+        let step = Step { id: "hostname".into(), edit, restarts: vec![], new_folders: vec![], topic: None };
         Entry { step, claim: ClaimChange::Taken }
     }
 

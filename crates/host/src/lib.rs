@@ -1,7 +1,8 @@
 //! What runs on a node: it gathers facts, runs probes, changes resources and keeps the journal.
 //!
-//! It knows nothing about Slurm or any other service.
+//! It decides nothing: it knows how to drive apt, systemd, LVM and the like, but not what a cluster needs.
 
+mod accounting;
 mod accounts;
 mod agent;
 mod apt;
@@ -10,13 +11,21 @@ mod describe;
 mod error;
 mod facts;
 mod files;
+mod gpus;
+mod groups;
 mod hardware;
 mod journal;
+mod link;
+mod link_manager;
 mod lock;
 mod machine;
+mod mounts;
 mod part;
 mod process;
 mod step;
 mod systemd;
+mod trial;
+mod volume;
 
 pub use agent::serve;
+pub use trial::conduct as conduct_trial;

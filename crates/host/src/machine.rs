@@ -7,17 +7,21 @@ use std::{
     sync::atomic::{AtomicBool, Ordering},
 };
 
-use model::{AccountKind, FileState, Item, Packages, Permissions, Resource, Service, UnitState, Wanted};
+use model::{
+    AccountKind, FileState, Item, Link, Packages, Permissions, Resource, Service, UnitState, Wanted,
+};
 
 use crate::{
+    accounting::Database,
     accounts::{Accounts, Standing},
     apt::{self, Installed},
     error::{At, Error, Result},
-    facts, files,
+    facts, files, groups,
     journal::{Claims, Journal},
+    link,
     part::{self, Part},
     step::{Edit, Sides, Step, content},
-    systemd,
+    systemd, volume,
 };
 
 /// Names of due work that is no unit's restart.
@@ -32,6 +36,7 @@ pub struct Machine<'a> {
     due: BTreeSet<String>,
     accounts: Accounts,
     units: BTreeMap<String, UnitState>,
+    database: Database,
     note: &'a dyn Fn(String),
     abandoned: &'a AtomicBool,
 }
@@ -39,7 +44,17 @@ pub struct Machine<'a> {
 impl<'a> Machine<'a> {
     pub fn new(journal: Journal, note: &'a dyn Fn(String), abandoned: &'a AtomicBool) -> Result<Self> {
         let (claims, due, accounts) = (journal.claims()?, journal.due()?, Accounts::local()?);
-        Ok(Self { journal, claims, kept: Vec::new(), due, accounts, units: BTreeMap::new(), note, abandoned })
+        Ok(Self {
+            journal,
+            claims,
+            kept: Vec::new(),
+            due,
+            accounts,
+            units: BTreeMap::new(),
+            database: Database::default(),
+            note,
+            abandoned,
+        })
     }
 
     pub fn is_abandoned(&self) -> bool {
@@ -68,15 +83,30 @@ impl<'a> Machine<'a> {
             }
             Resource::Block { path, place, body } => {
                 let part = Part::Block(*place);
-                self.part_edit(path.as_ref(), part, |found| {
+                self.part_edit(path.as_ref(), &part, |found| {
                     rewritten(found, part.splice(content(found), &model::marked(body)))
                 })?
             }
             Resource::OffLoopback { path, own_names } => {
-                self.part_edit(path.as_ref(), Part::Loopback, |found| {
+                self.part_edit(path.as_ref(), &Part::Loopback, |found| {
                     rewritten(found, part::off_loopback(content(found), own_names))
                 })?
             }
+            Resource::SetAside { path, interface } => {
+                self.part_edit(path.as_ref(), &Part::Stanza(interface.clone()), |found| {
+                    rewritten(found, part::set_aside(content(found), interface))
+                })?
+            }
+            Resource::Group { name, gid } => groups::edit_to_have(name, *gid)?,
+            Resource::Membership { user, group } => {
+                groups::edit_membership(&self.accounts, user, group, true)?
+            }
+            Resource::Link(wanted) => {
+                let id = Link::id(&wanted.name);
+                link::edit_to(wanted, self.is_due(&id), self.claims.steps.get(&id).map(|first| &first.edit))?
+            }
+            Resource::Volume(wanted) => volume::edit_to(wanted)?,
+            Resource::Accounting(row, figures) => self.database.edit(row, Some(figures)),
             Resource::Directory(wanted) => match files::observe_folder(wanted.path.as_ref(), &self.accounts)?
             {
                 Some(found) if found.in_use && wanted.only_if_unused => None,
@@ -86,7 +116,11 @@ impl<'a> Machine<'a> {
                 Sides::if_different(facts::hostname()?, name.clone()).map(Edit::Hostname)
             }
             Resource::Packages(wanted) => {
-                let leaving = self.claims.packages.iter().filter(|name| !wanted.names.contains(name));
+                let leaving = self
+                    .claims
+                    .packages
+                    .iter()
+                    .filter(|name| !wanted.names.contains(name) && !wanted.spared.contains(name));
                 self.packages_edit(&wanted.names, &leaving.cloned().collect::<Vec<_>>(), wanted)?
             }
             Resource::Account(account) => {
@@ -96,6 +130,7 @@ impl<'a> Machine<'a> {
             Resource::Service(service) => self.service_edit(service, |found| match service.wanted {
                 Wanted::On => UnitState { enabled: true, running: true },
                 Wanted::Off => UnitState::default(),
+                Wanted::AtBoot => UnitState { enabled: true, ..found },
                 // One that should run may have died of the very file that changed.
                 Wanted::Current => UnitState {
                     running: found.running || found.enabled && self.is_due(&service.unit),
@@ -108,7 +143,13 @@ impl<'a> Machine<'a> {
                 Edit::File { path, .. } | Edit::Part { path, .. } => files::missing_parents(path),
                 _ => Vec::new(),
             };
-            Step { id: item.resource.id(), edit, restarts: item.restarts.clone(), new_folders }
+            Step {
+                id: item.resource.id(),
+                edit,
+                restarts: item.restarts.clone(),
+                new_folders,
+                topic: item.topic.clone(),
+            }
         }))
     }
 
@@ -116,7 +157,7 @@ impl<'a> Machine<'a> {
     pub fn step_back(&mut self, step: &Step) -> Result<Option<Step>> {
         let edit = match &step.edit {
             Edit::File { path, secret, file } => self.file_edit(path, file.before.clone(), *secret)?,
-            Edit::Part { path, part, file } => self.part_edit(path, *part, |found| {
+            Edit::Part { path, part, file } => self.part_edit(path, part, |found| {
                 if *found == file.after {
                     return file.before.clone();
                 }
@@ -165,14 +206,29 @@ impl<'a> Machine<'a> {
                 }
             }
             // A restart cannot be taken back. The files that are restored ask for their own.
-            Edit::Service { state, .. } if state.before == state.after => None,
+            Edit::Service { state, .. } if state.before == state.after && step.topic.is_none() => None,
+            Edit::Service { service, .. } if step.topic.is_some() && !systemd::exists(&service.unit)? => None,
             Edit::Service { service, state, .. } => self.service_edit(service, |_| state.before)?,
+            Edit::Group { name, .. } => {
+                self.kept.push(format!("the group {name} stays, since it may own files"));
+                None
+            }
+            Edit::Membership { user, group, is_member } => {
+                groups::edit_membership(&self.accounts, user, group, is_member.before)?
+            }
+            Edit::Link { name, manager, state, .. } => link::edit_back(name, *manager, &state.before)?,
+            Edit::Volume { volume, .. } => {
+                self.kept.push(format!("the volume {} stays, with its size and its files", volume.device()));
+                None
+            }
+            Edit::Accounting { row, figures } => self.database.edit(row, figures.before.as_ref()),
         };
         Ok(edit.map(|edit| Step {
             id: step.id.clone(),
             edit,
             restarts: step.restarts.clone(),
             new_folders: Vec::new(),
+            topic: step.topic.clone(),
         }))
     }
 
@@ -184,7 +240,7 @@ impl<'a> Machine<'a> {
     fn part_edit(
         &self,
         path: &Path,
-        part: Part,
+        part: &Part,
         edit: impl FnOnce(&Option<FileState>) -> Option<FileState>,
     ) -> Result<Option<Edit>> {
         // The file is not ours, so a link to it stays a link.
@@ -193,7 +249,7 @@ impl<'a> Machine<'a> {
         let before = files::observe(&path, &self.accounts)?;
         let after = edit(&before);
         let differs = part.extract(content(&before)) != part.extract(content(&after));
-        Ok(differs.then_some(Edit::Part { path, part, file: Sides { before, after } }))
+        Ok(differs.then_some(Edit::Part { path, part: part.clone(), file: Sides { before, after } }))
     }
 
     fn packages_edit(&self, present: &[String], absent: &[String], rules: &Packages) -> Result<Option<Edit>> {
@@ -267,16 +323,31 @@ impl<'a> Machine<'a> {
             Edit::Packages { install, remove, rules } => self.change_packages(install, remove, rules),
             Edit::Account { account, standing } => {
                 self.accounts.set(account, standing.before, standing.after)?;
-                self.accounts = Accounts::local()?;
-                Ok(())
+                self.reread_accounts()
             }
             Edit::Service { service, state, stale } => {
                 self.reload_manager_if_due()?;
                 self.units.remove(&service.unit);
                 systemd::set(service, state.before, state.after, *stale)?;
+                self.database = Database::default();
                 self.set_due(&service.unit, false)
             }
+            Edit::Group { name, gid } => groups::create(name, *gid).and_then(|()| self.reread_accounts()),
+            Edit::Membership { user, group, is_member } => {
+                groups::set_member(user, group, is_member.after).and_then(|()| self.reread_accounts())
+            }
+            Edit::Link { name, manager, state, goes_back } => {
+                link::set(name, *manager, state, *goes_back)?;
+                self.set_due(&step.id, false)
+            }
+            Edit::Volume { volume, before } => volume::make(volume, before.as_ref()),
+            Edit::Accounting { row, figures } => self.database.set(row, figures),
         }
+    }
+
+    fn reread_accounts(&mut self) -> Result<()> {
+        self.accounts = Accounts::local()?;
+        Ok(())
     }
 
     fn change_packages(&mut self, install: &[String], remove: &[String], rules: &Packages) -> Result<()> {
@@ -303,7 +374,7 @@ impl<'a> Machine<'a> {
         self.journal.save_claims(&self.claims)?;
         self.kept
             .extend(outcome?.iter().map(|name| format!("the package {name} stays, since others need it")));
-        self.accounts = Accounts::local()?;
+        self.reread_accounts()?;
         self.units.clear();
         match install.iter().find(|name| !installed.has(name)) {
             Some(name) => {

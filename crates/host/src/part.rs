@@ -5,12 +5,17 @@ use std::{collections::HashSet, net::IpAddr};
 use model::{BLOCK_BEGIN, BLOCK_END, Place};
 use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Part {
     Block(Place),
     /// The lines of a hosts file that hold a loopback address.
     Loopback,
+    /// ifupdown's IPv4 settings for this interface, whether in force or set aside.
+    Stanza(String),
 }
+
+const SET_ASIDE: &[u8] = b"#Beowright# ";
+const STANZA_STARTS: [&[u8]; 6] = [b"iface", b"mapping", b"auto", b"source", b"rename", b"no-"];
 
 fn lines(text: &[u8]) -> Vec<&[u8]> {
     text.split_inclusive(|&byte| byte == b'\n').collect()
@@ -42,15 +47,38 @@ fn is_loopback(line: &[u8]) -> bool {
     address.is_some_and(|address| address.is_loopback())
 }
 
+fn stanza_mask(lines: &[&[u8]], interface: &str) -> Vec<bool> {
+    let mut inside = false;
+    let belongs = |line: &&[u8]| {
+        let said: Vec<_> = words(line.strip_prefix(SET_ASIDE).unwrap_or(line)).collect();
+        let Some(first) = said.first() else { return false };
+        if first.starts_with(b"allow-") || STANZA_STARTS.iter().any(|start| first.starts_with(start)) {
+            inside = said.starts_with(&[b"iface", interface.as_bytes(), b"inet"]);
+        }
+        inside
+    };
+    lines.iter().map(belongs).collect()
+}
+
+/// Comments out an interface's stanzas, since ifupdown would apply them beside ours.
+pub fn set_aside(text: &[u8], interface: &str) -> Vec<u8> {
+    let lines = lines(text);
+    let edited = lines.iter().zip(stanza_mask(&lines, interface)).flat_map(|(line, belongs)| {
+        [if belongs && !line.starts_with(SET_ASIDE) { SET_ASIDE } else { b"" }, line]
+    });
+    edited.flatten().copied().collect()
+}
+
 impl Part {
-    fn mask(self, lines: &[&[u8]]) -> Vec<bool> {
+    fn mask(&self, lines: &[&[u8]]) -> Vec<bool> {
         match self {
             Self::Block(_) => block_mask(lines),
             Self::Loopback => lines.iter().map(|line| is_loopback(line)).collect(),
+            Self::Stanza(interface) => stanza_mask(lines, interface),
         }
     }
 
-    pub fn extract(self, text: &[u8]) -> Vec<u8> {
+    pub fn extract(&self, text: &[u8]) -> Vec<u8> {
         let lines = lines(text);
         lines
             .iter()
@@ -62,10 +90,10 @@ impl Part {
     }
 
     /// Puts `part` where the present one starts.
-    pub fn splice(self, text: &[u8], part: &[u8]) -> Vec<u8> {
+    pub fn splice(&self, text: &[u8], part: &[u8]) -> Vec<u8> {
         let lines = lines(text);
         let ours = self.mask(&lines);
-        let fallback = if self == Self::Block(Place::Last) { lines.len() } else { 0 };
+        let fallback = if *self == Self::Block(Place::Last) { lines.len() } else { 0 };
         let at = ours.iter().position(|&ours| ours).unwrap_or(fallback);
         let rest = lines[at..].iter().zip(&ours[at..]).filter(|(_, ours)| !**ours).map(|(line, _)| *line);
         let mut spliced = Vec::with_capacity(text.len() + part.len());
@@ -136,6 +164,16 @@ mod tests {
         assert_eq!(spliced, [b"a=1\n".to_vec(), marked(b"b=2\n")].concat());
     }
 
+    #[test]
+    fn only_that_interfaces_ipv4_stanza_is_set_aside() {
+        let found = "allow-hotplug eno1\niface eno1 inet static\n\taddress 10.0.0.9/24\n\n# up\n  gateway 10.0.0.1\n\
+            iface eno1 inet6 auto\nauto eno10\niface eno10 inet dhcp\n";
+        let edited = String::from_utf8(set_aside(found.as_bytes(), "eno1")).unwrap();
+        let aside: Vec<_> = edited.lines().filter_map(|line| line.strip_prefix("#Beowright# ")).collect();
+        assert_eq!(aside, ["iface eno1 inet static", "\taddress 10.0.0.9/24", "  gateway 10.0.0.1"]);
+        assert_eq!(edited.replace("#Beowright# ", ""), found);
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
@@ -148,6 +186,12 @@ mod tests {
             prop_assert_eq!(part.extract(&with_block), block.clone());
             prop_assert_eq!(&part.splice(&with_block, &block), &with_block);
             prop_assert_eq!(part.splice(&with_block, b""), text);
+        }
+
+        #[test]
+        fn setting_aside_settles_at_once(text in "((iface|auto|mtu|#)?([ \t](eno1|eno2|inet|inet6))*\r?\n){0,8}") {
+            let once = set_aside(text.as_bytes(), "eno1");
+            prop_assert_eq!(&set_aside(&once, "eno1"), &once);
         }
 
         #[test]

@@ -30,7 +30,11 @@ const GRACE: Duration = Duration::from_secs(5);
 
 /// Runs a short command that must succeed, and returns what it printed.
 pub fn run(argv: &[&str]) -> Result<String> {
-    let output = execute(&Exec::new(argv, 120), None)?;
+    run_for(argv, 120)
+}
+
+pub fn run_for(argv: &[&str], seconds: u64) -> Result<String> {
+    let output = execute(&Exec::new(argv, seconds), None)?;
     if output.succeeded() {
         Ok(output.stdout)
     } else {

@@ -4,10 +4,13 @@
 
 use std::path::PathBuf;
 
-use model::{Account, FileState, Packages, Permissions, Service, UnitState};
+use model::{
+    Account, Figures, FileState, LinkManager, LinkState, Packages, Permissions, Row, Service, UnitState,
+    Volume,
+};
 use serde::{Deserialize, Serialize};
 
-use crate::{accounts::Standing, part::Part};
+use crate::{accounts::Standing, part::Part, volume::VolumeState};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Step {
@@ -16,6 +19,8 @@ pub struct Step {
     pub restarts: Vec<String>,
     /// Folders that the step creates on its way, deepest first.
     pub new_folders: Vec<PathBuf>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub topic: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -63,6 +68,63 @@ pub enum Edit {
         state: Sides<UnitState>,
         stale: bool,
     },
+    /// It only ever creates one.
+    Group {
+        name: String,
+        gid: u32,
+    },
+    Membership {
+        user: String,
+        group: String,
+        is_member: Sides<bool>,
+    },
+    /// Has the manager read its files anew. Going back, it also restores what was set by hand.
+    Link {
+        name: String,
+        manager: LinkManager,
+        state: Sides<LinkState>,
+        goes_back: bool,
+    },
+    /// It only ever creates, formats or grows one.
+    Volume {
+        volume: Volume,
+        before: Option<VolumeState>,
+    },
+    Accounting {
+        row: Row,
+        figures: Sides<Option<Figures>>,
+    },
+}
+
+impl Step {
+    /// Whether we give the resource back when it is no longer wanted. Packages have claims of their own.
+    pub fn claims(&self) -> bool {
+        match self.edit {
+            Edit::Packages { .. } | Edit::Folder { .. } | Edit::Group { .. } | Edit::Volume { .. } => false,
+            Edit::Service { .. } => self.topic.is_some(),
+            _ => true,
+        }
+    }
+
+    /// Then it goes back only once those are back.
+    pub fn takes_up_files(&self) -> bool {
+        match &self.edit {
+            Edit::Service { state, .. } => state.before.running,
+            Edit::Link { .. } => true,
+            _ => false,
+        }
+    }
+
+    /// Claims have no order of their own, so what rests on others goes first.
+    pub fn turn_to_go_back(&self) -> u8 {
+        match &self.edit {
+            _ if self.takes_up_files() => 4,
+            Edit::Accounting { row: Row::Association { .. } | Row::Limits(_), .. } => 0,
+            Edit::Accounting { .. } => 1,
+            Edit::Service { .. } => 2,
+            _ => 3,
+        }
+    }
 }
 
 pub fn content(file: &Option<FileState>) -> &[u8] {

@@ -36,6 +36,14 @@ fn parse_state(shown: &str) -> UnitState {
     }
 }
 
+pub fn exists(unit: &str) -> Result<bool> {
+    Ok(load_state(unit)? != "not-found")
+}
+
+fn load_state(unit: &str) -> Result<String> {
+    Ok(run(&["systemctl", "show", "--value", "-pLoadState", unit])?.trim().to_owned())
+}
+
 pub fn reload_manager() -> Result<()> {
     run(&["systemctl", "daemon-reload"]).map(drop)
 }
@@ -43,10 +51,7 @@ pub fn reload_manager() -> Result<()> {
 /// A unit that runs on both sides is restarted if it is `stale`.
 pub fn set(service: &Service, from: UnitState, to: UnitState, stale: bool) -> Result<()> {
     let unit = service.unit.as_str();
-    if to.running
-        && !from.running
-        && run(&["systemctl", "show", "--value", "-pLoadState", unit])?.trim() == "masked"
-    {
+    if to.running && !from.running && load_state(unit)? == "masked" {
         run(&["systemctl", "unmask", "--runtime", unit])?;
         run(&["systemctl", "unmask", unit])?;
     }
@@ -54,22 +59,25 @@ pub fn set(service: &Service, from: UnitState, to: UnitState, stale: bool) -> Re
         run(&["systemctl", if to.enabled { "enable" } else { "disable" }, unit])?;
     }
     match (from.running, to.running) {
-        (_, false) => run(&["systemctl", "stop", unit]).map(drop),
+        (_, false) => {
+            run(&["systemctl", "stop", unit]).map(drop).map_err(|_| failure(service, "failed to stop"))
+        }
         (true, true) if !stale => Ok(()),
         (true, true) if service.reloads => start(service, "reload"),
         (_, true) => start(service, "restart"),
     }
 }
 
+fn failure(Service { unit, log_file, .. }: &Service, what: &str) -> Error {
+    let log =
+        last_words(unit, log_file.as_deref()).map(|words| format!("\n  log: {words}")).unwrap_or_default();
+    Error::refused(format!("{unit} {what}{log}"), format!("read `journalctl -u '{unit}'` on that node"))
+}
+
 /// A start that returns 0 proves nothing, so this waits for the port and watches the unit meanwhile.
 fn start(service: &Service, verb: &str) -> Result<()> {
     let unit = service.unit.as_str();
-    let failed = |what: &str| {
-        let log = last_words(unit, service.log_file.as_deref())
-            .map(|words| format!("\n  log: {words}"))
-            .unwrap_or_default();
-        Error::refused(format!("{unit} {what}{log}"), format!("read `journalctl -u {unit}` on that node"))
-    };
+    let failed = |what: &str| failure(service, what);
     // Earlier failures would count against the unit's start limit.
     let _ = run(&["systemctl", "reset-failed", unit]);
     run(&["systemctl", verb, unit]).map_err(|_| failed(&format!("failed to {verb}")))?;
@@ -113,8 +121,9 @@ pub fn last_words(unit: &str, log_file: Option<&str>) -> Option<String> {
 
 /// The last few, without the times that would keep equal ones apart.
 fn complaints(log: &str) -> Option<String> {
-    let is_complaint =
-        |line: &&str| ["fatal", "error"].iter().any(|word| line.to_ascii_lowercase().contains(word));
+    let is_complaint = |line: &&str| {
+        ["fatal", "error", "mount.nfs", "mount: "].iter().any(|word| line.to_ascii_lowercase().contains(word))
+    };
     let lines = log.lines().map(|line| {
         line.strip_prefix('[').and_then(|rest| rest.split_once("] ")).map_or(line, |(_, rest)| rest)
     });

@@ -1,9 +1,9 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 
-use crate::{Bytes, Hardware};
+use crate::{Bytes, Gpu, Hardware, Mount, Networking, Permissions, VolumeGroup, wire::Output};
 
 /// What a node is like before anything is decided.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -13,6 +13,11 @@ pub struct Facts {
     pub login: Option<String>,
     pub os: Os,
     pub hardware: Hardware,
+    /// Those that the driver runs.
+    pub gpus: Vec<Gpu>,
+    /// NVIDIA's cards on the bus, with or without a driver.
+    pub gpu_cards: u32,
+    pub has_cgroup_v2: bool,
     /// Interface name and address.
     pub addresses: Vec<(String, Ipv4Net)>,
     /// The type and the public key, as a `known_hosts` line ends.
@@ -24,7 +29,19 @@ pub struct Facts {
     /// Versions of the installed packages among those asked for.
     pub packages: BTreeMap<String, String>,
     pub units: BTreeMap<String, UnitState>,
-    pub network_mounts: Vec<String>,
+    pub mounts: Vec<Mount>,
+    /// Empty unless asked for.
+    pub networking: Networking,
+    /// `None` without LVM, or unless asked for.
+    pub volume_groups: Option<Vec<VolumeGroup>>,
+    /// Those asked for that exist on a local file system.
+    pub folders: BTreeMap<String, FoundFolder>,
+    /// By the name of the program.
+    pub probes: BTreeMap<String, Output>,
+    /// Of the resources that we have claimed here.
+    pub topics: BTreeSet<String>,
+    /// Why the node took its last network change back, if nobody has been told yet.
+    pub reverted: Option<String>,
     /// Those asked for in which a user can write nothing more: one for each file system.
     pub full_folders: Vec<String>,
     pub sight: Sight,
@@ -33,6 +50,19 @@ pub struct Facts {
 impl Facts {
     pub fn user(&self, name: &str) -> Option<&UserEntry> {
         self.users.iter().find(|user| user.name == name)
+    }
+
+    pub fn group(&self, name: &str) -> Option<&GroupEntry> {
+        self.groups.iter().find(|group| group.name == name)
+    }
+
+    pub fn has_address(&self, address: std::net::Ipv4Addr) -> bool {
+        self.addresses.iter().any(|(_, found)| found.addr() == address)
+    }
+
+    /// What an access to `path` meets, if that is a mount point.
+    pub fn mount_at(&self, path: &str) -> Option<&Mount> {
+        self.mounts.iter().rfind(|mount| mount.path == path)
     }
 
     pub fn runs(&self, unit: &str) -> bool {
@@ -61,6 +91,15 @@ pub struct UserEntry {
 pub struct GroupEntry {
     pub name: String,
     pub gid: u32,
+    pub members: Vec<String>,
+    pub local: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FoundFolder {
+    pub permissions: Permissions,
+    /// The first few.
+    pub entries: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

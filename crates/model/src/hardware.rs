@@ -11,6 +11,14 @@ pub struct Hardware {
     pub memory: u64,
 }
 
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Gpu {
+    /// The N of `/dev/nvidiaN`.
+    pub minor: u32,
+    /// As the driver words it.
+    pub model: Option<String>,
+}
+
 const MIB: u64 = 1 << 20;
 
 impl Hardware {

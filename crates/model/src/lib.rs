@@ -1,22 +1,28 @@
 //! Plain data that crosses the wire between the admin's machine and a node.
 
+mod accounting;
 mod bytes;
 mod change;
 mod facts;
 mod hardware;
+mod link;
 mod resource;
+mod storage;
 pub mod stored;
 mod text;
 pub mod wire;
 
+pub use accounting::{Figures, Row};
 pub use bytes::Bytes;
 pub use change::{Action, Change, Failure};
-pub use facts::{Facts, GroupEntry, Os, PathInfo, Sight, UnitState, UserEntry};
-pub use hardware::Hardware;
+pub use facts::{Facts, FoundFolder, GroupEntry, Os, PathInfo, Sight, UnitState, UserEntry};
+pub use hardware::{Gpu, Hardware};
+pub use link::{FoundLink, Link, LinkManager, LinkState, Networking};
 pub use resource::{
-    Account, AccountKind, BLOCK_BEGIN, BLOCK_END, Directory, FileState, Item, Packages, Permissions, Place,
-    Resource, Service, Wanted, marked,
+    Account, AccountKind, BLOCK_BEGIN, BLOCK_END, Directory, FileState, Home, Item, Packages, Permissions,
+    Place, Resource, Service, Wanted, marked,
 };
+pub use storage::{Mount, Volume, VolumeGroup, size_in_words};
 pub use text::{printable, unified_diff};
 
 /// Where a node keeps the binary and its journal, and the controller its ledger.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Bytes;
+use crate::{Bytes, Figures, Link, Row, Volume};
 
 pub const BLOCK_BEGIN: &str = "# BEGIN Beowright";
 pub const BLOCK_END: &str = "# END Beowright";
@@ -18,6 +18,8 @@ pub struct Item {
     pub resource: Resource,
     /// Units that read this resource when they start.
     pub restarts: Vec<String>,
+    /// The part of the cluster file that it serves. A service that has one stops when it is no longer wanted.
+    pub topic: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -39,11 +41,27 @@ pub enum Resource {
         path: String,
         own_names: Vec<String>,
     },
+    /// One of ifupdown's files, with its IPv4 settings for this interface commented out.
+    SetAside {
+        path: String,
+        interface: String,
+    },
     Directory(Directory),
     Hostname(String),
     Packages(Packages),
     Account(Account),
+    Group {
+        name: String,
+        gid: u32,
+    },
+    Membership {
+        user: String,
+        group: String,
+    },
     Service(Service),
+    Link(Link),
+    Volume(Volume),
+    Accounting(Row, Figures),
 }
 
 impl Resource {
@@ -59,7 +77,13 @@ impl Resource {
             Self::Hostname(_) => "hostname".to_owned(),
             Self::Packages(_) => Self::PACKAGES.to_owned(),
             Self::Account(account) => format!("user {}", account.name),
+            Self::SetAside { path, interface } => format!("stanza {interface} in {path}"),
+            Self::Group { name, .. } => format!("group {name}"),
+            Self::Membership { user, group } => format!("member {user} of {group}"),
             Self::Service(service) => Self::service_id(&service.unit),
+            Self::Link(link) => Link::id(&link.name),
+            Self::Volume(volume) => format!("volume {}/{}", volume.group, volume.name),
+            Self::Accounting(row, _) => row.id(),
         }
     }
 
@@ -113,6 +137,9 @@ pub struct Packages {
     pub frozen: Vec<String>,
     /// Units that must not start before their configuration is in place.
     pub held_units: Vec<String>,
+    /// Not wanted, but not removed either.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub spared: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -122,6 +149,17 @@ pub struct Account {
     pub group: String,
     pub gid: u32,
     pub kind: AccountKind,
+    /// `None` is `/home/NAME`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub home: Option<Home>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Home {
+    /// For a new account.
+    pub path: String,
+    /// Another node makes the folder, and this one mounts it.
+    pub is_remote: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -148,4 +186,6 @@ pub enum Wanted {
     Off,
     /// On or off as it is, but with its current files.
     Current,
+    /// As it is now, and on from the next boot.
+    AtBoot,
 }

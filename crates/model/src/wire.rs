@@ -71,6 +71,8 @@ calls! {
     Converge -> Outcome, |_| LONGEST_STEP;
     PreviewRevert -> Outcome, |_| 90;
     Revert -> Outcome, |_| LONGEST_STEP;
+    Trial -> (), |_| 90;
+    Confirm -> Verdict, |_| 60;
 }
 
 /// Takes the node's lock until the connection ends.
@@ -87,6 +89,11 @@ pub struct Survey {
     pub units: Vec<String>,
     /// Folders that must have room.
     pub room: Vec<String>,
+    pub folders: Vec<String>,
+    pub networking: bool,
+    pub volumes: bool,
+    /// Programs that only read.
+    pub probes: Vec<Exec>,
     pub look: Look,
 }
 
@@ -162,6 +169,8 @@ pub struct LastWords {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Preview {
     pub items: Vec<Item>,
+    /// Topics whose resources stay as they are, wanted or not.
+    pub spared: Vec<String>,
 }
 
 /// Gives back the `leaving` resources, then makes the items in order, up to the first failure.
@@ -192,8 +201,53 @@ pub struct Outcome {
     pub changes: Vec<Change>,
     pub failure: Option<Failure>,
     /// Resources that we made and that are no longer wanted.
-    pub leaving: Vec<String>,
+    pub leaving: Vec<Leaving>,
     /// What cannot be taken back.
     pub kept: Vec<String>,
     pub peeked: BTreeMap<String, Bytes>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Leaving {
+    pub id: String,
+    pub topic: Option<String>,
+}
+
+/// Has the node make a change that may cut it off. The agent answers and ends, and a service does the work.
+/// That service takes the change back unless [`Confirm`] arrives over a new connection in time.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Trial {
+    /// Tells this trial from an earlier one.
+    pub token: u64,
+    pub seconds: u64,
+    pub work: TrialWork,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum TrialWork {
+    Converge(Converge),
+    Revert(Revert),
+}
+
+impl Trial {
+    /// Under this name a node journals the confirmed trials of a run, apart from its other steps.
+    pub fn journal_of(run: &str) -> String {
+        format!("{run}.network")
+    }
+
+    /// The record behind [`Facts::reverted`], for [`Put`].
+    pub const REVERTED: &str = "trial/reverted";
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Confirm {
+    pub token: u64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Verdict {
+    /// This connection is older than the change, so it proves nothing.
+    Pending,
+    Kept(Outcome),
+    Reverted(String),
 }

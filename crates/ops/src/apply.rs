@@ -1,6 +1,8 @@
 //! Makes the changes that were shown, stage by stage, and then proves the result.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, ops::RangeInclusive};
+
+use model::wire::{Converge, TrialWork};
 
 use plan::{
     Stage,
@@ -10,21 +12,22 @@ use plan::{
 
 use crate::{
     Access, Error, Report, Task,
-    connection::Connection,
+    connection::{Connection, target},
     guard,
-    inspect::{Inspection, excuse_bystanders, inspect},
+    inspect::{Inspection, Work, excuse_bystanders, inspect},
     ledger::{self, Applied, Ledger, Record},
-    proof,
+    network, proof,
     registration::{self, Background},
     shares,
-    stages::{all_failures, refused, restarts_slurm, run_stage},
+    stages::{all_failures, refused, restarts_slurm, run_stage, stage_call},
 };
 
 pub fn apply(task: &Task, access: &Access) -> Result<Report, Error> {
     let mut connection = Connection::to_all(task.cluster, access)?;
     let mut report = Report::default();
-    // The archive may hold another Slurm than the plan took it for. Once that is installed, it is planned for.
-    for may_replan in [true, false] {
+    // Nodes may come within reach once the jump node has its address, and the archive may hold another Slurm
+    // than the plan took it for. Each is then planned for.
+    for may_replan in [true, true, false] {
         let inspection = inspect(&mut connection, task, Some("apply"))?;
         let mut attempt = Attempt::begin(&mut connection, task, inspection, &mut report)?;
         let outcome = attempt.carry_out(may_replan);
@@ -66,7 +69,10 @@ impl<'a, 'c> Attempt<'a, 'c> {
             connection.access.console.confirm(&seen.plan)?;
             refused(connection, &seen.guard.refusals(connection)?)?;
         }
-        report.warnings.clone_from(&seen.plan.warnings);
+        let known: HashSet<_> = report.warnings.iter().cloned().collect();
+        report
+            .warnings
+            .extend(seen.plan.warnings.iter().filter(|warning| !known.contains(*warning)).cloned());
 
         let (found, old) = (&seen.found, &seen.found.ledger);
         let applied = Applied {
@@ -86,6 +92,11 @@ impl<'a, 'c> Attempt<'a, 'c> {
             .cloned()
             .collect();
 
+        let told = task
+            .selection
+            .nodes(task.cluster)
+            .filter(|node| found.facts.get(&node.name).is_some_and(|facts| facts.reverted.is_some()));
+        connection.ask_each(told.map(|node| (node.name.clone(), network::forget_revert())));
         if !found.has_munge_key {
             ledger::keep_munge_key(connection, Some(&found.site.munge_key))?;
         }
@@ -100,19 +111,22 @@ impl<'a, 'c> Attempt<'a, 'c> {
 
     fn carry_out(&mut self, may_replan: bool) -> Result<Next, Error> {
         if !self.seen.work.is_empty() {
-            self.stage(Stage::Base)?;
+            if self.change_network()? && may_replan && self.reach_more()? {
+                return Ok(Next::Replan);
+            }
+            self.stages(Stage::Volumes..=Stage::Base)?;
             if may_replan && self.slurm_is_not_as_planned()? {
                 return Ok(Next::Replan);
             }
+            self.stages(Stage::Exports..=Stage::Mounts)?;
             self.prepare_restart()?;
-            self.stage(Stage::Files)?;
-            self.stage(Stage::Controller)?;
+            self.stages(Stage::Files..=Stage::Controller)?;
         }
         if let Some(applied) = self.ledger.applied.as_mut().filter(|_| self.seen.conf_changes) {
             applied.slurm_conf = Some(self.seen.slurm_conf.clone());
             self.ledger.save(self.connection)?;
         }
-        self.stage(Stage::Workers)?;
+        self.stages(Stage::Workers..=Stage::Accounts)?;
         if self.task.selection.is_all() {
             self.ledger.leaving.clear();
         }
@@ -120,14 +134,61 @@ impl<'a, 'c> Attempt<'a, 'c> {
         Ok(Next::Done)
     }
 
-    fn stage(&mut self, stage: Stage) -> Result<(), Error> {
-        let run = self.report.run.clone().unwrap_or_default();
-        let plans = self
-            .seen
-            .work
-            .iter()
-            .map(|work| (&work.member.name, &work.plan, work.preview.leaving.as_slice()));
-        run_stage(self.connection, &run, stage, plans, self.report)
+    fn call(&self, work: &Work, stage: Stage) -> Option<Converge> {
+        stage_call(self.report.run.as_deref().unwrap_or_default(), stage, &work.plan, &work.preview.leaving)
+    }
+
+    fn stages(&mut self, stages: RangeInclusive<Stage>) -> Result<(), Error> {
+        for stage in Stage::ALL.into_iter().filter(|stage| stages.contains(stage)) {
+            let calls = self
+                .seen
+                .work
+                .iter()
+                .filter_map(|work| Some((work.member.name.clone(), self.call(work, stage)?)));
+            let calls = calls.collect();
+            run_stage(self.connection, stage, calls, self.report)?;
+        }
+        Ok(())
+    }
+
+    /// Returns whether any node had something to change.
+    fn change_network(&mut self) -> Result<bool, Error> {
+        let trial = |work: &Work| {
+            let call = self.call(work, Stage::Network)?;
+            let ids: Vec<_> = call.items.iter().map(|item| item.resource.id()).collect();
+            let differs = !call.leaving.is_empty()
+                || work.preview.changes.iter().any(|change| ids.contains(&change.resource));
+            differs.then(|| (work.member.name.clone(), TrialWork::Converge(call)))
+        };
+        let trials: Vec<_> = self.seen.work.iter().filter_map(trial).collect();
+        let has_trials = !trials.is_empty();
+        network::on_trial(self.connection, self.task.cluster, "apply", trials, self.report)?;
+        self.note_arrivals();
+        Ok(has_trials)
+    }
+
+    /// A node that has moved is looked for at its new address from now on.
+    fn note_arrivals(&mut self) {
+        let worked: HashSet<_> = self.seen.work.iter().map(|work| &work.member.name).collect();
+        let members = self.ledger.applied.iter_mut().flat_map(|applied| &mut applied.roster.members);
+        for member in
+            members.filter(|member| worked.contains(&member.name) && self.connection.is_in(&member.name))
+        {
+            let key =
+                member.former.take().filter(|_| member.ssh_host.is_none()).and(member.host_key.as_ref());
+            if let Some(Err(error)) =
+                key.map(|key| self.connection.fleet.remember_key(&member.address.to_string(), key))
+            {
+                self.report
+                    .warnings
+                    .push(format!("cannot add {} to your known_hosts: {error}", member.address));
+            }
+        }
+    }
+
+    fn reach_more(&mut self) -> Result<bool, Error> {
+        let cluster = self.task.cluster;
+        self.connection.retry(cluster.nodes.iter().map(|node| target(cluster, node)))
     }
 
     fn slurm_is_not_as_planned(&mut self) -> Result<bool, Error> {

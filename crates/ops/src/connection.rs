@@ -1,6 +1,11 @@
 //! The connections to one cluster, and which of its nodes have dropped out.
 
-use std::{collections::HashSet, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    path::PathBuf,
+    sync::Arc,
+    time::Duration,
+};
 
 use fleet::{Answers, Fault, Fleet, Operator, Ran, RunAs, Settings, Target};
 use model::wire::{Call, Exec, Lock, Output};
@@ -52,7 +57,11 @@ impl Access {
 
     fn fleet_of(&self, cluster: &Cluster) -> Result<Fleet, Error> {
         let jump = cluster.nodes.iter().find(|node| Some(&node.name) == cluster.ssh.jump.as_ref());
-        self.fleet(cluster.ssh.user.clone(), cluster.ssh.config.clone(), jump.map(target))
+        self.fleet(
+            cluster.ssh.user.clone(),
+            cluster.ssh.config.clone(),
+            jump.map(|node| target(cluster, node)),
+        )
     }
 }
 
@@ -89,10 +98,13 @@ impl Selection {
     }
 }
 
-pub(crate) fn target(node: &Node) -> Target {
+/// `ssh_host` may be an address that the node lost when it was given its own.
+pub(crate) fn target(cluster: &Cluster, node: &Node) -> Target {
+    let is_managed = cluster.ports(node).next().is_some_and(|port| port.interface.is_some());
     Target {
         name: node.name.clone(),
         host: node.ssh_host.clone().unwrap_or_else(|| node.address.to_string()),
+        elsewhere: node.ssh_host.as_ref().filter(|_| is_managed).map(|_| node.address),
     }
 }
 
@@ -100,6 +112,7 @@ pub(crate) fn member_target(member: &Member) -> Target {
     Target {
         name: member.name.clone(),
         host: member.ssh_host.clone().unwrap_or_else(|| member.address.to_string()),
+        elsewhere: member.ssh_host.as_ref().map(|_| member.address).or(member.former),
     }
 }
 
@@ -111,7 +124,7 @@ pub fn run(
     how: RunAs,
     access: &Access,
 ) -> Result<Answers<Ran>, Error> {
-    let targets: Vec<_> = selection.nodes(cluster).map(target).collect();
+    let targets: Vec<_> = selection.nodes(cluster).map(|node| target(cluster, node)).collect();
     Ok(access.fleet_of(cluster)?.run(&targets, command, how))
 }
 
@@ -127,39 +140,92 @@ pub(crate) struct Connection<'a> {
     pub unreachable: Vec<NodeName>,
     dropped: HashSet<NodeName>,
     locked: HashSet<NodeName>,
+    /// How each node was asked for last.
+    targets: HashMap<NodeName, Target>,
 }
 
 impl<'a> Connection<'a> {
     /// To the controller alone.
     pub fn to_controller(cluster: &Cluster, access: &'a Access) -> Result<Self, Error> {
-        Self::open(cluster, access, &[target(cluster.controller())])
+        Self::open(cluster, access, cluster.controller(), [cluster.controller()])
+    }
+
+    /// For Slurm's own commands, which the standby serves while the primary is away.
+    pub fn to_slurm(cluster: &Cluster, access: &'a Access) -> Result<Self, Error> {
+        Self::to_controller(cluster, access).or_else(|error| match cluster.standby() {
+            Some(standby) => Self::open(cluster, access, standby, [standby]).map_err(|_| error),
+            None => Err(error),
+        })
     }
 
     pub fn to_all(cluster: &Cluster, access: &'a Access) -> Result<Self, Error> {
-        Self::open(cluster, access, &cluster.nodes.iter().map(target).collect::<Vec<_>>())
+        Self::open(cluster, access, cluster.controller(), &cluster.nodes)
     }
 
-    fn open(cluster: &Cluster, access: &'a Access, targets: &[Target]) -> Result<Self, Error> {
+    fn open<'n>(
+        cluster: &Cluster,
+        access: &'a Access,
+        head: &Node,
+        nodes: impl IntoIterator<Item = &'n Node>,
+    ) -> Result<Self, Error> {
         let mut connection = Self {
             fleet: access.fleet_of(cluster)?,
             access,
-            controller: cluster.controller().name.clone(),
+            controller: head.name.clone(),
             failures: Vec::new(),
             unreachable: Vec::new(),
             dropped: HashSet::new(),
             locked: HashSet::new(),
+            targets: HashMap::new(),
         };
-        connection.reach(targets)?;
+        connection.reach(&nodes.into_iter().map(|node| target(cluster, node)).collect::<Vec<_>>())?;
         connection.need_controller()?;
         Ok(connection)
     }
 
     pub fn reach(&mut self, targets: &[Target]) -> Result<(), Error> {
         let targets: Vec<_> = targets.iter().filter(|target| self.is_in(&target.name)).cloned().collect();
+        self.targets.extend(targets.iter().map(|target| (target.name.clone(), target.clone())));
         for (node, fault) in self.fleet.connect(&targets).map_err(unreadable_self)? {
             self.drop_for(&node, fault);
         }
         Ok(())
+    }
+
+    /// Logs in anew, and so without the locks. Returns those that do not answer, and leaves them in.
+    pub fn redial(&mut self, nodes: &[NodeName]) -> Result<Vec<(NodeName, Fault)>, Error> {
+        for node in nodes {
+            self.fleet.disconnect(node);
+            self.locked.remove(node);
+        }
+        let targets: Vec<_> = nodes.iter().filter_map(|node| self.targets.get(node)).cloned().collect();
+        self.fleet.connect(&targets).map_err(unreadable_self)
+    }
+
+    /// Gives unreachable nodes another chance. Returns whether any answers now.
+    pub fn retry(&mut self, targets: impl IntoIterator<Item = Target>) -> Result<bool, Error> {
+        let unreachable: HashSet<_> = self.unreachable.iter().collect();
+        let mut targets: Vec<_> =
+            targets.into_iter().filter(|target| unreachable.contains(&target.name)).collect();
+        targets.iter().for_each(|target| self.fleet.disconnect(&target.name));
+        let silent: HashMap<_, _> =
+            self.fleet.connect(&targets).map_err(unreadable_self)?.into_iter().collect();
+        targets.retain(|target| !silent.contains_key(&target.name));
+        let back: HashSet<_> = targets.iter().map(|target| target.name.clone()).collect();
+        self.excuse(|node| back.contains(node));
+        self.dropped.retain(|node| !back.contains(node));
+        self.locked.retain(|node| !back.contains(node));
+        self.targets.extend(targets.into_iter().map(|target| (target.name.clone(), target)));
+        Ok(!back.is_empty())
+    }
+
+    /// Those that have been asked for, and have not dropped out.
+    pub fn nodes(&self) -> Vec<NodeName> {
+        self.targets.keys().filter(|node| self.is_in(node)).cloned().collect()
+    }
+
+    pub fn holds_lock_of(&self, node: &NodeName) -> bool {
+        self.locked.contains(node)
     }
 
     /// The controller holds the lock and the records, so nothing goes on without it.
@@ -181,7 +247,7 @@ impl<'a> Connection<'a> {
         }
     }
 
-    fn drop_for(&mut self, node: &NodeName, fault: Fault) {
+    pub fn drop_for(&mut self, node: &NodeName, fault: Fault) {
         let answers = matches!(fault, Fault::Agent(_));
         if !answers {
             self.unreachable.push(node.clone());

@@ -26,7 +26,7 @@ pub fn from_machines(
     }
     // The machines' own names are not known yet.
     let target = |(index, host): (usize, &String)| {
-        Some(Target { name: format!("host{index}").parse().ok()?, host: host.clone() })
+        Some(Target { name: format!("host{index}").parse().ok()?, host: host.clone(), elsewhere: None })
     };
     let targets: Vec<_> = hosts.iter().enumerate().filter_map(target).collect();
     let mut fleet = access.fleet(ssh.user.clone(), ssh.config.clone().map(PathBuf::from), None)?;
@@ -60,7 +60,12 @@ fn machine(host: &str, facts: Facts) -> Machine {
         hostname: facts.hostname,
         addresses: facts.addresses,
         hardware: facts.hardware,
-        shared_mounts: facts.network_mounts,
+        shared_mounts: facts
+            .mounts
+            .into_iter()
+            .filter(|mount| mount.is_remote())
+            .map(|mount| mount.path)
+            .collect(),
     }
 }
 

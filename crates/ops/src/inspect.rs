@@ -1,6 +1,11 @@
 //! Looks at the cluster and works out what would change. It changes nothing.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use fleet::Target;
 
 use model::{
     Bytes, Facts,
@@ -26,7 +31,7 @@ pub fn plan(task: &Task, access: &Access) -> Result<Plan, Error> {
 /// The cluster as it was found, and what was settled from that.
 pub struct Findings {
     pub ledger: Ledger,
-    pub facts: HashMap<NodeName, Facts>,
+    pub facts: HashMap<NodeName, Arc<Facts>>,
     pub conf: Option<Result<slurm::Conf, slurm::Error>>,
     pub site: Site,
     pub has_munge_key: bool,
@@ -53,19 +58,21 @@ pub struct Inspection {
 pub fn gather(connection: &mut Connection, task: &Task, lock_for: Option<&str>) -> Result<Findings, Error> {
     let cluster = task.cluster;
     if let Some(verb) = lock_for {
-        connection.lock(verb, task.selection.nodes(cluster).map(|node| node.name.clone()))?;
+        connection.lock(verb, [])?;
     }
     let (ledger, munge_key) = (Ledger::load(connection)?, ledger::munge_key(connection)?);
     let leavers = leavers(task, &ledger);
+    connection.retry(last_seen(task, &ledger))?;
     connection.reach(&leavers.iter().map(member_target).collect::<Vec<_>>())?;
     if let Some(verb) = lock_for {
-        connection.lock(verb, leavers.iter().map(|member| member.name.clone()))?;
+        let selected = task.selection.nodes(cluster).map(|node| &node.name);
+        connection.lock(verb, selected.chain(leavers.iter().map(|member| &member.name)).cloned())?;
     }
 
     let asked = survey::survey(cluster, ledger.roster());
     let names = cluster.nodes.iter().map(|node| &node.name).chain(leavers.iter().map(|member| &member.name));
-    let facts: HashMap<_, _> =
-        connection.ask_each(names.map(|name| (name.clone(), asked.clone()))).into_iter().collect();
+    let facts = connection.ask_each(names.map(|name| (name.clone(), asked.clone())));
+    let facts: HashMap<_, _> = facts.into_iter().map(|(name, facts)| (name, Arc::new(facts))).collect();
     connection.need_controller()?;
     let controller = &facts[&connection.controller];
 
@@ -96,6 +103,20 @@ pub fn gather(connection: &mut Connection, task: &Task, lock_for: Option<&str>) 
         connection.drop_out(NodeFailure { node, failure });
     }
     Ok(Findings { ledger, facts, conf, site, has_munge_key: munge_key.is_some(), leavers })
+}
+
+/// Where the nodes that are to get another address still are.
+fn last_seen(task: &Task, ledger: &Ledger) -> Vec<Target> {
+    let members = ledger.roster().into_iter().flat_map(|roster| &roster.members);
+    let known: HashMap<_, _> =
+        members.map(|member| (&member.name, member.former.unwrap_or(member.address))).collect();
+    let addresses: HashSet<_> = task.cluster.nodes.iter().map(|node| node.address).collect();
+    let target = |node: &spec::Node| {
+        task.cluster.ports(node).next()?.interface?;
+        let old = known.get(&node.name).filter(|old| !addresses.contains(old))?;
+        Some(Target { name: node.name.clone(), host: old.to_string(), elsewhere: Some(node.address) })
+    };
+    task.cluster.nodes.iter().filter_map(target).collect()
 }
 
 /// Nodes that the controller knows and the file no longer has. A machine that was only renamed is none.
@@ -132,7 +153,9 @@ pub fn inspect(
         plan.removed_nodes = found.leavers.iter().map(|member| member.name.clone()).collect();
         plans.extend(retirements(connection, &found));
     }
-    let previews = plans.iter().map(|(member, plan)| (member.name.clone(), Preview { items: plan.items() }));
+    let previews = plans.iter().map(|(member, plan)| {
+        (member.name.clone(), Preview { items: plan.items(), spared: plan.spared.clone() })
+    });
     let mut previews: HashMap<_, _> = connection.ask_each(previews).into_iter().collect();
     let mut work = Vec::new();
     for (member, node_plan) in plans {
@@ -175,9 +198,9 @@ pub fn inspect(
     Ok(Inspection { found, slurm_conf, conf_changes, work, guard, plan })
 }
 
-fn full_disks(task: &Task, facts: &HashMap<NodeName, Facts>) -> Vec<NodeFailure> {
+fn full_disks(task: &Task, facts: &HashMap<NodeName, Arc<Facts>>) -> Vec<NodeFailure> {
     let nodes = task.selection.nodes(task.cluster).filter_map(|node| facts.get_key_value(&node.name));
-    let failure = |(node, facts): (&NodeName, &Facts)| {
+    let failure = |(node, facts): (&NodeName, &Arc<Facts>)| {
         let message = format!(
             "the disk is full: no room in {}\n  next: free some space there",
             facts.full_folders.join(" or ")
@@ -202,7 +225,7 @@ fn retirements(connection: &mut Connection, found: &Findings) -> Vec<(Member, No
             .filter(|_| member.host_key.is_none() || facts.host_key == member.host_key)
         {
             _ if has_stayed => {}
-            Some(release) => plans.push((member.clone(), NodePlan::retirement(release))),
+            Some(release) => plans.push((member.clone(), NodePlan::retirement(release, facts))),
             None => connection.drop_out(NodeFailure::new(
                 &member.name,
                 "node",
@@ -241,7 +264,8 @@ fn left_behind(task: &Task, found: &Findings, conf: &Bytes) -> Option<Refusal> {
         .iter()
         .map(|node| &node.name)
         .chain(found.leavers.iter().map(|member| &member.name));
-    let differs = |name: &&NodeName| found.facts.get(*name).map_or(applied, conf_of) != Some(conf);
+    let differs =
+        |name: &&NodeName| found.facts.get(*name).map_or(applied, |facts| conf_of(facts)) != Some(conf);
     let behind: Vec<_> = others.filter(|name| !task.selection.has(name.as_str())).filter(differs).collect();
     let cause = format!("-w would leave {} with a different slurm.conf", nodeset::fold(&behind));
     (!behind.is_empty()).then(|| Refusal::new(cause, "apply without -w"))

@@ -5,7 +5,7 @@ use spec::Cluster;
 
 use crate::{Access, Error, Selection, connection::Connection, registration};
 
-fn selected(connection: &Connection, selection: &Selection) -> Result<Vec<NodeStatus>, Error> {
+pub(crate) fn selected(connection: &Connection, selection: &Selection) -> Result<Vec<NodeStatus>, Error> {
     let silent = |why| {
         Error::on(
             &connection.controller,
@@ -23,7 +23,7 @@ pub fn list_nodes(
     selection: &Selection,
     access: &Access,
 ) -> Result<Vec<NodeStatus>, Error> {
-    selected(&Connection::to_controller(cluster, access)?, selection)
+    selected(&Connection::to_slurm(cluster, access)?, selection)
 }
 
 /// Running jobs go on, and no new one starts.
@@ -60,7 +60,7 @@ fn change(
             node.name
         )));
     }
-    let connection = Connection::to_controller(cluster, access)?;
+    let connection = Connection::to_slurm(cluster, access)?;
     let before = selected(&connection, selection)?;
     let known: std::collections::HashSet<_> = before.iter().map(|status| status.name.as_str()).collect();
     if let Some(node) = selection.nodes(cluster).find(|node| !known.contains(node.name.as_str())) {

@@ -122,9 +122,11 @@ impl Prover<'_, '_> {
         let mut verdict = self.run(partition, &nodes)?;
         if let Verdict::Failed(why) = &verdict {
             self.find_culprits(partition, &nodes, why, Instant::now() + SEARCH_LIMIT)?;
-            if nodes.extract_if(.., |node| !self.connection.is_in(node)).count() > 0 {
-                verdict = self.run(partition, &nodes)?;
-            }
+            let has_culprits = nodes.extract_if(.., |node| !self.connection.is_in(node)).count() > 0;
+            let warning =
+                format!("{}: an MPI job failed once, and then passed: {why}", nodeset::fold(&nodes));
+            verdict = self.run(partition, &nodes)?;
+            report.warnings.extend((!has_culprits && matches!(verdict, Verdict::Passed)).then_some(warning));
         }
         for node in nodes {
             match &verdict {
@@ -148,7 +150,10 @@ impl Prover<'_, '_> {
         deadline: Instant,
     ) -> Result<(), Error> {
         if let [node] = nodes {
-            self.fail(node, format!("an MPI job fails on it: {why}\n  next: read slurmd's log there"));
+            // A node is blamed only for a failure that repeats.
+            if matches!(self.run(partition, nodes)?, Verdict::Failed(_)) {
+                self.fail(node, format!("an MPI job fails on it: {why}\n  next: read slurmd's log there"));
+            }
             return Ok(());
         }
         for half in nodes.chunks(nodes.len().div_ceil(2)) {

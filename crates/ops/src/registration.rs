@@ -44,7 +44,7 @@ pub fn set_state<S: AsRef<str>>(
     connection.slurm(&argv)?.map(drop).map_err(failed)
 }
 
-fn by_a_person(status: &NodeStatus) -> Option<&Reason> {
+pub fn by_a_person(status: &NodeStatus) -> Option<&Reason> {
     let is_out = status.drain || status.state == "down";
     status.reason.as_ref().filter(|reason| is_out && !reason.is_slurms_own() && reason.text != LEAVING)
 }

@@ -1,6 +1,6 @@
 //! Checks the folders that the file says all nodes share.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
 use model::{
     Facts, PathInfo,
@@ -17,11 +17,19 @@ fn resource(share: &Share) -> String {
     format!("share {}", share.path)
 }
 
-pub fn missing(task: &Task, facts: &HashMap<NodeName, Facts>) -> Vec<NodeFailure> {
+/// A share that is only Slurm's state concerns the controllers alone.
+fn users_of<'a>(task: &'a Task, share: &Share) -> impl Iterator<Item = &'a NodeName> {
+    let is_state = task.cluster.slurm.state_dir.as_ref() == Some(&share.path);
+    task.selection
+        .nodes(task.cluster)
+        .filter(move |node| node.roles.controller || !is_state)
+        .map(|node| &node.name)
+}
+
+pub fn missing(task: &Task, facts: &HashMap<NodeName, Arc<Facts>>) -> Vec<NodeFailure> {
     let mut failures = Vec::new();
-    for (node, facts) in task.selection.nodes(task.cluster).filter_map(|node| facts.get_key_value(&node.name))
-    {
-        for share in &task.cluster.shares {
+    for share in task.cluster.shares.iter().filter(|share| share.export.is_none()) {
+        for (node, facts) in users_of(task, share).filter_map(|node| facts.get_key_value(node)) {
             let cause = match facts.sight.get(&share.path) {
                 PathInfo::Folder => continue,
                 PathInfo::Unknown(why) => why,
@@ -37,18 +45,17 @@ pub fn missing(task: &Task, facts: &HashMap<NodeName, Facts>) -> Vec<NodeFailure
 pub fn probe(connection: &mut Connection, task: &Task, report: &mut Report) -> bool {
     let head = connection.controller.clone();
     // Root is often nobody on a share.
-    let users: Vec<_> = [None]
-        .into_iter()
-        .chain(task.cluster.users.iter().take(3).map(|user| Some(user.name.clone())))
-        .collect();
+    let people = task.cluster.users.iter().take(3).map(|user| user.name.as_str());
+    let users: Vec<_> =
+        [None].into_iter().chain(people.chain(["slurm"]).map(|name| Some(name.to_owned()))).collect();
     let mut passed = true;
-    for share in &task.cluster.shares {
+    // One that we serve has shown itself by mounting.
+    for share in task.cluster.shares.iter().filter(|share| share.export.is_none()) {
         let resource = resource(share);
         let has_failed = |node: &NodeName| {
             connection.failures.iter().any(|known| known.node == *node && known.failure.resource == resource)
         };
-        let (missing, readers): (Vec<_>, Vec<_>) =
-            task.selection.nodes(task.cluster).map(|node| node.name.clone()).partition(has_failed);
+        let (missing, readers): (Vec<_>, Vec<_>) = users_of(task, share).cloned().partition(has_failed);
         let readers: Vec<_> =
             readers.into_iter().filter(|node| *node != head && connection.is_in(node)).collect();
         passed &= missing.is_empty();

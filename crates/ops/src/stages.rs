@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use model::{
     Resource,
-    wire::{Converge, Outcome},
+    wire::{Converge, Leaving, Outcome},
 };
 use nodeset::NodeName;
 use plan::{
@@ -47,29 +47,26 @@ pub fn all_failures(connection: &Connection, error: Option<Error>) -> Result<Vec
         .collect())
 }
 
-/// Each node comes with its plan, and with the resources that it gives back.
-pub fn run_stage<'p>(
+/// `None` where the stage holds nothing for this node.
+pub fn stage_call(run: &str, stage: Stage, plan: &NodePlan, leaving: &[Leaving]) -> Option<Converge> {
+    let leaving = leaving
+        .iter()
+        .filter(|leaving| Stage::of_leaving(leaving) == stage)
+        .map(|leaving| leaving.id.clone());
+    let call = Converge { run: run.to_owned(), leaving: leaving.collect(), items: plan.items_of(stage) };
+    (!call.items.is_empty() || !call.leaving.is_empty()).then_some(call)
+}
+
+pub fn run_stage(
     connection: &mut Connection,
-    run: &str,
     stage: Stage,
-    plans: impl Iterator<Item = (&'p NodeName, &'p NodePlan, &'p [String])>,
+    calls: Vec<(NodeName, Converge)>,
     report: &mut Report,
 ) -> Result<(), Error> {
-    let call = |(node, plan, leaving): (&NodeName, &NodePlan, &[String])| {
-        let leaving = if stage == Stage::Files { leaving.to_vec() } else { Vec::new() };
-        (node.clone(), Converge { run: run.to_owned(), leaving, items: plan.items_of(stage) })
-    };
-    let calls: Vec<_> =
-        plans.map(call).filter(|(_, call)| !call.items.is_empty() || !call.leaving.is_empty()).collect();
     if calls.is_empty() {
         return Ok(());
     }
-    connection.progress(match stage {
-        Stage::Base => "names, users and packages",
-        Stage::Files => "files and helper services",
-        Stage::Controller => "the controller",
-        Stage::Workers => "the compute nodes",
-    });
+    connection.progress(stage.in_words());
     let outcomes = connection.ask_each(calls);
     take_outcomes(connection, outcomes, report);
     connection.need_controller()

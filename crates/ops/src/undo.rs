@@ -1,21 +1,24 @@
 //! Takes back the newest apply, from each node's own journal.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
+use fleet::Target;
 use model::{
     Action, Resource,
-    wire::{PreviewRevert, Revert},
+    wire::{PreviewRevert, Revert, Trial, TrialWork},
 };
-use plan::{NodePlan, Release, Stage, services::slurm::SLURMD, survey};
+use nodeset::NodeName;
+use plan::{Member, NodePlan, Release, Stage, services::slurm::SLURMD, survey};
+use spec::Cluster;
 
 use crate::{
     Access, Error, NodeFailure, Plan, Report, Task, Undone,
     connection::{Connection, member_target, target},
     guard::{self, Guard},
     ledger::{self, Ledger, Record, Run, no_such_run},
-    registration,
+    network, registration,
     report::folded_lines,
-    stages::{all_failures, refused, restarts_slurm, run_stage, take_outcomes},
+    stages::{all_failures, refused, restarts_slurm, run_stage, stage_call, take_outcomes},
 };
 
 /// The position of the run to take back. One that is partly undone may be passed, since a dead node never answers.
@@ -48,15 +51,25 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
     let Record { before, members, .. } = Record::load(&connection, &undone.id)?;
     // The file knows best how to reach a node today.
     let current: HashMap<_, _> = task.cluster.nodes.iter().map(|node| (&node.name, node)).collect();
-    let targets = members
-        .iter()
-        .map(|member| current.get(&member.name).map_or_else(|| member_target(member), |node| target(node)));
+    let targets =
+        members.iter().map(|member| match current.get(&member.name).map(|node| target(task.cluster, node)) {
+            // The run may have moved it, and the file may have either address by now.
+            Some(Target { elsewhere: None, name, host }) => {
+                let other = [member.address]
+                    .into_iter()
+                    .chain(member.former)
+                    .find(|address| address.to_string() != host);
+                Target { name, host, elsewhere: other }
+            }
+            Some(target) => target,
+            None => member_target(member),
+        });
     connection.reach(&targets.collect::<Vec<_>>())?;
     let nodes: Vec<_> = members.iter().map(|member| member.name.clone()).collect();
     connection.lock("undo", nodes.iter().cloned())?;
 
     let refreshment = NodePlan::refreshment();
-    let (plan, guard) = preview(&mut connection, task, &ledger, &undone, &nodes, &refreshment)?;
+    let (plan, guard, rewired) = preview(&mut connection, task, &ledger, &undone, &nodes, &refreshment)?;
     refused(&connection, &guard.refusals(&connection)?)?;
     if !plan.changes.is_empty() {
         access.console.confirm(&plan)?;
@@ -80,18 +93,23 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
             registration::close_doors(&connection, |_| false)?;
         }
         let revert = Revert { run: run.id.clone(), undone: undone.id.clone() };
-        let outcomes = connection.ask_each(nodes.iter().map(|node| (node.clone(), revert.clone())));
-        take_outcomes(&mut connection, outcomes, &mut report);
-        let is_restored = connection.failures.is_empty();
-        let restarted = [Stage::Files, Stage::Controller, Stage::Workers].into_iter().try_for_each(|stage| {
-            run_stage(
-                &mut connection,
-                &run.id,
-                stage,
-                nodes.iter().map(|node| (node, &refreshment, &[][..])),
-                &mut report,
-            )
+        // The others need the shares and the way out until they are done.
+        let providers = providers(task.cluster);
+        for is_last in [false, true] {
+            let wave = nodes.iter().filter(|node| providers.contains(node) == is_last);
+            let outcomes = connection.ask_each(wave.map(|node| (node.clone(), revert.clone())));
+            take_outcomes(&mut connection, outcomes, &mut report);
+        }
+        let mut is_restored = connection.failures.is_empty();
+        let restarted = Stage::ALL.into_iter().try_for_each(|stage| {
+            let call = stage_call(&run.id, stage, &refreshment, &[]);
+            let calls = nodes.iter().filter_map(|node| Some((node.clone(), call.clone()?))).collect();
+            run_stage(&mut connection, stage, calls, &mut report)
         });
+        let failed = connection.failures.len();
+        let revert = Revert { undone: Trial::journal_of(&undone.id), ..revert };
+        restore_networks(&mut connection, task.cluster, &record.members, &rewired, revert, &mut report)?;
+        is_restored &= connection.failures.len() == failed;
         // Repeating an undo that failed must not take back the run before. But a restored file
         // may be one that no daemon starts with, so a second try ends the matter.
         if is_restored && (connection.failures.is_empty() || undone.undone == Undone::Partly) {
@@ -109,6 +127,36 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
         report.failures = all_failures(&connection, Some(error))?;
     }
     Ok(report)
+}
+
+/// The jump node may lose its way to the others, so it goes last, unless they all go back to another subnet.
+fn restore_networks(
+    connection: &mut Connection,
+    cluster: &Cluster,
+    members: &[Member],
+    rewired: &HashSet<NodeName>,
+    revert: Revert,
+    report: &mut Report,
+) -> Result<(), Error> {
+    let jump = members
+        .iter()
+        .find(|member| Some(&member.name) == cluster.ssh.jump.as_ref() && member.former.is_none());
+    let trials = rewired.iter().map(|node| (node.clone(), TrialWork::Revert(revert.clone())));
+    let (last, first): (Vec<_>, Vec<_>) =
+        trials.partition(|(node, _)| jump.is_some_and(|jump| jump.name == *node));
+    network::on_trial(connection, cluster, "undo", first, report)?;
+    let done: HashSet<_> =
+        connection.nodes().into_iter().filter(|node| last.iter().all(|(jump, _)| jump != node)).collect();
+    network::on_trial(connection, cluster, "undo", last, report)?;
+    connection.excuse(|node| done.contains(node));
+    Ok(())
+}
+
+fn providers(cluster: &Cluster) -> HashSet<&NodeName> {
+    let servers = cluster.shares.iter().filter_map(|share| Some(share.export.as_ref()?.server));
+    let gateways =
+        cluster.networks.iter().filter_map(|network| Some(network.gateway.as_ref()?.nat.as_ref()?.node));
+    servers.chain(gateways).map(|position| &cluster.nodes[position].name).collect()
 }
 
 /// How things were may have been broken, so a node that stays away is no failure of the undo.
@@ -129,14 +177,15 @@ fn await_workers(connection: &mut Connection, report: &mut Report) -> Result<(),
     Ok(())
 }
 
+/// Also returns the nodes whose network goes back.
 fn preview(
     connection: &mut Connection,
     task: &Task,
     ledger: &Ledger,
     undone: &Run,
-    nodes: &[nodeset::NodeName],
+    nodes: &[NodeName],
     refreshment: &NodePlan,
-) -> Result<(Plan, Guard), Error> {
+) -> Result<(Plan, Guard, HashSet<NodeName>), Error> {
     let facts = connection.ask_controller(survey::survey(task.cluster, ledger.roster()))?;
     let conf_path = Release::of(&facts.os).map(Release::slurm_conf);
     let head = connection.controller.clone();
@@ -154,6 +203,10 @@ fn preview(
             connection.drop_out(NodeFailure { node, failure });
         }
     }
+    let network = PreviewRevert { undone: Trial::journal_of(&undone.id), then: Vec::new(), peek: Vec::new() };
+    let mut rewired = connection.ask_each(nodes.iter().map(|node| (node.clone(), network.clone())));
+    rewired.retain(|(_, outcome)| !outcome.changes.is_empty());
+    rewired.iter().for_each(|(node, outcome)| plan.add_changes(node, &outcome.changes));
     connection.need_controller()?;
     plan.put_removals_first();
     (plan.warnings, plan.failures) = (folded_lines(&kept).collect(), connection.failures.clone());
@@ -166,5 +219,5 @@ fn preview(
         &plan.changes,
         task.assume_no_jobs,
     );
-    Ok((plan, guard))
+    Ok((plan, guard, rewired.into_iter().map(|(node, _)| node).collect()))
 }

@@ -3,13 +3,17 @@
 //! `Site` settles what the file leaves open, and `Blueprint` asks each service for its resources.
 
 mod blueprint;
+mod node_plan;
 mod release;
 mod roster;
 pub mod services;
 mod site;
+mod stage;
 pub mod survey;
 
-pub use blueprint::{Blueprint, NodePlan, Stage};
+pub use blueprint::Blueprint;
+pub use node_plan::NodePlan;
 pub use release::{RELEASES, Release};
 pub use roster::{Member, Roster};
 pub use site::{Machine, Observed, Refusal, Site, state_folder_in_use};
+pub use stage::Stage;

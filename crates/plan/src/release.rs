@@ -1,6 +1,6 @@
 //! What differs between distributions. A new release is a new row.
 
-use model::Os;
+use model::{LinkManager, Os};
 use slurm::Version;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -16,6 +16,7 @@ pub struct Release {
     pub chrony_reads_drop_ins: bool,
     /// OpenSSH before 8.4 ignores `Match` in an included file.
     pub sshd_matches_in_drop_ins: bool,
+    pub boots_with_cgroup_v2: bool,
 }
 
 const fn recent(name: &'static str, codename: &'static str, slurm: Version) -> Release {
@@ -27,6 +28,7 @@ const fn recent(name: &'static str, codename: &'static str, slurm: Version) -> R
         prrte_params: None,
         chrony_reads_drop_ins: true,
         sshd_matches_in_drop_ins: true,
+        boots_with_cgroup_v2: true,
     }
 }
 
@@ -40,6 +42,7 @@ pub static RELEASES: [Release; 5] = [
         slurm_folder: "slurm-llnl",
         chrony_reads_drop_ins: false,
         sshd_matches_in_drop_ins: false,
+        boots_with_cgroup_v2: false,
         ..recent("ubuntu-20.04", "focal", Version::new(19, 5))
     },
     recent("ubuntu-22.04", "jammy", Version::new(21, 8)),
@@ -55,11 +58,20 @@ impl Release {
         RELEASES.iter().find(|release| release.codename == os.codename)
     }
 
+    /// What its installer sets up on a server.
+    pub fn link_manager(&self) -> LinkManager {
+        if self.name.starts_with("ubuntu") { LinkManager::Netplan } else { LinkManager::Ifupdown }
+    }
+
     pub fn slurm_state(&self, daemon: &str) -> String {
         format!("/var/lib/{}/{daemon}", self.slurm_folder)
     }
 
     pub fn slurm_conf(&self) -> String {
-        format!("/etc/{}/slurm.conf", self.slurm_folder)
+        self.slurm_file("slurm.conf")
+    }
+
+    pub fn slurm_file(&self, name: &str) -> String {
+        format!("/etc/{}/{name}", self.slurm_folder)
     }
 }

@@ -1,10 +1,14 @@
 //! What the controller remembers from one run to the next. These types are part of the ledger's format.
 
-use std::{collections::BTreeMap, net::Ipv4Addr};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::Ipv4Addr,
+};
 
-use model::Hardware;
+use model::{Facts, Gpu, Hardware};
 use nodeset::NodeName;
 use serde::{Deserialize, Serialize};
+use spec::Node;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Roster {
@@ -14,6 +18,10 @@ pub struct Roster {
     pub ids: BTreeMap<String, (u32, u32)>,
     /// The file's users who come from LDAP or SSSD. While that is down, they must not be taken for new.
     pub directory_users: Vec<String>,
+    /// The gid of each group that the file has named.
+    pub groups: BTreeMap<String, u32>,
+    /// The logins that apply the file, whom no node shuts out.
+    pub admins: BTreeSet<String>,
     pub state_dir: String,
     pub spool_dir: String,
 }
@@ -22,8 +30,53 @@ pub struct Roster {
 pub struct Member {
     pub name: NodeName,
     pub address: Ipv4Addr,
+    /// Where it was last seen, until it has been seen at `address`.
+    pub former: Option<Ipv4Addr>,
     pub ssh_host: Option<String>,
     /// As found, whatever the file declares.
     pub hardware: Option<Hardware>,
+    pub gpus: Vec<Gpu>,
+    pub has_cgroup_v2: bool,
     pub host_key: Option<String>,
+    pub thunderbolt_ids: Vec<String>,
+}
+
+impl Member {
+    /// What cannot be seen today is as it was remembered.
+    pub(crate) fn new(
+        node: &Node,
+        facts: Option<&Facts>,
+        old: Option<&Self>,
+        hardware: Option<Hardware>,
+    ) -> Self {
+        let has_arrived = facts.is_some_and(|facts| facts.has_address(node.address));
+        let last_seen = old.map(|old| match old.former {
+            Some(former) if facts.is_none_or(|facts| !facts.has_address(old.address)) => former,
+            _ => old.address,
+        });
+        let remembered = old.map_or(&[][..], |old| &old.gpus);
+        // A declared count accepts a loss, so then the devices that are left count.
+        let is_enough = |gpus: &&Vec<Gpu>| {
+            let declared =
+                node.gpus.as_ref().map(|groups| groups.iter().map(|group| group.count as usize).sum());
+            gpus.len() >= declared.unwrap_or(usize::MAX).min(remembered.len())
+        };
+        Self {
+            name: node.name.clone(),
+            address: node.address,
+            former: last_seen.filter(|&address| address != node.address && !has_arrived),
+            ssh_host: node.ssh_host.clone(),
+            hardware,
+            gpus: facts.map(|facts| &facts.gpus).filter(is_enough).map_or(remembered, |gpus| gpus).to_vec(),
+            has_cgroup_v2: facts
+                .map_or(old.is_some_and(|old| old.has_cgroup_v2), |facts| facts.has_cgroup_v2),
+            host_key: facts.map_or_else(|| old?.host_key.clone(), |facts| facts.host_key.clone()),
+            thunderbolt_ids: (facts
+                .map(|facts| &facts.networking.thunderbolt_ids)
+                .filter(|ids| !ids.is_empty()))
+            .or(old.map(|old| &old.thunderbolt_ids))
+            .cloned()
+            .unwrap_or_default(),
+        }
+    }
 }

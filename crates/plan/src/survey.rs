@@ -1,12 +1,15 @@
 //! What to ask each node before planning.
 
-use model::wire::{Look, Survey};
-use spec::Cluster;
+use model::wire::{Exec, Look, Survey};
+use spec::{Cluster, NodeAccess};
 
 use crate::{
     RELEASES, Release, Roster,
-    services::slurm::{SLURMCTLD, SLURMD},
-    site::ids,
+    services::{
+        accounting,
+        slurm::{SLURMCTLD, SLURMD},
+    },
+    site::{groups, ids},
 };
 
 /// Every Slurm package of the distribution depends on this one.
@@ -20,6 +23,11 @@ pub const FOREIGN_PREFIXES: [&str; 3] = ["/usr/local", "/opt/slurm", "/usr/local
 pub const CLOUD_INIT: &str = "/etc/cloud/cloud.cfg.d";
 pub const HOSTS_TEMPLATE: &str = "/etc/cloud/templates/hosts.debian.tmpl";
 pub const SSHD_CONFIG: &str = "/etc/ssh/sshd_config";
+
+pub const SSHD: &str = "/usr/sbin/sshd";
+pub const PAM_SSHD: &str = "/etc/pam.d/sshd";
+pub const PAM_SESSION: &str = "/etc/pam.d/common-session";
+pub const PACKET_FILTERS: [&str; 3] = ["/usr/sbin/iptables", "/sbin/iptables", "/usr/sbin/nft"];
 
 pub fn pmix_plugin() -> String {
     format!(
@@ -39,7 +47,14 @@ pub fn survey(cluster: &Cluster, roster: Option<&Roster>) -> Survey {
         SLURM_PLUGINS_RECORD.to_owned(),
         pmix_plugin(),
     ]);
+    stat.extend(PACKET_FILTERS.map(str::to_owned));
+    stat.extend(RELEASES.iter().map(|release| release.slurm_file(accounting::CONF)));
     let mut read: Vec<_> = RELEASES.iter().map(Release::slurm_conf).collect();
+    if cluster.slurm.node_access == NodeAccess::Jobs {
+        read.extend([PAM_SSHD, PAM_SESSION].map(str::to_owned));
+    }
+    let exports = || cluster.shares.iter().filter_map(|share| Some((share, share.export.as_ref()?)));
+    let has_keys = cluster.users.iter().any(|user| !user.ssh_keys.is_empty());
     read.extend([crate::services::munge::KEY, SSHD_CONFIG].map(str::to_owned));
     read.sort();
     read.dedup();
@@ -47,9 +62,14 @@ pub fn survey(cluster: &Cluster, roster: Option<&Roster>) -> Survey {
         roster.into_iter().flat_map(|roster| [&roster.state_dir, &roster.spool_dir]).map(String::as_str);
     Survey {
         room: ["/", "/tmp", "/var/lib", "/var/log"].into_iter().chain(slurms).map(str::to_owned).collect(),
-        accounts: ids::keys_to_look_up(cluster, roster),
+        accounts: [ids::keys_to_look_up(cluster, roster), groups::keys_to_look_up(cluster)].concat(),
         packages: [SLURM_PLUGINS, FOREIGN_SLURM_PACKAGE].map(str::to_owned).into(),
         units: [SLURMCTLD, SLURMD].map(str::to_owned).into(),
+        folders: exports().map(|(share, _)| share.path.clone()).collect(),
+        networking: cluster.networks.iter().any(|network| network.interface.is_some())
+            || cluster.nodes.iter().any(|node| !node.interfaces.is_empty()),
+        volumes: exports().any(|(_, export)| export.lvm.is_some()),
+        probes: has_keys.then(|| Exec::new([SSHD, "-T"], 20)).into_iter().collect(),
         look: Look { stat, read },
     }
 }

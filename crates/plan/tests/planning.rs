@@ -1,6 +1,6 @@
 //! Facts go in, and files and refusals come out.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
 use model::{Facts, FileState, GroupEntry, Hardware, Os, PathInfo, Resource, Sight, UserEntry};
 use nodeset::NodeName;
@@ -27,7 +27,7 @@ addresses = { lan = "10.0.0.[2-3]" }
 
 struct Scene {
     cluster: Cluster,
-    facts: HashMap<NodeName, Facts>,
+    facts: HashMap<NodeName, Arc<Facts>>,
     roster: Option<Roster>,
 }
 
@@ -35,12 +35,12 @@ impl Scene {
     /// `more` goes on from the last group of nodes.
     fn new(more: &str) -> Self {
         let cluster = Source::new("cluster.toml", format!("{FILE}{more}")).parse().unwrap();
-        let facts = cluster.nodes.iter().map(|node| (node.name.clone(), fresh(node))).collect();
+        let facts = cluster.nodes.iter().map(|node| (node.name.clone(), Arc::new(fresh(node)))).collect();
         Self { cluster, facts, roster: None }
     }
 
     fn node(&mut self, name: &str) -> &mut Facts {
-        self.facts.get_mut(name).unwrap()
+        Arc::make_mut(self.facts.get_mut(name).unwrap())
     }
 
     fn user(&mut self, node: &str, name: &str, id: u32, local: bool) {
@@ -51,7 +51,7 @@ impl Scene {
             home: "/".into(),
             local,
         });
-        self.node(node).groups.push(GroupEntry { name: name.into(), gid: id });
+        self.node(node).groups.push(GroupEntry { name: name.into(), gid: id, members: Vec::new(), local });
     }
 
     fn site(&self) -> Site {
@@ -89,7 +89,16 @@ fn fresh(node: &spec::Node) -> Facts {
         groups: Vec::new(),
         packages: Default::default(),
         units: Default::default(),
-        network_mounts: Vec::new(),
+        gpus: Vec::new(),
+        gpu_cards: 0,
+        has_cgroup_v2: true,
+        mounts: Vec::new(),
+        networking: Default::default(),
+        volume_groups: None,
+        folders: Default::default(),
+        probes: Default::default(),
+        topics: Default::default(),
+        reverted: None,
         full_folders: Vec::new(),
         sight: Sight::default(),
     }

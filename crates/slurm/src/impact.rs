@@ -69,6 +69,7 @@ pub fn hazards(before: &Conf, after: &Conf, version: Version) -> Vec<Hazard> {
     found.extend(removed_partitions(before, after));
     found.extend(moved_controller(before, after, version));
     found.extend(option_hazards(before, after, version));
+    found.extend(sudden_enforcement(before, after));
     found
 }
 
@@ -89,6 +90,11 @@ fn node_hazards(before: &Conf, after: &Conf, version: Version) -> Vec<Hazard> {
     let other_cores = if allocates_cores { other_cores } else { Vec::new() };
     let other_gres = changed(|old, new| old.get("Gres").is_some_and(|gres| Some(gres) != new.get("Gres")));
     let other_port = changed(|old, new| old.get("Port") != new.get("Port"));
+    let other_address = changed(|old, new| {
+        old.get("NodeAddr").zip(new.get("NodeAddr")).is_some_and(|(old, new)| {
+            [old, new].iter().all(|address| address.parse::<std::net::Ipv4Addr>().is_ok()) && old != new
+        })
+    });
     let was_down: HashSet<&String> = before.down_nodes().iter().collect();
     let newly_down = after.down_nodes().iter().filter(|name| !was_down.contains(name)).map(String::as_str);
 
@@ -104,6 +110,7 @@ fn node_hazards(before: &Conf, after: &Conf, version: Version) -> Vec<Hazard> {
         ),
         running_on(other_cores, ["gets another core count", "get another core count"], Some(keep_hardware)),
         running_on(other_gres, ["loses or changes its Gres", "lose or change their Gres"], None),
+        running_on(other_address, ["gets another address", "get other addresses"], None),
         running_on(other_port, ["gets another Port", "get another Port"], None),
         running_on(newly_down.collect(), ["is set DOWN", "are set DOWN"], None),
     ]
@@ -154,6 +161,19 @@ fn moved_controller(before: &Conf, after: &Conf, version: Version) -> Option<Haz
         clause: format!("the controller changes from {old} to {new}"),
         remedy: Some(format!("keep the role \"controller\" on {old}")),
         victims: Victims::Running,
+    })
+}
+
+/// Associations can be entered only once slurmctld uses the database, and until then no job has one.
+fn sudden_enforcement(before: &Conf, after: &Conf) -> Option<Hazard> {
+    let has_database =
+        |conf: &Conf| conf.get("AccountingStorageType").is_some_and(|kind| kind.ends_with("/slurmdbd"));
+    let enforces =
+        after.get("AccountingStorageEnforce").is_some_and(|list| !["", "0", "none"].contains(&list));
+    (enforces && has_database(after) && !has_database(before)).then(|| Hazard {
+        clause: "accounting is enforced from its first moment".to_owned(),
+        remedy: Some("apply `accounting` first, and the limits afterwards".to_owned()),
+        victims: Victims::All,
     })
 }
 

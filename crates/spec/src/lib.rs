@@ -29,3 +29,4 @@ pub use input::{MAX_FILE_BYTES, read_text};
 pub use schema::json_schema;
 pub use size::{BadSize, parse_size};
 pub use source::{Source, read};
+pub use values::parse_minutes;

@@ -84,15 +84,16 @@ const TIME_HELP: &str = r#"write a time such as "90m", "12h", "1d12h", "2-00:00:
 
 /// Minutes, or `None` for no limit.
 pub fn time_limit(text: &Text) -> Result<Option<u32>, Fault> {
-    let lower = text.value.trim_matches(' ').to_ascii_lowercase();
+    parse_minutes(text.value).ok_or_else(|| {
+        text.malformed(format!("{} is not a time limit that Slurm can use", text.quoted()), TIME_HELP)
+    })
+}
+
+/// `None` for what is no time, and `Some(None)` for no limit.
+pub fn parse_minutes(text: &str) -> Option<Option<u32>> {
+    let lower = text.trim_matches(' ').to_ascii_lowercase();
     let for_slurm = minutes_with_units(&lower).map_or(lower, |minutes| minutes.to_string());
-    match slurm::parse_minutes(&for_slurm) {
-        Ok(limit) if limit != Some(0) => Ok(limit),
-        _ => {
-            Err(text
-                .malformed(format!("{} is not a time limit that Slurm can use", text.quoted()), TIME_HELP))
-        }
-    }
+    slurm::parse_minutes(&for_slurm).ok().filter(|&limit| limit != Some(0))
 }
 
 /// Like `time_limit`, for a key, where a bare number is likelier a slip than minutes.

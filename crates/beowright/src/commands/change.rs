@@ -78,7 +78,7 @@ pub fn history(global: &Global, run: Option<&str>, last_file: bool) -> Done {
             let outcome = format!("{:?}", run.outcome).to_lowercase();
             [
                 run.id.clone(),
-                show::time(run),
+                show::time(run.started),
                 run.by.clone(),
                 what,
                 outcome,

@@ -3,6 +3,7 @@
 mod change;
 mod init;
 mod lab;
+mod maintenance;
 mod node;
 mod reference;
 mod run;

@@ -2,7 +2,7 @@ use ops::Error;
 use serde_json::json;
 use slurm::nodes::NodeStatus;
 
-use super::{Done, Loaded, joined_ranges};
+use super::{Done, Loaded, joined_ranges, maintenance};
 use crate::{
     cli::{Global, Node},
     output::{self, Ending},
@@ -12,7 +12,13 @@ use crate::{
 const MIB: u64 = 1 << 20;
 
 pub fn node(global: &Global, action: Node) -> Done {
-    let (Node::List { names } | Node::Drain { names, .. } | Node::Resume { names }) = &action;
+    let names = match &action {
+        Node::Maintenance(asked) => return maintenance::maintenance(global, asked),
+        Node::List { names }
+        | Node::Drain { names, .. }
+        | Node::Resume { names }
+        | Node::Reboot { names } => names,
+    };
     let range = joined_ranges(names, global);
     if range.is_none() && !matches!(action, Node::List { .. }) {
         return Err(Error::Usage(
@@ -22,7 +28,8 @@ pub fn node(global: &Global, action: Node) -> Done {
     let Loaded { cluster, selection, .. } = Loaded::with_nodes(global, range.as_deref())?;
     let access = terminal::access(global)?;
     let nodes = match action {
-        Node::List { .. } => ops::list_nodes(&cluster, &selection, &access)?,
+        Node::Reboot { .. } => return reboot(global, ops::reboot(&cluster, &selection, &access)?),
+        Node::List { .. } | Node::Maintenance(_) => ops::list_nodes(&cluster, &selection, &access)?,
         Node::Drain { reason, .. } => {
             let reason = reason.unwrap_or_else(|| format!("drained by {}", access.admin));
             ops::drain(&cluster, &selection, &reason, &access)?
@@ -38,6 +45,20 @@ pub fn node(global: &Global, action: Node) -> Done {
         ));
     }
     Ok(Ending::Fine)
+}
+
+fn reboot(global: &Global, report: ops::Report) -> Done {
+    let nodes: Vec<_> = report.changes.iter().map(|made| &made.node).collect();
+    if global.json {
+        output::print_json(
+            &json!({ "rebooted": nodes, "failures": report.failures, "warnings": report.warnings }),
+        );
+    } else if !nodes.is_empty() {
+        output::print(&format!("Rebooted {}.\n", nodeset::fold(nodes)));
+    }
+    show::warnings(&report.warnings);
+    show::failures(&report.failures);
+    Ok(Ending::fine_if(report.failures.is_empty()))
 }
 
 fn as_json(node: &NodeStatus) -> serde_json::Value {

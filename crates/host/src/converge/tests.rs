@@ -40,17 +40,27 @@ impl Sandbox {
         };
         let state = Some(FileState::Regular { content: text.into(), permissions });
         let path = self.path(name).display().to_string();
-        Item { resource: Resource::File { path, state, secret: false }, restarts: vec!["reader".into()] }
+        Item {
+            resource: Resource::File { path, state, secret: false },
+            restarts: vec!["reader".into()],
+            topic: None,
+        }
     }
 
     fn block(&self, name: &str, body: &str) -> Item {
         let path = self.path(name).display().to_string();
-        Item { resource: Resource::Block { path, place: Place::Last, body: body.into() }, restarts: vec![] }
+        Item {
+            resource: Resource::Block { path, place: Place::Last, body: body.into() },
+            restarts: vec![],
+            topic: None,
+        }
     }
 
     fn apply(&self, run: &str, items: &[Item]) -> Vec<Change> {
-        let shown = preview(&mut self.machine(), &Preview { items: items.into() }).unwrap();
-        let call = Converge { run: run.into(), leaving: shown.leaving, items: items.into() };
+        let call = Preview { items: items.into(), spared: vec!["spared".into()] };
+        let shown = preview(&mut self.machine(), &call).unwrap();
+        let leaving = shown.leaving.into_iter().map(|leaving| leaving.id).collect();
+        let call = Converge { run: run.into(), leaving, items: items.into() };
         let made = converge(&mut self.machine(), &call).unwrap();
         assert_eq!((&made.failure, &made.changes), (&None, &shown.changes));
         made.changes
@@ -118,4 +128,13 @@ fn a_resumed_run_is_undone_to_before_its_first_try() {
     node.apply("1", &[node.file("conf", "two")]);
     node.undo("1");
     assert_eq!(node.read("conf"), "theirs");
+}
+
+#[test]
+fn a_spared_topic_stays_although_it_is_no_longer_wanted() {
+    let node = Sandbox::new();
+    let of = |topic: &str| Item { topic: Some(topic.into()), ..node.file(topic, "ours") };
+    node.apply("1", &[of("spared"), of("other")]);
+    node.apply("2", &[]);
+    assert_eq!((node.read("spared").as_str(), node.path("other").exists()), ("ours", false));
 }

@@ -1,15 +1,27 @@
 //! One module for each thing that a node needs.
 
+pub(crate) mod accounting;
 pub(crate) mod clock;
+pub(crate) mod confinement;
+pub(crate) mod dhcp;
+pub(crate) mod guide;
 pub(crate) mod hosts;
+pub(crate) mod interfaces;
 pub mod mpi;
 pub mod munge;
+pub(crate) mod nat;
+pub(crate) mod node_access;
+mod option_merge;
+pub mod partitions;
 pub(crate) mod power;
+pub(crate) mod shares;
 pub mod slurm;
 pub mod slurm_conf;
 pub(crate) mod ssh_trust;
+pub(crate) mod thunderbolt;
+pub(crate) mod users;
 
 /// Puts the notice on a file that is wholly ours.
-fn managed(body: &str) -> String {
+pub(crate) fn managed(body: &str) -> String {
     format!("# Written by Beowright. `apply` undoes edits here: change the cluster file instead.\n{body}")
 }

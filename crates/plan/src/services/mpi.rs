@@ -31,11 +31,24 @@ pub(crate) fn machinefile(cluster: &Cluster, site: &Site) -> String {
     managed(&workers.map(line).collect::<String>())
 }
 
+/// The network that the file chooses. Ranks on a node that is not on it need the main one as well.
+pub(crate) fn subnets(cluster: &Cluster) -> String {
+    let (chosen, main) = (cluster.mpi_network(), cluster.main_network());
+    let is_off = |node: &spec::Node| {
+        node.roles.compute && cluster.ports(node).all(|port| port.network.name != chosen.name)
+    };
+    if cluster.nodes.iter().any(is_off) {
+        format!("{},{}", chosen.subnet, main.subnet)
+    } else {
+        chosen.subnet.to_string()
+    }
+}
+
 pub(crate) fn plan(plan: &mut NodePlan, at: &Context, machinefile: &Bytes) {
     plan.install(&PACKAGES);
     // A subnet, unlike an interface name, is the same on every node and cannot match docker0 or an uplink.
     let subnet = at.cluster.main_network().subnet;
-    let mut settings = format!("btl_tcp_if_include = {subnet}\n");
+    let mut settings = format!("btl_tcp_if_include = {}\n", at.site.mpi_subnets);
     // mpirun starts one helper a node through srun. Without this, srun gives that helper the cores
     // of a single task, and all of the node's ranks would crowd onto them.
     let launcher = "plm_slurm_args = --overcommit\n";

@@ -3,10 +3,7 @@
 use model::{FileState, Permissions, Resource, Wanted};
 
 use super::slurm::{SLURMCTLD, SLURMD};
-use crate::{
-    NodePlan, Stage,
-    blueprint::{Context, Daemon},
-};
+use crate::{NodePlan, Stage, blueprint::Context, node_plan::Daemon};
 
 pub const KEY: &str = "/etc/munge/munge.key";
 pub const KEY_BYTES: usize = 128;

@@ -2,17 +2,14 @@
 
 use std::{collections::BTreeSet, path::Path};
 
-use model::{Action, Bytes, Change, Permissions, Resource, Wanted};
+use model::{Action, Bytes, Change, Link, Permissions, Resource, Wanted};
 use slurm::Version;
 
 use super::{
     managed,
     slurm_conf::{log_file, option},
 };
-use crate::{
-    NodePlan, Release, Stage,
-    blueprint::{Context, Daemon},
-};
+use crate::{NodePlan, Release, Stage, blueprint::Context, node_plan::Daemon};
 
 pub const SLURMCTLD: &str = "slurmctld";
 pub const SLURMD: &str = "slurmd";
@@ -27,6 +24,12 @@ pub fn interruption(change: &Change) -> Option<&'static str> {
     match change.action {
         Action::Restart if controller => Some("Slurm's commands wait for a moment; jobs go on"),
         Action::Stop if controller => Some("Slurm stops"),
+        Action::Restart if change.resource.starts_with(Link::ID_PREFIX) => {
+            Some("its connections may drop; the node goes back by itself if SSH is lost")
+        }
+        Action::Restart | Action::Stop if change.resource.ends_with(".mount") => {
+            Some("the folder is unmounted")
+        }
         _ => None,
     }
 }
@@ -48,7 +51,19 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context, conf: &Bytes) {
 
     if roles.controller {
         plan.install(&[SLURMCTLD]);
-        own_folder(plan, at, &at.site.roster.state_dir, Permissions::of("slurm", 0o755));
+        // Its state or its database may be on a machine that boots later.
+        let unit = "[Unit]\nWants=network-online.target\nAfter=network-online.target remote-fs.target slurmdbd.service\n\n\
+                    [Service]\nRestart=on-failure\nRestartSec=10\n";
+        plan.file("/etc/systemd/system/slurmctld.service.d/beowright.conf", managed(unit));
+    }
+    // On a share, root is nobody everywhere but on the server.
+    let state_dir = &at.site.roster.state_dir;
+    let share = at.cluster.shares.iter().find(|share| Path::new(state_dir).starts_with(&share.path));
+    match share.and_then(|share| Some((share, share.export.as_ref()?))) {
+        Some((share, _)) if share.path == *state_dir => {}
+        Some((_, export)) if export.server != at.position => {}
+        None if !at.is_primary() => {}
+        _ => own_folder(plan, at, state_dir, Permissions::of("slurm", 0o755)),
     }
     if roles.compute {
         // From 22.05 on, slurmd asks systemd for its cgroup over D-Bus.
@@ -56,22 +71,26 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context, conf: &Bytes) {
         own_folder(plan, at, &at.site.roster.spool_dir, Permissions::of("slurm", 0o755));
         plan.file_as(TASK_PROLOG, task_prolog(at), Permissions::of("root", 0o755)).bears_on_jobs();
         // Services do not read limits.conf, and jobs inherit this limit.
-        let unit = managed(
+        let mut unit = managed(
             "[Unit]\nWants=network-online.target\nAfter=munge.service network-online.target\n\n[Service]\nLimitMEMLOCK=infinity\n",
         );
+        if !at.site.gpus[at.position].is_empty() {
+            unit += "# The driver's device files appear with their first use.\nExecStartPre=-/usr/bin/nvidia-smi -L\n";
+        }
         plan.file("/etc/systemd/system/slurmd.service.d/beowright.conf", unit)
             .restarts(&[SLURMD])
             .bears_on_jobs();
     }
 
+    let controller = if at.is_primary() { CONTROLLER } else { Daemon::new(SLURMCTLD, Stage::Standby) };
     for (wanted, daemon, key, usual) in
-        [(roles.controller, CONTROLLER, "SlurmctldPort", 6817), (roles.compute, WORKER, "SlurmdPort", 6818)]
+        [(roles.controller, controller, "SlurmctldPort", 6817), (roles.compute, WORKER, "SlurmdPort", 6818)]
     {
         let own = option(&at.node.options, "Port").filter(|_| daemon.unit == SLURMD);
         let port = own
             .or(option(&at.cluster.slurm.options, key))
             .map_or(Some(usual), |port| port.split('-').next()?.parse().ok());
-        let log_file = Some(log_file(at.cluster, at.site, daemon.unit));
+        let log_file = Some(log_file(at.cluster, at.site, &daemon.unit));
         plan.service(&Daemon { port, log_file, ..daemon }, if wanted { Wanted::On } else { Wanted::Off })
             .bears_on_jobs();
     }
@@ -88,7 +107,9 @@ fn own_folder(plan: &mut NodePlan, at: &Context, path: &str, permissions: Permis
 }
 
 pub(crate) fn retire(plan: &mut NodePlan, release: &Release) {
-    plan.service(&WORKER, Wanted::Off).in_stage(Stage::Files);
+    for daemon in [WORKER, CONTROLLER] {
+        plan.service(&daemon, Wanted::Off).in_stage(Stage::Files);
+    }
     plan.add(Resource::File { path: release.slurm_conf(), state: None, secret: false });
 }
 

@@ -1,29 +1,26 @@
 //! Writes `slurm.conf`.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use model::Hardware;
 use slurm::{
     Version, format_minutes,
     options::{self, Scope},
-    quote,
 };
-use spec::{Cluster, Node, Partition, SlurmOption};
+use spec::{Cluster, Node, NodeAccess, Partition, Sharing, SlurmOption};
 
 use super::{
-    managed,
+    accounting, managed,
+    option_merge::{Words, with_options, words},
+    partitions::Defaults,
     slurm::{SLURMCTLD, SLURMD, TASK_PROLOG},
 };
-use crate::{Refusal, Site};
+use crate::{Refusal, Site, site::Card};
 
-/// Of each group, Slurm takes only one. So a user's choice replaces ours, even inside a merged list.
-const RIVAL_KEYS: [&[&str]; 2] = [
-    &["PropagateResourceLimits", "PropagateResourceLimitsExcept"],
-    &["DefMemPerCPU", "DefMemPerNode", "DefMemPerGPU"],
-];
-const LISTS_WITH_RIVALS: [&str; 2] = ["SelectTypeParameters", "TaskPlugin"];
-const RIVAL_ITEMS: [&[&str]; 2] = [
-    &["CR_CPU", "CR_CPU_Memory", "CR_Core", "CR_Core_Memory", "CR_Socket", "CR_Socket_Memory", "CR_Memory"],
-    &["task/affinity", "task/none"],
-];
+/// In minutes: Slurm's default, and the most that it accepts.
+const BACKFILL_WINDOWS: (u32, u32) = (24 * 60, 30 * 24 * 60);
+/// With more nodes, a backfill plan by the minute takes too long to make.
+const NODES_PLANNED_BY_THE_MINUTE: usize = 100;
 
 pub fn option<'a>(options: &'a [SlurmOption], key: &str) -> Option<&'a str> {
     options.iter().find(|option| option.key == key).map(|option| option.value.as_str())
@@ -63,58 +60,23 @@ impl Size {
     }
 }
 
-type Words = Vec<(String, String)>;
-
-fn words<const N: usize>(pairs: [(&str, &dyn ToString); N]) -> Words {
-    pairs.into_iter().map(|(key, value)| (key.to_owned(), value.to_string())).collect()
-}
-
-fn are_rivals(groups: &[&[&str]], ours: &str, theirs: &str) -> bool {
-    let holds = |group: &[&str], word: &str| group.iter().any(|member| member.eq_ignore_ascii_case(word));
-    ours.eq_ignore_ascii_case(theirs) || groups.iter().any(|group| holds(group, ours) && holds(group, theirs))
-}
-
-fn merged_list(ours: &str, theirs: &str) -> String {
-    let name = |item: &str| item.split('=').next().unwrap_or_default().trim().to_owned();
-    let replaced =
-        |item: &&str| theirs.split(',').any(|other| are_rivals(&RIVAL_ITEMS, &name(item), &name(other)));
-    ours.split(',')
-        .filter(|item| !replaced(item))
-        .chain(theirs.split(','))
-        .filter(|item| !item.is_empty())
-        .collect::<Vec<_>>()
-        .join(",")
-}
-
-fn with_options(mut ours: Words, options: &[SlurmOption], scope: Scope) -> Vec<String> {
-    let defaults = ours.len();
-    for SlurmOption { key, value } in options {
-        let is_list = LISTS_WITH_RIVALS.contains(&key.as_str())
-            || options::lookup(scope, key).is_some_and(|known| known.list);
-        let is_list = is_list && !value.is_empty();
-        match ours[..defaults].iter_mut().find(|(our_key, _)| are_rivals(&RIVAL_KEYS, our_key, key)) {
-            Some((our_key, our_value)) if our_key == key && is_list => {
-                *our_value = merged_list(our_value, value)
-            }
-            Some(word) if !options.iter().any(|other| other.key == word.0 && other.key != *key) => {
-                *word = (key.clone(), value.clone())
-            }
-            _ => ours.push((key.clone(), value.clone())),
-        }
-    }
-    ours.iter().map(|(key, value)| format!("{key}={}", quote(value))).collect()
-}
-
 pub(crate) fn render(cluster: &Cluster, site: &Site) -> String {
     let sections = [globals(cluster, site), node_lines(cluster, site), partition_lines(cluster, site)];
     managed(&sections.map(|lines| lines.join("\n") + "\n").join("\n"))
 }
 
 fn globals(cluster: &Cluster, site: &Site) -> Vec<String> {
-    let head = cluster.controller();
-    let mut ours = words([
-        ("ClusterName", &cluster.name),
-        ("SlurmctldHost", &format!("{}({})", head.name, head.address)),
+    let mut ours = words([("ClusterName", &cluster.name)]);
+    for host in [cluster.controller()].into_iter().chain(cluster.standby()) {
+        ours.extend(words([("SlurmctldHost", &format!("{}({})", host.name, host.address))]));
+    }
+    let task_plugins = match (site.has_cgroups, site.cores_are_real) {
+        (true, true) => "task/cgroup,task/affinity",
+        (true, false) => "task/cgroup",
+        (false, true) => "task/affinity",
+        (false, false) => "task/none",
+    };
+    ours.extend(words([
         ("SlurmUser", &"slurm"),
         ("AuthType", &"auth/munge"),
         ("StateSaveLocation", &site.roster.state_dir),
@@ -126,26 +88,87 @@ fn globals(cluster: &Cluster, site: &Site) -> Vec<String> {
         // A node that comes back from a reboot takes jobs again with no command typed.
         ("ReturnToService", &2),
         ("SchedulerType", &"sched/backfill"),
+        ("SchedulerParameters", &backfill(cluster)),
         ("SelectType", &"select/cons_tres"),
         ("SelectTypeParameters", &"CR_Core_Memory"),
-        ("ProctrackType", &"proctrack/linuxproc"),
-        ("TaskPlugin", &if site.cores_are_real { "task/affinity" } else { "task/none" }),
+        ("ProctrackType", &if site.has_cgroups { "proctrack/cgroup" } else { "proctrack/linuxproc" }),
+        ("TaskPlugin", &task_plugins),
         ("TaskProlog", &TASK_PROLOG),
         ("MpiDefault", &if site.has_pmix { "pmix" } else { "none" }),
         ("PropagateResourceLimitsExcept", &"MEMLOCK"),
-    ]);
+    ]));
+    let wanted = [
+        (cluster.standby().is_some(), "SlurmctldTimeout", "30"),
+        (site.gpus.iter().any(|cards| !cards.is_empty()), "GresTypes", "gpu"),
+        // A login is adopted into the step that this gives each job.
+        (cluster.slurm.node_access == NodeAccess::Jobs, "PrologFlags", "contain"),
+    ];
+    ours.extend(wanted.into_iter().filter(|word| word.0).flat_map(|(_, key, value)| words([(key, &value)])));
+    ours.extend(records(cluster, site));
     if option(&cluster.slurm.options, "SelectType") == Some("select/linear") {
         ours.retain(|(key, _)| key != "SelectTypeParameters");
     }
     with_options(ours, &cluster.slurm.options, Scope::Global)
 }
 
+/// A job that reaches past the window could start although it delays a larger one.
+fn backfill(cluster: &Cluster) -> String {
+    let (least, most) = BACKFILL_WINDOWS;
+    let longest =
+        cluster.slurm.partitions.iter().map(|partition| partition.max_minutes.unwrap_or(most)).max();
+    let window = longest.unwrap_or(most).clamp(least, most);
+    let seconds =
+        if cluster.nodes.len() > NODES_PLANNED_BY_THE_MINUTE && window > 2 * least { 300 } else { 60 };
+    format!("bf_continue,bf_window={window},bf_resolution={seconds}")
+}
+
+/// Where ended jobs are written down, and what follows from that.
+fn records(cluster: &Cluster, site: &Site) -> Words {
+    let mut ours = Words::new();
+    if option(&cluster.slurm.options, "JobCompType").is_none() {
+        let file = format!("{}/job-history.txt", site.roster.state_dir);
+        ours.extend(words([("JobCompType", &"jobcomp/filetxt"), ("JobCompLoc", &file)]));
+    }
+    ours.extend(site.usage_plugin.iter().flat_map(|plugin| words([("JobAcctGatherType", plugin)])));
+    if cluster.slurm.accounting.is_none() {
+        return ours;
+    }
+    let kinds: BTreeSet<_> = site.gpus.iter().flatten().filter_map(|card| card.kind.as_ref()).collect();
+    ours.extend(words([
+        ("AccountingStorageType", &"accounting_storage/slurmdbd"),
+        ("AccountingStorageHost", &cluster.controller().name),
+        (
+            "AccountingStorageTRES",
+            &kinds.iter().fold("gres/gpu".to_owned(), |all, kind| format!("{all},gres/gpu:{kind}")),
+        ),
+        ("PriorityType", &"priority/multifactor"),
+        ("PriorityWeightFairshare", &10_000),
+        ("PriorityWeightAge", &1000),
+    ]));
+    // Enforcing shuts out everyone whom the database does not know, so it waits until a limit needs it.
+    if cluster.slurm.partitions.iter().any(|partition| partition.per_user.is_some()) {
+        ours.extend(words([("AccountingStorageEnforce", &"associations,limits,qos")]));
+    }
+    ours
+}
+
+fn gres(cards: &[Card]) -> String {
+    let mut counts = BTreeMap::<_, u32>::new();
+    cards.iter().for_each(|card| *counts.entry(&card.kind).or_default() += 1);
+    let item = |(kind, count): (&Option<String>, u32)| match kind {
+        Some(kind) => format!("gpu:{kind}:{count}"),
+        None => format!("gpu:{count}"),
+    };
+    counts.into_iter().map(item).collect::<Vec<_>>().join(",")
+}
+
 /// Neighbours that are alike share a line.
 fn node_lines(cluster: &Cluster, site: &Site) -> Vec<String> {
+    let equipment = site.hardware.iter().copied().zip(site.gpus.iter().map(|cards| gres(cards)));
     let workers: Vec<_> =
-        cluster.nodes.iter().zip(&site.hardware).filter(|(node, _)| node.roles.compute).collect();
-    let line = |alike: &[(&Node, &Option<Hardware>)]| {
-        let (first, hardware) = alike[0];
+        cluster.nodes.iter().zip(equipment).filter(|(node, _)| node.roles.compute).collect();
+    let line = |alike: &[(&Node, (Option<Hardware>, String))]| {
+        let (first, (hardware, gres)) = &alike[0];
         let mut ours = words([
             ("NodeName", &nodeset::fold(alike.iter().map(|(node, _)| &node.name))),
             ("NodeAddr", &nodeset::fold(alike.iter().map(|(node, _)| node.address.to_string()))),
@@ -160,33 +183,15 @@ fn node_lines(cluster: &Cluster, site: &Site) -> Vec<String> {
                 ("RealMemory", &size.memory_mib),
             ]));
         }
+        if !gres.is_empty() {
+            ours.extend(words([("Gres", gres)]));
+        }
         with_options(ours, &first.options, Scope::Node).join(" ")
     };
     workers.chunk_by(|a, b| a.1 == b.1 && a.0.options == b.0.options).map(line).collect()
 }
 
-/// The most that lets a job fill any node of the partition. Without a default, one job would take all memory.
-pub fn memory_per_cpu_mib(cluster: &Cluster, site: &Site, partition: &Partition) -> u64 {
-    /// Until some node's hardware is known, each stands with Slurm's default of one MiB.
-    const UNKNOWN: u64 = 1;
-    partition.memory_per_cpu_mib.unwrap_or_else(|| {
-        let share = |&position: &usize| {
-            let node = &cluster.nodes[position];
-            let size = Size::of(node, site.hardware[position]?);
-            let reserved =
-                option(&node.options, "MemSpecLimit").and_then(|limit| limit.parse().ok()).unwrap_or(0);
-            Some(size.memory_mib.saturating_sub(reserved) / size.cpus.max(1))
-        };
-        let limit =
-            option(&partition.options, "MaxMemPerCPU").or(option(&cluster.slurm.options, "MaxMemPerCPU"));
-        let limit = limit.and_then(|limit| limit.parse().ok()).filter(|&limit| limit > 0).unwrap_or(u64::MAX);
-        partition.nodes.iter().filter_map(share).min().unwrap_or(UNKNOWN).clamp(1, limit)
-    })
-}
-
 fn partition_lines(cluster: &Cluster, site: &Site) -> Vec<String> {
-    let has_global_default =
-        ["DefMemPerCPU", "DefMemPerNode"].iter().any(|key| option(&cluster.slurm.options, key).is_some());
     let line = |partition: &Partition| {
         let mut ours = words([
             ("PartitionName", &partition.name),
@@ -195,9 +200,16 @@ fn partition_lines(cluster: &Cluster, site: &Site) -> Vec<String> {
             ("MaxTime", &format_minutes(partition.max_minutes)),
             ("State", &"UP"),
         ]);
-        if partition.memory_per_cpu_mib.is_some() || !has_global_default {
-            ours.extend(words([("DefMemPerCPU", &memory_per_cpu_mib(cluster, site, partition))]));
-        }
+        let defaults = Defaults::of(cluster, site, partition);
+        let optional = [
+            ("DefMemPerCPU", defaults.memory_per_cpu_mib.map(|memory| memory.to_string())),
+            ("DefCpuPerGPU", defaults.cpus_per_gpu.map(|cpus| cpus.to_string())),
+            ("DefaultTime", partition.default_minutes.map(|minutes| format_minutes(Some(minutes)))),
+            ("MaxCPUsPerNode", partition.max_cpus_per_node.map(|cpus| cpus.to_string())),
+            ("OverSubscribe", (partition.sharing == Sharing::Exclusive).then(|| "EXCLUSIVE".to_owned())),
+            ("QOS", partition.per_user.map(|_| accounting::qos(partition))),
+        ];
+        ours.extend(optional.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))));
         with_options(ours, &partition.options, Scope::Partition).join(" ")
     };
     cluster.slurm.partitions.iter().map(line).collect()
@@ -224,8 +236,7 @@ pub(crate) fn refusals(cluster: &Cluster, version: Version) -> Vec<Refusal> {
             (false, None) => Some(format!("{key} no longer works in Slurm {version}")),
         }
     };
-    let problems: std::collections::BTreeSet<_> =
-        global.chain(of_nodes).chain(of_partitions).filter_map(problem).collect();
+    let problems: BTreeSet<_> = global.chain(of_nodes).chain(of_partitions).filter_map(problem).collect();
     problems
         .into_iter()
         .map(|cause| Refusal::new(cause, "change that option in the cluster file, or take it out"))

@@ -3,17 +3,17 @@
 //! Host-based trust needs no key in anyone's home. So root never writes where a user could have laid a link,
 //! and it works alike for local, shared and directory homes. It never applies to root.
 
+use std::borrow::Cow;
+
 use model::{Bytes, Place, Wanted};
 use spec::Cluster;
 
 use super::managed;
-use crate::{
-    NodePlan, Site, Stage,
-    blueprint::{Context, Daemon},
-};
+use crate::{NodePlan, Site, Stage, blueprint::Context, node_plan::Daemon};
 
+pub const SSH: &str = "ssh";
 pub const SERVICE: Daemon =
-    Daemon { unit: "ssh", stage: Stage::Files, reloads: true, port: None, log_file: None };
+    Daemon { unit: Cow::Borrowed(SSH), stage: Stage::Files, reloads: true, port: None, log_file: None };
 
 pub struct Files {
     known_hosts: Bytes,
@@ -56,7 +56,7 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context, files: &Files) {
         let for_all = || managed("HostbasedAuthentication yes\n").into();
         let server =
             if at.machine.release.sshd_matches_in_drop_ins { files.server.clone() } else { for_all() };
-        plan.file("/etc/ssh/sshd_config.d/90-beowright.conf", server).restarts(&[SERVICE.unit]);
+        plan.file("/etc/ssh/sshd_config.d/90-beowright.conf", server).restarts(&[SSH]);
     }
     plan.service(&SERVICE, Wanted::Current);
 }

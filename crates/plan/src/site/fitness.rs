@@ -4,7 +4,7 @@ use model::Facts;
 use slurm::Version;
 use spec::{Cluster, Node};
 
-use super::{Known, Machine, Refusal, grouped};
+use super::{Known, Machine, Refusal, grouped, ports};
 use crate::{
     RELEASES, Release,
     survey::{
@@ -27,21 +27,7 @@ pub fn examine(
             format!("install one of {}", names.join(", ")),
         )
     })?;
-    let others = node.other_addresses.iter().map(|&(network, address)| (&cluster.networks[network], address));
-    for (network, address) in [(cluster.main_network(), node.address)].into_iter().chain(others) {
-        if !facts.addresses.iter().any(|(_, found)| found.addr() == address) {
-            let found: Vec<_> =
-                facts.addresses.iter().map(|(interface, net)| format!("{net} on {interface}")).collect();
-            return Err(Refusal::new(
-                format!(
-                    "lacks its address {address} on network {}, and has {}",
-                    network.name,
-                    found.join(", ")
-                ),
-                "give it that address, or correct `addresses`: this network is checked, not managed",
-            ));
-        }
-    }
+    ports::examine(cluster, node, facts)?;
     let slurm =
         facts.packages.get(SLURM_PLUGINS).and_then(|version| version.parse().ok()).unwrap_or(release.slurm);
     if !(Version::OLDEST..=Version::NEWEST).contains(&slurm) {
@@ -61,6 +47,7 @@ pub fn examine(
         has_cloud_init: facts.sight.exists(CLOUD_INIT),
         has_hosts_template: facts.sight.exists(HOSTS_TEMPLATE),
         own_accounts: Vec::new(),
+        facts: None,
     })
 }
 
@@ -95,8 +82,11 @@ pub fn warnings(cluster: &Cluster, known: &Known, controller: &Machine) -> Vec<S
             let advice = "add `Include /etc/ssh/sshd_config.d/*.conf` at its top";
             found.push((
                 name,
-                format!("users get no SSH trust, because {SSHD_CONFIG} reads no drop-in files; {advice}"),
+                format!("users get neither SSH trust nor their keys, because {SSHD_CONFIG} reads no drop-in files; {advice}"),
             ));
+        }
+        if let Some(why) = &facts.reverted {
+            found.push((name, format!("it took its last network change back: {why}")));
         }
         if facts.can_set_clock && !controller.can_set_clock {
             found.push((

@@ -6,7 +6,7 @@ use model::Hardware;
 use nodeset::NodeName;
 use spec::{Cluster, Node};
 
-use super::{Known, Refusal, grouped};
+use super::{Known, Notes};
 use crate::{
     Member, Roster,
     services::slurm_conf::{Size, overrides_hardware},
@@ -21,13 +21,7 @@ pub struct Settled {
     pub shrunk: Vec<NodeName>,
 }
 
-pub fn settle(
-    cluster: &Cluster,
-    known: &Known,
-    roster: Option<&Roster>,
-    refusals: &mut Vec<Refusal>,
-    warnings: &mut Vec<String>,
-) -> Settled {
+pub fn settle(cluster: &Cluster, known: &Known, roster: Option<&Roster>, told: &mut Notes) -> Settled {
     let facts: HashMap<_, _> = known.iter().copied().collect();
     let before: HashMap<_, _> =
         roster.iter().flat_map(|roster| &roster.members).map(|old| (&old.name, old)).collect();
@@ -62,25 +56,14 @@ pub fn settle(
             ));
         }
         if let Some(found) = found.filter(|_| checks_claims && node.roles.compute) {
-            overclaims.extend(overclaim(node, found).map(|text| (&node.name, text)));
+            overclaims
+                .extend(overclaim(node, found).map(|text| (&node.name, text + ", so Slurm would drain it")));
         }
         settled.push(hardware);
-        members.push(Member {
-            name: node.name.clone(),
-            address: node.address,
-            ssh_host: node.ssh_host.clone(),
-            hardware: baseline,
-            host_key: facts
-                .map_or_else(|| old.and_then(|old| old.host_key.clone()), |facts| facts.host_key.clone()),
-        });
+        members.push(Member::new(node, facts.copied(), old.copied(), baseline));
     }
-    warnings.extend(grouped(notes).into_iter().map(|(nodes, text)| format!("{nodes}: {text}")));
-    refusals.extend(grouped(overclaims).into_iter().map(|(nodes, text)| {
-        Refusal::new(
-            format!("{nodes}: {text}, so Slurm would drain it"),
-            "correct the node's `hardware` or `options`, or leave them out",
-        )
-    }));
+    told.warn(notes);
+    told.refuse(overclaims, "correct the node's `hardware` or `options`, or leave them out");
     Settled { members, hardware: settled, shrunk }
 }
 

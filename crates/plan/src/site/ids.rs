@@ -109,7 +109,8 @@ pub fn settle(cluster: &Cluster, known: &Known, roster: Option<&Roster>, refusal
         let named =
             nodes.iter().filter(has_user).flat_map(|facts| &facts.groups).find(|group| group.gid == gid);
         let group = named.map_or(&user.name, |group| &group.name).clone();
-        let account = Account { name: user.name.clone(), uid, group, gid, kind: AccountKind::Person };
+        let account =
+            Account { name: user.name.clone(), uid, group, gid, kind: AccountKind::Person, home: None };
 
         let conflicts = uid_conflicts(&user.name, uid, known);
         let in_directory = roster.is_some_and(|roster| roster.directory_users.contains(&user.name))
@@ -195,6 +196,7 @@ impl Ids {
                 group: name.to_owned(),
                 gid,
                 kind: AccountKind::System,
+                home: None,
             })
         };
         // Dropping a local account from the plan would lock it.

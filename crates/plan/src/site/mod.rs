@@ -1,46 +1,36 @@
 //! Settles what the cluster file leaves open, from the facts and from what the controller remembers.
 
 mod fitness;
+mod gpus;
+pub(crate) mod groups;
 mod hardware;
 pub(crate) mod ids;
+mod notes;
+mod ports;
 mod state;
+mod storage;
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
-    fmt,
+    sync::Arc,
 };
 
 use model::{Account, Bytes, Facts, Failure, Hardware, Sight};
 use nodeset::NodeName;
 use slurm::{Conf, Version};
-use spec::Cluster;
+use spec::{Cluster, Node, NodeAccess};
 
-pub use self::state::state_folder_in_use;
+use self::notes::{Notes, grouped};
+pub use self::{gpus::Card, notes::Refusal, state::state_folder_in_use};
 use crate::{Member, Release, Roster, services, survey};
 
-/// Why nothing may be changed.
-#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
-pub struct Refusal {
-    pub cause: String,
-    pub next: String,
-}
-
-impl Refusal {
-    pub fn new(cause: impl Into<String>, next: impl Into<String>) -> Self {
-        Self { cause: cause.into(), next: next.into() }
-    }
-}
-
-impl fmt::Display for Refusal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}\n  next: {}", self.cause, self.next)
-    }
-}
+/// It reads `/proc`, so it works with or without cgroups.
+const USAGE_PLUGIN: &str = "jobacct_gather/linux";
 
 pub struct Observed<'a> {
     pub controller: &'a Facts,
     /// Of every node that answered, the controller too.
-    pub facts: &'a HashMap<NodeName, Facts>,
+    pub facts: &'a HashMap<NodeName, Arc<Facts>>,
     pub roster: Option<&'a Roster>,
     /// The controller's present `slurm.conf`.
     pub conf: Option<&'a Conf>,
@@ -62,6 +52,8 @@ pub struct Machine {
     pub has_hosts_template: bool,
     /// Beyond [`Site::people`]: the system's, and local twins of a directory's users.
     pub own_accounts: Vec<Account>,
+    /// `None` where it is only assumed.
+    pub facts: Option<Arc<Facts>>,
 }
 
 #[derive(Debug)]
@@ -71,12 +63,19 @@ pub struct Site {
     pub machines: Vec<Option<Machine>>,
     /// By position: what `slurm.conf` says of each node.
     pub hardware: Vec<Option<Hardware>>,
-    /// Compute nodes that have lost cores or memory since they were first seen.
+    pub gpus: Vec<Vec<Card>>,
+    /// Compute nodes that have lost cores, memory or GPUs since they were first seen.
     pub shrunk: Vec<NodeName>,
     pub roster: Roster,
     /// Those that we create. A directory's users are only checked.
     pub people: Vec<Account>,
+    /// Name and gid.
+    pub groups: Vec<(String, u32)>,
     pub munge_key: Bytes,
+    pub mpi_subnets: String,
+    /// What measures each job.
+    pub usage_plugin: Option<String>,
+    pub has_cgroups: bool,
     pub has_pmix: bool,
     /// Tasks can be bound to the cores that `slurm.conf` lists.
     pub cores_are_real: bool,
@@ -92,8 +91,7 @@ impl Site {
         let controller = fitness::examine(cluster, head, seen.controller, None)
             .map_err(|why| Refusal::new(format!("it {}", why.cause), why.next))?;
 
-        let (mut refusals, mut warnings, mut unfit) = (Vec::new(), Vec::new(), Vec::new());
-        let mut fit = Vec::new();
+        let (mut notes, mut unfit, mut fit) = (Notes::default(), Vec::new(), Vec::new());
         for node in &cluster.nodes {
             let Some(facts) = seen.facts.get(&node.name) else { continue };
             match fitness::examine(cluster, node, facts, Some(controller.slurm)) {
@@ -101,103 +99,136 @@ impl Site {
                 Err(why) => unfit.push((node.name.clone(), Failure::new("node", format!("it {why}")))),
             }
         }
-        let known: Vec<_> = fit.iter().map(|(node, facts, _)| (&node.name, *facts)).collect();
-        refusals.extend(fitness::foreign_slurm(&known));
+        let known: Vec<_> = fit.iter().map(|(node, facts, _)| (&node.name, &***facts)).collect();
+        notes.refusals.extend(fitness::foreign_slurm(&known));
         // On a node that is ours already, another name in slurm.conf is a hand edit to repair.
         let ours: HashSet<_> =
             seen.roster.iter().flat_map(|roster| &roster.members).map(|member| member.address).collect();
         let newcomers = fit.iter().filter(|(node, ..)| !ours.contains(&node.address));
-        let newcomers: Vec<_> = newcomers.map(|(node, facts, _)| (&node.name, *facts)).collect();
-        refusals.extend(state::other_controller(cluster, seen.controller, &newcomers));
-        let ids = ids::settle(cluster, &known, seen.roster, &mut refusals);
-        let (state_dir, spool_dir) =
-            state::settle(cluster, seen, &controller, ids.slurm_uid(), &mut refusals, &mut warnings);
-        let hardware::Settled { members, hardware, shrunk } =
-            hardware::settle(cluster, &known, seen.roster, &mut refusals, &mut warnings);
-        warnings.extend(fitness::warnings(cluster, &known, &controller));
+        let newcomers: Vec<_> = newcomers.map(|(node, facts, _)| (&node.name, &***facts)).collect();
+        notes.refusals.extend(state::other_controller(cluster, seen.controller, &newcomers));
+        let ids = ids::settle(cluster, &known, seen.roster, &mut notes.refusals);
+        let folders = state::settle(
+            cluster,
+            seen,
+            &controller,
+            ids.slurm_uid(),
+            &mut notes.refusals,
+            &mut notes.warnings,
+        );
+        ports::check_uplink(cluster, &known, &mut notes);
+        storage::check(cluster, &known, &mut notes);
+        notes.warnings.extend(fitness::warnings(cluster, &known, &controller));
 
-        let munge_key = seen
-            .munge_key
-            .or_else(|| adopted_key(seen.controller, &known))
-            .unwrap_or(&seen.fresh_munge_key)
-            .clone();
         let installed = seen.controller.packages.contains_key(survey::SLURM_PLUGINS);
         let has_pmix = !installed || seen.controller.sight.exists(&survey::pmix_plugin());
         if !has_pmix {
-            warnings.push(
+            notes.warnings.push(
                 "this build of Slurm has no PMIx plugin, so MPI programs start with mpirun, not with srun"
                     .into(),
             );
         }
-        let mut by_name: HashMap<_, _> = fit
-            .into_iter()
-            .map(|(node, facts, machine)| {
-                (&node.name, Machine { own_accounts: ids.own_accounts(Some(facts)), ..machine })
-            })
-            .collect();
+        let complete = |(node, facts, machine): (&'_ Node, &Arc<Facts>, Machine)| {
+            (
+                node.name.clone(),
+                Machine {
+                    own_accounts: ids.own_accounts(Some(facts)),
+                    facts: Some(facts.clone()),
+                    ..machine
+                },
+            )
+        };
+        let mut by_name: HashMap<_, _> = fit.into_iter().map(complete).collect();
         let machines = cluster.nodes.iter().map(|node| by_name.remove(&node.name)).collect();
-        let cores_are_real = hardware::cores_are_real(cluster, &members);
-        let roster = Roster {
-            name: cluster.name.clone(),
-            members,
-            ids: ids.all,
-            directory_users: ids.directory.into_iter().map(|user| user.name).collect(),
-            state_dir,
-            spool_dir,
-        };
-        let site = Self {
-            controller,
-            machines,
-            hardware,
-            shrunk,
-            roster,
-            people: ids.people,
-            munge_key,
-            has_pmix,
-            cores_are_real,
-            unfit,
-            refusals,
-            warnings,
-        };
-        Ok(site.with_options_checked(cluster))
+        let mut site =
+            Self::from_parts(cluster, &known, seen.roster, (controller, machines), ids, folders, notes);
+        site.munge_key = seen
+            .munge_key
+            .or_else(|| adopted_key(seen.controller, &known))
+            .unwrap_or(&seen.fresh_munge_key)
+            .clone();
+        site.roster.admins.extend(seen.controller.login.iter().filter(|name| is_plain(name)).cloned());
+        // Before 23.02, running jobs do not survive a change of this plugin.
+        if let Some(conf) = seen.conf.filter(|_| site.controller.slurm < Version::new(23, 2)) {
+            let present = conf.get("JobAcctGatherType");
+            site.usage_plugin = present
+                .filter(|&plugin| site.usage_plugin.is_some() || plugin == USAGE_PLUGIN)
+                .map(str::to_owned);
+        }
+        Ok(Self { has_pmix, unfit, ..site })
     }
 
     /// For fresh machines of one release with the declared hardware. It needs no node.
     pub fn assume(cluster: &Cluster, release: &'static Release, slurm: Version) -> Self {
-        let (mut refusals, mut warnings) = (Vec::new(), Vec::new());
-        let ids = ids::settle(cluster, &[], None, &mut refusals);
-        let own_accounts = ids.own_accounts(None);
+        let mut notes = Notes::default();
+        let ids = ids::settle(cluster, &[], None, &mut notes.refusals);
         let controller = Machine {
             release,
             slurm,
             can_set_clock: true,
             has_cloud_init: false,
             has_hosts_template: false,
-            own_accounts,
+            own_accounts: ids.own_accounts(None),
+            facts: None,
         };
-        let hardware::Settled { members, hardware, shrunk } =
-            hardware::settle(cluster, &[], None, &mut refusals, &mut warnings);
-        let (state_dir, spool_dir) = state::usual_folders(cluster, release);
+        let machines = vec![Some(controller.clone()); cluster.nodes.len()];
+        Self::from_parts(
+            cluster,
+            &[],
+            None,
+            (controller, machines),
+            ids,
+            state::usual_folders(cluster, release),
+            notes,
+        )
+    }
+
+    fn from_parts(
+        cluster: &Cluster,
+        known: &Known,
+        before: Option<&Roster>,
+        (controller, machines): (Machine, Vec<Option<Machine>>),
+        ids: ids::Ids,
+        (state_dir, spool_dir): (String, String),
+        mut notes: Notes,
+    ) -> Self {
+        notes.warnings.extend(cluster.notes.iter().cloned());
+        let hardware::Settled { members, hardware, mut shrunk } =
+            hardware::settle(cluster, known, before, &mut notes);
+        let gpus = gpus::settle(cluster, known, &members, &mut shrunk, &mut notes);
+        let mut gids = before.map(|roster| roster.groups.clone()).unwrap_or_default();
+        let groups = groups::settle(cluster, known, &ids.people, &mut gids, &mut notes);
+        let has_cgroups = has_cgroups(cluster, &members, &machines, &controller, &mut notes);
         let site = Self {
-            machines: vec![Some(controller.clone()); cluster.nodes.len()],
             cores_are_real: hardware::cores_are_real(cluster, &members),
-            controller,
-            hardware,
-            shrunk,
+            mpi_subnets: services::mpi::subnets(cluster),
+            usage_plugin: cluster.slurm.accounting.as_ref().map(|_| USAGE_PLUGIN.to_owned()),
             roster: Roster {
                 name: cluster.name.clone(),
                 members,
                 ids: ids.all,
                 directory_users: ids.directory.into_iter().map(|user| user.name).collect(),
+                groups: gids,
+                admins: match &cluster.ssh.user {
+                    Some(user) => [user.clone()].into(),
+                    None => before.map(|roster| roster.admins.clone()).unwrap_or_default(),
+                },
                 state_dir,
                 spool_dir,
             },
+            controller,
+            machines,
+            hardware,
+            gpus,
+            shrunk,
             people: ids.people,
+            groups,
             munge_key: Bytes::default(),
             has_pmix: true,
+            has_cgroups,
             unfit: Vec::new(),
-            refusals,
-            warnings,
+            refusals: notes.refusals,
+            warnings: notes.warnings,
         };
         site.with_options_checked(cluster)
     }
@@ -209,12 +240,45 @@ impl Site {
         self.refusals.extend(
             versions.into_iter().flat_map(|version| services::slurm_conf::refusals(cluster, version)),
         );
+        self.refusals.extend(services::partitions::refusals(cluster, &self));
         self
     }
 
     pub(crate) fn members(&self) -> &[Member] {
         &self.roster.members
     }
+}
+
+/// It can stand in a list of PAM's.
+fn is_plain(name: &str) -> bool {
+    name.chars().all(|c| c.is_ascii_alphanumeric() || "._-@".contains(c))
+}
+
+/// Slurm knows cgroup v2 from 22.05 on, and all nodes share one choice of plugins.
+fn has_cgroups(
+    cluster: &Cluster,
+    members: &[Member],
+    machines: &[Option<Machine>],
+    controller: &Machine,
+    notes: &mut Notes,
+) -> bool {
+    let lacks = |((node, member), machine): &((&Node, &Member), &Option<Machine>)| {
+        let machine = machine.as_ref().unwrap_or(controller);
+        let is_v2 = member.hardware.map_or(machine.release.boots_with_cgroup_v2, |_| member.has_cgroup_v2);
+        node.roles.compute && is_v2 && machine.slurm < Version::new(22, 5)
+    };
+    let nodes = cluster.nodes.iter().zip(members).zip(machines).filter(lacks);
+    let cause = "its Slurm is too old for cgroup v2, so no job is kept to its memory and GPUs";
+    let next = "boot it with systemd.unified_cgroup_hierarchy=0";
+    let nodes: Vec<_> = nodes.map(|((node, _), _)| &node.name).collect();
+    match cluster.slurm.node_access {
+        NodeAccess::Jobs => notes.refuse(
+            nodes.iter().map(|&node| (node, format!("{cause}, and `node_access` cannot work"))),
+            next,
+        ),
+        NodeAccess::Open => notes.warn(nodes.iter().map(|&node| (node, format!("{cause}; {next}")))),
+    }
+    nodes.is_empty()
 }
 
 /// The controller's key, or else the one that most nodes have. munge refuses keys under 32 bytes.
@@ -232,10 +296,3 @@ fn adopted_key<'a>(controller: &'a Facts, known: &Known<'a>) -> Option<&'a Bytes
 
 /// The fit nodes with their facts, in written order.
 type Known<'a> = [(&'a NodeName, &'a Facts)];
-
-/// Groups nodes by a text, so that one cause is told once.
-fn grouped<'a>(findings: impl IntoIterator<Item = (&'a NodeName, String)>) -> Vec<(String, String)> {
-    let mut groups: BTreeMap<String, Vec<&NodeName>> = BTreeMap::new();
-    findings.into_iter().for_each(|(node, text)| groups.entry(text).or_default().push(node));
-    groups.into_iter().map(|(text, nodes)| (nodeset::fold(nodes), text)).collect()
-}

@@ -16,7 +16,7 @@ use crate::{
     survey::{script_folders, state_files},
 };
 
-const STATE: &str = "clustername, *_state and hash.*";
+const STATE: &str = "clustername, *_state, hash.* and job-history.txt";
 
 /// Where the controller keeps its state now, if Slurm was ever set up.
 pub fn state_folder_in_use<'a>(roster: Option<&'a Roster>, conf: Option<&'a Conf>) -> Option<&'a str> {

@@ -1,0 +1,87 @@
+//! Network interfaces, as found and as wanted.
+
+use std::{fmt, net::Ipv4Addr};
+
+use ipnet::Ipv4Net;
+use serde::{Deserialize, Serialize};
+
+/// The program that configures an interface.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum LinkManager {
+    /// With systemd-networkd behind it. Where netplan hands over to NetworkManager, that one counts.
+    Netplan,
+    NetworkManager,
+    Networkd,
+    Ifupdown,
+}
+
+impl fmt::Display for LinkManager {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Netplan => "netplan",
+            Self::NetworkManager => "NetworkManager",
+            Self::Networkd => "systemd-networkd",
+            Self::Ifupdown => "ifupdown",
+        })
+    }
+}
+
+/// An interface whose manager has taken up its files.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Link {
+    pub name: String,
+    pub manager: LinkManager,
+    pub address: Ipv4Net,
+    pub mtu: Option<u32>,
+    pub gateway: Option<Ipv4Addr>,
+}
+
+impl Link {
+    pub const ID_PREFIX: &str = "interface ";
+
+    pub fn id(name: &str) -> String {
+        format!("{}{name}", Self::ID_PREFIX)
+    }
+
+    /// Of NetworkManager's connection.
+    pub fn profile(name: &str) -> String {
+        format!("beowright-{name}")
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LinkState {
+    pub mtu: u32,
+    pub fixed: Vec<Ipv4Net>,
+    /// From DHCP.
+    pub leased: Vec<Ipv4Net>,
+    pub gateway: Option<Ipv4Addr>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FoundLink {
+    pub name: String,
+    pub manager: Option<LinkManager>,
+    /// Wireless, or part of a bond, bridge or VLAN: its configuration holds more than addresses.
+    pub is_complex: bool,
+    /// ifupdown's files that define it.
+    pub defined_in: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Networking {
+    pub links: Vec<FoundLink>,
+    /// For an interface that none has taken yet.
+    pub usual_manager: Option<LinkManager>,
+    pub ifupdown_reads_drop_ins: bool,
+    /// No program rewrites `/etc/resolv.conf` from the managers' settings.
+    pub resolver_is_plain: bool,
+    /// By which another machine knows this one over Thunderbolt.
+    pub thunderbolt_ids: Vec<String>,
+}
+
+impl Networking {
+    pub fn link(&self, name: &str) -> Option<&FoundLink> {
+        self.links.iter().find(|link| link.name == name)
+    }
+}

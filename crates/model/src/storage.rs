@@ -1,0 +1,75 @@
+//! Logical volumes and mounts.
+
+use serde::{Deserialize, Serialize};
+
+/// A logical volume with a file system, of at least this size.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Volume {
+    pub group: String,
+    pub name: String,
+    pub bytes: u64,
+}
+
+impl Volume {
+    pub fn device(&self) -> String {
+        format!("/dev/{}/{}", self.group, self.name)
+    }
+
+    /// The name under which the kernel lists its mount.
+    pub fn mapped_device(&self) -> String {
+        format!("/dev/mapper/{}-{}", self.group.replace('-', "--"), self.name.replace('-', "--"))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct VolumeGroup {
+    pub name: String,
+    pub free_bytes: u64,
+    /// Sizes round up to this.
+    pub extent_bytes: u64,
+    /// Name and bytes.
+    pub volumes: Vec<(String, u64)>,
+}
+
+impl VolumeGroup {
+    pub fn size_of(&self, volume: &str) -> Option<u64> {
+        self.volumes.iter().find(|(name, _)| name == volume).map(|&(_, bytes)| bytes)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mount {
+    pub source: String,
+    pub path: String,
+    pub kind: String,
+}
+
+impl Mount {
+    pub fn is_remote(&self) -> bool {
+        ["nfs", "nfs4", "cifs", "lustre", "beegfs", "ceph", "gpfs", "fuse.glusterfs"]
+            .contains(&self.kind.as_str())
+    }
+
+    /// It only stands for the mount that the first access will bring.
+    pub fn is_trigger(&self) -> bool {
+        self.kind == "autofs"
+    }
+}
+
+/// In binary units, to three digits or so.
+pub fn size_in_words(bytes: u64) -> String {
+    let power = (bytes.max(1).ilog2() / 10).min(5);
+    let figure = format!("{:.2}", bytes as f64 / (1u64 << (10 * power)) as f64);
+    let unit = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"][power as usize];
+    format!("{} {unit}", figure.trim_end_matches('0').trim_end_matches('.'))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_are_short() {
+        assert_eq!([0, 100 << 20, 3 << 39].map(size_in_words), ["0 B", "100 MiB", "1.5 TiB"]);
+    }
+}

@@ -1,0 +1,156 @@
+//! Static addresses, in the files of whichever program configures each interface already.
+
+use model::{Link, LinkManager, Networking, Permissions, Place, Resource};
+use spec::{Network, NetworkKind, Port};
+
+use super::{managed, thunderbolt};
+use crate::{NodePlan, Stage, blueprint::Context, stage::Topic};
+
+/// Below what DHCP clients give their routes, so the declared gateway wins.
+const METRIC: u32 = 50;
+const INTERFACES: &str = "/etc/network/interfaces";
+
+pub(crate) fn manager(networking: &Networking, interface: &str) -> Option<LinkManager> {
+    networking.link(interface).and_then(|link| link.manager).or(networking.usual_manager)
+}
+
+struct Settings<'a> {
+    link: Link,
+    dns: Vec<String>,
+    network: &'a Network,
+    /// The boot does not wait for it.
+    is_optional: bool,
+}
+
+pub fn plan(plan: &mut NodePlan, at: &Context) {
+    let (mut plain_dns, mut reads_drop_ins, mut authorises) = (Vec::new(), false, false);
+    for port in at.cluster.ports(at.node) {
+        let topic = Topic::Interface(&port.network.name);
+        let Some(settings) = settings(at, port) else {
+            plan.spare(topic);
+            continue;
+        };
+        let Link { name, manager, .. } = &settings.link;
+        let (id, found) = (Link::id(name), at.facts().map(|facts| &facts.networking));
+        if *manager != LinkManager::NetworkManager && found.is_some_and(|found| found.resolver_is_plain) {
+            plain_dns.extend(settings.dns.iter().map(|server| (topic, format!("nameserver {server}\n"))));
+        }
+        plan.section(Stage::Network, topic, |plan| {
+            if port.network.kind == NetworkKind::Thunderbolt && !std::mem::replace(&mut authorises, true) {
+                thunderbolt::plan(plan, at);
+            }
+            let (path, mode, text) = settings.file();
+            if let Some(found) = found.filter(|_| *manager == LinkManager::Ifupdown) {
+                if !found.ifupdown_reads_drop_ins && !std::mem::replace(&mut reads_drop_ins, true) {
+                    plan.block(INTERFACES, Place::Last, format!("source {INTERFACES}.d/beowright-*\n"));
+                }
+                for other in
+                    found.link(name).iter().flat_map(|link| &link.defined_in).filter(|other| **other != path)
+                {
+                    plan.add(Resource::SetAside { path: other.clone(), interface: name.clone() })
+                        .restarts(&[&id]);
+                }
+            }
+            plan.file_as(path, managed(&text), Permissions::of("root", mode)).restarts(&[&id]);
+            plan.add(Resource::Link(settings.link.clone())).bears_on_jobs();
+        });
+    }
+    if let Some(&(topic, _)) = plain_dns.first() {
+        let lines: String = plain_dns.into_iter().map(|(_, line)| line).collect();
+        plan.block("/etc/resolv.conf", Place::First, lines).in_stage(Stage::Network).about(topic);
+    }
+}
+
+fn settings<'a>(at: &Context, port: Port<'a>) -> Option<Settings<'a>> {
+    let (name, network) = (port.interface?, port.network);
+    let manager = match at.facts() {
+        Some(facts) => manager(&facts.networking, name)?,
+        None => at.machine.release.link_manager(),
+    };
+    // The gateway's own way out, and its name servers, belong to its uplink.
+    let is_gateway = network.gateway.as_ref().is_some_and(|gateway| gateway.address == port.address);
+    Some(Settings {
+        link: Link {
+            name: name.to_owned(),
+            manager,
+            address: ipnet::Ipv4Net::new(port.address, network.subnet.prefix_len()).ok()?,
+            mtu: network.mtu,
+            gateway: network.gateway.as_ref().filter(|_| !is_gateway).map(|gateway| gateway.address),
+        },
+        dns: network.dns.iter().filter(|_| !is_gateway).map(ToString::to_string).collect(),
+        network,
+        is_optional: network.name != at.cluster.main_network().name,
+    })
+}
+
+fn line<T>(value: Option<T>, words: impl FnOnce(T) -> String) -> String {
+    value.map(|value| words(value) + "\n").unwrap_or_default()
+}
+
+impl Settings<'_> {
+    /// Its path, mode and text. Each outranks the manager's other files for this interface, and leaves them alone.
+    fn file(&self) -> (String, u32, String) {
+        let name = &self.link.name;
+        match self.link.manager {
+            LinkManager::Networkd => {
+                (format!("/etc/systemd/network/05-beowright-{name}.network"), 0o644, self.networkd())
+            }
+            LinkManager::Netplan => (format!("/etc/netplan/90-beowright-{name}.yaml"), 0o600, self.netplan()),
+            LinkManager::NetworkManager => {
+                let path =
+                    format!("/etc/NetworkManager/system-connections/{}.nmconnection", Link::profile(name));
+                (path, 0o600, self.keyfile())
+            }
+            LinkManager::Ifupdown => (format!("{INTERFACES}.d/beowright-{name}"), 0o644, self.stanza()),
+        }
+    }
+
+    fn servers(&self, between: &str) -> Option<String> {
+        (!self.dns.is_empty()).then(|| self.dns.join(between))
+    }
+
+    fn networkd(&self) -> String {
+        let Link { name, address, mtu, gateway, .. } = &self.link;
+        format!(
+            "[Match]\nName={name}\n\n[Link]\nRequiredForOnline={}\n",
+            if self.is_optional { "no" } else { "yes" }
+        ) + &line(*mtu, |mtu| format!("MTUBytes={mtu}"))
+            + &format!("\n[Network]\nAddress={address}\nConfigureWithoutCarrier=yes\n")
+            + &line(self.servers(" "), |servers| format!("DNS={servers}"))
+            + &line(*gateway, |gateway| format!("\n[Route]\nGateway={gateway}\nMetric={METRIC}"))
+    }
+
+    /// netplan merges entries of one id, and networkd takes the first by name. So ours has an id that sorts first.
+    fn netplan(&self) -> String {
+        let Link { name, address, mtu, gateway, .. } = &self.link;
+        format!(
+            "network:\n  version: 2\n  ethernets:\n    00-beowright-{name}:\n      renderer: networkd\n      \
+             match: {{name: \"{name}\"}}\n      addresses: [{address}]\n      optional: {}\n",
+            self.is_optional
+        ) + &line(*mtu, |mtu| format!("      mtu: {mtu}"))
+            + &line(self.servers(", "), |servers| format!("      nameservers: {{addresses: [{servers}]}}"))
+            + &line(*gateway, |gateway| {
+                format!("      routes: [{{to: 0.0.0.0/0, via: {gateway}, metric: {METRIC}}}]")
+            })
+    }
+
+    fn keyfile(&self) -> String {
+        let Link { name, address, mtu, gateway, .. } = &self.link;
+        format!(
+            "[connection]\nid={}\ntype=ethernet\ninterface-name={name}\nautoconnect-priority=999\n\n[ethernet]\n",
+            Link::profile(name)
+        ) + &line(*mtu, |mtu| format!("mtu={mtu}"))
+            + &format!("\n[ipv4]\nmethod=manual\naddress1={address}\n")
+            + &line(self.servers(";"), |servers| format!("dns={servers};"))
+            + &line(*gateway, |gateway| format!("gateway={gateway}\nroute-metric={METRIC}"))
+    }
+
+    fn stanza(&self) -> String {
+        let Link { name, address, mtu, gateway, .. } = &self.link;
+        let start = if self.network.kind == NetworkKind::Thunderbolt { "allow-hotplug" } else { "auto" };
+        format!("{start} {name}\niface {name} inet static\n    address {address}\n")
+            + &line(*mtu, |mtu| format!("    mtu {mtu}"))
+            + &line(self.servers(" "), |servers| format!("    dns-nameservers {servers}"))
+            + &line(*gateway, |gateway| format!("    gateway {gateway}\n    metric {METRIC}"))
+    }
+}

@@ -1,0 +1,77 @@
+//! Whether a node has the addresses that we only check, and the interfaces that we are to configure.
+
+use model::Facts;
+use spec::{Cluster, NetworkKind, Node, Port};
+
+use super::{Known, Notes, Refusal};
+use crate::{services::interfaces::manager, stage::Topic};
+
+fn interfaces(facts: &Facts) -> String {
+    facts.networking.links.iter().map(|link| link.name.as_str()).collect::<Vec<_>>().join(", ")
+}
+
+/// The cause continues a sentence about the node.
+pub fn examine(cluster: &Cluster, node: &Node, facts: &Facts) -> Result<(), Refusal> {
+    for port in cluster.ports(node) {
+        match port.interface {
+            Some(interface) => can_be_managed(port, interface, facts)?,
+            None if facts.has_address(port.address) => {}
+            None => {
+                let found: Vec<_> =
+                    facts.addresses.iter().map(|(interface, net)| format!("{net} on {interface}")).collect();
+                return Err(Refusal::new(
+                    format!(
+                        "lacks its address {} on network {}, and has {}",
+                        port.address,
+                        port.network.name,
+                        found.join(", ")
+                    ),
+                    "give it that address, or correct `addresses`: a network without `interface` is checked, not managed",
+                ));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn can_be_managed(
+    Port { network, address, .. }: Port,
+    interface: &str,
+    facts: &Facts,
+) -> Result<(), Refusal> {
+    let name_it =
+        format!("name its own with `interfaces = {{ {} = \"NAME\" }}` in its [[nodes]]", network.name);
+    let elsewhere = facts.addresses.iter().find(|(other, net)| net.addr() == address && other != interface);
+    let (cause, next) = match (facts.networking.link(interface), elsewhere) {
+        // Thunderbolt's exists only while the other end is on.
+        (None, _) if network.kind != NetworkKind::Thunderbolt => {
+            (format!("has no interface {interface}; it has {}", interfaces(facts)), name_it)
+        }
+        (Some(link), _) if link.is_complex => (
+            format!(
+                "has {interface} as Wi-Fi or in a bond, bridge or VLAN, which a plain address would take apart"
+            ),
+            "configure that network yourself, and leave `interface` out".to_owned(),
+        ),
+        (_, Some((other, _))) if !Topic::Interface(&network.name).is_claimed(facts) => {
+            (format!("has {address} on {other}, and the file names {interface}"), name_it)
+        }
+        _ if manager(&facts.networking, interface).is_none() => (
+            "runs none of netplan, systemd-networkd, NetworkManager and ifupdown".to_owned(),
+            "enable one of them, or leave `interface` out".to_owned(),
+        ),
+        _ => return Ok(()),
+    };
+    Err(Refusal::new(cause, next))
+}
+
+/// A rule on an interface that does not exist is accepted, and never matches.
+pub fn check_uplink(cluster: &Cluster, known: &Known, notes: &mut Notes) {
+    for nat in cluster.networks.iter().filter_map(|network| network.gateway.as_ref()?.nat.as_ref()) {
+        let gateway = known.iter().filter(|(name, _)| **name == cluster.nodes[nat.node].name);
+        let lacking = gateway.filter(|(_, facts)| facts.networking.link(&nat.uplink).is_none());
+        let cause =
+            |facts| format!("it has no uplink interface {}; it has {}", nat.uplink, interfaces(facts));
+        notes.refuse(lacking.map(|&(name, facts)| (name, cause(facts))), "correct `uplink` in `gateway`");
+    }
+}
