@@ -68,6 +68,33 @@ prepare_for_labs() {
     install_missing iproute2 mmdebstrap openssh-client systemd-container "$keyring"
 }
 
+prepare_for_vms() {
+    prepare_for_labs
+    install_missing e2fsprogs
+    local utils codename
+    utils=$(dpkg-query -W -f '${db:Status-Status} ${Version}' qemu-utils 2>/dev/null) || true
+    if [[ $utils != installed*~bpo* ]] || command -v qemu-system-x86_64 >/dev/null; then
+        install_missing qemu-system-x86 qemu-utils
+        return
+    fi
+
+    # The release's own QEMU would remove a qemu-utils from backports, so take it from there too.
+    codename=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+    if ! apt-cache policy | grep -q "n=$codename-backports"; then
+        local archive
+        # shellcheck disable=SC2016 # apt expands these.
+        archive=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' "Release: $codename" | grep -m1 '/debian/$') ||
+            die "qemu-utils is from backports; add $codename-backports to apt's sources and run this again"
+        say "Adding $codename-backports to apt's sources, where this machine's qemu-utils came from"
+        echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $archive $codename-backports main" |
+            as_root tee "/etc/apt/sources.list.d/$codename-backports.list" >/dev/null
+    fi
+    as_root apt-get update -qq >&2 || say "Some package sources failed; going on with the others"
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends --no-remove \
+        -o DPkg::Lock::Timeout=300 -t "$codename-backports" qemu-system-x86 </dev/null >&2 ||
+        die "apt could not install qemu-system-x86 from $codename-backports; see its message above"
+}
+
 host_triple() {
     rustc -vV | sed -n 's/^host: //p'
 }

@@ -1,81 +1,64 @@
-//! Reads what only the lab needs from a cluster file, and writes the lab's copy of it.
-
-use std::collections::HashMap;
+//! Writes the lab's copy of a cluster file.
 
 use toml_edit::{DocumentMut, Item, Table, TableLike, Value};
 
 use crate::{
     error::{Context, Error},
+    layout::Node,
     user_dir,
 };
 
 const OVERRIDES: &str = "config_overrides";
 
-/// The file's `interface` and `interfaces` keys.
-#[derive(Debug, Default)]
-pub struct InterfaceNames {
-    by_network: HashMap<String, String>,
-    by_node: HashMap<(String, String), String>,
-}
+/// What only a node with a kernel of its own can do for a share.
+const SERVED_SHARE: [(&str, &str); 5] = [
+    ("server", "NFS"),
+    ("owner", "a served share's owner"),
+    ("group", "a served share's group"),
+    ("mode", "a served share's mode"),
+    ("lvm", "a logical volume"),
+];
 
-impl InterfaceNames {
-    pub fn read(text: &str) -> Result<Self, Error> {
-        let mut document = parse(text)?;
-        let mut names = Self::default();
-        for (network, keys) in pairs(document.get("networks")) {
-            if let Some(interface) = keys.get("interface") {
-                names.by_network.insert(network.into(), interface_name(interface, network)?);
+/// The same file with every share as one that exists already, and a line on each key left out.
+pub fn without_share_servers(text: &str) -> Result<(String, Vec<String>), Error> {
+    let (mut document, mut left_out) = (parse(text)?, Vec::new());
+    let shares = document.as_table_mut().get_mut("shares").and_then(Item::as_table_like_mut);
+    for (name, share) in shares.into_iter().flat_map(TableLike::iter_mut) {
+        let Some(share) = share.as_table_like_mut() else { continue };
+        for (key, purpose) in SERVED_SHARE {
+            if share.remove(key).is_some() {
+                left_out.push(format!("shares.{}.{key}: {purpose} needs `lab up --vm`", name.get()));
             }
         }
-        for group in node_groups(&mut document) {
-            let nodes = group.get("names").and_then(Item::as_str).unwrap_or_default();
-            for (network, interface) in pairs(group.get("interfaces")) {
-                let interface = interface_name(interface, network)?;
-                for node in nodeset::expand(nodes).unwrap_or_default() {
-                    names.by_node.insert((node, network.into()), interface.clone());
-                }
-            }
-        }
-        Ok(names)
     }
-
-    pub fn of_network(&self, network: &str) -> Option<&str> {
-        self.by_network.get(network).map(String::as_str)
-    }
-
-    pub fn of_node(&self, node: &str, network: &str) -> Option<&str> {
-        self.by_node.get(&(node.into(), network.into())).map(String::as_str)
-    }
-}
-
-fn interface_name(item: &Item, network: &str) -> Result<String, Error> {
-    let name = item.as_str().unwrap_or_default();
-    let is_valid = name.len() <= 15
-        && name != "lo"
-        && name.starts_with(|c: char| c.is_ascii_alphabetic())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
-    if !is_valid {
-        return Err(Error::input(
-            format!(
-                "the interface {name:?} of the network {network:?} is not a name that the lab can create"
-            ),
-            "use a letter, then up to 14 letters, digits, dots, dashes or underscores",
-        ));
-    }
-    Ok(name.into())
+    Ok((document.to_string(), left_out))
 }
 
 /// The same cluster, reached through the lab and allowed to claim more cores than the host has.
-pub fn for_lab(text: &str, user: &str) -> Result<String, Error> {
+pub fn for_lab(text: &str, user: &str, nodes: &[Node]) -> Result<String, Error> {
     let mut document = parse(text)?;
-    for group in node_groups(&mut document) {
-        group.remove("ssh_host");
-    }
+    node_groups(&mut document).into_iter().for_each(|group| rewrite_ssh_host(group, nodes));
     let ssh = section(document.as_table_mut(), "ssh")?;
     set(ssh, "user", user);
     set(ssh, "config", user_dir::SSH_CONFIG);
     add_overrides(section(section(document.as_table_mut(), "slurm")?, "options")?);
     Ok(document.to_string())
+}
+
+fn rewrite_ssh_host(group: &mut dyn TableLike, nodes: &[Node]) {
+    let ranges: Vec<&str> = match group.get("names").and_then(Item::as_value) {
+        Some(Value::Array(all)) => all.iter().filter_map(Value::as_str).collect(),
+        one => one.and_then(Value::as_str).into_iter().collect(),
+    };
+    let names = ranges.into_iter().flat_map(|range| nodeset::expand(range).unwrap_or_default());
+    let members: Vec<&Node> = names.filter_map(|name| nodes.iter().find(|node| node.name == name)).collect();
+    if members.iter().all(|node| node.ssh_host.is_none()) {
+        group.remove("ssh_host");
+        return;
+    }
+    let hosts: Vec<_> =
+        members.iter().map(|node| node.ssh_host.unwrap_or(node.address).to_string()).collect();
+    set(group, "ssh_host", &hosts.join(","));
 }
 
 fn add_overrides(options: &mut dyn TableLike) {
@@ -121,10 +104,6 @@ fn section<'a>(parent: &'a mut dyn TableLike, key: &str) -> Result<&'a mut dyn T
     })
 }
 
-fn pairs(table: Option<&Item>) -> impl Iterator<Item = (&str, &Item)> {
-    table.and_then(Item::as_table_like).into_iter().flat_map(TableLike::iter)
-}
-
 fn node_groups(document: &mut DocumentMut) -> Vec<&mut dyn TableLike> {
     match document.as_table_mut().get_mut("nodes") {
         Some(Item::ArrayOfTables(groups)) => groups.iter_mut().map(|group| group as _).collect(),
@@ -149,8 +128,8 @@ mod tests {
                     [[nodes]]\nnames = \"a\"\nssh_host = \"a.example.org\"\n";
         let expected = "# Mine.\nname = \"c\"\n\n[ssh]\nconfig = \"ssh_config\" # why\nuser = \"root\"\n\n\
                         [[nodes]]\nnames = \"a\"\n\n[slurm.options]\nSlurmdParameters = \"config_overrides\"\n";
-        assert_eq!(for_lab(text, "root").unwrap(), expected);
-        assert_eq!(for_lab(expected, "root").unwrap(), expected);
+        assert_eq!(for_lab(text, "root", &[]).unwrap(), expected);
+        assert_eq!(for_lab(expected, "root", &[]).unwrap(), expected);
     }
 
     #[test]
@@ -164,23 +143,23 @@ mod tests {
             ),
             ("slurm = { state_dir = \"/s\" }", r#"options = { SlurmdParameters = "config_overrides" }"#),
         ] {
-            let copy = for_lab(text, "admin").unwrap();
+            let copy = for_lab(text, "admin", &[]).unwrap();
             assert!(copy.contains(expected), "{copy}");
-            assert_eq!(for_lab(&copy, "admin").unwrap(), copy);
+            assert_eq!(for_lab(&copy, "admin", &[]).unwrap(), copy);
         }
     }
 
     #[test]
     fn inline_node_groups_lose_their_real_host_too() {
-        let copy = for_lab("nodes = [{ names = \"a\", ssh_host = \"real\" }]", "admin").unwrap();
+        let copy = for_lab("nodes = [{ names = \"a\", ssh_host = \"real\" }]", "admin", &[]).unwrap();
         assert!(!copy.contains("real"), "{copy}");
     }
 
     #[test]
-    fn interface_names_that_would_mean_something_else_are_refused() {
-        for name in ["", "lo", "-a", "a b", "a\\nb", "../a", "e*", "sixteen-letters-"] {
-            let error = InterfaceNames::read(&format!("networks.a.interface = \"{name}\"")).unwrap_err();
-            assert!(error.is_bad_input(), "{name}");
-        }
+    fn a_share_loses_what_needs_a_kernel_and_keeps_the_rest() {
+        let text = "[shares.a]\npath = '/a'\nserver = 'n'\nhomes = true\nlvm = { size = '1G' }\n";
+        let (copy, left_out) = without_share_servers(text).unwrap();
+        assert_eq!(copy, "[shares.a]\npath = '/a'\nhomes = true\n");
+        assert_eq!(left_out.len(), 2);
     }
 }

@@ -8,9 +8,11 @@ mod cgroup;
 mod cluster_file;
 mod down;
 mod error;
+mod known_hosts;
 mod layout;
 mod namespace;
 mod node;
+mod outside;
 mod packages;
 mod ssh;
 mod state;
@@ -33,11 +35,11 @@ pub enum Power {
     Off,
 }
 
-/// The `ssh` command that runs `command` on a node, or a shell if it is empty.
+/// The `ssh` command that runs `command` on a node, or a shell if it is empty, whatever its network is like.
 pub fn ssh_command(dir: &Path, node: &str, command: &[String]) -> Result<Command, Error> {
     let lab = Lab::in_dir(dir)?;
-    let mut ssh = ssh::command(&lab.dir);
-    ssh.arg("--").arg(&lab.node(node)?.name).args(command);
+    let mut ssh = ssh::console_command(&lab.dir, lab.node(node)?, &[]);
+    ssh.args(command);
     Ok(ssh)
 }
 
@@ -52,7 +54,7 @@ pub fn power(dir: &Path, node: &str, power: Power) -> Result<(), Error> {
         Power::On => {
             up::start_switch(&lab)?;
             node::power_on(&home, node)?;
-            node::await_ssh(&lab, &[node])
+            node::await_ssh(&lab, &[node], &[node])
         }
     }
 }
@@ -62,6 +64,7 @@ pub fn internal(args: &[String]) -> Result<(), Error> {
     let words: Vec<&str> = args.iter().map(String::as_str).collect();
     match words[..] {
         ["connect", id, host, port] => ssh::connect(&Home::with_id(id)?, host, port),
+        ["console", id, node] => ssh::connect_to_console(&Home::with_id(id)?, node),
         ["keep", id, node] => node::keep(&Home::with_id(id)?, node),
         ["build-image", id] => packages::image::build(&Home::with_id(id)?),
         ["in-machine-cgroup", program, ref args @ ..] => cgroup::exec_in_machine(program, args),

@@ -1,6 +1,11 @@
 //! Works in other namespaces. Namespaces belong to threads, so each visit gets one and the caller stays put.
 
-use std::{fs::File, path::Path, thread};
+use std::{
+    fs::{self, File},
+    os::fd::AsRawFd,
+    path::Path,
+    process, thread,
+};
 
 use nix::{
     mount::{MsFlags, mount},
@@ -28,6 +33,36 @@ pub fn enter_new_network() -> Result<File, Error> {
     let namespace = File::open(OWN_NETWORK).at("open", Path::new(OWN_NETWORK))?;
     ip("link set lo up")?;
     Ok(namespace)
+}
+
+/// A network namespace that lasts as long as the returned file.
+pub fn new_network() -> Result<File, Error> {
+    on_own_thread(enter_new_network)
+}
+
+pub fn in_network<T: Send>(
+    namespace: &File,
+    work: impl FnOnce() -> Result<T, Error> + Send,
+) -> Result<T, Error> {
+    on_own_thread(|| enter_network(namespace).and_then(|()| work()))
+}
+
+/// How other processes name a namespace that this one holds open.
+pub fn path_of(namespace: &File) -> String {
+    format!("/proc/{}/fd/{}", process::id(), namespace.as_raw_fd())
+}
+
+/// Sets a value below `net.ipv4` for this thread's namespace. A host that forbids it leaves the default.
+pub fn tune(key: &str, value: &str) {
+    let _ = fs::write(format!("/proc/sys/net/ipv4/{key}"), value);
+}
+
+/// Whatever it inherited from the host, this thread's namespace forwards nothing, answers ARP only for the
+/// link's own addresses, and refuses as often as it is asked.
+pub fn act_as_plain_host() {
+    tune("ip_forward", "0");
+    tune("conf/all/arp_ignore", "1");
+    tune("icmp_ratemask", "0");
 }
 
 /// From here on, what this thread and its children mount is hidden from the host and ends with them.

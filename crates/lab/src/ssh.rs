@@ -1,7 +1,7 @@
 //! How `ssh` reaches the nodes, and nothing else.
 
 use std::{
-    fs,
+    fs::{self, File},
     io::{self, IoSlice},
     net::{IpAddr, SocketAddr, TcpStream},
     os::fd::AsRawFd,
@@ -19,18 +19,29 @@ use crate::{
     error::{Context, Error},
     layout::Node,
     namespace,
-    node::Disk,
-    state::{Home, Lab},
+    node::console,
+    state::Home,
     switch, tool, user_dir,
 };
 
 /// `ssh` does not apply its own `ConnectTimeout` while it waits for a proxy's socket.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub fn command(dir: &Path) -> Command {
+fn command(dir: &Path) -> Command {
     let mut ssh = tool::command("ssh");
     ssh.arg("-F").arg(dir.join(user_dir::SSH_CONFIG));
     ssh
+}
+
+/// An `ssh` to a node's console, which lacks only the remote command.
+pub fn console_command(dir: &Path, node: &Node, options: &[&str]) -> Command {
+    let mut ssh = command(dir);
+    ssh.args(options).arg("--").arg(console_host(node));
+    ssh
+}
+
+fn console_host(node: &Node) -> String {
+    format!("{}.console", node.name)
 }
 
 pub fn create_key(home: &Home) -> Result<(), Error> {
@@ -52,18 +63,32 @@ pub fn public_key(home: &Home) -> Result<String, Error> {
 pub fn config(dir: &Path, nodes: &[Node]) -> String {
     let home = Home::of(dir);
     let mut text = String::new();
-    for Node { name, ssh_address, .. } in nodes {
-        text += &format!("\nHost {name}\n  HostName {ssh_address}\n");
+    let program = home.program();
+    let internal = format!("{} lab-internal", program.display());
+    for node in nodes {
+        let (name, id, mut consoles) = (&node.name, &home.id, console_host(node));
+        match node.ssh_host {
+            // No one address is right both before and after `apply`.
+            Some(_) => consoles += &format!(" {name}"),
+            None => text += &format!("\nHost {name}\n  HostName {}\n", node.address),
+        }
+        // Nobody can come between the host and a console, and it must outlive a change of the node's keys.
+        text += &format!(
+            "\nHost {consoles}\n  ProxyCommand {internal} console {id} {name}\n  \
+             UserKnownHostsFile /dev/null\n  StrictHostKeyChecking no\n  LogLevel ERROR\n"
+        );
     }
-    let user = nodes.first().map_or("admin", |node| &node.login.name);
-    for node in nodes.iter().filter(|node| node.login.name != user) {
-        text += &format!("\nHost {}\n  User {}\n", names(node).join(" "), node.login.name);
+    let user = nodes.first().map_or("admin", |node| &node.machine.login.name);
+    for node in nodes.iter().filter(|node| node.machine.login.name != user) {
+        let addresses: String = node.addresses().map(|address| format!(" {address}")).collect();
+        let (name, user) = (&node.name, &node.machine.login.name);
+        text += &format!("\nHost {name} {}{addresses}\n  User {user}\n", console_host(node));
     }
     text + &format!(
         "
 # Every destination is looked for in the lab, never on this machine's network.
 Host *
-  ProxyCommand {program} lab-internal connect {id} '%h' %p
+  ProxyCommand {internal} connect {id} '%h' %p
   ProxyUseFdpass yes
   User {user}
   IdentityFile {key}
@@ -76,7 +101,6 @@ Host *
   # Both ends share this machine's cores, and the default exchange costs far more.
   KexAlgorithms curve25519-sha256
 ",
-        program = home.program().display(),
         id = home.id,
         key = quote(&home.private_key()),
         known_hosts = quote(&dir.join(user_dir::KNOWN_HOSTS)),
@@ -85,19 +109,6 @@ Host *
 
 fn quote(path: &Path) -> String {
     format!("\"{}\"", path.to_string_lossy().replace('\\', "\\\\").replace('"', "\\\"").replace('%', "%%"))
-}
-
-fn names(node: &Node) -> Vec<String> {
-    [node.name.clone()].into_iter().chain(node.addresses().map(|address| address.to_string())).collect()
-}
-
-/// Takes the keys from the nodes' disks, so nothing is trusted on first use.
-pub fn write_known_hosts(lab: &Lab) -> Result<(), Error> {
-    let home = lab.home();
-    let line =
-        |node: &Node| Some(format!("{} {}\n", names(node).join(","), Disk::of(&home, node).host_key()?));
-    let text: String = lab.layout.nodes.iter().filter_map(line).collect();
-    user_dir::write(&lab.dir, user_dir::KNOWN_HOSTS, &text)
 }
 
 /// The `ProxyCommand`: connects from inside the switch and hands the socket to `ssh`.
@@ -112,8 +123,23 @@ pub fn connect(home: &Home, host: &str, port: &str) -> Result<(), Error> {
     tool::require_root()?;
     let switch = switch::open(home)
         .ok_or_else(|| refuse("Network is unreachable (the lab is not running; run `beowright lab up`)"))?;
-    namespace::enter_network(&switch)?;
-    let socket = TcpStream::connect_timeout(&SocketAddr::new(address, port), CONNECT_TIMEOUT)
+    hand_over(&switch, SocketAddr::new(address, port), refuse)
+}
+
+/// The `ProxyCommand` of a node's console.
+pub fn connect_to_console(home: &Home, name: &str) -> Result<(), Error> {
+    let refuse = |why: &str| Error::Connect(format!("ssh: connect to host {name} port 22: {why}"));
+    tool::require_root()?;
+    let lab = home.load_existing()?;
+    let (network, address) = console::find(home, lab.node(name)?).ok_or_else(|| {
+        refuse(&format!("No route to host (it is off; run `beowright lab power {name} on`)"))
+    })?;
+    hand_over(&network, address, refuse)
+}
+
+fn hand_over(network: &File, address: SocketAddr, refuse: impl Fn(&str) -> Error) -> Result<(), Error> {
+    namespace::enter_network(network)?;
+    let socket = TcpStream::connect_timeout(&address, CONNECT_TIMEOUT)
         .map_err(|error| refuse(error.raw_os_error().map_or(Errno::ETIMEDOUT, Errno::from_raw).desc()))?;
     let rights = [socket.as_raw_fd()];
     let (byte, control) = ([IoSlice::new(&[0])], [ControlMessage::ScmRights(&rights)]);
@@ -125,19 +151,15 @@ pub fn connect(home: &Home, host: &str, port: &str) -> Result<(), Error> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::layout::Login;
+    use crate::layout::Layout;
 
     /// What `ssh` makes of the configuration. It connects to nothing.
     fn settings(dir: &Path, destination: &str) -> String {
-        let node = Node {
-            name: "aura".into(),
-            number: 1,
-            ssh_address: [10, 0, 0, 1].into(),
-            ports: Vec::new(),
-            shares: Vec::new(),
-            login: Login { name: "root".into(), uid: 0 },
-        };
-        user_dir::write(dir, user_dir::SSH_CONFIG, &config(dir, &[node])).unwrap();
+        let text = "name = 'c'\nssh.user = 'root'\nnetworks.a.subnet = '10.0.0.0/24'\n\
+                    [[nodes]]\nnames = 'aura'\nroles = ['controller', 'compute']\naddresses.a = '10.0.0.1'";
+        let cluster = spec::Source::new("cluster.toml", text).parse().unwrap();
+        let layout = Layout::default().updated(&cluster, &|_| false).unwrap();
+        user_dir::write(dir, user_dir::SSH_CONFIG, &config(dir, &layout.nodes)).unwrap();
         tool::output(command(dir).args(["-G", destination]), "run ssh").unwrap()
     }
 
@@ -151,6 +173,7 @@ mod tests {
             }
         }
         assert!(settings(dir.path(), "aura").contains("hostname 10.0.0.1"));
+        assert!(settings(dir.path(), "aura.console").contains(" lab-internal console "));
     }
 
     #[test]

@@ -18,7 +18,7 @@ use crate::{
 };
 
 const LABS: &str = "/var/lib/beowright-lab";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Lab {
@@ -56,7 +56,7 @@ impl Lab {
 
     pub fn node(&self, name: &str) -> Result<&Node, Error> {
         let nodes = &self.layout.nodes;
-        nodes.iter().find(|node| node.name == name).ok_or_else(|| {
+        self.layout.node(name).ok_or_else(|| {
             let names: Vec<&str> = nodes.iter().map(|node| node.name.as_str()).collect();
             Error::input(
                 format!("the lab in {} has no node {name:?}", self.dir.display()),

@@ -1,10 +1,6 @@
 //! The lab's switch: a network namespace with one bridge per network, and no link to the host.
 
-use std::{
-    collections::BTreeSet,
-    fs::{self, File},
-    net::Ipv4Addr,
-};
+use std::{collections::BTreeSet, fs::File};
 
 use nix::{
     mount::{MntFlags, MsFlags, mount, umount2},
@@ -16,12 +12,13 @@ use crate::{
     layout::{Layout, Node, Port},
     namespace::{self, ip},
     state::Home,
+    tool,
 };
 
-/// Where the admin's connections come from. It is link-local, so a cluster may fill its whole subnet.
-pub fn admin_address(network: usize) -> Ipv4Addr {
-    Ipv4Addr::new(169, 254, 254, 1 + network as u8)
-}
+/// The most that IPoIB and Thunderbolt carry. A node's own end of each cable starts at 1500.
+pub const MTU: u32 = 65520;
+/// The outside's end of its cable.
+pub const ROUTER_LINK: &str = "inside";
 
 /// `None` when the lab is down or the host has rebooted.
 pub fn open(home: &Home) -> Option<File> {
@@ -46,65 +43,110 @@ pub fn remove(home: &Home) {
 
 fn inside(home: &Home, work: impl FnOnce() -> Result<(), Error> + Send) -> Result<(), Error> {
     let switch = open(home).ok_or("it is not running").doing("reach the lab's network")?;
-    namespace::on_own_thread(|| namespace::enter_network(&switch).and_then(|()| work()))
+    namespace::in_network(&switch, work)
 }
 
 pub fn configure(home: &Home, layout: &Layout) -> Result<(), Error> {
     inside(home, || {
-        for network in 0..layout.networks.len() {
-            let bridge = format!("net{network}");
-            if ip(&format!("link show dev {bridge}")).is_err() {
-                // Without an address of its own, a bridge would change it as nodes come and go.
-                ip(&format!("link add name {bridge} address {} type bridge", mac(0, network)))?;
-            }
-            ip(&format!("address replace {}/32 dev {bridge}", admin_address(network)))?;
-            ip(&format!("link set dev {bridge} up"))?;
-            // A node that is off gives "No route to host" after three of these. The default is slower, not wrong.
-            let _ = fs::write(format!("/proc/sys/net/ipv4/neigh/{bridge}/retrans_time_ms"), "300");
-        }
-        // Nodes that left the file come last, and must not take a subnet away from those in it.
-        let mut routed = BTreeSet::new();
-        for port in layout.nodes.iter().flat_map(|node| &node.ports) {
-            let (subnet, network) = (port.address.trunc(), port.network);
-            if routed.insert(subnet) {
-                ip(&format!("route replace {subnet} dev net{network} src {}", admin_address(network)))?;
-            }
-        }
-        Ok(())
+        namespace::act_as_plain_host();
+        (0..layout.bridges.len()).try_for_each(add_bridge)?;
+        set_addresses(layout)?;
+        layout.segments.iter().try_for_each(|segment| {
+            ip(&format!("route replace {} dev net{} src {}", segment.subnet, segment.bridge, segment.admin))
+        })
     })
+}
+
+fn add_bridge(index: usize) -> Result<(), Error> {
+    let bridge = format!("net{index}");
+    if ip(&format!("link show dev {bridge}")).is_err() {
+        // Without an address of its own, a bridge would change it as nodes come and go.
+        ip(&format!("link add name {bridge} address {} type bridge", mac(0, index)))?;
+    }
+    // An address that a node has left gives "No route to host" within seconds. The defaults are only slower.
+    for (key, value) in
+        [("retrans_time_ms", "300"), ("base_reachable_time_ms", "2000"), ("delay_first_probe_time", "1")]
+    {
+        namespace::tune(&format!("neigh/{bridge}/{key}"), value);
+    }
+    ip(&format!("link set dev {bridge} mtu {MTU} up"))
+}
+
+/// Gives the switch exactly the layout's addresses: one that it had before may now be a node's.
+fn set_addresses(layout: &Layout) -> Result<(), Error> {
+    // Nothing listens at a name server's address, so a lookup through the switch is refused at once.
+    let mut wanted: BTreeSet<String> =
+        layout.far_name_servers.iter().map(|address| format!("{address}/32 dev lo")).collect();
+    for segment in &layout.segments {
+        let own = segment.stand_ins.iter().chain([&segment.admin]);
+        wanted.extend(own.map(|address| format!("{address}/32 dev net{}", segment.bridge)));
+    }
+    let mut list = tool::command("ip");
+    let listing =
+        tool::output(list.args(["-o", "-4", "address", "show", "scope", "global"]), "run `ip address`")?;
+    for line in listing.lines() {
+        if let [_, link, _, address, ..] = line.split_whitespace().collect::<Vec<_>>()[..] {
+            let found = format!("{address} dev {link}");
+            if !wanted.remove(&found) {
+                ip(&format!("address delete {found}"))?;
+            }
+        }
+    }
+    wanted.iter().try_for_each(|address| ip(&format!("address replace {address}")))
 }
 
 /// Cables a node to the switch. `namespace` is the path of its network namespace.
 pub fn plug(home: &Home, node: &Node, namespace: &str) -> Result<(), Error> {
     inside(home, || {
-        for port in &node.ports {
-            let (cable, network) = (cable(node, port), port.network);
-            let peer = format!("name {} address {}", port.interface, mac(node.number, network));
-            ip(&format!("link add name {cable} type veth peer {peer} netns {namespace}"))?;
-            ip(&format!("link set dev {cable} master net{network} up"))?;
-        }
-        Ok(())
+        node.machine.ports.iter().try_for_each(|port| {
+            let end = format!(
+                "name {} address {} netns {namespace}",
+                port.interface,
+                mac(node.number, port.bridge)
+            );
+            lay_cable(&cable(node, port), port.bridge, &end)
+        })
     })
+}
+
+/// Cables the outside's router to the bridge of a gateway node's uplink.
+pub fn plug_router(home: &Home, node: &Node, uplink: &Port, namespace: &str) -> Result<(), Error> {
+    let end = format!("name {ROUTER_LINK} address {} netns {namespace}", mac(u16::MAX, uplink.bridge));
+    inside(home, || lay_cable(&router_cable(node), uplink.bridge, &end))
+}
+
+fn lay_cable(cable: &str, bridge: usize, far_end: &str) -> Result<(), Error> {
+    ip(&format!("link add name {cable} type veth peer {far_end}"))?;
+    ip(&format!("link set dev {cable} mtu {MTU} master net{bridge} up"))
 }
 
 /// The kernel removes a dead namespace's links only later, and would go on sending to its addresses.
 pub fn unplug(home: &Home, node: &Node) {
     // Each step fails only if there is nothing to remove.
     let _ = inside(home, || {
-        for port in &node.ports {
+        for port in &node.machine.ports {
             let _ = ip(&format!("link delete dev {}", cable(node, port)));
-            let _ = ip(&format!("neighbour flush to {} nud all", port.address.addr()));
+        }
+        if node.machine.uplink().is_some() {
+            let _ = ip(&format!("link delete dev {}", router_cable(node)));
+        }
+        for address in node.addresses() {
+            let _ = ip(&format!("neighbour flush to {address} nud all"));
         }
         Ok(())
     });
 }
 
 fn cable(node: &Node, port: &Port) -> String {
-    format!("node{}-{}", node.number, port.network)
+    format!("node{}-{}", node.number, port.bridge)
+}
+
+fn router_cable(node: &Node) -> String {
+    format!("router{}", node.number)
 }
 
 /// The same at every boot, so that the other nodes' ARP entries stay true.
-fn mac(number: u16, network: usize) -> String {
+pub fn mac(number: u16, bridge: usize) -> String {
     let [high, low] = number.to_be_bytes();
-    format!("02:be:00:{network:02x}:{high:02x}:{low:02x}")
+    format!("02:be:00:{bridge:02x}:{high:02x}:{low:02x}")
 }

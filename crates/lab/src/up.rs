@@ -8,7 +8,7 @@ use std::{
 use serde::Serialize;
 
 use crate::{
-    cluster_file::{self, InterfaceNames},
+    cluster_file,
     error::{Context, Error},
     layout::{Layout, Node},
     node::{self, Disk},
@@ -39,11 +39,11 @@ pub struct UpReport {
 
 /// Boots the nodes of a cluster file that are not running yet, and returns when all answer SSH.
 pub fn up(request: &UpRequest, progress: &mut dyn FnMut(&str)) -> Result<UpReport, Error> {
-    let original = spec::read(&request.file)?;
-    let (source, left_out) = original.without_unsupported()?;
-    let cluster = source.parse()?;
-    let interfaces = InterfaceNames::read(original.text())?;
-    let first_layout = Layout::default().updated(&cluster, &interfaces)?;
+    let (source, mut left_out) = spec::read(&request.file)?.without_unsupported()?;
+    let (text, served) = cluster_file::without_share_servers(source.text())?;
+    left_out.extend(served);
+    let cluster = spec::Source::new(source.path(), &text).parse()?;
+    let first_layout = Layout::default().updated(&cluster, &|_| false)?;
     let asked_release = request.release.as_deref().map(Release::named).transpose()?;
 
     let dir = user_dir::resolve(&request.dir)?;
@@ -51,7 +51,6 @@ pub fn up(request: &UpRequest, progress: &mut dyn FnMut(&str)) -> Result<UpRepor
     let is_same = |path: &Path, resolved: &Path| user_dir::resolve(path).is_ok_and(|path| path == resolved);
     let uses_lab_ssh = cluster.ssh.config.as_deref().is_some_and(|config| is_same(config, &ssh_config));
     user_dir::check_usable(&dir, uses_lab_ssh && is_same(&request.file, &cluster_file))?;
-    let lab_text = cluster_file::for_lab(source.text(), cluster.ssh.user.as_deref().unwrap_or("admin"))?;
 
     tool::require_root()?;
     tool::require_programs()?;
@@ -62,7 +61,7 @@ pub fn up(request: &UpRequest, progress: &mut dyn FnMut(&str)) -> Result<UpRepor
     let mut lab = match home.load()?.filter(|lab| lab.image.is_some()) {
         Some(mut lab) => {
             check_same_release(&lab, asked_release)?;
-            let layout = lab.layout.updated(&cluster, &interfaces)?;
+            let layout = lab.layout.updated(&cluster, &|node| node::is_taken_over(&lab, node))?;
             stop_changed_nodes(&home, &lab.layout, &layout, progress)?;
             lab.layout = layout;
             lab
@@ -81,6 +80,8 @@ pub fn up(request: &UpRequest, progress: &mut dyn FnMut(&str)) -> Result<UpRepor
         lab.save()?;
     }
     user_dir::write(&dir, user_dir::SSH_CONFIG, &ssh::config(&dir, &lab.layout.nodes))?;
+    let user = cluster.ssh.user.as_deref().unwrap_or("admin");
+    let lab_text = cluster_file::for_lab(&text, user, &lab.layout.nodes)?;
     user_dir::write(&dir, user_dir::CLUSTER_FILE, &lab_text)?;
 
     start_switch(&lab)?;
@@ -90,7 +91,7 @@ pub fn up(request: &UpRequest, progress: &mut dyn FnMut(&str)) -> Result<UpRepor
         progress(&format!("booting {}", nodeset::fold(off.iter().map(|node| &node.name))));
     }
     off.iter().try_for_each(|node| node::power_on(&home, node))?;
-    node::await_ssh(&lab, &nodes)?;
+    node::await_ssh(&lab, &nodes, &off)?;
 
     let nodes = nodes.iter().map(|node| node.name.clone()).collect();
     Ok(UpReport { dir, cluster_file, ssh_config, release: lab.release.name().into(), nodes, left_out })
@@ -123,10 +124,11 @@ fn stop_changed_nodes(
     after: &Layout,
     progress: &mut dyn FnMut(&str),
 ) -> Result<(), Error> {
-    for old in before.nodes.iter().filter(|old| !after.nodes.contains(old)) {
+    let is_unchanged = |old: &Node| after.node(&old.name).is_some_and(|new| new.machine == old.machine);
+    for old in before.nodes.iter().filter(|old| !is_unchanged(old)) {
         node::power_off(home, old)?;
-        if after.nodes.iter().any(|node| node.name == old.name) {
-            progress(&format!("restarting {}: its networks, shares or SSH user changed", old.name));
+        if after.node(&old.name).is_some() {
+            progress(&format!("restarting {}: its networks, hardware, shares or SSH user changed", old.name));
         } else {
             progress(&format!("discarding {}: it left the file, and another node has its address", old.name));
             Disk::of(home, old).discard()?;

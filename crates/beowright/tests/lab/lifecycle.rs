@@ -2,7 +2,7 @@
 
 use std::{fs, process::Command, thread, time::Duration};
 
-use crate::harness::{Lab, MINIMAL, eventually};
+use crate::harness::{Lab, MINIMAL, Ran, eventually};
 
 fn host_network() -> Vec<u8> {
     Command::new("sh").args(["-c", "ip -br link; ip -br addr; ip route"]).output().unwrap().stdout
@@ -67,8 +67,68 @@ fn down_leaves_nothing_behind_even_after_a_crash() {
 }
 
 #[test]
-fn a_file_with_keys_of_later_releases_boots_without_them() {
-    let lab = Lab::up(include_str!("../../../spec/tests/data/three-pc.toml"), "debian-13");
-    lab.run(&["-f", "real.toml", "lab", "up"]).exits(0).says("Left out: ").says("dhcp");
-    lab.run(&["plan"]).exits(0).says("gnuplot-nox").says("+uid 2000, group alice (2000)");
+fn a_site_starts_as_its_machines_would_after_an_installation() {
+    let file = include_str!("../../../spec/tests/data/three-pc.toml").to_owned() + MOVER;
+    let lab = Lab::up(&file, "debian-13");
+    lab.run(&["-f", "real.toml", "lab", "up"]).exits(0).says("Left out: shares.data.server");
+    for kept in ["dhcp = ", "ssh_host = \"198.51.100.2\"", "ssh_host = \"192.168.0.253\""] {
+        assert!(lab.file().contains(kept), "no {kept} in\n{}", lab.file());
+    }
+    assert_eq!(lab.root("aura", "cat /sys/class/net/eno1/{operstate,mtu}"), "down\n1500");
+    assert_eq!(lab.root("vespa", "stat -c '%t %T %a' /dev/nvidia*"), "c3 0 666\nc3 1 666");
+    over_the_network(&lab, "198.51.100.2").exits(0);
+    over_the_network(&lab, "192.168.0.2").exits(0).says("192.168.0.254 ");
+
+    packages_come_only_through_nat(&lab);
+    a_node_that_moved_is_left_alone(&lab);
+
+    lab.root("rympha", "ip link set eno1 mtu 9000");
+    lab.root("ignis", "ip link set eno1 mtu 9000; ping -c1 -Mdo -s8972 192.168.0.2; ip link set eno1 down");
+    over_the_network(&lab, "192.168.0.3").exits(255);
+    assert_eq!(lab.root("ignis", "hostname"), "ignis");
+}
+
+const MOVER: &str = r#"
+[[nodes]]
+names = "vespa"
+ssh_host = "vespa.example.org"
+addresses = { cluster = "192.168.0.4" }
+hardware = { sockets = 1, cores_per_socket = 2, threads = 1, memory = "2G", gpus = "v100:2" }
+"#;
+
+fn over_the_network(lab: &Lab, address: &str) -> Ran {
+    let mut ssh = Command::new("ssh");
+    ssh.arg("-F").arg(lab.path("lab/ssh_config"));
+    ssh.args(["-oStrictHostKeyChecking=accept-new", address, "echo $SSH_CLIENT"]).output().unwrap().into()
+}
+
+fn packages_come_only_through_nat(lab: &Lab) {
+    let fetch = "cd /tmp; apt-get -o Acquire::Retries=0 -o Acquire::http::Timeout=2 download hello";
+    lab.try_as("root", "rympha", fetch).exits(100).says("198.51.100.1");
+    lab.root(
+        "aura",
+        "ip addr add 192.168.0.1/24 dev eno1; ip link set eno1 up; sysctl net.ipv4.ip_forward=1",
+    );
+    lab.root("rympha", "ip route add default via 192.168.0.1; ping -c1 192.168.0.1");
+    lab.try_as("root", "rympha", "ping -c1 -W1 198.51.100.1").exits(1);
+    lab.root(
+        "aura",
+        "nft 'add table nat; add chain nat out { type nat hook postrouting priority 100; }; add rule nat out oif enp111s0 masquerade'",
+    );
+    lab.root("rympha", fetch);
+    let look_up = "echo nameserver 192.0.2.53 >/etc/resolv.conf; timeout 4 getent hosts a.invalid";
+    lab.try_as("root", "rympha", look_up).exits(2);
+}
+
+fn a_node_that_moved_is_left_alone(lab: &Lab) {
+    let known_hosts = || fs::read_to_string(lab.path("lab/known_hosts")).unwrap();
+    assert!(!known_hosts().contains("192.168.0.4"));
+    lab.root("vespa", "ip -4 addr flush dev eno1; ip addr add 192.168.0.44/24 dev eno1");
+    over_the_network(lab, "192.168.0.44").exits(0);
+    lab.edit("192.168.0.4\"", "192.168.0.44\"");
+    lab.run(&["lab", "up"]).exits(0);
+    assert!(known_hosts().contains("192.168.0.44"));
+    lab.edit("ssh_host = \"192.168.0.253\"", "");
+    assert_eq!(lab.run(&["lab", "up"]).exits(0).stderr, "");
+    over_the_network(lab, "192.168.0.44").exits(0);
 }

@@ -10,7 +10,7 @@ use nix::mount::{MsFlags, mount};
 
 use crate::{
     error::{Context, Error},
-    layout::Node,
+    layout::{Machine, Node},
     state::Home,
     tool,
 };
@@ -42,7 +42,7 @@ impl Disk {
         for folder in [home.shares(), home.nodes(), self.folder.clone()].iter().chain(&layers) {
             tool::create_dir(folder, 0o755)?;
         }
-        node.shares.iter().try_for_each(|path| tool::create_dir(&Self::share(home, path), 0o1777))
+        node.machine.shares.iter().try_for_each(|path| tool::create_dir(&Self::share(home, path), 0o1777))
     }
 
     pub fn discard(&self) -> Result<(), Error> {
@@ -70,12 +70,12 @@ impl Disk {
     /// Whether the disk was set up for exactly this node. Until it changes, the user's edits are left alone.
     pub fn is_installed(&self, node: &Node) -> bool {
         let record = fs::read(self.folder.join("installed.json")).unwrap_or_default();
-        serde_json::from_slice::<Node>(&record).is_ok_and(|installed| installed == *node)
+        serde_json::from_slice::<Machine>(&record).is_ok_and(|installed| installed == node.machine)
     }
 
     pub fn record_installed(&self, node: &Node) -> Result<(), Error> {
         let path = self.folder.join("installed.json");
-        tool::replace_file(&path, serde_json::to_vec(node).at("write", &path)?)
+        tool::replace_file(&path, serde_json::to_vec(&node.machine).at("write", &path)?)
     }
 
     pub fn host_key(&self) -> Option<String> {

@@ -2,6 +2,7 @@
 
 use std::{
     fs::{self, File},
+    net::Ipv4Addr,
     path::{Path, PathBuf},
     process::Stdio,
     time::{Duration, SystemTime, UNIX_EPOCH},
@@ -23,7 +24,7 @@ use crate::{
 };
 
 const PACKAGES: &str = "systemd,systemd-sysv,systemd-timesyncd,dbus,libpam-systemd,openssh-server,sudo,\
-    apt-utils,ca-certificates,iproute2,iputils-ping,kmod,less,nano,netbase,procps,tzdata";
+    apt-utils,ca-certificates,iproute2,iputils-ping,kmod,less,nano,netbase,nftables,procps,tzdata";
 const FINISH: &str = include_str!("finish_image.sh");
 
 /// After this, the image's package lists name too many files that have left the mirror.
@@ -84,7 +85,8 @@ pub fn build(home: &Home) -> Result<(), Error> {
     mmdebstrap.args(options(&lab)).arg(lab.release.codename).arg(&root).args(sources(&lab)?);
     mmdebstrap.env_clear().env("PATH", tool::SYSTEM_PATH);
     // Building behind the relay leaves sources and package lists just as a node needs them.
-    let network = relay::serve_in_new_network(&lab.mirror)?;
+    let network = namespace::new_network()?;
+    relay::serve(&network, Ipv4Addr::LOCALHOST, &lab.mirror)?;
     let status = namespace::on_own_thread(|| {
         namespace::enter_network(&network)?;
         namespace::enter_private_mounts()?;

@@ -1,9 +1,9 @@
-//! The package source that a node sees: an HTTP server on its loopback, which serves the cache and nothing else.
+//! The package source that a node sees: an HTTP server that serves the cache and nothing else.
 
 use std::{
     fs::File,
     io::{self, BufRead, BufReader, Read, Write},
-    net::{TcpListener, TcpStream},
+    net::{Ipv4Addr, TcpListener, TcpStream},
     sync::Arc,
     thread,
     time::Duration,
@@ -18,33 +18,32 @@ use crate::{
     namespace,
 };
 
+pub const PORT: u16 = 3143;
+/// As the image's sources name it.
 pub const ADDRESS: &str = "127.0.0.1:3143";
 const MAX_REQUEST_BYTES: u64 = 16 * 1024;
 const IDLE_LIMIT: Duration = Duration::from_secs(300);
 
-/// Returns a new network namespace in which the relay listens until this process ends.
-pub fn serve_in_new_network(mirror: &Mirror) -> Result<File, Error> {
+/// Listens in a network namespace until this process ends.
+pub fn serve(network: &File, address: Ipv4Addr, mirror: &Mirror) -> Result<(), Error> {
     let cache = Arc::new(Cache::of(mirror)?);
-    let (network, listener) = namespace::on_own_thread(|| {
-        let network = namespace::enter_new_network()?;
-        Ok((network, TcpListener::bind(ADDRESS).doing("start the package relay")?))
-    })?;
+    let bind = || TcpListener::bind((address, PORT)).doing("start the package relay");
+    let listener = namespace::in_network(network, bind)?;
     // These threads are in the host's namespace, from which the mirror can be reached.
     let accept = move || {
         for connection in listener.incoming() {
             let cache = cache.clone();
             let served =
-                connection.and_then(|stream| thread::Builder::new().spawn(move || serve(&stream, &cache)));
+                connection.and_then(|stream| thread::Builder::new().spawn(move || answer(&stream, &cache)));
             if served.is_err() {
                 thread::sleep(Duration::from_millis(100));
             }
         }
     };
-    thread::Builder::new().spawn(accept).doing("start the package relay")?;
-    Ok(network)
+    thread::Builder::new().spawn(accept).map(drop).doing("start the package relay")
 }
 
-fn serve(mut stream: &TcpStream, cache: &Cache) -> io::Result<()> {
+fn answer(mut stream: &TcpStream, cache: &Cache) -> io::Result<()> {
     stream.set_nodelay(true)?;
     stream.set_read_timeout(Some(IDLE_LIMIT))?;
     stream.set_write_timeout(Some(IDLE_LIMIT))?;
@@ -82,7 +81,9 @@ fn read_request_line(requests: &mut impl BufRead) -> io::Result<Option<String>> 
 }
 
 fn requested_path(request_line: &str) -> Option<ArchivePath> {
-    let (target, _version) = request_line.strip_prefix("GET /")?.split_once(" HTTP/1.")?;
+    let (target, _version) = request_line.strip_prefix("GET ")?.split_once(" HTTP/1.")?;
+    // A node behind a gateway asks this relay, as its proxy, for the files of the one that it lacks.
+    let target = target.strip_prefix(&format!("http://{ADDRESS}")).unwrap_or(target).strip_prefix('/')?;
     let mut pieces = target.split('%');
     let mut path = pieces.next()?.to_owned();
     for piece in pieces {

@@ -1,0 +1,72 @@
+//! Asks nodes how they are, through their consoles.
+
+use std::{
+    net::TcpStream,
+    process::Stdio,
+    thread,
+    time::{Duration, Instant},
+};
+
+use super::{Disk, POLL, is_on};
+use crate::{
+    error::Error,
+    known_hosts,
+    layout::{Node, Start},
+    namespace, ssh,
+    state::Lab,
+    switch, tool,
+};
+
+/// Returns when each node has let its user in. Those in `booted` also get a moment to bring up their network.
+pub fn await_ssh(lab: &Lab, nodes: &[&Node], booted: &[&Node]) -> Result<(), Error> {
+    let home = lab.home();
+    let patience = Duration::from_secs(90 + 6 * nodes.len() as u64);
+    let deadline = Instant::now() + patience;
+    for node in nodes {
+        while let Err(complaint) = run(lab, node, "true") {
+            let log = Disk::of(&home, node).log();
+            let cause = if !is_on(&home, node) {
+                format!("{} stopped while it was booting{}", node.name, tool::end_of_log(&log))
+            } else if Instant::now() > deadline {
+                format!("{} does not answer SSH after {} s{complaint}", node.name, patience.as_secs())
+            } else {
+                thread::sleep(POLL);
+                continue;
+            };
+            let next = format!("read {}; `beowright lab down` discards the lab", log.display());
+            return Err(Error::failed(cause, next));
+        }
+    }
+    // A node that stays out of reach is no error: its network is the user's to break.
+    let deadline = Instant::now() + patience / 10;
+    for node in booted {
+        while !is_on_the_network(lab, node) && Instant::now() < deadline {
+            thread::sleep(POLL);
+        }
+    }
+    known_hosts::write(lab)
+}
+
+/// Whether `apply` has been at work on a running node, or its addresses are no longer the installer's.
+pub fn is_taken_over(lab: &Lab, node: &Node) -> bool {
+    let Ok(found) = run(lab, node, "ls -d /etc/beowright; ip -o -4 address; true") else { return false };
+    let has_moved =
+        |start: Start| matches!(start, Start::At { address, .. } if !found.contains(&format!(" {address} ")));
+    found.contains("/etc/beowright") || node.machine.ports.iter().any(|port| has_moved(port.start))
+}
+
+fn is_on_the_network(lab: &Lab, node: &Node) -> bool {
+    let answers = |address| TcpStream::connect_timeout(&(address, 22).into(), POLL * 3).is_ok();
+    let any_answers = || Ok(node.ssh_host.into_iter().chain([node.address]).any(answers));
+    switch::open(&lab.home())
+        .is_some_and(|switch| namespace::in_network(&switch, any_answers).unwrap_or(false))
+}
+
+fn run(lab: &Lab, node: &Node, line: &str) -> Result<String, String> {
+    let options = ["-oBatchMode=yes", "-oConnectTimeout=20", "-oServerAliveInterval=10"];
+    match ssh::console_command(&lab.dir, node, &options).arg(line).stdin(Stdio::null()).output() {
+        Ok(output) if output.status.success() => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
+        Ok(output) => Err(tool::last_lines(&String::from_utf8_lossy(&output.stderr))),
+        Err(error) => Err(format!(": {error}")),
+    }
+}
