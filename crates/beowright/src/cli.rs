@@ -193,6 +193,9 @@ pub enum Lab {
         /// The nodes' system [default: debian-12, or this machine's on Ubuntu]
         #[arg(long, value_parser = releases())]
         release: Option<String>,
+        /// Boot virtual machines with a kernel of their own, for NFS and LVM
+        #[arg(long)]
+        vm: bool,
     },
     /// Log in to a node, or run a command there
     Ssh {

@@ -1,4 +1,4 @@
-//! The nodes' host keys. They come from the disks, so nothing is trusted on first use.
+//! The nodes' host keys. They come through the consoles, so nothing is trusted on first use.
 
 use std::fs;
 

@@ -1,8 +1,8 @@
 //! Practice clusters on one machine.
 //!
-//! Each node is a systemd-nspawn container on an overlay over a cached image. One detached keeper process per
-//! node boots it and serves its packages. The nodes meet on bridges in a private network namespace, which
-//! `ssh` enters through a `ProxyCommand`.
+//! Each node is a systemd-nspawn container or a QEMU machine, whose disk is laid over a cached image. One
+//! detached keeper process per node boots it and serves its packages. The nodes meet on bridges in a private
+//! network namespace, which `ssh` enters through a `ProxyCommand`.
 
 mod cgroup;
 mod cluster_file;
@@ -26,6 +26,7 @@ use std::{path::Path, process::Command};
 pub use down::{DownReport, down};
 pub use error::Error;
 pub use layout::MAX_NODES;
+pub use node::Accelerator;
 use state::{Home, Lab};
 pub use up::{UpReport, UpRequest, up};
 

@@ -75,7 +75,8 @@ pub fn config(dir: &Path, nodes: &[Node]) -> String {
         // Nobody can come between the host and a console, and it must outlive a change of the node's keys.
         text += &format!(
             "\nHost {consoles}\n  ProxyCommand {internal} console {id} {name}\n  \
-             UserKnownHostsFile /dev/null\n  StrictHostKeyChecking no\n  LogLevel ERROR\n"
+             UserKnownHostsFile /dev/null\n  StrictHostKeyChecking no\n  LogLevel ERROR\n  \
+             # A virtual machine that loses power closes no connection.\n  ServerAliveInterval 20\n"
         );
     }
     let user = nodes.first().map_or("admin", |node| &node.machine.login.name);

@@ -13,12 +13,13 @@ use serde::{Deserialize, Serialize};
 use crate::{
     error::{Context, Error},
     layout::{Layout, Node},
+    node::Accelerator,
     packages::{Mirror, Release},
     tool, user_dir,
 };
 
 const LABS: &str = "/var/lib/beowright-lab";
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Lab {
@@ -29,12 +30,14 @@ pub struct Lab {
     pub mirror: Mirror,
     /// The lower layer of every disk. Unset until it is built.
     pub image: Option<PathBuf>,
+    /// For virtual machines, once there is an image to try it with.
+    pub accelerator: Option<Accelerator>,
     pub layout: Layout,
 }
 
 impl Lab {
     pub fn new(dir: PathBuf, release: Release, mirror: Mirror, layout: Layout) -> Self {
-        Self { version: VERSION, dir, release, mirror, image: None, layout }
+        Self { version: VERSION, dir, release, mirror, image: None, accelerator: None, layout }
     }
 
     pub fn in_dir(dir: &Path) -> Result<Self, Error> {

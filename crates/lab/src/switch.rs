@@ -99,14 +99,18 @@ fn set_addresses(layout: &Layout) -> Result<(), Error> {
 pub fn plug(home: &Home, node: &Node, namespace: &str) -> Result<(), Error> {
     inside(home, || {
         node.machine.ports.iter().try_for_each(|port| {
-            let end = format!(
-                "name {} address {} netns {namespace}",
-                port.interface,
-                mac(node.number, port.bridge)
-            );
-            lay_cable(&cable(node, port), port.bridge, &end)
+            let end = match node.machine.vm {
+                Some(_) => format!("name {}", vm_link(port)),
+                None => format!("name {} address {}", port.interface, mac(node.number, port.bridge)),
+            };
+            lay_cable(&cable(node, port), port.bridge, &format!("{end} netns {namespace}"))
         })
     })
+}
+
+/// Where a cable ends in the namespace of a virtual machine, whose own card lies beyond it.
+pub fn vm_link(port: &Port) -> String {
+    format!("link{}", port.bridge)
 }
 
 /// Cables the outside's router to the bridge of a gateway node's uplink.

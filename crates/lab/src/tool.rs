@@ -9,14 +9,13 @@ use std::{
 
 use crate::error::{Context, Error};
 
-/// Every program the lab runs, with its Debian and Ubuntu package.
-const NEEDED: [(&str, &str); 6] = [
+/// The programs that every lab runs, with its Debian and Ubuntu package.
+const NEEDED: [(&str, &str); 5] = [
     ("apt-get", "apt"),
     ("ip", "iproute2"),
     ("mmdebstrap", "mmdebstrap"),
     ("ssh", "openssh-client"),
     ("ssh-keygen", "openssh-client"),
-    ("systemd-nspawn", "systemd-container"),
 ];
 
 pub const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -25,12 +24,17 @@ pub fn require_root() -> Result<(), Error> {
     if nix::unistd::geteuid().is_root() {
         return Ok(());
     }
-    Err(Error::failed("the lab needs root, for its containers and namespaces", "run the command with sudo"))
+    Err(Error::failed("the lab needs root, for its nodes and namespaces", "run the command with sudo"))
 }
 
-pub fn require_programs() -> Result<(), Error> {
-    let mut packages: Vec<&str> =
-        NEEDED.iter().filter(|(program, _)| find(program).is_none()).map(|(_, package)| *package).collect();
+/// Checks for the programs of every lab, and for these.
+pub fn require(more: &[(&str, &str)]) -> Result<(), Error> {
+    let mut packages: Vec<&str> = NEEDED
+        .iter()
+        .chain(more)
+        .filter(|(program, _)| find(program).is_none())
+        .map(|(_, package)| *package)
+        .collect();
     packages.dedup();
     if packages.is_empty() {
         return Ok(());

@@ -10,9 +10,9 @@ use serde::Serialize;
 use crate::{
     cluster_file,
     error::{Context, Error},
-    layout::{Layout, Node},
-    node::{self, Disk},
-    packages::{Mirror, Release, image},
+    layout::{Kind, Layout, Node},
+    node::{self, Accelerator, Disk},
+    packages::{Mirror, Release, VmImage, image},
     ssh,
     state::{Home, Lab},
     switch, tool, user_dir,
@@ -24,6 +24,8 @@ pub struct UpRequest {
     pub dir: PathBuf,
     /// Such as `debian-13`. By default an existing lab's own, else an Ubuntu host's, else `debian-12`.
     pub release: Option<String>,
+    /// Asks for virtual machines. An existing lab of them stays one without it.
+    pub vm: bool,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -32,6 +34,8 @@ pub struct UpReport {
     pub cluster_file: PathBuf,
     pub ssh_config: PathBuf,
     pub release: String,
+    /// What runs the virtual machines; `None` for containers.
+    pub vm: Option<Accelerator>,
     pub nodes: Vec<String>,
     /// What the cluster file has and the lab's copy lacks.
     pub left_out: Vec<String>,
@@ -40,27 +44,35 @@ pub struct UpReport {
 /// Boots the nodes of a cluster file that are not running yet, and returns when all answer SSH.
 pub fn up(request: &UpRequest, progress: &mut dyn FnMut(&str)) -> Result<UpReport, Error> {
     let (source, mut left_out) = spec::read(&request.file)?.without_unsupported()?;
-    let (text, served) = cluster_file::without_share_servers(source.text())?;
+    let dir = user_dir::resolve(&request.dir)?;
+    let home = Home::of(&dir);
+    // A state that cannot be read is reported below, after the faults of the input.
+    let existing = home.load().ok().flatten().filter(|lab| lab.image.is_some());
+    let kind = if request.vm { Kind::Vms } else { existing.map(|lab| lab.layout.kind).unwrap_or_default() };
+    let (text, served) = match kind {
+        Kind::Containers => cluster_file::without_share_servers(source.text())?,
+        Kind::Vms => (source.text().to_owned(), Vec::new()),
+    };
     left_out.extend(served);
     let cluster = spec::Source::new(source.path(), &text).parse()?;
-    let first_layout = Layout::default().updated(&cluster, &|_| false)?;
+    let first_layout = Layout::empty(kind).updated(&cluster, &|_| false)?;
     let asked_release = request.release.as_deref().map(Release::named).transpose()?;
 
-    let dir = user_dir::resolve(&request.dir)?;
     let (cluster_file, ssh_config) = (dir.join(user_dir::CLUSTER_FILE), dir.join(user_dir::SSH_CONFIG));
     let is_same = |path: &Path, resolved: &Path| user_dir::resolve(path).is_ok_and(|path| path == resolved);
     let uses_lab_ssh = cluster.ssh.config.as_deref().is_some_and(|config| is_same(config, &ssh_config));
     user_dir::check_usable(&dir, uses_lab_ssh && is_same(&request.file, &cluster_file))?;
 
     tool::require_root()?;
-    tool::require_programs()?;
-    check_inotify(cluster.nodes.len())?;
-    let home = Home::of(&dir);
+    node::require_host(kind)?;
+    if kind == Kind::Containers {
+        check_inotify(cluster.nodes.len())?;
+    }
     let _lock = home.lock()?;
     // A lab that never got its image has no disks, and need not keep to its release.
     let mut lab = match home.load()?.filter(|lab| lab.image.is_some()) {
         Some(mut lab) => {
-            check_same_release(&lab, asked_release)?;
+            check_same_system(&lab, asked_release, kind)?;
             let layout = lab.layout.updated(&cluster, &|node| node::is_taken_over(&lab, node))?;
             stop_changed_nodes(&home, &lab.layout, &layout, progress)?;
             lab.layout = layout;
@@ -76,7 +88,9 @@ pub fn up(request: &UpRequest, progress: &mut dyn FnMut(&str)) -> Result<UpRepor
     copy_program(&home)?;
     ssh::create_key(&home)?;
     if lab.image.is_none() {
-        lab.image = Some(image::find_or_build(&lab, progress)?);
+        let image = image::find_or_build(&lab, progress)?;
+        lab.accelerator = (kind == Kind::Vms).then(|| Accelerator::probe(&VmImage::in_folder(&image)));
+        lab.image = Some(image);
         lab.save()?;
     }
     user_dir::write(&dir, user_dir::SSH_CONFIG, &ssh::config(&dir, &lab.layout.nodes))?;
@@ -94,7 +108,8 @@ pub fn up(request: &UpRequest, progress: &mut dyn FnMut(&str)) -> Result<UpRepor
     node::await_ssh(&lab, &nodes, &off)?;
 
     let nodes = nodes.iter().map(|node| node.name.clone()).collect();
-    Ok(UpReport { dir, cluster_file, ssh_config, release: lab.release.name().into(), nodes, left_out })
+    let (release, vm) = (lab.release.name().into(), lab.accelerator);
+    Ok(UpReport { dir, cluster_file, ssh_config, release, vm, nodes, left_out })
 }
 
 pub(crate) fn start_switch(lab: &Lab) -> Result<(), Error> {
@@ -107,14 +122,17 @@ pub(crate) fn start_switch(lab: &Lab) -> Result<(), Error> {
     switch::configure(&home, &lab.layout)
 }
 
-fn check_same_release(lab: &Lab, asked: Option<Release>) -> Result<(), Error> {
-    match asked {
-        Some(asked) if asked != lab.release => Err(Error::input(
-            format!("the lab in {} runs {}, not {}", lab.dir.display(), lab.release.name(), asked.name()),
-            "run `beowright lab down` first, or name another folder with --dir",
-        )),
-        _ => Ok(()),
-    }
+fn check_same_system(lab: &Lab, release: Option<Release>, kind: Kind) -> Result<(), Error> {
+    let (found, asked) = match (release, lab.layout.kind, kind) {
+        (Some(asked), ..) if asked != lab.release => (lab.release.name(), asked.name()),
+        (_, Kind::Containers, Kind::Vms) => ("containers", "virtual machines"),
+        (_, Kind::Vms, Kind::Containers) => ("virtual machines", "containers"),
+        _ => return Ok(()),
+    };
+    Err(Error::input(
+        format!("the lab in {} runs {found}, not {asked}", lab.dir.display()),
+        "run `beowright lab down` first, or name another folder with --dir",
+    ))
 }
 
 /// Cables and shares are attached at boot.

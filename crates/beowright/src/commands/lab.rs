@@ -1,6 +1,6 @@
 use std::{os::unix::process::CommandExt, path::PathBuf};
 
-use lab::{Power, UpRequest};
+use lab::{Accelerator, Power, UpRequest};
 use ops::Error;
 use serde_json::json;
 
@@ -24,13 +24,18 @@ fn result(global: &Global, document: &impl serde::Serialize, text: &str) {
 
 pub fn lab(global: &Global, dir: PathBuf, action: Lab) -> Done {
     match action {
-        Lab::Up { release } => {
-            let request = UpRequest { file: global.file.clone(), dir: dir.clone(), release };
+        Lab::Up { release, vm } => {
+            let request = UpRequest { file: global.file.clone(), dir: dir.clone(), release, vm };
             let up = lab::up(&request, &mut |step| output::tell(&format!("... {step}"))).map_err(failed)?;
             let left_out: String = up.left_out.iter().map(|what| format!("Left out: {what}\n")).collect();
             let file = fleet::quote(&dir.join("cluster.toml").to_string_lossy());
+            let kind = match up.vm {
+                None => "",
+                Some(Accelerator::Kvm) => ", in virtual machines",
+                Some(Accelerator::Tcg) => ", in emulated machines (KVM does not work here)",
+            };
             let text = format!(
-                "{left_out}The lab is up: {} on {}.\nNext: beowright -f {file} apply",
+                "{left_out}The lab is up: {} on {}{kind}.\nNext: beowright -f {file} apply",
                 nodeset::fold(&up.nodes),
                 up.release
             );

@@ -70,10 +70,19 @@ pub struct Lab {
 
 impl Lab {
     pub fn up(file: &str, release: &str) -> Self {
+        Self::up_with(file, &["--release", release])
+    }
+
+    #[allow(dead_code, reason = "it is for the tests in ../vm")]
+    pub fn up_vm(file: &str, release: &str) -> Self {
+        Self::up_with(file, &["--release", release, "--vm"])
+    }
+
+    fn up_with(file: &str, options: &[&str]) -> Self {
         assert!(nix::unistd::geteuid().is_root(), "a lab needs root: run these tests with scripts/test");
         let lab = Self { folder: tempfile::tempdir().unwrap() };
         fs::write(lab.path("real.toml"), file).unwrap();
-        lab.run(&["-f", "real.toml", "lab", "up", "--release", release]).exits(0);
+        lab.run(&[&["-f", "real.toml", "lab", "up"], options].concat()).exits(0);
         lab
     }
 

@@ -6,7 +6,7 @@ use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 use spec::Cluster;
 
-use super::{Addresses, IsTakenOver, Layout, Node, Outside};
+use super::{Addresses, IsTakenOver, Kind, Layout, Node, Outside, Vm};
 use crate::error::Error;
 
 const FIRST_LOGIN_UID: u32 = 1000;
@@ -20,6 +20,8 @@ pub struct Machine {
     pub gpus: u8,
     /// Set where packages come only through the gateway node.
     pub behind_nat: Option<Outside>,
+    /// `None` for a container.
+    pub vm: Option<Vm>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -75,6 +77,7 @@ impl Login {
 
 /// What one node's machine follows from.
 pub(super) struct Draft<'a> {
+    pub kind: Kind,
     pub cluster: &'a Cluster,
     /// In `Cluster::nodes`.
     pub index: usize,
@@ -104,7 +107,9 @@ impl Draft<'_> {
         let mut shares: Vec<String> = supplied.map(|share| share.path.clone()).collect();
         shares.sort();
         let gpus: u64 = node.gpus.iter().flat_map(|all| all.iter()).map(|group| u64::from(group.count)).sum();
-        Ok(Machine { ports, shares, login, gpus: gpus.try_into().unwrap_or(u8::MAX), behind_nat })
+        let earlier = self.before.and_then(|old| old.machine.vm.as_ref());
+        let vm = (self.kind == Kind::Vms).then(|| Vm::choose(cluster, self.index, earlier));
+        Ok(Machine { ports, shares, login, gpus: gpus.try_into().unwrap_or(u8::MAX), behind_nat, vm })
     }
 
     fn node(&self) -> &spec::Node {

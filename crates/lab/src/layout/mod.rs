@@ -4,6 +4,7 @@ mod addresses;
 mod machine;
 #[cfg(test)]
 mod tests;
+mod vm;
 
 use std::net::Ipv4Addr;
 
@@ -12,6 +13,7 @@ pub use addresses::{Outside, Segment};
 pub use machine::{Login, Machine, Port, Start};
 use serde::{Deserialize, Serialize};
 use spec::Cluster;
+pub use vm::{Vm, VolumeGroup};
 
 use crate::error::Error;
 
@@ -21,8 +23,17 @@ const MAX_NETWORKS: usize = 16;
 /// No network of a cluster file can have this name.
 const OUTSIDE: &str = "(outside)";
 
+/// What all nodes of a lab are.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Kind {
+    #[default]
+    Containers,
+    Vms,
+}
+
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Layout {
+    pub kind: Kind,
     /// The name of each bridge's network. Only ever grows, because an index names a bridge.
     pub bridges: Vec<String>,
     pub segments: Vec<Segment>,
@@ -49,6 +60,10 @@ pub struct Node {
 pub type IsTakenOver<'a> = &'a dyn Fn(&Node) -> bool;
 
 impl Layout {
+    pub fn empty(kind: Kind) -> Self {
+        Self { kind, ..Self::default() }
+    }
+
     /// The layout for `cluster`, as close to this one as the file allows.
     pub fn updated(&self, cluster: &Cluster, is_taken_over: IsTakenOver) -> Result<Self, Error> {
         check_limit("nodes", cluster.nodes.len(), MAX_NODES)?;
@@ -61,7 +76,14 @@ impl Layout {
         let mut nodes = Vec::new();
         for (index, node) in cluster.nodes.iter().enumerate() {
             let before = self.node(node.name.as_str());
-            let draft = machine::Draft { cluster, index, addresses: &addresses, before, is_taken_over };
+            let draft = machine::Draft {
+                kind: self.kind,
+                cluster,
+                index,
+                addresses: &addresses,
+                before,
+                is_taken_over,
+            };
             last_number = last_number.saturating_add(before.is_none().into());
             nodes.push(Node {
                 name: node.name.as_str().into(),
@@ -80,7 +102,13 @@ impl Layout {
         }
         check_limit("nodes, counting those that left the file,", nodes.len(), MAX_NODES)?;
         let far_name_servers = addresses.far_name_servers(cluster);
-        Ok(Self { bridges, segments: addresses.into_segments(self), far_name_servers, nodes })
+        Ok(Self {
+            kind: self.kind,
+            bridges,
+            segments: addresses.into_segments(self),
+            far_name_servers,
+            nodes,
+        })
     }
 
     pub fn node(&self, name: &str) -> Option<&Node> {

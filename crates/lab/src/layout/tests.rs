@@ -98,6 +98,46 @@ fn the_login_avoids_declared_uids() {
     assert_eq!(layout.nodes[0].machine.login, Login { name: "admin".into(), uid: 1002 });
 }
 
+fn vms(before: &Layout, text: &str) -> (Layout, Vec<Vm>) {
+    let layout = update(&Layout { kind: Kind::Vms, ..before.clone() }, text).unwrap();
+    let vms = layout.nodes.iter().flat_map(|node| node.machine.vm.clone()).collect();
+    (layout, vms)
+}
+
+#[test]
+fn a_vm_has_its_declared_hardware_within_reason() {
+    let hardware = |sockets, cores, memory| {
+        format!(
+            "hardware = {{ sockets = {sockets}, cores_per_socket = {cores}, threads = 1, memory = '{memory}' }}"
+        )
+    };
+    for (declared, expected) in [
+        (String::new(), (1, 6, 2048)),
+        (hardware(2, 2, "3G"), (2, 2, 3072)),
+        (hardware(2, 20, "384G"), (2, 8, 4096)),
+        (hardware(32, 1, "600M"), (1, 6, 1024)),
+    ] {
+        let vm = &vms(&Layout::default(), &format!("{HEAD}{declared}")).1[0];
+        assert_eq!((vm.cpus.sockets, vm.cpus.cores, vm.memory_mib), expected, "{declared}");
+    }
+}
+
+#[test]
+fn a_volume_group_changes_only_when_its_volumes_outgrow_it() {
+    let share = |name: &str, size: &str| {
+        format!(
+            "shares.{name} = {{ path = '/{name}', server = 'head', lvm = {{ group = 'g', size = '{size}' }} }}\n"
+        )
+    };
+    let file = |size: &str| format!("{}{}{HEAD}{}", share("x", "10G"), share("y", size), group("n", "2"));
+    let (layout, first) = vms(&Layout::default(), &file("20G"));
+    assert_eq!(first[0].volume_groups, [VolumeGroup { name: "g".into(), bytes: 62 << 30 }]);
+    assert_eq!(first[1].volume_groups, []);
+    assert_eq!(vms(&layout, &file("50G")).1, first);
+    assert_eq!(vms(&layout, HEAD).1, first);
+    assert_eq!(vms(&layout, &file("90G")).1[0].volume_groups[0].bytes, 202 << 30);
+}
+
 #[test]
 fn too_many_nodes_are_bad_input() {
     let error = update(&Layout::default(), &format!("{HEAD}{}", group("n[2-65]", "[2-65]"))).unwrap_err();

@@ -7,7 +7,7 @@ use std::{
     path::PathBuf,
 };
 
-use super::Disk;
+use super::{Disk, vm::cables};
 use crate::{
     error::{Context, Error},
     layout::Node,
@@ -34,5 +34,6 @@ pub(super) fn withdraw(home: &Home, node: &Node) -> Result<(), Error> {
 /// The namespace to connect from, and the address there. `None` while the node is off.
 pub fn find(home: &Home, node: &Node) -> Option<(File, SocketAddr)> {
     let network = super::is_on(home, node).then(|| File::open(link(home, node)).ok())??;
-    Some((network, (Ipv4Addr::LOCALHOST, 22).into()))
+    let address = if node.machine.vm.is_some() { cables::MACHINE } else { Ipv4Addr::LOCALHOST };
+    Some((network, (address, 22).into()))
 }

@@ -1,8 +1,7 @@
 //! A node's disk: its own changes, laid over the image.
 
 use std::{
-    fs::{self, File},
-    io::Read,
+    fs,
     path::{Path, PathBuf},
 };
 
@@ -39,7 +38,8 @@ impl Disk {
 
     pub fn create(&self, home: &Home, node: &Node) -> Result<(), Error> {
         let layers = ["changes", "work", "root"].map(|name| self.folder.join(name));
-        for folder in [home.shares(), home.nodes(), self.folder.clone()].iter().chain(&layers) {
+        let layers = layers.iter().filter(|_| node.machine.vm.is_none());
+        for folder in [home.shares(), home.nodes(), self.folder.clone()].iter().chain(layers) {
             tool::create_dir(folder, 0o755)?;
         }
         node.machine.shares.iter().try_for_each(|path| tool::create_dir(&Self::share(home, path), 0o1777))
@@ -50,12 +50,6 @@ impl Disk {
     }
 
     pub fn mount(&self, image: &Path) -> Result<(), Error> {
-        if !image.is_dir() {
-            return Err(Error::failed(
-                format!("the lab's image {} was deleted", image.display()),
-                "run `beowright lab down`, then `beowright lab up`",
-            ));
-        }
         let (image, folder) = (image.display(), self.folder.display());
         let options = format!("lowerdir={image},upperdir={folder}/changes,workdir={folder}/work");
         mount(Some("overlay"), &self.root(), Some("overlay"), MsFlags::empty(), Some(options.as_str()))
@@ -78,12 +72,15 @@ impl Disk {
         tool::replace_file(&path, serde_json::to_vec(&node.machine).at("write", &path)?)
     }
 
+    /// `output` holds the node's public key, perhaps among what its login prints.
+    pub fn record_host_key(&self, output: &str) -> Result<(), Error> {
+        tool::replace_file(&self.folder.join("host_key"), output)
+    }
+
     pub fn host_key(&self) -> Option<String> {
-        let path = self.folder.join("changes/etc/ssh/ssh_host_ed25519_key.pub");
-        path.symlink_metadata().ok().filter(fs::Metadata::is_file)?;
-        let mut line = String::new();
-        File::open(path).ok()?.take(1024).read_to_string(&mut line).ok()?;
-        let key = line.strip_prefix("ssh-ed25519 ")?.split_whitespace().next()?;
+        let output = fs::read_to_string(self.folder.join("host_key")).ok()?;
+        let key =
+            output.lines().find_map(|line| line.strip_prefix("ssh-ed25519 "))?.split_whitespace().next()?;
         Some(format!("ssh-ed25519 {key}"))
     }
 }

@@ -1,4 +1,4 @@
-//! The process that is a node's power supply: it runs the container, serves its packages and reboots it.
+//! The process that is a node's power supply: it runs the machine, serves its packages and reboots it.
 
 use std::{net::Ipv4Addr, os::unix::process::CommandExt, path::Path};
 
@@ -7,12 +7,12 @@ use nix::{
     unistd,
 };
 
-use super::{console, container};
+use super::{console, container, vm};
 use crate::{
     cgroup::Group,
     error::{Context, Error},
     namespace, outside,
-    packages::relay,
+    packages::{image, relay},
     state::Home,
     switch, tool,
 };
@@ -26,20 +26,28 @@ pub fn keep(home: &Home, name: &str) -> Result<(), Error> {
     detach();
     let lab = home.load_existing()?;
     let node = lab.node(name)?;
-    let image = lab.image.as_deref().ok_or("`lab up` did not finish").doing("find the lab's image")?;
+    let image = image::of(&lab)?;
     Group::of_node(home, node.number).join_as_keeper()?;
 
     let network = namespace::new_network()?;
-    if node.machine.behind_nat.is_none() {
-        relay::serve(&network, Ipv4Addr::LOCALHOST, &lab.mirror)?;
-    }
     switch::plug(home, node, &namespace::path_of(&network))?;
+    let mut own_address = Ipv4Addr::LOCALHOST;
+    if node.machine.vm.is_some() {
+        vm::cables::connect(node, &network)?;
+        own_address = vm::cables::KEEPER;
+    }
+    if node.machine.behind_nat.is_none() {
+        relay::serve(&network, own_address, &lab.mirror)?;
+    }
     // Only the gateway leads there, so the outside need not outlive it.
     let _outside = (node.machine.uplink())
         .map(|(port, outside)| outside::start(home, node, port, outside, &lab.mirror))
         .transpose()?;
     console::publish(home, node, &network)?;
-    let ending = container::run(home, node, image, &network);
+    let ending = match &node.machine.vm {
+        Some(hardware) => vm::run(&lab, node, hardware, image, &network),
+        None => container::run(home, node, image, &network),
+    };
     console::withdraw(home, node)?;
     switch::unplug(home, node);
 

@@ -6,22 +6,32 @@ mod disk;
 mod installer;
 mod keeper;
 mod ready;
+mod vm;
 
 use std::{fs::File, path::Path, thread, time::Duration};
 
 pub use disk::Disk;
 pub use keeper::keep;
 pub use ready::{await_ssh, is_taken_over};
+pub use vm::Accelerator;
 
 use crate::{
     cgroup::Group,
     error::{Context, Error},
-    layout::Node,
+    layout::{Kind, Node},
     state::Home,
     switch, tool,
 };
 
 const POLL: Duration = Duration::from_millis(100);
+
+/// Checks that this machine has the programs for such nodes.
+pub fn require_host(kind: Kind) -> Result<(), Error> {
+    match kind {
+        Kind::Containers => tool::require(&[("systemd-nspawn", "systemd-container")]),
+        Kind::Vms => vm::require_host(),
+    }
+}
 
 pub fn is_on(home: &Home, node: &Node) -> bool {
     is_locked(&Disk::of(home, node).folder)
@@ -36,7 +46,7 @@ pub fn power_on(home: &Home, node: &Node) -> Result<(), Error> {
     if is_on(home, node) {
         return Ok(());
     }
-    // A killed keeper leaves its container running.
+    // A killed keeper leaves its machine running.
     power_off(home, node)?;
     let disk = Disk::of(home, node);
     disk.create(home, node)?;

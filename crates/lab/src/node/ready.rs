@@ -11,7 +11,7 @@ use super::{Disk, POLL, is_on};
 use crate::{
     error::Error,
     known_hosts,
-    layout::{Node, Start},
+    layout::{Kind, Node, Start},
     namespace, ssh,
     state::Lab,
     switch, tool,
@@ -19,23 +19,15 @@ use crate::{
 
 /// Returns when each node has let its user in. Those in `booted` also get a moment to bring up their network.
 pub fn await_ssh(lab: &Lab, nodes: &[&Node], booted: &[&Node]) -> Result<(), Error> {
-    let home = lab.home();
-    let patience = Duration::from_secs(90 + 6 * nodes.len() as u64);
-    let deadline = Instant::now() + patience;
+    let count = nodes.len() as u64;
+    let patience = Duration::from_secs(match lab.layout.kind {
+        Kind::Containers => 90 + 6 * count,
+        Kind::Vms => 240 + 60 * count,
+    });
+    let began = Instant::now();
     for node in nodes {
-        while let Err(complaint) = run(lab, node, "true") {
-            let log = Disk::of(&home, node).log();
-            let cause = if !is_on(&home, node) {
-                format!("{} stopped while it was booting{}", node.name, tool::end_of_log(&log))
-            } else if Instant::now() > deadline {
-                format!("{} does not answer SSH after {} s{complaint}", node.name, patience.as_secs())
-            } else {
-                thread::sleep(POLL);
-                continue;
-            };
-            let next = format!("read {}; `beowright lab down` discards the lab", log.display());
-            return Err(Error::failed(cause, next));
-        }
+        let key = await_host_key(lab, node, began, patience)?;
+        Disk::of(&lab.home(), node).record_host_key(&key)?;
     }
     // A node that stays out of reach is no error: its network is the user's to break.
     let deadline = Instant::now() + patience / 10;
@@ -45,6 +37,25 @@ pub fn await_ssh(lab: &Lab, nodes: &[&Node], booted: &[&Node]) -> Result<(), Err
         }
     }
     known_hosts::write(lab)
+}
+
+fn await_host_key(lab: &Lab, node: &Node, began: Instant, patience: Duration) -> Result<String, Error> {
+    let home = lab.home();
+    let log = Disk::of(&home, node).log();
+    let cause = loop {
+        let complaint = match run(lab, node, "cat /etc/ssh/ssh_host_ed25519_key.pub; true") {
+            Ok(key) => return Ok(key),
+            Err(complaint) => complaint,
+        };
+        if !is_on(&home, node) {
+            break format!("{} stopped while it was booting{}", node.name, tool::end_of_log(&log));
+        } else if began.elapsed() > patience {
+            break format!("{} does not answer SSH after {} s{complaint}", node.name, patience.as_secs());
+        }
+        // Each try takes time from an emulated machine's boot.
+        thread::sleep(if node.machine.vm.is_some() { POLL * 10 } else { POLL });
+    };
+    Err(Error::failed(cause, format!("read {}; `beowright lab down` discards the lab", log.display())))
 }
 
 /// Whether `apply` has been at work on a running node, or its addresses are no longer the installer's.

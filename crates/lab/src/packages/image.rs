@@ -13,11 +13,12 @@ use nix::sys::stat::{Mode, umask};
 use super::{
     CACHE,
     cache::{ArchivePath, Cache, Miss},
-    cache_folder, relay,
+    cache_folder, relay, vm_image,
 };
 use crate::{
     cgroup::Group,
     error::{Context, Error},
+    layout::Kind,
     namespace,
     state::{Home, Lab},
     tool,
@@ -42,7 +43,8 @@ pub fn find_or_build(lab: &Lab, progress: &mut dyn FnMut(&str)) -> Result<PathBu
             format!("run `apt-get install {}`", distribution.keyring_package),
         ));
     }
-    progress(&format!("building the {release} image; this takes a minute or two, and later labs reuse it"));
+    let time = if is_for_vms(lab) { "several minutes" } else { "a minute or two" };
+    progress(&format!("building the {release} image; this takes {time}, and later labs reuse it"));
     discard_unfinished(&home)?;
     let log_path = home.path.join("image.log");
     let log = File::create(&log_path).at("create", &log_path)?;
@@ -60,6 +62,18 @@ pub fn find_or_build(lab: &Lab, progress: &mut dyn FnMut(&str)) -> Result<PathBu
             format!("read {}, and check that `apt-get update` works on this machine", log_path.display()),
         )
     })
+}
+
+/// The image of a lab that has one.
+pub fn of(lab: &Lab) -> Result<&Path, Error> {
+    let image = lab.image.as_deref().ok_or("`lab up` did not finish").doing("find the lab's image")?;
+    if image.is_dir() {
+        return Ok(image);
+    }
+    Err(Error::failed(
+        format!("the lab's image {} was deleted", image.display()),
+        "run `beowright lab down`, then `beowright lab up`",
+    ))
 }
 
 pub fn discard_unfinished(home: &Home) -> Result<(), Error> {
@@ -80,10 +94,13 @@ pub fn build(home: &Home) -> Result<(), Error> {
         return Ok(());
     }
 
-    let root = unfinished(home);
+    let image = unfinished(home);
+    let root = if is_for_vms(&lab) { vm_image::system_in(&image)? } else { image.clone() };
     let mut mmdebstrap = tool::command("mmdebstrap");
     mmdebstrap.args(options(&lab)).arg(lab.release.codename).arg(&root).args(sources(&lab)?);
     mmdebstrap.env_clear().env("PATH", tool::SYSTEM_PATH);
+    // The kernel's package need not make an initrd, as the lab brings its own.
+    mmdebstrap.env("INITRD", "No");
     // Building behind the relay leaves sources and package lists just as a node needs them.
     let network = namespace::new_network()?;
     relay::serve(&network, Ipv4Addr::LOCALHOST, &lab.mirror)?;
@@ -95,11 +112,18 @@ pub fn build(home: &Home) -> Result<(), Error> {
     if !status.success() {
         return Err(status).doing("run mmdebstrap");
     }
-    nix::unistd::syncfs(&lock).at("write", &root)?;
+    if is_for_vms(&lab) {
+        vm_image::pack(&image)?;
+    }
+    nix::unistd::syncfs(&lock).at("write", &image)?;
     let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-    fs::rename(&root, images.join(format!("{}-{now}", recipe_name(&lab)))).at("rename", &root)?;
+    fs::rename(&image, images.join(format!("{}-{now}", recipe_name(&lab)))).at("rename", &image)?;
     remove_unused();
     Ok(())
+}
+
+fn is_for_vms(lab: &Lab) -> bool {
+    lab.layout.kind == Kind::Vms
 }
 
 fn options(lab: &Lab) -> Vec<String> {
@@ -110,6 +134,9 @@ fn options(lab: &Lab) -> Vec<String> {
     options.push(format!("--keyring={}", lab.release.distribution.keyring));
     options.push(format!("--include={PACKAGES}"));
     options.push(format!("--customize-hook={FINISH}"));
+    if is_for_vms(lab) {
+        options.extend(vm_image::options(lab.release));
+    }
     options.extend(lab.mirror.apt_settings.iter().map(|line| format!("--aptopt={line}")));
     options
 }
@@ -142,6 +169,9 @@ fn sources(lab: &Lab) -> Result<Vec<String>, Error> {
 
 fn recipe_name(lab: &Lab) -> String {
     let recipe = [options(lab).join("\n"), lab.mirror.uri.clone(), relay::ADDRESS.into()].join("\n");
+    if is_for_vms(lab) {
+        return format!("{}-vm-{}", lab.release.name(), tool::digest(recipe + vm_image::PACK));
+    }
     format!("{}-{}", lab.release.name(), tool::digest(recipe))
 }
 

@@ -5,11 +5,13 @@ pub mod image;
 mod mirror;
 pub mod relay;
 mod release;
+mod vm_image;
 
 use std::path::{Path, PathBuf};
 
 pub use mirror::Mirror;
 pub use release::Release;
+pub use vm_image::VmImage;
 
 use crate::{error::Error, tool};
 

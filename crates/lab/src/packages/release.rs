@@ -12,6 +12,7 @@ pub struct Distribution {
     pub origin: &'static str,
     pub keyring_package: &'static str,
     pub keyring: &'static str,
+    pub kernel_package: &'static str,
     /// The first is required; the others are used where the mirror has them.
     pub components: &'static [&'static str],
 }
@@ -20,6 +21,7 @@ const DEBIAN: Distribution = Distribution {
     origin: "Debian",
     keyring_package: "debian-archive-keyring",
     keyring: "/usr/share/keyrings/debian-archive-keyring.gpg",
+    kernel_package: "linux-image-amd64",
     components: &["main", "contrib", "non-free", "non-free-firmware"],
 };
 
@@ -27,6 +29,7 @@ const UBUNTU: Distribution = Distribution {
     origin: "Ubuntu",
     keyring_package: "ubuntu-keyring",
     keyring: "/usr/share/keyrings/ubuntu-archive-keyring.gpg",
+    kernel_package: "linux-image-generic",
     components: &["main", "universe", "restricted", "multiverse"],
 };
 

@@ -1,0 +1,6 @@
+//! What needs nodes with a kernel of their own, in labs of virtual machines.
+
+#[allow(dead_code, reason = "the container tests use the rest")]
+#[path = "../lab/harness.rs"]
+mod harness;
+mod lifecycle;
