@@ -13,12 +13,13 @@ use serde::{Deserialize, Serialize};
 use crate::{
     error::{Context, Error},
     layout::{Layout, Node},
+    node::Accelerator,
     packages::{Mirror, Release},
     tool, user_dir,
 };
 
 const LABS: &str = "/var/lib/beowright-lab";
-const VERSION: u32 = 1;
+const VERSION: u32 = 3;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Lab {
@@ -29,12 +30,14 @@ pub struct Lab {
     pub mirror: Mirror,
     /// The lower layer of every disk. Unset until it is built.
     pub image: Option<PathBuf>,
+    /// For virtual machines, once there is an image to try it with.
+    pub accelerator: Option<Accelerator>,
     pub layout: Layout,
 }
 
 impl Lab {
     pub fn new(dir: PathBuf, release: Release, mirror: Mirror, layout: Layout) -> Self {
-        Self { version: VERSION, dir, release, mirror, image: None, layout }
+        Self { version: VERSION, dir, release, mirror, image: None, accelerator: None, layout }
     }
 
     pub fn in_dir(dir: &Path) -> Result<Self, Error> {
@@ -56,7 +59,7 @@ impl Lab {
 
     pub fn node(&self, name: &str) -> Result<&Node, Error> {
         let nodes = &self.layout.nodes;
-        nodes.iter().find(|node| node.name == name).ok_or_else(|| {
+        self.layout.node(name).ok_or_else(|| {
             let names: Vec<&str> = nodes.iter().map(|node| node.name.as_str()).collect();
             Error::input(
                 format!("the lab in {} has no node {name:?}", self.dir.display()),
