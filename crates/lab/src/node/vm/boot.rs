@@ -38,6 +38,7 @@ fn install_script(home: &Home, node: &Node, vm: &Vm) -> Result<String, Error> {
     let mut script = include_str!("install.sh").to_owned();
     script += &call("add_console", &[CONSOLE_INTERFACE, &own, &keeper, &relay]);
     script += &call("keep_user_running", &[&node.machine.login.name]);
+    script += &call("mask_the_needless", &[]);
     for group in &vm.volume_groups {
         script += &call("add_volume_group", &[&qemu::disk_serial(group), &group.name]);
     }

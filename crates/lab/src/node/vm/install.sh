@@ -46,6 +46,19 @@ keep_user_running() {
     : >"/var/lib/systemd/linger/$1"
 }
 
+# Under emulation, each of these adds to every boot, and the generators to every `systemctl daemon-reload`.
+mask_the_needless() {
+    mkdir -p /etc/systemd/system-generators
+    for name in bless-boot cryptsetup debug getty gpt-auto hibernate-resume integritysetup rc-local run ssh \
+        system-update tpm2 veritysetup; do
+        ln -sf /dev/null "/etc/systemd/system-generators/systemd-$name-generator"
+    done
+    for unit in getty.target getty-static.service modprobe@.service systemd-binfmt.service \
+        systemd-pstore.service sys-kernel-tracing.mount; do
+        ln -sf /dev/null "/etc/systemd/system/$unit"
+    done
+}
+
 # SERIAL NAME
 add_volume_group() {
     disk=/dev/$(grep -lx "$1" /sys/block/vd*/serial | cut -d/ -f4)

@@ -26,8 +26,8 @@ const KERNEL_OPTIONS: [&str; 3] = [
     "tsc=reliable no_timer_check nowatchdog rcupdate.rcu_cpu_stall_suppress=1 \
      systemd.default_timeout_start_sec=300",
     // These only save time.
-    "mitigations=off cryptomgr.notests init_on_alloc=0 udev.children_max=2 systemd.mask=getty@tty1.service \
-     modprobe.blacklist=cfg80211,drm,efi_pstore,evdev,iTCO_wdt,lpc_ich,pcspkr,sha1_ssse3,sha256_ssse3,sha512_ssse3",
+    "mitigations=off cryptomgr.notests init_on_alloc=0 udev.children_max=2 \
+     modprobe.blacklist=cfg80211,evdev,iTCO_wdt,lpc_ich,pcspkr,sha1_ssse3,sha256_ssse3,sha512_ssse3",
 ];
 /// The lab's disks need not outlive a crash of the host, and what a node frees or zeroes takes no room.
 const DRIVE_OPTIONS: &str = "if=none,cache=unsafe,discard=unmap,detect-zeroes=unmap";
