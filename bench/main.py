@@ -1,4 +1,4 @@
-"""Started by bench/run, with the binary and the lab's sizes."""
+"""Started by bench/run, with the binary and then the lab's sizes or --first-apply-only."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import signal
 import sys
 from pathlib import Path
 
+import first_apply
 import peers
 import rendering
 from measure import Failed, Row, run
@@ -33,18 +34,21 @@ def table(rows: list[Row]) -> str:
     return "\n".join(lines)
 
 
-def main(beowright: Path, sizes: list[int]) -> None:
+def main(beowright: Path, sizes: list[int], first_only: bool) -> None:
     # An exit, unlike death by a signal, takes the lab down on its way.
     for ending in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
         signal.signal(ending, lambda number, _: sys.exit(128 + number))
 
-    rows = [*(peers.rows(beowright, sizes) if sizes else []), *rendering.rows(beowright)]
+    rows = first_apply.rows(beowright) if sizes or first_only else []
+    if not first_only:
+        rows += [*(peers.rows(beowright, sizes) if sizes else []), *rendering.rows(beowright)]
     versions = [run(beowright, "--version").decode().strip(), *(peers.versions() if sizes else [])]
     print(f"{table(rows)}\n\n- Machine: {machine()}\n- Versions: {', '.join(versions)}")
 
 
 if __name__ == "__main__":
     try:
-        main(Path(sys.argv[1]), [int(size) for size in sys.argv[2:]])
+        only_first = sys.argv[2:] == ["--first-apply-only"]
+        main(Path(sys.argv[1]), [] if only_first else [int(size) for size in sys.argv[2:]], only_first)
     except Failed as failure:
         sys.exit(f"error: {failure}")

@@ -122,6 +122,20 @@
         - { path: /etc/security/limits.d/90-beowright.conf, mode: "0644" }
         - { path: /etc/ssh/ssh_config.d/90-beowright.conf, mode: "0644" }
 
+    - name: Write the controller's own files
+      copy:
+        src: "{{ files }}{{ item }}"
+        dest: "{{ item }}"
+        owner: root
+        group: root
+        mode: "0644"
+      loop:
+        - /etc/beowright/guide.md
+        - /etc/beowright/jobs/main.sbatch
+        - /etc/motd.d/beowright
+        - /etc/systemd/system/slurmctld.service.d/beowright.conf
+      when: is_controller
+
     - name: Configure sshd
       copy:
         src: "{{ files }}/etc/ssh/sshd_config.d/90-beowright.conf"
@@ -148,7 +162,7 @@
         owner: root
         group: root
         mode: "0644"
-      loop: [/etc/slurm/slurm.conf, /etc/systemd/system/slurmd.service.d/beowright.conf]
+      loop: [/etc/slurm/slurm.conf, /etc/slurm/cgroup.conf, /etc/systemd/system/slurmd.service.d/beowright.conf]
       notify: [Restart slurmctld, Restart slurmd]
 
     - name: Start the controller

@@ -11,7 +11,7 @@ use plan::{
 };
 
 use crate::{
-    Access, Error, Report, Task,
+    Access, Error, NodeFailure, Report, Task,
     connection::{Connection, target},
     guard,
     inspect::{Inspection, Work, excuse_bystanders, inspect},
@@ -28,8 +28,16 @@ pub fn apply(task: &Task, access: &Access) -> Result<Report, Error> {
     // Nodes may come within reach once the jump node has its address, and the archive may hold another Slurm
     // than the plan took it for. Each is then planned for.
     for may_replan in [true, true, false] {
-        let inspection = inspect(&mut connection, task, Some("apply"))?;
-        let mut attempt = Attempt::begin(&mut connection, task, inspection, &mut report)?;
+        let begun = inspect(&mut connection, task, Some("apply"))
+            .and_then(|seen| Attempt::begin(&mut connection, task, seen, &mut report));
+        let mut attempt = match begun {
+            Ok(attempt) => attempt,
+            Err(error) if report.run.is_none() => return Err(error),
+            Err(error) => {
+                report.failures = stopped_halfway(&connection, error)?;
+                break;
+            }
+        };
         let outcome = attempt.carry_out(may_replan);
         if !matches!(outcome, Ok(Next::Replan)) {
             attempt.close(outcome.err())?;
@@ -37,6 +45,16 @@ pub fn apply(task: &Task, access: &Access) -> Result<Report, Error> {
         }
     }
     Ok(report)
+}
+
+/// The second plan was declined or refused, and the report must still say what the first one changed.
+fn stopped_halfway(connection: &Connection, error: Error) -> Result<Vec<NodeFailure>, Error> {
+    let message = "the rest was not agreed to\n  next: apply again to finish, or undo";
+    let is_failure = matches!(error, Error::Nodes { .. });
+    all_failures(
+        connection,
+        Some(if is_failure { error } else { Error::on(&connection.controller, "run", message) }),
+    )
 }
 
 enum Next {

@@ -8,14 +8,14 @@ use std::{
 use fleet::Target;
 
 use model::{
-    Bytes, Facts,
+    Bytes, Facts, Link,
     wire::{Outcome, Preview},
 };
 use nodeset::NodeName;
 use plan::{Blueprint, Member, NodePlan, Observed, Refusal, Release, Site, services::munge, survey};
 
 use crate::{
-    Access, Error, NodeFailure, Plan, Task,
+    Access, Error, NodeChange, NodeFailure, Plan, Task,
     connection::{Connection, member_target},
     guard::{self, Guard},
     ledger::{self, Ledger},
@@ -195,7 +195,25 @@ pub fn inspect(
     let ailments: Vec<_> = ailments.filter(|new| connection.is_in(&new.node)).collect();
     connection.failures.extend(ailments);
     (plan.failures, plan.unreachable) = (connection.failures.clone(), connection.unreachable.clone());
+    explain_silence(cluster, &mut plan);
     Ok(Inspection { found, slurm_conf, conf_changes, work, guard, plan })
+}
+
+/// The others may be out of reach only because the jump node is not on their network yet.
+fn explain_silence(cluster: &spec::Cluster, plan: &mut Plan) {
+    let is_jumps = |planned: &&NodeChange| Some(&planned.node) == cluster.ssh.jump.as_ref();
+    let jump = plan
+        .changes
+        .iter()
+        .filter(is_jumps)
+        .find(|planned| planned.change.resource.starts_with(Link::ID_PREFIX));
+    let Some(NodeChange { node: jump, .. }) = jump else { return };
+    for failed in plan.failures.iter_mut().filter(|failed| failed.failure.resource == "connection") {
+        let cause = failed.failure.message.lines().next().unwrap_or_default();
+        failed.failure.message = format!(
+            "{cause}\n  next: `apply` gives {jump} its address first, and then tries this node again"
+        );
+    }
 }
 
 fn full_disks(task: &Task, facts: &HashMap<NodeName, Arc<Facts>>) -> Vec<NodeFailure> {

@@ -19,8 +19,10 @@ pub struct Roster {
     /// The file's users who come from LDAP or SSSD. While that is down, they must not be taken for new.
     pub directory_users: Vec<String>,
     /// The gid of each group that the file has named.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub groups: BTreeMap<String, u32>,
     /// The logins that apply the file, whom no node shuts out.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub admins: BTreeSet<String>,
     pub state_dir: String,
     pub spool_dir: String,
@@ -31,13 +33,17 @@ pub struct Member {
     pub name: NodeName,
     pub address: Ipv4Addr,
     /// Where it was last seen, until it has been seen at `address`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub former: Option<Ipv4Addr>,
     pub ssh_host: Option<String>,
     /// As found, whatever the file declares.
     pub hardware: Option<Hardware>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub gpus: Vec<Gpu>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_cgroup_v2: bool,
     pub host_key: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub thunderbolt_ids: Vec<String>,
 }
 

@@ -139,7 +139,8 @@ impl Lab {
 
     /// Runs a bash script on a node. It is read whole first, so its commands may use standard input.
     pub fn try_as(&self, user: &str, node: &str, script: &str) -> Ran {
-        let shell = ["sudo", "-H", "-u", user, "bash", "-c", "set -e; cd /; eval \"$(cat)\""];
+        let shell =
+            ["sudo", "-H", "-u", user, "timeout", "400", "bash", "-c", "set -e; cd /; eval \"$(cat)\""];
         let mut child = self
             .command(&[&["lab", "ssh", node, "--"], &shell[..]].concat())
             .stdin(Stdio::piped())
@@ -198,7 +199,10 @@ impl Drop for Lab {
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let began = Instant::now();
     while !holds() {
-        assert!(began.elapsed() < Duration::from_secs(240), "it never came to pass that {what}");
+        assert!(
+            began.elapsed() < Duration::from_secs(std::env::var("STEPS").map_or(240, |_| 70)),
+            "it never came to pass that {what}"
+        );
         thread::sleep(Duration::from_millis(200));
     }
 }

@@ -68,7 +68,7 @@ fn down_leaves_nothing_behind_even_after_a_crash() {
 
 #[test]
 fn a_site_starts_as_its_machines_would_after_an_installation() {
-    let file = include_str!("../../../spec/tests/data/three-pc.toml").to_owned() + MOVER;
+    let file = include_str!("../../../../examples/three-pc.toml").to_owned() + MOVER;
     let lab = Lab::up(&file, "debian-13");
     lab.run(&["-f", "real.toml", "lab", "up"]).exits(0).says("Left out: shares.data.server");
     for kept in ["dhcp = ", "ssh_host = \"198.51.100.2\"", "ssh_host = \"192.168.0.253\""] {

@@ -10,3 +10,5 @@ mod harness;
 mod interruptions;
 mod lifecycle;
 mod main_job;
+mod network;
+mod scheduling;

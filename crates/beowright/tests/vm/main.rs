@@ -4,3 +4,4 @@
 #[path = "../lab/harness.rs"]
 mod harness;
 mod lifecycle;
+mod three_pc;

@@ -6,7 +6,10 @@ use model::{Bytes, size_in_words};
 use slurm::format_minutes;
 use spec::{Cluster, NodeAccess, Partition, Sharing};
 
-use super::partitions::{Defaults, offers};
+use super::{
+    partitions::{Defaults, offers},
+    slurm_conf::history_file,
+};
 use crate::{NodePlan, Site, blueprint::Context};
 
 const GUIDE: &str = "/etc/beowright/guide.md";
@@ -19,7 +22,7 @@ fn script_path(partition: &Partition) -> String {
 
 impl Files {
     pub fn new(cluster: &Cluster, site: &Site) -> Self {
-        let (mut page, mut files) = (introduction(cluster), Vec::new());
+        let (mut page, mut files) = (introduction(cluster, site), Vec::new());
         for partition in &cluster.slurm.partitions {
             let script = script(cluster, site, partition);
             page += &format!(
@@ -46,11 +49,20 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context, files: &Files) {
     }
 }
 
-fn introduction(cluster: &Cluster) -> String {
-    let history = if cluster.slurm.accounting.is_some() { "sacct" } else { "sacct -c" };
+fn introduction(cluster: &Cluster, site: &Site) -> String {
+    // Some releases let only root run `sacct -c`.
+    let history = match cluster.slurm.accounting {
+        Some(_) => "sacct".to_owned(),
+        None => format!("grep $USER {}", history_file(site)),
+    };
+    let place = cluster
+        .slurm
+        .accounting
+        .as_ref()
+        .map_or(format!(" on {}", cluster.controller().name), |_| String::new());
     let mut text = format!(
         "# Running jobs on {}\n\n`sbatch FILE` submits a job, `squeue --me` lists yours, and `scancel ID` ends one.\n\
-         `sinfo` shows the nodes, and `{history}` the jobs that have ended.\n\n\
+         `sinfo` shows the nodes, and `{history}`{place} the jobs that have ended.\n\n\
          - Ask for the time that you need with `--time`: a short job can start in a gap before a large one.\n\
          - `--mem` asks for more memory than the default. A job that goes over its memory is stopped.\n",
         cluster.name

@@ -82,7 +82,11 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context, conf: &Bytes) {
             .bears_on_jobs();
     }
 
-    let controller = if at.is_primary() { CONTROLLER } else { Daemon::new(SLURMCTLD, Stage::Standby) };
+    let controller = if roles.controller && !at.is_primary() {
+        Daemon::new(SLURMCTLD, Stage::Standby)
+    } else {
+        CONTROLLER
+    };
     for (wanted, daemon, key, usual) in
         [(roles.controller, controller, "SlurmctldPort", 6817), (roles.compute, WORKER, "SlurmdPort", 6818)]
     {

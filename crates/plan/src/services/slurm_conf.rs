@@ -122,12 +122,16 @@ fn backfill(cluster: &Cluster) -> String {
     format!("bf_continue,bf_window={window},bf_resolution={seconds}")
 }
 
+/// Beside the queue, so that a standby writes on in the same file.
+pub(crate) fn history_file(site: &Site) -> String {
+    format!("{}/job-history.txt", site.roster.state_dir)
+}
+
 /// Where ended jobs are written down, and what follows from that.
 fn records(cluster: &Cluster, site: &Site) -> Words {
     let mut ours = Words::new();
     if option(&cluster.slurm.options, "JobCompType").is_none() {
-        let file = format!("{}/job-history.txt", site.roster.state_dir);
-        ours.extend(words([("JobCompType", &"jobcomp/filetxt"), ("JobCompLoc", &file)]));
+        ours.extend(words([("JobCompType", &"jobcomp/filetxt"), ("JobCompLoc", &history_file(site))]));
     }
     ours.extend(site.usage_plugin.iter().flat_map(|plugin| words([("JobAcctGatherType", plugin)])));
     if cluster.slurm.accounting.is_none() {

@@ -15,7 +15,7 @@ use spec::{Cluster, Error, Source};
 const EVERY_KEY: &str = include_str!("../data/every-key.toml");
 const UNMANAGED: &str = include_str!("../data/unmanaged.toml");
 const GPU_IB: &str = include_str!("../data/gpu-ib.toml");
-const THREE_PC: &str = include_str!("../data/three-pc.toml");
+const THREE_PC: &str = include_str!("../../../../examples/three-pc.toml");
 const MINIMAL: &str = include_str!("../../../../examples/minimal.toml");
 
 fn source(text: &str) -> Source {

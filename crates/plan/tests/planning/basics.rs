@@ -1,119 +1,24 @@
-//! Facts go in, and files and refusals come out.
+//! Hardware, options, accounts and the key.
 
-use std::{collections::HashMap, sync::Arc};
-
-use model::{Facts, FileState, GroupEntry, Hardware, Os, PathInfo, Resource, Sight, UserEntry};
-use nodeset::NodeName;
-use plan::{Blueprint, Observed, RELEASES, Roster, Site};
+use model::{FileState, PathInfo, Resource};
+use plan::{Blueprint, RELEASES, Site};
 use slurm::{
     Conf, Version,
     options::{Scope, lookup, value_problem},
 };
-use spec::{Cluster, Source};
 
-const GIB: u64 = 1 << 30;
-const FILE: &str = r#"
-name = "test"
-[networks.lan]
-subnet = "10.0.0.0/24"
-[[nodes]]
-names = "head"
-roles = ["controller"]
-addresses = { lan = "10.0.0.1" }
-[[nodes]]
-names = "n[1-2]"
-addresses = { lan = "10.0.0.[2-3]" }
-"#;
-
-struct Scene {
-    cluster: Cluster,
-    facts: HashMap<NodeName, Arc<Facts>>,
-    roster: Option<Roster>,
-}
-
-impl Scene {
-    /// `more` goes on from the last group of nodes.
-    fn new(more: &str) -> Self {
-        let cluster = Source::new("cluster.toml", format!("{FILE}{more}")).parse().unwrap();
-        let facts = cluster.nodes.iter().map(|node| (node.name.clone(), Arc::new(fresh(node)))).collect();
-        Self { cluster, facts, roster: None }
-    }
-
-    fn node(&mut self, name: &str) -> &mut Facts {
-        Arc::make_mut(self.facts.get_mut(name).unwrap())
-    }
-
-    fn user(&mut self, node: &str, name: &str, id: u32, local: bool) {
-        self.node(node).users.push(UserEntry {
-            name: name.into(),
-            uid: id,
-            gid: id,
-            home: "/".into(),
-            local,
-        });
-        self.node(node).groups.push(GroupEntry { name: name.into(), gid: id, members: Vec::new(), local });
-    }
-
-    fn site(&self) -> Site {
-        let seen = Observed {
-            controller: &self.facts["head"],
-            facts: &self.facts,
-            roster: self.roster.as_ref(),
-            conf: None,
-            state: &Sight::default(),
-            munge_key: None,
-            fresh_munge_key: "fresh".into(),
-        };
-        Site::settle(&self.cluster, &seen).unwrap()
-    }
-
-    fn conf(&self) -> String {
-        Blueprint::new(&self.cluster, &self.site()).slurm_conf.text().into_owned()
-    }
-
-    fn refusals(&self) -> Vec<String> {
-        self.site().refusals.into_iter().map(|refusal| refusal.cause).collect()
-    }
-}
-
-fn fresh(node: &spec::Node) -> Facts {
-    Facts {
-        hostname: "debian".into(),
-        login: None,
-        os: Os { pretty_name: "Debian 12".into(), codename: "bookworm".into() },
-        hardware: Hardware { sockets: 2, cores_per_socket: 4, threads: 2, memory: 32 * GIB },
-        addresses: vec![("eno1".into(), format!("{}/24", node.address).parse().unwrap())],
-        host_key: Some("ssh-ed25519 AAAA".into()),
-        can_set_clock: true,
-        users: Vec::new(),
-        groups: Vec::new(),
-        packages: Default::default(),
-        units: Default::default(),
-        gpus: Vec::new(),
-        gpu_cards: 0,
-        has_cgroup_v2: true,
-        mounts: Vec::new(),
-        networking: Default::default(),
-        volume_groups: None,
-        folders: Default::default(),
-        probes: Default::default(),
-        topics: Default::default(),
-        reverted: None,
-        full_folders: Vec::new(),
-        sight: Sight::default(),
-    }
-}
-
-#[track_caller]
-fn assert_has(text: &str, parts: &[&str]) {
-    for part in parts {
-        assert!(text.contains(part), "no {part:?} in\n{text}");
-    }
-}
+use crate::scene::{GIB, Scene, assert_has};
 
 #[test]
 fn every_option_that_we_write_works_in_every_release_of_slurm() {
-    let cluster = Scene::new("hardware = { cores_per_socket = 4, memory = \"8G\" }").cluster;
+    let all = r#"hardware = { cores_per_socket = 4, memory = "8G", gpus = "t4:2" }
+        [slurm]
+        accounting = true
+        [slurm.partitions.a]
+        default_time = "1h"
+        max_cpus_per_node = 2
+        per_user = { gpus = 1 }"#;
+    let cluster = Scene::new(all).cluster;
     for version in ["19.05", "20.02", "20.11", "21.08", "22.05", "23.02", "23.11", "24.05", "24.11", "25.05"]
     {
         let version: Version = version.parse().unwrap();
@@ -153,7 +58,7 @@ fn discovered_hardware_gives_whole_cores_and_leaves_a_margin() {
         &[
             "NodeName=n1 NodeAddr=10.0.0.2 CPUs=8 Sockets=2 CoresPerSocket=4 ThreadsPerCore=2 RealMemory=30946\n",
             "PartitionName=main Nodes=n[1-2] Default=YES MaxTime=INFINITE State=UP DefMemPerCPU=1902\n",
-            "TaskPlugin=task/affinity\n",
+            "TaskPlugin=task/cgroup,task/affinity\n",
         ],
     );
 }
@@ -193,7 +98,7 @@ fn claiming_more_than_there_is_needs_config_overrides() {
     );
     let allowed = Scene::new(&format!("{claim}[slurm.options]\nSlurmdParameters = \"config_overrides\""));
     assert_eq!(allowed.refusals(), [""; 0]);
-    assert_has(&allowed.conf(), &["TaskPlugin=task/none\n"]);
+    assert_has(&allowed.conf(), &["TaskPlugin=task/cgroup\n"]);
 }
 
 #[test]

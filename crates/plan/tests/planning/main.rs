@@ -1,0 +1,7 @@
+//! Facts go in, and files and refusals come out.
+
+mod basics;
+mod network;
+mod scene;
+mod scheduling;
+mod storage;
