@@ -96,6 +96,7 @@ impl<'m, 'a> Pass<'m, 'a> {
 
     fn reach(&mut self, items: &[Item]) {
         for item in items {
+            self.attempt(&item.resource.id(), |pass| pass.follow_renaming(item));
             self.attempt(&item.resource.id(), |pass| match (pass.machine.step_to(item)?, &item.resource) {
                 (Some(step), _) => {
                     let first = step.claims() && !pass.machine.claims.steps.contains_key(&step.id);
@@ -105,6 +106,19 @@ impl<'m, 'a> Pass<'m, 'a> {
                 (None, _) => Ok(()),
             });
         }
+    }
+
+    /// A network or share has another name. Its claims must know, or they would not be spared under it.
+    fn follow_renaming(&mut self, item: &Item) -> Result<()> {
+        let id = item.resource.id();
+        let Some(first) = self.machine.claims.steps.get(&id) else { return Ok(()) };
+        let (Some(old), Some(new)) = (&first.topic, &item.topic) else { return Ok(()) };
+        if old == new {
+            return Ok(());
+        }
+        let diff = format!("-for {old}\n+for {new}\n").into();
+        self.outcome.changes.push(Change { resource: id.clone(), action: Action::Update, diff });
+        self.set_claim(&id, Some(Step { topic: item.topic.clone(), ..first.clone() }))
     }
 
     fn revert(&mut self, undone: &str, peek: &[String]) -> Result<()> {

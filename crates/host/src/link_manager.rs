@@ -2,6 +2,7 @@
 
 use std::{
     fs,
+    net::Ipv4Addr,
     path::{Path, PathBuf},
 };
 
@@ -35,6 +36,7 @@ pub fn survey() -> Networking {
         is_running("systemd-networkd"),
         run(&["nmcli", "--terse", "--fields", "DEVICE,STATE", "device"]).ok(),
     );
+    let routes = text("/proc/net/route");
     let link = |folder: &PathBuf| {
         let name = name_of(folder);
         let defines =
@@ -48,7 +50,13 @@ pub fn survey() -> Networking {
             devices.as_deref().unwrap_or_default(),
         );
         let manager = manager.or((!defined_in.is_empty()).then_some(LinkManager::Ifupdown));
-        FoundLink { is_complex: is_complex(folder), name, manager, defined_in }
+        FoundLink {
+            is_complex: is_complex(folder),
+            gateway: gateway_of(&name, &routes),
+            name,
+            manager,
+            defined_in,
+        }
     };
     let links: Vec<_> = paths("/sys/class/net")
         .iter()
@@ -85,6 +93,15 @@ fn manager_of(name: &str, networkd: &str, devices: &str) -> Option<LinkManager> 
     }
 }
 
+fn gateway_of(name: &str, routes: &str) -> Option<Ipv4Addr> {
+    routes.lines().find_map(|line| match line.split_whitespace().collect::<Vec<_>>()[..] {
+        [interface, "00000000", gateway, ..] if interface == name => {
+            Some(u32::from_str_radix(gateway, 16).ok()?.to_ne_bytes().into())
+        }
+        _ => None,
+    })
+}
+
 fn is_complex(folder: &Path) -> bool {
     let tells = |name: String| {
         name.starts_with("lower_")
@@ -114,11 +131,33 @@ fn thunderbolt_ids() -> Vec<String> {
 pub fn reload(manager: LinkManager) -> Result<()> {
     match manager {
         // `netplan apply` would take every interface down.
-        LinkManager::Netplan => run(&["netplan", "generate"]).and_then(|_| reload(LinkManager::Networkd)),
+        LinkManager::Netplan => generate().and_then(|()| reload(LinkManager::Networkd)),
         LinkManager::Networkd => run(&["networkctl", "reload"]).map(drop),
         LinkManager::NetworkManager => run(&["nmcli", "connection", "reload"]).map(drop),
         LinkManager::Ifupdown => Ok(()),
     }
+}
+
+/// netplan writes all of its files anew, and networkd restarts the interface of each new file. So those
+/// that say the same as before are put back.
+fn generate() -> Result<()> {
+    let files =
+        paths("/run/systemd/network").into_iter().filter(|path| name_of(path).starts_with("10-netplan-"));
+    let copy_of = |path: &Path| path.with_file_name(format!(".{}.beowright", name_of(path)));
+    let kept: Vec<_> = files
+        .filter(|path| {
+            let _ = fs::remove_file(copy_of(path));
+            fs::hard_link(path, copy_of(path)).is_ok()
+        })
+        .collect();
+    let generated = run(&["netplan", "generate"]);
+    for path in kept {
+        if path.exists() && text(&path) == text(copy_of(&path)) {
+            let _ = fs::rename(copy_of(&path), &path);
+        }
+        let _ = fs::remove_file(copy_of(&path));
+    }
+    generated.map(drop)
 }
 
 /// Touches this interface alone.
@@ -172,6 +211,18 @@ mod tests {
             Some(LinkManager::Netplan)
         );
         assert_eq!(of("eno10", "NETWORK_FILE=/etc/systemd/network/a.network"), Some(LinkManager::Networkd));
+    }
+
+    #[test]
+    fn only_a_default_route_names_a_gateway() {
+        let routes = format!(
+            "Iface\tDestination\tGateway\neno1\t0000000A\t0200000A\neno2\t00000000\t{:08X}\t0003\n",
+            u32::from_ne_bytes([10, 0, 0, 1])
+        );
+        assert_eq!(
+            [gateway_of("eno1", &routes), gateway_of("eno2", &routes)],
+            [None, Some([10, 0, 0, 1].into())]
+        );
     }
 
     #[test]

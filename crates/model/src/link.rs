@@ -64,6 +64,8 @@ pub struct FoundLink {
     pub manager: Option<LinkManager>,
     /// Wireless, or part of a bond, bridge or VLAN: its configuration holds more than addresses.
     pub is_complex: bool,
+    /// Of its default route.
+    pub gateway: Option<Ipv4Addr>,
     /// ifupdown's files that define it.
     pub defined_in: Vec<String>,
 }

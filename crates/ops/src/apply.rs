@@ -6,7 +6,7 @@ use model::wire::{Converge, TrialWork};
 
 use plan::{
     Stage,
-    services::{slurm::SLURMD, slurm_conf::log_file},
+    services::{shares::is_mount, slurm::SLURMD, slurm_conf::log_file},
     survey,
 };
 
@@ -28,11 +28,12 @@ pub fn apply(task: &Task, access: &Access) -> Result<Report, Error> {
     // Nodes may come within reach once the jump node has its address, and the archive may hold another Slurm
     // than the plan took it for. Each is then planned for.
     for may_replan in [true, true, false] {
+        let has_begun = report.run.is_some();
         let begun = inspect(&mut connection, task, Some("apply"))
             .and_then(|seen| Attempt::begin(&mut connection, task, seen, &mut report));
         let mut attempt = match begun {
             Ok(attempt) => attempt,
-            Err(error) if report.run.is_none() => return Err(error),
+            Err(error) if !has_begun => return Err(error),
             Err(error) => {
                 report.failures = stopped_halfway(&connection, error)?;
                 break;
@@ -87,10 +88,9 @@ impl<'a, 'c> Attempt<'a, 'c> {
             connection.access.console.confirm(&seen.plan)?;
             refused(connection, &seen.guard.refusals(connection)?)?;
         }
-        let known: HashSet<_> = report.warnings.iter().cloned().collect();
-        report
-            .warnings
-            .extend(seen.plan.warnings.iter().filter(|warning| !known.contains(*warning)).cloned());
+        // A second plan knows better than the first, but a node tells of its revert only once.
+        report.warnings.retain(|warning| warning.contains(plan::TOOK_BACK));
+        report.warnings.extend(seen.plan.warnings.iter().cloned());
 
         let (found, old) = (&seen.found, &seen.found.ledger);
         let applied = Applied {
@@ -153,7 +153,11 @@ impl<'a, 'c> Attempt<'a, 'c> {
     }
 
     fn call(&self, work: &Work, stage: Stage) -> Option<Converge> {
-        stage_call(self.report.run.as_deref().unwrap_or_default(), stage, &work.plan, &work.preview.leaving)
+        // A share stays exported while some node cannot let go of it.
+        let is_in_use = matches!(stage, Stage::Exports | Stage::Mounts)
+            && self.connection.failures.iter().any(|failed| is_mount(&failed.failure.resource));
+        let leaving = if is_in_use { &[][..] } else { &work.preview.leaving };
+        stage_call(self.report.run.as_deref().unwrap_or_default(), stage, &work.plan, leaving)
     }
 
     fn stages(&mut self, stages: RangeInclusive<Stage>) -> Result<(), Error> {

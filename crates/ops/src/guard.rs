@@ -1,20 +1,23 @@
 //! Refuses a change that jobs would not survive, and a `slurm.conf` that Slurm would not read.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use model::{
-    Action, Bytes, Facts, PathInfo, Resource,
+    Action, Bytes, Change, Facts, Link, PathInfo, Resource,
     wire::{Exec, Look},
 };
 use nodeset::NodeName;
 use plan::{
     Refusal, Release,
-    services::slurm::{SLURMCTLD, SLURMD},
+    services::{
+        shares::{is_mount, is_mount_over},
+        slurm::{SLURMCTLD, SLURMD},
+    },
     survey,
 };
 use slurm::{
     Conf, Version,
-    impact::{Hazard, hazards},
+    impact::{Hazard, enforces_accounts, hazards},
     queue::{self, Job},
 };
 
@@ -42,7 +45,10 @@ fn parse(text: &Bytes) -> Option<Conf> {
 enum Danger {
     Hazard(Hazard),
     Everything(String),
-    WorkersStop(Vec<NodeName>, HashSet<String>),
+    /// To the jobs that run on these nodes.
+    OnNodes(String, HashSet<String>),
+    /// To the jobs of all but these users.
+    Enforcement(HashSet<String>),
 }
 
 impl Danger {
@@ -50,17 +56,18 @@ impl Danger {
         match self {
             Self::Hazard(hazard) => hazard.hits(job),
             Self::Everything(_) => true,
-            Self::WorkersStop(_, names) => {
-                job.holds_nodes() && job.nodes.iter().any(|node| names.contains(node))
-            }
+            Self::Enforcement(known) => !known.contains(&job.user),
+            Self::OnNodes(_, names) => job.holds_nodes() && job.nodes.iter().any(|node| names.contains(node)),
         }
     }
 
     fn clause(&self) -> String {
         match self {
             Self::Hazard(hazard) => hazard.to_string(),
-            Self::Everything(clause) => clause.clone(),
-            Self::WorkersStop(nodes, _) => format!("slurmd stops on {}", nodeset::fold(nodes)),
+            Self::Everything(clause) | Self::OnNodes(clause, _) => clause.clone(),
+            Self::Enforcement(_) => {
+                "only users who were in the file already keep their jobs once limits are enforced".to_owned()
+            }
         }
     }
 }
@@ -68,6 +75,8 @@ impl Danger {
 /// What a run would do to jobs. The queue is asked anew at each `refusals`, since it moves.
 pub struct Guard {
     dangers: Vec<Danger>,
+    /// The share that holds the state would go from beneath slurmctld.
+    loses_state: bool,
     pub controller_runs: bool,
     state_dir: Option<String>,
     assume_no_jobs: bool,
@@ -83,12 +92,17 @@ impl Guard {
         changes: &[NodeChange],
         assume_no_jobs: bool,
     ) -> Self {
-        let stops = |unit: &str| -> Vec<_> {
-            let id = Resource::service_id(unit);
-            let stopping = changes
+        let nodes_where = |holds: &dyn Fn(&Change) -> bool| -> BTreeSet<_> {
+            changes
                 .iter()
-                .filter(|planned| planned.change.action == Action::Stop && planned.change.resource == id);
-            stopping.map(|planned| planned.node.clone()).collect()
+                .filter(|planned| holds(&planned.change))
+                .map(|planned| planned.node.to_string())
+                .collect()
+        };
+        let stops = |unit: &str| {
+            nodes_where(&|change| {
+                change.action == Action::Stop && change.resource == Resource::service_id(unit)
+            })
         };
         let installed = controller
             .packages
@@ -105,23 +119,44 @@ impl Guard {
                 .chain(&applied)
                 .flat_map(|before| hazards(before, &next, version));
             dangers.extend(found.filter(|hazard| clauses.insert(hazard.to_string())).map(Danger::Hazard));
+            if enforces_accounts(&next) && applied.as_ref().is_some_and(|before| !enforces_accounts(before)) {
+                let users = ledger.roster().into_iter().flat_map(|roster| roster.ids.keys().cloned());
+                dangers.push(Danger::Enforcement(users.chain(["root".to_owned()]).collect()));
+            }
             if let (Some(Err(error)), None) = (present, &applied) {
                 dangers
                     .push(Danger::Everything(format!("the present slurm.conf cannot be compared ({error})")));
             }
         }
-        if stops(SLURMCTLD).contains(head) {
+        if stops(SLURMCTLD).contains(head.as_str()) {
             dangers = vec![Danger::Everything("slurmctld stops".to_owned())];
         }
-        let workers = stops(SLURMD);
-        if !workers.is_empty() {
-            let names = workers.iter().map(NodeName::to_string).collect();
-            dangers.push(Danger::WorkersStop(workers, names));
+        let unmounts = |change: &Change| change.action == Action::Stop && is_mount(&change.resource);
+        let loses_address = |change: &Change| {
+            change.resource.starts_with(Link::ID_PREFIX) && change.diff.contains("\n-address ")
+        };
+        for (what, nodes) in [
+            ("slurmd stops", stops(SLURMD)),
+            ("a share is unmounted", nodes_where(&unmounts)),
+            ("an address is taken away", nodes_where(&loses_address)),
+        ] {
+            if !nodes.is_empty() {
+                dangers.push(Danger::OnNodes(
+                    format!("{what} on {}", nodeset::fold(&nodes)),
+                    nodes.into_iter().collect(),
+                ));
+            }
         }
         let state_dir =
             plan::state_folder_in_use(ledger.roster(), present.and_then(|conf| conf.as_ref().ok()))
                 .map(str::to_owned);
-        Self { dangers, controller_runs: controller.runs(SLURMCTLD), state_dir, assume_no_jobs }
+        let under_state = |change: &Change| {
+            unmounts(change)
+                && state_dir.as_ref().is_some_and(|folder| is_mount_over(&change.resource, folder))
+        };
+        let loses_state =
+            nodes_where(&under_state).contains(head.as_str()) && !stops(SLURMCTLD).contains(head.as_str());
+        Self { loses_state, dangers, controller_runs: controller.runs(SLURMCTLD), state_dir, assume_no_jobs }
     }
 
     /// For a run whose plan has checked that the new state folder holds a copy of the state.
@@ -131,6 +166,13 @@ impl Guard {
     }
 
     pub fn refusals(&self, connection: &Connection) -> Result<Vec<Refusal>, Error> {
+        if let Some(folder) = self.state_dir.as_ref().filter(|_| self.loses_state && self.controller_runs) {
+            let cause = format!("the share that holds Slurm's state in {folder} would be unmounted");
+            return Ok(vec![Refusal::new(
+                cause,
+                "keep that share, or move the state with `state_dir` first",
+            )]);
+        }
         let Some(first) = self.dangers.first() else { return Ok(Vec::new()) };
         let mut jobs = match self.queue(connection)? {
             Ok(jobs) => jobs,

@@ -13,7 +13,7 @@ use model::{
     wire::{Exec, Lock},
 };
 use nodeset::NodeName;
-use slurm::nodes::NodeStatus;
+use slurm::{nodes::NodeStatus, queue};
 use spec::{Cluster, Node};
 
 use crate::{
@@ -101,11 +101,23 @@ fn reboot_group(
 ) -> Result<(), Error> {
     let mut told = false;
     while !waiting.is_empty() {
-        let statuses = selected(connection, &Selection::default())?;
-        let has_jobs = |status: &&NodeStatus| {
-            status.cpus_allocated > 0 || status.flags.iter().any(|flag| flag == "completing")
-        };
-        let busy: HashSet<_> = statuses.iter().filter(has_jobs).map(|status| status.name.as_str()).collect();
+        // A suspended job holds no CPUs, so only the queue tells.
+        let jobs = connection
+            .slurm(queue::COMMAND)?
+            .and_then(|text| queue::parse(&text).map_err(|error| error.to_string()));
+        let jobs = jobs.map_err(|why| {
+            Error::on(
+                &connection.controller,
+                "slurm",
+                format!("the queue cannot be read: {why}\n  next: run this again; the nodes stay drained"),
+            )
+        })?;
+        let busy: HashSet<_> = jobs
+            .iter()
+            .filter(|job| job.holds_nodes())
+            .flat_map(|job| &job.nodes)
+            .map(String::as_str)
+            .collect();
         let idle: Vec<_> = waiting.extract_if(.., |node| !busy.contains(node.name.as_str())).collect();
         if idle.is_empty() {
             if !std::mem::replace(&mut told, true) {

@@ -8,7 +8,11 @@ use model::{
     wire::{PreviewRevert, Revert, Trial, TrialWork},
 };
 use nodeset::NodeName;
-use plan::{Member, NodePlan, Release, Stage, services::slurm::SLURMD, survey};
+use plan::{
+    Member, NodePlan, Release, Stage,
+    services::{shares::is_export, slurm::SLURMD},
+    survey,
+};
 use spec::Cluster;
 
 use crate::{
@@ -93,11 +97,8 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
             registration::close_doors(&connection, |_| false)?;
         }
         let revert = Revert { run: run.id.clone(), undone: undone.id.clone() };
-        // The others need the shares and the way out until they are done.
-        let providers = providers(task.cluster);
-        for is_last in [false, true] {
-            let wave = nodes.iter().filter(|node| providers.contains(node) == is_last);
-            let outcomes = connection.ask_each(wave.map(|node| (node.clone(), revert.clone())));
+        for wave in waves(task.cluster, &plan, &nodes) {
+            let outcomes = connection.ask_each(wave.into_iter().map(|node| (node.clone(), revert.clone())));
             take_outcomes(&mut connection, outcomes, &mut report);
         }
         let mut is_restored = connection.failures.is_empty();
@@ -152,11 +153,22 @@ fn restore_networks(
     Ok(())
 }
 
-fn providers(cluster: &Cluster) -> HashSet<&NodeName> {
-    let servers = cluster.shares.iter().filter_map(|share| Some(share.export.as_ref()?.server));
+/// File servers and the gateway go last, since the others need them until they are done. Where a share
+/// comes back, they go first.
+fn waves<'a>(cluster: &Cluster, plan: &Plan, nodes: &'a [NodeName]) -> [Vec<&'a NodeName>; 2] {
     let gateways =
         cluster.networks.iter().filter_map(|network| Some(network.gateway.as_ref()?.nat.as_ref()?.node));
-    servers.chain(gateways).map(|position| &cluster.nodes[position].name).collect()
+    let exports = || plan.changes.iter().filter(|planned| is_export(&planned.change.resource));
+    let providers: HashSet<_> = exports()
+        .map(|planned| &planned.node)
+        .chain(gateways.map(|position| &cluster.nodes[position].name))
+        .collect();
+    let (providers, others) = nodes.iter().partition(|node| providers.contains(node));
+    if exports().any(|planned| planned.change.action == Action::Create) {
+        [providers, others]
+    } else {
+        [others, providers]
+    }
 }
 
 /// How things were may have been broken, so a node that stays away is no failure of the undo.

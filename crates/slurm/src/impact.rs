@@ -156,21 +156,29 @@ fn hazard_of(
 /// Before 23.11 a running step reports its end to the controller that it knew at its start.
 fn moved_controller(before: &Conf, after: &Conf, version: Version) -> Option<Hazard> {
     let primary = |conf: &Conf| Some(conf.controllers().first()?.split('.').next()?.to_owned());
-    let (old, new) = (primary(before)?, primary(after)?);
+    let (mut old, mut new) = (primary(before)?, primary(after)?);
+    let address = |conf: &Conf| conf.controller_address()?.parse::<std::net::Ipv4Addr>().ok();
+    let mut remedy = format!("keep the role \"controller\" on {old}");
+    if let Some((from, to)) = address(before).zip(address(after)).filter(|_| old == new) {
+        (old, new, remedy) = (from.to_string(), to.to_string(), format!("keep its address {from}"));
+    }
     (old != new && version < Version::new(23, 11)).then(|| Hazard {
         clause: format!("the controller changes from {old} to {new}"),
-        remedy: Some(format!("keep the role \"controller\" on {old}")),
+        remedy: Some(remedy),
         victims: Victims::Running,
     })
+}
+
+/// Whether only users whom the database knows may have jobs.
+pub fn enforces_accounts(conf: &Conf) -> bool {
+    conf.get("AccountingStorageEnforce").is_some_and(|list| !["", "0", "none"].contains(&list))
 }
 
 /// Associations can be entered only once slurmctld uses the database, and until then no job has one.
 fn sudden_enforcement(before: &Conf, after: &Conf) -> Option<Hazard> {
     let has_database =
         |conf: &Conf| conf.get("AccountingStorageType").is_some_and(|kind| kind.ends_with("/slurmdbd"));
-    let enforces =
-        after.get("AccountingStorageEnforce").is_some_and(|list| !["", "0", "none"].contains(&list));
-    (enforces && has_database(after) && !has_database(before)).then(|| Hazard {
+    (enforces_accounts(after) && has_database(after) && !has_database(before)).then(|| Hazard {
         clause: "accounting is enforced from its first moment".to_owned(),
         remedy: Some("apply `accounting` first, and the limits afterwards".to_owned()),
         victims: Victims::All,

@@ -110,6 +110,10 @@ fn homes_are_shared_and_go_again(lab: &Lab) {
     lab.write_file(&homes("/srv/home").replace("server = \"aura\"\nhomes", "homes"));
     assert_eq!(lab.run(&["plan", "--json"]).exits(0).changes(), [""; 0]);
     lab.write_file(&file);
+    let job = alice(lab, "aura", "sbatch --parsable -w ignis --wrap 'sleep 900'");
+    eventually("the job runs", || lab.job_state(&job) == "RUNNING");
+    lab.apply().exits(1).says("a share is unmounted on ").says(&format!("job {job} (alice, running)"));
+    lab.cancel_all();
     lab.apply().exits(0);
     assert_eq!(look(), ("0".into(), "1".into()));
     lab.root("aura", "test -f /srv/home/bob/note");

@@ -43,7 +43,7 @@ pub fn plan(plan: &mut NodePlan, at: &Context) {
             let settings = format!(
                 "AuthType=auth/munge\nDbdHost=localhost\nDbdPort={port}\nSlurmUser=slurm\nLogFile={log_file}\n\
                  PidFile=/run/slurmdbd.pid\nStorageType=accounting_storage/mysql\nStorageHost=localhost\n\
-                 StorageUser=slurm\nStorageLoc=slurm_acct_db\n"
+                 StorageUser=slurm\nStorageLoc=slurm_acct_db\nParameters=PreserveCaseUser\n"
             );
             plan.file_as(path, managed(&settings), Permissions::of("slurm", 0o600)).restarts(&[SLURMDBD]);
             // MariaDB knows the user slurm by its socket, so there is no password to keep.
@@ -73,7 +73,7 @@ pub fn plan(plan: &mut NodePlan, at: &Context) {
         }
         for user in &at.cluster.users {
             let account = user.account.as_deref().unwrap_or(DEFAULT_ACCOUNT).to_owned();
-            let row = Row::Association { cluster: cluster(), user: user.name.to_ascii_lowercase(), account };
+            let row = Row::Association { cluster: cluster(), user: user.name.clone(), account };
             plan.add(Resource::Accounting(row, figure(Row::IS_DEFAULT, 1)));
         }
         for (name, limits) in limited() {

@@ -140,6 +140,10 @@ fn script(cluster: &Cluster, site: &Site, partition: &Partition) -> String {
     let has_gpus = offers(cluster, site, partition).iter().any(|offer| offer.gpus > 0);
     let (gpu, shown) =
         if has_gpus { ("#SBATCH --gres=gpu:1\n", " with GPU $CUDA_VISIBLE_DEVICES") } else { ("", "") };
+    let most_cpus = partition.per_user.and_then(|limits| limits.cpus).map_or(u64::MAX, u64::from);
+    let is_too_wide =
+        Defaults::of(cluster, site, partition).cpus_per_gpu.is_some_and(|cpus| cpus > most_cpus);
+    let gpu = gpu.to_owned() + if is_too_wide { "#SBATCH --cpus-per-task=1\n" } else { "" };
     format!(
         "#!/bin/bash\n#SBATCH --partition={}\n#SBATCH --ntasks=1\n{gpu}#SBATCH --time={}\n\n\
          # Put your program after srun. For MPI, raise --ntasks; for threads, add --cpus-per-task.\n\

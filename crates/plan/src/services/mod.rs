@@ -14,7 +14,7 @@ pub(crate) mod node_access;
 mod option_merge;
 pub mod partitions;
 pub(crate) mod power;
-pub(crate) mod shares;
+pub mod shares;
 pub mod slurm;
 pub mod slurm_conf;
 pub(crate) mod ssh_trust;

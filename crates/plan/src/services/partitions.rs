@@ -1,6 +1,6 @@
 //! What a job gets in a partition when it does not say.
 
-use spec::{Cluster, Node, Partition};
+use spec::{Cluster, Node, Partition, Sharing};
 
 use super::slurm_conf::{Size, option};
 use crate::{Refusal, Site};
@@ -37,7 +37,8 @@ pub(crate) fn offers<'a>(cluster: &'a Cluster, site: &Site, partition: &Partitio
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Defaults {
-    /// Without one, a job would take all memory. `None` where an option of the whole cluster stands for it.
+    /// Without one, a job would take all memory. `None` where that is right, since it has
+    /// whole nodes, or where an option of the whole cluster stands for it.
     pub memory_per_cpu_mib: Option<u64>,
     /// Without one, a job would get one CPU for any number of GPUs.
     pub cpus_per_gpu: Option<u64>,
@@ -59,9 +60,10 @@ impl Defaults {
             .unwrap_or(UNKNOWN)
             .clamp(1, limit);
         let cpus = offers.iter().filter_map(|offer| offer.cpus.checked_div(offer.gpus)).min();
+        let shares_memory = partition.sharing == Sharing::Cores
+            && global("DefMemPerCPU").or(global("DefMemPerNode")).is_none();
         Self {
-            memory_per_cpu_mib: (partition.memory_per_cpu_mib)
-                .or(global("DefMemPerCPU").or(global("DefMemPerNode")).is_none().then_some(memory)),
+            memory_per_cpu_mib: partition.memory_per_cpu_mib.or(shares_memory.then_some(memory)),
             cpus_per_gpu: (partition.cpus_per_gpu.map(u64::from))
                 .or(cpus.filter(|&cpus| cpus > 0 && global("DefCpuPerGPU").is_none())),
         }
@@ -104,6 +106,16 @@ pub(crate) fn refusals(cluster: &Cluster, site: &Site) -> Vec<Refusal> {
         check("memory_per_cpu", "M", partition.memory_per_cpu_mib, "CPUs", |offer| {
             (offer.cpus, offer.memory_mib)
         });
+        let smallest =
+            offers.iter().map(|offer| offer.cpus).min().filter(|_| partition.sharing == Sharing::Exclusive);
+        let limit = partition.per_user.and_then(|limits| limits.cpus);
+        if let Some((limit, cpus)) = limit.zip(smallest).filter(|&(limit, cpus)| u64::from(limit) < cpus) {
+            let cause = format!(
+                "in partition {}, a job gets at least {cpus} CPUs, and `per_user` allows {limit}",
+                partition.name
+            );
+            refusals.push(Refusal::new(cause, "raise that limit, or let jobs share nodes"));
+        }
     }
     refusals
 }

@@ -1,6 +1,6 @@
 //! Volumes, NFS exports and mounts. Mounts are systemd's units, so `/etc/fstab` stays as it is.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, path::Path};
 
 use model::{Mount, Permissions, Resource, Volume, Wanted};
 use spec::{Cluster, Export, Lvm, Share};
@@ -16,6 +16,7 @@ const SERVER: Daemon = Daemon {
     port: Some(2049),
     log_file: None,
 };
+const EXPORTS: &str = "/etc/exports.d";
 const SERVER_PACKAGE: &str = "nfs-kernel-server";
 const CLIENT_PACKAGE: &str = "nfs-common";
 
@@ -47,7 +48,23 @@ fn unit_name(path: &str) -> String {
     path.trim_matches('/').bytes().enumerate().map(escape).collect()
 }
 
-pub fn plan(plan: &mut NodePlan, at: &Context) {
+pub fn is_mount(resource: &str) -> bool {
+    resource.starts_with(&Resource::service_id("")) && resource.ends_with(".mount")
+}
+
+pub fn is_export(resource: &str) -> bool {
+    resource.strip_prefix("file ").is_some_and(|path| path.starts_with(EXPORTS))
+}
+
+/// Whether `resource` is the mount of a share in which `path` lies.
+pub fn is_mount_over(resource: &str, path: &str) -> bool {
+    let is_it = |folder: &Path| {
+        resource == Resource::service_id(&format!("{}.mount", unit_name(&folder.to_string_lossy())))
+    };
+    Path::new(path).ancestors().any(is_it)
+}
+
+pub(crate) fn plan(plan: &mut NodePlan, at: &Context) {
     let mut nfs_server = None;
     for share in &at.cluster.shares {
         match &share.export {
@@ -74,26 +91,32 @@ pub fn plan(plan: &mut NodePlan, at: &Context) {
 fn serve(plan: &mut NodePlan, at: &Context, share: &Share, export: &Export) {
     let path = &share.path;
     if let Some(volume) = export.lvm.as_ref().map(volume) {
-        let found = at.facts().and_then(|facts| facts.mount_at(path));
-        let is_mounted = found.is_some_and(|mount| mount.source == volume.mapped_device());
         let settings = format!("What={}\nWhere={path}\nOptions=nofail\n", volume.device());
         plan.section(Stage::Volumes, Topic::Volume(&share.name), |plan| {
             plan.add(Resource::Volume(volume));
-            mount_unit(plan, share, &settings, "local-fs.target", is_mounted);
+            mount_unit(plan, share, &settings, "local-fs.target");
             plan.service(&Daemon::named(&format!("{}.mount", unit_name(path))), Wanted::On);
         });
+    }
+    // Without `lvm`, a volume that holds the share's files stays mounted.
+    let keeps_volume = export.lvm.is_none()
+        && at.facts().is_some_and(|facts| {
+            Topic::Volume(&share.name).is_claimed(facts) && facts.mount_at(path).is_some()
+        });
+    if keeps_volume {
+        plan.spare(Topic::Volume(&share.name));
     }
     plan.install(&[SERVER_PACKAGE]).held_units.push(NFS_SERVER.to_owned());
     plan.section(Stage::Exports, Topic::Export(&share.name), |plan| {
         let is_undeclared = export.owner.is_none() && export.group.is_none() && export.mode.is_none();
         plan.folder(path, permissions(at, share, export), is_undeclared);
         // Without its volume, clients would write to the empty folder beneath.
-        let only_mounted = if export.lvm.is_some() { ",mountpoint" } else { "" };
+        let only_mounted = if export.lvm.is_some() || keeps_volume { ",mountpoint" } else { "" };
         let line = format!(
             "{path} {}(rw,sync,no_subtree_check,root_squash{only_mounted})\n",
             at.cluster.main_network().subnet
         );
-        plan.file(format!("/etc/exports.d/beowright-{}.exports", share.name), managed(&line))
+        plan.file(format!("{EXPORTS}/beowright-{}.exports", share.name), managed(&line))
             .restarts(&[NFS_SERVER]);
     });
 }
@@ -130,13 +153,13 @@ fn mount(plan: &mut NodePlan, at: &Context, share: &Share, export: &Export) {
     let (path, name) = (&share.path, unit_name(&share.path));
     let found: Vec<_> =
         at.facts().iter().flat_map(|facts| &facts.mounts).filter(|mount| mount.path == *path).collect();
-    let is_mounted = found.iter().any(|mount| is_mount_of(at.cluster, share, export, mount));
+
     let server = at.cluster.nodes[export.server].address;
     let settings = format!(
         "What={server}:{path}\nWhere={path}\nType=nfs4\nOptions=hard,nofail\nTimeoutSec=60\nForceUnmount=yes\n"
     );
     plan.section(Stage::Mounts, Topic::Mount(&share.name), |plan| {
-        mount_unit(plan, share, &settings, "remote-fs.target", is_mounted);
+        mount_unit(plan, share, &settings, "remote-fs.target");
         // After a boot without the server, the next access mounts it. Meanwhile nobody can write beneath it.
         let trigger = format!("{name}.automount");
         let text = format!("[Automount]\nWhere={path}\n\n[Install]\nWantedBy=remote-fs.target\n");
@@ -148,17 +171,15 @@ fn mount(plan: &mut NodePlan, at: &Context, share: &Share, export: &Export) {
     });
 }
 
-fn mount_unit(plan: &mut NodePlan, share: &Share, settings: &str, target: &str, is_mounted: bool) {
+/// It asks for no restart: a mount is never swapped beneath its users, and `site` refuses one of another source.
+fn mount_unit(plan: &mut NodePlan, share: &Share, settings: &str, target: &str) {
     let unit = format!("{}.mount", unit_name(&share.path));
     // With a start limit, a few accesses while the server is down would fail the unit for good.
     let text = format!(
         "[Unit]\nDescription=The share {}\nStartLimitIntervalSec=0\n\n[Mount]\n{settings}\n[Install]\nWantedBy={target}\n",
         share.name
     );
-    let file = plan.file(format!("/etc/systemd/system/{unit}"), managed(&text));
-    if !is_mounted {
-        file.restarts(&[&unit]);
-    }
+    plan.file(format!("/etc/systemd/system/{unit}"), managed(&text));
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use model::{Action, Bytes, Change, Link, Permissions, Resource, Wanted};
 use slurm::Version;
 
 use super::{
-    managed,
+    managed, shares,
     slurm_conf::{log_file, option},
 };
 use crate::{NodePlan, Release, Stage, blueprint::Context, node_plan::Daemon};
@@ -27,7 +27,7 @@ pub fn interruption(change: &Change) -> Option<&'static str> {
         Action::Restart if change.resource.starts_with(Link::ID_PREFIX) => {
             Some("its connections may drop; the node goes back by itself if SSH is lost")
         }
-        Action::Restart | Action::Stop if change.resource.ends_with(".mount") => {
+        Action::Restart | Action::Stop if shares::is_mount(&change.resource) => {
             Some("the folder is unmounted")
         }
         _ => None,

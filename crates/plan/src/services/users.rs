@@ -1,5 +1,7 @@
 //! Accounts, groups and the keys that people log in with.
 
+use std::path::Path;
+
 use model::{Account, AccountKind, Home, Resource};
 
 use super::{managed, ssh_trust::SSH};
@@ -10,12 +12,8 @@ const KEYS: &str = "/etc/beowright/authorized_keys";
 const USUAL_KEY_FILES: &str = ".ssh/authorized_keys .ssh/authorized_keys2";
 
 pub fn plan(plan: &mut NodePlan, at: &Context) {
-    let homes = at.cluster.shares.iter().find(|share| share.homes);
     for account in at.machine.own_accounts.iter().chain(&at.site.people) {
-        let home = homes.filter(|_| account.kind == AccountKind::Person).map(|share| Home {
-            path: format!("{}/{}", share.path, account.name),
-            is_remote: share.export.as_ref().is_some_and(|export| export.server != at.position),
-        });
+        let home = home(at, account);
         plan.add(Resource::Account(Account { home, ..account.clone() })).in_stage(Stage::Base);
     }
     for (name, gid) in at.site.groups.iter().cloned() {
@@ -29,6 +27,27 @@ pub fn plan(plan: &mut NodePlan, at: &Context) {
         }
     }
     keys(plan, at);
+}
+
+/// Where the controller has it, if that is in a share. A node that joins later must agree with the others.
+fn home(at: &Context, account: &Account) -> Option<Home> {
+    let existing = at
+        .site
+        .controller
+        .facts
+        .as_ref()
+        .and_then(|facts| facts.user(&account.name))
+        .map(|user| user.home.clone());
+    let new = || {
+        at.cluster
+            .shares
+            .iter()
+            .find(|share| share.homes)
+            .map(|share| format!("{}/{}", share.path, account.name))
+    };
+    let path = existing.or_else(new).filter(|_| account.kind == AccountKind::Person)?;
+    let share = at.cluster.shares.iter().find(|share| Path::new(&path).starts_with(&share.path))?;
+    Some(Home { path, is_remote: share.export.as_ref().is_some_and(|export| export.server != at.position) })
 }
 
 fn keys(plan: &mut NodePlan, at: &Context) {

@@ -13,6 +13,8 @@ use crate::{
     },
 };
 
+pub const TOOK_BACK: &str = "it took its last network change back";
+
 /// A refusal's cause continues a sentence about the node.
 pub fn examine(
     cluster: &Cluster,
@@ -86,7 +88,7 @@ pub fn warnings(cluster: &Cluster, known: &Known, controller: &Machine) -> Vec<S
             ));
         }
         if let Some(why) = &facts.reverted {
-            found.push((name, format!("it took its last network change back: {why}")));
+            found.push((name, format!("{TOOK_BACK}: {why}")));
         }
         if facts.can_set_clock && !controller.can_set_clock {
             found.push((

@@ -21,7 +21,7 @@ use slurm::{Conf, Version};
 use spec::{Cluster, Node, NodeAccess};
 
 use self::notes::{Notes, grouped};
-pub use self::{gpus::Card, notes::Refusal, state::state_folder_in_use};
+pub use self::{fitness::TOOK_BACK, gpus::Card, notes::Refusal, state::state_folder_in_use};
 use crate::{Member, Release, Roster, services, survey};
 
 /// It reads `/proc`, so it works with or without cgroups.
@@ -88,9 +88,10 @@ impl Site {
     /// Fails only where the controller is unfit, since nothing can be planned then.
     pub fn settle(cluster: &Cluster, seen: &Observed) -> Result<Self, Refusal> {
         let head = cluster.controller();
-        let controller = fitness::examine(cluster, head, seen.controller, None)
+        let mut controller = fitness::examine(cluster, head, seen.controller, None)
             .map_err(|why| Refusal::new(format!("it {}", why.cause), why.next))?;
 
+        controller.facts = seen.facts.get(&head.name).cloned();
         let (mut notes, mut unfit, mut fit) = (Notes::default(), Vec::new(), Vec::new());
         for node in &cluster.nodes {
             let Some(facts) = seen.facts.get(&node.name) else { continue };
@@ -117,6 +118,7 @@ impl Site {
             &mut notes.warnings,
         );
         ports::check_uplink(cluster, &known, &mut notes);
+        ports::check_way_out(cluster, &known, &mut notes);
         storage::check(cluster, &known, &mut notes);
         notes.warnings.extend(fitness::warnings(cluster, &known, &controller));
 

@@ -1,5 +1,7 @@
 //! Whether a node has the addresses that we only check, and the interfaces that we are to configure.
 
+use std::collections::HashMap;
+
 use model::Facts;
 use spec::{Cluster, NetworkKind, Node, Port};
 
@@ -74,4 +76,28 @@ pub fn check_uplink(cluster: &Cluster, known: &Known, notes: &mut Notes) {
             |facts| format!("it has no uplink interface {}; it has {}", nat.uplink, interfaces(facts));
         notes.refuse(lacking.map(|&(name, facts)| (name, cause(facts))), "correct `uplink` in `gateway`");
     }
+}
+
+/// Our file replaces an interface's settings, and with them a route that the cluster file forgot.
+pub fn check_way_out(cluster: &Cluster, known: &Known, notes: &mut Notes) {
+    let nodes: HashMap<_, _> = cluster.nodes.iter().map(|node| (&node.name, node)).collect();
+    let (mut cut_off, mut nameless) = (Vec::new(), Vec::new());
+    for &(name, facts) in known {
+        let routers =
+            || facts.networking.links.iter().filter_map(|link| Some((link.name.as_str(), link.gateway?)));
+        let (Some((interface, router)), 1) = (routers().next(), routers().count()) else { continue };
+        let port = cluster.ports(nodes[name]).find(|port| port.interface == Some(interface));
+        let Some(Port { network, .. }) =
+            port.filter(|port| !Topic::Interface(&port.network.name).is_claimed(facts))
+        else {
+            continue;
+        };
+        if cluster.ports(nodes[name]).all(|port| port.network.gateway.is_none()) {
+            cut_off.push((name, format!("its only default route is via {router} on {interface}, and the network {} has no `gateway`", network.name)));
+        } else if network.dns.is_empty() {
+            nameless.push((name, format!("the network {} has no `dns`, so name servers that came with {interface}'s old settings are lost", network.name)));
+        }
+    }
+    notes.refuse(cut_off, "set `gateway`, and `dns` too; or delete that route first, if it is to go");
+    notes.warn(nameless);
 }

@@ -1,8 +1,8 @@
 //! Whether the shares can be made without hiding a file or running out of room.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::Path};
 
-use model::{Facts, size_in_words};
+use model::{Facts, Mount, size_in_words};
 use spec::{Cluster, Export, Lvm, Share};
 
 use super::{Known, Notes};
@@ -17,7 +17,7 @@ pub fn check(cluster: &Cluster, known: &Known, notes: &mut Notes) {
         let Some(export) = &share.export else { continue };
         let server = &cluster.nodes[export.server].name;
         let (serving, clients): (Vec<_>, Vec<_>) = known.iter().partition(|(name, _)| *name == server);
-        let next = "move those files away or unmount it, or give the share another `path`";
+        let next = "move those files away or unmount it, or give the share another `path`. To move a share or its server, apply without that share first";
         notes.refuse_each(&clients, |facts| hidden_on_client(cluster, share, export, facts), next);
         if let Some(lvm) = &export.lvm {
             let is_there = |facts: &Facts| {
@@ -37,6 +37,27 @@ pub fn check(cluster: &Cluster, known: &Known, notes: &mut Notes) {
             notes.refuse_each(&serving, unknown, &format!("add [users.{owner}], or correct `owner`"));
         }
     }
+    let stays = |facts: &Facts, name: &str| {
+        cluster.shares.iter().any(|share| share.name == name && facts.mount_at(&share.path).is_some())
+    };
+    notes.warn_each(known, |facts| {
+        facts
+            .topics
+            .iter()
+            .find(|topic| matches!(Topic::parse(topic), Some(Topic::Mount(name)) if !stays(facts, name)))?;
+        let is_going =
+            |mount: &&Mount| mount.is_remote() && cluster.shares.iter().all(|share| share.path != mount.path);
+        let homes = || cluster.users.iter().filter_map(|user| facts.user(&user.name));
+        let lost = facts
+            .mounts
+            .iter()
+            .filter(is_going)
+            .find_map(|mount| homes().find(|user| Path::new(&user.home).starts_with(&mount.path)))?;
+        Some(format!(
+            "homes such as {} lie in a share that is no longer in the file; move them with `usermod --home`",
+            lost.home
+        ))
+    });
     for ((server, group), wanted) in volumes {
         let serving: Vec<_> = known.iter().copied().filter(|(name, _)| *name == server).collect();
         notes.refuse_each(
@@ -62,11 +83,7 @@ pub fn check(cluster: &Cluster, known: &Known, notes: &mut Notes) {
 
 fn hidden_on_client(cluster: &Cluster, share: &Share, export: &Export, facts: &Facts) -> Option<String> {
     match facts.mount_at(&share.path) {
-        Some(mount) if mount.is_remote() || mount.is_trigger() => {
-            let is_ours =
-                Topic::Mount(&share.name).is_claimed(facts) || is_mount_of(cluster, share, export, mount);
-            hidden(share, facts).filter(|_| !is_ours && !mount.is_trigger())
-        }
+        Some(mount) if mount.is_trigger() || is_mount_of(cluster, share, export, mount) => None,
         _ => hidden(share, facts),
     }
 }

@@ -108,3 +108,17 @@ fn thunderbolt_authorises_its_peers_by_id() {
     assert_has(&resources, &["ATTR{unique_id}==\"a2\", ATTR{authorized}=\"1\"", "RequiredForOnline=no"]);
     assert_eq!(resources.matches("unique_id").count(), 1);
 }
+
+#[test]
+fn a_nodes_only_way_out_is_not_dropped_in_silence() {
+    let with_router = |keys| {
+        let mut scene = Scene::with_network(keys, "");
+        scene.node("n1").networking.links[0].gateway = "10.0.0.254".parse().ok();
+        scene.refusals()
+    };
+    assert_has(
+        &with_router("interface = \"eno1\"")[0],
+        &["n1: its only default route is via 10.0.0.254 on eno1"],
+    );
+    assert_eq!(with_router(ROUTED), [""; 0]);
+}

@@ -118,6 +118,7 @@ fn fresh(node: &spec::Node) -> Facts {
                 name: "eno1".into(),
                 manager: Some(LinkManager::Networkd),
                 is_complex: false,
+                gateway: None,
                 defined_in: Vec::new(),
             }],
             ..Networking::default()

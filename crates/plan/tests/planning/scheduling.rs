@@ -101,3 +101,11 @@ fn a_slurmdbd_that_someone_set_up_keeps_its_file_and_its_database() {
     );
     assert!(!scene.conf().contains("Enforce"));
 }
+
+#[test]
+fn a_job_with_whole_nodes_gets_all_of_their_memory() {
+    assert_has(
+        &Scene::new("[slurm]\nsharing = \"exclusive\"").conf(),
+        &[" State=UP OverSubscribe=EXCLUSIVE\n"],
+    );
+}

@@ -86,7 +86,23 @@ fn only_a_shares_group_must_have_one_number() {
 
 #[test]
 fn homes_are_made_on_their_server_alone() {
-    let scene = Scene::new(&format!("{SHARE}homes = true\n[users.alice]"));
+    let mut scene = Scene::new(&format!("{SHARE}homes = true\n[users.alice]"));
     assert_has(&scene.resources(0), &["path: \"/data/alice\", is_remote: false"]);
     assert_has(&scene.resources(1), &["path: \"/data/alice\", is_remote: true"]);
+    // A node that joins later gives her the home that she has elsewhere.
+    scene.user("head", "alice", 2000, true);
+    assert!(!scene.resources(1).contains("/data/alice"));
+}
+
+#[test]
+fn leaving_lvm_out_keeps_the_volume_beneath_the_export() {
+    let mut scene = Scene::new(SHARE);
+    scene.node("head").topics.insert("volume data".into());
+    scene.node("head").mounts.push(Mount {
+        source: "/dev/mapper/vg-data".into(),
+        path: "/data".into(),
+        kind: "ext4".into(),
+    });
+    assert!(scene.plan(0).spared.contains(&"volume data".to_owned()));
+    assert_has(&scene.resources(0), &[",mountpoint)"]);
 }
