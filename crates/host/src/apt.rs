@@ -96,19 +96,28 @@ pub fn transact(
     }
     wait_for_locks(note)?;
     let held: Vec<_> = rules.held_units.iter().map(String::as_str).collect();
-    systemd::hold(&held)?;
     let replaced = |name: &&String| {
         let mut pairs = rules.replaces.iter().flat_map(|(one, other)| [(one, other), (other, one)]);
         pairs.any(|(coming, going)| going == *name && install.contains(coming))
     };
     let (replaced, dropped): (Vec<_>, Vec<_>) = remove.iter().partition(replaced);
-    let outcome = finish_interrupted().and_then(|()| {
-        let kept = drop_unneeded(&dropped, pulled_in)?;
-        add(install, &replaced, announce, rules)?;
-        Ok(kept)
-    });
-    let released = systemd::release(&held);
-    outcome.and_then(|kept| released.map(|()| kept))
+    if dropped.is_empty() {
+        return holding(&held, || {
+            finish_interrupted().and_then(|()| add(install, &replaced, announce, rules))
+        })
+        .map(|()| Vec::new());
+    }
+    holding(&held, finish_interrupted)?;
+    // A package's script may fail to stop a unit that is held.
+    let kept = drop_unneeded(&dropped, pulled_in)?;
+    holding(&held, || add(install, &replaced, announce, rules))?;
+    Ok(kept)
+}
+
+fn holding(units: &[&str], work: impl FnOnce() -> Result<()>) -> Result<()> {
+    systemd::hold(units)?;
+    let outcome = work();
+    outcome.and(systemd::release(units))
 }
 
 fn finish_interrupted() -> Result<()> {

@@ -139,6 +139,9 @@ impl<'a, 'c> Attempt<'a, 'c> {
             self.stages(Stage::Exports..=Stage::Mounts)?;
             self.prepare_restart()?;
             self.stages(Stage::Files..=Stage::Controller)?;
+            if self.seen.conf_changes && self.task.cluster.standby().is_some() {
+                registration::save_partitions(self.connection)?;
+            }
         }
         if let Some(applied) = self.ledger.applied.as_mut().filter(|_| self.seen.conf_changes) {
             applied.slurm_conf = Some(self.seen.slurm_conf.clone());
@@ -185,27 +188,22 @@ impl<'a, 'c> Attempt<'a, 'c> {
         let trials: Vec<_> = self.seen.work.iter().filter_map(trial).collect();
         let has_trials = !trials.is_empty();
         network::on_trial(self.connection, self.task.cluster, "apply", trials, self.report)?;
-        self.note_arrivals();
-        Ok(has_trials)
-    }
-
-    /// A node that has moved is looked for at its new address from now on.
-    fn note_arrivals(&mut self) {
         let worked: HashSet<_> = self.seen.work.iter().map(|work| &work.member.name).collect();
         let members = self.ledger.applied.iter_mut().flat_map(|applied| &mut applied.roster.members);
-        for member in
-            members.filter(|member| worked.contains(&member.name) && self.connection.is_in(&member.name))
+        for (member, node) in
+            members.zip(&self.task.cluster.nodes).filter(|(member, _)| worked.contains(&member.name))
         {
-            let key =
-                member.former.take().filter(|_| member.ssh_host.is_none()).and(member.host_key.as_ref());
-            if let Some(Err(error)) =
-                key.map(|key| self.connection.fleet.remember_key(&member.address.to_string(), key))
-            {
-                self.report
-                    .warnings
-                    .push(format!("cannot add {} to your known_hosts: {error}", member.address));
+            let has_moved =
+                self.seen.found.facts.get(&node.name).is_some_and(|facts| !facts.has_address(node.address));
+            if has_moved && self.connection.is_in(&node.name) {
+                self.report.warnings.extend(network::note_arrival(
+                    self.connection,
+                    self.task.cluster,
+                    member,
+                ));
             }
         }
+        Ok(has_trials)
     }
 
     fn reach_more(&mut self) -> Result<bool, Error> {

@@ -211,6 +211,15 @@ impl<'a> Connection<'a> {
         let silent: HashMap<_, _> =
             self.fleet.connect(&targets).map_err(unreadable_self)?.into_iter().collect();
         targets.retain(|target| !silent.contains_key(&target.name));
+        // What answers there and refuses us says more than the silence elsewhere.
+        for failed in &mut self.failures {
+            if let Some(fault) = silent
+                .get(&failed.node)
+                .filter(|fault| !matches!(fault, Fault::Unreachable(_) | Fault::Hangs { .. }))
+            {
+                failed.failure.message = fault.to_string();
+            }
+        }
         let back: HashSet<_> = targets.iter().map(|target| target.name.clone()).collect();
         self.excuse(|node| back.contains(node));
         self.dropped.retain(|node| !back.contains(node));

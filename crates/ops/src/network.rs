@@ -9,6 +9,7 @@ use std::{
 use fleet::Fault;
 use model::wire::{Confirm, Put, Trial, TrialWork, Verdict};
 use nodeset::NodeName;
+use plan::Member;
 use spec::Cluster;
 
 use crate::{Error, NodeFailure, Report, connection::Connection, stages::take_outcomes};
@@ -90,6 +91,17 @@ fn await_verdicts(
         connection.drop_out(NodeFailure::new(&node, RESOURCE, message));
     }
     Ok(())
+}
+
+/// From now on it is looked for at its new address, and known there. Returns a warning if it cannot be.
+pub fn note_arrival(connection: &Connection, cluster: &Cluster, member: &mut Member) -> Option<String> {
+    member.former = None;
+    // A gateway is reached on its uplink, and its inner address may be any router's on another day.
+    let mut gateways = cluster.networks.iter().filter_map(|network| network.gateway.as_ref());
+    let is_gateway = member.ssh_host.is_some() && gateways.any(|gateway| gateway.address == member.address);
+    let key = member.host_key.as_ref().filter(|_| !is_gateway)?;
+    let error = connection.fleet.remember_key(&member.address.to_string(), key).err()?;
+    Some(format!("cannot add {} to your known_hosts: {error}", member.address))
 }
 
 /// For a node whose revert has been reported.

@@ -68,6 +68,19 @@ pub fn close_doors(connection: &Connection, is_leaving: impl Fn(&str) -> bool) -
     Ok(leaving)
 }
 
+/// A standby takes the partitions from the saved state, which a restart leaves as it was for minutes.
+/// Setting anything, even to its own value, has it saved at once.
+pub fn save_partitions(connection: &Connection) -> Result<(), Error> {
+    let shown =
+        connection.slurm(&["scontrol", "--all", "--oneliner", "show", "partition"])?.unwrap_or_default();
+    let word = |key: &str| shown.split_whitespace().find(|word| word.starts_with(key));
+    if let Some((name, state)) = word("PartitionName=").zip(word("State=")) {
+        // Where this fails, Slurm's own checkpoint follows within five minutes.
+        let _ = connection.slurm(&["scontrol", "update", name, state])?;
+    }
+    Ok(())
+}
+
 pub fn reopen(connection: &Connection, nodes: &[String]) -> Result<(), Error> {
     set_state(connection, nodes, "resume", None)
 }

@@ -10,13 +10,16 @@ use model::{
 use nodeset::NodeName;
 use plan::{
     Member, NodePlan, Release, Stage,
-    services::{shares::is_export, slurm::SLURMD},
+    services::{
+        shares::is_export,
+        slurm::{SLURMCTLD, SLURMD},
+    },
     survey,
 };
 use spec::Cluster;
 
 use crate::{
-    Access, Error, NodeFailure, Plan, Report, Task, Undone,
+    Access, Error, NodeChange, NodeFailure, Plan, Report, Task, Undone,
     connection::{Connection, member_target, target},
     guard::{self, Guard},
     ledger::{self, Ledger, Record, Run, no_such_run},
@@ -107,6 +110,12 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
             let calls = nodes.iter().filter_map(|node| Some((node.clone(), call.clone()?))).collect();
             run_stage(&mut connection, stage, calls, &mut report)
         });
+        let restarts = |made: &NodeChange| {
+            made.change.action == Action::Restart && made.change.resource == Resource::service_id(SLURMCTLD)
+        };
+        if restarted.is_ok() && task.cluster.standby().is_some() && report.changes.iter().any(restarts) {
+            registration::save_partitions(&connection)?;
+        }
         let failed = connection.failures.len();
         let revert = Revert { undone: Trial::journal_of(&undone.id), ..revert };
         restore_networks(&mut connection, task.cluster, &record.members, &rewired, revert, &mut report)?;
@@ -146,6 +155,10 @@ fn restore_networks(
     let (last, first): (Vec<_>, Vec<_>) =
         trials.partition(|(node, _)| jump.is_some_and(|jump| jump.name == *node));
     network::on_trial(connection, cluster, "undo", first, report)?;
+    // The next try needs it to reach those that have failed.
+    if !connection.failures.is_empty() {
+        return Ok(());
+    }
     let done: HashSet<_> =
         connection.nodes().into_iter().filter(|node| last.iter().all(|(jump, _)| jump != node)).collect();
     network::on_trial(connection, cluster, "undo", last, report)?;

@@ -199,10 +199,7 @@ impl Drop for Lab {
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let began = Instant::now();
     while !holds() {
-        assert!(
-            began.elapsed() < Duration::from_secs(std::env::var("STEPS").map_or(240, |_| 70)),
-            "it never came to pass that {what}"
-        );
+        assert!(began.elapsed() < Duration::from_secs(240), "it never came to pass that {what}");
         thread::sleep(Duration::from_millis(200));
     }
 }

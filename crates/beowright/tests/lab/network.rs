@@ -131,8 +131,7 @@ fn a_change_that_cuts_ssh_goes_back(lab: &Lab) {
     lab.root("rympha", "nft 'add table ip t; add chain ip t in { type filter hook input priority 0; }; add rule ip t in ip daddr 192.168.0.22 drop'");
     lab.edit("ssh_host = \"192.168.0.52\"\n", "");
     lab.edit("\"192.168.0.2\"", "\"192.168.0.22\"");
-    lab.root("aura", "true");
-    let apply = ["apply", "--yes", "--timeout", "4", "--accept-new-host-keys"];
+    let apply = ["apply", "--yes", "--timeout", "7"];
     lab.run(&apply).exits(1).says("it took the change back by itself: no new SSH connection");
     assert_eq!(lab.root("rympha", NETWORK), before);
 
@@ -200,35 +199,6 @@ fn leaving_interface_out_changes_nothing(lab: &Lab) {
             .collect::<Vec<_>>()
             .join("\n"),
     );
-    assert_eq!(lab.run(&["plan", "--json", "--accept-new-host-keys"]).exits(0).changes(), [""; 0]);
+    assert_eq!(lab.run(&["plan", "--json"]).exits(0).changes(), [""; 0]);
     lab.write_file(&file);
-}
-// TEMP
-#[test]
-fn temp() {
-    let lab = std::mem::ManuallyDrop::new(Lab { folder: tempfile::tempdir().unwrap() });
-    std::os::unix::fs::symlink("/tmp/n/lab", lab.path("lab")).unwrap();
-    let all: [fn(&Lab); 10] = [
-        give_each_worker_another_manager,
-        missing_interfaces_are_named,
-        all_is_as_declared,
-        a_guest_gets_a_lease,
-        backfill_fills_the_gap,
-        a_change_that_cuts_ssh_goes_back,
-        a_node_moves_and_undo_follows_it,
-        a_firewall_keeps_its_rules,
-        all_survives_a_power_cut,
-        leaving_interface_out_changes_nothing,
-    ];
-    for i in std::env::var("STEPS").unwrap().chars() {
-        let t = std::time::Instant::now();
-        let file = lab.file();
-        let r = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-            all[i.to_digit(10).unwrap() as usize](&lab)
-        }));
-        println!("step {i} {} {:?}", r.is_ok(), t.elapsed());
-        if r.is_err() {
-            lab.write_file(&file);
-        }
-    }
 }

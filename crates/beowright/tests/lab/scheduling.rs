@@ -10,6 +10,7 @@ fn on_debian_12() {
 }
 
 #[test]
+#[ignore = "slow: scripts/test --slow runs it"]
 fn on_debian_13() {
     story("debian-13");
 }
@@ -184,34 +185,4 @@ fn the_standby_takes_over_and_records_arrive_later(lab: &Lab) {
     lab.run(&["lab", "power", "aura", "on"]).exits(0);
     eventually("the record arrives", || sacct(lab, meanwhile.trim(), "State") == "COMPLETED");
     assert_eq!(lab.job_state(&running), "RUNNING");
-}
-// TEMP
-#[test]
-fn temp() {
-    let lab = std::mem::ManuallyDrop::new(Lab { folder: tempfile::tempdir().unwrap() });
-    std::os::unix::fs::symlink("/tmp/s/lab", lab.path("lab")).unwrap();
-    let all: [fn(&Lab); 10] = [
-        a_job_gets_its_gpus_share_and_no_other_device,
-        a_job_over_its_memory_is_stopped,
-        limits_hold,
-        the_guides_scripts_run_from_a_login_node,
-        only_a_job_opens_the_door,
-        switching_to_whole_nodes_spares_running_jobs,
-        accounts_change_and_go_back,
-        a_window_keeps_long_jobs_out,
-        a_reboot_waits_for_the_job,
-        the_standby_takes_over_and_records_arrive_later,
-    ];
-    for i in std::env::var("STEPS").unwrap().chars() {
-        let t = std::time::Instant::now();
-        let file = lab.file();
-        let r = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-            all[i.to_digit(10).unwrap() as usize](&lab)
-        }));
-        println!("step {i} {} {:?}", r.is_ok(), t.elapsed());
-        if r.is_err() {
-            lab.write_file(&file);
-            lab.cancel_all();
-        }
-    }
 }

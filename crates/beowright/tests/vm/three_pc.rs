@@ -15,6 +15,7 @@ fn it_applies_and_comes_back_in_any_order() {
     the_volume_grows_and_never_shrinks(&lab);
     homes_are_shared_and_go_again(&lab);
     it_survives_an_orderly_reboot(&lab);
+    undo_leaves_only_the_data(&lab);
 }
 
 fn alice(lab: &Lab, node: &str, script: &str) -> String {
@@ -103,7 +104,7 @@ fn homes_are_shared_and_go_again(lab: &Lab) {
 
     let look = || {
         (
-            lab.root("ignis", "findmnt -nt nfs4,autofs -o target | grep ^/srv | wc -l"),
+            lab.root("ignis", "findmnt -lnt nfs4,autofs -o target | grep ^/srv | wc -l"),
             lab.root("aura", "exportfs -s | wc -l"),
         )
     };
@@ -129,28 +130,16 @@ fn it_survives_an_orderly_reboot(lab: &Lab) {
     lab.run(&["node", "reboot", "aura,ignis", "--yes"]).exits(0).says("Rebooted ignis,aura");
     sixteen_ranks_run(lab);
 }
-// TEMP
-#[test]
-fn temp() {
-    let lab = std::mem::ManuallyDrop::new(Lab { folder: tempfile::tempdir().unwrap() });
-    std::os::unix::fs::symlink("/tmp/v/lab", lab.path("lab")).unwrap();
-    let all: [fn(&Lab); 6] = [
-        the_share_is_as_declared,
-        jobs_are_confined,
-        it_survives_power_cuts,
-        the_volume_grows_and_never_shrinks,
-        homes_are_shared_and_go_again,
-        it_survives_an_orderly_reboot,
-    ];
-    for i in std::env::var("VSTEPS").unwrap().chars() {
-        let t = std::time::Instant::now();
-        let file = lab.file();
-        let r = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-            all[i.to_digit(10).unwrap() as usize](&lab)
-        }));
-        println!("step {i} {} {:?}", r.is_ok(), t.elapsed());
-        if r.is_err() {
-            lab.write_file(&file);
-        }
+
+fn undo_leaves_only_the_data(lab: &Lab) {
+    let mut last = String::new();
+    while let undo = lab.undo().exits(0)
+        && !undo.json()["run"].is_null()
+    {
+        last = undo.stderr;
     }
+    assert!(last.contains("/dev/ubuntu-vg/data stays, with its size and its files"), "{last}");
+    assert_eq!(lab.root("ignis", "ip route show default; grep data-aura /proc/mounts || true"), "");
+    let look = "hostname -I; nft list ruleset; mount -o ro /dev/ubuntu-vg/data /mnt; ls /mnt/a.out";
+    assert_eq!(lab.root("aura", look), "198.51.100.2 \n/mnt/a.out");
 }

@@ -42,13 +42,15 @@ pub fn plan(plan: &mut NodePlan, at: &Context) {
         plan.section(Stage::Database, Topic::Database, |plan| {
             let settings = format!(
                 "AuthType=auth/munge\nDbdHost=localhost\nDbdPort={port}\nSlurmUser=slurm\nLogFile={log_file}\n\
-                 PidFile=/run/slurmdbd.pid\nStorageType=accounting_storage/mysql\nStorageHost=localhost\n\
+                 PidFile=/run/slurmdbd/slurmdbd.pid\nStorageType=accounting_storage/mysql\nStorageHost=localhost\n\
                  StorageUser=slurm\nStorageLoc=slurm_acct_db\nParameters=PreserveCaseUser\n"
             );
             plan.file_as(path, managed(&settings), Permissions::of("slurm", 0o600)).restarts(&[SLURMDBD]);
-            // MariaDB knows the user slurm by its socket, so there is no password to keep.
-            let unit = "[Unit]\nWants=mariadb.service\nAfter=mariadb.service munge.service\n\n[Service]\n\
+            // MariaDB knows the user slurm by its socket, so there is no password to keep. slurmdbd could make
+            // its database itself, but with some releases of the client library it dies right afterwards.
+            let unit = "[Unit]\nWants=mariadb.service\nAfter=mariadb.service munge.service\n\n[Service]\nRuntimeDirectory=slurmdbd\n\
                 ExecStartPre=+/usr/bin/mariadb --defaults-file=/etc/mysql/debian.cnf -e \"\
+                CREATE DATABASE IF NOT EXISTS slurm_acct_db; \
                 CREATE USER IF NOT EXISTS slurm@localhost IDENTIFIED VIA unix_socket; \
                 GRANT ALL ON slurm_acct_db.* TO slurm@localhost\"\nRestart=on-failure\nRestartSec=10\n";
             plan.file("/etc/systemd/system/slurmdbd.service.d/beowright.conf", managed(unit)).restarts(&[SLURMDBD]);
