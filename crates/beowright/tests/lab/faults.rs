@@ -54,9 +54,9 @@ fn a_sick_node_does_not_stop_the_others() {
     );
     story.with("mount -t tmpfs -o mode=1777 none /srv/shared", "it is not shared", "umount /srv/shared");
     story.with(
-        "dpkg-divert --rename /usr/lib/x86_64-linux-gnu/slurm-wlm/task_none.so",
-        "task/none",
-        "dpkg-divert --rename --remove /usr/lib/x86_64-linux-gnu/slurm-wlm/task_none.so",
+        "dpkg-divert --rename /usr/lib/x86_64-linux-gnu/slurm-wlm/task_cgroup.so",
+        "task/cgroup",
+        "dpkg-divert --rename --remove /usr/lib/x86_64-linux-gnu/slurm-wlm/task_cgroup.so",
     );
     story.with(
         "mkdir ~alice/.openmpi; echo pml=no_such >~alice/.openmpi/mca-params.conf",
