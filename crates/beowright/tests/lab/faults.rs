@@ -44,7 +44,7 @@ fn a_sick_node_does_not_stop_the_others() {
     );
     story.with(
         "mount -t tmpfs -o size=4k none /etc/slurm; head -c 4096 /dev/zero >/etc/slurm/x",
-        "the disk is full: cannot write /etc/slurm/slurm.conf",
+        "the disk is full: cannot write /etc/slurm/cgroup.conf",
         "umount /etc/slurm",
     );
     story.with(

@@ -179,8 +179,12 @@ fn the_standby_takes_over_and_records_arrive_later(lab: &Lab) {
     lab.run(&["lab", "power", "aura", "off"]).exits(0);
     let queue = || lab.try_as("root", "spare", "squeue -h -S i -o '%i %T'").stdout;
     eventually("the standby has the queue", || queue() == format!("{running} RUNNING\n{queued} PENDING\n"));
-    let meanwhile =
-        lab.try_as("alice", "spare", "srun -I60 --gres=gpu:1 printenv SLURM_JOB_ID").exits(0).stdout;
+    let meanwhile = lab.try_as("alice", "spare", "srun -I60 printenv SLURM_JOB_ID").exits(0).stdout;
+    // Slurm 22.05 knows a node's GPUs only once that node has reported to the new controller.
+    eventually("gpu1 has reported", || {
+        !lab.root("spare", "scontrol show node gpu1").contains("SlurmdStartTime=None")
+    });
+    lab.try_as("alice", "spare", "srun -I60 --gres=gpu:1 true").exits(0);
     lab.run(&["node", "list"]).exits(0).says("gpu1");
     lab.run(&["lab", "power", "aura", "on"]).exits(0);
     eventually("the record arrives", || sacct(lab, meanwhile.trim(), "State") == "COMPLETED");
