@@ -18,10 +18,10 @@ use plan::{
 use slurm::{
     Conf, Version,
     impact::{Hazard, enforces_accounts, hazards},
-    queue::{self, Job},
+    queue::Job,
 };
 
-use crate::{Error, NodeChange, connection::Connection, ledger::Ledger};
+use crate::{Error, NodeChange, connection::Connection, ledger::Ledger, registration};
 
 const JOBS_NAMED: usize = 50;
 /// A saved queue has a header of about 40 bytes, and any job takes several hundred.
@@ -210,9 +210,7 @@ impl Guard {
 
     fn queue(&self, connection: &Connection) -> Result<Result<Vec<Job>, String>, Error> {
         if self.controller_runs {
-            return Ok(connection
-                .slurm(queue::COMMAND)?
-                .and_then(|text| queue::parse(&text).map_err(|error| error.to_string())));
+            return registration::jobs(connection);
         }
         let Some(folder) = &self.state_dir else { return Ok(Ok(Vec::new())) };
         let [_, saved] = survey::state_files(folder);

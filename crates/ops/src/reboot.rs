@@ -13,7 +13,7 @@ use model::{
     wire::{Exec, Lock},
 };
 use nodeset::NodeName;
-use slurm::{nodes::NodeStatus, queue};
+use slurm::nodes::NodeStatus;
 use spec::{Cluster, Node};
 
 use crate::{
@@ -78,11 +78,7 @@ fn missed(cluster: &Cluster, node: &Node) -> Option<&'static str> {
     let is_it = |position: usize| cluster.nodes[position].name == node.name;
     let serves =
         cluster.shares.iter().filter_map(|share| share.export.as_ref()).any(|export| is_it(export.server));
-    let routes = cluster
-        .networks
-        .iter()
-        .filter_map(|network| network.gateway.as_ref()?.nat.as_ref())
-        .any(|nat| is_it(nat.node));
+    let routes = cluster.networks.iter().filter_map(|network| network.nat()).any(|nat| is_it(nat.node));
     [
         (serves, "jobs on other nodes pause at its shares until it is back"),
         (node.roles.controller, "Slurm's commands may wait until it is back; jobs go on"),
@@ -102,10 +98,7 @@ fn reboot_group(
     let mut told = false;
     while !waiting.is_empty() {
         // A suspended job holds no CPUs, so only the queue tells.
-        let jobs = connection
-            .slurm(queue::COMMAND)?
-            .and_then(|text| queue::parse(&text).map_err(|error| error.to_string()));
-        let jobs = jobs.map_err(|why| {
+        let jobs = registration::jobs(connection)?.map_err(|why| {
             Error::on(
                 &connection.controller,
                 "slurm",

@@ -9,7 +9,10 @@ use std::{
 use model::wire::{Exec, LastWords};
 use nodeset::NodeName;
 use plan::services::slurm::{SLURMCTLD, SLURMD};
-use slurm::nodes::{self, NodeStatus, Reason};
+use slurm::{
+    nodes::{self, NodeStatus, Reason},
+    queue::{self, Job},
+};
 
 use crate::{Error, NodeFailure, Report, connection::Connection, report::folded_lines};
 
@@ -22,6 +25,12 @@ pub fn statuses(connection: &Connection) -> Result<Result<Vec<NodeStatus>, Strin
     Ok(connection
         .slurm(nodes::COMMAND)?
         .and_then(|text| nodes::parse(&text).map_err(|error| error.to_string())))
+}
+
+pub fn jobs(connection: &Connection) -> Result<Result<Vec<Job>, String>, Error> {
+    Ok(connection
+        .slurm(queue::COMMAND)?
+        .and_then(|text| queue::parse(&text).map_err(|error| error.to_string())))
 }
 
 pub fn set_state<S: AsRef<str>>(

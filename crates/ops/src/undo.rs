@@ -169,8 +169,7 @@ fn restore_networks(
 /// File servers and the gateway go last, since the others need them until they are done. Where a share
 /// comes back, they go first.
 fn waves<'a>(cluster: &Cluster, plan: &Plan, nodes: &'a [NodeName]) -> [Vec<&'a NodeName>; 2] {
-    let gateways =
-        cluster.networks.iter().filter_map(|network| Some(network.gateway.as_ref()?.nat.as_ref()?.node));
+    let gateways = cluster.networks.iter().filter_map(|network| Some(network.nat()?.node));
     let exports = || plan.changes.iter().filter(|planned| is_export(&planned.change.resource));
     let providers: HashSet<_> = exports()
         .map(|planned| &planned.node)

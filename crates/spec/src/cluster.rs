@@ -80,6 +80,13 @@ pub struct Network {
     pub dhcp: Option<Dhcp>,
 }
 
+impl Network {
+    /// `None` without a gateway, or where that is a router that exists already.
+    pub fn nat(&self) -> Option<&Nat> {
+        self.gateway.as_ref()?.nat.as_ref()
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum NetworkKind {
     Ethernet,

@@ -94,7 +94,7 @@ impl<'a> Addresses<'a> {
         }
 
         let mut uplink = None;
-        let nat_of = |network: &'a Network| Some((network, network.gateway.as_ref()?.nat.as_ref()?));
+        let nat_of = |network: &'a Network| Some((network, network.nat()?));
         if let Some((inside, nat)) = cluster.networks.iter().find_map(nat_of) {
             let (bridge, outside) = (bridge_of(OUTSIDE), Outside::choose(cluster)?);
             let admin = outside.host(254).addr();

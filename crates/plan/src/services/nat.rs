@@ -11,7 +11,7 @@ const UNIT: &str = "beowright-nat.service";
 const NFTABLES: &str = "nftables";
 
 fn duty<'a>(at: &Context<'a>) -> Option<(Port<'a>, &'a Nat)> {
-    let nat = |port: Port<'a>| Some((port, port.network.gateway.as_ref()?.nat.as_ref()?));
+    let nat = |port: Port<'a>| Some((port, port.network.nat()?));
     at.cluster.ports(at.node).filter_map(nat).find(|(_, nat)| nat.node == at.position)
 }
 

@@ -4,7 +4,7 @@ use model::Facts;
 use slurm::Version;
 use spec::{Cluster, Node};
 
-use super::{Known, Machine, Refusal, grouped, ports};
+use super::{Known, Machine, Refusal, grouped, notes::told_once, ports};
 use crate::{
     RELEASES, Release,
     survey::{
@@ -106,5 +106,5 @@ pub fn warnings(cluster: &Cluster, known: &Known, controller: &Machine) -> Vec<S
             ));
         }
     }
-    grouped(found).into_iter().map(|(nodes, text)| format!("{nodes}: {text}")).collect()
+    told_once(found).collect()
 }

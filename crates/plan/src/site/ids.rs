@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use model::{Account, AccountKind, Facts};
 use spec::{Cluster, User};
 
-use super::{Known, Refusal, grouped};
+use super::{Known, Refusal, notes::refusals_of};
 use crate::Roster;
 
 const SLURM: &str = "slurm";
@@ -140,7 +140,7 @@ fn uid_conflicts(name: &str, uid: u32, known: &Known) -> Vec<Refusal> {
     };
     let next = "renumber the account there with `usermod --uid` and `chown` its files, or set another `uid` in the file";
     let next = if name == SLURM { next.split(", or").next().unwrap_or(next) } else { next };
-    refuse(known, conflict, next)
+    refusals_of(known, conflict, next)
 }
 
 fn gid_conflicts(account: &Account, known: &Known) -> Vec<Refusal> {
@@ -157,19 +157,18 @@ fn gid_conflicts(account: &Account, known: &Known) -> Vec<Refusal> {
             })
         }
     };
-    refuse(known, conflict, "renumber the group there with `groupmod --gid` and `chgrp` its files")
+    refusals_of(known, conflict, "renumber the group there with `groupmod --gid` and `chgrp` its files")
 }
 
 fn not_in_directory(name: &str, known: &Known) -> Vec<Refusal> {
     let missing = |facts: &Facts| {
         facts.user(name).is_none().then(|| format!("{name} comes from LDAP or SSSD, and is unknown there"))
     };
-    refuse(known, missing, "make sure that the node reaches that directory, or take the user out of the file")
-}
-
-fn refuse(known: &Known, conflict: impl Fn(&Facts) -> Option<String>, next: &str) -> Vec<Refusal> {
-    let found = grouped(known.iter().filter_map(|&(node, facts)| Some((node, conflict(facts)?))));
-    found.into_iter().map(|(nodes, text)| Refusal::new(format!("{nodes}: {text}"), next)).collect()
+    refusals_of(
+        known,
+        missing,
+        "make sure that the node reaches that directory, or take the user out of the file",
+    )
 }
 
 impl Ids {

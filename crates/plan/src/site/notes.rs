@@ -34,13 +34,11 @@ pub struct Notes {
 
 impl Notes {
     pub fn refuse_each(&mut self, known: &Known, cause: impl Fn(&Facts) -> Option<String>, next: &str) {
-        self.refuse(known.iter().filter_map(|&(node, facts)| Some((node, cause(facts)?))), next);
+        self.refusals.extend(refusals_of(known, cause, next));
     }
 
     pub fn refuse<'a>(&mut self, causes: impl IntoIterator<Item = (&'a NodeName, String)>, next: &str) {
-        self.refusals.extend(
-            grouped(causes).into_iter().map(|(nodes, text)| Refusal::new(format!("{nodes}: {text}"), next)),
-        );
+        self.refusals.extend(told_once(causes).map(|cause| Refusal::new(cause, next)));
     }
 
     pub fn warn_each(&mut self, known: &Known, text: impl Fn(&Facts) -> Option<String>) {
@@ -48,8 +46,20 @@ impl Notes {
     }
 
     pub fn warn<'a>(&mut self, texts: impl IntoIterator<Item = (&'a NodeName, String)>) {
-        self.warnings.extend(grouped(texts).into_iter().map(|(nodes, text)| format!("{nodes}: {text}")));
+        self.warnings.extend(told_once(texts));
     }
+}
+
+pub fn refusals_of(known: &Known, cause: impl Fn(&Facts) -> Option<String>, next: &str) -> Vec<Refusal> {
+    let causes = known.iter().filter_map(|&(node, facts)| Some((node, cause(facts)?)));
+    told_once(causes).map(|cause| Refusal::new(cause, next)).collect()
+}
+
+/// Each text after the nodes that it holds for.
+pub fn told_once<'a>(
+    texts: impl IntoIterator<Item = (&'a NodeName, String)>,
+) -> impl Iterator<Item = String> {
+    grouped(texts).into_iter().map(|(nodes, text)| format!("{nodes}: {text}"))
 }
 
 /// Groups nodes by a text, so that one cause is told once.

@@ -69,7 +69,7 @@ fn can_be_managed(
 
 /// A rule on an interface that does not exist is accepted, and never matches.
 pub fn check_uplink(cluster: &Cluster, known: &Known, notes: &mut Notes) {
-    for nat in cluster.networks.iter().filter_map(|network| network.gateway.as_ref()?.nat.as_ref()) {
+    for nat in cluster.networks.iter().filter_map(|network| network.nat()) {
         let gateway = known.iter().filter(|(name, _)| **name == cluster.nodes[nat.node].name);
         let lacking = gateway.filter(|(_, facts)| facts.networking.link(&nat.uplink).is_none());
         let cause =
