@@ -188,5 +188,7 @@ fn the_standby_takes_over_and_records_arrive_later(lab: &Lab) {
     lab.run(&["node", "list"]).exits(0).says("gpu1");
     lab.run(&["lab", "power", "aura", "on"]).exits(0);
     eventually("the record arrives", || sacct(lab, meanwhile.trim(), "State") == "COMPLETED");
+    // The record can arrive while the controllers are still handing the queue back.
+    eventually("Slurm answers again", || lab.try_as("root", "aura", "squeue").code == 0);
     assert_eq!(lab.job_state(&running), "RUNNING");
 }
