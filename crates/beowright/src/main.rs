@@ -2,6 +2,7 @@
 
 mod cli;
 mod commands;
+mod findings;
 mod output;
 mod show;
 mod terminal;

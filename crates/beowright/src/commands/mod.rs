@@ -1,6 +1,7 @@
 //! One function for each command.
 
 mod change;
+mod explain;
 mod init;
 mod lab;
 mod maintenance;
@@ -34,6 +35,7 @@ pub fn dispatch(Cli { command, global }: Cli) -> Done {
         }
         Command::Run(run) => run::run(&global, &run),
         Command::Node(action) => node::node(&global, action),
+        Command::Explain { rule, markdown } => explain::explain(&global, rule.as_deref(), markdown),
         Command::Lab { dir, action } => lab::lab(&global, dir, action),
         Command::Completions { shell } => Ok(reference::completions(shell)),
         Command::Man { dir } => reference::man(dir.as_deref()),

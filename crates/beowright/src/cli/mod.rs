@@ -93,6 +93,14 @@ pub enum Command {
     /// See Slurm's nodes, take them out of service or back in, and reboot them
     #[command(subcommand)]
     Node(Node),
+    /// Say what a rule looks for and how to fix it; without a rule, list them all
+    Explain {
+        /// The rule's id, as a finding names it
+        rule: Option<String>,
+        /// Print the manual's page of all rules
+        #[arg(long, conflicts_with = "rule")]
+        markdown: bool,
+    },
     /// A practice cluster of containers on this machine
     Lab {
         /// Where the lab's cluster.toml and ssh_config are

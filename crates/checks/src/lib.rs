@@ -1,0 +1,7 @@
+//! Evidence goes in and findings come out, with no I/O.
+
+mod finding;
+mod rule;
+
+pub use finding::{Finding, Place, Report, Severity, Skipped};
+pub use rule::{Family, Rule, families, find_rule, manual};

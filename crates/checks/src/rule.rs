@@ -1,0 +1,71 @@
+//! The catalogue of rules, from which `explain` and the manual take their text.
+
+use std::fmt::Write;
+
+use crate::{Finding, Severity, Skipped};
+
+/// What a rule says of itself. Each text is Markdown that also reads well in a terminal.
+#[derive(Debug, serde::Serialize)]
+pub struct Rule {
+    pub id: &'static str,
+    /// The fault, in one line without a full stop.
+    pub summary: &'static str,
+    /// What users see, and why.
+    pub effect: &'static str,
+    pub detection: &'static str,
+    pub fix: &'static str,
+}
+
+impl Rule {
+    pub fn error(&self, message: impl Into<String>) -> Finding {
+        Finding::new(self.id, Severity::Error, message)
+    }
+
+    pub fn warning(&self, message: impl Into<String>) -> Finding {
+        Finding::new(self.id, Severity::Warning, message)
+    }
+
+    pub fn info(&self, message: impl Into<String>) -> Finding {
+        Finding::new(self.id, Severity::Info, message)
+    }
+
+    pub fn skipped(&self, reason: impl Into<String>) -> Skipped {
+        Skipped { rule: self.id.to_owned(), reason: reason.into() }
+    }
+}
+
+/// The rules of one command.
+pub struct Family {
+    pub command: &'static str,
+    pub rules: Vec<&'static Rule>,
+}
+
+pub fn families() -> Vec<Family> {
+    vec![]
+}
+
+/// The rule of that id, or else the id that is nearest to it.
+pub fn find_rule(id: &str) -> Result<&'static Rule, Option<&'static str>> {
+    let rules: Vec<_> = families().into_iter().flat_map(|family| family.rules).collect();
+    let likeness = |rule: &Rule| strsim::jaro_winkler(rule.id, id) + f64::from(rule.id.contains(id));
+    rules.iter().copied().find(|rule| rule.id == id).ok_or_else(|| {
+        let nearest = rules.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+        nearest.filter(|rule| likeness(rule) > 0.8).map(|rule| rule.id)
+    })
+}
+
+/// The text of `docs/rules.md`.
+pub fn manual() -> String {
+    let mut text = "# Rules\n\n`beowright explain RULE` shows the same text, and `beowright explain --markdown` writes this page.\n"
+        .to_owned();
+    for family in families() {
+        let _ = write!(text, "\n## `{}`\n", family.command);
+        for Rule { id, summary, effect, detection, fix } in family.rules {
+            let _ = write!(
+                text,
+                "\n### {id}\n\n{summary}. {effect}\n\n- **Detection:** {detection}\n- **Fix:** {fix}\n"
+            );
+        }
+    }
+    text
+}
