@@ -1,6 +1,7 @@
 //! Evidence goes in and findings come out, with no I/O.
 
 mod finding;
+pub mod lint;
 mod rule;
 
 pub use finding::{Finding, Place, Report, Severity, Skipped};

@@ -41,7 +41,7 @@ pub struct Family {
 }
 
 pub fn families() -> Vec<Family> {
-    vec![]
+    vec![crate::lint::family()]
 }
 
 /// The rule of that id, or else the id that is nearest to it.

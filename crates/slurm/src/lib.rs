@@ -10,7 +10,7 @@ mod quote;
 mod time;
 mod version;
 
-pub use conf::{Conf, ConfNode, ConfPartition, Setting, Settings};
+pub use conf::{Conf, ConfNode, ConfPartition, Dialect, Flaw, Setting, Settings, Stray, Survey};
 pub use error::{Error, Place};
 pub use quote::{quote, unquotable};
 pub use time::{format_minutes, parse_minutes};

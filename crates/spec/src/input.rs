@@ -20,7 +20,18 @@ pub fn read_text(path: &Path) -> Result<String, Error> {
     read_or_suggest(path, "check the path")
 }
 
-pub(crate) fn read_or_suggest(path: &Path, if_missing: &str) -> Result<String, Error> {
+/// Reads another program's file as that program would find it: a byte order mark stays, and so do line ends.
+///
+/// It may be gzipped, or UTF-16. Bytes that are not UTF-8 become U+FFFD.
+pub fn read_verbatim(path: &Path) -> Result<String, Error> {
+    let bytes = read_bytes(path, "check the path")?;
+    Ok(match bytes[..] {
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => format!("\u{feff}{}", decode(&bytes).0),
+        _ => String::from_utf8_lossy(&bytes).into_owned(),
+    })
+}
+
+fn read_bytes(path: &Path, if_missing: &str) -> Result<Vec<u8>, Error> {
     let read = if path == Path::new("-") {
         read_capped(io::stdin().lock())
     } else {
@@ -40,7 +51,11 @@ pub(crate) fn read_or_suggest(path: &Path, if_missing: &str) -> Result<String, E
         let message = format!("its content is over the limit of {} MiB", MAX_FILE_BYTES >> 20);
         return Err(Error::of_file(path, message, "check that this is the right file"));
     }
-    let (text, complete) = decode(&bytes);
+    Ok(bytes)
+}
+
+pub(crate) fn read_or_suggest(path: &Path, if_missing: &str) -> Result<String, Error> {
+    let (text, complete) = decode(&read_bytes(path, if_missing)?);
     let text = tidy(text);
     let bad_at = text.find('\0').or((!complete).then_some(text.len()));
     let Some(at) = bad_at else { return Ok(text) };

@@ -25,8 +25,9 @@ mod values;
 
 pub use cluster::*;
 pub use error::{Error, Problem};
-pub use input::{MAX_FILE_BYTES, read_text};
+pub use input::{MAX_FILE_BYTES, read_text, read_verbatim};
 pub use schema::json_schema;
 pub use size::{BadSize, parse_size};
 pub use source::{Source, read};
+pub use suggest::nearest;
 pub use values::parse_minutes;

@@ -1,8 +1,11 @@
 //! Commands and flags. The help, the man pages and the completions all come from here.
 
+mod lint;
+
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum, builder::PossibleValuesParser, value_parser};
+pub use lint::{ConfKind, Lint};
 
 const AFTER_HELP: &str = "\
 Exit status: 0 if all is fine, 1 if it ran and something failed, 2 for bad usage or input, when nothing was touched.
@@ -101,6 +104,8 @@ pub enum Command {
         #[arg(long, conflicts_with = "rule")]
         markdown: bool,
     },
+    /// Find what Slurm would refuse in its configuration files, and what it accepts but hurts
+    Lint(Lint),
     /// A practice cluster of containers on this machine
     Lab {
         /// Where the lab's cluster.toml and ssh_config are

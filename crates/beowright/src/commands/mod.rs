@@ -4,6 +4,7 @@ mod change;
 mod explain;
 mod init;
 mod lab;
+mod lint;
 mod maintenance;
 mod node;
 mod reference;
@@ -36,6 +37,7 @@ pub fn dispatch(Cli { command, global }: Cli) -> Done {
         Command::Run(run) => run::run(&global, &run),
         Command::Node(action) => node::node(&global, action),
         Command::Explain { rule, markdown } => explain::explain(&global, rule.as_deref(), markdown),
+        Command::Lint(asked) => lint::lint(&global, &asked),
         Command::Lab { dir, action } => lab::lab(&global, dir, action),
         Command::Completions { shell } => Ok(reference::completions(shell)),
         Command::Man { dir } => reference::man(dir.as_deref()),

@@ -9,6 +9,7 @@ mod faults;
 mod harness;
 mod interruptions;
 mod lifecycle;
+mod lint;
 mod main_job;
 mod network;
 mod scheduling;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Setting;
+use super::{Dialect, Setting, Stray};
 use crate::{Error, Place, error::excerpt};
 
 /// One line and those that continue it, without comments and escapes.
@@ -20,8 +20,8 @@ pub(super) fn lines(file: Arc<str>, text: &str) -> impl Iterator<Item = Line> {
         let first = Place { file: file.clone(), line: index + 1 };
         let mut line = Line { text: String::new(), first, joints: Vec::new() };
         while unescape(raw, &mut line.text) {
-            let Some((_, next)) = rest.next() else { break };
             line.joints.push(line.text.len());
+            let Some((_, next)) = rest.next() else { break };
             raw = next;
         }
         Some(line)
@@ -63,9 +63,44 @@ impl Line {
         word.eq_ignore_ascii_case("include").then(|| path.trim_matches(is_blank))
     }
 
-    /// The pairs, numbered from `first_index`.
-    pub fn settings(&self, first_index: usize) -> Result<Vec<Arc<Setting>>, Error> {
-        let mut settings: Vec<Arc<Setting>> = Vec::new();
+    /// Parts it at each backslash that has nothing to continue it, and notes those in `strays`.
+    pub fn cut_at_strays(self, dialect: Dialect, strays: &mut Vec<Stray>) -> Vec<Line> {
+        let place = |further: usize| Place { file: self.first.file.clone(), line: self.first.line + further };
+        let mut pieces = Vec::new();
+        let mut piece = Line { text: String::new(), first: place(0), joints: Vec::new() };
+        let ends = self.joints.iter().copied().chain([self.text.len()]);
+        let starts = [0].into_iter().chain(self.joints.iter().copied());
+        for (index, text) in starts.zip(ends).map(|(start, end)| &self.text[start..end]).enumerate() {
+            let glues = !piece.text.ends_with(is_blank) && !text.starts_with(is_blank);
+            if index == 0 {
+                // Nothing stands above the first line.
+            } else if index == self.joints.len() && text.chars().all(is_blank) {
+                strays.push(Stray { place: place(index - 1), swallows: None, glues: false });
+            } else if piece.is_ended_by(text, dialect) && !(glues && piece.text.ends_with(',')) {
+                let swallows = text.split(is_blank).find(|word| !word.is_empty()).map(str::to_owned);
+                strays.push(Stray { place: place(index - 1), swallows, glues });
+                let next = Line { text: String::new(), first: place(index), joints: Vec::new() };
+                pieces.push(std::mem::replace(&mut piece, next));
+            } else {
+                piece.joints.push(piece.text.len());
+            }
+            piece.text += text;
+        }
+        pieces.push(piece);
+        pieces
+    }
+
+    fn is_ended_by(&self, next: &str, dialect: Dialect) -> bool {
+        let Some((first, _)) = split_key(self.text.trim_start_matches(is_blank)) else { return false };
+        match split_key(next.trim_start_matches(is_blank)) {
+            Some((key, _)) => dialect.opens_line(first, &self.text, key),
+            None => next.split_whitespace().next().is_some_and(|word| word.eq_ignore_ascii_case("include")),
+        }
+    }
+
+    /// Adds the pairs to `settings`, numbered by their place there. Those before a fault stay.
+    pub fn read_into(&self, settings: &mut Vec<Arc<Setting>>) -> Result<(), Error> {
+        let first_index = settings.len();
         let mut rest = self.text.trim_start_matches(is_blank);
         while !rest.is_empty() {
             let offset = self.text.len() - rest.len();
@@ -79,17 +114,20 @@ impl Line {
                 ));
             }
             let Some((key, after_key)) = split_key(rest) else {
-                return Err(Error::at(&place, not_a_pair(rest, settings.last().map(Arc::as_ref))));
+                return Err(Error::at(
+                    &place,
+                    not_a_pair(rest, settings[first_index..].last().map(Arc::as_ref)),
+                ));
             };
             if after_key.is_empty() {
                 return Err(Error::at(&place, format!("{key} has no value; give it one or remove it")));
             }
             let (value, after_value) = split_value(after_key);
-            let index = first_index + settings.len();
+            let index = settings.len();
             settings.push(Arc::new(Setting { key: key.to_owned(), value: value.to_owned(), place, index }));
             rest = after_value.trim_start_matches(is_blank);
         }
-        Ok(settings)
+        Ok(())
     }
 }
 

@@ -5,14 +5,17 @@
 //! and 2,000,000 node names in all.
 
 mod lines;
+mod names;
 mod node;
 mod reader;
 mod setting;
+mod survey;
 
 use std::sync::Arc;
 
 pub use node::ConfNode;
 pub use setting::{Setting, Settings};
+pub use survey::{Dialect, Flaw, Stray, Survey};
 
 use crate::Error;
 

@@ -6,13 +6,18 @@ use std::{
     sync::Arc,
 };
 
-use super::{Conf, ConfNode, ConfPartition, Setting, Settings, lines::lines, node::check_numbers};
+use super::{
+    Conf, ConfNode, ConfPartition, Dialect, Flaw, Setting, Settings, Survey,
+    lines::{Line, lines},
+    names::NameBudget,
+    node::check_numbers,
+};
 use crate::{Error, Place, error::excerpt};
 
 const MAX_BYTES: usize = 32 << 20;
 const MAX_FILES: usize = 1000;
 const MAX_DEPTH: usize = 16;
-const MAX_NAMES_IN_ALL: usize = 2_000_000;
+const MAX_FLAWS: usize = 1000;
 
 /// Keys that take the rest of their line for themselves.
 const HEADS: [&str; 5] = ["NodeName", "PartitionName", "NodeSet", "DownNodes", "FrontendName"];
@@ -26,8 +31,23 @@ pub(super) fn read(file_name: &str, text: &str, include: &mut Include) -> Result
     Ok(reader.conf)
 }
 
+pub(super) fn survey(
+    dialect: Dialect,
+    file_name: &str,
+    text: &str,
+    include: &mut Include,
+) -> Result<Survey, Error> {
+    let mut reader = Reader { survey: Some(Survey { dialect, ..Survey::default() }), ..Reader::default() };
+    reader.file(file_name, text, 0, include)?;
+    let filled = reader.fill_partitions();
+    reader.tolerate(Flaw::Names, filled)?;
+    Ok(Survey { conf: reader.conf, ..reader.survey.unwrap_or_default() })
+}
+
 #[derive(Default)]
 struct Reader {
+    /// `None` where the first fault ends the reading.
+    survey: Option<Survey>,
     conf: Conf,
     node_defaults: Option<Settings>,
     partition_defaults: Option<Settings>,
@@ -57,21 +77,74 @@ impl Reader {
                 "lines end in a carriage return alone; save it with Unix line ends",
             ));
         }
-        for line in lines(start.file, text) {
-            let Some(written) = line.included() else {
-                self.line(&line.settings(self.conf.written.len())?)?;
-                continue;
+        for whole in lines(start.file, text) {
+            let pieces = match &mut self.survey {
+                Some(survey) => whole.cut_at_strays(survey.dialect, &mut survey.strays),
+                None => vec![whole],
             };
-            let path = self.include_path(line.place(), written)?;
-            if depth == MAX_DEPTH {
-                let message = format!("includes are over {MAX_DEPTH} deep; does a file include itself?");
-                return Err(Error::at(line.place(), message));
+            for line in pieces {
+                match line.included() {
+                    Some(written) => self.include(line.place(), written, depth, include)?,
+                    None => self.pairs(&line)?,
+                }
             }
-            let text = include(&path)
-                .map_err(|why| Error::at(line.place(), format!("cannot include {path:?}: {why}")))?;
-            self.file(&path, &text, depth + 1, include)?;
         }
         Ok(())
+    }
+
+    /// A survey notes the error and goes on.
+    fn tolerate(&mut self, flaw: Flaw, outcome: Result<(), Error>) -> Result<(), Error> {
+        match (outcome, &mut self.survey) {
+            (Err(error), Some(survey)) if survey.flaws.len() == MAX_FLAWS => Err(Error {
+                message: format!("over {MAX_FLAWS} lines cannot be read; is this one of Slurm's files?"),
+                ..error
+            }),
+            (Err(error), Some(survey)) if !self.names.is_spent() => {
+                survey.flaws.push((flaw, error));
+                Ok(())
+            }
+            (outcome, _) => outcome,
+        }
+    }
+
+    fn include(
+        &mut self,
+        place: &Place,
+        written: &str,
+        depth: usize,
+        read: &mut Include,
+    ) -> Result<(), Error> {
+        if depth == MAX_DEPTH {
+            let message = format!("includes are over {MAX_DEPTH} deep; does a file include itself?");
+            return Err(Error::at(place, message));
+        }
+        let found = self.include_path(place, written).and_then(|path| match read(&path) {
+            Ok(text) => Ok((path, text)),
+            Err(why) => Err(Error::at(place, format!("cannot include {path:?}: {why}"))),
+        });
+        match found {
+            Ok((path, text)) => self.file(&path, &text, depth + 1, read),
+            Err(error) => self.tolerate(Flaw::Include, Err(error)),
+        }
+    }
+
+    fn pairs(&mut self, line: &Line) -> Result<(), Error> {
+        let start = self.conf.written.len();
+        let read = line.read_into(&mut self.conf.written);
+        self.tolerate(Flaw::Syntax, read)?;
+        let mut settings = self.conf.written[start..].to_vec();
+        if let Some(survey) = self.survey.as_mut().filter(|_| !settings.is_empty()) {
+            survey.lines.push(start..self.conf.written.len());
+            if survey.dialect != Dialect::Slurm {
+                self.conf.globals.extend(settings);
+                return Ok(());
+            }
+            // The surveyor sees a second head in `lines`.
+            let second_head = (0..settings.len()).filter(|&at| is_head(&settings[at])).nth(1);
+            settings.truncate(second_head.unwrap_or(settings.len()));
+        }
+        let taken = self.line(&settings);
+        self.tolerate(Flaw::Names, taken)
     }
 
     fn include_path(&self, place: &Place, written: &str) -> Result<String, Error> {
@@ -85,8 +158,6 @@ impl Reader {
     }
 
     fn line(&mut self, settings: &[Arc<Setting>]) -> Result<(), Error> {
-        self.conf.written.extend_from_slice(settings);
-        let is_head = |setting: &Arc<Setting>| HEADS.iter().any(|head| setting.is(head));
         let (globals, rest) = settings.split_at(settings.iter().position(is_head).unwrap_or(settings.len()));
         self.conf.globals.extend_from_slice(globals);
         if let Some(name) = globals.iter().rfind(|setting| setting.is("ClusterName")) {
@@ -99,7 +170,9 @@ impl Reader {
         let is_default = head.value.eq_ignore_ascii_case("DEFAULT");
         if head.is("NodeName") {
             let line = Settings::new(head, own, self.node_defaults.as_ref())?;
-            check_numbers(&line)?;
+            if self.survey.is_none() {
+                check_numbers(&line)?;
+            }
             if is_default { self.node_defaults = Some(line) } else { self.nodes(&line)? }
         } else if head.is("PartitionName") {
             let line = Settings::new(head, own, self.partition_defaults.as_ref())?;
@@ -183,6 +256,10 @@ impl Reader {
     }
 }
 
+fn is_head(setting: &Arc<Setting>) -> bool {
+    HEADS.iter().any(|head| setting.is(head))
+}
+
 fn is_down(state: &str) -> bool {
     state.eq_ignore_ascii_case("DOWN")
 }
@@ -204,52 +281,4 @@ fn second_head(head: &Setting, before: &Setting, second: &Setting) -> Error {
         )
     };
     Error::at(&before.place, message)
-}
-
-/// Counts expanded names, so that a short file of wide ranges cannot fill the memory.
-#[derive(Default)]
-struct NameBudget {
-    spent: usize,
-}
-
-impl NameBudget {
-    fn spend(&mut self, names: usize, place: &Place) -> Result<(), Error> {
-        self.spent += names;
-        if self.spent > MAX_NAMES_IN_ALL {
-            return Err(Error::at(
-                place,
-                format!("more than {MAX_NAMES_IN_ALL} node names in all, the limit"),
-            ));
-        }
-        Ok(())
-    }
-
-    fn expand(&mut self, setting: &Setting) -> Result<Vec<String>, Error> {
-        if setting.value.contains('=') {
-            let message =
-                format!("{} takes the next key for its value; give it one, or check the quotes", setting.key);
-            return Err(Error::at(&setting.place, message));
-        }
-        // Slurm parts names by blanks as well as by commas.
-        let mut names = Vec::new();
-        for word in setting.value.split_whitespace().map(|word| word.trim_matches(',')) {
-            let more = nodeset::expand(word).map_err(|why| {
-                Error::at(&setting.place, format!("{}={}: {why}", setting.key, excerpt(&setting.value)))
-            })?;
-            self.spend(more.len(), &setting.place)?;
-            names.extend(more);
-        }
-        Ok(names)
-    }
-
-    /// Pairs a range with the names of its line. One item serves them all, as for several slurmd on a host.
-    fn one_each(&mut self, setting: Option<&Setting>, nodes: usize) -> Result<Vec<Option<String>>, Error> {
-        let Some(setting) = setting else { return Ok(vec![None; nodes]) };
-        let items = self.expand(setting)?;
-        if items.len() != 1 && items.len() < nodes {
-            let message = format!("{} has {} items for {nodes} nodes", setting.key, items.len());
-            return Err(Error::at(&setting.place, message));
-        }
-        Ok(items.into_iter().map(Some).cycle().take(nodes).collect())
-    }
 }

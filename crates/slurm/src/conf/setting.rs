@@ -25,15 +25,7 @@ impl Setting {
 
     /// The value as Slurm reads a count: C's notation, and `k` for 1024.
     pub fn number(&self) -> Option<u64> {
-        let (digits, unit) = match self.value.strip_suffix(['k', 'K']) {
-            Some(digits) => (digits, 1024),
-            None => (self.value.as_str(), 1),
-        };
-        let (digits, radix) = match digits.strip_prefix("0x") {
-            Some(hex) => (hex, 16),
-            None => (digits, if digits.starts_with('0') { 8 } else { 10 }),
-        };
-        u64::from_str_radix(digits, radix).ok()?.checked_mul(unit)
+        crate::options::count(&self.value)
     }
 
     /// The value as Slurm reads a switch.

@@ -1,9 +1,14 @@
-//! The keys of `slurm.conf`, and the releases in which each works.
+//! The keys of Slurm's configuration files, and the releases in which each works.
 
+mod choices;
+mod kind;
 mod values;
 
 use std::sync::LazyLock;
 
+pub use choices::{Choices, Standing};
+pub use kind::Kind;
+pub(crate) use kind::count;
 pub use values::value_problem;
 
 use crate::Version;
@@ -18,6 +23,47 @@ pub enum Scope {
     Partition,
 }
 
+/// A [`Scope`], or one of the other places where a key may stand.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Section {
+    Global,
+    Node,
+    Partition,
+    NodeSet,
+    DownNodes,
+    Frontend,
+    /// In `cgroup.conf`.
+    Cgroup,
+    /// In `gres.conf`.
+    Gres,
+}
+
+impl Section {
+    fn of_heading(line: &str) -> Option<Self> {
+        Some(match line {
+            "[global]" => Self::Global,
+            "[node]" => Self::Node,
+            "[partition]" => Self::Partition,
+            "[nodeset]" => Self::NodeSet,
+            "[downnodes]" => Self::DownNodes,
+            "[frontend]" => Self::Frontend,
+            "[cgroup]" => Self::Cgroup,
+            "[gres]" => Self::Gres,
+            _ => return None,
+        })
+    }
+}
+
+impl From<Scope> for Section {
+    fn from(scope: Scope) -> Self {
+        match scope {
+            Scope::Global => Self::Global,
+            Scope::Node => Self::Node,
+            Scope::Partition => Self::Partition,
+        }
+    }
+}
+
 #[derive(Debug, PartialEq, Eq)]
 pub struct Known {
     /// In Slurm's spelling.
@@ -28,7 +74,10 @@ pub struct Known {
     pub added: Option<Version>,
     /// The first release that refuses or ignores it, or the oldest if that one does already.
     pub removed: Option<Version>,
-    scope: Scope,
+    /// The first release that does not start with it.
+    pub refused: Option<Version>,
+    pub kind: Kind,
+    pub section: Section,
 }
 
 impl Known {
@@ -38,35 +87,43 @@ impl Known {
 }
 
 static TABLE: LazyLock<Vec<Known>> = LazyLock::new(|| {
-    let mut scope = Scope::Global;
+    let mut section = Section::Global;
     let mut table = Vec::new();
-    for line in include_str!("table.txt").lines().filter(|line| !line.starts_with('#')) {
-        let release = |sign| line.split(' ').find_map(|word| word.strip_prefix(sign)?.parse().ok());
-        match line.split(' ').next().unwrap_or_default() {
-            "" | "[global]" => {}
-            "[node]" => scope = Scope::Node,
-            "[partition]" => scope = Scope::Partition,
-            name => {
-                let list = line.ends_with(" list");
-                table.push(Known { name, list, added: release('+'), removed: release('-'), scope });
-            }
+    for line in include_str!("table.txt").lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
+        if let Some(next) = Section::of_heading(line) {
+            section = next;
+            continue;
         }
+        let release = |sign| line.split(' ').find_map(|word| release_after(word, sign));
+        table.push(Known {
+            name: line.split(' ').next().unwrap_or_default(),
+            list: line.ends_with(" list"),
+            added: release('+'),
+            removed: release('-'),
+            refused: release('!'),
+            kind: line.split(' ').find_map(Kind::named).unwrap_or(Kind::Text),
+            section,
+        });
     }
     table
 });
 
-fn in_scope(scope: Scope) -> impl Iterator<Item = &'static Known> {
-    TABLE.iter().filter(move |known| known.scope == scope)
+fn release_after(word: &str, sign: char) -> Option<Version> {
+    word.split_once(sign)?.1.parse().ok()
+}
+
+fn in_section(section: Section) -> impl Iterator<Item = &'static Known> {
+    TABLE.iter().filter(move |known| known.section == section)
 }
 
 /// Finds a key in any case, as Slurm does.
-pub fn lookup(scope: Scope, key: &str) -> Option<&'static Known> {
-    in_scope(scope).find(|known| known.name.eq_ignore_ascii_case(key))
+pub fn lookup(section: impl Into<Section>, key: &str) -> Option<&'static Known> {
+    in_section(section.into()).find(|known| known.name.eq_ignore_ascii_case(key))
 }
 
 /// Every key that some release knows.
-pub fn names(scope: Scope) -> impl Iterator<Item = &'static str> {
-    in_scope(scope).map(|known| known.name)
+pub fn names(section: impl Into<Section>) -> impl Iterator<Item = &'static str> {
+    in_section(section.into()).map(|known| known.name)
 }
 
 #[cfg(test)]
@@ -94,7 +151,10 @@ mod tests {
     #[test]
     fn every_release_in_the_table_is_read() {
         let marks = include_str!("table.txt").lines().filter(|line| !line.starts_with('#'));
-        let written = marks.map(|line| line.matches(['+', '-']).count()).sum::<usize>();
-        assert_eq!(TABLE.iter().flat_map(|known| [known.added, known.removed]).flatten().count(), written);
+        let written = marks.map(|line| line.matches(['+', '-', '!']).count()).sum::<usize>();
+        assert_eq!(
+            TABLE.iter().flat_map(|known| [known.added, known.removed, known.refused]).flatten().count(),
+            written
+        );
     }
 }

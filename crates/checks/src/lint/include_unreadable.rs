@@ -1,0 +1,19 @@
+use slurm::Flaw;
+
+use super::{Notes, Subject};
+use crate::Rule;
+
+pub const RULE: Rule = Rule {
+    id: "include-unreadable",
+    summary: "An included file cannot be read",
+    effect: "Slurm waits a minute for it, and then refuses the configuration.",
+    detection: "The path is tried as written, from the folder of the file that names it, and then by its \
+        name alone beside the file that is linted.",
+    fix: "Correct the path. To lint a copy, put the included files beside it.",
+};
+
+pub fn check(subject: &Subject, notes: &mut Notes) {
+    for (place, message) in subject.flaws(Flaw::Include) {
+        notes.on_line(place, RULE.error(message).fix("correct the path, or put a copy beside this file"));
+    }
+}

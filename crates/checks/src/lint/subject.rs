@@ -1,0 +1,172 @@
+//! What the rules look at.
+
+use std::collections::HashMap;
+
+use slurm::{
+    Conf, ConfNode, ConfPartition, Dialect, Error, Flaw, Place, Setting, Survey, Version,
+    options::{self, Known, Section},
+};
+
+use super::File;
+
+pub struct Subject {
+    pub version: Version,
+    pub surveys: Vec<Survey>,
+    /// Path and text of each file that was read, in that order.
+    pub texts: Vec<(String, String)>,
+    /// The first line of `slurm.conf`, for what is missing from it.
+    pub top: Place,
+    no_conf: Conf,
+}
+
+/// One `Key=Value`, and where it stands.
+pub struct Pair<'a> {
+    pub setting: &'a Setting,
+    /// The pair that opens its line, which may be itself.
+    pub first: &'a Setting,
+    pub dialect: Dialect,
+    /// `None` after an option that wants the line for itself.
+    pub section: Option<Section>,
+    /// `None` if no release has that key there.
+    pub known: Option<&'static Known>,
+}
+
+impl Subject {
+    pub fn read(
+        files: &[File],
+        version: Version,
+        include: &mut dyn FnMut(&str) -> Result<String, String>,
+    ) -> Result<Self, Error> {
+        let (mut texts, mut surveys) = (Vec::new(), Vec::new());
+        for file in files {
+            texts.push((file.path.clone(), file.text.clone()));
+            let mut keep = |path: &str| include(path).inspect(|text| texts.push((path.into(), text.clone())));
+            surveys.push(Survey::of(file.dialect, &file.path, &file.text, &mut keep)?);
+        }
+        let main = files.iter().find(|file| file.dialect == Dialect::Slurm);
+        let top = Place { file: main.map_or("", |file| &file.path).into(), line: 1 };
+        Ok(Self { version, surveys, texts, top, no_conf: Conf::default() })
+    }
+
+    pub fn survey(&self, dialect: Dialect) -> Option<&Survey> {
+        self.surveys.iter().find(|survey| survey.dialect == dialect)
+    }
+
+    /// Empty where no `slurm.conf` is given.
+    pub fn conf(&self) -> &Conf {
+        self.survey(Dialect::Slurm).map_or(&self.no_conf, |survey| &survey.conf)
+    }
+
+    /// Whether every file, node and partition of `slurm.conf` was read.
+    pub fn is_whole(&self) -> bool {
+        let survey = self.survey(Dialect::Slurm);
+        survey.is_some_and(|survey| survey.flaws.iter().all(|(flaw, _)| *flaw == Flaw::Syntax))
+    }
+
+    pub fn flaws(&self, wanted: Flaw) -> impl Iterator<Item = (&Place, &str)> {
+        let flaws = self.surveys.iter().flat_map(|survey| &survey.flaws);
+        flaws
+            .filter(move |(flaw, _)| *flaw == wanted)
+            .map(|(_, error)| (error.place.as_ref().unwrap_or(&self.top), error.message.as_str()))
+    }
+
+    pub fn pairs(&self) -> impl Iterator<Item = Pair<'_>> {
+        let lines = self.surveys.iter().flat_map(|survey| survey.lines().map(|line| (survey.dialect, line)));
+        lines.flat_map(|(dialect, line)| {
+            let after = dialect.section_after(&line[0].key);
+            line.iter().enumerate().map(move |(position, setting)| {
+                let section = if position == 0 { Some(dialect.top_section()) } else { after };
+                let known = section.and_then(|section| options::lookup(section, &setting.key));
+                Pair { setting, first: &line[0], dialect, section, known }
+            })
+        })
+    }
+
+    pub fn since(&self, year: u8, month: u8) -> bool {
+        self.version >= Version::new(year, month)
+    }
+
+    /// The global option `key`, if its value holds `word` in any case.
+    pub fn with(&self, key: &str, word: &str) -> Option<&Setting> {
+        let holds = |setting: &&Setting| setting.value.to_lowercase().contains(&word.to_lowercase());
+        self.conf().setting(key).filter(holds)
+    }
+
+    /// Whether Slurm hands out parts of nodes, and not only whole ones.
+    pub fn splits_nodes(&self) -> bool {
+        match self.conf().get("SelectType") {
+            Some(plugin) => plugin.contains("cons_"),
+            None => self.since(23, 11),
+        }
+    }
+
+    /// Whether jobs are given memory, as they are given cores.
+    pub fn counts_memory(&self) -> bool {
+        match self.conf().get("SelectTypeParameters") {
+            Some(_) => self.with("SelectTypeParameters", "Memory").is_some(),
+            None => self.splits_nodes(),
+        }
+    }
+
+    /// Those in which several jobs may run on one node, with their nodes.
+    pub fn shared_partitions(&self) -> Vec<(&ConfPartition, Vec<&ConfNode>)> {
+        let is_shared = |partition: &&ConfPartition| {
+            let sharing = partition.get("OverSubscribe").unwrap_or("NO").to_ascii_uppercase();
+            sharing.starts_with("FORCE") || (self.splits_nodes() && sharing != "EXCLUSIVE")
+        };
+        let all: HashMap<_, _> = self.conf().nodes().iter().map(|node| (&node.name, node)).collect();
+        let nodes = |partition: &ConfPartition| -> Vec<_> {
+            partition.nodes.iter().filter_map(|name| all.get(name).copied()).collect()
+        };
+        let shared = self.conf().partitions().iter().filter(is_shared);
+        shared.map(|partition| (partition, nodes(partition))).filter(|(_, nodes)| !nodes.is_empty()).collect()
+    }
+
+    /// The partition's own, or else the global one.
+    pub fn default_of<'a>(&'a self, partition: &'a ConfPartition, key: &str) -> Option<&'a Setting> {
+        partition.settings.find(key).or(self.conf().setting(key))
+    }
+}
+
+/// One item of a node's `Gres=`.
+pub struct Resource<'a> {
+    pub name: &'a str,
+    pub model: Option<&'a str>,
+    pub count: u64,
+}
+
+pub fn resources(node: &ConfNode) -> impl Iterator<Item = Resource<'_>> {
+    let items = node.get("Gres").unwrap_or_default().split(',');
+    // A socket list such as `(S:0,1)` has commas of its own.
+    items.filter(|item| item.starts_with(char::is_alphabetic)).map(|item| {
+        let item = item.split('(').next().unwrap_or_default();
+        let mut parts: Vec<_> = item.split(':').filter(|&part| part != "no_consume").collect();
+        let count = parts.get(1..).and_then(<[_]>::last).and_then(|last| gres_count(last));
+        parts.truncate(parts.len() - usize::from(count.is_some()));
+        let name = parts.first().copied().unwrap_or_default();
+        Resource { name, model: parts.get(1).copied(), count: count.unwrap_or(1) }
+    })
+}
+
+pub fn gpus(node: &ConfNode) -> u64 {
+    let gpus = resources(node).filter(|resource| resource.name == "gpu");
+    gpus.fold(0, |sum, resource| sum.saturating_add(resource.count))
+}
+
+/// A count such as `4` or `40G`.
+pub fn gres_count(text: &str) -> Option<u64> {
+    let digits = text.trim_end_matches(char::is_alphabetic);
+    let unit = text[digits.len()..].to_ascii_lowercase();
+    let (letter, base) = match (unit.strip_suffix("ib"), unit.strip_suffix('b')) {
+        (Some(letter), _) => (letter, 1024_u64),
+        (_, Some(letter)) => (letter, 1000),
+        _ => (unit.as_str(), 1024),
+    };
+    let power = ["", "k", "m", "g", "t", "p"].iter().position(|known| *known == letter)?;
+    digits.parse::<u64>().ok()?.checked_mul(base.pow(power as u32))
+}
+
+/// The first node of each `NodeName` line.
+pub fn node_lines(conf: &Conf) -> impl Iterator<Item = &ConfNode> {
+    conf.nodes().chunk_by(|a, b| a.settings.head().index == b.settings.head().index).map(|nodes| &nodes[0])
+}
