@@ -1,5 +1,6 @@
 //! Evidence goes in and findings come out, with no I/O.
 
+pub mod bench;
 mod finding;
 pub mod lint;
 mod rule;

@@ -41,7 +41,7 @@ pub struct Family {
 }
 
 pub fn families() -> Vec<Family> {
-    vec![crate::lint::family()]
+    vec![crate::lint::family(), crate::bench::family()]
 }
 
 /// The rule of that id, or else the id that is nearest to it.

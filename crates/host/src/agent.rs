@@ -21,7 +21,7 @@ use serde::Serialize;
 
 use crate::{
     accounts::Accounts,
-    converge,
+    bench, converge,
     error::{Error, Result},
     facts, files,
     journal::Journal,
@@ -63,6 +63,7 @@ pub fn serve() {
     {
         answer(request, &line, trial_was_open);
     }
+    bench::release();
 }
 
 fn listen(line: &Line, requests: &mpsc::Sender<Option<Request>>) {
@@ -110,6 +111,16 @@ fn answer(request: Request, line: &Line, trial_was_open: bool) {
         Request::Survey(call) => reply(&call, facts::survey),
         Request::Look(call) => reply(&call, |call| Ok(facts::look(call))),
         Request::Exec(call) => reply(&call, exec),
+        Request::FindPort(call) => reply(&call, bench::find_port),
+        Request::Listen(call) => reply(&call, bench::listen),
+        Request::Measure(call) => reply(&call, bench::measure),
+        Request::Scratch(call) => reply(&call, bench::scratch),
+        Request::Hold(call) => reply(&call, |call| bench::hold(call, &line.dead)),
+        Request::Timed(call) => reply(&call, |call| bench::timed(call, &line.dead)),
+        Request::Release(call) => reply(&call, |_| {
+            bench::release();
+            Ok(())
+        }),
         Request::Put(call) => reply(&call, put),
         Request::LastWords(call) => {
             reply(&call, |call| Ok(systemd::last_words(&call.unit, call.log_file.as_deref())))

@@ -6,6 +6,7 @@ mod accounting;
 mod accounts;
 mod agent;
 mod apt;
+mod bench;
 mod converge;
 mod describe;
 mod error;

@@ -26,7 +26,7 @@ use crate::error::{At, Error, Result};
 
 const PATH: &str = "/usr/sbin:/usr/bin:/sbin:/bin";
 const MOST_OUTPUT: u64 = 64 << 20;
-const GRACE: Duration = Duration::from_secs(5);
+pub const GRACE: Duration = Duration::from_secs(5);
 
 /// Runs a short command that must succeed, and returns what it printed.
 pub fn run(argv: &[&str]) -> Result<String> {
@@ -46,13 +46,16 @@ pub fn execute(exec: &Exec, user: Option<&UserEntry>) -> Result<Output> {
     spawn_and_wait(exec, user).at("run", exec.argv.first().map_or("", String::as_str))
 }
 
-fn spawn_and_wait(exec: &Exec, user: Option<&UserEntry>) -> io::Result<Output> {
-    let (program, arguments) = exec.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
-    // Files, not pipes: dpkg survives our death, and a daemon that inherits them cannot block us.
-    let (mut stdin, stdout, stderr) = (memory_file()?, memory_file()?, memory_file()?);
+pub fn input(exec: &Exec) -> io::Result<File> {
+    let mut stdin = memory_file()?;
     stdin.write_all(&exec.stdin)?;
     stdin.rewind()?;
+    Ok(stdin)
+}
 
+/// In a process group of its own, with a clean environment.
+pub fn command(exec: &Exec, user: Option<&UserEntry>) -> io::Result<Command> {
+    let (program, arguments) = exec.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     // The user's further groups may come from a directory, which this program cannot ask itself.
     let mut command = Command::new(if user.is_some() { "setpriv" } else { program });
     if let Some(user) = user {
@@ -71,6 +74,13 @@ fn spawn_and_wait(exec: &Exec, user: Option<&UserEntry>) -> io::Result<Output> {
         command.envs([("HOME", &user.home), ("USER", &user.name)]);
     }
     command.envs(exec.env.iter().map(|(name, value)| (name, value)));
+    Ok(command)
+}
+
+fn spawn_and_wait(exec: &Exec, user: Option<&UserEntry>) -> io::Result<Output> {
+    // Files, not pipes: dpkg survives our death, and a daemon that inherits them cannot block us.
+    let (stdin, stdout, stderr) = (input(exec)?, memory_file()?, memory_file()?);
+    let mut command = command(exec, user)?;
     let mut child = command.stdin(stdin).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?).spawn()?;
 
     let group = Pid::from_raw(child.id().cast_signed());
@@ -91,11 +101,11 @@ fn spawn_and_wait(exec: &Exec, user: Option<&UserEntry>) -> io::Result<Output> {
     })
 }
 
-fn memory_file() -> io::Result<File> {
+pub fn memory_file() -> io::Result<File> {
     Ok(memfd_create("beowright", MFdFlags::MFD_CLOEXEC)?.into())
 }
 
-fn tail(mut file: File) -> io::Result<String> {
+pub fn tail(mut file: File) -> io::Result<String> {
     file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(MOST_OUTPUT)))?;
     let mut bytes = Vec::new();
     file.take(MOST_OUTPUT).read_to_end(&mut bytes)?;

@@ -6,6 +6,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
+use crate::bench::{FindPort, Hold, Listen, Measure, Measured, Port, Release, Scratch, Timed, Timing};
 use crate::{Bytes, Change, Facts, Failure, Item, Sight};
 
 /// Starts each of the agent's lines, which tells them from a login script's.
@@ -65,6 +66,13 @@ calls! {
     Survey -> Facts, |_| 60;
     Look -> Sight, |_| 60;
     Exec -> Output, |exec| exec.seconds + 30;
+    FindPort -> Port, |_| 60;
+    Listen -> u16, |_| 60;
+    Measure -> Measured, |measure| u64::from(measure.milliseconds) / 500 + 90;
+    Scratch -> (), |_| 60;
+    Hold -> Output, |hold| hold.0.seconds + 30;
+    Timed -> Timing, |timed| timed.0.seconds + 30;
+    Release -> (), |_| 60;
     Put -> (), |_| 60;
     LastWords -> Option<String>, |_| 60;
     Preview -> Outcome, |_| 90;

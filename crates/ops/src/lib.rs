@@ -1,6 +1,7 @@
 //! The order of steps in each operation.
 
 mod apply;
+pub mod bench;
 mod connection;
 mod guard;
 mod init;

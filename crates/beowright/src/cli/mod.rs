@@ -1,9 +1,11 @@
 //! Commands and flags. The help, the man pages and the completions all come from here.
 
+mod bench;
 mod lint;
 
 use std::path::PathBuf;
 
+pub use bench::{Bench, Benchmark};
 use clap::{Args, Parser, Subcommand, ValueEnum, builder::PossibleValuesParser, value_parser};
 pub use lint::{ConfKind, Lint};
 
@@ -106,6 +108,8 @@ pub enum Command {
     },
     /// Find what Slurm would refuse in its configuration files, and what it accepts but hurts
     Lint(Lint),
+    /// Measure the network, MPI and scaling against what they should deliver
+    Bench(Bench),
     /// A practice cluster of containers on this machine
     Lab {
         /// Where the lab's cluster.toml and ssh_config are

@@ -1,5 +1,6 @@
 //! One function for each command.
 
+mod bench;
 mod change;
 mod explain;
 mod init;
@@ -37,6 +38,7 @@ pub fn dispatch(Cli { command, global }: Cli) -> Done {
         Command::Run(run) => run::run(&global, &run),
         Command::Node(action) => node::node(&global, action),
         Command::Explain { rule, markdown } => explain::explain(&global, rule.as_deref(), markdown),
+        Command::Bench(asked) => bench::bench(&global, asked),
         Command::Lint(asked) => lint::lint(&global, &asked),
         Command::Lab { dir, action } => lab::lab(&global, dir, action),
         Command::Completions { shell } => Ok(reference::completions(shell)),

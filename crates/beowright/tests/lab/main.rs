@@ -3,6 +3,7 @@
 //! A first apply costs about a minute, so each test is a story of several steps on one lab.
 
 mod adoption;
+mod bench;
 mod changes;
 mod clock;
 mod faults;

@@ -22,6 +22,9 @@ fn story(release: &str) {
     assert_eq!(report["proven"], json!(ALL));
     nodes_are_set_up(&lab);
     sixteen_ranks_run_every_way(&lab);
+    if release == "debian-13" {
+        crate::bench::story(&lab);
+    }
     a_second_apply_does_nothing(&lab);
     a_hand_edit_is_repaired_and_undo_brings_it_back(&lab);
     a_rebooted_node_comes_back(&lab);

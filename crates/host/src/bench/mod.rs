@@ -1,0 +1,9 @@
+//! The node's part of `bench`.
+
+mod port;
+mod tether;
+mod traffic;
+
+pub use port::find_port;
+pub use tether::{hold, release, scratch, timed};
+pub use traffic::{listen, measure};
