@@ -28,9 +28,16 @@ fn on_debian_12_and_without_slurm() {
     let lab = Lab::up(MINIMAL, "debian-12");
     lab.apply().exits(0);
     story(&lab);
+    mpirun_spans_the_nodes(&lab, "[[ $* != *--mpi=* ]]");
     lab.root("aura", "systemctl stop slurmctld");
     assert_eq!(lab.run(&NET).exits(0).json()["jobs"], json!([]));
-    assert_eq!(lab.run(&["bench", "mpi", "--json"]).exits(0).json()["launcher"], "mpirun");
+    mpirun_spans_the_nodes(&lab, "");
+}
+
+fn mpirun_spans_the_nodes(lab: &Lab, setup: &str) {
+    let measured = lab.run(&["bench", "mpi", "--json", "--setup", setup]).json();
+    assert_eq!(measured["launcher"], "mpirun");
+    assert_eq!(column(&measured["ping_pong"], "transport"), ["shared-memory", "tcp", "tcp"], "{measured:#}");
 }
 
 fn column<'a>(rows: &'a Value, key: &str) -> Vec<&'a Value> {

@@ -5,7 +5,7 @@ set -u
 
 lacking='nvml|rsmi|oneapi|jwt|slurm\.key|lua|jobcomp/mysql|topology\.conf|(Suspend|Resume)Program|^no verdict'
 node_lacks="$lacking|PMIx|Read-only file system|can.t stat gres|namespace"
-noise='more than once|MailProg|state file|will be lost|SlurmctldPid ==|latency|differs from hardware'
+noise='more than once|MailProg|state file|will be lost|SlurmctldPid ==|latency|not stored|not to be stored|differs from hardware'
 
 # Whether the daemon says $1, and lives on. If not, $why has its complaints.
 starts() {
@@ -50,7 +50,7 @@ judge() {
     node=$(names NodeName | tail -n1)
     # There is no database here.
     if grep -q '^[^#]*accounting_storage/slurmdbd' $SLURM_CONF; then
-        sed -i -E 's,(accounting_storage/)slurmdbd,\1none,; /^AccountingStorageTRES/Id' $SLURM_CONF
+        sed -i -E 's,(accounting_storage/)slurmdbd,\1none,; /^AccountingStorage(TRES|Enforce)/Id' $SLURM_CONF
     fi
     # The last value of a key counts. These are the ones that name this machine's users and folders.
     printf '%s\n' '' '' SlurmUser=root SlurmdUser=root StateSaveLocation=$work/state SlurmdSpoolDir=$work/spool \
@@ -65,7 +65,7 @@ judge() {
     else
         why=''
     fi
-    printf '%s\t%s\t%s\n' "$(basename "$1")" $verdict "${why:0:600}"
+    printf '%s\t%s\t%s\n' "$(basename "$1")" $verdict "$why"
 }
 
 if [[ $1 == --one ]]; then

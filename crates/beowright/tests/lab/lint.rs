@@ -14,7 +14,6 @@ use crate::harness::{Lab, Ran};
 
 const ONE_NODE: &str = r#"name = "judge"
 networks.cluster.subnet = "192.168.0.0/24"
-shares.files.path = "/srv/files"
 [[nodes]]
 names = "judge"
 roles = ["controller", "compute"]
@@ -62,7 +61,7 @@ fn compare(release: &str, version: &str) {
     let archive = lab.path("configurations.tar");
     succeed(Command::new("tar").arg("cf").arg(&archive).arg("-C").arg(&folder).arg("."));
     succeed(
-        lab.command(&["lab", "ssh", "judge", "--", "tar x -C /srv/files --no-overwrite-dir -m"])
+        lab.command(&["lab", "ssh", "judge", "--", "sudo mkdir /srv/files && sudo tar x -C /srv/files"])
             .stdin(fs::File::open(archive).unwrap()),
     );
     let script =

@@ -121,9 +121,7 @@ fn refused(subject: &Subject) -> Vec<Conflict<'_>> {
             "write SelectType=select/cons_tres",
         ),
         (
-            conf.setting("SelectTypeParameters")
-                .or(conf.setting("SelectType").filter(|_| !subject.since(23, 2)))
-                .filter(|_| subject.splits_nodes() && !counted),
+            conf.setting("SelectTypeParameters").filter(|_| subject.splits_nodes() && !counted),
             "this SelectType must count cores, CPUs or sockets too",
             "write SelectTypeParameters=CR_Core_Memory",
         ),

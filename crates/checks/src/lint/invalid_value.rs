@@ -36,11 +36,20 @@ pub fn is_refused(known: &Known, value: &str, version: Version) -> bool {
 
 fn judge(known: &Known, value: &str, version: Version) -> Option<crate::Finding> {
     let key = known.name;
+    // These releases start with a wrong value here, unless a plugin needs it.
+    let may_go_unread = match (known.section, key) {
+        (Section::Global, "PriorityWeightTRES") => version < Version::new(23, 11),
+        (Section::Partition, "PreemptMode") => version >= Version::new(23, 11),
+        _ => false,
+    };
+    let finding = |message, is_refused| {
+        if is_refused && !may_go_unread { RULE.error(message) } else { RULE.warning(message) }
+    };
     if let Some(wanted) = known.kind.wanted_for(value).or_else(|| wanted_for(known, value)) {
         let unit =
             if key.contains("Mem") && wanted.contains("whole") { ", in MiB and without a unit" } else { "" };
         return Some(
-            RULE.error(format!("{key} cannot be {}", brief(value))).fix(format!("write {wanted}{unit}")),
+            finding(format!("{key} cannot be {}", brief(value)), true).fix(format!("write {wanted}{unit}")),
         );
     }
     let choices = known.choices()?;
@@ -51,8 +60,8 @@ fn judge(known: &Known, value: &str, version: Version) -> Option<crate::Finding>
         Some(nearest) => format!("did you mean {nearest}?"),
         None => format!("write one of {}", offered.join(", ")),
     };
-    let message = format!("Slurm {version} knows no {} for {key}", brief(item));
-    Some(if choices.are_enforced(version) { RULE.error(message) } else { RULE.warning(message) }.fix(fix))
+    let message = format!("{key} cannot be {} in Slurm {version}", brief(item));
+    Some(finding(message, choices.are_enforced(version)).fix(fix))
 }
 
 /// The keys whose values have a form of their own.

@@ -4,7 +4,7 @@ use crate::Rule;
 pub const RULE: Rule = Rule {
     id: "missing-option",
     summary: "Something that every cluster needs is missing",
-    effect: "Without a name, a controller or nodes, slurmctld does not start. Without a partition, no job \
+    effect: "Without a name or a controller, slurmctld does not start. Without a partition, no job \
         can.",
     detection: "`ClusterName`, `SlurmctldHost` or `ControlMachine`, `NodeName` and `PartitionName` are \
         looked for in `slurm.conf` and its includes.",
@@ -20,7 +20,7 @@ pub fn check(subject: &Subject, notes: &mut Notes) {
         (has("SlurmctldHost") || has("ControlMachine"), true, "SlurmctldHost", "SlurmctldHost=HOST"),
         (
             has("NodeName") || has("MaxNodeCount"),
-            true,
+            !subject.since(23, 2),
             "NodeName",
             "the line that `slurmd -C` prints on each node",
         ),

@@ -16,6 +16,7 @@ pub struct Subject {
     pub texts: Vec<(String, String)>,
     /// The first line of `slurm.conf`, for what is missing from it.
     pub top: Place,
+    is_whole: bool,
     no_conf: Conf,
 }
 
@@ -45,7 +46,11 @@ impl Subject {
         }
         let main = files.iter().find(|file| file.dialect == Dialect::Slurm);
         let top = Place { file: main.map_or("", |file| &file.path).into(), line: 1 };
-        Ok(Self { version, surveys, texts, top, no_conf: Conf::default() })
+        let conf = surveys.iter().find(|survey| survey.dialect == Dialect::Slurm);
+        let is_whole = conf.is_some_and(|conf| {
+            conf.flaws.iter().all(|(flaw, error)| *flaw == Flaw::Syntax && is_prose(&texts, error))
+        });
+        Ok(Self { version, surveys, texts, top, is_whole, no_conf: Conf::default() })
     }
 
     pub fn survey(&self, dialect: Dialect) -> Option<&Survey> {
@@ -57,10 +62,9 @@ impl Subject {
         self.survey(Dialect::Slurm).map_or(&self.no_conf, |survey| &survey.conf)
     }
 
-    /// Whether every file, node and partition of `slurm.conf` was read.
+    /// Whether every setting of `slurm.conf` was read.
     pub fn is_whole(&self) -> bool {
-        let survey = self.survey(Dialect::Slurm);
-        survey.is_some_and(|survey| survey.flaws.iter().all(|(flaw, _)| *flaw == Flaw::Syntax))
+        self.is_whole
     }
 
     pub fn flaws(&self, wanted: Flaw) -> impl Iterator<Item = (&Place, &str)> {
@@ -126,6 +130,14 @@ impl Subject {
     pub fn default_of<'a>(&'a self, partition: &'a ConfPartition, key: &str) -> Option<&'a Setting> {
         partition.settings.find(key).or(self.conf().setting(key))
     }
+}
+
+/// A faulty line without `=`, such as a comment that has wrapped, hides no setting.
+fn is_prose(texts: &[(String, String)], error: &Error) -> bool {
+    let line = error.place.as_ref().and_then(|place| {
+        texts.iter().find(|(path, _)| **path == *place.file)?.1.lines().nth(place.line - 1)
+    });
+    line.is_some_and(|line| !line.contains('='))
 }
 
 /// One item of a node's `Gres=`.

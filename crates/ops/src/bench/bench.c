@@ -215,9 +215,9 @@ int main(int argc, char **argv) {
     MPI_Comm_size(WORLD, &ranks);
     MPI_Get_library_version(library, &length);
     if (rank == 0) printf("ranks %d\nlibrary %.*s\n", ranks, (int)strcspn(library, ",\n"), library);
+    print_hosts();
     if (argc == 3 && strcmp(argv[1], "kernel") == 0) kernel(atoll(argv[2]));
     if (argc == 2 && strcmp(argv[1], "messages") == 0) {
-        print_hosts();
         ping_pongs();
         all_reduce(1);
         all_reduce(1 << 17);

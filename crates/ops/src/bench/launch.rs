@@ -1,6 +1,6 @@
 //! Starts MPI programs on a site's nodes, in whichever way works there.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use model::{
     bench::{Scratch, Timing},
@@ -19,13 +19,8 @@ const TEMPORARY: [&str; 4] = [
     "OMPI_MCA_btl_sm_backing_directory",
 ];
 
-/// Lets Open MPI 4 and 5 do what we ask in so many words. Other libraries pass over these.
-const LEAVE: [(&str, &str); 4] = [
-    ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
-    ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
-    ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
-    ("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe"),
-];
+/// Open MPI refuses root without both. Other libraries pass over them.
+const ROOT_MAY_RUN: [&str; 2] = ["OMPI_ALLOW_RUN_AS_ROOT", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM"];
 
 /// A node, and what it has for ranks.
 #[derive(Debug, Clone)]
@@ -134,11 +129,15 @@ impl<'a> Launcher<'a> {
             self.way = way;
             let nodes = self.seats.len().min(2);
             let output = self.run_builtin(nodes, 2, &["hello"], 60)?.output;
-            if output.succeeded() && output.stdout.lines().any(|line| line == "ranks 2") {
+            let hosts: HashSet<_> = output.stdout.lines().filter(|line| line.starts_with("host ")).collect();
+            if output.succeeded()
+                && output.stdout.lines().any(|line| line == "ranks 2")
+                && hosts.len() == nodes
+            {
                 return Ok(());
             }
             let why = if output.succeeded() {
-                "its ranks did not find each other".to_owned()
+                "its ranks did not find each other, or are not where they were sent".to_owned()
             } else {
                 output.complaint()
             };
@@ -209,7 +208,7 @@ impl<'a> Launcher<'a> {
             Exec { user: self.user.clone(), ..self.site.command(argv.iter().chain(program), seconds) };
         exec.env.extend(self.site.jobs.iter().flat_map(|job| job.env.clone()));
         exec.env.extend(TEMPORARY.map(|name| (name.to_owned(), self.scratch.shared_memory())));
-        exec.env.extend(LEAVE.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        exec.env.extend(ROOT_MAY_RUN.map(|name| (name.to_owned(), "1".to_owned())));
         // mpirun needs MPI, which a head node may lack; srun needs only Slurm.
         let from = if self.way == Way::Mpirun { &seats[0].node } else { &self.site.connection.controller };
         self.site.run(from, exec)
@@ -236,7 +235,7 @@ fn seats(site: &mut Site, offer: Option<&Offer>) -> Vec<Seat> {
     let seat = |node: NodeName| {
         let listing = listings.get(&node).map_or("", |output| &output.stdout);
         let threads: Vec<_> = listing.lines().filter(|line| !line.starts_with('#')).collect();
-        let cores = threads.iter().collect::<std::collections::HashSet<_>>().len().max(1) as u32;
+        let cores = threads.iter().collect::<HashSet<_>>().len().max(1) as u32;
         let in_slurm = offer.and_then(|offer| offer.statuses.get(node.as_str())).map(|status| status.cpus);
         Seat { node, cores, slots: in_slurm.unwrap_or(threads.len() as u32).max(1) }
     };

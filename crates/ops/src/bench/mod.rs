@@ -6,6 +6,7 @@
 mod allocation;
 mod baseline;
 mod launch;
+mod meter;
 mod mpi;
 mod net;
 mod rounds;

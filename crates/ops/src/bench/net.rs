@@ -1,27 +1,21 @@
 //! `bench net`: TCP between pairs of nodes.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    net::{Ipv4Addr, SocketAddrV4},
-    time::Duration,
-};
+use std::time::Duration;
 
-use checks::bench::{
-    Figure, Flow, NodePort, Unit, bench_failed, judge_links, link_asymmetric, slow_flows, unhindered,
-};
-use model::bench::{FindPort, Listen, Measure, Port, Rate};
+use checks::bench::{Figure, Flow, NodePort, Unit, bench_failed, judge_links, link_asymmetric, unhindered};
 use serde::Serialize;
 use spec::{Cluster, Network, Node};
 
-use super::{Outcome, Request, rounds, site::Site};
+use super::{
+    Outcome, Request,
+    meter::{End, MOST_RETRIES, Meter, listen},
+    rounds,
+    site::Site,
+};
 use crate::{Access, Error, Selection};
 
 /// Up to this many nodes, all pairs take no more than seven rounds.
 const SMALL_CLUSTER: usize = 8;
-/// This many slow pairs are measured again alone, so that a shared uplink or a hiccup blames nobody.
-const MOST_RETRIES: usize = 16;
-/// What one TCP stream is trusted to fill: 10 Gbit/s.
-const STREAM_SPEED: f64 = 1.25e9;
 /// Waking a sleeping core can take this long, whatever the network.
 const LATENCY_SLACK: f64 = 100e-6;
 
@@ -56,9 +50,19 @@ pub fn quick_net(cluster: &Cluster, selection: &Selection, access: &Access) -> c
     let request = Request { cluster, selection, access, wait, partition: None, user: None, setup: None };
     let time = Duration::from_millis(300);
     match net(&request, &NetOptions { network: None, time, all_pairs: Some(false), streams: None, port: 0 }) {
-        Ok(outcome) => outcome.report,
+        Ok(Outcome { mut report, .. }) => {
+            // A firewall that lets only Slurm's and MPI's ports through is no fault.
+            let blocked = report.findings.extract_if(.., |finding| finding.rule == bench_failed::RULE.id);
+            report.skipped.extend(blocked.map(|finding| link_asymmetric::RULE.skipped(finding.message)));
+            report
+        }
         Err(error) => {
-            let text = error.to_string();
+            let text = match error {
+                Error::Nodes { failures, .. } => {
+                    format!("{} failed", nodeset::fold(failures.iter().map(|failed| &failed.node)))
+                }
+                other => other.to_string(),
+            };
             let lines: Vec<_> =
                 text.lines().map(str::trim).filter(|line| !line.starts_with("next:")).collect();
             checks::Report {
@@ -98,7 +102,7 @@ pub fn net(request: &Request, options: &NetOptions) -> Result<Outcome<NetResults
     let ends = listen(&mut site, options.port, address);
     site.need(2)?;
 
-    let mut meter = Meter { site: &site, ends: &ends, options, flows: BTreeMap::new(), failures: Vec::new() };
+    let mut meter = Meter::new(&site, &ends, options);
     let rounds = if takes_all { rounds::all_pairs(ends.len()) } else { rounds::ring(ends.len()) };
     for (number, round) in rounds.iter().enumerate() {
         site.connection.progress(&format!("measuring the network, round {} of {}", number + 1, rounds.len()));
@@ -115,7 +119,7 @@ pub fn net(request: &Request, options: &NetOptions) -> Result<Outcome<NetResults
         network: network.name.clone(),
         sampled: !takes_all && ends.len() > 3,
         ports: ends.iter().map(port).collect(),
-        pairs: meter.flows.values().cloned().collect(),
+        pairs: meter.flows(),
     };
     site.report.findings =
         meter.failure().into_iter().chain(judge_links(&results.pairs, &results.ports)).collect();
@@ -132,125 +136,6 @@ fn network<'c>(cluster: &'c Cluster, name: Option<&str>) -> Result<&'c Network, 
             names.join(", ")
         ))
     })
-}
-
-/// A node that listens.
-struct End<'a> {
-    node: &'a Node,
-    port: Port,
-    at: SocketAddrV4,
-}
-
-fn listen<'a>(site: &mut Site<'a>, port: u16, address: impl Fn(&Node) -> Option<Ipv4Addr>) -> Vec<End<'a>> {
-    let addressed: Vec<_> = site.nodes.iter().filter_map(|&node| Some((node, address(node)?))).collect();
-    let finding = addressed.iter().map(|&(node, address)| (node.name.clone(), FindPort { address }));
-    let mut ports: HashMap<_, _> = site.connection.ask_each(finding).into_iter().collect();
-    let token = site.token;
-    let call = |&(node, address): &(&Node, _)| {
-        (node.name.clone(), Listen { at: SocketAddrV4::new(address, port), token })
-    };
-    let numbers: HashMap<_, _> = site.connection.ask_each(addressed.iter().map(call)).into_iter().collect();
-    site.forget_dropped();
-    let end = |(node, address): (&'a Node, _)| {
-        Some(End {
-            node,
-            port: ports.remove(&node.name)?,
-            at: SocketAddrV4::new(address, *numbers.get(&node.name)?),
-        })
-    };
-    addressed.into_iter().filter_map(end).collect()
-}
-
-struct Meter<'a> {
-    site: &'a Site<'a>,
-    ends: &'a [End<'a>],
-    options: &'a NetOptions,
-    /// The best so far, by the places of sender and receiver in `ends`.
-    flows: BTreeMap<(usize, usize), Flow>,
-    failures: Vec<(usize, usize, String)>,
-}
-
-impl Meter<'_> {
-    fn link_speed(&self, a: usize, b: usize) -> Option<f64> {
-        Some(self.ends[a].port.speed?.min(self.ends[b].port.speed?))
-    }
-
-    fn measure(&mut self, round: &[(usize, usize)]) {
-        let call = |&(a, b): &(usize, usize)| {
-            let enough =
-                self.link_speed(a, b).map_or(1, |speed| (speed / STREAM_SPEED).ceil().clamp(1.0, 8.0) as u8);
-            let measure = Measure {
-                peer: self.ends[b].at,
-                token: self.site.token,
-                milliseconds: self.options.time.as_millis() as u32,
-                streams: self.options.streams.unwrap_or(enough),
-            };
-            (self.ends[a].node.name.clone(), measure)
-        };
-        let answers = self.site.connection.fleet.call_each(round.iter().map(call));
-        for (&(a, b), (_, answer)) in round.iter().zip(answers) {
-            match answer {
-                Ok(measured) => {
-                    self.keep_best(a, b, measured.sent, measured.latency);
-                    self.keep_best(b, a, measured.received, measured.latency);
-                }
-                Err(fault) => self.failures.push((a, b, fault.to_string())),
-            }
-        }
-    }
-
-    fn keep_best(&mut self, from: usize, to: usize, rate: Rate, latency: f64) {
-        let flow = Flow {
-            from: self.ends[from].node.name.to_string(),
-            to: self.ends[to].node.name.to_string(),
-            bandwidth: rate.bytes_per_second,
-            latency,
-            link_speed: self.link_speed(from, to),
-            cpu_wait: rate.cpu_wait,
-        };
-        let merit = |flow: &Flow| unhindered(flow.bandwidth, flow.cpu_wait);
-        if self.flows.get(&(from, to)).is_none_or(|earlier| merit(earlier) < merit(&flow)) {
-            self.flows.insert((from, to), flow);
-        }
-    }
-
-    fn repeat_slow_pairs(&mut self) {
-        let places: HashMap<_, _> =
-            self.ends.iter().enumerate().map(|(place, end)| (end.node.name.as_str(), place)).collect();
-        let flows: Vec<_> = self.flows.values().cloned().collect();
-        let pair = |flow: &&Flow| {
-            let (from, to) = (places[flow.from.as_str()], places[flow.to.as_str()]);
-            (from.min(to), from.max(to))
-        };
-        let slow: std::collections::BTreeSet<_> = slow_flows(&flows).iter().map(pair).collect();
-        for (a, b) in slow.into_iter().take(MOST_RETRIES) {
-            let (first, second) = (&self.ends[a].node.name, &self.ends[b].node.name);
-            self.site.connection.progress(&format!("measuring {first} and {second} again, alone"));
-            self.measure(&[(a, b)]);
-        }
-    }
-
-    fn failure(&self) -> Option<checks::Finding> {
-        let name = |place: usize| &self.ends[place].node.name;
-        let involved: std::collections::BTreeSet<_> =
-            self.failures.iter().flat_map(|&(a, b, _)| [a, b]).collect();
-        // A node that has exchanged data with another is not at fault, unless all have.
-        let has_worked = |place: &usize| self.flows.range((*place, 0)..(*place + 1, 0)).next().is_some();
-        let mut nodes: Vec<_> =
-            involved.iter().filter(|place| !has_worked(place)).map(|&place| name(place)).collect();
-        if nodes.is_empty() {
-            nodes = involved.iter().map(|&place| name(place)).collect();
-        }
-        let lines: Vec<_> = self
-            .failures
-            .iter()
-            .take(8)
-            .map(|(a, b, why)| format!("{} to {}: {why}", name(*a), name(*b)))
-            .collect();
-        let what = format!("{} cannot exchange data over TCP with every node", nodeset::fold(&nodes));
-        let fix = "look for a firewall; --port names a port that it lets through";
-        (!lines.is_empty()).then(|| bench_failed::finding(&what, nodes, &lines.join("\n")).fix(fix))
-    }
 }
 
 fn figures(flow: &Flow, network: &str) -> Vec<Figure> {
