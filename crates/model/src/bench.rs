@@ -97,8 +97,8 @@ impl Scratch {
         format!("{}/bench", self.folder())
     }
 
-    /// For the files that MPI makes, and would leave if it were killed.
+    /// For the files that MPI makes, and would leave if it were killed. Slurm may give a job its own `/dev/shm`.
     pub fn shared_memory(&self) -> String {
-        format!("/dev/shm/beowright-{:016x}", self.token)
+        format!("/run/beowright-bench-{:016x}", self.token)
     }
 }

@@ -9,7 +9,7 @@ use crate::harness::{ALL, Lab, MINIMAL, eventually};
 const NET: [&str; 5] = ["bench", "net", "--seconds", "0.2", "--json"];
 /// Prints nothing where nothing is left.
 const LEFT_BEHIND: &str =
-    "ls -d /var/lib/beowright/bench-* /dev/shm/{beowright-,sm_segment,vader_segment}* 2>/dev/null
+    "ls -d /var/lib/beowright/bench-* /run/beowright-bench-* /dev/shm/*_segment* 2>/dev/null
     grep -lsa -e '^salloc' -e '^srun' -e '^mpirun' -e '^sleep.2999' /proc/[0-9]*/cmdline
     squeue -h -n beowright-bench";
 

@@ -38,7 +38,8 @@ pub(super) fn fix(suspect: &Suspect, ports: &[NodePort]) -> String {
     let port = ports.iter().find(|port| nodes.first() == Some(&port.node.as_str()));
     let interface = port.map_or("INTERFACE", |port| &port.interface);
     format!(
-        "on {}, look at `ethtool -S {interface}` and `tc qdisc show dev {interface}`; then swap the cable, the switch's port or the driver",
+        "on {}, look at `ethtool -S {interface}` and `tc qdisc show dev {interface}`; \
+         then swap the cable, the switch's port or the driver",
         nodes.join(" and ")
     )
 }

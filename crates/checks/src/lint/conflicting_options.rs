@@ -1,6 +1,6 @@
 use std::collections::HashSet;
 
-use slurm::{Setting, parse_minutes};
+use slurm::{ConfNode, Setting, parse_minutes};
 
 use super::{Notes, Subject, subject::node_lines};
 use crate::Rule;
@@ -66,7 +66,17 @@ fn refused(subject: &Subject) -> Vec<Conflict<'_>> {
     let mut hosts = HashSet::new();
     let mut controllers = conf.globals().filter(|setting| setting.is("SlurmctldHost"));
     let never_decays = |setting: &&Setting| parse_minutes(&setting.value) == Ok(Some(0));
+    let counts_sockets = |node: &&ConfNode| node.layout().1 > 1 && node.cpus() == node.layout().0;
+    let needs_cores = subject.splits_nodes() && subject.since(20, 2) && !subject.since(23, 2);
     vec![
+        (
+            node_lines(conf)
+                .find(counts_sockets)
+                .and_then(|node| node.settings.find("CPUs"))
+                .filter(|_| needs_cores),
+            "with this SelectType and release, CPUs must be the number of cores or of threads",
+            "copy the figures that `slurmd -C` prints on the node",
+        ),
         (
             controllers.find(|setting| !hosts.insert(setting.value.split('(').next())),
             "this controller is named twice",

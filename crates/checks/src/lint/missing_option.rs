@@ -4,8 +4,8 @@ use crate::Rule;
 pub const RULE: Rule = Rule {
     id: "missing-option",
     summary: "Something that every cluster needs is missing",
-    effect: "Without a name or a controller, slurmctld does not start. Without a partition, no job \
-        can.",
+    effect: "Without a name or a controller, slurmctld does not start. Without nodes or a \
+        partition, no job can.",
     detection: "`ClusterName`, `SlurmctldHost` or `ControlMachine`, `NodeName` and `PartitionName` are \
         looked for in `slurm.conf` and its includes.",
     fix: "Add the line.",

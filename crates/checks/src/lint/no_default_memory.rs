@@ -7,7 +7,7 @@ pub const RULE: Rule = Rule {
     effect: "A job that names no memory takes all of its node's, so the other cores stand idle. A node \
         without `RealMemory` has 1 MiB, and takes no job that asks for more.",
     detection: "Memory is counted, and a partition that shares nodes has no `DefMemPerCPU` or \
-        `DefMemPerNode`, or a node has no `RealMemory`.",
+        `DefMemPerNode`, or a node of several CPUs has no `RealMemory`.",
     fix: "Set `DefMemPerCPU` to a node's memory divided by its CPUs, and `RealMemory` a little below what \
         `slurmd -C` prints.",
 };
@@ -16,7 +16,8 @@ pub fn check(subject: &Subject, notes: &mut Notes) {
     if !subject.counts_memory() {
         return;
     }
-    for node in node_lines(subject.conf()).filter(|node| node.get("RealMemory").is_none()) {
+    for node in node_lines(subject.conf()).filter(|node| node.cpus() > 1 && node.get("RealMemory").is_none())
+    {
         let finding = RULE.warning("without RealMemory, Slurm has 1 MiB to hand out on these nodes");
         notes.on(node.settings.head(), finding.fix("add it, a little below what `slurmd -C` prints there"));
     }

@@ -71,7 +71,7 @@ pub fn scale(request: &Request, options: &ScaleOptions) -> Result<Outcome<ScaleR
             Err(why) => {
                 let mut finding = bench_failed::finding(&format!("{what} fails with {run}"), &names, &why);
                 if !options.program.is_empty() {
-                    finding.fix = "the program must be on every node, under --chdir or a full path, and end within --limit".to_owned();
+                    finding = finding.fix("the program must be on every node, and end within --limit");
                 }
                 launcher.site.report.findings.push(finding);
                 break;
