@@ -57,7 +57,8 @@ fn print_skipped(skipped: &[Skipped]) {
         }
     }
     for (reason, rules) in reasons {
-        output::print(&paint(PLAIN, &format!("skipped {}: {reason}\n", rules.join(", "))));
+        let rules = if rules.len() > 4 { format!("{} rules", rules.len()) } else { rules.join(", ") };
+        output::print(&paint(PLAIN, &format!("skipped {rules}: {reason}\n")));
     }
 }
 

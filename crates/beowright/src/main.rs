@@ -16,9 +16,10 @@ fn main() -> ExitCode {
     let words: Vec<_> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
     match words.split_first() {
         Some((first, [])) if first == "agent" => {
-            host::serve();
+            host::serve(&mut probe::Prober::default());
             ExitCode::SUCCESS
         }
+        Some((first, [])) if first == "agent-health" => output::exit_code(commands::health()),
         Some((first, [])) if first == "agent-trial" => ending(host::conduct_trial()),
         Some((first, rest)) if first == "lab-internal" => ending(lab::internal(rest)),
         _ => output::exit_code(commands::dispatch(cli::Cli::parse())),

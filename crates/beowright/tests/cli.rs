@@ -68,7 +68,7 @@ fn a_wrong_file_is_refused_with_its_place_before_any_connection() {
         ("\"rympha,ignis\"", "\"rympha,ig\\nnis\"", "cluster.toml:18:", "name"),
         ("\"rympha,ignis\"", "\"rympha,$(reboot)\"", "cluster.toml:18:", "name"),
         ("\"rympha,ignis\"", "\"n[1-1000000000]\"", "cluster.toml:18:", "100"),
-        ("[users.alice]", "[users.alice]\n[health]", "cluster.toml:26:2", "not supported"),
+        ("[users.alice]", "[users.alice]\n[alerts]", "cluster.toml:26:2", "not supported"),
     ];
     for (old, new, place, hint) in cases {
         let desk = Desk::with(&MINIMAL.replace(old, new));

@@ -1,6 +1,7 @@
 //! Evidence goes in and findings come out, with no I/O.
 
 pub mod bench;
+pub mod cluster;
 mod finding;
 pub mod lint;
 mod rule;

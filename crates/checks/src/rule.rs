@@ -41,7 +41,11 @@ pub struct Family {
 }
 
 pub fn families() -> Vec<Family> {
-    vec![crate::lint::family(), crate::bench::family()]
+    vec![
+        Family { command: "check", rules: crate::cluster::rules() },
+        crate::lint::family(),
+        crate::bench::family(),
+    ]
 }
 
 /// The rule of that id, or else the id that is nearest to it.

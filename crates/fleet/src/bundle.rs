@@ -38,10 +38,11 @@ impl Bundle {
         Ok(Self { files, folder, loader })
     }
 
-    pub fn agent_command(&self) -> String {
+    /// The words that start the program on a node.
+    pub fn command(&self) -> String {
         let folder = &self.folder;
         let loader = self.loader.as_ref().map(|loader| format!("{folder}/{loader} --library-path {folder} "));
-        format!("{}{folder}/{PROGRAM} agent", loader.unwrap_or_default())
+        format!("{}{folder}/{PROGRAM}", loader.unwrap_or_default())
     }
 }
 

@@ -47,8 +47,8 @@ fn delivery(bundle: &Bundle, draft: &str) -> String {
     format!(
         "umask 022; if [ -d {folder} ]; then :; else \
          mkdir -p {STATE_DIR}/agent && mkdir -m 700 {draft} && {receive}chmod 700 {draft}/* && sync {draft}/* && \
-         mv -T {draft} {folder} || rm -rf {draft}; fi; [ -d {folder} ] && exec {}",
-        bundle.agent_command()
+         mv -T {draft} {folder} || rm -rf {draft}; fi; [ -d {folder} ] && exec {} agent",
+        bundle.command()
     )
 }
 

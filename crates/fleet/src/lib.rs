@@ -101,6 +101,11 @@ impl Fleet {
         Ok(faults)
     }
 
+    /// The shell words that start this build on a node that it has reached.
+    pub fn program(&self) -> Option<String> {
+        self.bundle.as_ref().map(Bundle::command)
+    }
+
     /// Ends the connection, which frees the node's lock. Later ones share nothing with earlier ones.
     pub fn disconnect(&mut self, node: &NodeName) {
         self.sessions.remove(node);

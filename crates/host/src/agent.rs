@@ -10,10 +10,13 @@ use std::{
         mpsc,
     },
     thread,
+    time::UNIX_EPOCH,
 };
 
 use model::{
     STATE_DIR,
+    evidence::{CrossEvidence, CrossExamine, Examine, Examined},
+    expected::HealthSettings,
     wire::{Call, Exec, FRAME_PREFIX, Frame, Output, PULSE, Put, Request},
 };
 use nix::sys::stat::{Mode, umask};
@@ -42,8 +45,17 @@ struct Line {
     dead: AtomicBool,
 }
 
+/// The probes of `check`, which know Slurm and so live elsewhere.
+pub trait Probes {
+    fn examine(&mut self, call: &Examine) -> Examined;
+
+    fn cross_examine(&mut self, call: &CrossExamine) -> CrossEvidence;
+
+    fn tidy(&mut self);
+}
+
 /// Returns when the admin's side is gone and the step in hand is finished.
-pub fn serve() {
+pub fn serve(probes: &mut dyn Probes) {
     umask(Mode::from_bits_truncate(0o022));
     let line = Arc::new(Line::default());
     let (sender, requests) = mpsc::channel();
@@ -61,9 +73,10 @@ pub fn serve() {
         && let Ok(Some(request)) = requests.recv()
         && !line.dead.load(Ordering::SeqCst)
     {
-        answer(request, &line, trial_was_open);
+        answer(request, &line, trial_was_open, probes);
     }
     bench::release();
+    probes.tidy();
 }
 
 fn listen(line: &Line, requests: &mpsc::Sender<Option<Request>>) {
@@ -98,7 +111,7 @@ fn reply<C: Call>(call: &C, work: impl FnOnce(&C) -> Result<C::Reply>) {
     send(&Frame::Reply(work(call).map_err(|error| error.to_string())));
 }
 
-fn answer(request: Request, line: &Line, trial_was_open: bool) {
+fn answer(request: Request, line: &Line, trial_was_open: bool, probes: &mut dyn Probes) {
     let note = |text| send(&Frame::<()>::Note(text));
     let machine = || Machine::new(Journal::at(STATE_DIR.into()), &note, &line.dead);
     match request {
@@ -106,6 +119,15 @@ fn answer(request: Request, line: &Line, trial_was_open: bool) {
         Request::Lock(call) => reply(&call, |call| {
             let _ = line.lock.set(NodeLock::take(&call.holder, &note)?);
             prune_builds();
+            Ok(())
+        }),
+        Request::ReadClock(call) => {
+            reply(&call, |_| Ok(UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()))
+        }
+        Request::Examine(call) => reply(&call, |call| Ok(probes.examine(call))),
+        Request::CrossExamine(call) => reply(&call, |call| Ok(probes.cross_examine(call))),
+        Request::Tidy(call) => reply(&call, |_| {
+            probes.tidy();
             Ok(())
         }),
         Request::Survey(call) => reply(&call, facts::survey),
@@ -150,20 +172,25 @@ fn exec(call: &Exec) -> Result<Output> {
 fn put(call: &Put) -> Result<()> {
     let path = Path::new(STATE_DIR).join(&call.name);
     let Some(content) = &call.content else { return files::remove(&path) };
+    if fs::read(&path).is_ok_and(|found| found == **content) {
+        return Ok(());
+    }
     files::make_parents(&path, 0o700)?;
     files::replace(&path, content, None)
 }
 
-/// Each build of the binary has its own folder. Colleagues may use different ones, so a few stay.
+/// Each build of the binary has its own folder. Colleagues may use different ones, so a few stay,
+/// and so does the one that the health check runs.
 fn prune_builds() {
     let own = std::env::args().next().unwrap_or_default();
     let builds = fs::read_dir(Path::new(STATE_DIR).join("agent")).into_iter().flatten().flatten();
     let mut builds: Vec<_> =
         builds.filter_map(|entry| Some((entry.metadata().ok()?.modified().ok()?, entry.path()))).collect();
     builds.sort();
-    for (_, path) in
-        builds.iter().rev().skip(BUILDS_KEPT).filter(|(_, path)| !Path::new(&own).starts_with(path))
-    {
+    let launcher = facts::text(Path::new(STATE_DIR).join(HealthSettings::LAUNCHER));
+    let is_in_use =
+        |path: &Path| Path::new(&own).starts_with(path) || launcher.contains(&*path.to_string_lossy());
+    for (_, path) in builds.iter().rev().skip(BUILDS_KEPT).filter(|(_, path)| !is_in_use(path)) {
         let _ = fs::remove_dir_all(path);
     }
 }

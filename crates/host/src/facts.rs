@@ -26,7 +26,6 @@ use crate::{
 pub fn survey(asked: &Survey) -> Result<Facts> {
     let accounts = Accounts::with_directory(&asked.accounts)?;
     let (root, mounts) = (Path::new("/"), mounts::parse(&text("/proc/mounts")));
-    let os = parse_os(&text("/etc/os-release"));
     // Another family has no dpkg and perhaps no systemd. The caller refuses it by its name.
     let mut packages =
         if Path::new("/var/lib/dpkg").is_dir() { Installed::read()?.versions } else { Default::default() };
@@ -34,7 +33,7 @@ pub fn survey(asked: &Survey) -> Result<Facts> {
     Ok(Facts {
         hostname: hostname()?,
         login: login(),
-        os,
+        os: os(),
         hardware: hardware::discover(root)?,
         gpus: gpus::discover(root),
         gpu_cards: gpus::count_cards(root),
@@ -65,6 +64,10 @@ pub fn survey(asked: &Survey) -> Result<Facts> {
         full_folders: full_folders(&asked.room),
         sight: look(&asked.look),
     })
+}
+
+pub fn os() -> Os {
+    parse_os(&text("/etc/os-release"))
 }
 
 pub fn login() -> Option<String> {

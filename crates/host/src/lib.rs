@@ -28,5 +28,19 @@ mod systemd;
 mod trial;
 mod volume;
 
-pub use agent::serve;
+pub use agent::{Probes, serve};
+
+/// What the probes of `check` borrow.
+pub mod tools {
+    pub use crate::{
+        accounts::Accounts,
+        apt::Installed,
+        facts::{hostname, login, os, text},
+        hardware::discover as discover_hardware,
+        mounts::parse_with_options as parse_mounts,
+        process::execute,
+        systemd::listens,
+        trial::reverted,
+    };
+}
 pub use trial::conduct as conduct_trial;

@@ -2,16 +2,21 @@
 
 use std::{collections::BTreeMap, fs};
 
-use model::{FoundFolder, Mount};
+use model::{FoundFolder, Mount, evidence::MountPoint};
 
 use crate::{accounts::Accounts, files, process::patiently};
 
 const ENTRIES_NAMED: usize = 3;
 
 pub fn parse(table: &str) -> Vec<Mount> {
+    parse_with_options(table).into_iter().map(|point| point.mount).collect()
+}
+
+pub fn parse_with_options(table: &str) -> Vec<MountPoint> {
     let mount = |line: &str| {
         let mut words = line.split(' ').map(|word| word.replace("\\040", " "));
-        Some(Mount { source: words.next()?, path: words.next()?, kind: words.next()? })
+        let mount = Mount { source: words.next()?, path: words.next()?, kind: words.next()? };
+        Some(MountPoint { mount, options: words.next()?.split(',').map(str::to_owned).collect() })
     };
     table.lines().filter_map(mount).collect()
 }

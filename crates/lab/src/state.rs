@@ -33,11 +33,23 @@ pub struct Lab {
     /// For virtual machines, once there is an image to try it with.
     pub accelerator: Option<Accelerator>,
     pub layout: Layout,
+    /// Its containers' image has the toolchain, as that of virtual machines always does.
+    #[serde(default)]
+    pub preinstalled: bool,
 }
 
 impl Lab {
     pub fn new(dir: PathBuf, release: Release, mirror: Mirror, layout: Layout) -> Self {
-        Self { version: VERSION, dir, release, mirror, image: None, accelerator: None, layout }
+        Self {
+            version: VERSION,
+            dir,
+            release,
+            mirror,
+            image: None,
+            accelerator: None,
+            layout,
+            preinstalled: false,
+        }
     }
 
     pub fn in_dir(dir: &Path) -> Result<Self, Error> {

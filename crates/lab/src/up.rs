@@ -26,6 +26,8 @@ pub struct UpRequest {
     pub release: Option<String>,
     /// Asks for virtual machines. An existing lab of them stays one without it.
     pub vm: bool,
+    /// Asks for an image with the toolchain. It matters only for a new lab.
+    pub preinstall: bool,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -81,7 +83,9 @@ pub fn up(request: &UpRequest, progress: &mut dyn FnMut(&str)) -> Result<UpRepor
         None => {
             let release = asked_release.unwrap_or_else(Release::default_for_host);
             let mirror = Mirror::from_host(release).or_else(|error| home.remove().and(Err(error)))?;
-            Lab::new(dir.clone(), release, mirror, first_layout)
+            let mut lab = Lab::new(dir.clone(), release, mirror, first_layout);
+            lab.preinstalled = request.preinstall;
+            lab
         }
     };
     lab.save()?;

@@ -4,6 +4,8 @@ mod accounting;
 pub mod bench;
 mod bytes;
 mod change;
+pub mod evidence;
+pub mod expected;
 mod facts;
 mod hardware;
 mod link;
@@ -24,7 +26,7 @@ pub use resource::{
     Place, Resource, Service, Wanted, marked,
 };
 pub use storage::{Mount, Volume, VolumeGroup, size_in_words};
-pub use text::{printable, unified_diff};
+pub use text::{printable, unified_diff, without_secrets};
 
 /// Where a node keeps the binary and its journal, and the controller its ledger.
 pub const STATE_DIR: &str = "/var/lib/beowright";

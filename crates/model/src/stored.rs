@@ -32,3 +32,8 @@ pub fn decode<T: DeserializeOwned>(known: u32, json: &[u8]) -> Result<T, Unreada
     }
     Ok(serde_json::from_slice::<Versioned<T>>(json)?.record)
 }
+
+/// For a record that people read in a plan or a bundle.
+pub fn encode_readably<T: Serialize>(version: u32, record: &T) -> serde_json::Result<String> {
+    Ok(serde_json::to_string_pretty(&Versioned { version, record })? + "\n")
+}

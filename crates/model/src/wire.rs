@@ -7,7 +7,10 @@ use std::{collections::BTreeMap, time::Duration};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::bench::{FindPort, Hold, Listen, Measure, Measured, Port, Release, Scratch, Timed, Timing};
-use crate::{Bytes, Change, Facts, Failure, Item, Sight};
+use crate::{
+    Bytes, Change, Facts, Failure, Item, Sight,
+    evidence::{CrossEvidence, CrossExamine, Examine, Examined, ReadClock, Tidy},
+};
 
 /// Starts each of the agent's lines, which tells them from a login script's.
 pub const FRAME_PREFIX: &str = "@beowright ";
@@ -63,6 +66,10 @@ const LONGEST_STEP: u64 = 2 * 60 * 60;
 
 calls! {
     Lock -> (), |_| LONGEST_STEP;
+    ReadClock -> f64, |_| 10;
+    Examine -> Examined, |_| 60;
+    CrossExamine -> CrossEvidence, |_| 60;
+    Tidy -> (), |_| 20;
     Survey -> Facts, |_| 60;
     Look -> Sight, |_| 60;
     Exec -> Output, |exec| exec.seconds + 30;

@@ -2,7 +2,10 @@
 
 use std::{collections::HashSet, ops::RangeInclusive};
 
-use model::wire::{Converge, TrialWork};
+use model::{
+    expected::HealthSettings,
+    wire::{Converge, Put, TrialWork},
+};
 
 use plan::{
     Stage,
@@ -23,6 +26,7 @@ use crate::{
 };
 
 pub fn apply(task: &Task, access: &Access) -> Result<Report, Error> {
+    crate::check::check_silences(task.cluster, &[])?;
     let mut connection = Connection::to_all(task.cluster, access)?;
     let mut report = Report::default();
     // Nodes may come within reach once the jump node has its address, and the archive may hold another Slurm
@@ -128,6 +132,7 @@ impl<'a, 'c> Attempt<'a, 'c> {
     }
 
     fn carry_out(&mut self, may_replan: bool) -> Result<Next, Error> {
+        self.choose_health_build();
         if !self.seen.work.is_empty() {
             if self.change_network()? && may_replan && self.reach_more()? {
                 return Ok(Next::Replan);
@@ -153,6 +158,21 @@ impl<'a, 'c> Attempt<'a, 'c> {
         }
         self.verify()?;
         Ok(Next::Done)
+    }
+
+    /// The health check runs the build that applied last. That lies in our own folder, so no plan shows it.
+    fn choose_health_build(&mut self) {
+        let cluster = self.task.cluster;
+        let Some(program) = self.connection.fleet.program().filter(|_| cluster.health.policy.is_some())
+        else {
+            return;
+        };
+        let put = Put {
+            name: HealthSettings::LAUNCHER.to_owned(),
+            content: Some(format!("exec {program} \"$@\"\n").into()),
+        };
+        let workers = self.task.selection.nodes(cluster).filter(|node| node.roles.compute);
+        self.connection.ask_each(workers.map(|node| (node.name.clone(), put.clone())));
     }
 
     fn call(&self, work: &Work, stage: Stage) -> Option<Converge> {

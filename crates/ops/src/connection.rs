@@ -55,7 +55,7 @@ impl Access {
             .map_err(|error| Error::Failed(format!("cannot start: {error}")))
     }
 
-    fn fleet_of(&self, cluster: &Cluster) -> Result<Fleet, Error> {
+    pub(crate) fn fleet_of(&self, cluster: &Cluster) -> Result<Fleet, Error> {
         let jump = cluster.nodes.iter().find(|node| Some(&node.name) == cluster.ssh.jump.as_ref());
         self.fleet(
             cluster.ssh.user.clone(),
@@ -83,6 +83,10 @@ impl Selection {
             return Err(Error::Usage(format!("{cause}\n  next: choose among {nodes}")));
         }
         Ok(Self(Some(names.iter().filter_map(known).collect())))
+    }
+
+    pub(crate) fn of(nodes: impl IntoIterator<Item = NodeName>) -> Self {
+        Self(Some(nodes.into_iter().collect()))
     }
 
     pub fn is_all(&self) -> bool {

@@ -24,6 +24,7 @@ use crate::{
 };
 
 pub fn plan(task: &Task, access: &Access) -> Result<Plan, Error> {
+    crate::check::check_silences(task.cluster, &[])?;
     let mut connection = Connection::to_all(task.cluster, access)?;
     Ok(inspect(&mut connection, task, None)?.plan)
 }

@@ -2,8 +2,10 @@
 
 mod apply;
 pub mod bench;
+pub mod check;
 mod connection;
 mod guard;
+mod health;
 mod init;
 mod inspect;
 mod ledger;
@@ -21,6 +23,7 @@ mod undo;
 
 pub use apply::apply;
 pub use connection::{Access, Console, Selection, run};
+pub use health::check_health;
 pub use init::{from_machines, resolver};
 pub use inspect::plan;
 pub use ledger::{History, Outcome, Run, RunDetail, Undone, history};

@@ -16,6 +16,7 @@ use spec::Cluster;
 
 use crate::{Error, NodeFailure, Report, Unproven, connection::Connection};
 
+pub const PROGRAM: &str = include_str!("proof.c");
 const RESOURCE: &str = "proof job";
 /// The search for the nodes that spoil a job ends after this long.
 const SEARCH_LIMIT: Duration = Duration::from_secs(300);
@@ -33,7 +34,7 @@ const RULES: [&str; 9] = [
     "reservation",
 ];
 
-enum Verdict {
+pub enum Verdict {
     Passed,
     /// Slurm gave the job no nodes, which says nothing about them.
     NotStarted(String),
@@ -96,10 +97,8 @@ pub fn prove(
 impl Prover<'_, '_> {
     /// On each node, which proves its compiler too and needs no share.
     fn compile(&mut self, nodes: &[NodeName]) {
-        let exec = Exec {
-            stdin: include_str!("proof.c").into(),
-            ..Exec::new(["mpicc", "-o", &self.program, "-x", "c", "-"], 120)
-        };
+        let exec =
+            Exec { stdin: PROGRAM.into(), ..Exec::new(["mpicc", "-o", &self.program, "-x", "c", "-"], 120) };
         for (node, output) in self.connection.ask_each(nodes.iter().map(|node| (node.clone(), exec.clone())))
         {
             if !output.succeeded() {
@@ -185,20 +184,9 @@ impl Prover<'_, '_> {
     }
 
     fn command(&self, partition: &str, nodes: &[NodeName]) -> Vec<String> {
-        let mut argv = vec![
-            if self.site.has_pmix { "srun" } else { "salloc" }.to_owned(),
-            format!("--partition={partition}"),
-            format!("--nodelist={}", nodeset::fold(nodes)),
-            format!("--nodes={}", nodes.len()),
-        ];
+        let mut argv = launcher(self.site.has_pmix, partition, nodes, "beowright-proof");
         let mut add = |words: &[&str]| argv.extend(words.iter().map(|&word| word.to_owned()));
-        add(&[
-            "--ntasks-per-node=1",
-            "--job-name=beowright-proof",
-            "--time=1",
-            "--immediate=10",
-            "--chdir=/tmp",
-        ]);
+
         if !self.site.has_pmix {
             add(&["mpirun", "--allow-run-as-root"]);
         } else if option(&self.cluster.slurm.options, "MpiDefault").is_some() {
@@ -211,8 +199,23 @@ impl Prover<'_, '_> {
     }
 }
 
-fn judge(output: &Output, nodes: &[NodeName]) -> Verdict {
-    let said: HashSet<_> = output.stdout.lines().collect();
+/// The words that ask Slurm for one rank on each node, at once or not at all.
+pub fn launcher(has_pmix: bool, partition: &str, nodes: &[NodeName], job_name: &str) -> Vec<String> {
+    let mut argv = vec![
+        if has_pmix { "srun" } else { "salloc" }.to_owned(),
+        format!("--partition={partition}"),
+        format!("--nodelist={}", nodeset::fold(nodes)),
+        format!("--nodes={}", nodes.len()),
+        format!("--job-name={job_name}"),
+    ];
+    argv.extend(["--ntasks-per-node=1", "--time=1", "--immediate=10", "--chdir=/tmp"].map(str::to_owned));
+    argv
+}
+
+pub fn judge(output: &Output, nodes: &[NodeName]) -> Verdict {
+    // A host name may have a domain.
+    let said = output.stdout.lines().filter_map(|line| line.strip_prefix("proof ")?.split_once(' '));
+    let said: HashSet<_> = said.map(|(host, ranks)| (host.split('.').next(), ranks.parse().ok())).collect();
     let refusal = ["Unable to allocate resources: ", "Job submit/allocate failed: "]
         .iter()
         .find_map(|start| output.stderr.split_once(start));
@@ -223,7 +226,7 @@ fn judge(output: &Output, nodes: &[NodeName]) -> Verdict {
         }
         Some(why) => Verdict::Failed(why.to_owned()),
         None if !output.succeeded() => Verdict::Failed(output.complaint()),
-        None if nodes.iter().all(|node| said.contains(format!("proof {node} {}", nodes.len()).as_str())) => {
+        None if nodes.iter().all(|node| said.contains(&(Some(node.as_str()), Some(nodes.len())))) => {
             Verdict::Passed
         }
         None => Verdict::Failed("its ranks did not find each other".to_owned()),

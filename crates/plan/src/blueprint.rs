@@ -6,8 +6,8 @@ use spec::{Cluster, Node};
 use crate::{
     Machine, NodePlan, Site,
     services::{
-        accounting, clock, confinement, dhcp, guide, hosts, interfaces, mpi, munge, nat, node_access, power,
-        shares, slurm, slurm_conf, ssh_trust, users,
+        accounting, clock, confinement, dhcp, guide, health, hosts, interfaces, mpi, munge, nat, node_access,
+        power, shares, slurm, slurm_conf, ssh_trust, users,
     },
 };
 
@@ -82,6 +82,7 @@ impl<'a> Blueprint<'a> {
         munge::plan(&mut plan, &at);
         confinement::plan(&mut plan, &at);
         accounting::plan(&mut plan, &at);
+        health::plan(&mut plan, &at);
         slurm::plan(&mut plan, &at, &self.slurm_conf);
         node_access::plan(&mut plan, &at);
         guide::plan(&mut plan, &at, &self.guide);

@@ -7,6 +7,7 @@ pub mod nodes;
 pub mod options;
 pub mod queue;
 mod quote;
+pub mod records;
 mod time;
 mod version;
 

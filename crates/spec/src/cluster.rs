@@ -23,6 +23,7 @@ pub struct Cluster {
     pub shares: Vec<Share>,
     pub users: Vec<User>,
     pub slurm: Slurm,
+    pub health: crate::Health,
     /// Keys that have no effect as the file stands, each as a sentence for the user.
     pub notes: Vec<String>,
 }

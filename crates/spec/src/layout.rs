@@ -66,6 +66,14 @@ pub const ROLES: [&str; 3] = ["controller", "compute", "login"];
 pub const NETWORK_KINDS: [&str; 2] = ["ethernet", "thunderbolt"];
 pub const SHARING: [&str; 2] = ["cores", "exclusive"];
 pub const NODE_ACCESS: [&str; 2] = ["open", "jobs"];
+pub const HEALTH_ACTIONS: [&str; 3] = ["report", "drain", "off"];
+pub const SEVERITIES: [&str; 2] = ["error", "warning"];
+/// Slurm keeps it in 16 bits.
+pub const HEALTH_SECONDS: RangeInclusive<u32> = 1..=65533;
+pub const PERCENT: RangeInclusive<u32> = 1..=100;
+pub const CLEAN_RUNS: RangeInclusive<u32> = 1..=1000;
+/// Slurm ends the whole health check after 60 seconds.
+pub const SCRIPT_SECONDS: RangeInclusive<u32> = 1..=30;
 pub const MTUS: RangeInclusive<u32> = 576..=65520;
 pub const GPUS: RangeInclusive<u32> = 0..=64;
 /// Slurm counts them in 16 bits and keeps the two highest numbers for itself.
@@ -90,6 +98,7 @@ pub static ROOT: Layout = Layout {
         optional("users", Shape::Named(&USER), "People who run jobs, by login name."),
         optional("mpi", Shape::Table(&MPI), "How MPI jobs communicate."),
         optional("slurm", Shape::Table(&SLURM), "The scheduler's settings."),
+        optional("health", Shape::Table(&HEALTH), "The periodic health check, and the site's own rules."),
     ],
 };
 
@@ -228,5 +237,28 @@ pub static PER_USER: Layout = Layout {
         optional("cpus", Shape::Number(USER_LIMITS), "CPUs, over all running jobs."),
         optional("gpus", Shape::Number(USER_LIMITS), "GPUs, over all running jobs."),
         optional("memory", Shape::Text, "Memory over all running jobs, such as 256G."),
+    ],
+};
+
+pub static HEALTH: Layout = Layout {
+    title: "[health]",
+    keys: &[
+        optional("action", Shape::Choice(&HEALTH_ACTIONS), "What a sick node does. The default is report."),
+        optional("interval_seconds", Shape::Number(HEALTH_SECONDS), "How often it runs. The default is 300."),
+        optional("max_drained_percent", Shape::Number(PERCENT), "The most it drains. The default is 25."),
+        optional("resume_after", Shape::Number(CLEAN_RUNS), "Clean runs before a resume. The default is 3."),
+        optional("ignore", Shape::Texts, "Rules to silence, each as RULE or RULE:NODES."),
+        optional("scripts", Shape::Named(&SCRIPT), "The site's own checks, by name."),
+    ],
+};
+
+pub static SCRIPT: Layout = Layout {
+    title: "[health.scripts.NAME]",
+    keys: &[
+        required("run", Shape::Text, "Shell text, or a script that starts with #!. It runs as root."),
+        optional("nodes", Shape::Texts, "Where it runs. The default is every node."),
+        optional("timeout_seconds", Shape::Number(SCRIPT_SECONDS), "Its time limit. The default is 10."),
+        optional("severity", Shape::Choice(&SEVERITIES), "Only an error, the default, drains a node."),
+        optional("fix", Shape::Text, "What to do when it fails."),
     ],
 };

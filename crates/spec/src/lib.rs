@@ -8,6 +8,7 @@ mod cluster;
 mod error;
 mod fault;
 mod field;
+mod health;
 mod input;
 mod key_check;
 mod layout;
@@ -25,6 +26,7 @@ mod values;
 
 pub use cluster::*;
 pub use error::{Error, Problem};
+pub use health::{Health, Scoped};
 pub use input::{MAX_FILE_BYTES, read_text, read_verbatim};
 pub use schema::json_schema;
 pub use size::{BadSize, parse_size};

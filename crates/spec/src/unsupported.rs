@@ -30,7 +30,6 @@ pub struct Feature {
 
 static FEATURES: &[Feature] = &[
     Feature { part: Part::Table, name: "infiniband", purpose: "InfiniBand set-up" },
-    Feature { part: Part::Table, name: "health", purpose: "periodic health checks" },
     Feature { part: Part::Table, name: "alerts", purpose: "alerts" },
     Feature { part: Part::Role, name: "subnet-manager", purpose: "OpenSM" },
     Feature { part: Part::Role, name: "monitor", purpose: "monitoring" },

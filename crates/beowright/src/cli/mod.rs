@@ -3,11 +3,15 @@
 mod bench;
 mod lint;
 
+mod check;
+
 use std::path::PathBuf;
 
 pub use bench::{Bench, Benchmark};
 use clap::{Args, Parser, Subcommand, ValueEnum, builder::PossibleValuesParser, value_parser};
 pub use lint::{ConfKind, Lint};
+
+pub use self::check::Check;
 
 const AFTER_HELP: &str = "\
 Exit status: 0 if all is fine, 1 if it ran and something failed, 2 for bad usage or input, when nothing was touched.
@@ -98,6 +102,8 @@ pub enum Command {
     /// See Slurm's nodes, take them out of service or back in, and reboot them
     #[command(subcommand)]
     Node(Node),
+    /// Find what is wrong with the cluster, and name the cause; it changes nothing
+    Check(Check),
     /// Say what a rule looks for and how to fix it; without a rule, list them all
     Explain {
         /// The rule's id, as a finding names it
@@ -236,6 +242,9 @@ pub enum Lab {
         /// Boot virtual machines with a kernel of their own, for NFS and LVM
         #[arg(long)]
         vm: bool,
+        /// Start a new lab's containers with the compilers and Open MPI, which shortens each first apply
+        #[arg(long)]
+        preinstall: bool,
     },
     /// Log in to a node, or run a command there
     Ssh {

@@ -24,8 +24,8 @@ fn result(global: &Global, document: &impl serde::Serialize, text: &str) {
 
 pub fn lab(global: &Global, dir: PathBuf, action: Lab) -> Done {
     match action {
-        Lab::Up { release, vm } => {
-            let request = UpRequest { file: global.file.clone(), dir: dir.clone(), release, vm };
+        Lab::Up { release, vm, preinstall } => {
+            let request = UpRequest { file: global.file.clone(), dir: dir.clone(), release, vm, preinstall };
             let up = lab::up(&request, &mut |step| output::tell(&format!("... {step}"))).map_err(failed)?;
             let left_out: String = up.left_out.iter().map(|what| format!("Left out: {what}\n")).collect();
             let file = fleet::quote(&dir.join("cluster.toml").to_string_lossy());

@@ -2,6 +2,7 @@
 
 mod bench;
 mod change;
+mod check;
 mod explain;
 mod init;
 mod lab;
@@ -11,6 +12,7 @@ mod node;
 mod reference;
 mod run;
 
+pub use check::health;
 use ops::{Error, Selection, Task};
 use spec::{Cluster, Source};
 
@@ -37,6 +39,7 @@ pub fn dispatch(Cli { command, global }: Cli) -> Done {
         }
         Command::Run(run) => run::run(&global, &run),
         Command::Node(action) => node::node(&global, action),
+        Command::Check(check) => check::check(&global, check),
         Command::Explain { rule, markdown } => explain::explain(&global, rule.as_deref(), markdown),
         Command::Bench(asked) => bench::bench(&global, asked),
         Command::Lint(asked) => lint::lint(&global, &asked),

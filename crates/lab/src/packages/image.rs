@@ -43,7 +43,7 @@ pub fn find_or_build(lab: &Lab, progress: &mut dyn FnMut(&str)) -> Result<PathBu
             format!("run `apt-get install {}`", distribution.keyring_package),
         ));
     }
-    let time = if is_for_vms(lab) { "several minutes" } else { "a minute or two" };
+    let time = if is_for_vms(lab) || lab.preinstalled { "several minutes" } else { "a minute or two" };
     progress(&format!("building the {release} image; this takes {time}, and later labs reuse it"));
     discard_unfinished(&home)?;
     let log_path = home.path.join("image.log");
@@ -136,6 +136,8 @@ fn options(lab: &Lab) -> Vec<String> {
     options.push(format!("--customize-hook={FINISH}"));
     if is_for_vms(lab) {
         options.extend(vm_image::options(lab.release));
+    } else if lab.preinstalled {
+        options.extend(vm_image::toolchain_options());
     }
     options.extend(lab.mirror.apt_settings.iter().map(|line| format!("--aptopt={line}")));
     options

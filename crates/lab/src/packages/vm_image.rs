@@ -28,8 +28,16 @@ impl VmImage {
 
 /// More options for mmdebstrap.
 pub(super) fn options(release: Release) -> [String; 2] {
-    let kernel = release.distribution.kernel_package;
-    [format!("--include={kernel},{SYSTEM},{TOOLCHAIN}"), format!("--customize-hook={PREINSTALL}")]
+    preinstalling(&format!("{},{SYSTEM},", release.distribution.kernel_package))
+}
+
+/// The part of those that containers may ask for too.
+pub(super) fn toolchain_options() -> [String; 2] {
+    preinstalling("")
+}
+
+fn preinstalling(more: &str) -> [String; 2] {
+    [format!("--include={more}{TOOLCHAIN}"), format!("--customize-hook={PREINSTALL}")]
 }
 
 /// Where mmdebstrap is to put the system that `pack` takes.

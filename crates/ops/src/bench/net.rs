@@ -43,8 +43,10 @@ pub struct NetResults {
 
 /// A short sample, for `check --deep`. What cannot be measured is skipped.
 pub fn quick_net(cluster: &Cluster, selection: &Selection, access: &Access) -> checks::Report {
-    if cluster.nodes.iter().filter(|node| node.roles.compute).count() < 2 {
-        return checks::Report::default();
+    if selection.nodes(cluster).filter(|node| node.roles.compute).count() < 2 {
+        let skipped =
+            vec![link_asymmetric::RULE.skipped("there is no pair of healthy compute nodes to measure")];
+        return checks::Report { findings: Vec::new(), skipped };
     }
     let wait = Duration::from_secs(2);
     let request = Request { cluster, selection, access, wait, partition: None, user: None, setup: None };

@@ -5,6 +5,7 @@ pub(crate) mod clock;
 pub(crate) mod confinement;
 pub(crate) mod dhcp;
 pub(crate) mod guide;
+pub(crate) mod health;
 pub(crate) mod hosts;
 pub(crate) mod interfaces;
 pub mod mpi;

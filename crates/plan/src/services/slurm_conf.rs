@@ -10,7 +10,7 @@ use slurm::{
 use spec::{Cluster, Node, NodeAccess, Partition, Sharing, SlurmOption};
 
 use super::{
-    accounting, managed,
+    accounting, health, managed,
     option_merge::{Words, with_options, words},
     partitions::Defaults,
     slurm::{SLURMCTLD, SLURMD, TASK_PROLOG},
@@ -104,6 +104,10 @@ fn globals(cluster: &Cluster, site: &Site) -> Vec<String> {
         (cluster.slurm.node_access == NodeAccess::Jobs, "PrologFlags", "contain"),
     ];
     ours.extend(wanted.into_iter().filter(|word| word.0).flat_map(|(_, key, value)| words([(key, &value)])));
+    if cluster.health.policy.is_some() {
+        let interval = &cluster.health.interval_seconds;
+        ours.extend(words([("HealthCheckProgram", &health::PROGRAM), ("HealthCheckInterval", interval)]));
+    }
     ours.extend(records(cluster, site));
     if option(&cluster.slurm.options, "SelectType") == Some("select/linear") {
         ours.retain(|(key, _)| key != "SelectTypeParameters");

@@ -4,6 +4,7 @@ mod accounts;
 mod exports;
 mod gpus;
 mod hardware;
+mod health;
 mod interfaces;
 mod limits;
 mod mpi;
@@ -53,6 +54,7 @@ pub fn cluster(root: &Table, file: &Path, unsupported: Unsupported) -> Result<Cl
         let users = users.as_deref_mut().unwrap_or_default();
         faults.keep(scheduler::read(root, name, nodes, shares.as_deref(), users, &mut notes))
     });
+    let health = nodes.as_ref().and_then(|nodes| faults.keep(health::read(root, nodes, slurm.as_ref())));
     let assemble = || {
         let (networks, nodes) = (networks?, nodes?);
         Some(Cluster {
@@ -69,6 +71,7 @@ pub fn cluster(root: &Table, file: &Path, unsupported: Unsupported) -> Result<Cl
             shares: shares?,
             users: users?,
             slurm: slurm?,
+            health: health?,
             notes: notes.0,
         })
     };

@@ -13,8 +13,8 @@ fn keys_and_types() {
             ("state_dir", "§SlurmctldPort", "goes under `options`"),
             ("\"login\"", "§\"logon\"", "did you mean `login`?"),
             ("\"login\"", "§\"monitor\"", "the role `monitor` is not supported yet"),
-            ("[ssh]", "[§health]\n[ssh]", "`health` is not supported yet"),
-            ("[ssh]", "[§helth]\n[ssh]", "`health`, which a later release brings"),
+            ("[ssh]", "[§alerts]\n[ssh]", "`alerts` is not supported yet"),
+            ("[ssh]", "[§alert]\n[ssh]", "`alerts`, which a later release brings"),
             ("uid", "§gruops = []\nuid", "did you mean `groups`?"),
             ("2001", "§\"2001\"", "must be an integer, not a string"),
             ("default = true", "default = §\"yes\"", "true or false"),
@@ -192,7 +192,7 @@ fn later_keys_are_never_taken_for_misspellings() {
     let error = parse(GPU_IB).unwrap_err();
     let refused =
         error.problems().iter().map(|problem| problem.message().strip_suffix(" is not supported yet"));
-    let wanted = ["the role `subnet-manager`", "the role `monitor`", "`infiniband`", "`health`", "`alerts`"];
+    let wanted = ["the role `subnet-manager`", "the role `monitor`", "`infiniband`", "`alerts`"];
     assert_eq!(refused.collect::<Vec<_>>(), wanted.map(Some));
 }
 

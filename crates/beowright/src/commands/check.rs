@@ -1,0 +1,80 @@
+use std::collections::HashSet;
+
+use checks::cluster::Evidence;
+use ops::{
+    Error,
+    check::{Bundle, Options},
+};
+
+use super::{Done, Loaded, bad_input};
+use crate::{
+    cli::{Check, Global},
+    findings,
+    output::{self, Ending},
+    show, terminal,
+};
+
+pub fn check(global: &Global, check: Check) -> Done {
+    let (mut evidence, bundle) = match &check.from {
+        Some(folder) => (saved(folder)?, None),
+        None => {
+            let loaded = Loaded::new(global)?;
+            ops::check::check_silences(&loaded.cluster, &check.ignore)?;
+            let bundle = check.bundle.as_deref().map(Bundle::prepare).transpose()?;
+            let options = Options { deep: check.deep, job: check.job };
+            (
+                ops::check::gather(&loaded.cluster, &loaded.selection, &options, &terminal::access(global)?)?,
+                bundle,
+            )
+        }
+    };
+    for record in &mut evidence.nodes {
+        record.expected.silenced.extend(check.ignore.iter().cloned());
+    }
+    let mut report = checks::cluster::judge(&evidence);
+    let saved = bundle.map(|bundle| bundle.write(&evidence, &report));
+    if let Some(range) = &global.nodes {
+        keep_to(&mut report, &evidence, range)?;
+    }
+    let ending = findings::conclude(&report, global.json);
+    saved.transpose()?;
+    if let Some(folder) = check.bundle {
+        output::tell(&format!(
+            "The evidence is in {0}; `beowright check --from {0}` reads it.",
+            folder.display()
+        ));
+    }
+    Ok(ending)
+}
+
+fn saved(folder: &std::path::Path) -> Result<Evidence, Error> {
+    let evidence = ops::check::read_bundle(folder)?;
+    output::tell(&format!("The cluster {} at {}.", evidence.cluster, show::time(evidence.taken)));
+    Ok(evidence)
+}
+
+/// Other nodes were examined only to compare with. A controller's error bears on every node, and stays.
+fn keep_to(report: &mut checks::Report, evidence: &Evidence, range: &str) -> Result<(), Error> {
+    let chosen: HashSet<_> = nodeset::expand(range).map_err(bad_input)?.into_iter().collect();
+    let heads = evidence.nodes.iter().filter(|record| record.expected.duties.controller);
+    let heads: HashSet<_> = heads.map(|record| record.expected.name.as_str()).collect();
+    report.findings.retain(|finding| {
+        let is_error = finding.severity == checks::Severity::Error;
+        finding.nodes.is_empty()
+            || finding
+                .nodes
+                .iter()
+                .any(|node| chosen.contains(node) || is_error && heads.contains(node.as_str()))
+    });
+    Ok(())
+}
+
+/// What Slurm runs on a node. It is silent on a healthy one.
+pub fn health() -> Done {
+    let (report, deed) = ops::check_health()?;
+    if !report.findings.is_empty() {
+        findings::print(&checks::Report { skipped: Vec::new(), ..report.clone() });
+    }
+    deed.iter().for_each(|deed| output::tell(deed));
+    Ok(Ending::fine_if(report.is_fine()))
+}

@@ -1,0 +1,106 @@
+//! All that one check has seen. A bundle stores it, so a new field needs a default.
+
+use std::collections::BTreeMap;
+
+use model::{
+    evidence::{CrossEvidence, NodeEvidence, Probed},
+    expected::Expected,
+    wire::Output,
+};
+use nodeset::NodeName;
+use serde::{Deserialize, Serialize};
+
+use crate::Report;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Evidence {
+    pub cluster: String,
+    /// Seconds since 1970.
+    pub taken: i64,
+    /// In the cluster file's order.
+    pub nodes: Vec<Record>,
+    /// `None` without `--deep`.
+    pub trials: Option<Vec<MpiTrial>>,
+    pub job: Option<JobEvidence>,
+    /// From the link measurements and the fabric's check, which have their own rules.
+    pub others: Report,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub expected: Expected,
+    pub found: Result<NodeEvidence, Absence>,
+    pub clock: Option<Clock>,
+    pub cross: Option<CrossEvidence>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Absence {
+    pub cause: String,
+    pub next: String,
+    pub kind: AbsenceKind,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum AbsenceKind {
+    Silent,
+    /// It answers, but does not let us in.
+    Refusing,
+    DiskFull,
+}
+
+/// Seconds ahead of the admin's clock.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Clock {
+    pub ahead: f64,
+    /// Half of the round trip.
+    pub margin: f64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct MpiTrial {
+    pub nodes: Vec<NodeName>,
+    pub user: String,
+    pub outcome: MpiOutcome,
+    /// What `ulimit -l` gave inside the job, where that was a number of KiB.
+    pub memlock: BTreeMap<NodeName, u64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum MpiOutcome {
+    Passed,
+    /// It says nothing about the nodes.
+    NotRun(String),
+    Failed(String),
+    /// It failed so, and then passed when it was held to the cluster's subnet.
+    PassedOnSubnet(String),
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct JobEvidence {
+    /// As `scontrol show job` names them, with times in seconds since 1970.
+    pub fields: BTreeMap<String, String>,
+    /// The other jobs of its partitions.
+    pub queue: Vec<Neighbour>,
+    /// The output of `scontrol show reservation`.
+    pub reservations: String,
+    /// The limits of its QOS and its association, each as a line.
+    pub limits: Vec<String>,
+    /// Its lines in the log of its first node's slurmd.
+    pub log: Vec<String>,
+    /// The end of its error file, read as its owner.
+    pub error_file: Option<Probed<Output>>,
+    /// Whether its working folder exists on its first node.
+    pub has_folder: Option<bool>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Neighbour {
+    pub id: String,
+    pub user: String,
+    pub is_running: bool,
+    pub priority: u64,
+    pub end: Option<i64>,
+    pub nodes: String,
+}

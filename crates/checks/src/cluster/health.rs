@@ -1,0 +1,91 @@
+//! What the health check may do to its node in Slurm.
+
+use slurm::nodes::{NodeStatus, Reason};
+
+use crate::{Report, Severity};
+
+/// It marks a drain as the health check's. Whoever drains the node anew replaces it.
+const MARK: &str = "beowright health: ";
+const LONGEST_REASON: usize = 200;
+/// What Slurm puts between a reason and its own additions.
+const ADDITION: &str = " : ";
+
+pub fn is_ours(reason: &Reason) -> bool {
+    let mut parts = reason.text.split(ADDITION);
+    let is_slurms = |part: &str| Reason { text: part.to_owned(), user: None, time: None }.is_slurms_own();
+    parts.next().is_some_and(|first| first.starts_with(MARK)) && parts.all(is_slurms)
+}
+
+/// `None` for a node that may run jobs.
+pub fn reason(report: &Report) -> Option<String> {
+    let finding = report.findings.iter().find(|finding| finding.severity == Severity::Error)?;
+    let message = finding.message.split_once(": ").map_or(finding.message.as_str(), |(_, rest)| rest);
+    let line =
+        format!("{MARK}{}: {message}", finding.rule).replace(|c: char| c.is_control() || c == '"', " ");
+    let line = line.split_whitespace().collect::<Vec<_>>().join(" ").replace(ADDITION, ": ");
+    Some(line.chars().take(LONGEST_REASON).collect::<String>().trim_end_matches([' ', ':']).to_owned())
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Standing {
+    InService,
+    /// With the reason that it stands under.
+    DrainedByUs(String),
+    /// Down, drained or about to reboot, by a person or by Slurm.
+    HeldByOthers,
+}
+
+pub fn standing(status: &NodeStatus) -> Standing {
+    let is_planned = status.flags.iter().any(|flag| flag.starts_with("reboot") || flag == "fail");
+    match &status.reason {
+        _ if is_planned || status.invalid => Standing::HeldByOthers,
+        Some(reason) if status.drain && is_ours(reason) => Standing::DrainedByUs(reason.text.clone()),
+        _ if status.drain || status.state == "down" => Standing::HeldByOthers,
+        _ => Standing::InService,
+    }
+}
+
+/// Of all nodes, how many the health check holds.
+pub fn drained(statuses: &[NodeStatus]) -> usize {
+    statuses
+        .iter()
+        .filter(|status| status.reason.as_ref().is_some_and(|reason| reason.text.starts_with(MARK)))
+        .count()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Finding;
+
+    fn drained_for(text: &str) -> NodeStatus {
+        let reason = Some(Reason { text: text.to_owned(), user: None, time: None });
+        NodeStatus { drain: true, reason, ..NodeStatus::default() }
+    }
+
+    #[test]
+    fn only_our_own_drain_is_ours_to_lift() {
+        for (text, is_ours) in [
+            ("beowright health: disk-full: / is full", true),
+            ("beowright health: disk-full: x : Node unexpectedly rebooted", true),
+            ("beowright health: disk-full: x : Reboot ASAP", false),
+            ("new disk, says beowright health: x", false),
+            ("Low RealMemory", false),
+        ] {
+            assert_eq!(matches!(standing(&drained_for(text)), Standing::DrainedByUs(_)), is_ours, "{text}");
+        }
+        assert_eq!(standing(&NodeStatus::default()), Standing::InService);
+    }
+
+    #[test]
+    fn a_scripts_words_make_one_line_that_is_still_ours() {
+        let report = |severity| Report {
+            findings: vec![Finding::new("site-a", severity, "n1: a\n\x1b :  \"b\" :")],
+            skipped: vec![],
+        };
+        let text = reason(&report(Severity::Error)).unwrap();
+        assert_eq!(text, "beowright health: site-a: a: b");
+        assert_eq!(standing(&drained_for(&text)), Standing::DrainedByUs(text));
+        assert_eq!(reason(&report(Severity::Warning)), None);
+    }
+}

@@ -1,0 +1,156 @@
+//! Finds the node that differs from those that it should be like.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use super::case::{Case, Seen};
+use crate::Finding;
+
+/// Values by name. `None` leaves the node out of the comparison of that one.
+pub type Traits = BTreeMap<String, Option<String>>;
+
+pub fn traits<'t>(pairs: impl IntoIterator<Item = (&'t String, &'t String)>) -> Traits {
+    pairs.into_iter().map(|(name, value)| (name.clone(), Some(value.clone()))).collect()
+}
+
+/// Which nodes should be alike. All compute nodes are peers, and any other node's are those with its roles.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Among {
+    Peers,
+    SameSystem,
+    SameSize,
+}
+
+/// CPUs, memory and GPUs as the file or else Slurm has them.
+type Size = (Option<(u64, u64)>, Option<u32>);
+
+fn size(node: &Seen) -> Size {
+    let declared = node.expected.hardware.map(|hardware| (hardware.cores().into(), hardware.memory));
+    let line = node.conf().and_then(|conf| conf.own_line.as_ref());
+    (declared.or(line.map(|line| (line.cpus.into(), line.memory_mib))), node.expected.gpus)
+}
+
+/// Such a node needs packages, services and settings that the others do not.
+fn has_more_duties(node: &Seen) -> bool {
+    let duties = node.expected.duties;
+    let serves_files = node.found.shares.iter().any(|share| share.is_exported);
+    duties.controller || duties.login || duties.gateway || duties.jump || serves_files
+}
+
+pub struct Oddity<'a> {
+    pub node: &'a str,
+    pub name: String,
+    /// `None` where there is no such thing.
+    pub own: Option<String>,
+    pub usual: Option<String>,
+    pub usual_on: String,
+}
+
+impl Oddity<'_> {
+    pub fn in_words(&self) -> String {
+        let Self { name, usual_on, .. } = self;
+        let [own, usual] = [&self.own, &self.usual].map(|value| value.as_deref().unwrap_or("absent"));
+        format!("{name}: {own}, but {usual} on {usual_on}")
+    }
+}
+
+struct Member<'a> {
+    name: &'a str,
+    traits: Traits,
+    size: Size,
+    is_plain: bool,
+}
+
+impl Member<'_> {
+    /// The outer `None` is a node that takes no part.
+    fn value(&self, name: &str) -> Option<Option<&str>> {
+        self.traits.get(name).map_or(Some(None), |value| value.as_deref().map(Some))
+    }
+}
+
+pub fn oddities<'a>(
+    case: &Case<'a>,
+    among: Among,
+    traits_of: impl Fn(Seen<'a>) -> Option<Traits>,
+) -> Vec<Oddity<'a>> {
+    let mut cohorts: BTreeMap<_, Vec<Member>> = BTreeMap::new();
+    for &node in &case.nodes {
+        let (Some(traits), duties) = (traits_of(node), node.expected.duties) else { continue };
+        let system =
+            node.inventory().map(|inventory| &inventory.system).filter(|_| among == Among::SameSystem);
+        let roles = (!duties.compute).then_some((duties.controller, duties.login));
+        let cohort = (roles, system, (among == Among::SameSize).then(|| size(&node)));
+        let member = Member { name: node.name, traits, size: size(&node), is_plain: !has_more_duties(&node) };
+        cohorts.entry(cohort).or_default().push(member);
+    }
+    let mut found = Vec::new();
+    for cohort in cohorts.values() {
+        let others: Vec<_> =
+            cohorts.values().filter(|other| !std::ptr::eq(*other, cohort)).flatten().collect();
+        let names: BTreeSet<_> = cohort.iter().flat_map(|member| member.traits.keys()).collect();
+        for name in names {
+            found.extend(compare(name, cohort, &others));
+        }
+    }
+    found
+}
+
+fn compare<'a>(name: &str, cohort: &[Member<'a>], others: &[&Member]) -> Vec<Oddity<'a>> {
+    let values: Vec<_> = cohort.iter().filter_map(|member| Some((member, member.value(name)?))).collect();
+    if values.windows(2).all(|pair| pair[0].1 == pair[1].1) {
+        return Vec::new();
+    }
+    // Other kinds of node only break a tie.
+    let mut votes: HashMap<Option<&str>, (usize, usize)> = HashMap::new();
+    values.iter().for_each(|(_, value)| votes.entry(*value).or_default().0 += 1);
+    for value in others.iter().filter_map(|member| member.value(name)) {
+        votes.entry(value).and_modify(|vote| vote.1 += 1);
+    }
+    let usual = values.iter().rev().map(|(_, value)| *value).max_by_key(|value| votes[value]).flatten();
+    let usual_on =
+        nodeset::fold(values.iter().filter(|(_, value)| *value == usual).map(|(member, _)| member.name));
+
+    let is_for_a_duty = !values.iter().any(|(member, value)| member.is_plain && value.is_some());
+    let usual_sizes: HashSet<_> =
+        values.iter().filter(|(_, value)| *value == usual).map(|(member, _)| member.size).collect();
+    let mut of_a_kind: HashMap<_, usize> = HashMap::new();
+    values.iter().for_each(|(member, value)| *of_a_kind.entry((member.size, *value)).or_default() += 1);
+    let is_excused = |member: &Member, own: Option<&str>| {
+        // All nodes of another make, such as those with GPUs, may differ together.
+        let has_other_gpus = usual_sizes.iter().all(|size| size.1.unwrap_or(0) != member.size.1.unwrap_or(0));
+        let is_whole_make =
+            !usual_sizes.contains(&member.size) && (of_a_kind[&(member.size, own)] > 1 || has_other_gpus);
+        let is_about_presence = own.is_none() || usual.is_none();
+        let is_undecided = votes[&own] == votes[&usual];
+        is_whole_make
+            || is_about_presence && (is_for_a_duty || is_undecided || own.is_some() && !member.is_plain)
+    };
+    let odd = values.iter().filter(|(member, own)| *own != usual && !is_excused(member, *own));
+    odd.map(|(member, own)| Oddity {
+        node: member.name,
+        name: name.to_owned(),
+        own: own.map(str::to_owned),
+        usual: usual.map(str::to_owned),
+        usual_on: usual_on.clone(),
+    })
+    .collect()
+}
+
+/// One finding for each node, of the differences that no cause explains.
+pub fn report(case: &mut Case, oddities: Vec<Oddity>, finding: impl Fn(&str) -> Finding) {
+    const NAMED: usize = 3;
+    let mut left: BTreeMap<&str, Vec<Oddity>> = BTreeMap::new();
+    for oddity in oddities {
+        if !case.fold_by_words(oddity.node, &oddity.in_words()) {
+            left.entry(oddity.node).or_default().push(oddity);
+        }
+    }
+    for (node, own) in left {
+        let mut names =
+            own.iter().take(NAMED).map(|oddity| oddity.name.as_str()).collect::<Vec<_>>().join(", ");
+        if own.len() > NAMED {
+            names += &format!(" and {} more", own.len() - NAMED);
+        }
+        let finding = own.iter().fold(finding(&names), |finding, oddity| finding.seen(oddity.in_words()));
+        case.blame(node, finding, Vec::new());
+    }
+}

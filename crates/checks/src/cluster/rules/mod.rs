@@ -1,0 +1,106 @@
+//! One file for each rule, and the order in which they run.
+
+mod address_missing;
+mod cgroup_unusable;
+mod clock_skew;
+mod disk_full;
+mod folder_unwritable;
+mod hardware_differs;
+mod hostname_on_loopback;
+mod kernel_differs;
+mod limits_differ;
+mod memlock_limit;
+mod mount_hung;
+mod mounts_differ;
+mod mpi_job_fails;
+mod mpi_wrong_interface;
+mod mtu_mismatch;
+mod munge_key_mismatch;
+mod name_misresolved;
+mod network_change_unconfirmed;
+mod network_cut;
+mod node_hardware_mismatch;
+mod node_left_down;
+mod node_not_in_slurm;
+mod node_unreachable;
+mod package_missing;
+mod packages_differ;
+mod partition_closed;
+mod pmix_missing;
+mod port_blocked;
+mod service_down;
+mod settings_differ;
+mod share_not_shared;
+mod share_root_squashed;
+mod site_script;
+mod slurm_conf_differs;
+mod slurm_version_skew;
+mod uid_mismatch;
+mod unit_failed;
+
+use super::case::Case;
+use crate::Rule;
+
+pub const UNREACHABLE: &str = node_unreachable::RULE.id;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    /// One node's own evidence is enough, so the health check runs it too.
+    Local,
+    Cluster,
+    /// Only with `--deep`.
+    Deep,
+}
+
+pub struct Entry {
+    pub rule: &'static Rule,
+    pub judge: fn(&mut Case),
+    pub reach: Reach,
+}
+
+macro_rules! entries {
+    ($($module:ident: $reach:ident,)*) => {
+        &[$(Entry { rule: &$module::RULE, judge: $module::judge, reach: Reach::$reach },)*]
+    };
+}
+
+/// A cause must come before whatever it explains.
+pub const RULES: &[Entry] = entries! {
+    node_unreachable: Cluster,
+    network_change_unconfirmed: Cluster,
+    address_missing: Local,
+    network_cut: Cluster,
+    mtu_mismatch: Cluster,
+    port_blocked: Cluster,
+    clock_skew: Cluster,
+    hostname_on_loopback: Local,
+    name_misresolved: Cluster,
+    uid_mismatch: Cluster,
+    disk_full: Local,
+    folder_unwritable: Local,
+    munge_key_mismatch: Cluster,
+    slurm_version_skew: Cluster,
+    slurm_conf_differs: Cluster,
+    node_hardware_mismatch: Local,
+    cgroup_unusable: Local,
+    pmix_missing: Cluster,
+    node_not_in_slurm: Cluster,
+    service_down: Local,
+    mount_hung: Local,
+    share_not_shared: Local,
+    share_root_squashed: Cluster,
+    memlock_limit: Local,
+    mpi_wrong_interface: Cluster,
+    package_missing: Cluster,
+    site_script: Local,
+    mpi_job_fails: Deep,
+    kernel_differs: Cluster,
+    packages_differ: Cluster,
+    limits_differ: Cluster,
+    mounts_differ: Cluster,
+    hardware_differs: Cluster,
+    settings_differ: Cluster,
+    unit_failed: Cluster,
+    partition_closed: Cluster,
+    node_left_down: Cluster,
+};

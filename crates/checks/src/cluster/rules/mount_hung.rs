@@ -1,0 +1,65 @@
+use std::collections::BTreeMap;
+
+use crate::{
+    Rule,
+    cluster::case::{Case, Effect, Trouble},
+};
+
+pub const RULE: Rule = Rule {
+    id: "mount-hung",
+    summary: "A mount does not answer",
+    effect: "Every process that touches it blocks, and jobs cannot even be killed. Slurm then drains \
+        the node with \"Kill task failed\".",
+    detection: "Each share and each network or FUSE mount must answer within 5 seconds, without a stale \
+        handle. Where its server is a node with a fault of its own, the mount is folded under \
+        that.",
+    fix: "Bring the server back. Otherwise unmount it with `umount -fl` and mount it again.",
+};
+
+pub fn judge(case: &mut Case) {
+    let ports =
+        case.evidence.nodes.iter().flat_map(|record| {
+            record.expected.ports.iter().map(|port| (port, record.expected.name.as_str()))
+        });
+    let by_address: BTreeMap<_, _> =
+        ports.map(|(port, name)| (port.address.addr().to_string(), name)).collect();
+    for node in case.nodes.clone() {
+        let shares =
+            node.found.shares.iter().filter_map(|share| Some((&share.path, share.real_path.as_ref().err()?)));
+        let hung: BTreeMap<_, _> = shares.chain(&node.found.hung_mounts).collect();
+        for (path, why) in hung {
+            let mount = node.found.mount_of(path).map(|point| &point.mount);
+            let host = mount.and_then(|mount| mount.source.split_once(':')).map(|(host, _)| host);
+            let declared = node
+                .expected
+                .shares
+                .iter()
+                .find(|share| share.path == *path)
+                .and_then(|share| share.server.as_ref());
+            let server = declared
+                .map(|name| name.as_str())
+                .or(host.map(|host| by_address.get(host).copied().unwrap_or(host)));
+            let symptom = format!("{path} does not answer");
+            let is_folded = server.is_some_and(|server| {
+                let suspects = [
+                    (server, Trouble::Saying("file server")),
+                    (server, Trouble::Traffic),
+                    (node.name, Trouble::Traffic),
+                ];
+                suspects
+                    .into_iter()
+                    .any(|(suspect, trouble)| case.fold_under(suspect, trouble, node.name, &symptom))
+            });
+            if !is_folded {
+                let source = mount.map(|mount| format!("it is {} from {}", mount.kind, mount.source));
+                let finding = RULE
+                    .error(format!("the mount {path} does not answer"))
+                    .seen(why)
+                    .seen(source.unwrap_or_default());
+                let fix =
+                    format!("bring its server back; or run `umount -fl {path}` there, and mount it again");
+                case.blame(node.name, finding.fix(fix), vec![Effect::mention(format!("mount {path}:"))]);
+            }
+        }
+    }
+}

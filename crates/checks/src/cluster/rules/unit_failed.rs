@@ -1,0 +1,84 @@
+use std::collections::HashMap;
+
+use crate::{
+    Rule,
+    cluster::{
+        case::{Case, Effect, Seen},
+        odd::{self, Among},
+    },
+};
+
+pub const RULE: Rule = Rule {
+    id: "unit-failed",
+    summary: "A service has failed on a node, or is stopped while it runs on its peers",
+    effect: "Whatever depends on it fails on that node: the time, logins from a directory, a mount, a \
+        driver.",
+    detection: "systemd is asked for failed units, and for the services that start at boot. One that has \
+        failed on every node is taken for a quirk of the installation. The log lines that say \
+        why are quoted.",
+    fix: "Remove the cause that the log names, and start the unit. `systemctl reset-failed` clears \
+        an old failure.",
+};
+
+pub fn judge(case: &mut Case) {
+    let mut failed = Vec::new();
+    let mut examined = 0;
+    for node in case.nodes.clone() {
+        match node.inventory().map(|inventory| &inventory.units) {
+            Some(Ok(units)) => {
+                examined += 1;
+                let is_ours = |name: &str| {
+                    node.found
+                        .daemons
+                        .keys()
+                        .any(|daemon| name.strip_suffix(".service") == Some(daemon.unit()))
+                };
+                failed.extend(
+                    units
+                        .iter()
+                        .filter(|(name, unit)| unit.state == "failed" && !is_ours(name))
+                        .map(|(name, unit)| (node.name, name, unit)),
+                );
+            }
+            Some(Err(why)) => case.skip(&RULE, node.name, why),
+            None => {}
+        }
+    }
+    let mut counts: HashMap<_, usize> = HashMap::new();
+    failed.iter().for_each(|(_, name, _)| *counts.entry(*name).or_default() += 1);
+    for (node, name, unit) in
+        failed.into_iter().filter(|(_, name, _)| examined == 1 || counts[name] < examined)
+    {
+        if !case.fold_by_words(node, &format!("{name} has failed")) {
+            let finding = RULE
+                .warning(format!("{name} has failed"))
+                .seen(unit.last_words.as_deref().unwrap_or("systemd has it as failed"));
+            let fix = format!(
+                "remove the cause, then run `systemctl restart {name}` there, or `systemctl reset-failed`"
+            );
+            case.blame(node, finding.fix(fix), vec![Effect::mention(name)]);
+        }
+    }
+
+    let traits = |node: Seen| {
+        let units = node.inventory()?.units.as_ref().ok()?.iter();
+        let mut traits: odd::Traits = units
+            .map(|(name, unit)| {
+                (format!("service {name}"), Some(unit.state.clone()).filter(|state| state != "activating"))
+            })
+            .collect();
+        // The cluster's own daemons have their rule.
+        traits.extend(
+            node.found.daemons.keys().map(|daemon| (format!("service {}.service", daemon.unit()), None)),
+        );
+        Some(traits)
+    };
+    let mut oddities = odd::oddities(case, Among::SameSystem, traits);
+    oddities.retain(|oddity| {
+        oddity.usual.as_deref() == Some("active") && oddity.own.as_deref() != Some("failed")
+    });
+    odd::report(case, oddities, |names| {
+        RULE.warning(format!("{names} runs on its peers, but not there"))
+            .fix("enable and start it there; `journalctl -u NAME` says why it stopped")
+    });
+}

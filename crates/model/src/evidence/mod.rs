@@ -1,0 +1,18 @@
+//! What probes see on nodes. Rules judge it.
+//!
+//! Bundles store these types, so a new field needs a default.
+
+mod calls;
+mod node;
+mod peers;
+mod slurm;
+
+pub use calls::{CrossExamine, Examine, Examined, Peer, ReadClock, Tidy, Token};
+pub use node::{
+    Folder, Interface, Inventory, MountPoint, NodeEvidence, Room, ShareState, ShareWrite, Unit, WriteFault,
+};
+pub use peers::{Connection, CrossEvidence, Decoded, PeerEvidence, Ping, Service, TokenRead};
+pub use slurm::{Daemon, DaemonState, NodeLine, Pmix, Process, SlurmConf, SlurmView};
+
+/// What a probe saw, or why it could not look.
+pub type Probed<T> = Result<T, String>;

@@ -1,0 +1,68 @@
+//! What a node sees of others.
+
+use std::net::{Ipv4Addr, SocketAddrV4};
+
+use nodeset::NodeName;
+use serde::{Deserialize, Serialize};
+
+use super::Probed;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct CrossEvidence {
+    pub peers: Vec<PeerEvidence>,
+    pub tokens: Vec<TokenRead>,
+    /// Probes that did not end in time, and are missing here.
+    pub unfinished: usize,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PeerEvidence {
+    pub name: NodeName,
+    /// What became of the peer's credential here.
+    pub credential: Option<Decoded>,
+    pub resolves_to: Option<Probed<Vec<Ipv4Addr>>>,
+    pub pings: Vec<Ping>,
+    pub connections: Vec<Connection>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Decoded {
+    Valid,
+    WrongKey,
+    /// The key is right, and the clocks are not. It holds munge's words.
+    WrongTime(String),
+    Unknown(String),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Ping {
+    pub address: Ipv4Addr,
+    pub small_returns: bool,
+    /// Of the large packet, with its headers.
+    pub bytes: u32,
+    pub large_returns: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Service {
+    Ssh,
+    Slurmctld,
+    Slurmd,
+    Slurmdbd,
+    /// Any port that srun or an MPI rank may listen on.
+    Jobs,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Connection {
+    pub service: Service,
+    pub address: SocketAddrV4,
+    pub failure: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TokenRead {
+    pub share: String,
+    pub writer: NodeName,
+    pub is_seen: Probed<bool>,
+}

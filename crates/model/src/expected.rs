@@ -1,0 +1,96 @@
+//! What the cluster file says of one node, in the form that probes and rules need.
+//!
+//! Nodes and bundles store these, so a new field needs a default.
+
+use ipnet::Ipv4Net;
+use nodeset::NodeName;
+use serde::{Deserialize, Serialize};
+
+use crate::Hardware;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Expected {
+    pub name: NodeName,
+    pub duties: Duties,
+    /// The cluster has no other node.
+    pub is_alone: bool,
+    /// The main network comes first.
+    pub ports: Vec<ExpectedPort>,
+    pub shares: Vec<ExpectedShare>,
+    /// Names, with the uid where the file gives one.
+    pub users: Vec<(String, Option<u32>)>,
+    pub packages: Vec<String>,
+    pub hardware: Option<Hardware>,
+    pub gpus: Option<u32>,
+    pub scripts: Vec<SiteScript>,
+    /// Ids of rules.
+    pub silenced: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Duties {
+    pub compute: bool,
+    pub login: bool,
+    /// The standby too.
+    pub controller: bool,
+    pub primary: bool,
+    pub database: bool,
+    /// It does NAT or DHCP.
+    pub gateway: bool,
+    /// The others are reached through it.
+    pub jump: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ExpectedPort {
+    pub network: String,
+    /// The node's address, with the subnet's prefix.
+    pub address: Ipv4Net,
+    pub mtu: Option<u32>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ExpectedShare {
+    pub path: String,
+    /// `None` for a share that exists already.
+    pub server: Option<NodeName>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct SiteScript {
+    pub name: String,
+    pub text: String,
+    pub seconds: u32,
+    pub only_warns: bool,
+    pub fix: Option<String>,
+}
+
+impl SiteScript {
+    /// The id under which it reports and can be silenced.
+    pub fn rule(&self) -> String {
+        format!("site-{}", self.name)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HealthPolicy {
+    /// How many nodes the health check may hold drained at a time. With 0 it only reports.
+    pub max_drained: u32,
+    /// Clean runs in a row.
+    pub resume_after: u32,
+}
+
+/// The file from which a node's health check works.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct HealthSettings {
+    pub policy: HealthPolicy,
+    pub node: Expected,
+}
+
+impl HealthSettings {
+    pub const PATH: &str = "/etc/beowright/health.json";
+    pub const VERSION: u32 = 1;
+    /// Under [`crate::STATE_DIR`]: a line of shell that starts the build which `apply` last brought.
+    pub const LAUNCHER: &str = "health/launcher";
+}

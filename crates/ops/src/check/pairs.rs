@@ -1,0 +1,112 @@
+//! Who tries whom in the second round.
+//!
+//! In a small cluster all try all. In a large one a node tries the witnesses, the controllers and its two
+//! neighbours, and only the controllers try everyone, so the work grows with the nodes and not their square.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    net::SocketAddrV4,
+};
+
+use model::{
+    evidence::{CrossExamine, Daemon, Examined, Peer, Service},
+    expected::Expected,
+};
+use nodeset::NodeName;
+
+const ALL_PAIRS_UP_TO: usize = 8;
+const SSH_PORT: u16 = 22;
+
+pub fn calls(
+    nodes: &[Expected],
+    examined: &HashMap<NodeName, Examined>,
+    witnesses: &[NodeName],
+) -> Vec<(NodeName, CrossExamine)> {
+    let is_hub = |node: &Expected| node.duties.controller || witnesses.contains(&node.name);
+    let hubs: Vec<_> = (0..nodes.len()).filter(|&position| is_hub(&nodes[position])).collect();
+    let logins: Vec<_> =
+        (0..nodes.len()).filter(|&position| nodes[position].duties.login).take(ALL_PAIRS_UP_TO).collect();
+    let tokens: Vec<_> =
+        witnesses.iter().filter_map(|name| examined.get(name)).flat_map(|own| &own.tokens).collect();
+    let call = |(position, node): (usize, &Expected)| {
+        let own = examined.get(&node.name)?;
+        let tried = tried(position, nodes.len(), node.duties.controller, hubs.iter().chain(&logins).copied());
+        let peer = |other: usize| {
+            peer((node, own), &nodes[other], examined.get(&nodes[other].name), !logins.is_empty())
+        };
+        let answers = |share: &str| own.evidence.share(share).is_some_and(|share| share.real_path.is_ok());
+        let tokens =
+            tokens.iter().filter(|token| answers(&token.share)).map(|&token| token.clone()).collect();
+        Some((node.name.clone(), CrossExamine { peers: tried.into_iter().map(peer).collect(), tokens }))
+    };
+    nodes.iter().enumerate().filter_map(call).collect()
+}
+
+fn tried(
+    position: usize,
+    count: usize,
+    tries_all: bool,
+    hubs: impl Iterator<Item = usize>,
+) -> BTreeSet<usize> {
+    let mut others: BTreeSet<_> = if tries_all || count <= ALL_PAIRS_UP_TO {
+        (0..count).collect()
+    } else {
+        hubs.chain([(position + 1) % count, (position + count - 1) % count]).collect()
+    };
+    others.remove(&position);
+    others
+}
+
+fn peer(
+    (node, own): (&Expected, &Examined),
+    other: &Expected,
+    theirs: Option<&Examined>,
+    has_logins: bool,
+) -> Peer {
+    let mtu = |network: &String| {
+        let port = node.ports.iter().find(|port| port.network == *network)?;
+        own.evidence.interface_with(port.address.addr())?.mtu
+    };
+    let addresses: Vec<_> =
+        other.ports.iter().filter_map(|port| Some((port.address.addr(), mtu(&port.network)?))).collect();
+    let at_main =
+        |service, port: u16| Some((service, SocketAddrV4::new(other.ports.first()?.address.addr(), port)));
+    let mut peer = Peer { name: other.name.clone(), credential: None, addresses, ports: Vec::new() };
+    let Some(theirs) = theirs else {
+        peer.addresses.truncate(1);
+        peer.ports.extend(at_main(Service::Ssh, SSH_PORT));
+        return peer;
+    };
+    peer.credential = theirs.credential.clone().filter(|_| own.credential.is_some());
+
+    // Any node may run Slurm's commands, and srun talks to each slurmd itself.
+    let daemons = [
+        (Service::Slurmctld, Daemon::Slurmctld, true),
+        (Service::Slurmd, Daemon::Slurmd, true),
+        (Service::Slurmdbd, Daemon::Slurmdbd, node.duties.controller || node.duties.login),
+    ];
+    for (service, daemon, _) in daemons.into_iter().filter(|(_, _, is_needed)| *is_needed) {
+        let port = theirs.evidence.daemons.get(&daemon).and_then(|state| state.port);
+        peer.ports.extend(port.and_then(|port| at_main(service, port)));
+    }
+    let submits = other.duties.compute || other.duties.login || other.duties.controller && !has_logins;
+    let job_port = theirs.evidence.inventory.as_ref().and_then(|inventory| inventory.job_port);
+    if let Some(port) = job_port.filter(|_| submits && (node.duties.compute || node.duties.controller)) {
+        peer.ports.extend(
+            peer.addresses.iter().map(|&(address, _)| (Service::Jobs, SocketAddrV4::new(address, port))),
+        );
+    }
+    peer
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_large_cluster_is_sampled() {
+        assert_eq!(Vec::from_iter(tried(1, 3, false, [0].into_iter())), [0, 2]);
+        assert_eq!(Vec::from_iter(tried(9999, 10_000, false, [0, 1].into_iter())), [0, 1, 9998]);
+        assert_eq!(tried(0, 10_000, true, [0].into_iter()).len(), 9999);
+    }
+}

@@ -1,0 +1,77 @@
+//! Gathers evidence on a node, for `check` and for the health check. It judges nothing.
+//!
+//! Every probe that can hang has a thread and a time limit of its own, and they all run side by side.
+
+mod background;
+mod conf;
+mod daemons;
+mod files;
+mod folders;
+mod installation;
+mod inventory;
+mod logs;
+mod mounts;
+mod mpi;
+mod munge;
+mod network;
+mod node;
+mod peers;
+mod ping;
+mod processes;
+mod scripts;
+mod shares;
+mod units;
+mod view;
+
+use model::{
+    evidence::{CrossEvidence, CrossExamine, Examine, Examined, NodeEvidence},
+    expected::Expected,
+};
+
+pub use crate::installation::run;
+use crate::{background::Pending, installation::Installation, shares::TokenFile};
+
+/// What the health check looks at. It asks no daemon and writes in no share.
+pub fn examine_locally(expected: &Expected) -> NodeEvidence {
+    let mut expected = expected.clone();
+    // A controller's own troubles are no reason to keep jobs off it.
+    (expected.duties.controller, expected.duties.database) = (false, false);
+    node::examine(&expected, None).evidence
+}
+
+/// The agent's side of a check.
+#[derive(Default)]
+pub struct Prober {
+    installation: Installation,
+    munge_socket: Option<String>,
+    tokens: Vec<TokenFile>,
+}
+
+impl host::Probes for Prober {
+    fn examine(&mut self, call: &Examine) -> Examined {
+        let found = node::examine(&call.expected, Some(call));
+        let tokens = found.tokens.iter().map(|file| file.token.clone()).collect();
+        self.tokens.extend(found.tokens);
+        self.installation = found.installation;
+        self.munge_socket = munge::socket(found.evidence.conf.as_ref().ok());
+        Examined { evidence: found.evidence, credential: found.credential, tokens }
+    }
+
+    fn cross_examine(&mut self, call: &CrossExamine) -> CrossEvidence {
+        peers::cross_examine(call, &self.installation, self.munge_socket.as_deref())
+    }
+
+    fn tidy(&mut self) {
+        let removals: Vec<_> = self.tokens.drain(..).map(|file| Pending::of_files(|| drop(file))).collect();
+        for removal in removals {
+            let _ = removal.wait();
+        }
+    }
+}
+
+/// The same cases on every run, so that a failure can be repeated.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(6818);
+    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
+}

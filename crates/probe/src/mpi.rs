@@ -1,0 +1,101 @@
+//! Whether Slurm can start MPI ranks here, and which networks Open MPI is told to use.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+};
+
+use host::tools::text;
+use model::evidence::{Daemon, Pmix, Probed};
+
+use crate::{daemons, files, installation::run, logs, node::Setting};
+
+const PARAMETER_FILES: [&str; 4] = [
+    "/usr/local/etc/openmpi-mca-params.conf",
+    "/etc/openmpi-x86_64/openmpi-mca-params.conf",
+    "/etc/openmpi/openmpi-mca-params.conf",
+    "/etc/prrte/prte-mca-params.conf",
+];
+
+/// `srun --mpi=list` names the plugin even where it cannot load its library, so the loader is asked.
+pub fn pmix(setting: &Setting) -> Probed<Pmix> {
+    let folder = plugin_folder(setting).ok_or("the folder of Slurm's plugins was not found")?;
+    let plugins =
+        files::entries(&folder).into_iter().filter(|path| files::name(path).starts_with("mpi_pmix"));
+    let mut plugins = plugins.filter(|path| files::name(path).ends_with(".so"));
+    let Some(plugin) = plugins.find_map(|path| fs::read(path).ok()) else {
+        return Ok(Pmix::NoPlugin(folder.to_string_lossy().into_owned()));
+    };
+    let (library, folders) = wanted_library(&plugin).ok_or("the PMIx plugin names no library")?;
+    let mut exec = setting.installation.exec(&["true"]);
+    exec.env.extend([("LD_PRELOAD".to_owned(), library.clone()), ("LD_LIBRARY_PATH".to_owned(), folders)]);
+    let output = run(&exec)?;
+    if output.stderr.contains("cannot be preloaded") {
+        return Ok(Pmix::NoLibrary(format!("the plugin in {} cannot open {library}", folder.display())));
+    } else if !output.succeeded() {
+        return Ok(Pmix::NoLibrary(output.complaint()));
+    }
+    Ok(complaint_at_start(setting).map_or(Pmix::Loads, Pmix::NotLoaded))
+}
+
+fn plugin_folder(setting: &Setting) -> Option<PathBuf> {
+    let named = setting.conf.as_ref().ok().and_then(|conf| conf.get("PluginDir"));
+    let named = named.into_iter().flat_map(std::env::split_paths);
+    let prefix = setting.installation.prefix.as_deref().unwrap_or(Path::new("/usr"));
+    let debians = format!("lib/{}-linux-gnu/slurm-wlm", std::env::consts::ARCH);
+    let usual = [&debians, "lib64/slurm", "lib/slurm"].map(|folder| prefix.join(folder));
+    named.chain(usual).find(|folder| folder.join("auth_munge.so").exists())
+}
+
+/// The name that the plugin opens, and the folders that were compiled into it.
+fn wanted_library(plugin: &[u8]) -> Option<(String, String)> {
+    let is_path = |text: &&str| text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-+:".contains(c));
+    let strings =
+        || plugin.split(|&byte| byte == 0).filter_map(|bytes| str::from_utf8(bytes).ok()).filter(is_path);
+    let library =
+        strings().find(|text| text.rsplit('/').next().is_some_and(|name| name.starts_with("libpmix.so")))?;
+    let folders: Vec<_> = strings().filter(|text| text.starts_with('/') && text.contains("/lib")).collect();
+    Some((library.to_owned(), folders.join(":")))
+}
+
+/// From 22.05 on, slurmd loads the plugin once, when it starts.
+fn complaint_at_start(setting: &Setting) -> Option<String> {
+    let running = setting.processes.get(&Daemon::Slurmd)?;
+    if text(running.file("maps")).contains("libpmix") {
+        return None;
+    }
+    let began = logs::now() - running.process.age_seconds - 0.5;
+    let file = daemons::log_file(Daemon::Slurmd, setting);
+    let log =
+        file.map_or_else(|| logs::of_unit(&setting.installation, "slurmd"), |path| logs::of_file(&path));
+    let is_complaint =
+        |line: &logs::Line| line.text.contains("can not load PMIx") && !line.text.starts_with('[');
+    log.into_iter().find(|line| line.time >= began && is_complaint(line)).map(|line| line.text)
+}
+
+pub fn parameters(setting: &Setting) -> Option<BTreeMap<String, String>> {
+    let program = fs::canonicalize(setting.installation.which("ompi_info")?).ok()?;
+    let own = program.ancestors().nth(2).map(|prefix| prefix.join("etc/openmpi-mca-params.conf"));
+    let texts = own.into_iter().chain(PARAMETER_FILES.map(PathBuf::from)).map(|path| text(path) + "\n");
+    let mut parameters = files::assignments(&texts.collect::<String>());
+    let exported = files::assignments(&files::with_drop_ins("/etc/environment", "/etc/profile.d", ".sh"));
+    let exported = exported
+        .into_iter()
+        .filter_map(|(name, value)| Some((name.split_once("OMPI_MCA_")?.1.to_owned(), value)));
+    parameters.extend(exported);
+    Some(parameters)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_library_is_found_among_the_plugins_strings() {
+        let plugin =
+            b"\x7fELF\0pmixp_libpmix\0/opt/pmix/lib\0%s: cannot open libpmix.so\0libpmix.so.2\0/tmp\0\xff";
+        assert_eq!(wanted_library(plugin), Some(("libpmix.so.2".into(), "/opt/pmix/lib".into())));
+        assert_eq!(wanted_library(b"\0nothing\0"), None);
+    }
+}

@@ -1,0 +1,138 @@
+//! Shared folders, and the files by which nodes learn whether they see the same one.
+
+use std::{
+    fs::{self, File},
+    io::{self, Write},
+    os::unix::fs::MetadataExt,
+    path::Path,
+};
+
+use model::{
+    evidence::{Examine, Probed, ShareState, ShareWrite, Token, WriteFault},
+    expected::Expected,
+};
+
+use crate::{background::Pending, files};
+
+/// Of the file's users, how many are tried where root may not write.
+const USERS_TRIED: usize = 5;
+const ROOT: (u32, u32) = (0, 0);
+
+/// It removes its file when it goes, even if the write ended long after the check gave it up.
+pub struct TokenFile {
+    pub token: Token,
+}
+
+impl Drop for TokenFile {
+    fn drop(&mut self) {
+        let _ = files::acting_as((self.token.uid, self.token.gid), || fs::remove_file(&self.token.path));
+    }
+}
+
+/// The result is a function that waits for them.
+pub fn probe(
+    expected: &Expected,
+    call: Option<&Examine>,
+) -> impl FnOnce() -> (Vec<ShareState>, Vec<TokenFile>) + use<> {
+    let witness = call.filter(|call| call.is_witness);
+    let start = |path: String| {
+        let (own, witness) = (path.clone(), witness.cloned());
+        (path, Pending::of_files(move || look(own, witness.as_ref())))
+    };
+    let started: Vec<_> = expected.shares.iter().map(|share| start(share.path.clone())).collect();
+    || {
+        let finish = |(path, pending): (String, Pending<_>)| {
+            pending.wait().unwrap_or_else(|why| (unseen(path, Err(why)), None))
+        };
+        let (states, tokens): (Vec<_>, Vec<_>) = started.into_iter().map(finish).unzip();
+        (states, tokens.into_iter().flatten().collect())
+    }
+}
+
+fn unseen(path: String, real_path: Probed<Option<String>>) -> ShareState {
+    ShareState { is_exported: is_exported(Path::new(&path)), path, real_path, room: None, write: None }
+}
+
+fn look(path: String, witness: Option<&Examine>) -> (ShareState, Option<TokenFile>) {
+    let real = match fs::canonicalize(&path) {
+        Ok(real) => real,
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return (unseen(path, Ok(None)), None),
+        Err(error) => return (unseen(path, Err(error.to_string())), None),
+    };
+    // This also wakes an automount.
+    let room = files::room(&real).ok();
+    let (write, token) = witness.map(|call| leave_token(&path, call)).unzip();
+    let is_exported = is_exported(&real) || is_exported(Path::new(&path));
+    let real_path = Ok(Some(real.to_string_lossy().into_owned()));
+    (ShareState { path, real_path, room, is_exported, write }, token.flatten())
+}
+
+pub fn exports() -> Vec<String> {
+    let exports = files::with_drop_ins("/etc/exports", "/etc/exports.d", ".exports");
+    let folders = files::lines_in_effect(&exports).filter_map(|line| line.split_whitespace().next());
+    folders.map(|folder| folder.trim_matches('"').to_owned()).collect()
+}
+
+pub fn is_exported(path: &Path) -> bool {
+    exports().iter().any(|folder| path.starts_with(folder))
+}
+
+fn leave_token(share: &str, call: &Examine) -> (ShareWrite, Option<TokenFile>) {
+    let refusal = match write_token(share, share, ROOT, call) {
+        Ok((file, 0)) => return (ShareWrite::AsRoot, Some(file)),
+        Ok((file, owner)) => {
+            return (ShareWrite::Squashed(format!("root's file belongs to uid {owner}")), Some(file));
+        }
+        Err(error) if files::write_fault(&error) == WriteFault::Denied => error,
+        Err(error) => return (ShareWrite::Failed(files::write_fault(&error)), None),
+    };
+    match other_writers(share, &call.expected)
+        .iter()
+        .find_map(|(folder, ids)| write_token(share, folder, *ids, call).ok())
+    {
+        Some((file, owner)) => {
+            (ShareWrite::Squashed(format!("root gets \"{refusal}\", and uid {owner} can write")), Some(file))
+        }
+        None => (ShareWrite::Failed(WriteFault::Denied), None),
+    }
+}
+
+/// The folder's owner, and users in the folder itself or in their homes there.
+fn other_writers(share: &str, expected: &Expected) -> Vec<(String, (u32, u32))> {
+    let Ok(folder) = fs::metadata(share) else { return Vec::new() };
+    let names: Vec<_> = expected
+        .users
+        .iter()
+        .take(USERS_TRIED)
+        .map(|(name, _)| name.clone())
+        .chain(host::tools::login())
+        .collect();
+    let accounts = host::tools::Accounts::with_directory(&names).ok();
+    let users: Vec<_> = names.iter().filter_map(|name| accounts.as_ref()?.user(name)).collect();
+    let uids = std::iter::once(folder.uid()).chain(users.iter().map(|user| user.uid)).filter(|&uid| uid != 0);
+    let homes = users.iter().filter(|user| Path::new(&user.home).starts_with(share));
+    let at_home = homes.map(|user| (user.home.clone(), (user.uid, user.gid)));
+    uids.map(|uid| (share.to_owned(), (uid, folder.gid()))).chain(at_home).collect()
+}
+
+/// With the uid that the file came to belong to.
+fn write_token(
+    share: &str,
+    folder: &str,
+    (uid, gid): (u32, u32),
+    call: &Examine,
+) -> io::Result<(TokenFile, u32)> {
+    let writer = call.expected.name.clone();
+    let path = format!("{folder}/.beowright-check-{}-{writer}", files::tag(&call.nonce, share.as_bytes()));
+    files::acting_as((uid, gid), || {
+        let mut file = File::create_new(&path)?;
+        let made = TokenFile { token: Token { share: share.to_owned(), writer, path, uid, gid } };
+        file.write_all(b"`beowright check` removes this file within seconds.\n")?;
+        Ok((made, file.metadata()?.uid()))
+    })
+}
+
+/// The name is new, so no cache can answer for the server.
+pub fn sees(token: &Token) -> Probed<bool> {
+    files::acting_as((token.uid, token.gid), || fs::exists(&token.path)).map_err(|error| error.to_string())
+}
