@@ -69,8 +69,10 @@ pub struct Lab {
 }
 
 impl Lab {
+    /// Most stories run on Debian 12, whose nodes start with the toolchain to save time. Debian 13's are bare.
     pub fn up(file: &str, release: &str) -> Self {
-        Self::up_with(file, &["--release", release])
+        let preinstall = (release == "debian-12").then_some("--preinstall");
+        Self::up_with(file, &["--release", release].into_iter().chain(preinstall).collect::<Vec<_>>())
     }
 
     #[allow(dead_code, reason = "it is for the tests in ../vm")]

@@ -5,6 +5,7 @@
 mod adoption;
 mod bench;
 mod changes;
+mod check;
 mod clock;
 mod faults;
 mod harness;

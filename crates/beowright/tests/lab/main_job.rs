@@ -21,6 +21,7 @@ fn story(release: &str) {
     let report = lab.apply().exits(0).json();
     assert_eq!(report["proven"], json!(ALL));
     nodes_are_set_up(&lab);
+    crate::check::a_healthy_cluster_has_no_findings(&lab);
     sixteen_ranks_run_every_way(&lab);
     if release == "debian-13" {
         crate::bench::story(&lab);
