@@ -4,6 +4,7 @@ mod bench;
 mod lint;
 
 mod check;
+pub mod jobs;
 
 use std::path::PathBuf;
 
@@ -124,6 +125,9 @@ pub enum Command {
         #[command(subcommand)]
         action: Lab,
     },
+    /// Explain a job history's waits, and try other scheduling policies on it
+    #[command(subcommand)]
+    Jobs(jobs::Jobs),
     /// Print a shell's completion script
     Completions {
         /// The shell that is to read it

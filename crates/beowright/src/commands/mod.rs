@@ -5,6 +5,7 @@ mod change;
 mod check;
 mod explain;
 mod init;
+mod jobs;
 mod lab;
 mod lint;
 mod maintenance;
@@ -24,7 +25,7 @@ use crate::{
 type Done = Result<Ending, Error>;
 
 pub fn dispatch(Cli { command, global }: Cli) -> Done {
-    let takes_nodes = !matches!(command, Command::Undo { .. } | Command::Lab { .. });
+    let takes_nodes = !matches!(command, Command::Undo { .. } | Command::Lab { .. } | Command::Jobs(_));
     if global.nodes.is_some() && !takes_nodes {
         return Err(Error::Usage("this command works on the whole cluster\n  next: leave -w out".to_owned()));
     }
@@ -44,6 +45,7 @@ pub fn dispatch(Cli { command, global }: Cli) -> Done {
         Command::Bench(asked) => bench::bench(&global, asked),
         Command::Lint(asked) => lint::lint(&global, &asked),
         Command::Lab { dir, action } => lab::lab(&global, dir, action),
+        Command::Jobs(action) => jobs::jobs(&global, &action),
         Command::Completions { shell } => Ok(reference::completions(shell)),
         Command::Man { dir } => reference::man(dir.as_deref()),
         Command::Schema => Ok(reference::schema()),

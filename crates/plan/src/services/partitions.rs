@@ -71,7 +71,7 @@ impl Defaults {
 }
 
 /// Declared defaults with which nobody could submit a job for a whole node.
-pub(crate) fn refusals(cluster: &Cluster, site: &Site) -> Vec<Refusal> {
+pub fn refusals(cluster: &Cluster, site: &Site) -> Vec<Refusal> {
     let mut refusals = Vec::new();
     for partition in &cluster.slurm.partitions {
         let offers = offers(cluster, site, partition);

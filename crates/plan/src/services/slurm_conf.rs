@@ -60,7 +60,7 @@ impl Size {
     }
 }
 
-pub(crate) fn render(cluster: &Cluster, site: &Site) -> String {
+pub fn render(cluster: &Cluster, site: &Site) -> String {
     let sections = [globals(cluster, site), node_lines(cluster, site), partition_lines(cluster, site)];
     managed(&sections.map(|lines| lines.join("\n") + "\n").join("\n"))
 }

@@ -162,6 +162,16 @@ impl Site {
 
     /// For fresh machines of one release with the declared hardware. It needs no node.
     pub fn assume(cluster: &Cluster, release: &'static Release, slurm: Version) -> Self {
+        Self::assume_remembering(cluster, release, slurm, None)
+    }
+
+    /// The same, with the hardware that the controller remembers where none is declared.
+    pub fn assume_remembering(
+        cluster: &Cluster,
+        release: &'static Release,
+        slurm: Version,
+        roster: Option<&Roster>,
+    ) -> Self {
         let mut notes = Notes::default();
         let ids = ids::settle(cluster, &[], None, &mut notes.refusals);
         let controller = Machine {
@@ -177,7 +187,7 @@ impl Site {
         Self::from_parts(
             cluster,
             &[],
-            None,
+            roster,
             (controller, machines),
             ids,
             state::usual_folders(cluster, release),

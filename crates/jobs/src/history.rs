@@ -1,0 +1,83 @@
+use rayon::prelude::*;
+use serde::Serialize;
+
+use crate::{Job, Kind, Name, Names, Zone};
+
+/// The jobs of some files, each once.
+#[derive(Debug, Clone, Default)]
+pub struct History {
+    /// As the threads filled them. Joining them would cost as much as summing them up.
+    pub(crate) blocks: Vec<Vec<Job>>,
+    pub names: Names,
+    pub zone: Zone,
+    pub sources: Vec<Source>,
+    pub skipped_rows: u64,
+    /// The first of them.
+    pub skipped: Vec<Skipped>,
+    /// Records of jobs that another record has too.
+    pub repeated_records: u64,
+    /// What a reader of any figure should know.
+    pub notes: Vec<String>,
+    /// The machine's size, where a file states it.
+    pub processors: Option<u32>,
+    /// The first submission, and the last moment that any record names.
+    pub span: Option<(i64, i64)>,
+    pub shows_cores: bool,
+    pub shows_gpus: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Source {
+    pub file: String,
+    pub format: &'static str,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Skipped {
+    pub file: String,
+    pub line: u64,
+    /// It quotes nothing of the row.
+    pub reason: String,
+    /// The row's beginning. `None` once names are hidden.
+    pub text: Option<String>,
+}
+
+impl History {
+    /// In the order of the files.
+    pub fn jobs(&self) -> impl Iterator<Item = &Job> + Clone {
+        self.blocks.iter().flatten()
+    }
+
+    /// Adds every job to one of a few sums, a sum for each thread.
+    pub(crate) fn sum_up<T: Send>(
+        &self,
+        new: impl Fn() -> T + Sync,
+        add: impl Fn(&mut T, &Job) + Sync,
+    ) -> Vec<T> {
+        let each = self.blocks.len().div_ceil(rayon::current_num_threads()).max(1);
+        let sum_of = |blocks: &[Vec<Job>]| {
+            let mut sum = new();
+            blocks.iter().flatten().for_each(|job| add(&mut sum, job));
+            sum
+        };
+        self.blocks.par_chunks(each).map(sum_of).collect()
+    }
+
+    /// Numbers users and accounts as they first appear, so that a number says nothing of a name.
+    pub fn anonymize(&mut self) {
+        self.number_names(Kind::User, "user", |job| job.user);
+        self.number_names(Kind::Account, "account", |job| job.account);
+        self.skipped.iter_mut().for_each(|row| row.text = None);
+    }
+
+    fn number_names(&mut self, kind: Kind, word: &str, name_of: fn(&Job) -> Name) {
+        let mut is_done = vec![false; self.names.all(kind).len()];
+        let mut count = 0;
+        for name in self.blocks.iter().flatten().map(name_of).filter(|&name| name != Name::NONE) {
+            if !std::mem::replace(&mut is_done[name.index()], true) {
+                count += 1;
+                self.names.rename(kind, name, format!("{word}{count}"));
+            }
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! sacct's parsable output, and what a spreadsheet makes of it.
+
+use super::{
+    blocks::Lines,
+    columns::{Column, Layout},
+    ids, recover,
+    row::{self, Fault},
+    scan,
+    worker::Worker,
+};
+
+/// Stands in for a separator of several bytes.
+pub const UNIT_SEPARATOR: u8 = 0x1f;
+
+pub struct Delimited {
+    pub layout: Layout,
+    pub separator: u8,
+    /// As written, where that is not one byte.
+    pub long_separator: Option<Vec<u8>>,
+}
+
+impl Delimited {
+    /// Whether it has an id where one belongs. Without that column, whether it has half its separators.
+    pub fn looks_like_row(&self, line: &[u8]) -> bool {
+        let mut cells = line.split(|&byte| byte == self.separator);
+        match self.layout.position(Column::JobId).or(self.layout.position(Column::JobIdRaw)) {
+            Some(0) => {
+                let id = cells.next().unwrap_or_default().trim_ascii();
+                cells.next().is_some()
+                    && ids::parse(id.strip_prefix(b"\"").and_then(|id| id.strip_suffix(b"\"")).unwrap_or(id))
+                        .is_some()
+            }
+            _ => cells.count() * 2 > self.layout.columns.len(),
+        }
+    }
+
+    /// Reads a row that is one line with the right number of cells, which nearly all are.
+    #[inline]
+    fn plain_row(&self, text: &[u8], may_have_quotes: bool, worker: &mut Worker) -> Option<usize> {
+        let mut ends = std::mem::take(&mut worker.cell_ends);
+        scan::cell_ends(text, self.separator, &mut ends);
+        let line = &text[..ends[ends.len() - 1]];
+        let cell = |column: Column| {
+            let position = self.layout.position(column)?;
+            let start = if position == 0 { 0 } else { ends[position - 1] + 1 };
+            Some(trim(&line[start..ends[position]]))
+        };
+        let is_plain = ends.len() == self.layout.columns.len() && !(may_have_quotes && line.contains(&b'"'));
+        let is_read = is_plain && row::add(&cell, worker).is_ok();
+        worker.cell_ends = ends;
+        is_read.then_some(text.len().min(line.len() + 1))
+    }
+
+    pub fn add_cells(&self, cells: &[impl AsRef<[u8]>], worker: &mut Worker) -> Result<(), Fault> {
+        row::add(&|column| Some(cells[self.layout.position(column)?].as_ref().trim_ascii()), worker)
+    }
+}
+
+#[inline]
+fn trim(cell: &[u8]) -> &[u8] {
+    match cell {
+        [b'!'..=u8::MAX, .., b'!'..=u8::MAX] | [] => cell,
+        _ => cell.trim_ascii(),
+    }
+}
+
+pub fn with_unit_separators(text: &[u8], separator: &[u8]) -> Vec<u8> {
+    let (mut replaced, mut done) = (Vec::with_capacity(text.len()), 0);
+    for at in memchr::memmem::find_iter(text, separator) {
+        replaced.extend_from_slice(&text[done..at]);
+        replaced.push(UNIT_SEPARATOR);
+        done = at + separator.len();
+    }
+    replaced.extend_from_slice(&text[done..]);
+    replaced
+}
+
+impl Lines for Delimited {
+    fn record(&self, text: &[u8], worker: &mut Worker) -> usize {
+        recover::record(self, text, worker)
+    }
+
+    fn begins_record(&self, line: &[u8]) -> bool {
+        let replaced = self.long_separator.as_ref().map(|separator| with_unit_separators(line, separator));
+        let line = replaced.as_deref().unwrap_or(line);
+        let cells = recover::cells(line, self.separator, true);
+        // A step may be known only by the job before it.
+        let has_user = self
+            .layout
+            .position(Column::User)
+            .is_none_or(|at| cells.get(at).is_some_and(|user| !user.is_empty()));
+        cells.len() >= self.layout.columns.len() && self.looks_like_row(line) && has_user
+    }
+
+    fn block(&self, text: &[u8], worker: &mut Worker) {
+        let replaced = self.long_separator.as_ref().map(|separator| with_unit_separators(text, separator));
+        let mut text = replaced.as_deref().unwrap_or(text);
+        let may_have_quotes = memchr::memchr(b'"', text).is_some();
+        while !text.is_empty() && !worker.has_failed() {
+            let length =
+                self.plain_row(text, may_have_quotes, worker).unwrap_or_else(|| self.record(text, worker));
+            text = &text[length..];
+            worker.line += 1;
+        }
+    }
+}

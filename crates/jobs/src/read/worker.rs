@@ -1,0 +1,195 @@
+//! What one thread keeps while it parses.
+
+use std::sync::{
+    Mutex, PoisonError,
+    atomic::{AtomicU64, Ordering},
+};
+
+use foldhash::HashMap;
+
+use super::{DateOrder, MOST_SKIPPED_ROWS_KEPT, ReadOptions, ids::Id, row::Fault, times::Clock};
+use crate::{Error, Job, JobId, Kind, Name, Names, names::KINDS};
+
+const MOST_JOBS: u64 = 50_000_000;
+/// A short row can stand for many waiting tasks, so they have a limit of their own.
+const MOST_WAITING_TASKS: u64 = 5_000_000;
+const EXCERPT_BYTES: usize = 160;
+
+pub struct Shared {
+    pub options: ReadOptions,
+    /// Of the file that is being read.
+    pub date_order: Option<DateOrder>,
+    names: Mutex<Names>,
+    jobs: AtomicU64,
+    waiting_tasks: AtomicU64,
+}
+
+impl Shared {
+    pub fn new(options: ReadOptions) -> Self {
+        Self { options, date_order: None, names: Mutex::default(), jobs: 0.into(), waiting_tasks: 0.into() }
+    }
+
+    pub fn into_names(self) -> Names {
+        self.names.into_inner().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Something about a row that was read all the same.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Remark {
+    StartsBeforeSubmit,
+    CutCell,
+    Continuation,
+}
+
+impl Remark {
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::StartsBeforeSubmit => {
+                "This job starts before it is submitted, so its wait counts as 0. If clocks went back, give --timezone."
+            }
+            Self::CutCell => {
+                "sacct cut a value short here, so it counts as missing. `sacct -P` cuts nothing."
+            }
+            Self::Continuation => "This line is taken to go on with the last column of the row before it.",
+        }
+    }
+}
+
+/// What one block held. Lines count from 0 at its beginning.
+#[derive(Default)]
+pub struct Batch {
+    pub jobs: Vec<Job>,
+    pub lines: u64,
+    pub skipped_rows: u64,
+    /// Line, reason and text of the first of them.
+    pub skipped: Vec<(u64, String, String)>,
+    /// Each with its first line and its count.
+    pub remarks: Vec<(Remark, u64, u64)>,
+    pub fatal: Option<(u64, Error)>,
+    pub span: Option<(i64, i64)>,
+    pub shows_cores: bool,
+    pub shows_gpus: bool,
+}
+
+pub struct Worker<'a> {
+    shared: &'a Shared,
+    pub clock: Clock<'a>,
+    pub line: u64,
+    /// Where the cells of the present line end.
+    pub cell_ends: Vec<usize>,
+    /// Spares the lock on the shared names.
+    names: [HashMap<Box<[u8]>, Name>; KINDS],
+    batch: Batch,
+    kept_rows: usize,
+}
+
+impl<'a> Worker<'a> {
+    pub fn new(shared: &'a Shared) -> Self {
+        Self {
+            shared,
+            clock: Clock::new(&shared.options.zone, shared.date_order),
+            line: 0,
+            cell_ends: Vec::new(),
+            names: Default::default(),
+            batch: Batch::default(),
+            kept_rows: 0,
+        }
+    }
+
+    #[inline]
+    pub fn name(&mut self, kind: Kind, text: &[u8]) -> Name {
+        if text.is_empty() || (kind == Kind::NodeList && !self.shared.options.keeps_node_lists) {
+            return Name::NONE;
+        }
+        match self.names[kind as usize].get(text) {
+            Some(&name) => name,
+            None => self.new_name(kind, text),
+        }
+    }
+
+    #[cold]
+    fn new_name(&mut self, kind: Kind, text: &[u8]) -> Name {
+        let mut names = self.shared.names.lock().unwrap_or_else(PoisonError::into_inner);
+        let name = names.add(kind, &String::from_utf8_lossy(text));
+        self.names[kind as usize].insert(text.into(), name);
+        name
+    }
+
+    pub fn last_job(&self) -> Option<&Job> {
+        self.batch.jobs.last()
+    }
+
+    #[inline]
+    pub fn push(&mut self, job: Job) {
+        self.batch.jobs.push(job);
+    }
+
+    /// Adds the job, or one like it for each task of a range.
+    #[inline]
+    pub fn push_as(&mut self, id: &Id, job: Job) {
+        let Id::Tasks(array, tasks) = id else { return self.push(job) };
+        if self.shared.waiting_tasks.fetch_add(tasks.count(), Ordering::Relaxed) + tasks.count()
+            > MOST_WAITING_TASKS
+        {
+            let cause = format!("waiting array tasks are over the limit of {MOST_WAITING_TASKS}");
+            return self.fail(Error::new(cause, "check this row, or export without pending jobs"));
+        }
+        tasks.iter().for_each(|task| self.push(Job { id: JobId::task(*array, task), ..job }));
+    }
+
+    #[cold]
+    pub fn skip(&mut self, fault: Fault, text: &[u8]) {
+        if let Fault::Fatal(error) = fault {
+            return self.fail(error);
+        }
+        self.batch.skipped_rows += 1;
+        // A file's first block is some thread's first, so its first rows are always kept.
+        if self.kept_rows < MOST_SKIPPED_ROWS_KEPT {
+            self.kept_rows += 1;
+            let text = String::from_utf8_lossy(&text[..text.len().min(EXCERPT_BYTES)]);
+            self.batch.skipped.push((self.line, fault.to_string(), text.into_owned()));
+        }
+    }
+
+    #[cold]
+    pub fn remark(&mut self, remark: Remark) {
+        match self.batch.remarks.iter_mut().find(|known| known.0 == remark) {
+            Some(known) => known.2 += 1,
+            None => self.batch.remarks.push((remark, self.line, 1)),
+        }
+    }
+
+    pub fn fail(&mut self, error: Error) {
+        self.batch.fatal.get_or_insert((self.line, error));
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.batch.fatal.is_some()
+    }
+
+    pub fn take_batch(&mut self) -> Batch {
+        let count = self.batch.jobs.len() as u64;
+        if self.shared.jobs.fetch_add(count, Ordering::Relaxed) + count > MOST_JOBS {
+            self.fail(Error::new(
+                format!("the history is over the limit of {MOST_JOBS} jobs"),
+                "read a part of it",
+            ));
+        }
+        let mut batch = std::mem::take(&mut self.batch);
+        // The vector that has grown to a block's size stays here, and a copy of the exact size goes.
+        self.batch.jobs = std::mem::take(&mut batch.jobs);
+        batch.jobs = self.batch.jobs.clone();
+        self.batch.jobs.clear();
+        batch.lines = std::mem::take(&mut self.line);
+        for job in &batch.jobs {
+            let (first, last) = batch.span.unwrap_or((i64::MAX, i64::MIN));
+            let latest = job.submit.max(job.end.or(job.start).unwrap_or(job.submit));
+            let earliest = job.submit.min(job.start.unwrap_or(job.submit));
+            batch.span = Some((first.min(earliest.get()), last.max(latest.get())));
+            batch.shows_cores |= job.needed_cpus() > 0;
+            batch.shows_gpus |= job.held.gpus > 0 || job.asked.gpus > 0;
+        }
+        batch
+    }
+}

@@ -1,0 +1,105 @@
+//! What a history shows: waits, use and waste, in all and by group.
+
+mod groups;
+mod split;
+mod stranded;
+mod waste;
+
+use serde::Serialize;
+
+pub use self::{
+    groups::{By, Group, Sums},
+    split::Split,
+    stranded::Stranded,
+    waste::{Count, Pairing, Starved, TimeLimits, Waste},
+};
+use crate::{Error, History, Period, Skipped, Source, policy::Policy, read::missing_column};
+
+#[derive(Debug, Clone, Default)]
+pub struct Options<'a> {
+    /// With several, a group is one value of each.
+    pub by: Vec<By>,
+    /// Jobs count if they were submitted in it, and hours if they were used in it.
+    pub period: Period,
+    pub split: Option<i64>,
+    /// Gives the capacity, and the nodes on which GPUs may be stranded.
+    pub cluster: Option<&'a Policy>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Capacity {
+    pub source: String,
+    pub cores: u64,
+    pub gpus: u64,
+    pub core_hours_per_day: u64,
+    pub gpu_hours_per_day: u64,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Report {
+    #[serde(flatten)]
+    pub all: Sums,
+    pub timezone: String,
+    /// These two are seconds since 1970, and `None` without any job.
+    pub since: Option<i64>,
+    pub until: Option<i64>,
+    pub capacity: Option<Capacity>,
+    pub by: Vec<By>,
+    pub groups: Vec<Group>,
+    pub split: Option<Split>,
+    pub waste: Waste,
+    pub sources: Vec<Source>,
+    pub repeated_records: u64,
+    pub skipped_rows: u64,
+    pub skipped: Vec<Skipped>,
+    pub notes: Vec<String>,
+}
+
+/// The groups of a report by day, and nothing else of it.
+pub fn days(history: &History, options: &Options) -> Vec<Group> {
+    groups::sum_up(history, &Options { by: vec![By::Day], ..options.clone() }).1
+}
+
+impl Report {
+    pub fn new(history: &History, options: &Options) -> Result<Self, Error> {
+        let stated = history.processors.map(Policy::flat);
+        let options = &Options { cluster: options.cluster.or(stated.as_ref()), ..options.clone() };
+        let span = history.span.map(|(first, last)| options.period.clip(first, last));
+        options.by.iter().try_for_each(|by| by.check(history))?;
+        let ((all, groups), waste) =
+            rayon::join(|| groups::sum_up(history, options), || Waste::of(history, options));
+
+        let mut notes = history.notes.clone();
+        if all.started > 0 && !history.shows_cores {
+            notes.push(missing_column("NCPUS or AllocTRES", "for core-hours").to_string());
+        }
+        if all.started > 0 && !history.shows_gpus && options.cluster.is_some_and(Policy::has_gpus) {
+            notes.push("No record names a GPU, so GPU-hours are unknown. Slurm records GPUs only with accounting and AccountingStorageTRES=gres/gpu, and sacct shows them in AllocTRES.".to_owned());
+        }
+        if all.utilization.is_some_and(|share| share > 1.001) {
+            notes.push("Use is above capacity, so these jobs ran on more cores than that.".to_owned());
+        }
+        Ok(Self {
+            all,
+            timezone: history.zone.name().to_owned(),
+            since: span.map(|span| span.0),
+            until: span.map(|span| span.1),
+            capacity: options.cluster.map(|cluster| Capacity {
+                source: cluster.name.clone(),
+                cores: cluster.cpus(),
+                gpus: cluster.gpus(),
+                core_hours_per_day: cluster.cpus() * 24,
+                gpu_hours_per_day: cluster.gpus() * 24,
+            }),
+            by: options.by.clone(),
+            groups,
+            split: options.split.map(|moment| Split::of(history, options.period, moment)).transpose()?,
+            waste,
+            sources: history.sources.clone(),
+            repeated_records: history.repeated_records,
+            skipped_rows: history.skipped_rows,
+            skipped: history.skipped.clone(),
+            notes,
+        })
+    }
+}

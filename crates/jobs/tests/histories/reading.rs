@@ -1,0 +1,131 @@
+use std::path::Path;
+
+use jobs::{DateOrder, History, ReadOptions, Zone};
+use proptest::prelude::*;
+
+use crate::{corpus, read, report, sample, seeded, try_read};
+
+const HEADER: &str = "JobID|JobName|User|Submit|Start|End|NCPUS\n";
+const ROW: &str = "1|x|ada|2024-03-04T08:00:00|2024-03-04T08:01:00|2024-03-04T09:01:00|4\n";
+
+/// Jobs, started jobs, seconds of wait, core-hours and skipped rows.
+fn sums(history: &History) -> (u64, u64, u64, f64, u64) {
+    let all = report(history).all;
+    (all.jobs, all.started, all.wait_seconds.total, all.core_hours.unwrap(), history.skipped_rows)
+}
+
+fn assert_listed_values(folder: &Path, list: &str) {
+    for line in std::fs::read_to_string(folder.join(list)).unwrap().lines().skip(1) {
+        let cells: Vec<_> = line.split('\t').collect();
+        let bytes = std::fs::read(folder.join(cells[0])).unwrap();
+        for copies in [1, 2] {
+            let history = try_read(&vec![&bytes[..]; copies], ReadOptions::default()).unwrap();
+            let (jobs, started, wait, core_hours, skipped) = sums(&history);
+            let found = [jobs as f64, started as f64, wait as f64, (core_hours * 100.0).round() / 100.0];
+            let listed = [1, 2, 3, 4].map(|at| cells[at].parse().unwrap());
+            assert_eq!(
+                (found, report(&history).all.gpu_hours, skipped),
+                (listed, cells[5].parse().ok(), 0),
+                "{copies} of {line}"
+            );
+        }
+    }
+}
+
+#[test]
+fn each_case_gives_its_values_once_or_twice_over() {
+    assert_listed_values(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases"), "CASES.tsv");
+}
+
+#[test]
+fn the_corpus_gives_its_values() {
+    corpus().inspect(|folder| assert_listed_values(folder, "SOURCES.tsv"));
+}
+
+#[test]
+fn a_table_reads_alike_however_it_was_saved() {
+    let plain = format!("{HEADER}{ROW}");
+    let utf16: Vec<_> = [0xfeff].into_iter().chain(plain.encode_utf16()).flat_map(u16::to_le_bytes).collect();
+    let mut forms = Vec::from(["\t", ";", ",", " | ", "@@"].map(|separator| plain.replace('|', separator)));
+    forms.extend(["\r\n", "\r", "|\n"].map(|end| plain.replace('\n', end)));
+    forms.extend(
+        ["2024/03/04 ", "04.03.2024 ", "4 Mar 2024 ", "03/24/2024 "]
+            .map(|date| plain.replace("2024-03-04T", date)),
+    );
+    forms.extend([format!("Jobs in March\n\n{plain}"), plain.repeat(2), plain.trim_end().to_owned()]);
+    for form in forms.into_iter().map(String::into_bytes).chain([utf16]) {
+        assert_eq!(sums(&read(&form)), (1, 1, 60, 4.0, 0), "{}", String::from_utf8_lossy(&form));
+    }
+}
+
+#[test]
+fn what_cannot_be_known_is_asked_for() {
+    let refusal = |text: &str| try_read(&[text.as_bytes()], ReadOptions::default()).unwrap_err().to_string();
+    assert!(refusal("JobID|Start|End\n").contains("the column Submit is missing\n  next: sacct -"));
+    let ambiguous = format!("{HEADER}{ROW}").replace("2024-03-04T", "03/04/2024 ");
+    assert!(refusal(&ambiguous).starts_with("file:2: in \"03/04/2024 08:00:00\""));
+    let options = ReadOptions { date_order: Some(DateOrder::MonthFirst), ..ReadOptions::default() };
+    assert_eq!(try_read(&[ambiguous.as_bytes()], options).unwrap().span.unwrap().0, 1_709_539_200);
+}
+
+#[test]
+fn a_cut_row_keeps_its_line_across_blocks_and_swallows_no_other() {
+    let row = |id: u32| {
+        if id == 7000 {
+            "7000|cut|ada|2024\n".to_owned()
+        } else {
+            format!("{id}{}", ROW[1..].replace('x', "a\nb|c"))
+        }
+    };
+    let history = read(HEADER.to_owned() + &(1..=9000).map(row).collect::<String>());
+    assert_eq!((sums(&history).0, history.skipped_rows, history.skipped[0].line), (8999, 1, 14_000));
+}
+
+#[test]
+fn a_later_export_replaces_waiting_tasks() {
+    let earlier = format!("{HEADER}1_[1-3]|x|ada|2024-03-04T08:00:00|Unknown|Unknown|4\n");
+    let later = format!("{HEADER}1_2{}", &ROW[1..]);
+    assert_eq!(
+        sums(&try_read(&[earlier.as_bytes(), later.as_bytes()], ReadOptions::default()).unwrap()),
+        (3, 1, 60, 4.0, 0)
+    );
+}
+
+#[test]
+fn the_repeated_hour_is_read_so_that_time_runs_forward() {
+    let text = format!("{HEADER}1|x|ada|2024-10-27T02:50:00|2024-10-27T02:10:00|2024-10-27T03:10:00|4\n");
+    let options = ReadOptions { zone: Zone::named("Europe/Berlin").unwrap(), ..ReadOptions::default() };
+    assert_eq!(sums(&try_read(&[text.as_bytes()], options).unwrap()), (1, 1, 1200, 4.0, 0));
+}
+
+#[test]
+fn json_and_logs_are_told_apart() {
+    assert_eq!(sums(&read(sample("recorded/sacct-22.05.json"))), (1, 1, 0, 4.0 / 3600.0, 0));
+    let newer = r#"{"jobs":[{"job_id":9,"array":{"job_id":0,"task_id":{"set":false,"number":0},"task":""},"state":{"current":["COMPLETED"]},
+        "time":{"submission":1709539200,"start":1709539260,"end":1709542860,"limit":{"set":true,"infinite":false,"number":90}},
+        "tres":{"allocated":[{"type":"cpu","name":"","count":4}]}}]}"#;
+    let log = "JobId=5 UserId=ada(2000) GroupId=ada(2000) Name=my ProcCnt=9 JobState=COMPLETED Partition=gpu TimeLimit=90 \
+        StartTime=2024-03-04T08:01:00 EndTime=2024-03-04T09:01:00 NodeList=n1 NodeCnt=1 ProcCnt=4 WorkDir=/a NodeCnt=x \
+        ReservationName= Tres=cpu=3,mem=2G,node=1 Account= Cluster=unknown SubmitTime=2024-03-04T08:00:00 EligibleTime=unknown \n";
+    let pbs = "03/04/2024 17:00:00;Q;7.head;queue=batch\n03/04/2024 18:01:00;E;7.head;user=ada queue=batch ctime=1709539200 \
+        start=1709539260 Resource_List.nodes=2:ppn=2 end=1709542860\n";
+    for text in [newer, log, pbs] {
+        assert_eq!(sums(&read(text)), (1, 1, 60, 4.0, 0), "{text}");
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(300))]
+
+    #[test]
+    fn damage_never_panics(
+        file in prop::sample::select(vec!["cases/02-fixed-width.txt", "cases/03-spreadsheet.csv", "cases/06-newline-in-name.txt", "cases/09-gpu-typed.txt", "cases/11-arrays.txt", "recorded/sacct-22.05.json"]),
+        changes in prop::collection::vec((any::<prop::sample::Index>(), prop::sample::select(b"|,\"\n 09-+[:\xff".to_vec())), 1..6),
+    ) {
+        let mut bytes = sample(file);
+        changes.into_iter().for_each(|(place, byte)| *place.get_mut(&mut bytes) = byte);
+        if let Ok(history) = try_read(&[&bytes], ReadOptions::default()) {
+            prop_assert_eq!(report(&history).all.jobs, history.jobs().count() as u64);
+        }
+    }
+}

@@ -1,0 +1,57 @@
+use jobs::{Period, policy::PolicyFile, replay::Workload, tune::Tuning};
+
+use crate::{GPU_IB, read};
+
+/// One-GPU jobs of an hour, so many seconds apart.
+fn tuned(saved: &str, name: &str, gap: i64) -> Tuning {
+    let row = |id: i64| {
+        format!(
+            "{id}|gpu8|{0}|{0}|{1}|90|cpu=1,gres/gpu=1,node=1\n",
+            1_700_000_000 + id * gap,
+            1_700_003_600 + id * gap
+        )
+    };
+    let history = read(
+        "JobID|Partition|Submit|Start|End|TimelimitRaw|ReqTRES\n".to_owned()
+            + &(0..60).map(row).collect::<String>(),
+    );
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join(name), saved).unwrap();
+    let file = PolicyFile::read(&folder.path().join(name)).unwrap();
+    Tuning::new(&Workload::new(&history, Period::default(), &file.policy().unwrap()).unwrap(), &file, 2)
+        .unwrap()
+}
+
+fn changed_lines(tuning: &Tuning) -> Vec<&str> {
+    tuning.diff.as_ref().unwrap().split('\n').skip(2).filter(|line| line.starts_with(['+', '-'])).collect()
+}
+
+#[test]
+fn the_diff_keeps_comments_and_line_ends() {
+    let tuning =
+        tuned(&GPU_IB.replace("\"cores\" #", "\"exclusive\" #").replace('\n', "\r\n"), "cluster.toml", 300);
+    assert_eq!(
+        changed_lines(&tuning),
+        ["-sharing = \"exclusive\" # or \"exclusive\"\r", "+sharing = \"cores\" # or \"exclusive\"\r"]
+    );
+    assert_eq!((tuning.today.earlier.jobs, tuning.today.later.jobs), (40, 20));
+}
+
+#[test]
+fn a_slurm_conf_is_edited_in_place() {
+    let conf = "SelectType=select/cons_tres\nNodeName=n[1-4] CPUs=32 RealMemory=64000 Gres=gpu:8\n\
+        PartitionName=gpu8 Nodes=ALL oversubscribe=EXCLUSIVE # ours\n";
+    let tuning = tuned(conf, "slurm.conf", 300);
+    let new = changed_lines(&tuning)[1];
+    assert!(
+        new.starts_with("+PartitionName=gpu8 Nodes=ALL OverSubscribe=NO DefMemPerCPU=")
+            && new.ends_with(" # ours"),
+        "{new}"
+    );
+}
+
+#[test]
+fn an_idle_cluster_needs_no_change() {
+    let tuning = tuned(GPU_IB, "cluster.toml", 7200);
+    assert!(!tuning.beats_today && tuning.diff.is_none() && tuning.trials.len() > 10);
+}
