@@ -20,17 +20,21 @@ pub struct Delimited {
 }
 
 impl Delimited {
+    pub fn begins_with_id(&self) -> bool {
+        matches!(self.layout.columns[0], Column::JobId | Column::JobIdRaw)
+    }
+
     /// Whether it has an id where one belongs. Without that column, whether it has half its separators.
     pub fn looks_like_row(&self, line: &[u8]) -> bool {
         let mut cells = line.split(|&byte| byte == self.separator);
-        match self.layout.position(Column::JobId).or(self.layout.position(Column::JobIdRaw)) {
-            Some(0) => {
+        match self.begins_with_id() {
+            true => {
                 let id = cells.next().unwrap_or_default().trim_ascii();
                 cells.next().is_some()
                     && ids::parse(id.strip_prefix(b"\"").and_then(|id| id.strip_suffix(b"\"")).unwrap_or(id))
                         .is_some()
             }
-            _ => cells.count() * 2 > self.layout.columns.len(),
+            false => cells.count() * 2 > self.layout.columns.len(),
         }
     }
 

@@ -156,6 +156,10 @@ impl Reader {
         if let Some(file) = without_gpus.first().filter(|_| history.shows_gpus) {
             history.notes.push(format!("No record in {file} names a GPU, so its jobs count as having none."));
         }
+        if history.sources.len() > 1 && history.jobs().any(|job| !job.id.is_whole()) {
+            let note = "sacct cut some ids short, so those jobs count once for each file that has them. `sacct -P` cuts nothing.";
+            history.notes.push(note.to_owned());
+        }
         history.names = shared.into_names();
         history.repeated_records = merge::drop_repeats(&mut history.blocks, &history.names);
         end_running_jobs(&mut history);

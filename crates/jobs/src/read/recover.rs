@@ -61,7 +61,7 @@ fn has_half_the_cells(table: &Delimited, line: &[u8]) -> bool {
     line.split(|&byte| byte == table.separator).count() * 2 > table.layout.columns.len()
 }
 
-/// A row that was cut short must not swallow the next one, so joining stops at a line that is a row by itself.
+/// A row that was cut short must not swallow the next one, so joining stops where a row begins.
 fn add_with_next_lines(
     table: &Delimited,
     text: &[u8],
@@ -75,9 +75,8 @@ fn add_with_next_lines(
     }
     for more_lines in 1..=MOST_LINES {
         let (next, next_length) = first_line(&text[length..]);
-        if next_length == 0
-            || (table.looks_like_row(next) && cells(next, table.separator, true).len() >= wanted)
-        {
+        let is_whole = || cells(next, table.separator, true).len() >= wanted;
+        if next_length == 0 || (table.looks_like_row(next) && (table.begins_with_id() || is_whole())) {
             return None;
         }
         let joined = &text[..length + next.len()];

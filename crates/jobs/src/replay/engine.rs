@@ -14,6 +14,9 @@ use crate::policy::Policy;
 
 /// Jobs are indexes in `Admitted::tasks`.
 pub trait Discipline {
+    /// Seconds after a job's end until its nodes can be given to another.
+    const CLEANUP: i64 = 0;
+
     fn enqueue<M: Machine>(&mut self, job: u32, simulation: &Simulation<M>);
 
     fn job_ended(&mut self, shape: &Shape, now: i64);
@@ -75,18 +78,18 @@ impl<'a, M: Machine> Simulation<'a, M> {
     }
 
     /// Each task's run, and the nodes of all.
-    pub fn run(mut self, mut discipline: impl Discipline) -> (Vec<Run>, Vec<u32>) {
+    pub fn run<D: Discipline>(mut self, mut discipline: D) -> (Vec<Run>, Vec<u32>) {
         let mut arrivals = self.admitted.tasks.iter().zip(0_u32..).peekable();
         let mut ready = Vec::new();
         loop {
             let times = [
                 arrivals.peek().map(|(task, _)| task.release),
-                self.ends.peek().map(|end| end.0.0),
+                self.ends.peek().map(|end| end.0.0 + D::CLEANUP),
                 discipline.next_turn(),
             ];
             let Some(now) = times.into_iter().flatten().min() else { return (self.runs, self.placements) };
             self.now = now;
-            while let Some(&Reverse((_, job))) = self.ends.peek().filter(|end| end.0.0 == now) {
+            while let Some(&Reverse((_, job))) = self.ends.peek().filter(|end| end.0.0 + D::CLEANUP == now) {
                 self.ends.pop();
                 discipline.job_ended(self.finish(job), now);
                 self.gate.iter_mut().for_each(|gate| gate.end(job, &mut ready));

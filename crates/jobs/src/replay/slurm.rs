@@ -204,6 +204,9 @@ impl Slurm {
 }
 
 impl Discipline for Slurm {
+    /// A node reports back first, and slurmctld looks for such news once a second.
+    const CLEANUP: i64 = 1;
+
     fn enqueue<M: Machine>(&mut self, job: u32, simulation: &Simulation<M>) {
         self.queues[simulation.task(job).1.partition as usize].push(job, simulation);
         self.something_changed(simulation.now);

@@ -72,6 +72,12 @@ impl Figures {
             all_gpus += f64::from(gpus);
             last = last.max(run.start + i64::from(demand.run));
         }
+        // Earlier jobs that still run are part of the use.
+        for (demand, run) in runs(workload, schedule, 0..range.start) {
+            let time = ((run.start + i64::from(demand.run)).min(last) - run.start.max(first)).max(0) as f64;
+            core_seconds += f64::from(run.held.cpus) * time;
+            gpu_seconds += f64::from(workload.needed_gpus(demand).min(run.held.gpus)) * time;
+        }
         let (started, span) = (waits.len(), (last - first) as f64);
         let (wait_seconds, eligible_wait_seconds) =
             rayon::join(|| Waits::of(&mut waits), || Waits::of(&mut eligible_waits));

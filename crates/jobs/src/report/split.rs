@@ -70,7 +70,7 @@ fn batches(history: &History, from: i64, until: i64) -> Vec<Batch> {
 impl Split {
     pub(super) fn of(history: &History, period: Period, at: i64) -> Result<Self, Error> {
         let submits = history.jobs().map(|job| job.submit.get()).filter(|&submit| period.contains(submit));
-        let (first, last) = submits.clone().min().zip(submits.max()).unwrap_or((at, at));
+        let (first, last) = submits.clone().min().zip(submits.clone().max()).unwrap_or((at, at));
         if !(first + 1..=last).contains(&at) {
             let [at, first, last] = [at, first, last].map(|second| history.zone.minute(second));
             return Err(Error::new(
@@ -78,7 +78,9 @@ impl Split {
                 format!("choose a time between {first} and {last}"),
             ));
         }
-        let sides = [batches(history, first, at), batches(history, at, last + 1)];
+        // Ending right at the last job would overstate the later side's rates.
+        let usual_gap = ((last - first) / (submits.count() as i64 - 1)).max(1);
+        let sides = [batches(history, first, at), batches(history, at, last + usual_gap)];
         let change = |sums: fn(&Batch) -> (f64, f64)| {
             let [before, after] = sides.each_ref().map(|side| Estimate::of(side.iter().map(sums)));
             Some(Change::between(before?, after?))

@@ -52,7 +52,12 @@ fn a_table_reads_alike_however_it_was_saved() {
         ["2024/03/04 ", "04.03.2024 ", "4 Mar 2024 ", "03/24/2024 "]
             .map(|date| plain.replace("2024-03-04T", date)),
     );
-    forms.extend([format!("Jobs in March\n\n{plain}"), plain.repeat(2), plain.trim_end().to_owned()]);
+    forms.extend([
+        format!("Jobs in March\n\n{plain}"),
+        plain.repeat(2),
+        plain.replace("\n1|", "\n1.0|"),
+        plain.trim_end().to_owned(),
+    ]);
     for form in forms.into_iter().map(String::into_bytes).chain([utf16]) {
         assert_eq!(sums(&read(&form)), (1, 1, 60, 4.0, 0), "{}", String::from_utf8_lossy(&form));
     }

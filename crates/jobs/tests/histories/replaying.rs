@@ -64,18 +64,16 @@ fn backfill_lets_only_harmless_jobs_ahead() {
         ("a", 400, 60, "cpu=5"),
     ]);
     assert_eq!(starts(&replay(&jobs, &Policy::flat(4), Scheduler::Fcfs)), [0, 6000, 6600, 6600, -1]);
-    for scheduler in [Scheduler::Easy, Scheduler::Slurm] {
-        assert_eq!(starts(&replay(&jobs, &Policy::flat(4), scheduler)), [0, 6000, 6600, 300, -1]);
-    }
+    assert_eq!(starts(&replay(&jobs, &Policy::flat(4), Scheduler::Easy)), [0, 6000, 6600, 300, -1]);
+    assert_eq!(starts(&replay(&jobs, &Policy::flat(4), Scheduler::Slurm)), [0, 6001, 6602, 300, -1]);
 }
 
 #[test]
 fn fair_share_and_limits_change_the_order() {
     let all = "cpu=32,gres/gpu=32,node=4";
     let jobs = history(&[("a", 0, 6000, all), ("a", 100, 600, all), ("b", 200, 600, all)]);
-    for scheduler in [Scheduler::Easy, Scheduler::Slurm] {
-        assert_eq!(starts(&replay(&jobs, &policy(GPU_IB), scheduler)), [0, 6600, 6000]);
-    }
+    assert_eq!(starts(&replay(&jobs, &policy(GPU_IB), Scheduler::Easy)), [0, 6600, 6000]);
+    assert_eq!(starts(&replay(&jobs, &policy(GPU_IB), Scheduler::Slurm)), [0, 6602, 6001]);
     let limited = policy(&GPU_IB.replace("cpus_per_gpu = 4", "per_user = { gpus = 2 }"));
     let two = "cpu=1,gres/gpu=2";
     let jobs = history(&[
@@ -84,7 +82,7 @@ fn fair_share_and_limits_change_the_order() {
         ("b", 200, 600, two),
         ("b", 300, 60, "cpu=1,gres/gpu=3"),
     ]);
-    assert_eq!(starts(&replay(&jobs, &limited, Scheduler::Slurm)), [0, 600, 200, -1]);
+    assert_eq!(starts(&replay(&jobs, &limited, Scheduler::Slurm)), [0, 601, 200, -1]);
 }
 
 fn any_history() -> impl Strategy<Value = String> {

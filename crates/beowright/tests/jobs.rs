@@ -1,0 +1,44 @@
+//! The study in docs/tuning.md, on the synthetic month.
+
+use std::process::Command;
+
+use serde_json::Value;
+
+fn jobs(line: &str) -> Result<Value, String> {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_beowright"));
+    command.args(["jobs", "--json"]).args(line.split(' ')).env_clear();
+    let output =
+        command.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples")).output().unwrap();
+    match output.status.code() {
+        Some(0) => Ok(serde_json::from_slice(&output.stdout).unwrap()),
+        Some(2) => Err(String::from_utf8(output.stderr).unwrap()),
+        _ => panic!("{line}: {output:?}"),
+    }
+}
+
+#[test]
+fn the_report_shows_what_sharing_did() {
+    let report =
+        jobs("report gpu-ib-synthetic-month.txt -f gpu-ib.toml --by day --split 2024-03-11").unwrap();
+    assert_eq!(report["groups"][0]["capacity_core_hours"], 6912.0);
+    assert!(report["split"]["mean_wait_seconds"]["interval"][1].as_f64().unwrap() < 0.0);
+    assert_eq!(report["split"]["load_changed"], false);
+    assert!(report["notes"][0].as_str().unwrap().contains("synthetic"));
+}
+
+#[test]
+fn the_last_days_replay_as_they_were_made() {
+    let replay = jobs("replay gpu-ib-synthetic-month.txt -f gpu-ib.toml --since 2024-03-21").unwrap();
+    assert_eq!((&replay["fidelity"]["same_resources"], &replay["rejected"]), (&replay["jobs"], &0.into()));
+}
+
+#[test]
+fn what_is_missing_is_named() {
+    assert!(jobs("report").unwrap_err().contains("sacct -aXDP"));
+    assert!(jobs("replay gpu-ib-synthetic-month.txt").unwrap_err().contains("--cores N"));
+    assert!(
+        jobs("tune gpu-ib-synthetic-month.txt -f minimal.toml")
+            .unwrap_err()
+            .contains("declare their `hardware`")
+    );
+}
