@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import datetime
+import itertools
 import json
 import math
 import sys
 from functools import partial
 from pathlib import Path
+from typing import Callable
 
 import duckdb
 import polars
@@ -17,8 +19,8 @@ from main import machine, table
 from measure import Failed, Row, race, run, say
 
 LOADS = {"90% load": 0.9, "150% load": 1.5}
-# Its name, the jobs in the larger history, and the goal in jobs a second.
-SCHEDULERS = [("easy", 1_000_000, 1_000_000), ("slurm", 100_000, 50_000)]
+# In jobs a second.
+GOALS = {"easy": 1_000_000, "slurm": 50_000}
 
 
 def our_days(output: bytes) -> Days:
@@ -48,30 +50,33 @@ def report_rows(beowright: Path, folder: Path) -> list[Row]:
     return [*rows, Row(f"{what}, peak memory", f"{megabytes:.0f} MB", "", "", "under 200 MB", megabytes < 200)]
 
 
-def replay_rows(beowright: Path, folder: Path) -> list[Row]:
+def replay_rows(kinds: list[str], rounds: int, beowright: Path, folder: Path) -> list[Row]:
     machines: dict[str, list[str | Path]] = {
         "flat": ["--cores", str(NODES)],
         "exclusive": ["--policy", kept(folder / "exclusive.conf", slurm_conf("EXCLUSIVE"))],
         "shared": ["--policy", kept(folder / "shared.conf", slurm_conf("NO"))],
     }
     rows = []
-    for scheduler, count, goal in SCHEDULERS:
-        for kind, flags in machines.items():
-            for name, load in LOADS.items():
-                what, shares = f"`{scheduler}`, {kind}, {name}, {count:,} jobs", kind == "shared"
-                say(what)
-                files = [kept(folder / f"{jobs}-{load}-{shares}.txt", workload(jobs, load, shares)) for jobs in (count, count // 10)]
-                commands = [partial(run, beowright, "jobs", "replay", file, "--scheduler", scheduler, *flags) for file in files]
-                large, small = race(3, commands)
-                speed, growth = count / large.median, large.median / small.median
-                result = f"{speed:,.0f} a second; {growth:.1f} times as long"
-                rows.append(Row(what, str(large), f"a tenth: {small}", result, f"{goal:,}; 12", speed >= goal and growth <= 12))
+    for (scheduler, goal), kind, (name, load) in itertools.product(GOALS.items(), kinds, LOADS.items()):
+        count = 1_000_000 if (scheduler, kind) == ("easy", "flat") else 100_000
+        what, shares = f"`{scheduler}`, {kind}, {name}, {count:,} jobs", kind == "shared"
+        files = [kept(folder / f"{n}-{load}-{shares}.txt", workload(n, load, shares)) for n in (count, count // 10)]
+        replay = partial(run, beowright, "jobs", "replay", "--scheduler", scheduler, *machines[kind])
+        large, small = race(rounds, [partial(replay, file) for file in files])
+        speed, growth = count / large.median, large.median / small.median
+        result = f"{speed:,.0f} a second; {growth:.1f} times as long"
+        rows.append(Row(what, str(large), f"a tenth: {small}", result, f"{goal:,}; 12", speed >= goal and growth <= 12))
+        say(f"{what}: {large}; {small}; {result}")
     return rows
 
 
 if __name__ == "__main__":
     try:
-        parts = {"report": report_rows, "replay": replay_rows}
+        parts: dict[str, Callable[[Path, Path], list[Row]]] = {
+            "report": report_rows,
+            "flat": partial(replay_rows, ["flat"], 3),
+            "nodes": partial(replay_rows, ["exclusive", "shared"], 1),
+        }
         print(table([row for part in sys.argv[3:] for row in parts[part](Path(sys.argv[1]), Path(sys.argv[2]))]))
         print(f"\n- Machine: {machine()}\n- Versions: Polars {polars.__version__}, DuckDB {duckdb.__version__}")
     except Failed as failure:

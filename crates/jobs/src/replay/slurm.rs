@@ -63,12 +63,15 @@ pub struct Slurm {
 impl Slurm {
     pub fn new(policy: &Policy, admitted: &Admitted) -> Self {
         let nodes = if policy.is_flat { policy.cpus() as usize } else { policy.nodes.len() };
+        // No history says when backfill last ran before it began, so this takes the middle of its interval.
+        let last_backfill =
+            admitted.tasks.first().map(|task| task.release - policy.scheduling.backfill_interval / 2);
         Self {
             rules: policy.scheduling,
             planned_in_full: (FULL_PLANNING / nodes.max(1)).max(FEWEST_PLANNED_IN_FULL),
             queues: policy.partitions.iter().map(|_| Queue::default()).collect(),
             main: Timer::default(),
-            backfill: Timer::default(),
+            backfill: Timer { last: last_backfill, due: None },
             full_pass: None,
             window: Vec::new(),
             hopefuls: Vec::new(),
