@@ -36,9 +36,5 @@ fn the_last_days_replay_as_they_were_made() {
 fn what_is_missing_is_named() {
     assert!(jobs("report").unwrap_err().contains("sacct -aXDP"));
     assert!(jobs("replay gpu-ib-synthetic-month.txt").unwrap_err().contains("--cores N"));
-    assert!(
-        jobs("tune gpu-ib-synthetic-month.txt -f minimal.toml")
-            .unwrap_err()
-            .contains("declare their `hardware`")
-    );
+    assert!(jobs("tune gpu-ib-synthetic-month.txt").unwrap_err().contains("--policy"));
 }
