@@ -60,7 +60,7 @@ impl<'a> LiveJobs<'a> {
             ("sacct".to_owned(), self.accounted(since, until.max(since + 1))?, note)
         } else if self.setting("JobCompType").ends_with("filetxt") {
             let note =
-                "Without accounting, the history has only jobs that have ended, and none of their GPUs.";
+                "Without accounting, the history has only jobs that have ended, and Slurm records no GPUs.";
             (self.setting("JobCompLoc").to_owned(), self.logged()?, Some(note.to_owned()))
         } else {
             return Err(self.failure("Slurm keeps no job history here\n  next: `beowright apply` sets up the log, and accounting = true a database"));
