@@ -60,7 +60,8 @@ impl Estimate {
             (ratio(lagged, squares).unwrap_or(0.0) + 1.0 / count).clamp(0.0, Self::MOST_CORRELATION);
         let inflation = (1.0 + correlation) / (1.0 - correlation);
         let variance = squares / (weight * weight) * count / (count - 1.0) * inflation;
-        let spread = (batches.len() >= Self::FEWEST_BATCHES).then_some((variance, count - 1.0));
+        let freedom = (count / inflation).max(3.0).min(count - 1.0);
+        let spread = (batches.len() >= Self::FEWEST_BATCHES).then_some((variance, freedom));
         Some(Self { value, spread })
     }
 
