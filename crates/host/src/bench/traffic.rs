@@ -15,7 +15,7 @@ use model::bench::{Listen, Measure, Measured, Rate};
 
 use crate::error::{At, Result};
 
-const BLOCK: usize = 256 << 10;
+const BLOCK: usize = 128 << 10;
 const PATIENCE: Duration = Duration::from_secs(5);
 const LONGEST: Duration = Duration::from_secs(60);
 const PING_TIME: Duration = Duration::from_millis(100);
