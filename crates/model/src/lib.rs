@@ -9,6 +9,7 @@ pub mod expected;
 mod facts;
 mod hardware;
 mod link;
+mod rate;
 mod resource;
 mod storage;
 pub mod stored;
@@ -21,6 +22,7 @@ pub use change::{Action, Change, Failure};
 pub use facts::{Facts, FoundFolder, GroupEntry, Os, PathInfo, Sight, UnitState, UserEntry};
 pub use hardware::{Gpu, Hardware};
 pub use link::{FoundLink, Link, LinkManager, LinkState, Networking};
+pub use rate::{BadRate, Rate, Speed, Width};
 pub use resource::{
     Account, AccountKind, BLOCK_BEGIN, BLOCK_END, Directory, FileState, Home, Item, Packages, Permissions,
     Place, Resource, Service, Wanted, marked,

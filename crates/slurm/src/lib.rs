@@ -9,6 +9,7 @@ pub mod queue;
 mod quote;
 pub mod records;
 mod time;
+pub mod topology;
 mod version;
 
 pub use conf::{Conf, ConfNode, ConfPartition, Dialect, Flaw, Setting, Settings, Stray, Survey};

@@ -1,0 +1,38 @@
+//! The files in which a topology is kept, handed on and drawn.
+
+mod dot;
+mod dump;
+mod dump_line;
+mod dump_writer;
+mod input;
+mod listing;
+mod name_map;
+mod snapshot;
+mod svg;
+
+pub use dot::dot;
+pub use dump::parse_dump;
+pub use dump_writer::{dump, dump_id};
+pub use listing::{Listed, ListedEnd, ListedLink, Listing};
+pub use name_map::NameMap;
+pub use snapshot::Snapshot;
+pub use svg::svg;
+
+/// What is wrong in a file, and on which line.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct BadLine {
+    pub line: usize,
+    pub cause: String,
+    pub next: &'static str,
+}
+
+impl BadLine {
+    fn of(self, path: &std::path::Path) -> crate::Error {
+        crate::Error::input(format!("{}:{}: {}", path.display(), self.line, self.cause), self.next)
+    }
+}
+
+/// Whether a drawing should mark the cable.
+fn is_sick(cable: &crate::Cable) -> bool {
+    cable.shortfall().is_some() || cable.state().is_some_and(|state| state != crate::State::Active)
+}
