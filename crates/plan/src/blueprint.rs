@@ -7,7 +7,7 @@ use crate::{
     Machine, NodePlan, Site,
     services::{
         accounting, clock, confinement, dhcp, guide, health, hosts, interfaces, mpi, munge, nat, node_access,
-        power, shares, slurm, slurm_conf, ssh_trust, users,
+        power, shares, slurm, slurm_conf, ssh_trust, topology, users,
     },
 };
 
@@ -40,6 +40,7 @@ pub struct Blueprint<'a> {
     cluster: &'a Cluster,
     site: &'a Site,
     pub slurm_conf: Bytes,
+    topology_conf: Option<Bytes>,
     hosts: Bytes,
     machinefile: Bytes,
     trust: ssh_trust::Files,
@@ -52,6 +53,7 @@ impl<'a> Blueprint<'a> {
             cluster,
             site,
             slurm_conf: slurm_conf::render(cluster, site).into(),
+            topology_conf: topology::render(cluster),
             hosts: hosts::lines(cluster).into(),
             machinefile: mpi::machinefile(cluster, site).into(),
             trust: ssh_trust::Files::new(cluster, site),
@@ -83,6 +85,7 @@ impl<'a> Blueprint<'a> {
         confinement::plan(&mut plan, &at);
         accounting::plan(&mut plan, &at);
         health::plan(&mut plan, &at);
+        topology::plan(&mut plan, &at, self.topology_conf.as_ref());
         slurm::plan(&mut plan, &at, &self.slurm_conf);
         node_access::plan(&mut plan, &at);
         guide::plan(&mut plan, &at, &self.guide);

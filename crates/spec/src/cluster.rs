@@ -6,6 +6,8 @@ use ipnet::Ipv4Net;
 use model::Hardware;
 use nodeset::NodeName;
 
+use crate::{Infiniband, NodeLink};
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct Cluster {
     pub name: String,
@@ -24,6 +26,7 @@ pub struct Cluster {
     pub users: Vec<User>,
     pub slurm: Slurm,
     pub health: crate::Health,
+    pub infiniband: Infiniband,
     /// Keys that have no effect as the file stands, each as a sentence for the user.
     pub notes: Vec<String>,
 }
@@ -137,6 +140,7 @@ pub struct Node {
     /// Its own interface names, by index in `Cluster::networks`.
     pub interfaces: Arc<[(usize, String)]>,
     pub ssh_host: Option<String>,
+    pub link: NodeLink,
     pub hardware: Option<Hardware>,
     /// `None` leaves them to be discovered. An empty list gives Slurm none.
     pub gpus: Option<Arc<[GpuGroup]>>,

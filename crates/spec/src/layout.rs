@@ -96,6 +96,7 @@ pub static ROOT: Layout = Layout {
         required("nodes", Shape::Groups(&NODES), "Groups of like machines."),
         optional("shares", Shape::Named(&SHARE), "Folders that all nodes share, by name."),
         optional("users", Shape::Named(&USER), "People who run jobs, by login name."),
+        optional("infiniband", Shape::Table(&INFINIBAND), "What the InfiniBand fabric should be like."),
         optional("mpi", Shape::Table(&MPI), "How MPI jobs communicate."),
         optional("slurm", Shape::Table(&SLURM), "The scheduler's settings."),
         optional("health", Shape::Table(&HEALTH), "The periodic health check, and the site's own rules."),
@@ -133,6 +134,16 @@ pub static GATEWAY: Layout = Layout {
     ],
 };
 
+pub static INFINIBAND: Layout = Layout {
+    title: "[infiniband]",
+    keys: &[
+        optional("link", Shape::Text, "The width and speed that every link should have, such as 4x HDR."),
+        optional("switch_link", Shape::Text, "That of the links between switches, if it is another."),
+        optional("node_name_map", Shape::Text, "A file of GUIDs and names, relative to the cluster file."),
+        optional("topology_conf", Shape::Text, "A topology.conf for Slurm, relative to the cluster file."),
+    ],
+};
+
 pub static MPI: Layout = Layout {
     title: "[mpi]",
     keys: &[optional("network", Shape::Text, "The network for MPI. The default is that of [ssh].")],
@@ -146,6 +157,7 @@ pub static NODES: Layout = Layout {
         required("addresses", Shape::Addresses, "Addresses by network. Ranges pair up with the names."),
         optional("interfaces", Shape::Interfaces, "Interfaces by network, in place of the network's."),
         optional("ssh_host", Shape::Texts, "Where SSH reaches each node, if not at its address."),
+        optional("link", Shape::Text, "Their InfiniBand links, such as 2x HDR, or none."),
         optional("hardware", Shape::Table(&HARDWARE), "What each node has. Discovered when left out."),
         optional("options", Shape::Options(Scope::Node), "More words for the NodeName line of slurm.conf."),
     ],

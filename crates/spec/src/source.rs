@@ -37,6 +37,13 @@ impl Source {
         self.check(Unsupported::Refuse).map(|(_, cluster)| cluster).map_err(|faults| self.error(faults))
     }
 
+    /// Like `parse`, and reads the files whose content `apply` installs.
+    pub fn load(&self) -> Result<Cluster, Error> {
+        let mut cluster = self.parse()?;
+        cluster.load_topology()?;
+        Ok(cluster)
+    }
+
     /// The same file less all that is not supported yet, and a line on each thing left out.
     ///
     /// The rest is checked first, so that errors point into the file as it was written.

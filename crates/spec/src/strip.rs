@@ -2,11 +2,18 @@
 
 use toml_edit::{Array, DocumentMut, Item, Table, Value};
 
-use crate::{layout::ROOT, unsupported};
+use crate::{
+    layout::{INFINIBAND, ROOT},
+    unsupported,
+};
 
 /// Returns a line on each thing removed.
 pub fn strip(document: &mut DocumentMut) -> Vec<String> {
     let mut removed = Vec::new();
+    if let Some(table) = document.get_mut("infiniband").and_then(Item::as_table_like_mut) {
+        let present = unsupported::keys(&INFINIBAND).filter(|(name, _)| table.remove(name).is_some());
+        removed.extend(present.map(|(name, feature)| format!("infiniband.{name}: {}", feature.purpose)));
+    }
     for (name, feature) in unsupported::keys(&ROOT) {
         if document.remove(name).is_some() {
             removed.push(format!("{name}: {}", feature.purpose));

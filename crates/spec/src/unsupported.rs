@@ -4,7 +4,7 @@ use std::ptr;
 
 use crate::{
     fault::{Fault, Span},
-    layout::{Layout, ROOT},
+    layout::{INFINIBAND, Layout, ROOT},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -18,6 +18,8 @@ pub enum Unsupported {
 enum Part {
     /// At the top level.
     Table,
+    /// In `[infiniband]`.
+    Infiniband,
     Role,
     NetworkKind,
 }
@@ -29,7 +31,10 @@ pub struct Feature {
 }
 
 static FEATURES: &[Feature] = &[
-    Feature { part: Part::Table, name: "infiniband", purpose: "InfiniBand set-up" },
+    Feature { part: Part::Infiniband, name: "driver", purpose: "InfiniBand drivers" },
+    Feature { part: Part::Infiniband, name: "routing", purpose: "OpenSM" },
+    Feature { part: Part::Infiniband, name: "gpudirect", purpose: "GPUDirect" },
+    Feature { part: Part::Infiniband, name: "qos", purpose: "quality of service" },
     Feature { part: Part::Table, name: "alerts", purpose: "alerts" },
     Feature { part: Part::Role, name: "subnet-manager", purpose: "OpenSM" },
     Feature { part: Part::Role, name: "monitor", purpose: "monitoring" },
@@ -38,7 +43,11 @@ static FEATURES: &[Feature] = &[
 ];
 
 pub fn keys(table: &Layout) -> impl Iterator<Item = (&'static str, &'static Feature)> {
-    let here = move |feature: &&Feature| feature.part == Part::Table && ptr::eq(table, &ROOT);
+    let here = move |feature: &&Feature| match feature.part {
+        Part::Table => ptr::eq(table, &ROOT),
+        Part::Infiniband => ptr::eq(table, &INFINIBAND),
+        Part::Role | Part::NetworkKind => false,
+    };
     FEATURES.iter().filter(here).map(|feature| (feature.name, feature))
 }
 
@@ -60,7 +69,7 @@ impl Feature {
             return Ok(());
         }
         let what = match self.part {
-            Part::Table => "",
+            Part::Table | Part::Infiniband => "",
             Part::Role => "the role ",
             Part::NetworkKind => "the kind ",
         };

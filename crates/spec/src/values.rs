@@ -1,6 +1,9 @@
 //! The forms of names, paths, sizes and times. Each lists what it allows, so no shell syntax passes.
 
-use std::ops::RangeInclusive;
+use std::{
+    ops::RangeInclusive,
+    path::{self, Path, PathBuf},
+};
 
 use crate::{
     BadSize,
@@ -63,6 +66,18 @@ pub fn folder(text: &Text) -> Result<String, Fault> {
     } else {
         Ok(format!("/{}", parts.join("/")))
     }
+}
+
+/// A path on the admin's machine, relative to the cluster file `file`.
+pub fn local_path(text: &Text, file: &Path) -> Result<PathBuf, Fault> {
+    let path = match text.value.strip_prefix("~/") {
+        Some(rest) => std::env::home_dir().map(|home| home.join(rest)),
+        None => Some(file.parent().unwrap_or(Path::new("")).join(text.value)),
+    };
+    path.and_then(|path| path::absolute(path).ok()).ok_or_else(|| {
+        let message = format!("the path {} starts from a folder that cannot be found", text.quoted());
+        Fault::new(&text.span, message, "write an absolute path")
+    })
 }
 
 /// Bytes.

@@ -20,6 +20,7 @@ pub mod slurm;
 pub mod slurm_conf;
 pub(crate) mod ssh_trust;
 pub(crate) mod thunderbolt;
+pub(crate) mod topology;
 pub(crate) mod users;
 
 /// Puts the notice on a file that is wholly ours.

@@ -100,6 +100,7 @@ fn globals(cluster: &Cluster, site: &Site) -> Vec<String> {
     let wanted = [
         (cluster.standby().is_some(), "SlurmctldTimeout", "30"),
         (site.gpus.iter().any(|cards| !cards.is_empty()), "GresTypes", "gpu"),
+        (cluster.infiniband.topology.is_some(), "TopologyPlugin", "topology/tree"),
         // A login is adopted into the step that this gives each job.
         (cluster.slurm.node_access == NodeAccess::Jobs, "PrologFlags", "contain"),
     ];

@@ -5,6 +5,7 @@ mod exports;
 mod gpus;
 mod hardware;
 mod health;
+mod infiniband;
 mod interfaces;
 mod limits;
 mod mpi;
@@ -55,6 +56,7 @@ pub fn cluster(root: &Table, file: &Path, unsupported: Unsupported) -> Result<Cl
         faults.keep(scheduler::read(root, name, nodes, shares.as_deref(), users, &mut notes))
     });
     let health = nodes.as_ref().and_then(|nodes| faults.keep(health::read(root, nodes, slurm.as_ref())));
+    let infiniband = faults.keep(infiniband::read(root, file));
     let assemble = || {
         let (networks, nodes) = (networks?, nodes?);
         Some(Cluster {
@@ -72,6 +74,7 @@ pub fn cluster(root: &Table, file: &Path, unsupported: Unsupported) -> Result<Cl
             users: users?,
             slurm: slurm?,
             health: health?,
+            infiniband: infiniband?,
             notes: notes.0,
         })
     };

@@ -3,7 +3,7 @@ use std::{collections::HashMap, net::Ipv4Addr, sync::Arc};
 use nodeset::{BadName, NodeName};
 
 use super::{
-    hardware, interfaces,
+    hardware, infiniband, interfaces,
     networks::{self, Networks},
 };
 use crate::{
@@ -103,8 +103,16 @@ impl Reader<'_> {
         });
         let hosts = faults.keep(group.optional("ssh_host", |field| self.ssh_hosts(field, &names)));
         let hardware = faults.keep(hardware::read(group));
-        let (Some(names), Some(roles), Some(addresses), Some(interfaces), Some(hosts), Some(declared)) =
-            (checked_names, roles, addresses, interfaces, hosts, hardware)
+        let link = faults.keep(infiniband::node_link(group));
+        let (
+            Some(names),
+            Some(roles),
+            Some(addresses),
+            Some(interfaces),
+            Some(hosts),
+            Some(declared),
+            Some(link),
+        ) = (checked_names, roles, addresses, interfaces, hosts, hardware, link)
         else {
             return Err(faults);
         };
@@ -117,6 +125,7 @@ impl Reader<'_> {
             other_addresses: addresses.others.iter().map(|(network, all)| (*network, all[at])).collect(),
             interfaces: Arc::clone(&interfaces),
             ssh_host: hosts.next(),
+            link,
             hardware: declared.hardware,
             gpus: declared.gpus.clone(),
             options: Arc::clone(&declared.options),

@@ -1,11 +1,11 @@
-use std::path::{self, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use super::nodes::Nodes;
 use crate::{
     Ssh,
     fault::{Fault, Faults},
     field::{Field, Table, Text},
-    values::Word,
+    values::{self, Word},
 };
 
 /// Directory accounts may be called `name@domain`.
@@ -31,10 +31,5 @@ fn config(text: &Text, file: &Path) -> Result<PathBuf, Fault> {
     if let Some(c) = text.value.chars().find(|&c| "`$;&|<>()[]{}*?!\"'\\".contains(c)) {
         return Err(fault(&format!("holds {c:?}"), "use a plain path, without shell syntax"));
     }
-    let path = match text.value.strip_prefix("~/") {
-        Some(rest) => std::env::home_dir().map(|home| home.join(rest)),
-        None => Some(file.parent().unwrap_or(Path::new("")).join(text.value)),
-    };
-    path.and_then(|path| path::absolute(path).ok())
-        .ok_or_else(|| fault("starts from a folder that cannot be found", "write an absolute path"))
+    values::local_path(text, file)
 }

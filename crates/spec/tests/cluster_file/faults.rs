@@ -192,7 +192,15 @@ fn later_keys_are_never_taken_for_misspellings() {
     let error = parse(GPU_IB).unwrap_err();
     let refused =
         error.problems().iter().map(|problem| problem.message().strip_suffix(" is not supported yet"));
-    let wanted = ["the role `subnet-manager`", "the role `monitor`", "`infiniband`", "`alerts`"];
+    let wanted = [
+        "the role `subnet-manager`",
+        "the role `monitor`",
+        "`driver`",
+        "`routing`",
+        "`gpudirect`",
+        "`qos`",
+        "`alerts`",
+    ];
     assert_eq!(refused.collect::<Vec<_>>(), wanted.map(Some));
 }
 

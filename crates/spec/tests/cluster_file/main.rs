@@ -1,6 +1,7 @@
 mod accepted;
 mod faults;
 mod gpus;
+mod infiniband;
 mod input;
 mod mutations;
 mod public_keys;

@@ -17,7 +17,9 @@ fn only_infiniband_and_monitoring_leave_the_gpu_example() {
     let (text, left_out) = stripped(GPU_IB);
     let names: Vec<_> = left_out.iter().filter_map(|line| line.split(':').next()).collect();
     let roles = ["role subnet-manager of head[1-2]", "role monitor of head[1-2]"];
-    assert_eq!(names, ["infiniband", "alerts", "networks.ib.kind", roles[0], roles[1]]);
+    let keys = ["driver", "routing", "gpudirect", "qos"].map(|key| format!("infiniband.{key}"));
+    assert_eq!(names[..4], keys);
+    assert_eq!(names[4..], ["alerts", "networks.ib.kind", roles[0], roles[1]]);
     assert!(text.starts_with("# Eight GPU servers") && text.contains("] # first is primary"));
 
     let cluster = cluster(&text);
