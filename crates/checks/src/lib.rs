@@ -2,6 +2,7 @@
 
 pub mod bench;
 pub mod cluster;
+pub mod fabric;
 mod finding;
 pub mod lint;
 mod rule;

@@ -44,6 +44,7 @@ pub fn families() -> Vec<Family> {
     vec![
         Family { command: "check", rules: crate::cluster::rules() },
         crate::lint::family(),
+        crate::fabric::family(),
         crate::bench::family(),
     ]
 }

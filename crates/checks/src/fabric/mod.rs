@@ -1,0 +1,82 @@
+//! The rules of `fabric check`.
+//!
+//! They run from cause to effect. Each finding claims the ports that it explains, and a later rule that meets such
+//! a port adds a symptom to that finding. So one bad cable is one finding, and so is one dead switch.
+
+mod congestion;
+mod counter_saturated;
+mod device_silent;
+mod duplicate_guid;
+mod duplicate_lid;
+mod link_degraded;
+mod mtu_mismatch;
+mod node_missing;
+mod old_errors;
+mod packets_dropped;
+mod port_down;
+mod port_inactive;
+mod route_hole;
+mod route_loop;
+mod shortfall;
+mod sm_duplicate;
+mod sm_missing;
+mod sm_no_standby;
+mod uplinks_uneven;
+mod verdicts;
+mod view;
+mod words;
+
+use fabric::Evidence;
+use spec::Cluster;
+use verdicts::Verdicts;
+use view::View;
+
+use crate::{Family, Report, Rule};
+
+type Check = fn(&View, &mut Verdicts);
+
+/// A rule may look twice, where its vaguer signs must wait for other rules.
+static CHECKS: [(&Rule, Check); 21] = [
+    (&duplicate_guid::RULE, duplicate_guid::check),
+    (&duplicate_lid::RULE, duplicate_lid::check),
+    (&port_down::RULE, port_down::check),
+    (&device_silent::RULE, device_silent::check),
+    (&sm_missing::RULE, sm_missing::check),
+    (&sm_duplicate::RULE, sm_duplicate::check),
+    (&port_inactive::RULE, port_inactive::check),
+    (&uplinks_uneven::RULE, uplinks_uneven::check),
+    (&port_down::RULE, port_down::check_switch_links),
+    (&node_missing::RULE, node_missing::check),
+    (&port_down::RULE, port_down::check_host_links),
+    (&link_degraded::RULE, link_degraded::check),
+    (&mtu_mismatch::RULE, mtu_mismatch::check),
+    (&route_loop::RULE, route_loop::check),
+    (&route_hole::RULE, route_hole::check),
+    (&device_silent::RULE, device_silent::check_counters),
+    (&counter_saturated::RULE, counter_saturated::check),
+    (&congestion::RULE, congestion::check),
+    (&packets_dropped::RULE, packets_dropped::check),
+    (&old_errors::RULE, old_errors::check),
+    (&sm_no_standby::RULE, sm_no_standby::check),
+];
+
+pub fn family() -> Family {
+    let mut rules: Vec<&Rule> = Vec::new();
+    for (rule, _) in CHECKS {
+        rules.extend(rules.iter().all(|known| known.id != rule.id).then_some(rule));
+    }
+    Family { command: "fabric check", rules }
+}
+
+/// The cluster file adds which nodes must be there, and at what rate.
+pub fn check(evidence: &Evidence, cluster: Option<&Cluster>) -> Report {
+    let view = View::new(evidence, cluster);
+    if let Some(finding) = port_down::own_port(&view) {
+        let others = family().rules.into_iter().filter(|rule| rule.id != finding.rule);
+        let skipped = others.map(|rule| rule.skipped("the port to look from has no link")).collect();
+        return Report { findings: vec![finding], skipped };
+    }
+    let mut verdicts = Verdicts::default();
+    CHECKS.iter().for_each(|(_, check)| check(&view, &mut verdicts));
+    verdicts.into_report()
+}

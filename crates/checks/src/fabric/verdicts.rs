@@ -1,0 +1,61 @@
+use std::collections::{HashMap, HashSet};
+
+use fabric::End;
+
+use super::words;
+use crate::{Finding, Report, Rule, Severity};
+
+/// The findings so far, and what each of them explains.
+#[derive(Default)]
+pub struct Verdicts {
+    report: Report,
+    claims: HashMap<End, Cause>,
+    /// Hosts whose absence has been reported, in lower case.
+    pub lost_hosts: HashSet<String>,
+}
+
+/// A finding, by its position.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Cause(usize);
+
+impl Verdicts {
+    pub fn add(&mut self, finding: Finding, explained: impl IntoIterator<Item = End>) -> Cause {
+        let cause = Cause(self.report.findings.len());
+        self.report.findings.push(finding);
+        for end in explained {
+            self.claims.entry(end).or_insert(cause);
+        }
+        cause
+    }
+
+    pub fn skip(&mut self, rule: &Rule, reason: impl Into<String>) {
+        self.report.skipped.push(rule.skipped(reason));
+    }
+
+    pub fn cause_at(&self, ends: impl IntoIterator<Item = End>) -> Option<Cause> {
+        ends.into_iter().find_map(|end| self.claims.get(&end).copied())
+    }
+
+    /// The first finding of any of these rules.
+    pub fn cause_among(&self, rules: &[&Rule]) -> Option<Cause> {
+        self.report
+            .findings
+            .iter()
+            .position(|finding| rules.iter().any(|rule| rule.id == finding.rule))
+            .map(Cause)
+    }
+
+    pub fn symptom(&mut self, cause: Cause, text: impl Into<String>) {
+        self.report.findings[cause.0].symptoms.push(text.into());
+    }
+
+    pub fn into_report(mut self) -> Report {
+        for finding in &mut self.report.findings {
+            finding.symptoms = words::capped(std::mem::take(&mut finding.symptoms));
+            finding.nodes.sort_by(|a, b| fabric::natural_order(a, b));
+            finding.nodes.dedup();
+        }
+        self.report.findings.sort_by_key(|finding| finding.severity == Severity::Info);
+        self.report
+    }
+}

@@ -1,0 +1,190 @@
+//! The fabric's faults that ibsim cannot have, on made-up evidence. The others are injected in the binary's tests.
+
+use fabric::{
+    End, Evidence, Observation, Physical, Speed, State, Status, Topology, Width,
+    counters::{Counter, Counters, Reading},
+    generate,
+    managers::{Info, Manager, Role},
+    tables::Routing,
+};
+
+struct Scene(Evidence);
+
+impl Scene {
+    fn new(hosts: usize) -> Self {
+        let names: Vec<_> = (1..=hosts).map(|number| format!("n{number}")).collect();
+        let mut topology = generate::fat_tree(&names, "4x HDR".parse().unwrap());
+        let (widths, speeds) = (
+            [Width::X1, Width::X2, Width::X4].into_iter().collect(),
+            [Speed::Edr, Speed::Hdr].into_iter().collect(),
+        );
+        let ends: Vec<_> =
+            topology.nodes().iter().flat_map(|node| node.outer_ports()).map(|(end, _)| end).collect();
+        for end in ends {
+            let port = topology.port_mut(end).unwrap();
+            let (state, physical) = if port.peer.is_some() {
+                (State::Active, Physical::LinkUp)
+            } else {
+                (State::Down, Physical::Polling)
+            };
+            port.status = Some(Status {
+                state,
+                physical,
+                widths_supported: widths,
+                widths_enabled: widths,
+                speeds_supported: speeds,
+                speeds_enabled: speeds,
+                mtu: Some(4096),
+                mtu_supported: Some(4096),
+                manager_lid: None,
+                runs_manager: false,
+            });
+        }
+        let (counters, routing) = (Some(Observation::default()), Some(Routing::default()));
+        let mut scene = Self(Evidence { topology, managers: None, counters, routing, baseline: None });
+        scene.manage("n1", "n2");
+        scene
+    }
+
+    fn topology(&mut self) -> &mut Topology {
+        &mut self.0.topology
+    }
+
+    fn end(&self, name: &str, port: u8) -> End {
+        self.0.topology.find_port(name, Some(port)).unwrap()
+    }
+
+    fn manage(&mut self, master: &str, standby: &str) {
+        let manager = |name, role| Manager {
+            end: self.0.topology.find_port(name, None).unwrap(),
+            info: Some(Info { role, priority: 0, activity: 0 }),
+        };
+        self.0.managers = Some(vec![manager(master, Role::Master), manager(standby, Role::Standby)]);
+    }
+
+    fn status(&mut self, name: &str, port: u8) -> &mut Status {
+        let end = self.end(name, port);
+        self.topology().port_mut(end).unwrap().status.as_mut().unwrap()
+    }
+
+    fn train(&mut self, host: &str, rate: &str) {
+        for end in self.0.topology.cable(self.end(host, 1)).unwrap().ends {
+            self.topology().port_mut(end).unwrap().rate = rate.parse().ok();
+        }
+    }
+
+    fn pull(&mut self, near: End) {
+        for end in self.0.topology.cable(near).unwrap().ends {
+            let port = self.topology().port_mut(end).unwrap();
+            (port.peer, port.rate) = (None, None);
+            port.status = port.status.map(|status| Status {
+                state: State::Down,
+                physical: Physical::Polling,
+                ..status
+            });
+        }
+    }
+
+    fn raise(&mut self, name: &str, port: u8, counter: Counter, by: u64) {
+        let reading = |time, value| {
+            let mut counters = Counters::default();
+            counters.record(counter, value, u64::MAX);
+            Reading { end: self.end(name, port), time, counters, failure: None }
+        };
+        let change = reading(2.0, by).since(Some(&reading(1.0, 0)));
+        self.0.counters.as_mut().unwrap().ports.push(change);
+    }
+
+    /// After a trip over the wire.
+    fn findings(&self) -> Vec<String> {
+        let evidence: Evidence = serde_json::from_str(&serde_json::to_string(&self.0).unwrap()).unwrap();
+        assert_eq!(evidence, self.0);
+        let findings = checks::fabric::check(&evidence, None).findings;
+        findings.iter().map(|finding| format!("{}: {}", finding.rule, finding.message)).collect()
+    }
+}
+
+#[test]
+fn an_mtu_that_differs_between_the_ends_or_from_the_rest() {
+    let mut scene = Scene::new(8);
+    assert_eq!(scene.findings(), [""; 0]);
+    scene.status("n3", 1).mtu = Some(2048);
+    assert_eq!(
+        scene.findings(),
+        ["ib-mtu-mismatch: the ends of n3 mlx5_0 port 1 <-> leaf2 port 1 disagree on the MTU"]
+    );
+    scene.status("leaf2", 1).mtu = Some(2048);
+    assert_eq!(
+        scene.findings(),
+        ["ib-mtu-mismatch: n3 mlx5_0 port 1 <-> leaf2 port 1 has an MTU of 2048, where most have 4096"]
+    );
+}
+
+#[test]
+fn a_split_port_and_an_older_card_are_no_fault_but_a_lost_lane_is() {
+    let mut scene = Scene::new(8);
+    scene.train("n3", "2x HDR");
+    assert_eq!(
+        scene.findings(),
+        ["ib-link-degraded: n3 mlx5_0 port 1 <-> leaf2 port 1 runs at 2x HDR, not 4x HDR"]
+    );
+    scene.status("leaf2", 1).widths_enabled = [Width::X1, Width::X2].into_iter().collect();
+    scene.train("n4", "4x EDR");
+    scene.status("n4", 1).speeds_supported = [Speed::Edr].into_iter().collect();
+    assert_eq!(scene.findings(), [""; 0]);
+}
+
+#[test]
+fn a_port_that_keeps_training() {
+    let mut scene = Scene::new(8);
+    scene.pull(scene.end("leaf2", 20));
+    scene.status("leaf2", 20).physical = Physical::Training;
+    scene.status("spine2", 2).physical = Physical::Training;
+    assert_eq!(scene.findings(), ["ib-port-down: a link does not stay up: leaf2 port 20 <-> spine2 port 2"]);
+}
+
+#[test]
+fn a_switchs_manager_that_displaces_a_hosts() {
+    let mut scene = Scene::new(8);
+    scene.manage("spine1", "n1");
+    assert_eq!(
+        scene.findings(),
+        ["sm-duplicate: the switch spine1 is master, so the subnet manager on n1 mlx5_0 only stands by"]
+    );
+}
+
+#[test]
+fn drops_and_waiting_are_symptoms_of_a_bad_cable_and_findings_without_one() {
+    let mut scene = Scene::new(8);
+    scene.raise("leaf1", 19, Counter::RcvRemotePhysicalErrors, 5);
+    scene.raise("leaf2", 1, Counter::XmitWait, 90_000_000);
+    let wanted = [
+        "ib-congestion: leaf2 port 1 <-> n3 mlx5_0 port 1 is congested",
+        "ib-packets-dropped: rcv_remote_physical_errors is rising at leaf1 port 19 <-> spine1 port 1",
+    ];
+    assert_eq!(scene.findings(), wanted);
+    scene.raise("n3", 1, Counter::LinkErrorRecovery, 1);
+    assert_eq!(scene.findings(), ["ib-link-degraded: n3 mlx5_0 port 1 <-> leaf2 port 1 has rising errors"]);
+}
+
+#[test]
+fn a_switch_that_is_gone_from_three_levels_is_one_finding() {
+    for (name, findings) in [("core5", 1), ("spine20", 1), ("leaf30", 0)] {
+        let mut scene = Scene::new(700);
+        let switch = scene.0.topology.find(name).unwrap().0.clone();
+        let hosts: Vec<_> = switch
+            .cabled()
+            .map(|(_, far)| far.guid)
+            .filter(|&guid| !scene.0.topology.is_switch(guid))
+            .collect();
+        switch.cabled().for_each(|(near, _)| scene.pull(near));
+        let rest = scene
+            .0
+            .topology
+            .nodes()
+            .iter()
+            .filter(|node| node.guid != switch.guid && !hosts.contains(&node.guid));
+        scene.0.topology = rest.cloned().collect();
+        assert_eq!(scene.findings().len(), findings, "{name}: {:?}", scene.findings());
+    }
+}
