@@ -68,6 +68,10 @@ prepare_for_labs() {
     install_missing iproute2 mmdebstrap openssh-client systemd-container "$keyring"
 }
 
+prepare_for_fabrics() {
+    install_missing ibsim-utils infiniband-diags libumad2sim0 opensm
+}
+
 prepare_for_vms() {
     prepare_for_labs
     install_missing e2fsprogs

@@ -69,18 +69,21 @@ impl Console for Terminal {
         }
         show::warnings(&plan.warnings);
         show::failures(&plan.failures);
-        output::print_aside("Make these changes? [y/N] ");
-        let answer =
-            io::stdin().lock().lines().next().and_then(Result::ok).map(|line| line.trim().to_lowercase());
-        match answer.as_deref() {
-            Some("y" | "yes") => Ok(()),
-            Some(_) => Err(Error::Failed("declined, so nothing was changed".to_owned())),
-            None => {
-                output::tell("");
-                Err(Error::Usage(
-                    "there is nobody to ask, so nothing was changed\n  next: pass --yes".to_owned(),
-                ))
-            }
+        ask("Make these changes?")
+    }
+}
+
+/// Anything but a yes is an error.
+pub fn ask(question: &str) -> Result<(), Error> {
+    output::print_aside(&format!("{question} [y/N] "));
+    let answer =
+        io::stdin().lock().lines().next().and_then(Result::ok).map(|line| line.trim().to_lowercase());
+    match answer.as_deref() {
+        Some("y" | "yes") => Ok(()),
+        Some(_) => Err(Error::Failed("declined, so nothing was changed".to_owned())),
+        None => {
+            output::tell("");
+            Err(Error::Usage("there is nobody to ask, so nothing was changed\n  next: pass --yes".to_owned()))
         }
     }
 }

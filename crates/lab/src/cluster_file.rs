@@ -34,6 +34,19 @@ pub fn without_share_servers(text: &str) -> Result<(String, Vec<String>), Error>
     Ok((document.to_string(), left_out))
 }
 
+/// The same file, naming the same other files from whatever folder it is in.
+pub fn with_absolute_paths(text: &str, infiniband: &spec::Infiniband) -> Result<String, Error> {
+    let mut document = parse(text)?;
+    for (key, path) in
+        [("node_name_map", &infiniband.node_name_map), ("topology_conf", &infiniband.topology_conf)]
+    {
+        if let Some(path) = path {
+            set(section(document.as_table_mut(), "infiniband")?, key, &path.to_string_lossy());
+        }
+    }
+    Ok(document.to_string())
+}
+
 /// The same cluster, reached through the lab and allowed to claim more cores than the host has.
 pub fn for_lab(text: &str, user: &str, nodes: &[Node]) -> Result<String, Error> {
     let mut document = parse(text)?;

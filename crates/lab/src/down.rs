@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use crate::{cgroup::Group, error::Error, node, packages::image, state::Home, switch, tool, user_dir};
+use crate::{
+    cgroup::Group, error::Error, node, packages::image, simulation, state::Home, switch, tool, user_dir,
+};
 
 #[derive(Debug, Clone, Serialize)]
 pub struct DownReport {
@@ -19,8 +21,9 @@ pub fn down(dir: &Path) -> Result<DownReport, Error> {
     let dir = user_dir::resolve(dir)?;
     let home = Home::of(&dir);
     let group = Group::all_of(&home);
+    let had_fabric = simulation::down(&dir)?;
     if !home.path.exists() && !user_dir::has_lab_files(&dir) && !group.exists() {
-        return Ok(DownReport { dir, removed: false, nodes: Vec::new() });
+        return Ok(DownReport { dir, removed: had_fabric, nodes: Vec::new() });
     }
     tool::require_root()?;
     let _lock = home.lock()?;

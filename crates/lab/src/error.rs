@@ -28,6 +28,16 @@ impl Error {
     }
 }
 
+impl From<fabric::Error> for Error {
+    fn from(error: fabric::Error) -> Self {
+        match error {
+            fabric::Error::Input { cause, next } => Self::Input { cause, next },
+            fabric::Error::Failed { cause, next } => Self::Failed { cause, next },
+            fabric::Error::NoAdapter => Self::Connect(error.to_string()),
+        }
+    }
+}
+
 /// Says what was being done when the system refused.
 pub(crate) trait Context<T>: Sized {
     fn doing(self, action: &str) -> Result<T, Error>;

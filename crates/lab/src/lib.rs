@@ -14,6 +14,7 @@ mod namespace;
 mod node;
 mod outside;
 mod packages;
+pub mod simulation;
 mod ssh;
 mod state;
 mod switch;
@@ -68,6 +69,7 @@ pub fn internal(args: &[String]) -> Result<(), Error> {
         ["console", id, node] => ssh::connect_to_console(&Home::with_id(id)?, node),
         ["keep", id, node] => node::keep(&Home::with_id(id)?, node),
         ["build-image", id] => packages::image::build(&Home::with_id(id)?),
+        ["raise-counters", id] => simulation::raise_counters(id),
         ["in-machine-cgroup", program, ref args @ ..] => cgroup::exec_in_machine(program, args),
         _ => Err(Error::input("`lab-internal` is only for the lab's own use", "run `beowright lab --help`")),
     }

@@ -4,6 +4,7 @@ mod bench;
 mod lint;
 
 mod check;
+pub mod fabric;
 
 use std::path::PathBuf;
 
@@ -104,6 +105,8 @@ pub enum Command {
     Node(Node),
     /// Find what is wrong with the cluster, and name the cause; it changes nothing
     Check(Check),
+    /// See and diagnose an InfiniBand fabric
+    Fabric(fabric::Fabric),
     /// Say what a rule looks for and how to fix it; without a rule, list them all
     Explain {
         /// The rule's id, as a finding names it
@@ -245,7 +248,15 @@ pub enum Lab {
         /// Start a new lab's containers with the compilers and Open MPI, which shortens each first apply
         #[arg(long)]
         preinstall: bool,
+        /// In place of nodes, simulate an InfiniBand fabric: pair, fat-tree, fat-tree:HOSTS, cluster (the cluster
+        /// file's nodes), or a dump or snapshot of your own
+        #[arg(long, value_name = "SHAPE", conflicts_with_all = ["release", "vm", "preinstall"])]
+        fabric: Option<String>,
     },
+    /// Put a fault into the simulated fabric
+    Break(fabric::Break),
+    /// Start the simulated fabric afresh, without its faults
+    Mend,
     /// Log in to a node, or run a command there
     Ssh {
         /// The node's name

@@ -4,17 +4,17 @@ use lab::{Accelerator, Power, UpRequest};
 use ops::Error;
 use serde_json::json;
 
-use super::Done;
+use super::{Done, lab_fabric};
 use crate::{
     cli::{Global, Lab, Switch},
     output::{self, Ending, PLAIN, paint},
 };
 
-fn failed(error: lab::Error) -> Error {
+pub(super) fn failed(error: lab::Error) -> Error {
     if error.is_bad_input() { Error::Usage(error.to_string()) } else { Error::Failed(error.to_string()) }
 }
 
-fn result(global: &Global, document: &impl serde::Serialize, text: &str) {
+pub(super) fn result(global: &Global, document: &impl serde::Serialize, text: &str) {
     if global.json {
         output::print_json(document)
     } else {
@@ -24,7 +24,10 @@ fn result(global: &Global, document: &impl serde::Serialize, text: &str) {
 
 pub fn lab(global: &Global, dir: PathBuf, action: Lab) -> Done {
     match action {
-        Lab::Up { release, vm, preinstall } => {
+        Lab::Up { fabric: Some(shape), .. } => lab_fabric::up(global, &dir, &shape)?,
+        Lab::Break(request) => lab_fabric::break_it(global, &dir, &request)?,
+        Lab::Mend => lab_fabric::mend(global, &dir)?,
+        Lab::Up { release, vm, preinstall, fabric: None } => {
             let request = UpRequest { file: global.file.clone(), dir: dir.clone(), release, vm, preinstall };
             let up = lab::up(&request, &mut |step| output::tell(&format!("... {step}"))).map_err(failed)?;
             let left_out: String = up.left_out.iter().map(|what| format!("Left out: {what}\n")).collect();

@@ -4,9 +4,11 @@ mod bench;
 mod change;
 mod check;
 mod explain;
+mod fabric;
 mod init;
 mod lab;
 mod lint;
+mod lab_fabric;
 mod maintenance;
 mod node;
 mod reference;
@@ -40,6 +42,7 @@ pub fn dispatch(Cli { command, global }: Cli) -> Done {
         Command::Run(run) => run::run(&global, &run),
         Command::Node(action) => node::node(&global, action),
         Command::Check(check) => check::check(&global, check),
+        Command::Fabric(arguments) => fabric::fabric(&global, arguments),
         Command::Explain { rule, markdown } => explain::explain(&global, rule.as_deref(), markdown),
         Command::Bench(asked) => bench::bench(&global, asked),
         Command::Lint(asked) => lint::lint(&global, &asked),
@@ -68,7 +71,7 @@ impl Loaded {
 
     fn with_nodes(global: &Global, nodes: Option<&str>) -> Result<Self, Error> {
         let source = spec::read(&global.file).map_err(bad_input)?;
-        let cluster = source.parse().map_err(bad_input)?;
+        let cluster = source.load().map_err(bad_input)?;
         let selection = Selection::parse(nodes, &cluster)?;
         Ok(Self { source, cluster, selection })
     }

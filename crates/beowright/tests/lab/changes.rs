@@ -40,6 +40,7 @@ fn story(release: &str) {
     a_wrong_option_never_reaches_slurm(&lab);
     an_idle_node_leaves_and_undo_brings_it_back(&lab);
     users_and_packages_come_and_go(&lab);
+    slurm_loads_the_topology_of_a_simulated_fabric(&lab);
 
     assert_eq!([lab.job_state(&running), lab.job_state(&queued)], ["RUNNING", "PENDING"]);
     assert_eq!(sleepers(), processes);
@@ -174,4 +175,20 @@ fn users_and_packages_come_and_go(lab: &Lab) {
     )
     .exits(255);
     lab.assert_settled();
+}
+
+fn slurm_loads_the_topology_of_a_simulated_fabric(lab: &Lab) {
+    let fabric = lab.run(&["lab", "up", "--fabric", "cluster", "--json"]).exits(0).json();
+    let conf =
+        lab.run(&["fabric", "topology-conf", "--sim", fabric["sim"].as_str().unwrap()]).exits(0).stdout;
+    std::fs::write(lab.path("lab/topology.conf"), conf).unwrap();
+    lab.write_file(&(lab.file() + "\n[infiniband]\ntopology_conf = \"topology.conf\"\n"));
+    lab.apply().exits(0);
+    let loaded = lab.root("aura", "scontrol show topology");
+    assert!(loaded.contains("SwitchName=leaf1 Level=0 LinkSpeed=1 Nodes=aura,rympha"), "{loaded}");
+    assert!(
+        loaded.contains("SwitchName=spine1 Level=1") && loaded.contains("Switches=leaf[1-2]"),
+        "{loaded}"
+    );
+    assert_eq!(lab.alice("srun -w aura,ignis -N 2 hostname | sort"), "aura\nignis");
 }

@@ -1,0 +1,52 @@
+//! `check` and `diff`.
+
+use std::{path::Path, time::Duration};
+
+use fabric::{Depth, Evidence, diff::Change};
+use serde_json::json;
+
+use super::{Context, Done, context::completeness};
+use crate::{
+    findings,
+    output::{self, Ending, GREEN, PLAIN, RED, YELLOW, paint},
+};
+
+pub fn check(context: &Context, watch: Duration, against: Option<&Path>) -> Done {
+    let baseline = against.map(|path| context.read(path)).transpose()?;
+    let mut evidence = match &context.source.from {
+        Some(path) => Evidence::from(context.read(path)?),
+        None => context.step("check", &mut context.session()?, |session| Evidence::gather(session, watch))?,
+    };
+    context.names.apply(&mut evidence.topology);
+    evidence.baseline = baseline;
+    Ok(findings::conclude(&checks::fabric::check(&evidence, context.cluster.as_ref()), context.global.json))
+}
+
+pub fn diff(context: &Context, before: &Path, after: Option<&Path>) -> Done {
+    let before = context.read(before)?.topology;
+    let after =
+        after.map_or_else(|| context.topology(Depth::Ports), |path| Ok(context.read(path)?.topology))?;
+    let differences = fabric::diff::diff(&before, &after);
+    if context.global.json {
+        output::print_json(&json!({ "differences": differences }));
+    } else if differences.is_empty() {
+        output::print(&(paint(GREEN, "No differences.") + "\n"));
+    } else {
+        for difference in &differences {
+            let style = match difference.change {
+                Change::Lost | Change::Degraded => RED,
+                Change::Moved | Change::Replaced => YELLOW,
+                Change::Added | Change::Improved => GREEN,
+            };
+            let (change, rest) = (
+                format!("{:<8}", difference.change.name()),
+                format!("{:<6}  {}", difference.what, difference.message),
+            );
+            output::print(&format!("{}  {}\n", paint(style, &change), paint(PLAIN, &rest)));
+        }
+    }
+    if !before.gaps.is_empty() {
+        output::warn("the earlier picture was incomplete, so what seems added may have been there");
+    }
+    Ok(Ending::fine_if(completeness(&after) == Ending::Fine && differences.is_empty()))
+}

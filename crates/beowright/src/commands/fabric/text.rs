@@ -1,0 +1,46 @@
+//! Tables and figures. Names from the fabric are free of control characters already.
+
+use fabric::counters::{Counter, Counters};
+
+pub const UNKNOWN: &str = "?";
+
+/// Much lighter than `show::table`, which matters with a row for each of 60,000 ports.
+pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let rows: Vec<_> = [header.map(str::to_owned)].into_iter().chain(rows).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let mut text = String::new();
+    for row in &rows {
+        for (cell, width) in row.iter().zip(widths) {
+            text += cell;
+            text.extend(std::iter::repeat_n(' ', width + 2 - cell.chars().count()));
+        }
+        text.truncate(text.trim_end_matches(' ').len());
+        text.push('\n');
+    }
+    text
+}
+
+pub fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or_else(|| "-".to_owned(), |value| value.to_string())
+}
+
+pub fn count(counters: &Counters, counter: Counter) -> String {
+    let mark = if counters.is_saturated(counter) { " (saturated)" } else { "" };
+    counters.get(counter).map_or_else(|| UNKNOWN.to_owned(), |count| format!("{count}{mark}"))
+}
+
+/// Each error counter that is above zero.
+pub fn errors(counters: &Counters) -> String {
+    let each =
+        counters.errors().map(|(counter, _)| format!("{}={}", counter.name(), count(counters, counter)));
+    each.collect::<Vec<_>>().join(" ")
+}
+
+/// With a decimal prefix, as in `12.5G`.
+pub fn scaled(value: Option<f64>) -> String {
+    let Some(value) = value else { return UNKNOWN.to_owned() };
+    let prefixes = [(1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")];
+    let prefix = prefixes.into_iter().find(|&(size, _)| value >= size);
+    prefix.map_or_else(|| format!("{value:.0}"), |(size, prefix)| format!("{:.1}{prefix}", value / size))
+}

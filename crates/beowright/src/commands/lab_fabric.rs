@@ -1,0 +1,43 @@
+use std::path::Path;
+
+use lab::simulation::{self, FabricReport, Shape};
+use ops::Error;
+use serde_json::json;
+
+use super::lab::{failed, result};
+use crate::{
+    cli::{Global, fabric::Break},
+    output,
+};
+
+pub fn up(global: &Global, dir: &Path, shape: &str) -> Result<(), Error> {
+    let shape = Shape::parse(shape, global.file.clone()).map_err(failed)?;
+    announce(global, &simulation::up(dir, &shape, &mut progress).map_err(failed)?);
+    Ok(())
+}
+
+pub fn mend(global: &Global, dir: &Path) -> Result<(), Error> {
+    announce(global, &simulation::mend(dir, &mut progress).map_err(failed)?);
+    Ok(())
+}
+
+pub fn break_it(global: &Global, dir: &Path, request: &Break) -> Result<(), Error> {
+    let done =
+        simulation::inject(dir, request.fault, request.device.as_deref(), request.port).map_err(failed)?;
+    result(global, &json!({ "done": done }), &done);
+    Ok(())
+}
+
+fn progress(step: &str) {
+    output::tell(&format!("... {step}"));
+}
+
+fn announce(global: &Global, report: &FabricReport) {
+    let FabricReport { sim, switches, hosts, links, .. } = report;
+    let left_out: String = report.left_out.iter().map(|what| format!("Left out: {what}\n")).collect();
+    let text = format!(
+        "{left_out}The simulated fabric is up. Switches: {switches}, hosts: {hosts}, links: {links}.\n\
+         Next: export BEOWRIGHT_SIM={sim}; beowright fabric check"
+    );
+    result(global, report, &text);
+}

@@ -1,0 +1,8 @@
+//! Real OpenSM on ibsim, with the standard tools as the oracle.
+
+mod changes;
+mod faults;
+mod harness;
+mod oracle;
+mod simulation;
+mod watching;
