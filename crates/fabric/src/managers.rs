@@ -86,6 +86,12 @@ pub fn list(session: &mut Session, topology: &Topology) -> Result<Vec<Manager>, 
     Ok(managers)
 }
 
+/// `None` if no subnet manager answers at this port.
+pub fn ask(session: &mut Session, topology: &Topology, end: End) -> Result<Option<Info>, Error> {
+    let Some(route) = Routes::new(topology, None).to(topology, end) else { return Ok(None) };
+    Ok(session.ask(Request::directed(&route, attribute::SM_INFO, 0))?.ok().map(|data| Info::read(&data)))
+}
+
 /// Asks the master for a heavy sweep, and returns how many datagrams it has sent once that is under way.
 ///
 /// No attribute asks for a sweep. A master makes one when a port reports a change, so ours reports one.

@@ -61,6 +61,22 @@ pub fn running(id: &str) -> Vec<(Pid, String)> {
     marked.collect()
 }
 
+/// Holds the processes of a role still, until it is dropped.
+pub struct Paused(Vec<Pid>);
+
+impl Paused {
+    pub fn new(id: &str, role: &str) -> Self {
+        let pids = running(id).into_iter().filter(|(_, own)| own == role).map(|(pid, _)| pid);
+        Self(pids.filter(|&pid| kill(pid, Signal::SIGSTOP).is_ok()).collect())
+    }
+}
+
+impl Drop for Paused {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|&pid| _ = kill(pid, Signal::SIGCONT));
+    }
+}
+
 /// Returns whether there were any, once they have ended.
 pub fn stop(id: &str, is_meant: impl Fn(&str) -> bool) -> Result<bool, Error> {
     let pids: Vec<_> =

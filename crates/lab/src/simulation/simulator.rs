@@ -11,8 +11,9 @@ use std::{
 };
 
 use fabric::{
-    Access, Node, Session, Snapshot, Topology,
+    Access, Depth, Limits, Node, Session, Snapshot, Topology,
     formats::{dump, dump_id},
+    managers,
 };
 use nix::{fcntl::OFlag, sys::stat::Mode};
 
@@ -129,10 +130,32 @@ impl Simulator {
         command.envs([("OSM_CACHE_DIR", &folder), ("OSM_TMP_DIR", &folder)]).stdin(Stdio::null());
         command.env("IBSIM_SOCKNAME", self.name()).env("SIM_HOST", dump_id(node));
         command.envs(processes::preload_library().map(|library| ("LD_PRELOAD", library)));
+        // OpenSM announces itself before it answers, and in ibsim a master that asks too soon waits for ever.
+        let paused = processes::Paused::new(&self.id, Manager::ROLES[0]);
         let mut child = processes::spawn(&mut command, &self.id, role, &self.folder)?;
+        if manager != Manager::Master {
+            self.await_answer(node, &mut child)?;
+        }
+        drop(paused);
         self.await_line(role, ready, 1, Some(&mut child))?;
         // The master sweeps again when the standby appears.
         if manager == Manager::Standby { self.await_line(Manager::ROLES[0], SWEPT, 2, None) } else { Ok(()) }
+    }
+
+    /// A manager that never answers is reported by the wait for its log, which follows.
+    fn await_answer(&self, node: &Node, child: &mut Child) -> Result<(), Error> {
+        let topology = fabric::discover(&mut self.session()?, Depth::Cables)?;
+        let limits = Limits { timeout: Duration::from_millis(50), retries: 0, ..Limits::DEFAULT };
+        let mut session =
+            Session::open(&Access { simulator: Some(self.name()), limits, ..Access::default() })?;
+        let (end, started) = (node.end(u8::from(!node.is_switch())), Instant::now());
+        while managers::ask(&mut session, &topology, end)?.is_none()
+            && matches!(child.try_wait(), Ok(None))
+            && started.elapsed() < Duration::from_secs(60)
+        {
+            thread::sleep(Duration::from_millis(10));
+        }
+        Ok(())
     }
 
     /// Returns once ibsim has carried them out.
