@@ -171,3 +171,41 @@ fn a_closed_pipe_is_silent() {
     let output = Desk::with("").command("schema").stdout(writer).stderr(Stdio::piped()).output().unwrap();
     assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
 }
+
+#[test]
+fn the_manual_of_rules_is_what_explain_says() {
+    let desk = Desk::with(MINIMAL);
+    let manual = include_str!("../../../docs/rules.md");
+    assert!(desk.run("explain --markdown", 0).0 == manual, "run `beowright explain --markdown >docs/rules.md`");
+    let mut ids: Vec<_> = manual.lines().filter_map(|line| line.strip_prefix("### ")).collect();
+    ids.sort_unstable();
+    assert!(ids.windows(2).all(|pair| pair[0] != pair[1]), "{ids:?}");
+    assert!(desk.run("explain clock-skew", 0).0.contains("chronyc makestep"));
+    assert!(desk.run("explain clock-skw", 2).1.contains("did you mean `clock-skew`"));
+}
+
+#[test]
+fn check_refuses_bad_input_before_any_connection() {
+    let desk = Desk::with(MINIMAL);
+    desk.write("evidence.json", "{\"version\": 1, \"nodes\": [");
+    for (line, words) in [
+        ("check --job 1;2", "not a job's id"),
+        ("check --ignore disk-ful", "did you mean `disk-full`"),
+        ("check --bundle .", "is not of a bundle"),
+        ("check --from .", "line 1 column"),
+        ("check --from nowhere", "cannot be read"),
+    ] {
+        assert!(desk.run(line, 2).1.contains(words), "{line}");
+    }
+    desk.write("cluster.toml", &format!("{MINIMAL}[health]\nignore = [\"disk-ful:ignis\"]"));
+    assert!(["check", "plan"].iter().all(|line| desk.run(line, 2).1.contains("[health] names `disk-ful`")));
+    assert!(!desk.path().join("called").exists());
+}
+
+#[test]
+fn nodes_that_are_all_away_are_one_finding() {
+    let report: serde_json::Value = serde_json::from_str(&Desk::with(MINIMAL).run("check --json", 1).0).unwrap();
+    let [finding] = &report["findings"].as_array().unwrap()[..] else { panic!("{report}") };
+    assert_eq!((&finding["rule"], finding["nodes"].as_array().unwrap().len()), (&"node-unreachable".into(), 3));
+    assert!(report["skipped"].to_string().contains("clock-skew"));
+}

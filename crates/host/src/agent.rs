@@ -15,7 +15,7 @@ use std::{
 
 use model::{
     STATE_DIR,
-    evidence::{CrossEvidence, CrossExamine, Examine, Examined},
+    evidence::{CrossEvidence, CrossExamine, Examine, ExamineFabric, Examined, Probed},
     expected::HealthSettings,
     wire::{Call, Exec, FRAME_PREFIX, Frame, Output, PULSE, Put, Request},
 };
@@ -50,6 +50,8 @@ pub trait Probes {
     fn examine(&mut self, call: &Examine) -> Examined;
 
     fn cross_examine(&mut self, call: &CrossExamine) -> CrossEvidence;
+
+    fn examine_fabric(&mut self, call: &ExamineFabric) -> Probed<serde_json::Value>;
 
     fn tidy(&mut self);
 }
@@ -126,6 +128,7 @@ fn answer(request: Request, line: &Line, trial_was_open: bool, probes: &mut dyn 
         }
         Request::Examine(call) => reply(&call, |call| Ok(probes.examine(call))),
         Request::CrossExamine(call) => reply(&call, |call| Ok(probes.cross_examine(call))),
+        Request::ExamineFabric(call) => reply(&call, |call| Ok(probes.examine_fabric(call))),
         Request::Tidy(call) => reply(&call, |_| {
             probes.tidy();
             Ok(())

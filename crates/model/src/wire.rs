@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use crate::bench::{FindPort, Hold, Listen, Measure, Measured, Port, Release, Scratch, Timed, Timing};
 use crate::{
     Bytes, Change, Facts, Failure, Item, Sight,
-    evidence::{CrossEvidence, CrossExamine, Examine, Examined, ReadClock, Tidy},
+    evidence::{CrossEvidence, CrossExamine, Examine, ExamineFabric, Examined, Probed, ReadClock, Tidy},
 };
 
 /// Starts each of the agent's lines, which tells them from a login script's.
@@ -69,6 +69,7 @@ calls! {
     ReadClock -> f64, |_| 10;
     Examine -> Examined, |_| 60;
     CrossExamine -> CrossEvidence, |_| 60;
+    ExamineFabric -> Probed<serde_json::Value>, |_| 300;
     Tidy -> (), |_| 20;
     Survey -> Facts, |_| 60;
     Look -> Sight, |_| 60;

@@ -24,7 +24,7 @@ mod units;
 mod view;
 
 use model::{
-    evidence::{CrossEvidence, CrossExamine, Examine, Examined, NodeEvidence},
+    evidence::{CrossEvidence, CrossExamine, Examine, ExamineFabric, Examined, NodeEvidence, Probed},
     expected::Expected,
 };
 
@@ -59,6 +59,14 @@ impl host::Probes for Prober {
 
     fn cross_examine(&mut self, call: &CrossExamine) -> CrossEvidence {
         peers::cross_examine(call, &self.installation, self.munge_socket.as_deref())
+    }
+
+    fn examine_fabric(&mut self, call: &ExamineFabric) -> Probed<serde_json::Value> {
+        // Between the two readings that tell rising counters from old counts.
+        const WATCH: std::time::Duration = std::time::Duration::from_secs(2);
+        let access = fabric::Access { simulator: call.simulator.clone(), ..Default::default() };
+        let evidence = fabric::gather(&access, WATCH).map_err(|error| error.to_string())?;
+        serde_json::to_value(evidence).map_err(|error| error.to_string())
     }
 
     fn tidy(&mut self) {

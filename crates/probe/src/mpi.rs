@@ -65,7 +65,7 @@ fn complaint_at_start(setting: &Setting) -> Option<String> {
     if text(running.file("maps")).contains("libpmix") {
         return None;
     }
-    let began = logs::now() - running.process.age_seconds - 0.5;
+    let began = running.process.started - 0.05;
     let file = daemons::log_file(Daemon::Slurmd, setting);
     let log =
         file.map_or_else(|| logs::of_unit(&setting.installation, "slurmd"), |path| logs::of_file(&path));

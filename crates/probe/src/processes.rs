@@ -1,6 +1,6 @@
 //! The daemons' processes, from `/proc`.
 
-use std::{collections::BTreeMap, fs, os::unix::fs::MetadataExt, path::PathBuf};
+use std::{cmp::Reverse, collections::BTreeMap, fs, os::unix::fs::MetadataExt, path::PathBuf};
 
 use host::tools::text;
 use model::evidence::{Daemon, Process};
@@ -33,16 +33,17 @@ pub type Processes = BTreeMap<Daemon, Running>;
 /// Of each daemon's processes the oldest, which started the others.
 pub fn find() -> Processes {
     let uptime = text("/proc/uptime").split(' ').next().and_then(|word| word.parse().ok()).unwrap_or(0.0);
+    let booted = crate::logs::now() - uptime;
     let pids = fs::read_dir("/proc").into_iter().flatten().flatten();
     let pids = pids.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    let mut found: Vec<_> = pids.filter_map(|pid| read(pid, uptime)).collect();
+    let mut found: Vec<_> = pids.filter_map(|pid| read(pid, booted)).collect();
     let rank =
-        |running: &Running| (running.is_trusted, running.process.age_seconds as u64, !running.process.pid);
+        |running: &Running| (running.is_trusted, Reverse((running.process.started as u64, running.process.pid)));
     found.sort_by_key(|(_, running)| rank(running));
     found.into_iter().collect()
 }
 
-fn read(pid: u32, uptime: f64) -> Option<(Daemon, Running)> {
+fn read(pid: u32, booted: f64) -> Option<(Daemon, Running)> {
     let daemon = match fs::read_to_string(format!("/proc/{pid}/comm")).ok()?.split(['\n', '.', '-']).next()? {
         "munged" => Daemon::Munge,
         "slurmd" => Daemon::Slurmd,
@@ -60,7 +61,7 @@ fn read(pid: u32, uptime: f64) -> Option<(Daemon, Running)> {
     let process = Process {
         pid,
         is_stopped: matches!(state, 'T' | 't'),
-        age_seconds: uptime - started / TICKS_A_SECOND,
+        started: booted + started / TICKS_A_SECOND,
         memlock: limits(pid).get(MEMLOCK).and_then(|(soft, _)| soft.parse().ok()),
     };
     let is_roots = fs::metadata(format!("/proc/{pid}")).ok()?.uid() == 0;

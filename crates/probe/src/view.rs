@@ -40,7 +40,7 @@ fn other_conf(log: &[logs::Line]) -> BTreeMap<String, f64> {
     let since = log.iter().rposition(|line| loads_anew(&line.text)).unwrap_or(0);
     let complaint = |line: &logs::Line| {
         let (before, _) = line.text.split_once(" appears to have a different slurm.conf")?;
-        Some((before.rsplit(' ').next()?.to_owned(), logs::now() - line.time))
+        Some((before.rsplit(' ').next()?.to_owned(), line.time))
     };
     log[since..].iter().filter_map(complaint).collect()
 }

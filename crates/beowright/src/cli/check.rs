@@ -16,6 +16,9 @@ pub struct Check {
     /// Judge a saved bundle; no node is contacted, and no cluster file is needed
     #[arg(long, value_name = "DIR", visible_alias = "from-bundle", conflicts_with_all = ["deep", "job", "bundle"])]
     pub from: Option<PathBuf>,
+    /// Take the fabric from this running ibsim, in place of a node's adapter
+    #[arg(long, value_name = "SOCKNAME", env = "BEOWRIGHT_SIM")]
+    pub sim: Option<String>,
     /// Silence these rules, as `ignore` in [health] does
     #[arg(long, value_name = "RULE", value_delimiter = ',')]
     pub ignore: Vec<String>,

@@ -4,8 +4,8 @@ mod bench;
 mod lint;
 
 mod check;
-pub mod jobs;
 pub mod fabric;
+pub mod jobs;
 
 use std::path::PathBuf;
 

@@ -21,7 +21,7 @@ pub fn check(global: &Global, check: Check) -> Done {
             let loaded = Loaded::new(global)?;
             ops::check::check_silences(&loaded.cluster, &check.ignore)?;
             let bundle = check.bundle.as_deref().map(Bundle::prepare).transpose()?;
-            let options = Options { deep: check.deep, job: check.job };
+            let options = Options { deep: check.deep, job: check.job, simulator: check.sim };
             (
                 ops::check::gather(&loaded.cluster, &loaded.selection, &options, &terminal::access(global)?)?,
                 bundle,

@@ -53,6 +53,13 @@ pub struct Peer {
     pub ports: Vec<(Service, SocketAddrV4)>,
 }
 
+/// Looks at the InfiniBand fabric. The answer is the `fabric` crate's evidence, which this crate does not know.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ExamineFabric {
+    /// An ibsim's socket, in place of the node's first active port.
+    pub simulator: Option<String>,
+}
+
 /// Removes the probe files.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Tidy;

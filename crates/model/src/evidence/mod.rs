@@ -7,7 +7,7 @@ mod node;
 mod peers;
 mod slurm;
 
-pub use calls::{CrossExamine, Examine, Examined, Peer, ReadClock, Tidy, Token};
+pub use calls::{CrossExamine, Examine, ExamineFabric, Examined, Peer, ReadClock, Tidy, Token};
 pub use node::{
     Folder, Interface, Inventory, MountPoint, NodeEvidence, Room, ShareState, ShareWrite, Unit, WriteFault,
 };

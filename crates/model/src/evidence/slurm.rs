@@ -52,7 +52,8 @@ pub struct Process {
     pub pid: u32,
     /// By a signal or a debugger.
     pub is_stopped: bool,
-    pub age_seconds: f64,
+    /// Seconds since 1970.
+    pub started: f64,
     /// Its soft limit on locked memory; `None` is unlimited.
     pub memlock: Option<u64>,
 }
@@ -128,6 +129,6 @@ pub struct SlurmView {
     pub partitions: String,
     /// `HASH_VAL`: whether the controller's file is the one that slurmctld has loaded.
     pub conf_hash: Option<String>,
-    /// Nodes that registered with another `slurm.conf` since it last loaded its own, and how many seconds ago.
+    /// Nodes that registered with another `slurm.conf` since it last loaded its own, and when.
     pub other_conf: BTreeMap<String, f64>,
 }

@@ -1,6 +1,7 @@
 //! Gathers the evidence of `check`: each node by itself, then the nodes against each other.
 
 mod bundle;
+mod infiniband;
 mod job;
 mod pairs;
 mod trials;
@@ -29,6 +30,8 @@ const WITNESSES: usize = 3;
 pub struct Options {
     pub deep: bool,
     pub job: Option<String>,
+    /// The socket of a simulated fabric on this machine.
+    pub simulator: Option<String>,
 }
 
 pub fn gather(
@@ -91,6 +94,7 @@ pub fn gather(
     if let Some(id) = &options.job {
         evidence.job = Some(job::look_up(&fleet, &evidence, id)?);
     }
+    evidence.others = infiniband::check(&fleet, cluster, &evidence, options.simulator.as_deref())?;
     if options.deep {
         access.console.progress("an MPI job on the idle nodes");
         evidence.trials = Some(trials::run(&fleet, &evidence, selection, &nonce));

@@ -19,6 +19,7 @@ pub const STEPS: &[fn(&Lab)] = &[
     odd_ones_out,
     slurms_state,
     dead_nodes,
+    the_fabric,
     bundles_and_silences,
 ];
 
@@ -323,6 +324,14 @@ fn dead_nodes(lab: &Lab) {
     assert!(report["skipped"].to_string().contains("munge-key-mismatch"), "{report:#}");
     lab.root("aura", "nft delete table ip t");
     is_silent(lab);
+}
+
+fn the_fabric(lab: &Lab) {
+    let up = lab.run(&["lab", "up", "--json", "--fabric", "fat-tree"]).exits(0).json();
+    let sim = ["--sim", up["sim"].as_str().unwrap()];
+    check_until(lab, &sim, |report| rules(report).is_empty());
+    lab.run(&["lab", "break", "errors", "node07"]).exits(0);
+    check_until(lab, &sim, |report| rules(report) == ["ib-link-degraded"]);
 }
 
 fn bundles_and_silences(lab: &Lab) {

@@ -83,18 +83,21 @@ fn unloaded(case: &mut Case, differing: &[&str]) {
             .seen(format!("HASH_VAL = {hash}"));
         return case.blame(controller.name, finding.fix(fix), Vec::new());
     }
-    let age = |node: Seen| Some(node.found.daemons.get(&Daemon::Slurmd)?.process.as_ref()?.age_seconds);
-    for (name, &ago) in view.other_conf.iter().filter(|(name, _)| !differing.contains(&name.as_str())) {
-        if case.node(name).and_then(age).is_some_and(|age| age > ago) {
-            let logged = format!(
-                "{} ago, slurmctld logged that it appears to have a different slurm.conf",
-                duration(ago as i64)
-            );
-            case.blame(
-                name,
-                RULE.warning("its slurmd has not loaded the present slurm.conf").seen(logged).fix(fix),
-                Vec::new(),
-            );
+    for (name, &logged) in view.other_conf.iter().filter(|(name, _)| !differing.contains(&name.as_str())) {
+        if started(case, name, controller).is_some_and(|started| started < logged) {
+            let ago = duration(view.now.saturating_sub(logged as i64));
+            let seen = format!("{ago} ago, slurmctld logged that it appears to have a different slurm.conf");
+            let finding = RULE.warning("its slurmd has not loaded the present slurm.conf");
+            case.blame(name, finding.seen(seen).fix(fix), Vec::new());
         }
     }
+}
+
+/// When the node's slurmd started, by the controller's clock.
+fn started(case: &Case, name: &str, controller: Seen) -> Option<f64> {
+    let process = case.node(name)?.found.daemons.get(&Daemon::Slurmd)?.process.as_ref()?;
+    let (own, theirs) = (case.record(name)?.clock?, case.record(controller.name)?.clock?);
+    // Clocks that run together are closer than we can measure.
+    let ahead = Some(own.ahead - theirs.ahead).filter(|ahead| ahead.abs() > own.margin + theirs.margin);
+    Some(process.started - ahead.unwrap_or(0.0))
 }
