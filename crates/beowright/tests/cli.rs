@@ -176,7 +176,10 @@ fn a_closed_pipe_is_silent() {
 fn the_manual_of_rules_is_what_explain_says() {
     let desk = Desk::with(MINIMAL);
     let manual = include_str!("../../../docs/rules.md");
-    assert!(desk.run("explain --markdown", 0).0 == manual, "run `beowright explain --markdown >docs/rules.md`");
+    assert!(
+        desk.run("explain --markdown", 0).0 == manual,
+        "run `beowright explain --markdown >docs/rules.md`"
+    );
     let mut ids: Vec<_> = manual.lines().filter_map(|line| line.strip_prefix("### ")).collect();
     ids.sort_unstable();
     assert!(ids.windows(2).all(|pair| pair[0] != pair[1]), "{ids:?}");
@@ -204,8 +207,12 @@ fn check_refuses_bad_input_before_any_connection() {
 
 #[test]
 fn nodes_that_are_all_away_are_one_finding() {
-    let report: serde_json::Value = serde_json::from_str(&Desk::with(MINIMAL).run("check --json", 1).0).unwrap();
+    let report: serde_json::Value =
+        serde_json::from_str(&Desk::with(MINIMAL).run("check --json", 1).0).unwrap();
     let [finding] = &report["findings"].as_array().unwrap()[..] else { panic!("{report}") };
-    assert_eq!((&finding["rule"], finding["nodes"].as_array().unwrap().len()), (&"node-unreachable".into(), 3));
+    assert_eq!(
+        (&finding["rule"], finding["nodes"].as_array().unwrap().len()),
+        (&"node-unreachable".into(), 3)
+    );
     assert!(report["skipped"].to_string().contains("clock-skew"));
 }

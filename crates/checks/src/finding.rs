@@ -24,6 +24,9 @@ pub struct Finding {
     pub fix: String,
     /// What else went wrong because of this.
     pub symptoms: Vec<String>,
+    /// The nodes that have those symptoms.
+    #[serde(skip)]
+    pub sufferers: Vec<String>,
     #[serde(flatten)]
     pub place: Option<Place>,
 }
@@ -45,6 +48,7 @@ impl Finding {
             evidence: String::new(),
             fix: String::new(),
             symptoms: Vec::new(),
+            sufferers: Vec::new(),
             place: None,
         }
     }
@@ -62,6 +66,11 @@ impl Finding {
         }
         self.evidence.push_str(line);
         self
+    }
+
+    /// Those at fault, and those that suffer.
+    pub fn touched(&self) -> impl Iterator<Item = &String> {
+        self.nodes.iter().chain(&self.sufferers)
     }
 
     pub fn fix(self, fix: impl Into<String>) -> Self {

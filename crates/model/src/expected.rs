@@ -55,6 +55,9 @@ pub struct ExpectedShare {
     pub path: String,
     /// `None` for a share that exists already.
     pub server: Option<NodeName>,
+    /// On its server it is a mount point.
+    #[serde(default)]
+    pub has_volume: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

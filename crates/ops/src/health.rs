@@ -26,6 +26,7 @@ const SETTLED: &str = "settled";
 /// A reservation's name is unique in slurmctld and it ends by itself, so it serves as a lock among nodes.
 const LOCK: &str = "beowright-health-lock";
 const LOCK_TRIES: u32 = 20;
+const SECOND_LOOK: Duration = Duration::from_secs(5);
 const SLURM_SECONDS: u64 = 5;
 
 /// With what it did in Slurm, or why it did nothing.
@@ -42,8 +43,14 @@ pub fn check_health() -> Result<(Report, Option<String>), Error> {
         .as_ref()
         .and_then(|conf| conf.own_line.as_ref())
         .map_or(node.name.to_string(), |line| line.name.clone());
-    let report =
-        cluster::judge_locally(Record { expected: node, found: Ok(found), clock: None, cross: None });
+    let judge = |found| {
+        cluster::judge_locally(Record { expected: node.clone(), found: Ok(found), clock: None, cross: None })
+    };
+    let mut report = judge(found);
+    if policy.max_drained > 0 && health::may_pass(&report) {
+        thread::sleep(SECOND_LOOK);
+        report = judge(probe::examine_locally(&node));
+    }
 
     let slurm = Slurm { conf, name };
     let deed = match health::reason(&report) {
@@ -145,11 +152,15 @@ impl Slurm {
         if clean_runs < policy.resume_after {
             return Ok(None);
         }
-        let is_ours = matches!(self.standing(&self.statuses(Some(&self.name))?)?, Standing::DrainedByUs(_));
+        let statuses = self.statuses(Some(&self.name))?;
+        let is_ours = matches!(self.standing(&statuses)?, Standing::DrainedByUs(_));
         if is_ours {
             self.update(&["State=RESUME"])?;
         }
-        let _ = fs::write(STATE, SETTLED);
+        // Our drain may stand under a reboot that is called off later.
+        if is_ours || health::drained(&statuses) == 0 {
+            let _ = fs::write(STATE, SETTLED);
+        }
         Ok(is_ours.then(|| format!("resumed after {clean_runs} clean runs")))
     }
 }

@@ -46,7 +46,10 @@ pub fn start<'a>(
     let users = Pending::of_command(move || users(&names));
     let own = setting.clone();
     let mpi = Pending::of_command(move || (mpi::pmix(&own), mpi::parameters(&own)));
+    let own = setting.installation.clone();
+    let version = Pending::of_command(move || own.stdout(&["scontrol", "-V"]));
     move || {
+        let version = version.wait().flatten().unwrap_or_default();
         let (packages, missing_packages) = match packages.wait().flatten() {
             Ok((versions, missing)) => (Ok(versions), missing),
             Err(why) => (Err(why), Vec::new()),
@@ -66,6 +69,7 @@ pub fn start<'a>(
             limits: limits(setting),
             settings: settings(),
             munge_key_tag: fs::read(munge::KEY).ok().map(|key| files::tag(nonce, &key)),
+            slurm_commands: version.split_whitespace().next_back().map(str::to_owned),
             pmix,
             mpi_parameters,
             job_port: network::open_job_port(setting.conf.as_ref().ok()),

@@ -34,7 +34,7 @@ pub fn find_hung() -> impl FnOnce() -> BTreeMap<String, String> {
 }
 
 /// As opposed to a user's own mount, which refuses root.
-fn is_lost_server(error: &io::Error) -> bool {
+pub fn is_lost_server(error: &io::Error) -> bool {
     use Errno::*;
     matches!(
         error.raw_os_error().map(Errno::from_raw),

@@ -37,8 +37,9 @@ pub fn find() -> Processes {
     let pids = fs::read_dir("/proc").into_iter().flatten().flatten();
     let pids = pids.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
     let mut found: Vec<_> = pids.filter_map(|pid| read(pid, booted)).collect();
-    let rank =
-        |running: &Running| (running.is_trusted, Reverse((running.process.started as u64, running.process.pid)));
+    let rank = |running: &Running| {
+        (running.is_trusted, Reverse((running.process.started as u64, running.process.pid)))
+    };
     found.sort_by_key(|(_, running)| rank(running));
     found.into_iter().collect()
 }
@@ -65,7 +66,10 @@ fn read(pid: u32, booted: f64) -> Option<(Daemon, Running)> {
         memlock: limits(pid).get(MEMLOCK).and_then(|(soft, _)| soft.parse().ok()),
     };
     let is_roots = fs::metadata(format!("/proc/{pid}")).ok()?.uid() == 0;
-    Some((daemon, Running { process, is_trusted: is_roots || is_service }))
+    // A user can give a setuid program any name, through a link.
+    let program = fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default();
+    let is_genuine = crate::files::name(&program).starts_with(daemon.unit());
+    Some((daemon, Running { process, is_trusted: is_genuine && (is_roots || is_service) }))
 }
 
 /// The state, and the tick at which it started.

@@ -57,12 +57,16 @@ fn look(path: String, witness: Option<&Examine>) -> (ShareState, Option<TokenFil
     let real = match fs::canonicalize(&path) {
         Ok(real) => real,
         Err(error) if error.kind() == io::ErrorKind::NotFound => return (unseen(path, Ok(None)), None),
-        Err(error) => return (unseen(path, Err(error.to_string())), None),
+        Err(error) if crate::mounts::is_lost_server(&error) => {
+            return (unseen(path, Err(error.to_string())), None);
+        }
+        // Root may be nobody on the way there.
+        Err(_) => path.clone().into(),
     };
     // This also wakes an automount.
     let room = files::room(&real).ok();
     let (write, token) = witness.map(|call| leave_token(&path, call)).unzip();
-    let is_exported = is_exported(&real) || is_exported(Path::new(&path));
+    let is_exported = is_exported(&real) || is_exported(Path::new(&path)) || is_bound_to_export(&real);
     let real_path = Ok(Some(real.to_string_lossy().into_owned()));
     (ShareState { path, real_path, room, is_exported, write }, token.flatten())
 }
@@ -75,6 +79,14 @@ pub fn exports() -> Vec<String> {
 
 pub fn is_exported(path: &Path) -> bool {
     exports().iter().any(|folder| path.starts_with(folder))
+}
+
+/// An NFSv4 server often exports a bind mount of the folder.
+fn is_bound_to_export(path: &Path) -> bool {
+    let identity = |path: &Path| fs::metadata(path).ok().map(|found| (found.dev(), found.ino()));
+    let exported: Vec<_> = exports().iter().filter_map(|folder| identity(Path::new(folder))).collect();
+    let is_local = |folder: &&Path| !exported.is_empty() && folder.parent().is_some();
+    path.ancestors().filter(is_local).filter_map(identity).any(|own| exported.contains(&own))
 }
 
 fn leave_token(share: &str, call: &Examine) -> (ShareWrite, Option<TokenFile>) {

@@ -16,7 +16,7 @@ const UNIT_FOLDERS: [&str; 4] = [
     "/lib/systemd/system",
 ];
 /// Each needs a look at the journal.
-const MOST_FAILURES_READ: usize = 5;
+const MOST_LOGS_READ: usize = 10;
 
 pub struct Units {
     states: BTreeMap<String, String>,
@@ -51,7 +51,11 @@ impl Units {
         let names = self.at_boot.iter().filter(|name| name.ends_with(".service")).chain(failed());
         let mut units: BTreeMap<_, _> =
             names.filter_map(|name| Some((name.clone(), self.get(name)?))).collect();
-        for name in failed().take(MOST_FAILURES_READ) {
+        let services = files::entries("/etc/systemd/system/multi-user.target.wants")
+            .into_iter()
+            .map(|link| files::name(&link));
+        let stopped = services.filter(|name| self.states.get(name).is_some_and(|state| state == "inactive"));
+        for name in &Vec::from_iter(failed().cloned().chain(stopped).take(MOST_LOGS_READ)) {
             if let Some(unit) = units.get_mut(name) {
                 unit.last_words = logs::last_words(&logs::of_unit(installation, name), &[]);
             }

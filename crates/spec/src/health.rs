@@ -41,6 +41,7 @@ impl Cluster {
         };
         let share = |share: &crate::Share| ExpectedShare {
             path: share.path.clone(),
+            has_volume: share.export.as_ref().is_some_and(|export| export.lvm.is_some()),
             server: share.export.as_ref().map(|export| self.nodes[export.server].name.clone()),
         };
         Expected {

@@ -62,8 +62,7 @@ fn keep_to(report: &mut checks::Report, evidence: &Evidence, range: &str) -> Res
         let is_error = finding.severity == checks::Severity::Error;
         finding.nodes.is_empty()
             || finding
-                .nodes
-                .iter()
+                .touched()
                 .any(|node| chosen.contains(node) || is_error && heads.contains(node.as_str()))
     });
     Ok(())

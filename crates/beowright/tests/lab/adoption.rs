@@ -29,6 +29,7 @@ fn a_hand_built_cluster_keeps_its_key_and_its_queue() {
     init_reads_running_machines(&lab);
     build_by_hand(&lab);
     let key = lab.root("aura", "sha256sum </etc/munge/munge.key");
+    crate::check::a_hand_built_cluster_is_judged_too(&lab);
     let running = lab.sleeper("-w rympha -n 6", "RUNNING");
     let queued = lab.sleeper("-w rympha -n 6", "PENDING");
 

@@ -19,6 +19,7 @@ fn story(release: &str) {
     let lab = Lab::up(include_str!("scheduling.toml"), release);
     assert_eq!(lab.apply().exits(0).json()["proven"], json!(["gpu1"]));
     lab.assert_settled();
+    lab.run(&["check"]).exits(0).says("No findings.");
     a_job_gets_its_gpus_share_and_no_other_device(&lab);
     a_job_over_its_memory_is_stopped(&lab);
     limits_hold(&lab);
@@ -81,6 +82,7 @@ fn limits_hold(lab: &Lab) {
     eventually("it waits for the limit", || {
         lab.root("aura", &format!("squeue -h -j {second} -o %r")) == "QOSMaxJobsPerUserLimit"
     });
+    lab.run(&["check", "--job", &second]).exits(1).says("MaxJobsPU=1");
     lab.try_as("bob", "aura", "srun -I5 -p small true").exits(0);
     lab.cancel_all();
     lab.try_as("bob", "aura", "srun -I2 -p small -n 9 true").exits(1);

@@ -52,6 +52,14 @@ pub enum Effect {
 }
 
 impl Effect {
+    /// What follows from a mount that is not there: a difference, and its failed unit.
+    pub fn of_lost_mount(path: &str) -> Vec<Self> {
+        let unit = path.trim_start_matches('/').replace('-', "\\x2d").replace('/', "-");
+        [format!("mount {path}:"), format!("{unit}.mount"), "dependency failed".to_owned()]
+            .map(Self::mention)
+            .to_vec()
+    }
+
     pub fn mention(words: impl AsRef<str>) -> Self {
         Self::Mention(words.as_ref().to_lowercase())
     }
@@ -67,6 +75,8 @@ pub enum Trouble<'t> {
     /// It runs no jobs, for which any error would do.
     Jobs,
     Saying(&'t str),
+    /// It differs from its peers, in these words. That is all that a silenced cause may hide.
+    Differing(&'t str),
 }
 
 /// Lines, each with the nodes that it holds for.
@@ -189,21 +199,27 @@ impl<'a> Case<'a> {
     }
 
     fn cause_on(&self, node: &str, trouble: Trouble) -> Option<usize> {
-        let said = if let Trouble::Saying(text) = trouble { text.to_lowercase() } else { String::new() };
+        let said = if let Trouble::Saying(text) | Trouble::Differing(text) = trouble {
+            text.to_lowercase()
+        } else {
+            String::new()
+        };
         let explains = |effect: &Effect| match (effect, trouble) {
             (Effect::Everything, _) => true,
             (Effect::Traffic, Trouble::Traffic) => true,
             (Effect::Traffic | Effect::Contact, Trouble::Contact | Trouble::Jobs) => true,
-            (Effect::Mention(words), Trouble::Saying(_)) => said.contains(words),
+            (Effect::Mention(words), Trouble::Saying(_) | Trouble::Differing(_)) => said.contains(words),
             _ => false,
         };
         let stops_jobs = |index: usize| {
-            let cause = &self.causes[index];
-            matches!(trouble, Trouble::Jobs)
-                && cause.finding.severity == Severity::Error
-                && !cause.is_silenced
+            matches!(trouble, Trouble::Jobs) && self.causes[index].finding.severity == Severity::Error
         };
-        let mut own = self.effects.get(node)?.iter();
+        let counts = |(index, effects): &&(usize, Vec<Effect>)| {
+            !self.causes[*index].is_silenced
+                || matches!(trouble, Trouble::Differing(_))
+                || effects.contains(&Effect::Everything)
+        };
+        let mut own = self.effects.get(node)?.iter().filter(counts);
         own.find(|(index, effects)| stops_jobs(*index) || effects.iter().any(explains))
             .map(|(index, _)| *index)
     }
@@ -224,8 +240,8 @@ impl<'a> Case<'a> {
     }
 
     /// A symptom has effects of its own, which belong to its cause too.
-    pub fn extend_cause(&mut self, node: &str, trouble: Trouble, effects: Vec<Effect>) {
-        if let Some(index) = self.cause_on(node, trouble) {
+    pub fn extend_cause(&mut self, suspect: &str, trouble: Trouble, node: &str, effects: Vec<Effect>) {
+        if let Some(index) = self.cause_on(suspect, trouble) {
             self.effects.entry(node.to_owned()).or_default().push((index, effects));
         }
     }
@@ -261,6 +277,9 @@ impl<'a> Case<'a> {
             finding.message = format!("{nodes}: {}", finding.message);
             finding.fix = finding.fix.replace(NODES, &nodes);
             finding.evidence = evidence.finish(&finding.nodes).join("\n");
+            finding.sufferers = symptoms.nodes.values().flatten().cloned().collect();
+            finding.sufferers.sort_unstable();
+            finding.sufferers.dedup();
             finding.symptoms = symptoms.finish(&[]);
             findings.push(finding);
         }

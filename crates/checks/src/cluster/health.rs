@@ -16,6 +16,13 @@ pub fn is_ours(reason: &Reason) -> bool {
     parts.next().is_some_and(|first| first.starts_with(MARK)) && parts.all(is_slurms)
 }
 
+/// Whether all of its errors are of a kind that a busy server or a link on its way up also shows.
+pub fn may_pass(report: &Report) -> bool {
+    let mut errors = report.findings.iter().filter(|finding| finding.severity == Severity::Error).peekable();
+    errors.peek().is_some()
+        && errors.all(|finding| ["mount-hung", "address-missing"].contains(&finding.rule.as_str()))
+}
+
 /// `None` for a node that may run jobs.
 pub fn reason(report: &Report) -> Option<String> {
     let finding = report.findings.iter().find(|finding| finding.severity == Severity::Error)?;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use super::case::{Case, Seen};
+use super::case::{Case, Seen, Trouble};
 use crate::Finding;
 
 /// Values by name. `None` leaves the node out of the comparison of that one.
@@ -25,8 +25,10 @@ type Size = (Option<(u64, u64)>, Option<u32>);
 
 fn size(node: &Seen) -> Size {
     let declared = node.expected.hardware.map(|hardware| (hardware.cores().into(), hardware.memory));
+    // Equal machines are discovered with slightly different memory.
+    let step = |mib: u64| (mib as f64).log(1.1) as u64;
     let line = node.conf().and_then(|conf| conf.own_line.as_ref());
-    (declared.or(line.map(|line| (line.cpus.into(), line.memory_mib))), node.expected.gpus)
+    (declared.or(line.map(|line| (line.cpus.into(), step(line.memory_mib)))), node.expected.gpus)
 }
 
 /// Such a node needs packages, services and settings that the others do not.
@@ -43,6 +45,8 @@ pub struct Oddity<'a> {
     pub own: Option<String>,
     pub usual: Option<String>,
     pub usual_on: String,
+    /// Lines that say why, where a rule knows some.
+    pub log: String,
 }
 
 impl Oddity<'_> {
@@ -131,6 +135,7 @@ fn compare<'a>(name: &str, cohort: &[Member<'a>], others: &[&Member]) -> Vec<Odd
         own: own.map(str::to_owned),
         usual: usual.map(str::to_owned),
         usual_on: usual_on.clone(),
+        log: String::new(),
     })
     .collect()
 }
@@ -140,7 +145,8 @@ pub fn report(case: &mut Case, oddities: Vec<Oddity>, finding: impl Fn(&str) -> 
     const NAMED: usize = 3;
     let mut left: BTreeMap<&str, Vec<Oddity>> = BTreeMap::new();
     for oddity in oddities {
-        if !case.fold_by_words(oddity.node, &oddity.in_words()) {
+        let words = oddity.in_words();
+        if !case.fold(oddity.node, Trouble::Differing(&words), &words) {
             left.entry(oddity.node).or_default().push(oddity);
         }
     }
@@ -150,7 +156,8 @@ pub fn report(case: &mut Case, oddities: Vec<Oddity>, finding: impl Fn(&str) -> 
         if own.len() > NAMED {
             names += &format!(" and {} more", own.len() - NAMED);
         }
-        let finding = own.iter().fold(finding(&names), |finding, oddity| finding.seen(oddity.in_words()));
+        let evidence = |oddity: &Oddity| format!("{}\n{}", oddity.in_words(), oddity.log);
+        let finding = own.iter().fold(finding(&names), |finding, oddity| finding.seen(evidence(oddity)));
         case.blame(node, finding, Vec::new());
     }
 }

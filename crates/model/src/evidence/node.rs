@@ -146,6 +146,8 @@ pub struct Inventory {
     pub settings: BTreeMap<String, String>,
     /// A salted digest, which tells only whether two files of one check are equal.
     pub munge_key_tag: Option<String>,
+    /// Their version.
+    pub slurm_commands: Option<String>,
     pub pmix: Probed<Pmix>,
     /// From Open MPI's parameter files; `None` without Open MPI.
     pub mpi_parameters: Option<BTreeMap<String, String>>,
@@ -160,6 +162,6 @@ pub struct Unit {
     /// In systemd's words: `active`, `inactive`, `failed`, `activating`.
     pub state: String,
     pub starts_at_boot: bool,
-    /// For one that has failed.
+    /// For one that has failed or stopped.
     pub last_words: Option<String>,
 }

@@ -15,6 +15,9 @@ const LINES_READ: &str = "6";
 const ACCOUNTED: [&str; 7] =
     ["JobId", "JobState", "ExitCode", "NodeList", "TimeLimit", "AllocTRES", "WorkDir"];
 
+/// Users by job id.
+type Owners = std::collections::HashMap<String, String>;
+
 /// One node's Slurm commands.
 #[derive(Clone, Copy)]
 pub(super) struct Asker<'a> {
@@ -70,7 +73,14 @@ pub fn look_up(fleet: &Fleet, evidence: &Evidence, id: &str) -> Result<JobEviden
     let mut job = JobEvidence::default();
     // Then the findings say why Slurm does not answer.
     let Some(controller) = Asker::on_controller(fleet, evidence) else { return Ok(job) };
-    job.fields = fields(controller, id).ok_or_else(|| {
+    // A job's record holds its owner's own text, so ids and owners come from an answer that holds nothing else.
+    let owners = controller.stdout(&["squeue", "--noheader", "--states=all", "--format=%A %u", "--jobs", id]);
+    let owners: Owners = owners
+        .lines()
+        .filter_map(|line| line.split_once(' '))
+        .map(|(id, user)| (id.into(), user.into()))
+        .collect();
+    job.fields = fields(controller, id, &owners).ok_or_else(|| {
         let next = "check the id with `squeue` or `sacct`";
         Error::Usage(format!("Slurm knows no job {id}, and its history has none\n  next: {next}"))
     })?;
@@ -89,16 +99,7 @@ pub fn look_up(fleet: &Fleet, evidence: &Evidence, id: &str) -> Result<JobEviden
         .and_then(|record| Asker::on(fleet, record))
         .filter(|_| !["RUNNING", "COMPLETED"].contains(&get("JobState")))
     {
-        // A job's record holds its owner's own text, so the owner comes from an answer that holds nothing else.
-        let owner = controller.stdout(&[
-            "squeue",
-            "--noheader",
-            "--states=all",
-            "--format=%u",
-            "--jobs",
-            get("JobId"),
-        ]);
-        let owner = owner.lines().next().map(str::to_owned);
+        let owner = owners.get(get("JobId")).cloned();
         let as_owner =
             |argv: &[&str]| Some(node.call(Exec { user: Some(owner.clone()?), ..node.exec(argv, 5) }));
         let error_file = Some(get("StdErr")).filter(|path| path.starts_with('/'));
@@ -114,8 +115,12 @@ pub fn look_up(fleet: &Fleet, evidence: &Evidence, id: &str) -> Result<JobEviden
 }
 
 /// Of an array, a task that has failed, else one that waits.
-fn fields(controller: Asker, id: &str) -> Option<Fields> {
-    let show = || records::jobs(&controller.stdout(&["scontrol", "show", "job", id]));
+fn fields(controller: Asker, id: &str, owners: &Owners) -> Option<Fields> {
+    let show = || {
+        let mut found = records::jobs(&controller.stdout(&["scontrol", "show", "job", id]));
+        found.retain(|job| job.get("JobId").is_some_and(|id| owners.contains_key(id)));
+        found
+    };
     let mut found = show();
     let is = |job: &Fields, key: &str, value: &str| job.get(key).is_some_and(|own| own == value);
     if found.iter().any(|job| is(job, "JobState", "PENDING") && is(job, "Reason", "None")) {

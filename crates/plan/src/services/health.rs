@@ -21,7 +21,7 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context) {
         ..at.cluster.expected(at.position)
     };
     if let Ok(settings) = stored::encode_readably(HealthSettings::VERSION, &HealthSettings { policy, node }) {
-        plan.file(HealthSettings::PATH, settings);
+        plan.file_as(HealthSettings::PATH, settings, Permissions::of("root", 0o600));
     }
     // The build's folder stays out of this file, so that admins with different builds see the same plan.
     let body = managed(&format!("set -- agent-health\n. {STATE_DIR}/{}\n", HealthSettings::LAUNCHER));

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::harness::{ALL, Lab, MINIMAL};
 
-pub const STEPS: &[&[fn(&Lab)]] =
+const STEPS: &[&[fn(&Lab)]] =
     &[&[a_healthy_cluster_has_no_findings], faults::STEPS, jobs::STEPS, health::STEPS];
 
 #[test]
@@ -43,6 +43,11 @@ pub fn a_healthy_cluster_has_no_findings(lab: &Lab) {
     let skipped: Vec<_> = report["skipped"].as_array().unwrap().iter().map(|skip| &skip["rule"]).collect();
     assert!(skipped.iter().all(|rule| *rule == "node-hardware-mismatch"), "{report:#}");
     assert_eq!(footprint(), before);
+}
+
+/// Debian's installer puts each name on the loopback, and nothing else is wrong.
+pub fn a_hand_built_cluster_is_judged_too(lab: &Lab) {
+    finds(lab, "hostname-on-loopback", &ALL, "127.0.1.1");
 }
 
 fn rules(report: &Value) -> Vec<&str> {

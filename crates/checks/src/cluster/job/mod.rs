@@ -67,8 +67,7 @@ impl Verdict {
     /// Of the cluster's findings it keeps those that bear on the job, and puts them first.
     pub fn with_causes(self, mut report: Report) -> Report {
         let bears_on_job = |finding: &Finding| {
-            finding.severity != Severity::Info
-                && finding.nodes.iter().any(|node| self.suspects.contains(node))
+            finding.severity != Severity::Info && finding.touched().any(|node| self.suspects.contains(node))
         };
         report.findings.retain(bears_on_job);
         if self.finding.is_some() {

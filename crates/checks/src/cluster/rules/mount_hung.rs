@@ -46,9 +46,10 @@ pub fn judge(case: &mut Case) {
                     (server, Trouble::Traffic),
                     (node.name, Trouble::Traffic),
                 ];
-                suspects
-                    .into_iter()
-                    .any(|(suspect, trouble)| case.fold_under(suspect, trouble, node.name, &symptom))
+                suspects.into_iter().any(|(suspect, trouble)| {
+                    case.extend_cause(suspect, trouble, node.name, Effect::of_lost_mount(path));
+                    case.fold_under(suspect, trouble, node.name, &symptom)
+                })
             });
             if !is_folded {
                 let source = mount.map(|mount| format!("it is {} from {}", mount.kind, mount.source));
@@ -58,7 +59,7 @@ pub fn judge(case: &mut Case) {
                     .seen(source.unwrap_or_default());
                 let fix =
                     format!("bring its server back; or run `umount -fl {path}` there, and mount it again");
-                case.blame(node.name, finding.fix(fix), vec![Effect::mention(format!("mount {path}:"))]);
+                case.blame(node.name, finding.fix(fix), Effect::of_lost_mount(path));
             }
         }
     }

@@ -17,7 +17,12 @@ pub fn judge(case: &mut Case) {
         if let Some(why) = &node.found.reverted {
             let finding = RULE.warning("it took its last network change back").seen(why);
             let fix = "correct its address or interface in the cluster file, then run `beowright apply`";
-            case.blame(node.name, finding.fix(fix), vec![Effect::Traffic]);
+            let lacks_address = node
+                .expected
+                .ports
+                .iter()
+                .any(|port| node.found.interface_with(port.address.addr()).is_none());
+            case.blame(node.name, finding.fix(fix), Vec::from_iter(lacks_address.then_some(Effect::Traffic)));
         }
     }
 }

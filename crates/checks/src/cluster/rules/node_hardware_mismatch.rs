@@ -30,7 +30,7 @@ pub fn judge(case: &mut Case) {
         let Ok((hardware, conf)) = found.inspect_err(|why| case.skip(&RULE, node.name, why)) else {
             continue;
         };
-        let (threads, memory) = (hardware.cores() * hardware.threads, hardware.memory_mib());
+        let (threads, memory) = (hardware.cores().saturating_mul(hardware.threads), hardware.memory_mib());
         let mut lacks = Vec::new();
         if let Some(line) = &conf.own_line {
             // On processors with cores of two kinds, we count fewer threads than Slurm does.

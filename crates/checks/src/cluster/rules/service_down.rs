@@ -53,7 +53,7 @@ fn judge_daemon(case: &mut Case, node: Seen, daemon: Daemon, state: &DaemonState
     let was_stopped = state.process.is_none() && finding.evidence.contains("Stopped ");
     if !was_stopped && case.fold(node.name, Trouble::Saying(&symptom), &symptom) {
         // What this daemon's failure would explain still needs no finding of its own.
-        return case.extend_cause(node.name, Trouble::Saying(&symptom), effects(daemon));
+        return case.extend_cause(node.name, Trouble::Saying(&symptom), node.name, effects(daemon));
     }
     case.blame(node.name, finding, effects(daemon));
 }

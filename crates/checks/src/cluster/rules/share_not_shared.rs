@@ -1,6 +1,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use model::evidence::{ShareState, ShareWrite};
+use model::{
+    evidence::{ShareState, ShareWrite},
+    expected::ExpectedShare,
+};
 
 use crate::{
     Rule,
@@ -23,6 +26,7 @@ pub fn judge(case: &mut Case) {
     let Some(first) = case.nodes.first().filter(|node| !node.expected.is_alone) else { return };
     for share in &first.expected.shares {
         let path = share.path.as_str();
+        lost_volume(case, share);
         // A mount that hangs is another rule's matter.
         let answering = case.nodes.iter().filter_map(|node| Some((*node, node.found.share(path)?)));
         let answering: Vec<_> = answering.filter(|(_, state)| state.real_path.is_ok()).collect();
@@ -52,10 +56,10 @@ pub fn judge(case: &mut Case) {
                 }
             };
             let server = share.server.as_ref().map(|name| name.as_str());
-            let symptom = format!("{path} is not mounted");
-            if server.is_some_and(|server| {
-                case.fold_under(server, Trouble::Saying("file server"), node.name, &symptom)
-            }) {
+            let trouble = Trouble::Saying("file server");
+            if let Some(server) = server.filter(|server| case.is_explained(server, trouble)) {
+                case.fold_under(server, trouble, node.name, &format!("{path} is not the share"));
+                case.extend_cause(server, trouble, node.name, Effect::of_lost_mount(path));
                 continue;
             }
             let finding = RULE
@@ -68,14 +72,29 @@ pub fn judge(case: &mut Case) {
                     "unmount whatever covers it, then run `mount {path}` there; check its line in /etc/fstab"
                 ),
             };
-            let unit =
-                format!("{}.mount", path.trim_start_matches('/').replace('-', "\\x2d").replace('/', "-"));
-            case.blame(
-                node.name,
-                finding.fix(fix),
-                [&format!("mount {path}:"), &unit, "dependency failed"].map(Effect::mention).to_vec(),
-            );
+            case.blame(node.name, finding.fix(fix), Effect::of_lost_mount(path));
         }
+    }
+}
+
+/// A server whose volume is not mounted serves nothing, and its clients are not at fault.
+fn lost_volume(case: &mut Case, share: &ExpectedShare) {
+    let server = share.server.as_ref().filter(|_| share.has_volume).and_then(|name| case.node(name.as_str()));
+    let Some((node, state)) = server.and_then(|node| Some((node, node.found.share(&share.path)?))) else {
+        return;
+    };
+    let Ok(real_path) = &state.real_path else { return };
+    if mount(node, state).is_none_or(|mount| Some(&mount.path) != real_path.as_ref()) {
+        let finding = RULE
+            .error(format!("the volume of the share {} is not mounted", share.path))
+            .seen(what_is_there(node, state));
+        let mut effects = Effect::of_lost_mount(&share.path);
+        effects.extend(["file server", "nfs-server"].map(Effect::mention));
+        case.blame(
+            node.name,
+            finding.fix("check the volume with `lvs`, then run `beowright apply`"),
+            effects,
+        );
     }
 }
 
@@ -105,7 +124,7 @@ fn the_shares_writers<'a>(nodes: &[(Seen<'a>, &ShareState)], path: &str) -> Opti
 }
 
 fn is_server(node: Seen, state: &ShareState) -> bool {
-    let is_named = |share: &model::expected::ExpectedShare| {
+    let is_named = |share: &ExpectedShare| {
         share.path == state.path && share.server.as_ref() == Some(&node.expected.name)
     };
     state.is_exported || node.expected.shares.iter().any(is_named)

@@ -2,8 +2,8 @@ use model::evidence::{Daemon, DaemonState};
 use slurm::Version;
 
 use crate::{
-    Rule,
-    cluster::case::{Case, Effect},
+    Finding, Rule, Severity,
+    cluster::case::{Case, Effect, Seen},
 };
 
 pub const RULE: Rule = Rule {
@@ -20,16 +20,8 @@ pub fn judge(case: &mut Case) {
     let primary = case
         .primary()
         .and_then(|node| Some((node.name, version(node.found.daemons.get(&Daemon::Slurmctld)?)?)));
-    let effects = || {
-        vec![
-            Effect::Contact,
-            Effect::mention("package slurm"),
-            Effect::mention("package libslurm"),
-            Effect::mention("the system:"),
-            Effect::mention("protocol version"),
-        ]
-    };
     for node in case.nodes.clone() {
+        primary.into_iter().for_each(|primary| commands(case, node, primary));
         for (daemon, state) in node
             .found
             .daemons
@@ -58,14 +50,34 @@ pub fn judge(case: &mut Case) {
             } else {
                 continue;
             };
+            let effects = effects(&finding);
             let running = state.running_version.as_deref().unwrap_or("not running");
             case.blame(
                 node.name,
                 finding.seen(format!("{unit}: {running}; `{unit} -V` gives {installed}")),
-                effects(),
+                effects,
             );
         }
     }
+}
+
+/// A login node has no daemon, but its srun must fit too.
+fn commands(case: &mut Case, node: Seen, (controller, wanted): (&str, &String)) {
+    let has_daemon = node.found.daemons.keys().any(|daemon| *daemon >= Daemon::Slurmctld);
+    let own = node.inventory().and_then(|inventory| inventory.slurm_commands.as_ref());
+    if let Some(own) = own.filter(|own| !has_daemon && *own != wanted) {
+        let message = format!("its commands are Slurm {own}, and the controller's is {wanted}");
+        let finding = if works(wanted, own) { RULE.warning(message) } else { RULE.error(message) };
+        let effects = effects(&finding);
+        let fix = format!("install one release there and on {controller}");
+        case.blame(node.name, finding.seen(format!("`scontrol -V` gives {own}")).fix(fix), effects);
+    }
+}
+
+fn effects(finding: &Finding) -> Vec<Effect> {
+    let words = ["package slurm", "package libslurm", "the system:", "protocol version"];
+    let contact = (finding.severity == Severity::Error).then_some(Effect::Contact);
+    words.map(Effect::mention).into_iter().chain(contact).collect()
 }
 
 fn version(state: &DaemonState) -> Option<&String> {

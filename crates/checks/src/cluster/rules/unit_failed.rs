@@ -20,6 +20,9 @@ pub const RULE: Rule = Rule {
         an old failure.",
 };
 
+/// These matter wherever they fail.
+const NEEDED: [&str; 5] = ["chrony", "systemd-timesyncd", "ntp", "sssd", "beowright-"];
+
 pub fn judge(case: &mut Case) {
     let mut failed = Vec::new();
     let mut examined = 0;
@@ -46,10 +49,10 @@ pub fn judge(case: &mut Case) {
     }
     let mut counts: HashMap<_, usize> = HashMap::new();
     failed.iter().for_each(|(_, name, _)| *counts.entry(*name).or_default() += 1);
-    for (node, name, unit) in
-        failed.into_iter().filter(|(_, name, _)| examined == 1 || counts[name] < examined)
-    {
-        if !case.fold_by_words(node, &format!("{name} has failed")) {
+    for (node, name, unit) in failed {
+        if examined > 1 && counts[name] == examined && !NEEDED.iter().any(|start| name.starts_with(start)) {
+            case.skip(&RULE, node, &format!("{name} has failed on every node, which is taken for a quirk"));
+        } else if !case.fold_by_words(node, &format!("{name} has failed")) {
             let finding = RULE
                 .warning(format!("{name} has failed"))
                 .seen(unit.last_words.as_deref().unwrap_or("systemd has it as failed"));
@@ -77,6 +80,11 @@ pub fn judge(case: &mut Case) {
     oddities.retain(|oddity| {
         oddity.usual.as_deref() == Some("active") && oddity.own.as_deref() != Some("failed")
     });
+    for oddity in &mut oddities {
+        let units = case.node(oddity.node).and_then(|node| node.inventory()?.units.as_ref().ok());
+        let unit = units.and_then(|units| units.get(oddity.name.trim_start_matches("service ")));
+        oddity.log = unit.and_then(|unit| unit.last_words.clone()).unwrap_or_default();
+    }
     odd::report(case, oddities, |names| {
         RULE.warning(format!("{names} runs on its peers, but not there"))
             .fix("enable and start it there; `journalctl -u NAME` says why it stopped")
