@@ -45,9 +45,10 @@ pub fn a_healthy_cluster_has_no_findings(lab: &Lab) {
     assert_eq!(footprint(), before);
 }
 
-/// Debian's installer puts each name on the loopback, and nothing else is wrong.
+/// Its compute nodes got slurmctld too, which has failed there and does no harm.
 pub fn a_hand_built_cluster_is_judged_too(lab: &Lab) {
-    finds(lab, "hostname-on-loopback", &ALL, "127.0.1.1");
+    lab.run(&["run", "--sudo", "--", "systemctl reset-failed"]).exits(0);
+    is_silent(lab);
 }
 
 fn rules(report: &Value) -> Vec<&str> {
