@@ -56,6 +56,11 @@ impl Names {
     }
 
     /// By number, so the first is empty.
+    /// By the name that the history gave, even once that is hidden.
+    pub(crate) fn find(&self, kind: Kind, text: &str) -> Option<Name> {
+        self.numbers[kind as usize].get(text).copied()
+    }
+
     pub(crate) fn all(&self, kind: Kind) -> &[String] {
         &self.texts[kind as usize]
     }

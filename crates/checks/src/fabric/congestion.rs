@@ -33,7 +33,7 @@ pub fn check(view: &View, verdicts: &mut Verdicts) {
     let lines = ports
         .iter()
         .map(|&(end, ticks)| format!("{}: xmit_wait rises by {ticks:.0} ticks a second", view.cable(end)));
-    if let Some(cause) = verdicts.cause_at(ports.iter().map(|&(end, _)| end)) {
+    if let Some(cause) = verdicts.cause_at([worst]) {
         return lines.for_each(|line| verdicts.symptom(cause, line));
     }
     let others = if ports.len() > 1 {

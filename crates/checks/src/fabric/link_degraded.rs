@@ -61,7 +61,10 @@ fn rising_errors(view: &View, cable: &Cable) -> Vec<String> {
         Counter::all().filter(|counter| counter.is_physical()).filter_map(move |counter| {
             let floor =
                 if counter == Counter::SymbolError { SYMBOL_ERRORS_PER_HOUR } else { OTHER_ERRORS_PER_HOUR };
-            let rise = view.rise(change, counter, floor)?;
+            // A reboot or a reseated cable since the snapshot takes the link down once.
+            let is_once =
+                |count| counter == Counter::LinkDowned && count <= 1 && change.rise.get(counter) <= Some(0);
+            let rise = view.rise(change, counter, floor).filter(|rise| !is_once(rise.count))?;
             let (port, total) = (view.label(change.now.end), change.now.counters.get(counter)?);
             Some(format!(
                 "{port}: {} rose by {} in {}, to {total}",

@@ -36,11 +36,16 @@ pub fn check(view: &View, verdicts: &mut Verdicts) {
     let at_fault = view
         .loose_ports()
         .filter(|_| view.baseline.is_none())
+        .filter(|&end| {
+            view.was_up(end)
+                || view.leads_to_a_host(end) == Some(true)
+                || view.topology.status(end).is_some_and(|status| status.has_link())
+        })
         .filter_map(|end| Some((end, verdicts.cause_at([end])?)));
     let (for_hosts, others): (Vec<_>, Vec<_>) =
         at_fault.partition(|&(end, _)| view.leads_to_a_host(end) != Some(false));
     let uplinks: HashSet<_> = view.shortfalls.iter().flat_map(|shortfall| shortfall.ends()).collect();
-    let hides_a_leaf = |(end, _): &&(End, _)| view.tiers.level(end.guid) > 0 && !uplinks.contains(end);
+    let hides_a_leaf = |(end, _): &&(End, _)| view.tiers.level(end.guid) == 1 && !uplinks.contains(end);
     if let Some(&(_, cause)) =
         for_hosts.first().filter(|_| missing.len() <= for_hosts.len()).or(others.iter().find(hides_a_leaf))
     {

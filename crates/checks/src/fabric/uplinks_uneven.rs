@@ -56,7 +56,12 @@ pub fn check(view: &View, verdicts: &mut Verdicts) {
             .flat_map(|shortfall| &shortfall.far)
             .map(|&end| format!("{} is free, and may be the other end", view.label(end)));
         let finding = RULE.warning(message).seen(words::lines(near.chain(far))).fix(fix);
-        verdicts.add(finding, group.iter().flat_map(|shortfall| shortfall.ends()));
+        // A dead spine leaves loose ports on the cores above it too.
+        let top = view.tiers.level(group[0].switch) + 2;
+        let above = view
+            .loose_ports()
+            .filter(|&end| group.len() > 1 && view.tiers.level(end.guid) == top && view.was_up(end));
+        verdicts.add(finding, group.iter().flat_map(|shortfall| shortfall.ends()).chain(above));
     }
 }
 

@@ -15,11 +15,39 @@ const AGAIN: &str = "save ibnetdiscover's whole output again, as with `ibnetdisc
 /// A subnet has no more LIDs.
 const MOST_NODES: usize = 0xc000;
 
+/// A log may have a time or a host's name before each line.
 pub fn parse_dump(text: &str) -> Result<Topology, BadLine> {
+    parse_lines(text).or_else(|bad| {
+        let margin = text.lines().find_map(|line| line.find("vendid=0x")).filter(|&margin| margin > 0);
+        let cut = |margin| {
+            text.split_inclusive('\n').map(|line| line.get(margin..).unwrap_or("\n")).collect::<String>()
+        };
+        margin.and_then(|margin: usize| parse_lines(&cut(margin)).ok()).ok_or(bad)
+    })
+}
+
+fn parse_lines(text: &str) -> Result<Topology, BadLine> {
     let mut reader = Reader::default();
-    for line in text.lines() {
+    let width = text.lines().map(|line| dump_line::as_shown(line).len()).max().unwrap_or(0);
+    let mut lines = text.lines().peekable();
+    while let Some(line) = lines.next() {
         reader.line += 1;
-        match dump_line::parse(&dump_line::as_shown(line)) {
+        let mut line = dump_line::as_shown(line);
+        // A terminal has broken it, and its rate is on the next line.
+        let may_be_wrapped =
+            line.len() == width && !line.contains('\t') && !line.ends_with("DR") && !line.ends_with("DR10");
+        if let Some(rest) = lines.next_if(|rest| {
+            may_be_wrapped
+                && !rest.trim().is_empty()
+                && !rest.starts_with('#')
+                && dump_line::parse(rest).is_none()
+        }) {
+            line.to_mut().push_str(&dump_line::as_shown(rest));
+            reader.line += 1;
+        }
+        let gap = line.trim().strip_prefix(super::dump_writer::GAP);
+        reader.topology.gaps.extend(gap.and_then(|json| serde_json::from_str::<crate::Gap>(json).ok()));
+        match dump_line::parse(&line) {
             Some(Line::Setting(key, value)) => reader.settings[key as usize] = Some(value),
             Some(Line::Origin { node, port }) => reader.origin = Some((node, port)),
             Some(Line::Node(node)) => reader.node(&node)?,
@@ -41,6 +69,8 @@ struct Reader {
     /// Each node's GUID and line.
     ids: HashMap<String, (Guid, usize)>,
     halves: Vec<Half>,
+    /// By hosts, switches and routers.
+    guids_used: [u64; 3],
 }
 
 /// A cable as one of its ends lists it.
@@ -63,8 +93,14 @@ impl Reader {
             .split_once('-')
             .filter(|(_, digits)| digits.len() == 16)
             .and_then(|(_, digits)| digits.parse().ok());
-        // A net file that was written by hand need not have GUIDs.
-        let made_up = Guid(0x10_0000 + 256 * self.ids.len() as u64);
+        // A net file that was written by hand need not have GUIDs, and gets those that ibsim would give it.
+        let (kind, first, step) = match line.kind {
+            crate::Kind::Host => (0, 0x10_0000, u64::from(line.ports) + 1),
+            crate::Kind::Switch => (1, 0x20_0000, 1),
+            _ => (2, 0x30_0000, u64::from(line.ports) + 1),
+        };
+        let made_up = Guid(first + self.guids_used[kind]);
+        self.guids_used[kind] += step;
         let guid = in_id.or(settings[Key::Guid as usize].map(Guid)).unwrap_or(made_up);
         let earlier = self.ids.insert(line.id.to_owned(), (guid, self.line));
         if earlier.is_some() || self.topology.node(guid).is_some() {

@@ -16,6 +16,9 @@ pub fn dump(topology: &Topology) -> String {
     text
 }
 
+/// Starts a comment from which a partial dump is known for one when it is read back.
+pub(super) const GAP: &str = "# Gap: ";
+
 fn write_all(text: &mut String, topology: &Topology) -> fmt::Result {
     if let Some(origin) = topology.origin {
         writeln!(
@@ -27,6 +30,7 @@ fn write_all(text: &mut String, topology: &Topology) -> fmt::Result {
     }
     for &gap in &topology.gaps {
         writeln!(text, "# Incomplete: {}", topology.describe_gap(gap))?;
+        writeln!(text, "{GAP}{}", serde_json::to_string(&gap).unwrap_or_default())?;
     }
     for node in topology.nodes() {
         write_node(text, node)?;

@@ -14,6 +14,9 @@ pub struct Listing {
     /// A sentence on each place past which the fabric could not be seen.
     #[serde(default)]
     pub missing: Vec<String>,
+    /// The same places as data, so that a partial listing reads back as one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gaps: Vec<crate::Gap>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -92,6 +95,7 @@ impl Listing {
             hosts: listed(Kind::Host),
             routers: listed(Kind::Router),
             links: topology.cables().map(|cable| ListedLink::new(topology, &cable)).collect(),
+            gaps: topology.gaps.clone(),
             missing: topology.gaps.iter().map(|&gap| topology.describe_gap(gap)).collect(),
         }
     }
@@ -125,6 +129,7 @@ impl Listing {
             }
             topology.connect(ends[0].0, ends[1].0);
         }
+        topology.gaps.clone_from(&self.gaps);
         topology.sort();
         Ok(topology)
     }

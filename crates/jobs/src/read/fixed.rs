@@ -89,6 +89,7 @@ impl Lines for Fixed {
     }
 
     fn begins_record(&self, line: &[u8]) -> bool {
-        self.layout.position(Column::User).is_none_or(|at| !cell(line, &self.spans[at]).is_empty())
+        let sign = self.layout.position(Column::User).or(self.layout.position(Column::Partition));
+        sign.is_none_or(|at| !cell(line, &self.spans[at]).is_empty())
     }
 }

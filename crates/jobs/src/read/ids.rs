@@ -20,6 +20,9 @@ pub fn parse(text: &[u8]) -> Option<Id> {
     let number = small(number)?;
     Some(match rest {
         [] => Id::Job(JobId::plain(number)),
+        // A spreadsheet's thousands, and its rounding.
+        [b'.', more @ ..] if more.contains(&b'.') => Id::Job(JobId::plain(count(text)?)),
+        [b'.', .., b'E', b'+', _, _] => return None,
         [b'.', ..] => Id::Step,
         [b'_', b'[', ranges @ .., b']'] => {
             Tasks::parse(ranges).map_or(Id::Cut(number), |tasks| Id::Tasks(number, tasks))

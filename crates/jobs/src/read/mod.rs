@@ -52,13 +52,22 @@ pub struct Reader {
     without_ids: Option<String>,
     /// The files with started jobs, none of which names a GPU.
     without_gpus: Vec<String>,
+    /// The first file with jobs and no column of cores.
+    without_cores: Option<String>,
 }
 
 impl Reader {
     pub fn new(options: ReadOptions) -> Self {
         let history = History { zone: options.zone.clone(), ..History::default() };
         let shared = Shared::new(options);
-        Self { shared, history, empty_files: Vec::new(), without_ids: None, without_gpus: Vec::new() }
+        Self {
+            shared,
+            history,
+            empty_files: Vec::new(),
+            without_ids: None,
+            without_gpus: Vec::new(),
+            without_cores: None,
+        }
     }
 
     /// `-` is standard input.
@@ -98,6 +107,7 @@ impl Reader {
         let history = &mut self.history;
         let mut remarks: Vec<(Remark, u64, u64)> = Vec::new();
         let (mut has_jobs, mut has_gpus, mut first_skipped) = (false, false, None);
+        let has_cores = batches.iter().any(|batch| batch.shows_cores);
         for batch in batches {
             if let Some((line, error)) = batch.fatal {
                 return Err(error.at(format!("{file}:{}", first_line + line)));
@@ -132,6 +142,9 @@ impl Reader {
             return Err(Error::new(cause, format!("export it again: {}", columns::sacct_command())));
         }
         history.shows_gpus |= has_gpus;
+        if has_jobs && !has_cores {
+            self.without_cores.get_or_insert_with(|| file.to_owned());
+        }
         if has_jobs && !has_gpus {
             self.without_gpus.push(file.to_owned());
         }
@@ -142,7 +155,12 @@ impl Reader {
     }
 
     pub fn finish(self) -> Result<History, Error> {
-        let Self { shared, mut history, empty_files, without_ids, without_gpus } = self;
+        let Self { shared, mut history, empty_files, without_ids, without_gpus, without_cores } = self;
+        if let Some(file) = without_cores.filter(|_| history.shows_cores) {
+            history
+                .notes
+                .push(format!("{file} has no column NCPUS or AllocTRES, so its jobs add no core-hours."));
+        }
         if let Some(file) = empty_files.first().filter(|_| history.sources.is_empty()) {
             return Err(Error::new(
                 format!("{file} is empty"),

@@ -66,13 +66,21 @@ pub fn add<'a>(cells: &impl Cells<'a>, worker: &mut Worker) -> Result<(), Fault>
         Id::Tasks(array, _) => JobId::plain(array),
         Id::Cut(number) => whole_id(cells, number),
     };
-    // sacct leaves a step's user blank, which shows it where its id was cut short or rounded.
-    if cells.get(Column::User).is_some_and(<[u8]>::is_empty) && cells.filled(Column::Partition).is_none() {
-        let follows_its_job =
-            |last: &Job| last.user != Name::NONE && (last.id == job_id || matches!(id, Id::Cut(_)));
+    // sacct leaves a step's user and partition blank, which shows it where its id was cut short or rounded.
+    let has_users = cells.get(Column::User).is_some();
+    let sign = if has_users { Column::User } else { Column::Partition };
+    if cells.get(sign).is_some_and(<[u8]>::is_empty) && cells.filled(Column::Partition).is_none() {
+        let follows_its_job = |last: &Job| {
+            (if has_users { last.user } else { last.partition }) != Name::NONE
+                && (last.id == job_id || matches!(id, Id::Cut(_)))
+        };
         if worker.last_job().is_some_and(follows_its_job) {
             return Ok(());
         }
+    }
+
+    if matches!(id, Id::Cut(_)) && cells.text(Column::JobId).contains(&b'[') {
+        worker.remark(Remark::CutTasks);
     }
 
     let submit = time(cells, Column::Submit, "Submit", worker)?.ok_or(Fault::Value("Submit"))?;

@@ -39,6 +39,7 @@ impl Shared {
 pub enum Remark {
     StartsBeforeSubmit,
     CutCell,
+    CutTasks,
     Continuation,
 }
 
@@ -50,6 +51,9 @@ impl Remark {
             }
             Self::CutCell => {
                 "sacct cut a value short here, so it counts as missing. `sacct -P` cuts nothing."
+            }
+            Self::CutTasks => {
+                "sacct cut this list of waiting tasks short, so it counts as one job. Export with SLURM_BITSTR_LEN=0."
             }
             Self::Continuation => "This line is taken to go on with the last column of the row before it.",
         }

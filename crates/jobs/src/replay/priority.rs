@@ -106,11 +106,11 @@ struct FairTree<'a> {
 impl<'a> FairTree<'a> {
     fn new(rules: &'a FairShare, workload: &'a Workload) -> Self {
         let shares = |&account| {
-            let name = workload.history.names.text(Kind::Account, account);
+            let is_it = |known: &str| workload.history.names.find(Kind::Account, known) == Some(account);
             rules
                 .shares
                 .iter()
-                .find(|(known, _)| known == name)
+                .find(|(known, _)| is_it(known))
                 .map_or(1.0, |&(_, shares)| f64::from(shares.max(1)))
         };
         let count = workload.associations.len();

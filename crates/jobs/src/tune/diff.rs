@@ -1,15 +1,18 @@
 //! The change as a patch for the files as they were saved.
 
+use std::path::Path;
+
 use similar::{ChangeTag, TextDiff};
 
 use crate::policy::{PolicyFile, Text};
 
 pub fn between(old: &PolicyFile, new: &PolicyFile) -> String {
+    let folder = old.texts.first().and_then(|text| text.path.parent()).unwrap_or(Path::new(""));
     let changed = old.texts.iter().zip(&new.texts).filter(|(old, new)| old.text != new.text);
-    changed.map(|(old, new)| patch(old, &new.text)).collect()
+    changed.map(|(old, new)| patch(old, &new.text, folder)).collect()
 }
 
-fn patch(old: &Text, new: &str) -> String {
+fn patch(old: &Text, new: &str, folder: &Path) -> String {
     let saved = old
         .saved
         .as_deref()
@@ -28,7 +31,7 @@ fn patch(old: &Text, new: &str) -> String {
     let name = if old.path.is_relative() {
         old.path.strip_prefix(".").unwrap_or(&old.path).as_os_str()
     } else {
-        old.path.file_name().unwrap_or_default()
+        old.path.strip_prefix(folder).map_or(old.path.file_name().unwrap_or_default(), Path::as_os_str)
     };
     let name = name.to_string_lossy();
     TextDiff::from_lines(saved, after.as_str())

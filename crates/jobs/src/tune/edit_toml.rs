@@ -13,7 +13,11 @@ pub fn apply(file: &mut PolicyFile, edit: &Edit) -> Option<()> {
             let (slurm, word) =
                 (table_at(root, &["slurm"])?, if *is_exclusive { "exclusive" } else { "cores" });
             set(slurm, "sharing", word);
-            remove_options(slurm, &["SelectType"]);
+            let options = slurm.get("options").and_then(Item::as_table_like);
+            let plugin = options.and_then(|options| options.get(&spelling(options, "SelectType")?)?.as_str());
+            if plugin.is_some_and(|plugin| plugin.ends_with("linear")) {
+                remove_options(slurm, &["SelectType"]);
+            }
             let partitions = slurm.get_mut("partitions").and_then(Item::as_table_like_mut);
             for partition in partitions
                 .into_iter()
@@ -41,13 +45,24 @@ pub fn apply(file: &mut PolicyFile, edit: &Edit) -> Option<()> {
             let options = table_at(root, &["slurm", "options"])?;
             let name =
                 spelling(options, "SchedulerParameters").unwrap_or_else(|| "SchedulerParameters".to_owned());
-            let list = match options.get(&name).and_then(Item::as_value) {
-                Some(Value::Array(items)) => {
-                    items.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(",")
+            if let Some(items) = options.get_mut(&name).and_then(Item::as_array_mut) {
+                // Item by item, which keeps their comments.
+                let is_key = |item: &str| {
+                    item.split('=').next().is_some_and(|word| word.trim().eq_ignore_ascii_case(key))
+                };
+                let found = items
+                    .iter()
+                    .position(|item| item.as_str().is_some_and(|list| list.split(',').any(is_key)));
+                match found {
+                    Some(at) => {
+                        drop(items.replace(at, with_parameter(items.get(at)?.as_str()?, key, *value)))
+                    }
+                    None => items.push(format!("{key}={value}")),
                 }
-                other => other.and_then(Value::as_str).unwrap_or_default().to_owned(),
-            };
-            set(options, &name, with_parameter(&list, key, *value));
+            } else {
+                let list = options.get(&name).and_then(Item::as_str).unwrap_or_default().to_owned();
+                set(options, &name, with_parameter(&list, key, *value));
+            }
         }
     }
     file.texts[0].text = document.to_string();

@@ -64,7 +64,8 @@ pub fn route(context: &Context, source: &str, destination: &str, watch: Option<D
         .since(&first)
         .map(|change| (change.now.end, change))
         .collect();
-    let hops: Vec<_> = cables.iter().map(|cable| hop(&topology, cable, &changes)).collect();
+    let hops: Vec<_> =
+        cables.iter().map(|cable| hop(&topology, cable, &changes, context.cluster.as_ref())).collect();
 
     let stop =
         path.stop.map(|(guid, stop)| format!("for LID {lid}, {} {}", topology.name(guid), stop.describe()));
@@ -92,9 +93,34 @@ pub fn route(context: &Context, source: &str, destination: &str, watch: Option<D
     }
 }
 
-fn hop(topology: &Topology, cable: &Cable, changes: &HashMap<End, Change>) -> Hop {
+/// The cluster file's rate where it gives one, else what both ends allow.
+fn shortfall(topology: &Topology, cable: &Cable, cluster: Option<&spec::Cluster>) -> Option<fabric::Rate> {
+    let declared = cluster.and_then(|cluster| {
+        if cable.ends.iter().all(|end| topology.is_switch(end.guid)) {
+            return cluster.infiniband.switch_link;
+        }
+        let host = cable.ends.iter().find_map(|end| topology.node(end.guid)?.host_name());
+        let node = cluster
+            .nodes
+            .iter()
+            .find(|node| host.is_some_and(|host| host.eq_ignore_ascii_case(node.name.as_str())));
+        node.map_or(cluster.infiniband.link, |node| cluster.link_of(node))
+    });
+    match declared.zip(cable.rate()) {
+        Some((declared, rate)) if rate.is_slower_than(declared) => Some(declared),
+        Some((declared, rate)) if rate == declared => None,
+        _ => cable.shortfall(),
+    }
+}
+
+fn hop(
+    topology: &Topology,
+    cable: &Cable,
+    changes: &HashMap<End, Change>,
+    cluster: Option<&spec::Cluster>,
+) -> Hop {
     let mut faults: Vec<_> =
-        cable.shortfall().map(|rate| format!("could run at {rate}")).into_iter().collect();
+        shortfall(topology, cable, cluster).map(|rate| format!("could run at {rate}")).into_iter().collect();
     faults.extend(
         cable.state().filter(|&state| state != State::Active).map(|state| format!("in {}", state.name())),
     );

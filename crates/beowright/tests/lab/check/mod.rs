@@ -26,7 +26,7 @@ fn on_debian_13() {
 
 fn story(release: &str) {
     let lab = Lab::up(&format!("packages = [\"libfaketime\"]\n{MINIMAL}"), release);
-    assert_eq!(rules(&lab.run(&["check", "--json"]).exits(1).json()), ["service-down"]);
+    lab.run(&["check"]).exits(1).says("aura,rympha,ignis: Slurm is not installed");
     lab.apply().exits(0);
     STEPS.iter().copied().flatten().for_each(|step| step(&lab));
 }
