@@ -11,6 +11,7 @@ use serde_json::json;
 use crate::harness::{BINARY, Lab, MINIMAL, Ran, eventually};
 
 #[test]
+#[ignore = "slow: scripts/test --slow runs it"]
 fn a_sick_node_does_not_stop_the_others() {
     let lab = Lab::up(MINIMAL, "debian-12");
     // A way in that stays open when the admin's is broken.

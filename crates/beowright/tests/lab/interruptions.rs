@@ -16,6 +16,7 @@ use serde_json::json;
 use crate::harness::{ALL, Lab, MINIMAL, Ran, eventually};
 
 #[test]
+#[ignore = "slow: scripts/test --slow runs it"]
 fn a_killed_apply_is_completed_by_the_next() {
     let lab = Lab::up(MINIMAL, "debian-12");
     let hosts = lab.root("ignis", "cat /etc/hosts");
@@ -30,7 +31,7 @@ fn a_killed_apply_is_completed_by_the_next() {
         lab.try_as(
             "root",
             "ignis",
-            "grep -q ' unpack\\| install gcc' /var/log/dpkg.log && test -e /usr/bin/gcc-12 && pgrep dpkg",
+            "grep -q ' install .*slurm' /var/log/dpkg.log && pgrep dpkg",
         )
         .code
             == 0
@@ -50,7 +51,7 @@ fn a_killed_apply_is_completed_by_the_next() {
     two_at_once_do_not_interleave(&lab);
 
     while !lab.undo().exits(0).json()["run"].is_null() {}
-    assert_eq!(lab.root("ignis", "cat /etc/hosts; command -v gcc slurmd || true"), hosts);
+    assert_eq!(lab.root("ignis", "cat /etc/hosts; command -v munge slurmd || true"), hosts);
     assert_eq!(lab.apply().exits(0).json()["proven"], json!(ALL));
 }
 

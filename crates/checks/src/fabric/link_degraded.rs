@@ -58,6 +58,7 @@ pub fn check(view: &View, verdicts: &mut Verdicts) {
 fn rising_errors(view: &View, cable: &Cable) -> Vec<String> {
     let changes = cable.ends.iter().filter_map(|end| view.changes.get(end));
     let of_port = |change| {
+        let change: &fabric::counters::Change = change;
         Counter::all().filter(|counter| counter.is_physical()).filter_map(move |counter| {
             let floor =
                 if counter == Counter::SymbolError { SYMBOL_ERRORS_PER_HOUR } else { OTHER_ERRORS_PER_HOUR };
