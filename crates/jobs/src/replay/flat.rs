@@ -13,11 +13,12 @@ pub struct Flat {
     running: Vec<(i64, i64)>,
     /// From when on how many are free, given the reservations. Empty without any.
     profile: Vec<(i64, i64)>,
+    revision: u64,
 }
 
 impl Flat {
     pub fn new(policy: &Policy) -> Self {
-        Self { now: 0, free: policy.cpus() as i64, running: Vec::new(), profile: Vec::new() }
+        Self { now: 0, free: policy.cpus() as i64, running: Vec::new(), profile: Vec::new(), revision: 0 }
     }
 
     fn without_reservations(running: &[(i64, i64)], mut free: i64) -> impl Iterator<Item = (i64, i64)> {
@@ -29,6 +30,7 @@ impl Flat {
 
     /// Takes processors from the profile's step at `first` until a time.
     fn take(&mut self, first: usize, until: i64, count: i64) {
+        self.revision += 1;
         let end = first + self.profile[first..].partition_point(|step| step.0 < until);
         if self.profile.get(end).is_none_or(|step| step.0 > until) {
             self.profile.insert(end, (until, self.profile[end - 1].1));
@@ -49,6 +51,10 @@ impl Machine for Flat {
     fn new_plan(&mut self, now: i64) {
         self.now = now;
         self.profile.clear();
+    }
+
+    fn revision(&self) -> u64 {
+        self.revision
     }
 
     /// There is no other partition to keep off.

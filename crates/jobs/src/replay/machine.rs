@@ -10,6 +10,9 @@ pub trait Machine {
     /// Drops all reservations and fences.
     fn new_plan(&mut self, now: i64);
 
+    /// Within one of Slurm's plans, no shape's `room` changes as long as this stays the same.
+    fn revision(&self) -> u64;
+
     /// Keeps every job off this partition's nodes.
     fn fence(&mut self, partition: usize);
 

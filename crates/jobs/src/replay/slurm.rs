@@ -145,6 +145,7 @@ impl Slurm {
         self.hopefuls.extend((0..self.window.len()).rev());
         let (mut longest_limit, mut longest_room) = self.drop_the_hopeless(simulation);
         let (pass, mut reservations) = (self.stamp, 0);
+        let mut revision = simulation.machine.revision();
 
         for position in 0..self.window.len() {
             let Some(&next_hopeful) = self.hopefuls.last() else { return };
@@ -174,10 +175,11 @@ impl Slurm {
                     continue;
                 };
                 reservations += 1;
-                if from > now + longest_limit {
+                if from > now + longest_limit || simulation.machine.revision() == revision {
                     continue;
                 }
             }
+            revision = simulation.machine.revision();
             (longest_limit, longest_room) = self.drop_the_hopeless(simulation);
         }
     }

@@ -20,6 +20,40 @@ impl Bits {
     }
 }
 
+/// Some of the nodes of one word.
+#[derive(Debug, Clone, Copy)]
+pub struct Group {
+    pub word: usize,
+    pub mask: u64,
+}
+
+impl Group {
+    pub fn of(node: usize) -> Self {
+        Self { word: node / 64, mask: 1 << (node % 64) }
+    }
+}
+
+/// Each run of nodes that share a word.
+pub fn groups(nodes: &[u32]) -> impl Iterator<Item = Group> {
+    nodes.chunk_by(|a, b| a / 64 == b / 64).map(|run| Group {
+        word: run[0] as usize / 64,
+        mask: run.iter().fold(0, |mask, node| mask | 1 << (node % 64)),
+    })
+}
+
+/// Most words are empty, and not every x86-64 has an instruction that counts.
+pub fn count_if_any(word: u64) -> u32 {
+    if word == 0 { 0 } else { word.count_ones() }
+}
+
+/// At most so many of a word's members.
+pub fn lowest(word: u64, count: u32) -> u64 {
+    if word.count_ones() <= count {
+        return word;
+    }
+    word ^ (0..count).fold(word, |rest, _| rest & (rest - 1))
+}
+
 /// The members in the word of this number.
 pub fn members(number: usize, mut word: u64) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
@@ -34,12 +68,10 @@ pub struct Levels {
     /// Rising, from 0.
     amounts: Vec<u32>,
     sets: Vec<Bits>,
-    /// By node: the highest level that it reaches.
-    reached: Vec<usize>,
 }
 
 impl Levels {
-    /// Each costs time whenever a node crosses it.
+    /// Each costs time whenever a node changes.
     const MOST: usize = 12;
 
     /// No node has anything free yet.
@@ -51,7 +83,7 @@ impl Levels {
         let amounts: Vec<_> = [0].into_iter().chain(amounts.into_iter().step_by(step)).collect();
         let sets =
             amounts.iter().map(|&amount| Bits::of(nodes, 0..if amount == 0 { nodes } else { 0 })).collect();
-        Self { amounts, sets, reached: vec![0; nodes] }
+        Self { amounts, sets }
     }
 
     /// That of the highest amount which is not above this one.
@@ -59,19 +91,23 @@ impl Levels {
         self.amounts.partition_point(|&other| other <= amount) - 1
     }
 
+    pub fn has_level_at(&self, amount: u32) -> bool {
+        self.amounts[self.level(amount)] == amount
+    }
+
     pub fn nodes(&self, level: usize) -> &[u64] {
         &self.sets[level].0
     }
 
-    pub fn update(&mut self, node: usize, free: u32) {
-        let reached = &mut self.reached[node];
-        while self.amounts[*reached] > free {
-            self.sets[*reached].set(node, false);
-            *reached -= 1;
-        }
-        while self.amounts.get(*reached + 1).is_some_and(|&amount| amount <= free) {
-            *reached += 1;
-            self.sets[*reached].set(node, true);
+    /// The nodes with the least amount above 0 that any job needs.
+    pub fn lowest(&self) -> Option<&[u64]> {
+        self.sets.get(1).map(|set| &set.0[..])
+    }
+
+    pub fn update(&mut self, nodes: Group, free: u32) {
+        for (&amount, set) in self.amounts.iter().zip(&mut self.sets).skip(1) {
+            let word = &mut set.0[nodes.word];
+            *word = *word & !nodes.mask | if amount <= free { nodes.mask } else { 0 };
         }
     }
 }

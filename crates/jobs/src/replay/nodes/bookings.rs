@@ -1,67 +1,140 @@
 //! The reservations of one plan.
 
-use super::{Bits, state::Share};
+use super::{
+    Bits,
+    bits::{Group, count_if_any, lowest},
+    forecast::Release,
+};
 use crate::replay::machine::FOREVER;
+
+#[derive(Clone, Copy)]
+pub struct Booking {
+    pub from: i64,
+    until: i64,
+    pub nodes: Group,
+}
 
 pub struct Bookings {
     pub booked: Bits,
-    /// By node: from and until when, in order.
-    spans: Vec<Vec<(i64, i64)>>,
-    /// By node: what EASY's reservation leaves to others.
-    pub spare: Vec<Share>,
-    /// Whether the plan is EASY's.
-    pub leaves_spare: bool,
-    nodes: Vec<u32>,
+    /// These two are in order of beginning.
+    all: Vec<Booking>,
+    by_word: Vec<Vec<Booking>>,
+    /// Times and words, in order.
+    ends: Vec<(i64, usize)>,
+    /// These two belong to `earliest`: the nodes that have room by then, and those that are reserved.
+    ready: Vec<u64>,
+    taken: Vec<u64>,
 }
 
 impl Bookings {
     pub fn new(nodes: usize) -> Self {
-        let spare = vec![Share::default(); nodes];
+        let (booked, words) = (Bits::of(nodes, []), nodes.div_ceil(64));
         Self {
-            booked: Bits::of(nodes, []),
-            spans: vec![Vec::new(); nodes],
-            spare,
-            leaves_spare: false,
-            nodes: Vec::new(),
+            booked,
+            all: Vec::new(),
+            by_word: vec![Vec::new(); words],
+            ends: Vec::new(),
+            ready: vec![0; words],
+            taken: vec![0; words],
         }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.nodes.is_empty()
+    /// In order of beginning.
+    pub fn all(&self) -> &[Booking] {
+        &self.all
     }
 
     pub fn clear(&mut self) {
-        for node in self.nodes.drain(..) {
-            self.spans[node as usize].clear();
-            self.booked.set(node as usize, false);
+        self.all.clear();
+        for (_, word) in self.ends.drain(..) {
+            self.by_word[word].clear();
+            self.booked.0[word] = 0;
         }
-        self.leaves_spare = false;
     }
 
-    pub fn book(&mut self, node: usize, from: i64, until: i64) {
-        let spans = &mut self.spans[node];
-        if spans.is_empty() {
-            self.nodes.push(node as u32);
-            self.booked.set(node, true);
+    pub fn book(&mut self, nodes: Group, from: i64, until: i64) {
+        self.booked.0[nodes.word] |= nodes.mask;
+        for list in [&mut self.all, &mut self.by_word[nodes.word]] {
+            list.insert(list.partition_point(|other| other.from <= from), Booking { from, until, nodes });
         }
-        spans.insert(spans.partition_point(|span| span.0 <= from), (from, until));
+        self.ends.insert(self.ends.partition_point(|end| end.0 <= until), (until, nodes.word));
     }
 
-    /// When its first reservation begins.
-    pub fn taken_from(&self, node: usize) -> i64 {
-        self.spans[node].first().map_or(FOREVER, |span| span.0)
+    /// The nodes of a word that are reserved at some moment between two times.
+    pub fn taken_between(&self, word: usize, from: i64, until: i64) -> u64 {
+        let begun = self.by_word[word].iter().take_while(|booking| booking.from < until);
+        begun.fold(0, |taken, booking| taken | if booking.until > from { booking.nodes.mask } else { 0 })
     }
 
-    /// The first time from `earliest` on with no reservation for so long.
-    pub fn first_gap(&self, node: usize, mut earliest: i64, length: i64) -> i64 {
-        if self.booked.has(node) {
-            for &(from, until) in &self.spans[node] {
-                if earliest + length <= from {
-                    break;
+    /// The first time at which `count` nodes have room and no reservation for `length`. They go into `chosen`.
+    ///
+    /// It moves from one release or end of a reservation to the next, since only those can add a node.
+    pub fn earliest(
+        &mut self,
+        releases: &[Release],
+        (count, length): (u32, i64),
+        (mut time, horizon): (i64, i64),
+        chosen: &mut Vec<Group>,
+    ) -> Option<i64> {
+        self.ready.fill(0);
+        self.taken.fill(0);
+        let (mut released, mut begun, mut ended, mut open) = (0, 0, 0, 0);
+        while time <= horizon {
+            while let Some(&Booking { until, nodes, .. }) =
+                self.all.get(begun).filter(|booking| booking.from < time + length)
+            {
+                if until > time {
+                    open -= count_if_any(nodes.mask & self.ready[nodes.word] & !self.taken[nodes.word]);
+                    self.taken[nodes.word] |= nodes.mask;
                 }
-                earliest = earliest.max(until);
+                begun += 1;
+            }
+            while let Some(&(_, word)) = self.ends.get(ended).filter(|end| end.0 <= time) {
+                let taken = self.taken_between(word, time, time + length);
+                open += count_if_any(self.ready[word] & self.taken[word] & !taken);
+                self.taken[word] = taken;
+                ended += 1;
+            }
+            while let Some(&Release { nodes, .. }) = releases.get(released).filter(|next| next.time <= time) {
+                self.ready[nodes.word] |= nodes.mask;
+                open += count_if_any(nodes.mask & !self.taken[nodes.word]);
+                released += 1;
+            }
+            if open >= count {
+                self.choose(&releases[..released], count, chosen);
+                return Some(time);
+            }
+            let next_end = self.ends.get(ended).map_or(FOREVER, |end| end.0);
+            // Nothing comes of a release whose nodes are all reserved, as long as no reservation ends.
+            while let Some(&Release { nodes, .. }) = releases
+                .get(released)
+                .filter(|next| next.time < next_end && next.nodes.mask & !self.taken[next.nodes.word] == 0)
+            {
+                self.ready[nodes.word] |= nodes.mask;
+                released += 1;
+            }
+            time = releases.get(released).map_or(next_end, |next| next.time.min(next_end));
+        }
+        None
+    }
+
+    /// Where more than enough are ready, those that are ready last leave the others free until then.
+    fn choose(&self, releases: &[Release], mut missing: u32, chosen: &mut Vec<Group>) {
+        chosen.clear();
+        for &Release { nodes: Group { word, mask }, .. } in releases.iter().rev() {
+            let open = mask & !self.taken[word];
+            if open == 0 {
+                continue;
+            }
+            let mask = lowest(open, missing);
+            match chosen.iter_mut().find(|group| group.word == word) {
+                Some(group) => group.mask |= mask,
+                None => chosen.push(Group { word, mask }),
+            }
+            missing -= mask.count_ones();
+            if missing == 0 {
+                return;
             }
         }
-        earliest
     }
 }

@@ -52,6 +52,8 @@ pub struct Need {
     pub cap: Option<u32>,
     /// Of CPUs, GPUs and memory.
     pub levels: [usize; 3],
+    /// Whether each node that reaches those levels has room.
+    pub is_exact: bool,
 }
 
 pub struct State {
