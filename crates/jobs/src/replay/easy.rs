@@ -171,11 +171,7 @@ impl<M: Machine> Turn<'_, '_, M> {
         classes.retain(|&(_, class)| {
             let Class { shape, waiting } = &self.classes[class as usize];
             let room = if waiting.is_empty() { 0 } else { self.simulation.machine.room(shape) };
-            let Some(position) =
-                (room >= waiting.shortest().into()).then(|| waiting.first_within(room)).flatten()
-            else {
-                return false;
-            };
+            let Some(position) = waiting.first_within(room) else { return false };
             let found = (self.simulation.priorities.rank(waiting.job(position)), class, position);
             best = Some(best.map_or(found, |best| found.min(best)));
             true

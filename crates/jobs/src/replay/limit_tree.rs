@@ -7,7 +7,8 @@ const GONE: u32 = u32::MAX;
 pub struct LimitTree {
     jobs: Vec<u32>,
     /// The first has each job's limit. Each next one has the least of every `FAN` before, and the last only one.
-    levels: Vec<Vec<u32>>,
+    /// Blocks are filled up with `GONE`, so that they can be searched without a branch.
+    levels: Vec<Vec<[u32; FAN]>>,
     /// All before this position have gone.
     first: usize,
 }
@@ -26,45 +27,54 @@ impl LimitTree {
         self.first
     }
 
-    pub fn shortest(&self) -> u32 {
-        self.levels.last().and_then(|top| top.first()).copied().unwrap_or(GONE)
+    fn shortest(&self) -> u32 {
+        self.levels.last().and_then(|top| top.first()).map_or(GONE, |block| block[0])
     }
 
     pub fn push(&mut self, job: u32, limit: u32) {
         let (mut position, shortest) = (self.jobs.len(), self.shortest());
         self.jobs.push(job);
+        let mut needs_new_top = true;
         for level in &mut self.levels {
-            match level.get_mut(position) {
-                Some(least) => *least = limit.min(*least),
-                None => level.push(limit),
+            if level.len() == position / FAN {
+                level.push([GONE; FAN]);
             }
-            position /= FAN;
+            let least = &mut level[position / FAN][position % FAN];
+            *least = limit.min(*least);
+            (needs_new_top, position) = (position > 0, position / FAN);
         }
-        if self.levels.last().is_none_or(|top| top.len() > 1) {
-            self.levels.push(vec![shortest.min(limit)]);
+        if needs_new_top {
+            let mut top = [GONE; FAN];
+            top[0] = shortest.min(limit);
+            self.levels.push(vec![top]);
         }
     }
 
     pub fn first_within(&self, room: i64) -> Option<usize> {
         let room = room.min((GONE - 1).into()) as u32;
-        let mut position = 0;
-        for level in self.levels.iter().rev() {
-            position *= FAN;
-            position += level[position..].iter().take(FAN).position(|&least| least <= room)?;
+        if self.shortest() > room {
+            return None;
         }
-        (!self.is_empty()).then_some(position)
+        let descend = |position: usize, level: &Vec<[u32; FAN]>| {
+            let within = (0..FAN).fold(0_u32, |bits, at| bits | u32::from(level[position][at] <= room) << at);
+            position * FAN + within.trailing_zeros() as usize
+        };
+        Some(self.levels.iter().rev().skip(1).fold(0, descend))
     }
 
     pub fn remove(&mut self, mut position: usize) {
         let mut least = GONE;
         for level in &mut self.levels {
-            if std::mem::replace(&mut level[position], least) == least {
+            let block = &mut level[position / FAN];
+            let before = std::mem::replace(&mut block[position % FAN], least);
+            least = block.iter().fold(GONE, |least, &limit| least.min(limit));
+            if least <= before {
                 break;
             }
             position /= FAN;
-            least = level[position * FAN..].iter().take(FAN).fold(GONE, |least, &limit| least.min(limit));
         }
-        self.first += self.levels[0][self.first..].iter().take_while(|&&limit| limit == GONE).count();
+        let limits = &self.levels[0].as_flattened()[self.first..self.jobs.len()];
+        self.first += limits.iter().take_while(|&&limit| limit == GONE).count();
         if self.first == self.jobs.len() {
             self.first = 0;
             self.jobs.clear();

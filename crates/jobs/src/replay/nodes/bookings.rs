@@ -14,13 +14,21 @@ pub struct Booking {
     pub nodes: Group,
 }
 
+#[derive(Clone, Copy)]
+struct End {
+    time: i64,
+    nodes: Group,
+    /// None of the nodes stays clear for longer. Later reservations may have made it less.
+    longest_gap: i64,
+}
+
 pub struct Bookings {
     pub booked: Bits,
     /// These two are in order of beginning.
     all: Vec<Booking>,
     by_word: Vec<Vec<Booking>>,
-    /// Times and words, in order.
-    ends: Vec<(i64, usize)>,
+    /// In order.
+    ends: Vec<End>,
     /// These two belong to `earliest`: the nodes that have room by then, and those that are reserved.
     ready: Vec<u64>,
     taken: Vec<u64>,
@@ -45,25 +53,52 @@ impl Bookings {
     }
 
     pub fn clear(&mut self) {
-        self.all.clear();
-        for (_, word) in self.ends.drain(..) {
-            self.by_word[word].clear();
-            self.booked.0[word] = 0;
+        self.ends.clear();
+        for Booking { nodes, .. } in self.all.drain(..) {
+            self.by_word[nodes.word].clear();
+            self.booked.0[nodes.word] = 0;
         }
     }
 
     pub fn book(&mut self, nodes: Group, from: i64, until: i64) {
         self.booked.0[nodes.word] |= nodes.mask;
         for list in [&mut self.all, &mut self.by_word[nodes.word]] {
-            list.insert(list.partition_point(|other| other.from <= from), Booking { from, until, nodes });
+            insert_in_order(list, Booking { from, until, nodes }, |booking| booking.from);
         }
-        self.ends.insert(self.ends.partition_point(|end| end.0 <= until), (until, nodes.word));
+        if until < FOREVER {
+            insert_in_order(&mut self.ends, End { time: until, nodes, longest_gap: FOREVER }, |end| end.time);
+        }
     }
 
     /// The nodes of a word that are reserved at some moment between two times.
     pub fn taken_between(&self, word: usize, from: i64, until: i64) -> u64 {
         let begun = self.by_word[word].iter().take_while(|booking| booking.from < until);
         begun.fold(0, |taken, booking| taken | if booking.until > from { booking.nodes.mask } else { 0 })
+    }
+
+    fn longest_gap(&self, Group { word, mut mask }: Group, time: i64) -> i64 {
+        let last_to_begin = self.by_word[word].iter().find(|booking| {
+            mask &= if booking.until > time { !booking.nodes.mask } else { !0 };
+            mask == 0
+        });
+        last_to_begin.map_or(FOREVER, |booking| booking.from - time)
+    }
+
+    /// The position of the first end from `first` on, and not after `horizon`, that frees a node for so long.
+    fn next_useful_end(&mut self, first: usize, length: i64, horizon: i64) -> usize {
+        let mut at = first;
+        while let Some(&End { time, nodes, longest_gap }) =
+            self.ends.get(at).filter(|end| end.time <= horizon)
+        {
+            if longest_gap >= length {
+                self.ends[at].longest_gap = self.longest_gap(nodes, time);
+                if self.ends[at].longest_gap >= length {
+                    break;
+                }
+            }
+            at += 1;
+        }
+        at
     }
 
     /// The first time at which `count` nodes have room and no reservation for `length`. They go into `chosen`.
@@ -78,7 +113,9 @@ impl Bookings {
     ) -> Option<i64> {
         self.ready.fill(0);
         self.taken.fill(0);
-        let (mut released, mut begun, mut ended, mut open) = (0, 0, 0, 0);
+        let (mut released, mut begun, mut open) = (0, 0, 0);
+        let mut ended =
+            self.next_useful_end(self.ends.partition_point(|end| end.time <= time), length, horizon);
         while time <= horizon {
             while let Some(&Booking { until, nodes, .. }) =
                 self.all.get(begun).filter(|booking| booking.from < time + length)
@@ -89,11 +126,13 @@ impl Bookings {
                 }
                 begun += 1;
             }
-            while let Some(&(_, word)) = self.ends.get(ended).filter(|end| end.0 <= time) {
+            while let Some(word) =
+                self.ends.get(ended).filter(|end| end.time <= time).map(|end| end.nodes.word)
+            {
                 let taken = self.taken_between(word, time, time + length);
                 open += count_if_any(self.ready[word] & self.taken[word] & !taken);
                 self.taken[word] = taken;
-                ended += 1;
+                ended = self.next_useful_end(ended + 1, length, horizon);
             }
             while let Some(&Release { nodes, .. }) = releases.get(released).filter(|next| next.time <= time) {
                 self.ready[nodes.word] |= nodes.mask;
@@ -104,7 +143,7 @@ impl Bookings {
                 self.choose(&releases[..released], count, chosen);
                 return Some(time);
             }
-            let next_end = self.ends.get(ended).map_or(FOREVER, |end| end.0);
+            let next_end = self.ends.get(ended).map_or(FOREVER, |end| end.time);
             // Nothing comes of a release whose nodes are all reserved, as long as no reservation ends.
             while let Some(&Release { nodes, .. }) = releases
                 .get(released)
@@ -136,5 +175,15 @@ impl Bookings {
                 return;
             }
         }
+    }
+}
+
+/// After its equals.
+fn insert_in_order<T>(list: &mut Vec<T>, item: T, key: impl Fn(&T) -> i64) {
+    match list.last() {
+        Some(last) if key(last) > key(&item) => {
+            list.insert(list.partition_point(|other| key(other) <= key(&item)), item);
+        }
+        _ => list.push(item),
     }
 }

@@ -2,6 +2,7 @@
 
 mod bits;
 mod bookings;
+mod bounds;
 mod forecast;
 mod search;
 mod state;
@@ -10,6 +11,7 @@ pub use self::bits::Bits;
 use self::{
     bits::{Group, Levels, groups, members},
     bookings::Bookings,
+    bounds::{Bound, Bounds},
     forecast::Forecasts,
     state::{Need, Share, State, Tenant},
 };
@@ -33,6 +35,7 @@ pub struct Nodes<'a> {
     levels: [Levels; 3],
     fenced: Bits,
     bookings: Bookings,
+    bounds: Bounds,
     /// When EASY's reservation begins, if the plan has one.
     first_from: Option<i64>,
     /// The nodes on which that leaves something to others, and by node what.
@@ -82,6 +85,7 @@ impl<'a> Nodes<'a> {
             levels,
             fenced: Bits::of(count, []),
             bookings: Bookings::new(count),
+            bounds: Bounds::new(admitted.slots.len()),
             first_from: None,
             has_spare: Bits::of(count, []),
             spare: vec![Share::default(); count],
@@ -117,11 +121,11 @@ impl<'a> Nodes<'a> {
     }
 
     /// Leaves in `reserved` the nodes for a reservation, and returns when it begins.
-    fn earliest(&mut self, shape: &Shape, length: i64, horizon: i64) -> Option<i64> {
+    fn earliest(&mut self, shape: &Shape, length: i64, from: i64, horizon: i64) -> Option<i64> {
         let need = &self.needs[shape.slot as usize];
         let releases =
             self.forecasts.of(shape.slot, need, &self.node_sets[need.slot.capable as usize], &self.states);
-        self.bookings.earliest(releases, (shape.nodes, length), (self.now, horizon), &mut self.reserved)
+        self.bookings.earliest(releases, (shape.nodes, length), (from, horizon), &mut self.reserved)
     }
 }
 
@@ -134,6 +138,7 @@ impl Machine for Nodes<'_> {
         self.now = now;
         self.fenced.0.fill(0);
         self.bookings.clear();
+        self.bounds.clear();
         if self.first_from.take().is_some() {
             self.has_spare.0.fill(0);
         }
@@ -167,7 +172,7 @@ impl Machine for Nodes<'_> {
     }
 
     fn reserve_first(&mut self, shape: &Shape) {
-        let Some(from) = self.earliest(shape, 0, FOREVER - 1) else { return };
+        let Some(from) = self.earliest(shape, 0, self.now, FOREVER - 1) else { return };
         let slot = &self.needs[shape.slot as usize].slot;
         for &group in &self.reserved {
             self.bookings.book(group, from, FOREVER);
@@ -185,7 +190,13 @@ impl Machine for Nodes<'_> {
 
     /// Slurm reserves whole nodes, and rounds both ends down. A job must end before the step in which one begins.
     fn reserve(&mut self, shape: &Shape, limit: i64, horizon: i64) -> Option<i64> {
-        let time = self.earliest(shape, limit, horizon)?;
+        let search = Bound { nodes: shape.nodes, length: limit, time: self.now };
+        let soonest = Some(self.bounds.tighten(shape.slot, &search)).filter(|&time| time <= horizon)?;
+        let found = self.earliest(shape, limit, soonest, horizon);
+        if found != Some(soonest) {
+            self.bounds.add(shape.slot, Bound { time: found.unwrap_or(horizon + 1), ..search });
+        }
+        let time = found?;
         let [from, until] = [time, time + limit].map(|time| time - time % self.resolution);
         for &group in &self.reserved {
             // No job could start on a node that is full, or stay on one that is reserved sooner.
