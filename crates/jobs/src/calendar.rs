@@ -130,6 +130,7 @@ impl Calendar {
         Self { dates, starts, days_per_second: 1.0 / (days * DAY) as f64 }
     }
 
+    #[inline]
     pub fn number_of(&self, second: i64) -> usize {
         let last = self.dates.len() - 1;
         let mut number = (((second - self.starts[0]) as f64 * self.days_per_second) as usize).min(last);

@@ -4,7 +4,7 @@ use super::{
     blocks::Lines,
     columns::{Column, Layout},
     ids, recover,
-    row::{self, Fault},
+    row::{self, Cells, Fault},
     scan,
     worker::Worker,
 };
@@ -44,19 +44,31 @@ impl Delimited {
         let mut ends = std::mem::take(&mut worker.cell_ends);
         scan::cell_ends(text, self.separator, &mut ends);
         let line = &text[..ends[ends.len() - 1]];
-        let cell = |column: Column| {
-            let position = self.layout.position(column)?;
-            let start = if position == 0 { 0 } else { ends[position - 1] + 1 };
-            Some(trim(&line[start..ends[position]]))
-        };
         let is_plain = ends.len() == self.layout.columns.len() && !(may_have_quotes && line.contains(&b'"'));
-        let is_read = is_plain && row::add(&cell, worker).is_ok();
+        let is_read =
+            is_plain && row::add(&PlainRow { layout: &self.layout, line, ends: &ends }, worker).is_ok();
         worker.cell_ends = ends;
         is_read.then_some(text.len().min(line.len() + 1))
     }
 
     pub fn add_cells(&self, cells: &[impl AsRef<[u8]>], worker: &mut Worker) -> Result<(), Fault> {
         row::add(&|column| Some(cells[self.layout.position(column)?].as_ref().trim_ascii()), worker)
+    }
+}
+
+struct PlainRow<'a> {
+    layout: &'a Layout,
+    line: &'a [u8],
+    ends: &'a [usize],
+}
+
+impl<'a> Cells<'a> for PlainRow<'a> {
+    /// A row is asked for some thirty columns, and has few of them. Calls would cost more than the answers.
+    #[inline(always)]
+    fn get(&self, column: Column) -> Option<&'a [u8]> {
+        let position = self.layout.position(column)?;
+        let start = if position == 0 { 0 } else { self.ends[position - 1] + 1 };
+        Some(trim(&self.line[start..self.ends[position]]))
     }
 }
 

@@ -50,7 +50,7 @@ impl<'a> Clock<'a> {
     /// `None` for sacct's words for a time that has not come.
     #[inline]
     pub fn read(&mut self, text: &[u8]) -> Result<Option<Stamp>, BadTime> {
-        match self.standard(text) {
+        match self.standard(text).or_else(|| since_1970(text)) {
             Some(second) => Ok(Some(Stamp::exact(second))),
             None => self.other(text),
         }
@@ -114,13 +114,23 @@ impl<'a> Clock<'a> {
     }
 }
 
-/// If `text` has digits where `pattern` has `0` and else is the same: at each place, the two-digit number from there.
+/// Ten digits, as all seconds from 2001 on have.
 #[inline]
+fn since_1970(text: &[u8]) -> Option<i64> {
+    let (high, low) = text.split_last_chunk().filter(|(high, _)| matches!(high, [b'1'..=b'9', _]))?;
+    let pairs = digit_pairs(low, *b"00000000")?;
+    let low = (0..4).fold(0, |number, pair| number * 100 + i64::from(pairs[2 * pair]));
+    Some(digits(high)? as i64 * 100_000_000 + low)
+}
+
+/// If `text` has digits where `pattern` has `0` and else is the same: at each place, the two-digit number from there.
+#[inline(always)]
 fn digit_pairs(text: &[u8; 8], pattern: [u8; 8]) -> Option<[u8; 8]> {
     const HIGH_BITS: u64 = u64::from_le_bytes([0x80; 8]);
     let values = u64::from_le_bytes(*text) ^ u64::from_le_bytes(pattern);
     // Adding this sets a byte's high bit where a digit is over 9, or another byte differs at all.
-    let headroom = u64::from_le_bytes(pattern.map(|byte| if byte == b'0' { 0x76 } else { 0x7f }));
+    let headroom =
+        (0..8).fold(0, |bytes, at| bytes | if pattern[at] == b'0' { 0x76 } else { 0x7f } << (8 * at));
     ((values | values.wrapping_add(headroom)) & HIGH_BITS == 0)
         .then(|| (values * 10 + (values >> 8)).to_le_bytes())
 }

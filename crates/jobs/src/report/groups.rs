@@ -98,6 +98,11 @@ impl Tally {
         self.eligible_waits.extend_from_slice(&other.eligible_waits);
     }
 
+    fn add_use(&mut self, job: &Job, seconds: i64) {
+        self.core_seconds += seconds as f64 * f64::from(job.held.cpus);
+        self.gpu_seconds += seconds as f64 * f64::from(job.held.gpus);
+    }
+
     /// `capacity` is core-seconds and GPU-seconds.
     fn into_sums(mut self, history: &History, capacity: Option<(f64, f64)>) -> Sums {
         let shows_cores = history.shows_cores || history.span.is_none();
@@ -185,24 +190,28 @@ impl Grouping<'_> {
             partition: if_by(By::Partition, job.partition.0),
         };
         let number_of = |second| self.calendar.as_ref().map_or(0, |calendar| calendar.number_of(second));
+        let bounds =
+            |number| self.calendar.as_ref().map_or((i64::MIN, i64::MAX), |calendar| calendar.bounds(number));
+        let (mut from, end) = job.run().map_or((0, 0), |(start, end)| self.options.period.clip(start, end));
         if self.options.period.contains(job.submit.get()) {
-            let tally = tallies.entry(Key { time: number_of(job.submit.get()) as u32, ..key }).or_default();
+            let number = number_of(job.submit.get());
+            let tally = tallies.entry(Key { time: number as u32, ..key }).or_default();
             tally.jobs += 1;
             tally.started += u64::from(job.start.is_some());
             tally.cores += u64::from(job.held.cpus);
             tally.waits.extend(job.wait());
             tally.eligible_waits.extend(job.eligible_wait());
+            // Most jobs start on the day of their submission, which spares a second search.
+            let (begins, until) = (bounds(number).0, bounds(number).1.min(end));
+            if (begins..until).contains(&from) {
+                tally.add_use(job, until - from);
+                from = until;
+            }
         }
-        let Some((mut from, end)) = job.run().map(|(start, end)| self.options.period.clip(start, end)) else {
-            return;
-        };
         while from < end {
             let number = number_of(from);
-            let until = self.calendar.as_ref().map_or(end, |calendar| calendar.bounds(number).1.min(end));
-            let (tally, seconds) =
-                (tallies.entry(Key { time: number as u32, ..key }).or_default(), (until - from) as f64);
-            tally.core_seconds += seconds * f64::from(job.held.cpus);
-            tally.gpu_seconds += seconds * f64::from(job.held.gpus);
+            let until = bounds(number).1.min(end);
+            tallies.entry(Key { time: number as u32, ..key }).or_default().add_use(job, until - from);
             from = until;
         }
     }
