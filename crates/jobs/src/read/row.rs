@@ -31,13 +31,13 @@ pub trait Cells<'a> {
     /// `None` if there is no such column.
     fn get(&self, column: Column) -> Option<&'a [u8]>;
 
-    #[inline]
+    #[inline(always)]
     fn text(&self, column: Column) -> &'a [u8] {
         self.get(column).unwrap_or_default()
     }
 
     /// `None` also where the cell is empty.
-    #[inline]
+    #[inline(always)]
     fn filled(&self, column: Column) -> Option<&'a [u8]> {
         self.get(column).filter(|text| !text.is_empty())
     }
@@ -115,7 +115,7 @@ fn second(since_1970: i64, column: &'static str) -> Result<Second, Fault> {
     Second::new(since_1970).ok_or(Fault::Value(column))
 }
 
-#[inline]
+#[inline(always)]
 fn time<'a>(
     cells: &impl Cells<'a>,
     column: Column,

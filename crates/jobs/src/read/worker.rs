@@ -72,6 +72,22 @@ pub struct Batch {
     pub shows_gpus: bool,
 }
 
+/// A name's length, beginning and end, where those cover it. Numbers compare sooner than bytes.
+type ShortKey = (usize, u64, u64);
+
+#[inline]
+fn short_key(text: &[u8]) -> Option<ShortKey> {
+    let (first, last) = match text.len() {
+        1..4 => (u64::from(text[0]) << 8 | u64::from(text[text.len() / 2]), text[text.len() - 1].into()),
+        4..8 => {
+            (u32::from_le_bytes(*text.first_chunk()?).into(), u32::from_le_bytes(*text.last_chunk()?).into())
+        }
+        8..=16 => (u64::from_le_bytes(*text.first_chunk()?), u64::from_le_bytes(*text.last_chunk()?)),
+        _ => return None,
+    };
+    Some((text.len(), first, last))
+}
+
 pub struct Worker<'a> {
     shared: &'a Shared,
     pub clock: Clock<'a>,
@@ -80,6 +96,7 @@ pub struct Worker<'a> {
     pub cell_ends: Vec<usize>,
     /// Spares the lock on the shared names.
     names: [HashMap<Box<[u8]>, Name>; KINDS],
+    short_names: [HashMap<ShortKey, Name>; KINDS],
     batch: Batch,
     kept_rows: usize,
 }
@@ -92,27 +109,36 @@ impl<'a> Worker<'a> {
             line: 0,
             cell_ends: Vec::new(),
             names: Default::default(),
+            short_names: Default::default(),
             batch: Batch::default(),
             kept_rows: 0,
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn name(&mut self, kind: Kind, text: &[u8]) -> Name {
         if text.is_empty() || (kind == Kind::NodeList && !self.shared.options.keeps_node_lists) {
             return Name::NONE;
         }
-        match self.names[kind as usize].get(text) {
-            Some(&name) => name,
-            None => self.new_name(kind, text),
-        }
+        self.filled_name(kind, text)
+    }
+
+    fn filled_name(&mut self, kind: Kind, text: &[u8]) -> Name {
+        let known = match short_key(text) {
+            Some(key) => self.short_names[kind as usize].get(&key),
+            None => self.names[kind as usize].get(text),
+        };
+        known.copied().unwrap_or_else(|| self.new_name(kind, text))
     }
 
     #[cold]
     fn new_name(&mut self, kind: Kind, text: &[u8]) -> Name {
         let mut names = self.shared.names.lock().unwrap_or_else(PoisonError::into_inner);
         let name = names.add(kind, &String::from_utf8_lossy(text));
-        self.names[kind as usize].insert(text.into(), name);
+        match short_key(text) {
+            Some(key) => self.short_names[kind as usize].insert(key, name),
+            None => self.names[kind as usize].insert(text.into(), name),
+        };
         name
     }
 
