@@ -83,3 +83,27 @@ impl LimitTree {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finds_what_a_plain_search_finds_as_it_fills_and_empties() {
+        let (mut chance, mut tree, mut plain) =
+            (fastrand::Rng::with_seed(7), LimitTree::default(), Vec::new());
+        for job in 0..12_000 {
+            if chance.u32(0..10) < if job % 3000 < 1000 { 8 } else { 1 } {
+                plain.push((job, chance.u32(1..100)));
+                tree.push(job, plain[plain.len() - 1].1);
+                continue;
+            }
+            let room = chance.u32(0..130);
+            let (found, expected) =
+                (tree.first_within(room.into()), plain.iter().position(|job| job.1 <= room));
+            assert_eq!(found.map(|at| tree.job(at)), expected.map(|at| plain.remove(at).0));
+            found.into_iter().for_each(|at| tree.remove(at));
+            assert_eq!((!tree.is_empty()).then(|| tree.job(tree.first())), plain.first().map(|job| job.0));
+        }
+    }
+}

@@ -111,9 +111,9 @@ impl Bookings {
         (mut time, horizon): (i64, i64),
         chosen: &mut Vec<Group>,
     ) -> Option<i64> {
-        self.ready.fill(0);
-        self.taken.fill(0);
-        let (mut released, mut begun, mut open) = (0, 0, 0);
+        let mut released = releases.partition_point(|release| release.time <= time);
+        let mut begun = self.all.partition_point(|booking| booking.from < time + length);
+        let mut open = self.begin_search(&releases[..released], time, time + length);
         let mut ended =
             self.next_useful_end(self.ends.partition_point(|end| end.time <= time), length, horizon);
         while time <= horizon {
@@ -157,6 +157,18 @@ impl Bookings {
         None
     }
 
+    /// Returns how many nodes are ready and not taken.
+    fn begin_search(&mut self, released: &[Release], from: i64, until: i64) -> u32 {
+        self.ready.fill(0);
+        released.iter().for_each(|release| self.ready[release.nodes.word] |= release.nodes.mask);
+        let mut open = 0;
+        for word in 0..self.ready.len() {
+            self.taken[word] = self.taken_between(word, from, until);
+            open += count_if_any(self.ready[word] & !self.taken[word]);
+        }
+        open
+    }
+
     /// Where more than enough are ready, those that are ready last leave the others free until then.
     fn choose(&self, releases: &[Release], mut missing: u32, chosen: &mut Vec<Group>) {
         chosen.clear();
@@ -185,5 +197,43 @@ fn insert_in_order<T>(list: &mut Vec<T>, item: T, key: impl Fn(&T) -> i64) {
             list.insert(list.partition_point(|other| key(other) <= key(&item)), item);
         }
         _ => list.push(item),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{super::bits::members, *};
+
+    #[test]
+    fn finds_the_time_and_nodes_that_trying_every_second_finds() {
+        let (mut chance, mut chosen) = (fastrand::Rng::with_seed(7), Vec::new());
+        let nodes = [0, 1, 2, 63, 64, 65, 130, 131];
+        for _ in 0..200 {
+            let mut ready = nodes.map(|node| (chance.i64(0..40), node));
+            ready.sort_by_key(|&(time, node)| (time, std::cmp::Reverse(node)));
+            let releases = ready.map(|(time, node)| Release { time, nodes: Group::of(node) });
+            let (mut bookings, mut spans) = (Bookings::new(132), Vec::new());
+            for _ in 0..20 {
+                let (count, length, horizon) = (chance.usize(1..6), chance.i64(1..30), chance.i64(0..200));
+                let open_at = |time: i64| {
+                    let is_clear = |node| {
+                        !spans
+                            .iter()
+                            .any(|&(of, from, until)| of == node && from < time + length && until > time)
+                    };
+                    let open = ready.iter().rev().filter(|&&(from, node)| from <= time && is_clear(node));
+                    open.map(|open| open.1).take(count).collect::<Vec<_>>()
+                };
+                let expected = (0..=horizon).find(|&time| open_at(time).len() == count);
+                let found = bookings.earliest(&releases, (count as u32, length), (0, horizon), &mut chosen);
+                assert_eq!(found, expected);
+                let Some(time) = found else { continue };
+                let taken: Vec<_> = chosen.iter().flat_map(|group| members(group.word, group.mask)).collect();
+                assert_eq!(Bits::of(132, taken.clone()), Bits::of(132, open_at(time)));
+                let (from, until) = (time / 5 * 5 - 1, (time + length) / 5 * 5);
+                chosen.iter().for_each(|&group| bookings.book(group, from, until));
+                spans.extend(taken.into_iter().map(|node| (node, from, until)));
+            }
+        }
     }
 }
