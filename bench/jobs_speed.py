@@ -50,7 +50,7 @@ def report_rows(beowright: Path, folder: Path) -> list[Row]:
     return [*rows, Row(f"{what}, peak memory", f"{megabytes:.0f} MB", "", "", "under 200 MB", megabytes < 200)]
 
 
-def replay_rows(kinds: list[str], rounds: int, beowright: Path, folder: Path) -> list[Row]:
+def replay_rows(kinds: list[str], beowright: Path, folder: Path) -> list[Row]:
     machines: dict[str, list[str | Path]] = {
         "flat": ["--cores", str(NODES)],
         "exclusive": ["--policy", kept(folder / "exclusive.conf", slurm_conf("EXCLUSIVE"))],
@@ -62,7 +62,7 @@ def replay_rows(kinds: list[str], rounds: int, beowright: Path, folder: Path) ->
         what, shares = f"`{scheduler}`, {kind}, {name}, {count:,} jobs", kind == "shared"
         files = [kept(folder / f"{n}-{load}-{shares}.txt", workload(n, load, shares)) for n in (count, count // 10)]
         replay = partial(run, beowright, "jobs", "replay", "--scheduler", scheduler, *machines[kind])
-        large, small = race(rounds, [partial(replay, file) for file in files])
+        large, small = race(3, [partial(replay, file) for file in files])
         speed, growth = count / large.median, large.median / small.median
         result = f"{speed:,.0f} a second; {growth:.1f} times as long"
         rows.append(Row(what, str(large), f"a tenth: {small}", result, f"{goal:,}; 12", speed >= goal and growth <= 12))
@@ -74,8 +74,8 @@ if __name__ == "__main__":
     try:
         parts: dict[str, Callable[[Path, Path], list[Row]]] = {
             "report": report_rows,
-            "flat": partial(replay_rows, ["flat"], 3),
-            "nodes": partial(replay_rows, ["exclusive", "shared"], 1),
+            "flat": partial(replay_rows, ["flat"]),
+            "nodes": partial(replay_rows, ["exclusive", "shared"]),
         }
         print(table([row for part in sys.argv[3:] for row in parts[part](Path(sys.argv[1]), Path(sys.argv[2]))]))
         print(f"\n- Machine: {machine()}\n- Versions: Polars {polars.__version__}, DuckDB {duckdb.__version__}")
