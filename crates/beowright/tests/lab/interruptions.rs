@@ -28,13 +28,7 @@ fn a_killed_apply_is_completed_by_the_next() {
     // One node loses power in the middle of dpkg, and the admin's machine dies too.
     let apply = lab.start_apply();
     eventually("dpkg is at work", || {
-        lab.try_as(
-            "root",
-            "ignis",
-            "grep -q ' install .*slurm' /var/log/dpkg.log && pgrep dpkg",
-        )
-        .code
-            == 0
+        lab.try_as("root", "ignis", "grep -q ' install .*slurm' /var/log/dpkg.log && pgrep dpkg").code == 0
     });
     lab.run(&["lab", "power", "ignis", "off"]).exits(0);
     kill(apply);

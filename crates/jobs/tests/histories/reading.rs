@@ -138,7 +138,7 @@ proptest! {
 #[test]
 fn no_row_is_miscounted_in_silence() {
     let row = |id: &str| ROW.replacen('1', id, 1);
-    let history = read(&[HEADER, &row("1.234.567"), &row("1.23457E+07"), &row("6_[1,3,45,")].concat());
+    let history = read([HEADER, &row("1.234.567"), &row("1.23457E+07"), &row("6_[1,3,45,")].concat());
     assert_eq!((sums(&history).0, history.skipped_rows), (2, 1));
     assert!(history.notes.iter().any(|note| note.contains("SLURM_BITSTR_LEN")), "{:?}", history.notes);
 }
