@@ -118,6 +118,8 @@
       loop:
         - { path: /etc/hostname, mode: "0644" }
         - { path: /etc/beowright/machinefile, mode: "0644" }
+        - { path: /etc/beowright/health-check, mode: "0755" }
+        - { path: /etc/beowright/health.json, mode: "0600" }
         - { path: /etc/beowright/task-prolog, mode: "0755" }
         - { path: /etc/security/limits.d/90-beowright.conf, mode: "0644" }
         - { path: /etc/ssh/ssh_config.d/90-beowright.conf, mode: "0644" }

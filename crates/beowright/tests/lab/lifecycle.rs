@@ -40,7 +40,7 @@ fn assert_gone(lab: &Lab, state: &str) {
 #[test]
 fn down_leaves_nothing_behind_even_after_a_crash() {
     let network = host_network();
-    let lab = Lab::up(MINIMAL, "debian-12");
+    let lab = Lab::up(MINIMAL, "debian-13");
     assert_eq!(host_network(), network);
     assert_eq!(
         lab.root("ignis", "cat /proc/1/comm; command -v python3 gcc munged slurmd || true"),
@@ -56,7 +56,7 @@ fn down_leaves_nothing_behind_even_after_a_crash() {
     lab.run(&["lab", "down"]).exits(0);
     assert_gone(&lab, &state);
 
-    let mut up = lab.command(&["-f", "real.toml", "lab", "up"]).spawn().unwrap();
+    let mut up = lab.command(&["-f", "real.toml", "lab", "up", "--release", "debian-13"]).spawn().unwrap();
     eventually("the lab starts", || !own_processes(&state).is_empty());
     thread::sleep(Duration::from_millis(300));
     up.kill().unwrap();
