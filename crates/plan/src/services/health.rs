@@ -2,7 +2,7 @@
 
 use model::{
     Permissions, STATE_DIR,
-    expected::{Expected, HealthSettings},
+    expected::{Duties, Expected, HealthSettings},
     stored,
 };
 
@@ -14,12 +14,14 @@ pub(crate) const PROGRAM: &str = "/etc/beowright/health-check";
 pub(crate) fn plan(plan: &mut NodePlan, at: &Context) {
     let Some(policy) = at.cluster.health.policy.filter(|_| at.node.roles.compute) else { return };
     // No local rule reads these, and the file should not change with them.
-    let node = Expected {
+    let mut node = Expected {
         users: Vec::new(),
         packages: Vec::new(),
         hardware: None,
         ..at.cluster.expected(at.position)
     };
+    node.duties = Duties { compute: true, ..Duties::default() };
+    node.ports.iter_mut().for_each(|port| port.mtu = None);
     if let Ok(settings) = stored::encode_readably(HealthSettings::VERSION, &HealthSettings { policy, node }) {
         plan.file_as(HealthSettings::PATH, settings, Permissions::of("root", 0o600));
     }
