@@ -9,7 +9,6 @@ pub const STEPS: &[fn(&Lab)] = &[
     names_and_accounts,
     munge_keys,
     the_network,
-    clocks,
     shares,
     disks,
     daemons,
@@ -84,7 +83,7 @@ fn the_network(lab: &Lab) {
 }
 
 /// A container shares the host's clock, so munged and whatever sudo starts are told another time.
-fn clocks(lab: &Lab) {
+pub fn clocks(lab: &Lab) {
     let (unit, sudoers) = ("/run/systemd/system/munge.service.d", "/etc/sudoers.d/skew");
     let restart = "systemctl daemon-reload; systemctl restart munge";
     let skew = format!(

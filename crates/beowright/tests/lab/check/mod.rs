@@ -15,20 +15,22 @@ const STEPS: &[&[fn(&Lab)]] =
 
 #[test]
 fn on_debian_12() {
-    story("debian-12");
+    // The agent brings the host's C library along, into which a newer libfaketime cannot be loaded.
+    faults::clocks(&story("debian-12"));
 }
 
 #[test]
 #[ignore = "slow: scripts/test --slow runs it"]
 fn on_debian_13() {
-    story("debian-13");
+    drop(story("debian-13"));
 }
 
-fn story(release: &str) {
+fn story(release: &str) -> Lab {
     let lab = Lab::up(&format!("packages = [\"libfaketime\"]\n{MINIMAL}"), release);
     lab.run(&["check"]).exits(1).says("aura,rympha,ignis: Slurm is not installed");
     lab.apply().exits(0);
     STEPS.iter().copied().flatten().for_each(|step| step(&lab));
+    lab
 }
 
 pub fn a_healthy_cluster_has_no_findings(lab: &Lab) {
