@@ -48,9 +48,12 @@ fn a_job_gets_its_gpus_share_and_no_other_device(lab: &Lab) {
     assert_eq!(lab.root("aura", &format!("squeue -h -j {other} -o %l")), "1:00:00");
     eventually("sacct has the job", || sacct(lab, lines[0], "State,Account") == "COMPLETED|vision");
     assert!(sacct(lab, lines[0], "AllocTRES").contains("gres/gpu:v100=4,gres/gpu=4"));
-    let report = lab.run(&["jobs", "report", "--json"]).exits(0).json();
-    let pairings = report["waste"]["fewer_cores_than_gpus"]["cores_against_gpus"].as_array().unwrap();
-    assert!(pairings.contains(&json!({ "gpus": 4, "cores": 8, "jobs": 1 })), "{report}");
+    // A short job's end can reach the database before its start, and until then no span of time holds it.
+    eventually("the report has the job", || {
+        let report = lab.run(&["jobs", "report", "--json"]).exits(0).json();
+        let pairings = report["waste"]["fewer_cores_than_gpus"]["cores_against_gpus"].as_array().unwrap();
+        pairings.contains(&json!({ "gpus": 4, "cores": 8, "jobs": 1 }))
+    });
     lab.cancel_all();
     lab.alice("srun --gres=gpu:8 true");
 
