@@ -1,0 +1,1 @@
+//! Watches a cluster and its fabric.
