@@ -37,6 +37,7 @@ pub fn survey(asked: &Survey) -> Result<Facts> {
         hardware: hardware::discover(root)?,
         gpus: gpus::discover(root),
         gpu_cards: gpus::count_cards(root),
+        rdma: crate::rdma::survey(root),
         has_cgroup_v2: Path::new("/sys/fs/cgroup/cgroup.controllers").exists(),
         addresses: addresses()?,
         host_key: ["ed25519", "ecdsa", "rsa"].iter().find_map(|kind| host_key(kind)),

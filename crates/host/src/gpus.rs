@@ -5,7 +5,7 @@ use std::{
     path::Path,
 };
 
-use model::Gpu;
+use model::{Gpu, rdma::GpuDevice};
 
 use crate::facts::text;
 
@@ -28,6 +28,17 @@ pub fn discover(root: &Path) -> Vec<Gpu> {
         listed.iter().filter_map(|information| parse(information)).collect()
     };
     gpus.retain(|gpu| gpu.minor <= LAST_MINOR);
+    gpus.sort_by_key(|gpu| gpu.minor);
+    gpus
+}
+
+/// The driver names each GPU's folder by its address.
+pub fn on_the_bus(root: &Path) -> Vec<GpuDevice> {
+    let device = |folder: DirEntry| {
+        let Gpu { minor, model } = parse(&text(folder.path().join("information")))?;
+        Some(GpuDevice { minor, model, pci: folder.file_name().into_string().ok()? })
+    };
+    let mut gpus: Vec<_> = entries(&root.join("proc/driver/nvidia/gpus")).filter_map(device).collect();
     gpus.sort_by_key(|gpu| gpu.minor);
     gpus
 }

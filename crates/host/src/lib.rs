@@ -23,6 +23,7 @@ mod machine;
 mod mounts;
 mod part;
 mod process;
+pub mod rdma;
 mod step;
 mod systemd;
 mod trial;

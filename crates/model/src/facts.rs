@@ -3,7 +3,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 
-use crate::{Bytes, Gpu, Hardware, Mount, Networking, Permissions, VolumeGroup, wire::Output};
+use crate::{
+    Bytes, Gpu, Hardware, Mount, Networking, Permissions, VolumeGroup, rdma::Inventory, wire::Output,
+};
 
 /// What a node is like before anything is decided.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -17,6 +19,7 @@ pub struct Facts {
     pub gpus: Vec<Gpu>,
     /// NVIDIA's cards on the bus, with or without a driver.
     pub gpu_cards: u32,
+    pub rdma: Inventory,
     pub has_cgroup_v2: bool,
     /// Interface name and address.
     pub addresses: Vec<(String, Ipv4Net)>,

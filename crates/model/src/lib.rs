@@ -10,6 +10,7 @@ mod facts;
 mod hardware;
 mod link;
 mod rate;
+pub mod rdma;
 mod resource;
 mod storage;
 pub mod stored;

@@ -3,10 +3,13 @@
 use std::{net::Ipv4Addr, path::PathBuf, sync::Arc};
 
 use ipnet::Ipv4Net;
-use model::Hardware;
+use model::{
+    Hardware,
+    rdma::{IpoibMode, RoceVersion},
+};
 use nodeset::NodeName;
 
-use crate::{Infiniband, NodeLink};
+use crate::{Adapters, Infiniband, NodeLink};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Cluster {
@@ -95,6 +98,16 @@ impl Network {
 pub enum NetworkKind {
     Ethernet,
     Thunderbolt,
+    /// `None` leaves the mode to what the nodes' drivers allow.
+    Ipoib(Option<IpoibMode>),
+    /// `None` is the newest version that all of its adapters have.
+    Roce(Option<RoceVersion>),
+}
+
+impl NetworkKind {
+    pub fn is_rdma(self) -> bool {
+        matches!(self, Self::Ipoib(_) | Self::Roce(_))
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -141,6 +154,7 @@ pub struct Node {
     pub interfaces: Arc<[(usize, String)]>,
     pub ssh_host: Option<String>,
     pub link: NodeLink,
+    pub adapters: Arc<Adapters>,
     pub hardware: Option<Hardware>,
     /// `None` leaves them to be discovered. An empty list gives Slurm none.
     pub gpus: Option<Arc<[GpuGroup]>>,
@@ -170,6 +184,8 @@ pub struct Roles {
     pub controller: bool,
     pub compute: bool,
     pub login: bool,
+    pub subnet_manager: bool,
+    pub monitor: bool,
 }
 
 /// A folder that all nodes share.

@@ -1,11 +1,14 @@
 //! What the cluster file says of the InfiniBand fabric.
 
-use std::path::PathBuf;
+use std::{collections::BTreeSet, path::PathBuf};
 
-use model::Rate;
+use model::{
+    Rate,
+    rdma::{PortMode, PortName},
+};
 use slurm::topology::Tree;
 
-use crate::{Cluster, Error, Node, read_text};
+use crate::{Cluster, Error, NetworkKind, Node, read_text};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Infiniband {
@@ -17,6 +20,61 @@ pub struct Infiniband {
     pub topology_conf: Option<PathBuf>,
     /// That file's switches, over exactly the compute nodes. Only `Source::load` fills it in.
     pub topology: Option<Tree>,
+    /// `None` where the file does not say.
+    pub driver: Option<Driver>,
+    pub gpudirect: bool,
+    /// OpenSM's engines, in the order in which it is to try them.
+    pub routing: Vec<String>,
+    /// Our subnet managers may displace a master that is not ours.
+    pub take_over: bool,
+    pub qos: Vec<QosLevel>,
+    pub partitions: Vec<FabricPartition>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Driver {
+    Distribution,
+    /// The archive is for nodes that lack it. Its path is absolute, but not known to exist.
+    Ofed {
+        archive: Option<PathBuf>,
+    },
+}
+
+/// No two have the same service level.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct QosLevel {
+    pub name: String,
+    pub service_level: u8,
+    pub weight: u8,
+    /// Indexes in `Cluster::nodes`; `None` is all of them.
+    pub nodes: Option<BTreeSet<usize>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct FabricPartition {
+    pub name: String,
+    /// Without the bit of full membership, and never the default partition's.
+    pub key: u16,
+    /// Indexes in `Cluster::nodes`; `None` is every port of the fabric.
+    pub nodes: Option<BTreeSet<usize>>,
+    /// Its members reach only full members.
+    pub is_limited: bool,
+}
+
+/// What a group of nodes declares of its adapters.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Adapters {
+    /// They must be up, as must those that carry an IPoIB or RoCE network. Any other is a spare.
+    pub ports: Vec<PortName>,
+    pub modes: Vec<CardModes>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct CardModes {
+    /// An RDMA device's name or a PCI address. `None` is every card, and then stands alone.
+    pub adapter: Option<String>,
+    /// Of ports 1 and 2.
+    pub modes: [PortMode; 2],
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -35,6 +93,22 @@ impl Cluster {
             NodeLink::Own(rate) => Some(rate),
             NodeLink::Usual | NodeLink::Absent => self.infiniband.link,
         }
+    }
+
+    /// Whether the file asks for more of InfiniBand than to check it.
+    pub fn sets_up_infiniband(&self) -> bool {
+        let has =
+            |is_kind: fn(&NetworkKind) -> bool| self.networks.iter().any(|network| is_kind(&network.kind));
+        let Infiniband { driver, gpudirect, qos, .. } = &self.infiniband;
+        has(|kind| matches!(kind, NetworkKind::Ipoib(_)))
+            || self.nodes.iter().any(|node| node.roles.subnet_manager)
+            || !qos.is_empty()
+            || ((driver.is_some() || *gpudirect) && !has(|kind| matches!(kind, NetworkKind::Roce(_))))
+    }
+
+    /// In the order of their priorities, the highest first.
+    pub fn subnet_managers(&self) -> impl Iterator<Item = &Node> {
+        self.nodes.iter().filter(|node| node.roles.subnet_manager)
     }
 
     pub fn compute_names(&self) -> Vec<&str> {

@@ -26,6 +26,7 @@ pub enum Shape {
     TextOrNumber(RangeInclusive<u32>),
     Choice(&'static [&'static str]),
     Roles,
+    PortModes,
     Addresses,
     Interfaces,
     Options(Scope),
@@ -62,8 +63,18 @@ const fn optional(name: &'static str, shape: Shape, about: &'static str) -> Key 
     Key { name, shape, required: false, about }
 }
 
-pub const ROLES: [&str; 3] = ["controller", "compute", "login"];
-pub const NETWORK_KINDS: [&str; 2] = ["ethernet", "thunderbolt"];
+pub const ROLES: [&str; 5] = ["controller", "compute", "login", "subnet-manager", "monitor"];
+pub const NETWORK_KINDS: [&str; 4] = ["ethernet", "thunderbolt", "ipoib", "roce"];
+pub const IPOIB_MODES: [&str; 2] = ["connected", "datagram"];
+pub const ROCE_VERSIONS: RangeInclusive<u32> = 1..=2;
+pub const DRIVERS: [&str; 2] = ["distribution", "ofed"];
+/// Those of OpenSM that need no file of their own, and leave the service levels to us.
+pub const ROUTING_ENGINES: [&str; 6] = ["minhop", "updn", "dnup", "ftree", "dor", "sssp"];
+pub const MEMBERSHIPS: [&str; 2] = ["full", "limited"];
+/// Each gets the virtual lane of its number, and few ports have more than eight.
+pub const SERVICE_LEVELS: RangeInclusive<u32> = 0..=7;
+pub const LANE_WEIGHTS: RangeInclusive<u32> = 1..=255;
+pub const PARTITION_KEYS: RangeInclusive<u32> = 1..=0x7ffe;
 pub const SHARING: [&str; 2] = ["cores", "exclusive"];
 pub const NODE_ACCESS: [&str; 2] = ["open", "jobs"];
 pub const HEALTH_ACTIONS: [&str; 3] = ["report", "drain", "off"];
@@ -119,6 +130,8 @@ pub static NETWORK: Layout = Layout {
         required("subnet", Shape::Text, "An IPv4 subnet, such as 192.168.0.0/24."),
         optional("interface", Shape::Text, "The nodes' interface. Without one, it is only checked."),
         optional("kind", Shape::Choice(&NETWORK_KINDS), "The default follows from the interface's name."),
+        optional("mode", Shape::Choice(&IPOIB_MODES), "Of IPoIB. The default is connected where it works."),
+        optional("version", Shape::Number(ROCE_VERSIONS), "Of RoCE. The default is the newest all have."),
         optional("mtu", Shape::Number(MTUS), "The largest packet, in bytes."),
         optional("gateway", Shape::TextOrTable(&GATEWAY), "A router's address, or a node that does NAT."),
         optional("dns", Shape::Texts, "The IPv4 addresses of name servers."),
@@ -141,6 +154,31 @@ pub static INFINIBAND: Layout = Layout {
         optional("switch_link", Shape::Text, "That of the links between switches, if it is another."),
         optional("node_name_map", Shape::Text, "A file of GUIDs and names, relative to the cluster file."),
         optional("topology_conf", Shape::Text, "A topology.conf for Slurm, relative to the cluster file."),
+        optional("driver", Shape::Choice(&DRIVERS), "Whose RDMA stack. The default is the distribution's."),
+        optional("ofed_archive", Shape::Text, "The vendor's archive, for nodes that lack OFED."),
+        optional("gpudirect", Shape::Flag, "Whether adapters are to reach the GPUs' memory directly."),
+        optional("routing", Shape::Texts, "OpenSM's routing engine, or several to try in order."),
+        optional("take_over", Shape::Flag, "Whether to displace a master subnet manager that is not ours."),
+        optional("qos", Shape::Named(&QOS), "Classes of traffic, by name."),
+        optional("partitions", Shape::Named(&FABRIC_PARTITION), "Partitions of the fabric, by name."),
+    ],
+};
+
+pub static QOS: Layout = Layout {
+    title: "[infiniband.qos.NAME]",
+    keys: &[
+        required("service_level", Shape::Number(SERVICE_LEVELS), "The service level that their jobs use."),
+        optional("weight", Shape::Number(LANE_WEIGHTS), "Its lane's arbitration weight. The default is 64."),
+        optional("nodes", Shape::Texts, "The nodes whose traffic it is. The default is all."),
+    ],
+};
+
+pub static FABRIC_PARTITION: Layout = Layout {
+    title: "[infiniband.partitions.NAME]",
+    keys: &[
+        required("pkey", Shape::Number(PARTITION_KEYS), "The partition's key, such as 0x10."),
+        optional("nodes", Shape::Texts, "Its members. The default is every port of the fabric."),
+        optional("membership", Shape::Choice(&MEMBERSHIPS), "Limited members reach only full ones."),
     ],
 };
 
@@ -158,6 +196,12 @@ pub static NODES: Layout = Layout {
         optional("interfaces", Shape::Interfaces, "Interfaces by network, in place of the network's."),
         optional("ssh_host", Shape::Texts, "Where SSH reaches each node, if not at its address."),
         optional("link", Shape::Text, "Their InfiniBand links, such as 2x HDR, or none."),
+        optional(
+            "rdma_ports",
+            Shape::Texts,
+            "The ports that jobs use and that must be up, such as mlx5_0:1.",
+        ),
+        optional("port_modes", Shape::PortModes, "ib, eth or vpi: for all ports, by port, or by adapter."),
         optional("hardware", Shape::Table(&HARDWARE), "What each node has. Discovered when left out."),
         optional("options", Shape::Options(Scope::Node), "More words for the NodeName line of slurm.conf."),
     ],

@@ -28,7 +28,7 @@ mod values;
 pub use cluster::*;
 pub use error::{Error, Problem};
 pub use health::{Health, Scoped};
-pub use infiniband::{Infiniband, NodeLink};
+pub use infiniband::{Adapters, CardModes, Driver, FabricPartition, Infiniband, NodeLink, QosLevel};
 pub use input::{MAX_FILE_BYTES, read_text, read_verbatim};
 pub use schema::json_schema;
 pub use size::{BadSize, parse_size};

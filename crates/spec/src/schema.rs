@@ -36,6 +36,10 @@ fn value(shape: &Shape) -> Value {
         }
         Shape::Choice(names) => json!({ "enum": names }),
         Shape::Roles => one_or_many(json!({ "enum": ROLES })),
+        Shape::PortModes => {
+            let modes = one_or_many(json!({ "enum": model::rdma::PortMode::NAMES }));
+            json!({ "anyOf": [modes, map_of(modes.clone())] })
+        }
         Shape::Addresses => map_of(value(&Shape::Texts)),
         Shape::Interfaces => map_of(value(&Shape::Text)),
         // Slurm ignores the case of its options, which a list of properties cannot.

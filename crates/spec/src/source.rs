@@ -59,7 +59,7 @@ impl Source {
         let root = Table::root(document.as_table());
         // Keys go first: a misspelt one would also be reported as missing.
         key_check::check(&root, unsupported)?;
-        let cluster = section::cluster(&root, &self.path, unsupported)?;
+        let cluster = section::cluster(&root, &self.path)?;
         Ok((document, cluster))
     }
 

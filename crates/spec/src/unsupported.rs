@@ -30,17 +30,7 @@ pub struct Feature {
     pub purpose: &'static str,
 }
 
-static FEATURES: &[Feature] = &[
-    Feature { part: Part::Infiniband, name: "driver", purpose: "InfiniBand drivers" },
-    Feature { part: Part::Infiniband, name: "routing", purpose: "OpenSM" },
-    Feature { part: Part::Infiniband, name: "gpudirect", purpose: "GPUDirect" },
-    Feature { part: Part::Infiniband, name: "qos", purpose: "quality of service" },
-    Feature { part: Part::Table, name: "alerts", purpose: "alerts" },
-    Feature { part: Part::Role, name: "subnet-manager", purpose: "OpenSM" },
-    Feature { part: Part::Role, name: "monitor", purpose: "monitoring" },
-    Feature { part: Part::NetworkKind, name: "ipoib", purpose: "IPoIB networks" },
-    Feature { part: Part::NetworkKind, name: "roce", purpose: "RoCE networks" },
-];
+static FEATURES: &[Feature] = &[Feature { part: Part::Table, name: "alerts", purpose: "alerts" }];
 
 pub fn keys(table: &Layout) -> impl Iterator<Item = (&'static str, &'static Feature)> {
     let here = move |feature: &&Feature| match feature.part {

@@ -98,6 +98,7 @@ impl Scene {
 
 fn fresh(node: &spec::Node) -> Facts {
     Facts {
+        rdma: Default::default(),
         hostname: "debian".into(),
         login: None,
         os: Os { pretty_name: "Debian 12".into(), codename: "bookworm".into() },

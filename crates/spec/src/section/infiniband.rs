@@ -1,17 +1,19 @@
-//! `[infiniband]`, and the `link` of a group of nodes.
+//! `[infiniband]`.
 
 use std::path::{Path, PathBuf};
 
 use model::Rate;
 
+use super::{nodes::Nodes, notes::Notes, subnet};
 use crate::{
-    Infiniband, NodeLink,
+    Driver, Infiniband,
     fault::{Fault, Faults},
     field::{Field, Table, Text},
+    layout::DRIVERS,
     values,
 };
 
-pub fn read(root: &Table, file: &Path) -> Result<Infiniband, Faults> {
+pub fn read(root: &Table, file: &Path, nodes: &Nodes, notes: &mut Notes) -> Result<Infiniband, Faults> {
     let Some(table) = root.optional("infiniband", Field::table)? else { return Ok(Infiniband::default()) };
     let mut faults = Faults::default();
     let [link, switch_link] =
@@ -19,6 +21,16 @@ pub fn read(root: &Table, file: &Path) -> Result<Infiniband, Faults> {
     let [node_name_map, topology_conf] = ["node_name_map", "topology_conf"]
         .map(|key| faults.keep(table.optional(key, |field| path(field, file))));
     let agrees = faults.keep(table.optional("topology_conf", |field| check_plugin(root, field)));
+    let driver = faults.keep(driver(&table, file));
+    let [gpudirect, take_over] =
+        ["gpudirect", "take_over"].map(|key| faults.keep(table.optional(key, Field::flag)));
+    let routing = faults.keep(table.optional("routing", subnet::routing));
+    let qos = faults.keep(subnet::qos(&table, nodes));
+    let partitions = faults.keep(subnet::partitions(&table, nodes));
+    if !nodes.all.iter().any(|node| node.roles.subnet_manager) {
+        let lacks = "node with the role `subnet-manager`";
+        notes.unmanaged("[infiniband]", lacks, &table, &["routing", "take_over", "partitions"]);
+    }
     let assemble = || {
         agrees?;
         Some(Infiniband {
@@ -27,20 +39,32 @@ pub fn read(root: &Table, file: &Path) -> Result<Infiniband, Faults> {
             node_name_map: node_name_map?,
             topology_conf: topology_conf?,
             topology: None,
+            driver: driver?,
+            gpudirect: gpudirect?.unwrap_or(false),
+            routing: routing?.unwrap_or_default(),
+            take_over: take_over?.unwrap_or(false),
+            qos: qos?,
+            partitions: partitions?,
         })
     };
     assemble().ok_or(faults)
 }
 
-pub fn node_link(group: &Table) -> Result<NodeLink, Fault> {
-    Ok(match group.optional("link", Field::text)? {
-        None => NodeLink::Usual,
-        Some(text) if text.value == "none" => NodeLink::Absent,
-        Some(text) => NodeLink::Own(rate(&text)?),
-    })
+fn driver(table: &Table, file: &Path) -> Result<Option<Driver>, Fault> {
+    let archive = table.located("ofed_archive", |field| path(field, file))?;
+    let is_ofed = table.optional("driver", |field| field.choice(DRIVERS, [false, true]))?;
+    match (is_ofed, archive) {
+        (Some(false), Some((_, span))) => {
+            let message = "`ofed_archive` contradicts driver = \"distribution\"";
+            Err(Fault::new(&span, message, "remove it, or write driver = \"ofed\""))
+        }
+        (Some(false), None) => Ok(Some(Driver::Distribution)),
+        (None, None) => Ok(None),
+        (_, archive) => Ok(Some(Driver::Ofed { archive: archive.map(|(path, _)| path) })),
+    }
 }
 
-fn rate(text: &Text) -> Result<Rate, Fault> {
+pub fn rate(text: &Text) -> Result<Rate, Fault> {
     text.value.parse().map_err(|why| {
         text.malformed(
             format!("{} is not a link's width and speed", text.quoted()),

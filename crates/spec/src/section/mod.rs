@@ -1,6 +1,7 @@
 //! Turns the checked keys into a `Cluster`, one module per part of the file.
 
 mod accounts;
+mod adapters;
 mod exports;
 mod gpus;
 mod hardware;
@@ -20,6 +21,7 @@ mod scheduler;
 mod shares;
 mod ssh;
 mod standby;
+mod subnet;
 mod users;
 
 use std::path::Path;
@@ -29,12 +31,11 @@ use crate::{
     Cluster,
     fault::{Fault, Faults},
     field::{Table, Text},
-    unsupported::Unsupported,
     values::Word,
 };
 
 /// Reads every part that does not rest on a faulty one, so that one run reports many faults.
-pub fn cluster(root: &Table, file: &Path, unsupported: Unsupported) -> Result<Cluster, Faults> {
+pub fn cluster(root: &Table, file: &Path) -> Result<Cluster, Faults> {
     let mut faults = Faults::default();
     let mut notes = Notes::default();
     let name = faults.keep(name(root));
@@ -43,9 +44,10 @@ pub fn cluster(root: &Table, file: &Path, unsupported: Unsupported) -> Result<Cl
     let networks = faults.keep(networks::read(root));
     let nodes = networks.as_ref().and_then(|networks| faults.keep(nodes::read(root, networks)));
     let ssh = nodes.as_ref().and_then(|nodes| faults.keep(ssh::read(root, file, nodes)));
-    let completed = networks.as_ref().zip(nodes.as_ref()).and_then(|(networks, nodes)| {
-        faults.keep(network_settings::read(root, networks, nodes, unsupported, &mut notes))
-    });
+    let completed = networks
+        .as_ref()
+        .zip(nodes.as_ref())
+        .and_then(|(networks, nodes)| faults.keep(network_settings::read(root, networks, nodes, &mut notes)));
     let mpi_network = networks
         .as_ref()
         .zip(nodes.as_ref())
@@ -56,7 +58,8 @@ pub fn cluster(root: &Table, file: &Path, unsupported: Unsupported) -> Result<Cl
         faults.keep(scheduler::read(root, name, nodes, shares.as_deref(), users, &mut notes))
     });
     let health = nodes.as_ref().and_then(|nodes| faults.keep(health::read(root, nodes, slurm.as_ref())));
-    let infiniband = faults.keep(infiniband::read(root, file));
+    let infiniband =
+        nodes.as_ref().and_then(|nodes| faults.keep(infiniband::read(root, file, nodes, &mut notes)));
     let assemble = || {
         let (networks, nodes) = (networks?, nodes?);
         Some(Cluster {

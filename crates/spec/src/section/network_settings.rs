@@ -2,13 +2,14 @@
 
 use std::net::Ipv4Addr;
 
+use model::rdma::{IpoibMode, MAX_DATAGRAM_MTU, RoceVersion};
+
 use super::{interfaces, networks, nodes::Nodes, notes::Notes};
 use crate::{
     Dhcp, Gateway, Nat, Network, NetworkKind, Node,
     fault::{Fault, Faults, Span, gather},
     field::{Field, Table, Text},
-    layout::{MTUS, NETWORK_KINDS},
-    unsupported::{self, Unsupported},
+    layout::{IPOIB_MODES, MTUS, NETWORK_KINDS, ROCE_VERSIONS},
 };
 
 /// A node's place on one network.
@@ -24,7 +25,6 @@ pub fn read(
     root: &Table,
     networks: &networks::Networks,
     nodes: &Nodes,
-    unsupported: Unsupported,
     notes: &mut Notes,
 ) -> Result<Vec<Network>, Faults> {
     let mut members = vec![Vec::new(); networks.all.len()];
@@ -37,7 +37,7 @@ pub fn read(
     let fields = root.fields_of("networks")?;
     gather(fields.iter().zip(&networks.all).zip(&members).map(|((field, network), members)| {
         let table = field.table()?;
-        let network = Reader { network, members, networks, nodes }.complete(&table, unsupported, notes)?;
+        let network = Reader { network, members, networks, nodes }.complete(&table, notes)?;
         if let Some(field) = table.get("gateway").filter(|_| network.gateway.is_some())
             && let Some(first) = first_gateway.replace(field.key.span.clone())
         {
@@ -66,14 +66,9 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn complete(
-        &self,
-        table: &Table,
-        unsupported: Unsupported,
-        notes: &mut Notes,
-    ) -> Result<Network, Faults> {
+    fn complete(&self, table: &Table, notes: &mut Notes) -> Result<Network, Faults> {
         let mut faults = Faults::default();
-        let kind = faults.keep(self.kind(table, unsupported));
+        let kind = faults.keep(self.kind(table));
         let mtu = faults.keep(table.optional("mtu", |field| field.number(&MTUS)));
         let dns = faults.keep(table.optional("dns", name_servers));
         let gateway = faults.keep(table.optional("gateway", |field| self.gateway(field)));
@@ -101,21 +96,43 @@ impl Reader<'_> {
         self.members.iter().any(|member| member.interface.is_some())
     }
 
-    fn kind(&self, table: &Table, unsupported: Unsupported) -> Result<NetworkKind, Fault> {
-        if let Some(field) = table.get("kind") {
-            let text = field.text()?;
-            match unsupported::network_kind(text.value) {
-                Some(feature) => feature.meet(&text.span, unsupported)?,
-                None => {
-                    return field.choice(NETWORK_KINDS, [NetworkKind::Ethernet, NetworkKind::Thunderbolt]);
-                }
+    fn kind(&self, table: &Table) -> Result<NetworkKind, Fault> {
+        let modes = [IpoibMode::Connected, IpoibMode::Datagram];
+        let mode = table.optional("mode", |field| field.choice(IPOIB_MODES, modes))?;
+        let version = table.optional("version", |field| field.number(&ROCE_VERSIONS))?;
+        let version = version.map(|number| if number == 1 { RoceVersion::V1 } else { RoceVersion::V2 });
+        let kinds = [
+            NetworkKind::Ethernet,
+            NetworkKind::Thunderbolt,
+            NetworkKind::Ipoib(mode),
+            NetworkKind::Roce(version),
+        ];
+        let kind = table.optional("kind", |field| field.choice(NETWORK_KINDS, kinds))?;
+        for (key, owner, name) in [("mode", kinds[2], "ipoib"), ("version", kinds[3], "roce")] {
+            if let Some(field) = table.get(key).filter(|_| kind != Some(owner)) {
+                let help = format!("add kind = \"{name}\", or remove it");
+                return Err(Fault::new(
+                    &field.key.span,
+                    format!("`{key}` is for networks of the kind `{name}`"),
+                    help,
+                ));
             }
         }
+        if let Some(field) = table.get("mtu").filter(|_| mode == Some(IpoibMode::Datagram))
+            && field.number(&MTUS).is_ok_and(|mtu| mtu > MAX_DATAGRAM_MTU)
+        {
+            let message = format!("in datagram mode, the MTU is {MAX_DATAGRAM_MTU} at most");
+            return Err(Fault::new(&field.span(), message, "lower it, or use mode = \"connected\""));
+        }
+        Ok(kind.unwrap_or_else(|| self.kind_by_name()))
+    }
+
+    fn kind_by_name(&self) -> NetworkKind {
         let mut names = self.members.iter().filter_map(|member| member.interface);
         let is_thunderbolt = |name: &str| name.starts_with("thunderbolt");
         let named =
             self.network.interface.as_deref().is_some_and(is_thunderbolt) || names.any(is_thunderbolt);
-        Ok(if named { NetworkKind::Thunderbolt } else { NetworkKind::Ethernet })
+        if named { NetworkKind::Thunderbolt } else { NetworkKind::Ethernet }
     }
 
     fn gateway(&self, field: &Field) -> Result<Gateway, Fault> {

@@ -3,7 +3,7 @@ use std::{collections::HashMap, net::Ipv4Addr, sync::Arc};
 use nodeset::{BadName, NodeName};
 
 use super::{
-    hardware, infiniband, interfaces,
+    adapters, hardware, interfaces,
     networks::{self, Networks},
 };
 use crate::{
@@ -103,7 +103,7 @@ impl Reader<'_> {
         });
         let hosts = faults.keep(group.optional("ssh_host", |field| self.ssh_hosts(field, &names)));
         let hardware = faults.keep(hardware::read(group));
-        let link = faults.keep(infiniband::node_link(group));
+        let link = faults.keep(adapters::link(group)).zip(faults.keep(adapters::read(group)));
         let (
             Some(names),
             Some(roles),
@@ -111,7 +111,7 @@ impl Reader<'_> {
             Some(interfaces),
             Some(hosts),
             Some(declared),
-            Some(link),
+            Some((link, adapters)),
         ) = (checked_names, roles, addresses, interfaces, hosts, hardware, link)
         else {
             return Err(faults);
@@ -126,6 +126,7 @@ impl Reader<'_> {
             interfaces: Arc::clone(&interfaces),
             ssh_host: hosts.next(),
             link,
+            adapters: Arc::clone(&adapters),
             hardware: declared.hardware,
             gpus: declared.gpus.clone(),
             options: Arc::clone(&declared.options),
@@ -152,7 +153,13 @@ impl Reader<'_> {
 
     fn roles(&mut self, group: &Table, names: &[Member]) -> Result<Roles, Fault> {
         let Some(field) = group.get("roles") else {
-            return Ok(Roles { controller: false, compute: true, login: false });
+            return Ok(Roles {
+                controller: false,
+                compute: true,
+                login: false,
+                subnet_manager: false,
+                monitor: false,
+            });
         };
         let written = field.texts()?;
         if written.is_empty() {
@@ -167,7 +174,13 @@ impl Reader<'_> {
             self.add_controllers(span, names)?;
         }
         let has = |name| role(name).is_some();
-        Ok(Roles { controller: has("controller"), compute: has("compute"), login: has("login") })
+        Ok(Roles {
+            controller: has("controller"),
+            compute: has("compute"),
+            login: has("login"),
+            subnet_manager: has("subnet-manager"),
+            monitor: has("monitor"),
+        })
     }
 
     fn add_controllers(&mut self, span: &Span, names: &[Member]) -> Result<(), Fault> {

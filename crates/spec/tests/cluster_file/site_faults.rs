@@ -27,8 +27,8 @@ fn network_settings() {
         EVERY_KEY,
         &[
             ("\"thunderbolt\"", "§\"thunderblot\"", "did you mean `thunderbolt`?"),
-            ("\"thunderbolt\"", "§\"ipoib\"", "the kind `ipoib` is not supported yet"),
-            ("\"thunderbolt\"", "§\"roce\"", "the kind `roce` is not supported yet"),
+            ("mtu = 9000", "§mode = \"datagram\"", "`mode` is for networks of the kind `ipoib`"),
+            ("mtu = 9000", "§version = 2", "`version` is for networks of the kind `roce`"),
             ("9000", "§575", "from 576 to 65520"),
             ("\"192.0.2.53\"", "§\"192.0.2.53, 192.0.2.55\"", "its own quotes"),
             ("\"192.0.2.53\"", "§\"0.0.0.0\"", "cannot be a name server"),

@@ -1,0 +1,53 @@
+//! Reads a node's adapters, GPUs and their drivers from sysfs and procfs.
+
+mod adapters;
+mod buses;
+mod stack;
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use model::rdma::Inventory;
+
+use crate::{facts::text, gpus};
+
+/// `root` is `/`, or a tree like it.
+pub fn survey(root: &Path) -> Inventory {
+    let adapters = adapters::read(root);
+    Inventory {
+        devices: buses::devices(root, &adapters),
+        adapters,
+        gpus: gpus::on_the_bus(root),
+        numa_nodes: buses::numa_nodes(root),
+        stack: stack::read(root),
+    }
+}
+
+/// Names and paths, with `mlx5_2` before `mlx5_10`.
+fn children(folder: impl AsRef<Path>) -> Vec<(String, PathBuf)> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut all: Vec<_> =
+        entries.filter_map(|entry| Some((entry.file_name().into_string().ok()?, entry.path()))).collect();
+    all.sort_by_cached_key(|(name, _)| {
+        let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
+        (stem.to_owned(), name.len(), name.clone())
+    });
+    all
+}
+
+/// `None` for an attribute that is missing or empty.
+fn attribute(folder: &Path, name: &str) -> Option<String> {
+    Some(text(folder.join(name)).trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+fn hexadecimal<T: TryFrom<u64>>(folder: &Path, name: &str) -> Option<T> {
+    let digits = attribute(folder, name)?.replace(':', "");
+    u64::from_str_radix(digits.trim_start_matches("0x"), 16).ok()?.try_into().ok()
+}
+
+/// The last name in the target of a link.
+fn linked_name(link: PathBuf) -> Option<String> {
+    Some(fs::read_link(link).ok()?.file_name()?.to_str()?.to_owned())
+}

@@ -1,0 +1,116 @@
+//! A node's RDMA adapters and GPUs, and where they sit among its buses and processors.
+
+mod adapter;
+mod pci;
+
+use std::collections::BTreeMap;
+
+pub use adapter::{
+    Adapter, Gid, Interface, IpoibMode, LinkLayer, Port, PortMode, PortName, PortState, RoceVersion,
+};
+pub use pci::{Distance, MELLANOX, NVIDIA, PciDevice, PciLink};
+use serde::{Deserialize, Serialize};
+
+/// InfiniBand's largest packet, less IPoIB's header.
+pub const MAX_DATAGRAM_MTU: u32 = 4092;
+
+/// All of it comes from files of the kernel, so no sick device can hang the reading.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Inventory {
+    /// NVIDIA's GPUs, Mellanox's network functions and every adapter's function, with a driver or without.
+    pub devices: Vec<PciDevice>,
+    pub adapters: Vec<Adapter>,
+    /// The GPUs that the driver lists.
+    pub gpus: Vec<GpuDevice>,
+    pub numa_nodes: Vec<NumaNode>,
+    pub stack: Stack,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GpuDevice {
+    /// The N of `/dev/nvidiaN`.
+    pub minor: u32,
+    pub model: Option<String>,
+    pub pci: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NumaNode {
+    pub id: u32,
+    /// As the kernel lists them, such as `0-15,32-47`.
+    pub cpus: String,
+    /// Numbered as Slurm does: from 0, in the order of their first processors.
+    pub sockets: Vec<u32>,
+    /// Bytes.
+    pub memory: Option<u64>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Stack {
+    /// The release of the running kernel.
+    pub kernel: String,
+    /// A vendor's RDMA stack, as `ofed_info -s` names it.
+    pub ofed: Option<String>,
+    /// The loaded or built-in ones of RDMA and NVIDIA, each with its version where it has one.
+    pub modules: BTreeMap<String, Option<String>>,
+    /// The one that is loaded.
+    pub nvidia: Option<NvidiaDriver>,
+    /// The toolkit's version, such as `12.4`.
+    pub cuda: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NvidiaDriver {
+    pub version: String,
+    /// The open kernel modules, as opposed to the proprietary ones.
+    pub is_open: bool,
+}
+
+/// The leading numbers of a version such as `535.104.05` or `6.1.0-18-amd64`, which compare as it does.
+pub fn version_numbers(version: &str) -> Vec<u32> {
+    let dotted = version.split(|c: char| !c.is_ascii_digit() && c != '.').next().unwrap_or_default();
+    dotted.split('.').map_while(|number| number.parse().ok()).collect()
+}
+
+impl Stack {
+    pub fn has_module(&self, name: &str) -> bool {
+        self.modules.contains_key(name)
+    }
+}
+
+impl Inventory {
+    pub fn device(&self, address: &str) -> Option<&PciDevice> {
+        self.devices.iter().find(|device| device.address == address)
+    }
+
+    /// `None` for one that is software, such as Soft-RoCE.
+    pub fn device_of(&self, adapter: &Adapter) -> Option<&PciDevice> {
+        self.device(adapter.pci.as_ref()?)
+    }
+
+    pub fn ports(&self) -> impl Iterator<Item = (&Adapter, &Port)> {
+        self.adapters.iter().flat_map(|adapter| adapter.ports.iter().map(move |port| (adapter, port)))
+    }
+
+    pub fn port(&self, name: &PortName) -> Option<(&Adapter, &Port)> {
+        self.ports().find(|(adapter, port)| adapter.name == name.adapter && port.number == name.number)
+    }
+
+    /// The port that carries a network interface, by IPoIB or by RoCE.
+    pub fn port_behind(&self, interface: &str) -> Option<(&Adapter, &Port)> {
+        self.ports().find(|(_, port)| port.interface(interface).is_some())
+    }
+
+    /// `None` where either is not on the PCI bus.
+    pub fn distance(&self, gpu: &GpuDevice, adapter: &Adapter) -> Option<Distance> {
+        Some(self.device(&gpu.pci)?.distance_to(self.device_of(adapter)?))
+    }
+
+    /// The sockets whose cores are near a device. Empty where the firmware does not say.
+    pub fn sockets_near(&self, address: &str) -> &[u32] {
+        let id = self.device(address).and_then(|device| device.numa_node);
+        self.numa_nodes.iter().find(|node| Some(node.id) == id).map_or(&[], |node| &node.sockets)
+    }
+}

@@ -1,0 +1,93 @@
+//! The keys of `[infiniband]` that the subnet manager carries out: `routing`, `qos` and `partitions`.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::nodes::Nodes;
+use crate::{
+    FabricPartition, QosLevel,
+    fault::{Fault, Span},
+    field::{Field, Table},
+    layout::{LANE_WEIGHTS, PARTITION_KEYS, ROUTING_ENGINES, SERVICE_LEVELS},
+    ranges::{Budget, Member},
+    suggest::choose,
+    values::Word,
+};
+
+const NAME: Word = Word { what: "a name in [infiniband]", punctuation: "-_", max_length: 31 };
+const MAX_NAMED_NODES: usize = 1_000_000;
+/// Adapters have 128 entries in their table of keys, and many switches fewer.
+const MAX_PARTITIONS: usize = 120;
+const DEFAULT_WEIGHT: u32 = 64;
+
+pub fn routing(field: &Field) -> Result<Vec<String>, Fault> {
+    let mut engines: Vec<String> = Vec::new();
+    for text in field.texts()? {
+        for name in text.value.split(',').map(str::trim) {
+            if !ROUTING_ENGINES.contains(&name) {
+                let message = format!("`{name}` is not a routing engine that Beowright can set up");
+                return Err(text.malformed(message, choose(name, ROUTING_ENGINES)));
+            }
+            if !engines.iter().any(|known| known == name) {
+                engines.push(name.to_owned());
+            }
+        }
+    }
+    Ok(engines)
+}
+
+fn members(table: &Table, nodes: &Nodes, budget: &mut Budget) -> Result<Option<BTreeSet<usize>>, Fault> {
+    let find = |members: Vec<Member>| members.iter().map(|member| nodes.find(&member.text())).collect();
+    table.optional("nodes", |field| budget.expand(field).and_then(find))
+}
+
+/// Refuses a number that an earlier table has.
+fn claim(taken: &mut HashMap<u32, Span>, field: &Field, number: u32) -> Result<(), Fault> {
+    taken.insert(number, field.span()).map_or(Ok(()), |first| {
+        let message = format!("two tables have the same {}", field.key.quoted());
+        Err(Fault::new(&field.span(), message, "give each its own, or join them").against(&first))
+    })
+}
+
+pub fn qos(infiniband: &Table, nodes: &Nodes) -> Result<Vec<QosLevel>, Fault> {
+    let mut budget = Budget::new("nodes in [infiniband.qos]", MAX_NAMED_NODES);
+    let (mut levels, mut taken) = (Vec::new(), HashMap::new());
+    for field in infiniband.fields_of("qos")? {
+        let table = field.table()?;
+        let name = NAME.check(&field.key)?;
+        let level = table.require("service_level", "1")?;
+        let service_level = level.number(&SERVICE_LEVELS)?;
+        claim(&mut taken, &level, service_level)?;
+        let weight = table.optional("weight", |field| field.number(&LANE_WEIGHTS))?.unwrap_or(DEFAULT_WEIGHT);
+        let nodes = members(&table, nodes, &mut budget)?;
+        levels.push(QosLevel { name, service_level: service_level as u8, weight: weight as u8, nodes });
+    }
+    Ok(levels)
+}
+
+pub fn partitions(infiniband: &Table, nodes: &Nodes) -> Result<Vec<FabricPartition>, Fault> {
+    let mut budget = Budget::new("nodes in [infiniband.partitions]", MAX_NAMED_NODES);
+    let (mut partitions, mut taken) = (Vec::new(), HashMap::new());
+    for field in infiniband.fields_of("partitions")? {
+        if partitions.len() == MAX_PARTITIONS {
+            let message = format!("the fabric has more than {MAX_PARTITIONS} partitions, which is the limit");
+            return Err(Fault::new(&field.key.span, message, "a port's table of keys holds no more"));
+        }
+        let table = field.table()?;
+        let name = NAME.check(&field.key)?;
+        let written = table.require("pkey", "0x10")?;
+        let help =
+            "write a number from 0x1 to 0x7ffe, without quotes and without the bit 0x8000 of full members";
+        let key =
+            written.number(&PARTITION_KEYS).map_err(|fault| Fault { help: help.to_owned(), ..fault })?;
+        claim(&mut taken, &written, key)?;
+        partitions.push(FabricPartition {
+            name,
+            key: key as u16,
+            nodes: members(&table, nodes, &mut budget)?,
+            is_limited: table
+                .optional("membership", |field| field.choice(crate::layout::MEMBERSHIPS, [false, true]))?
+                == Some(true),
+        });
+    }
+    Ok(partitions)
+}
