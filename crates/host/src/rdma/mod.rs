@@ -51,3 +51,36 @@ fn hexadecimal<T: TryFrom<u64>>(folder: &Path, name: &str) -> Option<T> {
 fn linked_name(link: PathBuf) -> Option<String> {
     Some(fs::read_link(link).ok()?.file_name()?.to_str()?.to_owned())
 }
+
+#[cfg(test)]
+mod tests {
+    use model::rdma::{Distance, RoceVersion};
+
+    use super::*;
+
+    fn surveyed(machine: &Inventory) -> Inventory {
+        let root = tempfile::tempdir().unwrap();
+        madeup::write(machine, root.path());
+        survey(root.path())
+    }
+
+    #[test]
+    fn a_machine_reads_back_from_its_files() {
+        let mut mixed = madeup::desktop(1);
+        mixed.adapters[0].ports[1] = madeup::roce(2, "enp1s0d1", [10, 0, 0, 1].into(), RoceVersion::V1);
+        madeup::unplug(&mut mixed.adapters[0].ports[0]);
+        mixed.stack.ofed = Some("MLNX_OFED_LINUX-4.9-7.1.0.0".into());
+        for machine in [madeup::gpu_server(1), madeup::desktop(1), mixed, Inventory::default()] {
+            assert_eq!(surveyed(&machine), machine);
+        }
+    }
+
+    #[test]
+    fn a_gpu_is_near_the_adapter_on_its_switch() {
+        let found = surveyed(&madeup::gpu_server(1));
+        let distances: Vec<_> =
+            found.adapters.iter().map(|adapter| found.distance(&found.gpus[3], adapter)).collect();
+        assert_eq!(distances, [Some(Distance::Machine), Some(Distance::Switch)]);
+        assert_eq!(found.sockets_near(&found.gpus[3].pci), [1]);
+    }
+}
