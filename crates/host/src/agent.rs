@@ -17,6 +17,7 @@ use model::{
     STATE_DIR,
     evidence::{CrossEvidence, CrossExamine, Examine, ExamineFabric, Examined, Probed},
     expected::HealthSettings,
+    rdma::{FindManagers, FoundManager},
     wire::{Call, Exec, FRAME_PREFIX, Frame, Output, PULSE, Put, Request},
 };
 use nix::sys::stat::{Mode, umask};
@@ -52,6 +53,8 @@ pub trait Probes {
     fn cross_examine(&mut self, call: &CrossExamine) -> CrossEvidence;
 
     fn examine_fabric(&mut self, call: &ExamineFabric) -> Probed<serde_json::Value>;
+
+    fn find_managers(&mut self, call: &FindManagers) -> Probed<Vec<FoundManager>>;
 
     fn tidy(&mut self);
 }
@@ -129,6 +132,7 @@ fn answer(request: Request, line: &Line, trial_was_open: bool, probes: &mut dyn 
         Request::Examine(call) => reply(&call, |call| Ok(probes.examine(call))),
         Request::CrossExamine(call) => reply(&call, |call| Ok(probes.cross_examine(call))),
         Request::ExamineFabric(call) => reply(&call, |call| Ok(probes.examine_fabric(call))),
+        Request::FindManagers(call) => reply(&call, |call| Ok(probes.find_managers(call))),
         Request::Tidy(call) => reply(&call, |_| {
             probes.tidy();
             Ok(())

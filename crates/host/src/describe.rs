@@ -98,7 +98,12 @@ fn link_lines(state: &LinkState) -> Vec<String> {
     let fixed = state.fixed.iter().map(|address| format!("address {address}"));
     let leased = state.leased.iter().map(|address| format!("address {address}, from DHCP"));
     let gateway = state.gateway.map(|gateway| format!("gateway {gateway}"));
-    fixed.chain(leased).chain(gateway).chain([format!("mtu {}", state.mtu)]).collect()
+    fixed
+        .chain(leased)
+        .chain(gateway)
+        .chain(state.mode.map(|mode| format!("{mode} mode")))
+        .chain([format!("mtu {}", state.mtu)])
+        .collect()
 }
 
 fn figure_lines(figures: &Option<Figures>) -> Vec<String> {

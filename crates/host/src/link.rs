@@ -8,11 +8,11 @@ use std::{
 };
 
 use ipnet::Ipv4Net;
-use model::{Link, LinkManager, LinkState};
+use model::{Link, LinkManager, LinkState, rdma::IpoibMode};
 use serde::{Deserialize, de::DeserializeOwned};
 
 use crate::{
-    error::{Error, Result},
+    error::{At, Error, Result},
     facts::text,
     link_manager,
     process::run,
@@ -57,7 +57,25 @@ fn observe(name: &str) -> Result<Option<LinkState>> {
     };
     let gateway =
         ip::<Route>(&["-4", "route", "show", "default", "dev", name])?.iter().find_map(|route| route.gateway);
-    Ok(Some(LinkState { mtu: found.mtu, fixed: addresses(false), leased: addresses(true), gateway }))
+    let mode = match text(mode_file(name)).trim() {
+        "connected" => Some(IpoibMode::Connected),
+        "datagram" => Some(IpoibMode::Datagram),
+        _ => None,
+    };
+    Ok(Some(LinkState { mtu: found.mtu, mode, fixed: addresses(false), leased: addresses(true), gateway }))
+}
+
+fn mode_file(name: &str) -> String {
+    format!("/sys/class/net/{name}/mode")
+}
+
+/// OFED's driver refuses this while the interface is up.
+fn set_mode(name: &str, mode: IpoibMode) -> Result<()> {
+    let write = || std::fs::write(mode_file(name), format!("{mode}\n")).at("write", mode_file(name));
+    write().or_else(|_| {
+        run(&["ip", "link", "set", "dev", name, "down"])?;
+        write().and(run(&["ip", "link", "set", "dev", name, "up"]).map(drop))
+    })
 }
 
 /// Up, but with no cable or no peer. Some managers hold the address back until there is one.
@@ -69,6 +87,7 @@ fn has(found: &LinkState, wanted: &LinkState) -> bool {
     wanted.fixed.iter().all(|address| found.fixed.contains(address))
         && wanted.gateway.is_none_or(|gateway| found.gateway == Some(gateway))
         && found.mtu == wanted.mtu
+        && found.mode == wanted.mode
 }
 
 /// `first` is our first step on it, which knows the MTU to return to.
@@ -80,7 +99,8 @@ pub fn edit_to(link: &Link, files_changed: bool, first: Option<&Edit>) -> Result
         _ => before.mtu,
     };
     let mtu = link.mtu.unwrap_or(usual_mtu);
-    let after = LinkState { mtu, fixed: vec![link.address], leased: Vec::new(), gateway: link.gateway };
+    let mode = before.mode.map(|found| link.mode.unwrap_or(found));
+    let after = LinkState { mtu, mode, fixed: vec![link.address], leased: Vec::new(), gateway: link.gateway };
     let has_drifted = found.is_some() && !has(&before, &after) && !is_unplugged(&link.name);
     let (name, manager) = (link.name.clone(), link.manager);
     Ok((files_changed || has_drifted).then_some(Edit::Link {
@@ -102,7 +122,9 @@ pub fn set(name: &str, manager: LinkManager, state: &Sides<LinkState>, goes_back
     for address in found.fixed.iter().rev().filter(|address| !wanted.fixed.contains(address)) {
         run(&["ip", "address", "delete", &address.to_string(), "dev", name])?;
     }
-    if wanted.mtu != found.mtu && wanted.mtu > 0 {
+    let new_mode = wanted.mode.filter(|&mode| found.mode.is_some_and(|found| found != mode));
+    new_mode.map_or(Ok(()), |mode| set_mode(name, mode))?;
+    if (wanted.mtu != found.mtu || new_mode.is_some()) && wanted.mtu > 0 {
         run(&["ip", "link", "set", "dev", name, "mtu", &wanted.mtu.to_string()])?;
     }
     let activated = link_manager::activate(manager, name);

@@ -4,8 +4,8 @@ use toml_edit::{DocumentMut, Item, Table, TableLike, Value};
 
 use crate::{
     error::{Context, Error},
-    layout::Node,
-    user_dir,
+    layout::{Kind, Node},
+    user_dir, without_rdma,
 };
 
 const OVERRIDES: &str = "config_overrides";
@@ -19,9 +19,19 @@ const SERVED_SHARE: [(&str, &str); 5] = [
     ("lvm", "a logical volume"),
 ];
 
-/// The same file with every share as one that exists already, and a line on each key left out.
-pub fn without_share_servers(text: &str) -> Result<(String, Vec<String>), Error> {
-    let (mut document, mut left_out) = (parse(text)?, Vec::new());
+/// The same file less what this kind of lab cannot do, and a line on each thing left out.
+pub fn within_reach(text: &str, kind: Kind) -> Result<(String, Vec<String>), Error> {
+    let mut document = parse(text)?;
+    let mut left_out = without_rdma::strip(&mut document, kind);
+    if kind == Kind::Containers {
+        left_out.extend(strip_share_servers(&mut document));
+    }
+    Ok((document.to_string(), left_out))
+}
+
+/// Every share becomes one that exists already.
+fn strip_share_servers(document: &mut DocumentMut) -> Vec<String> {
+    let mut left_out = Vec::new();
     let shares = document.as_table_mut().get_mut("shares").and_then(Item::as_table_like_mut);
     for (name, share) in shares.into_iter().flat_map(TableLike::iter_mut) {
         let Some(share) = share.as_table_like_mut() else { continue };
@@ -31,7 +41,7 @@ pub fn without_share_servers(text: &str) -> Result<(String, Vec<String>), Error>
             }
         }
     }
-    Ok((document.to_string(), left_out))
+    left_out
 }
 
 /// The same file, naming the same other files from whatever folder it is in.
@@ -59,11 +69,8 @@ pub fn for_lab(text: &str, user: &str, nodes: &[Node]) -> Result<String, Error> 
 }
 
 fn rewrite_ssh_host(group: &mut dyn TableLike, nodes: &[Node]) {
-    let ranges: Vec<&str> = match group.get("names").and_then(Item::as_value) {
-        Some(Value::Array(all)) => all.iter().filter_map(Value::as_str).collect(),
-        one => one.and_then(Value::as_str).into_iter().collect(),
-    };
-    let names = ranges.into_iter().flat_map(|range| nodeset::expand(range).unwrap_or_default());
+    let ranges = without_rdma::strings(group.get("names"));
+    let names = ranges.iter().flat_map(|range| nodeset::expand(range).unwrap_or_default());
     let members: Vec<&Node> = names.filter_map(|name| nodes.iter().find(|node| node.name == name)).collect();
     if members.iter().all(|node| node.ssh_host.is_none()) {
         group.remove("ssh_host");
@@ -117,7 +124,7 @@ fn section<'a>(parent: &'a mut dyn TableLike, key: &str) -> Result<&'a mut dyn T
     })
 }
 
-fn node_groups(document: &mut DocumentMut) -> Vec<&mut dyn TableLike> {
+pub(crate) fn node_groups(document: &mut DocumentMut) -> Vec<&mut dyn TableLike> {
     match document.as_table_mut().get_mut("nodes") {
         Some(Item::ArrayOfTables(groups)) => groups.iter_mut().map(|group| group as _).collect(),
         Some(Item::Value(Value::Array(groups))) => {
@@ -171,7 +178,7 @@ mod tests {
     #[test]
     fn a_share_loses_what_needs_a_kernel_and_keeps_the_rest() {
         let text = "[shares.a]\npath = '/a'\nserver = 'n'\nhomes = true\nlvm = { size = '1G' }\n";
-        let (copy, left_out) = without_share_servers(text).unwrap();
+        let (copy, left_out) = within_reach(text, Kind::Containers).unwrap();
         assert_eq!(copy, "[shares.a]\npath = '/a'\nhomes = true\n");
         assert_eq!(left_out.len(), 2);
     }

@@ -21,6 +21,7 @@ mod switch;
 mod tool;
 mod up;
 mod user_dir;
+mod without_rdma;
 
 use std::{path::Path, process::Command};
 

@@ -51,10 +51,7 @@ pub fn up(request: &UpRequest, progress: &mut dyn FnMut(&str)) -> Result<UpRepor
     // A state that cannot be read is reported below, after the faults of the input.
     let existing = home.load().ok().flatten().filter(|lab| lab.image.is_some());
     let kind = if request.vm { Kind::Vms } else { existing.map(|lab| lab.layout.kind).unwrap_or_default() };
-    let (text, served) = match kind {
-        Kind::Containers => cluster_file::without_share_servers(source.text())?,
-        Kind::Vms => (source.text().to_owned(), Vec::new()),
-    };
+    let (text, served) = cluster_file::within_reach(source.text(), kind)?;
     left_out.extend(served);
     let cluster = spec::Source::new(source.path(), &text).parse()?;
     let first_layout = Layout::empty(kind).updated(&cluster, &|_| false)?;

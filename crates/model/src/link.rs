@@ -5,6 +5,8 @@ use std::{fmt, net::Ipv4Addr};
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 
+use crate::rdma::IpoibMode;
+
 /// The program that configures an interface.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum LinkManager {
@@ -33,6 +35,7 @@ pub struct Link {
     pub manager: LinkManager,
     pub address: Ipv4Net,
     pub mtu: Option<u32>,
+    pub mode: Option<IpoibMode>,
     pub gateway: Option<Ipv4Addr>,
 }
 
@@ -52,6 +55,8 @@ impl Link {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LinkState {
     pub mtu: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mode: Option<IpoibMode>,
     pub fixed: Vec<Ipv4Net>,
     /// From DHCP.
     pub leased: Vec<Ipv4Net>,

@@ -7,6 +7,7 @@ use std::{collections::BTreeMap, time::Duration};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::bench::{FindPort, Hold, Listen, Measure, Measured, Port, Release, Scratch, Timed, Timing};
+use crate::rdma::{FindManagers, FoundManager};
 use crate::{
     Bytes, Change, Facts, Failure, Item, Sight,
     evidence::{CrossEvidence, CrossExamine, Examine, ExamineFabric, Examined, Probed, ReadClock, Tidy},
@@ -70,6 +71,7 @@ calls! {
     Examine -> Examined, |_| 60;
     CrossExamine -> CrossEvidence, |_| 60;
     ExamineFabric -> Probed<serde_json::Value>, |_| 300;
+    FindManagers -> Probed<Vec<FoundManager>>, |_| 300;
     Tidy -> (), |_| 20;
     Survey -> Facts, |_| 60;
     Look -> Sight, |_| 60;

@@ -1,14 +1,17 @@
 //! Makes the changes that were shown, stage by stage, and then proves the result.
 
-use std::{collections::HashSet, ops::RangeInclusive};
+use std::{
+    collections::{HashMap, HashSet},
+    ops::RangeInclusive,
+};
 
 use model::{
     expected::HealthSettings,
     wire::{Converge, Put, TrialWork},
 };
-
+use nodeset::NodeName;
 use plan::{
-    Stage,
+    Refusal, Stage,
     services::{shares::is_mount, slurm::SLURMD, slurm_conf::log_file},
     survey,
 };
@@ -16,22 +19,23 @@ use plan::{
 use crate::{
     Access, Error, NodeFailure, Report, Task,
     connection::{Connection, target},
-    guard,
+    devices, guard,
     inspect::{Inspection, Work, excuse_bystanders, inspect},
     ledger::{self, Applied, Ledger, Record},
-    network, proof,
+    network, ofed, proof,
     registration::{self, Background},
     shares,
     stages::{all_failures, refused, restarts_slurm, run_stage, stage_call},
+    subnet,
 };
 
 pub fn apply(task: &Task, access: &Access) -> Result<Report, Error> {
     crate::check::check_silences(task.cluster, &[])?;
     let mut connection = Connection::to_all(task.cluster, access)?;
     let mut report = Report::default();
-    // Nodes may come within reach once the jump node has its address, and the archive may hold another Slurm
-    // than the plan took it for. Each is then planned for.
-    for may_replan in [true, true, false] {
+    // Nodes may come within reach once the jump node has its address, the archive may hold another Slurm
+    // than the plan took it for, and drivers show adapters and GPUs. Each is then planned for.
+    for may_replan in [true, true, true, false] {
         let has_begun = report.run.is_some();
         let begun = inspect(&mut connection, task, Some("apply"))
             .and_then(|seen| Attempt::begin(&mut connection, task, seen, &mut report));
@@ -92,8 +96,10 @@ impl<'a, 'c> Attempt<'a, 'c> {
             connection.access.console.confirm(&seen.plan)?;
             refused(connection, &seen.guard.refusals(connection)?)?;
         }
-        // A second plan knows better than the first, but a node tells of its revert only once.
-        report.warnings.retain(|warning| warning.contains(plan::TOOK_BACK));
+        // A second plan knows better than the first, but these two are told only once.
+        report.warnings.retain(|warning| {
+            [plan::TOOK_BACK, ofed::AT_NEXT_BOOT].iter().any(|words| warning.contains(words))
+        });
         report.warnings.extend(seen.plan.warnings.iter().cloned());
 
         let (found, old) = (&seen.found, &seen.found.ledger);
@@ -134,13 +140,16 @@ impl<'a, 'c> Attempt<'a, 'c> {
     fn carry_out(&mut self, may_replan: bool) -> Result<Next, Error> {
         self.choose_health_build();
         if !self.seen.work.is_empty() {
-            if self.change_network()? && may_replan && self.reach_more()? {
+            if self.change_network(Stage::Network)? && may_replan && self.reach_more()? {
                 return Ok(Next::Replan);
             }
-            self.stages(Stage::Volumes..=Stage::Base)?;
-            if may_replan && self.slurm_is_not_as_planned()? {
+            self.report.warnings.extend(ofed::deliver(self.connection, self.task, &self.seen.found.facts)?);
+            self.stages(Stage::Volumes..=Stage::Drivers)?;
+            if may_replan && (self.devices_are_not_as_planned() | self.slurm_is_not_as_planned()?) {
                 return Ok(Next::Replan);
             }
+            self.start_subnet_managers()?;
+            self.change_network(Stage::RdmaNetwork)?;
             self.stages(Stage::Exports..=Stage::Mounts)?;
             self.prepare_restart()?;
             self.stages(Stage::Files..=Stage::Controller)?;
@@ -196,18 +205,45 @@ impl<'a, 'c> Attempt<'a, 'c> {
         Ok(())
     }
 
-    /// Returns whether any node had something to change.
-    fn change_network(&mut self) -> Result<bool, Error> {
-        let trial = |work: &Work| {
-            let call = self.call(work, Stage::Network)?;
+    /// For the nodes whose plan showed a change in this stage.
+    fn due_calls(&self, stage: Stage) -> impl Iterator<Item = (NodeName, Converge)> {
+        self.seen.work.iter().filter_map(move |work| {
+            let call = self.call(work, stage)?;
             let ids: Vec<_> = call.items.iter().map(|item| item.resource.id()).collect();
             let differs = !call.leaving.is_empty()
                 || work.preview.changes.iter().any(|change| ids.contains(&change.resource));
-            differs.then(|| (work.member.name.clone(), TrialWork::Converge(call)))
-        };
-        let trials: Vec<_> = self.seen.work.iter().filter_map(trial).collect();
+            differs.then(|| (work.member.name.clone(), call))
+        })
+    }
+
+    fn devices_are_not_as_planned(&mut self) -> bool {
+        let loaded: Vec<_> = self.due_calls(Stage::Drivers).map(|(node, _)| node).collect();
+        devices::have_appeared(self.connection, self.task, &self.seen.found.facts, loaded)
+    }
+
+    fn start_subnet_managers(&mut self) -> Result<(), Error> {
+        let calls: HashMap<_, _> = self.due_calls(Stage::SubnetManagers).collect();
+        if !calls.is_empty() && !self.seen.unasked.is_empty() {
+            let found = &self.seen.found;
+            let mut rivals = subnet::rivals(self.connection, self.task, &found.facts, &found.site.roster);
+            let next =
+                "mend that; or write take_over = true in [infiniband], to start ours whatever runs there";
+            let blind = rivals.unasked.iter().filter(|_| !self.task.cluster.infiniband.take_over);
+            rivals.refusals.extend(blind.map(|why| Refusal::new(why, next)));
+            refused(self.connection, &rivals.refusals)?;
+        }
+        subnet::start_managers(self.connection, self.task, calls, self.report)
+    }
+
+    /// Returns whether any node had something to change.
+    fn change_network(&mut self, stage: Stage) -> Result<bool, Error> {
+        let trials: Vec<_> =
+            self.due_calls(stage).map(|(node, call)| (node, TrialWork::Converge(call))).collect();
         let has_trials = !trials.is_empty();
         network::on_trial(self.connection, self.task.cluster, "apply", trials, self.report)?;
+        if stage != Stage::Network {
+            return Ok(has_trials);
+        }
         let worked: HashSet<_> = self.seen.work.iter().map(|work| &work.member.name).collect();
         let members = self.ledger.applied.iter_mut().flat_map(|applied| &mut applied.roster.members);
         for (member, node) in

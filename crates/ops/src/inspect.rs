@@ -19,8 +19,9 @@ use crate::{
     connection::{Connection, member_target},
     guard::{self, Guard},
     ledger::{self, Ledger},
+    ofed,
     report::folded_lines,
-    shares,
+    shares, subnet,
 };
 
 pub fn plan(task: &Task, access: &Access) -> Result<Plan, Error> {
@@ -52,6 +53,8 @@ pub struct Inspection {
     pub conf_changes: bool,
     pub work: Vec<Work>,
     pub guard: Guard,
+    /// Why the fabric could not be asked for its subnet managers.
+    pub unasked: Vec<String>,
     pub plan: Plan,
 }
 
@@ -185,6 +188,10 @@ pub fn inspect(
     )
     .allowing_copied_state();
     plan.refusals.extend(left_behind(task, &found, &slurm_conf));
+    plan.refusals.extend(ofed::refusal(task, &found.facts));
+    let rivals = subnet::rivals(connection, task, &found.facts, &site.roster);
+    plan.refusals.extend(rivals.refusals);
+    plan.warnings.extend(rivals.unasked.iter().cloned());
     plan.refusals.extend(guard.refusals(connection)?);
     if conf_changes {
         plan.refusals.extend(guard::trial(connection, &slurm_conf)?);
@@ -197,7 +204,7 @@ pub fn inspect(
     connection.failures.extend(ailments);
     (plan.failures, plan.unreachable) = (connection.failures.clone(), connection.unreachable.clone());
     explain_silence(cluster, &mut plan);
-    Ok(Inspection { found, slurm_conf, conf_changes, work, guard, plan })
+    Ok(Inspection { found, slurm_conf, conf_changes, work, guard, unasked: rivals.unasked, plan })
 }
 
 /// The others may be out of reach only because the jump node is not on their network yet.

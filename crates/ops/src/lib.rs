@@ -4,6 +4,7 @@ mod apply;
 pub mod bench;
 pub mod check;
 mod connection;
+mod devices;
 mod guard;
 mod health;
 mod init;
@@ -13,6 +14,7 @@ mod ledger;
 mod maintenance;
 mod network;
 mod nodes;
+mod ofed;
 mod proof;
 mod reboot;
 mod registration;
@@ -20,6 +22,8 @@ mod render;
 mod report;
 mod shares;
 mod stages;
+mod subnet;
+mod topology;
 mod undo;
 
 pub use apply::apply;
@@ -34,6 +38,7 @@ pub use nodes::{drain, list_nodes, resume};
 pub use reboot::reboot;
 pub use render::{Rendered, render, render_assumed};
 pub use report::{Error, Folded, NodeChange, NodeFailure, Plan, Report, Unproven, fold};
+pub use topology::{NodeLayout, layouts};
 pub use undo::undo;
 
 /// What `plan`, `apply` and `undo` work on.
@@ -44,4 +49,6 @@ pub struct Task<'a> {
     pub selection: &'a Selection,
     /// Takes the queue for empty where slurmctld cannot be asked.
     pub assume_no_jobs: bool,
+    /// An ibsim's socket, to ask for subnet managers in place of the nodes' fabric.
+    pub simulator: Option<&'a str>,
 }

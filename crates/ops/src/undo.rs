@@ -166,14 +166,15 @@ fn restore_networks(
     Ok(())
 }
 
-/// File servers and the gateway go last, since the others need them until they are done. Where a share
-/// comes back, they go first.
+/// File servers, the gateway and the master subnet manager go last, since the others need them until they
+/// are done. Where a share comes back, they go first.
 fn waves<'a>(cluster: &Cluster, plan: &Plan, nodes: &'a [NodeName]) -> [Vec<&'a NodeName>; 2] {
     let gateways = cluster.networks.iter().filter_map(|network| Some(network.nat()?.node));
     let exports = || plan.changes.iter().filter(|planned| is_export(&planned.change.resource));
     let providers: HashSet<_> = exports()
         .map(|planned| &planned.node)
         .chain(gateways.map(|position| &cluster.nodes[position].name))
+        .chain(cluster.subnet_managers().take(1).map(|node| &node.name))
         .collect();
     let (providers, others) = nodes.iter().partition(|node| providers.contains(node));
     if exports().any(|planned| planned.change.action == Action::Create) {

@@ -7,7 +7,7 @@ use crate::{
     Machine, NodePlan, Site,
     services::{
         accounting, clock, confinement, dhcp, guide, health, hosts, interfaces, mpi, munge, nat, node_access,
-        power, shares, slurm, slurm_conf, ssh_trust, topology, users,
+        opensm, power, rdma, shares, slurm, slurm_conf, ssh_trust, topology, users,
     },
 };
 
@@ -45,6 +45,7 @@ pub struct Blueprint<'a> {
     machinefile: Bytes,
     trust: ssh_trust::Files,
     guide: guide::Files,
+    opensm: Option<opensm::Files>,
 }
 
 impl<'a> Blueprint<'a> {
@@ -58,6 +59,7 @@ impl<'a> Blueprint<'a> {
             machinefile: mpi::machinefile(cluster, site).into(),
             trust: ssh_trust::Files::new(cluster, site),
             guide: guide::Files::new(cluster, site),
+            opensm: opensm::Files::new(cluster, site),
         }
     }
 
@@ -80,6 +82,8 @@ impl<'a> Blueprint<'a> {
         power::plan(&mut plan);
         clock::plan(&mut plan, &at);
         ssh_trust::plan(&mut plan, &at, &self.trust);
+        rdma::plan(&mut plan, &at);
+        opensm::plan(&mut plan, &at, self.opensm.as_ref());
         mpi::plan(&mut plan, &at, &self.machinefile);
         munge::plan(&mut plan, &at);
         confinement::plan(&mut plan, &at);

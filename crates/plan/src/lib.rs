@@ -14,6 +14,6 @@ pub mod survey;
 pub use blueprint::Blueprint;
 pub use node_plan::NodePlan;
 pub use release::{RELEASES, Release};
-pub use roster::{Member, Roster};
+pub use roster::{Member, Roster, SeenAdapters};
 pub use site::{Machine, Observed, Refusal, Site, TOOK_BACK, state_folder_in_use};
 pub use stage::Stage;

@@ -71,7 +71,7 @@ impl NodePlan {
     /// For a node that leaves. All else that we put there goes back to how it was; its packages and
     /// addresses stay.
     pub fn retirement(release: &Release, facts: &Facts) -> Self {
-        let stays = |topic: &&String| matches!(Topic::parse(topic), Some(Topic::Interface(_)));
+        let stays = |topic: &&String| matches!(Topic::parse(topic), Some(Topic::Interface(_) | Topic::Ofed));
         let mut plan =
             Self { spared: facts.topics.iter().filter(stays).cloned().collect(), ..Self::default() };
         slurm::retire(&mut plan, release);

@@ -5,7 +5,7 @@ use std::{
     net::Ipv4Addr,
 };
 
-use model::{Facts, Gpu, Hardware};
+use model::{Facts, Gpu, Hardware, rdma::LinkLayer};
 use nodeset::NodeName;
 use serde::{Deserialize, Serialize};
 use spec::Node;
@@ -45,6 +45,42 @@ pub struct Member {
     pub host_key: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub thunderbolt_ids: Vec<String>,
+    #[serde(default, skip_serializing_if = "SeenAdapters::is_unknown")]
+    pub adapters: SeenAdapters,
+}
+
+/// What other nodes' files need to know of a node's RDMA adapters, also while it is off.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SeenAdapters {
+    pub is_equipped: bool,
+    /// Of its InfiniBand ports.
+    pub port_guids: Vec<u64>,
+    pub lacks_connected_mode: bool,
+    pub lacks_roce_v2: bool,
+}
+
+impl SeenAdapters {
+    fn is_unknown(&self) -> bool {
+        !self.is_equipped
+    }
+
+    /// `None` where it shows no adapter. Until a driver runs, the model tells what it will allow.
+    fn of(facts: &Facts) -> Option<Self> {
+        let found = Some(&facts.rdma).filter(|found| crate::services::rdma::has_card(found))?;
+        let cards = || found.devices.iter().filter(|device| device.is_mellanox_adapter());
+        let ports = || found.ports().map(|(_, port)| port).filter(|port| port.layer == LinkLayer::Infiniband);
+        let mut interfaces = ports().flat_map(|port| &port.interfaces).peekable();
+        Some(Self {
+            is_equipped: true,
+            port_guids: ports().filter_map(|port| port.guid).collect(),
+            lacks_connected_mode: match interfaces.peek() {
+                Some(_) => interfaces.any(|interface| !interface.can_connect),
+                None => cards().any(|card| !card.is_before_connectx_4()),
+            },
+            lacks_roce_v2: cards().any(|card| card.lacks_roce_v2()),
+        })
+    }
 }
 
 impl Member {
@@ -83,6 +119,13 @@ impl Member {
             .or(old.map(|old| &old.thunderbolt_ids))
             .cloned()
             .unwrap_or_default(),
+            adapters: match (facts.and_then(SeenAdapters::of), old.map(|old| &old.adapters)) {
+                // A driver that is not loaded shows no ports, and they are still the same.
+                (Some(seen), Some(old)) if seen.port_guids.is_empty() => {
+                    SeenAdapters { port_guids: old.port_guids.clone(), ..seen }
+                }
+                (seen, old) => seen.or(old.cloned()).unwrap_or_default(),
+            },
         }
     }
 }

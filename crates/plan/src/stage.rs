@@ -15,6 +15,12 @@ pub enum Stage {
     Uplink,
     /// Names, accounts and packages: slow, and of no consequence to a running Slurm.
     Base,
+    /// The modules that those packages brought.
+    Drivers,
+    /// One node at a time, the master last.
+    SubnetManagers,
+    /// IPoIB and RoCE addresses, which need those two. On trial, like `Network`.
+    RdmaNetwork,
     Exports,
     Mounts,
     /// Quick, so that nodes differ in `slurm.conf` only for a moment.
@@ -28,11 +34,14 @@ pub enum Stage {
 }
 
 impl Stage {
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 15] = [
         Self::Network,
         Self::Volumes,
         Self::Uplink,
         Self::Base,
+        Self::Drivers,
+        Self::SubnetManagers,
+        Self::RdmaNetwork,
         Self::Exports,
         Self::Mounts,
         Self::Files,
@@ -49,6 +58,9 @@ impl Stage {
             Self::Volumes => "volumes",
             Self::Uplink => "the gateway",
             Self::Base => "names, users and packages",
+            Self::Drivers => "drivers",
+            Self::SubnetManagers => "a subnet manager",
+            Self::RdmaNetwork => "RDMA addresses",
             Self::Exports => "exports",
             Self::Mounts => "mounts",
             Self::Files => "files and helper services",
@@ -65,10 +77,11 @@ impl Stage {
         match leaving.topic.as_deref().and_then(Topic::parse) {
             Some(Topic::Interface(_)) => Self::Network,
             Some(Topic::Mount(_)) => Self::Volumes,
-            Some(Topic::Export(_) | Topic::FileServer) => Self::Exports,
+            // A subnet manager goes once its successors run.
+            Some(Topic::Export(_) | Topic::FileServer | Topic::SubnetManager) => Self::Exports,
             Some(Topic::Volume(_)) => Self::Mounts,
             Some(Topic::Database | Topic::Accounts) => Self::Accounts,
-            Some(Topic::Routing(_)) | None => Self::Files,
+            Some(Topic::Routing(_) | Topic::Drivers | Topic::Ofed) | None => Self::Files,
         }
     }
 }
@@ -83,6 +96,9 @@ pub(crate) enum Topic<'a> {
     Export(&'a str),
     Mount(&'a str),
     FileServer,
+    Drivers,
+    Ofed,
+    SubnetManager,
     Database,
     Accounts,
 }
@@ -96,6 +112,9 @@ impl<'a> Topic<'a> {
             ("export", name) => Self::Export(name),
             ("mount", name) => Self::Mount(name),
             ("nfs", _) => Self::FileServer,
+            ("drivers", _) => Self::Drivers,
+            ("ofed", _) => Self::Ofed,
+            ("subnet-manager", _) => Self::SubnetManager,
             ("database", _) => Self::Database,
             ("accounts", _) => Self::Accounts,
             _ => return None,
@@ -116,6 +135,9 @@ impl fmt::Display for Topic<'_> {
             Self::Export(name) => write!(f, "export {name}"),
             Self::Mount(name) => write!(f, "mount {name}"),
             Self::FileServer => f.write_str("nfs"),
+            Self::Drivers => f.write_str("drivers"),
+            Self::Ofed => f.write_str("ofed"),
+            Self::SubnetManager => f.write_str("subnet-manager"),
             Self::Database => f.write_str("database"),
             Self::Accounts => f.write_str("accounts"),
         }

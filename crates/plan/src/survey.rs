@@ -1,6 +1,9 @@
 //! What to ask each node before planning.
 
-use model::wire::{Exec, Look, Survey};
+use model::{
+    Facts,
+    wire::{Exec, Look, Survey},
+};
 use spec::{Cluster, NodeAccess};
 
 use crate::{
@@ -36,6 +39,21 @@ pub fn pmix_plugin() -> String {
     )
 }
 
+/// Those of the file that may bring NVIDIA's driver.
+fn nvidia_packages(cluster: &Cluster) -> impl Iterator<Item = &str> {
+    cluster
+        .packages
+        .iter()
+        .map(String::as_str)
+        .filter(|name| name.starts_with("nvidia-") || name.starts_with("cuda"))
+}
+
+/// It has GPUs without a driver, and the file's packages may yet bring one.
+pub fn awaits_gpu_driver(cluster: &Cluster, facts: &Facts) -> bool {
+    facts.gpu_cards as usize > facts.gpus.len()
+        && nvidia_packages(cluster).any(|name| !facts.packages.contains_key(name))
+}
+
 pub fn survey(cluster: &Cluster, roster: Option<&Roster>) -> Survey {
     let mut stat: Vec<_> = cluster.shares.iter().map(|share| share.path.clone()).collect();
     for prefix in FOREIGN_PREFIXES.into_iter().chain(["/usr"]) {
@@ -63,7 +81,11 @@ pub fn survey(cluster: &Cluster, roster: Option<&Roster>) -> Survey {
     Survey {
         room: ["/", "/tmp", "/var/lib", "/var/log"].into_iter().chain(slurms).map(str::to_owned).collect(),
         accounts: [ids::keys_to_look_up(cluster, roster), groups::keys_to_look_up(cluster)].concat(),
-        packages: [SLURM_PLUGINS, FOREIGN_SLURM_PACKAGE].map(str::to_owned).into(),
+        packages: [SLURM_PLUGINS, FOREIGN_SLURM_PACKAGE]
+            .into_iter()
+            .chain(nvidia_packages(cluster))
+            .map(str::to_owned)
+            .collect(),
         units: [SLURMCTLD, SLURMD].map(str::to_owned).into(),
         folders: exports().map(|(share, _)| share.path.clone()).collect(),
         networking: cluster.networks.iter().any(|network| network.interface.is_some())

@@ -10,6 +10,7 @@ mod folders;
 mod installation;
 mod inventory;
 mod logs;
+mod managers;
 mod mounts;
 mod mpi;
 mod munge;
@@ -26,6 +27,7 @@ mod view;
 use model::{
     evidence::{CrossEvidence, CrossExamine, Examine, ExamineFabric, Examined, NodeEvidence, Probed},
     expected::Expected,
+    rdma::{FindManagers, FoundManager},
 };
 
 pub use crate::installation::run;
@@ -67,6 +69,10 @@ impl host::Probes for Prober {
         let access = fabric::Access { simulator: call.simulator.clone(), ..Default::default() };
         let evidence = fabric::gather(&access, WATCH).map_err(|error| error.to_string())?;
         serde_json::to_value(evidence).map_err(|error| error.to_string())
+    }
+
+    fn find_managers(&mut self, call: &FindManagers) -> Probed<Vec<FoundManager>> {
+        managers::find(call).map_err(|error| error.to_string())
     }
 
     fn tidy(&mut self) {

@@ -53,12 +53,21 @@ pub struct QosLevel {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct FabricPartition {
     pub name: String,
-    /// Without the bit of full membership, and never the default partition's.
+    /// Without the bit of full membership.
     pub key: u16,
     /// Indexes in `Cluster::nodes`; `None` is every port of the fabric.
     pub nodes: Option<BTreeSet<usize>>,
-    /// Its members reach only full members.
-    pub is_limited: bool,
+    /// These reach only the full members.
+    pub limited_nodes: BTreeSet<usize>,
+}
+
+impl FabricPartition {
+    pub const DEFAULT_KEY: u16 = 0x7fff;
+}
+
+impl QosLevel {
+    /// One packet of 4096 bytes a turn.
+    pub const DEFAULT_WEIGHT: u8 = 64;
 }
 
 /// What a group of nodes declares of its adapters.

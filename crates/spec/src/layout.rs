@@ -70,11 +70,9 @@ pub const ROCE_VERSIONS: RangeInclusive<u32> = 1..=2;
 pub const DRIVERS: [&str; 2] = ["distribution", "ofed"];
 /// Those of OpenSM that need no file of their own, and leave the service levels to us.
 pub const ROUTING_ENGINES: [&str; 6] = ["minhop", "updn", "dnup", "ftree", "dor", "sssp"];
-pub const MEMBERSHIPS: [&str; 2] = ["full", "limited"];
-/// Each gets the virtual lane of its number, and few ports have more than eight.
-pub const SERVICE_LEVELS: RangeInclusive<u32> = 0..=7;
+pub const SERVICE_LEVELS: RangeInclusive<u32> = 0..=15;
 pub const LANE_WEIGHTS: RangeInclusive<u32> = 1..=255;
-pub const PARTITION_KEYS: RangeInclusive<u32> = 1..=0x7ffe;
+pub const PARTITION_KEYS: RangeInclusive<u32> = 1..=0x7fff;
 pub const SHARING: [&str; 2] = ["cores", "exclusive"];
 pub const NODE_ACCESS: [&str; 2] = ["open", "jobs"];
 pub const HEALTH_ACTIONS: [&str; 3] = ["report", "drain", "off"];
@@ -177,8 +175,8 @@ pub static FABRIC_PARTITION: Layout = Layout {
     title: "[infiniband.partitions.NAME]",
     keys: &[
         required("pkey", Shape::Number(PARTITION_KEYS), "The partition's key, such as 0x10."),
-        optional("nodes", Shape::Texts, "Its members. The default is every port of the fabric."),
-        optional("membership", Shape::Choice(&MEMBERSHIPS), "Limited members reach only full ones."),
+        optional("nodes", Shape::Texts, "Its full members. The default is every port of the fabric."),
+        optional("limited_nodes", Shape::Texts, "Members that reach only the full ones."),
     ],
 };
 

@@ -69,10 +69,10 @@ pub enum Command {
         #[arg(long)]
         check: bool,
         #[command(flatten)]
-        queue: Queue,
+        how: Changing,
     },
     /// Make the nodes match the cluster file, and prove that MPI jobs run
-    Apply(Queue),
+    Apply(Changing),
     /// Take back the newest apply; again, for the one before it
     Undo {
         /// The run to take back, as `history` names it
@@ -157,6 +157,15 @@ pub struct Queue {
 }
 
 #[derive(Args)]
+pub struct Changing {
+    #[command(flatten)]
+    pub queue: Queue,
+    /// Ask this running ibsim for subnet managers, in place of the nodes' fabric
+    #[arg(long, value_name = "SOCKNAME", env = "BEOWRIGHT_SIM")]
+    pub sim: Option<String>,
+}
+
+#[derive(Args)]
 pub struct Init {
     /// The machines' names or addresses, such as `192.168.0.[1-3]`; the first becomes the controller
     #[arg(conflicts_with = "from_slurm_conf")]
@@ -217,6 +226,11 @@ pub enum Node {
     /// Wait for the nodes' jobs, reboot them, and put them back into service
     Reboot {
         /// The nodes; the same as -w
+        names: Vec<String>,
+    },
+    /// Show cores, GPUs and adapters by NUMA node and PCIe switch
+    Topology {
+        /// Only these nodes; the same as -w
         names: Vec<String>,
     },
     /// Reserve a window in which no job runs; without options, list the windows

@@ -8,13 +8,13 @@ use slurm::Version;
 
 use super::{Done, Loaded};
 use crate::{
-    cli::{Global, Queue},
+    cli::{Changing, Global, Queue},
     output::{self, Ending},
     show, terminal,
 };
 
-pub fn plan(global: &Global, queue: &Queue, check: bool) -> Done {
-    let plan = match ops::plan(&Loaded::new(global)?.task(queue), &terminal::access(global)?) {
+pub fn plan(global: &Global, how: &Changing, check: bool) -> Done {
+    let plan = match ops::plan(&Loaded::new(global)?.changing(how), &terminal::access(global)?) {
         Err(Error::Nodes { failures, unreachable }) => {
             let warnings = vec!["nothing can be planned without the controller".to_owned()];
             Plan { failures, unreachable, warnings, ..Plan::default() }
@@ -33,8 +33,8 @@ pub fn plan(global: &Global, queue: &Queue, check: bool) -> Done {
     Ok(Ending::fine_if(plan.failures.is_empty() && plan.refusals.is_empty() && !(check && has_changes)))
 }
 
-pub fn apply(global: &Global, queue: &Queue) -> Done {
-    conclude(global, ops::apply(&Loaded::new(global)?.task(queue), &terminal::access(global)?))
+pub fn apply(global: &Global, how: &Changing) -> Done {
+    conclude(global, ops::apply(&Loaded::new(global)?.changing(how), &terminal::access(global)?))
 }
 
 pub fn undo(global: &Global, queue: &Queue, run: Option<&str>) -> Done {

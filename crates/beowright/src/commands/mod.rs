@@ -14,13 +14,14 @@ mod maintenance;
 mod node;
 mod reference;
 mod run;
+mod topology;
 
 pub use check::health;
 use ops::{Error, Selection, Task};
 use spec::{Cluster, Source};
 
 use crate::{
-    cli::{Cli, Command, Global, Queue},
+    cli::{Changing, Cli, Command, Global, Queue},
     output::Ending,
 };
 
@@ -33,8 +34,8 @@ pub fn dispatch(Cli { command, global }: Cli) -> Done {
     }
     match command {
         Command::Init(init) => init::init(&global, init),
-        Command::Plan { check, queue } => change::plan(&global, &queue, check),
-        Command::Apply(queue) => change::apply(&global, &queue),
+        Command::Plan { check, how } => change::plan(&global, &how, check),
+        Command::Apply(how) => change::apply(&global, &how),
         Command::Undo { run, queue } => change::undo(&global, &queue, run.as_deref()),
         Command::History { run, last_file } => change::history(&global, run.as_deref(), last_file),
         Command::Render { dir, assume, slurm_version } => {
@@ -84,7 +85,12 @@ impl Loaded {
             text: self.source.text(),
             selection: &self.selection,
             assume_no_jobs: queue.assume_no_jobs,
+            simulator: None,
         }
+    }
+
+    fn changing<'a>(&'a self, how: &'a Changing) -> Task<'a> {
+        Task { simulator: how.sim.as_deref(), ..self.task(&how.queue) }
     }
 }
 

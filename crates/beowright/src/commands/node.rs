@@ -2,7 +2,7 @@ use ops::Error;
 use serde_json::json;
 use slurm::nodes::NodeStatus;
 
-use super::{Done, Loaded, joined_ranges, maintenance};
+use super::{Done, Loaded, joined_ranges, maintenance, topology};
 use crate::{
     cli::{Global, Node},
     output::{self, Ending},
@@ -14,6 +14,9 @@ const MIB: u64 = 1 << 20;
 pub fn node(global: &Global, action: Node) -> Done {
     let names = match &action {
         Node::Maintenance(asked) => return maintenance::maintenance(global, asked),
+        Node::Topology { names } => {
+            return topology::topology(global, joined_ranges(names, global).as_deref());
+        }
         Node::List { names }
         | Node::Drain { names, .. }
         | Node::Resume { names }
@@ -29,7 +32,9 @@ pub fn node(global: &Global, action: Node) -> Done {
     let access = terminal::access(global)?;
     let nodes = match action {
         Node::Reboot { .. } => return reboot(global, ops::reboot(&cluster, &selection, &access)?),
-        Node::List { .. } | Node::Maintenance(_) => ops::list_nodes(&cluster, &selection, &access)?,
+        Node::List { .. } | Node::Maintenance(_) | Node::Topology { .. } => {
+            ops::list_nodes(&cluster, &selection, &access)?
+        }
         Node::Drain { reason, .. } => {
             let reason = reason.unwrap_or_else(|| format!("drained by {}", access.admin));
             ops::drain(&cluster, &selection, &reason, &access)?

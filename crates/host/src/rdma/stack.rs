@@ -11,8 +11,10 @@ const MODULE_PREFIXES: [&str; 7] = ["ib_", "rdma_", "mlx", "nvidia", "nv_peer_me
 pub fn read(root: &Path) -> Stack {
     let mut modules = children(root.join("sys/module"));
     modules.retain(|(name, _)| MODULE_PREFIXES.iter().any(|prefix| name.starts_with(prefix)));
+    let kernel = attribute(root, "proc/sys/kernel/osrelease").unwrap_or_default();
     Stack {
-        kernel: attribute(root, "proc/sys/kernel/osrelease").unwrap_or_default(),
+        has_kernel_headers: root.join(format!("lib/modules/{kernel}/build")).exists(),
+        kernel,
         ofed: attribute(root, "usr/bin/ofed_info").map(|script| ofed_name(&script)),
         modules: modules.into_iter().map(|(name, folder)| (name, attribute(&folder, "version"))).collect(),
         nvidia: attribute(root, "proc/driver/nvidia/version").and_then(|text| nvidia_driver(&text)),

@@ -108,8 +108,20 @@ impl Draft<'_> {
         shares.sort();
         let gpus: u64 = node.gpus.iter().flat_map(|all| all.iter()).map(|group| u64::from(group.count)).sum();
         let earlier = self.before.and_then(|old| old.machine.vm.as_ref());
-        let vm = (self.kind == Kind::Vms).then(|| Vm::choose(cluster, self.index, earlier));
+        let vm = (self.kind == Kind::Vms)
+            .then(|| Vm::choose(cluster, self.index, self.soft_roce(&ports), earlier));
         Ok(Machine { ports, shares, login, gpus: gpus.try_into().unwrap_or(u8::MAX), behind_nat, vm })
+    }
+
+    fn soft_roce(&self, ports: &[Port]) -> Vec<String> {
+        let on_roce = self.cluster.ports(self.node()).filter(|port| port.network.kind.is_rdma());
+        let bridges: Vec<_> =
+            on_roce.map(|port| self.addresses.segment(self.cluster, port.network).bridge).collect();
+        ports
+            .iter()
+            .filter(|port| bridges.contains(&port.bridge))
+            .map(|port| port.interface.clone())
+            .collect()
     }
 
     fn node(&self) -> &spec::Node {

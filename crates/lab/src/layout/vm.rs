@@ -15,6 +15,9 @@ pub struct Vm {
     pub memory_mib: u64,
     /// Only ever grows, as nobody pulls a disk because a share left the file.
     pub volume_groups: Vec<VolumeGroup>,
+    /// The interfaces that have Soft-RoCE, in place of an adapter.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub soft_roce: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -41,7 +44,12 @@ pub struct VolumeGroup {
 
 impl Vm {
     /// For the node at `index` in `Cluster::nodes`.
-    pub(super) fn choose(cluster: &Cluster, index: usize, before: Option<&Self>) -> Self {
+    pub(super) fn choose(
+        cluster: &Cluster,
+        index: usize,
+        soft_roce: Vec<String>,
+        before: Option<&Self>,
+    ) -> Self {
         let hardware = cluster.nodes[index].hardware.as_ref();
         let cpus = hardware.and_then(|declared| {
             let (sockets, threads) = (declared.sockets, declared.threads);
@@ -53,6 +61,7 @@ impl Vm {
         Self {
             cpus: cpus.unwrap_or(DEFAULT_CPUS),
             memory_mib: memory >> 20,
+            soft_roce,
             volume_groups: volume_groups(cluster, index, earlier),
         }
     }

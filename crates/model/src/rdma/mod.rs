@@ -1,6 +1,7 @@
 //! A node's RDMA adapters and GPUs, and where they sit among its buses and processors.
 
 mod adapter;
+mod managers;
 mod pci;
 
 use std::collections::BTreeMap;
@@ -8,11 +9,14 @@ use std::collections::BTreeMap;
 pub use adapter::{
     Adapter, Gid, Interface, IpoibMode, LinkLayer, Port, PortMode, PortName, PortState, RoceVersion,
 };
+pub use managers::{FindManagers, FoundManager};
 pub use pci::{Distance, MELLANOX, NVIDIA, PciDevice, PciLink};
 use serde::{Deserialize, Serialize};
 
 /// InfiniBand's largest packet, less IPoIB's header.
 pub const MAX_DATAGRAM_MTU: u32 = 4092;
+/// What every adapter can do, and every subnet manager allows unasked.
+pub const DEFAULT_DATAGRAM_MTU: u32 = 2044;
 
 /// All of it comes from files of the kernel, so no sick device can hang the reading.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -51,6 +55,8 @@ pub struct NumaNode {
 pub struct Stack {
     /// The release of the running kernel.
     pub kernel: String,
+    /// Modules can be built for it.
+    pub has_kernel_headers: bool,
     /// A vendor's RDMA stack, as `ofed_info -s` names it.
     pub ofed: Option<String>,
     /// The loaded or built-in ones of RDMA and NVIDIA, each with its version where it has one.
@@ -83,6 +89,17 @@ impl Stack {
 impl Inventory {
     pub fn device(&self, address: &str) -> Option<&PciDevice> {
         self.devices.iter().find(|device| device.address == address)
+    }
+
+    /// The same ports, interfaces and stack, in whatever state.
+    pub fn has_the_devices_of(&self, other: &Self) -> bool {
+        let outline = |found: &Self| -> Vec<_> {
+            let names = |port: &Port| {
+                port.interfaces.iter().map(|interface| interface.name.clone()).collect::<Vec<_>>()
+            };
+            found.ports().map(|(adapter, port)| (adapter.name_of(port), port.layer, names(port))).collect()
+        };
+        outline(self) == outline(other) && self.stack.ofed == other.stack.ofed
     }
 
     /// `None` for one that is software, such as Soft-RoCE.

@@ -55,6 +55,16 @@ impl PciDevice {
         self.vendor == MELLANOX && (self.class >> 16 == 0x02 || self.class >> 8 == 0x0c06)
     }
 
+    /// Its driver is mlx4, and not mlx5.
+    pub fn is_before_connectx_4(&self) -> bool {
+        self.vendor == MELLANOX && matches!(self.device, 0x1002..=0x1010 | 0x6340..=0x676e)
+    }
+
+    /// ConnectX-3 Pro was the first to have it.
+    pub fn lacks_roce_v2(&self) -> bool {
+        self.is_before_connectx_4() && self.device != 0x1007
+    }
+
     /// The address less the function, which the functions of one card share.
     pub fn slot(&self) -> &str {
         self.address.rsplit_once('.').map_or(&self.address, |(slot, _)| slot)

@@ -35,7 +35,22 @@ pub fn plan(plan: &mut NodePlan, at: &Context) {
         if *manager != LinkManager::NetworkManager && found.is_some_and(|found| found.resolver_is_plain) {
             plain_dns.extend(settings.dns.iter().map(|server| (topic, format!("nameserver {server}\n"))));
         }
-        plan.section(Stage::Network, topic, |plan| {
+        let stage = if port.network.kind.is_rdma() && settings.is_optional {
+            Stage::RdmaNetwork
+        } else {
+            Stage::Network
+        };
+        plan.section(stage, topic, |plan| {
+            if let Some(mode) = settings.link.mode {
+                // Only the newest releases of systemd-networkd and netplan can set it themselves.
+                let rule = |key| {
+                    format!(
+                        "ACTION==\"add\", SUBSYSTEM==\"net\", {key}==\"{name}\", ATTR{{mode}}=\"{mode}\"\n"
+                    )
+                };
+                let path = format!("/etc/udev/rules.d/90-beowright-{name}.rules");
+                plan.file(path, managed(&["KERNEL", "NAME"].map(rule).concat()));
+            }
             if port.network.kind == NetworkKind::Thunderbolt && !std::mem::replace(&mut authorises, true) {
                 thunderbolt::plan(plan, at);
             }
@@ -74,7 +89,8 @@ fn settings<'a>(at: &Context, port: Port<'a>) -> Option<Settings<'a>> {
             name: name.to_owned(),
             manager,
             address: ipnet::Ipv4Net::new(port.address, network.subnet.prefix_len()).ok()?,
-            mtu: network.mtu,
+            mtu: at.site.rdma.mtu(network),
+            mode: at.site.rdma.ipoib_mode(network),
             gateway: network.gateway.as_ref().filter(|_| !is_gateway).map(|gateway| gateway.address),
         },
         dns: network.dns.iter().filter(|_| !is_gateway).map(ToString::to_string).collect(),
@@ -135,11 +151,13 @@ impl Settings<'_> {
     }
 
     fn keyfile(&self) -> String {
-        let Link { name, address, mtu, gateway, .. } = &self.link;
+        let Link { name, address, mtu, mode, gateway, .. } = &self.link;
+        let kind = if mode.is_some() { "infiniband" } else { "ethernet" };
         format!(
-            "[connection]\nid={}\ntype=ethernet\ninterface-name={name}\nautoconnect-priority=999\n\n[ethernet]\n",
+            "[connection]\nid={}\ntype={kind}\ninterface-name={name}\nautoconnect-priority=999\n\n[{kind}]\n",
             Link::profile(name)
-        ) + &line(*mtu, |mtu| format!("mtu={mtu}"))
+        ) + &line(*mode, |mode| format!("transport-mode={mode}"))
+            + &line(*mtu, |mtu| format!("mtu={mtu}"))
             + &format!("\n[ipv4]\nmethod=manual\naddress1={address}\n")
             + &line(self.servers(";"), |servers| format!("dns={servers};"))
             + &line(*gateway, |gateway| format!("gateway={gateway}\nroute-metric={METRIC}"))
@@ -147,7 +165,9 @@ impl Settings<'_> {
 
     fn stanza(&self) -> String {
         let Link { name, address, mtu, gateway, .. } = &self.link;
-        let start = if self.network.kind == NetworkKind::Thunderbolt { "allow-hotplug" } else { "auto" };
+        let comes_late =
+            self.network.kind == NetworkKind::Thunderbolt || self.network.kind.is_rdma() && self.is_optional;
+        let start = if comes_late { "allow-hotplug" } else { "auto" };
         format!("{start} {name}\niface {name} inet static\n    address {address}\n")
             + &line(*mtu, |mtu| format!("    mtu {mtu}"))
             + &line(self.servers(" "), |servers| format!("    dns-nameservers {servers}"))

@@ -12,9 +12,11 @@ pub mod mpi;
 pub mod munge;
 pub(crate) mod nat;
 pub(crate) mod node_access;
+pub mod opensm;
 mod option_merge;
 pub mod partitions;
 pub(crate) mod power;
+pub mod rdma;
 pub mod shares;
 pub mod slurm;
 pub mod slurm_conf;
@@ -26,4 +28,9 @@ pub(crate) mod users;
 /// Puts the notice on a file that is wholly ours.
 pub(crate) fn managed(body: &str) -> String {
     format!("# Written by Beowright. `apply` undoes edits here: change the cluster file instead.\n{body}")
+}
+
+/// The same, after the line with `#!`.
+pub(crate) fn managed_script(script: &str) -> String {
+    script.replacen('\n', &format!("\n{}", managed("")), 1)
 }

@@ -3,7 +3,7 @@
 use model::{Bytes, Place};
 use spec::Cluster;
 
-use super::managed;
+use super::{managed, rdma};
 use crate::{NodePlan, Site, blueprint::Context};
 
 pub const MACHINEFILE: &str = "/etc/beowright/machinefile";
@@ -59,6 +59,7 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context, machinefile: &Bytes) {
     } else {
         settings += &format!("oob_tcp_if_include = {subnet}\n{launcher}");
     }
+    settings += rdma::open_mpi(at);
     plan.block("/etc/openmpi/openmpi-mca-params.conf", Place::Last, settings).bears_on_jobs();
     plan.file(MACHINEFILE, machinefile.clone());
     plan.file(

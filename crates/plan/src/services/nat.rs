@@ -3,7 +3,7 @@
 use model::Permissions;
 use spec::{Nat, Port};
 
-use super::managed;
+use super::{managed, managed_script};
 use crate::{NodePlan, Stage, blueprint::Context, stage::Topic, survey::PACKET_FILTERS};
 
 const SCRIPT: &str = "/etc/beowright/nat";
@@ -36,7 +36,7 @@ pub fn plan(plan: &mut NodePlan, at: &Context) {
         plan.bring_forward(Stage::Base, Stage::Uplink);
     }
     plan.section(Stage::Uplink, Topic::Routing(&network.name), |plan| {
-        let script = include_str!("nat.sh").replacen('\n', &format!("\n{}", managed("")), 1);
+        let script = managed_script(include_str!("nat.sh"));
         plan.file_as(SCRIPT, script, Permissions::of("root", 0o755)).restarts(&[UNIT]);
         // udev applies these to an adapter that is plugged in later.
         let switches = [inner, uplink].map(|name| format!("net/ipv4/conf/{name}/forwarding = 1\n"));

@@ -6,7 +6,7 @@ use model::{Action, Bytes, Change, Link, Permissions, Resource, Wanted};
 use slurm::Version;
 
 use super::{
-    managed, shares,
+    managed, managed_script, opensm, rdma, shares,
     slurm_conf::{log_file, option},
 };
 use crate::{NodePlan, Release, Stage, blueprint::Context, node_plan::Daemon};
@@ -29,6 +29,9 @@ pub fn interruption(change: &Change) -> Option<&'static str> {
         }
         Action::Restart | Action::Stop if shares::is_mount(&change.resource) => {
             Some("the folder is unmounted")
+        }
+        Action::Restart | Action::Stop if opensm::is_manager(&change.resource) => {
+            Some("no port comes up until a subnet manager runs again; standbys go first, and traffic goes on")
         }
         _ => None,
     }
@@ -129,5 +132,8 @@ fn task_prolog(at: &Context) -> String {
         script +=
             "[ -n \"$SRUN_CPUS_PER_TASK\" ] || echo \"export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK\"\n";
     }
-    script.replacen('\n', &format!("\n{}", managed("")), 1)
+    if at.site.rdma.is_used {
+        script = script.replacen('\n', &format!("\n. {}\n", rdma::JOB_ENVIRONMENT), 1);
+    }
+    managed_script(&script)
 }

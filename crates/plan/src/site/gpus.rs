@@ -7,7 +7,7 @@ use nodeset::NodeName;
 use spec::{Cluster, GpuGroup};
 
 use super::{Known, Notes};
-use crate::{Member, services::slurm_conf::option};
+use crate::{Member, services::slurm_conf::option, survey};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Card {
@@ -41,7 +41,7 @@ pub fn settle(
             ),
             None => discovered(&member.gpus),
         };
-        if let Some(facts) = facts {
+        if let Some(facts) = facts.filter(|facts| !survey::awaits_gpu_driver(cluster, facts)) {
             let (wanted, found) = (cards.len(), facts.gpus.len());
             let idle = (facts.gpu_cards as usize).saturating_sub(found);
             let driverless = if idle > 0 {
@@ -71,7 +71,7 @@ pub fn settle(
         all.push(cards);
     }
     notes.warn(warnings);
-    notes.refuse(overclaims, "install NVIDIA's driver there, or correct `gpus`: slurmd would not start");
+    notes.refuse(overclaims, "install NVIDIA's driver, as `packages` can, and reboot if it is there already; or correct `gpus`: slurmd would not start");
     all
 }
 

@@ -7,6 +7,7 @@ mod hardware;
 pub(crate) mod ids;
 mod notes;
 mod ports;
+mod rdma;
 mod state;
 mod storage;
 
@@ -21,7 +22,7 @@ use slurm::{Conf, Version};
 use spec::{Cluster, Node, NodeAccess};
 
 use self::notes::{Notes, grouped};
-pub use self::{fitness::TOOK_BACK, gpus::Card, notes::Refusal, state::state_folder_in_use};
+pub use self::{fitness::TOOK_BACK, gpus::Card, notes::Refusal, rdma::Rdma, state::state_folder_in_use};
 use crate::{Member, Release, Roster, services, survey};
 
 /// It reads `/proc`, so it works with or without cgroups.
@@ -64,6 +65,7 @@ pub struct Site {
     /// By position: what `slurm.conf` says of each node.
     pub hardware: Vec<Option<Hardware>>,
     pub gpus: Vec<Vec<Card>>,
+    pub rdma: Rdma,
     /// Compute nodes that have lost cores, memory or GPUs since they were first seen.
     pub shrunk: Vec<NodeName>,
     pub roster: Roster,
@@ -212,6 +214,7 @@ impl Site {
         let groups = groups::settle(cluster, known, &ids.people, &mut gids, &mut notes);
         let has_cgroups = has_cgroups(cluster, &members, &machines, &controller, &mut notes);
         let site = Self {
+            rdma: rdma::settle(cluster, known, &members, &mut notes),
             cores_are_real: hardware::cores_are_real(cluster, &members),
             mpi_subnets: services::mpi::subnets(cluster),
             usage_plugin: cluster.slurm.accounting.as_ref().map(|_| USAGE_PLUGIN.to_owned()),

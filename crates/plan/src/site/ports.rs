@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use model::Facts;
+use model::{Facts, rdma::LinkLayer};
 use spec::{Cluster, NetworkKind, Node, Port};
 
 use super::{Known, Notes, Refusal};
@@ -16,7 +16,7 @@ fn interfaces(facts: &Facts) -> String {
 pub fn examine(cluster: &Cluster, node: &Node, facts: &Facts) -> Result<(), Refusal> {
     for port in cluster.ports(node) {
         match port.interface {
-            Some(interface) => can_be_managed(port, interface, facts)?,
+            Some(interface) => can_be_managed(port, interface, port.address == node.address, facts)?,
             None if facts.has_address(port.address) => {}
             None => {
                 let found: Vec<_> =
@@ -39,12 +39,17 @@ pub fn examine(cluster: &Cluster, node: &Node, facts: &Facts) -> Result<(), Refu
 fn can_be_managed(
     Port { network, address, .. }: Port,
     interface: &str,
+    is_main: bool,
     facts: &Facts,
 ) -> Result<(), Refusal> {
     let name_it =
         format!("name its own with `interfaces = {{ {} = \"NAME\" }}` in its [[nodes]]", network.name);
     let elsewhere = facts.addresses.iter().find(|(other, net)| net.addr() == address && other != interface);
     let (cause, next) = match (facts.networking.link(interface), elsewhere) {
+        // An adapter's comes with its driver, or with another mode of its port.
+        (None, _) if !is_main && network.kind.is_rdma() && !has_interface_for(network.kind, facts) => {
+            return Ok(());
+        }
         // Thunderbolt's exists only while the other end is on.
         (None, _) if network.kind != NetworkKind::Thunderbolt => {
             (format!("has no interface {interface}; it has {}", interfaces(facts)), name_it)
@@ -65,6 +70,12 @@ fn can_be_managed(
         _ => return Ok(()),
     };
     Err(Refusal::new(cause, next))
+}
+
+fn has_interface_for(kind: NetworkKind, facts: &Facts) -> bool {
+    let layer =
+        if matches!(kind, NetworkKind::Ipoib(_)) { LinkLayer::Infiniband } else { LinkLayer::Ethernet };
+    facts.rdma.ports().any(|(_, port)| port.layer == layer && !port.interfaces.is_empty())
 }
 
 /// A rule on an interface that does not exist is accepted, and never matches.

@@ -17,7 +17,8 @@ const NAME: Word = Word { what: "a name in [infiniband]", punctuation: "-_", max
 const MAX_NAMED_NODES: usize = 1_000_000;
 /// Adapters have 128 entries in their table of keys, and many switches fewer.
 const MAX_PARTITIONS: usize = 120;
-const DEFAULT_WEIGHT: u32 = 64;
+/// Each gets a virtual lane beside the default one, and few ports have more than eight.
+const MAX_CLASSES: usize = 7;
 
 pub fn routing(field: &Field) -> Result<Vec<String>, Fault> {
     let mut engines: Vec<String> = Vec::new();
@@ -35,9 +36,14 @@ pub fn routing(field: &Field) -> Result<Vec<String>, Fault> {
     Ok(engines)
 }
 
-fn members(table: &Table, nodes: &Nodes, budget: &mut Budget) -> Result<Option<BTreeSet<usize>>, Fault> {
+fn members(
+    table: &Table,
+    key: &str,
+    nodes: &Nodes,
+    budget: &mut Budget,
+) -> Result<Option<BTreeSet<usize>>, Fault> {
     let find = |members: Vec<Member>| members.iter().map(|member| nodes.find(&member.text())).collect();
-    table.optional("nodes", |field| budget.expand(field).and_then(find))
+    table.optional(key, |field| budget.expand(field).and_then(find))
 }
 
 /// Refuses a number that an earlier table has.
@@ -52,13 +58,20 @@ pub fn qos(infiniband: &Table, nodes: &Nodes) -> Result<Vec<QosLevel>, Fault> {
     let mut budget = Budget::new("nodes in [infiniband.qos]", MAX_NAMED_NODES);
     let (mut levels, mut taken) = (Vec::new(), HashMap::new());
     for field in infiniband.fields_of("qos")? {
+        if levels.len() == MAX_CLASSES {
+            let message =
+                format!("the fabric has more than {MAX_CLASSES} classes of traffic, which is the limit");
+            return Err(Fault::new(&field.key.span, message, "a port has no more virtual lanes"));
+        }
         let table = field.table()?;
         let name = NAME.check(&field.key)?;
         let level = table.require("service_level", "1")?;
         let service_level = level.number(&SERVICE_LEVELS)?;
         claim(&mut taken, &level, service_level)?;
-        let weight = table.optional("weight", |field| field.number(&LANE_WEIGHTS))?.unwrap_or(DEFAULT_WEIGHT);
-        let nodes = members(&table, nodes, &mut budget)?;
+        let weight = table
+            .optional("weight", |field| field.number(&LANE_WEIGHTS))?
+            .unwrap_or(QosLevel::DEFAULT_WEIGHT.into());
+        let nodes = members(&table, "nodes", nodes, &mut budget)?;
         levels.push(QosLevel { name, service_level: service_level as u8, weight: weight as u8, nodes });
     }
     Ok(levels)
@@ -76,17 +89,15 @@ pub fn partitions(infiniband: &Table, nodes: &Nodes) -> Result<Vec<FabricPartiti
         let name = NAME.check(&field.key)?;
         let written = table.require("pkey", "0x10")?;
         let help =
-            "write a number from 0x1 to 0x7ffe, without quotes and without the bit 0x8000 of full members";
+            "write a number from 0x1 to 0x7fff, without quotes and without the bit 0x8000 of full members";
         let key =
             written.number(&PARTITION_KEYS).map_err(|fault| Fault { help: help.to_owned(), ..fault })?;
         claim(&mut taken, &written, key)?;
         partitions.push(FabricPartition {
             name,
             key: key as u16,
-            nodes: members(&table, nodes, &mut budget)?,
-            is_limited: table
-                .optional("membership", |field| field.choice(crate::layout::MEMBERSHIPS, [false, true]))?
-                == Some(true),
+            nodes: members(&table, "nodes", nodes, &mut budget)?,
+            limited_nodes: members(&table, "limited_nodes", nodes, &mut budget)?.unwrap_or_default(),
         });
     }
     Ok(partitions)

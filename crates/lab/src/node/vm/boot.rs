@@ -39,6 +39,7 @@ fn install_script(home: &Home, node: &Node, vm: &Vm) -> Result<String, Error> {
     script += &call("add_console", &[CONSOLE_INTERFACE, &own, &keeper, &relay]);
     script += &call("keep_user_running", &[&node.machine.login.name]);
     script += &call("mask_the_needless", &[]);
+    script += &call("add_soft_roce", &vm.soft_roce.iter().map(String::as_str).collect::<Vec<_>>());
     for group in &vm.volume_groups {
         script += &call("add_volume_group", &[&qemu::disk_serial(group), &group.name]);
     }

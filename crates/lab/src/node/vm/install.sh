@@ -59,6 +59,22 @@ mask_the_needless() {
     done
 }
 
+# INTERFACE... Each gets an RDMA device, as if its card had one.
+add_soft_roce() {
+    unit=/etc/systemd/system/lab-roce.service wanted=/etc/systemd/system/sysinit.target.wants/lab-roce.service
+    rm -f "$unit" "$wanted"
+    [ $# -gt 0 ] || return 0
+    printf '[Unit]\nDescription=Soft-RoCE\nDefaultDependencies=no\nBefore=sysinit.target\n\n' >"$unit"
+    printf '[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=modprobe rdma_rxe\n' >>"$unit"
+    number=0
+    for interface; do
+        echo "ExecStart=rdma link add rxe$number type rxe netdev $interface" >>"$unit"
+        number=$((number + 1))
+    done
+    mkdir -p "${wanted%/*}"
+    ln -s "$unit" "$wanted"
+}
+
 # SERIAL NAME
 add_volume_group() {
     disk=/dev/$(grep -lx "$1" /sys/block/vd*/serial | cut -d/ -f4)

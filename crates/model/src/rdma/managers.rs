@@ -1,0 +1,24 @@
+//! The subnet managers that a node's ports can reach.
+
+use serde::{Deserialize, Serialize};
+
+use super::PortName;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct FindManagers {
+    /// Each may lead to another subnet.
+    pub ports: Vec<PortName>,
+    /// An ibsim's socket, in place of those.
+    pub simulator: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct FoundManager {
+    pub port_guid: u64,
+    /// Of the adapter or switch.
+    pub description: String,
+    pub is_on_switch: bool,
+    pub is_master: bool,
+    /// `None` if it does not answer.
+    pub priority: Option<u8>,
+}

@@ -1,0 +1,64 @@
+//! What a node needs to use its RDMA adapters: drivers, and the settings of the libraries that jobs run.
+
+mod drivers;
+pub(crate) mod gpudirect;
+mod libraries;
+pub mod ofed;
+
+use model::{
+    Facts,
+    rdma::{Inventory, LinkLayer, PortName},
+};
+use spec::{Cluster, NetworkKind, Node, NodeLink, Port};
+
+pub(crate) use self::libraries::{JOB_ENVIRONMENT, open_mpi};
+use crate::{NodePlan, blueprint::Context};
+
+pub(crate) fn plan(plan: &mut NodePlan, at: &Context) {
+    if is_member(at.cluster, at.node) {
+        drivers::plan(plan, at);
+    }
+    libraries::plan(plan, at);
+}
+
+pub(crate) fn is_used(cluster: &Cluster) -> bool {
+    cluster.sets_up_infiniband() || cluster.networks.iter().any(|network| network.kind.is_rdma())
+}
+
+pub(crate) fn is_on_infiniband(cluster: &Cluster, node: &Node) -> bool {
+    cluster.sets_up_infiniband() && node.link != NodeLink::Absent
+}
+
+pub(crate) fn is_member(cluster: &Cluster, node: &Node) -> bool {
+    is_on_infiniband(cluster, node) || cluster.ports(node).any(|port| port.network.kind.is_rdma())
+}
+
+/// With a driver or without.
+pub(crate) fn has_card(found: &Inventory) -> bool {
+    !found.adapters.is_empty() || found.devices.iter().any(|device| device.is_mellanox_adapter())
+}
+
+/// The one that the file names, else the one that has the address.
+pub(crate) fn interface_of<'a>(port: Port<'a>, facts: Option<&'a Facts>) -> Option<&'a str> {
+    let holder = || facts?.addresses.iter().find(|(_, net)| net.addr() == port.address);
+    port.interface.or_else(|| Some(holder()?.0.as_str()))
+}
+
+/// The ports that jobs may use, up or not: the declared ones, else those of InfiniBand, else those of RoCE networks.
+fn job_ports(at: &Context) -> Vec<PortName> {
+    let declared = &at.node.adapters.ports;
+    let Some(found) = at.facts().map(|facts| &facts.rdma).filter(|_| declared.is_empty()) else {
+        return declared.clone();
+    };
+    let on_infiniband: Vec<_> = (found.ports().filter(|(_, port)| port.layer == LinkLayer::Infiniband))
+        .map(|(adapter, port)| adapter.name_of(port))
+        .collect();
+    if is_on_infiniband(at.cluster, at.node) && !on_infiniband.is_empty() {
+        return on_infiniband;
+    }
+    let on_roce = at.cluster.ports(at.node).filter(|port| matches!(port.network.kind, NetworkKind::Roce(_)));
+    let behind = |port| found.port_behind(interface_of(port, at.facts())?);
+    let mut ports: Vec<_> = on_roce.filter_map(behind).map(|(adapter, port)| adapter.name_of(port)).collect();
+    ports.dedup();
+    ports
+}

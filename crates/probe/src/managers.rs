@@ -1,0 +1,34 @@
+//! Asks the fabric for its subnet managers.
+
+use fabric::{Access, Depth, Session, managers::Role};
+use model::rdma::{FindManagers, FoundManager, PortName};
+
+pub fn find(call: &FindManagers) -> Result<Vec<FoundManager>, fabric::Error> {
+    let through = |port: &PortName| Access {
+        adapter: Some(port.adapter.clone()),
+        port: Some(port.number),
+        ..Access::default()
+    };
+    let ways = match &call.simulator {
+        Some(_) => vec![Access { simulator: call.simulator.clone(), ..Access::default() }],
+        None => call.ports.iter().map(through).collect(),
+    };
+    let mut found = Vec::new();
+    for way in ways {
+        let mut session = Session::open(&way)?;
+        let topology = fabric::discover(&mut session, Depth::Ports)?;
+        for manager in fabric::managers::list(&mut session, &topology)? {
+            let Some(node) = topology.node(manager.end.guid) else { continue };
+            found.push(FoundManager {
+                port_guid: node.port(manager.end.port).and_then(|port| port.guid).unwrap_or(node.guid).0,
+                description: node.description.clone(),
+                is_on_switch: node.is_switch(),
+                is_master: manager.is(Role::Master),
+                priority: manager.info.map(|info| info.priority),
+            });
+        }
+    }
+    found.sort();
+    found.dedup();
+    Ok(found)
+}
