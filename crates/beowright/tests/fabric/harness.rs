@@ -124,14 +124,17 @@ impl Sim {
         finish(self.preloaded(&program, rest), &[0]).out
     }
 
+    /// ibsim's id of the device whose name starts so.
+    pub fn id(&self, name: &str) -> String {
+        let net = fs::read_to_string(self.path("lab/fabric/fabric.net")).unwrap();
+        let heading =
+            net.lines().find(|line| !line.starts_with('[') && line.contains(&format!("# \"{name}")));
+        heading.unwrap().split('"').nth(1).unwrap().to_owned()
+    }
+
     /// Types at ibsim's console, where `{NAME}` stands for a device's id, and waits until that is done.
     pub fn console(&self, lines: &[&str]) {
-        let net = fs::read_to_string(self.path("lab/fabric/fabric.net")).unwrap();
-        let id = |name: &str| {
-            let heading =
-                net.lines().find(|line| !line.starts_with('[') && line.contains(&format!("# \"{name}")));
-            format!("\"{}\"", heading.unwrap().split('"').nth(1).unwrap())
-        };
+        let id = |name: &str| format!("\"{}\"", self.id(name));
         let mut console = fs::File::options().write(true).open(self.path("lab/fabric/console")).unwrap();
         let token = format!("#typed {:?}", SystemTime::UNIX_EPOCH.elapsed().unwrap());
         for line in lines.iter().copied().chain([token.as_str()]) {

@@ -3,6 +3,7 @@
 mod changes;
 mod faults;
 mod harness;
+mod opensm;
 mod oracle;
 mod simulation;
 mod watching;

@@ -12,6 +12,8 @@ mod harness;
 mod interruptions;
 mod lifecycle;
 mod lint;
+mod made_up;
 mod main_job;
 mod network;
+mod rdma;
 mod scheduling;

@@ -2,6 +2,7 @@
 
 mod basics;
 mod network;
+mod rdma;
 mod scene;
 mod scheduling;
 mod storage;

@@ -37,7 +37,10 @@ impl Scene {
     }
 
     pub fn with_network(keys: &str, more: &str) -> Self {
-        let text = FILE.replace("[networks.lan]", &format!("[networks.lan]\n{keys}")) + more;
+        Self::of(&(FILE.replace("[networks.lan]", &format!("[networks.lan]\n{keys}")) + more))
+    }
+
+    pub fn of(text: &str) -> Self {
         let cluster = Source::new("cluster.toml", text).parse().unwrap();
         let facts = cluster.nodes.iter().map(|node| (node.name.clone(), Arc::new(fresh(node)))).collect();
         Self { cluster, facts, roster: None }

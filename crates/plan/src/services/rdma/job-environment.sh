@@ -50,12 +50,13 @@ near_gpu() {
 }
 
 # INTERFACE always|alone PORT... A task without GPUs gets all ports. UCX gets the interface for TCP
-# always, or only where it is alone.
+# always, or only where it can open no port.
 offer_ports() {
     interface=$1 when=$2
     shift 2
     [ -n "$chosen" ] || choose "$@" || true
-    [ "$when" = always ] || [ -z "$chosen" ] || interface=
+    set -- /dev/infiniband/uverbs*
+    [ "$when" = always ] || [ -z "$chosen" ] || [ ! -e "$1" ] || interface=
     offer NCCL_IB_HCA "${chosen:+=$chosen}"
     offer UCX_NET_DEVICES "$chosen${chosen:+${interface:+,}}$interface"
 }
