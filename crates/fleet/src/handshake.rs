@@ -106,6 +106,14 @@ pub async fn become_root(link: &mut Link) -> Result<String, Fault> {
     Ok(processor)
 }
 
+/// Where sshd starts the agent, whatever is asked for.
+pub async fn meet_agent(shared: &Arc<Shared>, target: &Route) -> Result<Link, Fault> {
+    let mut link = Link::open(shared, target, "agent")?;
+    next_word(&mut link).await?;
+    link.reached = Reached::Root;
+    Ok(link)
+}
+
 pub async fn start_agent(shared: &Arc<Shared>, target: &Route, bundle: &Bundle) -> Result<Link, Fault> {
     let draft =
         format!("{}.{:x}", bundle.folder, getrandom::u64().unwrap_or_else(|_| std::process::id().into()));

@@ -91,6 +91,21 @@ impl Fleet {
             });
         let opened = self.fan_out(opening, self.shared.settings.logins_at_once());
         self.bundle = Some(bundle);
+        Ok(self.keep_sessions(opened))
+    }
+
+    /// Like `connect`, with a key whose forced command is an agent. Nothing is delivered.
+    pub fn attach(&mut self, targets: &[Target]) -> Vec<(NodeName, Fault)> {
+        let opening =
+            targets.iter().filter(|target| !self.sessions.contains_key(&target.name)).map(|target| async {
+                let link = handshake::meet_agent(&self.shared, &target.usual_route()).await;
+                (target.name.clone(), link.map(|link| Session::start(link, self.shared.clone())))
+            });
+        let opened = self.fan_out(opening, self.shared.settings.logins_at_once());
+        self.keep_sessions(opened)
+    }
+
+    fn keep_sessions(&mut self, opened: Answers<Session>) -> Vec<(NodeName, Fault)> {
         let mut faults = Vec::new();
         for (name, session) in opened {
             match session {
@@ -98,7 +113,16 @@ impl Fleet {
                 Err(fault) => faults.push((name, fault)),
             }
         }
-        Ok(faults)
+        faults
+    }
+
+    pub fn is_connected(&self, node: &NodeName) -> bool {
+        self.sessions.contains_key(node)
+    }
+
+    /// Frees the copy of this program that `connect` holds, for a fleet that lives long.
+    pub fn forget_program(&mut self) {
+        self.bundle = None;
     }
 
     /// The shell words that start this build on a node that it has reached.

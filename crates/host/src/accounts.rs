@@ -123,7 +123,7 @@ impl Accounts {
 
     pub fn standing(&self, account: &Account) -> Result<Standing> {
         let Some(user) = self.user(&account.name) else { return Ok(Standing::Absent) };
-        if account.kind == AccountKind::System {
+        if account.kind != AccountKind::Person {
             return Ok(Standing::Open);
         }
         let shadow = read("/etc/shadow")?;
@@ -166,6 +166,7 @@ impl Accounts {
             // `*` matches no password, yet sshd does not take the account for locked.
             AccountKind::Person => vec!["--home-dir", &home, "--shell", "/bin/bash", "--password", "*"],
             AccountKind::System => vec!["--home-dir", NO_HOME, "--shell", "/usr/sbin/nologin", "--system"],
+            AccountKind::Robot => vec!["--home-dir", &home, "--shell", "/bin/sh", "--password", "*", "--system"],
         });
         argv.push(&account.name);
         run(&argv).map(drop)

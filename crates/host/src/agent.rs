@@ -15,7 +15,7 @@ use std::{
 
 use model::{
     STATE_DIR,
-    evidence::{CrossEvidence, CrossExamine, Examine, ExamineFabric, Examined, Probed},
+    evidence::{CrossEvidence, CrossExamine, Examine, ExamineFabric, Examined, GpuText, Probed},
     expected::HealthSettings,
     wire::{Call, Exec, FRAME_PREFIX, Frame, Output, PULSE, Put, Request},
 };
@@ -53,11 +53,18 @@ pub trait Probes {
 
     fn examine_fabric(&mut self, call: &ExamineFabric) -> Probed<serde_json::Value>;
 
+    fn read_gpus(&mut self) -> Probed<Option<GpuText>>;
+
     fn tidy(&mut self);
 }
 
 /// Returns when the admin's side is gone and the step in hand is finished.
 pub fn serve(probes: &mut dyn Probes) {
+    serve_narrowly(probes, &Ok);
+}
+
+/// For a caller who is not trusted: `narrow` refuses a request, or says what is answered in its place.
+pub fn serve_narrowly(probes: &mut dyn Probes, narrow: &dyn Fn(Request) -> Probed<Request>) {
     umask(Mode::from_bits_truncate(0o022));
     let line = Arc::new(Line::default());
     let (sender, requests) = mpsc::channel();
@@ -75,7 +82,10 @@ pub fn serve(probes: &mut dyn Probes) {
         && let Ok(Some(request)) = requests.recv()
         && !line.dead.load(Ordering::SeqCst)
     {
-        answer(request, &line, trial_was_open, probes);
+        match narrow(request) {
+            Ok(request) => answer(request, &line, trial_was_open, probes),
+            Err(why) => send(&Frame::<()>::Reply(Err(why))),
+        }
     }
     bench::release();
     probes.tidy();
@@ -133,6 +143,10 @@ fn answer(request: Request, line: &Line, trial_was_open: bool, probes: &mut dyn 
             probes.tidy();
             Ok(())
         }),
+        Request::ReadGpus(call) => reply(&call, |_| Ok(probes.read_gpus())),
+        Request::IsRunning(call) => {
+            reply(&call, |call| Ok(systemd::observe(&[&call.unit])?.values().all(|state| state.running)))
+        }
         Request::Survey(call) => reply(&call, facts::survey),
         Request::Look(call) => reply(&call, |call| Ok(facts::look(call))),
         Request::Exec(call) => reply(&call, exec),

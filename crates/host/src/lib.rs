@@ -28,7 +28,7 @@ mod systemd;
 mod trial;
 mod volume;
 
-pub use agent::{Probes, serve};
+pub use agent::{Probes, serve, serve_narrowly};
 
 /// What the probes of `check` borrow.
 pub mod tools {

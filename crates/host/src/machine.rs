@@ -180,7 +180,7 @@ impl<'a> Machine<'a> {
                 match (standing.before, self.accounts.standing(account)?) {
                     (_, Standing::Absent)
                     | (Standing::Open | Standing::Homeless, Standing::Open | Standing::Homeless) => None,
-                    _ if account.kind == AccountKind::System => {
+                    _ if account.kind != AccountKind::Person => {
                         self.kept
                             .push(format!("the system user {} stays, since it owns files", account.name));
                         None

@@ -40,6 +40,8 @@ pub struct Duties {
     pub gateway: bool,
     /// The others are reached through it.
     pub jump: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub monitor: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -96,4 +98,17 @@ impl HealthSettings {
     pub const VERSION: u32 = 1;
     /// Under [`crate::STATE_DIR`]: a line of shell that starts the build which `apply` last brought.
     pub const LAUNCHER: &str = "health/launcher";
+}
+
+/// The file from which a node answers the monitor's key. The caller has no say in what is examined.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct WatchSettings {
+    pub node: Expected,
+}
+
+impl WatchSettings {
+    pub const PATH: &str = "/etc/beowright/watch.json";
+    pub const VERSION: u32 = 1;
+    /// The name of the monitor's unit, and of its account.
+    pub const MONITOR: &str = "beowright-monitor";
 }

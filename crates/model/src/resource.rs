@@ -166,6 +166,8 @@ pub struct Home {
 pub enum AccountKind {
     Person,
     System,
+    /// A system account with a shell, which sshd needs in order to run a forced command.
+    Robot,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

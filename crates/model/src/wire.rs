@@ -7,6 +7,7 @@ use std::{collections::BTreeMap, time::Duration};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::bench::{FindPort, Hold, Listen, Measure, Measured, Port, Release, Scratch, Timed, Timing};
+use crate::evidence::{GpuText, IsRunning, ReadGpus};
 use crate::{
     Bytes, Change, Facts, Failure, Item, Sight,
     evidence::{CrossEvidence, CrossExamine, Examine, ExamineFabric, Examined, Probed, ReadClock, Tidy},
@@ -71,6 +72,8 @@ calls! {
     CrossExamine -> CrossEvidence, |_| 60;
     ExamineFabric -> Probed<serde_json::Value>, |_| 300;
     Tidy -> (), |_| 20;
+    ReadGpus -> Probed<Option<GpuText>>, |_| 40;
+    IsRunning -> bool, |_| 20;
     Survey -> Facts, |_| 60;
     Look -> Sight, |_| 60;
     Exec -> Output, |exec| exec.seconds + 30;

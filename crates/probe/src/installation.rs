@@ -93,6 +93,11 @@ impl Installation {
     }
 }
 
+pub fn is_in_path(program: &str, environment: &[(String, String)]) -> bool {
+    let paths = environment.iter().filter(|(name, _)| name == "PATH");
+    paths.flat_map(|(_, path)| std::env::split_paths(path)).any(|folder| folder.join(program).is_file())
+}
+
 pub fn run(exec: &Exec) -> Probed<Output> {
     let first_line = |error: &dyn ToString| error.to_string().lines().next().unwrap_or_default().to_owned();
     host::tools::execute(exec, None).map_err(|error| first_line(&error))

@@ -7,6 +7,7 @@ mod conf;
 mod daemons;
 mod files;
 mod folders;
+pub mod gpus;
 mod installation;
 mod inventory;
 mod logs;
@@ -22,13 +23,14 @@ mod scripts;
 mod shares;
 mod units;
 mod view;
+pub mod watch;
 
 use model::{
     evidence::{CrossEvidence, CrossExamine, Examine, ExamineFabric, Examined, NodeEvidence, Probed},
     expected::Expected,
 };
 
-pub use crate::installation::run;
+pub use crate::installation::{is_in_path, run};
 use crate::{background::Pending, installation::Installation, shares::TokenFile};
 
 /// What the health check looks at. It asks no daemon and writes in no share.
@@ -45,6 +47,8 @@ pub struct Prober {
     installation: Installation,
     munge_socket: Option<String>,
     tokens: Vec<TokenFile>,
+    /// A credential of root's is not for everyone who may ask.
+    withholds_credential: bool,
 }
 
 impl host::Probes for Prober {
@@ -54,7 +58,8 @@ impl host::Probes for Prober {
         self.tokens.extend(found.tokens);
         self.installation = found.installation;
         self.munge_socket = munge::socket(found.evidence.conf.as_ref().ok());
-        Examined { evidence: found.evidence, credential: found.credential, tokens }
+        let credential = found.credential.filter(|_| !self.withholds_credential);
+        Examined { evidence: found.evidence, credential, tokens }
     }
 
     fn cross_examine(&mut self, call: &CrossExamine) -> CrossEvidence {
@@ -67,6 +72,10 @@ impl host::Probes for Prober {
         let access = fabric::Access { simulator: call.simulator.clone(), ..Default::default() };
         let evidence = fabric::gather(&access, WATCH).map_err(|error| error.to_string())?;
         serde_json::to_value(evidence).map_err(|error| error.to_string())
+    }
+
+    fn read_gpus(&mut self) -> Probed<Option<model::evidence::GpuText>> {
+        gpus::read(&Installation::default().environment())
     }
 
     fn tidy(&mut self) {

@@ -27,6 +27,8 @@ pub struct Cluster {
     pub slurm: Slurm,
     pub health: crate::Health,
     pub infiniband: Infiniband,
+    pub monitor: crate::Monitor,
+    pub alerts: crate::Alerts,
     /// Keys that have no effect as the file stands, each as a sentence for the user.
     pub notes: Vec<String>,
 }

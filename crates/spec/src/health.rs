@@ -73,6 +73,7 @@ impl Cluster {
             primary,
             database: primary && self.slurm.accounting.is_some(),
             gateway: self.networks.iter().any(serves),
+            monitor: node.roles.monitor,
             jump: self.ssh.jump.as_ref() == Some(&node.name),
         }
     }

@@ -83,6 +83,8 @@ pub const SHARES: RangeInclusive<u32> = 1..=100_000_000;
 pub const SOCKETS: RangeInclusive<u32> = 1..=64;
 pub const CORES_PER_SOCKET: RangeInclusive<u32> = 1..=1024;
 pub const THREADS: RangeInclusive<u32> = 1..=8;
+pub const SWEEP_SECONDS: RangeInclusive<u32> = 1..=3600;
+pub const ERRORS_PER_HOUR: RangeInclusive<u32> = 1..=1_000_000_000;
 /// Many programs hold a uid in a signed 32-bit number.
 pub const UIDS: RangeInclusive<u32> = 1..=i32::MAX as u32;
 
@@ -100,6 +102,8 @@ pub static ROOT: Layout = Layout {
         optional("mpi", Shape::Table(&MPI), "How MPI jobs communicate."),
         optional("slurm", Shape::Table(&SLURM), "The scheduler's settings."),
         optional("health", Shape::Table(&HEALTH), "The periodic health check, and the site's own rules."),
+        optional("monitor", Shape::Table(&MONITOR), "How `serve` runs, and who may read it."),
+        optional("alerts", Shape::Table(&ALERTS), "When `serve` alerts, and whom."),
     ],
 };
 
@@ -272,5 +276,31 @@ pub static SCRIPT: Layout = Layout {
         optional("timeout_seconds", Shape::Number(SCRIPT_SECONDS), "Its time limit. The default is 10."),
         optional("severity", Shape::Choice(&SEVERITIES), "Only an error, the default, drains a node."),
         optional("fix", Shape::Text, "What to do when it fails."),
+    ],
+};
+
+pub static MONITOR: Layout = Layout {
+    title: "[monitor]",
+    keys: &[
+        optional("listen", Shape::Text, "Its address and port. The default is 127.0.0.1:9315."),
+        optional("interval_seconds", Shape::Number(SWEEP_SECONDS), "How often it sweeps."),
+        optional("max_store_size", Shape::Text, "The most that its history takes on disk, such as 2G."),
+        optional("token_file", Shape::Text, "A file with the token that clients must send."),
+        optional("password_file", Shape::Text, "A file with the password that clients must send."),
+        optional("tls_cert_file", Shape::Text, "A PEM file with its certificate chain, for HTTPS."),
+        optional("tls_key_file", Shape::Text, "A PEM file with that certificate's key."),
+        optional("prometheus", Shape::Flag, "Whether to set up Prometheus and the node exporter."),
+        optional("prometheus_listen", Shape::Text, "Prometheus's address. The default is 127.0.0.1:9090."),
+    ],
+};
+
+pub static ALERTS: Layout = Layout {
+    title: "[alerts]",
+    keys: &[
+        optional("symbol_errors_per_hour", Shape::Number(ERRORS_PER_HOUR), "A port's limit. The default is 100."),
+        optional("slack_webhook_file", Shape::Text, "A file with the URL of a Slack incoming webhook."),
+        optional("webhook_file", Shape::Text, "A file with a URL that gets each alert as JSON."),
+        optional("alertmanager", Shape::Texts, "The URL of each Alertmanager."),
+        optional("drain", Shape::Flag, "Whether to drain a node whose link fails. The default is false."),
     ],
 };

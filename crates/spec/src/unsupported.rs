@@ -35,7 +35,6 @@ static FEATURES: &[Feature] = &[
     Feature { part: Part::Infiniband, name: "routing", purpose: "OpenSM" },
     Feature { part: Part::Infiniband, name: "gpudirect", purpose: "GPUDirect" },
     Feature { part: Part::Infiniband, name: "qos", purpose: "quality of service" },
-    Feature { part: Part::Table, name: "alerts", purpose: "alerts" },
     Feature { part: Part::Role, name: "subnet-manager", purpose: "OpenSM" },
     Feature { part: Part::Role, name: "monitor", purpose: "monitoring" },
     Feature { part: Part::NetworkKind, name: "ipoib", purpose: "IPoIB networks" },

@@ -35,7 +35,7 @@ fn size(node: &Seen) -> Size {
 fn has_more_duties(node: &Seen) -> bool {
     let duties = node.expected.duties;
     let serves_files = node.found.shares.iter().any(|share| share.is_exported);
-    duties.controller || duties.login || duties.gateway || duties.jump || serves_files
+    duties.controller || duties.login || duties.gateway || duties.jump || duties.monitor || serves_files
 }
 
 pub struct Oddity<'a> {

@@ -5,6 +5,7 @@
 mod calls;
 mod node;
 mod peers;
+mod watching;
 mod slurm;
 
 pub use calls::{CrossExamine, Examine, ExamineFabric, Examined, Peer, ReadClock, Tidy, Token};
@@ -13,6 +14,7 @@ pub use node::{
 };
 pub use peers::{Connection, CrossEvidence, Decoded, PeerEvidence, Ping, Service, TokenRead};
 pub use slurm::{Daemon, DaemonState, NodeLine, Pmix, Process, SlurmConf, SlurmView};
+pub use watching::{GpuText, IsRunning, ReadGpus};
 
 /// What a probe saw, or why it could not look.
 pub type Probed<T> = Result<T, String>;

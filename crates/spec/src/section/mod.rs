@@ -8,6 +8,7 @@ mod health;
 mod infiniband;
 mod interfaces;
 mod limits;
+mod monitoring;
 mod mpi;
 mod network_settings;
 mod networks;
@@ -38,6 +39,8 @@ pub fn cluster(root: &Table, file: &Path, unsupported: Unsupported) -> Result<Cl
     let mut faults = Faults::default();
     let mut notes = Notes::default();
     let name = faults.keep(name(root));
+    let monitor = faults.keep(monitoring::monitor(root, file));
+    let alerts = faults.keep(monitoring::alerts(root, file));
     let packages = faults.keep(packages::read(root));
     let mut users = faults.keep(users::read(root));
     let networks = faults.keep(networks::read(root));
@@ -75,6 +78,8 @@ pub fn cluster(root: &Table, file: &Path, unsupported: Unsupported) -> Result<Cl
             slurm: slurm?,
             health: health?,
             infiniband: infiniband?,
+            monitor: monitor?,
+            alerts: alerts?,
             notes: notes.0,
         })
     };

@@ -3,6 +3,7 @@ mod faults;
 mod gpus;
 mod infiniband;
 mod input;
+mod monitoring;
 mod mutations;
 mod public_keys;
 mod schema;

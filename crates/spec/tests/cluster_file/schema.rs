@@ -6,7 +6,9 @@ use toml_edit::{DocumentMut, Item, TableLike};
 use crate::{EVERY_KEY, parse};
 
 /// Optional, but other keys of the fixture rest on them.
-const NEEDED_BY_OTHER_KEYS: [&str; 9] = [
+const NEEDED_BY_OTHER_KEYS: [&str; 11] = [
+    "monitor.tls_cert_file",
+    "monitor.tls_key_file",
     "ssh",
     "slurm",
     "ssh.network",
