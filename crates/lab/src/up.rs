@@ -45,14 +45,15 @@ pub struct UpReport {
 
 /// Boots the nodes of a cluster file that are not running yet, and returns when all answer SSH.
 pub fn up(request: &UpRequest, progress: &mut dyn FnMut(&str)) -> Result<UpReport, Error> {
-    let (source, mut left_out) = spec::read(&request.file)?.without_unsupported()?;
+    let source = spec::read(&request.file)?;
+    // First as written, so that errors point into the file.
+    source.parse()?;
     let dir = user_dir::resolve(&request.dir)?;
     let home = Home::of(&dir);
     // A state that cannot be read is reported below, after the faults of the input.
     let existing = home.load().ok().flatten().filter(|lab| lab.image.is_some());
     let kind = if request.vm { Kind::Vms } else { existing.map(|lab| lab.layout.kind).unwrap_or_default() };
-    let (text, served) = cluster_file::within_reach(source.text(), kind)?;
-    left_out.extend(served);
+    let (text, left_out) = cluster_file::within_reach(source.text(), kind)?;
     let cluster = spec::Source::new(source.path(), &text).parse()?;
     let first_layout = Layout::empty(kind).updated(&cluster, &|_| false)?;
     let asked_release = request.release.as_deref().map(Release::named).transpose()?;

@@ -1,6 +1,6 @@
 //! The cluster file: text in, a validated `Cluster` or a report with lines and columns out.
 //!
-//! `syntax` parses the TOML, `key_check` holds its keys against `layout` and `unsupported`, and the
+//! `syntax` parses the TOML, `key_check` holds its keys against `layout`, and the
 //! modules of `section` read the values. Each step reports byte ranges; `error` makes them readable.
 
 mod characters;
@@ -13,16 +13,16 @@ mod infiniband;
 mod input;
 mod key_check;
 mod layout;
+mod monitor_copy;
+mod monitoring;
 mod public_key;
 mod ranges;
 mod schema;
 mod section;
 mod size;
 mod source;
-mod strip;
 mod suggest;
 mod syntax;
-mod unsupported;
 mod values;
 
 pub use cluster::*;
@@ -30,6 +30,8 @@ pub use error::{Error, Problem};
 pub use health::{Health, Scoped};
 pub use infiniband::{Adapters, CardModes, Driver, FabricPartition, Infiniband, NodeLink, QosLevel};
 pub use input::{MAX_FILE_BYTES, read_text, read_verbatim};
+pub use monitor_copy::MonitorPlaces;
+pub use monitoring::{Alertmanager, Alerts, Monitor, SecretFile, Tls};
 pub use schema::json_schema;
 pub use size::{BadSize, parse_size};
 pub use source::{Source, read};

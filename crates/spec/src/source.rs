@@ -1,11 +1,6 @@
 use std::path::{Path, PathBuf};
 
-use toml_edit::Document;
-
-use crate::{
-    Cluster, Error, fault::Faults, field::Table, input, key_check, section, strip, syntax,
-    unsupported::Unsupported,
-};
+use crate::{Cluster, Error, fault::Faults, field::Table, input, key_check, section, syntax};
 
 /// Reads a cluster file the way `read_text` does, without checking it.
 pub fn read(path: &Path) -> Result<Source, Error> {
@@ -34,7 +29,7 @@ impl Source {
     }
 
     pub fn parse(&self) -> Result<Cluster, Error> {
-        self.check(Unsupported::Refuse).map(|(_, cluster)| cluster).map_err(|faults| self.error(faults))
+        self.check().map_err(|faults| self.error(faults))
     }
 
     /// Like `parse`, and reads the files whose content `apply` installs.
@@ -44,23 +39,12 @@ impl Source {
         Ok(cluster)
     }
 
-    /// The same file less all that is not supported yet, and a line on each thing left out.
-    ///
-    /// The rest is checked first, so that errors point into the file as it was written.
-    pub fn without_unsupported(&self) -> Result<(Source, Vec<String>), Error> {
-        let (document, _) = self.check(Unsupported::Skip).map_err(|faults| self.error(faults))?;
-        let mut document = document.into_mut();
-        let left_out = strip::strip(&mut document);
-        Ok((Self { path: self.path.clone(), text: document.to_string() }, left_out))
-    }
-
-    fn check(&self, unsupported: Unsupported) -> Result<(Document<&str>, Cluster), Faults> {
+    fn check(&self) -> Result<Cluster, Faults> {
         let document = syntax::parse(&self.text)?;
         let root = Table::root(document.as_table());
         // Keys go first: a misspelt one would also be reported as missing.
-        key_check::check(&root, unsupported)?;
-        let cluster = section::cluster(&root, &self.path)?;
-        Ok((document, cluster))
+        key_check::check(&root)?;
+        section::cluster(&root, &self.path)
     }
 
     fn error(&self, faults: Faults) -> Error {

@@ -91,7 +91,7 @@ impl PolicyFile {
     /// Less what this release cannot set up, which has no bearing on scheduling.
     pub fn cluster(&self) -> Result<Cluster, Error> {
         let source = Source::new(&self.texts[0].path, &self.texts[0].text);
-        Ok(source.without_unsupported()?.0.parse()?)
+        Ok(source.parse()?)
     }
 
     pub(crate) fn conf(&self) -> Result<Conf, Error> {

@@ -37,11 +37,7 @@ fn near_cores(at: &Context, card: &Card) -> Option<String> {
     let (facts, declared) = (at.facts()?, at.site.hardware[at.position]?);
     let sockets: BTreeSet<_> = facts.rdma.numa_nodes.iter().flat_map(|node| &node.sockets).collect();
     let parameters = option(&at.cluster.slurm.options, "SlurmdParameters").unwrap_or_default();
-    let is_recounted = parameters.contains("_as_socket")
-        || ["Sockets", "Boards", "SocketsPerBoard", "CoresPerSocket"]
-            .iter()
-            .any(|key| option(&at.node.options, key).is_some());
-    if is_recounted || sockets.len() != declared.sockets as usize {
+    if parameters.contains("_as_socket") || sockets.len() != declared.sockets as usize {
         return None;
     }
     let near = facts.rdma.sockets_near(&facts.rdma.gpus.iter().find(|gpu| gpu.minor == card.minor)?.pci);

@@ -3,12 +3,12 @@ mod faults;
 mod gpus;
 mod infiniband;
 mod input;
+mod monitoring;
 mod mutations;
 mod public_keys;
 mod schema;
 mod site_accepted;
 mod site_faults;
-mod stripping;
 
 use proptest::test_runner::{Config, RngSeed};
 use spec::{Cluster, Error, Source};

@@ -51,11 +51,7 @@ proptest! {
             text.splice(at..text.len().min(at + cut), insert.chars());
         }
         let source = source(&String::from_iter(text));
-        let stripped = source.without_unsupported();
-        if let Ok((stripped, _)) = &stripped {
-            prop_assert_eq!(stripped.parse().err(), None);
-        }
-        for error in [source.parse().err(), stripped.err()].into_iter().flatten() {
+        if let Err(error) = source.parse() {
             let raw = |c: char| c != '\n' && c.is_control() || c == '\u{202e}';
             prop_assert!(!error.to_string().contains(raw));
             prop_assert!(error.line().is_some() && !error.help().is_empty());

@@ -30,7 +30,7 @@ impl<'a> Context<'a> {
     /// A faulty cluster file stops only a command that rests on it.
     pub fn new(global: &'a Global, source: &'a Source, rests_on_the_file: bool) -> Result<Self, Error> {
         let is_default = global.file == Path::new("cluster.toml");
-        let read = || spec::read(&global.file)?.without_unsupported()?.0.parse();
+        let read = || spec::read(&global.file)?.parse();
         let cluster = match (!is_default || global.file.exists()).then(read).transpose() {
             Err(error) if is_default && !rests_on_the_file => {
                 output::warn(&format!("going on without cluster.toml: {}", error.message()));
