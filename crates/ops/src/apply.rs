@@ -232,7 +232,7 @@ impl<'a, 'c> Attempt<'a, 'c> {
             rivals.refusals.extend(blind.map(|why| Refusal::new(why, next)));
             refused(self.connection, &rivals.refusals)?;
         }
-        subnet::start_managers(self.connection, self.task, calls, self.report)
+        subnet::start_managers(self.connection, self.task, &self.seen.found.facts, calls, self.report)
     }
 
     /// Returns whether any node had something to change.

@@ -108,15 +108,21 @@ fn refusal(manager: &FoundManager, may_take_over: bool) -> Option<Refusal> {
     Some(Refusal::new(cause, next))
 }
 
-/// The standbys go first, and each is up before the next is touched, so the fabric always has one that works.
+/// Each is up before the next is touched, so the fabric always has one that works. New ones start in the order of
+/// their priorities, since a handover can leave the fabric without a master for a while. Then the others
+/// restart, the master last.
 pub fn start_managers(
     connection: &mut Connection,
     task: &Task,
+    facts: &HashMap<NodeName, Arc<Facts>>,
     mut calls: HashMap<NodeName, Converge>,
     report: &mut Report,
 ) -> Result<(), Error> {
     let mut failed: Option<&NodeName> = None;
-    for node in task.cluster.subnet_managers().collect::<Vec<_>>().into_iter().rev().map(|node| &node.name) {
+    let managers = task.cluster.subnet_managers().map(|node| &node.name);
+    let (old, new): (Vec<_>, Vec<_>) =
+        managers.partition(|node| facts.get(*node).is_some_and(|facts| opensm::is_claimed(facts)));
+    for node in new.into_iter().chain(old.into_iter().rev()) {
         let Some(call) = calls.remove(node).filter(|_| connection.is_in(node)) else { continue };
         if let Some(failed) = failed {
             let message = format!(

@@ -6,12 +6,24 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::harness::{Sim, assert_has, eventually};
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
+use serde_json::Value;
+
+use crate::harness::{Sim, assert_has, eventually, finish};
 
 const MORE: &str =
     "\n[infiniband.qos.bulk]\nservice_level = 9\nweight = 16\n\n[infiniband.partitions.all]\npkey = 0x10\n";
 
 struct Manager(Child);
+
+impl Manager {
+    fn signal(&self, signal: Signal) {
+        kill(Pid::from_raw(self.0.id() as i32), signal).unwrap();
+    }
+}
 
 impl Drop for Manager {
     fn drop(&mut self) {
@@ -37,30 +49,39 @@ fn the_policy_reaches_the_ports_and_the_standby_takes_over() {
     sim.run("render files --assume debian-12", 0);
     sim.run("lab break no-sm", 0);
     let log = |node| fs::read_to_string(sim.path(&format!("{node}.log"))).unwrap_or_default();
-    let standby = start(&sim, "head2");
-    eventually("the subnet is up", || log("head2").contains("SUBNET UP"));
     let master = start(&sim, "head1");
+    eventually("the subnet is up", || log("head1").contains("SUBNET UP"));
+    // In ibsim, a master that asks a starting standby too soon waits for ever.
+    master.signal(Signal::SIGSTOP);
+    let standby = start(&sim, "head2");
+    eventually("the standby answers", || managers(&sim).iter().any(|one| one["priority"] == 13));
+    master.signal(Signal::SIGCONT);
     await_master(&sim, 14);
-    eventually("the master has swept", || log("head1").contains("SUBNET UP"));
+    eventually("it stands by", || log("head2").contains("Entering STANDBY"));
     assert_has(&log("head1"), &["ftree tables configured on all switches"]);
     assert!(!log("head1").contains("ERR AC") && !log("head1").contains("PARSE ERROR"), "{}", log("head1"));
     all_is_as_declared(&sim);
 
     drop(master);
     await_master(&sim, 13);
+    eventually("it has swept", || log("head2").contains("SUBNET UP"));
     all_is_as_declared(&sim);
     drop(standby);
 }
 
-fn await_master(sim: &Sim, priority: u8) {
+fn managers(sim: &Sim) -> Vec<Value> {
+    finish(sim.command("fabric sm --json"), &[0, 1]).json()["managers"].as_array().unwrap().clone()
+}
+
+fn await_master(sim: &Sim, priority: u64) {
     let began = Instant::now();
-    loop {
-        let listed = crate::harness::finish(sim.command("fabric sm --json"), &[0, 1]).json();
-        let masters = listed["managers"].as_array().unwrap().iter().filter(|one| one["state"] == "master");
-        if masters.map(|master| master["priority"].as_u64()).eq([Some(priority.into())]) {
-            return;
-        }
-        assert!(began.elapsed() < Duration::from_secs(180), "{listed}");
+    while !managers(sim)
+        .iter()
+        .filter(|one| one["state"] == "master")
+        .map(|one| one["priority"].as_u64())
+        .eq([Some(priority)])
+    {
+        assert!(began.elapsed() < Duration::from_secs(180), "{:?}", managers(sim));
         std::thread::sleep(Duration::from_secs(1));
     }
 }
@@ -82,7 +103,7 @@ fn all_is_as_declared(sim: &Sim) {
     assert_has(&sim.tool(&format!("smpquery pkeys {gpu}")), &["0xffff 0x8010"]);
     for (from, level) in [("gpu01", "0x1"), ("head1", "0x9")] {
         let ask = || {
-            crate::harness::finish(
+            finish(
                 sim.preloaded("/usr/sbin/saquery", &format!("--src-to-dst {}:{gpu}", lid(from))),
                 &[0, 1, 110, 255],
             )

@@ -4,4 +4,5 @@
 #[path = "../lab/harness.rs"]
 mod harness;
 mod lifecycle;
+mod roce;
 mod three_pc;

@@ -65,7 +65,7 @@ fn engines(cluster: &Cluster) -> Vec<&str> {
 fn conf(at: &Context) -> String {
     let policy = qos::options(at.cluster).map(|options| format!("qos_policy_file {POLICY}\n{options}"));
     format!(
-        "sm_priority {}\n# A standby takes over after 20 seconds of silence.\nsminfo_polling_timeout 5000\n\
+        "sm_priority {}\n# A standby takes over after 30 seconds of silence.\nsminfo_polling_timeout 5000\n\
          polling_retry_number 4\nrouting_engine {}\npartition_config_file {PARTITIONS}\n\
          log_max_size 100\nforce_log_flush TRUE\n{}",
         priority(at.cluster, at.node),

@@ -90,6 +90,13 @@ fn settings(at: &Context, ports: &[PortName]) -> Settings {
     if let Some(version) = roce_version(at, ports) {
         settings.push(("NCCL_IB_ROCE_VERSION_NUM", version.to_string()));
     }
+    let is_software = |name| {
+        at.facts().and_then(|facts| facts.rdma.port(name)).is_some_and(|(adapter, _)| adapter.pci.is_none())
+    };
+    if ports.iter().any(is_software) {
+        // With this check, UCX drops every datagram that Soft-RoCE delivers, and no connection is ever made.
+        settings.push(("UCX_UD_VERBS_ETH_DGID_CHECK", "n".to_owned()));
+    }
     settings
 }
 
