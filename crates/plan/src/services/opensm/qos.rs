@@ -70,7 +70,8 @@ fn unseen(cluster: &Cluster, site: &Site, nodes: &BTreeSet<usize>) -> Vec<String
     let unseen = nodes.iter().filter(|&&position| site.members()[position].adapters.port_guids.is_empty());
     let lines = |&position: &usize| {
         let node = &cluster.nodes[position];
-        let line = |adapter: &str, port: u8| format!("port-name: {} {adapter}/P{port}\n", node.name);
+        // Without the quotes, OpenSM would drop the space.
+        let line = |adapter: &str, port: u8| format!("port-name: \"{} {adapter}/P{port}\"\n", node.name);
         match node.adapters.ports.as_slice() {
             [] => line("mlx5_0", 1),
             ports => ports.iter().map(|port| line(&port.adapter, port.number)).collect(),

@@ -22,6 +22,7 @@ describe() {
 # INTERFACE VERSION. For programs that connect through the RDMA connection manager.
 roce() {
     if [ "$2" = 1 ]; then mode='IB/RoCE v1'; else mode='RoCE v2'; fi
+    mountpoint -q /sys/kernel/config || mount -t configfs configfs /sys/kernel/config
     for port in /sys/class/infiniband/*/ports/*; do
         [ "$(cat "$port/gid_attrs/ndevs/0" 2>/dev/null)" = "$1" ] || continue
         device=${port#/sys/class/infiniband/}
