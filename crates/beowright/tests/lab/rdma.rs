@@ -89,7 +89,7 @@ fn each_cable_has_a_master_and_a_standby(lab: &Lab) {
     eventually("aura is master", || ruled_by(15));
     let weights = lab.root("ignis", &format!("simulated {} smpquery -D vlarb 0", id(2, 1)));
     assert!(weights.contains("WEIGHT: |0x40|0xC0|"), "{weights}");
-    lab.root("aura", "systemctl kill --signal KILL beowright-opensm; systemctl stop beowright-opensm");
+    lab.root("aura", "systemctl stop beowright-opensm");
     eventually("ignis has taken over", || ruled_by(14));
     assert_eq!(lab.apply().exits(0).changes(), ["aura start service beowright-opensm.service"]);
 }
