@@ -66,7 +66,20 @@ impl Hold {
     pub const READY: &str = "beowright-holds";
 }
 
-/// Ends all that [`Hold`] started, and removes what [`Scratch`] made.
+/// Starts a server with a TCP port as its last argument. The reply is that port once it listens there, or else
+/// what it printed.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct StartServer {
+    pub exec: Exec,
+    /// 0 takes any that is free.
+    pub port: u16,
+}
+
+/// Ends the server if it still runs. The reply is what it printed.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct StopServer;
+
+/// Ends all that [`Hold`] and [`StartServer`] started, and removes what [`Scratch`] made.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Release;
 

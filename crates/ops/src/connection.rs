@@ -172,7 +172,15 @@ impl<'a> Connection<'a> {
         head: &Node,
         nodes: impl IntoIterator<Item = &'n Node>,
     ) -> Result<Self, Error> {
-        let mut connection = Self {
+        let mut connection = Self::to_none(cluster, access, head)?;
+        connection.reach(&nodes.into_iter().map(|node| target(cluster, node)).collect::<Vec<_>>())?;
+        connection.need_controller()?;
+        Ok(connection)
+    }
+
+    /// For work that can do without the controller.
+    pub fn to_none(cluster: &Cluster, access: &'a Access, head: &Node) -> Result<Self, Error> {
+        Ok(Self {
             fleet: access.fleet_of(cluster)?,
             access,
             controller: head.name.clone(),
@@ -181,10 +189,7 @@ impl<'a> Connection<'a> {
             dropped: HashSet::new(),
             locked: HashSet::new(),
             targets: HashMap::new(),
-        };
-        connection.reach(&nodes.into_iter().map(|node| target(cluster, node)).collect::<Vec<_>>())?;
-        connection.need_controller()?;
-        Ok(connection)
+        })
     }
 
     pub fn reach(&mut self, targets: &[Target]) -> Result<(), Error> {

@@ -5,6 +5,7 @@ pub mod bench;
 pub mod check;
 mod connection;
 mod guard;
+pub mod hca;
 mod health;
 mod init;
 mod inspect;

@@ -74,7 +74,7 @@ pub fn reboot(cluster: &Cluster, selection: &Selection, access: &Access) -> Resu
 }
 
 /// What the others lack while this node is down.
-fn missed(cluster: &Cluster, node: &Node) -> Option<&'static str> {
+pub(crate) fn missed(cluster: &Cluster, node: &Node) -> Option<&'static str> {
     let is_it = |position: usize| cluster.nodes[position].name == node.name;
     let serves =
         cluster.shares.iter().filter_map(|share| share.export.as_ref()).any(|export| is_it(export.server));
@@ -142,7 +142,7 @@ fn boot_ids(connection: &Connection, nodes: &[NodeName]) -> HashMap<NodeName, St
 }
 
 /// Returns the nodes that have come back from a reboot.
-fn cycle(
+pub(crate) fn cycle(
     connection: &mut Connection,
     cluster: &Cluster,
     nodes: Vec<NodeName>,

@@ -33,6 +33,13 @@ pub fn jobs(connection: &Connection) -> Result<Result<Vec<Job>, String>, Error> 
         .and_then(|text| queue::parse(&text).map_err(|error| error.to_string())))
 }
 
+pub fn state_command<S: AsRef<str>>(nodes: &[S], state: &str, reason: Option<&str>) -> Vec<String> {
+    let words = [format!("NodeName={}", nodeset::fold(nodes)), format!("State={state}")];
+    // scontrol takes one pair of quotes off a reason.
+    let reason = reason.map(|text| format!("Reason=\"{text}\""));
+    ["scontrol", "update"].map(String::from).into_iter().chain(words).chain(reason).collect()
+}
+
 pub fn set_state<S: AsRef<str>>(
     connection: &Connection,
     nodes: &[S],
@@ -42,11 +49,8 @@ pub fn set_state<S: AsRef<str>>(
     if nodes.is_empty() {
         return Ok(());
     }
-    let words = [format!("NodeName={}", nodeset::fold(nodes)), format!("State={state}")];
-    // scontrol takes one pair of quotes off a reason.
-    let reason = reason.map(|text| format!("Reason=\"{text}\""));
-    let argv: Vec<_> =
-        ["scontrol", "update"].into_iter().chain(words.iter().chain(&reason).map(String::as_str)).collect();
+    let words = state_command(nodes, state, reason);
+    let argv: Vec<_> = words.iter().map(String::as_str).collect();
     let failed = |why| {
         Error::on(&connection.controller, "slurm", format!("cannot {state} {}: {why}", nodeset::fold(nodes)))
     };

@@ -7,6 +7,7 @@ pub mod link_asymmetric;
 pub mod link_slow;
 pub mod mpi_slow;
 pub mod mpi_wrong_transport;
+pub mod rdma;
 pub mod scaling_poor;
 
 use std::net::Ipv4Addr;
@@ -19,6 +20,10 @@ pub(crate) fn family() -> Family {
     let rules = vec![
         &link_asymmetric::RULE,
         &link_slow::RULE,
+        &rdma::port_limited::RULE,
+        &rdma::node_slow::RULE,
+        &rdma::path_slow::RULE,
+        &rdma::nccl_slow::RULE,
         &mpi_wrong_transport::RULE,
         &mpi_slow::RULE,
         &scaling_poor::RULE,

@@ -2,6 +2,7 @@
 
 use std::{
     fs::{self, DirBuilder, Permissions},
+    net::{Ipv4Addr, TcpListener},
     os::unix::fs::{DirBuilderExt, PermissionsExt},
     process::{Child, ExitStatus, Stdio},
     sync::{
@@ -13,7 +14,7 @@ use std::{
 };
 
 use model::{
-    bench::{Hold, Scratch, Timed, Timing},
+    bench::{Hold, Scratch, StartServer, Timed, Timing},
     wire::{Exec, Output},
 };
 use nix::{
@@ -25,16 +26,18 @@ use crate::{
     accounts::Accounts,
     error::{At, Error, Result},
     process::{self, GRACE},
+    systemd::listens,
 };
 
 const GLANCE: Duration = Duration::from_millis(2);
 
 struct Kept {
     holders: Vec<Child>,
+    server: Option<Started>,
     folders: Vec<String>,
 }
 
-static KEPT: Mutex<Kept> = Mutex::new(Kept { holders: Vec::new(), folders: Vec::new() });
+static KEPT: Mutex<Kept> = Mutex::new(Kept { holders: Vec::new(), server: None, folders: Vec::new() });
 
 fn kept() -> MutexGuard<'static, Kept> {
     KEPT.lock().unwrap_or_else(PoisonError::into_inner)
@@ -78,8 +81,36 @@ pub fn timed(Timed(exec): &Timed, is_cut_off: &AtomicBool) -> Result<Timing> {
     Ok(Timing { output: started.output(status)?, seconds })
 }
 
+pub fn start_server(call: &StartServer, is_cut_off: &AtomicBool) -> Result<std::result::Result<u16, Output>> {
+    stop_server()?;
+    // Another program's listener would be taken for ours.
+    let free = TcpListener::bind((Ipv4Addr::UNSPECIFIED, call.port)).and_then(|listener| listener.local_addr());
+    let port = free.at("listen on", format!("TCP port {}", call.port))?.port();
+    let mut exec = call.exec.clone();
+    exec.argv.push(port.to_string());
+    let mut started = Started::new(&exec, Stdio::null())?;
+    let status = started.wait(&exec, |_| {
+        thread::sleep(10 * GLANCE);
+        is_cut_off.load(Ordering::SeqCst) || listens(port)
+    })?;
+    if status.is_none() && listens(port) {
+        kept().server = Some(started);
+        return Ok(Ok(port));
+    }
+    end(&mut started.child);
+    started.output(status).map(Err)
+}
+
+pub fn stop_server() -> Result<Option<Output>> {
+    let Some(mut server) = kept().server.take() else { return Ok(None) };
+    let status = server.child.try_wait().ok().flatten();
+    end(&mut server.child);
+    server.output(status).map(Some)
+}
+
 /// The agent calls this as it ends, too.
 pub fn release() {
+    let _ = stop_server();
     let mut kept = kept();
     for mut holder in kept.holders.drain(..) {
         drop(holder.stdin.take());

@@ -1,0 +1,34 @@
+//! The node's part of `hca`: ConnectX cards through sysfs and mstflint.
+
+pub mod burn;
+mod cable;
+mod cards;
+mod flash;
+mod lifeline;
+pub(crate) mod modes;
+mod tools;
+
+use model::hca::{Cards, ListCards};
+pub use modes::set_modes;
+pub use tools::search_path;
+
+use crate::{error::Result, facts::text};
+
+pub fn list(call: &ListCards) -> Result<Cards> {
+    let burn = if is_root() { burn::state()? } else { None };
+    Ok(Cards { cards: cards::gather(call.depth, &call.ssh_addresses), burn, boot_id: boot_id() })
+}
+
+pub fn is_root() -> bool {
+    nix::unistd::geteuid().is_root()
+}
+
+pub fn boot_id() -> String {
+    text("/proc/sys/kernel/random/boot_id")
+}
+
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(7);
+    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
+}
