@@ -21,6 +21,7 @@ fn main() -> ExitCode {
         }
         Some((first, [])) if first == "agent-health" => output::exit_code(commands::health()),
         Some((first, [])) if first == "agent-trial" => ending(host::conduct_trial()),
+        Some((first, [])) if first == "agent-firmware" => ending(host::hca::burn::conduct()),
         Some((first, rest)) if first == "lab-internal" => ending(lab::internal(rest)),
         _ => output::exit_code(commands::dispatch(cli::Cli::parse())),
     }

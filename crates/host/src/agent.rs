@@ -26,7 +26,7 @@ use crate::{
     accounts::Accounts,
     bench, converge,
     error::{Error, Result},
-    facts, files,
+    facts, files, hca,
     journal::Journal,
     lock::NodeLock,
     machine::Machine,
@@ -119,6 +119,7 @@ fn answer(request: Request, line: &Line, trial_was_open: bool, probes: &mut dyn 
     match request {
         Request::Pulse => {}
         Request::Lock(call) => reply(&call, |call| {
+            hca::burn::refuse_while_running()?;
             let _ = line.lock.set(NodeLock::take(&call.holder, &note)?);
             prune_builds();
             Ok(())
@@ -146,6 +147,15 @@ fn answer(request: Request, line: &Line, trial_was_open: bool, probes: &mut dyn 
             bench::release();
             Ok(())
         }),
+        Request::SurveyRdma(call) => reply(&call, |_| Ok(crate::rdma::survey(Path::new("/")))),
+        Request::StartServer(call) => reply(&call, |call| bench::start_server(call, &line.dead)),
+        Request::StopServer(call) => reply(&call, |_| bench::stop_server()),
+        Request::ListCards(call) => reply(&call, hca::list),
+        Request::SetModes(call) => reply(&call, hca::set_modes),
+        Request::InspectImage(call) => reply(&call, |call| hca::burn::inspect(&call.0)),
+        Request::StartBurn(call) => reply(&call, hca::burn::start),
+        Request::WatchBurn(call) => reply(&call, |_| hca::burn::state()),
+        Request::ForgetBurn(call) => reply(&call, |_| hca::burn::forget()),
         Request::Put(call) => reply(&call, put),
         Request::LastWords(call) => {
             reply(&call, |call| Ok(systemd::last_words(&call.unit, call.log_file.as_deref())))

@@ -44,6 +44,7 @@ pub fn describe(step: &Step) -> Change {
             _ => (Action::Update, "+home folder\n".to_owned()),
         },
         Edit::Service { service, state, stale } => service_diff(service, state, *stale),
+        Edit::PortMode(change) => return change.describe(),
         Edit::Group { gid, .. } => (Action::Create, format!("+gid {gid}\n")),
         Edit::Membership { is_member, .. } => (presence(is_member.before, is_member.after), String::new()),
         Edit::Link { manager, state, .. } => (

@@ -15,6 +15,7 @@ mod files;
 mod gpus;
 mod groups;
 mod hardware;
+pub mod hca;
 mod journal;
 mod link;
 mod link_manager;

@@ -17,6 +17,7 @@ use crate::{
     apt::{self, Installed},
     error::{At, Error, Result},
     facts, files, groups,
+    hca::modes,
     journal::{Claims, Journal},
     link,
     part::{self, Part},
@@ -105,6 +106,7 @@ impl<'a> Machine<'a> {
                 let id = Link::id(&wanted.name);
                 link::edit_to(wanted, self.is_due(&id), self.claims.steps.get(&id).map(|first| &first.edit))?
             }
+            Resource::PortMode(wanted) => modes::change_to(wanted)?.map(Edit::PortMode),
             Resource::Volume(wanted) => volume::edit_to(wanted)?,
             Resource::Accounting(row, figures) => self.database.edit(row, Some(figures)),
             Resource::Directory(wanted) => match files::observe_folder(wanted.path.as_ref(), &self.accounts)?
@@ -217,6 +219,7 @@ impl<'a> Machine<'a> {
                 groups::edit_membership(&self.accounts, user, group, is_member.before)?
             }
             Edit::Link { name, manager, state, .. } => link::edit_back(name, *manager, &state.before)?,
+            Edit::PortMode(change) => modes::change_back(change)?.map(Edit::PortMode),
             Edit::Volume { volume, .. } => {
                 self.kept.push(format!("the volume {} stays, with its size and its files", volume.device()));
                 None
@@ -340,6 +343,7 @@ impl<'a> Machine<'a> {
                 link::set(name, *manager, state, *goes_back)?;
                 self.set_due(&step.id, false)
             }
+            Edit::PortMode(change) => modes::make(change),
             Edit::Volume { volume, before } => volume::make(volume, before.as_ref()),
             Edit::Accounting { row, figures } => self.database.set(row, figures),
         }

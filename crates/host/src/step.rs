@@ -94,6 +94,8 @@ pub enum Edit {
         row: Row,
         figures: Sides<Option<Figures>>,
     },
+    /// It stays when the file no longer declares it.
+    PortMode(model::hca::ModeChange),
 }
 
 impl Step {
@@ -101,6 +103,7 @@ impl Step {
     pub fn claims(&self) -> bool {
         match self.edit {
             Edit::Packages { .. } | Edit::Folder { .. } | Edit::Group { .. } | Edit::Volume { .. } => false,
+            Edit::PortMode(_) => false,
             Edit::Service { .. } => self.topic.is_some(),
             _ => true,
         }

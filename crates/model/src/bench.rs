@@ -66,6 +66,10 @@ impl Hold {
     pub const READY: &str = "beowright-holds";
 }
 
+/// Asks for the node's adapters and GPUs.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct SurveyRdma;
+
 /// Starts a server with a TCP port as its last argument. The reply is that port once it listens there, or else
 /// what it printed.
 #[derive(Debug, Clone, Serialize, Deserialize)]

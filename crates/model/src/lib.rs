@@ -8,6 +8,7 @@ pub mod evidence;
 pub mod expected;
 mod facts;
 mod hardware;
+pub mod hca;
 mod link;
 mod rate;
 pub mod rdma;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Bytes, Figures, Link, Row, Volume};
+use crate::{Bytes, Figures, Link, Row, Volume, hca::PortSetting};
 
 pub const BLOCK_BEGIN: &str = "# BEGIN Beowright";
 pub const BLOCK_END: &str = "# END Beowright";
@@ -62,6 +62,8 @@ pub enum Resource {
     Link(Link),
     Volume(Volume),
     Accounting(Row, Figures),
+    /// From the next boot on.
+    PortMode(PortSetting),
 }
 
 impl Resource {
@@ -84,6 +86,7 @@ impl Resource {
             Self::Link(link) => Link::id(&link.name),
             Self::Volume(volume) => format!("volume {}/{}", volume.group, volume.name),
             Self::Accounting(row, _) => row.id(),
+            Self::PortMode(setting) => PortSetting::id(&setting.address, setting.port),
         }
     }
 

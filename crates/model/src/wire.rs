@@ -7,6 +7,10 @@ use std::{collections::BTreeMap, time::Duration};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::bench::{FindPort, Hold, Listen, Measure, Measured, Port, Release, Scratch, Timed, Timing};
+use crate::bench::{StartServer, StopServer, SurveyRdma};
+use crate::hca::{
+    BurnState, Cards, ForgetBurn, Image, InspectImage, ListCards, ModeChange, SetModes, StartBurn, WatchBurn,
+};
 use crate::{
     Bytes, Change, Facts, Failure, Item, Sight,
     evidence::{CrossEvidence, CrossExamine, Examine, ExamineFabric, Examined, Probed, ReadClock, Tidy},
@@ -81,6 +85,15 @@ calls! {
     Hold -> Output, |hold| hold.0.seconds + 30;
     Timed -> Timing, |timed| timed.0.seconds + 30;
     Release -> (), |_| 60;
+    SurveyRdma -> crate::rdma::Inventory, |_| 60;
+    StartServer -> Result<u16, Output>, |server| server.exec.seconds + 30;
+    StopServer -> Option<Output>, |_| 60;
+    ListCards -> Cards, |_| 300;
+    SetModes -> (Vec<ModeChange>, Option<String>), |_| LONGEST_STEP;
+    InspectImage -> Result<Image, String>, |_| 300;
+    StartBurn -> (), |_| 300;
+    WatchBurn -> Option<BurnState>, |_| 60;
+    ForgetBurn -> (), |_| 60;
     Put -> (), |_| 60;
     LastWords -> Option<String>, |_| 60;
     Preview -> Outcome, |_| 90;

@@ -78,6 +78,7 @@ impl<'a> Blueprint<'a> {
         dhcp::plan(&mut plan, &at);
         shares::plan(&mut plan, &at);
         power::plan(&mut plan);
+        crate::services::port_modes::plan(&mut plan, &at);
         clock::plan(&mut plan, &at);
         ssh_trust::plan(&mut plan, &at, &self.trust);
         mpi::plan(&mut plan, &at, &self.machinefile);

@@ -50,6 +50,27 @@ pub enum Benchmark {
     },
     /// MPI's ping-pong and all-reduce, and the transport that it really uses
     Mpi,
+    /// perftest between pairs of nodes, against what link and slot allow; nccl-tests where installed
+    Rdma {
+        /// Every pair, also of more than 4 ports
+        #[arg(long)]
+        all_pairs: bool,
+        /// An IPoIB or RoCE network of the cluster file [default: the first, or else the active ports]
+        #[arg(long, value_name = "NAME")]
+        network: Option<String>,
+        /// Only these adapters or ports, such as `mlx5_0,mlx5_2:1`
+        #[arg(long, value_name = "LIST", value_delimiter = ',', visible_alias = "device")]
+        adapter: Vec<String>,
+        /// Only these operations [default: all]
+        #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = ["write", "read", "send"])]
+        verbs: Vec<String>,
+        /// How long each bandwidth is measured, from 1 to 60
+        #[arg(long, default_value_t = 1, value_parser = value_parser!(u32).range(1..=60))]
+        seconds: u32,
+        /// The TCP port on which perftest meets its peer, for nodes with a firewall [default: any that is free]
+        #[arg(long)]
+        port: Option<u16>,
+    },
     /// Time, speed-up and efficiency on 1, 2, 4 and more ranks
     Scale {
         /// These numbers of ranks, such as `1,6,12`

@@ -5,6 +5,7 @@ mod lint;
 
 mod check;
 pub mod fabric;
+pub mod hca;
 pub mod jobs;
 
 use std::path::PathBuf;
@@ -108,6 +109,8 @@ pub enum Command {
     Check(Check),
     /// See and diagnose an InfiniBand fabric
     Fabric(fabric::Fabric),
+    /// List ConnectX cards, set their ports' modes and update their firmware
+    Hca(hca::Hca),
     /// Say what a rule looks for and how to fix it; without a rule, list them all
     Explain {
         /// The rule's id, as a finding names it
@@ -118,7 +121,7 @@ pub enum Command {
     },
     /// Find what Slurm would refuse in its configuration files, and what it accepts but hurts
     Lint(Lint),
-    /// Measure the network, MPI and scaling against what they should deliver
+    /// Measure the network, RDMA, MPI and scaling against what they should deliver
     Bench(Bench),
     /// A practice cluster of containers on this machine
     Lab {

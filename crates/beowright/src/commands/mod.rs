@@ -5,6 +5,7 @@ mod change;
 mod check;
 mod explain;
 mod fabric;
+mod hca;
 mod init;
 mod jobs;
 mod lab;
@@ -44,6 +45,7 @@ pub fn dispatch(Cli { command, global }: Cli) -> Done {
         Command::Node(action) => node::node(&global, action),
         Command::Check(check) => check::check(&global, check),
         Command::Fabric(arguments) => fabric::fabric(&global, arguments),
+        Command::Hca(asked) => hca::hca(&global, asked),
         Command::Explain { rule, markdown } => explain::explain(&global, rule.as_deref(), markdown),
         Command::Bench(asked) => bench::bench(&global, asked),
         Command::Lint(asked) => lint::lint(&global, &asked),

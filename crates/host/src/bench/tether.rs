@@ -84,7 +84,8 @@ pub fn timed(Timed(exec): &Timed, is_cut_off: &AtomicBool) -> Result<Timing> {
 pub fn start_server(call: &StartServer, is_cut_off: &AtomicBool) -> Result<std::result::Result<u16, Output>> {
     stop_server()?;
     // Another program's listener would be taken for ours.
-    let free = TcpListener::bind((Ipv4Addr::UNSPECIFIED, call.port)).and_then(|listener| listener.local_addr());
+    let free =
+        TcpListener::bind((Ipv4Addr::UNSPECIFIED, call.port)).and_then(|listener| listener.local_addr());
     let port = free.at("listen on", format!("TCP port {}", call.port))?.port();
     let mut exec = call.exec.clone();
     exec.argv.push(port.to_string());

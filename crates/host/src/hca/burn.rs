@@ -50,7 +50,10 @@ pub fn is_running() -> bool {
 /// Nothing else may change the node meanwhile, least of all reboot it.
 pub fn refuse_while_running() -> Result<()> {
     if is_running() {
-        return Err(Error::refused("firmware is being burnt here", "wait; `beowright hca list` shows how far it is"));
+        return Err(Error::refused(
+            "firmware is being burnt here",
+            "wait; `beowright hca list` shows how far it is",
+        ));
     }
     Ok(())
 }
@@ -107,7 +110,11 @@ pub fn start(call: &StartBurn) -> Result<()> {
 fn launch() -> Result<()> {
     // An agent of a dynamic build was started through its own loader.
     let mut words: Vec<_> = if std::env::args().skip(1).eq(["agent"]) {
-        facts::text("/proc/self/cmdline").split('\0').take_while(|&word| word != "agent").map(String::from).collect()
+        facts::text("/proc/self/cmdline")
+            .split('\0')
+            .take_while(|&word| word != "agent")
+            .map(String::from)
+            .collect()
     } else {
         vec![std::env::current_exe().at("find", "this program")?.to_string_lossy().into_owned()]
     };
@@ -118,7 +125,8 @@ fn launch() -> Result<()> {
         return command.process_group(0).status().map(drop).at("run", "setsid");
     }
     let (unit, search) = (format!("--unit={UNIT}"), format!("--setenv=PATH={}", search_path()));
-    let service = ["systemd-run", "--quiet", "--collect", &unit, &search, "--description=Burns an adapter's firmware"];
+    let service =
+        ["systemd-run", "--quiet", "--collect", &unit, &search, "--description=Burns an adapter's firmware"];
     run(&service.into_iter().chain(words.iter().map(String::as_str)).collect::<Vec<_>>()).map(drop)
 }
 
@@ -172,8 +180,13 @@ fn work(burn: &mut Burn) -> Result<()> {
     for place in 0..burn.cards.len() {
         if burn.cards[place].why_reboot.is_none() {
             enter(burn, place, Phase::Resetting)?;
-            burn.cards[place].why_reboot = flash::reset(&burn.cards[place].address).err().map(|why| why.to_string());
-            enter(burn, place, if burn.cards[place].why_reboot.is_some() { Phase::Burnt } else { Phase::Reset })?;
+            burn.cards[place].why_reboot =
+                flash::reset(&burn.cards[place].address).err().map(|why| why.to_string());
+            enter(
+                burn,
+                place,
+                if burn.cards[place].why_reboot.is_some() { Phase::Burnt } else { Phase::Reset },
+            )?;
         }
     }
     Ok(())
@@ -188,7 +201,10 @@ fn back_up(address: &str, flash: &Image, started: i64) -> Result<String> {
     let file = draft.to_string_lossy();
     let read = flash::read_into(address, &file).and_then(|()| flash::verify(Holder::File(&file)));
     read.inspect_err(|_| drop(fs::remove_file(&draft)))?;
-    File::open(&draft).and_then(|file| file.sync_all()).and_then(|()| fs::rename(&draft, &backup)).at("write", &backup)?;
+    File::open(&draft)
+        .and_then(|file| file.sync_all())
+        .and_then(|()| fs::rename(&draft, &backup))
+        .at("write", &backup)?;
     files::sync_parent(&backup)?;
     Ok(backup.to_string_lossy().into_owned())
 }

@@ -40,7 +40,9 @@ fn parse_ethtool(text: &str) -> Option<Cable> {
         part: value("Vendor PN")?,
         serial: value("Vendor SN"),
         kind: kind.and_then(|kind| Some(kind.split_once('(')?.1.strip_suffix(')')?.to_owned())),
-        metres: ["Length (Copper or Active cable)", "Length (Copper)"].iter().find_map(|name| metres(field(text, name)?)),
+        metres: ["Length (Copper or Active cable)", "Length (Copper)"]
+            .iter()
+            .find_map(|name| metres(field(text, name)?)),
     })
 }
 
@@ -65,6 +67,9 @@ mod tests {
         assert_eq!(parse_mstlink(&module("N/A")), None);
         let ethtool = "\tLength (Copper or Active cable) : 3m\n\tTransmitter technology : 0xa0 (Copper cable unequalized)\n\
             \tVendor name : Mellanox\n\tVendor PN : MC2207128-003\n";
-        assert_eq!(parse_ethtool(ethtool).unwrap().to_string(), "Mellanox MC2207128-003, Copper cable unequalized, 3 m");
+        assert_eq!(
+            parse_ethtool(ethtool).unwrap().to_string(),
+            "Mellanox MC2207128-003, Copper cable unequalized, 3 m"
+        );
     }
 }

@@ -16,7 +16,10 @@ pub fn interfaces(addresses: &[IpAddr]) -> BTreeSet<String> {
     // `eno1:1` is a label of `eno1`.
     let holders = holders.filter_map(|entry| entry.interface_name.split(':').next().map(str::to_owned));
     // The answers may leave through another interface than the one with the address.
-    with_lower(Path::new("/sys/class/net"), holders.chain(ssh.and_then(|(client, _)| way_to(client))).collect())
+    with_lower(
+        Path::new("/sys/class/net"),
+        holders.chain(ssh.and_then(|(client, _)| way_to(client))).collect(),
+    )
 }
 
 /// Client and server. sudo drops the variable, so it is looked for in each ancestor.
@@ -32,7 +35,8 @@ fn ssh_connection() -> Option<(IpAddr, IpAddr)> {
 }
 
 fn parse_connection(value: &str) -> Option<(IpAddr, IpAddr)> {
-    let address = |word: &str| word.split('%').next()?.parse::<IpAddr>().ok().map(|address| address.to_canonical());
+    let address =
+        |word: &str| word.split('%').next()?.parse::<IpAddr>().ok().map(|address| address.to_canonical());
     let mut words = value.split(' ');
     Some((address(words.next()?)?, address(words.nth(1)?)?))
 }
@@ -48,7 +52,10 @@ fn with_lower(class: &Path, mut open: Vec<String>) -> BTreeSet<String> {
     while let Some(name) = open.pop() {
         if all.insert(name.clone()) {
             let entries = fs::read_dir(class.join(&name)).into_iter().flatten().flatten();
-            open.extend(entries.filter_map(|entry| Some(entry.file_name().to_str()?.strip_prefix("lower_")?.to_owned())));
+            open.extend(
+                entries
+                    .filter_map(|entry| Some(entry.file_name().to_str()?.strip_prefix("lower_")?.to_owned())),
+            );
             open.extend(text(class.join(&name).join("parent")).lines().map(str::to_owned));
         }
     }

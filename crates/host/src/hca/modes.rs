@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, net::IpAddr, path::PathBuf};
 
 use model::{
-    hca::{Card, CardPort, Depth, Kind, ModeChange, ModeStore, SetModes},
+    hca::{Card, CardPort, Depth, Kind, ModeChange, ModeStore, PortSetting, SetModes},
     rdma::PortMode,
 };
 
@@ -16,11 +16,14 @@ use crate::{
 
 const SECONDS: u64 = 120;
 /// Each with its number in mstconfig, and its word for the driver of ConnectX-3.
-const MODES: [(PortMode, &str, &str); 3] = [(PortMode::Ib, "1", "ib"), (PortMode::Eth, "2", "eth"), (PortMode::Vpi, "3", "auto")];
+const MODES: [(PortMode, &str, &str); 3] =
+    [(PortMode::Ib, "1", "ib"), (PortMode::Eth, "2", "eth"), (PortMode::Vpi, "3", "auto")];
 
 /// Fills in the card's store and its ports' next modes.
 pub fn read(card: &mut Card) {
-    let rules = || (1..=2).filter_map(|port| Some((port, ruled_mode(&card.address, port)?))).collect::<BTreeMap<_, _>>();
+    let rules = || {
+        (1..=2).filter_map(|port| Some((port, ruled_mode(&card.address, port)?))).collect::<BTreeMap<_, _>>()
+    };
     let arguments = ["-d", &card.address, "query"];
     let (store, modes) = match Tool::Config.run(&arguments, SECONDS) {
         // A rule has the last word over the card.
@@ -30,7 +33,10 @@ pub fn read(card: &mut Card) {
             // It also fails over settings that are none of our business.
             modes if !modes.is_empty() => (ModeStore::Card, modes),
             modes if output.succeeded() => (ModeStore::Fixed, modes),
-            modes if card.kind == Kind::Mlx4 && (output.stdout.clone() + &output.stderr).contains("Unsupported device") => {
+            modes
+                if card.kind == Kind::Mlx4
+                    && (output.stdout.clone() + &output.stderr).contains("Unsupported device") =>
+            {
                 (ModeStore::Udev, modes)
             }
             modes => {
@@ -41,7 +47,11 @@ pub fn read(card: &mut Card) {
     };
     // Without its driver, nothing else tells how many ports a ConnectX-3 has.
     if card.ports.is_empty() {
-        card.ports.extend(modes.keys().map(|&number| CardPort { number, address: card.address.clone(), ..CardPort::default() }));
+        card.ports.extend(modes.keys().map(|&number| CardPort {
+            number,
+            address: card.address.clone(),
+            ..CardPort::default()
+        }));
     }
     card.ports.iter_mut().for_each(|port| port.next_mode = modes.get(&port.number).copied());
     card.mode_store = store;
@@ -77,14 +87,36 @@ fn ruled_mode(address: &str, port: u8) -> Option<PortMode> {
     MODES.iter().find(|(.., word)| found.contains(&format!("'echo {word} >"))).map(|(mode, ..)| *mode)
 }
 
-/// From the port's next mode to `after`.
-pub fn change_to(address: &str, port: u8, after: Option<PortMode>, ssh_addresses: &[IpAddr]) -> Result<Option<ModeChange>> {
-    let mut cards = cards::gather(Depth::Sysfs, ssh_addresses);
-    let missing = || Error::refused(format!("there is no port {port} of a card at {address}"), "see `beowright hca list`");
-    let card = cards.iter_mut().find(|card| card.address == address && card.is_physical()).ok_or_else(missing)?;
-    read(card);
-    let port = card.ports.iter().find(|found| found.number == port).ok_or_else(missing)?;
-    card.mode_change(port, after, ssh_addresses).map_err(|refusal| Error::refused(refusal.cause, refusal.next))
+/// `None` where the node has no such card.
+fn find(address: &str, ssh_addresses: &[IpAddr]) -> Option<Card> {
+    let cards = cards::gather(Depth::Sysfs, ssh_addresses);
+    let mut card = cards.into_iter().find(|card| card.address == address && card.is_physical())?;
+    if card.mode_store != ModeStore::Fixed {
+        read(&mut card);
+    }
+    Some(card)
+}
+
+pub fn change_to(wanted: &PortSetting) -> Result<Option<ModeChange>> {
+    let missing =
+        || Error::refused(format!("there is no card at {}", wanted.address), "see `beowright hca list`");
+    let card = find(&wanted.address, &wanted.ssh_addresses).ok_or_else(missing)?;
+    let port = card.ports.iter().find(|port| port.number == wanted.port);
+    let Some(port) = port.filter(|_| !wanted.only_if_it_can || card.mode_store != ModeStore::Fixed) else {
+        return Ok(None);
+    };
+    card.mode_change(port, Some(wanted.mode), &wanted.ssh_addresses)
+        .map_err(|refusal| Error::refused(refusal.cause, refusal.next))
+}
+
+/// What cannot go back stays, and the undo goes on.
+pub fn change_back(made: &ModeChange) -> Result<Option<ModeChange>> {
+    let stays =
+        |why: &str| Error::InUse(format!("the {} stays: {why}", PortSetting::id(&made.address, made.port)));
+    let card = find(&made.address, &made.ssh_addresses).ok_or_else(|| stays("the card is gone"))?;
+    let port =
+        card.ports.iter().find(|port| port.number == made.port).ok_or_else(|| stays("the port is gone"))?;
+    card.mode_change(port, made.before, &made.ssh_addresses).map_err(|refusal| stays(&refusal.cause))
 }
 
 pub fn make(change: &ModeChange) -> Result<()> {
@@ -103,7 +135,10 @@ pub fn make(change: &ModeChange) -> Result<()> {
     if parse_query(&Tool::Config.run(&query, SECONDS)?.stdout).get(port) == change.after.as_ref() {
         return Ok(());
     }
-    Err(Error::Command { command: format!("mstconfig {}", query.join(" ")), complaint: "the card has not kept the mode".into() })
+    Err(Error::Command {
+        command: format!("mstconfig {}", query.join(" ")),
+        complaint: "the card has not kept the mode".into(),
+    })
 }
 
 /// The reply is what was changed, and the failure that ended it.
@@ -111,7 +146,7 @@ pub fn set_modes(SetModes(settings): &SetModes) -> Result<(Vec<ModeChange>, Opti
     super::burn::refuse_while_running()?;
     let mut made = Vec::new();
     let outcome: Result<()> = settings.iter().try_for_each(|setting| {
-        if let Some(change) = change_to(&setting.address, setting.port, Some(setting.mode), &setting.ssh_addresses)? {
+        if let Some(change) = change_to(setting)? {
             make(&change)?;
             made.push(change);
         }

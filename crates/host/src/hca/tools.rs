@@ -39,7 +39,9 @@ impl Tool {
     }
 
     pub fn run(self, arguments: &[&str], seconds: u64) -> Result<Output> {
-        let missing = || Error::refused(format!("{} is not installed", self.names()[0]), "install the package mstflint");
+        let missing = || {
+            Error::refused(format!("{} is not installed", self.names()[0]), "install the package mstflint")
+        };
         let program = self.find().ok_or_else(missing)?.to_string_lossy().into_owned();
         let mut exec = Exec::new([program.as_str()].iter().chain(arguments), seconds);
         // mstfwreset starts its siblings by name.
@@ -87,7 +89,8 @@ mod tests {
 
     #[test]
     fn the_error_is_found_behind_a_progress_bar() {
-        let output = |code, stdout: &str| Output { code, timed_out: false, stdout: stdout.into(), stderr: "".into() };
+        let output =
+            |code, stdout: &str| Output { code, timed_out: false, stdout: stdout.into(), stderr: "".into() };
         let burn = "\n    Current FW version on flash:  2.40.5030\n\nBurning FS2 FW image without signatures -  41%\r";
         let failed = format!("{burn}-E- Burning FS2 image failed: Flash write failed.\n");
         assert_eq!(complaint(&output(Some(1), &failed)), "Burning FS2 image failed: Flash write failed");

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Bytes;
+use crate::{Bytes, rdma::version_numbers};
 
 /// Firmware in a file, or on a card's flash.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,11 +25,6 @@ impl Image {
     pub fn is_same_as(&self, other: &Self) -> bool {
         self.psid == other.psid && version_numbers(&self.version) == version_numbers(&other.version)
     }
-}
-
-/// For comparing: the kernel and mstflint pad the last number differently.
-pub fn version_numbers(version: &str) -> Vec<u32> {
-    version.split(['.', ' ']).map_while(|part| part.parse().ok()).collect()
 }
 
 /// Has mstflint verify an image, and say what it is for.
@@ -100,16 +95,15 @@ impl BurnState {
             card.phase == Phase::Reset || card.phase == Phase::Burnt && card.why_reboot.is_some()
         };
         let was_killed = !self.is_running && !self.burn.cards.iter().all(is_done);
-        self.burn.failure.clone().or(was_killed.then(|| "the burn was killed, or the node went down".to_owned()))
-    }
-
-    /// For each card, what is on it and where its backup is.
-    pub fn in_words(&self) -> Vec<String> {
-        self.burn.cards.iter().map(|card| card.in_words(&self.burn.image.version, self.is_running)).collect()
+        self.burn
+            .failure
+            .clone()
+            .or(was_killed.then(|| "the burn was killed, or the node went down".to_owned()))
     }
 }
 
 impl CardBurn {
+    /// What is on the card, and where its backup is.
     pub fn in_words(&self, new: &str, is_running: bool) -> String {
         let old = &self.before.version;
         let state = match (self.phase, is_running) {
@@ -117,9 +111,13 @@ impl CardBurn {
             (Phase::BackingUp, true) => format!("backing up {old}"),
             (Phase::Waiting | Phase::BackingUp, false) => format!("unchanged, with {old}"),
             (Phase::Burning, true) => format!("burning {new}"),
-            (Phase::Burning, false) => format!("{new} was not written to the end; a failsafe burn leaves {old} to boot from"),
+            (Phase::Burning, false) => {
+                format!("{new} was not written to the end; a failsafe burn leaves {old} to boot from")
+            }
             (Phase::Verifying, true) => format!("verifying {new} on the flash"),
-            (Phase::Verifying, false) => format!("{new} was written but is not verified, so do not reboot yet"),
+            (Phase::Verifying, false) => {
+                format!("{new} was written but is not verified, so do not reboot yet")
+            }
             (Phase::Burnt, _) => format!("{new} is on the flash, and runs after a reboot"),
             (Phase::Resetting, true) => "resetting".to_owned(),
             (Phase::Resetting, false) => format!("{new} is on the flash, and the reset did not finish"),

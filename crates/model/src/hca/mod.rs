@@ -1,15 +1,17 @@
 //! Adapters as cards: what `hca` asks of a node. A card may show as several PCI functions and RDMA devices.
 
+mod catalogue;
 mod firmware;
 mod mode;
 
 use std::{fmt, net::IpAddr};
 
+pub use catalogue::is_oem_psid;
 pub use firmware::*;
 pub use mode::*;
 use serde::{Deserialize, Serialize};
 
-use crate::rdma::{PcieLink, PortMode};
+use crate::rdma::{PciLink, PortMode, PortState, version_numbers};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ListCards {
@@ -66,13 +68,15 @@ pub struct Card {
     pub kind: Kind,
     pub driver: Option<String>,
     /// Of the whole card.
-    pub guid: Option<String>,
+    pub guid: Option<u64>,
     /// These two are what the driver found when it started.
     pub psid: Option<String>,
     pub firmware: Option<String>,
     pub flash: Option<Image>,
-    pub pcie: Option<PcieLink>,
-    pub pcie_most: Option<PcieLink>,
+    /// The newest firmware that we know for its chip.
+    pub last_release: Option<String>,
+    pub pcie: Option<PciLink>,
+    pub pcie_most: Option<PciLink>,
     pub roce_versions: Vec<u8>,
     pub mode_store: ModeStore,
     pub ports: Vec<CardPort>,
@@ -108,7 +112,9 @@ impl Card {
     pub fn runs(&self, image: &Image) -> bool {
         self.flash.as_ref().is_some_and(|flash| flash.is_same_as(image))
             && self.psid.as_ref().is_none_or(|psid| *psid == image.psid)
-            && self.running_version().is_some_and(|runs| version_numbers(runs) == version_numbers(&image.version))
+            && self
+                .running_version()
+                .is_some_and(|runs| version_numbers(runs) == version_numbers(&image.version))
     }
 }
 
@@ -123,20 +129,27 @@ pub struct CardPort {
     /// As it runs, so never VPI.
     pub mode: Option<PortMode>,
     pub next_mode: Option<PortMode>,
-    pub state: Option<String>,
+    pub state: Option<PortState>,
     /// Such as `4x FDR` or `40 Gb/s`.
     pub rate: Option<String>,
     /// Bytes a second.
-    pub speed: Option<f64>,
+    pub speed: Option<u64>,
     pub cable: Option<Cable>,
     pub carries_ssh: bool,
 }
 
 impl CardPort {
-    pub const ACTIVE: &str = "active";
+    /// By its PCI address, an interface or its RDMA device, which udev names `ib…` or `roce…` by the mode.
+    pub fn is_called(&self, name: &str) -> bool {
+        let place = |name: &str| name.trim_start_matches("ib").trim_start_matches("roce").to_owned();
+        [Some(self.address.as_str()), self.address.strip_prefix("0000:")]
+            .contains(&Some(&name.to_ascii_lowercase()))
+            || self.device.as_ref().is_some_and(|device| place(device) == place(name))
+            || self.interfaces.iter().any(|interface| interface == name)
+    }
 
     pub fn is_active(&self) -> bool {
-        self.state.as_deref() == Some(Self::ACTIVE)
+        self.state == Some(PortState::Active)
     }
 
     /// The next boot's, where that is known to be another.

@@ -29,13 +29,19 @@ pub struct PortSetting {
     pub address: String,
     pub port: u8,
     pub mode: PortMode,
+    /// A card that was built for one mode is passed over.
+    pub only_if_it_can: bool,
     /// A port that holds one of these keeps its mode, as does the one that the connection came in on.
     pub ssh_addresses: Vec<IpAddr>,
 }
 
 impl PortSetting {
     pub fn id(address: &str, port: u8) -> String {
-        format!("mode of port {port} of {address}")
+        format!("mode of {}", Self::port_name(address, port))
+    }
+
+    pub fn port_name(address: &str, port: u8) -> String {
+        format!("port {port} of {address}")
     }
 }
 
@@ -57,10 +63,19 @@ pub struct ModeChange {
 
 impl ModeChange {
     pub fn describe(&self) -> Change {
-        let unset = if self.is_udev_rule { "the card's own setting" } else { "unknown until mstflint is installed" };
-        let [before, after] = [self.before, self.after].map(|mode| mode.map_or(unset.to_owned(), |mode| mode.to_string()));
-        let rule = if self.is_udev_rule { "in a udev rule, since this mstconfig does not know ConnectX-3\n" } else { "" };
-        let restart = self.restart.as_ref().map_or("it runs so already".to_owned(), |how| format!("it takes effect after {how}"));
+        let unset =
+            if self.is_udev_rule { "the card's own setting" } else { "unknown until mstflint is installed" };
+        let [before, after] =
+            [self.before, self.after].map(|mode| mode.map_or(unset.to_owned(), |mode| mode.to_string()));
+        let rule = if self.is_udev_rule {
+            "in a udev rule, since this mstconfig does not know ConnectX-3\n"
+        } else {
+            ""
+        };
+        let restart = self
+            .restart
+            .as_ref()
+            .map_or("it runs so already".to_owned(), |how| format!("it takes effect after {how}"));
         let diff = format!("-{before}\n+{after}\n{rule}{restart}\n").into();
         Change { resource: PortSetting::id(&self.address, self.port), action: Action::Update, diff }
     }
@@ -87,18 +102,27 @@ impl Card {
         match self.mode_store {
             ModeStore::Unreadable if port.next_mode.is_none() => {
                 let why = self.unreadable.last().map_or("", |why| why);
-                return refuse(format!("the settings of {name} cannot be read: {why}"), "try `mstconfig query` there");
+                return refuse(
+                    format!("the settings of {name} cannot be read: {why}"),
+                    "try `mstconfig query` there",
+                );
             }
             ModeStore::Fixed if stays => return Ok(None),
-            ModeStore::Fixed => return refuse(format!("{name} was built for one mode"), "leave this card out"),
-            _ if after == port.next_mode || after.is_none() && self.mode_store != ModeStore::Udev => return Ok(None),
+            ModeStore::Fixed => {
+                return refuse(format!("{name} was built for one mode"), "leave this card out");
+            }
+            _ if after == port.next_mode || after.is_none() && self.mode_store != ModeStore::Udev => {
+                return Ok(None);
+            }
             _ => {}
         }
         if after == Some(PortMode::Vpi) && self.kind != Kind::Mlx4 {
-            return refuse(format!("{name} has no mode vpi: only ConnectX-3 senses its link"), "choose ib or eth");
+            return refuse(
+                format!("{name} has no mode vpi: only ConnectX-3 senses its link"),
+                "choose ib or eth",
+            );
         }
-        // Taking back a change that has not come into force cuts nothing.
-        if port.carries_ssh && !stays && port.pending_mode().is_none() {
+        if port.carries_ssh && !stays && !(after.is_none() && port.pending_mode().is_some()) {
             return refuse(
                 format!(
                     "port {} of {name} ({}) carries SSH to this node, and another mode would cut that link",
@@ -130,14 +154,24 @@ mod tests {
 
     use super::*;
 
-    fn change(kind: Kind, mode_store: ModeStore, port: &CardPort, to: PortMode) -> Result<Option<ModeChange>, String> {
+    fn change(
+        kind: Kind,
+        mode_store: ModeStore,
+        port: &CardPort,
+        to: PortMode,
+    ) -> Result<Option<ModeChange>, String> {
         let card = Card { kind, mode_store, ..Card::default() };
         card.mode_change(port, Some(to), &[]).map_err(|refusal| refusal.cause)
     }
 
     #[test]
     fn the_port_that_carries_ssh_may_only_be_set_to_how_it_runs() {
-        let port = |next| CardPort { mode: Some(Ib), next_mode: Some(next), carries_ssh: true, ..CardPort::default() };
+        let port = |next| CardPort {
+            mode: Some(Ib),
+            next_mode: Some(next),
+            carries_ssh: true,
+            ..CardPort::default()
+        };
         for to in [Eth, Vpi] {
             assert!(change(Kind::Mlx4, ModeStore::Card, &port(Ib), to).unwrap_err().contains("carries SSH"));
         }

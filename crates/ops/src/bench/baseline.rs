@@ -10,7 +10,7 @@ const VERSION: u32 = 1;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Baseline {
-    /// `net`, `mpi` or `scale`.
+    /// `net`, `mpi`, `rdma` or `scale`.
     pub bench: String,
     pub cluster: String,
     /// Seconds since 1970.

@@ -20,7 +20,7 @@ const TEMPORARY: [&str; 4] = [
 ];
 
 /// Open MPI refuses root without both. Other libraries pass over them.
-const ROOT_MAY_RUN: [&str; 2] = ["OMPI_ALLOW_RUN_AS_ROOT", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM"];
+pub const ROOT_MAY_RUN: [&str; 2] = ["OMPI_ALLOW_RUN_AS_ROOT", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM"];
 
 /// A node, and what it has for ranks.
 #[derive(Debug, Clone)]

@@ -129,7 +129,7 @@ pub fn net(request: &Request, options: &NetOptions) -> Result<Outcome<NetResults
     Ok(site.finish(&link_asymmetric::RULE, results, figures))
 }
 
-fn network<'c>(cluster: &'c Cluster, name: Option<&str>) -> Result<&'c Network, Error> {
+pub(super) fn network<'c>(cluster: &'c Cluster, name: Option<&str>) -> Result<&'c Network, Error> {
     let Some(name) = name else { return Ok(cluster.mpi_network()) };
     cluster.networks.iter().find(|network| network.name == name).ok_or_else(|| {
         let names: Vec<_> = cluster.networks.iter().map(|network| network.name.as_str()).collect();

@@ -91,7 +91,7 @@ impl<'a> Site<'a> {
         )))
     }
 
-    fn reasons(&self) -> impl Iterator<Item = String> {
+    pub fn reasons(&self) -> impl Iterator<Item = String> {
         self.left_out.iter().map(|(reason, nodes)| format!("{} left out: {reason}", nodeset::fold(nodes)))
     }
 

@@ -57,7 +57,8 @@ impl<'a> Reach<'a> {
     pub fn open(scope: Scope<'a>, access: &'a Access, needs_slurm: bool) -> Result<Self, Error> {
         let Scope::Cluster(cluster, selection) = scope else {
             let hostname = host::tools::hostname().unwrap_or_default();
-            let name = hostname.split('.').next().and_then(|name| name.parse().ok()).or("localhost".parse().ok());
+            let name =
+                hostname.split('.').next().and_then(|name| name.parse().ok()).or("localhost".parse().ok());
             return Ok(Self { access, remote: None, nodes: name.into_iter().collect() });
         };
         let mut connection = if needs_slurm {
@@ -88,7 +89,9 @@ impl<'a> Reach<'a> {
     }
 
     pub fn call<C: Anywhere>(&self, node: &NodeName, call: C) -> Result<C::Reply, Fault> {
-        self.call_each(vec![(node.clone(), call)]).pop().map_or(Err(Fault::NotConnected), |(_, answer)| answer)
+        self.call_each(vec![(node.clone(), call)])
+            .pop()
+            .map_or(Err(Fault::NotConnected), |(_, answer)| answer)
     }
 
     pub fn list_call(&self, node: &NodeName, depth: Depth) -> ListCards {
@@ -97,7 +100,8 @@ impl<'a> Reach<'a> {
 
     /// Of the nodes that answer, and why the others do not.
     pub fn cards(&self, depth: Depth) -> (Vec<(NodeName, Cards)>, Vec<NodeFailure>) {
-        let mut failures = self.remote.as_ref().map(|(_, connection)| connection.failures.clone()).unwrap_or_default();
+        let mut failures =
+            self.remote.as_ref().map(|(_, connection)| connection.failures.clone()).unwrap_or_default();
         let answering = self.nodes.iter().filter(|node| failures.iter().all(|failed| failed.node != **node));
         let calls = answering.map(|node| (node.clone(), self.list_call(node, depth))).collect();
         let mut found = Vec::new();
@@ -113,14 +117,17 @@ impl<'a> Reach<'a> {
     /// Runs one of Slurm's commands. The error is its complaint.
     pub fn slurm<S: AsRef<str>>(&self, argv: &[S]) -> Result<String, String> {
         let node = self.remote.as_ref().map(|(_, connection)| &connection.controller).or(self.nodes.first());
-        let output = self.call(node.ok_or("there is no node")?, Exec::new(argv, 60)).map_err(|fault| fault.to_string())?;
+        let output = self
+            .call(node.ok_or("there is no node")?, Exec::new(argv, 60))
+            .map_err(|fault| fault.to_string())?;
         if output.succeeded() { Ok(output.stdout) } else { Err(output.complaint()) }
     }
 
     /// Logs in anew, which frees the node's lock. A jump node takes all other connections with it.
     pub fn redial(&mut self, node: &NodeName) {
         let Some((cluster, connection)) = &mut self.remote else { return };
-        let nodes = if cluster.ssh.jump.as_ref() == Some(node) { connection.nodes() } else { vec![node.clone()] };
+        let nodes =
+            if cluster.ssh.jump.as_ref() == Some(node) { connection.nodes() } else { vec![node.clone()] };
         // A node that does not answer says so at the next call.
         let _ = connection.redial(&nodes);
     }

@@ -29,19 +29,16 @@ pub struct ModesSet {
 impl ModeOptions {
     /// With a port, a device stands for its whole card.
     fn ports<'c>(&self, cards: &'c Cards) -> Vec<(&'c Card, &'c CardPort)> {
-        let is_named = |port: &CardPort| {
-            self.device.as_ref().is_none_or(|name| {
-                port.address == *name
-                    || port.address.strip_prefix("0000:") == Some(name)
-                    || port.device.as_ref() == Some(name)
-                    || port.interfaces.contains(name)
-            })
-        };
+        let is_named = |port: &CardPort| self.device.as_ref().is_none_or(|name| port.is_called(name));
         let is_chosen = |(card, port): &(&Card, &CardPort)| match self.port {
             Some(number) => port.number == number && card.ports.iter().any(is_named),
             None => is_named(port),
         };
-        cards.physical().flat_map(|card| card.ports.iter().map(move |port| (card, port))).filter(is_chosen).collect()
+        cards
+            .physical()
+            .flat_map(|card| card.ports.iter().map(move |port| (card, port)))
+            .filter(is_chosen)
+            .collect()
     }
 }
 
@@ -61,12 +58,15 @@ pub fn set_mode(scope: Scope, options: &ModeOptions, access: &Access) -> Result<
     let mut set = ModesSet { failures: plan.failures, warnings: plan.warnings, ..ModesSet::default() };
     for (node, answer) in reach.call_each(calls) {
         let (made, failure) = answer.unwrap_or_else(|fault| (Vec::new(), Some(fault.to_string())));
-        set.changes.extend(made.iter().map(|change| NodeChange { node: node.clone(), change: change.describe() }));
+        set.changes
+            .extend(made.iter().map(|change| NodeChange { node: node.clone(), change: change.describe() }));
         set.failures.extend(failure.map(|why| NodeFailure::new(&node, "port mode", why)));
     }
     for (node, cards) in &found {
         let differs = |(card, port): &(&Card, &CardPort)| {
-            let is_new = set.changes.iter().any(|made| made.node == *node && made.change.resource == PortSetting::id(&card.address, port.number));
+            let is_new = set.changes.iter().any(|made| {
+                made.node == *node && made.change.resource == PortSetting::id(&card.address, port.number)
+            });
             let runs_so = port.mode == Some(options.mode) || options.mode == PortMode::Vpi && !is_new;
             !runs_so && (is_new || port.next_mode == Some(options.mode))
         };
@@ -78,7 +78,12 @@ pub fn set_mode(scope: Scope, options: &ModeOptions, access: &Access) -> Result<
 }
 
 /// One refusal keeps all nodes as they are.
-fn decide(reach: &Reach, found: &[(NodeName, Cards)], options: &ModeOptions, plan: &mut Plan) -> Result<Vec<(NodeName, SetModes)>, Error> {
+fn decide(
+    reach: &Reach,
+    found: &[(NodeName, Cards)],
+    options: &ModeOptions,
+    plan: &mut Plan,
+) -> Result<Vec<(NodeName, SetModes)>, Error> {
     let (mut calls, mut warnings, mut refusals) = (Vec::new(), Vec::new(), Vec::new());
     if found.iter().all(|(_, cards)| cards.physical().next().is_none()) {
         return Err(no_card(found));
@@ -102,24 +107,45 @@ fn decide(reach: &Reach, found: &[(NodeName, Cards)], options: &ModeOptions, pla
         for (card, port) in ports {
             match card.mode_change(port, Some(options.mode), &ssh_addresses) {
                 Ok(change) => changes.extend(change),
-                Err(refusal) if card.mode_store == ModeStore::Fixed && has_a_choice => warnings.push((node.clone(), refusal.cause)),
+                Err(refusal) if card.mode_store == ModeStore::Fixed && has_a_choice => {
+                    warnings.push((node.clone(), refusal.cause))
+                }
                 Err(refusal) => refuse(refusal.to_string()),
             }
-            let declared = reach.declared(node).and_then(|(cluster, node)| plan::services::port_modes::declared(cluster, node, port));
+            let declared = reach
+                .declared(node)
+                .and_then(|(_, node)| plan::services::port_modes::declared(node, card, port));
             if let Some(mode) = declared.filter(|&mode| mode != options.mode) {
-                warnings.push((node.clone(), format!("the cluster file declares {mode}, which the next apply sets again")));
+                warnings.push((
+                    node.clone(),
+                    format!("the cluster file declares {mode}, which the next apply sets again"),
+                ));
             }
         }
         plan.add_changes(node, &changes.iter().map(ModeChange::describe).collect::<Vec<_>>());
-        let setting = |ModeChange { address, port, ssh_addresses, .. }| PortSetting { address, port, mode: options.mode, ssh_addresses };
-        calls.extend((!changes.is_empty()).then(|| (node.clone(), SetModes(changes.into_iter().map(setting).collect()))));
+        let setting = |ModeChange { address, port, ssh_addresses, .. }| PortSetting {
+            address,
+            port,
+            mode: options.mode,
+            only_if_it_can: false,
+            ssh_addresses,
+        };
+        calls.extend(
+            (!changes.is_empty())
+                .then(|| (node.clone(), SetModes(changes.into_iter().map(setting).collect()))),
+        );
     }
     if !refusals.is_empty() {
         refusals.dedup();
-        return Err(Error::Nodes { failures: [plan.failures.clone(), refusals].concat(), unreachable: Vec::new() });
+        return Err(Error::Nodes {
+            failures: [plan.failures.clone(), refusals].concat(),
+            unreachable: Vec::new(),
+        });
     }
     if found.iter().all(|(_, cards)| options.ports(cards).is_empty()) {
-        return Err(Error::Usage("no card has such a port\n  next: `beowright hca list` shows the devices and ports".to_owned()));
+        return Err(Error::Usage(
+            "no card has such a port\n  next: `beowright hca list` shows the devices and ports".to_owned(),
+        ));
     }
     warnings.dedup();
     plan.warnings.extend(folded_lines(&warnings));

@@ -14,6 +14,7 @@ pub(crate) mod nat;
 pub(crate) mod node_access;
 mod option_merge;
 pub mod partitions;
+pub mod port_modes;
 pub(crate) mod power;
 pub mod shares;
 pub mod slurm;

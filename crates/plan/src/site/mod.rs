@@ -6,6 +6,7 @@ pub(crate) mod groups;
 mod hardware;
 pub(crate) mod ids;
 mod notes;
+mod port_modes;
 mod ports;
 mod state;
 mod storage;
@@ -119,6 +120,7 @@ impl Site {
         );
         ports::check_uplink(cluster, &known, &mut notes);
         ports::check_way_out(cluster, &known, &mut notes);
+        port_modes::check(cluster, &known, &mut notes);
         storage::check(cluster, &known, &mut notes);
         notes.warnings.extend(fitness::warnings(cluster, &known, &controller));
 

@@ -1,9 +1,11 @@
 mod baseline;
+mod rdma;
 mod tables;
 
 use std::time::Duration;
 
-use ops::bench::{self, NetOptions, Outcome, Request, ScaleOptions};
+use checks::bench::rdma::Verb;
+use ops::bench::{self, NetOptions, Outcome, RdmaOptions, Request, ScaleOptions};
 use serde::Serialize;
 use spec::Cluster;
 
@@ -21,6 +23,7 @@ pub fn bench(global: &Global, asked: Bench) -> Done {
     let name = match asked.which {
         Benchmark::Net { .. } => "net",
         Benchmark::Mpi => "mpi",
+        Benchmark::Rdma { .. } => "rdma",
         Benchmark::Scale { .. } => "scale",
     };
     let baselines = Baselines::prepare(name, &cluster.name, asked.baseline.as_deref(), asked.save)?;
@@ -40,6 +43,12 @@ pub fn bench(global: &Global, asked: Bench) -> Done {
             conclude(global, &baselines, bench::net(&request, &options)?, tables::net)
         }
         Benchmark::Mpi => conclude(global, &baselines, bench::mpi(&request)?, tables::mpi),
+        Benchmark::Rdma { all_pairs, network, adapter, verbs, seconds, port } => {
+            let is_asked = |verb: &Verb| verbs.is_empty() || verbs.contains(&verb.to_string());
+            let (verbs, port) = (Verb::ALL.into_iter().filter(is_asked).collect(), port.unwrap_or(0));
+            let options = RdmaOptions { network, adapters: adapter, verbs, seconds, all_pairs, port };
+            conclude(global, &baselines, bench::rdma(&request, &options)?, rdma::tables)
+        }
         Benchmark::Scale { ranks, max_ranks, chdir, limit, program } => {
             let (folder, limit) =
                 (chdir.or_else(|| shared_folder(&cluster)), Duration::from_secs(limit.into()));

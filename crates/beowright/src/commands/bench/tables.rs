@@ -14,11 +14,11 @@ const CHART_WIDTH: f64 = 50.0;
 /// From this share of the time without a CPU, a figure says more of the load than of the hardware.
 const HINDERED: f64 = 0.25;
 
-fn rate(value: f64) -> String {
+pub fn rate(value: f64) -> String {
     Unit::BytesPerSecond.show(value)
 }
 
-fn time(value: f64) -> String {
+pub fn time(value: f64) -> String {
     Unit::Seconds.show(value)
 }
 
@@ -31,11 +31,11 @@ fn hindrance(cpu_wait: f64) -> Option<String> {
 }
 
 /// The link's speed, and how much of it was reached.
-fn against(link_speed: Option<f64>, bandwidth: f64) -> [String; 2] {
+pub fn against(link_speed: Option<f64>, bandwidth: f64) -> [String; 2] {
     link_speed.map_or(["-", "-"].map(String::from), |speed| [rate(speed), percent(bandwidth / speed)])
 }
 
-fn worst<T>(rows: &[T], merit: impl Fn(&T) -> f64) -> (Vec<&T>, String) {
+pub fn worst<T>(rows: &[T], merit: impl Fn(&T) -> f64) -> (Vec<&T>, String) {
     let mut shown: Vec<_> = rows.iter().collect();
     if shown.len() <= MOST_ROWS {
         return (shown, String::new());

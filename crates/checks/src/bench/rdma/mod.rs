@@ -55,7 +55,7 @@ pub struct RdmaPort {
     pub link: String,
     /// `None` for an adapter in software, which no link limits.
     pub link_speed: Option<f64>,
-    /// Such as `Gen4 x16`.
+    /// Such as `PCIe 4.0 x16`.
     pub pcie: Option<String>,
     pub pcie_speed: Option<f64>,
     /// Of a write or a send. A read is a round trip.
@@ -122,8 +122,11 @@ pub struct NcclRun {
     pub expected_bandwidth: Option<f64>,
 }
 
-/// Causes first. `declared` is the data rate of the link that the cluster file names.
-pub fn judge(ports: &[RdmaPort], flows: &[RdmaFlow], nccl: &[NcclRun], declared: Option<f64>) -> Vec<Finding> {
+/// The data rate of the link that the cluster file names for a port.
+pub type Declared<'a> = &'a dyn Fn(&RdmaPort) -> Option<f64>;
+
+/// Causes first.
+pub fn judge(ports: &[RdmaPort], flows: &[RdmaFlow], nccl: &[NcclRun], declared: Declared) -> Vec<Finding> {
     let verdicts = verdicts::all(flows);
     let mut findings = port_limited::check(ports, declared);
     findings.extend(verdicts.iter().filter_map(|verdict| node_slow::check(verdict, ports)));

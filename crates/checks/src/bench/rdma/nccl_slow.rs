@@ -14,11 +14,13 @@ pub const RULE: Rule = Rule {
 /// A node or path that is slow for perftest too is the cause.
 pub(super) fn check(runs: &[NcclRun], findings: &mut Vec<Finding>) {
     for run in runs {
-        let Some(expected) = run.expected_bandwidth.filter(|expected| run.bus_bandwidth < expected / 2.0) else {
+        let Some(expected) = run.expected_bandwidth.filter(|expected| run.bus_bandwidth < expected / 2.0)
+        else {
             continue;
         };
         let nodes = nodeset::fold(&run.nodes);
-        let seen = format!("NCCL's all-reduce on {nodes}: {}, of {}", rate(run.bus_bandwidth), rate(expected));
+        let seen =
+            format!("NCCL's all-reduce on {nodes}: {}, of {}", rate(run.bus_bandwidth), rate(expected));
         let explains = |finding: &&mut Finding| {
             finding.severity == Severity::Error && finding.nodes.iter().all(|node| run.nodes.contains(node))
         };

@@ -27,9 +27,13 @@ pub(super) fn check(verdict: &Verdict, ports: &[RdmaPort]) -> Option<Finding> {
         sent if sent == verdict.thin.len() => " when it sends",
         _ => "",
     };
-    let message = format!("{} {}{when}, with every partner", verdict.port_of(node, ports), verdict.shortfall());
+    let message =
+        format!("{} {}{when}, with every partner", verdict.port_of(node, ports), verdict.shortfall());
     let (finding, fix) = if verdict.thin.is_empty() {
-        (RULE.warning(message), format!("on {node}, look for other work, and for power saving of CPU and PCIe"))
+        (
+            RULE.warning(message),
+            format!("on {node}, look for other work, and for power saving of CPU and PCIe"),
+        )
     } else if verdict.is_only_from_gpus() {
         (RULE.error(message), GPU_FIX.to_owned())
     } else {

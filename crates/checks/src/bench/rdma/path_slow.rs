@@ -37,8 +37,10 @@ pub(super) fn check(verdict: &Verdict, ports: &[RdmaPort], flows: &[RdmaFlow]) -
         }
         Blamed::Everyone => {
             let rail = on_rail().next().map(|port| format!(" on the rail of {}", port.name()));
-            let rail = rail.filter(|_| ports.iter().any(|port| port.rail != verdict.rail)).unwrap_or_default();
-            let fix = "run `beowright fabric check`; if it finds nothing, look for a setting that all nodes share";
+            let rail =
+                rail.filter(|_| ports.iter().any(|port| port.rail != verdict.rail)).unwrap_or_default();
+            let fix =
+                "run `beowright fabric check`; if it finds nothing, look for a setting that all nodes share";
             (format!("every pair{rail} {}", verdict.shortfall()), Vec::new(), fix.to_owned())
         }
     };

@@ -33,7 +33,9 @@ impl Verdict<'_> {
     pub fn shortfall(&self) -> &'static str {
         match (self.thin.is_empty(), self.is_only_from_gpus()) {
             (true, _) => "takes over twice the expected latency",
-            (false, true) => "gets under half of the expected bandwidth from GPU memory, and not from host memory",
+            (false, true) => {
+                "gets under half of the expected bandwidth from GPU memory, and not from host memory"
+            }
             (false, false) => "gets under half of the expected bandwidth",
         }
     }
@@ -48,7 +50,11 @@ impl Verdict<'_> {
             let memory = if flow.memory == Memory::Gpu { " of GPU memory" } else { "" };
             let expected = flow.expected_bandwidth.map(|expected| format!(", of {}", rate(expected)));
             let RdmaFlow { verb, from, to, bandwidth, .. } = flow;
-            format!("{verb}{memory} from {from} to {to}: {}{}", rate(*bandwidth), expected.unwrap_or_default())
+            format!(
+                "{verb}{memory} from {from} to {to}: {}{}",
+                rate(*bandwidth),
+                expected.unwrap_or_default()
+            )
         };
         let late = |flow: &&RdmaFlow| {
             let [seen, expected] =
@@ -82,11 +88,15 @@ pub fn all(flows: &[RdmaFlow]) -> Vec<Verdict<'_>> {
         tests.entry((flow.rail, flow.memory, flow.verb)).or_default().insert((&flow.from, &flow.to), flow);
     }
     let mut signs = Vec::new();
-    for (test, measure) in tests.values().flat_map(|test| [(test, Measure::Bandwidth), (test, Measure::Latency)]) {
+    for (test, measure) in
+        tests.values().flat_map(|test| [(test, Measure::Bandwidth), (test, Measure::Latency)])
+    {
         let plain: Vec<_> = test.values().filter_map(|flow| as_plain(flow, measure)).collect();
         for suspect in blame::suspects(&plain) {
             let blamed = match suspect.culprit {
-                Culprit::Sender(node) | Culprit::Receiver(node) | Culprit::Node(node) => Blamed::Node(node.into()),
+                Culprit::Sender(node) | Culprit::Receiver(node) | Culprit::Node(node) => {
+                    Blamed::Node(node.into())
+                }
                 Culprit::Pair(a, b) => Blamed::Pair(a.min(b).into(), a.max(b).into()),
                 Culprit::Everyone => Blamed::Everyone,
             };

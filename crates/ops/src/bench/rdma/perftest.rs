@@ -33,7 +33,8 @@ impl Test {
     pub fn figure(self, output: &str) -> Option<f64> {
         let mut lines = output.lines().skip_while(|line| !line.trim_start().starts_with("#bytes"));
         let header = lines.next()?;
-        let numbers = |line: &str| line.split_whitespace().map(|word| word.parse().ok()).collect::<Option<Vec<f64>>>();
+        let numbers =
+            |line: &str| line.split_whitespace().map(|word| word.parse().ok()).collect::<Option<Vec<f64>>>();
         let row = lines.filter_map(numbers).find(|row| row.len() >= 5)?;
         let figure = match self {
             // The column of gigabits has two decimals, which says little of a slow link. That of messages has six.
@@ -57,7 +58,11 @@ pub enum Cause {
 impl Cause {
     pub fn of(words: &str) -> Self {
         let says = |signs: &[&str]| signs.iter().any(|sign| words.contains(sign));
-        if says(&["No IB devices found", "Unable to find the Infiniband/RoCE device", "Did not detect devices"]) {
+        if says(&[
+            "No IB devices found",
+            "Unable to find the Infiniband/RoCE device",
+            "Did not detect devices",
+        ]) {
             Self::NoProvider
         } else if says(&["Couldn't connect to", "Couldn't listen to port"]) {
             Self::NoConnection
@@ -71,7 +76,9 @@ impl Cause {
     pub fn fix(self) -> &'static str {
         match self {
             Self::NoProvider => "install the package ibverbs-providers, and load the module ib_uverbs",
-            Self::NoConnection => "perftest meets its peer over TCP first; --port names a port that the firewall lets through",
+            Self::NoConnection => {
+                "perftest meets its peer over TCP first; --port names a port that the firewall lets through"
+            }
             Self::NoPackets => {
                 "RDMA packets do not arrive: `beowright check` looks at partitions and links, and for RoCE at the MTU and UDP 4791"
             }

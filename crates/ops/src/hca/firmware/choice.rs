@@ -4,7 +4,8 @@ use std::collections::HashSet;
 
 use model::{
     Action, Change,
-    hca::{Card, CardBurn, Cards, Image, Kind, Phase, version_numbers},
+    hca::{Card, CardBurn, Cards, Image, Kind, Phase},
+    rdma::version_numbers,
 };
 use nodeset::NodeName;
 
@@ -33,7 +34,10 @@ impl Work {
                 (true, _) => format!("{version} is on the flash, and does not run yet\nverify"),
                 (false, _) => {
                     let backup = if *is_secure { "no backup, " } else { "back up, " };
-                    format!("-{version} for {psid}\n+{} for {}\n{backup}burn, verify", image.version, image.psid)
+                    format!(
+                        "-{version} for {psid}\n+{} for {}\n{backup}burn, verify",
+                        image.version, image.psid
+                    )
                 }
             };
             let start = match &card.why_reboot {
@@ -54,7 +58,11 @@ pub struct Choice {
     pub warnings: Vec<(NodeName, String)>,
 }
 
-pub fn choose(found: &[(NodeName, Cards)], image: &Image, options: &FirmwareOptions) -> Result<Choice, Error> {
+pub fn choose(
+    found: &[(NodeName, Cards)],
+    image: &Image,
+    options: &FirmwareOptions,
+) -> Result<Choice, Error> {
     let from = match &options.psid_change {
         Some((_, to)) if *to != image.psid => {
             let cause = format!("the image is for the PSID {}, and --to-psid names {to}", image.psid);
@@ -65,7 +73,8 @@ pub fn choose(found: &[(NodeName, Cards)], image: &Image, options: &FirmwareOpti
     let (mut choice, mut refusals) = (Choice { work: Vec::new(), warnings: Vec::new() }, Vec::new());
     for (node, cards) in found {
         let mut warn = |text: String| choice.warnings.push((node.clone(), text));
-        let is_meant = |card: &&Card| card.flash_psid().is_some_and(|psid| *psid == image.psid || Some(psid) == from);
+        let is_meant =
+            |card: &&Card| card.flash_psid().is_some_and(|psid| *psid == image.psid || Some(psid) == from);
         let (mut meant, others): (Vec<_>, Vec<_>) = cards.physical().partition(is_meant);
         if meant.is_empty() {
             refusals.extend(others.iter().map(|card| (node.clone(), mismatch(card, image))));
@@ -75,7 +84,11 @@ pub fn choose(found: &[(NodeName, Cards)], image: &Image, options: &FirmwareOpti
             continue;
         }
         for card in others {
-            warn(format!("{} stays as it is: its PSID is {}", card.address, card.flash_psid().map_or("unknown", |psid| psid)));
+            warn(format!(
+                "{} stays as it is: its PSID is {}",
+                card.address,
+                card.flash_psid().map_or("unknown", |psid| psid)
+            ));
         }
         // A card for two sockets shows in two slots, and has one flash.
         let mut seen = HashSet::new();
@@ -83,7 +96,8 @@ pub fn choose(found: &[(NodeName, Cards)], image: &Image, options: &FirmwareOpti
         let (boot_id, has_record) = (cards.boot_id.clone(), cards.burn.is_some());
         let mut work = Work { node: node.clone(), cards: Vec::new(), done: Vec::new(), has_record, boot_id };
         for card in meant {
-            let earlier = cards.burn.iter().flat_map(|state| &state.burn.cards).find(|one| one.address == card.address);
+            let earlier =
+                cards.burn.iter().flat_map(|state| &state.burn.cards).find(|one| one.address == card.address);
             match prepare(card, earlier, image, options) {
                 Err(why) => refusals.push((node.clone(), why)),
                 Ok(_) if card.runs(image) => work.done.extend(earlier.cloned()),
@@ -99,8 +113,16 @@ pub fn choose(found: &[(NodeName, Cards)], image: &Image, options: &FirmwareOpti
         return Ok(choice);
     }
     let mut lines: Vec<_> = folded_lines(&refusals).collect();
-    let fit = choice.work.iter().map(|work| &work.node).filter(|node| refusals.iter().all(|(other, _)| other != *node));
-    lines.extend(Some(nodeset::fold(fit)).filter(|fit| !fit.is_empty()).map(|fit| format!("-w {fit} takes only the others")));
+    let fit = choice
+        .work
+        .iter()
+        .map(|work| &work.node)
+        .filter(|node| refusals.iter().all(|(other, _)| other != *node));
+    lines.extend(
+        Some(nodeset::fold(fit))
+            .filter(|fit| !fit.is_empty())
+            .map(|fit| format!("-w {fit} takes only the others")),
+    );
     Err(Error::Usage(format!("refused, so nothing was changed\n{}", lines.join("\n"))))
 }
 
@@ -130,10 +152,19 @@ fn never_takes(flash: &Image, image: &Image) -> Option<&'static str> {
     (flash.is_secure && flash.psid != image.psid).then_some("secure firmware takes no other PSID")
 }
 
-fn prepare(card: &Card, earlier: Option<&CardBurn>, image: &Image, options: &FirmwareOptions) -> Result<CardBurn, String> {
+fn prepare(
+    card: &Card,
+    earlier: Option<&CardBurn>,
+    image: &Image,
+    options: &FirmwareOptions,
+) -> Result<CardBurn, String> {
     let before = card.flash.clone().ok_or_else(|| unreadable(card))?;
     if let Some(why) = never_takes(&before, image) {
-        return Err(format!("{} cannot take the image: {why}\n  next: get the image for {}", card.name(), before.psid));
+        return Err(format!(
+            "{} cannot take the image: {why}\n  next: get the image for {}",
+            card.name(),
+            before.psid
+        ));
     }
     if before.is_secure && !before.is_same_as(image) && !options.without_backup {
         return Err(format!(
@@ -145,7 +176,11 @@ fn prepare(card: &Card, earlier: Option<&CardBurn>, image: &Image, options: &Fir
     }
     let why_reboot = match card.kind {
         Kind::Mlx4 => Some("a ConnectX-3 cannot be reset"),
-        _ if [Some(&before.psid), card.psid.as_ref()].into_iter().flatten().any(|psid| *psid != image.psid) => {
+        _ if [Some(&before.psid), card.psid.as_ref()]
+            .into_iter()
+            .flatten()
+            .any(|psid| *psid != image.psid) =>
+        {
             Some("the PSID changes")
         }
         _ => None,
@@ -168,9 +203,17 @@ fn cautions(card: &Card, burn: &CardBurn, image: &Image) -> impl Iterator<Item =
     let carries = card.ports.iter().any(|port| port.carries_ssh) && burn.why_reboot.is_none();
     let cautions = [
         (is_older, format!("{address} goes back from {} to an older version", old.version)),
-        (old.psid != image.psid, format!("{address} gets another board's firmware, which ruins it unless the boards are the same")),
+        (
+            old.psid != image.psid,
+            format!("{address} gets another board's firmware, which ruins it unless the boards are the same"),
+        ),
         (pending, format!("{address} has a new port mode pending, which starts with the firmware")),
-        (carries, format!("{address} carries this connection, which its reset interrupts; the burn does not depend on it")),
+        (
+            carries,
+            format!(
+                "{address} carries this connection, which its reset interrupts; the burn does not depend on it"
+            ),
+        ),
     ];
     cautions.into_iter().filter_map(|(holds, text)| holds.then_some(text))
 }

@@ -15,9 +15,12 @@ use crate::Error;
 const MOST_BYTES: u64 = 128 << 20;
 
 pub fn read(path: &Path) -> Result<Bytes, Error> {
-    let refuse = |cause: &str, next: &str| Error::Usage(format!("{}: {cause}\n  next: {next}", path.display()));
-    let read = if path == Path::new("-") { capped(io::stdin().lock()) } else { File::open(path).and_then(capped) };
-    let mut content = read.map_err(|error| refuse(&format!("cannot read it: {error}"), "name an image on this machine"))?;
+    let refuse =
+        |cause: &str, next: &str| Error::Usage(format!("{}: {cause}\n  next: {next}", path.display()));
+    let read =
+        if path == Path::new("-") { capped(io::stdin().lock()) } else { File::open(path).and_then(capped) };
+    let mut content =
+        read.map_err(|error| refuse(&format!("cannot read it: {error}"), "name an image on this machine"))?;
     if content.starts_with(&[0x1f, 0x8b]) {
         content = capped(MultiGzDecoder::new(content.as_slice()))
             .map_err(|error| refuse(&format!("cannot unpack it: {error}"), "copy the file again"))?;

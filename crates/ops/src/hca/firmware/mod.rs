@@ -32,7 +32,7 @@ pub struct FirmwareOptions {
     pub link_limit: Duration,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Status {
     Current,
@@ -80,13 +80,18 @@ pub fn firmware(scope: Scope, options: &FirmwareOptions, access: &Access) -> Res
     let mut choice = choose(&found, &image, options)?;
 
     // Those that others rest on go last, the primary controller last of all.
-    let missed = |work: &Work| reach.declared(&work.node).and_then(|(cluster, node)| reboot::missed(cluster, node));
-    let is_primary = |work: &Work| reach.declared(&work.node).is_some_and(|(cluster, node)| cluster.controller().name == node.name);
+    let missed =
+        |work: &Work| reach.declared(&work.node).and_then(|(cluster, node)| reboot::missed(cluster, node));
+    let is_primary = |work: &Work| {
+        reach.declared(&work.node).is_some_and(|(cluster, node)| cluster.controller().name == node.name)
+    };
     choice.work.sort_by_key(|work| (missed(work).is_some(), is_primary(work)));
     let mut plan = Plan::default();
     for work in choice.work.iter().filter(|work| work.is_needed()) {
         plan.add_changes(&work.node, &work.changes(&image));
-        choice.warnings.extend(missed(work).map(|what| (work.node.clone(), format!("while it resets or reboots, {what}"))));
+        choice.warnings.extend(
+            missed(work).map(|what| (work.node.clone(), format!("while it resets or reboots, {what}"))),
+        );
     }
     plan.warnings = folded_lines(&choice.warnings).collect();
     if !plan.changes.is_empty() {
@@ -94,11 +99,23 @@ pub fn firmware(scope: Scope, options: &FirmwareOptions, access: &Access) -> Res
     }
 
     let (version, psid) = (image.version.clone(), image.psid.clone());
-    let mut updates = Updates { version, psid, nodes: Vec::new(), failures: Vec::new(), warnings: plan.warnings };
+    let mut updates =
+        Updates { version, psid, nodes: Vec::new(), failures: Vec::new(), warnings: plan.warnings };
     for work in &choice.work {
         let (service, link_limit) = (Service::of(&work.node), options.link_limit);
-        let mut update = Update { work, image: &image, content: &content, link_limit, service, state: None, warnings: Vec::new() };
-        let has_stopped = updates.nodes.iter().any(|earlier| matches!(earlier.status, Status::Failed | Status::NeedsReboot));
+        let mut update = Update {
+            work,
+            image: &image,
+            content: &content,
+            link_limit,
+            service,
+            state: None,
+            warnings: Vec::new(),
+        };
+        let has_stopped = updates
+            .nodes
+            .iter()
+            .any(|earlier| matches!(earlier.status, Status::Failed | Status::NeedsReboot));
         let status = match (work.is_needed(), has_stopped) {
             (false, _) => Status::Current,
             (true, true) => Status::NotStarted,
@@ -135,10 +152,16 @@ fn settled_cards(reach: &mut Reach) -> Result<Vec<(NodeName, Cards)>, Error> {
 }
 
 /// The admin's machine need not have mstflint, so a node does it.
-fn inspect(reach: &Reach, found: &[(NodeName, Cards)], content: &Bytes, options: &FirmwareOptions) -> Result<Image, Error> {
+fn inspect(
+    reach: &Reach,
+    found: &[(NodeName, Cards)],
+    content: &Bytes,
+    options: &FirmwareOptions,
+) -> Result<Image, Error> {
     let with_card = found.iter().find(|(_, cards)| cards.physical().next().is_some());
     let (node, _) = with_card.ok_or_else(|| no_card(found))?;
-    let verdict = reach.call(node, InspectImage(content.clone())).map_err(|fault| Error::on(node, "node", fault))?;
+    let verdict =
+        reach.call(node, InspectImage(content.clone())).map_err(|fault| Error::on(node, "node", fault))?;
     verdict.map_err(|why| {
         let next = "download the .bin for the card's PSID again, and compare its checksum";
         Error::Usage(format!("{} is no sound firmware image: {why}\n  next: {next}", options.image.display()))

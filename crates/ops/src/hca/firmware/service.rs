@@ -61,13 +61,19 @@ impl<'a> Service<'a> {
         (self.is_in_slurm, self.is_drained, self.standing) = (true, true, "it stays drained".to_owned());
         let began = Instant::now();
         for round in 0.. {
-            let jobs = reach.slurm(queue::COMMAND).and_then(|text| queue::parse(&text).map_err(|error| error.to_string()));
+            let jobs = reach
+                .slurm(queue::COMMAND)
+                .and_then(|text| queue::parse(&text).map_err(|error| error.to_string()));
             let jobs = jobs.map_err(|why| format!("the queue cannot be read: {why}"))?;
-            if !jobs.iter().any(|job| job.holds_nodes() && job.nodes.iter().any(|name| name == self.node.as_str())) {
+            if !jobs
+                .iter()
+                .any(|job| job.holds_nodes() && job.nodes.iter().any(|name| name == self.node.as_str()))
+            {
                 break;
             }
             if round == 0 {
-                reach.progress(self.node, "drained; waiting for its jobs. If you stop this, it stays drained");
+                reach
+                    .progress(self.node, "drained; waiting for its jobs. If you stop this, it stays drained");
             }
             thread::sleep((began.elapsed() / 4).clamp(POLL, 20 * POLL));
         }
@@ -79,13 +85,17 @@ impl<'a> Service<'a> {
         if !reach.call(self.node, look).map_err(|fault| fault.to_string())?.succeeded() {
             return Ok(());
         }
-        let why = silence.map_or("Slurm lists no node of this name".to_owned(), |why| format!("Slurm does not answer: {why}"));
+        let why = silence.map_or("Slurm lists no node of this name".to_owned(), |why| {
+            format!("Slurm does not answer: {why}")
+        });
         Err(format!("it runs slurmd or a job, and cannot be drained. {why}"))
     }
 
     /// So that `sinfo -R` tells why it is still out.
     pub fn note(&self, reach: &Reach, what: &str) {
-        if self.is_in_slurm && status(reach, self.node).ok().flatten().is_some_and(|status| theirs(&status).is_none()) {
+        if self.is_in_slurm
+            && status(reach, self.node).ok().flatten().is_some_and(|status| theirs(&status).is_none())
+        {
             let _ = self.set(reach, "drain", Some(&format!("{MARK}: {what}")));
         }
     }
@@ -103,7 +113,8 @@ impl<'a> Service<'a> {
             self.set(reach, "resume", None)?;
         }
         (self.is_drained, self.standing) = (false, "it was resumed".to_owned());
-        self.wait_for(reach, |status| status.responding && !status.invalid && status.state != "down").map(|_| None)
+        self.wait_for(reach, |status| status.responding && !status.invalid && status.state != "down")
+            .map(|_| None)
     }
 
     fn wait_for(&self, reach: &Reach, holds: impl Fn(&NodeStatus) -> bool) -> Result<NodeStatus, String> {

@@ -44,19 +44,26 @@ impl Update<'_> {
             Err(cause) => cause,
         };
         let is_running = self.state.as_ref().is_some_and(|state| state.is_running);
-        let is_touched = self.work.has_record || is_running || self.cards().any(|card| card.phase >= Phase::Burning);
+        let is_touched =
+            self.work.has_record || is_running || self.cards().any(|card| card.phase >= Phase::Burning);
         if is_touched {
             self.service.note(reach, "it failed; see `beowright hca list`");
         } else if self.service.come_back(reach).is_ok() {
             let _ = reach.call(&self.work.node, ForgetBurn);
         }
         let mut lines = vec![cause];
-        lines.extend(self.cards().map(|card| format!("card {}", card.in_words(&self.image.version, is_running))));
+        lines.extend(
+            self.cards().map(|card| format!("card {}", card.in_words(&self.image.version, is_running))),
+        );
         lines.push(format!("node: {}", self.service.standing));
         lines.push("next: remove the cause and run this again, which goes on from here".to_owned());
         let written = self.cards().filter(|card| card.phase >= Phase::Burning);
         lines.extend(written.filter_map(|card| {
-            Some(format!("to go back, on the node: mstflint -d {} -i {} burn", card.address, card.backup.as_ref()?))
+            Some(format!(
+                "to go back, on the node: mstflint -d {} -i {} burn",
+                card.address,
+                card.backup.as_ref()?
+            ))
         }));
         Err(lines.join("\n  "))
     }
@@ -67,7 +74,8 @@ impl Update<'_> {
         if !self.work.cards.is_empty() {
             self.burn(reach)?;
         }
-        let why_reboot = self.state.iter().flat_map(|state| &state.burn.cards).find_map(|card| card.why_reboot.clone());
+        let why_reboot =
+            self.state.iter().flat_map(|state| &state.burn.cards).find_map(|card| card.why_reboot.clone());
         if let Some(why) = why_reboot {
             reach.progress(node, &format!("it needs a reboot: {why}"));
             if !self.reboot(reach)? {
@@ -77,7 +85,8 @@ impl Update<'_> {
         }
         self.verify(reach)?;
         let theirs = self.service.come_back(reach)?;
-        self.warnings.extend(theirs.map(|reason| format!("{node}: it stays drained for another reason: {reason}")));
+        self.warnings
+            .extend(theirs.map(|reason| format!("{node}: it stays drained for another reason: {reason}")));
         reach.call(node, ForgetBurn).map_err(|fault| fault.to_string())?;
         Ok(Status::Updated)
     }
@@ -88,9 +97,13 @@ impl Update<'_> {
             let lock = Lock { holder: format!("hca firmware by {by}") };
             connection.fleet.call(node, lock).map_err(|fault| fault.to_string())?;
         }
-        let (image, cards, started) = (self.image.clone(), self.work.cards.clone(), jiff::Timestamp::now().as_second());
+        let (image, cards, started) =
+            (self.image.clone(), self.work.cards.clone(), jiff::Timestamp::now().as_second());
         let burn = Burn { by, started, image, cards, has_begun: false, failure: None };
-        reach.progress(node, "starting the burn. It goes on if this command is cut off; run it again to finish");
+        reach.progress(
+            node,
+            "starting the burn. It goes on if this command is cut off; run it again to finish",
+        );
         match reach.call(node, StartBurn { burn: burn.clone(), content: self.content.clone() }) {
             Err(Fault::Agent(why)) => return Err(why),
             // Without an answer, it may have begun all the same.
@@ -105,7 +118,9 @@ impl Update<'_> {
     /// Whether it did. It never takes down the machine that this command runs on.
     fn reboot(&self, reach: &mut Reach) -> Result<bool, String> {
         let is_this_machine = self.work.boot_id == host::hca::boot_id();
-        let Some((cluster, connection)) = reach.remote.as_mut().filter(|_| !is_this_machine) else { return Ok(false) };
+        let Some((cluster, connection)) = reach.remote.as_mut().filter(|_| !is_this_machine) else {
+            return Ok(false);
+        };
         let back = reboot::cycle(connection, cluster, vec![self.work.node.clone()]);
         match (connection.failures.iter().find(|failed| failed.node == self.work.node), back) {
             (Some(failed), _) => Err(failed.failure.message.clone()),
@@ -116,8 +131,11 @@ impl Update<'_> {
     fn verify(&self, reach: &mut Reach) -> Result<(), String> {
         let (node, began, mut has_told) = (&self.work.node, Instant::now(), false);
         loop {
-            let found = reach.call(node, reach.list_call(node, Depth::Settings)).map_err(|fault| fault.to_string());
-            let Err(why) = found.as_ref().map_err(String::clone).and_then(|found| self.check(found)) else { return Ok(()) };
+            let found =
+                reach.call(node, reach.list_call(node, Depth::Settings)).map_err(|fault| fault.to_string());
+            let Err(why) = found.as_ref().map_err(String::clone).and_then(|found| self.check(found)) else {
+                return Ok(());
+            };
             if began.elapsed() >= self.link_limit {
                 return Err(why);
             }
@@ -139,7 +157,8 @@ impl Update<'_> {
                 let runs = card.running_version().map_or("no firmware that can be read", |version| version);
                 return Err(format!("{address} runs {runs}, and not the image; it may need its power cut"));
             }
-            let is_back = |number: &&u8| card.ports.iter().any(|port| port.number == **number && port.is_active());
+            let is_back =
+                |number: &&u8| card.ports.iter().any(|port| port.number == **number && port.is_active());
             if let Some(number) = active_ports.iter().find(|number| !is_back(number)) {
                 return Err(format!("port {number} of {address} was active before, and is not now"));
             }
@@ -162,7 +181,9 @@ pub fn follow(reach: &mut Reach, node: &NodeName, seen: &mut Option<BurnState>) 
             Err(Fault::Agent(why)) => return Err(why),
             Err(_) if heard.elapsed() > SILENCE_LIMIT => {
                 let minutes = SILENCE_LIMIT.as_secs() / 60;
-                return Err(format!("it has not answered for {minutes} minutes. Look at its console before you cut its power"));
+                return Err(format!(
+                    "it has not answered for {minutes} minutes. Look at its console before you cut its power"
+                ));
             }
             Err(_) => {
                 thread::sleep(4 * POLL);

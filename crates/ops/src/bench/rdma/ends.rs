@@ -1,0 +1,180 @@
+//! Which port of each node is measured against which.
+
+use std::net::Ipv4Addr;
+
+use checks::bench::rdma::RdmaPort;
+use model::{
+    Speed,
+    rdma::{Adapter, Inventory, LinkLayer, Port, PortState},
+};
+use spec::{Cluster, Network, NetworkKind, Node};
+
+/// A node's end of a rail.
+#[derive(Debug, Clone)]
+pub struct End<'a> {
+    pub node: &'a Node,
+    pub port: RdmaPort,
+    /// perftest's options that choose the port.
+    pub options: Vec<String>,
+    /// Those that choose the GPU, where its memory can be measured.
+    pub gpu_options: Option<Vec<String>>,
+}
+
+/// What tells the ports that are meant from a node's others.
+pub struct Wanted<'a> {
+    pub cluster: &'a Cluster,
+    pub network: Option<&'a Network>,
+    pub layer: LinkLayer,
+    /// `mlx5_0`, or `mlx5_0:1`. Empty is all.
+    pub adapters: &'a [String],
+}
+
+impl Wanted<'_> {
+    fn address(&self, node: &Node) -> Option<Ipv4Addr> {
+        let network = self.network.filter(|network| matches!(network.kind, NetworkKind::Roce(_)))?;
+        self.cluster.ports(node).find(|port| port.network.name == network.name).map(|port| port.address)
+    }
+
+    /// On a RoCE network, the index of the node's address in the version that the network uses.
+    fn gid(&self, node: &Node, port: &Port) -> Option<(u16, u8)> {
+        let address = self.address(node)?.to_ipv6_mapped();
+        let is_meant = |version| !matches!(self.network.map(|network| &network.kind), Some(NetworkKind::Roce(Some(declared))) if Some(*declared) != version);
+        let its = port.gids.iter().filter(|gid| gid.address == address && is_meant(gid.version));
+        its.max_by_key(|gid| gid.version).and_then(|gid| Some((gid.index, gid.version?.number())))
+    }
+
+    /// The error says why the node has none.
+    pub fn ends<'n>(&self, node: &'n Node, inventory: &Inventory) -> Result<Vec<End<'n>>, String> {
+        let mut ports: Vec<_> = inventory.ports().collect();
+        if ports.is_empty() {
+            let has_card = inventory.devices.iter().any(|device| device.is_mellanox_adapter());
+            return Err(if has_card {
+                "its card's RDMA driver is not loaded"
+            } else {
+                "it has no RDMA adapter"
+            }
+            .to_owned());
+        }
+        let mut keep = |why: String, holds: &dyn Fn(&Adapter, &Port) -> bool| {
+            ports.retain(|(adapter, port)| holds(adapter, port));
+            if ports.is_empty() { Err(why) } else { Ok(()) }
+        };
+        let is_named = |adapter: &Adapter, port: &Port| {
+            let declared = &node.adapters.ports;
+            match self.adapters {
+                [] => {
+                    declared.is_empty()
+                        || self.address(node).is_some()
+                        || declared.contains(&adapter.name_of(port))
+                }
+                names => names.contains(&adapter.name) || names.contains(&adapter.name_of(port).to_string()),
+            }
+        };
+        let names = if self.adapters.is_empty() {
+            "that `rdma_ports` names".to_owned()
+        } else {
+            self.adapters.join(" or ")
+        };
+        keep(format!("it has no port {names}"), &is_named)?;
+        keep(format!("it has no {} port", self.layer), &|_, port| port.layer == self.layer)?;
+        keep("its ports have no link".to_owned(), &|_, port| port.has_link())?;
+        keep("no subnet manager has made its port active".to_owned(), &|_, port| {
+            port.state == PortState::Active
+        })?;
+        if let Some(address) = self.address(node) {
+            keep(format!("no active RoCE port has its address {address}"), &|_, port| {
+                self.gid(node, port).is_some()
+            })?;
+        }
+        // A card's virtual functions share its link.
+        let is_virtual =
+            |adapter: &Adapter| inventory.device_of(adapter).is_some_and(|device| device.is_virtual);
+        if !ports.iter().all(|(adapter, _)| is_virtual(adapter)) {
+            ports.retain(|(adapter, _)| !is_virtual(adapter));
+        }
+        Ok(ports.into_iter().map(|(adapter, port)| self.end(node, inventory, adapter, port)).collect())
+    }
+
+    fn end<'n>(&self, node: &'n Node, inventory: &Inventory, adapter: &Adapter, port: &Port) -> End<'n> {
+        let (gid, device) = (self.gid(node, port), inventory.device_of(adapter));
+        let version = gid.map(|(_, version)| version).or(port.roce_version().map(|version| version.number()));
+        let (link, latency) = match (port.layer, port.rate) {
+            (LinkLayer::Ethernet, _) => (format!("RoCE v{}", version.unwrap_or(1)), 3e-6),
+            (_, Some(rate)) if (Speed::Fdr..=Speed::Hdr).contains(&rate.speed) => (rate.to_string(), 1.5e-6),
+            // Older chips are slower, and newer links spend time on correcting errors.
+            (_, rate) => (rate.map_or("InfiniBand".to_owned(), |rate| rate.to_string()), 2e-6),
+        };
+        let speed = port
+            .rate
+            .map(|rate| rate.bytes_per_second() as f64)
+            .or(port.megabits.map(|rate| rate as f64 * 125e3));
+        let slot = device.and_then(|device| device.link);
+        let mut options = vec![format!("--ib-dev={}", adapter.name), format!("--ib-port={}", port.number)];
+        options.extend(gid.map(|(index, _)| format!("--gid-index={index}")));
+        let port = RdmaPort {
+            node: node.name.to_string(),
+            rail: 0,
+            adapter: adapter.name.clone(),
+            port: port.number,
+            link,
+            link_speed: device.and(speed),
+            pcie: slot.map(|link| link.to_string()),
+            pcie_speed: slot.map(|link| link.bytes_per_second() as f64),
+            expected_latency: device.map(|_| latency),
+            gpu: None,
+            gpu_pcie_speed: None,
+        };
+        End { node, port, options, gpu_options: None }
+    }
+}
+
+/// perftest's further options for a node's GPU memory, or why it cannot be measured. `help` is perftest's.
+pub fn gpu_direct(inventory: &Inventory, help: &str) -> Result<Option<&'static str>, &'static str> {
+    let stack = &inventory.stack;
+    if !help.contains("--use_cuda_bus_id") {
+        Err("its perftest was built without CUDA, as Debian's is")
+    } else if stack.has_module("nvidia_peermem") || stack.has_module("nv_peer_mem") {
+        Ok(None)
+    } else if stack.nvidia.as_ref().is_some_and(|driver| driver.is_open) && help.contains("--use_cuda_dmabuf")
+    {
+        Ok(Some("--use_cuda_dmabuf"))
+    } else {
+        Err("nvidia-peermem is not loaded, and DMA-BUF needs the open driver and a perftest that has it")
+    }
+}
+
+impl End<'_> {
+    pub fn take_nearest_gpu(&mut self, inventory: &Inventory, option: Option<&str>) {
+        let adapter = inventory.adapters.iter().find(|adapter| adapter.name == self.port.adapter);
+        let gpus = inventory.gpus.iter().filter_map(|gpu| Some((inventory.distance(gpu, adapter?)?, gpu)));
+        let Some((_, gpu)) = gpus.min_by_key(|(distance, _)| *distance) else { return };
+        // An idle GPU slows its link down, and keeps its width.
+        let device = inventory.device(&gpu.pci);
+        let link = device
+            .and_then(|device| Some(model::rdma::PciLink { width: device.link?.width, ..device.max_link? }));
+        self.port.gpu_pcie_speed = link.map(|link| link.bytes_per_second() as f64);
+        self.port.gpu = Some(gpu.pci.clone());
+        self.gpu_options = Some(
+            [format!("--use_cuda_bus_id={}", gpu.pci)].into_iter().chain(option.map(String::from)).collect(),
+        );
+    }
+}
+
+/// The nth ports of all nodes make a rail. A node with fewer is matched by name first, since a dead port leaves a gap.
+pub fn rails(nodes: Vec<Vec<End>>) -> Vec<Vec<End>> {
+    let fullest = nodes.iter().rev().max_by_key(|ends| ends.len());
+    let names: Vec<_> = fullest.into_iter().flatten().map(|end| end.port.name()).collect();
+    let mut rails = vec![Vec::new(); names.len()];
+    for ends in nodes {
+        let has_gap = ends.len() < names.len();
+        let by_name = |end: &End| names.iter().position(|name| has_gap && *name == end.port.name());
+        let taken: Vec<_> = ends.iter().filter_map(by_name).collect();
+        let mut free = (0..names.len()).filter(|place| !taken.contains(place));
+        for mut end in ends {
+            let Some(place) = by_name(&end).or_else(|| free.next()) else { continue };
+            end.port.rail = place + 1;
+            rails[place].push(end);
+        }
+    }
+    rails
+}
