@@ -9,6 +9,7 @@ mod check;
 mod clock;
 mod faults;
 mod harness;
+mod hca;
 mod interruptions;
 mod lifecycle;
 mod lint;
