@@ -108,16 +108,11 @@ pub fn start(call: &StartBurn) -> Result<()> {
 }
 
 fn launch() -> Result<()> {
-    // An agent of a dynamic build was started through its own loader.
-    let mut words: Vec<_> = if std::env::args().skip(1).eq(["agent"]) {
-        facts::text("/proc/self/cmdline")
-            .split('\0')
-            .take_while(|&word| word != "agent")
-            .map(String::from)
-            .collect()
-    } else {
-        vec![std::env::current_exe().at("find", "this program")?.to_string_lossy().into_owned()]
-    };
+    // A dynamic build on a node was started through its own loader, which only the kernel's record still shows.
+    let mut words: Vec<_> = facts::text("/proc/self/cmdline").split_terminator('\0').map(String::from).collect();
+    words.truncate(words.len().saturating_sub(std::env::args_os().skip(1).count()));
+    let program = std::env::current_exe().at("find", "this program")?.to_string_lossy().into_owned();
+    words.splice(..words.len().min(1), [program]);
     words.push("agent-firmware".to_owned());
     if !Path::new("/run/systemd/system").exists() {
         let mut command = Command::new("setsid");

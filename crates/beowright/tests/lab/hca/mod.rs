@@ -17,11 +17,11 @@ const FOLDER: &str = "/var/lib/madeup/cards/0000:13:00.0";
 
 /// Lays the made-up tree over the kernel's, at each boot too.
 const MOUNT: &str = r#"#!/bin/sh -e
-umount /sys/class /sys/bus /sys/module /proc/driver 2>/dev/null || true
+[ ! -L /sys/class/infiniband ] || umount /sys/class /sys/bus /sys/module /proc/driver
 [ -d /sys/module ] || { mount -o remount,rw /sys && mkdir /sys/module; }
 cd /var/lib/madeup
-rm -rf class bus && cp -a /sys/class class && mkdir -p bus/pci proc/driver
-rm -rf class/infiniband && ln -s $PWD/sys/class/infiniband class && ln -s $PWD/sys/bus/pci/devices bus/pci
+rm -rf class bus && mkdir -p class bus/pci proc/driver && cp -a /sys/class/net class
+ln -s $PWD/sys/class/infiniband class && ln -s $PWD/sys/bus/pci/devices bus/pci
 mount --bind sys/module /sys/module
 mount --bind class /sys/class && mount --bind bus /sys/bus && mount --bind proc/driver /proc/driver
 for card in $(ls cards); do /usr/local/bin/mstfwreset --boot $card; done"#;

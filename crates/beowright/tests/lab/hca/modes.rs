@@ -25,7 +25,9 @@ pub fn by_command(lab: &Lab) {
     assert_eq!([stored(lab, "aura"), stored(lab, "ignis")], ["1 2", "1 2"]);
 
     // Without a cluster file, and behind sudo.
-    lab.try_as("root", "ignis", &on_the_node("hca set-mode ib --yes")).exits(1).says("carries SSH");
+    // A lab's logins come through loopback, so this shell stands in for one over the cable.
+    let login = format!("SSH_CONNECTION='192.168.0.1 4000 192.168.0.3 22' sh -c 'sudo sh -c \"$0\"; exit $?' '{}'", on_the_node("hca set-mode ib --yes"));
+    lab.try_as("root", "ignis", &login).exits(1).says("carries SSH");
     lab.try_as("root", "aura", &on_the_node("hca set-mode ib --yes")).exits(0).says("it runs so already");
     assert_eq!(stored(lab, "aura"), "1 1");
 }
