@@ -8,9 +8,11 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::bench::{FindPort, Hold, Listen, Measure, Measured, Port, Release, Scratch, Timed, Timing};
 use crate::bench::{StartServer, StopServer, SurveyRdma};
+use crate::evidence::{GpuText, IsRunning, ReadGpus};
 use crate::hca::{
     BurnState, Cards, ForgetBurn, Image, InspectImage, ListCards, ModeChange, SetModes, StartBurn, WatchBurn,
 };
+use crate::rdma::{FindManagers, FoundManager};
 use crate::{
     Bytes, Change, Facts, Failure, Item, Sight,
     evidence::{CrossEvidence, CrossExamine, Examine, ExamineFabric, Examined, Probed, ReadClock, Tidy},
@@ -74,7 +76,10 @@ calls! {
     Examine -> Examined, |_| 60;
     CrossExamine -> CrossEvidence, |_| 60;
     ExamineFabric -> Probed<serde_json::Value>, |_| 300;
+    FindManagers -> Probed<Vec<FoundManager>>, |_| 300;
     Tidy -> (), |_| 20;
+    ReadGpus -> Probed<Option<GpuText>>, |_| 40;
+    IsRunning -> bool, |_| 20;
     Survey -> Facts, |_| 60;
     Look -> Sight, |_| 60;
     Exec -> Output, |exec| exec.seconds + 30;

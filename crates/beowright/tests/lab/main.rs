@@ -13,6 +13,8 @@ mod hca;
 mod interruptions;
 mod lifecycle;
 mod lint;
+mod made_up;
 mod main_job;
 mod network;
+mod rdma;
 mod scheduling;

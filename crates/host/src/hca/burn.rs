@@ -109,7 +109,8 @@ pub fn start(call: &StartBurn) -> Result<()> {
 
 fn launch() -> Result<()> {
     // A dynamic build on a node was started through its own loader, which only the kernel's record still shows.
-    let mut words: Vec<_> = facts::text("/proc/self/cmdline").split_terminator('\0').map(String::from).collect();
+    let mut words: Vec<_> =
+        facts::text("/proc/self/cmdline").split_terminator('\0').map(String::from).collect();
     words.truncate(words.len().saturating_sub(std::env::args_os().skip(1).count()));
     let program = std::env::current_exe().at("find", "this program")?.to_string_lossy().into_owned();
     words.splice(..words.len().min(1), [program]);

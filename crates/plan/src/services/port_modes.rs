@@ -7,7 +7,7 @@ use model::{
 };
 use spec::{CardModes, Node};
 
-use crate::{NodePlan, blueprint::Context};
+use crate::{NodePlan, Stage, blueprint::Context};
 
 /// A name stands for the ports of its own function, and with two different modes for the whole card.
 fn entry<'n>(node: &'n Node, card: &Card, port: &CardPort) -> Option<&'n CardModes> {
@@ -50,7 +50,8 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context) {
                 mode,
                 only_if_it_can: entry(at.node, &card, port).is_some_and(|entry| entry.adapter.is_none()),
                 ssh_addresses: vec![at.node.address.into()],
-            }));
+            }))
+            .in_stage(Stage::Drivers);
         }
     }
 }

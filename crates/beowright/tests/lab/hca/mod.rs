@@ -4,8 +4,6 @@ mod firmware;
 mod modes;
 mod rdma;
 
-use std::process::Command;
-
 use model::rdma::{Inventory, RoceVersion};
 use serde_json::{Value, json};
 
@@ -15,16 +13,9 @@ use crate::harness::{ALL, Lab, MINIMAL};
 const CARD: &str = "0000:13:00.0";
 const FOLDER: &str = "/var/lib/madeup/cards/0000:13:00.0";
 
-/// Lays the made-up tree over the kernel's, at each boot too.
-const MOUNT: &str = r#"#!/bin/sh -e
-[ ! -L /sys/class/infiniband ] || umount /sys/class /sys/bus /sys/module /proc/driver
-[ -d /sys/module ] || { mount -o remount,rw /sys && mkdir /sys/module; }
-cd /var/lib/madeup
-rm -rf class bus && mkdir -p class bus/pci proc/driver && cp -a /sys/class/net class
-ln -s $PWD/sys/class/infiniband class && ln -s $PWD/sys/bus/pci/devices bus/pci
-mount --bind sys/module /sys/module
-mount --bind class /sys/class && mount --bind bus /sys/bus && mount --bind proc/driver /proc/driver
-for card in $(ls cards); do /usr/local/bin/mstfwreset --boot $card; done"#;
+/// A boot starts the firmware that is on the flash.
+const AT_BOOT: &str =
+    "for card in $(ls /var/lib/madeup/cards); do /usr/local/bin/mstfwreset --boot $card; done";
 
 #[test]
 fn cards_are_listed_set_burnt_and_measured() {
@@ -67,29 +58,19 @@ fn second_hand() -> Inventory {
 
 fn install_stand_ins(lab: &Lab, node: &str) {
     let (mstflint, perftest) = (include_str!("mstflint.sh"), include_str!("perftest.sh"));
-    let unit = "[Service]\nType=oneshot\nExecStart=/usr/local/bin/madeup\n[Install]\nRequiredBy=ssh.service\n[Unit]\nBefore=ssh.service";
     lab.root(
         node,
         &format!(
             "cd /usr/local/bin; cat >mstflint <<'END'\n{mstflint}END\ncat >ib_write_bw <<'END'\n{perftest}END\n\
-             cat >madeup <<'END'\n{MOUNT}\nEND\nchmod +x *
+             printf '#!/bin/sh\\n%s\\n' '{AT_BOOT}' >madeup-cards; chmod +x *
              for name in mstconfig mstfwreset mstlink; do ln mstflint $name; done
-             for name in ib_{{read,send}}_bw ib_{{write,read,send}}_lat all_reduce_perf; do ln ib_write_bw $name; done
-             echo '{unit}' >/etc/systemd/system/madeup.service; systemctl enable madeup"
+             for name in ib_{{read,send}}_bw ib_{{write,read,send}}_lat all_reduce_perf; do ln ib_write_bw $name; done"
         ),
     );
 }
 
 fn fit(lab: &Lab, node: &str, machine: &Inventory) {
-    let tree = tempfile::tempdir().unwrap();
-    madeup::write(machine, tree.path());
-    let mut pack = Command::new("sh");
-    let packed = pack.args(["-c", "tar cz * | base64"]).current_dir(tree.path()).output().unwrap().stdout;
-    let mut script = format!(
-        "mkdir -p /var/lib/madeup; cd /var/lib/madeup; rm -rf sys proc/driver/* cards
-         base64 -d <<END | tar xz\n{}END\n",
-        String::from_utf8(packed).unwrap()
-    );
+    let mut script = "mkdir -p /var/lib/madeup; cd /var/lib/madeup; rm -rf cards\n".to_owned();
     for card in model::hca::Card::all(machine) {
         let format = if card.kind == model::hca::Kind::Mlx4 { "FS2" } else { "FS4" };
         let (folder, version, psid) =
@@ -99,7 +80,8 @@ fn fit(lab: &Lab, node: &str, machine: &Inventory) {
             script += &format!("echo {} >{folder}/P{}\n", port.mode.unwrap() as u8 + 1, port.number);
         }
     }
-    lab.root(node, &(script + "/usr/local/bin/madeup"));
+    lab.root(node, &script);
+    lab.fit(node, machine);
 }
 
 fn column<'a>(rows: &'a Value, key: &str) -> Vec<&'a Value> {

@@ -26,7 +26,10 @@ pub fn by_command(lab: &Lab) {
 
     // Without a cluster file, and behind sudo.
     // A lab's logins come through loopback, so this shell stands in for one over the cable.
-    let login = format!("SSH_CONNECTION='192.168.0.1 4000 192.168.0.3 22' sh -c 'sudo sh -c \"$0\"; exit $?' '{}'", on_the_node("hca set-mode ib --yes"));
+    let login = format!(
+        "SSH_CONNECTION='192.168.0.1 4000 192.168.0.3 22' sh -c 'sudo sh -c \"$0\"; exit $?' '{}'",
+        on_the_node("hca set-mode ib --yes")
+    );
     lab.try_as("root", "ignis", &login).exits(1).says("carries SSH");
     lab.try_as("root", "aura", &on_the_node("hca set-mode ib --yes")).exits(0).says("it runs so already");
     assert_eq!(stored(lab, "aura"), "1 1");
