@@ -52,7 +52,7 @@ pub enum Benchmark {
     Mpi,
     /// perftest between pairs of nodes, against what link and slot allow; nccl-tests where installed
     Rdma {
-        /// Every pair, also of more than 4 ports
+        /// Every pair, also of more than 8 ports
         #[arg(long)]
         all_pairs: bool,
         /// An IPoIB or RoCE network of the cluster file [default: the first, or else the active ports]

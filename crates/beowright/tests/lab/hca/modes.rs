@@ -36,11 +36,14 @@ pub fn by_command(lab: &Lab) {
 }
 
 pub fn by_file(lab: &Lab) {
-    lab.apply().exits(0);
     let plain = lab.file();
     let declare = |modes: &str| {
         lab.write_file(&plain.replace("[[nodes]]\n", &format!("[[nodes]]\nport_modes = {modes}\n")))
     };
+    declare("[\"ib\", \"eth\"]");
+    lab.run(&["plan"]).exits(0).says("update mode of port 2 of 0000:13:00.0 on aura,rympha");
+    declare("{ mlx5_0 = \"ib\" }");
+    lab.apply().exits(0).says("ignis: `port_modes` names mlx5_0, which is no ConnectX card there");
     declare("\"ib\"");
     lab.run(&["plan"]).exits(1).says("ignis: mode of port 2").says("carries SSH");
 

@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 use checks::bench::rdma::RdmaPort;
 use model::{
     Speed,
-    rdma::{Adapter, Inventory, LinkLayer, Port, PortState},
+    rdma::{Adapter, Inventory, LinkLayer, Port, PortState, RoceVersion},
 };
 use spec::{Cluster, Network, NetworkKind, Node};
 
@@ -25,6 +25,8 @@ pub struct Wanted<'a> {
     pub cluster: &'a Cluster,
     pub network: Option<&'a Network>,
     pub layer: LinkLayer,
+    /// Both ends of a RoCE pair must use the same.
+    pub version: RoceVersion,
     /// `mlx5_0`, or `mlx5_0:1`. Empty is all.
     pub adapters: &'a [String],
 }
@@ -35,12 +37,12 @@ impl Wanted<'_> {
         self.cluster.ports(node).find(|port| port.network.name == network.name).map(|port| port.address)
     }
 
-    /// On a RoCE network, the index of the node's address in the version that the network uses.
-    fn gid(&self, node: &Node, port: &Port) -> Option<(u16, u8)> {
-        let address = self.address(node)?.to_ipv6_mapped();
-        let is_meant = |version| !matches!(self.network.map(|network| &network.kind), Some(NetworkKind::Roce(Some(declared))) if Some(*declared) != version);
-        let its = port.gids.iter().filter(|gid| gid.address == address && is_meant(gid.version));
-        its.max_by_key(|gid| gid.version).and_then(|gid| Some((gid.index, gid.version?.number())))
+    /// The index of the node's address on the network, or without one of any address, an IPv4 one first.
+    fn gid(&self, node: &Node, port: &Port) -> Option<u16> {
+        let address = self.address(node).map(|address| address.to_ipv6_mapped());
+        let of_version = port.gids.iter().filter(|gid| gid.version == Some(self.version));
+        let its = of_version.filter(|gid| address.is_none_or(|address| gid.address == address));
+        its.min_by_key(|gid| gid.address.to_ipv4_mapped().is_none()).map(|gid| gid.index)
     }
 
     /// The error says why the node has none.
@@ -82,9 +84,10 @@ impl Wanted<'_> {
             port.state == PortState::Active
         })?;
         if let Some(address) = self.address(node) {
-            keep(format!("no active RoCE port has its address {address}"), &|_, port| {
-                self.gid(node, port).is_some()
-            })?;
+            keep(
+                format!("no active RoCE v{} port has its address {address}", self.version.number()),
+                &|_, port| self.gid(node, port).is_some(),
+            )?;
         }
         // A card's virtual functions share its link.
         let is_virtual =
@@ -97,9 +100,8 @@ impl Wanted<'_> {
 
     fn end<'n>(&self, node: &'n Node, inventory: &Inventory, adapter: &Adapter, port: &Port) -> End<'n> {
         let (gid, device) = (self.gid(node, port), inventory.device_of(adapter));
-        let version = gid.map(|(_, version)| version).or(port.roce_version().map(|version| version.number()));
         let (link, latency) = match (port.layer, port.rate) {
-            (LinkLayer::Ethernet, _) => (format!("RoCE v{}", version.unwrap_or(1)), 3e-6),
+            (LinkLayer::Ethernet, _) => (format!("RoCE v{}", self.version.number()), 3e-6),
             (_, Some(rate)) if (Speed::Fdr..=Speed::Hdr).contains(&rate.speed) => (rate.to_string(), 1.5e-6),
             // Older chips are slower, and newer links spend time on correcting errors.
             (_, rate) => (rate.map_or("InfiniBand".to_owned(), |rate| rate.to_string()), 2e-6),
@@ -110,7 +112,7 @@ impl Wanted<'_> {
             .or(port.megabits.map(|rate| rate as f64 * 125e3));
         let slot = device.and_then(|device| device.link);
         let mut options = vec![format!("--ib-dev={}", adapter.name), format!("--ib-port={}", port.number)];
-        options.extend(gid.map(|(index, _)| format!("--gid-index={index}")));
+        options.extend(gid.map(|index| format!("--gid-index={index}")));
         let port = RdmaPort {
             node: node.name.to_string(),
             rail: 0,
@@ -177,4 +179,48 @@ pub fn rails(nodes: Vec<Vec<End>>) -> Vec<Vec<End>> {
         }
     }
     rails
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn cluster() -> Cluster {
+        let text = "name = \"c\"\n[networks.fast]\nkind = \"roce\"\nsubnet = \"10.0.0.0/24\"\n[[nodes]]\nnames = \"a,b\"\n\
+             roles = [\"controller\", \"compute\"]\naddresses = { fast = \"10.0.0.[1-2]\" }\n[slurm]\nstate_dir = \"/srv/state\"\n\
+             [shares.state]\npath = \"/srv/state\"\n";
+        spec::Source::new("cluster.toml", text).load().unwrap()
+    }
+
+    #[test]
+    fn roce_takes_the_gid_of_the_nodes_address_in_the_networks_version() {
+        let mut machine = madeup::gpu_server(1);
+        machine.adapters[1].ports[0] = madeup::roce(1, "eth8", [10, 0, 0, 1].into(), RoceVersion::V2);
+        for (version, gid) in [(RoceVersion::V2, "--gid-index=3"), (RoceVersion::V1, "--gid-index=2")] {
+            let cluster = cluster();
+            let network = cluster.networks.first();
+            let wanted =
+                Wanted { cluster: &cluster, network, layer: LinkLayer::Ethernet, version, adapters: &[] };
+            let ends = wanted.ends(&cluster.nodes[0], &machine).unwrap();
+            assert_eq!(ends[0].options, ["--ib-dev=mlx5_1", "--ib-port=1", gid]);
+            assert!(wanted.ends(&cluster.nodes[1], &machine).unwrap_err().contains("its address 10.0.0.2"));
+        }
+    }
+
+    #[test]
+    fn a_dead_port_leaves_a_gap_in_its_own_rail() {
+        let (cluster, mut lame) = (cluster(), madeup::gpu_server(2));
+        madeup::unplug(&mut lame.adapters[0].ports[0]);
+        let wanted = Wanted {
+            cluster: &cluster,
+            network: None,
+            layer: LinkLayer::Infiniband,
+            version: RoceVersion::V2,
+            adapters: &[],
+        };
+        let nodes = cluster.nodes.iter().zip([madeup::gpu_server(1), lame]);
+        let rails = rails(nodes.map(|(node, machine)| wanted.ends(node, &machine).unwrap()).collect());
+        let names = |rail: &Vec<End>| rail.iter().map(|end| end.port.name()).collect::<Vec<_>>().join(" ");
+        assert_eq!(Vec::from_iter(rails.iter().map(names)), ["mlx5_0:1", "mlx5_1:1 mlx5_1:1"]);
+    }
 }

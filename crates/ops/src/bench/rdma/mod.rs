@@ -13,7 +13,7 @@ use checks::bench::{
 };
 use model::{
     bench::SurveyRdma,
-    rdma::{Inventory, LinkLayer, PortState},
+    rdma::{Inventory, LinkLayer, PortState, RoceVersion},
 };
 use nodeset::NodeName;
 use serde::Serialize;
@@ -27,7 +27,7 @@ use super::{Outcome, Request, meter::MOST_RETRIES, net, rounds, site::Site};
 use crate::{Error, report::folded_lines};
 
 /// A pair takes nine runs, so all pairs are the rule only up to this many ports.
-const FEW_PORTS: usize = 4;
+const FEW_PORTS: usize = 8;
 /// Prints the programs that it finds, and perftest's options.
 const FIND_TOOLS: &str = r#"for program; do command -v "$program"; done; ib_write_bw --help 2>&1; true"#;
 
@@ -83,8 +83,8 @@ pub fn rdma(request: &Request, options: &RdmaOptions) -> Result<Outcome<RdmaResu
     }
     let mut site = Site::open(request, nodes)?;
     let kits = kits(&mut site)?;
-    let wanted =
-        Wanted { cluster, network, layer: layer(network, &kits, options), adapters: &options.adapters };
+    let (layer, version) = (layer(network, &kits, options), roce_version(network, &kits));
+    let wanted = Wanted { cluster, network, layer, version, adapters: &options.adapters };
     let mut ends = equip(&mut site, &kits, &wanted)?;
     let offer = site.find_idle(true)?;
     site.need(2)?;
@@ -199,6 +199,15 @@ fn layer(network: Option<&Network>, kits: &HashMap<NodeName, Kit>, options: &Rdm
         Some(_) => LinkLayer::Infiniband,
         None => best.unwrap_or(LinkLayer::Infiniband),
     }
+}
+
+/// Where the file does not say, the newest that all nodes have.
+fn roce_version(network: Option<&Network>, kits: &HashMap<NodeName, Kit>) -> RoceVersion {
+    if let Some(NetworkKind::Roce(Some(declared))) = network.map(|network| network.kind) {
+        return declared;
+    }
+    let newest = |kit: &Kit| kit.inventory.ports().filter_map(|(_, port)| port.roce_version()).max();
+    kits.values().filter_map(newest).min().unwrap_or(RoceVersion::V2)
 }
 
 /// Each node's ends. One that lacks port or program is left out, and is a finding where it should have them.

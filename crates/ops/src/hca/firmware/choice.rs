@@ -83,12 +83,24 @@ pub fn choose(
             }
             continue;
         }
-        for card in others {
+        for card in &others {
             warn(format!(
                 "{} stays as it is: its PSID is {}",
                 card.address,
                 card.flash_psid().map_or("unknown", |psid| psid)
             ));
+        }
+        // Finishing here would resume the node, and lose what is known of that card.
+        for open in
+            cards.burn.iter().flat_map(|state| &state.burn.cards).filter(|open| open.phase >= Phase::Burning)
+        {
+            if others.iter().any(|card| card.address == open.address) {
+                let next = "finish that first, with its new or its old image";
+                refusals.push((
+                    node.clone(),
+                    format!("the burn of {} is unfinished\n  next: {next}", open.address),
+                ));
+            }
         }
         // A card for two sockets shows in two slots, and has one flash.
         let mut seen = HashSet::new();
