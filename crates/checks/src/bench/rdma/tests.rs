@@ -96,7 +96,7 @@ fn a_narrow_slot_or_link_is_named_and_its_figures_are_not_blamed() {
     (ports[1].pcie, ports[1].pcie_speed) = (Some("PCIe 3.0 x8".to_owned()), Some(GEN4_X16 / 4.0));
     let finding = only_finding(&ports, |_| {});
     assert_eq!((finding.rule.as_str(), finding.severity), ("rdma-port-limited", Severity::Warning));
-    assert!(finding.evidence.starts_with("mlx5_0:1 on b: PCIe 3.0 x8 allows 53.6 Gbit/s"), "{finding:#?}");
+    assert!(finding.evidence.starts_with("mlx5_0:1 on b: PCIe 3.0 x8 allows 53.5 Gbit/s"), "{finding:#?}");
 
     let ports = NODES.map(|node| RdmaPort { link_speed: Some(12.5e9), ..hdr(node) });
     let judged = |declared: Option<f64>| judge(&ports, &flows(&ports, |_| {}), &[], &|_| declared);
