@@ -21,8 +21,10 @@ use super::{
 };
 use crate::bench::{meter::MOST_RETRIES, site::Site};
 
-/// Beside a test's own time: for the start, the greeting, and a thousand round trips of a slow link.
-const SLACK_SECONDS: u32 = 40;
+/// Beside a test's own time: for the start, the greeting, and the round trips of a slow link.
+const SLACK_SECONDS: u32 = 60;
+/// For a run whose clock was disturbed.
+const ATTEMPTS: usize = 4;
 
 /// The places of two ends on the rail.
 type Pair = (usize, usize);
@@ -85,10 +87,11 @@ impl<'a> Rail<'a> {
     /// `timeout` ends it even if the agent is killed. The TCP port is still to be added.
     fn command(&self, test: Test, memory: Memory, end: &End) -> Exec {
         let limit = self.options.seconds + SLACK_SECONDS;
+        let is_software = self.ends.iter().any(|end| end.port.expected_latency.is_none());
         let line = format!(
             "timeout --kill-after=2 {limit} {} {}",
             test.program(),
-            test.options(self.options.seconds)
+            test.options(self.options.seconds, is_software)
         );
         let gpu = end.gpu_options.iter().flatten().filter(|_| memory == Memory::Gpu);
         let words = line.split(' ').chain(end.options.iter().chain(gpu).map(String::as_str)).chain(["-p"]);
@@ -97,6 +100,22 @@ impl<'a> Rail<'a> {
 
     /// One test on all pairs at once. Each is client and server.
     fn run(&mut self, test: Test, memory: Memory, pairs: &[Pair]) -> Vec<(Pair, f64)> {
+        let mut figures = self.attempt(test, memory, pairs);
+        for _ in 1..ATTEMPTS {
+            let is_this_test =
+                |line: &String| line.starts_with(&test.program()) && line.contains(perftest::NO_CLOCK);
+            let was_disturbed =
+                |pair: &Pair| self.failures.get(&(memory, ordered(*pair))).is_some_and(is_this_test);
+            let again: Vec<_> = pairs.iter().copied().filter(was_disturbed).collect();
+            self.failures.retain(|&(kind, (a, b)), _| {
+                kind != memory || !(again.contains(&(a, b)) || again.contains(&(b, a)))
+            });
+            figures.extend(self.attempt(test, memory, &again));
+        }
+        figures
+    }
+
+    fn attempt(&mut self, test: Test, memory: Memory, pairs: &[Pair]) -> Vec<(Pair, f64)> {
         let (ends, fleet) = (self.ends, &self.site.connection.fleet);
         let name = |place: usize| ends[place].node.name.clone();
         let can_run = |&(a, b): &Pair| {
@@ -129,11 +148,11 @@ impl<'a> Rail<'a> {
         let mut figures = Vec::new();
         for (((pair, _), (client, ran)), (server, stopped)) in clients.into_iter().zip(ran).zip(stopped) {
             let why = match ran.map(|timing| (test.figure(&timing.output.stdout), timing.output)) {
-                Ok((Some(figure), _)) if figure > 0.0 => {
+                Ok((Some(Ok(figure)), _)) => {
                     figures.push((pair, figure));
                     continue;
                 }
-                Ok((Some(_), _)) => perftest::NOTHING_ARRIVED.to_owned(),
+                Ok((Some(Err(why)), _)) => why.to_owned(),
                 Ok((None, output)) if output.succeeded() => "it printed no figure".to_owned(),
                 Ok((None, output)) => perftest::complaint(&output),
                 Err(fault) => fault.to_string(),
