@@ -160,6 +160,8 @@ mod tests {
     fn version_1_opens_whole() {
         include_str!("../tests/formats/journal-1.jsonl").lines().for_each(assert_opens_whole::<Entry>);
         assert_opens_whole::<Claims>(include_str!("../tests/formats/claims-1.json"));
+        assert_opens_whole::<Entry>(include_str!("../tests/formats/journal-port-mode-1.json"));
+        assert_opens_whole::<model::hca::Burn>(include_str!("../tests/formats/burn-1.json"));
     }
 
     #[test]

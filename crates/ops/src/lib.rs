@@ -6,6 +6,7 @@ pub mod check;
 mod connection;
 mod devices;
 mod guard;
+pub mod hca;
 mod health;
 mod init;
 mod inspect;

@@ -80,6 +80,7 @@ impl<'a> Blueprint<'a> {
         dhcp::plan(&mut plan, &at);
         shares::plan(&mut plan, &at);
         power::plan(&mut plan);
+        crate::services::port_modes::plan(&mut plan, &at);
         clock::plan(&mut plan, &at);
         ssh_trust::plan(&mut plan, &at, &self.trust);
         rdma::plan(&mut plan, &at);

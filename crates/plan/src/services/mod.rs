@@ -15,6 +15,7 @@ pub(crate) mod node_access;
 pub mod opensm;
 mod option_merge;
 pub mod partitions;
+pub mod port_modes;
 pub(crate) mod power;
 pub mod rdma;
 pub mod shares;
