@@ -1,13 +1,10 @@
 //! Plans, reports and tables as people read them.
 
+pub use model::words::counted;
 use model::{Action, Change};
 use ops::{NodeFailure, Outcome, Plan, Report, fold};
 
 use crate::output::{self, BOLD, CYAN, GREEN, PLAIN, RED, YELLOW, paint};
-
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
 
 pub fn change(nodes: &str, change: &Change) -> String {
     let style = match change.action {

@@ -15,6 +15,7 @@ mod storage;
 pub mod stored;
 mod text;
 pub mod wire;
+pub mod words;
 
 pub use accounting::{Figures, Row};
 pub use bytes::Bytes;

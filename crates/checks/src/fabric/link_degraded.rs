@@ -71,7 +71,7 @@ fn rising_errors(view: &View, cable: &Cable) -> Vec<String> {
                 "{port}: {} rose by {} in {}, to {total}",
                 counter.name(),
                 rise.count,
-                words::span(rise.seconds)
+                words::duration(rise.seconds)
             ))
         })
     };

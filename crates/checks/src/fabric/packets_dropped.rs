@@ -52,7 +52,7 @@ pub fn check(view: &View, verdicts: &mut Verdicts) {
                 view.cable(end),
                 counter.name(),
                 rise.count,
-                words::span(rise.seconds)
+                words::duration(rise.seconds)
             );
             match verdicts.cause_at([end]).or(elsewhere) {
                 Some(cause) => verdicts.symptom(cause, line),

@@ -1,6 +1,7 @@
 //! Phrases that several rules use.
 
 use fabric::counters::Counter;
+pub use model::words::{counted, duration};
 
 const MOST_LINES: usize = 12;
 
@@ -20,18 +21,10 @@ pub fn lines(lines: impl IntoIterator<Item = String>) -> String {
     capped(lines).join("\n")
 }
 
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
 pub fn counts(counts: impl IntoIterator<Item = (Counter, u128)>) -> String {
     counts
         .into_iter()
         .map(|(counter, count)| format!("{} {count}", counter.name()))
         .collect::<Vec<_>>()
         .join(", ")
-}
-
-pub fn span(seconds: f64) -> String {
-    if seconds < 7200.0 { format!("{seconds:.1} s") } else { format!("{:.0} h", seconds / 3600.0) }
 }
