@@ -49,13 +49,15 @@ pub fn families() -> Vec<Family> {
     ]
 }
 
-/// The rule of that id, or else the id that is nearest to it.
-pub fn find_rule(id: &str) -> Result<&'static Rule, Option<&'static str>> {
+/// The rule of that id, or else the end of a message: the id that is nearest to it, and the next step.
+pub fn find_rule(id: &str) -> Result<&'static Rule, String> {
     let rules: Vec<_> = families().into_iter().flat_map(|family| family.rules).collect();
     let likeness = |rule: &Rule| strsim::jaro_winkler(rule.id, id) + f64::from(rule.id.contains(id));
     rules.iter().copied().find(|rule| rule.id == id).ok_or_else(|| {
         let nearest = rules.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-        nearest.filter(|rule| likeness(rule) > 0.8).map(|rule| rule.id)
+        let guess =
+            nearest.filter(|rule| likeness(rule) > 0.8).map(|rule| format!("; did you mean `{}`?", rule.id));
+        format!("{}\n  next: `beowright explain` lists the rules", guess.unwrap_or_default())
     })
 }
 

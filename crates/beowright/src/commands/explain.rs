@@ -17,10 +17,8 @@ pub fn explain(global: &Global, rule: Option<&str>, markdown: bool) -> Done {
 
 fn one(global: &Global, id: &str) -> Result<(), Error> {
     let id = if id.starts_with("site-") { "site-script" } else { id };
-    let rule = checks::find_rule(id).map_err(|nearest| {
-        let guess = nearest.map(|id| format!("; did you mean `{id}`?")).unwrap_or_default();
-        Error::Usage(format!("there is no rule `{id}`{guess}\n  next: `beowright explain` lists the rules"))
-    })?;
+    let rule =
+        checks::find_rule(id).map_err(|hint| Error::Usage(format!("there is no rule `{id}`{hint}")))?;
     if global.json {
         output::print_json(rule);
         return Ok(());

@@ -111,12 +111,8 @@ pub fn check_silences(cluster: &Cluster, more: &[String]) -> Result<(), Error> {
     for (id, place) in
         in_file.chain(more.iter().map(|id| (id, "--ignore"))).filter(|(id, _)| !is_a_script(id))
     {
-        checks::find_rule(id).map_err(|nearest| {
-            let guess = nearest.map(|id| format!("; did you mean `{id}`?")).unwrap_or_default();
-            Error::Usage(format!(
-                "{place} names `{id}`, which is no rule{guess}\n  next: `beowright explain` lists the rules"
-            ))
-        })?;
+        checks::find_rule(id)
+            .map_err(|hint| Error::Usage(format!("{place} names `{id}`, which is no rule{hint}")))?;
     }
     Ok(())
 }
