@@ -298,7 +298,6 @@ impl Waiting<'_> {
     fn memory_mib(&self) -> Option<u64> {
         let tres = ["ReqTRES", "TRES"].iter().find_map(|key| self.job.get(key))?;
         let size = tres.split(',').find_map(|item| item.strip_prefix("mem="))?;
-        let (number, unit) = size.split_at_checked(size.len().checked_sub(1)?)?;
-        Some((number.parse::<f64>().ok()? * 1024_f64.powi("MGTP".find(unit)? as i32)) as u64)
+        Some(spec::parse_size(size).ok()? >> 20)
     }
 }
