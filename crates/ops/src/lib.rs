@@ -4,6 +4,7 @@ mod apply;
 pub mod bench;
 pub mod check;
 mod connection;
+mod culprits;
 mod guard;
 mod health;
 mod init;

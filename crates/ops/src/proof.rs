@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use model::{
@@ -14,7 +14,7 @@ use plan::{Site, services::slurm_conf::option};
 use slurm::nodes::NodeStatus;
 use spec::Cluster;
 
-use crate::{Error, NodeFailure, Report, Unproven, connection::Connection};
+use crate::{Error, NodeFailure, Report, Unproven, connection::Connection, culprits};
 
 pub const PROGRAM: &str = include_str!("proof.c");
 const RESOURCE: &str = "proof job";
@@ -120,7 +120,14 @@ impl Prover<'_, '_> {
         nodes.retain(|node| self.connection.is_in(node));
         let mut verdict = self.run(partition, &nodes)?;
         if let Verdict::Failed(why) = &verdict {
-            self.find_culprits(partition, &nodes, why, Instant::now() + SEARCH_LIMIT)?;
+            for suspects in culprits::find(&nodes, why, SEARCH_LIMIT, |nodes| self.run(partition, nodes))? {
+                if let ([node], Verdict::Failed(why)) = (suspects.nodes, suspects.verdict) {
+                    self.fail(
+                        node,
+                        format!("an MPI job fails on it: {why}\n  next: read slurmd's log there"),
+                    );
+                }
+            }
             let has_culprits = nodes.extract_if(.., |node| !self.connection.is_in(node)).count() > 0;
             let warning =
                 format!("{}: an MPI job failed once, and then passed: {why}", nodeset::fold(&nodes));
@@ -135,31 +142,6 @@ impl Prover<'_, '_> {
                     let next = "check that no firewall stands between the nodes, and read slurmd's log there";
                     self.fail(&node, format!("an MPI job fails: {why}\n  next: {next}"));
                 }
-            }
-        }
-        Ok(())
-    }
-
-    /// One sick node fails the job for all, so the nodes of a failed job are halved until it stands alone.
-    fn find_culprits(
-        &mut self,
-        partition: &str,
-        nodes: &[NodeName],
-        why: &str,
-        deadline: Instant,
-    ) -> Result<(), Error> {
-        if let [node] = nodes {
-            // A node is blamed only for a failure that repeats.
-            if matches!(self.run(partition, nodes)?, Verdict::Failed(_)) {
-                self.fail(node, format!("an MPI job fails on it: {why}\n  next: read slurmd's log there"));
-            }
-            return Ok(());
-        }
-        for half in nodes.chunks(nodes.len().div_ceil(2)) {
-            if Instant::now() < deadline
-                && let Verdict::Failed(why) = self.run(partition, half)?
-            {
-                self.find_culprits(partition, half, &why, deadline)?;
             }
         }
         Ok(())

@@ -2,7 +2,8 @@
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
-    time::{Duration, Instant},
+    convert::Infallible,
+    time::Duration,
 };
 
 use checks::{
@@ -20,7 +21,7 @@ use spec::Cluster;
 
 use super::job::Asker;
 use crate::{
-    Access, Selection, bench,
+    Access, Selection, bench, culprits,
     proof::{self, Verdict},
 };
 
@@ -179,27 +180,10 @@ impl<'a> Runner<'a> {
             let outcome = if passes(job) { MpiOutcome::Passed } else { MpiOutcome::PassedOnSubnet(why) };
             return self.note(nodes, outcome, memlock);
         }
-        self.narrow_down(job, nodes, why, Instant::now() + SEARCH_LIMIT);
-    }
-
-    /// One sick node fails the job for all, so its nodes are halved. Where each half passes, all are named.
-    fn narrow_down(&mut self, job: &Job, nodes: &[NodeName], why: String, deadline: Instant) {
-        if let [_] = nodes {
-            // A node is blamed only for a failure that repeats.
-            let (verdict, memlock) = self.launch(job, nodes);
-            return self.note(nodes, outcome(verdict), memlock);
-        }
-        let mut has_bad_half = false;
-        for half in nodes.chunks(nodes.len().div_ceil(2)) {
-            if Instant::now() < deadline
-                && let (Verdict::Failed(why), _) = self.launch(job, half)
-            {
-                has_bad_half = true;
-                self.narrow_down(job, half, why, deadline);
-            }
-        }
-        if !has_bad_half {
-            self.note(nodes, MpiOutcome::Failed(why), BTreeMap::new());
+        let run = |nodes: &[NodeName]| Ok::<_, Infallible>(self.launch(job, nodes).0);
+        let Ok(found) = culprits::find(nodes, &why, SEARCH_LIMIT, run);
+        for suspects in found {
+            self.note(suspects.nodes, outcome(suspects.verdict), memlock.clone());
         }
     }
 
