@@ -19,6 +19,7 @@ mod journal;
 mod link;
 mod link_manager;
 mod lock;
+pub mod logs;
 mod machine;
 mod mounts;
 mod part;

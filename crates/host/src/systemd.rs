@@ -13,8 +13,8 @@ use model::{Service, UnitState};
 
 use crate::{
     error::{At, Error, Result},
-    files,
-    process::run,
+    files, logs,
+    process::{patiently, run},
 };
 
 const START_LIMIT: Duration = Duration::from_secs(90);
@@ -105,31 +105,11 @@ pub fn listens(port: u16) -> bool {
     })
 }
 
-/// The complaints of the unit's latest start, or those at the end of its own log, or else its last line.
+/// On one line, for a message.
 pub fn last_words(unit: &str, log_file: Option<&str>) -> Option<String> {
-    let start = run(&["systemctl", "show", "--value", "--property=InvocationID", unit]).ok()?;
-    let [own, managers] =
-        ["_SYSTEMD_INVOCATION_ID", "INVOCATION_ID"].map(|field| format!("{field}={}", start.trim()));
     let _ = run(&["journalctl", "--sync"]);
-    let matches = if start.trim().is_empty() { ["--unit", unit, "--boot"] } else { [&own, "+", &managers] };
-    let journal = run(&[&["journalctl", "--lines=200", "--output=cat", "--no-pager"], &matches[..]].concat())
-        .unwrap_or_default();
-    complaints(&journal)
-        .or_else(|| complaints(&run(&["tail", "--lines=8", "--", log_file?]).ok()?))
-        .or_else(|| journal.lines().next_back().map(str::to_owned))
-}
-
-/// The last few, without the times that would keep equal ones apart.
-fn complaints(log: &str) -> Option<String> {
-    let is_complaint = |line: &&str| {
-        ["fatal", "error", "mount.nfs", "mount: "].iter().any(|word| line.to_ascii_lowercase().contains(word))
-    };
-    let lines = log.lines().map(|line| {
-        line.strip_prefix('[').and_then(|rest| rest.split_once("] ")).map_or(line, |(_, rest)| rest)
-    });
-    let mut found: Vec<_> = lines.filter(is_complaint).map(str::trim).collect();
-    found.dedup();
-    (!found.is_empty()).then(|| found[found.len().saturating_sub(4)..].join("; "))
+    let file = log_file.map(str::to_owned).and_then(|path| patiently(move || Ok(logs::of_file(&path))).ok());
+    Some(logs::last_words(&logs::of_unit(unit), &file.unwrap_or_default())?.replace('\n', "; "))
 }
 
 fn hold_link(unit: &str) -> PathBuf {
@@ -158,14 +138,6 @@ pub fn release(units: &[&str]) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn only_complaints_are_quoted() {
-        let log =
-            "version 1\n[2026-01-01T00:00:00.1] error: bad key\nfatal: no config\nMain process exited\n";
-        assert_eq!(complaints(log).unwrap(), "error: bad key; fatal: no config");
-        assert_eq!(complaints("Started x.\nKilled\n"), None);
-    }
 
     #[test]
     fn a_unit_that_is_not_installed_is_off() {

@@ -2,12 +2,13 @@
 
 use std::{collections::BTreeMap, path::Path};
 
+use host::logs;
 use model::{
     evidence::{Daemon, DaemonState, Probed, SlurmConf, SlurmView},
     expected::Expected,
 };
 
-use crate::{background::Pending, conf, logs, munge, node::Setting, units::Units, view};
+use crate::{background::Pending, conf, munge, node::Setting, units::Units, view};
 
 /// Asking, and then reading the log of one that does not answer.
 const SECONDS: u64 = 20;
@@ -169,7 +170,7 @@ pub fn log_file(daemon: Daemon, setting: &Setting) -> Option<String> {
 
 fn with_log(daemon: Daemon, setting: &Setting, mut state: DaemonState) -> DaemonState {
     if state.process.is_none() || state.silence.is_some() {
-        let journal = logs::of_unit(&setting.installation, daemon.unit());
+        let journal = logs::of_unit(daemon.unit());
         let file = log_file(daemon, setting).map(|path| Pending::of_files(move || logs::of_file(&path)));
         state.last_words =
             logs::last_words(&journal, &file.and_then(|file| file.wait().ok()).unwrap_or_default());

@@ -102,7 +102,7 @@ fn write_and_forget(folder: &Path) -> io::Result<()> {
     match File::options().write(true).mode(0o600).custom_flags(OFlag::O_TMPFILE.bits()).open(folder) {
         Ok(mut file) => file.write_all(&BLOCK),
         Err(error) if unsupported.contains(&error.raw_os_error()) => {
-            let path = folder.join(format!(".beowright-probe-{}", crate::logs::now()));
+            let path = folder.join(format!(".beowright-probe-{}", host::logs::now()));
             let written =
                 File::create_new(&path).and_then(|mut file| file.write_all(&BLOCK).and(file.sync_all()));
             let _ = fs::remove_file(path);

@@ -9,7 +9,6 @@ mod files;
 mod folders;
 mod installation;
 mod inventory;
-mod logs;
 mod mounts;
 mod mpi;
 mod munge;

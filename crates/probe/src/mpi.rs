@@ -6,10 +6,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use host::tools::text;
+use host::{logs, tools::text};
 use model::evidence::{Daemon, Pmix, Probed};
 
-use crate::{daemons, files, installation::run, logs, node::Setting};
+use crate::{daemons, files, installation::run, node::Setting};
 
 const PARAMETER_FILES: [&str; 4] = [
     "/usr/local/etc/openmpi-mca-params.conf",
@@ -67,8 +67,7 @@ fn complaint_at_start(setting: &Setting) -> Option<String> {
     }
     let began = running.process.started - 0.05;
     let file = daemons::log_file(Daemon::Slurmd, setting);
-    let log =
-        file.map_or_else(|| logs::of_unit(&setting.installation, "slurmd"), |path| logs::of_file(&path));
+    let log = file.map_or_else(|| logs::of_unit("slurmd"), |path| logs::of_file(&path));
     let is_complaint =
         |line: &logs::Line| line.text.contains("can not load PMIx") && !line.text.starts_with('[');
     log.into_iter().find(|line| line.time >= began && is_complaint(line)).map(|line| line.text)

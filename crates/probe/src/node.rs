@@ -74,9 +74,8 @@ pub fn examine(expected: &Expected, call: Option<&Examine>) -> Found {
         None => (daemons::glance(&setting), None, None),
         Some(call) => {
             let installation = setting.installation.clone();
-            let units = Pending::of_command(move || {
-                Units::read(&installation).map(|units| (units.of_note(&installation), units))
-            });
+            let units =
+                Pending::of_command(move || Units::read(&installation).map(|units| (units.of_note(), units)));
             let daemons = daemons::question(&setting);
             let mut inventory = inventory::start(expected, &setting, &call.nonce)();
             let units = units.wait().flatten();

@@ -33,7 +33,7 @@ pub type Processes = BTreeMap<Daemon, Running>;
 /// Of each daemon's processes the oldest, which started the others.
 pub fn find() -> Processes {
     let uptime = text("/proc/uptime").split(' ').next().and_then(|word| word.parse().ok()).unwrap_or(0.0);
-    let booted = crate::logs::now() - uptime;
+    let booted = host::logs::now() - uptime;
     let pids = fs::read_dir("/proc").into_iter().flatten().flatten();
     let pids = pids.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
     let mut found: Vec<_> = pids.filter_map(|pid| read(pid, booted)).collect();

@@ -5,9 +5,10 @@ use std::{
     path::Path,
 };
 
+use host::logs;
 use model::evidence::{Probed, Unit};
 
-use crate::{files, installation::Installation, logs};
+use crate::{files, installation::Installation};
 
 const UNIT_FOLDERS: [&str; 4] = [
     "/etc/systemd/system",
@@ -46,7 +47,7 @@ impl Units {
     }
 
     /// The services that start at boot, and whatever has failed.
-    pub fn of_note(&self, installation: &Installation) -> BTreeMap<String, Unit> {
+    pub fn of_note(&self) -> BTreeMap<String, Unit> {
         let failed = || self.states.iter().filter(|(_, state)| *state == "failed").map(|(name, _)| name);
         let names = self.at_boot.iter().filter(|name| name.ends_with(".service")).chain(failed());
         let mut units: BTreeMap<_, _> =
@@ -57,7 +58,7 @@ impl Units {
         let stopped = services.filter(|name| self.states.get(name).is_some_and(|state| state == "inactive"));
         for name in &Vec::from_iter(failed().cloned().chain(stopped).take(MOST_LOGS_READ)) {
             if let Some(unit) = units.get_mut(name) {
-                unit.last_words = logs::last_words(&logs::of_unit(installation, name), &[]);
+                unit.last_words = logs::last_words(&logs::of_unit(name), &[]);
             }
         }
         units

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use host::logs;
 use model::evidence::{Probed, SlurmView};
 
-use crate::{background::Pending, installation::Installation, logs};
+use crate::{background::Pending, installation::Installation};
 
 /// With slurmctld's version.
 pub fn ask(installation: &Installation, log_file: Option<&str>) -> Probed<(SlurmView, Option<String>)> {
@@ -15,7 +16,7 @@ pub fn ask(installation: &Installation, log_file: Option<&str>) -> Probed<(Slurm
     let nodes = start(slurm::nodes::COMMAND);
     let partitions = start(&["scontrol", "--all", "--oneliner", "show", "partition"]);
     let config = start(&["scontrol", "show", "config"]);
-    let log = log_file.map_or_else(|| logs::of_unit(installation, "slurmctld"), logs::of_file);
+    let log = log_file.map_or_else(|| logs::of_unit("slurmctld"), logs::of_file);
     let (nodes, partitions, config) = (nodes.wait()??, partitions.wait()??, config.wait()??);
     let view = SlurmView {
         now: logs::now() as i64,

@@ -8,8 +8,9 @@ use std::{
 
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
 
-use crate::installation::Installation;
+use crate::process;
 
+const JOURNAL_SECONDS: u64 = 8;
 const TAIL_BYTES: u64 = 512 << 10;
 /// Healthy daemons log errors too, so only those of the last moments count.
 const LAST_SECONDS: f64 = 10.0;
@@ -64,9 +65,9 @@ fn file_line(line: &str, zone: &TimeZone) -> Option<Line> {
     Some(Line { time, text: text.to_owned(), is_systemds: false })
 }
 
-pub fn of_unit(installation: &Installation, unit: &str) -> Vec<Line> {
+pub fn of_unit(unit: &str) -> Vec<Line> {
     let argv = ["journalctl", "--boot", "--lines=300", "--output=short-unix", "--no-pager", "--unit", unit];
-    installation.stdout(&argv).unwrap_or_default().lines().filter_map(journal_line).collect()
+    process::run_for(&argv, JOURNAL_SECONDS).unwrap_or_default().lines().filter_map(journal_line).collect()
 }
 
 fn journal_line(line: &str) -> Option<Line> {
@@ -150,7 +151,11 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(ProptestConfig {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(6818),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
 
         #[test]
         fn any_log_can_be_read(text in r"(\[|\] |: |1970-01-01T00:00:00|9e999|NaN|error|é| systemd\[1\]|\n){0,12}") {
