@@ -8,7 +8,7 @@ use model::{
     expected::Expected,
 };
 
-use crate::{background::Pending, conf, munge, node::Setting, units::Units, view};
+use crate::{background::Pending, conf, munge, node::Setting, shares::Exports, units::Units, view};
 
 /// Asking, and then reading the log of one that does not answer.
 const SECONDS: u64 = 20;
@@ -20,13 +20,14 @@ pub struct Answers {
     pub view: Option<Probed<SlurmView>>,
 }
 
-pub fn wanted(expected: &Expected, setting: &Setting) -> Vec<Daemon> {
+pub fn wanted(expected: &Expected, setting: &Setting, exports: &Exports) -> Vec<Daemon> {
     let duties = expected.duties;
     let conf = setting.conf.as_ref().ok();
     let uses_munge = conf.and_then(|conf| conf.get("AuthType")).is_none_or(|kind| kind.contains("munge"));
-    let serves_files = expected.shares.iter().any(|share| {
-        share.server.as_ref() == Some(&expected.name) || crate::shares::is_exported(Path::new(&share.path))
-    });
+    let serves_files = expected
+        .shares
+        .iter()
+        .any(|share| share.server.as_ref() == Some(&expected.name) || exports.cover(Path::new(&share.path)));
     let starts_at_boot =
         |unit: &str| Path::new("/etc/systemd/system/multi-user.target.wants").join(unit).exists();
     let stores_jobs = conf.is_some_and(|conf| conf.has("AccountingStorageType", "slurmdbd"));

@@ -14,7 +14,7 @@ use crate::{
     inventory, mounts, network,
     processes::{self, Processes},
     scripts,
-    shares::{self, TokenFile},
+    shares::{self, Exports, TokenFile},
     units::Units,
 };
 
@@ -32,7 +32,7 @@ pub struct Setting {
 }
 
 impl Setting {
-    fn find(expected: &Expected, hostname: &str, nonce: &str) -> Self {
+    fn find(expected: &Expected, hostname: &str, nonce: &str, exports: &Exports) -> Self {
         let hostname = hostname.split('.').next().unwrap_or_default().to_owned();
         let processes = processes::find();
         let own = (processes.clone(), expected.name.to_string(), hostname.clone(), nonce.to_owned());
@@ -47,7 +47,7 @@ impl Setting {
         let (installation, conf) = located.wait().unwrap_or_else(unread);
         let is_primary = expected.duties.primary;
         let mut setting = Self { hostname, is_primary, processes, installation, conf, daemons: Vec::new() };
-        setting.daemons = daemons::wanted(expected, &setting);
+        setting.daemons = daemons::wanted(expected, &setting, exports);
         setting
     }
 }
@@ -65,8 +65,9 @@ pub fn examine(expected: &Expected, call: Option<&Examine>) -> Found {
     let own_name = hostname.clone();
     let own_addresses = Pending::of_command(move || network::resolve(&Installation::default(), &own_name));
     let hung_mounts = mounts::find_hung();
-    let shares = shares::probe(expected, call);
-    let setting = Setting::find(expected, &hostname, call.map_or("", |call| &call.nonce));
+    let exports = Exports::read();
+    let shares = shares::probe(expected, call, &exports);
+    let setting = Setting::find(expected, &hostname, call.map_or("", |call| &call.nonce), &exports);
     let folders = folders::probe(&setting);
     let scripts = scripts::start(expected, &setting.installation);
 
@@ -93,7 +94,7 @@ pub fn examine(expected: &Expected, call: Option<&Examine>) -> Found {
         interfaces: network::interfaces(),
         hardware: host::tools::discover_hardware(Path::new("/")).map_err(|error| error.to_string()),
         logical_cpus: logical_cpus(),
-        exports: shares::exports(),
+        exports: exports.0.to_vec(),
         is_container: exists("/run/systemd/container") || exists("/.dockerenv"),
         has_rdma: !files::entries("/sys/class/infiniband").is_empty(),
         memlock_ceiling: processes::limits(1).get(processes::MEMLOCK).and_then(|(_, hard)| hard.parse().ok()),

@@ -5,6 +5,7 @@ use std::{
     io::{self, Write},
     os::unix::fs::MetadataExt,
     path::Path,
+    sync::Arc,
 };
 
 use model::{
@@ -33,32 +34,36 @@ impl Drop for TokenFile {
 pub fn probe(
     expected: &Expected,
     call: Option<&Examine>,
+    exports: &Exports,
 ) -> impl FnOnce() -> (Vec<ShareState>, Vec<TokenFile>) + use<> {
     let witness = call.filter(|call| call.is_witness);
     let start = |path: String| {
-        let (own, witness) = (path.clone(), witness.cloned());
-        (path, Pending::of_files(move || look(own, witness.as_ref())))
+        let (own, witness, exports) = (path.clone(), witness.cloned(), exports.clone());
+        (path, Pending::of_files(move || look(own, witness.as_ref(), &exports)))
     };
     let started: Vec<_> = expected.shares.iter().map(|share| start(share.path.clone())).collect();
-    || {
+    let exports = exports.clone();
+    move || {
         let finish = |(path, pending): (String, Pending<_>)| {
-            pending.wait().unwrap_or_else(|why| (unseen(path, Err(why)), None))
+            pending.wait().unwrap_or_else(|why| (unseen(path, Err(why), &exports), None))
         };
         let (states, tokens): (Vec<_>, Vec<_>) = started.into_iter().map(finish).unzip();
         (states, tokens.into_iter().flatten().collect())
     }
 }
 
-fn unseen(path: String, real_path: Probed<Option<String>>) -> ShareState {
-    ShareState { is_exported: is_exported(Path::new(&path)), path, real_path, room: None, write: None }
+fn unseen(path: String, real_path: Probed<Option<String>>, exports: &Exports) -> ShareState {
+    ShareState { is_exported: exports.cover(Path::new(&path)), path, real_path, room: None, write: None }
 }
 
-fn look(path: String, witness: Option<&Examine>) -> (ShareState, Option<TokenFile>) {
+fn look(path: String, witness: Option<&Examine>, exports: &Exports) -> (ShareState, Option<TokenFile>) {
     let real = match fs::canonicalize(&path) {
         Ok(real) => real,
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return (unseen(path, Ok(None)), None),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            return (unseen(path, Ok(None), exports), None);
+        }
         Err(error) if crate::mounts::is_lost_server(&error) => {
-            return (unseen(path, Err(error.to_string())), None);
+            return (unseen(path, Err(error.to_string()), exports), None);
         }
         // Root may be nobody on the way there.
         Err(_) => path.clone().into(),
@@ -66,27 +71,33 @@ fn look(path: String, witness: Option<&Examine>) -> (ShareState, Option<TokenFil
     // This also wakes an automount.
     let room = files::room(&real).ok();
     let (write, token) = witness.map(|call| leave_token(&path, call)).unzip();
-    let is_exported = is_exported(&real) || is_exported(Path::new(&path)) || is_bound_to_export(&real);
+    let is_exported = exports.cover(&real) || exports.cover(Path::new(&path)) || exports.bind(&real);
     let real_path = Ok(Some(real.to_string_lossy().into_owned()));
     (ShareState { path, real_path, room, is_exported, write }, token.flatten())
 }
 
-pub fn exports() -> Vec<String> {
-    let exports = files::with_drop_ins("/etc/exports", "/etc/exports.d", ".exports");
-    let folders = files::lines_in_effect(&exports).filter_map(|line| line.split_whitespace().next());
-    folders.map(|folder| folder.trim_matches('"').to_owned()).collect()
-}
+/// The folders that this node's NFS server is told to export.
+#[derive(Clone)]
+pub struct Exports(pub Arc<[String]>);
 
-pub fn is_exported(path: &Path) -> bool {
-    exports().iter().any(|folder| path.starts_with(folder))
-}
+impl Exports {
+    pub fn read() -> Self {
+        let exports = files::with_drop_ins("/etc/exports", "/etc/exports.d", ".exports");
+        let folders = files::lines_in_effect(&exports).filter_map(|line| line.split_whitespace().next());
+        Self(folders.map(|folder| folder.trim_matches('"').to_owned()).collect())
+    }
 
-/// An NFSv4 server often exports a bind mount of the folder.
-fn is_bound_to_export(path: &Path) -> bool {
-    let identity = |path: &Path| fs::metadata(path).ok().map(|found| (found.dev(), found.ino()));
-    let exported: Vec<_> = exports().iter().filter_map(|folder| identity(Path::new(folder))).collect();
-    let is_local = |folder: &&Path| !exported.is_empty() && folder.parent().is_some();
-    path.ancestors().filter(is_local).filter_map(identity).any(|own| exported.contains(&own))
+    pub fn cover(&self, path: &Path) -> bool {
+        self.0.iter().any(|folder| path.starts_with(folder))
+    }
+
+    /// An NFSv4 server often exports a bind mount of the folder.
+    fn bind(&self, path: &Path) -> bool {
+        let identity = |path: &Path| fs::metadata(path).ok().map(|found| (found.dev(), found.ino()));
+        let exported: Vec<_> = self.0.iter().filter_map(|folder| identity(Path::new(folder))).collect();
+        let is_local = |folder: &&Path| !exported.is_empty() && folder.parent().is_some();
+        path.ancestors().filter(is_local).filter_map(identity).any(|own| exported.contains(&own))
+    }
 }
 
 fn leave_token(share: &str, call: &Examine) -> (ShareWrite, Option<TokenFile>) {
