@@ -30,7 +30,8 @@ pub fn decode<T: DeserializeOwned>(known: u32, json: &[u8]) -> Result<T, Unreada
     if found != known {
         return Err(Unreadable::OtherVersion { found, known });
     }
-    Ok(serde_json::from_slice::<Versioned<T>>(json)?.record)
+    // Read through `Versioned`, every fault would be placed at the end of the file.
+    Ok(serde_json::from_slice(json)?)
 }
 
 /// For a record that people read in a plan or a bundle.

@@ -13,7 +13,7 @@ pub struct Check {
     /// Save the evidence in this folder, without secrets
     #[arg(long, value_name = "DIR")]
     pub bundle: Option<PathBuf>,
-    /// Judge a saved bundle; no node is contacted, and no cluster file is needed
+    /// Judge a saved bundle, or its evidence file, gzipped or `-`; no node is contacted, and no cluster file is needed
     #[arg(long, value_name = "DIR", visible_alias = "from-bundle", conflicts_with_all = ["deep", "job", "bundle"])]
     pub from: Option<PathBuf>,
     /// Take the fabric from this running ibsim, in place of a node's adapter

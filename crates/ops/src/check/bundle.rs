@@ -2,11 +2,18 @@
 
 use std::{
     fs,
+    io::{self, BufRead, BufReader, Read},
+    ops::Range,
     path::{Path, PathBuf},
 };
 
 use checks::{Report, cluster::Evidence};
-use model::{stored, without_secrets};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::read::MultiGzDecoder;
+use model::{
+    stored::{self, Unreadable},
+    without_secrets,
+};
 use serde_json::Value;
 
 use crate::Error;
@@ -15,6 +22,7 @@ const VERSION: u32 = 1;
 const EVIDENCE: &str = "evidence.json";
 const REPORT: &str = "report.json";
 const MOST_BYTES: u64 = 4 << 30;
+const TAR_MARK: Range<usize> = 257..262;
 
 /// A folder that a bundle may be written to.
 pub struct Bundle(PathBuf);
@@ -47,7 +55,7 @@ impl Bundle {
         {
             let path = self.0.join(name);
             let text = value.and_then(|value| stored::encode_readably(VERSION, &scrubbed(value)));
-            text.map_err(std::io::Error::from)
+            text.map_err(io::Error::from)
                 .and_then(|text| fs::write(&path, text))
                 .map_err(|error| Error::Failed(format!("cannot write {}: {error}", path.display())))?;
         }
@@ -66,21 +74,87 @@ fn scrubbed(value: Value) -> Value {
     }
 }
 
-/// From the folder, or from its evidence file.
+/// From the folder, from its evidence file, or from standard input for `-`.
 pub fn read_bundle(place: &Path) -> Result<Evidence, Error> {
-    let path = if place.is_dir() { place.join(EVIDENCE) } else { place.to_owned() };
+    let path = if place.is_dir() { evidence_in(place) } else { place.to_owned() };
     let refuse = |why: String| Error::Usage(format!("the bundle {} {why}", path.display()));
     let next = "\n  next: name a folder that `beowright check --bundle` has written";
-    let unread = |error: std::io::Error| refuse(format!("cannot be read: {error}{next}"));
-    let found = fs::metadata(&path).map_err(unread)?;
-    if !found.is_file() || found.len() > MOST_BYTES {
-        return Err(refuse(format!("is no plain file of at most 4 GiB{next}")));
+    let json = read_json(&path).map_err(|error| refuse(format!("cannot be read: {error}{next}")))?;
+    if json.get(TAR_MARK) == Some(b"ustar") || json.starts_with(b"PK\x03\x04") {
+        return Err(refuse("is an archive\n  next: unpack it, and name the folder".to_owned()));
     }
-    let bytes = fs::read(&path).map_err(unread)?;
-    let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-    let evidence: Evidence = stored::decode(VERSION, json).map_err(|error| refuse(error.to_string()))?;
+    let evidence: Evidence = stored::decode(VERSION, &json).map_err(|error| match error {
+        Unreadable::Damaged(why) => refuse(format!(
+            "is damaged: {why}\n  next: copy it again, or save a new one with `check --bundle`"
+        )),
+        other => refuse(other.to_string()),
+    })?;
     if evidence.nodes.is_empty() {
         return Err(refuse(format!("holds no evidence{next}")));
     }
     Ok(evidence)
+}
+
+fn evidence_in(folder: &Path) -> PathBuf {
+    let (plain, packed) = (folder.join(EVIDENCE), folder.join(format!("{EVIDENCE}.gz")));
+    if !plain.exists() && packed.exists() { packed } else { plain }
+}
+
+/// As UTF-8, though it may be gzipped, or UTF-16 as Windows' shell saves it.
+fn read_json(path: &Path) -> io::Result<Vec<u8>> {
+    let too_large = || io::Error::other("it holds more than 4 GiB");
+    let source: Box<dyn Read> = if path == Path::new("-") {
+        Box::new(io::stdin())
+    } else if fs::metadata(path)?.len() > MOST_BYTES {
+        return Err(too_large());
+    } else {
+        Box::new(fs::File::open(path)?)
+    };
+    let mut source = BufReader::new(source);
+    let source: Box<dyn Read> = match source.fill_buf()? {
+        [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(source)),
+        // Such as /dev/zero, which would fill the memory.
+        [0, 0, ..] => return Err(io::Error::other("it holds no text")),
+        _ => Box::new(source),
+    };
+    let mut json = Vec::new();
+    DecodeReaderBytesBuilder::new()
+        .strip_bom(true)
+        .build(source)
+        .take(MOST_BYTES + 1)
+        .read_to_end(&mut json)?;
+    if json.len() as u64 > MOST_BYTES { Err(too_large()) } else { Ok(json) }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    const SAMPLE: &str = include_str!("../../../checks/tests/formats/bundle-1.json");
+
+    fn read(name: &str, bytes: &[u8]) -> Result<Evidence, String> {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join(name), bytes).unwrap();
+        read_bundle(folder.path()).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn a_bundle_opens_however_it_was_saved_or_sent() {
+        let plain = read(EVIDENCE, SAMPLE.as_bytes()).unwrap();
+        let marked = format!("\u{feff}{SAMPLE}");
+        let utf16: Vec<_> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        gzip.write_all(&utf16).unwrap();
+        assert_eq!(read(EVIDENCE, marked.as_bytes()).unwrap(), plain);
+        assert_eq!(read("evidence.json.gz", &gzip.finish().unwrap()).unwrap(), plain);
+    }
+
+    #[test]
+    fn a_fault_is_placed_at_its_line() {
+        let refusal =
+            read(EVIDENCE, b"{\n\"version\": 1,\n\"taken\": \"noon\",\n\"nodes\": []\n}").unwrap_err();
+        assert!(refusal.contains("\"noon\", expected i64 at line 3"), "{refusal}");
+    }
 }
