@@ -16,7 +16,7 @@ use spec::Cluster;
 
 use crate::{Error, NodeFailure, Report, Unproven, connection::Connection, culprits};
 
-pub const PROGRAM: &str = include_str!("proof.c");
+const PROGRAM: &str = include_str!("proof.c");
 const RESOURCE: &str = "proof job";
 /// The search for the nodes that spoil a job ends after this long.
 const SEARCH_LIMIT: Duration = Duration::from_secs(300);

@@ -159,7 +159,16 @@ fn port(daemon: Daemon, conf: Option<&SlurmConf>) -> Option<u16> {
     }
 }
 
-pub fn log_file(daemon: Daemon, setting: &Setting) -> Option<String> {
+/// Empty where it does not run.
+pub fn slurmd_log_since_start(setting: &Setting) -> Vec<logs::Line> {
+    let Some(running) = setting.processes.get(&Daemon::Slurmd) else { return Vec::new() };
+    let file = log_file(Daemon::Slurmd, setting);
+    let mut log = file.map_or_else(|| logs::of_unit("slurmd"), |path| logs::of_file(&path));
+    log.retain(|line| line.time >= running.process.started - 0.05);
+    log
+}
+
+fn log_file(daemon: Daemon, setting: &Setting) -> Option<String> {
     let key = match daemon {
         Daemon::Slurmd => "SlurmdLogFile",
         Daemon::Slurmctld => "SlurmctldLogFile",

@@ -5,6 +5,8 @@
 mod background;
 mod conf;
 mod daemons;
+pub mod devices;
+mod equipment;
 mod files;
 mod folders;
 mod installation;
@@ -17,6 +19,7 @@ mod node;
 mod peers;
 mod ping;
 mod processes;
+mod roce;
 mod scripts;
 mod shares;
 mod units;

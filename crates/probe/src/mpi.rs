@@ -39,7 +39,7 @@ pub fn pmix(setting: &Setting) -> Probed<Pmix> {
     Ok(complaint_at_start(setting).map_or(Pmix::Loads, Pmix::NotLoaded))
 }
 
-fn plugin_folder(setting: &Setting) -> Option<PathBuf> {
+pub fn plugin_folder(setting: &Setting) -> Option<PathBuf> {
     let named = setting.conf.as_ref().ok().and_then(|conf| conf.get("PluginDir"));
     let named = named.into_iter().flat_map(std::env::split_paths);
     let prefix = setting.installation.prefix.as_deref().unwrap_or(Path::new("/usr"));
@@ -65,12 +65,9 @@ fn complaint_at_start(setting: &Setting) -> Option<String> {
     if text(running.file("maps")).contains("libpmix") {
         return None;
     }
-    let began = running.process.started - 0.05;
-    let file = daemons::log_file(Daemon::Slurmd, setting);
-    let log = file.map_or_else(|| logs::of_unit("slurmd"), |path| logs::of_file(&path));
     let is_complaint =
         |line: &logs::Line| line.text.contains("can not load PMIx") && !line.text.starts_with('[');
-    log.into_iter().find(|line| line.time >= began && is_complaint(line)).map(|line| line.text)
+    daemons::slurmd_log_since_start(setting).into_iter().find(is_complaint).map(|line| line.text)
 }
 
 pub fn parameters(setting: &Setting) -> Option<BTreeMap<String, String>> {

@@ -9,7 +9,7 @@ use model::{
 
 use crate::{
     background::Pending,
-    conf, daemons, files, folders,
+    conf, daemons, equipment, files, folders,
     installation::Installation,
     inventory, mounts, network,
     processes::{self, Processes},
@@ -69,6 +69,7 @@ pub fn examine(expected: &Expected, call: Option<&Examine>) -> Found {
     let shares = shares::probe(expected, call, &exports);
     let setting = Setting::find(expected, &hostname, call.map_or("", |call| &call.nonce), &exports);
     let folders = folders::probe(&setting);
+    let equipment = equipment::start(expected, &setting, call.is_some());
     let scripts = scripts::start(expected, &setting.installation);
 
     let (daemons, inventory, credential) = match call {
@@ -88,6 +89,7 @@ pub fn examine(expected: &Expected, call: Option<&Examine>) -> Found {
     };
     // The mounts are listed after the shares have woken theirs.
     let (shares, tokens) = shares();
+    let (devices, gres) = equipment();
     let exists = |path: &str| Path::new(path).exists();
     let evidence = NodeEvidence {
         hostname,
@@ -109,6 +111,8 @@ pub fn examine(expected: &Expected, call: Option<&Examine>) -> Found {
         shares,
         conf: setting.conf,
         daemons,
+        devices,
+        gres,
         inventory,
     };
     Found { evidence, credential, tokens, installation: setting.installation }

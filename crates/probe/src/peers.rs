@@ -3,13 +3,13 @@
 use std::{net::Ipv4Addr, time::Duration};
 
 use model::evidence::{
-    Connection, CrossEvidence, CrossExamine, Decoded, Peer, PeerEvidence, Ping, Probed, TokenRead,
+    Connection, CrossEvidence, CrossExamine, Decoded, Peer, PeerEvidence, Ping, Probed, RocePing, TokenRead,
 };
 
 use crate::{
     background::{Job, Pending, in_pool},
     installation::Installation,
-    munge, network, ping, shares,
+    munge, network, ping, roce, shares,
 };
 
 /// Enough for a controller that tries a few thousand nodes.
@@ -20,6 +20,7 @@ enum Outcome {
     Name(Probed<Vec<Ipv4Addr>>),
     Ping(Option<Ping>),
     Connection(Connection),
+    Roce(RocePing),
 }
 
 pub fn cross_examine(
@@ -45,6 +46,7 @@ pub fn cross_examine(
         resolves_to: None,
         pings: Vec::new(),
         connections: Vec::new(),
+        roce_pings: Vec::new(),
     };
     let mut peers: Vec<_> = call.peers.iter().map(blank).collect();
     let unfinished = asked - outcomes.len();
@@ -55,6 +57,7 @@ pub fn cross_examine(
             Outcome::Name(addresses) => peer.resolves_to = Some(addresses),
             Outcome::Ping(ping) => peer.pings.extend(ping),
             Outcome::Connection(connection) => peer.connections.push(connection),
+            Outcome::Roce(ping) => peer.roce_pings.push(ping),
         }
     }
     let tokens = reads.into_iter().map(|(share, writer, read)| TokenRead {
@@ -81,6 +84,11 @@ fn trials(peer: &Peer, installation: &Installation, munge_socket: Option<&str>) 
     for &(service, address) in &peer.ports {
         jobs.push(Box::new(move || {
             Outcome::Connection(Connection { service, address, failure: network::connect(address).err() })
+        }));
+    }
+    for &(own, address) in &peer.roce {
+        jobs.push(Box::new(move || {
+            Outcome::Roce(RocePing { address, is_answered: roce::is_answered(own, address) })
         }));
     }
     jobs

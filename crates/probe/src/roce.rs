@@ -40,7 +40,10 @@ pub fn is_answered(from: Ipv4Addr, to: Ipv4Addr) -> Probed<bool> {
     for wait in WAITS_MS {
         let device = File::options().read(true).write(true).open(DEVICE);
         let device = device.map_err(|error| format!("{DEVICE}: {error}; `modprobe rdma_ucm` makes it"))?;
-        if Manager(device).ask(from, to, wait).map_err(|error| format!("the RDMA connection manager: {error}"))? {
+        if Manager(device)
+            .ask(from, to, wait)
+            .map_err(|error| format!("the RDMA connection manager: {error}"))?
+        {
             return Ok(true);
         }
     }
@@ -75,7 +78,8 @@ impl Manager {
         if poll(&mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)], wait_ms)? == 0 {
             return Ok(None);
         }
-        let [_, _, _, event, status, ..] = self.call(Command::GetEvent, |answer| answer.to_ne_bytes().to_vec())?;
+        let [_, _, _, event, status, ..] =
+            self.call(Command::GetEvent, |answer| answer.to_ne_bytes().to_vec())?;
         Ok(Some((event, status.cast_signed())))
     }
 

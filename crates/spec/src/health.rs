@@ -3,9 +3,12 @@
 use std::collections::HashSet;
 
 use ipnet::Ipv4Net;
-use model::expected::{Duties, Expected, ExpectedPort, ExpectedShare, HealthPolicy, SiteScript};
+use model::expected::{
+    Duties, Expected, ExpectedModes, ExpectedPort, ExpectedRdma, ExpectedShare, HealthPolicy, RdmaKind,
+    RdmaNetwork, SiteScript,
+};
 
-use crate::Cluster;
+use crate::{CardModes, Cluster, NetworkKind, Node, NodeLink};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Health {
@@ -56,6 +59,30 @@ impl Cluster {
             gpus: node.gpus.as_ref().map(|groups| groups.iter().map(|group| group.count).sum()),
             scripts: for_node(&self.health.scripts, position),
             silenced: for_node(&self.health.silenced, position),
+            rdma: self.expected_rdma(node),
+        }
+    }
+
+    fn expected_rdma(&self, node: &Node) -> ExpectedRdma {
+        let network = |port: crate::Port| {
+            let kind = match port.network.kind {
+                NetworkKind::Ipoib(mode) => RdmaKind::Ipoib(mode),
+                NetworkKind::Roce(version) => RdmaKind::Roce(version),
+                NetworkKind::Ethernet | NetworkKind::Thunderbolt => return None,
+            };
+            let interface = port.interface.map(str::to_owned);
+            Some(RdmaNetwork { name: port.network.name.clone(), kind, address: port.address, interface })
+        };
+        let modes = |card: &CardModes| ExpectedModes { adapter: card.adapter.clone(), modes: card.modes };
+        let is_absent = node.link == NodeLink::Absent;
+        ExpectedRdma {
+            link: self.link_of(node).filter(|_| !is_absent),
+            is_absent,
+            manages_subnet: node.roles.subnet_manager,
+            gpudirect: self.infiniband.gpudirect,
+            ports: node.adapters.ports.clone(),
+            networks: self.ports(node).filter_map(network).collect(),
+            modes: node.adapters.modes.iter().map(modes).collect(),
         }
     }
 

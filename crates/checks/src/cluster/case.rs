@@ -3,6 +3,9 @@
 //! Rules run from the lowest layer up. Each cause says what it explains, and a later rule asks before it
 //! reports, so a symptom lands under its cause.
 
+mod close;
+mod sweep;
+
 use std::collections::HashMap;
 
 use model::{
@@ -11,7 +14,7 @@ use model::{
 };
 
 use super::evidence::{Evidence, Record};
-use crate::{Finding, Report, Rule, Severity, Skipped};
+use crate::{Finding, Rule, Severity};
 
 /// Of a finding's evidence and symptoms, how many lines are kept.
 const MOST_LINES: usize = 14;
@@ -116,6 +119,8 @@ impl Lines {
 struct Cause {
     finding: Finding,
     is_silenced: bool,
+    /// It comes whole from the fabric's sweep, and only gains symptoms.
+    is_sweeps: bool,
     evidence: Lines,
     symptoms: Lines,
 }
@@ -130,6 +135,8 @@ pub struct Case<'a> {
     alike: HashMap<(String, String, String, bool), usize>,
     effects: HashMap<String, Vec<(usize, Vec<Effect>)>>,
     skips: Vec<(String, Lines)>,
+    /// The findings of other families that no rule here has taken up.
+    others: Vec<Finding>,
 }
 
 impl<'a> Case<'a> {
@@ -148,6 +155,7 @@ impl<'a> Case<'a> {
             alike: HashMap::new(),
             effects: HashMap::new(),
             skips: Vec::new(),
+            others: evidence.others.findings.clone(),
         }
     }
 
@@ -183,6 +191,7 @@ impl<'a> Case<'a> {
             self.causes.push(Cause {
                 finding,
                 is_silenced,
+                is_sweeps: false,
                 evidence: Lines::default(),
                 symptoms: Lines::default(),
             });
@@ -261,33 +270,6 @@ impl<'a> Case<'a> {
             self.skips.len() - 1
         });
         self.skips[position].1.add(node, reason.lines().next().unwrap_or_default());
-    }
-
-    pub fn close(mut self) -> Report {
-        let mut findings = Vec::new();
-        for Cause { mut finding, is_silenced, evidence, symptoms } in std::mem::take(&mut self.causes) {
-            if is_silenced {
-                finding
-                    .nodes
-                    .iter()
-                    .for_each(|node| self.skip_id(&finding.rule, node, "its finding is silenced"));
-                continue;
-            }
-            let nodes = nodeset::fold(&finding.nodes);
-            finding.message = format!("{nodes}: {}", finding.message);
-            finding.fix = finding.fix.replace(NODES, &nodes);
-            finding.evidence = evidence.finish(&finding.nodes).join("\n");
-            finding.sufferers = symptoms.nodes.values().flatten().cloned().collect();
-            finding.sufferers.sort_unstable();
-            finding.sufferers.dedup();
-            finding.symptoms = symptoms.finish(&[]);
-            findings.push(finding);
-        }
-        findings.sort_by_key(|finding| finding.severity);
-        let skipped = self.skips.into_iter().flat_map(|(rule, lines)| {
-            lines.finish(&[]).into_iter().map(move |reason| Skipped { rule: rule.clone(), reason })
-        });
-        Report { findings, skipped: skipped.collect() }
     }
 }
 

@@ -18,9 +18,16 @@ pub fn is_ours(reason: &Reason) -> bool {
 
 /// Whether all of its errors are of a kind that a busy server or a link on its way up also shows.
 pub fn may_pass(report: &Report) -> bool {
+    const PASSING: [&str; 6] = [
+        "mount-hung",
+        "address-missing",
+        "rdma-driver-not-loaded",
+        "ib-port-down",
+        "ib-port-inactive",
+        "sm-missing",
+    ];
     let mut errors = report.findings.iter().filter(|finding| finding.severity == Severity::Error).peekable();
-    errors.peek().is_some()
-        && errors.all(|finding| ["mount-hung", "address-missing"].contains(&finding.rule.as_str()))
+    errors.peek().is_some() && errors.all(|finding| PASSING.contains(&finding.rule.as_str()))
 }
 
 /// `None` for a node that may run jobs.

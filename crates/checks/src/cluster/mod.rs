@@ -2,17 +2,17 @@
 
 mod case;
 mod evidence;
+mod gpus;
 pub mod health;
 mod job;
 mod majority;
 mod odd;
+mod ports;
 mod rules;
 mod words;
 
-use std::collections::HashSet;
-
 pub use evidence::{
-    Absence, AbsenceKind, Clock, Evidence, JobEvidence, MpiOutcome, MpiTrial, Neighbour, Record,
+    Absence, AbsenceKind, Clock, Evidence, JobEvidence, MpiOutcome, MpiTrial, MpiWay, Neighbour, Record,
 };
 
 use self::{
@@ -21,8 +21,12 @@ use self::{
 };
 use crate::{Report, Rule, Skipped};
 
+/// Less those that it shares with `fabric check` and `bench`, which are listed there.
 pub(crate) fn rules() -> Vec<&'static Rule> {
-    RULES.iter().map(|entry| entry.rule).chain(job::RULES).collect()
+    let families = [crate::fabric::family(), crate::bench::family()];
+    let is_own =
+        |rule: &&Rule| families.iter().flat_map(|family| &family.rules).all(|other| other.id != rule.id);
+    RULES.iter().map(|entry| entry.rule).filter(is_own).chain(job::RULES).collect()
 }
 
 pub fn judge(evidence: &Evidence) -> Report {
@@ -40,7 +44,6 @@ pub fn judge(evidence: &Evidence) -> Report {
     }
     let job = evidence.job.as_ref().map(|job| job::judge(&case, job));
     let mut report = case.close();
-    report.extend(without_silenced(evidence));
     if evidence.trials.is_none() {
         let deep = RULES.iter().filter(|entry| entry.reach == Reach::Deep).map(|entry| entry.rule.id);
         let skip = |rule: &str| Skipped {
@@ -62,24 +65,4 @@ pub fn judge_locally(record: Record) -> Report {
     let mut case = Case::new(&evidence);
     RULES.iter().filter(|entry| entry.reach == Reach::Local).for_each(|entry| (entry.judge)(&mut case));
     case.close()
-}
-
-/// The findings of the other families, less those that are silenced on all of their nodes.
-fn without_silenced(evidence: &Evidence) -> Report {
-    let mut report = evidence.others.clone();
-    let is_silenced = |finding: &mut crate::Finding| {
-        let named: HashSet<_> = finding.nodes.iter().map(String::as_str).collect();
-        let all = || evidence.nodes.iter().map(|record| &record.expected);
-        let is_ours = all().any(|node| named.contains(node.name.as_str()));
-        all()
-            .filter(|node| !is_ours || named.contains(node.name.as_str()))
-            .all(|node| node.silenced.contains(&finding.rule))
-    };
-    let silenced: Vec<_> = report.findings.extract_if(.., is_silenced).collect();
-    let skip = |finding: crate::Finding| Skipped {
-        rule: finding.rule,
-        reason: "its finding is silenced".to_owned(),
-    };
-    report.skipped.extend(silenced.into_iter().map(skip));
-    report
 }

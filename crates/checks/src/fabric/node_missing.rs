@@ -15,7 +15,7 @@ pub static RULE: Rule = Rule {
     fix: "Check its power, its driver and its cable. If its adapter is there under another name, run `rdma-ndd` on it.",
 };
 
-pub fn check(view: &View, verdicts: &mut Verdicts) {
+pub(super) fn check(view: &View, verdicts: &mut Verdicts) {
     let Some(cluster) = view.cluster else {
         return verdicts.skip(&RULE, "no cluster file says which nodes there are");
     };
@@ -49,7 +49,7 @@ pub fn check(view: &View, verdicts: &mut Verdicts) {
     if let Some(&(_, cause)) =
         for_hosts.first().filter(|_| missing.len() <= for_hosts.len()).or(others.iter().find(hides_a_leaf))
     {
-        return verdicts.symptom(cause, format!("not on the fabric, probably for this reason: {names}"));
+        return verdicts.strand(cause, "not on the fabric, probably for this reason", &missing);
     }
 
     let free = view

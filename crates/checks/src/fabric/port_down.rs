@@ -10,13 +10,14 @@ pub static RULE: Rule = Rule {
     summary: "A port that should have a link has none",
     effect: "A host is off the fabric, or the others share fewer cables.",
     detection: "A port without a link looks like one without a cable. So it counts if it is our own, is disabled, keeps \
-                training, has a cable in the snapshot given with `--against`, or has counters that show an earlier link.",
+                training, has a cable in the snapshot given with `--against`, or has counters that show an earlier link. \
+                `check` and the health check also read each node's declared ports, of InfiniBand or RoCE, on the node itself.",
     fix: "Check the power of what is at the other end, then reseat or replace the cable. `beowright fabric port` enables \
           a port.",
 };
 
 /// Nothing else can be seen then.
-pub fn own_port(view: &View) -> Option<Finding> {
+pub(super) fn own_port(view: &View) -> Option<Finding> {
     let end = view.topology.origin.filter(|end| end.port > 0)?;
     let status = view.topology.status(end).filter(|status| !status.has_link())?;
     let fix = match status.physical {
@@ -27,7 +28,7 @@ pub fn own_port(view: &View) -> Option<Finding> {
     Some(finding.on(view.hosts(end)).seen(status.summary()).fix(fix))
 }
 
-pub fn check(view: &View, verdicts: &mut Verdicts) {
+pub(super) fn check(view: &View, verdicts: &mut Verdicts) {
     if view.has_states() {
         disabled(view, verdicts);
         unsettled(view, verdicts);
@@ -57,7 +58,7 @@ fn report(view: &View, verdicts: &mut Verdicts, finding: Finding, ends: &[End]) 
     let finding = finding.on(ends.iter().flat_map(|&end| view.hosts(end)));
     let cause = verdicts.add(finding, ends.iter().flat_map(|&end| explained(view, end)));
     if !lost.is_empty() {
-        verdicts.symptom(cause, format!("cut off: {}", nodeset::fold(&lost)));
+        verdicts.strand(cause, "cut off", &lost);
         verdicts.lost_hosts.extend(lost.iter().map(|host| host.to_lowercase()));
     }
 }
@@ -167,7 +168,7 @@ fn once_up_finding(view: &View, ends: &[End], message: String, cause: &str) -> F
 }
 
 /// Those to other switches make one finding, as they do when a switch loses power.
-pub fn check_switch_links(view: &View, verdicts: &mut Verdicts) {
+pub(super) fn check_switch_links(view: &View, verdicts: &mut Verdicts) {
     let mut ends = once_up(view, verdicts);
     ends.retain(|&end| view.leads_to_a_host(end) != Some(true));
     let (message, cause) = match ends[..] {
@@ -188,7 +189,7 @@ pub fn check_switch_links(view: &View, verdicts: &mut Verdicts) {
     verdicts.add(once_up_finding(view, &ends, message, cause), ends.iter().copied());
 }
 
-pub fn check_host_links(view: &View, verdicts: &mut Verdicts) {
+pub(super) fn check_host_links(view: &View, verdicts: &mut Verdicts) {
     const CAUSE: &str = "the host is off, its driver is not loaded, or the cable is out";
     let ends = once_up(view, verdicts);
     for ends in ends.chunk_by(|a, b| a.guid == b.guid) {

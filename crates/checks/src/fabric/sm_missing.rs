@@ -8,11 +8,13 @@ pub static RULE: Rule = Rule {
     summary: "No subnet manager is master",
     effect: "Ports that come up stay in Init and carry nothing. Those that are active work until a cable or a switch \
              fails, since nobody reroutes.",
-    detection: "Each port that announces a subnet manager is asked for its SMInfo, by directed route, and none is master.",
+    detection: "Each port that announces a subnet manager is asked for its SMInfo, by directed route, and none is master. \
+                `check` and the health check also see it on the nodes: a port stays in Init, or the last master's port \
+                no longer announces one.",
     fix: "Start OpenSM on one node, or turn on the subnet manager of a switch.",
 };
 
-pub fn check(view: &View, verdicts: &mut Verdicts) {
+pub(super) fn check(view: &View, verdicts: &mut Verdicts) {
     let Some(managers) = &view.evidence.managers else { return verdicts.skip(&RULE, words::NOT_LIVE) };
     if view.has_master() {
         return;

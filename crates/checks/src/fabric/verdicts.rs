@@ -49,6 +49,12 @@ impl Verdicts {
         self.report.findings[cause.0].symptoms.push(text.into());
     }
 
+    /// A symptom that is a list of hosts.
+    pub fn strand(&mut self, cause: Cause, what: &str, hosts: &[&str]) {
+        self.symptom(cause, format!("{what}: {}", nodeset::fold(hosts)));
+        self.report.findings[cause.0].sufferers.extend(hosts.iter().map(|&host| host.to_owned()));
+    }
+
     pub fn into_report(mut self) -> Report {
         for finding in &mut self.report.findings {
             finding.symptoms = words::capped(std::mem::take(&mut finding.symptoms));

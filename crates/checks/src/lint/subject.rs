@@ -148,7 +148,11 @@ pub struct Resource<'a> {
 }
 
 pub fn resources(node: &ConfNode) -> impl Iterator<Item = Resource<'_>> {
-    let items = node.get("Gres").unwrap_or_default().split(',');
+    resources_in(node.get("Gres").unwrap_or_default())
+}
+
+pub fn resources_in(gres: &str) -> impl Iterator<Item = Resource<'_>> {
+    let items = gres.split(',');
     // A socket list such as `(S:0,1)` has commas of its own.
     items.filter(|item| item.starts_with(char::is_alphabetic)).map(|item| {
         let item = item.split('(').next().unwrap_or_default();

@@ -5,8 +5,13 @@ use std::{collections::BTreeMap, net::Ipv4Addr, path::Path};
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 
-use super::{Daemon, DaemonState, Pmix, Probed, SlurmConf, SlurmView};
-use crate::{Hardware, Mount, UserEntry, wire::Output};
+use super::{Daemon, DaemonState, Devices, Gres, Pmix, Probed, SlurmConf, SlurmView};
+use crate::{
+    Hardware, Mount, UserEntry,
+    expected::RdmaNetwork,
+    rdma::{Adapter, Port},
+    wire::Output,
+};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct NodeEvidence {
@@ -38,6 +43,12 @@ pub struct NodeEvidence {
     pub reverted: Option<String>,
     /// By the script's name.
     pub scripts: BTreeMap<String, Probed<Output>>,
+    /// `None` where they were not looked at: in an older bundle, or in the health check of a node that needs none.
+    #[serde(default)]
+    pub devices: Option<Probed<Devices>>,
+    /// `None` where Slurm knows no GPUs.
+    #[serde(default)]
+    pub gres: Option<Probed<Gres>>,
     /// `None` in the health check, which has no other node to compare with.
     pub inventory: Option<Inventory>,
 }
@@ -45,6 +56,19 @@ pub struct NodeEvidence {
 impl NodeEvidence {
     pub fn interface_with(&self, address: Ipv4Addr) -> Option<&Interface> {
         self.interfaces.iter().find(|interface| interface.addresses.iter().any(|own| own.addr() == address))
+    }
+
+    /// The name that the file gives, or else that of the one that has the address.
+    pub fn interface_on<'a>(&'a self, network: &'a RdmaNetwork) -> Option<&'a str> {
+        network.interface.as_deref().or_else(|| Some(&self.interface_with(network.address)?.name))
+    }
+
+    pub fn port_on(&self, network: &RdmaNetwork) -> Option<(&Adapter, &Port)> {
+        self.known_devices()?.inventory.port_behind(self.interface_on(network)?)
+    }
+
+    pub fn known_devices(&self) -> Option<&Devices> {
+        self.devices.as_ref()?.as_ref().ok()
     }
 
     /// The mount that an access to `path` meets.

@@ -23,6 +23,15 @@ pub struct PeerEvidence {
     pub resolves_to: Option<Probed<Vec<Ipv4Addr>>>,
     pub pings: Vec<Ping>,
     pub connections: Vec<Connection>,
+    #[serde(default)]
+    pub roce_pings: Vec<RocePing>,
+}
+
+/// A request in a RoCE v2 packet.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RocePing {
+    pub address: Ipv4Addr,
+    pub is_answered: Probed<bool>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

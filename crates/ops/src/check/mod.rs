@@ -117,11 +117,11 @@ pub fn check_silences(cluster: &Cluster, more: &[String]) -> Result<(), Error> {
     Ok(())
 }
 
-/// The chosen nodes, the controllers, and a few more to compare them with.
+/// The chosen nodes, the controllers, the subnet managers, and a few more to compare them with.
 fn examined_nodes(cluster: &Cluster, selection: &Selection) -> Vec<usize> {
     let is_chosen = |position: &usize| {
         let node = &cluster.nodes[*position];
-        selection.has(node.name.as_str()) || node.roles.controller
+        selection.has(node.name.as_str()) || node.roles.controller || node.roles.subnet_manager
     };
     let (mut chosen, others): (Vec<_>, Vec<_>) = (0..cluster.nodes.len()).partition(is_chosen);
     chosen.extend(

@@ -28,7 +28,9 @@ pub fn stuck(machine: &Machine) -> Probed<Vec<StuckPairs>> {
         let file = |name: &str| machine.text(&format!("proc/{pid}/{name}"));
         let job = job_in_cgroup(&file("cgroup")).or_else(|| job_in_environment(&file("environ")));
         let status = file("status");
-        let uid = status.lines().find_map(|line| line.strip_prefix("Uid:")?.split_whitespace().next()?.parse().ok());
+        let uid = status
+            .lines()
+            .find_map(|line| line.strip_prefix("Uid:")?.split_whitespace().next()?.parse().ok());
         StuckPairs { port, numbers, pid, program: file("comm").trim_end().to_owned(), uid, job }
     };
     Ok(owners.into_iter().map(described).collect())

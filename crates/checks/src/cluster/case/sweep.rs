@@ -28,6 +28,10 @@ impl Case<'_> {
         true
     }
 
+    pub fn sweep_has_found(&self, rule: &str) -> bool {
+        self.evidence.others.findings.iter().any(|finding| finding.rule == rule)
+    }
+
     /// Files the sweep's findings of this rule under their nodes' own causes, where each of those nodes has one.
     pub fn fold_sweeps(&mut self, rule: &str, trouble: Trouble) {
         for finding in std::mem::take(&mut self.others) {

@@ -58,7 +58,13 @@ fn compare_interfaces(case: &mut Case, network: &str, mtus: &[(Seen, u32)]) {
                 "run `ip link set {} mtu {wanted}` there, and correct its network settings",
                 interface.name
             ));
-        case.blame(node.name, finding, vec![Effect::Traffic, Effect::mention("mtu")]);
+        if !case.fold(
+            node.name,
+            Trouble::Saying(&format!("the mode of {};", interface.name)),
+            &finding.message,
+        ) {
+            case.blame(node.name, finding, vec![Effect::Traffic, Effect::mention("mtu")]);
+        }
     }
 }
 

@@ -1,0 +1,46 @@
+use crate::{
+    Rule,
+    cluster::{
+        case::{Case, Effect, Seen},
+        gpus::NO_GPUS,
+        odd::{self, Among, Traits},
+        ports,
+    },
+};
+
+pub const RULE: Rule = Rule {
+    id: "gpu-versions-differ",
+    summary: "A node has another NVIDIA driver or CUDA toolkit than those of its size",
+    effect: "A program that was built or tried on one node fails on another, and a job that spans both may hang in NCCL.",
+    detection: "The versions of the loaded driver and of the toolkit are compared among nodes that the file or Slurm gives \
+        the same size and number of GPUs.",
+    fix: "Install one version on all of them, through `packages`, and reboot those whose driver has changed.",
+};
+
+pub fn judge(case: &mut Case) {
+    // For its skips.
+    ports::surveyed(case, &RULE);
+    let traits = |node: Seen| {
+        let stack = &node.found.known_devices()?.inventory.stack;
+        let driver = stack.nvidia.as_ref()?;
+        let flavour = if driver.is_open { " (open)" } else { "" };
+        Some(Traits::from([
+            ("the NVIDIA driver".to_owned(), Some(format!("{}{flavour}", driver.version))),
+            ("CUDA".to_owned(), stack.cuda.clone()),
+        ]))
+    };
+    for oddity in odd::oddities(case, Among::SameSize, traits) {
+        let words = oddity.in_words();
+        let is_driver = oddity.name != "CUDA";
+        if !(is_driver && case.fold(oddity.node, NO_GPUS, &words) || case.fold_by_words(oddity.node, &words))
+        {
+            let finding = RULE
+                .warning(format!("its version of {} differs from that of its peers", oddity.name))
+                .seen(words)
+                .fix("install one version on all of them, and reboot those whose driver has changed");
+            let packages: &[&str] =
+                if is_driver { &["nvidia-", "libnvidia", "libcuda1"] } else { &["cuda-", "libcu"] };
+            case.blame(oddity.node, finding, packages.iter().map(Effect::mention).collect());
+        }
+    }
+}
