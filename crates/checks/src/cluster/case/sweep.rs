@@ -39,7 +39,9 @@ impl Case<'_> {
                 && !finding.nodes.is_empty()
                 && finding.nodes.iter().all(|node| self.is_explained(node, trouble));
             if is_explained {
-                finding.nodes.iter().for_each(|node| drop(self.fold(node, trouble, &finding.message)));
+                for node in &finding.nodes {
+                    self.fold(node, trouble, &finding.message);
+                }
             } else {
                 self.others.push(finding);
             }

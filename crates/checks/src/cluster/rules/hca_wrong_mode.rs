@@ -21,6 +21,9 @@ pub const RULE: Rule = Rule {
     fix: "Set the mode with `hca set-mode`, and restart what it says.",
 };
 
+/// ConnectX-4 Lx, 6 Dx and 6 Lx.
+const ETHERNET_ONLY: [u16; 3] = [0x1015, 0x101d, 0x101f];
+
 pub fn judge(case: &mut Case) {
     for (node, devices) in ports::equipped(case, &RULE) {
         let inventory = &devices.inventory;
@@ -92,20 +95,24 @@ fn implied_layer(node: Seen) -> Option<LinkLayer> {
 fn declared_layer(node: Seen, inventory: &Inventory, adapter: &Adapter, port: &Port) -> Option<LinkLayer> {
     let device =
         inventory.device_of(adapter).filter(|device| device.is_mellanox_adapter() && !device.is_virtual)?;
-    let is_this_card = |card: &&ExpectedModes| {
-        card.adapter.as_ref().is_none_or(|name| {
-            let named = inventory
-                .adapters
-                .iter()
-                .find(|adapter| adapter.name == *name)
-                .and_then(|adapter| adapter.pci.as_ref());
-            let address = named.unwrap_or(name).to_ascii_lowercase();
-            device.slot().ends_with(address.split('.').next().unwrap_or_default())
-        })
+    let address_of = |card: &ExpectedModes| {
+        let name = card.adapter.as_ref()?;
+        let named = inventory.adapters.iter().find(|adapter| adapter.name == *name);
+        Some(named.and_then(|adapter| adapter.pci.as_ref()).unwrap_or(name).to_ascii_lowercase())
     };
+    // A name stands for the ports of its own function, and with two different modes for the whole card.
+    let names_it = |card: &&ExpectedModes| match address_of(card) {
+        Some(address) => device.address.ends_with(&address),
+        None => !ETHERNET_ONLY.contains(&device.device),
+    };
+    let spans_it = |card: &&ExpectedModes| {
+        let slot = address_of(card).and_then(|address| Some(address.rsplit_once('.')?.0.to_owned()));
+        card.modes[0] != card.modes[1] && slot.is_some_and(|slot| device.slot().ends_with(&slot))
+    };
+    let cards = || node.expected.rdma.modes.iter();
+    let modes = cards().find(names_it).or_else(|| cards().find(spans_it))?.modes;
     // From ConnectX-4 on, a card's second port is port 1 of its second function.
     let function: usize = device.address.rsplit('.').next()?.parse().ok()?;
-    let modes = node.expected.rdma.modes.iter().find(is_this_card)?.modes;
     match modes.get(function + usize::from(port.number).checked_sub(1)?)? {
         PortMode::Ib => Some(LinkLayer::Infiniband),
         PortMode::Eth => Some(LinkLayer::Ethernet),

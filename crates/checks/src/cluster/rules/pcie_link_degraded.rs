@@ -34,7 +34,7 @@ pub fn judge(case: &mut Case) {
             let lines = shortfalls(case, node, details, device);
             let finding = match lines.is_empty() {
                 true => small_slot(inventory, adapter, port, device),
-                false => Some(degraded("an adapter's", lines)),
+                false => Some(degraded(lines)),
             };
             finding.into_iter().for_each(|finding| case.blame(node.name, finding, Vec::new()));
         }
@@ -52,17 +52,14 @@ pub fn judge(case: &mut Case) {
                 format!("{} is busy at PCIe {now}.0, and could do {best}.0", card.address)
             }));
             if !lines.is_empty() {
-                case.blame(node.name, degraded("a GPU's", lines), Vec::new());
+                case.blame(node.name, degraded(lines), Vec::new());
             }
         }
     }
 }
 
-fn degraded(whose: &str, lines: Vec<String>) -> Finding {
-    lines
-        .into_iter()
-        .fold(RULE.warning(format!("{whose} PCIe link has trained low")), Finding::seen)
-        .fix(RESEAT)
+fn degraded(lines: Vec<String>) -> Finding {
+    lines.into_iter().fold(RULE.warning("a PCIe link has trained low"), Finding::seen).fix(RESEAT)
 }
 
 /// Of the device's own link, and of those between the switches above it.
