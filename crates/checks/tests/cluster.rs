@@ -65,6 +65,20 @@ fn a_bundle_of_the_first_format_shows_a_healthy_cluster() {
 }
 
 #[test]
+fn a_bundle_from_before_the_rules_on_adapters_does_not_pass_them() {
+    let mut evidence = healthy();
+    node(&mut evidence, IGNIS).has_rdma = true;
+    assert!(judge(&evidence).skipped.iter().any(|skip| skip.rule == "ib-port-down"));
+}
+
+#[test]
+fn health_settings_of_the_first_format_open_and_are_written_as_they_were() {
+    let stored = include_str!("formats/health-1.json");
+    let settings: model::expected::HealthSettings = model::stored::decode(1, stored.as_bytes()).unwrap();
+    assert_eq!(model::stored::encode_readably(1, &settings).unwrap(), stored);
+}
+
+#[test]
 fn root_squash_on_a_share_of_the_sites_is_only_a_note() {
     let mut evidence = with_nfs();
     evidence.nodes.iter_mut().for_each(|record| record.expected.shares[0].server = None);

@@ -154,6 +154,29 @@ fn a_switchs_manager_that_displaces_a_hosts() {
 }
 
 #[test]
+fn a_manager_is_a_stray_only_where_the_file_plans_others() {
+    let file = "name = 'c'\n[networks.a]\nsubnet = '10.0.0.0/24'\n\
+        [[nodes]]\nnames = 'n[1-2]'\nroles = ['controller', 'subnet-manager']\naddresses = { a = '10.0.0.[1-2]' }\n\
+        [[nodes]]\nnames = 'n[3-8]'\naddresses = { a = '10.0.0.[3-8]' }\n\
+        [shares.s]\npath = '/s'\n[slurm]\nstate_dir = '/s/state'\n";
+    let cluster = spec::Source::new("cluster.toml", file).parse().unwrap();
+    let mut scene = Scene::new(8);
+    for (master, standby, strays) in [
+        ("n2", "n1", None),
+        ("n1", "spine1", None),
+        ("n5", "n1", Some("n5 mlx5_0 is master")),
+        ("n1", "n5", Some("n5 mlx5_0 is standby")),
+    ] {
+        scene.manage(master, standby);
+        assert_eq!(scene.findings(), [""; 0]);
+        let findings = checks::fabric::check(&scene.0, Some(&cluster)).findings;
+        let told: Vec<_> =
+            findings.iter().map(|finding| finding.message.rsplit(": ").next().unwrap()).collect();
+        assert_eq!(told, Vec::from_iter(strays));
+    }
+}
+
+#[test]
 fn drops_and_waiting_are_symptoms_of_a_bad_cable_and_findings_without_one() {
     let mut scene = Scene::new(8);
     scene.raise("leaf1", 19, Counter::RcvRemotePhysicalErrors, 5);

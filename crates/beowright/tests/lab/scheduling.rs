@@ -20,6 +20,7 @@ fn story(release: &str) {
     assert_eq!(lab.apply().exits(0).json()["proven"], json!(["gpu1"]));
     lab.assert_settled();
     lab.run(&["check"]).exits(0).says("No findings.");
+    crate::check::devices::gpu_faults_are_found(&lab);
     a_job_gets_its_gpus_share_and_no_other_device(&lab);
     a_job_over_its_memory_is_stopped(&lab);
     limits_hold(&lab);

@@ -1,5 +1,6 @@
 //! `check` and the health check against real faults. Each step leaves the lab as it found it.
 
+pub mod devices;
 mod faults;
 mod health;
 mod jobs;
@@ -11,7 +12,7 @@ use serde_json::{Value, json};
 use crate::harness::{ALL, Lab, MINIMAL};
 
 const STEPS: &[&[fn(&Lab)]] =
-    &[&[a_healthy_cluster_has_no_findings], faults::STEPS, jobs::STEPS, health::STEPS];
+    &[&[a_healthy_cluster_has_no_findings], faults::STEPS, jobs::STEPS, health::STEPS, devices::STEPS];
 
 #[test]
 fn on_debian_12() {

@@ -1,0 +1,84 @@
+//! `check` against real faults of Soft-RoCE. Each step leaves the lab as it found it.
+
+use serde_json::Value;
+
+use crate::harness::{Lab, eventually};
+
+/// The lab is applied and has the user alice. `nodes` run jobs, and are on a `roce` network through `interface`,
+/// which does not carry SSH. The first is the controller.
+pub fn all(lab: &Lab, nodes: [&str; 2], interface: &str) {
+    is_silent(lab, &["--deep"]);
+    a_firewall_blocks_roce(lab, nodes[1]);
+    a_port_goes_down(lab, nodes[1], interface);
+    a_job_holds_a_dead_queue_pair(lab, nodes);
+    mpi_falls_back_to_tcp(lab, nodes);
+}
+
+fn findings(lab: &Lab, options: &[&str]) -> Vec<Value> {
+    let report = lab.run(&[&["check", "--json"], options].concat()).json();
+    // A rule that could not look would pass every step that expects silence.
+    let skipped = report["skipped"].to_string();
+    assert!(["roce-port-blocked", "queue-pair-error"].iter().all(|rule| !skipped.contains(rule)), "{skipped}");
+    report["findings"].as_array().unwrap().clone()
+}
+
+/// Emulated machines are slow enough for a probe to time out, so the check is repeated until it fits.
+fn check_until(lab: &Lab, options: &[&str], what: &str, fits: impl Fn(&[Value]) -> bool) {
+    eventually(what, || {
+        let found = findings(lab, options);
+        let is_it = fits(&found);
+        if !is_it {
+            eprintln!("waiting until {what}: {}", Value::from(found));
+        }
+        is_it
+    });
+}
+
+fn is_silent(lab: &Lab, options: &[&str]) {
+    check_until(lab, options, "check is silent", <[Value]>::is_empty);
+}
+
+fn finds(lab: &Lab, options: &[&str], (rule, node, words): (&str, &str, &str)) {
+    check_until(lab, options, &format!("{rule} is the one finding"), |found| {
+        matches!(found, [only] if only["rule"] == rule
+            && only["nodes"].as_array().unwrap().contains(&node.into())
+            && only.to_string().contains(words))
+    });
+}
+
+fn a_firewall_blocks_roce(lab: &Lab, node: &str) {
+    let chain = "nft add table ip t; nft add chain ip t c '{type filter hook input priority 0;}'";
+    lab.root(node, &format!("{chain}; nft add rule ip t c udp dport 4791 drop"));
+    finds(lab, &[], ("roce-port-blocked", node, "gets no answer"));
+    lab.root(node, "nft delete table ip t");
+    is_silent(lab, &[]);
+}
+
+fn a_port_goes_down(lab: &Lab, node: &str, interface: &str) {
+    lab.root(node, &format!("ip link set {interface} down"));
+    finds(lab, &[], ("ib-port-down", node, &format!("ip link set {interface} up")));
+    lab.try_as("root", node, "/etc/beowright/health-check").exits(1).says("ib-port-down");
+    lab.root(node, &format!("ip link set {interface} up"));
+    is_silent(lab, &[]);
+}
+
+fn a_job_holds_a_dead_queue_pair(lab: &Lab, [controller, node]: [&str; 2]) {
+    let source = include_str!("stuck_pair.c");
+    lab.root(node, &format!("cc -o /tmp/stuck -x c - -libverbs <<'END'\n{source}END"));
+    let submit = format!("sbatch --parsable -D /tmp -o /tmp/stuck.out -w {node} --wrap /tmp/stuck");
+    let job = lab.try_as("alice", controller, &submit).exits(0).stdout.trim().to_owned();
+    eventually("the pair is stuck", || lab.try_as("root", node, "grep -x stuck /tmp/stuck.out").code == 0);
+    finds(lab, &[], ("queue-pair-error", node, "(stuck) of alice has 1 queue pair in ERR"));
+    finds(lab, &[], ("queue-pair-error", node, &format!("scancel {job}")));
+    lab.root(controller, &format!("scancel {job}; while [ -n \"$(squeue -h)\" ]; do sleep 1; done"));
+    lab.root(node, "rm /tmp/stuck /tmp/stuck.out");
+    is_silent(lab, &[]);
+}
+
+/// Without its provider, no library finds the device, and the settings look as good as before.
+fn mpi_falls_back_to_tcp(lab: &Lab, nodes: [&str; 2]) {
+    let on_both = |script| nodes.map(|node| lab.root(node, script));
+    on_both("mv /etc/libibverbs.d/rxe.driver /root");
+    finds(lab, &["--deep"], ("mpi-wrong-transport", nodes[1], "went over TCP"));
+    on_both("mv /root/rxe.driver /etc/libibverbs.d");
+}
