@@ -15,8 +15,9 @@ use std::{
 
 use model::{
     STATE_DIR,
-    evidence::{CrossEvidence, CrossExamine, Examine, ExamineFabric, Examined, Probed},
+    evidence::{CrossEvidence, CrossExamine, Examine, ExamineFabric, Examined, GpuText, Probed},
     expected::HealthSettings,
+    rdma::{FindManagers, FoundManager},
     wire::{Call, Exec, FRAME_PREFIX, Frame, Output, PULSE, Put, Request},
 };
 use nix::sys::stat::{Mode, umask};
@@ -53,11 +54,20 @@ pub trait Probes {
 
     fn examine_fabric(&mut self, call: &ExamineFabric) -> Probed<serde_json::Value>;
 
+    fn find_managers(&mut self, call: &FindManagers) -> Probed<Vec<FoundManager>>;
+
+    fn read_gpus(&mut self) -> Probed<Option<GpuText>>;
+
     fn tidy(&mut self);
 }
 
 /// Returns when the admin's side is gone and the step in hand is finished.
 pub fn serve(probes: &mut dyn Probes) {
+    serve_narrowly(probes, &Ok);
+}
+
+/// For a caller who is not trusted: `narrow` refuses a request, or says what is answered in its place.
+pub fn serve_narrowly(probes: &mut dyn Probes, narrow: &dyn Fn(Request) -> Probed<Request>) {
     umask(Mode::from_bits_truncate(0o022));
     let line = Arc::new(Line::default());
     let (sender, requests) = mpsc::channel();
@@ -75,7 +85,10 @@ pub fn serve(probes: &mut dyn Probes) {
         && let Ok(Some(request)) = requests.recv()
         && !line.dead.load(Ordering::SeqCst)
     {
-        answer(request, &line, trial_was_open, probes);
+        match narrow(request) {
+            Ok(request) => answer(request, &line, trial_was_open, probes),
+            Err(why) => send(&Frame::<()>::Reply(Err(why))),
+        }
     }
     bench::release();
     probes.tidy();
@@ -129,10 +142,15 @@ fn answer(request: Request, line: &Line, trial_was_open: bool, probes: &mut dyn 
         Request::Examine(call) => reply(&call, |call| Ok(probes.examine(call))),
         Request::CrossExamine(call) => reply(&call, |call| Ok(probes.cross_examine(call))),
         Request::ExamineFabric(call) => reply(&call, |call| Ok(probes.examine_fabric(call))),
+        Request::FindManagers(call) => reply(&call, |call| Ok(probes.find_managers(call))),
         Request::Tidy(call) => reply(&call, |_| {
             probes.tidy();
             Ok(())
         }),
+        Request::ReadGpus(call) => reply(&call, |_| Ok(probes.read_gpus())),
+        Request::IsRunning(call) => {
+            reply(&call, |call| Ok(systemd::observe(&[&call.unit])?.values().all(|state| state.running)))
+        }
         Request::Survey(call) => reply(&call, facts::survey),
         Request::Look(call) => reply(&call, |call| Ok(facts::look(call))),
         Request::Exec(call) => reply(&call, exec),

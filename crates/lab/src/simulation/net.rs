@@ -54,7 +54,7 @@ impl Shape {
                 ))
             }
             Self::Cluster(file) => {
-                let cluster = spec::read(file)?.without_unsupported()?.0.parse()?;
+                let cluster = spec::read(file)?.parse()?;
                 let nodes: Vec<_> =
                     cluster.nodes.iter().filter(|node| node.link != spec::NodeLink::Absent).collect();
                 check(nodes.len())?;

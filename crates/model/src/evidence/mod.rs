@@ -7,6 +7,7 @@ mod devices;
 mod node;
 mod peers;
 mod slurm;
+mod watching;
 
 pub use calls::{CrossExamine, Examine, ExamineFabric, Examined, Peer, ReadClock, Tidy, Token};
 pub use devices::{Bridge, Details, Detector, Devices, GpuReport, GpuState, Gres, StuckPairs};
@@ -15,6 +16,7 @@ pub use node::{
 };
 pub use peers::{Connection, CrossEvidence, Decoded, PeerEvidence, Ping, RocePing, Service, TokenRead};
 pub use slurm::{Daemon, DaemonState, NodeLine, Pmix, Process, SlurmConf, SlurmView};
+pub use watching::{GpuText, IsRunning, ReadGpus};
 
 /// What a probe saw, or why it could not look.
 pub type Probed<T> = Result<T, String>;

@@ -183,7 +183,7 @@ fn gpudirect_needs_a_registered_module_or_dma_buf() {
     assert_eq!(with_gpudirect().found(), NONE);
     let unregister = |node: &mut Node| node.files.retain(|path, _| !path.contains("memory_peers"));
     let none = with_gpudirect().with(IGNIS, unregister);
-    none.finds("error peermem-not-loaded ignis", "the proprietary one");
+    none.finds("error peermem-not-loaded ignis", "needs NVIDIA's open kernel driver");
     Rig::servers().with(IGNIS, unregister).finds("info peermem-not-loaded ignis", "open kernel modules");
     let loaded = none.with(IGNIS, |node| madeup::load(&mut node.hardware, &["nvidia_peermem"]));
     loaded.finds("warning peermem-not-loaded ignis", "does not list it");
@@ -191,7 +191,7 @@ fn gpudirect_needs_a_registered_module_or_dma_buf() {
     let open = none.with_all(|node| node.hardware.stack.nvidia.as_mut().unwrap().is_open = true);
     assert_eq!(open.found(), NONE);
     open.with(IGNIS, |node| node.hardware.stack.kernel = "5.4.0-200".into())
-        .finds("error peermem-not-loaded ignis", "the kernel is 5.4.0");
+        .finds("error peermem-not-loaded ignis", "and this is 5.4.0");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-use crate::{GPU_IB, UNMANAGED, assert_faults, edited, parse};
+use crate::{UNMANAGED, assert_faults, edited, parse};
 
 #[test]
 fn keys_and_types() {
@@ -12,9 +12,7 @@ fn keys_and_types() {
             ("jump", "§packages", "belongs in the top level"),
             ("state_dir", "§SlurmctldPort", "goes under `options`"),
             ("\"login\"", "§\"logon\"", "did you mean `login`?"),
-            ("\"login\"", "§\"monitor\"", "the role `monitor` is not supported yet"),
-            ("[ssh]", "[§alerts]\n[ssh]", "`alerts` is not supported yet"),
-            ("[ssh]", "[§alert]\n[ssh]", "`alerts`, which a later release brings"),
+            ("[ssh]", "[§alert]\n[ssh]", "did you mean `alerts`?"),
             ("uid", "§gruops = []\nuid", "did you mean `groups`?"),
             ("2001", "§\"2001\"", "must be an integer, not a string"),
             ("default = true", "default = §\"yes\"", "true or false"),
@@ -185,23 +183,6 @@ fn independent_faults_come_together_up_to_a_cap() {
     assert_eq!(lines, [30, 33, 46]);
     let many: String = (0..500).map(|n| format!("key{n} = 1\n")).collect();
     assert_eq!(parse(&many).unwrap_err().problems().len(), 20);
-}
-
-#[test]
-fn later_keys_are_never_taken_for_misspellings() {
-    let error = parse(GPU_IB).unwrap_err();
-    let refused =
-        error.problems().iter().map(|problem| problem.message().strip_suffix(" is not supported yet"));
-    let wanted = [
-        "the role `subnet-manager`",
-        "the role `monitor`",
-        "`driver`",
-        "`routing`",
-        "`gpudirect`",
-        "`qos`",
-        "`alerts`",
-    ];
-    assert_eq!(refused.collect::<Vec<_>>(), wanted.map(Some));
 }
 
 #[test]

@@ -17,11 +17,29 @@ fn a_group_and_the_switches_may_have_links_of_their_own() {
 }
 
 #[test]
+fn the_gpu_example_is_read_whole() {
+    let cluster = cluster(crate::GPU_IB);
+    assert!(cluster.subnet_managers().map(|node| node.name.as_str()).eq(["head1", "head2"]));
+    let class = &cluster.infiniband.qos[0];
+    assert_eq!((class.service_level, class.weight, class.nodes.as_ref().unwrap().len()), (1, 192, 8));
+    assert_eq!(cluster.infiniband.driver, Some(spec::Driver::Ofed { archive: None }));
+    assert!(cluster.sets_up_infiniband() && cluster.notes.is_empty());
+}
+
+#[test]
 fn faults_have_their_place() {
     let cases = [
         ("\"4x HDR\"", "§\"HDR\"", "write both"),
         ("\"2x HDR\"", "§\"2x HDR100\"", "a speed is SDR"),
         ("map = \"names\"", "map = §\"\"", "is empty"),
+        ("\"updn,dor\"", "§\"fattree\"", "did you mean `ftree`?"),
+        ("\"ofed\", ofed_archive = ", "\"distribution\", ofed_archive = §", "contradicts"),
+        ("service_level = 3", "service_level = §16", "from 0 to 15"),
+        ("partitions.one", "qos.two.service_level = §3, partitions.one", "the same `service_level`"),
+        ("0x10", "§0x8010", "without the bit 0x8000"),
+        ("\"mlx5_0:2\"", "§\"mlx5_0/2\"", "is not a port"),
+        ("\"ib\", \"eth\"", "\"ib\", §\"ethernet\"", "is not a port's mode"),
+        ("mode = \"datagram\"", "mode = \"datagram\"\nmtu = §9000", "4092 at most"),
         (
             "[slurm.options]",
             "[slurm.options]\n§TopologyPlugin = \"topology/block\"",

@@ -8,7 +8,7 @@ pub const RULE: Rule = Rule {
     summary: "Adapters have no way to the GPUs' memory",
     effect: "NCCL logs \"GPU Direct RDMA Disabled\", and copies all that it sends through the host's memory.",
     detection: "The RDMA stack must list NVIDIA's module in `/sys/kernel/mm/memory_peers`; that it is loaded is no proof. \
-        DMA-BUF does as well, and needs the open driver, Linux 5.12 and a ConnectX-4 or later. Unless the file asks for \
+        DMA-BUF does as well, and needs the open driver, Linux 5.12, CUDA 11.7 and a ConnectX-4 or later. Unless the file asks for \
         `gpudirect`, it is a note. `bench rdma` really registers a GPU's memory.",
     fix: "Load `nvidia_peermem`, built after the vendor's OFED was installed, or install NVIDIA's open kernel modules.",
 };
@@ -16,24 +16,11 @@ pub const RULE: Rule = Rule {
 pub fn judge(case: &mut Case) {
     for (node, inventory, details) in ports::surveyed(case, &RULE) {
         let (stack, is_asked) = (&inventory.stack, node.expected.rdma.gpudirect);
-        let working = ports::working(node, inventory);
-        let drivers: Vec<_> = working
-            .iter()
-            .filter_map(|(adapter, _)| Some(inventory.device_of(adapter)?.driver.as_deref()))
-            .collect();
-        let Some(driver) =
-            stack.nvidia.as_ref().filter(|_| !drivers.is_empty() && gpus::wanted(node).is_some())
+        let has_card = ports::working(node, inventory).iter().any(|(adapter, _)| adapter.pci.is_some());
+        let could_use_it = has_card && stack.nvidia.is_some() && gpus::wanted(node).is_some();
+        let Some(lack) = inventory.lack_for_dma_buf().filter(|_| could_use_it && !details.has_peer_memory)
         else {
             continue;
-        };
-        let has_old_cards = drivers.contains(&Some("mlx4_core"));
-        if details.has_peer_memory || stack.has_dma_buf() && !has_old_cards {
-            continue;
-        }
-        let no_dma_buf = match (driver.is_open, has_old_cards) {
-            (false, _) => "the driver is the proprietary one".to_owned(),
-            (true, true) => "a ConnectX-3 cannot use it".to_owned(),
-            (true, false) => format!("the kernel is {}", stack.kernel),
         };
         let finding = if ["nvidia_peermem", "nv_peer_mem"].iter().any(|module| stack.has_module(module)) {
             // Some stacks take the module and list nothing, so this is no proof of a fault either.
@@ -50,6 +37,6 @@ pub fn judge(case: &mut Case) {
                 None => "install NVIDIA's open kernel modules for DMA-BUF, or the vendor's OFED for nvidia_peermem",
             })
         };
-        case.blame(node.name, finding.seen(format!("DMA-BUF is no way either: {no_dma_buf}")), Vec::new());
+        case.blame(node.name, finding.seen(format!("DMA-BUF, the other way, needs {lack}")), Vec::new());
     }
 }

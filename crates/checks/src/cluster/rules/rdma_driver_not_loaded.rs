@@ -107,9 +107,7 @@ fn trouble(node: Seen, devices: &Devices) -> Option<Finding> {
 
 /// The one that makes the card's RDMA device, and loads the rest.
 fn module(card: &PciDevice) -> &'static str {
-    const LAST_OF_CONNECTX_3: u16 = 0x1010;
-    const CONNECTX_2: std::ops::RangeInclusive<u16> = 0x6340..=0x6778;
-    if card.device <= LAST_OF_CONNECTX_3 || CONNECTX_2.contains(&card.device) { "mlx4_ib" } else { "mlx5_ib" }
+    if card.is_before_connectx_4() { "mlx4_ib" } else { "mlx5_ib" }
 }
 
 fn of_cards(finding: Finding, cards: &[&PciDevice]) -> Finding {
