@@ -149,6 +149,10 @@ impl Node {
                 continue;
             };
             let (name, mtu) = (carrier.interfaces[0].name.clone(), carrier.interfaces[0].mtu);
+            if name.starts_with("enp") {
+                // An IPoIB port that has become Ethernet has another name, and no address.
+                continue;
+            }
             let is_up = carrier.state == PortState::Active;
             found.interfaces.push(Interface {
                 name,

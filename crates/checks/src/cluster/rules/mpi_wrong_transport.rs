@@ -2,14 +2,16 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 pub use crate::bench::mpi_wrong_transport::RULE;
 use crate::cluster::{
-    case::{Case, Trouble},
+    MpiWay,
+    case::{Case, Effect, Trouble},
     majority::{Attempt, culprits_or_all},
     ports::{self, NO_RDMA},
 };
 
 /// Their libraries are not Open MPI's usual ways to RDMA.
 const OWN_LIBRARIES: [&str; 2] = ["hfi", "qib"];
-const FIX: &str = "install UCX, and leave `ucx` in Open MPI's `pml`; `beowright apply` does both for a declared fabric. \
+const FRAMEWORKS: [&str; 3] = ["pml", "btl", "mtl"];
+const FIX: &str = "install UCX, and leave `ucx` in Open MPI's `pml`; `beowright apply` does both where the file sets RDMA up. \
     If `ucx_info -d` lists no RDMA transport there, install ibverbs-providers, and check UCX_TLS and UCX_NET_DEVICES";
 
 pub fn judge(case: &mut Case) {
@@ -23,7 +25,7 @@ pub fn judge(case: &mut Case) {
         }
     }
     let ways = case.evidence.trials.iter().flatten().flat_map(|trial| &trial.ways);
-    let attempt = |way: &'_ crate::cluster::MpiWay| {
+    let attempt = |way: &MpiWay| {
         let ((&from, _), (&to, port)) =
             (able.get_key_value(way.from.as_str())?, able.get_key_value(way.to.as_str())?);
         let failure = format!("a message from {from} to {to} went over TCP, though {port} is active");
@@ -48,7 +50,8 @@ pub fn judge(case: &mut Case) {
             None => continue,
         };
         if barred.is_some() || !case.fold(node.name, Trouble::Saying("locked memory"), &finding.message) {
-            case.blame(node.name, finding.seen(barred.unwrap_or_default()).fix(FIX), Vec::new());
+            let effects = FRAMEWORKS.map(|key| Effect::mention(format!("Open MPI's {key}:"))).to_vec();
+            case.blame(node.name, finding.seen(barred.unwrap_or_default()).fix(FIX), effects);
         }
     }
 }
@@ -64,7 +67,6 @@ fn bar_rdma(parameters: &BTreeMap<String, String>) -> Option<String> {
     let is_open = allows("pml", "ucx")
         || allows("pml", "ob1") && ["openib", "uct", "ofi"].iter().any(|component| allows("btl", component))
         || allows("pml", "cm") && allows("mtl", "ofi");
-    let settings =
-        ["pml", "btl", "mtl"].iter().filter_map(|key| Some(format!("{key} = {}", parameters.get(*key)?)));
+    let settings = FRAMEWORKS.iter().filter_map(|key| Some(format!("{key} = {}", parameters.get(*key)?)));
     (!is_open).then(|| format!("Open MPI is given {}", settings.collect::<Vec<_>>().join("; ")))
 }

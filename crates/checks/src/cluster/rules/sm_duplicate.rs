@@ -5,6 +5,7 @@ use model::rdma::PortState;
 pub use crate::fabric::sm_duplicate::RULE;
 use crate::{
     cluster::{
+        Record,
         case::{Case, Effect},
         ports,
     },
@@ -39,9 +40,7 @@ pub fn judge(case: &mut Case) {
     }
 
     // Only while every planned one can be seen is a master that none of them runs a stranger.
-    let is_seen = |record: &&crate::cluster::Record| {
-        record.found.as_ref().is_ok_and(|found| found.known_devices().is_some())
-    };
+    let is_seen = |record: &&Record| record.found.as_ref().is_ok_and(|found| found.known_devices().is_some());
     if !planned.iter().all(is_seen) {
         return case.skip(
             &RULE,

@@ -98,7 +98,7 @@ fn blame_manager(case: &mut Case, node: &str, deserted: Option<(Seen, &Adapter, 
         .error(format!("{UNMANAGED}, and its own should be"))
         .seen(last.unwrap_or_else(|| "no port of the nodes has a master".to_owned()))
         .fix(
-            "run `systemctl enable --now opensm` there; if it does not stay, read its journal and opensm.log",
+            "start OpenSM there, which `beowright apply` does for a `subnet-manager`; if it does not stay, read its log",
         );
     let effects = vec![Effect::mention(UNMANAGED), Effect::mention("opensm")];
     // A manager that is away, or off the fabric, explains it all.
