@@ -33,19 +33,21 @@ pub fn judge(case: &mut Case) {
             }
             continue;
         }
+        let lacks_plugin = detector.has_plugin == Some(false);
+        let plugin = lacks_plugin.then(|| format!("there is no plugin gpu_{kind}.so"));
         let message = format!("its Slurm cannot use AutoDetect={kind}");
         // Files that are listed too still work, as long as slurmd runs.
         let runs = node.found.daemons.values().all(|daemon| daemon.process.is_some());
         let finding =
             if gres.files.is_empty() || !runs { RULE.error(message) } else { RULE.warning(message) };
         let finding = finding
-            .seen(if detector.has_plugin == Some(false) { format!("there is no plugin gpu_{kind}.so") } else { String::new() })
+            .seen(plugin.unwrap_or_default())
             .seen(detector.complaint.as_ref().map(|line| format!("log: {line}")).unwrap_or_default())
             .fix(format!(
                 "list File= for each GPU in gres.conf in its place, as `beowright apply` does, or install Slurm's {kind} \
                 plugin and its library; then restart slurmd"
             ));
-        if detector.has_plugin == Some(false) || !case.fold(node.name, NO_GPUS, &finding.message) {
+        if lacks_plugin || !case.fold(node.name, NO_GPUS, &finding.message) {
             let effects = ["gpu context", "gpu plugin", "gres", &format!("gpu/{kind}")].map(Effect::mention);
             case.blame(node.name, finding, effects.to_vec());
         }

@@ -1,7 +1,7 @@
 use model::{
     evidence::Devices,
-    expected::RdmaKind,
-    rdma::{LinkLayer, PciDevice},
+    expected::{RdmaKind, RdmaNetwork},
+    rdma::{Inventory, PciDevice},
 };
 
 use crate::{
@@ -47,60 +47,60 @@ pub fn judge(case: &mut Case) {
     }
 }
 
+/// From the card up.
 fn trouble(node: Seen, devices: &Devices) -> Option<Finding> {
     let (rdma, inventory) = (&node.expected.rdma, &devices.inventory);
-    let is_idle = |card: &&PciDevice| {
-        card.is_mellanox_adapter()
-            && !card.is_virtual
-            && card.driver.as_ref().is_none_or(|driver| driver.starts_with("mlx"))
-            // A bond of a card's two ports is one device.
-            && inventory.adapters.iter().filter_map(|adapter| inventory.device_of(adapter)).all(|known| known.slot() != card.slot())
-    };
-    let idle: Vec<_> = inventory.devices.iter().filter(is_idle).collect();
-    let lacks_a_port = rdma.ports.iter().any(|name| inventory.port(name).is_none())
-        || rdma.needs_infiniband() && ports::best(inventory).is_none();
-    let bare = rdma.networks.iter().find(|network| node.found.port_on(network).is_none());
-    if let Some(card) = idle.first().filter(|_| lacks_a_port || bare.is_some()) {
-        return Some(of_cards(
-            RULE.error(format!("{} is not loaded, or has refused its card", module(card))),
-            &idle,
-        ));
-    }
+    let idle = idle_cards(inventory);
     if !rdma.needs_a_port() {
-        let is_meant = |card: &&&PciDevice| INFINIBAND_CLASSES.contains(&(card.class >> 8));
         let is_checked = node.inventory().is_some() && !rdma.is_absent && inventory.adapters.is_empty();
-        let card = idle.iter().find(is_meant).filter(|_| is_checked)?;
-        return Some(of_cards(
-            RULE.warning(format!("{} is not loaded for its InfiniBand card", module(card))),
-            &idle,
-        ));
+        let card = idle.iter().find(|card| is_checked && INFINIBAND_CLASSES.contains(&(card.class >> 8)))?;
+        let message = format!("{} is not loaded for its InfiniBand card", module(card));
+        return Some(of_cards(RULE.warning(message), &idle));
     }
-    let has_ipoib = ports::infiniband(inventory).any(|(_, port)| !port.interfaces.is_empty());
-    let has_only =
-        |layer| !inventory.adapters.is_empty() && inventory.ports().all(|(_, port)| port.layer == layer);
-    match bare.map(|network| (network, node.found.interface_with(network.address))) {
-        Some((network, None)) if matches!(network.kind, RdmaKind::Ipoib(_)) && !has_ipoib && ports::best(inventory).is_some() => Some(
-            RULE.error("ib_ipoib is not loaded")
-                .seen(format!("none of its InfiniBand ports has an interface for the network {}", network.name))
-                .fix(load("ib_ipoib")),
-        ),
-        Some((network, Some(interface)))
-            if matches!(network.kind, RdmaKind::Roce(_)) && !has_only(LinkLayer::Infiniband) && !ports::is_stand_in(node, inventory) =>
-        {
-            Some(
-                RULE.error(format!("no RDMA device lies beneath its interface on the network {}", network.name))
-                    .seen(format!("{} has {}, and is no port's interface", interface.name, network.address))
-                    .fix(format!(
-                        "load the RDMA driver of that card; for Soft-RoCE, run `rdma link add rxe0 type rxe netdev {}`",
-                        interface.name
-                    )),
-            )
+    let bare = rdma.networks.iter().find(|network| node.found.port_on(network).is_none());
+    let lacks_a_port = bare.is_some()
+        || rdma.ports.iter().any(|name| inventory.port(name).is_none())
+        || rdma.needs_infiniband() && ports::best(inventory).is_none();
+    if let Some(card) = idle.first().filter(|_| lacks_a_port) {
+        let message = format!("{} is not loaded, or has refused its card", module(card));
+        return Some(of_cards(RULE.error(message), &idle));
+    }
+    let lacks_verbs = !devices.has_verbs && !inventory.adapters.is_empty() && !node.found.is_container;
+    bare.and_then(|network| of_network(node, inventory, network)).or_else(|| {
+        let finding = RULE.error("ib_uverbs is not loaded, so no program can open its adapters");
+        lacks_verbs.then(|| finding.seen("there is no /dev/infiniband/uverbs0").fix(load("ib_uverbs")))
+    })
+}
+
+/// Those without an RDMA device. A bond of a card's two ports has only one.
+fn idle_cards(inventory: &Inventory) -> Vec<&PciDevice> {
+    let working: Vec<_> =
+        inventory.adapters.iter().filter_map(|adapter| inventory.device_of(adapter)).collect();
+    let is_idle = |card: &&PciDevice| {
+        let is_for_this_node = card.driver.as_ref().is_none_or(|driver| driver.starts_with("mlx"));
+        is_for_this_node && !card.is_virtual && working.iter().all(|known| known.slot() != card.slot())
+    };
+    inventory.devices.iter().filter(|device| device.is_mellanox_adapter()).filter(is_idle).collect()
+}
+
+/// For a network that has no port beneath it. Ports in the other mode are another rule's.
+fn of_network(node: Seen, inventory: &Inventory, network: &RdmaNetwork) -> Option<Finding> {
+    let (name, address) = (&network.name, network.address);
+    let infiniband: Vec<_> = ports::infiniband(inventory).map(|(_, port)| port).collect();
+    let has_only_infiniband = !infiniband.is_empty() && infiniband.len() == inventory.ports().count();
+    match (network.kind, node.found.interface_with(address)) {
+        (RdmaKind::Ipoib(_), None) if !infiniband.is_empty() => {
+            let seen = format!("none of its InfiniBand ports has an interface for the network {name}");
+            let finding = RULE.error("ib_ipoib is not loaded").seen(seen).fix(load("ib_ipoib"));
+            infiniband.iter().all(|port| port.interfaces.is_empty()).then_some(finding)
         }
-        _ if !devices.has_verbs && !inventory.adapters.is_empty() && !node.found.is_container => Some(
-            RULE.error("ib_uverbs is not loaded, so no program can open its adapters")
-                .seen("there is no /dev/infiniband/uverbs0")
-                .fix(load("ib_uverbs")),
-        ),
+        (RdmaKind::Roce(_), Some(own)) if !has_only_infiniband && !ports::is_stand_in(node, inventory) => {
+            let soft = format!("rdma link add rxe0 type rxe netdev {}", own.name);
+            let finding = RULE
+                .error(format!("no RDMA device lies beneath its interface on the network {name}"))
+                .seen(format!("{} has {address}, and is no port's interface", own.name));
+            Some(finding.fix(format!("load the RDMA driver of that card; for Soft-RoCE, run `{soft}`")))
+        }
         _ => None,
     }
 }
