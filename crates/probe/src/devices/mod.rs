@@ -19,7 +19,9 @@ use crate::{
 };
 
 /// For programs that run one after the other, and for the last to be killed.
-const PROGRAMS_SECONDS: u64 = 40;
+const PROGRAMS_SECONDS: u64 = 30;
+/// A node under heavy load must not pass for one whose driver hangs.
+const FILES_SECONDS: u64 = 18;
 
 /// Runs a program for at most so many seconds.
 pub type Runner = dyn Fn(&[&str], u64) -> Probed<Output> + Send + Sync;
@@ -80,16 +82,16 @@ pub fn glance(machine: &Machine) -> Devices {
 
 /// What `check` needs. Each part that can hang has a time limit of its own.
 pub fn examine(machine: &Machine) -> Probed<Devices> {
-    let mut devices = machine.start(COMMAND_SECONDS, glance).wait()?;
+    let mut devices = machine.start(FILES_SECONDS, glance).wait()?;
     if devices.inventory.devices.is_empty() && devices.inventory.adapters.is_empty() {
         return Ok(devices);
     }
-    let survey = machine.start(COMMAND_SECONDS, |machine| {
+    let survey = machine.start(FILES_SECONDS, |machine| {
         let has_compat = machine.path("usr/local/cuda/compat/libcuda.so.1").exists();
         (host::rdma::survey(&machine.root), nvidia::libcuda(machine), has_compat)
     });
     let own = devices.clone();
-    let bridges = machine.start(COMMAND_SECONDS, move |machine| pci::bridges(machine, &own.inventory));
+    let bridges = machine.start(FILES_SECONDS, move |machine| pci::bridges(machine, &own.inventory));
     let own = devices.clone();
     let gpus = machine.start(PROGRAMS_SECONDS, move |machine| nvidia::report(machine, &own));
     let has_gpus = devices.inventory.devices.iter().any(|device| device.is_gpu());
