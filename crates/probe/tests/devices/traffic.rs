@@ -139,7 +139,8 @@ fn mpi_on_tcp_is_found_in_its_settings_and_in_a_job() {
     let fault = "warning mpi-wrong-transport ignis";
     let barred = Rig::servers().with(IGNIS, |node| node.edit = debians_settings);
     barred.finds(fault, "pml = ^ucx");
-    assert_eq!(lines(&after_a_job(&barred, |_, _| false)), NONE);
+    let overridden = Rig::servers().with_all(|node| node.edit = debians_settings);
+    assert_eq!(lines(&after_a_job(&overridden, |_, _| false)), NONE);
 
     let with_ignis = |from: &str, to: &str| [from, to].contains(&"ignis");
     is_only(&after_a_job(&Rig::servers(), with_ignis), fault, "from aura to ignis went over TCP");
