@@ -25,7 +25,7 @@ pub struct Finding {
     /// What else went wrong because of this.
     pub symptoms: Vec<String>,
     /// The nodes that have those symptoms.
-    #[serde(skip)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sufferers: Vec<String>,
     #[serde(flatten)]
     pub place: Option<Place>,

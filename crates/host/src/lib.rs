@@ -20,6 +20,7 @@ mod journal;
 mod link;
 mod link_manager;
 mod lock;
+pub mod logs;
 mod machine;
 mod mounts;
 mod part;

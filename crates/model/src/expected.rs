@@ -2,11 +2,16 @@
 //!
 //! Nodes and bundles store these, so a new field needs a default.
 
+use std::net::Ipv4Addr;
+
 use ipnet::Ipv4Net;
 use nodeset::NodeName;
 use serde::{Deserialize, Serialize};
 
-use crate::Hardware;
+use crate::{
+    Hardware, Rate,
+    rdma::{IpoibMode, PortMode, PortName, RoceVersion},
+};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Expected {
@@ -25,6 +30,62 @@ pub struct Expected {
     pub scripts: Vec<SiteScript>,
     /// Ids of rules.
     pub silenced: Vec<String>,
+    #[serde(default, skip_serializing_if = "ExpectedRdma::is_unsaid")]
+    pub rdma: ExpectedRdma,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ExpectedRdma {
+    pub link: Option<Rate>,
+    /// The file says that it is not on the InfiniBand fabric.
+    pub is_absent: bool,
+    pub manages_subnet: bool,
+    pub gpudirect: bool,
+    /// They must be up, as must those that carry the networks. Any other is a spare.
+    pub ports: Vec<PortName>,
+    pub networks: Vec<RdmaNetwork>,
+    pub modes: Vec<ExpectedModes>,
+}
+
+impl ExpectedRdma {
+    pub fn is_unsaid(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn needs_infiniband(&self) -> bool {
+        let has_ipoib = self.networks.iter().any(|network| matches!(network.kind, RdmaKind::Ipoib(_)));
+        self.link.is_some() || self.manages_subnet || has_ipoib
+    }
+
+    pub fn needs_a_port(&self) -> bool {
+        self.needs_infiniband() || !self.ports.is_empty() || !self.networks.is_empty()
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RdmaNetwork {
+    pub name: String,
+    pub kind: RdmaKind,
+    pub address: Ipv4Addr,
+    /// Where the file names it.
+    pub interface: Option<String>,
+}
+
+/// Each with what the file asks for, if it does.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RdmaKind {
+    Ipoib(Option<IpoibMode>),
+    Roce(Option<RoceVersion>),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ExpectedModes {
+    /// An RDMA device's name or a PCI address. `None` is every card.
+    pub adapter: Option<String>,
+    /// Of ports 1 and 2.
+    pub modes: [PortMode; 2],
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

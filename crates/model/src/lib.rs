@@ -17,6 +17,7 @@ mod storage;
 pub mod stored;
 mod text;
 pub mod wire;
+pub mod words;
 
 pub use accounting::{Figures, Row};
 pub use bytes::Bytes;

@@ -62,6 +62,7 @@ fn own_line(conf: &Conf, names: [&str; 2]) -> Option<NodeLine> {
         memory_mib: node.settings.find("RealMemory").and_then(|setting| setting.number()).unwrap_or(1),
         address: node.get("NodeAddr").map(str::to_owned),
         port: node.get("Port").and_then(|port| port.parse().ok()),
+        gres: node.get("Gres").map(str::to_owned),
     })
 }
 

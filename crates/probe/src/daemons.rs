@@ -2,12 +2,13 @@
 
 use std::{collections::BTreeMap, path::Path};
 
+use host::logs;
 use model::{
     evidence::{Daemon, DaemonState, Probed, SlurmConf, SlurmView},
     expected::Expected,
 };
 
-use crate::{background::Pending, conf, logs, munge, node::Setting, units::Units, view};
+use crate::{background::Pending, conf, munge, node::Setting, shares::Exports, units::Units, view};
 
 /// Asking, and then reading the log of one that does not answer.
 const SECONDS: u64 = 20;
@@ -19,13 +20,14 @@ pub struct Answers {
     pub view: Option<Probed<SlurmView>>,
 }
 
-pub fn wanted(expected: &Expected, setting: &Setting) -> Vec<Daemon> {
+pub fn wanted(expected: &Expected, setting: &Setting, exports: &Exports) -> Vec<Daemon> {
     let duties = expected.duties;
     let conf = setting.conf.as_ref().ok();
     let uses_munge = conf.and_then(|conf| conf.get("AuthType")).is_none_or(|kind| kind.contains("munge"));
-    let serves_files = expected.shares.iter().any(|share| {
-        share.server.as_ref() == Some(&expected.name) || crate::shares::is_exported(Path::new(&share.path))
-    });
+    let serves_files = expected
+        .shares
+        .iter()
+        .any(|share| share.server.as_ref() == Some(&expected.name) || exports.cover(Path::new(&share.path)));
     let starts_at_boot =
         |unit: &str| Path::new("/etc/systemd/system/multi-user.target.wants").join(unit).exists();
     let stores_jobs = conf.is_some_and(|conf| conf.has("AccountingStorageType", "slurmdbd"));
@@ -157,7 +159,16 @@ fn port(daemon: Daemon, conf: Option<&SlurmConf>) -> Option<u16> {
     }
 }
 
-pub fn log_file(daemon: Daemon, setting: &Setting) -> Option<String> {
+/// Empty where it does not run.
+pub fn slurmd_log_since_start(setting: &Setting) -> Vec<logs::Line> {
+    let Some(running) = setting.processes.get(&Daemon::Slurmd) else { return Vec::new() };
+    let file = log_file(Daemon::Slurmd, setting);
+    let mut log = file.map_or_else(|| logs::of_unit("slurmd"), |path| logs::of_file(&path));
+    log.retain(|line| line.time >= running.process.started - 0.05);
+    log
+}
+
+fn log_file(daemon: Daemon, setting: &Setting) -> Option<String> {
     let key = match daemon {
         Daemon::Slurmd => "SlurmdLogFile",
         Daemon::Slurmctld => "SlurmctldLogFile",
@@ -169,7 +180,7 @@ pub fn log_file(daemon: Daemon, setting: &Setting) -> Option<String> {
 
 fn with_log(daemon: Daemon, setting: &Setting, mut state: DaemonState) -> DaemonState {
     if state.process.is_none() || state.silence.is_some() {
-        let journal = logs::of_unit(&setting.installation, daemon.unit());
+        let journal = logs::of_unit(daemon.unit());
         let file = log_file(daemon, setting).map(|path| Pending::of_files(move || logs::of_file(&path)));
         state.last_words =
             logs::last_words(&journal, &file.and_then(|file| file.wait().ok()).unwrap_or_default());

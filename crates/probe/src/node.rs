@@ -9,12 +9,12 @@ use model::{
 
 use crate::{
     background::Pending,
-    conf, daemons, files, folders,
+    conf, daemons, equipment, files, folders,
     installation::Installation,
     inventory, mounts, network,
     processes::{self, Processes},
     scripts,
-    shares::{self, TokenFile},
+    shares::{self, Exports, TokenFile},
     units::Units,
 };
 
@@ -32,7 +32,7 @@ pub struct Setting {
 }
 
 impl Setting {
-    fn find(expected: &Expected, hostname: &str, nonce: &str) -> Self {
+    fn find(expected: &Expected, hostname: &str, nonce: &str, exports: &Exports) -> Self {
         let hostname = hostname.split('.').next().unwrap_or_default().to_owned();
         let processes = processes::find();
         let own = (processes.clone(), expected.name.to_string(), hostname.clone(), nonce.to_owned());
@@ -47,7 +47,7 @@ impl Setting {
         let (installation, conf) = located.wait().unwrap_or_else(unread);
         let is_primary = expected.duties.primary;
         let mut setting = Self { hostname, is_primary, processes, installation, conf, daemons: Vec::new() };
-        setting.daemons = daemons::wanted(expected, &setting);
+        setting.daemons = daemons::wanted(expected, &setting, exports);
         setting
     }
 }
@@ -65,18 +65,19 @@ pub fn examine(expected: &Expected, call: Option<&Examine>) -> Found {
     let own_name = hostname.clone();
     let own_addresses = Pending::of_command(move || network::resolve(&Installation::default(), &own_name));
     let hung_mounts = mounts::find_hung();
-    let shares = shares::probe(expected, call);
-    let setting = Setting::find(expected, &hostname, call.map_or("", |call| &call.nonce));
+    let exports = Exports::read();
+    let shares = shares::probe(expected, call, &exports);
+    let setting = Setting::find(expected, &hostname, call.map_or("", |call| &call.nonce), &exports);
     let folders = folders::probe(&setting);
+    let equipment = equipment::start(expected, &setting, call.is_some());
     let scripts = scripts::start(expected, &setting.installation);
 
     let (daemons, inventory, credential) = match call {
         None => (daemons::glance(&setting), None, None),
         Some(call) => {
             let installation = setting.installation.clone();
-            let units = Pending::of_command(move || {
-                Units::read(&installation).map(|units| (units.of_note(&installation), units))
-            });
+            let units =
+                Pending::of_command(move || Units::read(&installation).map(|units| (units.of_note(), units)));
             let daemons = daemons::question(&setting);
             let mut inventory = inventory::start(expected, &setting, &call.nonce)();
             let units = units.wait().flatten();
@@ -88,13 +89,14 @@ pub fn examine(expected: &Expected, call: Option<&Examine>) -> Found {
     };
     // The mounts are listed after the shares have woken theirs.
     let (shares, tokens) = shares();
+    let (devices, gres) = equipment();
     let exists = |path: &str| Path::new(path).exists();
     let evidence = NodeEvidence {
         hostname,
         interfaces: network::interfaces(),
         hardware: host::tools::discover_hardware(Path::new("/")).map_err(|error| error.to_string()),
         logical_cpus: logical_cpus(),
-        exports: shares::exports(),
+        exports: exports.0.to_vec(),
         is_container: exists("/run/systemd/container") || exists("/.dockerenv"),
         has_rdma: !files::entries("/sys/class/infiniband").is_empty(),
         memlock_ceiling: processes::limits(1).get(processes::MEMLOCK).and_then(|(_, hard)| hard.parse().ok()),
@@ -109,6 +111,8 @@ pub fn examine(expected: &Expected, call: Option<&Examine>) -> Found {
         shares,
         conf: setting.conf,
         daemons,
+        devices,
+        gres,
         inventory,
     };
     Found { evidence, credential, tokens, installation: setting.installation }

@@ -37,6 +37,7 @@ fn narrow(request: Request, node: &Expected) -> Probed<Request> {
                 peer.credential = None;
                 peer.addresses.retain(|(address, mtu)| is_ours(address) && *mtu <= 65_536);
                 peer.ports.retain(|(_, address)| is_ours(address.ip()));
+                peer.roce.retain(|(from, to)| is_ours(from) && is_ours(to));
             }
             Ok(CrossExamine { peers, tokens: Vec::new() }.into())
         }
@@ -97,12 +98,13 @@ mod tests {
             credential: Some("MUNGE:".into()),
             addresses: vec![(inside, 1500), (outside, 1500)],
             ports: [inside, outside].map(|ip| (Service::Ssh, std::net::SocketAddrV4::new(ip, 22))).into(),
+            roce: vec![(inside, outside)],
         };
         let token = Token { share: "/".into(), writer: node().name, path: "/root/a".into(), uid: 0, gid: 0 };
         let asked = CrossExamine { peers: vec![peer], tokens: vec![token] };
         let Ok(Request::CrossExamine(call)) = narrow(asked.into(), &node()) else { panic!() };
         let peer = &call.peers[0];
         assert_eq!((&peer.addresses[..], peer.ports.len()), (&[(inside, 1500)][..], 1));
-        assert!(call.tokens.is_empty() && peer.credential.is_none());
+        assert!(call.tokens.is_empty() && peer.credential.is_none() && peer.roce.is_empty());
     }
 }

@@ -9,7 +9,8 @@ pub const RULE: Rule = Rule {
     effect: "Jobs give right results, but wait many times longer for each message.",
     detection: "During the ping-pong, each rank reads the byte counts of its TCP connections and of the \
         RDMA ports. TCP is wrong within a node, outside the cluster file's network for MPI, and beside an \
-        active InfiniBand port.",
+        active InfiniBand port. On a node with an active InfiniBand or declared RoCE port, `check` reads whether Open \
+        MPI's settings leave a way to it, and `--deep` counts the bytes that a job really sends over TCP.",
     fix: "For Open MPI, set `btl_tcp_if_include` to the network's subnet, leave the shared-memory \
         component in `btl`, and for InfiniBand install UCX and raise the memlock limit.",
 };

@@ -1,6 +1,6 @@
 //! All that one check has seen. A bundle stores it, so a new field needs a default.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use model::{
     evidence::{CrossEvidence, NodeEvidence, Probed},
@@ -10,7 +10,7 @@ use model::{
 use nodeset::NodeName;
 use serde::{Deserialize, Serialize};
 
-use crate::Report;
+use crate::{Finding, Report};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -25,6 +25,18 @@ pub struct Evidence {
     pub job: Option<JobEvidence>,
     /// From the link measurements and the fabric's check, which have their own rules.
     pub others: Report,
+}
+
+impl Evidence {
+    /// Whether a finding of another family is silenced on all of its nodes.
+    pub(super) fn silences(&self, finding: &Finding) -> bool {
+        let named: HashSet<_> = finding.nodes.iter().map(String::as_str).collect();
+        let all = || self.nodes.iter().map(|record| &record.expected);
+        let is_ours = all().any(|node| named.contains(node.name.as_str()));
+        all()
+            .filter(|node| !is_ours || named.contains(node.name.as_str()))
+            .all(|node| node.silenced.contains(&finding.rule))
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -65,6 +77,16 @@ pub struct MpiTrial {
     pub outcome: MpiOutcome,
     /// What `ulimit -l` gave inside the job, where that was a number of KiB.
     pub memlock: BTreeMap<NodeName, u64>,
+    #[serde(default)]
+    pub ways: Vec<MpiWay>,
+}
+
+/// How a large message went from one rank to the next.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct MpiWay {
+    pub from: NodeName,
+    pub to: NodeName,
+    pub is_tcp: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

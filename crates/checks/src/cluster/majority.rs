@@ -1,6 +1,9 @@
 //! Who is right when nodes disagree.
 
-use std::{collections::HashMap, hash::Hash};
+use std::{
+    collections::{BTreeMap, HashMap},
+    hash::Hash,
+};
 
 use super::case::Seen;
 
@@ -54,6 +57,19 @@ pub fn culprits<'a>(attempts: &[Attempt<'a>]) -> Vec<(&'a str, Vec<String>)> {
         found[position].1.push(failure.clone());
     }
     found
+}
+
+/// For a fault that fails a pair both ways. Where no try passes, nothing sets one node apart.
+pub fn culprits_or_all<'a>(attempts: &[Attempt<'a>]) -> Vec<(&'a str, Vec<String>)> {
+    if attempts.iter().any(|attempt| attempt.failure.is_none()) {
+        return culprits(attempts);
+    }
+    let mut all: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+    for attempt in attempts {
+        all.entry(attempt.from).or_default().extend(attempt.failure.clone());
+        all.entry(attempt.to).or_default();
+    }
+    all.into_iter().collect()
 }
 
 #[cfg(test)]

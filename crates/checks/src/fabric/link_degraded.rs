@@ -11,7 +11,8 @@ pub static RULE: Rule = Rule {
     effect: "Every job with a route over that cable runs at its pace. Errors cause retries and timeouts.",
     detection: "The active width and speed are compared with the cluster file's `link`, with what both ends allow, and \
                 with the other cables between the same models. Physical error counters are read twice; with \
-                `--against`, they are also compared with the snapshot's.",
+                `--against`, they are also compared with the snapshot's. `check` and the health check also read \
+                each node's own rate; on a declared port, one below `link` is an error.",
     fix: "Reseat the cable at both ends, and clean it if it is optical. Then replace it, and then try another port.",
 };
 
@@ -22,7 +23,7 @@ const OTHER_ERRORS_PER_HOUR: f64 = 2.0;
 
 type Models = [(Kind, u16); 2];
 
-pub fn check(view: &View, verdicts: &mut Verdicts) {
+pub(super) fn check(view: &View, verdicts: &mut Verdicts) {
     if !view.has_rates() {
         verdicts.skip(&RULE, "widths and speeds were checked, but rising errors need a live fabric");
     }
@@ -71,7 +72,7 @@ fn rising_errors(view: &View, cable: &Cable) -> Vec<String> {
                 "{port}: {} rose by {} in {}, to {total}",
                 counter.name(),
                 rise.count,
-                words::span(rise.seconds)
+                words::duration(rise.seconds)
             ))
         })
     };

@@ -18,7 +18,7 @@ pub static RULE: Rule = Rule {
 const FIX: &str = "the master has missed or refused it. Run `beowright fabric sm --sweep`; if it stays so, look for the \
                    GUID in opensm.log, and for another M_Key on the device";
 
-pub fn check(view: &View, verdicts: &mut Verdicts) {
+pub(super) fn check(view: &View, verdicts: &mut Verdicts) {
     if !view.has_states() {
         return verdicts.skip(&RULE, words::NOT_LIVE);
     }

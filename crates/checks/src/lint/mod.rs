@@ -19,7 +19,7 @@ mod removed_option;
 mod repeated_option;
 mod shared_nodes_unconfined;
 mod state_in_temporary_folder;
-mod subject;
+pub(crate) mod subject;
 mod trailing_backslash;
 mod undefined_node;
 mod unknown_option;

@@ -42,7 +42,8 @@ fn upstream(device: &Path) -> Vec<String> {
     names.skip_while(|name| !name.starts_with("pci")).map(str::to_owned).collect()
 }
 
-fn link(device: &Path, which: &str) -> Option<PciLink> {
+/// `which` is `current` or `max`.
+pub fn link(device: &Path, which: &str) -> Option<PciLink> {
     let width = attribute(device, &format!("{which}_link_width"))?.parse().ok()?;
     let gigatransfers: f64 =
         attribute(device, &format!("{which}_link_speed"))?.split(' ').next()?.parse().ok()?;

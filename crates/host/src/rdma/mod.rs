@@ -9,20 +9,25 @@ use std::{
     path::{Path, PathBuf},
 };
 
+pub use buses::link as pci_link;
 use model::rdma::Inventory;
 
 use crate::{facts::text, gpus};
 
 /// `root` is `/`, or a tree like it.
 pub fn survey(root: &Path) -> Inventory {
-    let adapters = adapters::read(root);
     Inventory {
-        devices: buses::devices(root, &adapters),
-        adapters,
         gpus: gpus::on_the_bus(root),
         numa_nodes: buses::numa_nodes(root),
         stack: stack::read(root),
+        ..glance(root)
     }
+}
+
+/// Only the adapters and the PCI devices. It reads no file of NVIDIA's driver, which a sick GPU can block.
+pub fn glance(root: &Path) -> Inventory {
+    let adapters = adapters::read(root);
+    Inventory { devices: buses::devices(root, &adapters), adapters, ..Inventory::default() }
 }
 
 /// Names and paths, with `mlx5_2` before `mlx5_10`.

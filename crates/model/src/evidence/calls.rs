@@ -51,6 +51,8 @@ pub struct Peer {
     /// Each with the MTU of our own interface on its network.
     pub addresses: Vec<(Ipv4Addr, u32)>,
     pub ports: Vec<(Service, SocketAddrV4)>,
+    /// Our address and the peer's, on each network where both have RoCE v2.
+    pub roce: Vec<(Ipv4Addr, Ipv4Addr)>,
 }
 
 /// Looks at the InfiniBand fabric. The answer is the `fabric` crate's evidence, which this crate does not know.

@@ -3,16 +3,18 @@
 //! Bundles store these types, so a new field needs a default.
 
 mod calls;
+mod devices;
 mod node;
 mod peers;
 mod slurm;
 mod watching;
 
 pub use calls::{CrossExamine, Examine, ExamineFabric, Examined, Peer, ReadClock, Tidy, Token};
+pub use devices::{Bridge, Details, Detector, Devices, GpuReport, GpuState, Gres, StuckPairs};
 pub use node::{
     Folder, Interface, Inventory, MountPoint, NodeEvidence, Room, ShareState, ShareWrite, Unit, WriteFault,
 };
-pub use peers::{Connection, CrossEvidence, Decoded, PeerEvidence, Ping, Service, TokenRead};
+pub use peers::{Connection, CrossEvidence, Decoded, PeerEvidence, Ping, RocePing, Service, TokenRead};
 pub use slurm::{Daemon, DaemonState, NodeLine, Pmix, Process, SlurmConf, SlurmView};
 pub use watching::{GpuText, IsRunning, ReadGpus};
 

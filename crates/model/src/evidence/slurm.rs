@@ -106,6 +106,8 @@ pub struct NodeLine {
     pub memory_mib: u64,
     pub address: Option<String>,
     pub port: Option<u16>,
+    #[serde(default)]
+    pub gres: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -1,6 +1,7 @@
 //! A node's RDMA adapters and GPUs, and where they sit among its buses and processors.
 
 mod adapter;
+mod gpu_stack;
 mod managers;
 mod pci;
 
@@ -18,7 +19,7 @@ pub const MAX_DATAGRAM_MTU: u32 = 4092;
 /// What every adapter can do, and every subnet manager allows unasked.
 pub const DEFAULT_DATAGRAM_MTU: u32 = 2044;
 
-/// All of it comes from files of the kernel, so no sick device can hang the reading.
+/// All of it comes from files, with no program run.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Inventory {

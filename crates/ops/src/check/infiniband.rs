@@ -1,14 +1,22 @@
 //! `fabric check`, as a part of `check`.
 
-use checks::{Report, cluster::Evidence};
+use std::cmp::Reverse;
+
+use checks::{
+    Report,
+    cluster::{Evidence, Record},
+};
 use fleet::Fleet;
 use host::Probes;
-use model::evidence::{ExamineFabric, Probed};
+use model::{
+    evidence::{ExamineFabric, Probed},
+    rdma::LinkLayer,
+};
 use spec::{Cluster, NodeLink};
 
 use crate::Error;
 
-/// A node whose adapter is in Ethernet mode sees no fabric, so a few are tried.
+/// A node may lack the device through which a fabric is asked, so a few are tried.
 const NODES_TRIED: usize = 3;
 
 /// Empty for a cluster that neither has nor declares a fabric.
@@ -22,7 +30,9 @@ pub fn check(
     let is_declared = cluster.infiniband.link.is_some() || cluster.nodes.iter().any(has_own_link);
     let seen = match look(fleet, evidence, simulator) {
         Some(seen) => seen,
-        None if is_declared => Err("no node that answers has an InfiniBand adapter".to_owned()),
+        None if is_declared || cluster.sets_up_infiniband() => {
+            Err("no node that answers has an InfiniBand adapter".to_owned())
+        }
         None => return Ok(Report::default()),
     };
     let seen = seen.and_then(|value| serde_json::from_value(value).map_err(|error| error.to_string()));
@@ -39,7 +49,7 @@ pub fn check(
             .map_err(|error| Error::Usage(error.to_string()))?
             .apply(&mut seen.topology);
     }
-    Ok(checks::fabric::check(&seen, is_declared.then_some(cluster)))
+    Ok(checks::fabric::check(&seen, (is_declared || cluster.sets_up_infiniband()).then_some(cluster)))
 }
 
 /// `None` where there is nothing to look from.
@@ -48,10 +58,15 @@ fn look(fleet: &Fleet, evidence: &Evidence, simulator: Option<&str>) -> Option<P
     if simulator.is_some() {
         return Some(probe::Prober::default().examine_fabric(&call));
     }
-    let equipped =
-        evidence.nodes.iter().filter(|record| record.found.as_ref().is_ok_and(|found| found.has_rdma));
+    let best_port = |record: &Record| {
+        let ports = record.found.as_ref().ok()?.known_devices()?.inventory.ports().map(|(_, port)| port);
+        ports.filter(|port| port.layer == LinkLayer::Infiniband).map(|port| port.state).max()
+    };
+    // From a port that is down, nothing but that port is seen.
+    let mut equipped: Vec<_> = evidence.nodes.iter().filter(|record| best_port(record).is_some()).collect();
+    equipped.sort_by_key(|record| (record.expected.rdma.is_absent, Reverse(best_port(record))));
     let mut last = None;
-    for node in equipped.map(|record| &record.expected.name).take(NODES_TRIED) {
+    for node in equipped.into_iter().map(|record| &record.expected.name).take(NODES_TRIED) {
         match fleet.call(node, call.clone()).map_err(|fault| fault.to_string()).flatten() {
             Ok(seen) => return Some(Ok(seen)),
             Err(why) => last = Some(Err(format!("{node}: {why}"))),

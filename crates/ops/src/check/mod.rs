@@ -111,21 +111,17 @@ pub fn check_silences(cluster: &Cluster, more: &[String]) -> Result<(), Error> {
     for (id, place) in
         in_file.chain(more.iter().map(|id| (id, "--ignore"))).filter(|(id, _)| !is_a_script(id))
     {
-        checks::find_rule(id).map_err(|nearest| {
-            let guess = nearest.map(|id| format!("; did you mean `{id}`?")).unwrap_or_default();
-            Error::Usage(format!(
-                "{place} names `{id}`, which is no rule{guess}\n  next: `beowright explain` lists the rules"
-            ))
-        })?;
+        checks::find_rule(id)
+            .map_err(|hint| Error::Usage(format!("{place} names `{id}`, which is no rule{hint}")))?;
     }
     Ok(())
 }
 
-/// The chosen nodes, the controllers, and a few more to compare them with.
+/// The chosen nodes, the controllers, the subnet managers, and a few more to compare them with.
 fn examined_nodes(cluster: &Cluster, selection: &Selection) -> Vec<usize> {
     let is_chosen = |position: &usize| {
         let node = &cluster.nodes[*position];
-        selection.has(node.name.as_str()) || node.roles.controller
+        selection.has(node.name.as_str()) || node.roles.controller || node.roles.subnet_manager
     };
     let (mut chosen, others): (Vec<_>, Vec<_>) = (0..cluster.nodes.len()).partition(is_chosen);
     chosen.extend(

@@ -5,12 +5,13 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
-    net::SocketAddrV4,
+    net::{Ipv4Addr, SocketAddrV4},
 };
 
 use model::{
     evidence::{CrossExamine, Daemon, Examined, Peer, Service},
-    expected::Expected,
+    expected::{Expected, RdmaKind, RdmaNetwork},
+    rdma::{PortState, RoceVersion},
 };
 use nodeset::NodeName;
 
@@ -71,13 +72,18 @@ fn peer(
         other.ports.iter().filter_map(|port| Some((port.address.addr(), mtu(&port.network)?))).collect();
     let at_main =
         |service, port: u16| Some((service, SocketAddrV4::new(other.ports.first()?.address.addr(), port)));
-    let mut peer = Peer { name: other.name.clone(), credential: None, addresses, ports: Vec::new() };
+    let mut peer =
+        Peer { name: other.name.clone(), credential: None, addresses, ports: Vec::new(), roce: Vec::new() };
     let Some(theirs) = theirs else {
         peer.addresses.truncate(1);
         peer.ports.extend(at_main(Service::Ssh, SSH_PORT));
         return peer;
     };
     peer.credential = theirs.credential.clone().filter(|_| own.credential.is_some());
+    let ends = roce_addresses(other, theirs);
+    for (network, address) in roce_addresses(node, own) {
+        peer.roce.extend(ends.iter().filter(|end| end.0 == network).map(|end| (address, end.1)));
+    }
 
     // Any node may run Slurm's commands, and srun talks to each slurmd itself.
     let daemons = [
@@ -97,6 +103,22 @@ fn peer(
         );
     }
     peer
+}
+
+/// By network, where the node can send RoCE v2.
+fn roce_addresses<'a>(node: &'a Expected, examined: &Examined) -> Vec<(&'a str, Ipv4Addr)> {
+    let can_send = |network: &&RdmaNetwork| {
+        matches!(network.kind, RdmaKind::Roce(None | Some(RoceVersion::V2)))
+            && examined.evidence.port_on(network).is_some_and(|(_, port)| {
+                port.state == PortState::Active && port.roce_version() == Some(RoceVersion::V2)
+            })
+    };
+    node.rdma
+        .networks
+        .iter()
+        .filter(can_send)
+        .map(|network| (network.name.as_str(), network.address))
+        .collect()
 }
 
 #[cfg(test)]

@@ -2,12 +2,13 @@
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
-    time::{Duration, Instant},
+    convert::Infallible,
+    time::Duration,
 };
 
 use checks::{
     Report, Severity,
-    cluster::{Evidence, MpiOutcome, MpiTrial, Record},
+    cluster::{Evidence, MpiOutcome, MpiTrial, MpiWay, Record},
 };
 use fleet::Fleet;
 use model::{
@@ -20,13 +21,39 @@ use spec::Cluster;
 
 use super::job::Asker;
 use crate::{
-    Access, Selection, bench,
+    Access, Selection, bench, culprits,
     proof::{self, Verdict},
 };
 
 /// A healthy job takes a second or two, and some faults make it hang.
 const JOB_SECONDS: u64 = 30;
 const SEARCH_LIMIT: Duration = Duration::from_secs(150);
+
+/// What the ranks of one job have printed.
+#[derive(Clone, Default)]
+struct Said {
+    /// Each node's limit on locked memory inside the job.
+    memlock: BTreeMap<NodeName, u64>,
+    ways: Vec<MpiWay>,
+}
+
+impl Said {
+    fn read(stdout: &str) -> Self {
+        let limit = |line: &str| {
+            let (node, kib) = line.strip_prefix("memlock ")?.split_once(' ')?;
+            Some((node.parse().ok()?, kib.parse().ok()?))
+        };
+        let node = |host: &str| host.split('.').next()?.parse().ok();
+        let way = |line: &str| match line.split(' ').collect::<Vec<_>>()[..] {
+            ["way", from, to, way] => Some(MpiWay { from: node(from)?, to: node(to)?, is_tcp: way == "tcp" }),
+            _ => None,
+        };
+        Self {
+            memlock: stdout.lines().filter_map(limit).collect(),
+            ways: stdout.lines().filter_map(way).collect(),
+        }
+    }
+}
 
 struct Runner<'a> {
     controller: Asker<'a>,
@@ -49,7 +76,13 @@ pub fn run(fleet: &Fleet, evidence: &Evidence, selection: &Selection, nonce: &st
     let Some(controller) = Asker::on_controller(fleet, evidence) else {
         let nodes = workers.iter().map(|record| record.expected.name.clone()).collect();
         let outcome = MpiOutcome::NotRun("Slurm does not answer".to_owned());
-        return vec![MpiTrial { nodes, user: String::new(), outcome, memlock: BTreeMap::new() }];
+        return vec![MpiTrial {
+            nodes,
+            user: String::new(),
+            outcome,
+            memlock: BTreeMap::new(),
+            ways: Vec::new(),
+        }];
     };
     let program = format!("{STATE_DIR}/check-{nonce}");
     let mut runner =
@@ -97,15 +130,15 @@ struct Job<'a> {
 }
 
 impl<'a> Runner<'a> {
-    fn note(&mut self, nodes: &[NodeName], outcome: MpiOutcome, memlock: BTreeMap<NodeName, u64>) {
-        self.trials.push(MpiTrial { nodes: nodes.to_vec(), user: self.user.clone(), outcome, memlock });
+    fn note(&mut self, nodes: &[NodeName], outcome: MpiOutcome, Said { memlock, ways }: Said) {
+        self.trials.push(MpiTrial { nodes: nodes.to_vec(), user: self.user.clone(), outcome, memlock, ways });
     }
 
     fn leave_out(&mut self, record: &Record, why: &str) {
         self.note(
             std::slice::from_ref(&record.expected.name),
             MpiOutcome::NotRun(why.to_owned()),
-            BTreeMap::new(),
+            Said::default(),
         );
     }
 
@@ -144,8 +177,10 @@ impl<'a> Runner<'a> {
     fn compile(&mut self, nodes: &[&Record]) -> HashSet<NodeName> {
         const NOT_FOUND: i32 = 127;
         let script = "umask 022; exec mpicc -o \"$0\" -x c -";
-        let exec =
-            Exec { stdin: proof::PROGRAM.into(), ..Exec::new(["bash", "-lc", script, &self.program], 120) };
+        let exec = Exec {
+            stdin: include_str!("trial.c").into(),
+            ..Exec::new(["bash", "-lc", script, &self.program], 120)
+        };
         let answers = self
             .controller
             .fleet
@@ -163,48 +198,30 @@ impl<'a> Runner<'a> {
                 Ok(output) => MpiOutcome::Failed(format!("mpicc fails: {}", output.complaint())),
                 Err(fault) => MpiOutcome::NotRun(fault.to_string()),
             };
-            self.note(&[node], outcome, BTreeMap::new());
+            self.note(&[node], outcome, Said::default());
         }
         compiled
     }
 
     fn try_group(&mut self, job: &Job, nodes: &[NodeName]) {
-        let (verdict, memlock) = self.launch(job, nodes);
-        let Verdict::Failed(why) = verdict else { return self.note(nodes, outcome(verdict), memlock) };
+        let (verdict, said) = self.launch(job, nodes);
+        let Verdict::Failed(why) = verdict else { return self.note(nodes, outcome(verdict), said) };
         let subnet =
             self.controller.record.expected.ports.first().map(|port| port.address.trunc().to_string());
         let passes = |job: &Job| matches!(self.launch(job, nodes).0, Verdict::Passed);
         if nodes.len() > 1 && passes(&Job { subnet: subnet.as_deref(), ..*job }) {
             // A failure that does not come back says nothing about interfaces.
             let outcome = if passes(job) { MpiOutcome::Passed } else { MpiOutcome::PassedOnSubnet(why) };
-            return self.note(nodes, outcome, memlock);
+            return self.note(nodes, outcome, said);
         }
-        self.narrow_down(job, nodes, why, Instant::now() + SEARCH_LIMIT);
-    }
-
-    /// One sick node fails the job for all, so its nodes are halved. Where each half passes, all are named.
-    fn narrow_down(&mut self, job: &Job, nodes: &[NodeName], why: String, deadline: Instant) {
-        if let [_] = nodes {
-            // A node is blamed only for a failure that repeats.
-            let (verdict, memlock) = self.launch(job, nodes);
-            return self.note(nodes, outcome(verdict), memlock);
-        }
-        let mut has_bad_half = false;
-        for half in nodes.chunks(nodes.len().div_ceil(2)) {
-            if Instant::now() < deadline
-                && let (Verdict::Failed(why), _) = self.launch(job, half)
-            {
-                has_bad_half = true;
-                self.narrow_down(job, half, why, deadline);
-            }
-        }
-        if !has_bad_half {
-            self.note(nodes, MpiOutcome::Failed(why), BTreeMap::new());
+        let run = |nodes: &[NodeName]| Ok::<_, Infallible>(self.launch(job, nodes).0);
+        let Ok(found) = culprits::find(nodes, &why, SEARCH_LIMIT, run);
+        for suspects in found {
+            self.note(suspects.nodes, outcome(suspects.verdict), said.clone());
         }
     }
 
-    /// With each node's limit on locked memory inside the job.
-    fn launch(&self, job: &Job, nodes: &[NodeName]) -> (Verdict, BTreeMap<NodeName, u64>) {
+    fn launch(&self, job: &Job, nodes: &[NodeName]) -> (Verdict, Said) {
         let mut argv = proof::launcher(job.has_pmix, job.partition, nodes, "beowright-check");
         let starter: &[&str] = if job.has_pmix {
             &["--kill-on-bad-exit", "--mpi=pmix"]
@@ -222,13 +239,9 @@ impl<'a> Runner<'a> {
         }
         let output = match self.controller.call(exec) {
             Ok(output) => output,
-            Err(why) => return (Verdict::NotStarted(why), BTreeMap::new()),
+            Err(why) => return (Verdict::NotStarted(why), Said::default()),
         };
-        let limit = |line: &str| {
-            let (node, kib) = line.strip_prefix("memlock ")?.split_once(' ')?;
-            Some((node.parse().ok()?, kib.parse().ok()?))
-        };
-        (proof::judge(&output, nodes), output.stdout.lines().filter_map(limit).collect())
+        (proof::judge(&output, nodes), Said::read(&output.stdout))
     }
 }
 

@@ -5,8 +5,22 @@ mod cgroup_unusable;
 mod clock_skew;
 mod disk_full;
 mod folder_unwritable;
+mod gpu_autodetect_unavailable;
+mod gpu_device_missing;
+mod gpu_driver_mismatch;
+mod gpu_error;
+mod gpu_far_from_adapter;
+mod gpu_missing;
+mod gpu_versions_differ;
 mod hardware_differs;
+mod hca_firmware_mixed;
+mod hca_missing;
+mod hca_oem_firmware;
+mod hca_wrong_mode;
 mod hostname_on_loopback;
+mod ib_link_degraded;
+mod ib_port_down;
+mod ipoib_mode_mismatch;
 mod kernel_differs;
 mod limits_differ;
 mod memlock_limit;
@@ -14,6 +28,7 @@ mod mount_hung;
 mod mounts_differ;
 mod mpi_job_fails;
 mod mpi_wrong_interface;
+mod mpi_wrong_transport;
 mod mtu_mismatch;
 mod munge_key_mismatch;
 mod name_misresolved;
@@ -26,8 +41,14 @@ mod node_unreachable;
 mod package_missing;
 mod packages_differ;
 mod partition_closed;
+mod pci_acs_enabled;
+mod pcie_link_degraded;
+mod peermem_not_loaded;
 mod pmix_missing;
 mod port_blocked;
+mod queue_pair_error;
+mod rdma_driver_not_loaded;
+mod roce_port_blocked;
 mod service_down;
 mod settings_differ;
 mod share_not_shared;
@@ -35,6 +56,8 @@ mod share_root_squashed;
 mod site_script;
 mod slurm_conf_differs;
 mod slurm_version_skew;
+mod sm_duplicate;
+mod sm_missing;
 mod uid_mismatch;
 mod unit_failed;
 
@@ -68,10 +91,19 @@ macro_rules! entries {
 pub const RULES: &[Entry] = entries! {
     node_unreachable: Cluster,
     network_change_unconfirmed: Cluster,
+    rdma_driver_not_loaded: Local,
+    hca_missing: Local,
+    hca_wrong_mode: Local,
+    ib_port_down: Local,
+    sm_missing: Local,
+    sm_duplicate: Cluster,
+    ib_link_degraded: Local,
     address_missing: Local,
     network_cut: Cluster,
+    ipoib_mode_mismatch: Cluster,
     mtu_mismatch: Cluster,
     port_blocked: Cluster,
+    roce_port_blocked: Cluster,
     clock_skew: Cluster,
     hostname_on_loopback: Local,
     name_misresolved: Cluster,
@@ -82,6 +114,11 @@ pub const RULES: &[Entry] = entries! {
     slurm_version_skew: Cluster,
     slurm_conf_differs: Cluster,
     node_hardware_mismatch: Local,
+    gpu_missing: Local,
+    gpu_device_missing: Local,
+    gpu_driver_mismatch: Cluster,
+    gpu_error: Cluster,
+    gpu_autodetect_unavailable: Cluster,
     cgroup_unusable: Local,
     pmix_missing: Cluster,
     node_not_in_slurm: Cluster,
@@ -94,6 +131,15 @@ pub const RULES: &[Entry] = entries! {
     package_missing: Cluster,
     site_script: Local,
     mpi_job_fails: Deep,
+    mpi_wrong_transport: Cluster,
+    queue_pair_error: Cluster,
+    pcie_link_degraded: Cluster,
+    peermem_not_loaded: Cluster,
+    pci_acs_enabled: Cluster,
+    gpu_far_from_adapter: Cluster,
+    gpu_versions_differ: Cluster,
+    hca_firmware_mixed: Cluster,
+    hca_oem_firmware: Cluster,
     kernel_differs: Cluster,
     packages_differ: Cluster,
     limits_differ: Cluster,
