@@ -9,7 +9,6 @@ use std::{
 
 use model::{
     Facts,
-    rdma::LinkLayer,
     wire::{Exec, Survey},
 };
 use nodeset::NodeName;
@@ -48,9 +47,7 @@ fn await_links(connection: &mut Connection, mut nodes: Vec<NodeName>) {
     while !nodes.is_empty() && began.elapsed() < LINK_PATIENCE {
         connection.progress("waiting for the InfiniBand links");
         let mut now = connection.ask_each(nodes.into_iter().map(|node| (node, Survey::default())));
-        now.retain(|(_, facts)| {
-            facts.rdma.ports().any(|(_, port)| port.layer == LinkLayer::Infiniband && !port.has_link())
-        });
+        now.retain(|(_, facts)| facts.rdma.infiniband_ports().any(|(_, port)| !port.has_link()));
         nodes = now.into_iter().map(|(node, _)| node).collect();
         if !nodes.is_empty() {
             thread::sleep(Duration::from_secs(10));

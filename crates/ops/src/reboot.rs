@@ -65,7 +65,8 @@ pub fn reboot(cluster: &Cluster, selection: &Selection, access: &Access) -> Resu
     // Those that others rest on go last and alone, the standby before the primary.
     let (plain, mut pillars): (Vec<_>, Vec<_>) =
         nodes.into_iter().partition(|node| missed(cluster, node).is_none());
-    pillars.sort_by_key(|node| node.name == cluster.controller().name);
+    let master = cluster.subnet_managers().next().map(|node| &node.name);
+    pillars.sort_by_key(|node| (node.name == cluster.controller().name, Some(&node.name) == master));
     let mut groups = [plain].into_iter().chain(pillars.into_iter().map(|node| vec![node]));
     let outcome =
         groups.try_for_each(|group| reboot_group(&mut connection, cluster, group, &ours, &mut report));
@@ -83,6 +84,7 @@ pub(crate) fn missed(cluster: &Cluster, node: &Node) -> Option<&'static str> {
         (serves, "jobs on other nodes pause at its shares until it is back"),
         (node.roles.controller, "Slurm's commands may wait until it is back; jobs go on"),
         (routes || cluster.ssh.jump.as_ref() == Some(&node.name), "it is the other nodes' way in or out"),
+        (node.roles.subnet_manager, "no InfiniBand port comes up while no subnet manager runs"),
     ]
     .into_iter()
     .find_map(|(holds, what)| holds.then_some(what))

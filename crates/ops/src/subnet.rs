@@ -8,7 +8,7 @@ use std::{
 use host::Probes;
 use model::{
     Facts, printable,
-    rdma::{FindManagers, FoundManager, LinkLayer},
+    rdma::{FindManagers, FoundManager},
     wire::{Converge, Exec},
 };
 use nodeset::NodeName;
@@ -74,8 +74,7 @@ fn look_from(
     facts: &Facts,
 ) -> Result<Vec<FoundManager>, String> {
     let declared = &node.adapters.ports;
-    let cabled =
-        facts.rdma.ports().filter(|(_, port)| port.layer == LinkLayer::Infiniband && port.has_link());
+    let cabled = facts.rdma.infiniband_ports().filter(|(_, port)| port.has_link());
     let ports = cabled.map(|(adapter, port)| adapter.name_of(port));
     let call = FindManagers {
         ports: ports.filter(|port| declared.is_empty() || declared.contains(port)).collect(),

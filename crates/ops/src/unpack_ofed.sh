@@ -8,8 +8,7 @@ mkdir draft
 for piece in $(seq 0 $(($2 - 1))); do cat "pieces/$piece"; done >archive
 tar --extract --file archive --directory draft --no-same-owner --no-same-permissions
 
-# Version 4.9 has two sets of libraries, and the distribution's Open MPI is built for the upstream ones.
-index=$(find draft -path '*/DEBS/*' -name 'Packages*' ! -path '*/MLNX_LIBS/*' | sort | head -n 1)
+index=$(find draft -path '*/DEBS/*' -name 'Packages*' | sort | head -n 1)
 if [ -z "$index" ]; then
     echo "it holds no folder DEBS with Debian packages" >&2
     exit 1
@@ -29,3 +28,6 @@ rm -rf DEBS packages
 mv "$top/DEBS" DEBS
 folder=DEBS${index#"$top/DEBS"}
 ln -s "${folder%/*}" packages
+
+# OFED's modules will not fit the core that is loaded now, so the kernel's own must serve until the next boot.
+modprobe --all --quiet mlx5_ib ib_uverbs rdma_ucm ib_umad ib_ipoib || true

@@ -6,8 +6,8 @@ use spec::{Cluster, Node};
 use crate::{
     Machine, NodePlan, Site,
     services::{
-        accounting, clock, confinement, dhcp, guide, health, hosts, interfaces, mpi, munge, nat, node_access,
-        opensm, power, rdma, shares, slurm, slurm_conf, ssh_trust, topology, users,
+        accounting, clock, confinement, dhcp, guide, health, hosts, interfaces, kernel_headers, mpi, munge,
+        nat, node_access, opensm, power, rdma, shares, slurm, slurm_conf, ssh_trust, topology, users,
     },
 };
 
@@ -84,6 +84,7 @@ impl<'a> Blueprint<'a> {
         clock::plan(&mut plan, &at);
         ssh_trust::plan(&mut plan, &at, &self.trust);
         rdma::plan(&mut plan, &at);
+        kernel_headers::plan(&mut plan, &at);
         opensm::plan(&mut plan, &at, self.opensm.as_ref());
         mpi::plan(&mut plan, &at, &self.machinefile);
         munge::plan(&mut plan, &at);

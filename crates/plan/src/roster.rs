@@ -5,7 +5,7 @@ use std::{
     net::Ipv4Addr,
 };
 
-use model::{Facts, Gpu, Hardware, rdma::LinkLayer};
+use model::{Facts, Gpu, Hardware};
 use nodeset::NodeName;
 use serde::{Deserialize, Serialize};
 use spec::Node;
@@ -69,7 +69,7 @@ impl SeenAdapters {
     fn of(facts: &Facts) -> Option<Self> {
         let found = Some(&facts.rdma).filter(|found| crate::services::rdma::has_card(found))?;
         let cards = || found.devices.iter().filter(|device| device.is_mellanox_adapter());
-        let ports = || found.ports().map(|(_, port)| port).filter(|port| port.layer == LinkLayer::Infiniband);
+        let ports = || found.infiniband_ports().map(|(_, port)| port);
         let mut interfaces = ports().flat_map(|port| &port.interfaces).peekable();
         Some(Self {
             is_equipped: true,

@@ -40,7 +40,7 @@ pub fn pmix_plugin() -> String {
 }
 
 /// Those of the file that may bring NVIDIA's driver.
-fn nvidia_packages(cluster: &Cluster) -> impl Iterator<Item = &str> {
+pub(crate) fn nvidia_packages(cluster: &Cluster) -> impl Iterator<Item = &str> {
     cluster
         .packages
         .iter()

@@ -18,7 +18,10 @@ fn findings(lab: &Lab, options: &[&str]) -> Vec<Value> {
     let report = lab.run(&[&["check", "--json"], options].concat()).json();
     // A rule that could not look would pass every step that expects silence.
     let skipped = report["skipped"].to_string();
-    assert!(["roce-port-blocked", "queue-pair-error"].iter().all(|rule| !skipped.contains(rule)), "{skipped}");
+    assert!(
+        ["roce-port-blocked", "queue-pair-error"].iter().all(|rule| !skipped.contains(rule)),
+        "{skipped}"
+    );
     // An emulated link's speed swings with the host's load.
     let is_of_speed = |finding: &&Value| finding["rule"].as_str().unwrap().starts_with("link-");
     report["findings"].as_array().unwrap().iter().filter(|finding| !is_of_speed(finding)).cloned().collect()

@@ -1,8 +1,10 @@
 //! What needs nodes with a kernel of their own, in labs of virtual machines.
 
+mod check_rdma;
 #[allow(dead_code, reason = "the container tests use the rest")]
 #[path = "../lab/harness.rs"]
 mod harness;
 mod lifecycle;
+mod rdma_bench;
 mod roce;
 mod three_pc;

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::harness::Lab;
+use crate::{check_rdma, harness::Lab, rdma_bench};
 
 #[test]
 fn two_nodes_speak_rdma() {
@@ -10,6 +10,8 @@ fn two_nodes_speak_rdma() {
     assert_eq!(lab.apply().exits(0).json()["proven"], json!(["aura", "ignis"]));
     lab.assert_settled();
     all_is_as_declared(&lab);
+    rdma_bench::story(&lab);
+    check_rdma::all(&lab, ["aura", "ignis"], "eth8");
     lab.run(&["node", "reboot", "ignis", "--yes"]).exits(0);
     all_is_as_declared(&lab);
     lab.assert_settled();

@@ -112,6 +112,13 @@ impl Inventory {
         self.adapters.iter().flat_map(|adapter| adapter.ports.iter().map(move |port| (adapter, port)))
     }
 
+    /// Less those of virtual functions, which are for guests and cannot manage a subnet.
+    pub fn infiniband_ports(&self) -> impl Iterator<Item = (&Adapter, &Port)> {
+        let is_virtual = |adapter| self.device_of(adapter).is_some_and(|device| device.is_virtual);
+        self.ports()
+            .filter(move |(adapter, port)| port.layer == LinkLayer::Infiniband && !is_virtual(adapter))
+    }
+
     pub fn port(&self, name: &PortName) -> Option<(&Adapter, &Port)> {
         self.ports().find(|(adapter, port)| adapter.name == name.adapter && port.number == name.number)
     }

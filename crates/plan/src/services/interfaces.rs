@@ -1,6 +1,6 @@
 //! Static addresses, in the files of whichever program configures each interface already.
 
-use model::{Link, LinkManager, Networking, Permissions, Place, Resource};
+use model::{Link, LinkManager, Networking, Permissions, Place, Resource, rdma::IpoibMode};
 use spec::{Network, NetworkKind, Port};
 
 use super::{managed, thunderbolt};
@@ -42,12 +42,10 @@ pub fn plan(plan: &mut NodePlan, at: &Context) {
         };
         plan.section(stage, topic, |plan| {
             if let Some(mode) = settings.link.mode {
-                // Only the newest releases of systemd-networkd and netplan can set it themselves.
-                let rule = |key| {
-                    format!(
-                        "ACTION==\"add\", SUBSYSTEM==\"net\", {key}==\"{name}\", ATTR{{mode}}=\"{mode}\"\n"
-                    )
-                };
+                // Only the newest releases of systemd-networkd and netplan can set it themselves. udev's own
+                // `ATTR` would leave out the line break, without which the kernel refuses the word.
+                let run = format!("RUN+=\"/bin/sh -c '{}'\"", set_mode(name, mode));
+                let rule = |key| format!("ACTION==\"add\", SUBSYSTEM==\"net\", {key}==\"{name}\", {run}\n");
                 let path = format!("/etc/udev/rules.d/90-beowright-{name}.rules");
                 plan.file(path, managed(&["KERNEL", "NAME"].map(rule).concat()));
             }
@@ -97,6 +95,10 @@ fn settings<'a>(at: &Context, port: Port<'a>) -> Option<Settings<'a>> {
         network,
         is_optional: network.name != at.cluster.main_network().name,
     })
+}
+
+fn set_mode(interface: &str, mode: IpoibMode) -> String {
+    format!("echo {mode} >/sys/class/net/{interface}/mode")
 }
 
 fn line<T>(value: Option<T>, words: impl FnOnce(T) -> String) -> String {
@@ -169,6 +171,7 @@ impl Settings<'_> {
             self.network.kind == NetworkKind::Thunderbolt || self.network.kind.is_rdma() && self.is_optional;
         let start = if comes_late { "allow-hotplug" } else { "auto" };
         format!("{start} {name}\niface {name} inet static\n    address {address}\n")
+            + &line(self.link.mode, |mode| format!("    pre-up {} || true", set_mode(name, mode)))
             + &line(*mtu, |mtu| format!("    mtu {mtu}"))
             + &line(self.servers(" "), |servers| format!("    dns-nameservers {servers}"))
             + &line(*gateway, |gateway| format!("    gateway {gateway}\n    metric {METRIC}"))

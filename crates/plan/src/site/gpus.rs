@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use model::Gpu;
+use model::{Gpu, rdma::Stack};
 use nodeset::NodeName;
 use spec::{Cluster, GpuGroup};
 
@@ -71,6 +71,11 @@ pub fn settle(
         all.push(cards);
     }
     notes.warn(warnings);
+    notes.warn_each(known, |facts| {
+        let Stack { nvidia: Some(driver), cuda: Some(cuda), .. } = &facts.rdma.stack else { return None };
+        let needed = facts.rdma.stack.driver_needed_by_cuda()?;
+        Some(format!("CUDA {cuda} needs NVIDIA's driver {needed} or later, and it runs {}", driver.version))
+    });
     notes.refuse(overclaims, "install NVIDIA's driver, as `packages` can, and reboot if it is there already; or correct `gpus`: slurmd would not start");
     all
 }

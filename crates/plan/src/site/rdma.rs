@@ -12,7 +12,11 @@ use spec::{Cluster, Driver, Network, NetworkKind, Node, Port};
 use super::{Known, Notes, Refusal};
 use crate::{
     Member,
-    services::rdma::{gpudirect, has_card, interface_of, is_member, is_on_infiniband, is_used, ofed},
+    services::rdma::{
+        gpudirect::{self, Way},
+        has_card, interface_of, is_member, is_on_infiniband, is_used, job_ports, ofed,
+    },
+    stage::Topic,
 };
 
 const CONNECTED_MTU: u32 = 65520;
@@ -20,7 +24,7 @@ const CONNECTED_MTU: u32 = 65520;
 #[derive(Debug, Default)]
 pub struct Rdma {
     pub is_used: bool,
-    /// Some compute node has an adapter, or none has been seen.
+    /// Some compute node has a port for jobs, or has not been seen.
     pub carries_jobs: bool,
     /// No compute node is known to lack one.
     pub reaches_all_workers: bool,
@@ -75,8 +79,14 @@ pub fn settle(cluster: &Cluster, known: &Known, members: &[Member], notes: &mut 
         for port in cluster.ports(node).filter(|&port| is_limited(port, facts, member)) {
             rdma.limited.entry(port.network.name.clone()).or_default().push(node.name.clone());
         }
-        let is_seen = member.hardware.is_some();
-        match (node.roles.compute, is_member(cluster, node) && (member.adapters.is_equipped || !is_seen)) {
+        let has_port = match facts {
+            Some(facts) if facts.rdma.adapters.is_empty() => has_card(&facts.rdma),
+            Some(facts) => {
+                job_ports(cluster, node, Some(facts)).iter().any(|name| facts.rdma.port(name).is_some())
+            }
+            None => member.adapters.is_equipped || member.hardware.is_none(),
+        };
+        match (node.roles.compute, is_member(cluster, node) && has_port) {
             (false, _) => {}
             (true, true) => equipped += 1,
             (true, false) => bare += 1,
@@ -161,7 +171,22 @@ fn warnings(cluster: &Cluster, node: &Node, facts: &Facts) -> Vec<String> {
         texts.push(format!("it has {ofed}, which stays in place of the distribution's drivers"));
     }
     if cluster.infiniband.gpudirect && facts.gpu_cards > 0 {
-        texts.extend(gpudirect::choose(found).err().map(|why| format!("GPUDirect cannot work: {why}")));
+        match gpudirect::choose(found) {
+            Err(why) => texts.push(format!("GPUDirect cannot work: {why}")),
+            Ok(Way::Peermem)
+                if Topic::Drivers.is_claimed(facts) && !found.stack.has_module("nvidia_peermem") =>
+            {
+                let next =
+                    "reboot, and if it stays so, reinstall NVIDIA's driver: it must be built after OFED";
+                texts.push(format!("nvidia-peermem is not loaded, so GPUDirect does not work yet; {next}"));
+            }
+            Ok(_) => {}
+        }
+    }
+    if ofed::is_missing(cluster, node, facts) && ofed::has_dropped_card(facts) {
+        texts.push(
+            "it keeps the distribution's drivers, since OFED no longer has one for ConnectX-3".to_owned(),
+        );
     }
     if found.adapters.is_empty() {
         texts.push("no driver runs its adapter yet; if `apply` has loaded one, `dmesg` says why".to_owned());

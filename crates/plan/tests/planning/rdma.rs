@@ -50,7 +50,10 @@ fn warnings(scene: &Scene) -> String {
 #[test]
 fn ipoib_is_connected_only_where_every_node_can_be() {
     let mut all = scene("kind = 'ipoib'", "", desktops());
-    assert_has(&all.resources(1), &["MTUBytes=65520", "ATTR{mode}=\"connected\"", "mlx4_ib\nib_uverbs"]);
+    assert_has(
+        &all.resources(1),
+        &["MTUBytes=65520", "echo connected >/sys/class/net/ib0/mode", "mlx4_ib\nib_uverbs"],
+    );
     all.node("n1")
         .networking
         .links
@@ -60,7 +63,7 @@ fn ipoib_is_connected_only_where_every_node_can_be() {
 
     let mixed = || [madeup::desktop(1), madeup::desktop(2), madeup::gpu_server(3)];
     let mut scene_of_both = scene("kind = 'ipoib'", "", mixed());
-    assert_has(&scene_of_both.resources(1), &["MTUBytes=2044", "ATTR{mode}=\"datagram\""]);
+    assert_has(&scene_of_both.resources(1), &["MTUBytes=2044", "echo datagram >"]);
     // The node that limits the others may be off.
     scene_of_both.roster = Some(scene_of_both.site().roster);
     scene_of_both.facts.remove("n2");
@@ -143,6 +146,44 @@ fn an_installed_ofed_keeps_its_packages() {
     };
     assert_eq!([installs(1), installs(2)], [false, true]);
     assert_has(&warnings(&scene), &["n1: it has MLNX_OFED_LINUX-24.10, which stays"]);
+}
+
+#[test]
+fn ofed_goes_only_where_it_has_a_driver_and_then_stays() {
+    let machines = [madeup::gpu_server(1), madeup::gpu_server(2), madeup::desktop(3)];
+    let mixed = scene("", "[infiniband]\nofed_archive = 'ofed.tgz'", machines);
+    assert_has(
+        &mixed.resources(1),
+        &["mlnx-ofed-basic", "\"linux-headers-6.1.0-28-amd64\", \"linux-headers-amd64\""],
+    );
+    assert!(!mixed.resources(2).contains("ofed"));
+    assert_has(&warnings(&mixed), &["n2: it keeps the distribution's drivers"]);
+
+    let mut without_keys = Scene::new("");
+    without_keys.node("n1").topics.insert("ofed".into());
+    assert_has(&without_keys.resources(1), &["mlnx-ofed-basic", "beowright-ofed.list"]);
+}
+
+#[test]
+fn all_keep_tcp_when_one_has_no_port_for_jobs() {
+    assert_has(&scene("", "", servers()).resources(1), &["offer_ports 'eno1' alone mlx5_0:1 mlx5_1:1"]);
+    let mut machines = servers();
+    for adapter in &mut machines[2].adapters {
+        adapter.ports[0] = madeup::roce(1, "eth8", [10, 1, 0, 3].into(), RoceVersion::V2);
+    }
+    machines[1]
+        .devices
+        .iter_mut()
+        .filter(|device| device.numa_node == Some(1))
+        .for_each(|device| device.is_virtual = true);
+    assert_has(&scene("", "", machines).resources(1), &["offer_ports 'eno1' always mlx5_0:1\n"]);
+}
+
+#[test]
+fn a_driver_that_is_too_old_for_cuda_is_told() {
+    let mut machines = servers();
+    machines[1].stack.cuda = Some("13.0".into());
+    assert_has(&warnings(&scene("", "", machines)), &["n1: CUDA 13.0 needs NVIDIA's driver 580"]);
 }
 
 #[test]

@@ -8,10 +8,11 @@ set -u
 declared=''
 pids=/run/beowright-opensm
 
-# Prints the GUID and the state of each port.
+# Prints the GUID and the state of each port. A virtual function cannot manage a subnet.
 ports() {
     for port in /sys/class/infiniband/*/ports/*; do
         [ "$(cat "$port/link_layer" 2>/dev/null)" = InfiniBand ] || continue
+        [ ! -L "${port%/ports/*}/device/physfn" ] || continue
         device=${port#/sys/class/infiniband/}
         case " $declared " in
             '  ' | *" ${device%%/*}:${port##*/} "*)

@@ -22,7 +22,6 @@ pub fn plan(plan: &mut NodePlan, at: &Context) {
     plan.install(&["ethtool", "kmod"]);
     if ofed::is_the_stack(at) {
         plan.spare_packages(&STACK);
-        ofed::plan(plan, at);
     } else {
         plan.install(&STACK);
         if found.is_none_or(has_kernel_names) {
@@ -81,9 +80,7 @@ fn roce_versions(at: &Context) -> String {
     let call = |port: spec::Port| {
         let NetworkKind::Roce(_) = port.network.kind else { return None };
         let version = at.site.rdma.roce_version(port.network).number();
-        // A name that was only found on the node may hold anything.
-        let is_plain = |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
-        Some(format!("roce {} {version}\n", interface_of(port, at.facts()).filter(is_plain)?))
+        Some(format!("roce {} {version}\n", interface_of(port, at.facts())?))
     };
     at.cluster.ports(at.node).filter_map(call).collect()
 }

@@ -61,14 +61,18 @@ offer_ports() {
     offer UCX_NET_DEVICES "$chosen${chosen:+${interface:+,}}$interface"
 }
 
-# VERSION. The index of the IPv4 address moves when addresses come and go. It is offered if all ports agree.
+# VERSION INTERFACES. The index of the IPv4 address moves when addresses come and go. It is offered if all ports agree.
 offer_gid() {
     common='' rest=${chosen:+$chosen,}
     while [ -n "$rest" ]; do
         port=${rest%%,*} rest=${rest#*,} found=none
         folder=$devices/${port%:*}/ports/${port#*:}
         for index in 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15; do
-            first_line "$folder/gids/$index"
+            first_line "$folder/gid_attrs/ndevs/$index"
+            case " $2 " in
+                *" $line "*) first_line "$folder/gids/$index" ;;
+                *) continue ;;
+            esac
             case $line in
                 0000:0000:0000:0000:0000:ffff:*) first_line "$folder/gid_attrs/types/$index" ;;
                 *) continue ;;

@@ -29,7 +29,7 @@ pub fn plan(plan: &mut NodePlan, at: &Context) {
     if !at.site.rdma.is_used || !at.node.roles.compute {
         return;
     }
-    let ports = job_ports(at);
+    let ports = job_ports(at.cluster, at.node, at.facts());
     let settings = settings(at, &ports);
     let lines = |prefix: &str| -> String {
         let chosen = settings.iter().filter(|(name, value)| name.starts_with(prefix) && !value.is_empty());
@@ -42,7 +42,8 @@ pub fn plan(plan: &mut NodePlan, at: &Context) {
         plan.block("/etc/nccl.conf", Place::Last, devices + &lines("NCCL_"));
     }
     if !lines("UCX_").is_empty() {
-        plan.block("/etc/ucx/ucx.conf", Place::Last, lines("UCX_"));
+        // Its later sections hold only on some processors.
+        plan.block("/etc/ucx/ucx.conf", Place::First, lines("UCX_"));
     }
 
     let mut script = managed(include_str!("job-environment.sh")) + "\n";
@@ -58,7 +59,10 @@ pub fn plan(plan: &mut NodePlan, at: &Context) {
     script +=
         &format!("offer_ports '{}' {tcp} {}\n", main_interface(at).unwrap_or_default(), joined(&ports, " "));
     if let Some(version) = roce_version(at, &ports) {
-        script += &format!("offer_gid {version}\n");
+        let on_roce =
+            at.cluster.ports(at.node).filter(|port| matches!(port.network.kind, NetworkKind::Roce(_)));
+        let interfaces: Vec<_> = on_roce.filter_map(|port| interface_of(port, at.facts())).collect();
+        script += &format!("offer_gid {version} '{}'\n", interfaces.join(" "));
     }
     plan.file(JOB_ENVIRONMENT, script).bears_on_jobs();
 }
@@ -68,8 +72,7 @@ fn joined(ports: &[PortName], between: &str) -> String {
 }
 
 fn main_interface<'a>(at: &'a Context) -> Option<&'a str> {
-    let is_plain = |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
-    interface_of(at.cluster.ports(at.node).next()?, at.facts()).filter(is_plain)
+    interface_of(at.cluster.ports(at.node).next()?, at.facts())
 }
 
 /// An empty value takes back what srun has brought from another node.

@@ -7,7 +7,7 @@ pub mod ofed;
 
 use model::{
     Facts,
-    rdma::{Inventory, LinkLayer, PortName},
+    rdma::{Inventory, PortName},
 };
 use spec::{Cluster, NetworkKind, Node, NodeLink, Port};
 
@@ -18,6 +18,7 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context) {
     if is_member(at.cluster, at.node) {
         drivers::plan(plan, at);
     }
+    ofed::plan(plan, at);
     libraries::plan(plan, at);
 }
 
@@ -38,26 +39,26 @@ pub(crate) fn has_card(found: &Inventory) -> bool {
     !found.adapters.is_empty() || found.devices.iter().any(|device| device.is_mellanox_adapter())
 }
 
-/// The one that the file names, else the one that has the address.
+/// The one that the file names, else the one that has the address. It is safe in a script.
 pub(crate) fn interface_of<'a>(port: Port<'a>, facts: Option<&'a Facts>) -> Option<&'a str> {
     let holder = || facts?.addresses.iter().find(|(_, net)| net.addr() == port.address);
-    port.interface.or_else(|| Some(holder()?.0.as_str()))
+    let is_plain = |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    port.interface.or_else(|| Some(holder()?.0.as_str()).filter(is_plain))
 }
 
 /// The ports that jobs may use, up or not: the declared ones, else those of InfiniBand, else those of RoCE networks.
-fn job_ports(at: &Context) -> Vec<PortName> {
-    let declared = &at.node.adapters.ports;
-    let Some(found) = at.facts().map(|facts| &facts.rdma).filter(|_| declared.is_empty()) else {
+pub(crate) fn job_ports(cluster: &Cluster, node: &Node, facts: Option<&Facts>) -> Vec<PortName> {
+    let declared = &node.adapters.ports;
+    let Some(found) = facts.map(|facts| &facts.rdma).filter(|_| declared.is_empty()) else {
         return declared.clone();
     };
-    let on_infiniband: Vec<_> = (found.ports().filter(|(_, port)| port.layer == LinkLayer::Infiniband))
-        .map(|(adapter, port)| adapter.name_of(port))
-        .collect();
-    if is_on_infiniband(at.cluster, at.node) && !on_infiniband.is_empty() {
+    let on_infiniband: Vec<_> =
+        found.infiniband_ports().map(|(adapter, port)| adapter.name_of(port)).collect();
+    if is_on_infiniband(cluster, node) && !on_infiniband.is_empty() {
         return on_infiniband;
     }
-    let on_roce = at.cluster.ports(at.node).filter(|port| matches!(port.network.kind, NetworkKind::Roce(_)));
-    let behind = |port| found.port_behind(interface_of(port, at.facts())?);
+    let on_roce = cluster.ports(node).filter(|port| matches!(port.network.kind, NetworkKind::Roce(_)));
+    let behind = |port| found.port_behind(interface_of(port, facts)?);
     let mut ports: Vec<_> = on_roce.filter_map(behind).map(|(adapter, port)| adapter.name_of(port)).collect();
     ports.dedup();
     ports

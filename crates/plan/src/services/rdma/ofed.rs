@@ -3,7 +3,7 @@
 use model::{Facts, STATE_DIR};
 use spec::{Cluster, Driver, Node};
 
-use super::{has_card, is_member};
+use super::is_member;
 use crate::{NodePlan, Stage, blueprint::Context, services::managed, stage::Topic};
 
 /// Under [`STATE_DIR`]. `apply` unpacks the archive's packages there.
@@ -19,31 +19,34 @@ pub(crate) fn is_the_stack(at: &Context) -> bool {
 
 /// It is asked for and missing, and there is a card for it to drive.
 pub fn is_due(cluster: &Cluster, node: &Node, facts: &Facts) -> bool {
-    let is_asked_for = matches!(cluster.infiniband.driver, Some(Driver::Ofed { .. }));
-    is_asked_for && facts.rdma.stack.ofed.is_none() && has_card(&facts.rdma) && is_member(cluster, node)
+    is_missing(cluster, node, facts) && !has_dropped_card(facts)
+}
+
+pub(crate) fn is_missing(cluster: &Cluster, node: &Node, facts: &Facts) -> bool {
+    matches!(cluster.infiniband.driver, Some(Driver::Ofed { .. }))
+        && facts.rdma.stack.ofed.is_none()
+        && facts.rdma.devices.iter().any(|device| device.is_mellanox_adapter())
+        && is_member(cluster, node)
+}
+
+/// OFED has had no driver for ConnectX-3 since 5.1, and would take the kernel's away.
+pub(crate) fn has_dropped_card(facts: &Facts) -> bool {
+    facts.rdma.devices.iter().any(|device| device.is_before_connectx_4())
 }
 
 pub(super) fn plan(plan: &mut NodePlan, at: &Context) {
     let has_archive = matches!(at.cluster.infiniband.driver, Some(Driver::Ofed { archive: Some(_) }));
-    let is_ours = at.facts().map_or(has_archive, |facts| {
+    // Once installed, it stays whatever the file says, since the loaded drivers are its.
+    let is_ours = at.facts().map_or(has_archive && is_member(at.cluster, at.node), |facts| {
         Topic::Ofed.is_claimed(facts) || has_archive && is_due(at.cluster, at.node, facts)
     });
-    if !is_ours {
+    if is_ours {
+        let source = format!("deb [trusted=yes] file:{STATE_DIR}/{FOLDER}/packages ./\n");
+        plan.file("/etc/apt/sources.list.d/beowright-ofed.list", managed(&source))
+            .in_stage(Stage::Base)
+            .about(Topic::Ofed);
+        plan.install(&[PACKAGE]);
+    } else if at.facts().is_some_and(|facts| facts.rdma.stack.ofed.is_some()) {
         plan.install(&[]).frozen.extend(["rdma-core", "libibverbs", "ibverbs"].map(str::to_owned));
-        return;
-    }
-    // Once installed, it stays whatever the file says, since the loaded drivers are its.
-    let source = format!("deb [trusted=yes] file:{STATE_DIR}/{FOLDER}/packages ./\n");
-    plan.file("/etc/apt/sources.list.d/beowright-ofed.list", managed(&source))
-        .in_stage(Stage::Base)
-        .about(Topic::Ofed);
-    plan.install(&[PACKAGE]);
-    // DKMS builds the drivers against these.
-    if let Some(facts) = at.facts() {
-        let headers = format!("linux-headers-{}", facts.rdma.stack.kernel);
-        if facts.rdma.stack.ofed.is_none() && !facts.rdma.stack.has_kernel_headers {
-            plan.install(&[&headers]);
-        }
-        plan.spare_packages(&[&headers]);
     }
 }

@@ -24,7 +24,7 @@ roce() {
     if [ "$2" = 1 ]; then mode='IB/RoCE v1'; else mode='RoCE v2'; fi
     mountpoint -q /sys/kernel/config || mount -t configfs configfs /sys/kernel/config
     for port in /sys/class/infiniband/*/ports/*; do
-        [ "$(cat "$port/gid_attrs/ndevs/0" 2>/dev/null)" = "$1" ] || continue
+        grep -qsxF "$1" "$port"/gid_attrs/ndevs/* || continue
         device=${port#/sys/class/infiniband/}
         settings=/sys/kernel/config/rdma_cm/${device%%/*}
         if ! mkdir -p "$settings" || ! echo "$mode" >"$settings/ports/${port##*/}/default_roce_mode"; then
