@@ -217,7 +217,7 @@ impl<'a, 'c> Attempt<'a, 'c> {
     }
 
     fn devices_are_not_as_planned(&mut self) -> bool {
-        let loaded: Vec<_> = self.due_calls(Stage::Drivers).map(|(node, _)| node).collect();
+        let loaded = self.due_calls(Stage::Drivers).map(|(node, _)| node).collect();
         devices::have_appeared(self.connection, self.task, &self.seen.found.facts, loaded)
     }
 

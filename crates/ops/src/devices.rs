@@ -1,7 +1,7 @@
 //! Adapters and GPUs show only once their drivers run, and the rest of the plan depends on them.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     sync::Arc,
     thread,
     time::{Duration, Instant},
@@ -12,7 +12,8 @@ use model::{
     wire::{Exec, Survey},
 };
 use nodeset::NodeName;
-use plan::survey::awaits_gpu_driver;
+use plan::{services::rdma::ofed, survey::awaits_gpu_driver};
+use spec::Node;
 
 use crate::{Task, connection::Connection};
 
@@ -24,7 +25,7 @@ pub fn have_appeared(
     connection: &mut Connection,
     task: &Task,
     before: &HashMap<NodeName, Arc<Facts>>,
-    loaded: Vec<NodeName>,
+    mut loaded: HashSet<NodeName>,
 ) -> bool {
     let selected = task.selection.nodes(task.cluster).filter_map(|node| before.get_key_value(&node.name));
     let with_gpus = selected.filter(|(_, facts)| awaits_gpu_driver(task.cluster, facts));
@@ -32,6 +33,9 @@ pub fn have_appeared(
     let first_use = Exec::new(["sh", "-c", "nvidia-smi -L || modprobe nvidia"], 120);
     let with_gpus = connection.ask_each(with_gpus.map(|(node, _)| (node.clone(), first_use.clone())));
 
+    let got_ofed =
+        |node: &&Node| before.get(&node.name).is_some_and(|facts| ofed::is_due(task.cluster, node, facts));
+    loaded.extend(task.selection.nodes(task.cluster).filter(got_ofed).map(|node| node.name.clone()));
     let mut changed = connection.ask_each(loaded.into_iter().map(|node| (node, Survey::default())));
     changed.retain(|(node, now)| before.get(node).is_some_and(|old| !old.rdma.has_the_devices_of(&now.rdma)));
     let is_new = |node: &&NodeName| before.get(*node).is_some_and(|old| old.rdma.adapters.is_empty());
