@@ -104,6 +104,8 @@ impl HealthSettings {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct WatchSettings {
     pub node: Expected,
+    /// The login that `check` would come in as.
+    pub admin: Option<String>,
 }
 
 impl WatchSettings {

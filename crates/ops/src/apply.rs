@@ -152,7 +152,7 @@ impl<'a, 'c> Attempt<'a, 'c> {
             applied.slurm_conf = Some(self.seen.slurm_conf.clone());
             self.ledger.save(self.connection)?;
         }
-        self.stages(Stage::Workers..=Stage::Accounts)?;
+        self.stages(Stage::Workers..=Stage::Monitor)?;
         if self.task.selection.is_all() {
             self.ledger.leaving.clear();
         }
@@ -160,19 +160,19 @@ impl<'a, 'c> Attempt<'a, 'c> {
         Ok(Next::Done)
     }
 
-    /// The health check runs the build that applied last. That lies in our own folder, so no plan shows it.
+    /// The health check and the monitor run the build that applied last. That lies in our own folder, so a plan
+    /// shows only the monitor's restart.
     fn choose_health_build(&mut self) {
         let cluster = self.task.cluster;
-        let Some(program) = self.connection.fleet.program().filter(|_| cluster.health.policy.is_some())
-        else {
-            return;
-        };
+        let Some(program) = self.connection.fleet.program() else { return };
+        let is_watched = plan::services::monitor::nodes(cluster).next().is_some();
+        let runs_it = |node: &&spec::Node| is_watched || node.roles.compute && cluster.health.policy.is_some();
         let put = Put {
             name: HealthSettings::LAUNCHER.to_owned(),
             content: Some(format!("exec {program} \"$@\"\n").into()),
         };
-        let workers = self.task.selection.nodes(cluster).filter(|node| node.roles.compute);
-        self.connection.ask_each(workers.map(|node| (node.name.clone(), put.clone())));
+        let nodes = self.task.selection.nodes(cluster).filter(runs_it);
+        self.connection.ask_each(nodes.map(|node| (node.name.clone(), put.clone())));
     }
 
     fn call(&self, work: &Work, stage: Stage) -> Option<Converge> {

@@ -21,6 +21,7 @@ mod report;
 mod shares;
 mod stages;
 mod undo;
+pub mod watch;
 
 pub use apply::apply;
 pub use connection::{Access, Console, Selection, run};

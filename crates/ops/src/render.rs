@@ -45,7 +45,8 @@ pub fn render_assumed(
     slurm: Option<Version>,
 ) -> Result<Rendered, Error> {
     check_folder(folder)?;
-    let site = Site::assume(task.cluster, release, slurm.unwrap_or(release.slurm));
+    let mut site = Site::assume(task.cluster, release, slurm.unwrap_or(release.slurm));
+    site.carried = crate::watch::carried(task, None)?;
     if !site.refusals.is_empty() {
         return Err(Error::Usage(
             site.refusals.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"),

@@ -3,6 +3,7 @@
 use model::{Bytes, Facts};
 use spec::{Cluster, Node};
 
+use crate::services::monitor;
 use crate::{
     Machine, NodePlan, Site,
     services::{
@@ -45,6 +46,7 @@ pub struct Blueprint<'a> {
     machinefile: Bytes,
     trust: ssh_trust::Files,
     guide: guide::Files,
+    monitor: Option<monitor::Files>,
 }
 
 impl<'a> Blueprint<'a> {
@@ -58,6 +60,7 @@ impl<'a> Blueprint<'a> {
             machinefile: mpi::machinefile(cluster, site).into(),
             trust: ssh_trust::Files::new(cluster, site),
             guide: guide::Files::new(cluster, site),
+            monitor: monitor::Files::new(cluster, site),
         }
     }
 
@@ -79,6 +82,7 @@ impl<'a> Blueprint<'a> {
         shares::plan(&mut plan, &at);
         power::plan(&mut plan);
         clock::plan(&mut plan, &at);
+        monitor::plan(&mut plan, &at, self.monitor.as_ref());
         ssh_trust::plan(&mut plan, &at, &self.trust);
         mpi::plan(&mut plan, &at, &self.machinefile);
         munge::plan(&mut plan, &at);

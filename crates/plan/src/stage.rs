@@ -25,10 +25,12 @@ pub enum Stage {
     Workers,
     /// After slurmctld has entered its cluster in the database.
     Accounts,
+    /// Last, so that it does not find a cluster that is half built.
+    Monitor,
 }
 
 impl Stage {
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 13] = [
         Self::Network,
         Self::Volumes,
         Self::Uplink,
@@ -41,6 +43,7 @@ impl Stage {
         Self::Controller,
         Self::Workers,
         Self::Accounts,
+        Self::Monitor,
     ];
 
     pub fn in_words(self) -> &'static str {
@@ -57,6 +60,7 @@ impl Stage {
             Self::Controller => "the controller",
             Self::Workers => "the compute nodes",
             Self::Accounts => "Slurm's accounts",
+            Self::Monitor => "the monitor",
         }
     }
 
@@ -68,6 +72,8 @@ impl Stage {
             Some(Topic::Export(_) | Topic::FileServer) => Self::Exports,
             Some(Topic::Volume(_)) => Self::Mounts,
             Some(Topic::Database | Topic::Accounts) => Self::Accounts,
+            // Before its packages go, and before it sees the rest of the change as faults.
+            Some(Topic::Monitor) => Self::Volumes,
             Some(Topic::Routing(_)) | None => Self::Files,
         }
     }
@@ -85,6 +91,7 @@ pub(crate) enum Topic<'a> {
     FileServer,
     Database,
     Accounts,
+    Monitor,
 }
 
 impl<'a> Topic<'a> {
@@ -98,6 +105,7 @@ impl<'a> Topic<'a> {
             ("nfs", _) => Self::FileServer,
             ("database", _) => Self::Database,
             ("accounts", _) => Self::Accounts,
+            ("monitor", _) => Self::Monitor,
             _ => return None,
         })
     }
@@ -118,6 +126,7 @@ impl fmt::Display for Topic<'_> {
             Self::FileServer => f.write_str("nfs"),
             Self::Database => f.write_str("database"),
             Self::Accounts => f.write_str("accounts"),
+            Self::Monitor => f.write_str("monitor"),
         }
     }
 }

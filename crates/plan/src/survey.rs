@@ -56,6 +56,11 @@ pub fn survey(cluster: &Cluster, roster: Option<&Roster>) -> Survey {
     let exports = || cluster.shares.iter().filter_map(|share| Some((share, share.export.as_ref()?)));
     let has_keys = cluster.users.iter().any(|user| !user.ssh_keys.is_empty());
     read.extend([crate::services::munge::KEY, SSHD_CONFIG].map(str::to_owned));
+    if crate::services::monitor::nodes(cluster).next().is_some() {
+        let secrets = cluster.access_files().chain(cluster.webhook_files());
+        read.extend(secrets.map(|file| file.path.to_string_lossy().into_owned()));
+        read.extend(cluster.monitor.prometheus.map(|_| crate::services::monitor::prometheus::CONF.to_owned()));
+    }
     read.sort();
     read.dedup();
     let slurms =

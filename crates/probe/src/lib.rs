@@ -49,11 +49,16 @@ pub struct Prober {
     tokens: Vec<TokenFile>,
     /// A credential of root's is not for everyone who may ask.
     withholds_credential: bool,
+    /// In place of the account that we came in as.
+    admin: Option<String>,
 }
 
 impl host::Probes for Prober {
     fn examine(&mut self, call: &Examine) -> Examined {
-        let found = node::examine(&call.expected, Some(call));
+        let mut found = node::examine(&call.expected, Some(call));
+        if let Some((inventory, admin)) = found.evidence.inventory.as_mut().zip(self.admin.clone()) {
+            inventory.login = Some(admin);
+        }
         let tokens = found.tokens.iter().map(|file| file.token.clone()).collect();
         self.tokens.extend(found.tokens);
         self.installation = found.installation;

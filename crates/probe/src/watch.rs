@@ -16,9 +16,9 @@ const REFUSAL: &str = "this key may only ask for the node's health";
 pub fn serve() -> Probed<()> {
     let path = WatchSettings::PATH;
     let bytes = fs::read(path).map_err(|error| format!("cannot read {path}: {error}"))?;
-    let WatchSettings { node } =
+    let WatchSettings { node, admin } =
         stored::decode(WatchSettings::VERSION, &bytes).map_err(|error| format!("{path} {error}"))?;
-    let mut prober = Prober { withholds_credential: true, ..Prober::default() };
+    let mut prober = Prober { withholds_credential: true, admin, ..Prober::default() };
     host::serve_narrowly(&mut prober, &|request| narrow(request, &node));
     Ok(())
 }
@@ -35,7 +35,7 @@ fn narrow(request: Request, node: &Expected) -> Probed<Request> {
             let is_ours = |address: &Ipv4Addr| node.ports.iter().any(|port| port.address.contains(address));
             for peer in &mut peers {
                 peer.credential = None;
-                peer.addresses.retain(|(address, mtu)| is_ours(address) && *mtu <= 65_536);
+                peer.addresses.retain(|(address, mtu)| is_ours(address) && (576..=65_536).contains(mtu));
                 peer.ports.retain(|(_, address)| is_ours(address.ip()));
             }
             Ok(CrossExamine { peers, tokens: Vec::new() }.into())

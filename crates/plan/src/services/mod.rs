@@ -8,6 +8,7 @@ pub(crate) mod guide;
 pub(crate) mod health;
 pub(crate) mod hosts;
 pub(crate) mod interfaces;
+pub mod monitor;
 pub mod mpi;
 pub mod munge;
 pub(crate) mod nat;

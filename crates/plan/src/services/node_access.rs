@@ -20,7 +20,8 @@ pub fn plan(plan: &mut NodePlan, at: &Context) {
         return;
     }
     plan.install(&["libpam-slurm-adopt"]);
-    let admins = ["root"].into_iter().chain(at.site.roster.admins.iter().map(String::as_str));
+    let monitor = super::monitor::nodes(at.cluster).next().map(|_| super::monitor::NAME);
+    let admins = ["root"].into_iter().chain(monitor).chain(at.site.roster.admins.iter().map(String::as_str));
     let tests = [format!("user in {}", admins.collect::<Vec<_>>().join(":"))];
     let tests: Vec<_> =
         tests.into_iter().chain(ADMIN_GROUPS.map(|group| format!("user ingroup {group}"))).collect();

@@ -5,6 +5,7 @@ mod gpus;
 pub(crate) mod groups;
 mod hardware;
 pub(crate) mod ids;
+mod monitoring;
 mod notes;
 mod ports;
 mod state;
@@ -72,6 +73,8 @@ pub struct Site {
     /// Name and gid.
     pub groups: Vec<(String, u32)>,
     pub munge_key: Bytes,
+    /// The caller fills it in.
+    pub carried: services::monitor::Carried,
     pub mpi_subnets: String,
     /// What measures each job.
     pub usage_plugin: Option<String>,
@@ -205,6 +208,7 @@ impl Site {
         mut notes: Notes,
     ) -> Self {
         notes.warnings.extend(cluster.notes.iter().cloned());
+        monitoring::check(cluster, known, &mut notes);
         let hardware::Settled { members, hardware, mut shrunk } =
             hardware::settle(cluster, known, before, &mut notes);
         let gpus = gpus::settle(cluster, known, &members, &mut shrunk, &mut notes);
@@ -236,6 +240,7 @@ impl Site {
             people: ids.people,
             groups,
             munge_key: Bytes::default(),
+            carried: Default::default(),
             has_pmix: true,
             has_cgroups,
             unfit: Vec::new(),
