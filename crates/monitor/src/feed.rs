@@ -1,0 +1,161 @@
+//! What is watched beside the fabric, as plain data, and how it is plugged in. Unknown is `None`, never 0.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::Time;
+
+/// Read on a thread of its own, at once and then each `interval`.
+///
+/// It may block, but should limit its own time: while it hangs, its data turns stale. An error is shown to users as it
+/// is, so it names the cause and the next step, and no secret.
+pub struct Feed<T> {
+    pub interval: Duration,
+    pub read: Box<dyn FnMut() -> Result<T, String> + Send>,
+}
+
+impl<T> Feed<T> {
+    pub fn new(interval: Duration, read: impl FnMut() -> Result<T, String> + Send + 'static) -> Self {
+        Self { interval, read: Box::new(read) }
+    }
+}
+
+/// Drains the node of the first argument, with the second as the reason.
+pub type Drain = Box<dyn FnMut(&str, &str) -> Result<(), String> + Send>;
+
+/// What a site lacks is left out.
+#[derive(Default)]
+pub struct Feeds {
+    pub slurm: Option<Feed<Slurm>>,
+    pub health: Option<Feed<Health>>,
+    pub gpus: Option<Feed<Gpus>>,
+    pub job_report: Option<Feed<JobReport>>,
+    /// Called only with `Alerts::drain`.
+    pub drain: Option<Drain>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Slurm {
+    pub nodes: Vec<Node>,
+    /// All that are queued or running.
+    pub jobs: Vec<Job>,
+}
+
+/// A compute node, as Slurm sees it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Node {
+    pub name: String,
+    /// Slurm's base state in lower case: `idle`, `mixed`, `allocated`, `down`, `error`, `future` or `unknown`.
+    pub state: String,
+    /// Slurm's flags in lower case, such as `drain`, `not_responding`, `maintenance` or `powered_down`.
+    pub flags: Vec<String>,
+    pub reason: Option<String>,
+    pub partitions: Vec<String>,
+    pub cpus: Option<u32>,
+    pub cpus_allocated: Option<u32>,
+    pub memory_bytes: Option<u64>,
+    pub memory_allocated_bytes: Option<u64>,
+    pub gpus: Option<u32>,
+    pub gpus_allocated: Option<u32>,
+    pub load: Option<f64>,
+}
+
+impl Node {
+    pub fn has_flag(&self, flag: &str) -> bool {
+        self.flags.iter().any(|own| own == flag)
+    }
+
+    pub fn is_drained(&self) -> bool {
+        self.has_flag("drain") || self.has_flag("fail")
+    }
+
+    pub fn is_down(&self) -> bool {
+        self.state == "down"
+    }
+
+    /// Slurm itself has turned it off, or is rebooting it.
+    pub fn is_off_on_purpose(&self) -> bool {
+        ["powered_down", "powering_down", "powering_up", "reboot_issued"]
+            .iter()
+            .any(|flag| self.has_flag(flag))
+    }
+}
+
+/// A job that is queued or running.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Job {
+    /// As squeue writes it, such as `812` or `812_3`.
+    pub id: String,
+    pub name: String,
+    pub user: String,
+    pub account: Option<String>,
+    pub partition: String,
+    /// Slurm's state in lower case, such as `pending` or `running`.
+    pub state: String,
+    /// Why it waits.
+    pub reason: Option<String>,
+    /// Each by its own name. None until it starts.
+    pub nodes: Vec<String>,
+    pub cpus: Option<u32>,
+    pub gpus: Option<u32>,
+    pub submitted: Option<Time>,
+    pub started: Option<Time>,
+    pub time_limit_seconds: Option<u64>,
+}
+
+impl Job {
+    pub fn is_running(&self) -> bool {
+        self.state == "running"
+    }
+}
+
+/// The findings of `check`, or of the nodes' health checks.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Health {
+    pub report: checks::Report,
+    /// The nodes that answered.
+    pub examined: Vec<String>,
+    /// Their alerts stay as they are.
+    pub unreachable: Vec<Unreachable>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Unreachable {
+    pub node: String,
+    pub reason: String,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Gpus {
+    pub gpus: Vec<Gpu>,
+    pub unreachable: Vec<Unreachable>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Gpu {
+    pub node: String,
+    pub index: u32,
+    pub uuid: Option<String>,
+    pub model: Option<String>,
+    /// `dcgm` or `nvidia-smi`.
+    pub read_from: String,
+    /// From 0 to 1.
+    pub utilization: Option<f64>,
+    pub memory_used_bytes: Option<u64>,
+    pub memory_total_bytes: Option<u64>,
+    pub temperature_celsius: Option<f64>,
+    pub power_watts: Option<f64>,
+    pub uncorrected_ecc_errors: Option<u64>,
+    /// The driver's last error code.
+    pub last_xid: Option<u32>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct JobReport {
+    /// The document of `jobs report --json`.
+    pub json: serde_json::Value,
+    /// The page of `jobs report --html`.
+    pub html: Option<String>,
+}

@@ -1,0 +1,115 @@
+//! Answers. A large one is written piece by piece as the client takes it, so many clients cost little memory.
+
+use std::{convert::Infallible, iter};
+
+use axum::{
+    Json,
+    body::Body,
+    http::{StatusCode, header::CONTENT_TYPE},
+    response::{IntoResponse, Response},
+};
+use futures_util::{StreamExt, stream};
+use serde::Serialize;
+
+use crate::api::Problem;
+
+/// A piece takes about a millisecond to make, and then other requests have their turn.
+pub const PIECE_BYTES: usize = 128 << 10;
+
+pub type Pieces = Box<dyn Iterator<Item = Vec<u8>> + Send>;
+
+#[derive(Debug)]
+pub struct Refusal(pub StatusCode, pub String);
+
+impl Refusal {
+    pub fn bad_request(error: impl Into<String>) -> Self {
+        Self(StatusCode::BAD_REQUEST, error.into())
+    }
+
+    pub fn not_found(error: impl Into<String>) -> Self {
+        Self(StatusCode::NOT_FOUND, error.into())
+    }
+
+    pub fn unavailable(error: impl Into<String>) -> Self {
+        Self(StatusCode::SERVICE_UNAVAILABLE, error.into())
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        (self.0, Json(Problem { error: self.1 })).into_response()
+    }
+}
+
+pub fn streamed(content_type: &'static str, pieces: Pieces) -> Response {
+    let pieces = stream::iter(pieces).then(|piece| async {
+        tokio::task::yield_now().await;
+        Ok::<_, Infallible>(piece)
+    });
+    ([(CONTENT_TYPE, content_type)], Body::from_stream(pieces)).into_response()
+}
+
+/// JSON whose long lists are made only as they are sent.
+pub struct LazyJson(Pieces);
+
+impl LazyJson {
+    pub fn value(value: &impl Serialize) -> Self {
+        let mut text = Vec::new();
+        write(&mut text, value);
+        Self(Box::new(iter::once(text)))
+    }
+
+    pub fn array(items: impl Iterator<Item = impl Serialize> + Send + 'static) -> Self {
+        Self::enclosed(*b"[]", items, |piece, item| write(piece, &item))
+    }
+
+    /// An object with many members of one kind.
+    pub fn map(members: impl Iterator<Item = (String, impl Serialize)> + Send + 'static) -> Self {
+        Self::enclosed(*b"{}", members, |piece, (key, value)| {
+            write(piece, &key);
+            piece.push(b':');
+            write(piece, &value);
+        })
+    }
+
+    /// An object with a few members.
+    pub fn object<'a>(members: impl IntoIterator<Item = (&'a str, Self)>) -> Self {
+        let mut parts: Vec<Pieces> = vec![Box::new(iter::once(b"{".to_vec()))];
+        for (at, (key, value)) in members.into_iter().enumerate() {
+            let mut head = if at == 0 { Vec::new() } else { b",".to_vec() };
+            write(&mut head, &key);
+            head.push(b':');
+            parts.push(Box::new(iter::once(head).chain(value.0)));
+        }
+        Self(Box::new(parts.into_iter().flatten().chain([b"}".to_vec()])))
+    }
+
+    fn enclosed<T>(
+        [open, close]: [u8; 2],
+        items: impl Iterator<Item = T> + Send + 'static,
+        write_item: impl Fn(&mut Vec<u8>, T) + Send + 'static,
+    ) -> Self {
+        let (mut items, mut is_first) = (items.fuse(), true);
+        let pieces = iter::from_fn(move || {
+            let mut piece = Vec::new();
+            while piece.len() < PIECE_BYTES
+                && let Some(item) = items.next()
+            {
+                piece.extend((!std::mem::take(&mut is_first)).then_some(b','));
+                write_item(&mut piece, item);
+            }
+            (!piece.is_empty()).then_some(piece)
+        });
+        Self(Box::new(iter::once(vec![open]).chain(pieces).chain([vec![close]])))
+    }
+}
+
+impl IntoResponse for LazyJson {
+    fn into_response(self) -> Response {
+        streamed("application/json", self.0)
+    }
+}
+
+fn write(piece: &mut Vec<u8>, value: &impl Serialize) {
+    serde_json::to_writer(piece, value).expect("our types have only strings as keys");
+}

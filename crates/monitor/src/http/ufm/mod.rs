@@ -1,0 +1,9 @@
+//! UFM's read routes.
+
+use axum::Router;
+
+use crate::Service;
+
+pub fn routes() -> Router<Service> {
+    Router::new()
+}

@@ -1,0 +1,1 @@
+//! The feeds for Slurm, node health, GPUs and the job report.
