@@ -20,6 +20,8 @@ fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Some((first, [])) if first == "agent-health" => output::exit_code(commands::health()),
+        Some((first, [])) if first == "agent-watch" => ending(probe::watch::serve()),
+        Some((first, [])) if first == "agent-slurm" => ending(monitor::sources::slurm::answer_monitor()),
         Some((first, [])) if first == "agent-trial" => ending(host::conduct_trial()),
         Some((first, rest)) if first == "lab-internal" => ending(lab::internal(rest)),
         _ => output::exit_code(commands::dispatch(cli::Cli::parse())),

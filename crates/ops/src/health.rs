@@ -10,7 +10,6 @@ use checks::{
     },
 };
 use model::{
-    evidence::SlurmConf,
     expected::{HealthPolicy, HealthSettings},
     stored,
     wire::Exec,
@@ -52,7 +51,12 @@ pub fn check_health() -> Result<(Report, Option<String>), Error> {
         report = judge(probe::examine_locally(&node));
     }
 
-    let slurm = Slurm { conf, name };
+    let env = conf.map(|conf| conf.environment).unwrap_or_default();
+    let run = |argv: &[&str]| {
+        let output = probe::run(&Exec { env: env.clone(), ..Exec::new(argv, SLURM_SECONDS) })?;
+        if output.succeeded() { Ok(output.stdout) } else { Err(output.complaint()) }
+    };
+    let slurm = Slurm { run: &run, name };
     let deed = match health::reason(&report) {
         Some(reason) => slurm.drain(policy, &reason),
         None => slurm.resume(policy),
@@ -75,17 +79,43 @@ fn log(line: &str) {
     });
 }
 
-struct Slurm {
-    conf: Option<SlurmConf>,
+/// Runs one of Slurm's commands, and returns what it prints.
+type Run<'a> = &'a dyn Fn(&[&str]) -> Result<String, String>;
+
+/// Takes a node out of service for the monitor, within the limit that it shares with the health check.
+pub(crate) fn drain_for_alert(run: Run, node: &str, reason: &str, limit: u32) -> Result<(), String> {
+    let slurm = Slurm { run, name: node.to_owned() };
+    let is_due = || {
+        let statuses = slurm.statuses(None)?;
+        match slurm.standing(&statuses).map_err(|_| format!("Slurm gives {node} no jobs"))? {
+            Standing::InService if health::drained(&statuses) >= limit as usize => Err(format!(
+                "the limit on drained nodes, {limit}, is reached\n  next: resume one, or raise `max_drained_percent` in [health]"
+            )),
+            standing => Ok(standing == Standing::InService),
+        }
+    };
+    for _ in 0..LOCK_TRIES {
+        if !is_due()? {
+            return Ok(());
+        }
+        match Lock::take(&slurm)? {
+            Some(_lock) if is_due()? => {
+                return slurm.update(&["State=DRAIN", &format!("Reason={}", health::alert_reason(reason))]);
+            }
+            _ => thread::sleep(Duration::from_millis(200)),
+        }
+    }
+    Err("health checks held the lock all the while".to_owned())
+}
+
+struct Slurm<'a> {
+    run: Run<'a>,
     name: String,
 }
 
-impl Slurm {
+impl Slurm<'_> {
     fn scontrol(&self, words: &[&str]) -> Result<String, String> {
-        let env = self.conf.as_ref().map(|conf| conf.environment.clone()).unwrap_or_default();
-        let exec = Exec { env, ..Exec::new(["scontrol"].iter().chain(words), SLURM_SECONDS) };
-        let output = probe::run(&exec)?;
-        if output.succeeded() { Ok(output.stdout) } else { Err(output.complaint()) }
+        (self.run)(&[&["scontrol"], words].concat())
     }
 
     fn statuses(&self, only: Option<&str>) -> Result<Vec<NodeStatus>, String> {
@@ -165,7 +195,7 @@ impl Slurm {
     }
 }
 
-struct Lock<'a>(&'a Slurm);
+struct Lock<'a>(&'a Slurm<'a>);
 
 impl<'a> Lock<'a> {
     /// `None` while another node has it.

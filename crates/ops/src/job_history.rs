@@ -1,19 +1,49 @@
 //! Fetches the live cluster's job history: from the accounting database, or else from the job completion log.
 
 use jobs::{Period, ReadOptions, Reader, SACCT_COLUMNS, Zone};
-use model::wire::{Exec, Look};
+use model::wire::{Exec, Look, Output};
 use plan::Roster;
 use spec::Cluster;
 
 use crate::{Access, Error, connection::Connection, ledger::Ledger};
 
 const DAY: i64 = 86_400;
+const LOCALTIME: &str = "/etc/localtime";
 const DEFAULT_DAYS: i64 = 30;
 /// The agent returns no more than 64 MiB of a command's output.
 const PIECE_MIB: usize = 32;
 
+/// What Slurm's commands need of this process's environment. Other variables would change what they list.
+pub fn local_environment() -> Vec<(String, String)> {
+    let names = ["PATH", "LD_LIBRARY_PATH", "SLURM_CONF", "SLURM_CONF_SERVER"];
+    names.into_iter().filter_map(|name| Some((name.to_owned(), std::env::var(name).ok()?))).collect()
+}
+
+/// Where the history is asked for.
+enum Place<'a> {
+    Controller(Box<Connection<'a>>),
+    Here,
+}
+
+impl Place<'_> {
+    fn exec(&self, exec: Exec) -> Result<Output, Error> {
+        match self {
+            Self::Controller(connection) => connection.ask_controller(exec),
+            Self::Here => {
+                probe::run(&Exec { env: [local_environment(), exec.env].concat(), ..exec }).map_err(Error::Failed)
+            }
+        }
+    }
+
+    /// The inner error is the command's complaint.
+    fn stdout(&self, argv: &[&str]) -> Result<Result<String, String>, Error> {
+        let output = self.exec(Exec::new(argv, 60))?;
+        Ok(if output.succeeded() { Ok(output.stdout) } else { Err(output.complaint()) })
+    }
+}
+
 pub struct LiveJobs<'a> {
-    connection: Connection<'a>,
+    place: Place<'a>,
     /// The controller's.
     pub zone: Zone,
     /// What it remembers of the nodes' hardware.
@@ -36,7 +66,19 @@ impl<'a> LiveJobs<'a> {
                 format!("Slurm does not answer: {why}\n  next: `beowright apply` sets it up and starts it");
             Error::on(&connection.controller, "slurm", message)
         })?;
-        Ok(Self { zone: zone(&connection)?, roster: ledger.roster().cloned(), settings, connection })
+        let path = connection.slurm(&["readlink", "-f", LOCALTIME])?.unwrap_or_default().trim().to_owned();
+        let sight = connection.ask_controller(Look { stat: Vec::new(), read: vec![path.clone()] })?;
+        let zone = zone(&path, sight.content(&path).map(|rules| &**rules));
+        Ok(Self { zone, roster: ledger.roster().cloned(), settings, place: Place::Controller(connection.into()) })
+    }
+
+    /// Through this machine's own Slurm commands.
+    pub(crate) fn here() -> Result<Self, Error> {
+        let silent = |why| Error::Failed(format!("Slurm does not answer: {why}\n  next: `beowright check` names the cause"));
+        let settings = Place::Here.stdout(&["scontrol", "show", "config"])?.map_err(silent)?;
+        let path = std::fs::canonicalize(LOCALTIME).unwrap_or_default();
+        let zone = zone(&path.to_string_lossy(), std::fs::read(&path).ok().as_deref());
+        Ok(Self { zone, roster: crate::ledger::local_roster(), settings, place: Place::Here })
     }
 
     fn setting(&self, key: &str) -> &str {
@@ -45,7 +87,10 @@ impl<'a> LiveJobs<'a> {
     }
 
     fn failure(&self, message: impl ToString) -> Error {
-        Error::on(&self.connection.controller, "slurm", message.to_string())
+        match &self.place {
+            Place::Controller(connection) => Error::on(&connection.controller, "slurm", message.to_string()),
+            Place::Here => Error::Failed(message.to_string()),
+        }
     }
 
     pub fn read(&self, period: Period, options: ReadOptions) -> Result<jobs::History, Error> {
@@ -66,10 +111,14 @@ impl<'a> LiveJobs<'a> {
             return Err(self.failure("Slurm keeps no job history here\n  next: `beowright apply` sets up the log, and accounting = true a database"));
         };
         let mut reader = Reader::new(ReadOptions { zone: self.zone.clone(), ..options });
+        let name = match &self.place {
+            Place::Controller(connection) => format!("{}:{name}", connection.controller),
+            Place::Here => name,
+        };
         let added = if text.is_empty() {
             Ok(())
         } else {
-            reader.add(&format!("{}:{name}", self.connection.controller), text.as_bytes())
+            reader.add(&name, text.as_bytes())
         };
         let mut history = added.and_then(|()| reader.finish()).map_err(|error| self.failure(error))?;
         history.zone = shown_zone;
@@ -87,7 +136,7 @@ impl<'a> LiveJobs<'a> {
             .map(|(name, value)| (name.to_owned(), value.to_owned()));
         let sacct =
             Exec::new(["sacct", "-aXDP", "-S", &utc(since), "-E", &utc(until), "-o", SACCT_COLUMNS], 600);
-        let output = self.connection.ask_controller(Exec { env: env.into(), ..sacct })?;
+        let output = self.place.exec(Exec { env: env.into(), ..sacct })?;
         if !output.succeeded() {
             return Err(self.failure(format!(
                 "sacct failed: {}\n  next: see `systemctl status slurmdbd` on the primary controller",
@@ -107,9 +156,13 @@ impl<'a> LiveJobs<'a> {
             let words =
                 [format!("if={path}"), format!("skip={}", piece * PIECE_MIB), format!("count={PIECE_MIB}")];
             let read =
-                self.connection.slurm(&["dd", "bs=1M", "status=none", &words[0], &words[1], &words[2]])?;
+                self.place.stdout(&["dd", "bs=1M", "status=none", &words[0], &words[1], &words[2]])?;
             let read = read.map_err(|why| {
-                self.failure(format!("cannot read the job completion log: {why}\n  next: check JobCompLoc"))
+                let next = match self.place {
+                    Place::Controller(_) => "check JobCompLoc",
+                    Place::Here => "only the controller has that log; with accounting = true, any node has the history",
+                };
+                self.failure(format!("cannot read the job completion log: {why}\n  next: {next}"))
             })?;
             text += &read;
             if read.len() < PIECE_MIB << 20 {
@@ -121,12 +174,10 @@ impl<'a> LiveJobs<'a> {
 }
 
 /// By its own rules, which this machine may lack.
-fn zone(connection: &Connection) -> Result<Zone, Error> {
-    let path = connection.slurm(&["readlink", "-f", "/etc/localtime"])?.unwrap_or_default().trim().to_owned();
-    let sight = connection.ask_controller(Look { stat: Vec::new(), read: vec![path.clone()] })?;
+fn zone(path: &str, rules: Option<&[u8]>) -> Zone {
     let name = path
         .split_once("zoneinfo/")
         .map_or("the controller's local time", |(_, name)| name.trim_start_matches("Etc/"));
     // Without that file, the C library takes UTC too.
-    Ok(sight.content(&path).and_then(|rules| Zone::from_tzif(name, rules)).unwrap_or_default())
+    rules.and_then(|rules| Zone::from_tzif(name, rules)).unwrap_or_default()
 }

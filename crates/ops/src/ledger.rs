@@ -109,6 +109,12 @@ impl Run {
     }
 }
 
+/// `None` but for root on the controller.
+pub(crate) fn local_roster() -> Option<Roster> {
+    let ledger: Ledger = stored::decode(VERSION, &std::fs::read(format!("{STATE_DIR}/{LEDGER}")).ok()?).ok()?;
+    Some(ledger.applied?.roster)
+}
+
 fn fetch(connection: &Connection, name: &str) -> Result<Option<Bytes>, Error> {
     let path = format!("{STATE_DIR}/{name}");
     let sight = connection.ask_controller(Look { stat: Vec::new(), read: vec![path.clone()] })?;

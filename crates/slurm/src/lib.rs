@@ -2,10 +2,12 @@
 
 mod conf;
 mod error;
+mod gres;
 pub mod impact;
 pub mod nodes;
 pub mod options;
 pub mod queue;
+pub mod queue_detail;
 mod quote;
 pub mod records;
 mod time;

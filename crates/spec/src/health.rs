@@ -12,9 +12,20 @@ pub struct Health {
     /// `None` where Slurm is to run no health check of ours.
     pub policy: Option<HealthPolicy>,
     pub interval_seconds: u32,
+    /// The most nodes that the health check and alerts together may hold drained, if they may drain at all.
+    pub max_drained: u32,
     /// Ids of rules, not known to exist.
     pub silenced: Vec<Scoped<String>>,
     pub scripts: Vec<Scoped<SiteScript>>,
+}
+
+impl Health {
+    pub const USUAL_DRAINED_PERCENT: u32 = 25;
+
+    /// Rounded down, but at least one.
+    pub fn share_of(workers: usize, percent: u32) -> u32 {
+        (workers as u32 * percent / 100).max(1)
+    }
 }
 
 /// Something that holds on some nodes.

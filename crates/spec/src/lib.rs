@@ -33,7 +33,7 @@ pub use health::{Health, Scoped};
 pub use infiniband::{Infiniband, NodeLink};
 pub use input::{MAX_FILE_BYTES, read_text, read_verbatim};
 pub use monitor_copy::MonitorPlaces;
-pub use monitoring::{Alertmanager, Alerts, Monitor, SecretFile, Tls};
+pub use monitoring::{Alerts, Monitor, SecretFile, Tls, Url};
 pub use schema::json_schema;
 pub use size::{BadSize, parse_size};
 pub use source::{Source, read};

@@ -1,6 +1,7 @@
 //! `[monitor]` and `[alerts]`.
 
 use std::{
+    fmt,
     net::{IpAddr, Ipv4Addr, SocketAddr},
     path::PathBuf,
 };
@@ -15,6 +16,11 @@ pub struct Monitor {
     pub token_file: Option<SecretFile>,
     pub password_file: Option<SecretFile>,
     pub tls: Option<Tls>,
+    /// Where people reach the page.
+    pub url: Option<Url>,
+    /// One for each subnet: a device, and maybe its port.
+    pub adapters: Vec<String>,
+    pub m_key_file: Option<SecretFile>,
     /// Where Prometheus listens, if `apply` is to set it up.
     pub prometheus: Option<SocketAddr>,
 }
@@ -25,17 +31,20 @@ impl Monitor {
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Tls {
-    pub cert_file: SecretFile,
+    pub certificate_file: SecretFile,
     pub key_file: SecretFile,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Alerts {
-    /// `None` leaves it to `serve`.
+    /// `None` leaves each of these four to `serve`.
     pub symbol_errors_per_hour: Option<u32>,
+    pub link_errors_per_hour: Option<u32>,
+    pub flaps_per_hour: Option<u32>,
+    pub unusual_ports: Option<bool>,
     pub slack_webhook_file: Option<SecretFile>,
     pub webhook_file: Option<SecretFile>,
-    pub alertmanagers: Vec<Alertmanager>,
+    pub alertmanager: Option<Url>,
     pub drain: bool,
 }
 
@@ -50,9 +59,9 @@ pub struct SecretFile {
     pub is_relative: bool,
 }
 
-/// The parts of its URL, which holds no password.
+/// It holds no password.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Alertmanager {
+pub struct Url {
     pub scheme: &'static str,
     /// With the port, if one is given.
     pub host: String,
@@ -60,18 +69,18 @@ pub struct Alertmanager {
     pub path: String,
 }
 
-impl Alertmanager {
-    pub fn url(&self) -> String {
-        format!("{}://{}{}", self.scheme, self.host, self.path)
+impl fmt::Display for Url {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}://{}{}", self.scheme, self.host, self.path)
     }
 }
 
 impl crate::Cluster {
     /// Those without which `serve` does not start.
     pub fn access_files(&self) -> impl Iterator<Item = &SecretFile> {
-        let Monitor { token_file, password_file, tls, .. } = &self.monitor;
-        let tls = tls.iter().flat_map(|tls| [&tls.cert_file, &tls.key_file]);
-        token_file.iter().chain(password_file).chain(tls)
+        let Monitor { token_file, password_file, m_key_file, tls, .. } = &self.monitor;
+        let tls = tls.iter().flat_map(|tls| [&tls.certificate_file, &tls.key_file]);
+        token_file.iter().chain(password_file).chain(m_key_file).chain(tls)
     }
 
     pub fn webhook_files(&self) -> impl Iterator<Item = &SecretFile> {

@@ -6,6 +6,8 @@ use crate::{Report, Severity};
 
 /// It marks a drain as the health check's. Whoever drains the node anew replaces it.
 const MARK: &str = "beowright health: ";
+/// A drain for an alert. Only a person lifts it, since a node without traffic shows no errors.
+const ALERT_MARK: &str = "beowright alert: ";
 const LONGEST_REASON: usize = 200;
 /// What Slurm puts between a reason and its own additions.
 const ADDITION: &str = " : ";
@@ -27,10 +29,17 @@ pub fn may_pass(report: &Report) -> bool {
 pub fn reason(report: &Report) -> Option<String> {
     let finding = report.findings.iter().find(|finding| finding.severity == Severity::Error)?;
     let message = finding.message.split_once(": ").map_or(finding.message.as_str(), |(_, rest)| rest);
-    let line =
-        format!("{MARK}{}: {message}", finding.rule).replace(|c: char| c.is_control() || c == '"', " ");
+    Some(one_line(&format!("{MARK}{}: {message}", finding.rule)))
+}
+
+pub fn alert_reason(text: &str) -> String {
+    one_line(&format!("{ALERT_MARK}{}", text.trim_start_matches(ALERT_MARK)))
+}
+
+fn one_line(text: &str) -> String {
+    let line = text.replace(|c: char| c.is_control() || c == '"', " ");
     let line = line.split_whitespace().collect::<Vec<_>>().join(" ").replace(ADDITION, ": ");
-    Some(line.chars().take(LONGEST_REASON).collect::<String>().trim_end_matches([' ', ':']).to_owned())
+    line.chars().take(LONGEST_REASON).collect::<String>().trim_end_matches([' ', ':']).to_owned()
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -52,12 +61,10 @@ pub fn standing(status: &NodeStatus) -> Standing {
     }
 }
 
-/// Of all nodes, how many the health check holds.
+/// Of all nodes, how many the health check and alerts hold.
 pub fn drained(statuses: &[NodeStatus]) -> usize {
-    statuses
-        .iter()
-        .filter(|status| status.reason.as_ref().is_some_and(|reason| reason.text.starts_with(MARK)))
-        .count()
+    let reasons = statuses.iter().filter_map(|status| status.reason.as_ref());
+    reasons.filter(|reason| [MARK, ALERT_MARK].iter().any(|mark| reason.text.starts_with(mark))).count()
 }
 
 #[cfg(test)]

@@ -1,1 +1,59 @@
 //! The feeds for Slurm, node health, GPUs and the job report.
+
+mod gpus;
+mod health;
+pub mod slurm;
+
+use std::time::Duration;
+
+use ops::watch::{Lookout, SlurmHost, Way};
+
+use self::slurm::{Broker, Desk, Direct};
+use crate::{Feed, Feeds};
+
+/// It reads a month of jobs.
+const REPORT_INTERVAL: Duration = Duration::from_secs(600);
+
+/// Without a cluster file: whatever this machine has.
+pub fn of_this_machine(interval: Duration) -> Feeds {
+    let has_slurm = SlurmHost::is_installed_here();
+    let feeds = has_slurm.then(|| of_slurm(interval, || Direct::new(SlurmHost::Here, None)));
+    Feeds {
+        gpus: gpus::without_a_file(has_slurm).map(|read| Feed::new(interval, read)),
+        ..feeds.unwrap_or_default()
+    }
+}
+
+/// On the admin's machine, or with the monitor's key on a node.
+pub fn of_cluster(way: &Way, interval: Duration) -> Feeds {
+    let feeds = if way.has_key {
+        of_slurm(interval, Broker::default)
+    } else {
+        let host = || SlurmHost::Controller(Lookout::new(way.clone()).into());
+        of_slurm(interval, || Direct::new(host(), Some(way.cluster.clone())))
+    };
+    let (health_interval, own_way) = (way.cluster.health.interval_seconds.into(), way.clone());
+    Feeds {
+        health: Some(Feed::new(Duration::from_secs(health_interval), move || health::read(&own_way))),
+        gpus: gpus::of_cluster(way).map(|read| Feed::new(interval, read)),
+        ..feeds
+    }
+}
+
+/// Each has a desk of its own, so a long report holds up no sweep.
+fn of_slurm<D: Desk + Send + 'static>(interval: Duration, desk: impl Fn() -> D) -> Feeds {
+    let [mut viewer, mut reporter, mut drainer] = [desk(), desk(), desk()];
+    Feeds {
+        slurm: Some(Feed::new(interval, move || viewer.view())),
+        job_report: Some(Feed::new(REPORT_INTERVAL, move || reporter.job_report())),
+        drain: Some(Box::new(move |node, reason| drainer.drain(node, reason))),
+        ..Feeds::default()
+    }
+}
+
+/// The same cases on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(9400);
+    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
+}

@@ -46,22 +46,47 @@ pub fn gather(
     let targets: Vec<_> =
         positions.iter().map(|&position| target(cluster, &cluster.nodes[position])).collect();
     let mut fleet = access.fleet_of(cluster)?;
-    let mut faults: HashMap<_, _> = fleet.connect(&targets).map_err(unreadable_self)?.into_iter().collect();
+    let faults: HashMap<_, _> = fleet.connect(&targets).map_err(unreadable_self)?.into_iter().collect();
     if let Some(fault) = faults.values().find(|fault| matches!(fault, Fault::NoSsh(_))) {
         return Err(Error::Failed(fault.to_string()));
     }
 
+    let nonce = nonce()?;
+    let mut evidence = examine(&fleet, cluster, &positions, faults, &nonce, access.fanout);
+    if let Some(id) = &options.job {
+        evidence.job = Some(job::look_up(&fleet, &evidence, id)?);
+    }
+    evidence.others = infiniband::check(&fleet, cluster, &evidence, options.simulator.as_deref())?;
+    if options.deep {
+        access.console.progress("an MPI job on the idle nodes");
+        evidence.trials = Some(trials::run(&fleet, &evidence, selection, &nonce));
+        access.console.progress("the links between them");
+        evidence.others.extend(trials::measure_links(cluster, &evidence, selection, access));
+    }
+    Ok(evidence)
+}
+
+pub(crate) fn nonce() -> Result<String, Error> {
+    let number = getrandom::u64().map_err(|error| Error::Failed(format!("no random numbers: {error}")))?;
+    Ok(format!("{number:x}"))
+}
+
+/// Both rounds. `faults` has the nodes that could not be reached.
+pub(crate) fn examine(
+    fleet: &Fleet,
+    cluster: &Cluster,
+    positions: &[usize],
+    mut faults: HashMap<NodeName, Fault>,
+    nonce: &str,
+    fanout: usize,
+) -> Evidence {
     let expected: Vec<_> = positions.iter().map(|&position| cluster.expected(position)).collect();
     let present: Vec<_> = expected.iter().filter(|node| !faults.contains_key(&node.name)).collect();
-    let mut clocks = read_clocks(&fleet, &present, access.fanout);
+    let mut clocks = read_clocks(fleet, &present, fanout);
     let witnesses = witnesses(&present);
-    let nonce = format!(
-        "{:x}",
-        getrandom::u64().map_err(|error| Error::Failed(format!("no random numbers: {error}")))?
-    );
     let call = |node: &&Expected| {
         let is_witness = witnesses.contains(&node.name);
-        (node.name.clone(), Examine { expected: (*node).clone(), nonce: nonce.clone(), is_witness })
+        (node.name.clone(), Examine { expected: (*node).clone(), nonce: nonce.to_owned(), is_witness })
     };
     let mut examined: HashMap<NodeName, Examined> = HashMap::new();
     for (node, answer) in fleet.call_each(present.iter().map(call)) {
@@ -85,23 +110,12 @@ pub fn gather(
         let found = found.ok_or_else(|| absence(&fault.unwrap_or(Fault::NotConnected)));
         Record { found, clock: clocks.remove(name), cross, expected }
     };
-    let mut evidence = Evidence {
+    Evidence {
         cluster: cluster.name.clone(),
         taken: jiff::Timestamp::now().as_second(),
         nodes: expected.into_iter().map(record).collect(),
         ..Evidence::default()
-    };
-    if let Some(id) = &options.job {
-        evidence.job = Some(job::look_up(&fleet, &evidence, id)?);
     }
-    evidence.others = infiniband::check(&fleet, cluster, &evidence, options.simulator.as_deref())?;
-    if options.deep {
-        access.console.progress("an MPI job on the idle nodes");
-        evidence.trials = Some(trials::run(&fleet, &evidence, selection, &nonce));
-        access.console.progress("the links between them");
-        evidence.others.extend(trials::measure_links(cluster, &evidence, selection, access));
-    }
-    Ok(evidence)
 }
 
 /// Every rule that the file or `more` silences must exist, or a misspelt one would go unnoticed.

@@ -8,10 +8,20 @@ use std::{collections::HashMap, str::FromStr};
 pub use reason::Reason;
 use serde::Serialize;
 
-use crate::{Error, error::excerpt};
+use crate::{Error, error::excerpt, gres::gpus_in};
 
 /// The form with several lines a node, in which free text cannot be taken for a field.
 pub const COMMAND: &[&str] = &["scontrol", "--all", "show", "node"];
+/// It also tells how many GPUs are in use.
+pub const DETAILED_COMMAND: &[&str] = &["scontrol", "--all", "--details", "show", "node"];
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Detail {
+    pub address: Option<String>,
+    pub gpus: u32,
+    pub gpus_allocated: Option<u32>,
+    pub load: Option<f64>,
+}
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
 pub struct NodeStatus {
@@ -44,6 +54,26 @@ impl NodeStatus {
 
 /// Reads the output of [`COMMAND`].
 pub fn parse(stdout: &str) -> Result<Vec<NodeStatus>, Error> {
+    records(stdout)?.into_iter().map(Record::finish).collect()
+}
+
+/// Reads the output of [`DETAILED_COMMAND`].
+pub fn parse_in_detail(stdout: &str) -> Result<Vec<(NodeStatus, Detail)>, Error> {
+    let both = |record: Record| {
+        let gpus = |key| record.fields.get(key).map(|list| gpus_in(list));
+        let all = gpus("Gres").unwrap_or(0);
+        let detail = Detail {
+            address: record.field("NodeAddr").ok(),
+            gpus: all,
+            gpus_allocated: gpus("GresUsed").or((all == 0).then_some(0)),
+            load: record.field("CPULoad").ok(),
+        };
+        Ok((record.finish()?, detail))
+    };
+    records(stdout)?.into_iter().map(both).collect()
+}
+
+fn records(stdout: &str) -> Result<Vec<Record<'_>>, Error> {
     let mut records: Vec<Record> = Vec::new();
     let mut after_blank = true;
     for line in stdout.lines() {
@@ -58,7 +88,7 @@ pub fn parse(stdout: &str) -> Result<Vec<NodeStatus>, Error> {
         }
         after_blank = blank;
     }
-    records.into_iter().map(Record::finish).collect()
+    Ok(records)
 }
 
 /// How far `scontrol` indents the further lines of a reason.

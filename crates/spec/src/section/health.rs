@@ -35,8 +35,9 @@ pub fn read(root: &Table, nodes: &Nodes, slurm: Option<&Slurm>) -> Result<Health
     let has_own_program =
         slurm.is_some_and(|slurm| slurm.options.iter().any(|option| option.key == OWN_PROGRAM));
     let action = action(table.as_ref(), has_own_program)?;
-    let workers = nodes.all.iter().filter(|node| node.roles.compute).count() as u32;
-    let max_drained = (workers * number("max_drained_percent", &PERCENT, 25)? / 100).max(1);
+    let workers = nodes.all.iter().filter(|node| node.roles.compute).count();
+    let percent = number("max_drained_percent", &PERCENT, Health::USUAL_DRAINED_PERCENT)?;
+    let max_drained = Health::share_of(workers, percent);
     let policy = HealthPolicy {
         max_drained: if action == Action::Drain { max_drained } else { 0 },
         resume_after: number("resume_after", &CLEAN_RUNS, 3)?,
@@ -44,6 +45,7 @@ pub fn read(root: &Table, nodes: &Nodes, slurm: Option<&Slurm>) -> Result<Health
     let mut health = Health {
         policy: (action != Action::Off).then_some(policy),
         interval_seconds: number("interval_seconds", &HEALTH_SECONDS, 300)?,
+        max_drained,
         silenced: Vec::new(),
         scripts: Vec::new(),
     };

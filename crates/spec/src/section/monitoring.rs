@@ -6,14 +6,15 @@ use std::{
 };
 
 use crate::{
-    Alertmanager, Alerts, Monitor, SecretFile, Tls,
+    Alerts, Monitor, SecretFile, Tls, Url,
     fault::{Fault, Faults},
-    field::{Field, Table, Text},
+    field::{Field, Table},
     layout::{ERRORS_PER_HOUR, SWEEP_SECONDS},
-    values,
+    values::{self, Word},
 };
 
 const PROMETHEUS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 9090);
+const ADAPTER: Word = Word { what: "an adapter", punctuation: "_-.:", max_length: 70 };
 const STORE_MIB: std::ops::RangeInclusive<u64> = 16..=1 << 20;
 
 pub fn monitor(root: &Table, file: &Path) -> Result<Monitor, Faults> {
@@ -22,6 +23,7 @@ pub fn monitor(root: &Table, file: &Path) -> Result<Monitor, Faults> {
     let listen = table.located("listen", |field| address(field, Monitor::USUAL_ADDRESS))?;
     let prometheus = table.optional("prometheus_listen", |field| address(field, PROMETHEUS))?;
     let has_prometheus = table.optional("prometheus", Field::flag)? == Some(true);
+    let adapters = table.optional("adapters", Field::texts)?.unwrap_or_default();
     let monitor = Monitor {
         listen: listen.as_ref().map_or(Monitor::USUAL_ADDRESS, |(address, _)| *address),
         interval_seconds: table.optional("interval_seconds", |field| field.number(&SWEEP_SECONDS))?,
@@ -29,6 +31,9 @@ pub fn monitor(root: &Table, file: &Path) -> Result<Monitor, Faults> {
         token_file: secret_file(&table, "token_file", file)?,
         password_file: secret_file(&table, "password_file", file)?,
         tls: tls(&table, file)?,
+        url: table.optional("url", |field| url(field, "https://head.example.org:9315"))?,
+        adapters: adapters.iter().map(|name| ADAPTER.check(name)).collect::<Result<_, _>>()?,
+        m_key_file: secret_file(&table, "m_key_file", file)?,
         prometheus: has_prometheus.then(|| prometheus.unwrap_or(PROMETHEUS)),
     };
     let place = listen.map_or(table.span, |(_, span)| span);
@@ -45,13 +50,15 @@ pub fn monitor(root: &Table, file: &Path) -> Result<Monitor, Faults> {
 
 pub fn alerts(root: &Table, file: &Path) -> Result<Alerts, Faults> {
     let Some(table) = root.optional("alerts", Field::table)? else { return Ok(Alerts::default()) };
-    let urls = table.optional("alertmanager", Field::texts)?.unwrap_or_default();
+    let limit = |key| table.optional(key, |field| field.number(&ERRORS_PER_HOUR));
     Ok(Alerts {
-        symbol_errors_per_hour: table
-            .optional("symbol_errors_per_hour", |field| field.number(&ERRORS_PER_HOUR))?,
+        symbol_errors_per_hour: limit("symbol_errors_per_hour")?,
+        link_errors_per_hour: limit("link_errors_per_hour")?,
+        flaps_per_hour: limit("flaps_per_hour")?,
+        unusual_ports: table.optional("unusual_ports", Field::flag)?,
         slack_webhook_file: secret_file(&table, "slack_webhook_file", file)?,
         webhook_file: secret_file(&table, "webhook_file", file)?,
-        alertmanagers: urls.iter().map(alertmanager).collect::<Result<_, _>>()?,
+        alertmanager: table.optional("alertmanager", |field| url(field, "http://10.0.0.1:9093"))?,
         drain: table.optional("drain", Field::flag)? == Some(true),
     })
 }
@@ -82,20 +89,21 @@ fn secret_file(table: &Table, key: &'static str, file: &Path) -> Result<Option<S
 }
 
 fn tls(table: &Table, file: &Path) -> Result<Option<Tls>, Fault> {
-    match (secret_file(table, "tls_cert_file", file)?, secret_file(table, "tls_key_file", file)?) {
-        (Some(cert_file), Some(key_file)) => Ok(Some(Tls { cert_file, key_file })),
+    match (secret_file(table, "tls_certificate_file", file)?, secret_file(table, "tls_key_file", file)?) {
+        (Some(certificate_file), Some(key_file)) => Ok(Some(Tls { certificate_file, key_file })),
         (None, None) => Ok(None),
         _ => Err(Fault::new(
             &table.span,
-            "TLS needs both `tls_cert_file` and `tls_key_file`",
+            "TLS needs both `tls_certificate_file` and `tls_key_file`",
             "add the other; one file that holds both may be named twice",
         )),
     }
 }
 
-fn alertmanager(text: &Text) -> Result<Alertmanager, Fault> {
+fn url(field: &Field, example: &str) -> Result<Url, Fault> {
+    let text = field.text()?;
     if text.value.contains('@') {
-        let help = "no password belongs in this file; let the monitor nodes in by their addresses";
+        let help = "remove them; no secret belongs in this file";
         return Err(Fault::new(&text.span, "this URL holds a user or a password", help));
     }
     let parse = |scheme: &'static str| {
@@ -104,10 +112,9 @@ fn alertmanager(text: &Text) -> Result<Alertmanager, Fault> {
         let (host, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
         let only = |part: &str, more: &str| part.chars().all(|c| c.is_ascii_alphanumeric() || more.contains(c));
         (!host.is_empty() && only(host, ".-_:[]") && only(path, "/.-_~"))
-            .then(|| Alertmanager { scheme, host: host.to_owned(), path: path.to_owned() })
+            .then(|| Url { scheme, host: host.to_owned(), path: path.to_owned() })
     };
     ["http", "https"].into_iter().find_map(parse).ok_or_else(|| {
-        let message = format!("{} is not the URL of an Alertmanager", text.quoted());
-        text.malformed(message, "write it as in \"http://10.0.0.1:9093\"")
+        text.malformed(format!("{} is not a URL", text.quoted()), format!("write it as in \"{example}\""))
     })
 }

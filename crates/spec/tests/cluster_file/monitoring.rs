@@ -16,9 +16,9 @@ fn addresses_and_urls_are_read_as_people_write_them() {
         let text = format!("{MINIMAL}[monitor]\nlisten = '{written}'");
         assert_eq!(cluster(&text).monitor.listen.to_string(), address);
     }
-    let urls = "alertmanager = ['https://a/b/', 'http://[::1]:9093/api/v2/alerts']\nwebhook_file = 'hook'";
+    let urls = "alertmanager = 'http://[::1]:9093/a/api/v2/alerts/'\nwebhook_file = 'hook'";
     let alerts = cluster(&format!("{MINIMAL}[alerts]\n{urls}")).alerts;
-    assert!(alerts.alertmanagers.iter().map(|each| each.url()).eq(["https://a/b", "http://[::1]:9093"]));
+    assert_eq!(alerts.alertmanager.unwrap().to_string(), "http://[::1]:9093/a");
     let hook = alerts.webhook_file.unwrap();
     assert_eq!((hook.path.to_str(), hook.is_relative), (Some("/site/hook"), true));
 }
@@ -39,7 +39,7 @@ fn faults() {
             ("#a", "slack_webhook_file = §'https://a.invalid/b'", "must be the path of a file"),
             ("#a", "§slack_webhook = 'a'", "did you mean `slack_webhook_file`?"),
             ("#a", "alertmanager = §'http://a:b@c'", "a user or a password"),
-            ("#a", "alertmanager = §'c:9093'", "not the URL"),
+            ("#a", "alertmanager = §'c:9093'", "not a URL"),
             ("#a", "symbol_errors_per_hour = §0", "from 1"),
         ],
     );
@@ -54,7 +54,7 @@ fn a_monitors_copy_is_the_same_cluster_whoever_applies() {
     assert_eq!((kept.ssh.user.as_deref(), &kept.ssh.jump), (Some("robot"), &None));
     assert!(kept.nodes.iter().all(|node| node.ssh_host.is_none()) && kept.infiniband.topology_conf.is_none());
     let secrets = kept.access_files().chain(kept.webhook_files());
-    assert_eq!(secrets.filter(|file| file.path.starts_with("/s")).count(), 6);
+    assert_eq!(secrets.filter(|file| file.path.starts_with("/s")).count(), 7);
 
     let colleagues = replaced(EVERY_KEY, "user = \"admin\"", "user = \"me\"");
     let colleagues = replaced(&colleagues, "[users.adam]", "# New.\n\n[users.adam] # a guest") + "# End.\n";

@@ -7,7 +7,7 @@ use crate::{EVERY_KEY, parse};
 
 /// Optional, but other keys of the fixture rest on them.
 const NEEDED_BY_OTHER_KEYS: [&str; 11] = [
-    "monitor.tls_cert_file",
+    "monitor.tls_certificate_file",
     "monitor.tls_key_file",
     "ssh",
     "slurm",

@@ -80,16 +80,13 @@ fn settings(at: &Context, own_address: SocketAddr) -> String {
 }
 
 fn alerting(cluster: &Cluster) -> String {
-    if cluster.alerts.alertmanagers.is_empty() {
-        return String::new();
-    }
-    let mut text = "\nalerting:\n  # `serve` sends these itself, with the jobs that they hurt.\n  \
-        alert_relabel_configs:\n    - { source_labels: [sent_by], regex: serve, action: drop }\n  alertmanagers:\n"
-        .to_owned();
-    for spec::Alertmanager { scheme, host, path } in &cluster.alerts.alertmanagers {
-        text += &format!("    - {{ scheme: {scheme}, path_prefix: '{path}/', static_configs: [targets: ['{host}']] }}\n");
-    }
-    text
+    let Some(spec::Url { scheme, host, path }) = &cluster.alerts.alertmanager else { return String::new() };
+    format!(
+        "\nalerting:\n  # `serve` sends these itself, with the jobs that they hurt.\n  \
+         alert_relabel_configs:\n    - {{ source_labels: [sent_by], regex: serve, action: drop }}\n  \
+         alertmanagers:\n    - scheme: {scheme}\n      path_prefix: '{path}/'\n      \
+         static_configs:\n        - targets: ['{host}']\n"
+    )
 }
 
 fn reachable(mut address: SocketAddr) -> SocketAddr {

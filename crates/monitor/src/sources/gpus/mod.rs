@@ -1,0 +1,117 @@
+//! GPUs: from DCGM's exporter where a node runs one, else from nvidia-smi.
+
+mod dcgm;
+mod smi;
+
+use std::{
+    collections::HashMap,
+    net::{SocketAddr, ToSocketAddrs},
+    path::Path,
+    thread,
+    time::{Duration, Instant},
+};
+
+use model::evidence::{GpuText, Probed, ReadGpus};
+use ops::watch::{Lookout, Way, local_environment};
+use probe::gpus::{DCGM_PORT, ask_exporter};
+
+use crate::feed::{Gpus, Unreachable};
+
+/// How long a node that has no GPU, and declares none, is left in peace.
+const REST: Duration = Duration::from_secs(3600);
+const EXPORTERS_AT_ONCE: usize = 32;
+const NO_TOOL: &str = "it has neither DCGM's exporter on port 9400 nor nvidia-smi";
+
+fn add(all: &mut Gpus, node: &str, text: Probed<GpuText>) {
+    let read = text.and_then(|text| match text {
+        GpuText::Dcgm(text) => dcgm::parse(node, &text),
+        GpuText::Smi(text) => smi::parse(node, &text),
+    });
+    match read {
+        Ok(gpus) => all.gpus.extend(gpus),
+        Err(reason) => all.unreachable.push(Unreachable { node: node.to_owned(), reason }),
+    }
+}
+
+/// In the same order.
+fn ask_exporters<T: Sync>(nodes: &[T], address: impl Fn(&T) -> Option<SocketAddr> + Sync) -> Vec<Option<GpuText>> {
+    let ask = |share: &[T]| share.iter().map(|node| address(node).and_then(ask_exporter)).collect::<Vec<_>>();
+    thread::scope(|scope| {
+        let shares = nodes.chunks(nodes.len().div_ceil(EXPORTERS_AT_ONCE).max(1));
+        let askers: Vec<_> = shares.map(|share| (share.len(), scope.spawn(|| ask(share)))).collect();
+        askers.into_iter().flat_map(|(count, asker)| asker.join().unwrap_or_else(|_| vec![None; count])).collect()
+    })
+}
+
+/// `None` where the file says that no node has GPUs.
+pub fn of_cluster(way: &Way) -> Option<impl FnMut() -> Probed<Gpus> + use<>> {
+    let may_have = |node: &&spec::Node| node.gpus.as_ref().map_or(node.roles.compute, |groups| !groups.is_empty());
+    let (cluster, has_key, mut lookout) = (way.cluster.clone(), way.has_key, Lookout::new(way.clone()));
+    cluster.nodes.iter().find(may_have)?;
+    // Those that have shown GPUs have no time here.
+    let mut rests_until: HashMap<_, Option<Instant>> = HashMap::new();
+    Some(move || {
+        let is_due = |node: &&spec::Node| {
+            rests_until.get(&node.name).copied().flatten().is_none_or(|until| until <= Instant::now())
+        };
+        let nodes: Vec<_> = cluster.nodes.iter().filter(may_have).filter(is_due).collect();
+        // The admin's machine need not be on the cluster's network, so from there each node is asked over SSH.
+        let direct = |node: &&spec::Node| (has_key && !lookout.holds(&node.name)).then_some((node.address, DCGM_PORT).into());
+        let addresses: Vec<Option<SocketAddr>> = nodes.iter().map(direct).collect();
+        let exported = ask_exporters(&addresses, |address| *address);
+        let others = nodes.iter().zip(&exported).filter(|(_, text)| text.is_none()).map(|(node, _)| *node);
+        let mut told: HashMap<_, _> = lookout.ask(&others.collect::<Vec<_>>(), ReadGpus)?.into_iter().collect();
+
+        let mut all = Gpus::default();
+        for (node, text) in nodes.into_iter().zip(exported) {
+            let answer = told.remove(&node.name).map(|answer| answer.map_err(|fault| fault.to_string()));
+            let is_expected = node.gpus.is_some() || rests_until.get(&node.name) == Some(&None);
+            match answer.unwrap_or(Ok(Ok(text))) {
+                Ok(Ok(None)) if !is_expected => {
+                    rests_until.insert(node.name.clone(), Some(Instant::now() + REST));
+                    lookout.let_go(&node.name);
+                }
+                // Node health tells of a node that is away.
+                Err(_) if !is_expected => {}
+                answer => {
+                    rests_until.insert(node.name.clone(), None);
+                    let text = answer.flatten().and_then(|text| text.ok_or_else(|| NO_TOOL.to_owned()));
+                    add(&mut all, node.name.as_str(), text);
+                }
+            }
+        }
+        Ok(all)
+    })
+}
+
+/// This machine's own, and those of the Slurm nodes that run the exporter. `None` without Slurm and without a GPU.
+pub fn without_a_file(has_slurm: bool) -> Option<impl FnMut() -> Probed<Gpus>> {
+    let environment = local_environment();
+    let has_own = probe::is_in_path("nvidia-smi", &environment) || Path::new("/dev/nvidia0").exists();
+    let hostname = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
+    let own_name = hostname.trim().split('.').next().unwrap_or_default().to_owned();
+    (has_slurm || has_own).then_some(move || {
+        let mut all = Gpus::default();
+        let mut others = if has_slurm { super::slurm::gpu_nodes()? } else { Vec::new() };
+        if others.extract_if(.., |(name, _)| *name == own_name).count() > 0 || has_own {
+            let text = probe::gpus::read(&environment).and_then(|text| text.ok_or_else(|| NO_TOOL.to_owned()));
+            add(&mut all, &own_name, text);
+        }
+        let texts = ask_exporters(&others, |(_, host)| (host.as_str(), DCGM_PORT).to_socket_addrs().ok()?.next());
+        for ((name, _), text) in others.iter().zip(texts) {
+            let silent = "DCGM's exporter does not answer on port 9400; with a cluster file, nvidia-smi is tried too";
+            add(&mut all, name, text.ok_or_else(|| silent.to_owned()));
+        }
+        Ok(all)
+    })
+}
+
+/// Neither tool has a negative figure, and DCGM's huge ones stand for "no value".
+fn figure(text: &str) -> Option<f64> {
+    const DCGM_BLANK: f64 = 0x7fff_fff0 as f64;
+    text.trim().parse().ok().filter(|value| (0.0..DCGM_BLANK).contains(value))
+}
+
+fn bytes(mebibytes: f64) -> u64 {
+    (mebibytes * f64::from(1 << 20)) as u64
+}

@@ -1,0 +1,135 @@
+//! The installed monitor has no rights in Slurm. systemd starts a process that has, for each connection to a socket.
+//!
+//! Each side writes one JSON document a line. Both are the same build.
+
+use std::{
+    io::{self, BufRead, BufReader, Read, Write},
+    os::unix::net::UnixStream,
+    path::Path,
+    sync::Arc,
+    time::Duration,
+};
+
+use ops::watch::{CLUSTER_FILE, SLURM_SOCKET, SlurmHost};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use super::{Desk, Direct};
+use crate::feed::{JobReport, Slurm};
+
+const LONGEST_QUESTION: u64 = 64 << 10;
+/// The other side limits each command's time, and a month of jobs takes the longest.
+const PATIENCE: Duration = Duration::from_secs(900);
+
+#[derive(Serialize, Deserialize)]
+enum Question {
+    View,
+    JobReport,
+    Drain { node: String, reason: String },
+}
+
+/// Keeps its connection, so that not every sweep starts a unit.
+#[derive(Default)]
+pub struct Broker(Option<BufReader<UnixStream>>);
+
+impl Broker {
+    fn ask<T: DeserializeOwned>(&mut self, question: &Question) -> Result<T, String> {
+        let mut exchange = || -> io::Result<Result<T, String>> {
+            let mut stream = match self.0.take() {
+                Some(stream) => stream,
+                None => BufReader::new(UnixStream::connect(SLURM_SOCKET)?),
+            };
+            stream.get_ref().set_read_timeout(Some(PATIENCE))?;
+            stream.get_mut().write_all(format!("{}\n", json!(question)).as_bytes())?;
+            let mut line = String::new();
+            stream.read_line(&mut line)?;
+            let answer = serde_json::from_str(&line)?;
+            self.0 = Some(stream);
+            Ok(answer)
+        };
+        exchange().unwrap_or_else(|error| {
+            Err(format!("{SLURM_SOCKET} does not answer: {error}\n  next: read `journalctl -t beowright-monitor`"))
+        })
+    }
+}
+
+impl Desk for Broker {
+    fn view(&mut self) -> Result<Slurm, String> {
+        self.ask(&Question::View).map(|(nodes, jobs)| Slurm { nodes, jobs })
+    }
+
+    fn job_report(&mut self) -> Result<JobReport, String> {
+        let report = self.ask(&Question::JobReport).map(|(json, html)| JobReport { json, html });
+        // That gives the memory of a month's jobs back.
+        self.0 = None;
+        report
+    }
+
+    fn drain(&mut self, node: &str, reason: &str) -> Result<(), String> {
+        self.ask(&Question::Drain { node: node.to_owned(), reason: reason.to_owned() })
+    }
+}
+
+/// The other side, on standard input and output.
+pub fn answer_monitor() -> Result<(), String> {
+    let source = spec::read(Path::new(CLUSTER_FILE)).map_err(|error| error.to_string())?;
+    let cluster = Arc::new(source.parse().map_err(|error| error.to_string())?);
+    let may_drain = cluster.alerts.drain;
+    answer(&mut Direct::new(SlurmHost::Here, Some(cluster)), may_drain, io::stdin().lock(), io::stdout().lock())
+        .map_err(|error| error.to_string())
+}
+
+fn answer(desk: &mut impl Desk, may_drain: bool, mut input: impl BufRead, mut output: impl Write) -> io::Result<()> {
+    loop {
+        let mut line = String::new();
+        if input.by_ref().take(LONGEST_QUESTION).read_line(&mut line)? == 0 {
+            return Ok(());
+        }
+        let answer: Result<Value, String> = match serde_json::from_str(&line)? {
+            Question::View => desk.view().map(|view| json!([view.nodes, view.jobs])),
+            Question::JobReport => desk.job_report().map(|report| json!([report.json, report.html])),
+            Question::Drain { node, reason } if may_drain => desk.drain(&node, &reason).map(|()| Value::Null),
+            Question::Drain { .. } => Err("the cluster file has no `drain = true` in [alerts]".to_owned()),
+        };
+        output.write_all(format!("{}\n", json!(answer)).as_bytes())?;
+        output.flush()?;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Drains(Vec<String>);
+
+    impl Desk for Drains {
+        fn view(&mut self) -> Result<Slurm, String> {
+            Ok(Slurm::default())
+        }
+
+        fn job_report(&mut self) -> Result<JobReport, String> {
+            Err("no history".to_owned())
+        }
+
+        fn drain(&mut self, node: &str, _: &str) -> Result<(), String> {
+            self.0.push(node.to_owned());
+            Ok(())
+        }
+    }
+
+    #[test]
+    fn it_drains_only_where_the_cluster_file_allows() {
+        for may_drain in [false, true] {
+            let (near, far) = UnixStream::pair().unwrap();
+            let other_side = std::thread::spawn(move || {
+                let mut desk = Drains(Vec::new());
+                answer(&mut desk, may_drain, BufReader::new(&far), &far).map(|()| desk.0)
+            });
+            let mut broker = Broker(Some(BufReader::new(near)));
+            assert_eq!(broker.view(), Ok(Slurm::default()));
+            assert_eq!(broker.drain("n1", "why").is_ok(), may_drain);
+            assert_eq!(broker.job_report(), Err("no history".to_owned()));
+            assert_eq!(other_side.join().unwrap().unwrap().len(), usize::from(may_drain));
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! Runs Slurm's commands, and reads what they print.
+
+use std::sync::Arc;
+
+use jobs::{
+    Period,
+    policy::Policy,
+    render,
+    report::{self, Report},
+};
+use ops::watch::SlurmHost;
+use slurm::{
+    nodes::{self, Detail, NodeStatus},
+    queue_detail,
+};
+use spec::{Cluster, Health};
+
+use super::Desk;
+use crate::feed::{Job, JobReport, Node, Slurm};
+
+const REPORT_DAYS: i64 = 30;
+
+pub struct Direct {
+    host: SlurmHost,
+    cluster: Option<Arc<Cluster>>,
+}
+
+impl Direct {
+    pub fn new(host: SlurmHost, cluster: Option<Arc<Cluster>>) -> Self {
+        Self { host, cluster }
+    }
+
+    fn nodes(&mut self) -> Result<Vec<(NodeStatus, Detail)>, String> {
+        let shown = self.host.run(nodes::DETAILED_COMMAND).map_err(silent)?;
+        nodes::parse_in_detail(&shown).map_err(|error| error.to_string())
+    }
+}
+
+/// The name and the address of each node that Slurm gives GPUs.
+pub fn gpu_nodes() -> Result<Vec<(String, String)>, String> {
+    let nodes = Direct::new(SlurmHost::Here, None).nodes()?.into_iter();
+    let with_gpus = nodes.filter(|(_, detail)| detail.gpus > 0);
+    Ok(with_gpus.map(|(status, detail)| (status.name.clone(), detail.address.unwrap_or(status.name))).collect())
+}
+
+fn silent(why: String) -> String {
+    let next = if why.contains("\n  next: ") { "" } else { "\n  next: `beowright check` names the cause" };
+    format!("Slurm does not answer: {why}{next}")
+}
+
+impl Desk for Direct {
+    fn view(&mut self) -> Result<Slurm, String> {
+        let nodes = self.nodes()?.into_iter().map(node).collect();
+        let mark = getrandom::u64().map_err(|error| format!("no random numbers: {error}"))?;
+        let queue = self.host.run(&queue_detail::command(mark)).map_err(silent)?;
+        let jobs = queue_detail::parse(&queue, mark).map_err(|error| error.to_string())?;
+        Ok(Slurm { nodes, jobs: jobs.into_iter().map(job).collect() })
+    }
+
+    fn job_report(&mut self) -> Result<JobReport, String> {
+        let period = Period { since: Some(crate::now() as i64 - REPORT_DAYS * 86_400), until: None };
+        let (history, roster) = self.host.history(period)?;
+        // Without the nodes' sizes, the report leaves capacity out.
+        let policy = self.cluster.as_ref().and_then(|cluster| Policy::of_cluster(cluster, roster.as_ref()).ok());
+        let options = report::Options { period, cluster: policy.as_ref(), ..Default::default() };
+        let report = Report::new(&history, &options).map_err(|error| error.to_string())?;
+        let document = render::report_document(&report, &report::days(&history, &options), &history.zone);
+        let json = serde_json::to_value(&report).map_err(|error| error.to_string())?;
+        Ok(JobReport { json, html: Some(render::html_page(&document)) })
+    }
+
+    fn drain(&mut self, node: &str, reason: &str) -> Result<(), String> {
+        let limit = match &self.cluster {
+            Some(cluster) => cluster.health.max_drained,
+            None => Health::share_of(self.nodes()?.len(), Health::USUAL_DRAINED_PERCENT),
+        };
+        self.host.drain(node, reason, limit)
+    }
+}
+
+fn node((status, detail): (NodeStatus, Detail)) -> Node {
+    Node {
+        name: status.name,
+        state: status.state,
+        flags: status.flags,
+        reason: status.reason.map(|reason| reason.text),
+        partitions: status.partitions,
+        cpus: Some(status.cpus),
+        cpus_allocated: Some(status.cpus_allocated),
+        memory_bytes: status.memory_mib.checked_mul(1 << 20),
+        memory_allocated_bytes: status.memory_allocated_mib.checked_mul(1 << 20),
+        gpus: Some(detail.gpus),
+        gpus_allocated: detail.gpus_allocated,
+        // Slurm keeps showing the last load of a node that has stopped answering.
+        load: detail.load.filter(|_| status.responding && status.registered),
+    }
+}
+
+fn job(job: queue_detail::Job) -> Job {
+    Job {
+        id: job.core.id,
+        name: job.name,
+        user: job.core.user,
+        account: job.account,
+        partition: job.core.partitions.join(","),
+        state: job.core.state.to_ascii_lowercase(),
+        reason: job.reason,
+        nodes: job.core.nodes,
+        cpus: job.cpus,
+        gpus: job.gpus,
+        submitted: job.submitted.map(|second| second as f64),
+        started: job.started.map(|second| second as f64),
+        time_limit_seconds: job.limit_minutes.map(|minutes| u64::from(minutes) * 60),
+    }
+}

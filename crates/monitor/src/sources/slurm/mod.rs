@@ -1,0 +1,17 @@
+//! Slurm's nodes, its queue and its job history, and draining.
+
+mod broker;
+mod direct;
+
+pub use self::broker::answer_monitor;
+pub(super) use self::{broker::Broker, direct::Direct, direct::gpu_nodes};
+use crate::feed::{JobReport, Slurm};
+
+/// All that the monitor wants of Slurm.
+pub(super) trait Desk {
+    fn view(&mut self) -> Result<Slurm, String>;
+
+    fn job_report(&mut self) -> Result<JobReport, String>;
+
+    fn drain(&mut self, node: &str, reason: &str) -> Result<(), String>;
+}
