@@ -131,6 +131,11 @@ pub enum Command {
     /// Explain a job history's waits, and try other scheduling policies on it
     #[command(subcommand)]
     Jobs(jobs::Jobs),
+    /// Write Grafana dashboards and Prometheus alert rules for the metrics of `serve`
+    Dashboards {
+        /// The folder for them
+        dir: PathBuf,
+    },
     /// Print a shell's completion script
     Completions {
         /// The shell that is to read it

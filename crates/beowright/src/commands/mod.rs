@@ -3,6 +3,7 @@
 mod bench;
 mod change;
 mod check;
+mod dashboards;
 mod explain;
 mod fabric;
 mod init;
@@ -49,6 +50,7 @@ pub fn dispatch(Cli { command, global }: Cli) -> Done {
         Command::Lint(asked) => lint::lint(&global, &asked),
         Command::Lab { dir, action } => lab::lab(&global, dir, action),
         Command::Jobs(action) => jobs::jobs(&global, &action),
+        Command::Dashboards { dir } => dashboards::dashboards(&global, &dir),
         Command::Completions { shell } => Ok(reference::completions(shell)),
         Command::Man { dir } => reference::man(dir.as_deref()),
         Command::Schema => Ok(reference::schema()),

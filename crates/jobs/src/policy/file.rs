@@ -109,13 +109,16 @@ impl PolicyFile {
     pub fn policy(&self) -> Result<Policy, Error> {
         match self.syntax {
             Syntax::SlurmConf => conf::policy(&self.name(), &self.conf()?),
-            Syntax::ClusterFile => self.as_applied(&self.cluster()?),
+            Syntax::ClusterFile => Policy::of_cluster(self.name(), &self.cluster()?, self.roster.as_ref()),
         }
     }
+}
 
-    fn as_applied(&self, cluster: &Cluster) -> Result<Policy, Error> {
-        let (name, release) = (self.name(), &plan::RELEASES[0]);
-        let site = Site::assume_remembering(cluster, release, release.slurm, self.roster.as_ref());
+impl Policy {
+    /// As `apply` would set it up. `name` is what messages call it.
+    pub fn of_cluster(name: String, cluster: &Cluster, roster: Option<&Roster>) -> Result<Self, Error> {
+        let release = &plan::RELEASES[0];
+        let site = Site::assume_remembering(cluster, release, release.slurm, roster);
         let is_unknown =
             |(node, hardware): &(&spec::Node, &Option<_>)| node.roles.compute && hardware.is_none();
         let unknown: Vec<_> =

@@ -61,7 +61,7 @@ impl Desk for Direct {
         let period = Period { since: Some(crate::now() as i64 - REPORT_DAYS * 86_400), until: None };
         let (history, roster) = self.host.history(period)?;
         // Without the nodes' sizes, the report leaves capacity out.
-        let policy = self.cluster.as_ref().and_then(|cluster| Policy::of_cluster(cluster, roster.as_ref()).ok());
+        let policy = self.cluster.as_ref().and_then(|cluster| Policy::of_cluster(cluster.name.clone(), cluster, roster.as_ref()).ok());
         let options = report::Options { period, cluster: policy.as_ref(), ..Default::default() };
         let report = Report::new(&history, &options).map_err(|error| error.to_string())?;
         let document = render::report_document(&report, &report::days(&history, &options), &history.zone);
