@@ -35,8 +35,12 @@ pub fn without_share_servers(text: &str) -> Result<(String, Vec<String>), Error>
 }
 
 /// The same file, naming the same other files from whatever folder it is in.
-pub fn with_absolute_paths(text: &str, infiniband: &spec::Infiniband) -> Result<String, Error> {
-    let mut document = parse(text)?;
+pub fn with_absolute_paths(text: &str, cluster: &spec::Cluster) -> Result<String, Error> {
+    let (mut document, infiniband) = (parse(text)?, &cluster.infiniband);
+    let secrets = cluster.access_files().map(|file| ("monitor", file));
+    for (table, file) in secrets.chain(cluster.webhook_files().map(|file| ("alerts", file))) {
+        set(section(document.as_table_mut(), table)?, file.key, &file.path.to_string_lossy());
+    }
     for (key, path) in
         [("node_name_map", &infiniband.node_name_map), ("topology_conf", &infiniband.topology_conf)]
     {

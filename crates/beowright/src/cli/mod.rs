@@ -261,6 +261,9 @@ pub enum Lab {
         /// file's nodes), or a dump or snapshot of your own
         #[arg(long, value_name = "SHAPE", conflicts_with_all = ["release", "vm", "preinstall"])]
         fabric: Option<String>,
+        /// With --fabric: let this node of the lab reach the simulator, in place of this machine
+        #[arg(long, value_name = "NODE", requires = "fabric")]
+        on: Option<String>,
     },
     /// Put a fault into the simulated fabric
     Break(fabric::Break),

@@ -24,10 +24,10 @@ pub(super) fn result(global: &Global, document: &impl serde::Serialize, text: &s
 
 pub fn lab(global: &Global, dir: PathBuf, action: Lab) -> Done {
     match action {
-        Lab::Up { fabric: Some(shape), .. } => lab_fabric::up(global, &dir, &shape)?,
+        Lab::Up { fabric: Some(shape), on, .. } => lab_fabric::up(global, &dir, &shape, on.as_deref())?,
         Lab::Break(request) => lab_fabric::break_it(global, &dir, &request)?,
         Lab::Mend => lab_fabric::mend(global, &dir)?,
-        Lab::Up { release, vm, preinstall, fabric: None } => {
+        Lab::Up { release, vm, preinstall, fabric: None, .. } => {
             let request = UpRequest { file: global.file.clone(), dir: dir.clone(), release, vm, preinstall };
             let up = lab::up(&request, &mut |step| output::tell(&format!("... {step}"))).map_err(failed)?;
             let left_out: String = up.left_out.iter().map(|what| format!("Left out: {what}\n")).collect();

@@ -10,9 +10,9 @@ use crate::{
     output,
 };
 
-pub fn up(global: &Global, dir: &Path, shape: &str) -> Result<(), Error> {
+pub fn up(global: &Global, dir: &Path, shape: &str, on: Option<&str>) -> Result<(), Error> {
     let shape = Shape::parse(shape, global.file.clone()).map_err(failed)?;
-    announce(global, &simulation::up(dir, &shape, &mut progress).map_err(failed)?);
+    announce(global, &simulation::up(dir, &shape, on, &mut progress).map_err(failed)?);
     Ok(())
 }
 
@@ -35,9 +35,16 @@ fn progress(step: &str) {
 fn announce(global: &Global, report: &FabricReport) {
     let FabricReport { sim, switches, hosts, links, .. } = report;
     let left_out: String = report.left_out.iter().map(|what| format!("Left out: {what}\n")).collect();
+    let next = match &report.on {
+        None => format!("export BEOWRIGHT_SIM={sim}; beowright fabric check"),
+        Some(node) => format!(
+            "as root on {node}, echo BEOWRIGHT_SIM={sim} >/etc/default/beowright-monitor; \
+             systemctl try-restart beowright-monitor"
+        ),
+    };
     let text = format!(
         "{left_out}The simulated fabric is up. Switches: {switches}, hosts: {hosts}, links: {links}.\n\
-         Next: export BEOWRIGHT_SIM={sim}; beowright fabric check"
+         Next: {next}"
     );
     result(global, report, &text);
 }

@@ -68,6 +68,7 @@ struct Scene {
 /// Without a device, it hits the last host, its cable or its switch. Returns a sentence on what was done.
 pub fn inject(dir: &Path, fault: Fault, device: Option<&str>, port: Option<u8>) -> Result<String, Error> {
     let simulator = Simulator::existing(&user_dir::resolve(dir)?)?;
+    super::follow(dir, &simulator)?;
     let topology = fabric::discover(&mut simulator.session()?, fabric::Depth::Ports)?;
     let end = match device {
         Some(device) => topology.find_port(device, port)?,

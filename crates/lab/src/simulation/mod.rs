@@ -19,14 +19,22 @@ use simulator::{Manager, Simulator};
 
 use crate::{
     error::{Context, Error},
+    namespace,
+    node::console,
+    state::Lab,
     tool, user_dir,
 };
+
+/// The file that names the lab's node in whose network the simulator is.
+const ON_NODE: &str = "on-node";
 
 #[derive(Debug, Clone, Serialize)]
 pub struct FabricReport {
     pub dir: PathBuf,
     /// For `fabric --sim`, and the standard tools' IBSIM_SOCKNAME.
     pub sim: String,
+    /// The one node that can reach it. `None` is this machine.
+    pub on: Option<String>,
     pub switches: usize,
     pub hosts: usize,
     pub links: usize,
@@ -35,7 +43,7 @@ pub struct FabricReport {
 }
 
 /// Replaces the folder's simulated fabric, if it has one, and returns when the subnet is up.
-pub fn up(dir: &Path, shape: &Shape, progress: &mut dyn FnMut(&str)) -> Result<FabricReport, Error> {
+pub fn up(dir: &Path, shape: &Shape, on: Option<&str>, progress: &mut dyn FnMut(&str)) -> Result<FabricReport, Error> {
     let (topology, left_out) = net::simulable(shape.topology()?)?;
     let dir = user_dir::resolve(dir)?;
     let simulator = Simulator::of(&dir);
@@ -44,7 +52,8 @@ pub fn up(dir: &Path, shape: &Shape, progress: &mut dyn FnMut(&str)) -> Result<F
             format!("{} was not written by this lab, which would replace it", simulator.folder.display());
         return Err(Error::input(cause, "name another folder with --dir"));
     }
-    start(&simulator, &topology, progress)?;
+    on.map(|node| enter(&dir, node)).transpose()?;
+    start(&simulator, &topology, on, progress)?;
     Ok(FabricReport { left_out, ..report(dir, &simulator, &topology) })
 }
 
@@ -53,8 +62,30 @@ pub fn mend(dir: &Path, progress: &mut dyn FnMut(&str)) -> Result<FabricReport, 
     let dir = user_dir::resolve(dir)?;
     let simulator = Simulator::existing(&dir)?;
     let (topology, _) = net::simulable(simulator.net()?)?;
-    start(&simulator, &topology, progress)?;
+    let on = follow(&dir, &simulator)?;
+    start(&simulator, &topology, on.as_deref(), progress)?;
     Ok(report(dir, &simulator, &topology))
+}
+
+/// ibsim's sockets belong to one network namespace. This thread moves there for good, with all that it starts.
+fn enter(dir: &Path, node: &str) -> Result<(), Error> {
+    let lab = Lab::in_dir(dir)?;
+    let found = lab.node(node)?;
+    if found.machine.vm.is_some() {
+        return Err(Error::input("a virtual machine cannot reach a simulator", "leave --on out, or use containers"));
+    }
+    let (network, _) = console::find(&lab.home(), found)
+        .ok_or_else(|| Error::input(format!("{node} is off"), format!("run `beowright lab power {node} on`")))?;
+    namespace::enter_network(&network)
+}
+
+fn node_of(simulator: &Simulator) -> Option<String> {
+    fs::read_to_string(simulator.folder.join(ON_NODE)).ok()
+}
+
+/// Goes to where a simulator was started.
+fn follow(dir: &Path, simulator: &Simulator) -> Result<Option<String>, Error> {
+    node_of(simulator).map(|node| enter(dir, &node).map(|()| node)).transpose()
 }
 
 /// Returns whether there was one.
@@ -68,11 +99,12 @@ pub(crate) fn down(dir: &Path) -> Result<bool, Error> {
     Ok(ran || has_files)
 }
 
-fn start(simulator: &Simulator, topology: &Topology, progress: &mut dyn FnMut(&str)) -> Result<(), Error> {
+fn start(simulator: &Simulator, topology: &Topology, on: Option<&str>, progress: &mut dyn FnMut(&str)) -> Result<(), Error> {
     processes::require()?;
     processes::stop(&simulator.id, |_| true)?;
     tool::remove(&simulator.folder)?;
     fs::create_dir_all(&simulator.folder).at("create", &simulator.folder)?;
+    on.map(|node| tool::replace_file(&simulator.folder.join(ON_NODE), node)).transpose()?;
     let mut steps = || {
         progress("starting ibsim");
         simulator.start(topology)?;
@@ -92,6 +124,7 @@ fn report(dir: PathBuf, simulator: &Simulator, topology: &Topology) -> FabricRep
     FabricReport {
         dir,
         sim: simulator.name(),
+        on: node_of(simulator),
         switches,
         hosts,
         links: topology.cables().count(),
