@@ -13,5 +13,6 @@ mod interruptions;
 mod lifecycle;
 mod lint;
 mod main_job;
+mod monitor;
 mod network;
 mod scheduling;

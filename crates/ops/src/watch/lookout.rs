@@ -29,7 +29,7 @@ pub struct Way {
 
 impl Way {
     pub fn new(cluster: Arc<Cluster>, access: Access, has_key: bool) -> Self {
-        let console = Arc::new(Unattended { terminal: access.console, password: Mutex::default() });
+        let console = Arc::new(Unattended { terminal: access.console, password: Mutex::default(), turn: Mutex::default() });
         Self { cluster, has_key, access: Access { console: console.clone(), ..access }, console }
     }
 }
@@ -38,6 +38,8 @@ impl Way {
 struct Unattended {
     terminal: Arc<dyn Console>,
     password: Mutex<Option<Result<String, String>>>,
+    /// Held while logging in, so that a wrong password is found out before the next source tries it.
+    turn: Mutex<()>,
 }
 
 impl Operator for Unattended {
@@ -77,7 +79,9 @@ impl Lookout {
         let fleet = self.fleet.insert(fleet);
         let absent = nodes.iter().filter(|node| !fleet.is_connected(&node.name));
         let targets: Vec<_> = absent.map(|node| target(&way.cluster, node)).collect();
-        let faults = if way.has_key || targets.is_empty() {
+        let needs_sudo = !way.has_key && !targets.is_empty();
+        let _turn = needs_sudo.then(|| way.console.turn.lock());
+        let faults = if !needs_sudo {
             fleet.attach(&targets).into_iter().map(|(node, fault)| (node, of_the_key(fault))).collect()
         } else {
             fleet.connect(&targets).map_err(|error| in_words(unreadable_self(error)))?

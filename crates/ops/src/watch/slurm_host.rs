@@ -40,8 +40,10 @@ impl SlurmHost {
     }
 
     /// With what the controller remembers of the nodes' hardware, where that can be read.
-    pub fn history(&self, period: Period) -> Result<(jobs::History, Option<plan::Roster>), String> {
-        let live = match self {
+    pub fn history(&mut self, period: Period) -> Result<(jobs::History, Option<plan::Roster>), String> {
+        // The history has a connection of its own, which must not be the one that finds a password wrong.
+        self.run(&["scontrol", "--version"])?;
+        let live = match &*self {
             Self::Here => LiveJobs::here(),
             Self::Controller(lookout) => LiveJobs::connect(&lookout.way.cluster, &lookout.way.access),
         };

@@ -1,0 +1,66 @@
+//! `serve` without a unit.
+
+use std::{
+    io::{BufRead, BufReader, Read, Write},
+    net::TcpStream,
+    process::{Child, Command, Stdio},
+};
+
+use serde_json::Value;
+
+use super::{both_kinds_of_gpus, gpus, well};
+use crate::harness::{BINARY, Lab, eventually};
+
+struct Serving(Child);
+
+impl Drop for Serving {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+fn get(address: &str, route: &str) -> Value {
+    let (mut stream, mut answer) = (TcpStream::connect(address).unwrap(), String::new());
+    write!(stream, "GET /api/v1/{route} HTTP/1.0\r\nHost: {address}\r\n\r\n").unwrap();
+    stream.read_to_string(&mut answer).unwrap();
+    serde_json::from_str(answer.split_once("\r\n\r\n").unwrap().1).unwrap_or_default()
+}
+
+pub fn beside_the_cluster_file(lab: &Lab, job: &str) {
+    // The secrets of [monitor] and [alerts] are on the nodes.
+    let file = lab.file();
+    let (start, end) = (file.find("[monitor]").unwrap(), file.find("drain = true").unwrap());
+    let file = file[..start].to_owned() + &file[end..].replacen("drain = true", "", 1);
+    std::fs::write(lab.path("lab/by-hand.toml"), file).unwrap();
+    let mut command = Command::new(BINARY);
+    command.args(["serve", "-f", "lab/by-hand.toml", "--listen", "127.0.0.1:0", "--state", "state", "--no-fabric"]);
+    let mut serving = Serving(command.current_dir(lab.path("")).stdin(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap());
+    let mut lines = BufReader::new(serving.0.stderr.take().unwrap()).lines().map(Result::unwrap);
+    let port = |line: String| Some(line.split_once("://127.0.0.1:")?.1.chars().take_while(char::is_ascii_digit).collect());
+    let port: String = lines.find_map(port).expect("it names its address");
+    let address = format!("127.0.0.1:{port}");
+
+    eventually("every source is well", || {
+        let overview = get(&address, "overview");
+        ["slurm", "health", "gpus", "job-report"].iter().all(|name| well(&overview).contains(name))
+    });
+    assert_eq!(get(&address, &format!("jobs/{job}"))["job"]["user"], "alice");
+    assert_eq!(gpus(&get(&address, "nodes")), both_kinds_of_gpus());
+    assert!(get(&address, "findings")["findings"].to_string().contains("site-fan"));
+    // The proof job of `apply` has ended.
+    assert!(get(&address, "report")["report"]["jobs"].as_u64().unwrap() >= 1);
+}
+
+pub fn on_a_node_without_a_file(lab: &Lab, job: &str) {
+    let serve = "/bin/sh /var/lib/beowright/health/launcher serve --listen 127.0.0.1:9316 --state /run/by-hand";
+    lab.root("rympha", &format!("systemd-run --unit by-hand {serve}"));
+    let get = |route: &str| -> Value {
+        let answer = lab.try_as("root", "rympha", &format!("curl -sf 127.0.0.1:9316/api/v1/{route}"));
+        serde_json::from_str(&answer.stdout).unwrap_or_default()
+    };
+    eventually("it has the job", || get(&format!("jobs/{job}"))["job"]["user"] == "alice");
+    eventually("it has the GPUs", || gpus(&get("nodes")) == both_kinds_of_gpus());
+    eventually("it says why there is no report", || get("report").to_string().contains("only the controller has that log"));
+    lab.root("rympha", "systemctl stop by-hand");
+}
