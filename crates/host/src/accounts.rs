@@ -166,7 +166,9 @@ impl Accounts {
             // `*` matches no password, yet sshd does not take the account for locked.
             AccountKind::Person => vec!["--home-dir", &home, "--shell", "/bin/bash", "--password", "*"],
             AccountKind::System => vec!["--home-dir", NO_HOME, "--shell", "/usr/sbin/nologin", "--system"],
-            AccountKind::Robot => vec!["--home-dir", &home, "--shell", "/bin/sh", "--password", "*", "--system"],
+            AccountKind::Robot => {
+                vec!["--home-dir", &home, "--shell", "/bin/sh", "--password", "*", "--system"]
+            }
         });
         argv.push(&account.name);
         run(&argv).map(drop)

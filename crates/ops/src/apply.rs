@@ -166,7 +166,8 @@ impl<'a, 'c> Attempt<'a, 'c> {
         let cluster = self.task.cluster;
         let Some(program) = self.connection.fleet.program() else { return };
         let is_watched = plan::services::monitor::nodes(cluster).next().is_some();
-        let runs_it = |node: &&spec::Node| is_watched || node.roles.compute && cluster.health.policy.is_some();
+        let runs_it =
+            |node: &&spec::Node| is_watched || node.roles.compute && cluster.health.policy.is_some();
         let put = Put {
             name: HealthSettings::LAUNCHER.to_owned(),
             content: Some(format!("exec {program} \"$@\"\n").into()),

@@ -99,7 +99,8 @@ pub fn gather(connection: &mut Connection, task: &Task, lock_for: Option<&str>) 
         munge_key: munge_key.as_ref(),
         fresh_munge_key: fresh.into(),
     };
-    let mut site = Site::settle(cluster, &seen).map_err(|why| Error::on(&connection.controller, "node", why))?;
+    let mut site =
+        Site::settle(cluster, &seen).map_err(|why| Error::on(&connection.controller, "node", why))?;
     site.carried = crate::watch::carried(task, connection.fleet.program())?;
     for (node, failure) in site.unfit.iter().cloned() {
         connection.drop_out(NodeFailure { node, failure });

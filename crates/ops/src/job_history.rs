@@ -29,9 +29,8 @@ impl Place<'_> {
     fn exec(&self, exec: Exec) -> Result<Output, Error> {
         match self {
             Self::Controller(connection) => connection.ask_controller(exec),
-            Self::Here => {
-                probe::run(&Exec { env: [local_environment(), exec.env].concat(), ..exec }).map_err(Error::Failed)
-            }
+            Self::Here => probe::run(&Exec { env: [local_environment(), exec.env].concat(), ..exec })
+                .map_err(Error::Failed),
         }
     }
 
@@ -69,12 +68,19 @@ impl<'a> LiveJobs<'a> {
         let path = connection.slurm(&["readlink", "-f", LOCALTIME])?.unwrap_or_default().trim().to_owned();
         let sight = connection.ask_controller(Look { stat: Vec::new(), read: vec![path.clone()] })?;
         let zone = zone(&path, sight.content(&path).map(|rules| &**rules));
-        Ok(Self { zone, roster: ledger.roster().cloned(), settings, place: Place::Controller(connection.into()) })
+        Ok(Self {
+            zone,
+            roster: ledger.roster().cloned(),
+            settings,
+            place: Place::Controller(connection.into()),
+        })
     }
 
     /// Through this machine's own Slurm commands.
     pub(crate) fn here() -> Result<Self, Error> {
-        let silent = |why| Error::Failed(format!("Slurm does not answer: {why}\n  next: `beowright check` names the cause"));
+        let silent = |why| {
+            Error::Failed(format!("Slurm does not answer: {why}\n  next: `beowright check` names the cause"))
+        };
         let settings = Place::Here.stdout(&["scontrol", "show", "config"])?.map_err(silent)?;
         let path = std::fs::canonicalize(LOCALTIME).unwrap_or_default();
         let zone = zone(&path.to_string_lossy(), std::fs::read(&path).ok().as_deref());
@@ -115,11 +121,7 @@ impl<'a> LiveJobs<'a> {
             Place::Controller(connection) => format!("{}:{name}", connection.controller),
             Place::Here => name,
         };
-        let added = if text.is_empty() {
-            Ok(())
-        } else {
-            reader.add(&name, text.as_bytes())
-        };
+        let added = if text.is_empty() { Ok(()) } else { reader.add(&name, text.as_bytes()) };
         let mut history = added.and_then(|()| reader.finish()).map_err(|error| self.failure(error))?;
         history.zone = shown_zone;
         history.notes.extend(note);
@@ -155,12 +157,13 @@ impl<'a> LiveJobs<'a> {
         for piece in 0.. {
             let words =
                 [format!("if={path}"), format!("skip={}", piece * PIECE_MIB), format!("count={PIECE_MIB}")];
-            let read =
-                self.place.stdout(&["dd", "bs=1M", "status=none", &words[0], &words[1], &words[2]])?;
+            let read = self.place.stdout(&["dd", "bs=1M", "status=none", &words[0], &words[1], &words[2]])?;
             let read = read.map_err(|why| {
                 let next = match self.place {
                     Place::Controller(_) => "check JobCompLoc",
-                    Place::Here => "only the controller has that log; with accounting = true, any node has the history",
+                    Place::Here => {
+                        "only the controller has that log; with accounting = true, any node has the history"
+                    }
                 };
                 self.failure(format!("cannot read the job completion log: {why}\n  next: {next}"))
             })?;

@@ -111,7 +111,8 @@ impl Run {
 
 /// `None` but for root on the controller.
 pub(crate) fn local_roster() -> Option<Roster> {
-    let ledger: Ledger = stored::decode(VERSION, &std::fs::read(format!("{STATE_DIR}/{LEDGER}")).ok()?).ok()?;
+    let ledger: Ledger =
+        stored::decode(VERSION, &std::fs::read(format!("{STATE_DIR}/{LEDGER}")).ok()?).ok()?;
     Some(ledger.applied?.roster)
 }
 

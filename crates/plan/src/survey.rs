@@ -59,7 +59,9 @@ pub fn survey(cluster: &Cluster, roster: Option<&Roster>) -> Survey {
     if crate::services::monitor::nodes(cluster).next().is_some() {
         let secrets = cluster.access_files().chain(cluster.webhook_files());
         read.extend(secrets.map(|file| file.path.to_string_lossy().into_owned()));
-        read.extend(cluster.monitor.prometheus.map(|_| crate::services::monitor::prometheus::CONF.to_owned()));
+        read.extend(
+            cluster.monitor.prometheus.map(|_| crate::services::monitor::prometheus::CONF.to_owned()),
+        );
     }
     read.sort();
     read.dedup();

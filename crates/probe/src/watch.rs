@@ -81,7 +81,8 @@ mod tests {
 
     #[test]
     fn the_node_is_examined_by_its_own_file() {
-        let script = SiteScript { name: "a".into(), text: "id".into(), seconds: 1, only_warns: false, fix: None };
+        let script =
+            SiteScript { name: "a".into(), text: "id".into(), seconds: 1, only_warns: false, fix: None };
         let expected = Expected { scripts: vec![script], ..node() };
         let asked = Examine { expected, nonce: "1".into(), is_witness: true };
         let Ok(Request::Examine(call)) = narrow(asked.into(), &node()) else { panic!() };

@@ -69,7 +69,9 @@ fn job(fields: &[&str; FIELDS.len()]) -> Result<Job, Error> {
         user: user.to_owned(),
         state: state.to_owned(),
         partitions: partitions.split_terminator(',').map(str::to_owned).collect(),
-        nodes: nodes.map_err(|why| Error::new(format!("the nodes of job {}: {why}", excerpt(id))))?.unwrap_or_default(),
+        nodes: nodes
+            .map_err(|why| Error::new(format!("the nodes of job {}: {why}", excerpt(id))))?
+            .unwrap_or_default(),
         ..Default::default()
     };
     // Slurm counts a job's GPUs only where accounting tracks them. Elsewhere there is what the job asked for.
@@ -104,7 +106,8 @@ mod tests {
         fields.map(|field| format!("{field}{}", separator(0xabc))).collect::<String>() + "\n"
     }
 
-    const RUNNING: &str = "alice (null) main RUNNING None n[1-2] 2 8 100 160 1-00:00:00 cpu=8 N/A gres:gpu:v100:2 N/A";
+    const RUNNING: &str =
+        "alice (null) main RUNNING None n[1-2] 2 8 100 160 1-00:00:00 cpu=8 N/A gres:gpu:v100:2 N/A";
 
     #[test]
     fn reads_running_and_waiting_jobs() {

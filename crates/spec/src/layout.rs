@@ -344,9 +344,21 @@ pub static MONITOR: Layout = Layout {
 pub static ALERTS: Layout = Layout {
     title: "[alerts]",
     keys: &[
-        optional("symbol_errors_per_hour", Shape::Number(ERRORS_PER_HOUR), "A port's limit. The default is 100."),
-        optional("link_errors_per_hour", Shape::Number(ERRORS_PER_HOUR), "That of other errors. The default is 10."),
-        optional("flaps_per_hour", Shape::Number(ERRORS_PER_HOUR), "When a link is flapping. The default is 3."),
+        optional(
+            "symbol_errors_per_hour",
+            Shape::Number(ERRORS_PER_HOUR),
+            "A port's limit. The default is 100.",
+        ),
+        optional(
+            "link_errors_per_hour",
+            Shape::Number(ERRORS_PER_HOUR),
+            "That of other errors. The default is 10.",
+        ),
+        optional(
+            "flaps_per_hour",
+            Shape::Number(ERRORS_PER_HOUR),
+            "When a link is flapping. The default is 3.",
+        ),
         optional("unusual_ports", Shape::Flag, "Whether a port unlike its past or its peers is an alert."),
         optional("slack_webhook_file", Shape::Text, "A file with the URL of a Slack incoming webhook."),
         optional("webhook_file", Shape::Text, "A file with a URL that gets each alert as JSON."),

@@ -34,7 +34,9 @@ impl Source {
             }
         }
         match document.get_mut("nodes") {
-            Some(Item::ArrayOfTables(groups)) => groups.iter_mut().for_each(|group| drop(group.remove("ssh_host"))),
+            Some(Item::ArrayOfTables(groups)) => {
+                groups.iter_mut().for_each(|group| drop(group.remove("ssh_host")))
+            }
             Some(Item::Value(Value::Array(groups))) => {
                 let groups = groups.iter_mut().filter_map(Value::as_inline_table_mut);
                 groups.for_each(|group| drop(group.remove("ssh_host")));

@@ -15,6 +15,7 @@ pub enum Unsupported {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
+#[allow(dead_code, reason = "no key is unsupported at present")]
 enum Part {
     /// At the top level.
     Table,

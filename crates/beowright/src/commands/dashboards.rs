@@ -20,15 +20,24 @@ const FILES: [(&str, &str); 4] = [
 
 pub fn dashboards(global: &Global, folder: &Path) -> Done {
     let next = "name a new or an empty folder";
-    let is_edited = |(name, text): &&(&str, &str)| fs::read(folder.join(name)).is_ok_and(|found| found != text.as_bytes());
+    let is_edited = |(name, text): &&(&str, &str)| {
+        fs::read(folder.join(name)).is_ok_and(|found| found != text.as_bytes())
+    };
     if let Some((name, _)) = FILES.iter().find(is_edited) {
-        return Err(Error::Usage(format!("{} exists, with other content\n  next: {next}", folder.join(name).display())));
+        return Err(Error::Usage(format!(
+            "{} exists, with other content\n  next: {next}",
+            folder.join(name).display()
+        )));
     }
-    let failed = |error: io::Error| Error::Usage(format!("cannot write into {}: {error}\n  next: {next}", folder.display()));
+    let failed = |error: io::Error| {
+        Error::Usage(format!("cannot write into {}: {error}\n  next: {next}", folder.display()))
+    };
     fs::create_dir_all(folder).map_err(failed)?;
     FILES.iter().try_for_each(|(name, text)| fs::write(folder.join(name), text)).map_err(failed)?;
     if global.json {
-        output::print_json(&json!({ "files": FILES.map(|(name, _)| folder.join(name).display().to_string()) }));
+        output::print_json(
+            &json!({ "files": FILES.map(|(name, _)| folder.join(name).display().to_string()) }),
+        );
     } else {
         output::tell(&format!(
             "Wrote {} files to {}. Import each .json in Grafana; the .yml is for Prometheus's `rule_files`.",

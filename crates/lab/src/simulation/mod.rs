@@ -43,7 +43,12 @@ pub struct FabricReport {
 }
 
 /// Replaces the folder's simulated fabric, if it has one, and returns when the subnet is up.
-pub fn up(dir: &Path, shape: &Shape, on: Option<&str>, progress: &mut dyn FnMut(&str)) -> Result<FabricReport, Error> {
+pub fn up(
+    dir: &Path,
+    shape: &Shape,
+    on: Option<&str>,
+    progress: &mut dyn FnMut(&str),
+) -> Result<FabricReport, Error> {
     let (topology, left_out) = net::simulable(shape.topology()?)?;
     let dir = user_dir::resolve(dir)?;
     let simulator = Simulator::of(&dir);
@@ -72,10 +77,14 @@ fn enter(dir: &Path, node: &str) -> Result<(), Error> {
     let lab = Lab::in_dir(dir)?;
     let found = lab.node(node)?;
     if found.machine.vm.is_some() {
-        return Err(Error::input("a virtual machine cannot reach a simulator", "leave --on out, or use containers"));
+        return Err(Error::input(
+            "a virtual machine cannot reach a simulator",
+            "leave --on out, or use containers",
+        ));
     }
-    let (network, _) = console::find(&lab.home(), found)
-        .ok_or_else(|| Error::input(format!("{node} is off"), format!("run `beowright lab power {node} on`")))?;
+    let (network, _) = console::find(&lab.home(), found).ok_or_else(|| {
+        Error::input(format!("{node} is off"), format!("run `beowright lab power {node} on`"))
+    })?;
     namespace::enter_network(&network)
 }
 
@@ -99,7 +108,12 @@ pub(crate) fn down(dir: &Path) -> Result<bool, Error> {
     Ok(ran || has_files)
 }
 
-fn start(simulator: &Simulator, topology: &Topology, on: Option<&str>, progress: &mut dyn FnMut(&str)) -> Result<(), Error> {
+fn start(
+    simulator: &Simulator,
+    topology: &Topology,
+    on: Option<&str>,
+    progress: &mut dyn FnMut(&str),
+) -> Result<(), Error> {
     processes::require()?;
     processes::stop(&simulator.id, |_| true)?;
     tool::remove(&simulator.folder)?;

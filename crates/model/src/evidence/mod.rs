@@ -5,8 +5,8 @@
 mod calls;
 mod node;
 mod peers;
-mod watching;
 mod slurm;
+mod watching;
 
 pub use calls::{CrossExamine, Examine, ExamineFabric, Examined, Peer, ReadClock, Tidy, Token};
 pub use node::{

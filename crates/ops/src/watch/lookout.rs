@@ -29,7 +29,11 @@ pub struct Way {
 
 impl Way {
     pub fn new(cluster: Arc<Cluster>, access: Access, has_key: bool) -> Self {
-        let console = Arc::new(Unattended { terminal: access.console, password: Mutex::default(), turn: Mutex::default() });
+        let console = Arc::new(Unattended {
+            terminal: access.console,
+            password: Mutex::default(),
+            turn: Mutex::default(),
+        });
         Self { cluster, has_key, access: Access { console: console.clone(), ..access }, console }
     }
 }
@@ -137,10 +141,14 @@ impl Lookout {
 fn of_the_key(fault: Fault) -> Fault {
     let cause = match fault {
         Fault::LoginRefused { said, .. } => format!("it refuses the monitor's key: {said}"),
-        Fault::HostKeyUnknown(_) | Fault::HostKeyChanged { .. } => "its SSH host key is not the known one".to_owned(),
+        Fault::HostKeyUnknown(_) | Fault::HostKeyChanged { .. } => {
+            "its SSH host key is not the known one".to_owned()
+        }
         Fault::Ended(said) if said.contains("sudo") => format!("its agent does not start: {said}"),
         other => return other,
     };
     let account = plan::services::monitor::NAME;
-    Fault::Agent(format!("{cause}\n  next: run `beowright apply`, and let {account} through any AllowUsers of its sshd"))
+    Fault::Agent(format!(
+        "{cause}\n  next: run `beowright apply`, and let {account} through any AllowUsers of its sshd"
+    ))
 }

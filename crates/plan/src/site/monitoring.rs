@@ -12,7 +12,9 @@ pub fn check(cluster: &Cluster, known: &Known, notes: &mut Notes) {
     let monitors: Vec<_> = monitor::nodes(cluster).collect();
     if monitors.is_empty() {
         if cluster.monitor.prometheus.is_some() {
-            notes.warnings.push("`prometheus` has no effect, since no node has the role `monitor`".to_owned());
+            notes
+                .warnings
+                .push("`prometheus` has no effect, since no node has the role `monitor`".to_owned());
         }
         return;
     }
@@ -22,7 +24,10 @@ pub fn check(cluster: &Cluster, known: &Known, notes: &mut Notes) {
     for file in cluster.access_files().chain(cluster.webhook_files()) {
         if !is_plain(file) {
             notes.refusals.push(Refusal::new(
-                format!("`{}` names a file on the monitor nodes, so its path must be absolute and plain", file.key),
+                format!(
+                    "`{}` names a file on the monitor nodes, so its path must be absolute and plain",
+                    file.key
+                ),
                 "write one such as /etc/beowright/secret, of letters, digits and `/._-+@`",
             ));
         } else if cluster.access_files().any(|needed| needed == file) {
@@ -33,7 +38,8 @@ pub fn check(cluster: &Cluster, known: &Known, notes: &mut Notes) {
         }
     }
 
-    let addresses = [("listen", Some(cluster.monitor.listen)), ("prometheus_listen", cluster.monitor.prometheus)];
+    let addresses =
+        [("listen", Some(cluster.monitor.listen)), ("prometheus_listen", cluster.monitor.prometheus)];
     for (key, ip) in addresses.into_iter().filter_map(|(key, address)| Some((key, address?.ip()))) {
         let IpAddr::V4(ip) = ip else { continue };
         let lacks_it = |node: &&&spec::Node| {
@@ -51,9 +57,14 @@ pub fn check(cluster: &Cluster, known: &Known, notes: &mut Notes) {
     if cluster.monitor.prometheus.is_some() {
         let has_own = |facts: &Facts| {
             let conf = facts.sight.content(prometheus::CONF)?.text();
-            prometheus::is_the_sites(&conf).then(|| format!("{} has scrape jobs that would be lost", prometheus::CONF))
+            prometheus::is_the_sites(&conf)
+                .then(|| format!("{} has scrape jobs that would be lost", prometheus::CONF))
         };
-        notes.refuse_each(&known, has_own, "remove `prometheus` from [monitor], and add `serve` to that file yourself");
+        notes.refuse_each(
+            &known,
+            has_own,
+            "remove `prometheus` from [monitor], and add `serve` to that file yourself",
+        );
     }
 }
 

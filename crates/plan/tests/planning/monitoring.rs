@@ -21,9 +21,15 @@ fn a_cluster_without_the_role_gets_nothing_of_it() {
 #[test]
 fn only_the_monitor_holds_the_key_and_only_it_may_use_it() {
     let scene = Scene::new(MONITOR);
-    assert_has(&scene.resources(EYE), &["OPENSSH PRIVATE KEY", "service beowright-monitor", "--installed-on eye"]);
+    assert_has(
+        &scene.resources(EYE),
+        &["OPENSSH PRIVATE KEY", "service beowright-monitor", "--installed-on eye"],
+    );
     let other = scene.resources(1);
-    assert_has(&other, &["restrict,from=\"10.0.0.9\",command=\"exec /usr/bin/sudo -n /etc/beowright/watch/agent\""]);
+    assert_has(
+        &other,
+        &["restrict,from=\"10.0.0.9\",command=\"exec /usr/bin/sudo -n /etc/beowright/watch/agent\""],
+    );
     assert!(!other.contains("PRIVATE KEY") && !other.contains("prometheus"));
 }
 
@@ -31,18 +37,24 @@ fn only_the_monitor_holds_the_key_and_only_it_may_use_it() {
 fn an_assumed_site_lets_no_key_in() {
     let cluster = Scene::new(MONITOR).cluster;
     let site = Site::assume(&cluster, &RELEASES[0], RELEASES[0].slurm);
-    let keys = Blueprint::new(&cluster, &site).node(1).unwrap().items().into_iter().find_map(|item| match item.resource {
-        model::Resource::File { path, state: Some(model::FileState::Regular { content, .. }), .. } => {
-            path.ends_with("authorized_keys").then(|| content.text().into_owned())
-        }
-        _ => None,
-    });
+    let keys =
+        Blueprint::new(&cluster, &site).node(1).unwrap().items().into_iter().find_map(|item| {
+            match item.resource {
+                model::Resource::File {
+                    path,
+                    state: Some(model::FileState::Regular { content, .. }),
+                    ..
+                } => path.ends_with("authorized_keys").then(|| content.text().into_owned()),
+                _ => None,
+            }
+        });
     assert!(keys.unwrap().ends_with("ssh-ed25519 MADE-BY-APPLY\n"));
 }
 
 #[test]
 fn a_missing_token_stops_apply_and_a_missing_webhook_does_not() {
-    let mut scene = Scene::new(&format!("{MONITOR}[monitor]\ntoken_file = '/t'\n[alerts]\nwebhook_file = '/w'\n"));
+    let mut scene =
+        Scene::new(&format!("{MONITOR}[monitor]\ntoken_file = '/t'\n[alerts]\nwebhook_file = '/w'\n"));
     assert_eq!(scene.refusals(), ["eye: the `token_file` /t is missing"]);
     with_file(&mut scene, "/t", "open-sesame");
     assert_eq!(scene.refusals(), [""; 0]);

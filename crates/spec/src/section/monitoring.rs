@@ -72,7 +72,9 @@ fn address(field: &Field, usual: SocketAddr) -> Result<SocketAddr, Fault> {
         let port = usual.port();
         text.malformed(
             format!("{} is no address to listen on", text.quoted()),
-            format!("write an IP address and a port from 1024 on: \"{usual}\", or \"0.0.0.0:{port}\" for all"),
+            format!(
+                "write an IP address and a port from 1024 on: \"{usual}\", or \"0.0.0.0:{port}\" for all"
+            ),
         )
     })
 }
@@ -84,7 +86,11 @@ fn secret_file(table: &Table, key: &'static str, file: &Path) -> Result<Option<S
             let help = "put the secret in a file that only root can read, and name that file here";
             return Err(Fault::new(&text.span, format!("`{key}` must be the path of a file"), help));
         }
-        Ok(SecretFile { key, path: values::local_path(&text, file)?, is_relative: !text.value.starts_with('/') })
+        Ok(SecretFile {
+            key,
+            path: values::local_path(&text, file)?,
+            is_relative: !text.value.starts_with('/'),
+        })
     })
 }
 
@@ -110,9 +116,13 @@ fn url(field: &Field, example: &str) -> Result<Url, Fault> {
         let rest = text.value.strip_prefix(scheme)?.strip_prefix("://")?.trim_end_matches('/');
         let rest = rest.strip_suffix("/api/v2/alerts").unwrap_or(rest);
         let (host, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-        let only = |part: &str, more: &str| part.chars().all(|c| c.is_ascii_alphanumeric() || more.contains(c));
-        (!host.is_empty() && only(host, ".-_:[]") && only(path, "/.-_~"))
-            .then(|| Url { scheme, host: host.to_owned(), path: path.to_owned() })
+        let only =
+            |part: &str, more: &str| part.chars().all(|c| c.is_ascii_alphanumeric() || more.contains(c));
+        (!host.is_empty() && only(host, ".-_:[]") && only(path, "/.-_~")).then(|| Url {
+            scheme,
+            host: host.to_owned(),
+            path: path.to_owned(),
+        })
     };
     ["http", "https"].into_iter().find_map(parse).ok_or_else(|| {
         text.malformed(format!("{} is not a URL", text.quoted()), format!("write it as in \"{example}\""))

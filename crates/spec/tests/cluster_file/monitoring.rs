@@ -50,7 +50,10 @@ fn a_monitors_copy_is_the_same_cluster_whoever_applies() {
     let places = MonitorPlaces { ssh_user: "robot", ssh_config: "/c", secrets: "/s", node_name_map: "/n" };
     let copy = |text: &str| source(text).for_monitor(&cluster(text), &places);
     let (original, kept) = (cluster(EVERY_KEY), cluster(&copy(EVERY_KEY)));
-    assert_eq!((&kept.slurm, &kept.health, &kept.users), (&original.slurm, &original.health, &original.users));
+    assert_eq!(
+        (&kept.slurm, &kept.health, &kept.users),
+        (&original.slurm, &original.health, &original.users)
+    );
     assert_eq!((kept.ssh.user.as_deref(), &kept.ssh.jump), (Some("robot"), &None));
     assert!(kept.nodes.iter().all(|node| node.ssh_host.is_none()) && kept.infiniband.topology_conf.is_none());
     let secrets = kept.access_files().chain(kept.webhook_files());

@@ -14,8 +14,12 @@ fn received(lab: &Lab, kind: &str, word: &str) -> Vec<(String, Value)> {
     for line in lab.try_as("root", "ignis", "cat /run/received").stdout.lines() {
         let (sender, body) = line.split_once(' ').unwrap();
         let body: Value = serde_json::from_str(body).unwrap();
-        let is_meant = |alert: &&Value| alert["kind"] == kind && alert["resolved"].is_null() && alert.to_string().contains(word);
-        found.extend(list(&body["alerts"]).iter().filter(is_meant).map(|alert| (sender.to_owned(), alert.clone())));
+        let is_meant = |alert: &&Value| {
+            alert["kind"] == kind && alert["resolved"].is_null() && alert.to_string().contains(word)
+        };
+        found.extend(
+            list(&body["alerts"]).iter().filter(is_meant).map(|alert| (sender.to_owned(), alert.clone())),
+        );
     }
     found
 }
@@ -38,10 +42,15 @@ pub fn a_bad_cable_names_its_job_and_drains_within_the_limit(lab: &Lab, job: &st
     assert_eq!(lab.job_state(job), "RUNNING");
 
     lab.run(&["lab", "break", "errors", "rympha"]).exits(0);
-    eventually("the second drain is refused", || api(lab, "aura", "events").to_string().contains("limit on drained nodes"));
+    eventually("the second drain is refused", || {
+        api(lab, "aura", "events").to_string().contains("limit on drained nodes")
+    });
     assert_eq!(drained(lab).lines().count(), 1);
     // The health check finds nothing wrong with ignis, and must not take that drain for its own.
-    lab.root("ignis", "for run in 1 2 3 4; do rm -f /run/beowright-health; /etc/beowright/health-check; done");
+    lab.root(
+        "ignis",
+        "for run in 1 2 3 4; do rm -f /run/beowright-health; /etc/beowright/health-check; done",
+    );
     assert!(drained(lab).starts_with("ignis beowright alert: "));
 }
 
@@ -57,7 +66,10 @@ pub fn two_monitors_tell_once(lab: &Lab) {
 
 pub fn the_standby_tells_when_the_primary_is_gone(lab: &Lab) {
     assert_eq!(senders(lab, "finding", "site-fan"), [PRIMARY]);
-    lab.root("aura", "systemctl stop beowright-monitor; scontrol update NodeName=rympha State=DRAIN Reason=unwatched");
+    lab.root(
+        "aura",
+        "systemctl stop beowright-monitor; scontrol update NodeName=rympha State=DRAIN Reason=unwatched",
+    );
     eventually("the standby tells", || senders(lab, "node-drained", "unwatched") == [STANDBY]);
     lab.root("aura", "systemctl start beowright-monitor");
 }

@@ -34,10 +34,23 @@ pub fn beside_the_cluster_file(lab: &Lab, job: &str) {
     let file = file[..start].to_owned() + &file[end..].replacen("drain = true", "", 1);
     std::fs::write(lab.path("lab/by-hand.toml"), file).unwrap();
     let mut command = Command::new(BINARY);
-    command.args(["serve", "-f", "lab/by-hand.toml", "--listen", "127.0.0.1:0", "--state", "state", "--no-fabric"]);
-    let mut serving = Serving(command.current_dir(lab.path("")).stdin(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap());
+    command.args([
+        "serve",
+        "-f",
+        "lab/by-hand.toml",
+        "--listen",
+        "127.0.0.1:0",
+        "--state",
+        "state",
+        "--no-fabric",
+    ]);
+    let mut serving = Serving(
+        command.current_dir(lab.path("")).stdin(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap(),
+    );
     let mut lines = BufReader::new(serving.0.stderr.take().unwrap()).lines().map(Result::unwrap);
-    let port = |line: String| Some(line.split_once("://127.0.0.1:")?.1.chars().take_while(char::is_ascii_digit).collect());
+    let port = |line: String| {
+        Some(line.split_once("://127.0.0.1:")?.1.chars().take_while(char::is_ascii_digit).collect())
+    };
     let port: String = lines.find_map(port).expect("it names its address");
     let address = format!("127.0.0.1:{port}");
 
@@ -53,7 +66,8 @@ pub fn beside_the_cluster_file(lab: &Lab, job: &str) {
 }
 
 pub fn on_a_node_without_a_file(lab: &Lab, job: &str) {
-    let serve = "/bin/sh /var/lib/beowright/health/launcher serve --listen 127.0.0.1:9316 --state /run/by-hand";
+    let serve =
+        "/bin/sh /var/lib/beowright/health/launcher serve --listen 127.0.0.1:9316 --state /run/by-hand";
     lab.root("rympha", &format!("systemd-run --unit by-hand {serve}"));
     let get = |route: &str| -> Value {
         let answer = lab.try_as("root", "rympha", &format!("curl -sf 127.0.0.1:9316/api/v1/{route}"));
@@ -61,6 +75,8 @@ pub fn on_a_node_without_a_file(lab: &Lab, job: &str) {
     };
     eventually("it has the job", || get(&format!("jobs/{job}"))["job"]["user"] == "alice");
     eventually("it has the GPUs", || gpus(&get("nodes")) == both_kinds_of_gpus());
-    eventually("it says why there is no report", || get("report").to_string().contains("only the controller has that log"));
+    eventually("it says why there is no report", || {
+        get("report").to_string().contains("only the controller has that log")
+    });
     lab.root("rympha", "systemctl stop by-hand");
 }

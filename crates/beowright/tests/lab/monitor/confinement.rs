@@ -8,7 +8,8 @@ use crate::harness::Lab;
 pub fn the_units_are_hardened(lab: &Lab) {
     for (unit, most) in [("beowright-monitor.service", 1.6), ("beowright-monitor-slurm@0.service", 2.0)] {
         let report = lab.root("aura", &format!("systemd-analyze security --no-pager {unit}"));
-        let exposure = report.rsplit(": ").next().and_then(|last| last.split(' ').next()?.parse::<f64>().ok());
+        let exposure =
+            report.rsplit(": ").next().and_then(|last| last.split(' ').next()?.parse::<f64>().ok());
         assert!(exposure.is_some_and(|level| level <= most), "{report}");
     }
     let status = lab.root("aura", "cat /proc/$(systemctl show -p MainPID --value beowright-monitor)/status");
@@ -32,9 +33,12 @@ pub fn the_key_can_only_ask_for_health(lab: &Lab) {
         Put { name: "made".into(), content: Some("a".into()) }.into(),
     ];
     let mut lines = requests.map(|request| json!(request).to_string()).to_vec();
-    let mut expected: serde_json::Value = serde_json::from_str(&lab.root("ignis", "cat /etc/beowright/watch.json")).unwrap();
+    let mut expected: serde_json::Value =
+        serde_json::from_str(&lab.root("ignis", "cat /etc/beowright/watch.json")).unwrap();
     expected["node"]["scripts"][0]["text"] = json!("touch /tmp/made");
-    lines.push(json!({ "Examine": { "expected": expected["node"], "nonce": "1", "is_witness": true } }).to_string());
+    lines.push(
+        json!({ "Examine": { "expected": expected["node"], "nonce": "1", "is_witness": true } }).to_string(),
+    );
     // The agent ends with its input, so that stays open until all is answered.
     let talk = format!(
         "ignis >/run/said < <(cat <<'END'\n{}\nEND\nuntil grep -qs Reply.*hostname /run/said; do sleep 0.1; done); cat /run/said",

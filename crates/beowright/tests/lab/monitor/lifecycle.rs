@@ -9,7 +9,9 @@ fn remembers_the_cable(lab: &Lab) {
     eventually("it is at work, with its old events", || {
         let events = api(lab, "aura", "events");
         ["slurm", "health"].iter().all(|name| well(&api(lab, "aura", "overview")).contains(name))
-            && list(&events["events"]).iter().any(|event| event.to_string().contains("limit on drained nodes"))
+            && list(&events["events"])
+                .iter()
+                .any(|event| event.to_string().contains("limit on drained nodes"))
     });
 }
 
@@ -19,12 +21,15 @@ pub fn it_survives_a_reboot_and_a_new_build(lab: &Lab) {
     lab.run(&["lab", "power", "aura", "on"]).exits(0);
     remembers_the_cable(lab);
 
-    let running = || lab.root("aura", "readlink /proc/$(systemctl show -p MainPID --value beowright-monitor)/exe");
+    let running =
+        || lab.root("aura", "readlink /proc/$(systemctl show -p MainPID --value beowright-monitor)/exe");
     let (before, newer) = (running(), lab.path("newer"));
     // A copy that this process had open for writing could be busy when it is run.
-    let copy = Command::new("sh").args(["-c", "cp \"$0\" \"$1\" && echo >>\"$1\"", BINARY]).arg(&newer).status();
+    let copy =
+        Command::new("sh").args(["-c", "cp \"$0\" \"$1\" && echo >>\"$1\"", BINARY]).arg(&newer).status();
     assert!(copy.unwrap().success());
-    let apply = Command::new(&newer).args(["apply", "-y", "--json", "-f"]).arg(lab.path("lab/cluster.toml")).output();
+    let apply =
+        Command::new(&newer).args(["apply", "-y", "--json", "-f"]).arg(lab.path("lab/cluster.toml")).output();
     let changes = Ran::from(apply.unwrap()).exits(0).changes();
     assert!(changes.contains(&"aura restart service beowright-monitor".to_owned()), "{changes:?}");
     assert_ne!(running(), before);

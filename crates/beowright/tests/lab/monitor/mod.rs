@@ -48,15 +48,22 @@ fn install(lab: &Lab) {
     lab.root("aura", &format!("echo BEOWRIGHT_SIM={} >/etc/default/beowright-monitor", fabric["sim"]));
     lab.apply().exits(1).says("the `token_file` /root/token is missing");
     for node in ["aura", "rympha"] {
-        lab.root(node, &format!("umask 077; echo {TOKEN} >/root/token; echo http://192.168.0.3:9400/ >/root/webhook"));
+        lab.root(
+            node,
+            &format!("umask 077; echo {TOKEN} >/root/token; echo http://192.168.0.3:9400/ >/root/webhook"),
+        );
     }
-    let smi = "#!/bin/sh\nfor n in 0 1; do echo $n, GPU-$n, 97, 512, 32768, 61, 251.30, [N/A], Tesla V100; done";
+    let smi =
+        "#!/bin/sh\nfor n in 0 1; do echo $n, GPU-$n, 97, 512, 32768, 61, 251.30, [N/A], Tesla V100; done";
     lab.root("rympha", &format!("install /dev/stdin /usr/local/bin/nvidia-smi <<'END'\n{smi}\nEND"));
     let applied = lab.apply().exits(0);
     assert!(!applied.stdout.contains(TOKEN) && !applied.stdout.contains("PRIVATE KEY"));
     lab.assert_settled();
     let receiver = include_str!("receiver.py");
-    lab.root("ignis", &format!("cat >/run/receiver.py <<'END'\n{receiver}END\nsystemd-run python3 /run/receiver.py"));
+    lab.root(
+        "ignis",
+        &format!("cat >/run/receiver.py <<'END'\n{receiver}END\nsystemd-run python3 /run/receiver.py"),
+    );
 }
 
 /// `Null` while it does not answer.
@@ -77,7 +84,9 @@ fn well(overview: &Value) -> Vec<&str> {
 
 /// The first GPU of each node that has one.
 fn gpus(nodes: &Value) -> Value {
-    let first = |node: &Value| Some(json!([node["name"], node["gpus"].get(0)?["read_from"], node["gpus"][0]["utilization"]]));
+    let first = |node: &Value| {
+        Some(json!([node["name"], node["gpus"].get(0)?["read_from"], node["gpus"][0]["utilization"]]))
+    };
     let mut all: Vec<_> = list(&nodes["nodes"]).iter().filter_map(first).collect();
     all.sort_by_key(Value::to_string);
     all.into()
@@ -101,10 +110,14 @@ fn every_source_tells(lab: &Lab, job: &str) {
         list(&api(lab, "aura", "nodes")["nodes"]).iter().any(|node| node["slurm"]["gpus_allocated"] == 1)
     });
     let first = &api(lab, "aura", &format!("jobs/{job}"))["job"];
-    assert_eq!((&first["name"], &first["user"], list(&first["nodes"]).len()), (&json!(JOB_NAME), &json!("alice"), 3));
+    assert_eq!(
+        (&first["name"], &first["user"], list(&first["nodes"]).len()),
+        (&json!(JOB_NAME), &json!("alice"), 3)
+    );
 
     // A sound cluster raises nothing, through the key or through the admin's login.
     lab.run(&["check"]).exits(0).says("No findings.");
     eventually("no alert fires", || api(lab, "aura", "overview")["alerts_firing"] == 0);
-    lab.try_as("root", "ignis", "curl -s -o /dev/null -w '%{http_code}' http://aura:9315/metrics").says("401");
+    lab.try_as("root", "ignis", "curl -s -o /dev/null -w '%{http_code}' http://aura:9315/metrics")
+        .says("401");
 }

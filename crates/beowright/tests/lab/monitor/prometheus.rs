@@ -32,7 +32,9 @@ fn queries_of_the_dashboards(lab: &Lab) -> Vec<String> {
     for path in paths.filter(|path| path.extension().is_some_and(|ending| ending == "json")) {
         let dashboard: Value = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
         let targets = list(&dashboard["panels"]).iter().flat_map(|panel| list(&panel["targets"]));
-        let filled = |target: &Value| target["expr"].as_str().unwrap().replace("$monitor", "aura").replace("$__rate_interval", "1m");
+        let filled = |target: &Value| {
+            target["expr"].as_str().unwrap().replace("$monitor", "aura").replace("$__rate_interval", "1m")
+        };
         queries.extend(targets.map(filled));
     }
     assert!(queries.len() > 30, "{queries:?}");
@@ -41,10 +43,15 @@ fn queries_of_the_dashboards(lab: &Lab) -> Vec<String> {
 
 /// Those that find nothing.
 fn empty(lab: &Lab, queries: Vec<String>) -> Vec<String> {
-    let ask = |query: &String| format!("curl -s 127.0.0.1:9090/api/v1/query --data-urlencode 'query={query}'; echo\n");
+    let ask = |query: &String| {
+        format!("curl -s 127.0.0.1:9090/api/v1/query --data-urlencode 'query={query}'; echo\n")
+    };
     let answers = lab.root("aura", &queries.iter().map(ask).collect::<String>());
     let answers: Vec<Value> = answers.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    assert!(answers.len() == queries.len() && answers.iter().all(|answer| answer["status"] == "success"), "{answers:?}");
+    assert!(
+        answers.len() == queries.len() && answers.iter().all(|answer| answer["status"] == "success"),
+        "{answers:?}"
+    );
     let is_a_number = |series: &Value| series["value"][1] != "NaN";
     let found = answers.iter().map(|answer| list(&answer["data"]["result"]).iter().any(is_a_number));
     queries.into_iter().zip(found).filter(|(_, found)| !found).map(|(query, _)| query).collect()
@@ -57,7 +64,9 @@ pub fn every_query_finds_data(lab: &Lab) {
     // Every metric that a rule names exists, but for the one that the stand-ins lack.
     let rules = plan::services::monitor::prometheus::RULES;
     let words = rules.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-    queries.extend(words.filter(|word| word.starts_with("beowright_") && !word.contains("ecc")).map(str::to_owned));
+    queries.extend(
+        words.filter(|word| word.starts_with("beowright_") && !word.contains("ecc")).map(str::to_owned),
+    );
     eventually("every query finds data", || {
         queries = empty(lab, std::mem::take(&mut queries));
         eprintln!("still without data: {queries:?}");

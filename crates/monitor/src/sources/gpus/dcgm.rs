@@ -32,10 +32,16 @@ pub fn parse(node: &str, text: &str) -> Result<Vec<Gpu>, String> {
 }
 
 fn gpu(node: &str, index: u32, card: Card) -> Gpu {
-    let all = |name: &'static str| card.instances.values().filter_map(move |figures| figures.get(name).copied());
+    let all =
+        |name: &'static str| card.instances.values().filter_map(move |figures| figures.get(name).copied());
     // Instances repeat what belongs to the card, and each has its own memory.
     let most = |name| all(name).reduce(f64::max);
-    let memory = |name| card.instances.get(&None).and_then(|whole| whole.get(name).copied()).or(all(name).reduce(|a, b| a + b));
+    let memory = |name| {
+        card.instances
+            .get(&None)
+            .and_then(|whole| whole.get(name).copied())
+            .or(all(name).reduce(|a, b| a + b))
+    };
     let used = memory("DEV_FB_USED");
     let parts = || Some(used? + memory("DEV_FB_FREE")? + memory("DEV_FB_RESERVED").unwrap_or(0.0));
     Gpu {

@@ -34,18 +34,25 @@ fn add(all: &mut Gpus, node: &str, text: Probed<GpuText>) {
 }
 
 /// In the same order.
-fn ask_exporters<T: Sync>(nodes: &[T], address: impl Fn(&T) -> Option<SocketAddr> + Sync) -> Vec<Option<GpuText>> {
+fn ask_exporters<T: Sync>(
+    nodes: &[T],
+    address: impl Fn(&T) -> Option<SocketAddr> + Sync,
+) -> Vec<Option<GpuText>> {
     let ask = |share: &[T]| share.iter().map(|node| address(node).and_then(ask_exporter)).collect::<Vec<_>>();
     thread::scope(|scope| {
         let shares = nodes.chunks(nodes.len().div_ceil(EXPORTERS_AT_ONCE).max(1));
         let askers: Vec<_> = shares.map(|share| (share.len(), scope.spawn(|| ask(share)))).collect();
-        askers.into_iter().flat_map(|(count, asker)| asker.join().unwrap_or_else(|_| vec![None; count])).collect()
+        askers
+            .into_iter()
+            .flat_map(|(count, asker)| asker.join().unwrap_or_else(|_| vec![None; count]))
+            .collect()
     })
 }
 
 /// `None` where the file says that no node has GPUs.
 pub fn of_cluster(way: &Way) -> Option<impl FnMut() -> Probed<Gpus> + use<>> {
-    let may_have = |node: &&spec::Node| node.gpus.as_ref().map_or(node.roles.compute, |groups| !groups.is_empty());
+    let may_have =
+        |node: &&spec::Node| node.gpus.as_ref().map_or(node.roles.compute, |groups| !groups.is_empty());
     let (cluster, has_key, mut lookout) = (way.cluster.clone(), way.has_key, Lookout::new(way.clone()));
     cluster.nodes.iter().find(may_have)?;
     // Those that have shown GPUs have no time here.
@@ -56,11 +63,14 @@ pub fn of_cluster(way: &Way) -> Option<impl FnMut() -> Probed<Gpus> + use<>> {
         };
         let nodes: Vec<_> = cluster.nodes.iter().filter(may_have).filter(is_due).collect();
         // The admin's machine need not be on the cluster's network, so from there each node is asked over SSH.
-        let direct = |node: &&spec::Node| (has_key && !lookout.holds(&node.name)).then_some((node.address, DCGM_PORT).into());
+        let direct = |node: &&spec::Node| {
+            (has_key && !lookout.holds(&node.name)).then_some((node.address, DCGM_PORT).into())
+        };
         let addresses: Vec<Option<SocketAddr>> = nodes.iter().map(direct).collect();
         let exported = ask_exporters(&addresses, |address| *address);
         let others = nodes.iter().zip(&exported).filter(|(_, text)| text.is_none()).map(|(node, _)| *node);
-        let mut told: HashMap<_, _> = lookout.ask(&others.collect::<Vec<_>>(), ReadGpus)?.into_iter().collect();
+        let mut told: HashMap<_, _> =
+            lookout.ask(&others.collect::<Vec<_>>(), ReadGpus)?.into_iter().collect();
 
         let mut all = Gpus::default();
         for (node, text) in nodes.into_iter().zip(exported) {
@@ -94,12 +104,15 @@ pub fn without_a_file(has_slurm: bool) -> Option<impl FnMut() -> Probed<Gpus>> {
         let mut all = Gpus::default();
         let mut others = if has_slurm { super::slurm::gpu_nodes()? } else { Vec::new() };
         if others.extract_if(.., |(name, _)| *name == own_name).count() > 0 || has_own {
-            let text = probe::gpus::read(&environment).and_then(|text| text.ok_or_else(|| NO_TOOL.to_owned()));
+            let text =
+                probe::gpus::read(&environment).and_then(|text| text.ok_or_else(|| NO_TOOL.to_owned()));
             add(&mut all, &own_name, text);
         }
-        let texts = ask_exporters(&others, |(_, host)| (host.as_str(), DCGM_PORT).to_socket_addrs().ok()?.next());
+        let texts =
+            ask_exporters(&others, |(_, host)| (host.as_str(), DCGM_PORT).to_socket_addrs().ok()?.next());
         for ((name, _), text) in others.iter().zip(texts) {
-            let silent = "DCGM's exporter does not answer on port 9400; with a cluster file, nvidia-smi is tried too";
+            let silent =
+                "DCGM's exporter does not answer on port 9400; with a cluster file, nvidia-smi is tried too";
             add(&mut all, name, text.ok_or_else(|| silent.to_owned()));
         }
         Ok(all)

@@ -48,7 +48,10 @@ mod tests {
         assert_eq!((well.model.as_deref(), well.uncorrected_ecc_errors), (Some("Tesla V100, SXM2"), Some(2)));
         assert_eq!((sick.index, sick.memory_used_bytes, sick.uncorrected_ecc_errors), (2, Some(0), None));
         assert_eq!([sick.utilization, sick.temperature_celsius, sick.power_watts], [None; 3]);
-        assert_eq!(parse("n1", "No devices were found\n").unwrap_err(), "nvidia-smi lists no GPU: No devices were found");
+        assert_eq!(
+            parse("n1", "No devices were found\n").unwrap_err(),
+            "nvidia-smi lists no GPU: No devices were found"
+        );
     }
 
     proptest! {

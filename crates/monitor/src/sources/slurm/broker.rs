@@ -48,7 +48,9 @@ impl Broker {
             Ok(answer)
         };
         exchange().unwrap_or_else(|error| {
-            Err(format!("{SLURM_SOCKET} does not answer: {error}\n  next: read `journalctl -t beowright-monitor`"))
+            Err(format!(
+                "{SLURM_SOCKET} does not answer: {error}\n  next: read `journalctl -t beowright-monitor`"
+            ))
         })
     }
 }
@@ -75,11 +77,21 @@ pub fn answer_monitor() -> Result<(), String> {
     let source = spec::read(Path::new(CLUSTER_FILE)).map_err(|error| error.to_string())?;
     let cluster = Arc::new(source.parse().map_err(|error| error.to_string())?);
     let may_drain = cluster.alerts.drain;
-    answer(&mut Direct::new(SlurmHost::Here, Some(cluster)), may_drain, io::stdin().lock(), io::stdout().lock())
-        .map_err(|error| error.to_string())
+    answer(
+        &mut Direct::new(SlurmHost::Here, Some(cluster)),
+        may_drain,
+        io::stdin().lock(),
+        io::stdout().lock(),
+    )
+    .map_err(|error| error.to_string())
 }
 
-fn answer(desk: &mut impl Desk, may_drain: bool, mut input: impl BufRead, mut output: impl Write) -> io::Result<()> {
+fn answer(
+    desk: &mut impl Desk,
+    may_drain: bool,
+    mut input: impl BufRead,
+    mut output: impl Write,
+) -> io::Result<()> {
     loop {
         let mut line = String::new();
         if input.by_ref().take(LONGEST_QUESTION).read_line(&mut line)? == 0 {

@@ -40,7 +40,9 @@ impl Direct {
 pub fn gpu_nodes() -> Result<Vec<(String, String)>, String> {
     let nodes = Direct::new(SlurmHost::Here, None).nodes()?.into_iter();
     let with_gpus = nodes.filter(|(_, detail)| detail.gpus > 0);
-    Ok(with_gpus.map(|(status, detail)| (status.name.clone(), detail.address.unwrap_or(status.name))).collect())
+    Ok(with_gpus
+        .map(|(status, detail)| (status.name.clone(), detail.address.unwrap_or(status.name)))
+        .collect())
 }
 
 fn silent(why: String) -> String {
@@ -61,7 +63,10 @@ impl Desk for Direct {
         let period = Period { since: Some(crate::now() as i64 - REPORT_DAYS * 86_400), until: None };
         let (history, roster) = self.host.history(period)?;
         // Without the nodes' sizes, the report leaves capacity out.
-        let policy = self.cluster.as_ref().and_then(|cluster| Policy::of_cluster(cluster.name.clone(), cluster, roster.as_ref()).ok());
+        let policy = self
+            .cluster
+            .as_ref()
+            .and_then(|cluster| Policy::of_cluster(cluster.name.clone(), cluster, roster.as_ref()).ok());
         let options = report::Options { period, cluster: policy.as_ref(), ..Default::default() };
         let report = Report::new(&history, &options).map_err(|error| error.to_string())?;
         let document = render::report_document(&report, &report::days(&history, &options), &history.zone);

@@ -26,7 +26,8 @@ impl Key {
     /// An assumed site has no munge key. It gets a key that opens nothing, and not one that anybody could derive.
     pub fn from_munge(munge_key: &[u8]) -> Self {
         let seed = derive(munge_key, b"beowright monitor key 1");
-        let Some(pair) = Ed25519KeyPair::from_seed_unchecked(&seed).ok().filter(|_| !munge_key.is_empty()) else {
+        let Some(pair) = Ed25519KeyPair::from_seed_unchecked(&seed).ok().filter(|_| !munge_key.is_empty())
+        else {
             return Self { public: format!("{KIND} MADE-BY-APPLY"), private: String::new() };
         };
         let point = pair.public_key().as_ref();
@@ -35,10 +36,14 @@ impl Key {
         let mut secret = [&[0; 8], &public[..], &strings(&[&[&seed, point].concat(), b""])].concat();
         secret.extend((1..).take(secret.len().next_multiple_of(8) - secret.len()));
         let unencrypted = strings(&[b"none", b"none", b""]);
-        let file = [b"openssh-key-v1\0", &unencrypted[..], &1_u32.to_be_bytes(), &strings(&[&public, &secret])];
+        let file =
+            [b"openssh-key-v1\0", &unencrypted[..], &1_u32.to_be_bytes(), &strings(&[&public, &secret])];
         let lines: String = file.concat().chunks(51).map(|line| STANDARD.encode(line) + "\n").collect();
         let [begin, end] = ["BEGIN", "END"].map(|word| format!("-----{word} OPENSSH PRIVATE KEY-----\n"));
-        Self { public: format!("{KIND} {}", STANDARD.encode(public)), private: format!("{begin}{lines}{end}") }
+        Self {
+            public: format!("{KIND} {}", STANDARD.encode(public)),
+            private: format!("{begin}{lines}{end}"),
+        }
     }
 }
 

@@ -45,7 +45,8 @@ fn daemon(plan: &mut NodePlan, name: &'static str, address: SocketAddr, more: &s
         "[Unit]\nWants=network-online.target\nAfter=network-online.target\n\n[Service]\n{more}ExecStart=\n\
          ExecStart=/usr/bin/{name} --web.listen-address={address} $ARGS\nRestart=on-failure\nRestartSec=5\n"
     );
-    plan.file(format!("/etc/systemd/system/{name}.service.d/beowright.conf"), managed(&unit)).restarts(&[name]);
+    plan.file(format!("/etc/systemd/system/{name}.service.d/beowright.conf"), managed(&unit))
+        .restarts(&[name]);
     plan.service(&Daemon { port: Some(address.port()), ..Daemon::new(name, Stage::Monitor) }, Wanted::On);
 }
 
@@ -64,7 +65,8 @@ fn settings(at: &Context, own_address: SocketAddr) -> String {
         alerting(cluster)
     );
     if monitor.tls.is_some() {
-        text += "    scheme: https\n    # It is this machine, under a name that its certificate need not have.\n";
+        text +=
+            "    scheme: https\n    # It is this machine, under a name that its certificate need not have.\n";
         text += "    tls_config: { insecure_skip_verify: true }\n";
     }
     if monitor.token_file.is_some() {
@@ -91,7 +93,11 @@ fn alerting(cluster: &Cluster) -> String {
 
 fn reachable(mut address: SocketAddr) -> SocketAddr {
     if address.ip().is_unspecified() {
-        address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
+        address.set_ip(if address.is_ipv4() {
+            Ipv4Addr::LOCALHOST.into()
+        } else {
+            Ipv6Addr::LOCALHOST.into()
+        });
     }
     address
 }
@@ -99,6 +105,7 @@ fn reachable(mut address: SocketAddr) -> SocketAddr {
 /// Whether a `prometheus.yml` scrapes more than the package's own does.
 pub(crate) fn is_the_sites(conf: &str) -> bool {
     let lines = conf.lines().filter(|line| !line.trim_start().starts_with('#'));
-    let mut jobs = lines.filter_map(|line| Some(line.split_once("job_name:")?.1.trim_matches([' ', '\'', '"'])));
+    let mut jobs =
+        lines.filter_map(|line| Some(line.split_once("job_name:")?.1.trim_matches([' ', '\'', '"'])));
     !conf.starts_with(&managed("")) && jobs.any(|job| !["prometheus", "node"].contains(&job))
 }

@@ -12,13 +12,18 @@ const FOLDER: &str = "/etc/beowright/monitor";
 /// systemd makes it anew for each start.
 const RUNTIME: &str = "/run/beowright-monitor";
 const SANDBOX: &str = include_str!("sandbox.conf");
-const UDEV_RULE: &str = "SUBSYSTEM==\"infiniband_mad\", KERNEL==\"umad*\", GROUP=\"beowright-monitor\", MODE=\"0660\"\n";
+const UDEV_RULE: &str =
+    "SUBSYSTEM==\"infiniband_mad\", KERNEL==\"umad*\", GROUP=\"beowright-monitor\", MODE=\"0660\"\n";
 
 pub fn plan(plan: &mut NodePlan, at: &Context, private_key: &str) {
     let [ssh_config, key, node_name_map] =
         ["ssh_config", "key", "node-name-map"].map(|name| format!("{FOLDER}/{name}"));
-    let places =
-        MonitorPlaces { ssh_user: NAME, ssh_config: &ssh_config, secrets: RUNTIME, node_name_map: &node_name_map };
+    let places = MonitorPlaces {
+        ssh_user: NAME,
+        ssh_config: &ssh_config,
+        secrets: RUNTIME,
+        node_name_map: &node_name_map,
+    };
     let copy = Source::new(CLUSTER_FILE, &at.site.carried.text).for_monitor(at.cluster, &places);
     let unit = include_str!("monitor.service").replace("@NODE@", at.node.name.as_str());
     let unit = unit.replace("@SANDBOX@\n", SANDBOX);
@@ -32,11 +37,16 @@ pub fn plan(plan: &mut NodePlan, at: &Context, private_key: &str) {
         (format!("{FOLDER}/slurm"), launching("agent-slurm"), runnable),
         (format!("/etc/udev/rules.d/90-{NAME}.rules"), managed(UDEV_RULE), readable.clone()),
         (format!("{units}/{NAME}-slurm.socket"), managed(include_str!("slurm.socket")), readable.clone()),
-        (format!("{units}/{NAME}-slurm@.service"), managed(include_str!("slurm.service")) + SANDBOX, readable.clone()),
+        (
+            format!("{units}/{NAME}-slurm@.service"),
+            managed(include_str!("slurm.service")) + SANDBOX,
+            readable.clone(),
+        ),
         (format!("{units}/{NAME}.service"), managed(&unit), readable),
     ];
     plan.section(Stage::Monitor, Topic::Monitor, |plan| {
-        let state = FileState::Regular { content: private_key.into(), permissions: Permissions::of(NAME, 0o400) };
+        let state =
+            FileState::Regular { content: private_key.into(), permissions: Permissions::of(NAME, 0o400) };
         plan.add(Resource::File { path: key.clone(), state: Some(state), secret: true }).restarts(&[NAME]);
         if let Some(names) = &at.site.carried.node_name_map {
             plan.file(&node_name_map, names.clone()).restarts(&[NAME]);
@@ -63,7 +73,10 @@ fn client_settings(at: &Context, key: &str) -> String {
 fn preparation(at: &Context) -> String {
     let mut script = include_str!("prepare.sh").replace("@LAUNCHER@", &launcher());
     let mut program = at.site.carried.program.iter().flat_map(|words| words.rsplit('/').nth(1));
-    script += &format!("\n# Another build restarts the service. This one is {}.\n", program.next().unwrap_or("unknown"));
+    script += &format!(
+        "\n# Another build restarts the service. This one is {}.\n",
+        program.next().unwrap_or("unknown")
+    );
     for file in at.cluster.access_files().chain(at.cluster.webhook_files()) {
         script += &format!("hand_over {} {} # {}\n", file.path.display(), file.key, fingerprint(at, file));
     }

@@ -2,9 +2,7 @@
 
 use std::collections::HashSet;
 
-use model::{
-    Account, AccountKind, Bytes, Home, Permissions, Resource, expected::WatchSettings, stored,
-};
+use model::{Account, AccountKind, Bytes, Home, Permissions, Resource, expected::WatchSettings, stored};
 use spec::Cluster;
 
 use super::{NAME, launching, managed};
@@ -54,7 +52,9 @@ fn account(at: &Context) -> Account {
     let planned = at.machine.own_accounts.iter().chain(&at.site.people);
     let mut taken: HashSet<_> = planned.flat_map(|account| [account.uid, account.gid]).collect();
     if let Some(facts) = at.facts() {
-        taken.extend(facts.users.iter().map(|user| user.uid).chain(facts.groups.iter().map(|group| group.gid)));
+        taken.extend(
+            facts.users.iter().map(|user| user.uid).chain(facts.groups.iter().map(|group| group.gid)),
+        );
     }
     let free = (FIRST_ID..).find(|id| !taken.contains(id)).unwrap_or(FIRST_ID);
     Account {
