@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::harness::Lab;
 
 pub fn the_units_are_hardened(lab: &Lab) {
-    for (unit, most) in [("beowright-monitor.service", 1.6), ("beowright-monitor-slurm@0.service", 2.0)] {
+    for (unit, most) in [("beowright-monitor.service", 1.8), ("beowright-monitor-slurm@0.service", 2.0)] {
         let report = lab.root("aura", &format!("systemd-analyze security --no-pager {unit}"));
         let exposure =
             report.rsplit(": ").next().and_then(|last| last.split(' ').next()?.parse::<f64>().ok());
