@@ -84,7 +84,7 @@ impl From<Snapshot> for Evidence {
 }
 
 impl Observation {
-    fn of(topology: &Topology, changes: impl Iterator<Item = Change>) -> Self {
+    pub fn of(topology: &Topology, changes: impl Iterator<Item = Change>) -> Self {
         let mut observation = Self::default();
         for change in changes {
             let counters = &change.now.counters;

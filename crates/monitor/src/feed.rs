@@ -1,6 +1,6 @@
 //! What is watched beside the fabric, as plain data, and how it is plugged in. Unknown is `None`, never 0.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -25,6 +25,8 @@ impl<T> Feed<T> {
 /// Drains the node of the first argument, with the second as the reason.
 pub type Drain = Box<dyn FnMut(&str, &str) -> Result<(), String> + Send>;
 
+pub type Primary = Arc<dyn Fn() -> bool + Send + Sync>;
+
 /// What a site lacks is left out.
 #[derive(Default)]
 pub struct Feeds {
@@ -34,6 +36,9 @@ pub struct Feeds {
     pub job_report: Option<Feed<JobReport>>,
     /// Called only with `Alerts::drain`.
     pub drain: Option<Drain>,
+    /// At a second monitor: whether the first is at work. While it is, this one drains nothing, and drops its messages
+    /// for Slack and the webhook once the first has had time to send its own.
+    pub primary: Option<Primary>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]

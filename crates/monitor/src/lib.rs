@@ -4,22 +4,51 @@
 //! publishes a new [`Picture`], which never changes. Requests read only the newest picture and the store, so none
 //! waits for a sweep.
 
+mod alerts;
 pub mod api;
+mod deliver;
 pub mod feed;
 pub mod http;
+mod metrics;
 pub mod picture;
+mod secret;
 mod service;
 pub mod settings;
 pub mod sources;
+mod store;
+mod watch;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use feed::{Feed, Feeds};
 pub use picture::Picture;
-pub use service::Service;
+pub use service::{Monitor, Service};
 pub use settings::Settings;
 
 /// Seconds since 1970.
 pub type Time = f64;
 
+const HOUR: f64 = 3600.0;
+
 pub fn now() -> Time {
     std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
+}
+
+/// Why the monitor cannot start.
+#[derive(Debug, thiserror::Error)]
+#[error("{cause}\n  next: {next}")]
+pub struct Error {
+    cause: String,
+    next: String,
+}
+
+impl Error {
+    fn new(cause: impl Into<String>, next: impl Into<String>) -> Self {
+        Self { cause: cause.into(), next: next.into() }
+    }
+}
+
+/// One source's panic must not end the others.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

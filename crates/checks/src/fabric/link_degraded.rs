@@ -2,7 +2,7 @@ use std::collections::HashMap;
 
 use fabric::{Cable, Kind, Rate, Width, counters::Counter};
 
-use super::{Verdicts, View, words};
+use super::{SlowLink, Verdicts, View, words};
 use crate::Rule;
 
 pub static RULE: Rule = Rule {
@@ -32,6 +32,10 @@ pub fn check(view: &View, verdicts: &mut Verdicts) {
         let wanted = wanted_rate(view, &cable, &declared, &usual).zip(cable.rate());
         let errors = rising_errors(view, &cable);
         let slowness = wanted.as_ref().map(|((wanted, _), rate)| format!("runs at {rate}, not {wanted}"));
+        if let Some((((wanted, reason), rate), slowness)) = wanted.clone().zip(slowness.clone()) {
+            let fix = fix_for_rate(view, &cable, rate, wanted);
+            verdicts.slow_links.push(SlowLink { end, slowness, reason, fix });
+        }
         let what = match (slowness, errors.is_empty()) {
             (None, true) => continue,
             (None, false) => "has rising errors".to_owned(),

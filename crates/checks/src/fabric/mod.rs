@@ -26,10 +26,11 @@ mod verdicts;
 mod view;
 mod words;
 
-use fabric::Evidence;
+use fabric::{End, Evidence};
 use spec::Cluster;
 use verdicts::Verdicts;
 use view::View;
+pub use words::{RESEAT, capped, counted};
 
 use crate::{Family, Report, Rule};
 
@@ -68,15 +69,42 @@ pub fn family() -> Family {
     Family { command: "fabric check", rules }
 }
 
+/// A report, with the places that it speaks of.
+#[derive(Debug, Default)]
+pub struct Examination {
+    pub report: Report,
+    /// For each finding, the ports that it explains.
+    pub ports: Vec<Vec<End>>,
+    /// Also those that are only a symptom in the report.
+    pub slow_links: Vec<SlowLink>,
+}
+
+#[derive(Debug)]
+pub struct SlowLink {
+    pub end: End,
+    /// Such as `runs at 1x HDR, not 4x HDR`.
+    pub slowness: String,
+    pub reason: String,
+    pub fix: String,
+}
+
 /// The cluster file adds which nodes must be there, and at what rate.
 pub fn check(evidence: &Evidence, cluster: Option<&Cluster>) -> Report {
-    let view = View::new(evidence, cluster);
-    if let Some(finding) = port_down::own_port(&view) {
-        let others = family().rules.into_iter().filter(|rule| rule.id != finding.rule);
-        let skipped = others.map(|rule| rule.skipped("the port to look from has no link")).collect();
-        return Report { findings: vec![finding], skipped };
-    }
+    examine(evidence, cluster, &[]).report
+}
+
+/// The baseline does not vouch for the `doubtful` ports, which had lost their links before it was taken.
+pub fn examine(evidence: &Evidence, cluster: Option<&Cluster>, doubtful: &[End]) -> Examination {
+    let mut view = View::new(evidence, cluster);
+    view.doubtful.extend(doubtful);
     let mut verdicts = Verdicts::default();
-    CHECKS.iter().for_each(|(_, check)| check(&view, &mut verdicts));
-    verdicts.into_report()
+    if let Some(finding) = port_down::own_port(&view) {
+        for rule in family().rules.into_iter().filter(|rule| rule.id != finding.rule) {
+            verdicts.skip(rule, "the port to look from has no link");
+        }
+        verdicts.add(finding, evidence.topology.origin);
+    } else {
+        CHECKS.iter().for_each(|(_, check)| check(&view, &mut verdicts));
+    }
+    verdicts.conclude()
 }

@@ -152,7 +152,8 @@ fn lost(view: &View, verdicts: &mut Verdicts) {
 fn once_up(view: &View, verdicts: &Verdicts) -> Vec<End> {
     let is_open =
         |&end: &End| physical(view, end) == Some(Physical::Polling) && verdicts.cause_at([end]).is_none();
-    view.loose_ports().filter(|&end| view.baseline.is_none() && view.was_up(end)).filter(is_open).collect()
+    let is_doubtful = |end| view.baseline.is_none() || view.doubtful.contains(&end);
+    view.loose_ports().filter(|&end| is_doubtful(end) && view.was_up(end)).filter(is_open).collect()
 }
 
 fn once_up_finding(view: &View, ends: &[End], message: String, cause: &str) -> Finding {

@@ -2,7 +2,7 @@ use std::collections::{HashMap, HashSet};
 
 use fabric::End;
 
-use super::words;
+use super::{Examination, SlowLink, words};
 use crate::{Finding, Report, Rule, Severity};
 
 /// The findings so far, and what each of them explains.
@@ -10,6 +10,9 @@ use crate::{Finding, Report, Rule, Severity};
 pub struct Verdicts {
     report: Report,
     claims: HashMap<End, Cause>,
+    /// By finding.
+    explained: Vec<Vec<End>>,
+    pub slow_links: Vec<SlowLink>,
     /// Hosts whose absence has been reported, in lower case.
     pub lost_hosts: HashSet<String>,
 }
@@ -22,9 +25,11 @@ impl Verdicts {
     pub fn add(&mut self, finding: Finding, explained: impl IntoIterator<Item = End>) -> Cause {
         let cause = Cause(self.report.findings.len());
         self.report.findings.push(finding);
-        for end in explained {
+        let explained: Vec<_> = explained.into_iter().collect();
+        for &end in &explained {
             self.claims.entry(end).or_insert(cause);
         }
+        self.explained.push(explained);
         cause
     }
 
@@ -49,13 +54,15 @@ impl Verdicts {
         self.report.findings[cause.0].symptoms.push(text.into());
     }
 
-    pub fn into_report(mut self) -> Report {
+    pub fn conclude(mut self) -> Examination {
         for finding in &mut self.report.findings {
             finding.symptoms = words::capped(std::mem::take(&mut finding.symptoms));
             finding.nodes.sort_by(|a, b| fabric::natural_order(a, b));
             finding.nodes.dedup();
         }
-        self.report.findings.sort_by_key(|finding| finding.severity == Severity::Info);
-        self.report
+        let mut findings: Vec<_> = self.report.findings.into_iter().zip(self.explained).collect();
+        findings.sort_by_key(|(finding, _)| finding.severity == Severity::Info);
+        let (findings, ports) = findings.into_iter().unzip();
+        Examination { report: Report { findings, ..self.report }, ports, slow_links: self.slow_links }
     }
 }

@@ -19,6 +19,8 @@ pub struct View<'a> {
     pub tiers: Tiers<'a>,
     pub shortfalls: Vec<Shortfall>,
     pub changes: BTreeMap<End, &'a Change>,
+    /// Ports of which the baseline knows no better.
+    pub doubtful: HashSet<End>,
     earlier: HashMap<End, &'a Reading>,
     /// The other end of each missing uplink, where the rest of the tree leaves no doubt.
     inferred: HashMap<End, End>,
@@ -67,6 +69,7 @@ impl<'a> View<'a> {
             shortfalls,
             changes,
             customs,
+            doubtful: HashSet::new(),
         }
     }
 

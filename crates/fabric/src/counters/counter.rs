@@ -132,6 +132,11 @@ impl Counters {
         self.saturated = self.saturated & !counter.bit() | if value == most { counter.bit() } else { 0 };
     }
 
+    /// How much a counter rose until it stopped, where it has done so since `earlier`.
+    pub fn rise_to_saturation(&self, earlier: &Self, counter: Counter) -> Option<u128> {
+        self.get(counter).filter(|_| self.is_saturated(counter))?.checked_sub(earlier.get(counter)?)
+    }
+
     /// Counters never wrap, so one that fell was reset, and all that it holds is new.
     pub fn since(&self, earlier: &Self) -> Self {
         let rise = |at: usize| self.values[at].checked_sub(earlier.values[at]).unwrap_or(self.values[at]);

@@ -94,6 +94,11 @@ impl Tables {
         Some(block[usize::from(lid) % BLOCK]).filter(|&port| port != NO_PORT).ok_or(Stop::Hole)
     }
 
+    /// The port by which the switch at `place` in the topology sends `lid` on, if it has one.
+    pub fn port(&self, place: usize, lid: u16) -> Option<u8> {
+        self.entry(place, self.column(lid), lid).ok()
+    }
+
     /// The way of a packet from a port to `lid`, which belongs to the port `to`.
     pub fn trace(&self, topology: &Topology, from: End, to: End, lid: u16) -> Path {
         let mut path = Path { hops: Vec::new(), stop: None };

@@ -184,6 +184,8 @@ pub enum EventKind {
     Started,
     Fired,
     Resolved,
+    /// An alert that fires has come to cover more.
+    Changed,
     Silenced,
     Unsilenced,
     Accepted,

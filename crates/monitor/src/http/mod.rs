@@ -1,13 +1,73 @@
 //! The server, its guard, and the routes.
 
+mod api;
+mod guard;
 mod page;
+mod priority;
 pub mod reply;
+mod server;
+mod stall;
+mod tls;
 mod ufm;
 
-use axum::Router;
+use std::{io::Write, net::SocketAddr};
 
-use crate::Service;
+use axum::{
+    Extension, Router,
+    extract::State,
+    http::{
+        HeaderMap, HeaderValue, StatusCode,
+        header::{ACCEPT_ENCODING, CONTENT_ENCODING, VARY},
+    },
+    response::Response,
+    routing::get,
+};
+use flate2::{Compression, write::GzEncoder};
+use reply::{Pieces, Refusal};
+pub use server::Server;
 
-pub fn routes() -> Router<Service> {
-    Router::new().merge(page::routes()).merge(ufm::routes())
+use crate::{Service, metrics, now};
+
+const HEALTH_PROBE: &str = "/healthz";
+
+fn routes() -> Router<Service> {
+    Router::new()
+        .route(HEALTH_PROBE, get(|| async { "ok\n" }))
+        .route("/metrics", get(scrape))
+        .merge(api::routes())
+        .merge(page::routes())
+        .merge(ufm::routes())
+        .fallback(|| async { Refusal::not_found("there is no such route; /api/v1/openapi.json lists them") })
+        .method_not_allowed_fallback(|| async {
+            Refusal(StatusCode::METHOD_NOT_ALLOWED, "this route takes another method".to_owned())
+        })
+}
+
+async fn scrape(State(service): State<Service>, Extension(peer): Extension<SocketAddr>, headers: HeaderMap) -> Response {
+    let pieces = metrics::render(service.picture(), service.store().bytes(), now());
+    // Over loopback, packing costs more than it saves.
+    let is_packed = !peer.ip().to_canonical().is_loopback() && takes_gzip(&headers);
+    let mut response = reply::streamed(metrics::CONTENT_TYPE, if is_packed { gzipped(pieces) } else { pieces });
+    response.headers_mut().insert(VARY, HeaderValue::from_static("accept-encoding"));
+    response.headers_mut().extend(is_packed.then(|| (CONTENT_ENCODING, HeaderValue::from_static("gzip"))));
+    response
+}
+
+fn takes_gzip(headers: &HeaderMap) -> bool {
+    let offered = headers.get(ACCEPT_ENCODING).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    offered.split(',').any(|coding| {
+        let (name, weight) = coding.split_once(";").unwrap_or((coding, "q=1"));
+        name.trim() == "gzip" && weight.trim().trim_start_matches("q=").parse() != Ok(0.0)
+    })
+}
+
+fn gzipped(mut pieces: Pieces) -> Pieces {
+    let mut encoder = Some(GzEncoder::new(Vec::new(), Compression::fast()));
+    Box::new(std::iter::from_fn(move || match pieces.next() {
+        Some(piece) => {
+            let encoder = encoder.as_mut()?;
+            encoder.write_all(&piece).ok().map(|()| std::mem::take(encoder.get_mut()))
+        }
+        None => encoder.take()?.finish().ok(),
+    }))
 }

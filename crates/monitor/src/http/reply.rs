@@ -1,6 +1,6 @@
 //! Answers. A large one is written piece by piece as the client takes it, so many clients cost little memory.
 
-use std::{convert::Infallible, iter};
+use std::{iter, time::{Duration, Instant}};
 
 use axum::{
     Json,
@@ -15,6 +15,9 @@ use crate::api::Problem;
 
 /// A piece takes about a millisecond to make, and then other requests have their turn.
 pub const PIECE_BYTES: usize = 128 << 10;
+
+/// An answer keeps its picture in memory.
+const LONGEST_ANSWER: Duration = Duration::from_secs(120);
 
 pub type Pieces = Box<dyn Iterator<Item = Vec<u8>> + Send>;
 
@@ -42,9 +45,10 @@ impl IntoResponse for Refusal {
 }
 
 pub fn streamed(content_type: &'static str, pieces: Pieces) -> Response {
-    let pieces = stream::iter(pieces).then(|piece| async {
+    let started = Instant::now();
+    let pieces = stream::iter(pieces).then(move |piece| async move {
         tokio::task::yield_now().await;
-        Ok::<_, Infallible>(piece)
+        if started.elapsed() < LONGEST_ANSWER { Ok(piece) } else { Err("the client reads too slowly") }
     });
     ([(CONTENT_TYPE, content_type)], Body::from_stream(pieces)).into_response()
 }

@@ -1,12 +1,17 @@
 //! All that is known at one moment. A picture never changes, and shares its parts with the next one.
 
 mod layout;
+mod paths;
 mod subnet;
+mod summary;
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 pub use layout::{Layout, Link};
+pub use paths::Paths;
+pub(crate) use paths::Routes;
 pub use subnet::{Rates, Subnet, Trouble};
+pub use summary::Crossing;
 
 use crate::{
     Time,
@@ -25,9 +30,12 @@ pub const STORE: &str = "store";
 pub struct Picture {
     pub name: Option<String>,
     pub update: Update,
+    pub(crate) started: Time,
     pub(crate) sources: Vec<Source>,
     pub subnets: Vec<Arc<Subnet>>,
     pub slurm: Option<Arc<feed::Slurm>>,
+    /// By the subnet's name.
+    pub(crate) paths: HashMap<String, Arc<Paths>>,
     pub health: Option<Arc<feed::Health>>,
     pub gpus: Option<Arc<feed::Gpus>>,
     pub job_report: Option<Arc<feed::JobReport>>,
@@ -39,11 +47,11 @@ pub struct Picture {
 impl Picture {
     /// As they stand at this time.
     pub fn sources(&self, now: Time) -> impl Iterator<Item = Source> {
-        self.sources.iter().map(move |source| aged(source, now))
+        self.sources.iter().map(move |source| self.aged(source, now))
     }
 
     pub fn source(&self, name: &str, now: Time) -> Option<Source> {
-        self.sources.iter().find(|source| source.name == name).map(|source| aged(source, now))
+        self.sources.iter().find(|source| source.name == name).map(|source| self.aged(source, now))
     }
 
     pub fn is_fresh(&self, source: &str, now: Time) -> bool {
@@ -53,14 +61,19 @@ impl Picture {
     pub fn subnet(&self, name: &str) -> Option<&Arc<Subnet>> {
         self.subnets.iter().find(|subnet| subnet.name == name)
     }
-}
 
-fn aged(source: &Source, now: Time) -> Source {
-    // A short interval must not turn one slow answer into a gap.
-    const LEAST_PATIENCE: f64 = 15.0;
-    let is_overdue = source.interval_seconds.zip(source.last_success).is_some_and(|(interval, last)| {
-        now - last > (3.0 * interval.max(source.duration_seconds.unwrap_or(0.0))).max(LEAST_PATIENCE)
-    });
-    let state = if source.state == SourceState::Ok && is_overdue { SourceState::Stale } else { source.state };
-    Source { state, ..source.clone() }
+    /// Which jobs cross which links. `None` unless Slurm's jobs are current and the forwarding tables are known.
+    pub fn paths(&self, subnet: &str, now: Time) -> Option<&Arc<Paths>> {
+        self.paths.get(subnet).filter(|_| self.is_fresh(SLURM, now))
+    }
+
+    fn aged(&self, source: &Source, now: Time) -> Source {
+        // A short interval must not turn one slow answer into a gap.
+        let (since, least_patience) = source.last_success.map_or((self.started, 120.0), |last| (last, 15.0));
+        let is_overdue = source.interval_seconds.is_some_and(|interval| {
+            now - since > (3.0 * interval.max(source.duration_seconds.unwrap_or(0.0))).max(least_patience)
+        });
+        let is_stale = is_overdue && source.state != SourceState::Failing;
+        Source { state: if is_stale { SourceState::Stale } else { source.state }, ..source.clone() }
+    }
 }

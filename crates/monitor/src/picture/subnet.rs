@@ -31,6 +31,8 @@ pub struct Subnet {
     /// By position in `layout.links`.
     pub troubles: HashMap<usize, Trouble>,
     pub managers: Option<Vec<Manager>>,
+    /// How long the last reading of the forwarding tables took.
+    pub tables_seconds: Option<f64>,
     pub findings: Vec<Finding>,
     pub skipped: Vec<Skipped>,
 }

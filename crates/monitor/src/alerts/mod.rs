@@ -1,0 +1,108 @@
+//! From what is wrong now to alerts that fire once and resolve. No I/O, and the time is an argument.
+
+mod book;
+pub mod cluster;
+mod silence;
+#[cfg(test)]
+mod tests;
+
+pub use book::{Book, Effects, Entry};
+pub use silence::check_silence;
+
+use crate::api::{Alert, AlertKind, Finding, Severity};
+
+/// Something that is wrong now.
+#[derive(Debug, Clone)]
+pub struct Condition {
+    /// Its id and its times are not set.
+    pub alert: Alert,
+    /// How many looks in a row must find it before it fires, and miss it before it resolves.
+    pub patience: u8,
+    /// Another alert explains it. So it does not fire, though it goes on if it has.
+    pub is_explained: bool,
+    /// For a change, which is seen only once: for how many seconds it stands.
+    pub lasts: Option<f64>,
+}
+
+impl Condition {
+    /// `identity` tells it from the source's other conditions of its kind.
+    pub fn new(source: &str, kind: AlertKind, identity: &str, subject: String, summary: String) -> Self {
+        use AlertKind::*;
+        let is_error = matches!(kind, SwitchDown | LinkDown | LinkFlapping | LinkErrors | SmLost | NodeDown);
+        let alert = Alert {
+            id: 0,
+            key: format!("{source}/{}/{identity}", kind.name()).trim_end_matches('/').to_owned(),
+            kind,
+            severity: if is_error { Severity::Error } else { Severity::Warning },
+            source: source.to_owned(),
+            subnet: None,
+            rule: None,
+            subject,
+            summary,
+            details: Vec::new(),
+            fix: String::new(),
+            nodes: Vec::new(),
+            ports: Vec::new(),
+            jobs: Vec::new(),
+            started: 0.0,
+            resolved: None,
+            silenced_by: None,
+            acceptable: false,
+        };
+        Self { alert, patience: 1, is_explained: false, lasts: None }
+    }
+
+    pub fn of_finding(finding: &Finding) -> Self {
+        let (place, subject) = match finding.ports.first() {
+            Some(port) => (format!("{}:{}", port.guid, port.port), format!("{} port {}", port.name, port.port)),
+            None if finding.nodes.is_empty() => (String::new(), finding.rule.clone()),
+            None => (nodeset::fold(&finding.nodes), nodeset::fold(&finding.nodes)),
+        };
+        let identity = format!("{}/{place}", finding.rule);
+        let mut condition = Self::new(&finding.source, AlertKind::Finding, &identity, subject, finding.message.clone())
+            .seen(finding.evidence.lines().map(str::to_owned).chain(finding.symptoms.clone()))
+            .fix(&finding.fix)
+            .on(finding.nodes.clone());
+        condition.alert.rule = Some(finding.rule.clone());
+        condition.alert.severity = finding.severity;
+        condition.alert.ports.clone_from(&finding.ports);
+        condition
+    }
+
+    pub fn seen(mut self, details: impl IntoIterator<Item = String>) -> Self {
+        self.alert.details.extend(details);
+        self
+    }
+
+    pub fn fix(mut self, fix: impl Into<String>) -> Self {
+        self.alert.fix = fix.into();
+        self
+    }
+
+    pub fn on(mut self, nodes: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.alert.nodes.extend(nodes.into_iter().map(Into::into));
+        self
+    }
+
+    pub fn explained_if(self, is_explained: bool) -> Self {
+        Self { is_explained, ..self }
+    }
+}
+
+/// One look of one source.
+pub struct Judgement {
+    pub source: String,
+    pub conditions: Vec<Condition>,
+    /// Whether the source could not look at what an alert is about. That alert neither changes nor resolves.
+    pub is_out_of_sight: Box<dyn Fn(&Alert) -> bool + Send>,
+}
+
+impl Judgement {
+    pub fn new(source: &str, conditions: Vec<Condition>) -> Self {
+        Self { source: source.to_owned(), conditions, is_out_of_sight: Box::new(|_| false) }
+    }
+
+    pub fn blind_to(self, is_out_of_sight: impl Fn(&Alert) -> bool + Send + 'static) -> Self {
+        Self { is_out_of_sight: Box::new(is_out_of_sight), ..self }
+    }
+}

@@ -1,0 +1,155 @@
+//! Takes alerts to Slack, a webhook and Alertmanager.
+//!
+//! A letter is stored with the change that it tells of, and removed once the receiver has taken it. So it arrives at
+//! least once, and in order. Each receiver has a thread, so a dead one holds up no other.
+
+mod client;
+mod formats;
+mod outbox;
+
+use std::time::{Duration, Instant};
+
+use client::{Client, Failure};
+pub use client::check;
+pub use outbox::{Letter, Outbox};
+
+use crate::{
+    HOUR, Service,
+    api::{Alert, EventKind},
+    feed::Primary,
+    now,
+    picture::Picture,
+    settings::TargetKind,
+    store::Write,
+};
+
+const FIRST_RETRY: Duration = Duration::from_millis(500);
+const LONGEST_RETRY: Duration = Duration::from_secs(60);
+const GIVE_UP_AFTER: f64 = 24.0 * HOUR;
+const MOST_WAITING: usize = 10_000;
+/// Alertmanager forgets an alert that is not repeated.
+const REPEAT: Duration = Duration::from_secs(60);
+const SLACK_PACE: Duration = Duration::from_secs(1);
+
+pub fn run(service: &Service, outbox: &Outbox, primary: Option<Primary>) {
+    let kind = outbox.target.kind;
+    let mut courier = Courier {
+        service,
+        outbox,
+        client: Client::new(),
+        primary: primary.filter(|_| kind != TargetKind::Alertmanager),
+        repeated: None,
+        lacks_address: false,
+    };
+    let mut retry = FIRST_RETRY;
+    loop {
+        let (pause, is_firm) = match courier.round() {
+            Ok(None) => (Duration::from_secs(5), false),
+            Ok(Some(pace)) => {
+                retry = FIRST_RETRY;
+                (pace, true)
+            }
+            Err(asked) => {
+                let pause = asked.unwrap_or(retry);
+                retry = (2 * retry).min(LONGEST_RETRY);
+                (pause, true)
+            }
+        };
+        // A new letter ends an idle pause, but not one that the receiver needs.
+        let started = Instant::now();
+        loop {
+            if !outbox.bell.sleep(pause.saturating_sub(started.elapsed())) {
+                return;
+            }
+            if !is_firm || started.elapsed() >= pause {
+                break;
+            }
+        }
+    }
+}
+
+struct Courier<'a> {
+    service: &'a Service,
+    outbox: &'a Outbox,
+    client: Client,
+    primary: Option<Primary>,
+    repeated: Option<Instant>,
+    lacks_address: bool,
+}
+
+impl Courier<'_> {
+    /// Sends at most one request, and returns the pause that must follow it. An error has the one that was asked for.
+    fn round(&mut self) -> Result<Option<Duration>, Option<Duration>> {
+        let (service, kind) = (self.service, self.outbox.target.kind);
+        self.give_up(&self.outbox.overdue(now() - GIVE_UP_AFTER, MOST_WAITING), "it stayed out of reach");
+        let url = client::url(&self.outbox.target).map_err(|error| {
+            self.lacks_address = true;
+            service.failed(kind.name(), error.to_string());
+            Some(Duration::from_secs(2))
+        })?;
+        if std::mem::take(&mut self.lacks_address) {
+            service.succeeded(kind.name(), 0.0, |_| {});
+        }
+        let mut letters = self.outbox.first(if kind == TargetKind::Webhook { 1 } else { 200 });
+        if !letters.is_empty() && self.primary.as_ref().is_some_and(|is_at_work| is_at_work()) {
+            let patience = 2.0 * service.settings().interval.as_secs_f64() + 30.0;
+            self.finish(&self.outbox.overdue(now() - patience, MOST_WAITING));
+            return Ok(None);
+        }
+
+        let picture = service.picture();
+        let is_repeat_due = kind == TargetKind::Alertmanager && self.repeated.is_none_or(|last| last.elapsed() >= REPEAT);
+        let repeats = if is_repeat_due && letters.is_empty() { unsilenced(&picture) } else { Vec::new() };
+        if letters.is_empty() && repeats.is_empty() {
+            return Ok(None);
+        }
+        let site = formats::Site { name: picture.name.as_deref(), url: service.settings().http.url.as_deref() };
+        let body = match kind {
+            TargetKind::Slack => {
+                let (body, told) = formats::slack(&site, &letters);
+                letters.truncate(told);
+                body
+            }
+            TargetKind::Webhook => formats::webhook(&site, &letters[0]),
+            TargetKind::Alertmanager => formats::alertmanager(&site, letters.iter().map(|letter| &letter.alert).chain(repeats), now()),
+        };
+        let started = Instant::now();
+        match self.client.post(&url, &body) {
+            Ok(()) => {
+                self.finish(&letters);
+                service.succeeded(kind.name(), started.elapsed().as_secs_f64(), |_| {});
+            }
+            Err(Failure::Passing { error, retry_after }) => {
+                service.failed(kind.name(), error);
+                return Err(retry_after);
+            }
+            Err(Failure::Final(error)) => {
+                self.give_up(&letters, error.lines().next().unwrap_or_default());
+                service.failed(kind.name(), error);
+            }
+        }
+        if letters.is_empty() {
+            self.repeated = Some(Instant::now());
+        }
+        Ok(Some(if kind == TargetKind::Slack { SLACK_PACE } else { Duration::ZERO }))
+    }
+
+    fn finish(&self, letters: &[Letter]) {
+        self.outbox.remove_first(letters.len());
+        self.service.store().commit(letters.iter().map(|letter| Write::LetterDone(letter.id)).collect());
+    }
+
+    fn give_up(&self, letters: &[Letter], why: &str) {
+        if !letters.is_empty() {
+            let (name, count) = (self.outbox.target.kind.name(), checks::fabric::counted(letters.len(), "alert"));
+            let message = format!("gave up telling {name} of {count}: {why}");
+            self.service.amend(Vec::new(), |book, now| book.note(EventKind::Failed, name.to_owned(), message, now));
+            self.finish(letters);
+        }
+    }
+}
+
+fn unsilenced(picture: &Picture) -> Vec<&Alert> {
+    let alerts = picture.alerts.iter().filter(|alert| alert.silenced_by.is_none());
+    alerts.filter(|alert| !outbox::is_about(alert, TargetKind::Alertmanager)).collect()
+}

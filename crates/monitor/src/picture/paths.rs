@@ -1,0 +1,120 @@
+//! Which jobs cross which links: each of a job's nodes is taken to talk to each other one.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use fabric::{End, tables::Tables};
+
+use super::Layout;
+use crate::feed::{Job, Slurm};
+
+/// The forwarding tables, with the layout in which they were read.
+pub(crate) struct Routes {
+    layout: Arc<Layout>,
+    tables: Tables,
+    /// By place in `layout.seen`, and port.
+    hops: Vec<Vec<Option<Hop>>>,
+}
+
+#[derive(Clone, Copy)]
+struct Hop {
+    link: u32,
+    /// The place of the switch at the other end.
+    switch: Option<u32>,
+}
+
+impl Routes {
+    pub fn new(layout: Arc<Layout>, tables: Tables) -> Self {
+        let seen = &layout.seen;
+        let hop = |end| {
+            let far = seen.peer(end)?.guid;
+            let switch = seen.place(far).filter(|_| seen.is_switch(far)).map(|place| place as u32);
+            Some(Hop { link: layout.link_at(end)? as u32, switch })
+        };
+        let of_node = |node: &fabric::Node| {
+            (0..=node.port_count()).take_while(|_| node.is_switch()).map(|port| hop(node.end(port))).collect()
+        };
+        Self { hops: seen.nodes().iter().map(of_node).collect(), layout, tables }
+    }
+
+    /// Routes to one LID merge, so each switch is visited at most once for it, however many nodes send.
+    fn trace(&self, nodes: &[String]) -> Vec<u32> {
+        let (layout, seen) = (&self.layout, &self.layout.seen);
+        let hosts = nodes.iter().map(|node| layout.ports_of_host(node)).filter(|ports| !ports.is_empty());
+        let hosts: Vec<_> = hosts.collect();
+        if hosts.len() < 2 {
+            return Vec::new();
+        }
+        let ports = || hosts.iter().enumerate().flat_map(|(host, ports)| ports.iter().map(move |&end| (host, end)));
+        let mut crossed = vec![false; layout.links.len()];
+        // Each switch at which packets enter, with the one host that sends there unless several do.
+        let mut entries = BTreeMap::new();
+        for (host, end) in ports() {
+            layout.link_at(end).into_iter().for_each(|link| crossed[link] = true);
+            if let Some(switch) = seen.peer(end).and_then(|far| seen.place(far.guid)) {
+                entries.entry(switch).and_modify(|only: &mut Option<_>| *only = only.filter(|&other| other == host)).or_insert(Some(host));
+            }
+        }
+        let entries: Vec<_> = entries.into_iter().collect();
+        let mut last_lid = vec![0; self.hops.len()];
+        for (host, end) in ports() {
+            for lid in seen.port(end).into_iter().flat_map(|port| port.lids()) {
+                for &(entry, _) in entries.iter().filter(|(_, only)| *only != Some(host)) {
+                    let mut at = Some(entry);
+                    while let Some(switch) = at.filter(|&switch| last_lid[switch] != lid) {
+                        last_lid[switch] = lid;
+                        let hop = self.hop(switch, lid);
+                        hop.into_iter().for_each(|hop| crossed[hop.link as usize] = true);
+                        at = hop.and_then(|hop| hop.switch).map(|place| place as usize);
+                    }
+                }
+            }
+        }
+        (0..).zip(crossed).filter_map(|(link, is_crossed)| is_crossed.then_some(link)).collect()
+    }
+
+    fn hop(&self, switch: usize, lid: u16) -> Option<Hop> {
+        *self.hops[switch].get(usize::from(self.tables.port(switch, lid)?))?
+    }
+}
+
+pub struct Paths {
+    routes: Arc<Routes>,
+    slurm: Arc<Slurm>,
+    /// By the id of each running job: its position in `slurm.jobs`, and its links.
+    links: HashMap<String, (usize, Arc<[u32]>)>,
+    /// By link: positions in `slurm.jobs`.
+    jobs: Vec<Vec<u32>>,
+}
+
+impl Paths {
+    /// Traces only the jobs that `earlier` has not traced over the same routes.
+    pub(crate) fn new(routes: Arc<Routes>, slurm: Arc<Slurm>, earlier: Option<&Self>) -> Self {
+        let earlier = earlier.filter(|earlier| Arc::ptr_eq(&earlier.routes, &routes));
+        let (mut links, mut jobs) = (HashMap::new(), vec![Vec::new(); routes.layout.links.len()]);
+        for (at, job) in slurm.jobs.iter().enumerate().filter(|(_, job)| job.is_running()) {
+            let traced = earlier.and_then(|earlier| {
+                let (was_at, links) = earlier.links.get(&job.id)?;
+                (earlier.slurm.jobs[*was_at].nodes == job.nodes).then(|| links.clone())
+            });
+            let own = traced.unwrap_or_else(|| routes.trace(&job.nodes).into());
+            own.iter().for_each(|&link| jobs[link as usize].push(at as u32));
+            links.insert(job.id.clone(), (at, own));
+        }
+        Self { routes, slurm, links, jobs }
+    }
+
+    /// Those that cross the cable at this port.
+    pub fn jobs_at(&self, end: End) -> impl ExactSizeIterator<Item = &Job> {
+        let positions = self.routes.layout.link_at(end).map_or(&[][..], |link| &self.jobs[link]);
+        positions.iter().map(|&at| &self.slurm.jobs[at as usize])
+    }
+
+    /// One end of each cable that a running job crosses.
+    pub fn links_of(&self, job: &str) -> Option<impl Iterator<Item = End> + use<'_>> {
+        let (_, links) = self.links.get(job)?;
+        Some(links.iter().map(|&link| self.routes.layout.links[link as usize].ends[0]))
+    }
+}

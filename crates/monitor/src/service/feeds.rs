@@ -1,0 +1,105 @@
+//! The threads of the feeds.
+
+use std::{sync::Arc, time::Duration};
+
+use super::{Monitor, Service, start::repeat};
+use crate::{
+    Feed, Feeds, Picture,
+    alerts::cluster::{judge_health, judge_slurm},
+    feed::{Gpus, Health, JobReport, Slurm},
+    now,
+    picture::{GPUS, HEALTH, JOB_REPORT, SLURM},
+};
+
+/// Of the feeds that there are, by the name of their source.
+pub fn intervals(feeds: &Feeds) -> impl Iterator<Item = (&'static str, Duration)> + use<> {
+    let all = [
+        feeds.slurm.as_ref().map(|feed| (SLURM, feed.interval)),
+        feeds.health.as_ref().map(|feed| (HEALTH, feed.interval)),
+        feeds.gpus.as_ref().map(|feed| (GPUS, feed.interval)),
+        feeds.job_report.as_ref().map(|feed| (JOB_REPORT, feed.interval)),
+    ];
+    all.into_iter().flatten()
+}
+
+pub fn start(
+    monitor: &Monitor,
+    slurm: Option<Feed<Slurm>>,
+    health: Option<Feed<Health>>,
+    gpus: Option<Feed<Gpus>>,
+    job_report: Option<Feed<JobReport>>,
+) {
+    run(monitor, SLURM, slurm);
+    run(monitor, HEALTH, health);
+    run(monitor, GPUS, gpus);
+    run(monitor, JOB_REPORT, job_report);
+}
+
+trait Reading: Send + Sync + 'static {
+    fn show(self: Arc<Self>, picture: &mut Picture);
+
+    /// Judges and stores it, once it is shown.
+    fn follow_up(&self, _: &Service) {}
+}
+
+fn run<T: Reading>(monitor: &Monitor, name: &'static str, feed: Option<Feed<T>>) {
+    let Some(Feed { interval, mut read }) = feed else { return };
+    let bell = monitor.bell.clone();
+    monitor.spawn(name, move |service| {
+        repeat(service, name, interval, &bell, |started| {
+            let reading = Arc::new(read()?);
+            service.succeeded(name, started.elapsed().as_secs_f64(), |picture| reading.clone().show(picture));
+            reading.follow_up(service);
+            Ok(())
+        });
+    });
+}
+
+impl Reading for Slurm {
+    fn show(self: Arc<Self>, picture: &mut Picture) {
+        picture.slurm = Some(self);
+        picture.update.slurm += 1;
+    }
+
+    fn follow_up(&self, service: &Service) {
+        service.trace(None);
+        service.judge(judge_slurm(self, &service.picture().alerts), Vec::new());
+        let summary = self.summary();
+        let trends = [
+            ("jobs_running", Some(summary.jobs_running as f64)),
+            ("jobs_pending", Some(summary.jobs_pending as f64)),
+            ("cpus_allocated", summary.cpus_allocated.map(|cpus| cpus as f64)),
+            ("nodes_unavailable", Some(summary.nodes_unavailable as f64)),
+        ];
+        service.store().record_trends(now(), &trends);
+    }
+}
+
+impl Reading for Health {
+    fn show(self: Arc<Self>, picture: &mut Picture) {
+        picture.health = Some(self);
+        picture.update.health += 1;
+    }
+
+    fn follow_up(&self, service: &Service) {
+        service.judge(judge_health(self, &service.picture().alerts), Vec::new());
+    }
+}
+
+impl Reading for Gpus {
+    fn show(self: Arc<Self>, picture: &mut Picture) {
+        picture.gpus = Some(self);
+        picture.update.gpus += 1;
+    }
+
+    fn follow_up(&self, service: &Service) {
+        service.store().record_trends(now(), &[("gpu_utilization", self.summary().utilization)]);
+    }
+}
+
+impl Reading for JobReport {
+    fn show(self: Arc<Self>, picture: &mut Picture) {
+        picture.job_report = Some(self);
+        picture.update.job_report += 1;
+    }
+}

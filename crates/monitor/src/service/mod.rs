@@ -1,0 +1,206 @@
+//! Where the sources' results meet: the book of alerts, the store and the picture.
+
+mod bell;
+mod drain;
+mod feeds;
+mod start;
+mod subnets;
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::{Arc, Mutex},
+};
+
+pub(crate) use bell::Bell;
+use fabric::End;
+pub use start::Monitor;
+use tokio::sync::watch;
+
+use crate::{
+    Picture, Settings, Time,
+    alerts::{Book, Condition, Judgement},
+    api::{Alert, AlertKind, Event, EventKind, EventQuery, JobRef, SourceState},
+    deliver::Outbox,
+    lock, now,
+    picture::{Paths, Routes, SLURM},
+    store::{Store, Write},
+};
+
+/// Takes a line for people.
+pub type Log = Box<dyn Fn(&str) + Send + Sync>;
+
+/// What handlers read. Cheap to clone.
+#[derive(Clone)]
+pub struct Service(Arc<Shared>);
+
+struct Shared {
+    settings: Arc<Settings>,
+    store: Store,
+    picture: watch::Sender<Arc<Picture>>,
+    /// Held from a change until it is stored and published, so that all three agree on the order.
+    book: Mutex<Book>,
+    outboxes: Vec<Arc<Outbox>>,
+    /// By subnet.
+    routes: Mutex<HashMap<String, Arc<Routes>>>,
+    /// By subnet: the ports whose darkness was accepted since its last sweep, and the bell of its thread.
+    watchers: HashMap<String, (Mutex<Vec<End>>, Bell)>,
+    /// By source: failures in a row.
+    streaks: Mutex<HashMap<String, u32>>,
+    log: Log,
+}
+
+impl Service {
+    /// The newest. It never waits for a sweep.
+    pub fn picture(&self) -> Arc<Picture> {
+        self.0.picture.borrow().clone()
+    }
+
+    /// Newest first.
+    pub async fn events(&self, query: EventQuery) -> Result<Vec<Event>, String> {
+        self.aside(move |service| service.store().events(&query)).await?
+    }
+
+    /// For a handler's work that may wait for the disk.
+    pub(crate) async fn aside<T: Send + 'static>(&self, work: impl FnOnce(&Self) -> T + Send + 'static) -> Result<T, String> {
+        let service = self.clone();
+        tokio::task::spawn_blocking(move || work(&service)).await.map_err(|error| error.to_string())
+    }
+
+    pub(crate) fn settings(&self) -> &Settings {
+        &self.0.settings
+    }
+
+    pub(crate) fn store(&self) -> &Store {
+        &self.0.store
+    }
+
+    pub(crate) fn subscribe(&self) -> watch::Receiver<Arc<Picture>> {
+        self.0.picture.subscribe()
+    }
+
+    fn publish(&self, change: impl FnOnce(&mut Picture)) {
+        let mut old = None;
+        self.0.picture.send_modify(|picture| {
+            let mut new = Picture::clone(picture);
+            change(&mut new);
+            new.update.revision += 1;
+            old = Some(std::mem::replace(picture, Arc::new(new)));
+        });
+        // Freeing a large sweep takes a while, for which no reader should wait.
+        drop(old);
+    }
+
+    /// Changes the book. What follows is stored in one transaction with `also`, and then shown and delivered.
+    pub(crate) fn amend<T>(&self, also: Vec<Write>, change: impl FnOnce(&mut Book, Time) -> T) -> T {
+        let (mut book, now) = (lock(&self.0.book), now());
+        let outcome = change(&mut book, now);
+        let mut effects = book.take_effects();
+        let is_changed = !effects.writes.is_empty();
+        let letters = self.0.outboxes.iter().map(|outbox| outbox.address(&effects.notices, now));
+        let letters: Vec<_> = letters.collect();
+        let messages = effects.writes.iter().filter_map(|write| match write {
+            Write::Event(event) if event.kind == EventKind::Fired => Some(format!("{}: {}", event.severity.name(), event.message)),
+            Write::Event(event) if event.kind != EventKind::Started => Some(event.message.clone()),
+            _ => None,
+        });
+        let messages: Vec<_> = messages.collect();
+        effects.writes.extend(letters.iter().flatten().cloned().map(Write::Letter).chain(also));
+        if !effects.writes.is_empty() {
+            self.0.store.commit(effects.writes);
+        }
+        if is_changed {
+            let mut alerts: Vec<_> = book.entries().map(|entry| entry.alert.clone()).collect();
+            alerts.sort_by_key(|alert| (alert.silenced_by.is_some(), alert.severity, std::cmp::Reverse(alert.id)));
+            let silences = Arc::new(book.silences().cloned().collect());
+            self.publish(|picture| {
+                (picture.alerts, picture.silences) = (Arc::new(alerts), silences);
+                picture.update.alerts += 1;
+                picture.update.events = book.last_event;
+            });
+        }
+        self.0.outboxes.iter().zip(letters).for_each(|(outbox, letters)| outbox.post(letters));
+        drop(book);
+        messages.iter().for_each(|message| (self.0.log)(message));
+        outcome
+    }
+
+    /// Adds what Slurm knows to the conditions, and enters them.
+    fn judge(&self, mut judgement: Judgement, also: Vec<Write>) {
+        let picture = self.picture();
+        let slurm = picture.slurm.as_ref().filter(|_| picture.is_fresh(SLURM, now()) && !judgement.conditions.is_empty());
+        if let Some(slurm) = slurm {
+            let mut running = HashMap::<_, Vec<_>>::new();
+            for job in slurm.jobs.iter().filter(|job| job.is_running()) {
+                job.nodes.iter().for_each(|node| running.entry(node.to_lowercase()).or_default().push(job));
+            }
+            let off: HashSet<_> = slurm.nodes.iter().filter(|node| node.is_off_on_purpose()).map(|node| node.name.to_lowercase()).collect();
+            for Condition { alert, is_explained, .. } in &mut judgement.conditions {
+                let nodes = || alert.nodes.iter().map(|node| node.to_lowercase());
+                let is_about_a_link = matches!(alert.kind, AlertKind::LinkDown | AlertKind::LinkFlapping);
+                *is_explained |= is_about_a_link && nodes().any(|node| off.contains(&node));
+
+                let paths = alert.subnet.as_ref().and_then(|subnet| picture.paths.get(subnet));
+                let ends = alert.ports.iter().map(|port| End { guid: port.guid, port: port.port });
+                let crossing = ends.flat_map(|end| paths.into_iter().flat_map(move |paths| paths.jobs_at(end)));
+                let on_its_nodes = nodes().filter(|_| alert.ports.is_empty()).filter_map(|node| running.get(&node));
+                let mut named = HashSet::new();
+                let jobs = crossing.chain(on_its_nodes.flatten().copied()).filter(|job| named.insert(&job.id));
+                alert.jobs = jobs.map(JobRef::from).collect();
+            }
+        }
+        self.amend(also, |book, now| book.judge(judgement, now));
+    }
+
+    /// Maps the jobs to the links anew, after either has changed.
+    fn trace(&self, new: Option<(&str, Routes)>) {
+        let mut routes = lock(&self.0.routes);
+        routes.extend(new.map(|(subnet, routes)| (subnet.to_owned(), Arc::new(routes))));
+        let picture = self.picture();
+        let Some(slurm) = picture.slurm.as_ref().filter(|_| !routes.is_empty()) else { return };
+        let paths = routes.iter().map(|(subnet, routes)| {
+            let earlier = picture.paths.get(subnet).map(Arc::as_ref);
+            (subnet.clone(), Arc::new(Paths::new(routes.clone(), slurm.clone(), earlier)))
+        });
+        let paths = paths.collect();
+        self.publish(|picture| {
+            picture.paths = paths;
+            picture.update.slurm += 1;
+        });
+    }
+
+    /// Publishes what a source has read, together with its success.
+    pub(crate) fn succeeded(&self, name: &str, seconds: f64, change: impl FnOnce(&mut Picture)) {
+        if lock(&self.0.streaks).remove(name).is_some() {
+            (self.0.log)(&format!("{name} works again"));
+        }
+        self.publish(|picture| {
+            change(picture);
+            for source in picture.sources.iter_mut().filter(|source| source.name == name) {
+                (source.state, source.error, source.successes) = (SourceState::Ok, None, source.successes + 1);
+                (source.last_success, source.duration_seconds) = (Some(now()), Some(seconds));
+            }
+        });
+    }
+
+    pub(crate) fn failed(&self, name: &str, error: String) {
+        *lock(&self.0.streaks).entry(name.to_owned()).or_default() += 1;
+        if self.picture().source(name, now()).is_some_and(|source| source.error.as_ref() != Some(&error)) {
+            (self.0.log)(&format!("{name}: {error}"));
+        }
+        self.publish(|picture| {
+            for source in picture.sources.iter_mut().filter(|source| source.name == name) {
+                (source.state, source.error, source.failures) = (SourceState::Failing, Some(error.clone()), source.failures + 1);
+            }
+        });
+    }
+
+    /// Takes what has gone for normal. The alert resolves with the next sweep, which starts at once.
+    pub(crate) fn accept(&self, alert: &Alert) {
+        if let Some((accepted, bell)) = alert.subnet.as_ref().and_then(|subnet| self.0.watchers.get(subnet)) {
+            let message = format!("accepted as normal: {}", alert.summary);
+            self.amend(Vec::new(), |book, now| book.note_about(alert, EventKind::Accepted, message, now));
+            lock(accepted).extend(alert.ports.iter().map(|port| End { guid: port.guid, port: port.port }));
+            bell.ring();
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! Starts the threads, and ends them.
+
+use std::{
+    collections::HashSet,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::{Arc, Mutex},
+    thread::{self, JoinHandle},
+    time::{Duration, Instant},
+};
+
+use super::{Bell, Log, Service, Shared, drain, feeds, subnets};
+use crate::{
+    Error, Feeds, Picture, Settings,
+    alerts::{
+        Book,
+        cluster::{SERVE, judge_sources},
+    },
+    api::{EventKind, Source, SourceState},
+    deliver::{self, Outbox},
+    lock, now,
+    picture::STORE,
+    store::{Store, Write},
+    watch::{Reader, Watcher, source_name},
+};
+
+const TICK: Duration = Duration::from_millis(500);
+/// A sweep that is under way gets this long to end.
+const LAST_WAIT: Duration = Duration::from_secs(3);
+
+/// The running sources. Dropping it ends them.
+pub struct Monitor {
+    service: Service,
+    /// Never rung, only stopped.
+    pub(super) bell: Arc<Bell>,
+    /// Those that are waited for.
+    threads: Vec<JoinHandle<()>>,
+}
+
+impl Monitor {
+    pub fn start(settings: Settings, feeds: Feeds, log: Log) -> Result<Self, Error> {
+        let settings = Arc::new(settings);
+        check(&settings, &feeds)?;
+        let readers = settings.subnets.iter().map(|subnet| Reader::new(&subnet.origin, &settings.names));
+        let readers = readers.collect::<Result<Vec<_>, _>>()?;
+        let store = Store::open(&settings.state, settings.max_store_bytes)?;
+        let recovered = store.recovered()?;
+        let watchers = settings.subnets.iter().map(|subnet| Watcher::new(&subnet.name, settings.clone(), &store, now()));
+        let watchers = watchers.collect::<Result<Vec<_>, _>>()?;
+
+        let sources = sources(&settings, &feeds);
+        let names: HashSet<_> = sources.iter().map(|source| source.name.clone()).collect();
+        let picture = Picture { name: settings.name.clone(), started: now(), sources, ..Picture::default() };
+        let service = Service(Arc::new(Shared {
+            picture: tokio::sync::watch::Sender::new(Arc::new(picture)),
+            book: Mutex::new(Book::new(&recovered)),
+            outboxes: Outbox::for_each(&settings.alerts.targets, &recovered.letters),
+            routes: Mutex::default(),
+            watchers: settings.subnets.iter().map(|subnet| (subnet.name.clone(), Default::default())).collect(),
+            streaks: Mutex::default(),
+            settings: settings.clone(),
+            store,
+            log,
+        }));
+        let orphans = recovered.letters.iter().filter(|letter| !names.contains(&letter.target));
+        service.amend(orphans.map(|letter| Write::LetterDone(letter.id)).collect(), |book, now| {
+            book.note(EventKind::Started, SERVE.to_owned(), format!("Beowright {} has started", env!("CARGO_PKG_VERSION")), now);
+            book.resolve_where(now, "no longer watched", |entry| entry.alert.source != SERVE && !names.contains(&entry.alert.source));
+        });
+
+        let mut monitor = Self { service, bell: Arc::default(), threads: Vec::new() };
+        for ((subnet, reader), watcher) in settings.subnets.iter().zip(readers).zip(watchers) {
+            let name = subnet.name.clone();
+            let thread = monitor.spawn("sweep", move |service| subnets::watch(service, &name, reader, watcher));
+            monitor.threads.push(thread);
+        }
+        for outbox in monitor.service.0.outboxes.clone() {
+            let primary = feeds.primary.clone();
+            let thread = monitor.spawn("deliver", move |service| deliver::run(service, &outbox, primary));
+            monitor.threads.push(thread);
+        }
+        let Feeds { slurm, health, gpus, job_report, drain, primary } = feeds;
+        feeds::start(&monitor, slurm, health, gpus, job_report);
+        if let Some(action) = drain.filter(|_| settings.alerts.drain) {
+            let bell = monitor.bell.clone();
+            monitor.spawn("drain", move |service| drain::run(service, &bell, action, primary));
+        }
+        let bell = monitor.bell.clone();
+        let thread = monitor.spawn("tick", move |service| tick(service, &bell));
+        monitor.threads.push(thread);
+        Ok(monitor)
+    }
+
+    pub fn service(&self) -> &Service {
+        &self.service
+    }
+
+    pub(super) fn spawn(&self, name: &str, work: impl FnOnce(&Service) + Send + 'static) -> JoinHandle<()> {
+        let service = self.service.clone();
+        thread::Builder::new().name(name.to_owned()).spawn(move || work(&service)).expect("the system allows a few threads")
+    }
+}
+
+impl Drop for Monitor {
+    fn drop(&mut self) {
+        let shared = &self.service.0;
+        self.bell.stop();
+        shared.watchers.values().for_each(|(_, bell)| bell.stop());
+        shared.outboxes.iter().for_each(|outbox| outbox.bell.stop());
+        let started = Instant::now();
+        while started.elapsed() < LAST_WAIT && !self.threads.iter().all(JoinHandle::is_finished) {
+            thread::sleep(Duration::from_millis(10));
+        }
+        shared.store.commit(Vec::new());
+    }
+}
+
+impl From<fabric::Error> for Error {
+    fn from(error: fabric::Error) -> Self {
+        let text = error.to_string();
+        let (cause, next) = text.split_once("\n  next: ").unwrap_or((&text, "check the file"));
+        Self::new(cause, next)
+    }
+}
+
+fn check(settings: &Settings, feeds: &Feeds) -> Result<(), Error> {
+    let mut names = HashSet::new();
+    if let Some(subnet) = settings.subnets.iter().find(|subnet| !names.insert(&subnet.name)) {
+        return Err(Error::new(format!("the subnet {} is named twice", subnet.name), "name each once"));
+    }
+    if settings.alerts.drain && feeds.drain.is_none() {
+        return Err(Error::new("nodes cannot be drained, since there is no way to Slurm", "leave draining off, or run this where Slurm's commands work"));
+    }
+    settings.alerts.targets.iter().try_for_each(deliver::check)
+}
+
+fn sources(settings: &Settings, feeds: &Feeds) -> Vec<Source> {
+    let subnets = settings.subnets.iter().map(|subnet| (source_name(&subnet.name), Some(settings.interval)));
+    let feeds = feeds::intervals(feeds).map(|(name, interval)| (name.to_owned(), Some(interval)));
+    let targets = settings.alerts.targets.iter().map(|target| target.kind.name());
+    let sinks = [STORE].into_iter().chain(targets).map(|name| (name.to_owned(), None));
+    let source = |(name, interval): (String, Option<Duration>)| Source {
+        name,
+        state: if interval.is_some() { SourceState::Starting } else { SourceState::Ok },
+        error: None,
+        interval_seconds: interval.map(|interval| interval.as_secs_f64()),
+        last_success: None,
+        duration_seconds: None,
+        successes: 0,
+        failures: 0,
+    };
+    subnets.chain(feeds).chain(sinks).map(source).collect()
+}
+
+/// What time alone brings about.
+fn tick(service: &Service, bell: &Bell) {
+    const TICKS_PER_TRIM: u32 = 120;
+    for tick in 0u32.. {
+        let was_failing = !service.picture().is_fresh(STORE, now());
+        service.store().recover();
+        match service.store().failure() {
+            Some(error) => service.failed(STORE, error),
+            None if was_failing => service.succeeded(STORE, 0.0, |_| {}),
+            None if tick % TICKS_PER_TRIM == 0 => service.store().trim(now()),
+            None => {}
+        }
+        let sources: Vec<_> = service.picture().sources(now()).collect();
+        let judgement = judge_sources(&sources, &lock(&service.0.streaks));
+        service.amend(Vec::new(), |book, now| {
+            book.judge(judgement, now);
+            book.expire(now);
+        });
+        if !bell.sleep(TICK) {
+            break;
+        }
+    }
+}
+
+/// Calls `work` each `interval` until the bell is stopped. An error, or a fault of ours, marks the source as failing.
+pub(super) fn repeat(service: &Service, source: &str, interval: Duration, bell: &Bell, mut work: impl FnMut(Instant) -> Result<(), String>) {
+    const LONGEST_RETRY: Duration = Duration::from_secs(30);
+    loop {
+        let started = Instant::now();
+        let outcome = catch_unwind(AssertUnwindSafe(|| work(started)));
+        let outcome = outcome.unwrap_or_else(|_| Err("Beowright has a fault\n  next: report it, with the service's log".to_owned()));
+        let pause = if outcome.is_ok() { interval } else { interval.min(LONGEST_RETRY) };
+        outcome.unwrap_or_else(|error| service.failed(source, error));
+        if !bell.sleep(pause.saturating_sub(started.elapsed())) {
+            return;
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! The thread of one subnet.
+
+use std::{
+    sync::Arc,
+    thread,
+    time::{Duration, Instant},
+};
+
+use super::{Service, start::repeat};
+use crate::{
+    api::SourceState,
+    lock, now,
+    picture::{SLURM, Subnet},
+    store::Sample,
+    watch::{Outcome, Reader, Watcher, source_name},
+};
+
+const WAIT_FOR_SLURM: Duration = Duration::from_secs(10);
+
+pub fn watch(service: &Service, name: &str, mut reader: Reader, mut watcher: Watcher) {
+    let (settings, source) = (service.settings(), source_name(name));
+    let (accepted, bell) = &service.0.watchers[name];
+    let has_slurm = service.picture().source(SLURM, now()).is_some();
+    repeat(service, &source, settings.interval, bell, |started| {
+        let is_first = watcher.layout().is_none();
+        let sight = reader.sweep(&settings.names, watcher.layout()).map_err(|error| error.to_string())?;
+        let ends = std::mem::take(&mut *lock(accepted));
+        if !ends.is_empty() {
+            watcher.accept(&ends, &sight.topology);
+        }
+        let Outcome { subnet, earlier_counters, judgement, memories } = watcher.digest(sight, now());
+        let samples = subnet.counters.since(&earlier_counters).filter_map(|change| Sample::of(&change));
+        service.store().record_sweep(name, subnet.swept, subnet.counters.readings.len(), samples);
+        drop(earlier_counters);
+        service.store().record_trends(subnet.swept, &[(&format!("bytes_per_second:{name}"), subnet.bytes_per_second())]);
+        service.store().trim_if_large(subnet.swept);
+
+        // An alert names the jobs that crossed a link before it failed, and so comes before the new tables. But the
+        // first alerts wait for the first tables.
+        let mut pending = Some((judgement, memories));
+        if let Some((judgement, memories)) = pending.take_if(|_| !(is_first && has_slurm)) {
+            service.judge(judgement, memories);
+        }
+        let layout = subnet.layout.clone();
+        publish(service, subnet, started);
+        if let Some(routes) = reader.routes(&layout).filter(|_| has_slurm) {
+            service.trace(Some((name, routes)));
+        }
+        if let Some((judgement, memories)) = pending {
+            wait_for_slurm(service);
+            service.trace(None);
+            service.judge(judgement, memories);
+        }
+        Ok(())
+    });
+}
+
+fn publish(service: &Service, subnet: Subnet, started: Instant) {
+    let order = |name: &str| service.settings().subnets.iter().position(|subnet| subnet.name == name);
+    service.succeeded(&subnet.source.clone(), started.elapsed().as_secs_f64(), |picture| {
+        picture.subnets.retain(|other| other.name != subnet.name);
+        picture.subnets.push(Arc::new(subnet));
+        picture.subnets.sort_by_key(|subnet| order(&subnet.name));
+        picture.update.fabric += 1;
+    });
+}
+
+fn wait_for_slurm(service: &Service) {
+    let started = Instant::now();
+    let is_starting = || service.picture().source(SLURM, now()).is_some_and(|source| source.state == SourceState::Starting);
+    while is_starting() && started.elapsed() < WAIT_FOR_SLURM {
+        thread::sleep(Duration::from_millis(50));
+    }
+}

@@ -1,0 +1,219 @@
+//! The recent errors of each port that has had any, and what is usual for it.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use fabric::{
+    End,
+    counters::{Change, Counter, Sweep},
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{HOUR, Time, api::LinkState, picture::Layout, settings::Alerts};
+
+/// The physical errors. The order is stored.
+const ERRORS: [Counter; 5] = [
+    Counter::SymbolError,
+    Counter::LinkErrorRecovery,
+    Counter::RcvErrors,
+    Counter::LocalLinkIntegrityErrors,
+    Counter::ExcessiveBufferOverrunErrors,
+];
+const BUCKET_SECONDS: f64 = 300.0;
+/// Older errors count less and less towards what is usual: by a factor of e in this time.
+const FADING_SECONDS: f64 = 24.0 * HOUR;
+
+type Counts = [u64; ERRORS.len()];
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct ErrorLog {
+    /// When watching began.
+    since: Option<Time>,
+    #[serde(with = "as_pairs")]
+    ports: BTreeMap<End, PortLog>,
+    /// Nothing is known of the time just before, so calm starts no earlier.
+    #[serde(skip)]
+    resumed: Time,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct PortLog {
+    pub errors: Series,
+    /// Only the first of its counts is used.
+    pub downs: Series,
+    /// The faded sum of the errors before the last hour, and the time to which it was faded.
+    older: (f64, Time),
+}
+
+/// The last hour.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Series {
+    buckets: VecDeque<Bucket>,
+    last: Time,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Bucket {
+    start: Time,
+    counts: Counts,
+    sweeps: u32,
+    /// The longest pause that one of its sweeps ended.
+    pause: f64,
+}
+
+impl Series {
+    fn add(&mut self, counts: Counts, now: Time) {
+        let pause = if self.buckets.is_empty() { 0.0 } else { now - self.last };
+        let is_open = self.buckets.back().is_some_and(|last| now - last.start < BUCKET_SECONDS);
+        let open = is_open.then(|| self.buckets.pop_back()).flatten();
+        let mut bucket = open.unwrap_or(Bucket { start: now, ..Bucket::default() });
+        bucket.counts.iter_mut().zip(counts).for_each(|(sum, count)| *sum = sum.saturating_add(count));
+        (bucket.sweeps, bucket.pause, self.last) = (bucket.sweeps + 1, bucket.pause.max(pause), now);
+        self.buckets.push_back(bucket);
+    }
+
+    /// Returns the total of what it dropped.
+    fn age(&mut self, now: Time) -> u64 {
+        let old = self.buckets.iter().take_while(|bucket| now - bucket.start > HOUR).count();
+        self.buckets.drain(..old).flat_map(|bucket| bucket.counts).fold(0, u64::saturating_add)
+    }
+
+    fn counts(&self) -> Counts {
+        std::array::from_fn(|at| self.buckets.iter().map(|bucket| bucket.counts[at]).fold(0, u64::saturating_add))
+    }
+
+    pub fn by_counter(&self) -> impl Iterator<Item = (Counter, u64)> + use<> {
+        ERRORS.into_iter().zip(self.counts()).filter(|&(_, count)| count > 0)
+    }
+
+    pub fn total(&self) -> u64 {
+        self.counts().into_iter().fold(0, u64::saturating_add)
+    }
+
+    /// How many sweeps found some.
+    pub fn sweeps(&self) -> u32 {
+        self.buckets.iter().map(|bucket| bucket.sweeps).sum()
+    }
+
+    pub fn is_over(&self, limits: &Alerts) -> bool {
+        let symbol_errors = self.counts()[0];
+        symbol_errors > limits.symbol_errors_per_hour || self.total() - symbol_errors > limits.link_errors_per_hour
+    }
+}
+
+impl ErrorLog {
+    pub fn resume(&mut self, now: Time) {
+        self.resumed = now;
+        self.since.get_or_insert(now);
+    }
+
+    pub fn record(&mut self, layout: &Layout, sweep: &Sweep, before: Option<&Layout>, earlier: &Sweep, now: Time) {
+        self.age(now);
+        let Some(before) = before else { return };
+        let is_down = |layout: &Layout, end| layout.link_at(end).is_some_and(|link| layout.links[link].state == LinkState::Down);
+        // A switch's death is not the fault of its cables.
+        let has_lost_a_switch = |end: End| {
+            let mut devices = [Some(end), layout.known.peer(end)].into_iter().flatten().map(|end| end.guid);
+            devices.any(|guid| layout.known.is_switch(guid) && !(layout.is_present(guid) && before.is_present(guid)))
+        };
+        let mut downs = BTreeMap::new();
+        if !std::ptr::eq(before, layout) {
+            let ends = layout.links.iter().map(|link| link.ends[0]);
+            let was_up = |end| before.seen.peer(end).is_some() && !is_down(before, end);
+            downs.extend(ends.filter(|&end| is_down(layout, end) && was_up(end)).map(|end| (end, 1)));
+        }
+        for change in sweep.since(earlier) {
+            let end = change.now.end;
+            let rise = |counter| {
+                let to_saturation = || change.now.counters.rise_to_saturation(&earlier.readings.get(before.port_at(end)?)?.counters, counter);
+                let rise = change.rise.get(counter).or_else(to_saturation).unwrap_or(0);
+                // After a long gap, only an hour's share of the rise is recent.
+                (rise as f64 * (HOUR / change.seconds.max(HOUR))) as u64
+            };
+            let (counts, downed) = (ERRORS.map(rise), rise(Counter::LinkDowned));
+            if downed > 0 {
+                downs.insert(end, downed);
+            }
+            // A link makes errors as it goes down and as it trains.
+            if counts != Counts::default() && !is_down(layout, end) && !is_down(before, end) {
+                self.ports.entry(end).or_default().errors.add(counts, now);
+            }
+        }
+        for (end, count) in downs.into_iter().filter(|&(end, _)| !has_lost_a_switch(end)) {
+            self.ports.entry(end).or_default().downs.add([count, 0, 0, 0, 0], now);
+        }
+    }
+
+    fn age(&mut self, now: Time) {
+        self.ports.retain(|_, port| {
+            port.downs.age(now);
+            let dropped = port.errors.age(now);
+            if dropped > 0 {
+                port.older = (port.faded(now) + dropped as f64, now);
+            }
+            !port.errors.buckets.is_empty() || !port.downs.buckets.is_empty() || port.faded(now) >= 1.0
+        });
+    }
+
+    pub fn ports(&self) -> impl Iterator<Item = (End, &PortLog)> {
+        self.ports.iter().map(|(&end, port)| (end, port))
+    }
+
+    pub fn port(&self, end: End) -> Option<&PortLog> {
+        self.ports.get(&end)
+    }
+
+    /// The errors of the last hour, where there were any.
+    pub fn recent(&self) -> impl Iterator<Item = (End, u64)> {
+        self.ports().map(|(end, port)| (end, port.errors.total())).filter(|&(_, count)| count > 0)
+    }
+
+    /// Whether more is to be expected. Errors that come in bursts go on until twice their longest pause has passed.
+    pub fn goes_on(&self, series: &Series, now: Time, calm: f64) -> bool {
+        let pause = series.buckets.iter().map(|bucket| bucket.pause).fold(0.0, f64::max);
+        !series.buckets.is_empty() && now - series.last.max(self.resumed) < calm.max(2.0 * pause)
+    }
+
+    /// The errors of an hour before the last one. `None` until such an hour was watched.
+    pub fn usual(&self, port: &PortLog, now: Time) -> Option<f64> {
+        let watched = Some(now - self.since? - HOUR).filter(|&seconds| seconds >= HOUR)?;
+        Some(port.faded(now) * HOUR / (FADING_SECONDS * (1.0 - (-watched / FADING_SECONDS).exp())))
+    }
+
+    /// The change as the rules of `fabric check` should see it: errors rise only if they are over the threshold.
+    pub fn as_judged(&self, change: &Change, limits: &Alerts, now: Time, calm: f64, is_up: impl Fn() -> bool) -> Change {
+        let mut judged = change.clone();
+        for counter in Counter::all().filter(|counter| counter.is_physical()) {
+            if judged.rise.get(counter) > Some(0) {
+                judged.rise.record(counter, 0, u64::MAX);
+            }
+        }
+        let errors = self.port(change.now.end).map(|port| &port.errors);
+        if let Some(errors) = errors.filter(|errors| errors.is_over(limits) && self.goes_on(errors, now, calm) && is_up()) {
+            judged.rise = Default::default();
+            errors.by_counter().for_each(|(counter, count)| judged.rise.record(counter, count, u64::MAX));
+            judged.seconds = errors.buckets.front().map_or(0.0, |first| now - first.start) + change.seconds;
+        }
+        judged
+    }
+}
+
+impl PortLog {
+    fn faded(&self, now: Time) -> f64 {
+        self.older.0 * (-(now - self.older.1).max(0.0) / FADING_SECONDS).exp()
+    }
+}
+
+/// JSON has only strings as keys.
+mod as_pairs {
+    use serde::{Deserializer, Serializer};
+
+    use super::*;
+
+    pub fn serialize<S: Serializer>(ports: &BTreeMap<End, PortLog>, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(ports)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<End, PortLog>, D::Error> {
+        Vec::<(End, PortLog)>::deserialize(deserializer).map(BTreeMap::from_iter)
+    }
+}

@@ -1,0 +1,250 @@
+//! Watches one subnet. The `Reader` asks the fabric, and the `Watcher` makes sense of the answers without any I/O.
+
+mod errors;
+mod known;
+mod links;
+mod outages;
+mod reader;
+mod subnet_alerts;
+#[cfg(test)]
+mod tests;
+mod unusual;
+
+use std::{collections::HashMap, sync::Arc};
+
+use checks::fabric::examine;
+use errors::ErrorLog;
+use fabric::{
+    End, Evidence, Observation, Snapshot, Topology,
+    counters::{Change, Counter, Sweep},
+    managers::Manager,
+    tables::Routing,
+};
+pub use reader::Reader;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Error, Settings, Time,
+    alerts::Judgement,
+    api::{Finding, LinkState, PortRef, Skipped},
+    picture::{Layout, Rates, Subnet},
+    store::{Store, Write},
+};
+
+/// An alert about errors ends after this many sweeps without one, and a change stands for as many.
+const CALM_SWEEPS: f64 = 20.0;
+const PORTS_PER_FINDING: usize = 16;
+
+pub fn source_name(subnet: &str) -> String {
+    format!("fabric:{subnet}")
+}
+
+/// What one sweep found.
+pub struct Sight {
+    pub topology: Topology,
+    /// In the order of `counters::all_ports`, or empty.
+    pub counters: Arc<Sweep>,
+    /// `None` unless the fabric is live.
+    pub managers: Option<Vec<Manager>>,
+    /// What the forwarding tables say, if they were read in this very topology.
+    pub routing: Option<Routing>,
+    pub tables_seconds: Option<f64>,
+}
+
+pub struct Outcome {
+    pub subnet: Subnet,
+    /// The counters of the sweep before, if they are others.
+    pub earlier_counters: Arc<Sweep>,
+    pub judgement: Judgement,
+    /// To be stored together with the alerts.
+    pub memories: Vec<Write>,
+}
+
+/// What outlasts a restart, beside the known topology.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Memory {
+    master: Option<PortRef>,
+    /// Ports that had lost their links before the first sweep.
+    doubtful: Vec<End>,
+    errors: ErrorLog,
+}
+
+pub struct Watcher {
+    name: String,
+    source: String,
+    settings: Arc<Settings>,
+    memory: Memory,
+    stored: Memory,
+    /// Stands in for the last layout's `known` after a restart, and after something was accepted.
+    remembered: Option<Topology>,
+    last: Option<Last>,
+    /// By port: for how many sweeps it has been idle beside busy uplinks.
+    idle_streaks: HashMap<End, u32>,
+    /// Until when a link at a switch that has just come back may still be down.
+    booting: HashMap<fabric::Guid, Time>,
+}
+
+struct Last {
+    time: Time,
+    layout: Arc<Layout>,
+    counters: Arc<Sweep>,
+}
+
+/// What the rules of one sweep share.
+struct Scene<'a> {
+    subnet: &'a Subnet,
+    settings: &'a Settings,
+    errors: &'a ErrorLog,
+    /// The length of `CALM_SWEEPS`, in seconds.
+    calm: f64,
+}
+
+impl Watcher {
+    pub fn new(name: &str, settings: Arc<Settings>, store: &Store, now: Time) -> Result<Self, Error> {
+        let source = source_name(name);
+        let mut memory: Memory = store.memory(&format!("{source}/state"))?.unwrap_or_default();
+        memory.errors.resume(now);
+        Ok(Self {
+            name: name.to_owned(),
+            remembered: store.memory(&format!("{source}/topology"))?,
+            stored: Memory::default(),
+            memory,
+            source,
+            settings,
+            last: None,
+            idle_streaks: HashMap::new(),
+            booting: HashMap::new(),
+        })
+    }
+
+    /// Takes it for normal that these ports have no link.
+    pub fn accept(&mut self, ends: &[End], seen: &Topology) {
+        self.memory.doubtful.retain(|end| !ends.contains(end));
+        let known = self.remembered.take().or_else(|| Some(self.last.as_ref()?.layout.known.clone()));
+        self.remembered = known.map(|known| known::without(known, ends, seen));
+    }
+
+    /// That of the last sweep.
+    pub fn layout(&self) -> Option<&Layout> {
+        self.last.as_ref().map(|last| &*last.layout)
+    }
+
+    pub fn digest(&mut self, sight: Sight, now: Time) -> Outcome {
+        let Sight { topology, counters, managers, routing, tables_seconds } = sight;
+        let period = self.last.as_ref().map_or(0.0, |last| now - last.time).min(60.0);
+        let calm = CALM_SWEEPS * period.max(self.settings.interval.as_secs_f64());
+        let is_first = self.last.is_none() && self.remembered.is_none();
+        let mut memories = Vec::new();
+        let (layout, changes) = self.lay_out(topology, &mut memories);
+        if is_first {
+            let had_a_link = counters.readings.iter().filter(|reading| reading.counters.shows_a_link());
+            self.memory.doubtful = had_a_link.map(|reading| reading.end).collect();
+        }
+        self.memory.doubtful.retain(|&end| layout.known.peer(end).is_none());
+
+        let is_live = managers.is_some();
+        let earlier = self.last.as_ref().filter(|last| is_live || !Arc::ptr_eq(&last.counters, &counters));
+        let earlier_counters = earlier.map(|last| last.counters.clone()).unwrap_or_default();
+        let earlier_layout = earlier.map(|last| last.layout.clone());
+        self.memory.errors.record(&layout, &counters, earlier_layout.as_deref(), &earlier_counters, now);
+        self.note_booting(earlier_layout.as_deref(), &layout, now, calm);
+
+        let mut subnet = Subnet {
+            name: self.name.clone(),
+            source: self.source.clone(),
+            swept: now,
+            is_live,
+            rates: counters.since(&earlier_counters).map(|change| rates(&change)).collect(),
+            recent_errors: self.memory.errors.recent().collect(),
+            troubles: HashMap::new(),
+            findings: Vec::new(),
+            skipped: Vec::new(),
+            layout,
+            counters,
+            managers,
+            tables_seconds,
+        };
+        let slow_links = self.examine(&mut subnet, &earlier_counters, routing, calm);
+        let scene = Scene { subnet: &subnet, settings: &self.settings, errors: &self.memory.errors, calm };
+        let mut conditions = outages::find(&scene, |switch| self.booting.contains_key(&switch));
+        links::add(&scene, &slow_links, &mut conditions);
+        if self.settings.alerts.unusual_ports {
+            unusual::add(&scene, &mut self.idle_streaks, &mut conditions);
+        }
+        let of_subnet = subnet_alerts::find(&scene, &conditions, changes, &mut self.memory.master);
+        subnet.troubles = links::troubles(&subnet, &conditions);
+        conditions.extend(of_subnet);
+        conditions.iter_mut().for_each(|condition| condition.alert.subnet = Some(self.name.clone()));
+
+        if self.memory != self.stored {
+            memories.push(Write::memory(format!("{}/state", self.source), &self.memory));
+            self.stored = self.memory.clone();
+        }
+        self.last = Some(Last { time: now, layout: subnet.layout.clone(), counters: subnet.counters.clone() });
+        let judgement = Judgement::new(&self.source, conditions).blind_to(subnet_alerts::blindness(&subnet));
+        Outcome { subnet, earlier_counters, judgement, memories }
+    }
+
+    /// Also returns how the cabling differs from what was known, losses aside.
+    fn lay_out(&mut self, seen: Topology, memories: &mut Vec<Write>) -> (Arc<Layout>, Vec<fabric::diff::Difference>) {
+        let (remembered, last) = (self.remembered.take(), self.last.as_ref().map(|last| &last.layout));
+        if let Some(layout) = last.filter(|layout| remembered.is_none() && layout.seen == seen) {
+            return (layout.clone(), Vec::new());
+        }
+        let before = remembered.as_ref().or(last.map(|layout| &layout.known));
+        let known = before.map_or_else(|| seen.clone(), |before| known::merged(before, &seen));
+        let changes = before.map(|before| known::changes(before, &known)).unwrap_or_default();
+        if remembered.is_some() || before.is_none_or(|before| !known::is_cabled_alike(before, &known)) {
+            memories.push(Write::memory(format!("{}/topology", self.source), &known::bare(&known)));
+        }
+        (Arc::new(Layout::new(seen, known)), changes)
+    }
+
+    fn note_booting(&mut self, before: Option<&Layout>, layout: &Layout, now: Time, calm: f64) {
+        self.booting.retain(|_, until| *until > now);
+        if let Some(before) = before.filter(|before| !std::ptr::eq(*before, layout)) {
+            let switches = layout.seen.of_kind(fabric::Kind::Switch).map(|switch| switch.guid);
+            self.booting.extend(switches.filter(|&guid| !before.is_present(guid)).map(|guid| (guid, now + calm / 4.0)));
+        }
+    }
+
+    /// Runs the rules of `fabric check`. For them, a port's errors are rising while they are over the threshold.
+    fn examine(&self, subnet: &mut Subnet, earlier: &Sweep, routing: Option<Routing>, calm: f64) -> Vec<checks::fabric::SlowLink> {
+        let (layout, limits) = (&subnet.layout, &self.settings.alerts);
+        let is_up = |end| layout.link_at(end).is_some_and(|link| layout.links[link].state != LinkState::Down);
+        let changes = subnet.counters.since(earlier).map(|change| {
+            let is_up = || is_up(change.now.end);
+            self.memory.errors.as_judged(&change, limits, subnet.swept, calm, is_up)
+        });
+        let evidence = Evidence {
+            counters: (!subnet.counters.readings.is_empty()).then(|| Observation::of(&layout.seen, changes)),
+            topology: layout.seen.clone(),
+            managers: subnet.managers.clone(),
+            routing,
+            baseline: Some(Snapshot { topology: layout.known.clone(), counters: None }),
+        };
+        let found = examine(&evidence, self.settings.cluster.as_deref(), &self.memory.doubtful);
+        for (finding, ends) in found.report.findings.iter().zip(&found.ports) {
+            let ports = ends.iter().take(PORTS_PER_FINDING).map(|&end| layout.port_ref(end)).collect();
+            subnet.findings.push(Finding::new(&self.source, finding, ports));
+        }
+        for checks::Skipped { rule, mut reason } in found.report.skipped {
+            if subnet.is_live && evidence.routing.is_none() && rule.starts_with("ib-route-") {
+                "the forwarding tables are about to be read".clone_into(&mut reason);
+            }
+            subnet.skipped.push(Skipped { source: self.source.clone(), rule, reason });
+        }
+        found.slow_links
+    }
+}
+
+fn rates(change: &Change) -> Rates {
+    let rate = |counter| change.per_second(counter).map(|rate| rate as f32);
+    Rates {
+        xmit_bytes: rate(Counter::XmitBytes),
+        rcv_bytes: rate(Counter::RcvBytes),
+        xmit_packets: rate(Counter::XmitPackets),
+        rcv_packets: rate(Counter::RcvPackets),
+        has_errors_read: change.rise.get(Counter::SymbolError).is_some(),
+    }
+}

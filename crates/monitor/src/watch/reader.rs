@@ -1,0 +1,152 @@
+//! Asks the fabric, or reads the file that stands for it.
+
+use std::{
+    collections::HashMap,
+    path::PathBuf,
+    sync::Arc,
+    time::{Instant, SystemTime},
+};
+
+use fabric::{
+    Access, Depth, Error, NameMap, Node, Session, Snapshot, Topology,
+    counters::{self, Reading, Sweep, Sweeper},
+    managers,
+    tables::{Routing, Tables},
+};
+
+use super::{Sight, known};
+use crate::{
+    picture::{Layout, Routes},
+    settings::Origin,
+};
+
+/// The tables cost more than a sweep, so they are read only this often while nothing changes.
+const SWEEPS_PER_TABLES: u32 = 20;
+
+pub enum Reader {
+    Live(Box<Live>),
+    Saved(Box<Saved>),
+}
+
+pub struct Live {
+    access: Access,
+    session: Option<Session>,
+    sweeper: Sweeper,
+    tables: Option<LastTables>,
+}
+
+struct LastTables {
+    layout: Arc<Layout>,
+    routing: Routing,
+    seconds: f64,
+    /// How many sweeps lie between readings. It doubles from 1 after a change, while the routes settle.
+    pause: u32,
+    sweeps_since: u32,
+}
+
+pub struct Saved {
+    path: PathBuf,
+    changed: Option<SystemTime>,
+    topology: Topology,
+    counters: Arc<Sweep>,
+}
+
+impl Reader {
+    /// A file must be sound at the start. A fabric may come later.
+    pub fn new(origin: &Origin, names: &NameMap) -> Result<Self, Error> {
+        Ok(match origin {
+            Origin::Live(access) => {
+                Self::Live(Box::new(Live { access: access.clone(), session: None, sweeper: Sweeper::default(), tables: None }))
+            }
+            Origin::Saved(path) => Self::Saved(Box::new(Saved::read(path.clone(), names)?)),
+        })
+    }
+
+    /// `last` is the layout of the last sweep.
+    pub fn sweep(&mut self, names: &NameMap, last: Option<&Layout>) -> Result<Sight, Error> {
+        match self {
+            Self::Live(live) => live.sweep(names, last),
+            Self::Saved(saved) => {
+                if modified(&saved.path) != saved.changed {
+                    **saved = Saved::read(saved.path.clone(), names)?;
+                }
+                let (topology, counters) = (saved.topology.clone(), saved.counters.clone());
+                Ok(Sight { topology, counters, managers: None, routing: None, tables_seconds: None })
+            }
+        }
+    }
+
+    /// Reads the forwarding tables if that is due. A failure shows in the next sweep.
+    pub fn routes(&mut self, layout: &Arc<Layout>) -> Option<Routes> {
+        let Self::Live(live) = self else { return None };
+        let last = live.tables.as_mut().filter(|last| Arc::ptr_eq(&last.layout, layout));
+        let earlier = last.map(|last| {
+            last.sweeps_since += 1;
+            (last.sweeps_since >= last.pause, last.pause, &last.routing)
+        });
+        if earlier.is_some_and(|(is_due, ..)| !is_due) {
+            return None;
+        }
+        let (started, seen) = (Instant::now(), &layout.seen);
+        let ports = seen.nodes().iter().filter(|node| node.is_in_a_machine()).flat_map(Node::addressable_ports);
+        let tables = Tables::read(live.session.as_mut()?, seen, ports.flat_map(|(_, port)| port.lids())).ok()?;
+        let routing = Routing::of(&tables, seen);
+        let pause = match earlier {
+            Some((_, pause, before)) if *before == routing && !routing.flaws.is_empty() => (2 * pause).min(SWEEPS_PER_TABLES),
+            _ if !routing.flaws.is_empty() => 1,
+            // The subnet manager may not have dealt with the change yet.
+            None if live.tables.is_some() => 2,
+            _ => SWEEPS_PER_TABLES,
+        };
+        let seconds = started.elapsed().as_secs_f64();
+        live.tables = Some(LastTables { layout: layout.clone(), routing, seconds, pause, sweeps_since: 0 });
+        Some(Routes::new(layout.clone(), tables))
+    }
+}
+
+impl Live {
+    fn sweep(&mut self, names: &NameMap, last: Option<&Layout>) -> Result<Sight, Error> {
+        // After an error, the next sweep starts with a new session.
+        let mut session = self.session.take().map_or_else(|| Session::open(&self.access), Ok)?;
+        let mut discover = || {
+            let mut topology = fabric::discover(&mut session, Depth::Ports)?;
+            names.apply(&mut topology);
+            Ok::<_, Error>(topology)
+        };
+        let mut topology = discover()?;
+        // A switch that dies during the walk looks like some dead cables. A second walk sees it whole.
+        if last.is_some_and(|last| !known::is_cabled_alike(&last.seen, &topology)) {
+            topology = discover()?;
+        }
+        let managers = managers::list(&mut session, &topology)?;
+        let counters = self.sweeper.sweep(&mut session, &topology, &counters::all_ports(&topology))?;
+        self.session = Some(session);
+        Ok(Sight {
+            routing: self.tables.as_ref().filter(|last| last.layout.seen == topology).map(|last| last.routing.clone()),
+            tables_seconds: self.tables.as_ref().map(|last| last.seconds),
+            counters: Arc::new(counters),
+            managers: Some(managers),
+            topology,
+        })
+    }
+}
+
+impl Saved {
+    fn read(path: PathBuf, names: &NameMap) -> Result<Self, Error> {
+        let changed = modified(&path);
+        let Snapshot { mut topology, counters } = Snapshot::read(&path)?;
+        names.apply(&mut topology);
+        topology.sort();
+        let readings = counters.map(|sweep| {
+            let mut saved: HashMap<_, _> = sweep.readings.into_iter().map(|reading| (reading.end, reading)).collect();
+            let blank = |end| Reading { end, time: 0.0, counters: Default::default(), failure: None };
+            counters::all_ports(&topology).into_iter().map(|end| saved.remove(&end).unwrap_or(blank(end))).collect()
+        });
+        Ok(Self { path, changed, topology, counters: Arc::new(Sweep { readings: readings.unwrap_or_default() }) })
+    }
+}
+
+/// `None` for a pipe, which can be read only once.
+fn modified(path: &std::path::Path) -> Option<SystemTime> {
+    path.metadata().ok().filter(|file| file.is_file())?.modified().ok()
+}

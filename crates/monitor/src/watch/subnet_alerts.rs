@@ -1,0 +1,106 @@
+//! What concerns more than a link: the subnet manager, changes of the cabling, and the other findings.
+
+use std::collections::HashSet;
+
+use checks::fabric::{capped, counted};
+use fabric::{counters::Counter, diff::Difference, managers::Role};
+
+use super::{Scene, links};
+use crate::{
+    alerts::Condition,
+    api::{Alert, AlertKind, LinkState, PortRef, Severity},
+    picture::Subnet,
+};
+
+const SM_MISSING: &str = "sm-missing";
+/// Its findings are all `link-degraded` or `link-errors`.
+const LINK_DEGRADED: &str = "ib-link-degraded";
+
+pub fn find(scene: &Scene, of_links: &[Condition], changes: Vec<Difference>, master: &mut Option<PortRef>) -> Vec<Condition> {
+    let mut conditions = findings(scene, of_links);
+    conditions.extend(manager_lost(scene, of_links, master.as_ref()));
+    conditions.extend(manager_changed(scene, master));
+    conditions.extend(topology_changed(scene, &changes));
+    conditions
+}
+
+fn findings(scene: &Scene, of_links: &[Condition]) -> Vec<Condition> {
+    let taken = links::ends_of(of_links);
+    let findings = scene.subnet.findings.iter().filter(|finding| finding.severity != Severity::Info);
+    let findings = findings.filter(|finding| ![SM_MISSING, LINK_DEGRADED].contains(&finding.rule.as_str()));
+    let conditions = findings.map(|finding| {
+        let is_explained = finding.ports.iter().any(|port| taken.contains(&links::end_of(port)));
+        let mut condition = Condition::of_finding(finding).explained_if(is_explained);
+        // While the subnet manager deals with a change, tables and ports are in passing states.
+        condition.patience = if scene.subnet.is_live { 3 } else { 1 };
+        condition.alert.acceptable = finding.rule == "ib-port-down" && finding.evidence.contains("an earlier link");
+        condition
+    });
+    conditions.collect()
+}
+
+fn manager_lost(scene: &Scene, of_links: &[Condition], master: Option<&PortRef>) -> Option<Condition> {
+    let subnet = scene.subnet;
+    let finding = subnet.findings.iter().find(|finding| finding.rule == SM_MISSING)?;
+    // Behind a dead switch it may be at work, unseen.
+    let is_cut_off = master.is_some_and(|master| !subnet.layout.is_present(master.guid))
+        && of_links.iter().any(|condition| condition.alert.kind == AlertKind::SwitchDown);
+    let summary = format!("the subnet {} has no subnet manager", subnet.name);
+    let condition = Condition::new(&subnet.source, AlertKind::SmLost, "", subnet.name.clone(), summary)
+        .seen(finding.evidence.lines().map(str::to_owned).chain(finding.symptoms.clone()))
+        .fix(&finding.fix);
+    Some(Condition { patience: if is_cut_off { 20 } else { 1 }, ..condition })
+}
+
+fn manager_changed(scene: &Scene, last: &mut Option<PortRef>) -> Option<Condition> {
+    let subnet = scene.subnet;
+    let masters: Vec<_> = subnet.managers.iter().flatten().filter(|manager| manager.is(Role::Master)).collect();
+    let [master] = masters[..] else { return None };
+    let new = subnet.layout.port_ref(master.end);
+    let old = last.replace(new.clone()).filter(|old| links::end_of(old) != master.end)?;
+    let summary = format!("the subnet manager has moved from {} to {}", old.name, new.name);
+    let condition = Condition::new(&subnet.source, AlertKind::SmChanged, &new.guid.to_string(), subnet.name.clone(), summary)
+        .seen(subnet.managers.iter().flatten().map(|manager| manager.describe(&subnet.layout.seen)))
+        .fix(format!("unless that was meant, read opensm.log on {}", old.name));
+    Some(Condition { lasts: Some(scene.calm), ..condition })
+}
+
+fn topology_changed(scene: &Scene, changes: &[Difference]) -> Option<Condition> {
+    let subnet = scene.subnet;
+    let line = |change: &Difference| format!("{} {}: {}", change.what, change.change.name(), change.message);
+    let more = Some(changes.len().checked_sub(1)?).filter(|&more| more > 0);
+    let more = more.map(|more| format!(", and {}", counted(more, "other change"))).unwrap_or_default();
+    let summary = format!("the topology has changed: {}{more}", line(&changes[0]));
+    let mut condition = Condition::new(&subnet.source, AlertKind::TopologyChanged, "", subnet.name.clone(), summary)
+        .seen(capped(changes.iter().map(line)))
+        .fix("if that was meant, nothing. Slurm's tree may need `beowright fabric topology-conf` again");
+    condition.alert.ports = changes[0].after.iter().take(1).flatten().map(|&end| subnet.layout.port_ref(end)).collect();
+    Some(Condition { lasts: Some(scene.calm), ..condition })
+}
+
+/// Tells which alerts this sweep can say nothing about.
+pub fn blindness(subnet: &Subnet) -> impl Fn(&Alert) -> bool + Send + use<> {
+    let (layout, counters, is_live) = (subnet.layout.clone(), subnet.counters.clone(), subnet.is_live);
+    let skipped: HashSet<_> = subnet.skipped.iter().map(|skipped| skipped.rule.clone()).collect();
+    move |alert| {
+        let ends = || alert.ports.iter().map(links::end_of);
+        let first = ends().next();
+        let state = first.and_then(|end| layout.link_at(end)).map(|link| layout.links[link].state);
+        let is_cabled = first.is_some_and(|end| layout.seen.peer(end).is_some()) && state != Some(LinkState::Down);
+        let is_uncounted = |end| {
+            let reading = layout.port_at(end).and_then(|at| counters.readings.get(at));
+            is_live && reading.is_none_or(|reading| reading.failure.is_some() || reading.counters.is_saturated(Counter::SymbolError))
+        };
+        match alert.kind {
+            AlertKind::SwitchDown => first.is_some_and(|end| layout.known.node(end.guid).is_some() && !layout.is_present(end.guid)),
+            AlertKind::LinkDown | AlertKind::LinkDegraded => state.is_some() && !is_cabled,
+            AlertKind::LinkErrors | AlertKind::PortUnusual => state.is_some() && (!is_cabled || ends().any(is_uncounted)),
+            AlertKind::SmLost => skipped.contains(SM_MISSING),
+            AlertKind::Finding => {
+                alert.rule.as_ref().is_some_and(|rule| skipped.contains(rule))
+                    || (state.is_some() && ends().all(|end| !layout.is_present(end.guid)))
+            }
+            _ => false,
+        }
+    }
+}
