@@ -7,7 +7,7 @@ use crate::{Report, Severity};
 /// It marks a drain as the health check's. Whoever drains the node anew replaces it.
 const MARK: &str = "beowright health: ";
 /// A drain for an alert. Only a person lifts it, since a node without traffic shows no errors.
-const ALERT_MARK: &str = "beowright alert: ";
+pub const ALERT_MARK: &str = "beowright serve: ";
 const LONGEST_REASON: usize = 200;
 /// What Slurm puts between a reason and its own additions.
 const ADDITION: &str = " : ";

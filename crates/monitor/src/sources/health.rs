@@ -1,12 +1,42 @@
 //! The findings of `check`.
 
+use std::{collections::HashSet, thread, time::Duration};
+
+use checks::Severity;
 use ops::watch::{Lookout, Way};
 
-use crate::feed::{Health, Unreachable};
+use crate::feed::{Feed, Health, Unreachable};
 
-pub fn read(way: &Way) -> Result<Health, String> {
+const SECOND_LOOK: Duration = Duration::from_secs(15);
+/// Slurm's own source raises the alert for such a node.
+const TOLD_BY_SLURM: &str = "node-left-down";
+
+pub fn feed(way: Way) -> Feed<Health> {
+    let interval = Duration::from_secs(way.cluster.health.interval_seconds.into());
+    let mut known = HashSet::new();
+    Feed::new(interval, move || {
+        let mut health = read(&way);
+        // The unit starts while nodes boot or register, and what it finds then would stand for a whole interval.
+        if way.has_key && !health.as_ref().is_ok_and(|health| troubles(health).is_subset(&known)) {
+            thread::sleep(SECOND_LOOK.min(interval / 2));
+            health = read(&way);
+        }
+        known = health.as_ref().map(troubles).unwrap_or_default();
+        health
+    })
+}
+
+fn troubles(health: &Health) -> HashSet<(String, Vec<String>)> {
+    let findings = health.report.findings.iter().filter(|finding| finding.severity != Severity::Info);
+    findings.map(|finding| (finding.rule.clone(), finding.nodes.clone())).collect()
+}
+
+fn read(way: &Way) -> Result<Health, String> {
     let evidence = Lookout::new(way.clone()).examine()?;
     let mut health = Health { report: checks::cluster::judge(&evidence), ..Health::default() };
+    for finding in health.report.findings.iter_mut().filter(|finding| finding.rule == TOLD_BY_SLURM) {
+        finding.severity = Severity::Info;
+    }
     for record in &evidence.nodes {
         let node = record.expected.name.to_string();
         match &record.found {

@@ -3,11 +3,13 @@
 mod gpus;
 mod health;
 pub mod slurm;
+mod standby;
 
 use std::time::Duration;
 
 use ops::watch::{Lookout, SlurmHost, Way};
 
+pub use self::standby::primary;
 use self::slurm::{Broker, Desk, Direct};
 use crate::{Feed, Feeds};
 
@@ -32,9 +34,8 @@ pub fn of_cluster(way: &Way, interval: Duration) -> Feeds {
         let host = || SlurmHost::Controller(Lookout::new(way.clone()).into());
         of_slurm(interval, || Direct::new(host(), Some(way.cluster.clone())))
     };
-    let (health_interval, own_way) = (way.cluster.health.interval_seconds.into(), way.clone());
     Feeds {
-        health: Some(Feed::new(Duration::from_secs(health_interval), move || health::read(&own_way))),
+        health: Some(health::feed(way.clone())),
         gpus: gpus::of_cluster(way).map(|read| Feed::new(interval, read)),
         ..feeds
     }

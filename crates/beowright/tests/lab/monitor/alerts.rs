@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{JOB_NAME, api, list};
+use super::{JOB_NAME, api};
 use crate::harness::{Lab, eventually};
 
 const PRIMARY: &str = "192.168.0.1";
@@ -38,7 +38,7 @@ pub fn a_bad_cable_names_its_job_and_drains_within_the_limit(lab: &Lab, job: &st
     let (_, alert) = &received(lab, "link-errors", "ignis")[0];
     // The other job is on ignis alone, and crosses no link.
     assert_eq!(alert["jobs"], serde_json::json!([{ "id": job, "name": JOB_NAME, "user": "alice" }]));
-    eventually("ignis is drained", || drained(lab).starts_with("ignis beowright alert: "));
+    eventually("ignis is drained", || drained(lab).starts_with("ignis beowright serve: "));
     assert_eq!(lab.job_state(job), "RUNNING");
 
     lab.run(&["lab", "break", "errors", "rympha"]).exits(0);
@@ -51,7 +51,7 @@ pub fn a_bad_cable_names_its_job_and_drains_within_the_limit(lab: &Lab, job: &st
         "ignis",
         "for run in 1 2 3 4; do rm -f /run/beowright-health; /etc/beowright/health-check; done",
     );
-    assert!(drained(lab).starts_with("ignis beowright alert: "));
+    assert!(drained(lab).starts_with("ignis beowright serve: "));
 }
 
 pub fn two_monitors_tell_once(lab: &Lab) {
