@@ -226,7 +226,7 @@ fn faults() -> impl TypedValueParser<Value = Fault> {
         .try_map(|name| Fault::ALL.iter().find(|fault| fault.1 == name).map(|fault| fault.0).ok_or("unknown"))
 }
 
-fn seconds(text: &str) -> Result<Duration, &'static str> {
+pub(super) fn seconds(text: &str) -> Result<Duration, &'static str> {
     let seconds =
         text.trim_end_matches('s').parse().ok().filter(|seconds| (0.0..=86_400.0).contains(seconds));
     seconds.map(Duration::from_secs_f64).ok_or("write a number of seconds from 0 to 86400, such as 0.5")

@@ -6,12 +6,14 @@ mod lint;
 mod check;
 pub mod fabric;
 pub mod jobs;
+pub mod serve;
 
 use std::path::PathBuf;
 
 pub use bench::{Bench, Benchmark};
 use clap::{Args, Parser, Subcommand, ValueEnum, builder::PossibleValuesParser, value_parser};
 pub use lint::{ConfKind, Lint};
+pub use serve::Serve;
 
 pub use self::check::Check;
 
@@ -120,6 +122,8 @@ pub enum Command {
     Lint(Lint),
     /// Measure the network, MPI and scaling against what they should deliver
     Bench(Bench),
+    /// Watch the fabric, Slurm and the nodes: metrics, alerts, a REST API and a web page
+    Serve(Box<Serve>),
     /// A practice cluster of containers on this machine
     Lab {
         /// Where the lab's cluster.toml and ssh_config are

@@ -14,6 +14,7 @@ mod maintenance;
 mod node;
 mod reference;
 mod run;
+mod serve;
 
 pub use check::health;
 use ops::{Error, Selection, Task};
@@ -27,7 +28,8 @@ use crate::{
 type Done = Result<Ending, Error>;
 
 pub fn dispatch(Cli { command, global }: Cli) -> Done {
-    let takes_nodes = !matches!(command, Command::Undo { .. } | Command::Lab { .. } | Command::Jobs(_));
+    let takes_nodes =
+        !matches!(command, Command::Undo { .. } | Command::Lab { .. } | Command::Jobs(_) | Command::Serve(_));
     if global.nodes.is_some() && !takes_nodes {
         return Err(Error::Usage("this command works on the whole cluster\n  next: leave -w out".to_owned()));
     }
@@ -47,6 +49,7 @@ pub fn dispatch(Cli { command, global }: Cli) -> Done {
         Command::Explain { rule, markdown } => explain::explain(&global, rule.as_deref(), markdown),
         Command::Bench(asked) => bench::bench(&global, asked),
         Command::Lint(asked) => lint::lint(&global, &asked),
+        Command::Serve(asked) => serve::serve(&global, &asked),
         Command::Lab { dir, action } => lab::lab(&global, dir, action),
         Command::Jobs(action) => jobs::jobs(&global, &action),
         Command::Completions { shell } => Ok(reference::completions(shell)),

@@ -101,8 +101,11 @@ impl Book {
         }
         let keys: HashSet<_> = conditions.iter().map(|condition| condition.alert.key.clone()).collect();
         let alerts = self.entries().map(|entry| &entry.alert);
-        let mut spare: Vec<_> = alerts.filter(|old| old.kind == AlertKind::Finding && !keys.contains(&old.key)).collect();
-        for Condition { alert, .. } in conditions.iter_mut().filter(|new| !self.firing.contains_key(&new.alert.key)) {
+        let mut spare: Vec<_> =
+            alerts.filter(|old| old.kind == AlertKind::Finding && !keys.contains(&old.key)).collect();
+        for Condition { alert, .. } in
+            conditions.iter_mut().filter(|new| !self.firing.contains_key(&new.alert.key))
+        {
             if let Some(at) = spare.iter().position(|old| is_same_finding(old, alert)) {
                 alert.key.clone_from(&spare.swap_remove(at).key);
             }
@@ -152,11 +155,17 @@ impl Book {
 
     /// `why` starts the event's message.
     pub fn resolve_where(&mut self, now: Time, why: &str, mut is_over: impl FnMut(&Entry) -> bool) {
-        let keys: Vec<_> = self.entries().filter(|entry| is_over(entry)).map(|entry| entry.alert.key.clone()).collect();
+        let keys: Vec<_> =
+            self.entries().filter(|entry| is_over(entry)).map(|entry| entry.alert.key.clone()).collect();
         for key in keys {
             let Some(mut entry) = self.firing.remove(&key) else { continue };
             entry.alert.resolved = Some(now.max(entry.alert.started));
-            self.note_about(&entry.alert, EventKind::Resolved, format!("{why}: {}", entry.alert.summary), now);
+            self.note_about(
+                &entry.alert,
+                EventKind::Resolved,
+                format!("{why}: {}", entry.alert.summary),
+                now,
+            );
             self.effects.notices.extend(entry.announced.then(|| entry.alert.clone()));
             self.effects.writes.push(Write::Alert(entry));
         }
@@ -165,7 +174,8 @@ impl Book {
     /// Ends the changes and the silences whose time is up.
     pub fn expire(&mut self, now: Time) {
         self.resolve_where(now, "no further change", |entry| entry.expires.is_some_and(|time| time <= now));
-        let ended: Vec<_> = self.silences().filter(|silence| silence.until <= now).map(|silence| silence.id).collect();
+        let ended: Vec<_> =
+            self.silences().filter(|silence| silence.until <= now).map(|silence| silence.id).collect();
         for id in ended {
             self.unsilence(id, now);
         }
@@ -227,7 +237,18 @@ impl Book {
         let is_warning = matches!(kind, EventKind::Failed | EventKind::Drained);
         let severity = if is_warning { Severity::Warning } else { Severity::Info };
         let id = self.last_event;
-        Event { id, time, kind, severity, subnet: None, subject, message, port: None, alert: None, alert_kind: None }
+        Event {
+            id,
+            time,
+            kind,
+            severity,
+            subnet: None,
+            subject,
+            message,
+            port: None,
+            alert: None,
+            alert_kind: None,
+        }
     }
 }
 

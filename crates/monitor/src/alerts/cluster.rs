@@ -11,8 +11,8 @@ use crate::{
 
 /// The source of alerts about sources.
 pub const SERVE: &str = "serve";
-/// Starts the reason of each drain of ours.
-pub const OUR_DRAIN: &str = "beowright serve: ";
+/// `Feeds::drain` starts each reason with it.
+pub const OUR_DRAIN: &str = "beowright alert: ";
 
 /// The nodes, in lower case, of those alerts of the fabric that are of these kinds.
 fn nodes_of(alerts: &[Alert], is_meant: impl Fn(AlertKind) -> bool) -> HashSet<String> {
@@ -21,21 +21,30 @@ fn nodes_of(alerts: &[Alert], is_meant: impl Fn(AlertKind) -> bool) -> HashSet<S
 }
 
 pub fn judge_slurm(slurm: &Slurm, alerts: &[Alert]) -> Judgement {
-    let (cut_off, at_fault) = (nodes_of(alerts, |kind| kind == AlertKind::SwitchDown), nodes_of(alerts, |_| true));
+    let (cut_off, at_fault) =
+        (nodes_of(alerts, |kind| kind == AlertKind::SwitchDown), nodes_of(alerts, |_| true));
     let condition = |node: &Node| {
         let (name, reason) = (&node.name, node.reason.as_deref().unwrap_or("no reason is given"));
         let resume = format!("run `beowright node resume {name}`");
         let (kind, what, fix) = match (node.is_down() && !node.is_off_on_purpose(), node.is_drained()) {
-            (true, _) => (AlertKind::NodeDown, "down", format!("`beowright check -w {name}` looks for the cause; then {resume}")),
-            (false, true) => (AlertKind::NodeDrained, "drained", format!("once the cause is mended, {resume}")),
+            (true, _) => (
+                AlertKind::NodeDown,
+                "down",
+                format!("`beowright check -w {name}` looks for the cause; then {resume}"),
+            ),
+            (false, true) => {
+                (AlertKind::NodeDrained, "drained", format!("once the cause is mended, {resume}"))
+            }
             (false, false) => return None,
         };
         let is_explained = cut_off.contains(&name.to_lowercase())
             || (reason.starts_with(OUR_DRAIN) && at_fault.contains(&name.to_lowercase()));
-        let condition = Condition::new(SLURM, kind, name, name.clone(), format!("{name} is {what}: {reason}"));
+        let condition =
+            Condition::new(SLURM, kind, name, name.clone(), format!("{name} is {what}: {reason}"));
         Some(condition.on([name]).fix(fix).explained_if(is_explained))
     };
-    let drained: HashSet<_> = slurm.nodes.iter().filter(|node| node.is_drained()).map(|node| node.name.clone()).collect();
+    let drained: HashSet<_> =
+        slurm.nodes.iter().filter(|node| node.is_drained()).map(|node| node.name.clone()).collect();
     // A drained node that goes down is drained still.
     Judgement::new(SLURM, slurm.nodes.iter().filter_map(condition).collect())
         .blind_to(move |alert| alert.kind == AlertKind::NodeDrained && drained.contains(&alert.subject))
@@ -45,10 +54,12 @@ pub fn judge_health(health: &Health, alerts: &[Alert]) -> Judgement {
     let cut_off = nodes_of(alerts, |kind| matches!(kind, AlertKind::SwitchDown | AlertKind::LinkDown));
     let findings = health.report.findings.iter().map(|finding| Finding::new(HEALTH, finding, Vec::new()));
     let conditions = findings.filter(|finding| finding.severity != Severity::Info).map(|finding| {
-        let is_cut_off = !finding.nodes.is_empty() && finding.nodes.iter().all(|node| cut_off.contains(&node.to_lowercase()));
+        let is_cut_off = !finding.nodes.is_empty()
+            && finding.nodes.iter().all(|node| cut_off.contains(&node.to_lowercase()));
         Condition::of_finding(&finding).explained_if(is_cut_off)
     });
-    let unreachable: HashSet<_> = health.unreachable.iter().map(|unreachable| unreachable.node.clone()).collect();
+    let unreachable: HashSet<_> =
+        health.unreachable.iter().map(|unreachable| unreachable.node.clone()).collect();
     let examined: HashSet<_> = health.examined.iter().cloned().collect();
     let skipped: HashSet<_> = health.report.skipped.iter().map(|skipped| skipped.rule.clone()).collect();
     Judgement::new(HEALTH, conditions.collect()).blind_to(move |alert| {
@@ -65,11 +76,14 @@ pub fn judge_sources(sources: &[Source], streaks: &HashMap<String, u32>) -> Judg
         let name = &source.name;
         let (cause, next) = match (source.state, &source.error) {
             (SourceState::Failing, Some(error)) => error.split_once("\n  next: ").unwrap_or((error, "")),
-            (SourceState::Stale, _) => ("it has not answered for three intervals", "see whether what it reads has hung"),
+            (SourceState::Stale, _) => {
+                ("it has not answered for three intervals", "see whether what it reads has hung")
+            }
             _ => return None,
         };
         let enough = if source.interval_seconds.is_some() { 2 } else { 4 };
-        let may_pass = source.state == SourceState::Failing && streaks.get(name).is_none_or(|&streak| streak < enough);
+        let may_pass =
+            source.state == SourceState::Failing && streaks.get(name).is_none_or(|&streak| streak < enough);
         let mut lines = cause.lines().map(str::trim);
         let summary = format!("{name} is failing: {}", lines.next().unwrap_or_default());
         let condition = Condition::new(SERVE, AlertKind::SourceFailing, name, name.clone(), summary);
@@ -77,5 +91,6 @@ pub fn judge_sources(sources: &[Source], streaks: &HashMap<String, u32>) -> Judg
     };
     let starting = sources.iter().filter(|source| source.state == SourceState::Starting);
     let starting: HashSet<_> = starting.map(|source| source.name.clone()).collect();
-    Judgement::new(SERVE, sources.iter().filter_map(condition).collect()).blind_to(move |alert| starting.contains(&alert.subject))
+    Judgement::new(SERVE, sources.iter().filter_map(condition).collect())
+        .blind_to(move |alert| starting.contains(&alert.subject))
 }

@@ -6,7 +6,7 @@ mod silence;
 #[cfg(test)]
 mod tests;
 
-pub use book::{Book, Effects, Entry};
+pub use book::{Book, Entry};
 pub use silence::check_silence;
 
 use crate::api::{Alert, AlertKind, Finding, Severity};
@@ -54,15 +54,18 @@ impl Condition {
 
     pub fn of_finding(finding: &Finding) -> Self {
         let (place, subject) = match finding.ports.first() {
-            Some(port) => (format!("{}:{}", port.guid, port.port), format!("{} port {}", port.name, port.port)),
+            Some(port) => {
+                (format!("{}:{}", port.guid, port.port), format!("{} port {}", port.name, port.port))
+            }
             None if finding.nodes.is_empty() => (String::new(), finding.rule.clone()),
             None => (nodeset::fold(&finding.nodes), nodeset::fold(&finding.nodes)),
         };
         let identity = format!("{}/{place}", finding.rule);
-        let mut condition = Self::new(&finding.source, AlertKind::Finding, &identity, subject, finding.message.clone())
-            .seen(finding.evidence.lines().map(str::to_owned).chain(finding.symptoms.clone()))
-            .fix(&finding.fix)
-            .on(finding.nodes.clone());
+        let mut condition =
+            Self::new(&finding.source, AlertKind::Finding, &identity, subject, finding.message.clone())
+                .seen(finding.evidence.lines().map(str::to_owned).chain(finding.symptoms.clone()))
+                .fix(&finding.fix)
+                .on(finding.nodes.clone());
         condition.alert.rule = Some(finding.rule.clone());
         condition.alert.severity = finding.severity;
         condition.alert.ports.clone_from(&finding.ports);

@@ -12,12 +12,17 @@ const LONGEST_COMMENT: usize = 1000;
 pub fn check_silence(NewSilence { matcher, seconds, comment }: &NewSilence) -> Result<(), String> {
     let texts = [&matcher.key, &matcher.rule, &matcher.device];
     if *matcher == Matcher::default() || texts.into_iter().flatten().any(|text| text.trim().is_empty()) {
-        Err("say what to silence: give `key`, `kind`, `rule` or `device`, and leave none of them empty".to_owned())
+        Err("say what to silence: give `key`, `kind`, `rule` or `device`, and leave none of them empty"
+            .to_owned())
     } else if !(1..=YEAR).contains(seconds) {
         Err(format!("`seconds` must be from 1 to {YEAR}, a year"))
     } else if comment.chars().count() > LONGEST_COMMENT {
         Err(format!("`comment` may have {LONGEST_COMMENT} characters"))
-    } else if matcher.device.as_ref().is_some_and(|text| nodeset::count(text).is_ok_and(|count| count > MOST_NAMES)) {
+    } else if matcher
+        .device
+        .as_ref()
+        .is_some_and(|text| nodeset::count(text).is_ok_and(|count| count > MOST_NAMES))
+    {
         Err(format!("`device` may name {MOST_NAMES} nodes"))
     } else {
         Ok(())

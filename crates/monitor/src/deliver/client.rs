@@ -30,7 +30,10 @@ const LONGEST_ASKED_PAUSE: u64 = 3600;
 const CA_BUNDLES: [&str; 2] = ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"];
 
 pub enum Failure {
-    Passing { error: String, retry_after: Option<Duration> },
+    Passing {
+        error: String,
+        retry_after: Option<Duration>,
+    },
     /// Sending it again would not help.
     Final(String),
 }
@@ -43,15 +46,26 @@ pub fn check(target: &Target) -> Result<(), Error> {
 pub fn url(target: &Target) -> Result<Uri, Error> {
     let name = target.kind.name();
     let (text, place) = match &target.address {
-        Address::File(path) => (secret::read(path, &format!("URL for {name}"))?, format!(" in {}", path.display())),
+        Address::File(path) => {
+            (secret::read(path, &format!("URL for {name}"))?, format!(" in {}", path.display()))
+        }
         Address::Url(url) => (url.clone(), String::new()),
     };
     let text = match target.kind {
-        TargetKind::Alertmanager => format!("{}/api/v2/alerts", text.trim_end_matches('/').trim_end_matches("/api/v2/alerts")),
+        TargetKind::Alertmanager => {
+            format!("{}/api/v2/alerts", text.trim_end_matches('/').trim_end_matches("/api/v2/alerts"))
+        }
         _ => text,
     };
-    let is_web = |url: &Uri| matches!(url.scheme_str(), Some("http" | "https")) && url.host().is_some_and(|host| !host.is_empty());
-    let refusal = || Error::new(format!("the address for {name}{place} is no URL"), "write it in full, from http:// or https://");
+    let is_web = |url: &Uri| {
+        matches!(url.scheme_str(), Some("http" | "https")) && url.host().is_some_and(|host| !host.is_empty())
+    };
+    let refusal = || {
+        Error::new(
+            format!("the address for {name}{place} is no URL"),
+            "write it in full, from http:// or https://",
+        )
+    };
     text.parse().ok().filter(is_web).ok_or_else(refusal)
 }
 
@@ -65,34 +79,45 @@ impl Client {
     pub fn new() -> Self {
         let tls = TlsConfig::builder().root_certs(system_roots()).build();
         let config = || {
-            let config = Config::builder().http_status_as_error(false).max_redirects(0).max_idle_connections(0);
-            config.timeout_global(Some(PATIENCE)).user_agent(concat!("beowright/", env!("CARGO_PKG_VERSION"))).tls_config(tls.clone())
+            let config =
+                Config::builder().http_status_as_error(false).max_redirects(0).max_idle_connections(0);
+            config
+                .timeout_global(Some(PATIENCE))
+                .user_agent(concat!("beowright/", env!("CARGO_PKG_VERSION")))
+                .tls_config(tls.clone())
         };
         let agent = |config| Agent::with_parts(config, DefaultConnector::default(), Getent);
         Self { abroad: agent(config().build()), local: agent(config().proxy(None).build()) }
     }
 
     pub fn post(&self, url: &Uri, body: &Value) -> Result<(), Failure> {
-        let is_local = url.host() == Some("localhost") || literal(url).is_some_and(|address| address.is_loopback());
-        let request = if is_local { &self.local } else { &self.abroad }.post(url).content_type("application/json");
+        let is_local =
+            url.host() == Some("localhost") || literal(url).is_some_and(|address| address.is_loopback());
+        let request =
+            if is_local { &self.local } else { &self.abroad }.post(url).content_type("application/json");
         let mut answer = request.send(body.to_string()).map_err(|error| {
             let cause = match error {
                 ureq::Error::BadUri(_) | ureq::Error::Http(_) => "its URL is not sound".to_owned(),
                 ureq::Error::Io(error) => error.to_string(),
                 other => other.to_string(),
             };
-            let error = format!("cannot reach it: {cause}\n  next: check its URL and the network; alerts wait for it");
+            let error = format!(
+                "cannot reach it: {cause}\n  next: check its URL and the network; alerts wait for it"
+            );
             Failure::Passing { error, retry_after: None }
         })?;
         let status = answer.status();
         if status.is_success() {
             return Ok(());
         }
-        let asked = answer.headers().get("retry-after").and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
+        let asked =
+            answer.headers().get("retry-after").and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
         // Slack names the cause in a word. A page of errors might quote the URL.
         let said = answer.body_mut().with_config().limit(64).read_to_string().unwrap_or_default();
-        let is_a_word = !said.is_empty() && said.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
-        let cause = format!("it answered {status}{}", if is_a_word { format!(": {said}") } else { String::new() });
+        let is_a_word =
+            !said.is_empty() && said.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
+        let cause =
+            format!("it answered {status}{}", if is_a_word { format!(": {said}") } else { String::new() });
         Err(match status.as_u16() {
             408 | 429 | 500.. => Failure::Passing {
                 error: format!("{cause}\n  next: see its own log; alerts wait for it"),
@@ -130,7 +155,8 @@ impl Resolver for Getent {
             (Some(address), _) => vec![address],
             (None, "localhost") => vec![[127, 0, 0, 1].into(), std::net::Ipv6Addr::LOCALHOST.into()],
             (None, name) => {
-                let output = Command::new("getent").args(["ahosts", "--", name]).stdin(Stdio::null()).output()?;
+                let output =
+                    Command::new("getent").args(["ahosts", "--", name]).stdin(Stdio::null()).output()?;
                 let text = String::from_utf8_lossy(&output.stdout);
                 let lines = text.lines().filter(|line| line.contains("STREAM"));
                 lines.filter_map(|line| line.split_whitespace().next()?.parse().ok()).collect()

@@ -45,8 +45,10 @@ fn note(alert: &Alert) -> Option<&'static str> {
 
 /// Such as `812 train (ana), 813 mesh (bo)`.
 fn jobs(alert: &Alert, most: usize) -> String {
-    let named = alert.jobs.iter().take(most).map(|job| format!("{} {} ({})", job.id, cut(&job.name, 40), job.user));
-    let more = alert.jobs.len().checked_sub(most).filter(|&more| more > 0).map(|more| format!("and {more} more"));
+    let named =
+        alert.jobs.iter().take(most).map(|job| format!("{} {} ({})", job.id, cut(&job.name, 40), job.user));
+    let more =
+        alert.jobs.len().checked_sub(most).filter(|&more| more > 0).map(|more| format!("and {more} more"));
     named.chain(more).collect::<Vec<_>>().join(", ")
 }
 
@@ -101,9 +103,14 @@ fn escaped(text: &str) -> String {
 pub fn alertmanager<'a>(site: &Site, alerts: impl Iterator<Item = &'a Alert>, now: Time) -> Value {
     // Within one request the order does not count, so only the last word on each is sent.
     let last: BTreeMap<_, _> = alerts.map(|alert| (&alert.key, alert)).collect();
-    let moment = |time: Time| jiff::Timestamp::from_millisecond((time * 1000.0) as i64).unwrap_or_default().to_string();
+    let moment = |time: Time| {
+        jiff::Timestamp::from_millisecond((time * 1000.0) as i64).unwrap_or_default().to_string()
+    };
     let pairs = |pairs: &[(&str, Option<&str>)]| -> Value {
-        pairs.iter().filter_map(|&(name, value)| Some((name, value.filter(|value| !value.is_empty())?))).collect()
+        pairs
+            .iter()
+            .filter_map(|&(name, value)| Some((name, value.filter(|value| !value.is_empty())?)))
+            .collect()
     };
     let one = |alert: &Alert| {
         // The labels are its identity, so they hold only what cannot change.

@@ -9,8 +9,8 @@ mod outbox;
 
 use std::time::{Duration, Instant};
 
-use client::{Client, Failure};
 pub use client::check;
+use client::{Client, Failure};
 pub use outbox::{Letter, Outbox};
 
 use crate::{
@@ -98,12 +98,14 @@ impl Courier<'_> {
         }
 
         let picture = service.picture();
-        let is_repeat_due = kind == TargetKind::Alertmanager && self.repeated.is_none_or(|last| last.elapsed() >= REPEAT);
+        let is_repeat_due =
+            kind == TargetKind::Alertmanager && self.repeated.is_none_or(|last| last.elapsed() >= REPEAT);
         let repeats = if is_repeat_due && letters.is_empty() { unsilenced(&picture) } else { Vec::new() };
         if letters.is_empty() && repeats.is_empty() {
             return Ok(None);
         }
-        let site = formats::Site { name: picture.name.as_deref(), url: service.settings().http.url.as_deref() };
+        let site =
+            formats::Site { name: picture.name.as_deref(), url: service.settings().http.url.as_deref() };
         let body = match kind {
             TargetKind::Slack => {
                 let (body, told) = formats::slack(&site, &letters);
@@ -111,7 +113,9 @@ impl Courier<'_> {
                 body
             }
             TargetKind::Webhook => formats::webhook(&site, &letters[0]),
-            TargetKind::Alertmanager => formats::alertmanager(&site, letters.iter().map(|letter| &letter.alert).chain(repeats), now()),
+            TargetKind::Alertmanager => {
+                formats::alertmanager(&site, letters.iter().map(|letter| &letter.alert).chain(repeats), now())
+            }
         };
         let started = Instant::now();
         match self.client.post(&url, &body) {
@@ -141,9 +145,11 @@ impl Courier<'_> {
 
     fn give_up(&self, letters: &[Letter], why: &str) {
         if !letters.is_empty() {
-            let (name, count) = (self.outbox.target.kind.name(), checks::fabric::counted(letters.len(), "alert"));
+            let (name, count) =
+                (self.outbox.target.kind.name(), checks::fabric::counted(letters.len(), "alert"));
             let message = format!("gave up telling {name} of {count}: {why}");
-            self.service.amend(Vec::new(), |book, now| book.note(EventKind::Failed, name.to_owned(), message, now));
+            self.service
+                .amend(Vec::new(), |book, now| book.note(EventKind::Failed, name.to_owned(), message, now));
             self.finish(letters);
         }
     }

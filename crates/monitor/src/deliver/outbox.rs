@@ -37,8 +37,14 @@ impl Outbox {
     pub fn for_each(targets: &[Target], stored: &[Letter]) -> Vec<Arc<Self>> {
         let last_id = Arc::new(AtomicU64::new(stored.last().map_or(0, |letter| letter.id)));
         let outbox = |target: &Target| {
-            let letters = stored.iter().filter(|letter| letter.target == target.kind.name()).cloned().collect();
-            Self { target: target.clone(), bell: Bell::default(), letters: Mutex::new(letters), last_id: last_id.clone() }
+            let letters =
+                stored.iter().filter(|letter| letter.target == target.kind.name()).cloned().collect();
+            Self {
+                target: target.clone(),
+                bell: Bell::default(),
+                letters: Mutex::new(letters),
+                last_id: last_id.clone(),
+            }
         };
         targets.iter().map(outbox).map(Arc::new).collect()
     }
@@ -68,7 +74,8 @@ impl Outbox {
     /// The first ones: those written before a time, or as many as leave `most`.
     pub(super) fn overdue(&self, before: Time, most: usize) -> Vec<Letter> {
         let letters = lock(&self.letters);
-        let is_overdue = |(at, letter): &(usize, &Letter)| letter.written < before || at + most < letters.len();
+        let is_overdue =
+            |(at, letter): &(usize, &Letter)| letter.written < before || at + most < letters.len();
         letters.iter().enumerate().take_while(is_overdue).map(|(_, letter)| letter.clone()).collect()
     }
 

@@ -22,7 +22,10 @@ const MOST_BODY_BYTES: usize = 64 << 10;
 /// Slows guessing down.
 const WRONG_SECRET_PAUSE: Duration = Duration::from_millis(250);
 const SAFE_HEADERS: [(&str, &str); 6] = [
-    ("content-security-policy", "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"),
+    (
+        "content-security-policy",
+        "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
+    ),
     ("x-content-type-options", "nosniff"),
     ("cross-origin-resource-policy", "same-origin"),
     ("cross-origin-opener-policy", "same-origin"),
@@ -42,10 +45,17 @@ pub struct Guard {
 
 impl Guard {
     pub fn new(settings: &Http) -> Result<Self, Error> {
-        let read = |path: Option<&Path>, what| path.map(|path| secret::read(path, what).map(hash)).transpose();
+        let read =
+            |path: Option<&Path>, what| path.map(|path| secret::read(path, what).map(hash)).transpose();
         let public = settings.url.as_ref().map(|url| {
-            let parsed = url.parse::<Uri>().ok().filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
-            let refusal = || Error::new(format!("`{url}` is no URL for the page"), "write it as https://monitor.example.org");
+            let parsed =
+                url.parse::<Uri>().ok().filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
+            let refusal = || {
+                Error::new(
+                    format!("`{url}` is no URL for the page"),
+                    "write it as https://monitor.example.org",
+                )
+            };
             parsed.and_then(|url| url.into_parts().authority).ok_or_else(refusal)
         });
         let guard = Self {
@@ -91,18 +101,25 @@ impl Guard {
         let is_link = request.method() == Method::GET && header("sec-fetch-dest") == Some("document");
         let is_foreign = header("origin").is_some_and(|origin| !is_ours(origin))
             || (matches!(header("sec-fetch-site"), Some("cross-site" | "same-site")) && !is_link);
-        let refusal = || Refusal(StatusCode::FORBIDDEN, "a page from another origin may not use this server".to_owned());
+        let refusal = || {
+            Refusal(StatusCode::FORBIDDEN, "a page from another origin may not use this server".to_owned())
+        };
         (!is_foreign).then_some(()).ok_or_else(refusal)
     }
 
     fn knows(&self, authorization: &str) -> bool {
-        let Some((scheme, value)) = authorization.split_once(' ').map(|(scheme, value)| (scheme, value.trim())) else { return false };
+        let Some((scheme, value)) =
+            authorization.split_once(' ').map(|(scheme, value)| (scheme, value.trim()))
+        else {
+            return false;
+        };
         let is_basic = scheme.eq_ignore_ascii_case("basic");
         let login = STANDARD.decode(value).ok().filter(|_| is_basic).unwrap_or_default();
         let password = login.splitn(2, |&byte| byte == b':').nth(1).map(hash);
         // UFM's clients send a token as `Basic TOKEN`.
         let token = (is_basic || scheme.eq_ignore_ascii_case("bearer")).then(|| hash(value));
-        (token.is_some() && token == self.token) || (password.is_some() && [self.password, self.token].contains(&password))
+        (token.is_some() && token == self.token)
+            || (password.is_some() && [self.password, self.token].contains(&password))
     }
 
     async fn check(&self, request: Request) -> Result<Request, Refusal> {
@@ -112,16 +129,23 @@ impl Guard {
             let authorization = text(request.headers(), "authorization");
             if !self.is_open() && !authorization.is_some_and(|value| self.knows(value)) {
                 sleep(if authorization.is_some() { WRONG_SECRET_PAUSE } else { Duration::ZERO }).await;
-                return Err(Refusal(StatusCode::UNAUTHORIZED, "this needs the token or the password".to_owned()));
+                return Err(Refusal(
+                    StatusCode::UNAUTHORIZED,
+                    "this needs the token or the password".to_owned(),
+                ));
             }
         }
-        let too_large = || Refusal(StatusCode::PAYLOAD_TOO_LARGE, format!("a body may have {MOST_BODY_BYTES} bytes"));
-        if text(request.headers(), "content-length").and_then(|length| length.parse::<u64>().ok()) > Some(MOST_BODY_BYTES as u64) {
+        let too_large =
+            || Refusal(StatusCode::PAYLOAD_TOO_LARGE, format!("a body may have {MOST_BODY_BYTES} bytes"));
+        if text(request.headers(), "content-length").and_then(|length| length.parse::<u64>().ok())
+            > Some(MOST_BODY_BYTES as u64)
+        {
             return Err(too_large());
         }
         let (head, body) = request.into_parts();
         let body = timeout(REQUEST_PATIENCE, to_bytes(body, MOST_BODY_BYTES)).await;
-        let body = body.map_err(|_| Refusal(StatusCode::REQUEST_TIMEOUT, "the body came too slowly".to_owned()))?;
+        let body =
+            body.map_err(|_| Refusal(StatusCode::REQUEST_TIMEOUT, "the body came too slowly".to_owned()))?;
         Ok(Request::from_parts(head, Body::from(body.map_err(|_| too_large())?)))
     }
 }
@@ -130,7 +154,8 @@ pub async fn admit(State(guard): State<Arc<Guard>>, request: Request, next: Next
     let mut response = match guard.check(request).await {
         Ok(request) => next.run(request).await,
         Err(refusal) if refusal.0 == StatusCode::UNAUTHORIZED => {
-            ([(header::WWW_AUTHENTICATE, "Basic realm=\"Beowright\", charset=\"UTF-8\"")], refusal).into_response()
+            ([(header::WWW_AUTHENTICATE, "Basic realm=\"Beowright\", charset=\"UTF-8\"")], refusal)
+                .into_response()
         }
         Err(refusal) => ([(header::CONNECTION, "close")], refusal).into_response(),
     };

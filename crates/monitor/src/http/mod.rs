@@ -43,11 +43,16 @@ fn routes() -> Router<Service> {
         })
 }
 
-async fn scrape(State(service): State<Service>, Extension(peer): Extension<SocketAddr>, headers: HeaderMap) -> Response {
+async fn scrape(
+    State(service): State<Service>,
+    Extension(peer): Extension<SocketAddr>,
+    headers: HeaderMap,
+) -> Response {
     let pieces = metrics::render(service.picture(), service.store().bytes(), now());
     // Over loopback, packing costs more than it saves.
     let is_packed = !peer.ip().to_canonical().is_loopback() && takes_gzip(&headers);
-    let mut response = reply::streamed(metrics::CONTENT_TYPE, if is_packed { gzipped(pieces) } else { pieces });
+    let mut response =
+        reply::streamed(metrics::CONTENT_TYPE, if is_packed { gzipped(pieces) } else { pieces });
     response.headers_mut().insert(VARY, HeaderValue::from_static("accept-encoding"));
     response.headers_mut().extend(is_packed.then(|| (CONTENT_ENCODING, HeaderValue::from_static("gzip"))));
     response

@@ -1,6 +1,9 @@
 //! Answers. A large one is written piece by piece as the client takes it, so many clients cost little memory.
 
-use std::{iter, time::{Duration, Instant}};
+use std::{
+    iter,
+    time::{Duration, Instant},
+};
 
 use axum::{
     Json,

@@ -9,7 +9,11 @@ use std::{
 };
 
 use axum::{Router, middleware};
-use hyper::{Request, server::conn::http1, service::{Service as _, service_fn}};
+use hyper::{
+    Request,
+    server::conn::http1,
+    service::{Service as _, service_fn},
+};
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
@@ -57,7 +61,11 @@ impl Server {
         };
         let listener = TcpListener::bind(settings.listen).map_err(refusal)?;
         listener.set_nonblocking(true).map_err(refusal)?;
-        let runtime = runtime::Builder::new_current_thread().enable_all().max_blocking_threads(2).build().map_err(refusal)?;
+        let runtime = runtime::Builder::new_current_thread()
+            .enable_all()
+            .max_blocking_threads(2)
+            .build()
+            .map_err(refusal)?;
         Ok(Self { address: listener.local_addr().map_err(refusal)?, listener, tls, guard, runtime })
     }
 
@@ -71,7 +79,8 @@ impl Server {
         priority::lower_for_this_thread();
         let router = routes().layer(middleware::from_fn_with_state(guard, guard::admit)).with_state(service);
         let outcome = runtime.block_on(async {
-            let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+            let (mut terminate, mut interrupt) =
+                (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
             let listener = tokio::net::TcpListener::from_std(listener)?;
             ready();
             tokio::select! {
@@ -111,7 +120,11 @@ async fn accept(listener: tokio::net::TcpListener, tls: Option<TlsAcceptor>, rou
     }
 }
 
-async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, peer: SocketAddr, router: Router) {
+async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    peer: SocketAddr,
+    router: Router,
+) {
     let router = TowerToHyperService::new(router);
     let service = service_fn(move |mut request: Request<_>| {
         request.extensions_mut().insert(peer);
@@ -132,7 +145,8 @@ struct Seat(Seats, IpAddr);
 impl Seat {
     fn take(seats: &Seats, peer: IpAddr) -> Option<Self> {
         let mut taken = lock(seats);
-        let is_greedy = !peer.is_loopback() && taken.get(&peer).is_some_and(|&own| own >= MOST_FROM_ONE_MACHINE);
+        let is_greedy =
+            !peer.is_loopback() && taken.get(&peer).is_some_and(|&own| own >= MOST_FROM_ONE_MACHINE);
         if is_greedy || taken.values().sum::<usize>() >= MOST_CONNECTIONS {
             return None;
         }

@@ -17,11 +17,16 @@ pub fn families(picture: &Arc<Picture>, now: Time) -> Vec<Family> {
         families.extend(crossings(picture, slurm, now));
     }
     if let Some(health) = picture.health.clone().filter(|_| picture.is_fresh(HEALTH, now)) {
-        families.push(Family::new("beowright_node_reachable", "Whether the node told of its health.", move |lines| {
-            let unreachable = health.unreachable.iter().map(|unreachable| (&unreachable.node, 0.0));
-            let nodes: BTreeMap<_, _> = health.examined.iter().map(|node| (node, 1.0)).chain(unreachable).collect();
-            nodes.into_iter().for_each(|(node, value)| lines.put(&[("node", node)], Some(value)));
-        }));
+        families.push(Family::new(
+            "beowright_node_reachable",
+            "Whether the node told of its health.",
+            move |lines| {
+                let unreachable = health.unreachable.iter().map(|unreachable| (&unreachable.node, 0.0));
+                let nodes: BTreeMap<_, _> =
+                    health.examined.iter().map(|node| (node, 1.0)).chain(unreachable).collect();
+                nodes.into_iter().for_each(|(node, value)| lines.put(&[("node", node)], Some(value)));
+            },
+        ));
     }
     families.extend(picture.gpus.iter().filter(|_| picture.is_fresh(GPUS, now)).flat_map(gpus));
     families
@@ -34,7 +39,8 @@ fn nodes(slurm: &Arc<Slurm>) -> Vec<Family> {
             slurm.nodes.iter().for_each(|node| lines.put(&[("node", &node.name)], value(node)));
         })
     };
-    let mut states = BTreeMap::from(["idle", "mixed", "allocated", "down", "drain"].map(|state| (state.to_owned(), 0.0)));
+    let mut states =
+        BTreeMap::from(["idle", "mixed", "allocated", "down", "drain"].map(|state| (state.to_owned(), 0.0)));
     for node in &slurm.nodes {
         let state = if node.is_drained() && !node.is_down() { "drain" } else { &node.state };
         *states.entry(state.to_owned()).or_default() += 1.0;
@@ -48,7 +54,9 @@ fn nodes(slurm: &Arc<Slurm>) -> Vec<Family> {
         of_each("cpus", "Its CPUs.", |node| node.cpus.map(f64::from)),
         of_each("cpus_allocated", "Those that jobs hold.", |node| node.cpus_allocated.map(f64::from)),
         of_each("memory_bytes", "Its memory for jobs.", |node| node.memory_bytes.map(|bytes| bytes as f64)),
-        of_each("memory_allocated_bytes", "What jobs hold of it.", |node| node.memory_allocated_bytes.map(|bytes| bytes as f64)),
+        of_each("memory_allocated_bytes", "What jobs hold of it.", |node| {
+            node.memory_allocated_bytes.map(|bytes| bytes as f64)
+        }),
         of_each("gpus", "Its GPUs.", |node| node.gpus.map(f64::from)),
         of_each("gpus_allocated", "Those that jobs hold.", |node| node.gpus_allocated.map(f64::from)),
         of_each("load", "Its load average.", |node| node.load),
@@ -71,7 +79,9 @@ fn queue(slurm: &Slurm, now: Time) -> [Family; 2] {
     }
     [
         Family::new("beowright_slurm_jobs", "Jobs in the queue.", move |lines| {
-            counts.iter().for_each(|((partition, state), &count)| lines.put(&[("partition", partition), ("state", state)], Some(count)));
+            counts.iter().for_each(|((partition, state), &count)| {
+                lines.put(&[("partition", partition), ("state", state)], Some(count))
+            });
         }),
         Family::new("beowright_slurm_oldest_pending_seconds", "The longest wait so far.", move |lines| {
             waits.iter().for_each(|(partition, &wait)| lines.put(&[("partition", partition)], Some(wait)));
@@ -80,21 +90,29 @@ fn queue(slurm: &Slurm, now: Time) -> [Family; 2] {
 }
 
 fn crossings(picture: &Picture, slurm: &Arc<Slurm>, now: Time) -> [Family; 3] {
-    let crossings = slurm.jobs.iter().enumerate().filter_map(|(at, job)| Some((at, picture.crossing(job, now)?)));
+    let crossings =
+        slurm.jobs.iter().enumerate().filter_map(|(at, job)| Some((at, picture.crossing(job, now)?)));
     let is_current = picture.subnets.iter().all(|subnet| picture.is_fresh(&subnet.source, now));
     let crossings: Arc<[_]> = crossings.filter(|(_, crossing)| is_current && crossing.links > 0).collect();
     let family = |name: &str, help: &str, value: fn(&Crossing) -> Option<f64>| {
         let (slurm, crossings) = (slurm.clone(), crossings.clone());
         Family::new(format!("beowright_slurm_job_{name}"), help, move |lines| {
             for (job, crossing) in crossings.iter().map(|(at, crossing)| (&slurm.jobs[*at], crossing)) {
-                lines.put(&[("job_id", &job.id), ("user", &job.user), ("job_name", &job.name)], value(crossing));
+                lines.put(
+                    &[("job_id", &job.id), ("user", &job.user), ("job_name", &job.name)],
+                    value(crossing),
+                );
             }
         })
     };
     [
-        family("links", "Links that its paths cross; approximate under adaptive routing.", |crossing| Some(crossing.links as f64)),
+        family("links", "Links that its paths cross; approximate under adaptive routing.", |crossing| {
+            Some(crossing.links as f64)
+        }),
         family("sick_links", "Those that are at fault.", |crossing| Some(crossing.sick as f64)),
-        family("link_errors_last_hour", "Their physical errors.", |crossing| crossing.errors.map(|count| count as f64)),
+        family("link_errors_last_hour", "Their physical errors.", |crossing| {
+            crossing.errors.map(|count| count as f64)
+        }),
     ]
 }
 
@@ -104,17 +122,26 @@ fn gpus(gpus: &Arc<Gpus>) -> [Family; 7] {
         Family::new(format!("beowright_gpu_{name}"), help, move |lines| {
             for gpu in &gpus.gpus {
                 let model = gpu.model.as_deref().unwrap_or_default();
-                lines.put(&[("node", &gpu.node), ("gpu", &gpu.index.to_string()), ("model", model)], value(gpu));
+                lines.put(
+                    &[("node", &gpu.node), ("gpu", &gpu.index.to_string()), ("model", model)],
+                    value(gpu),
+                );
             }
         })
     };
     [
         of_each("utilization_ratio", "How busy it is.", |gpu| gpu.utilization),
-        of_each("memory_used_bytes", "Its memory in use.", |gpu| gpu.memory_used_bytes.map(|bytes| bytes as f64)),
-        of_each("memory_total_bytes", "All its memory.", |gpu| gpu.memory_total_bytes.map(|bytes| bytes as f64)),
+        of_each("memory_used_bytes", "Its memory in use.", |gpu| {
+            gpu.memory_used_bytes.map(|bytes| bytes as f64)
+        }),
+        of_each("memory_total_bytes", "All its memory.", |gpu| {
+            gpu.memory_total_bytes.map(|bytes| bytes as f64)
+        }),
         of_each("temperature_celsius", "Its temperature.", |gpu| gpu.temperature_celsius),
         of_each("power_watts", "What it draws.", |gpu| gpu.power_watts),
-        of_each("uncorrected_ecc_errors_total", "Errors of its memory.", |gpu| gpu.uncorrected_ecc_errors.map(|count| count as f64)),
+        of_each("uncorrected_ecc_errors_total", "Errors of its memory.", |gpu| {
+            gpu.uncorrected_ecc_errors.map(|count| count as f64)
+        }),
         of_each("last_xid", "The driver's last error code.", |gpu| gpu.last_xid.map(f64::from)),
     ]
 }

@@ -12,7 +12,11 @@ pub struct Family {
 }
 
 impl Family {
-    pub fn new(name: impl Into<String>, help: impl Into<String>, mut write: impl FnMut(&mut Lines) + Send + 'static) -> Self {
+    pub fn new(
+        name: impl Into<String>,
+        help: impl Into<String>,
+        mut write: impl FnMut(&mut Lines) + Send + 'static,
+    ) -> Self {
         Self::in_steps(name, help, move |lines| {
             write(lines);
             false
@@ -20,7 +24,11 @@ impl Family {
     }
 
     /// `step` writes a few series, and says whether there may be more.
-    pub fn in_steps(name: impl Into<String>, help: impl Into<String>, step: impl FnMut(&mut Lines) -> bool + Send + 'static) -> Self {
+    pub fn in_steps(
+        name: impl Into<String>,
+        help: impl Into<String>,
+        step: impl FnMut(&mut Lines) -> bool + Send + 'static,
+    ) -> Self {
         Self { head: Some((name.into(), help.into())), step: Box::new(step) }
     }
 

@@ -25,7 +25,11 @@ pub fn families(picture: &Arc<Picture>, fabrics: &Fabrics, now: Time) -> Vec<Fam
         let is_up = subnet.layout.links[link].rate.is_some();
         is_up.then(|| u64::from(subnet.link_health(link) <= Health::Warning))
     };
-    let paths: Vec<_> = fabrics.subnets.iter().filter_map(|subnet| Some((subnet.name.clone(), picture.paths(&subnet.name, now)?.clone()))).collect();
+    let paths: Vec<_> = fabrics
+        .subnets
+        .iter()
+        .filter_map(|subnet| Some((subnet.name.clone(), picture.paths(&subnet.name, now)?.clone())))
+        .collect();
     let jobs = move |subnet: &Subnet, link: usize| {
         let (_, paths) = paths.iter().find(|(name, _)| *name == subnet.name)?;
         Some(paths.jobs_at(subnet.layout.links[link].ends[0]).len() as u64)
@@ -35,10 +39,19 @@ pub fn families(picture: &Arc<Picture>, fabrics: &Fabrics, now: Time) -> Vec<Fam
         of_links("degraded", "Whether the link is up, but slow or otherwise at fault.", Box::new(degraded)),
         of_links("errors_last_hour", "Physical errors at both ends.", Box::new(Subnet::link_errors)),
         of_links("jobs", "Jobs whose paths cross it; approximate under adaptive routing.", Box::new(jobs)),
-        fabrics.family("beowright_link_utilization_ratio", "The busier direction's share of the rate.", link_count, |lines, subnet, link| {
-            // Six places hide the trickle of management traffic, and are quick to write.
-            subnet.load(link).map(|load| (load * 1e6).round() / 1e6).into_iter().for_each(|load| series(lines, subnet, link).float(load));
-        }),
+        fabrics.family(
+            "beowright_link_utilization_ratio",
+            "The busier direction's share of the rate.",
+            link_count,
+            |lines, subnet, link| {
+                // Six places hide the trickle of management traffic, and are quick to write.
+                subnet
+                    .load(link)
+                    .map(|load| (load * 1e6).round() / 1e6)
+                    .into_iter()
+                    .for_each(|load| series(lines, subnet, link).float(load));
+            },
+        ),
     ];
     families.extend(of_subnets(fabrics));
     families.extend(of_collectors(picture, fabrics, now));
@@ -67,14 +80,28 @@ fn of_subnets(fabrics: &Fabrics) -> Vec<Family> {
     }
     let subnets = fabrics.subnets.clone();
     vec![
-        total("switches", "Switches that the last sweep found.", |subnet| Some(subnet.layout.seen.of_kind(Kind::Switch).count() as f64)),
-        total("hosts", "Adapters that the last sweep found.", |subnet| Some(subnet.layout.seen.of_kind(Kind::Host).count() as f64)),
+        total("switches", "Switches that the last sweep found.", |subnet| {
+            Some(subnet.layout.seen.of_kind(Kind::Switch).count() as f64)
+        }),
+        total("hosts", "Adapters that the last sweep found.", |subnet| {
+            Some(subnet.layout.seen.of_kind(Kind::Host).count() as f64)
+        }),
         total("links", "Links, with those that are down.", |subnet| Some(link_count(subnet) as f64)),
         total("links_down", "Links that were up once.", links_down),
-        total("tables_duration_seconds", "How long the last reading of the forwarding tables took.", |subnet| subnet.tables_seconds),
+        total(
+            "tables_duration_seconds",
+            "How long the last reading of the forwarding tables took.",
+            |subnet| subnet.tables_seconds,
+        ),
         Family::new("beowright_fabric_managers", "Subnet managers.", move |lines| {
-            for (subnet, (role, state)) in subnets.iter().flat_map(|subnet| [(subnet, (Role::Master, "master")), (subnet, (Role::Standby, "standby"))]) {
-                let count = subnet.managers.as_ref().map(|managers| managers.iter().filter(|manager| manager.is(role)).count());
+            for (subnet, (role, state)) in subnets
+                .iter()
+                .flat_map(|subnet| [(subnet, (Role::Master, "master")), (subnet, (Role::Standby, "standby"))])
+            {
+                let count = subnet
+                    .managers
+                    .as_ref()
+                    .map(|managers| managers.iter().filter(|manager| manager.is(role)).count());
                 lines.put(&[("subnet", &subnet.name), ("state", state)], count.map(|count| count as f64));
             }
         }),
@@ -90,11 +117,27 @@ fn of_collectors(picture: &Arc<Picture>, fabrics: &Fabrics, now: Time) -> Vec<Fa
         let name = fabrics.are_several.then(|| source.name["fabric:".len()..].to_owned());
         let times = [source.duration_seconds, source.last_success.map(f64::floor)];
         let gaps = subnet.map(|subnet| subnet.layout.seen.gaps.len() as f64);
-        rows.push((name.clone(), "ibnetdiscover", [Some(f64::from(subnet.is_none())), gaps, times[0], times[1]]));
-        for (subnet, (kind, word)) in subnet.into_iter().flat_map(|subnet| [(subnet, (Kind::Switch, "switch")), (subnet, (Kind::Host, "hca"))]) {
-            let failed: Vec<_> = subnet.layout.seen.of_kind(kind).filter_map(|node| ports::failures(subnet, node).next()).collect();
+        rows.push((
+            name.clone(),
+            "ibnetdiscover",
+            [Some(f64::from(subnet.is_none())), gaps, times[0], times[1]],
+        ));
+        for (subnet, (kind, word)) in subnet
+            .into_iter()
+            .flat_map(|subnet| [(subnet, (Kind::Switch, "switch")), (subnet, (Kind::Host, "hca"))])
+        {
+            let failed: Vec<_> = subnet
+                .layout
+                .seen
+                .of_kind(kind)
+                .filter_map(|node| ports::failures(subnet, node).next())
+                .collect();
             let timeouts = failed.iter().filter(|&&failure| failure == Failure::NoAnswer).count();
-            rows.push((name.clone(), word, [Some((failed.len() - timeouts) as f64), Some(timeouts as f64), times[0], times[1]]));
+            rows.push((
+                name.clone(),
+                word,
+                [Some((failed.len() - timeouts) as f64), Some(timeouts as f64), times[0], times[1]],
+            ));
         }
     }
     let names = [

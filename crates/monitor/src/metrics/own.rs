@@ -16,21 +16,33 @@ pub fn families(picture: &Arc<Picture>, store_bytes: u64, now: Time) -> Vec<Fami
     let of_sources = |name: &str, help: &str, value: fn(&Source, Time) -> Option<f64>| {
         let picture = picture.clone();
         Family::new(format!("beowright_source_{name}"), help, move |lines| {
-            picture.sources(now).for_each(|source| lines.put(&[("source", &source.name)], value(&source, now)));
+            picture
+                .sources(now)
+                .for_each(|source| lines.put(&[("source", &source.name)], value(&source, now)));
         })
     };
     let mut families = vec![
-        Family::new("beowright_build_info", "The release.", |lines| lines.put(&[("version", env!("CARGO_PKG_VERSION"))], Some(1.0))),
-        Family::new("beowright_store_bytes", "The store's size on disk.", move |lines| lines.series().integer(store_bytes)),
-        of_sources("up", "Whether the source's data is current. If not, its series are absent.", |source, _| {
-            (source.state != SourceState::Starting).then_some(f64::from(source.state == SourceState::Ok))
+        Family::new("beowright_build_info", "The release.", |lines| {
+            lines.put(&[("version", env!("CARGO_PKG_VERSION"))], Some(1.0))
         }),
+        Family::new("beowright_store_bytes", "The store's size on disk.", move |lines| {
+            lines.series().integer(store_bytes)
+        }),
+        of_sources(
+            "up",
+            "Whether the source's data is current. If not, its series are absent.",
+            |source, _| {
+                (source.state != SourceState::Starting).then_some(f64::from(source.state == SourceState::Ok))
+            },
+        ),
         of_sources("age_seconds", "The age of the last sweep that worked.", |source, now| {
             source.interval_seconds.and(Some((now - source.last_success?).max(0.0)))
         }),
         of_sources("last_success_timestamp_seconds", "When it last worked.", |source, _| source.last_success),
         of_sources("duration_seconds", "How long that took.", |source, _| source.duration_seconds),
-        of_sources("successes_total", "Sweeps or deliveries that worked.", |source, _| Some(source.successes as f64)),
+        of_sources("successes_total", "Sweeps or deliveries that worked.", |source, _| {
+            Some(source.successes as f64)
+        }),
         of_sources("failures_total", "Those that failed.", |source, _| Some(source.failures as f64)),
     ];
     families.extend(alerts(picture));
@@ -44,15 +56,27 @@ fn alerts(picture: &Picture) -> [Family; 2] {
     [
         Family::new("beowright_alerts", "Alerts that fire.", move |lines| {
             let mut counts = BTreeMap::<_, f64>::new();
-            counted.iter().for_each(|alert| *counts.entry((alert.kind, alert.severity, alert.silenced_by.is_some())).or_default() += 1.0);
+            counted.iter().for_each(|alert| {
+                *counts.entry((alert.kind, alert.severity, alert.silenced_by.is_some())).or_default() += 1.0
+            });
             for ((kind, severity, is_silenced), count) in counts {
-                lines.put(&[("kind", kind.name()), ("severity", severity.name()), ("silenced", word(is_silenced))], Some(count));
+                lines.put(
+                    &[("kind", kind.name()), ("severity", severity.name()), ("silenced", word(is_silenced))],
+                    Some(count),
+                );
             }
         }),
         Family::new("beowright_alert_firing", "Each alert that fires.", move |lines| {
             for alert in listed.iter() {
-                let series = lines.series().number("id", alert.id).label("kind", alert.kind.name()).label("severity", alert.severity.name());
-                series.label("subject", &alert.subject).label("silenced", word(alert.silenced_by.is_some())).integer(1);
+                let series = lines
+                    .series()
+                    .number("id", alert.id)
+                    .label("kind", alert.kind.name())
+                    .label("severity", alert.severity.name());
+                series
+                    .label("subject", &alert.subject)
+                    .label("silenced", word(alert.silenced_by.is_some()))
+                    .integer(1);
             }
         }),
     ]
@@ -63,18 +87,40 @@ fn findings(picture: &Picture, now: Time) -> [Family; 2] {
     let sources: Vec<_> = sources.filter(|source| picture.is_fresh(source, now)).map(str::to_owned).collect();
     let mut findings = picture.findings();
     findings.retain(|finding| sources.contains(&finding.source));
-    let distinct: BTreeSet<_> = findings.iter().map(|finding| (finding.source.clone(), finding.rule.clone(), finding.severity, nodeset::fold(&finding.nodes))).collect();
+    let distinct: BTreeSet<_> = findings
+        .iter()
+        .map(|finding| {
+            (finding.source.clone(), finding.rule.clone(), finding.severity, nodeset::fold(&finding.nodes))
+        })
+        .collect();
     [
         Family::new("beowright_findings", "Findings of the checks.", move |lines| {
-            for (source, severity) in sources.iter().flat_map(|source| [Severity::Error, Severity::Warning, Severity::Info].map(|severity| (source, severity))) {
-                let count = findings.iter().filter(|finding| finding.source == *source && finding.severity == severity).count();
+            for (source, severity) in sources.iter().flat_map(|source| {
+                [Severity::Error, Severity::Warning, Severity::Info].map(|severity| (source, severity))
+            }) {
+                let count = findings
+                    .iter()
+                    .filter(|finding| finding.source == *source && finding.severity == severity)
+                    .count();
                 lines.put(&[("source", source), ("severity", severity.name())], Some(count as f64));
             }
         }),
-        Family::new("beowright_finding", "Each rule that has found something, with the nodes at fault.", move |lines| {
-            for (source, rule, severity, nodes) in &distinct {
-                lines.put(&[("source", source), ("rule", rule), ("severity", severity.name()), ("nodes", nodes)], Some(1.0));
-            }
-        }),
+        Family::new(
+            "beowright_finding",
+            "Each rule that has found something, with the nodes at fault.",
+            move |lines| {
+                for (source, rule, severity, nodes) in &distinct {
+                    lines.put(
+                        &[
+                            ("source", source),
+                            ("rule", rule),
+                            ("severity", severity.name()),
+                            ("nodes", nodes),
+                        ],
+                        Some(1.0),
+                    );
+                }
+            },
+        ),
     ]
 }

@@ -50,17 +50,33 @@ pub fn families(fabrics: &Fabrics) -> Vec<Family> {
         families.extend(devices(fabrics, kind, word));
     }
     for (counter, name) in SHORT_COUNTERS {
-        families.push(counters(fabrics, Kind::Host, format!("infiniband_port_{name}_total"), counter, adapter_labels));
+        families.push(counters(
+            fabrics,
+            Kind::Host,
+            format!("infiniband_port_{name}_total"),
+            counter,
+            adapter_labels,
+        ));
     }
     let help = "1 is Down, 2 Init, 3 Armed and 4 Active.";
-    families.push(of_each(fabrics, Kind::Host, "infiniband_port_state".to_owned(), help, |lines, subnet, node| {
-        for (end, port) in node.outer_ports() {
-            let is_down = subnet.layout.link_at(end).is_some_and(|link| subnet.layout.links[link].state == LinkState::Down);
-            if let Some(state) = port.status.map(|status| status.state).or(is_down.then_some(State::Down)) {
-                adapter_labels(lines.series().port(end), node).integer(state as u8 + 1);
+    families.push(of_each(
+        fabrics,
+        Kind::Host,
+        "infiniband_port_state".to_owned(),
+        help,
+        |lines, subnet, node| {
+            for (end, port) in node.outer_ports() {
+                let is_down = subnet
+                    .layout
+                    .link_at(end)
+                    .is_some_and(|link| subnet.layout.links[link].state == LinkState::Down);
+                if let Some(state) = port.status.map(|status| status.state).or(is_down.then_some(State::Down))
+                {
+                    adapter_labels(lines.series().port(end), node).integer(state as u8 + 1);
+                }
             }
-        }
-    }));
+        },
+    ));
     families
 }
 
@@ -89,7 +105,13 @@ fn readings<'a>(subnet: &'a Subnet, node: &'a Node) -> impl Iterator<Item = &'a 
     own.filter(|reading| node.port(reading.end.port).is_some_and(|port| port.peer.is_some()))
 }
 
-fn counters(fabrics: &Fabrics, kind: Kind, name: String, counter: Counter, more: for<'a> fn(Series<'a>, &Node) -> Series<'a>) -> Family {
+fn counters(
+    fabrics: &Fabrics,
+    kind: Kind,
+    name: String,
+    counter: Counter,
+    more: for<'a> fn(Series<'a>, &Node) -> Series<'a>,
+) -> Family {
     of_each(fabrics, kind, name, format!("The port's {}.", counter.name()), move |lines, subnet, node| {
         // A counter that has stopped would show a rate of zero.
         for reading in readings(subnet, node).filter(|reading| !reading.counters.is_saturated(counter)) {
@@ -105,7 +127,8 @@ fn counters(fabrics: &Fabrics, kind: Kind, name: String, counter: Counter, more:
 
 fn adapter_labels<'a>(series: Series<'a>, node: &Node) -> Series<'a> {
     let host = node.host_name();
-    let device = host.and(node.description.split_once(' ')).map_or(node.description.as_str(), |(_, rest)| rest.trim());
+    let device =
+        host.and(node.description.split_once(' ')).map_or(node.description.as_str(), |(_, rest)| rest.trim());
     series.label("host", host.unwrap_or_default()).label("device", device)
 }
 
@@ -124,9 +147,13 @@ fn devices(fabrics: &Fabrics, kind: Kind, word: &'static str) -> Vec<Family> {
     };
     let uplinks = move |lines: &mut Lines, subnet: &Subnet, node: &Node| {
         let seen = &subnet.layout.seen;
-        for (near, far, other) in node.cabled().filter_map(|(near, far)| Some((near, far, seen.node(far.guid)?))) {
+        for (near, far, other) in
+            node.cabled().filter_map(|(near, far)| Some((near, far, seen.node(far.guid)?)))
+        {
             let series = lines.series().port(near).label(word, &node.name()).label("uplink", &other.name());
-            let series = series.guid("uplink_guid", far.guid).label("uplink_type", ["SW", "CA", "RT"][other.kind as usize]);
+            let series = series
+                .guid("uplink_guid", far.guid)
+                .label("uplink_type", ["SW", "CA", "RT"][other.kind as usize]);
             lid(series.number("uplink_port", far.port), "uplink_lid", seen.lid(far));
         }
     };
@@ -136,14 +163,18 @@ fn devices(fabrics: &Fabrics, kind: Kind, word: &'static str) -> Vec<Family> {
             let mut rates = node.cabled().filter_map(|(near, _)| rate(near));
             match kind {
                 Kind::Switch => rates.for_each(|(end, rate)| lines.series().port(end).integer(rate)),
-                _ => rates.next().into_iter().for_each(|(_, rate)| lines.series().guid("guid", node.guid).integer(rate)),
+                _ => rates
+                    .next()
+                    .into_iter()
+                    .for_each(|(_, rate)| lines.series().guid("guid", node.guid).integer(rate)),
             }
         })
     };
     let failures = |is_timeout: bool| {
         Box::new(move |lines: &mut Lines, subnet: &Subnet, node: &Node| {
             if subnet.is_live {
-                let has_failed = failures(subnet, node).any(|failure| (failure == Failure::NoAnswer) == is_timeout);
+                let has_failed =
+                    failures(subnet, node).any(|failure| (failure == Failure::NoAnswer) == is_timeout);
                 lines.series().guid("guid", node.guid).label("collector", word).integer(u8::from(has_failed));
             }
         })
@@ -152,9 +183,21 @@ fn devices(fabrics: &Fabrics, kind: Kind, word: &'static str) -> Vec<Family> {
     vec![
         of_present("info", "The device's name and LID.", Box::new(info)),
         of_present("uplink_info", "What is at the other end of the port's cable.", Box::new(uplinks)),
-        of_present(&format!("{port}rate_bytes_per_second"), "The link's rate of data.", rates(Rate::bytes_per_second)),
-        of_present(&format!("{port}raw_rate_bytes_per_second"), "The link's rate of signals.", rates(raw_bytes_per_second)),
-        of_present("collect_error", "Whether its counters could not be read, though not for silence.", failures(false)),
+        of_present(
+            &format!("{port}rate_bytes_per_second"),
+            "The link's rate of data.",
+            rates(Rate::bytes_per_second),
+        ),
+        of_present(
+            &format!("{port}raw_rate_bytes_per_second"),
+            "The link's rate of signals.",
+            rates(raw_bytes_per_second),
+        ),
+        of_present(
+            "collect_error",
+            "Whether its counters could not be read, though not for silence.",
+            failures(false),
+        ),
         of_present("collect_timeout", "Whether it left a request for counters unanswered.", failures(true)),
     ]
 }

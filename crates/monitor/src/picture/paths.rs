@@ -47,14 +47,18 @@ impl Routes {
         if hosts.len() < 2 {
             return Vec::new();
         }
-        let ports = || hosts.iter().enumerate().flat_map(|(host, ports)| ports.iter().map(move |&end| (host, end)));
+        let ports =
+            || hosts.iter().enumerate().flat_map(|(host, ports)| ports.iter().map(move |&end| (host, end)));
         let mut crossed = vec![false; layout.links.len()];
         // Each switch at which packets enter, with the one host that sends there unless several do.
         let mut entries = BTreeMap::new();
         for (host, end) in ports() {
             layout.link_at(end).into_iter().for_each(|link| crossed[link] = true);
             if let Some(switch) = seen.peer(end).and_then(|far| seen.place(far.guid)) {
-                entries.entry(switch).and_modify(|only: &mut Option<_>| *only = only.filter(|&other| other == host)).or_insert(Some(host));
+                entries
+                    .entry(switch)
+                    .and_modify(|only: &mut Option<_>| *only = only.filter(|&other| other == host))
+                    .or_insert(Some(host));
             }
         }
         let entries: Vec<_> = entries.into_iter().collect();

@@ -55,7 +55,8 @@ impl Subnet {
     pub fn summary(&self) -> SubnetSummary {
         let layout = &self.layout;
         let is_down = |link: &usize| layout.links[*link].state == LinkState::Down;
-        let is_sick = |link: &usize| layout.links[*link].rate.is_some() && self.link_health(*link) <= Health::Warning;
+        let is_sick =
+            |link: &usize| layout.links[*link].rate.is_some() && self.link_health(*link) <= Health::Warning;
         let manager = |manager: &fabric::managers::Manager| Manager {
             at: layout.port_ref(manager.end),
             state: manager.role_name().to_owned(),
@@ -78,7 +79,8 @@ impl Subnet {
 
 impl Slurm {
     pub fn summary(&self) -> SlurmSummary {
-        let sum = |cpus: fn(&Node) -> Option<u32>| self.nodes.iter().map(|node| cpus(node).map(u64::from)).sum();
+        let sum =
+            |cpus: fn(&Node) -> Option<u32>| self.nodes.iter().map(|node| cpus(node).map(u64::from)).sum();
         SlurmSummary {
             nodes: self.nodes.len(),
             nodes_unavailable: self.nodes.iter().filter(|node| node.is_down() || node.is_drained()).count(),

@@ -1,9 +1,6 @@
 //! Drains a node whose own cable is at fault. It never resumes one.
 
-use std::{
-    collections::HashSet,
-    time::Duration,
-};
+use std::{collections::HashSet, time::Duration};
 
 use super::{Bell, Service};
 use crate::{
@@ -29,7 +26,8 @@ pub fn run(service: &Service, bell: &Bell, mut action: Drain, primary: Option<Pr
             continue;
         }
         let source = picture.source(SLURM, now());
-        if source.and_then(|source| Some(source.last_success? - source.duration_seconds?)) > Some(last_drain) {
+        if source.and_then(|source| Some(source.last_success? - source.duration_seconds?)) > Some(last_drain)
+        {
             drained.clear();
         }
         for alert in alerts {
@@ -45,7 +43,12 @@ pub fn run(service: &Service, bell: &Bell, mut action: Drain, primary: Option<Pr
                 Ok(nodes) => {
                     book.mark_drained(&alert.key);
                     for node in nodes {
-                        book.note_about(&alert, EventKind::Drained, format!("drained {node}: {}", alert.summary), now);
+                        book.note_about(
+                            &alert,
+                            EventKind::Drained,
+                            format!("drained {node}: {}", alert.summary),
+                            now,
+                        );
                     }
                 }
                 Err(error) if told.insert(alert.id) => book.note_about(&alert, EventKind::Failed, error, now),
@@ -59,15 +62,25 @@ fn due(service: &Service) -> Vec<Alert> {
     use AlertKind::*;
     let book = lock(&service.0.book);
     let alerts = book.entries().filter(|entry| !entry.drained).map(|entry| &entry.alert);
-    let of_cables = alerts.filter(|alert| matches!(alert.kind, LinkDown | LinkFlapping | LinkErrors | LinkDegraded));
+    let of_cables =
+        alerts.filter(|alert| matches!(alert.kind, LinkDown | LinkFlapping | LinkErrors | LinkDegraded));
     of_cables.filter(|alert| alert.silenced_by.is_none() && !alert.nodes.is_empty()).cloned().collect()
 }
 
 /// Returns the nodes that it drained. Another's reason for a drain is left as it is.
-fn drain(alert: &Alert, slurm: &Slurm, drained: &mut HashSet<String>, action: &mut Drain) -> Result<Vec<String>, String> {
+fn drain(
+    alert: &Alert,
+    slurm: &Slurm,
+    drained: &mut HashSet<String>,
+    action: &mut Drain,
+) -> Result<Vec<String>, String> {
     let ours = slurm.nodes.iter().filter(|node| node.is_drained() && !drained.contains(&node.name));
-    let ours = ours.filter(|node| node.reason.as_ref().is_some_and(|reason| reason.starts_with(OUR_DRAIN))).count();
-    let at_fault = slurm.nodes.iter().filter(|node| alert.nodes.iter().any(|name| name.eq_ignore_ascii_case(&node.name)));
+    let ours =
+        ours.filter(|node| node.reason.as_ref().is_some_and(|reason| reason.starts_with(OUR_DRAIN))).count();
+    let at_fault = slurm
+        .nodes
+        .iter()
+        .filter(|node| alert.nodes.iter().any(|name| name.eq_ignore_ascii_case(&node.name)));
     let mut done = Vec::new();
     for node in at_fault.filter(|node| !node.is_drained() && !node.is_down()) {
         let name = &node.name;
@@ -75,9 +88,11 @@ fn drain(alert: &Alert, slurm: &Slurm, drained: &mut HashSet<String>, action: &m
             continue;
         }
         if ours + drained.len() >= (slurm.nodes.len() / MOST_SHARE).max(1) {
-            return Err(format!("{name} is not drained, since alerts have drained a tenth of the nodes already"));
+            return Err(format!(
+                "{name} is not drained, since alerts have drained a tenth of the nodes already"
+            ));
         }
-        action(name, &format!("{OUR_DRAIN}{}", alert.summary)).map_err(|error| format!("cannot drain {name}: {error}"))?;
+        action(name, &alert.summary).map_err(|error| format!("cannot drain {name}: {error}"))?;
         drained.insert(name.clone());
         done.push(name.clone());
     }

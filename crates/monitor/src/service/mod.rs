@@ -61,7 +61,10 @@ impl Service {
     }
 
     /// For a handler's work that may wait for the disk.
-    pub(crate) async fn aside<T: Send + 'static>(&self, work: impl FnOnce(&Self) -> T + Send + 'static) -> Result<T, String> {
+    pub(crate) async fn aside<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Self) -> T + Send + 'static,
+    ) -> Result<T, String> {
         let service = self.clone();
         tokio::task::spawn_blocking(move || work(&service)).await.map_err(|error| error.to_string())
     }
@@ -99,7 +102,9 @@ impl Service {
         let letters = self.0.outboxes.iter().map(|outbox| outbox.address(&effects.notices, now));
         let letters: Vec<_> = letters.collect();
         let messages = effects.writes.iter().filter_map(|write| match write {
-            Write::Event(event) if event.kind == EventKind::Fired => Some(format!("{}: {}", event.severity.name(), event.message)),
+            Write::Event(event) if event.kind == EventKind::Fired => {
+                Some(format!("{}: {}", event.severity.name(), event.message))
+            }
             Write::Event(event) if event.kind != EventKind::Started => Some(event.message.clone()),
             _ => None,
         });
@@ -110,7 +115,9 @@ impl Service {
         }
         if is_changed {
             let mut alerts: Vec<_> = book.entries().map(|entry| entry.alert.clone()).collect();
-            alerts.sort_by_key(|alert| (alert.silenced_by.is_some(), alert.severity, std::cmp::Reverse(alert.id)));
+            alerts.sort_by_key(|alert| {
+                (alert.silenced_by.is_some(), alert.severity, std::cmp::Reverse(alert.id))
+            });
             let silences = Arc::new(book.silences().cloned().collect());
             self.publish(|picture| {
                 (picture.alerts, picture.silences) = (Arc::new(alerts), silences);
@@ -127,13 +134,21 @@ impl Service {
     /// Adds what Slurm knows to the conditions, and enters them.
     fn judge(&self, mut judgement: Judgement, also: Vec<Write>) {
         let picture = self.picture();
-        let slurm = picture.slurm.as_ref().filter(|_| picture.is_fresh(SLURM, now()) && !judgement.conditions.is_empty());
+        let slurm = picture
+            .slurm
+            .as_ref()
+            .filter(|_| picture.is_fresh(SLURM, now()) && !judgement.conditions.is_empty());
         if let Some(slurm) = slurm {
             let mut running = HashMap::<_, Vec<_>>::new();
             for job in slurm.jobs.iter().filter(|job| job.is_running()) {
                 job.nodes.iter().for_each(|node| running.entry(node.to_lowercase()).or_default().push(job));
             }
-            let off: HashSet<_> = slurm.nodes.iter().filter(|node| node.is_off_on_purpose()).map(|node| node.name.to_lowercase()).collect();
+            let off: HashSet<_> = slurm
+                .nodes
+                .iter()
+                .filter(|node| node.is_off_on_purpose())
+                .map(|node| node.name.to_lowercase())
+                .collect();
             for Condition { alert, is_explained, .. } in &mut judgement.conditions {
                 let nodes = || alert.nodes.iter().map(|node| node.to_lowercase());
                 let is_about_a_link = matches!(alert.kind, AlertKind::LinkDown | AlertKind::LinkFlapping);
@@ -141,10 +156,13 @@ impl Service {
 
                 let paths = alert.subnet.as_ref().and_then(|subnet| picture.paths.get(subnet));
                 let ends = alert.ports.iter().map(|port| End { guid: port.guid, port: port.port });
-                let crossing = ends.flat_map(|end| paths.into_iter().flat_map(move |paths| paths.jobs_at(end)));
-                let on_its_nodes = nodes().filter(|_| alert.ports.is_empty()).filter_map(|node| running.get(&node));
+                let crossing =
+                    ends.flat_map(|end| paths.into_iter().flat_map(move |paths| paths.jobs_at(end)));
+                let on_its_nodes =
+                    nodes().filter(|_| alert.ports.is_empty()).filter_map(|node| running.get(&node));
                 let mut named = HashSet::new();
-                let jobs = crossing.chain(on_its_nodes.flatten().copied()).filter(|job| named.insert(&job.id));
+                let jobs =
+                    crossing.chain(on_its_nodes.flatten().copied()).filter(|job| named.insert(&job.id));
                 alert.jobs = jobs.map(JobRef::from).collect();
             }
         }
@@ -176,7 +194,8 @@ impl Service {
         self.publish(|picture| {
             change(picture);
             for source in picture.sources.iter_mut().filter(|source| source.name == name) {
-                (source.state, source.error, source.successes) = (SourceState::Ok, None, source.successes + 1);
+                (source.state, source.error, source.successes) =
+                    (SourceState::Ok, None, source.successes + 1);
                 (source.last_success, source.duration_seconds) = (Some(now()), Some(seconds));
             }
         });
@@ -189,7 +208,8 @@ impl Service {
         }
         self.publish(|picture| {
             for source in picture.sources.iter_mut().filter(|source| source.name == name) {
-                (source.state, source.error, source.failures) = (SourceState::Failing, Some(error.clone()), source.failures + 1);
+                (source.state, source.error, source.failures) =
+                    (SourceState::Failing, Some(error.clone()), source.failures + 1);
             }
         });
     }

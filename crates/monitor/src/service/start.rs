@@ -44,7 +44,8 @@ impl Monitor {
         let readers = readers.collect::<Result<Vec<_>, _>>()?;
         let store = Store::open(&settings.state, settings.max_store_bytes)?;
         let recovered = store.recovered()?;
-        let watchers = settings.subnets.iter().map(|subnet| Watcher::new(&subnet.name, settings.clone(), &store, now()));
+        let watchers =
+            settings.subnets.iter().map(|subnet| Watcher::new(&subnet.name, settings.clone(), &store, now()));
         let watchers = watchers.collect::<Result<Vec<_>, _>>()?;
 
         let sources = sources(&settings, &feeds);
@@ -55,7 +56,11 @@ impl Monitor {
             book: Mutex::new(Book::new(&recovered)),
             outboxes: Outbox::for_each(&settings.alerts.targets, &recovered.letters),
             routes: Mutex::default(),
-            watchers: settings.subnets.iter().map(|subnet| (subnet.name.clone(), Default::default())).collect(),
+            watchers: settings
+                .subnets
+                .iter()
+                .map(|subnet| (subnet.name.clone(), Default::default()))
+                .collect(),
             streaks: Mutex::default(),
             settings: settings.clone(),
             store,
@@ -63,14 +68,22 @@ impl Monitor {
         }));
         let orphans = recovered.letters.iter().filter(|letter| !names.contains(&letter.target));
         service.amend(orphans.map(|letter| Write::LetterDone(letter.id)).collect(), |book, now| {
-            book.note(EventKind::Started, SERVE.to_owned(), format!("Beowright {} has started", env!("CARGO_PKG_VERSION")), now);
-            book.resolve_where(now, "no longer watched", |entry| entry.alert.source != SERVE && !names.contains(&entry.alert.source));
+            book.note(
+                EventKind::Started,
+                SERVE.to_owned(),
+                format!("Beowright {} has started", env!("CARGO_PKG_VERSION")),
+                now,
+            );
+            book.resolve_where(now, "no longer watched", |entry| {
+                entry.alert.source != SERVE && !names.contains(&entry.alert.source)
+            });
         });
 
         let mut monitor = Self { service, bell: Arc::default(), threads: Vec::new() };
         for ((subnet, reader), watcher) in settings.subnets.iter().zip(readers).zip(watchers) {
             let name = subnet.name.clone();
-            let thread = monitor.spawn("sweep", move |service| subnets::watch(service, &name, reader, watcher));
+            let thread =
+                monitor.spawn("sweep", move |service| subnets::watch(service, &name, reader, watcher));
             monitor.threads.push(thread);
         }
         for outbox in monitor.service.0.outboxes.clone() {
@@ -96,7 +109,10 @@ impl Monitor {
 
     pub(super) fn spawn(&self, name: &str, work: impl FnOnce(&Service) + Send + 'static) -> JoinHandle<()> {
         let service = self.service.clone();
-        thread::Builder::new().name(name.to_owned()).spawn(move || work(&service)).expect("the system allows a few threads")
+        thread::Builder::new()
+            .name(name.to_owned())
+            .spawn(move || work(&service))
+            .expect("the system allows a few threads")
     }
 }
 
@@ -128,7 +144,10 @@ fn check(settings: &Settings, feeds: &Feeds) -> Result<(), Error> {
         return Err(Error::new(format!("the subnet {} is named twice", subnet.name), "name each once"));
     }
     if settings.alerts.drain && feeds.drain.is_none() {
-        return Err(Error::new("nodes cannot be drained, since there is no way to Slurm", "leave draining off, or run this where Slurm's commands work"));
+        return Err(Error::new(
+            "nodes cannot be drained, since there is no way to Slurm",
+            "leave draining off, or run this where Slurm's commands work",
+        ));
     }
     settings.alerts.targets.iter().try_for_each(deliver::check)
 }
@@ -176,12 +195,20 @@ fn tick(service: &Service, bell: &Bell) {
 }
 
 /// Calls `work` each `interval` until the bell is stopped. An error, or a fault of ours, marks the source as failing.
-pub(super) fn repeat(service: &Service, source: &str, interval: Duration, bell: &Bell, mut work: impl FnMut(Instant) -> Result<(), String>) {
+pub(super) fn repeat(
+    service: &Service,
+    source: &str,
+    interval: Duration,
+    bell: &Bell,
+    mut work: impl FnMut(Instant) -> Result<(), String>,
+) {
     const LONGEST_RETRY: Duration = Duration::from_secs(30);
     loop {
         let started = Instant::now();
         let outcome = catch_unwind(AssertUnwindSafe(|| work(started)));
-        let outcome = outcome.unwrap_or_else(|_| Err("Beowright has a fault\n  next: report it, with the service's log".to_owned()));
+        let outcome = outcome.unwrap_or_else(|_| {
+            Err("Beowright has a fault\n  next: report it, with the service's log".to_owned())
+        });
         let pause = if outcome.is_ok() { interval } else { interval.min(LONGEST_RETRY) };
         outcome.unwrap_or_else(|error| service.failed(source, error));
         if !bell.sleep(pause.saturating_sub(started.elapsed())) {

@@ -32,7 +32,9 @@ pub fn watch(service: &Service, name: &str, mut reader: Reader, mut watcher: Wat
         let samples = subnet.counters.since(&earlier_counters).filter_map(|change| Sample::of(&change));
         service.store().record_sweep(name, subnet.swept, subnet.counters.readings.len(), samples);
         drop(earlier_counters);
-        service.store().record_trends(subnet.swept, &[(&format!("bytes_per_second:{name}"), subnet.bytes_per_second())]);
+        service
+            .store()
+            .record_trends(subnet.swept, &[(&format!("bytes_per_second:{name}"), subnet.bytes_per_second())]);
         service.store().trim_if_large(subnet.swept);
 
         // An alert names the jobs that crossed a link before it failed, and so comes before the new tables. But the
@@ -67,7 +69,8 @@ fn publish(service: &Service, subnet: Subnet, started: Instant) {
 
 fn wait_for_slurm(service: &Service) {
     let started = Instant::now();
-    let is_starting = || service.picture().source(SLURM, now()).is_some_and(|source| source.state == SourceState::Starting);
+    let is_starting =
+        || service.picture().source(SLURM, now()).is_some_and(|source| source.state == SourceState::Starting);
     while is_starting() && started.elapsed() < WAIT_FOR_SLURM {
         thread::sleep(Duration::from_millis(50));
     }

@@ -21,7 +21,13 @@ const MOST_POINTS: i64 = 1000;
 
 impl Store {
     /// `ports` is about how many samples there are.
-    pub fn record_sweep(&self, subnet: &str, time: Time, ports: usize, samples: impl Iterator<Item = Sample>) {
+    pub fn record_sweep(
+        &self,
+        subnet: &str,
+        time: Time,
+        ports: usize,
+        samples: impl Iterator<Item = Sample>,
+    ) {
         let shards = pack(ports, samples);
         if shards.iter().any(|shard| !shard.data.is_empty()) {
             self.record(|transaction| {
@@ -34,7 +40,8 @@ impl Store {
     pub fn history(&self, subnet: &str, end: End, since: Time) -> Result<Vec<Point>, String> {
         self.read(|transaction| {
             let mut chosen = 0;
-            while chosen + 1 < STEPS.len() && count(transaction, subnet, STEPS[chosen], since)? > MOST_POINTS {
+            while chosen + 1 < STEPS.len() && count(transaction, subnet, STEPS[chosen], since)? > MOST_POINTS
+            {
                 chosen += 1;
             }
             let read = |step, after, until| points(transaction, subnet, end, step, after, until);
@@ -63,16 +70,31 @@ fn pack(ports: usize, samples: impl Iterator<Item = Sample>) -> Vec<Packer> {
     shards
 }
 
-fn insert(transaction: &Transaction, subnet: &str, step: u32, time: Time, shards: &[Packer]) -> rusqlite::Result<()> {
+fn insert(
+    transaction: &Transaction,
+    subnet: &str,
+    step: u32,
+    time: Time,
+    shards: &[Packer],
+) -> rusqlite::Result<()> {
     let bytes: usize = shards.iter().map(|shard| shard.data.len()).sum();
     let mut batches = transaction.prepare_cached("INSERT INTO batches VALUES (NULL, ?, ?, ?, ?, ?)")?;
     let batch = batches.insert(params![subnet, step, time, shards.len() as i64, bytes as i64])?;
     let mut rows = transaction.prepare_cached("INSERT INTO shards VALUES (?, ?, ?)")?;
-    shards.iter().zip(0..).try_for_each(|(shard, number)| rows.execute(params![batch, number, shard.data]).map(drop))
+    shards
+        .iter()
+        .zip(0..)
+        .try_for_each(|(shard, number)| rows.execute(params![batch, number, shard.data]).map(drop))
 }
 
 /// Makes a batch of `coarse` for each span that has ended, from those of `fine`.
-fn sum_up(transaction: &Transaction, subnet: &str, fine: u32, coarse: u32, now: Time) -> rusqlite::Result<()> {
+fn sum_up(
+    transaction: &Transaction,
+    subnet: &str,
+    fine: u32,
+    coarse: u32,
+    now: Time,
+) -> rusqlite::Result<()> {
     let mut first_open = transaction.prepare_cached(
         "SELECT min(time) FROM batches WHERE step = ?2 AND subnet = ?1
          AND time > (SELECT coalesce(max(time), 0) FROM batches WHERE step = ?3 AND subnet = ?1)",
@@ -80,7 +102,9 @@ fn sum_up(transaction: &Transaction, subnet: &str, fine: u32, coarse: u32, now: 
     let mut parts = transaction.prepare_cached(
         "SELECT data FROM batches JOIN shards ON batch = id WHERE step = ? AND subnet = ? AND time BETWEEN ? AND ?",
     )?;
-    while let Some(first) = first_open.query_row(params![subnet, fine, coarse], |row| row.get::<_, Option<f64>>(0))? {
+    while let Some(first) =
+        first_open.query_row(params![subnet, fine, coarse], |row| row.get::<_, Option<f64>>(0))?
+    {
         let end = (first / f64::from(coarse)).ceil() * f64::from(coarse);
         if end >= now {
             break;

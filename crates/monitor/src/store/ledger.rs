@@ -31,14 +31,18 @@ pub enum Write {
 impl Write {
     pub fn memory(name: String, value: &impl Serialize) -> Self {
         let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
-        let packed = std::io::Write::write_all(&mut encoder, json(value).as_bytes()).and_then(|()| encoder.finish());
+        let packed =
+            std::io::Write::write_all(&mut encoder, json(value).as_bytes()).and_then(|()| encoder.finish());
         Self::Memory { name, data: packed.expect("writing to memory cannot fail") }
     }
 
     pub(super) fn apply(&self, transaction: &Transaction) -> rusqlite::Result<()> {
-        let run = |sql, values: &[&dyn rusqlite::ToSql]| transaction.prepare_cached(sql)?.execute(values).map(drop);
+        let run =
+            |sql, values: &[&dyn rusqlite::ToSql]| transaction.prepare_cached(sql)?.execute(values).map(drop);
         match self {
-            Self::Event(event) => run("REPLACE INTO events VALUES (?, ?)", params![event.id as i64, json(event)]),
+            Self::Event(event) => {
+                run("REPLACE INTO events VALUES (?, ?)", params![event.id as i64, json(event)])
+            }
             Self::Alert(entry) => run(
                 "REPLACE INTO alerts VALUES (?, ?, ?)",
                 params![entry.alert.id as i64, entry.alert.resolved, json(entry)],
@@ -47,7 +51,9 @@ impl Write {
                 run("REPLACE INTO silences VALUES (?, ?)", params![silence.id as i64, json(silence)])
             }
             Self::SilenceEnded(id) => run("DELETE FROM silences WHERE id = ?", params![*id as i64]),
-            Self::Letter(letter) => run("REPLACE INTO letters VALUES (?, ?)", params![letter.id as i64, json(letter)]),
+            Self::Letter(letter) => {
+                run("REPLACE INTO letters VALUES (?, ?)", params![letter.id as i64, json(letter)])
+            }
             Self::LetterDone(id) => run("DELETE FROM letters WHERE id = ?", params![*id as i64]),
             Self::Memory { name, data } => run("REPLACE INTO memories VALUES (?, ?)", params![name, data]),
         }
@@ -81,7 +87,8 @@ pub struct Recovered {
 impl Store {
     pub fn recovered(&self) -> Result<Recovered, Error> {
         let recovered = self.read(|transaction| {
-            let last: i64 = transaction.query_row("SELECT coalesce(max(id), 0) FROM events", [], |row| row.get(0))?;
+            let last: i64 =
+                transaction.query_row("SELECT coalesce(max(id), 0) FROM events", [], |row| row.get(0))?;
             Ok(Recovered {
                 last_event: last as u64,
                 firing: bodies(transaction, "SELECT body FROM alerts WHERE resolved IS NULL", [])?,
@@ -93,7 +100,8 @@ impl Store {
     }
 
     pub fn memory<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, Error> {
-        let damaged = |cause: String| open::damaged(&self.folder.join(open::FILE), format!("{name}: {cause}"));
+        let damaged =
+            |cause: String| open::damaged(&self.folder.join(open::FILE), format!("{name}: {cause}"));
         let data = self.read(|transaction| {
             let query = "SELECT data FROM memories WHERE name = ?";
             transaction.query_row(query, [name], |row| row.get::<_, Vec<u8>>(0)).optional()
@@ -135,7 +143,11 @@ fn json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("our types have only strings as keys")
 }
 
-fn bodies<T: DeserializeOwned>(transaction: &Transaction, query: &str, values: impl Params) -> rusqlite::Result<Vec<T>> {
+fn bodies<T: DeserializeOwned>(
+    transaction: &Transaction,
+    query: &str,
+    values: impl Params,
+) -> rusqlite::Result<Vec<T>> {
     let parse = |row: &rusqlite::Row| {
         serde_json::from_str(&row.get::<_, String>(0)?)
             .map_err(|error| rusqlite::Error::FromSqlConversionFailure(0, Type::Text, error.into()))

@@ -46,7 +46,8 @@ impl Store {
         if waiting.is_empty() {
             return;
         }
-        let write_all = |transaction: &Transaction| waiting.iter().try_for_each(|write| write.apply(transaction));
+        let write_all =
+            |transaction: &Transaction| waiting.iter().try_for_each(|write| write.apply(transaction));
         let outcome = transact(&mut connection, write_all).or_else(|error| {
             self.failed(&connection, &error);
             transact(&mut connection, write_all)
@@ -85,7 +86,8 @@ impl Store {
             Some(ErrorCode::DiskFull) => "free some space there, or lower --max-store-size",
             _ => "check that disk; alerts are still delivered",
         };
-        *lock(&self.failure) = Some(format!("cannot write to {}: {error}\n  next: {next}", self.folder.display()));
+        *lock(&self.failure) =
+            Some(format!("cannot write to {}: {error}\n  next: {next}", self.folder.display()));
         open::give_up_reserve(&self.folder);
         // After this the log is written from its start, in space that it has already.
         let _ = connection.execute_batch("PRAGMA wal_checkpoint(RESTART)");
@@ -97,7 +99,9 @@ impl Store {
 
     /// On disk, with its log.
     pub fn bytes(&self) -> u64 {
-        let size = |suffix| self.folder.join(format!("{}{suffix}", open::FILE)).metadata().map_or(0, |file| file.len());
+        let size = |suffix| {
+            self.folder.join(format!("{}{suffix}", open::FILE)).metadata().map_or(0, |file| file.len())
+        };
         ["", "-wal", "-shm"].into_iter().map(size).sum()
     }
 }

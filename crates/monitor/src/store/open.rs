@@ -32,7 +32,10 @@ impl Store {
         let path = folder.join(FILE);
         let unusable = |error: rusqlite::Error| match error.sqlite_error_code() {
             Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => damaged(&path, error),
-            _ => Error::new(format!("cannot open {}: {error}", path.display()), "check that disk and its free space"),
+            _ => Error::new(
+                format!("cannot open {}: {error}", path.display()),
+                "check that disk and its free space",
+            ),
         };
         // A full disk must leave room for SQLite's own files.
         give_up_reserve(folder);
@@ -42,10 +45,13 @@ impl Store {
         match found {
             (APPLICATION, VERSION) => {}
             (APPLICATION, other) => {
-                let cause = format!("{} has format {other}, and this release reads {VERSION}", path.display());
+                let cause =
+                    format!("{} has format {other}, and this release reads {VERSION}", path.display());
                 return Err(Error::new(cause, "use a newer Beowright, or name another folder with --state"));
             }
-            (0, 0) if number("SELECT count(*) FROM sqlite_schema")? == 0 => create(&mut writer).map_err(unusable)?,
+            (0, 0) if number("SELECT count(*) FROM sqlite_schema")? == 0 => {
+                create(&mut writer).map_err(unusable)?
+            }
             _ => return Err(damaged(&path, "another program wrote it")),
         }
         writer
@@ -79,7 +85,10 @@ pub fn damaged(path: &Path, cause: impl std::fmt::Display) -> Error {
 
 fn lock_folder(folder: &Path) -> Result<File, Error> {
     let unusable = |error: io::Error| {
-        Error::new(format!("cannot use {}: {error}", folder.display()), "name a folder of your own with --state")
+        Error::new(
+            format!("cannot use {}: {error}", folder.display()),
+            "name a folder of your own with --state",
+        )
     };
     DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(unusable)?;
     let held = File::open(folder).map_err(unusable)?;
@@ -107,7 +116,8 @@ fn create(connection: &mut Connection) -> rusqlite::Result<()> {
     connection.execute_batch("PRAGMA page_size = 4096; PRAGMA auto_vacuum = INCREMENTAL")?;
     transact(connection, |transaction| {
         transaction.execute_batch(include_str!("schema.sql"))?;
-        transaction.execute_batch(&format!("PRAGMA application_id = {APPLICATION}; PRAGMA user_version = {VERSION}"))
+        transaction
+            .execute_batch(&format!("PRAGMA application_id = {APPLICATION}; PRAGMA user_version = {VERSION}"))
     })
 }
 

@@ -28,10 +28,12 @@ impl Store {
     }
 
     pub fn trends(&self, since: Time, now: Time) -> Result<Vec<Trend>, String> {
-        let step = STEPS.into_iter().find(|&step| now - since <= MOST_POINTS * f64::from(step)).unwrap_or(STEPS[2]);
+        let step =
+            STEPS.into_iter().find(|&step| now - since <= MOST_POINTS * f64::from(step)).unwrap_or(STEPS[2]);
         self.read(|transaction| {
-            let mut query = transaction
-                .prepare_cached("SELECT name, time, sum / count FROM trends WHERE step = ? AND time > ? ORDER BY time")?;
+            let mut query = transaction.prepare_cached(
+                "SELECT name, time, sum / count FROM trends WHERE step = ? AND time > ? ORDER BY time",
+            )?;
             let mut rows = query.query(params![step, since - f64::from(step)])?;
             let mut trends = BTreeMap::<String, Vec<_>>::new();
             while let Some(row) = rows.next()? {

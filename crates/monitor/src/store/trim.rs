@@ -33,8 +33,14 @@ impl Store {
         let budget = self.budget();
         self.record(|transaction| {
             for ((batch_step, trend_step), age) in history::STEPS.into_iter().zip(trends::STEPS).zip(AGES) {
-                transaction.execute("DELETE FROM batches WHERE step = ? AND time < ?", params![batch_step, now - age])?;
-                transaction.execute("DELETE FROM trends WHERE step = ? AND time < ?", params![trend_step, now - age])?;
+                transaction.execute(
+                    "DELETE FROM batches WHERE step = ? AND time < ?",
+                    params![batch_step, now - age],
+                )?;
+                transaction.execute(
+                    "DELETE FROM trends WHERE step = ? AND time < ?",
+                    params![trend_step, now - age],
+                )?;
             }
             keep_newest(transaction, MOST_EVENTS, MOST_RESOLVED)?;
             let mut kept = MOST_EVENTS;
@@ -46,7 +52,10 @@ impl Store {
             }
             // Free pages are used again, so they go back only after the bound was lowered.
             if pages(transaction, "page_count")? > budget + budget / 20 {
-                transaction.prepare("PRAGMA incremental_vacuum")?.query_map([], |_| Ok(()))?.try_for_each(|page| page)?;
+                transaction
+                    .prepare("PRAGMA incremental_vacuum")?
+                    .query_map([], |_| Ok(()))?
+                    .try_for_each(|page| page)?;
             }
             Ok(())
         });
@@ -72,8 +81,10 @@ fn keep_newest(transaction: &Transaction, events: i64, resolved: i64) -> rusqlit
 /// A hundredth of the step that takes most room, so that each keeps a third. False if there is none.
 fn drop_oldest_batches(transaction: &Transaction) -> rusqlite::Result<bool> {
     let largest = "SELECT step, count(*) FROM batches GROUP BY step ORDER BY sum(bytes) DESC LIMIT 1";
-    let largest = transaction.query_row(largest, [], |row| Ok((row.get::<_, i64>(0)?, row.get::<_, i64>(1)?)));
+    let largest =
+        transaction.query_row(largest, [], |row| Ok((row.get::<_, i64>(0)?, row.get::<_, i64>(1)?)));
     let Some((step, count)) = largest.optional()? else { return Ok(false) };
-    let query = "DELETE FROM batches WHERE id IN (SELECT id FROM batches WHERE step = ? ORDER BY time LIMIT ?)";
+    let query =
+        "DELETE FROM batches WHERE id IN (SELECT id FROM batches WHERE step = ? ORDER BY time LIMIT ?)";
     transaction.execute(query, [step, count / 100 + 1]).map(|_| true)
 }

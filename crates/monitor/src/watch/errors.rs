@@ -78,7 +78,9 @@ impl Series {
     }
 
     fn counts(&self) -> Counts {
-        std::array::from_fn(|at| self.buckets.iter().map(|bucket| bucket.counts[at]).fold(0, u64::saturating_add))
+        std::array::from_fn(|at| {
+            self.buckets.iter().map(|bucket| bucket.counts[at]).fold(0, u64::saturating_add)
+        })
     }
 
     pub fn by_counter(&self) -> impl Iterator<Item = (Counter, u64)> + use<> {
@@ -96,7 +98,8 @@ impl Series {
 
     pub fn is_over(&self, limits: &Alerts) -> bool {
         let symbol_errors = self.counts()[0];
-        symbol_errors > limits.symbol_errors_per_hour || self.total() - symbol_errors > limits.link_errors_per_hour
+        symbol_errors > limits.symbol_errors_per_hour
+            || self.total() - symbol_errors > limits.link_errors_per_hour
     }
 }
 
@@ -106,14 +109,25 @@ impl ErrorLog {
         self.since.get_or_insert(now);
     }
 
-    pub fn record(&mut self, layout: &Layout, sweep: &Sweep, before: Option<&Layout>, earlier: &Sweep, now: Time) {
+    pub fn record(
+        &mut self,
+        layout: &Layout,
+        sweep: &Sweep,
+        before: Option<&Layout>,
+        earlier: &Sweep,
+        now: Time,
+    ) {
         self.age(now);
         let Some(before) = before else { return };
-        let is_down = |layout: &Layout, end| layout.link_at(end).is_some_and(|link| layout.links[link].state == LinkState::Down);
+        let is_down = |layout: &Layout, end| {
+            layout.link_at(end).is_some_and(|link| layout.links[link].state == LinkState::Down)
+        };
         // A switch's death is not the fault of its cables.
         let has_lost_a_switch = |end: End| {
             let mut devices = [Some(end), layout.known.peer(end)].into_iter().flatten().map(|end| end.guid);
-            devices.any(|guid| layout.known.is_switch(guid) && !(layout.is_present(guid) && before.is_present(guid)))
+            devices.any(|guid| {
+                layout.known.is_switch(guid) && !(layout.is_present(guid) && before.is_present(guid))
+            })
         };
         let mut downs = BTreeMap::new();
         if !std::ptr::eq(before, layout) {
@@ -124,7 +138,12 @@ impl ErrorLog {
         for change in sweep.since(earlier) {
             let end = change.now.end;
             let rise = |counter| {
-                let to_saturation = || change.now.counters.rise_to_saturation(&earlier.readings.get(before.port_at(end)?)?.counters, counter);
+                let to_saturation = || {
+                    change
+                        .now
+                        .counters
+                        .rise_to_saturation(&earlier.readings.get(before.port_at(end)?)?.counters, counter)
+                };
                 let rise = change.rise.get(counter).or_else(to_saturation).unwrap_or(0);
                 // After a long gap, only an hour's share of the rise is recent.
                 (rise as f64 * (HOUR / change.seconds.max(HOUR))) as u64
@@ -180,7 +199,14 @@ impl ErrorLog {
     }
 
     /// The change as the rules of `fabric check` should see it: errors rise only if they are over the threshold.
-    pub fn as_judged(&self, change: &Change, limits: &Alerts, now: Time, calm: f64, is_up: impl Fn() -> bool) -> Change {
+    pub fn as_judged(
+        &self,
+        change: &Change,
+        limits: &Alerts,
+        now: Time,
+        calm: f64,
+        is_up: impl Fn() -> bool,
+    ) -> Change {
         let mut judged = change.clone();
         for counter in Counter::all().filter(|counter| counter.is_physical()) {
             if judged.rise.get(counter) > Some(0) {
@@ -188,7 +214,9 @@ impl ErrorLog {
             }
         }
         let errors = self.port(change.now.end).map(|port| &port.errors);
-        if let Some(errors) = errors.filter(|errors| errors.is_over(limits) && self.goes_on(errors, now, calm) && is_up()) {
+        if let Some(errors) =
+            errors.filter(|errors| errors.is_over(limits) && self.goes_on(errors, now, calm) && is_up())
+        {
             judged.rise = Default::default();
             errors.by_counter().for_each(|(counter, count)| judged.rise.record(counter, count, u64::MAX));
             judged.seconds = errors.buckets.front().map_or(0.0, |first| now - first.start) + change.seconds;
@@ -209,11 +237,16 @@ mod as_pairs {
 
     use super::*;
 
-    pub fn serialize<S: Serializer>(ports: &BTreeMap<End, PortLog>, serializer: S) -> Result<S::Ok, S::Error> {
+    pub fn serialize<S: Serializer>(
+        ports: &BTreeMap<End, PortLog>,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(ports)
     }
 
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<End, PortLog>, D::Error> {
+    pub fn deserialize<'de, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<BTreeMap<End, PortLog>, D::Error> {
         Vec::<(End, PortLog)>::deserialize(deserializer).map(BTreeMap::from_iter)
     }
 }

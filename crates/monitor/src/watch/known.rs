@@ -46,7 +46,8 @@ pub fn without(mut known: Topology, ends: &[End], seen: &Topology) -> Topology {
         let port = known.port_mut(end).filter(|_| seen.peer(end).is_none());
         let Some(far) = port.and_then(|port| port.peer.take()) else { continue };
         pending.push(far);
-        let lost_switch = known.node(end.guid).filter(|node| node.is_switch() && seen.node(node.guid).is_none());
+        let lost_switch =
+            known.node(end.guid).filter(|node| node.is_switch() && seen.node(node.guid).is_none());
         pending.extend(lost_switch.into_iter().flat_map(Node::cabled).map(|(near, _)| near));
     }
     known
@@ -60,6 +61,7 @@ pub fn is_cabled_alike(one: &Topology, other: &Topology) -> bool {
 /// What was added, moved or replaced. What is lost or slow has an alert of its own.
 pub fn changes(before: &Topology, known: &Topology) -> Vec<Difference> {
     let mut changes = diff::diff(before, known);
-    changes.retain(|difference| matches!(difference.change, Change::Added | Change::Moved | Change::Replaced));
+    changes
+        .retain(|difference| matches!(difference.change, Change::Added | Change::Moved | Change::Replaced));
     changes
 }

@@ -24,7 +24,8 @@ pub fn condition(scene: &Scene, link: usize, kind: AlertKind, what: &str) -> Con
     let cable = layout.known.cable_label(ends[0]);
     let summary = format!("{cable} {what}");
     let hosts = ends.into_iter().filter_map(|end| layout.known.node(end.guid)?.host_name());
-    let mut condition = Condition::new(&scene.subnet.source, kind, &format!("{guid}:{port}"), cable, summary).on(hosts);
+    let mut condition =
+        Condition::new(&scene.subnet.source, kind, &format!("{guid}:{port}"), cable, summary).on(hosts);
     condition.alert.ports = ends.map(|end| layout.port_ref(end)).into();
     condition
 }
@@ -60,27 +61,42 @@ pub fn add(scene: &Scene, slow_links: &[SlowLink], conditions: &mut Vec<Conditio
 }
 
 fn flapping(scene: &Scene, link: usize) -> Option<Condition> {
-    let downs = scene.subnet.layout.links[link].ends.into_iter().filter_map(|end| Some(&scene.errors.port(end)?.downs));
-    let count = downs.filter(|downs| scene.errors.goes_on(downs, scene.subnet.swept, scene.calm)).map(Series::total).max()?;
+    let downs = scene.subnet.layout.links[link]
+        .ends
+        .into_iter()
+        .filter_map(|end| Some(&scene.errors.port(end)?.downs));
+    let count = downs
+        .filter(|downs| scene.errors.goes_on(downs, scene.subnet.swept, scene.calm))
+        .map(Series::total)
+        .max()?;
     (count >= scene.settings.alerts.flaps_per_hour).then(|| {
         let what = format!("is flapping: it went down {} within an hour", counted(count as usize, "time"));
-        condition(scene, link, AlertKind::LinkFlapping, &what).fix(format!("unless a host keeps rebooting, the signal is too poor. {RESEAT}"))
+        condition(scene, link, AlertKind::LinkFlapping, &what)
+            .fix(format!("unless a host keeps rebooting, the signal is too poor. {RESEAT}"))
     })
 }
 
 fn errors(scene: &Scene, link: usize) -> Option<Condition> {
     let (layout, limits) = (&scene.subnet.layout, &scene.settings.alerts);
-    let ports = || layout.links[link].ends.into_iter().filter_map(|end| Some((end, &scene.errors.port(end)?.errors)));
-    let over = ports().filter(|(_, errors)| errors.is_over(limits) && scene.errors.goes_on(errors, scene.subnet.swept, scene.calm));
+    let ports =
+        || layout.links[link].ends.into_iter().filter_map(|end| Some((end, &scene.errors.port(end)?.errors)));
+    let over = ports().filter(|(_, errors)| {
+        errors.is_over(limits) && scene.errors.goes_on(errors, scene.subnet.swept, scene.calm)
+    });
     let (_, worst) = over.max_by_key(|(_, errors)| errors.total())?;
-    let symbol_errors = worst.by_counter().find(|&(counter, _)| counter == Counter::SymbolError).map_or(0, |(_, count)| count);
+    let symbol_errors = worst
+        .by_counter()
+        .find(|&(counter, _)| counter == Counter::SymbolError)
+        .map_or(0, |(_, count)| count);
     let (count, noun, limit) = match symbol_errors > limits.symbol_errors_per_hour {
         true => (symbol_errors, "symbol error", limits.symbol_errors_per_hour),
         false => (worst.total() - symbol_errors, "link error", limits.link_errors_per_hour),
     };
     let what = format!("has had {} within an hour, over the limit of {limit}", counted(count as usize, noun));
     let details = ports().flat_map(|(end, errors)| {
-        errors.by_counter().map(move |(counter, count)| format!("{}: {} rose by {count}", layout.known.label(end), counter.name()))
+        errors.by_counter().map(move |(counter, count)| {
+            format!("{}: {} rose by {count}", layout.known.label(end), counter.name())
+        })
     });
     let fix = format!("a connector is loose or dirty, or the cable is bent or failing. {RESEAT}");
     Some(condition(scene, link, AlertKind::LinkErrors, &what).seen(details).fix(fix))
@@ -88,10 +104,13 @@ fn errors(scene: &Scene, link: usize) -> Option<Condition> {
 
 /// The worst that conditions and findings say of each link.
 pub fn troubles(subnet: &Subnet, conditions: &[Condition]) -> HashMap<usize, Trouble> {
-    let alerts = conditions.iter().map(|Condition { alert, .. }| (alert.severity, &alert.summary, &alert.ports));
+    let alerts =
+        conditions.iter().map(|Condition { alert, .. }| (alert.severity, &alert.summary, &alert.ports));
     let findings = subnet.findings.iter().map(|finding| (finding.severity, &finding.message, &finding.ports));
     let mut troubles = HashMap::<usize, Trouble>::new();
-    for (severity, summary, ports) in alerts.chain(findings).filter(|(severity, ..)| *severity != Severity::Info) {
+    for (severity, summary, ports) in
+        alerts.chain(findings).filter(|(severity, ..)| *severity != Severity::Info)
+    {
         let trouble = Trouble { severity, summary: Arc::from(summary.as_str()) };
         for link in ports.iter().filter_map(|port| subnet.layout.link_at(end_of(port))) {
             if troubles.get(&link).is_none_or(|known| severity < known.severity) {

@@ -180,13 +180,18 @@ impl Watcher {
             memories.push(Write::memory(format!("{}/state", self.source), &self.memory));
             self.stored = self.memory.clone();
         }
-        self.last = Some(Last { time: now, layout: subnet.layout.clone(), counters: subnet.counters.clone() });
+        self.last =
+            Some(Last { time: now, layout: subnet.layout.clone(), counters: subnet.counters.clone() });
         let judgement = Judgement::new(&self.source, conditions).blind_to(subnet_alerts::blindness(&subnet));
         Outcome { subnet, earlier_counters, judgement, memories }
     }
 
     /// Also returns how the cabling differs from what was known, losses aside.
-    fn lay_out(&mut self, seen: Topology, memories: &mut Vec<Write>) -> (Arc<Layout>, Vec<fabric::diff::Difference>) {
+    fn lay_out(
+        &mut self,
+        seen: Topology,
+        memories: &mut Vec<Write>,
+    ) -> (Arc<Layout>, Vec<fabric::diff::Difference>) {
         let (remembered, last) = (self.remembered.take(), self.last.as_ref().map(|last| &last.layout));
         if let Some(layout) = last.filter(|layout| remembered.is_none() && layout.seen == seen) {
             return (layout.clone(), Vec::new());
@@ -204,12 +209,20 @@ impl Watcher {
         self.booting.retain(|_, until| *until > now);
         if let Some(before) = before.filter(|before| !std::ptr::eq(*before, layout)) {
             let switches = layout.seen.of_kind(fabric::Kind::Switch).map(|switch| switch.guid);
-            self.booting.extend(switches.filter(|&guid| !before.is_present(guid)).map(|guid| (guid, now + calm / 4.0)));
+            self.booting.extend(
+                switches.filter(|&guid| !before.is_present(guid)).map(|guid| (guid, now + calm / 4.0)),
+            );
         }
     }
 
     /// Runs the rules of `fabric check`. For them, a port's errors are rising while they are over the threshold.
-    fn examine(&self, subnet: &mut Subnet, earlier: &Sweep, routing: Option<Routing>, calm: f64) -> Vec<checks::fabric::SlowLink> {
+    fn examine(
+        &self,
+        subnet: &mut Subnet,
+        earlier: &Sweep,
+        routing: Option<Routing>,
+        calm: f64,
+    ) -> Vec<checks::fabric::SlowLink> {
         let (layout, limits) = (&subnet.layout, &self.settings.alerts);
         let is_up = |end| layout.link_at(end).is_some_and(|link| layout.links[link].state != LinkState::Down);
         let changes = subnet.counters.since(earlier).map(|change| {

@@ -28,7 +28,8 @@ pub fn find(scene: &Scene, is_booting: impl Fn(Guid) -> bool) -> Vec<Condition> 
         if leads_to_lost_switch && !is_own && (link.state == LinkState::Down || silent.contains(&near)) {
             borders.entry(far.guid).or_default().push(near);
         } else if link.state == LinkState::Down {
-            conditions.push(link_down(scene, at, is_own).explained_if(is_booting(a.guid) || is_booting(b.guid)));
+            conditions
+                .push(link_down(scene, at, is_own).explained_if(is_booting(a.guid) || is_booting(b.guid)));
         }
     }
     conditions.extend(borders.iter().map(|(&switch, ends)| switch_down(scene, switch, ends, &silent)));
@@ -40,15 +41,22 @@ fn link_down(scene: &Scene, link: usize, is_own: bool) -> Condition {
     let ends = layout.links[link].ends;
     let states = || ends.into_iter().filter_map(|end| Some((end, layout.seen.status(end)?)));
     let fix = match states().find(|(_, status)| status.physical == Physical::Disabled) {
-        Some((end, _)) => format!("the port is disabled. Run `beowright fabric port {} {} enable`", end.guid, end.port),
+        Some((end, _)) => {
+            format!("the port is disabled. Run `beowright fabric port {} {} enable`", end.guid, end.port)
+        }
         None if is_own => format!("the switch is off, or the cable is out. {RESEAT}"),
-        None if layout.known.is_switch(ends[1].guid) => format!("the cable was pulled or has failed. {RESEAT}"),
+        None if layout.known.is_switch(ends[1].guid) => {
+            format!("the cable was pulled or has failed. {RESEAT}")
+        }
         None => format!("the host is off, its driver is not loaded, or the cable is out. {RESEAT}"),
     };
-    let mut condition = links::condition(scene, link, AlertKind::LinkDown, "is down")
-        .seen(states().map(|(end, status)| format!("{}: {}", layout.known.label(end), status.summary())))
-        .seen(is_own.then(|| "this is the monitor's own cable, so the rest of the subnet is out of sight".to_owned()))
-        .fix(fix);
+    let mut condition =
+        links::condition(scene, link, AlertKind::LinkDown, "is down")
+            .seen(states().map(|(end, status)| format!("{}: {}", layout.known.label(end), status.summary())))
+            .seen(is_own.then(|| {
+                "this is the monitor's own cable, so the rest of the subnet is out of sight".to_owned()
+            }))
+            .fix(fix);
     condition.alert.acceptable = !is_own;
     condition
 }
@@ -57,20 +65,32 @@ fn switch_down(scene: &Scene, switch: Guid, borders: &[End], silent: &HashSet<En
     let (layout, known) = (&scene.subnet.layout, &scene.subnet.layout.known);
     let name = known.name(switch).into_owned();
     let (what, fix) = match (borders.iter().any(|end| silent.contains(end)), borders.len()) {
-        (true, _) => ("does not answer", "its management processor has probably hung. Try its console, or cycle its power"),
-        (false, 1) => ("is down, or the only cable to it is", "check its lights and its power, and then reseat that cable"),
-        (false, _) => ("is down", "it has probably lost power or is rebooting. Check its lights and both power supplies"),
+        (true, _) => (
+            "does not answer",
+            "its management processor has probably hung. Try its console, or cycle its power",
+        ),
+        (false, 1) => (
+            "is down, or the only cable to it is",
+            "check its lights and its power, and then reseat that cable",
+        ),
+        (false, _) => (
+            "is down",
+            "it has probably lost power or is rebooting. Check its lights and both power supplies",
+        ),
     };
     let hosts = cut_off(layout, switch);
-    let cut_off = if hosts.is_empty() { String::new() } else { format!("; {} cut off", counted(hosts.len(), "host")) };
+    let cut_off =
+        if hosts.is_empty() { String::new() } else { format!("; {} cut off", counted(hosts.len(), "host")) };
     let summary = format!("the switch {name} {what}{cut_off}");
-    let mut condition = Condition::new(&scene.subnet.source, AlertKind::SwitchDown, &switch.to_string(), name, summary)
-        .seen((!hosts.is_empty()).then(|| format!("cut off: {}", nodeset::fold(&hosts))))
-        .seen(capped(borders.iter().map(|&end| format!("lost: {}", known.cable_label(end)))))
-        .on(hosts)
-        .fix(fix);
+    let mut condition =
+        Condition::new(&scene.subnet.source, AlertKind::SwitchDown, &switch.to_string(), name, summary)
+            .seen((!hosts.is_empty()).then(|| format!("cut off: {}", nodeset::fold(&hosts))))
+            .seen(capped(borders.iter().map(|&end| format!("lost: {}", known.cable_label(end)))))
+            .on(hosts)
+            .fix(fix);
     let cables = known.node(switch).into_iter().flat_map(|node| node.cabled());
-    condition.alert.ports = cables.flat_map(|(near, far)| [near, far]).map(|end| layout.port_ref(end)).collect();
+    condition.alert.ports =
+        cables.flat_map(|(near, far)| [near, far]).map(|end| layout.port_ref(end)).collect();
     condition.alert.acceptable = true;
     condition
 }

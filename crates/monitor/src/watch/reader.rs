@@ -55,9 +55,12 @@ impl Reader {
     /// A file must be sound at the start. A fabric may come later.
     pub fn new(origin: &Origin, names: &NameMap) -> Result<Self, Error> {
         Ok(match origin {
-            Origin::Live(access) => {
-                Self::Live(Box::new(Live { access: access.clone(), session: None, sweeper: Sweeper::default(), tables: None }))
-            }
+            Origin::Live(access) => Self::Live(Box::new(Live {
+                access: access.clone(),
+                session: None,
+                sweeper: Sweeper::default(),
+                tables: None,
+            })),
             Origin::Saved(path) => Self::Saved(Box::new(Saved::read(path.clone(), names)?)),
         })
     }
@@ -79,6 +82,7 @@ impl Reader {
     /// Reads the forwarding tables if that is due. A failure shows in the next sweep.
     pub fn routes(&mut self, layout: &Arc<Layout>) -> Option<Routes> {
         let Self::Live(live) = self else { return None };
+        let has_read_before = live.tables.is_some();
         let last = live.tables.as_mut().filter(|last| Arc::ptr_eq(&last.layout, layout));
         let earlier = last.map(|last| {
             last.sweeps_since += 1;
@@ -88,14 +92,18 @@ impl Reader {
             return None;
         }
         let (started, seen) = (Instant::now(), &layout.seen);
-        let ports = seen.nodes().iter().filter(|node| node.is_in_a_machine()).flat_map(Node::addressable_ports);
-        let tables = Tables::read(live.session.as_mut()?, seen, ports.flat_map(|(_, port)| port.lids())).ok()?;
+        let ports =
+            seen.nodes().iter().filter(|node| node.is_in_a_machine()).flat_map(Node::addressable_ports);
+        let tables =
+            Tables::read(live.session.as_mut()?, seen, ports.flat_map(|(_, port)| port.lids())).ok()?;
         let routing = Routing::of(&tables, seen);
         let pause = match earlier {
-            Some((_, pause, before)) if *before == routing && !routing.flaws.is_empty() => (2 * pause).min(SWEEPS_PER_TABLES),
+            Some((_, pause, before)) if *before == routing && !routing.flaws.is_empty() => {
+                (2 * pause).min(SWEEPS_PER_TABLES)
+            }
             _ if !routing.flaws.is_empty() => 1,
             // The subnet manager may not have dealt with the change yet.
-            None if live.tables.is_some() => 2,
+            None if has_read_before => 2,
             _ => SWEEPS_PER_TABLES,
         };
         let seconds = started.elapsed().as_secs_f64();
@@ -122,7 +130,11 @@ impl Live {
         let counters = self.sweeper.sweep(&mut session, &topology, &counters::all_ports(&topology))?;
         self.session = Some(session);
         Ok(Sight {
-            routing: self.tables.as_ref().filter(|last| last.layout.seen == topology).map(|last| last.routing.clone()),
+            routing: self
+                .tables
+                .as_ref()
+                .filter(|last| last.layout.seen == topology)
+                .map(|last| last.routing.clone()),
             tables_seconds: self.tables.as_ref().map(|last| last.seconds),
             counters: Arc::new(counters),
             managers: Some(managers),
@@ -138,11 +150,20 @@ impl Saved {
         names.apply(&mut topology);
         topology.sort();
         let readings = counters.map(|sweep| {
-            let mut saved: HashMap<_, _> = sweep.readings.into_iter().map(|reading| (reading.end, reading)).collect();
+            let mut saved: HashMap<_, _> =
+                sweep.readings.into_iter().map(|reading| (reading.end, reading)).collect();
             let blank = |end| Reading { end, time: 0.0, counters: Default::default(), failure: None };
-            counters::all_ports(&topology).into_iter().map(|end| saved.remove(&end).unwrap_or(blank(end))).collect()
+            counters::all_ports(&topology)
+                .into_iter()
+                .map(|end| saved.remove(&end).unwrap_or(blank(end)))
+                .collect()
         });
-        Ok(Self { path, changed, topology, counters: Arc::new(Sweep { readings: readings.unwrap_or_default() }) })
+        Ok(Self {
+            path,
+            changed,
+            topology,
+            counters: Arc::new(Sweep { readings: readings.unwrap_or_default() }),
+        })
     }
 }
 

@@ -16,7 +16,12 @@ const SM_MISSING: &str = "sm-missing";
 /// Its findings are all `link-degraded` or `link-errors`.
 const LINK_DEGRADED: &str = "ib-link-degraded";
 
-pub fn find(scene: &Scene, of_links: &[Condition], changes: Vec<Difference>, master: &mut Option<PortRef>) -> Vec<Condition> {
+pub fn find(
+    scene: &Scene,
+    of_links: &[Condition],
+    changes: Vec<Difference>,
+    master: &mut Option<PortRef>,
+) -> Vec<Condition> {
     let mut conditions = findings(scene, of_links);
     conditions.extend(manager_lost(scene, of_links, master.as_ref()));
     conditions.extend(manager_changed(scene, master));
@@ -33,7 +38,8 @@ fn findings(scene: &Scene, of_links: &[Condition]) -> Vec<Condition> {
         let mut condition = Condition::of_finding(finding).explained_if(is_explained);
         // While the subnet manager deals with a change, tables and ports are in passing states.
         condition.patience = if scene.subnet.is_live { 3 } else { 1 };
-        condition.alert.acceptable = finding.rule == "ib-port-down" && finding.evidence.contains("an earlier link");
+        condition.alert.acceptable =
+            finding.rule == "ib-port-down" && finding.evidence.contains("an earlier link");
         condition
     });
     conditions.collect()
@@ -54,14 +60,21 @@ fn manager_lost(scene: &Scene, of_links: &[Condition], master: Option<&PortRef>)
 
 fn manager_changed(scene: &Scene, last: &mut Option<PortRef>) -> Option<Condition> {
     let subnet = scene.subnet;
-    let masters: Vec<_> = subnet.managers.iter().flatten().filter(|manager| manager.is(Role::Master)).collect();
+    let masters: Vec<_> =
+        subnet.managers.iter().flatten().filter(|manager| manager.is(Role::Master)).collect();
     let [master] = masters[..] else { return None };
     let new = subnet.layout.port_ref(master.end);
     let old = last.replace(new.clone()).filter(|old| links::end_of(old) != master.end)?;
     let summary = format!("the subnet manager has moved from {} to {}", old.name, new.name);
-    let condition = Condition::new(&subnet.source, AlertKind::SmChanged, &new.guid.to_string(), subnet.name.clone(), summary)
-        .seen(subnet.managers.iter().flatten().map(|manager| manager.describe(&subnet.layout.seen)))
-        .fix(format!("unless that was meant, read opensm.log on {}", old.name));
+    let condition = Condition::new(
+        &subnet.source,
+        AlertKind::SmChanged,
+        &new.guid.to_string(),
+        subnet.name.clone(),
+        summary,
+    )
+    .seen(subnet.managers.iter().flatten().map(|manager| manager.describe(&subnet.layout.seen)))
+    .fix(format!("unless that was meant, read opensm.log on {}", old.name));
     Some(Condition { lasts: Some(scene.calm), ..condition })
 }
 
@@ -71,10 +84,12 @@ fn topology_changed(scene: &Scene, changes: &[Difference]) -> Option<Condition> 
     let more = Some(changes.len().checked_sub(1)?).filter(|&more| more > 0);
     let more = more.map(|more| format!(", and {}", counted(more, "other change"))).unwrap_or_default();
     let summary = format!("the topology has changed: {}{more}", line(&changes[0]));
-    let mut condition = Condition::new(&subnet.source, AlertKind::TopologyChanged, "", subnet.name.clone(), summary)
-        .seen(capped(changes.iter().map(line)))
-        .fix("if that was meant, nothing. Slurm's tree may need `beowright fabric topology-conf` again");
-    condition.alert.ports = changes[0].after.iter().take(1).flatten().map(|&end| subnet.layout.port_ref(end)).collect();
+    let mut condition =
+        Condition::new(&subnet.source, AlertKind::TopologyChanged, "", subnet.name.clone(), summary)
+            .seen(capped(changes.iter().map(line)))
+            .fix("if that was meant, nothing. Slurm's tree may need `beowright fabric topology-conf` again");
+    condition.alert.ports =
+        changes[0].after.iter().take(1).flatten().map(|&end| subnet.layout.port_ref(end)).collect();
     Some(Condition { lasts: Some(scene.calm), ..condition })
 }
 
@@ -86,15 +101,23 @@ pub fn blindness(subnet: &Subnet) -> impl Fn(&Alert) -> bool + Send + use<> {
         let ends = || alert.ports.iter().map(links::end_of);
         let first = ends().next();
         let state = first.and_then(|end| layout.link_at(end)).map(|link| layout.links[link].state);
-        let is_cabled = first.is_some_and(|end| layout.seen.peer(end).is_some()) && state != Some(LinkState::Down);
+        let is_cabled =
+            first.is_some_and(|end| layout.seen.peer(end).is_some()) && state != Some(LinkState::Down);
         let is_uncounted = |end| {
             let reading = layout.port_at(end).and_then(|at| counters.readings.get(at));
-            is_live && reading.is_none_or(|reading| reading.failure.is_some() || reading.counters.is_saturated(Counter::SymbolError))
+            is_live
+                && reading.is_none_or(|reading| {
+                    reading.failure.is_some() || reading.counters.is_saturated(Counter::SymbolError)
+                })
         };
         match alert.kind {
-            AlertKind::SwitchDown => first.is_some_and(|end| layout.known.node(end.guid).is_some() && !layout.is_present(end.guid)),
+            AlertKind::SwitchDown => {
+                first.is_some_and(|end| layout.known.node(end.guid).is_some() && !layout.is_present(end.guid))
+            }
             AlertKind::LinkDown | AlertKind::LinkDegraded => state.is_some() && !is_cabled,
-            AlertKind::LinkErrors | AlertKind::PortUnusual => state.is_some() && (!is_cabled || ends().any(is_uncounted)),
+            AlertKind::LinkErrors | AlertKind::PortUnusual => {
+                state.is_some() && (!is_cabled || ends().any(is_uncounted))
+            }
             AlertKind::SmLost => skipped.contains(SM_MISSING),
             AlertKind::Finding => {
                 alert.rule.as_ref().is_some_and(|rule| skipped.contains(rule))

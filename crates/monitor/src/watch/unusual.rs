@@ -30,7 +30,8 @@ pub fn add(scene: &Scene, idle_streaks: &mut HashMap<End, u32>, conditions: &mut
         let end = layout.links[link].ends[0];
         let streak = earlier.get(&end).map_or(1, |streak| streak + 1);
         idle_streaks.insert(end, streak);
-        let what = format!("is idle, while each other uplink of its switch is at {:.0}% or more", least * 100.0);
+        let what =
+            format!("is idle, while each other uplink of its switch is at {:.0}% or more", least * 100.0);
         let condition = links::condition(scene, link, AlertKind::PortUnusual, &what)
             .fix("no route uses it. `beowright fabric sm --sweep` has the routes made anew");
         if streak >= IDLE_SWEEPS {
@@ -38,29 +39,46 @@ pub fn add(scene: &Scene, idle_streaks: &mut HashMap<End, u32>, conditions: &mut
         }
     }
     let taken = links::ends_of(conditions);
-    conditions.extend(found.into_iter().map(|(link, condition)| condition.explained_if(taken.contains(&layout.links[link].ends[0]))));
+    conditions.extend(
+        found
+            .into_iter()
+            .map(|(link, condition)| condition.explained_if(taken.contains(&layout.links[link].ends[0]))),
+    );
 }
 
 fn by_errors(scene: &Scene, link: usize, end: End, port: &PortLog) -> Option<Condition> {
     let (count, now) = (port.errors.total(), scene.subnet.swept);
-    if count < LEAST_ERRORS || port.errors.sweeps() < LEAST_SWEEPS || !scene.errors.goes_on(&port.errors, now, scene.calm) {
+    if count < LEAST_ERRORS
+        || port.errors.sweeps() < LEAST_SWEEPS
+        || !scene.errors.goes_on(&port.errors, now, scene.calm)
+    {
         return None;
     }
     let departs = |usual: &f64| count as f64 > FACTOR * usual;
     let own = scene.errors.usual(port, now).filter(departs).map(|usual| format!("it usually has {usual:.1}"));
-    let peers = median_of_peers(scene, link).filter(departs).map(|usual| format!("the other links of its switch have {usual:.0}"));
+    let peers = median_of_peers(scene, link)
+        .filter(departs)
+        .map(|usual| format!("the other links of its switch have {usual:.0}"));
     let reasons: Vec<_> = own.into_iter().chain(peers).collect();
     let what = format!("has had {count} errors within an hour, where {}", reasons.first()?);
     let label = scene.subnet.layout.known.label(end);
-    let details = port.errors.by_counter().map(|(counter, count)| format!("{label}: {} rose by {count}", counter.name()));
+    let details = port
+        .errors
+        .by_counter()
+        .map(|(counter, count)| format!("{label}: {} rose by {count}", counter.name()));
     let condition = links::condition(scene, link, AlertKind::PortUnusual, &what).seen(details).seen(reasons);
     Some(condition.fix(format!("the cable may be starting to fail. {RESEAT}")))
 }
 
 fn median_of_peers(scene: &Scene, link: usize) -> Option<f64> {
     let (subnet, layout) = (scene.subnet, &scene.subnet.layout);
-    let siblings = layout.known.node(layout.links[link].ends[0].guid)?.cabled().filter_map(|(end, _)| layout.link_at(end));
-    let mut counts: Vec<_> = siblings.filter(|&other| other != link).filter_map(|other| subnet.link_errors(other)).collect();
+    let siblings = layout
+        .known
+        .node(layout.links[link].ends[0].guid)?
+        .cabled()
+        .filter_map(|(end, _)| layout.link_at(end));
+    let mut counts: Vec<_> =
+        siblings.filter(|&other| other != link).filter_map(|other| subnet.link_errors(other)).collect();
     counts.sort_unstable();
     (counts.len() >= LEAST_PEERS).then(|| counts[counts.len() / 2] as f64)
 }
@@ -71,7 +89,8 @@ fn idle_uplinks(scene: &Scene) -> Vec<(usize, f32)> {
     let tier = |end: End| layout.known.place(end.guid).map(|place| layout.tiers[place]);
     let idle = |switch: &fabric::Node| {
         let own = tier(switch.end(0));
-        let uplinks = switch.cabled().filter(|&(_, far)| tier(far) > own).filter_map(|(near, _)| layout.link_at(near));
+        let uplinks =
+            switch.cabled().filter(|&(_, far)| tier(far) > own).filter_map(|(near, _)| layout.link_at(near));
         let mut loads: Vec<_> = uplinks.filter_map(|link| Some((subnet.load(link)?, link))).collect();
         loads.sort_by(|a, b| a.0.total_cmp(&b.0));
         let [(lowest, link), (next, _), ..] = loads[..] else { return None };

@@ -157,7 +157,7 @@ pub fn completeness(topology: &Topology) -> Ending {
     Ending::fine_if(topology.gaps.is_empty() && own.is_none())
 }
 
-fn m_key(path: &Path) -> Result<u64, Error> {
+pub fn m_key(path: &Path) -> Result<u64, Error> {
     // The report itself could quote the key.
     let refuse = |cause: &str| {
         bad_input(format!(

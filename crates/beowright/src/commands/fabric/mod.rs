@@ -13,6 +13,7 @@ mod text;
 mod top;
 
 use context::Context;
+pub(super) use context::m_key;
 use ops::Error;
 
 use super::Done;

@@ -11,11 +11,16 @@ const MOST_SILENCES: usize = 1000;
 
 pub async fn alerts(State(service): State<Service>, Asked(query): Asked<AlertQuery>) -> Answer<LazyJson> {
     let alerts = if query.resolved == Some(true) {
-        let ended = service.aside(move |service| service.store().resolved_alerts(query.limit.unwrap_or(100))).await.flatten();
+        let ended = service
+            .aside(move |service| service.store().resolved_alerts(query.limit.unwrap_or(100)))
+            .await
+            .flatten();
         LazyJson::array(ended.map_err(Refusal::unavailable)?.into_iter())
     } else {
         let firing = service.picture().alerts.clone();
-        LazyJson::array((0..firing.len()).take(query.limit.unwrap_or(usize::MAX)).map(move |at| firing[at].clone()))
+        LazyJson::array(
+            (0..firing.len()).take(query.limit.unwrap_or(usize::MAX)).map(move |at| firing[at].clone()),
+        )
     };
     Ok(LazyJson::object([("note", LazyJson::value(&PATHS_NOTE)), ("alerts", alerts)]))
 }
@@ -35,23 +40,33 @@ pub async fn silences(State(service): State<Service>) -> Json<Silences> {
     Json(Silences { silences: service.picture().silences.to_vec() })
 }
 
-pub async fn silence(State(service): State<Service>, asked: Result<Json<NewSilence>, JsonRejection>) -> Answer<(StatusCode, Json<Silence>)> {
+pub async fn silence(
+    State(service): State<Service>,
+    asked: Result<Json<NewSilence>, JsonRejection>,
+) -> Answer<(StatusCode, Json<Silence>)> {
     let Json(asked) = asked.map_err(|error| match error {
         JsonRejection::MissingJsonContentType(_) => Refusal(error.status(), error.body_text()),
         _ => Refusal::bad_request(error.body_text()),
     })?;
     check_silence(&asked).map_err(Refusal::bad_request)?;
     if service.picture().silences.len() >= MOST_SILENCES {
-        return Err(Refusal(StatusCode::CONFLICT, format!("there are {MOST_SILENCES} silences already; end some")));
+        return Err(Refusal(
+            StatusCode::CONFLICT,
+            format!("there are {MOST_SILENCES} silences already; end some"),
+        ));
     }
     let made = service.aside(|service| service.amend(Vec::new(), |book, now| book.silence(asked, now))).await;
     Ok((StatusCode::CREATED, Json(made.map_err(Refusal::unavailable)?)))
 }
 
 pub async fn unsilence(State(service): State<Service>, Path(id): Path<String>) -> Answer<StatusCode> {
-    let unsilence = move |service: &Service| id.parse().is_ok_and(|id| service.amend(Vec::new(), |book, now| book.unsilence(id, now)));
+    let unsilence = move |service: &Service| {
+        id.parse().is_ok_and(|id| service.amend(Vec::new(), |book, now| book.unsilence(id, now)))
+    };
     let was_there = service.aside(unsilence).await.map_err(Refusal::unavailable)?;
-    was_there.then_some(StatusCode::NO_CONTENT).ok_or_else(|| Refusal::not_found("there is no silence of that id"))
+    was_there
+        .then_some(StatusCode::NO_CONTENT)
+        .ok_or_else(|| Refusal::not_found("there is no silence of that id"))
 }
 
 pub async fn events(State(service): State<Service>, Asked(query): Asked<EventQuery>) -> Answer<LazyJson> {

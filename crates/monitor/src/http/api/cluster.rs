@@ -17,7 +17,8 @@ use crate::{
 
 pub async fn nodes(State(service): State<Service>) -> LazyJson {
     let picture = service.picture();
-    let sources: Vec<_> = [SLURM, HEALTH, GPUS].into_iter().filter_map(|name| picture.source(name, now())).collect();
+    let sources: Vec<_> =
+        [SLURM, HEALTH, GPUS].into_iter().filter_map(|name| picture.source(name, now())).collect();
     let is_current = sources.iter().all(|source| source.state == SourceState::Ok);
     let mut nodes = known_nodes(&picture, if is_current { Health::Ok } else { Health::Unknown });
     for job in picture.slurm.iter().flat_map(|slurm| &slurm.jobs).filter(|job| job.is_running()) {
@@ -36,7 +37,8 @@ pub async fn nodes(State(service): State<Service>) -> LazyJson {
     nodes.sort_by(|a, b| fabric::natural_order(&a.name, &b.name));
     let with_ports = nodes.into_iter().map(move |node| {
         let layouts = picture.subnets.iter().map(|subnet| &subnet.layout);
-        let ports = layouts.flat_map(|layout| layout.ports_of_host(&node.name).iter().map(|&end| layout.port_ref(end)));
+        let ports = layouts
+            .flat_map(|layout| layout.ports_of_host(&node.name).iter().map(|&end| layout.port_ref(end)));
         Node { ports: ports.collect(), ..node }
     });
     LazyJson::object([("sources", LazyJson::value(&sources)), ("nodes", LazyJson::array(with_ports))])
@@ -55,7 +57,16 @@ fn known_nodes(picture: &Picture, health: Health) -> ByName {
     let mut nodes = ByName::new();
     let mut note = |name: &str, change: &dyn Fn(&mut Node)| {
         let (troubles, jobs, gpus, ports) = Default::default();
-        let blank = || Node { name: name.to_owned(), health, slurm: None, unreachable: None, troubles, jobs, gpus, ports };
+        let blank = || Node {
+            name: name.to_owned(),
+            health,
+            slurm: None,
+            unreachable: None,
+            troubles,
+            jobs,
+            gpus,
+            ports,
+        };
         change(nodes.entry(name.to_lowercase()).or_insert_with(blank));
     };
     for own in picture.slurm.iter().flat_map(|slurm| &slurm.nodes) {
@@ -67,7 +78,9 @@ fn known_nodes(picture: &Picture, health: Health) -> ByName {
     picture.health.iter().flat_map(|health| &health.examined).for_each(|name| note(name, &|_| {}));
     let of_gpus = picture.gpus.iter().flat_map(|gpus| &gpus.unreachable);
     for unreachable in of_gpus.chain(picture.health.iter().flat_map(|health| &health.unreachable)) {
-        note(&unreachable.node, &|node| (node.health, node.unreachable) = (Health::Unknown, Some(unreachable.reason.clone())));
+        note(&unreachable.node, &|node| {
+            (node.health, node.unreachable) = (Health::Unknown, Some(unreachable.reason.clone()))
+        });
     }
     nodes
 }
@@ -85,15 +98,24 @@ fn job_with_links(picture: &Picture, job: &feed::Job) -> Job {
 pub async fn jobs(State(service): State<Service>, Asked(query): Asked<JobQuery>) -> LazyJson {
     let picture = service.picture();
     let (source, slurm) = (picture.source(SLURM, now()), picture.slurm.clone().unwrap_or_default());
-    let fits = |wanted: &Option<String>, own: &str| wanted.as_ref().is_none_or(|wanted| wanted.eq_ignore_ascii_case(own));
-    let is_wanted = |&at: &usize| fits(&query.state, &slurm.jobs[at].state) && fits(&query.user, &slurm.jobs[at].user);
+    let fits = |wanted: &Option<String>, own: &str| {
+        wanted.as_ref().is_none_or(|wanted| wanted.eq_ignore_ascii_case(own))
+    };
+    let is_wanted =
+        |&at: &usize| fits(&query.state, &slurm.jobs[at].state) && fits(&query.user, &slurm.jobs[at].user);
     let mut chosen: Vec<_> = (0..slurm.jobs.len()).filter(is_wanted).collect();
     chosen.sort_by_key(|&at| !slurm.jobs[at].is_running());
     LazyJson::object([
         ("source", LazyJson::value(&source)),
         ("total", LazyJson::value(&chosen.len())),
         ("note", LazyJson::value(&PATHS_NOTE)),
-        ("jobs", LazyJson::array(paged(chosen, query.offset, query.limit).map(move |at| job_with_links(&picture, &slurm.jobs[at])))),
+        (
+            "jobs",
+            LazyJson::array(
+                paged(chosen, query.offset, query.limit)
+                    .map(move |at| job_with_links(&picture, &slurm.jobs[at])),
+            ),
+        ),
     ])
 }
 
@@ -101,10 +123,13 @@ pub async fn job(State(service): State<Service>, Path(id): Path<String>) -> Answ
     let picture = service.picture();
     let job = picture.slurm.iter().flat_map(|slurm| &slurm.jobs).find(|job| job.id == id);
     let job = job.ok_or_else(|| Refusal::not_found("no job of that id is queued or running"))?;
-    let alerts: Vec<_> = picture.alerts.iter().filter(|alert| alert.jobs.iter().any(|named| named.id == id)).collect();
-    let views: HashMap<_, _> = picture.subnets.iter().map(|subnet| (&subnet.name, View::new(&picture, subnet))).collect();
+    let alerts: Vec<_> =
+        picture.alerts.iter().filter(|alert| alert.jobs.iter().any(|named| named.id == id)).collect();
+    let views: HashMap<_, _> =
+        picture.subnets.iter().map(|subnet| (&subnet.name, View::new(&picture, subnet))).collect();
     let links = picture.links_of(job, now()).unwrap_or_default();
-    let mut links: Vec<_> = links.into_iter().map(|(subnet, link)| (views[&subnet.name].clone(), link)).collect();
+    let mut links: Vec<_> =
+        links.into_iter().map(|(subnet, link)| (views[&subnet.name].clone(), link)).collect();
     links.sort_by_cached_key(|(view, link)| view.sickness(*link));
     Ok(LazyJson::object([
         ("job", LazyJson::value(&job_with_links(&picture, job))),
@@ -117,9 +142,13 @@ pub async fn job(State(service): State<Service>, Path(id): Path<String>) -> Answ
 pub async fn findings(State(service): State<Service>) -> Json<Findings> {
     let picture = service.picture();
     let of_nodes = picture.health.iter().flat_map(|health| health.report.skipped.clone());
-    let of_nodes = of_nodes.map(|checks::Skipped { rule, reason }| Skipped { source: HEALTH.to_owned(), rule, reason });
+    let of_nodes =
+        of_nodes.map(|checks::Skipped { rule, reason }| Skipped { source: HEALTH.to_owned(), rule, reason });
     Json(Findings {
-        sources: picture.sources(now()).filter(|source| source.name == HEALTH || source.name.starts_with("fabric:")).collect(),
+        sources: picture
+            .sources(now())
+            .filter(|source| source.name == HEALTH || source.name.starts_with("fabric:"))
+            .collect(),
         findings: picture.findings(),
         skipped: picture.subnets.iter().flat_map(|subnet| subnet.skipped.clone()).chain(of_nodes).collect(),
     })

@@ -7,21 +7,22 @@ use axum::{
 use fabric::{End, Guid};
 
 use super::{Answer, Asked, Refusal, overview::since, paged, view::View};
-use crate::{
-    Picture, Service,
-    api::*,
-    http::reply::LazyJson,
-    now,
-};
+use crate::{Picture, Service, api::*, http::reply::LazyJson, now};
 
 /// That of this name, or all.
 fn views(picture: &Picture, name: Option<&str>) -> Answer<Vec<View>> {
     let subnets = picture.subnets.iter().filter(|subnet| name.is_none_or(|name| name == subnet.name));
     let views: Vec<_> = subnets.map(|subnet| View::new(picture, subnet)).collect();
-    let is_meant = |source: &Source| source.name.strip_prefix("fabric:").is_some_and(|own| name.is_none_or(|name| name == own));
+    let is_meant = |source: &Source| {
+        source.name.strip_prefix("fabric:").is_some_and(|own| name.is_none_or(|name| name == own))
+    };
     match (views.is_empty(), picture.sources(now()).find(is_meant)) {
-        (true, Some(source)) => Err(Refusal::unavailable(source.error.unwrap_or("the first sweep is under way".to_owned()))),
-        (true, None) if name.is_some() => Err(Refusal::not_found("there is no such subnet; /api/v1/overview lists them")),
+        (true, Some(source)) => {
+            Err(Refusal::unavailable(source.error.unwrap_or("the first sweep is under way".to_owned())))
+        }
+        (true, None) if name.is_some() => {
+            Err(Refusal::not_found("there is no such subnet; /api/v1/overview lists them"))
+        }
         _ => Ok(views),
     }
 }
@@ -29,15 +30,22 @@ fn views(picture: &Picture, name: Option<&str>) -> Answer<Vec<View>> {
 /// With its place.
 fn find_device(picture: &Picture, subnet: Option<&str>, guid: &str) -> Answer<(View, usize, Guid)> {
     let guid = guid.parse().map_err(|_| Refusal::bad_request("a GUID is 0x and 16 hex digits"))?;
-    let found = views(picture, subnet)?.into_iter().find_map(|view| view.subnet.layout.known.place(guid).map(|place| (view, place, guid)));
+    let found = views(picture, subnet)?
+        .into_iter()
+        .find_map(|view| view.subnet.layout.known.place(guid).map(|place| (view, place, guid)));
     found.ok_or_else(|| Refusal::not_found(format!("no device has the GUID {guid}")))
 }
 
-fn find_port(picture: &Picture, subnet: Option<&str>, (guid, port): &(String, String)) -> Answer<(View, usize, End)> {
+fn find_port(
+    picture: &Picture,
+    subnet: Option<&str>,
+    (guid, port): &(String, String),
+) -> Answer<(View, usize, End)> {
     let (first, place, guid) = find_device(picture, subnet, guid)?;
     let count = first.subnet.layout.known.nodes()[place].port_count();
     let port = port.parse().ok().filter(|port| (1..=count).contains(port));
-    let end = End { guid, port: port.ok_or_else(|| Refusal::not_found(format!("its ports are 1 to {count}")))? };
+    let end =
+        End { guid, port: port.ok_or_else(|| Refusal::not_found(format!("its ports are 1 to {count}")))? };
     // An adapter's ports may be on different subnets.
     let cabled = views(picture, subnet)?.into_iter().find(|view| view.subnet.layout.link_at(end).is_some());
     let cabled = cabled.and_then(|view| view.subnet.layout.known.place(guid).map(|place| (view, place, end)));
@@ -52,7 +60,10 @@ pub async fn map(State(service): State<Service>, Asked(query): Asked<SubnetQuery
     Ok(LazyJson::object([
         ("subnet", LazyJson::value(&view.subnet.name)),
         ("source", LazyJson::value(&view.source(&picture)?)),
-        ("devices", LazyJson::array((0..layout.known.nodes().len()).map(move |place| for_devices.device(place)))),
+        (
+            "devices",
+            LazyJson::array((0..layout.known.nodes().len()).map(move |place| for_devices.device(place))),
+        ),
         ("links", LazyJson::array((0..layout.links.len()).filter_map(move |link| view.map_link(link)))),
     ]))
 }
@@ -63,32 +74,51 @@ pub async fn links(State(service): State<Service>, Asked(query): Asked<LinkQuery
     let mut links = Vec::new();
     for (at, view) in views.iter().enumerate() {
         let layout = &view.subnet.layout;
-        let fits = |end: End, text: &str| layout.known.name(end.guid).to_lowercase().contains(text) || end.guid.to_string().contains(text);
+        let fits = |end: End, text: &str| {
+            layout.known.name(end.guid).to_lowercase().contains(text) || end.guid.to_string().contains(text)
+        };
         let is_wanted = |link: &usize| {
             query.sick.is_none_or(|sick| sick == (view.health(*link) <= Health::Warning))
-                && search.as_ref().is_none_or(|text| layout.links[*link].ends.into_iter().any(|end| fits(end, text)))
+                && search
+                    .as_ref()
+                    .is_none_or(|text| layout.links[*link].ends.into_iter().any(|end| fits(end, text)))
         };
         links.extend((0..layout.links.len()).filter(is_wanted).map(|link| (at, link)));
     }
     match query.sort {
         Some(LinkOrder::Health) => links.sort_by_cached_key(|&(view, link)| views[view].sickness(link)),
-        Some(LinkOrder::Errors) => links.sort_by_cached_key(|&(view, link)| Reverse(views[view].subnet.link_errors(link))),
+        Some(LinkOrder::Errors) => {
+            links.sort_by_cached_key(|&(view, link)| Reverse(views[view].subnet.link_errors(link)))
+        }
         // A float that is not negative sorts as its bits do.
-        Some(LinkOrder::Load) => links.sort_by_cached_key(|&(view, link)| Reverse(views[view].subnet.load(link).map(f32::to_bits))),
+        Some(LinkOrder::Load) => {
+            links.sort_by_cached_key(|&(view, link)| Reverse(views[view].subnet.load(link).map(f32::to_bits)))
+        }
         None => {}
     }
     Ok(LazyJson::object([
         ("total", LazyJson::value(&links.len())),
         ("note", LazyJson::value(&PATHS_NOTE)),
-        ("links", LazyJson::array(paged(links, query.offset, query.limit).map(move |(view, link)| views[view].link(link)))),
+        (
+            "links",
+            LazyJson::array(
+                paged(links, query.offset, query.limit).map(move |(view, link)| views[view].link(link)),
+            ),
+        ),
     ]))
 }
 
-pub async fn device(State(service): State<Service>, Path(guid): Path<String>, Asked(query): Asked<SubnetQuery>) -> Answer<Json<DeviceDetail>> {
+pub async fn device(
+    State(service): State<Service>,
+    Path(guid): Path<String>,
+    Asked(query): Asked<SubnetQuery>,
+) -> Answer<Json<DeviceDetail>> {
     let picture = service.picture();
     let (view, place, guid) = find_device(&picture, query.subnet.as_deref(), &guid)?;
     let node = &view.subnet.layout.known.nodes()[place];
-    let ports = node.outer_ports().filter(|(_, port)| node.is_switch() || port.peer.is_some() || port.status.is_some());
+    let ports = node
+        .outer_ports()
+        .filter(|(_, port)| node.is_switch() || port.peer.is_some() || port.status.is_some());
     Ok(Json(DeviceDetail {
         subnet: view.subnet.name.clone(),
         source: view.source(&picture)?,
@@ -102,7 +132,11 @@ pub async fn device(State(service): State<Service>, Path(guid): Path<String>, As
     }))
 }
 
-pub async fn port(State(service): State<Service>, Path(path): Path<(String, String)>, Asked(query): Asked<SubnetQuery>) -> Answer<Json<PortDetail>> {
+pub async fn port(
+    State(service): State<Service>,
+    Path(path): Path<(String, String)>,
+    Asked(query): Asked<SubnetQuery>,
+) -> Answer<Json<PortDetail>> {
     let picture = service.picture();
     let (view, place, end) = find_port(&picture, query.subnet.as_deref(), &path)?;
     Ok(Json(PortDetail {
@@ -115,8 +149,14 @@ pub async fn port(State(service): State<Service>, Path(path): Path<(String, Stri
     }))
 }
 
-pub async fn history(State(service): State<Service>, Path(path): Path<(String, String)>, Asked(query): Asked<HistoryQuery>) -> Answer<Json<PortHistory>> {
-    let (subnet, end) = find_port(&service.picture(), query.subnet.as_deref(), &path).map(|(view, _, end)| (view.subnet.name.clone(), end))?;
-    let points = service.aside(move |service| service.store().history(&subnet, end, since(&query))).await.flatten();
+pub async fn history(
+    State(service): State<Service>,
+    Path(path): Path<(String, String)>,
+    Asked(query): Asked<HistoryQuery>,
+) -> Answer<Json<PortHistory>> {
+    let (subnet, end) = find_port(&service.picture(), query.subnet.as_deref(), &path)
+        .map(|(view, _, end)| (view.subnet.name.clone(), end))?;
+    let points =
+        service.aside(move |service| service.store().history(&subnet, end, since(&query))).await.flatten();
     Ok(Json(PortHistory { points: points.map_err(Refusal::unavailable)? }))
 }

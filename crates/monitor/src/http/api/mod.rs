@@ -50,7 +50,8 @@ impl<T: DeserializeOwned> FromRequestParts<Service> for Asked<T> {
     type Rejection = Refusal;
 
     async fn from_request_parts(parts: &mut Parts, _: &Service) -> Answer<Self> {
-        let query = Query::try_from_uri(&parts.uri).map_err(|error| Refusal::bad_request(error.body_text()))?;
+        let query =
+            Query::try_from_uri(&parts.uri).map_err(|error| Refusal::bad_request(error.body_text()))?;
         Ok(Self(query.0))
     }
 }

@@ -10,7 +10,8 @@ use crate::api::*;
 struct NoQuery {}
 
 pub async fn document() -> Json<Value> {
-    let settings = SchemaSettings::draft2020_12().with(|settings| settings.definitions_path = "/components/schemas".into());
+    let settings = SchemaSettings::draft2020_12()
+        .with(|settings| settings.definitions_path = "/components/schemas".into());
     let mut api = Api { schemas: settings.for_serialize().into_generator(), paths: json!({}) };
     api.get::<NoQuery, Overview>("/overview", "What is wrong, and the totals");
     api.get::<SubnetQuery, Map>("/map", "All devices and links of a subnet");
@@ -30,12 +31,25 @@ pub async fn document() -> Json<Value> {
     api.get::<NoQuery, Value>("/openapi.json", "This document");
 
     let updates = api.content::<Update>("text/event-stream");
-    api.add::<NoQuery>("get", "/live", "Server-sent events, each of whose data says what has changed", "200", updates);
-    api.add::<NoQuery>("post", "/alerts/{id}/accept", "Take a link or switch that has gone for normal", "204", json!({}));
+    api.add::<NoQuery>(
+        "get",
+        "/live",
+        "Server-sent events, each of whose data says what has changed",
+        "200",
+        updates,
+    );
+    api.add::<NoQuery>(
+        "post",
+        "/alerts/{id}/accept",
+        "Take a link or switch that has gone for normal",
+        "204",
+        json!({}),
+    );
     api.add::<NoQuery>("delete", "/silences/{id}", "End a silence", "204", json!({}));
     let made = api.content::<Silence>("application/json");
     api.add::<NoQuery>("post", "/silences", "Silence alerts", "201", made);
-    api.paths["/api/v1/silences"]["post"]["requestBody"] = json!({ "required": true, "content": { "application/json": { "schema": inline::<NewSilence>() } } });
+    api.paths["/api/v1/silences"]["post"]["requestBody"] =
+        json!({ "required": true, "content": { "application/json": { "schema": inline::<NewSilence>() } } });
 
     let text = |summary: &str| json!({ "summary": summary, "responses": { "200": { "description": summary, "content": { "text/plain": {} } } } });
     api.paths["/metrics"]["get"] = text("Metrics, in Prometheus's text format");
@@ -72,12 +86,22 @@ impl Api {
         self.add::<Q>("get", path, summary, "200", answer);
     }
 
-    fn add<Q: JsonSchema>(&mut self, method: &str, path: &str, summary: &str, status: &str, mut answer: Value) {
+    fn add<Q: JsonSchema>(
+        &mut self,
+        method: &str,
+        path: &str,
+        summary: &str,
+        status: &str,
+        mut answer: Value,
+    ) {
         let in_path = path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
-        let in_path = in_path.map(|name| json!({ "name": name, "in": "path", "required": true, "schema": { "type": "string" } }));
+        let in_path = in_path.map(
+            |name| json!({ "name": name, "in": "path", "required": true, "schema": { "type": "string" } }),
+        );
         let query = inline::<Q>();
         let in_query = query["properties"].as_object().into_iter().flatten();
-        let in_query = in_query.map(|(name, schema)| json!({ "name": name, "in": "query", "schema": schema }));
+        let in_query =
+            in_query.map(|(name, schema)| json!({ "name": name, "in": "query", "schema": schema }));
         let mut refusal = self.content::<Problem>("application/json");
         (answer["description"], refusal["description"]) = (summary.into(), "Why it was refused".into());
         let words = path.split(|c: char| !c.is_ascii_alphabetic()).filter(|word| !word.is_empty());
@@ -92,6 +116,7 @@ impl Api {
 
 /// Of what is sent to us.
 fn inline<T: JsonSchema>() -> Value {
-    let settings = SchemaSettings::draft2020_12().with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None));
+    let settings = SchemaSettings::draft2020_12()
+        .with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None));
     settings.into_generator().into_root_schema_for::<T>().to_value()
 }

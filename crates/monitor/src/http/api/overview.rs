@@ -28,7 +28,13 @@ pub async fn overview(State(service): State<Service>) -> Json<Overview> {
         name: picture.name.clone(),
         version: env!("CARGO_PKG_VERSION").to_owned(),
         time,
-        health: picture.alerts.iter().map(|alert| alert.severity.health()).chain(unknown).min().unwrap_or(Health::Ok),
+        health: picture
+            .alerts
+            .iter()
+            .map(|alert| alert.severity.health())
+            .chain(unknown)
+            .min()
+            .unwrap_or(Health::Ok),
         alerts: picture.alerts.iter().take(ALERTS_SHOWN).cloned().collect(),
         alerts_firing: picture.alerts.len(),
         alerts_silenced: picture.alerts.iter().filter(|alert| alert.silenced_by.is_some()).count(),
@@ -56,7 +62,10 @@ pub fn since(query: &HistoryQuery) -> Time {
     now() - f64::from(query.seconds.unwrap_or(3600))
 }
 
-pub async fn trends(State(service): State<Service>, Asked(query): Asked<HistoryQuery>) -> Answer<Json<Trends>> {
+pub async fn trends(
+    State(service): State<Service>,
+    Asked(query): Asked<HistoryQuery>,
+) -> Answer<Json<Trends>> {
     let since = since(&query);
     let trends = service.aside(move |service| service.store().trends(since, now())).await.flatten();
     let mut trends = trends.map_err(Refusal::unavailable)?;

@@ -3,7 +3,12 @@ use std::{cmp::Reverse, sync::Arc};
 use fabric::{End, counters::Counter};
 
 use super::{Answer, Refusal};
-use crate::{Picture, api::*, now, picture::{Paths, Subnet}};
+use crate::{
+    Picture,
+    api::*,
+    now,
+    picture::{Paths, Subnet},
+};
 
 /// A subnet as one request sees it. While its source fails, no rate and no count of errors is known.
 #[derive(Clone)]
@@ -86,7 +91,9 @@ impl View {
 
     pub fn port(&self, end: End) -> Port {
         let (subnet, reading) = (&self.subnet, self.subnet.reading(end));
-        let count = |counter: Counter| (counter.name().to_owned(), reading.and_then(|reading| reading.counters.get(counter)));
+        let count = |counter: Counter| {
+            (counter.name().to_owned(), reading.and_then(|reading| reading.counters.get(counter)))
+        };
         let saturated = reading.into_iter().flat_map(|reading| reading.counters.saturated());
         Port {
             port: end.port,
@@ -106,7 +113,9 @@ impl View {
     }
 
     pub fn source(&self, picture: &Picture) -> Answer<Source> {
-        picture.source(&self.subnet.source, now()).ok_or_else(|| Refusal::not_found("there is no such subnet"))
+        picture
+            .source(&self.subnet.source, now())
+            .ok_or_else(|| Refusal::not_found("there is no such subnet"))
     }
 
     pub fn alerts(&self, picture: &Picture, is_meant: impl Fn(&PortRef) -> bool) -> Vec<Alert> {
@@ -114,4 +123,3 @@ impl View {
         own.filter(|alert| alert.ports.iter().any(&is_meant)).cloned().collect()
     }
 }
-
