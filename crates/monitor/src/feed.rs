@@ -22,8 +22,9 @@ impl<T> Feed<T> {
     }
 }
 
-/// Drains the node of the first argument, with the second as the reason.
-pub type Drain = Box<dyn FnMut(&str, &str) -> Result<(), String> + Send>;
+/// Drains the node of the first argument, with the second as the reason. `false` is a node that was out of service
+/// already. Past the limit on drained nodes it fails: a fault that many cables show is not theirs.
+pub type Drain = Box<dyn FnMut(&str, &str) -> Result<bool, String> + Send>;
 
 pub type Primary = Arc<dyn Fn() -> bool + Send + Sync>;
 

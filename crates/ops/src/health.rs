@@ -83,7 +83,7 @@ fn log(line: &str) {
 type Run<'a> = &'a dyn Fn(&[&str]) -> Result<String, String>;
 
 /// Takes a node out of service for the monitor, within the limit that it shares with the health check.
-pub(crate) fn drain_for_alert(run: Run, node: &str, reason: &str, limit: u32) -> Result<(), String> {
+pub(crate) fn drain_for_alert(run: Run, node: &str, reason: &str, limit: u32) -> Result<bool, String> {
     let slurm = Slurm { run, name: node.to_owned() };
     let is_due = || {
         let statuses = slurm.statuses(None)?;
@@ -96,11 +96,12 @@ pub(crate) fn drain_for_alert(run: Run, node: &str, reason: &str, limit: u32) ->
     };
     for _ in 0..LOCK_TRIES {
         if !is_due()? {
-            return Ok(());
+            return Ok(false);
         }
         match Lock::take(&slurm)? {
             Some(_lock) if is_due()? => {
-                return slurm.update(&["State=DRAIN", &format!("Reason={}", health::alert_reason(reason))]);
+                let reason = format!("Reason={}", health::alert_reason(reason));
+                return slurm.update(&["State=DRAIN", &reason]).map(|()| true);
             }
             _ => thread::sleep(Duration::from_millis(200)),
         }

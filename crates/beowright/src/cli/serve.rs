@@ -23,6 +23,12 @@ pub struct Serve {
     /// The store drops its oldest history to stay below this, such as 500M [default: 1G]
     #[arg(long, value_name = "SIZE", value_parser = size)]
     pub max_store_size: Option<u64>,
+    /// Watch neither Slurm nor the nodes; a cluster file then only gives settings and what the fabric should be like
+    #[arg(long, conflicts_with = "no_fabric")]
+    pub fabric_only: bool,
+    /// For the unit that `apply` installs: the node that it runs on
+    #[arg(long, value_name = "NODE", hide = true)]
+    pub installed_on: Option<String>,
     #[command(flatten)]
     pub fabrics: Fabrics,
     #[command(flatten)]

@@ -7,7 +7,7 @@ use crate::{Report, Severity};
 /// It marks a drain as the health check's. Whoever drains the node anew replaces it.
 const MARK: &str = "beowright health: ";
 /// A drain for an alert. Only a person lifts it, since a node without traffic shows no errors.
-pub const ALERT_MARK: &str = "beowright serve: ";
+pub const ALERT_MARK: &str = "beowright alert: ";
 const LONGEST_REASON: usize = 200;
 /// What Slurm puts between a reason and its own additions.
 const ADDITION: &str = " : ";
@@ -33,7 +33,7 @@ pub fn reason(report: &Report) -> Option<String> {
 }
 
 pub fn alert_reason(text: &str) -> String {
-    one_line(&format!("{ALERT_MARK}{}", text.trim_start_matches(ALERT_MARK)))
+    one_line(&format!("{ALERT_MARK}{text}"))
 }
 
 fn one_line(text: &str) -> String {

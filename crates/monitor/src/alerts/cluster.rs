@@ -2,6 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use checks::cluster::health::ALERT_MARK;
+
 use super::{Condition, Judgement};
 use crate::{
     api::{Alert, AlertKind, Finding, Severity, Source, SourceState},
@@ -38,7 +40,7 @@ pub fn judge_slurm(slurm: &Slurm, alerts: &[Alert]) -> Judgement {
             (false, false) => return None,
         };
         let is_explained = cut_off.contains(&name.to_lowercase())
-            || (reason.starts_with(OUR_DRAIN) && at_fault.contains(&name.to_lowercase()));
+            || (reason.starts_with(ALERT_MARK) && at_fault.contains(&name.to_lowercase()));
         let condition =
             Condition::new(SLURM, kind, name, name.clone(), format!("{name} is {what}: {reason}"));
         Some(condition.on([name]).fix(fix).explained_if(is_explained))

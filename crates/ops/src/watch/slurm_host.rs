@@ -34,7 +34,7 @@ impl SlurmHost {
     }
 
     /// Leaves a node alone that is out of service already. `limit` is shared with the health check.
-    pub fn drain(&mut self, node: &str, reason: &str, limit: u32) -> Result<(), String> {
+    pub fn drain(&mut self, node: &str, reason: &str, limit: u32) -> Result<bool, String> {
         let host = RefCell::new(self);
         health::drain_for_alert(&|argv| host.borrow_mut().run(argv), node, reason, limit)
     }

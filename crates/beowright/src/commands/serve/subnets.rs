@@ -38,13 +38,21 @@ pub fn chosen(asked: &Fabrics, settings: &Settings) -> Result<Vec<Subnet>, Error
     if subnets.is_empty() {
         subnets.clone_from(&settings.subnets);
     }
-    if subnets.is_empty() && local_ports().iter().any(|port| port.is_infiniband) {
-        subnets.push(live(DEFAULT, Access::default()));
+    if subnets.is_empty() && has_adapter() {
+        subnets.push(of_first_port());
     }
     if let Some(path) = &asked.m_key_file {
         with_m_key(&mut subnets, path)?;
     }
     Ok(subnets)
+}
+
+pub fn has_adapter() -> bool {
+    local_ports().iter().any(|port| port.is_infiniband)
+}
+
+pub fn of_first_port() -> Subnet {
+    live(DEFAULT, Access::default())
 }
 
 fn live(name: &str, access: Access) -> Subnet {

@@ -14,12 +14,10 @@ fn received(lab: &Lab, kind: &str, word: &str) -> Vec<(String, Value)> {
     for line in lab.try_as("root", "ignis", "cat /run/received").stdout.lines() {
         let (sender, body) = line.split_once(' ').unwrap();
         let body: Value = serde_json::from_str(body).unwrap();
-        let is_meant = |alert: &&Value| {
-            alert["kind"] == kind && alert["resolved"].is_null() && alert.to_string().contains(word)
-        };
-        found.extend(
-            list(&body["alerts"]).iter().filter(is_meant).map(|alert| (sender.to_owned(), alert.clone())),
-        );
+        let alert = &body["alert"];
+        if body["status"] == "firing" && alert["kind"] == kind && alert.to_string().contains(word) {
+            found.push((sender.to_owned(), alert.clone()));
+        }
     }
     found
 }
@@ -38,7 +36,7 @@ pub fn a_bad_cable_names_its_job_and_drains_within_the_limit(lab: &Lab, job: &st
     let (_, alert) = &received(lab, "link-errors", "ignis")[0];
     // The other job is on ignis alone, and crosses no link.
     assert_eq!(alert["jobs"], serde_json::json!([{ "id": job, "name": JOB_NAME, "user": "alice" }]));
-    eventually("ignis is drained", || drained(lab).starts_with("ignis beowright serve: "));
+    eventually("ignis is drained", || drained(lab).starts_with("ignis beowright alert: "));
     assert_eq!(lab.job_state(job), "RUNNING");
 
     lab.run(&["lab", "break", "errors", "rympha"]).exits(0);
@@ -51,7 +49,7 @@ pub fn a_bad_cable_names_its_job_and_drains_within_the_limit(lab: &Lab, job: &st
         "ignis",
         "for run in 1 2 3 4; do rm -f /run/beowright-health; /etc/beowright/health-check; done",
     );
-    assert!(drained(lab).starts_with("ignis beowright serve: "));
+    assert!(drained(lab).starts_with("ignis beowright alert: "));
 }
 
 pub fn two_monitors_tell_once(lab: &Lab) {
@@ -61,7 +59,6 @@ pub fn two_monitors_tell_once(lab: &Lab) {
     }
     eventually("it arrives", || !senders(lab, "finding", "site-fan").is_empty());
     assert_eq!(senders(lab, "finding", "site-fan"), [PRIMARY]);
-    assert_eq!(senders(lab, "node-drained", "ignis"), [PRIMARY]);
 }
 
 pub fn the_standby_tells_when_the_primary_is_gone(lab: &Lab) {

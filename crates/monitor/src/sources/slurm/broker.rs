@@ -67,7 +67,7 @@ impl Desk for Broker {
         report
     }
 
-    fn drain(&mut self, node: &str, reason: &str) -> Result<(), String> {
+    fn drain(&mut self, node: &str, reason: &str) -> Result<bool, String> {
         self.ask(&Question::Drain { node: node.to_owned(), reason: reason.to_owned() })
     }
 }
@@ -100,7 +100,7 @@ fn answer(
         let answer: Result<Value, String> = match serde_json::from_str(&line)? {
             Question::View => desk.view().map(|view| json!([view.nodes, view.jobs])),
             Question::JobReport => desk.job_report().map(|report| json!([report.json, report.html])),
-            Question::Drain { node, reason } if may_drain => desk.drain(&node, &reason).map(|()| Value::Null),
+            Question::Drain { node, reason } if may_drain => desk.drain(&node, &reason).map(Value::Bool),
             Question::Drain { .. } => Err("the cluster file has no `drain = true` in [alerts]".to_owned()),
         };
         output.write_all(format!("{}\n", json!(answer)).as_bytes())?;
@@ -123,9 +123,9 @@ mod tests {
             Err("no history".to_owned())
         }
 
-        fn drain(&mut self, node: &str, _: &str) -> Result<(), String> {
+        fn drain(&mut self, node: &str, _: &str) -> Result<bool, String> {
             self.0.push(node.to_owned());
-            Ok(())
+            Ok(true)
         }
     }
 

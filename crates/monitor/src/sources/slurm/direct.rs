@@ -74,7 +74,7 @@ impl Desk for Direct {
         Ok(JobReport { json, html: Some(render::html_page(&document)) })
     }
 
-    fn drain(&mut self, node: &str, reason: &str) -> Result<(), String> {
+    fn drain(&mut self, node: &str, reason: &str) -> Result<bool, String> {
         let limit = match &self.cluster {
             Some(cluster) => cluster.health.max_drained,
             None => Health::share_of(self.nodes()?.len(), Health::USUAL_DRAINED_PERCENT),

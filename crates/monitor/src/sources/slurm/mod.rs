@@ -13,5 +13,5 @@ pub(super) trait Desk {
 
     fn job_report(&mut self) -> Result<JobReport, String>;
 
-    fn drain(&mut self, node: &str, reason: &str) -> Result<(), String>;
+    fn drain(&mut self, node: &str, reason: &str) -> Result<bool, String>;
 }
