@@ -13,8 +13,6 @@ use crate::{
 
 /// The source of alerts about sources.
 pub const SERVE: &str = "serve";
-/// `Feeds::drain` starts each reason with it.
-pub const OUR_DRAIN: &str = "beowright alert: ";
 
 /// The nodes, in lower case, of those alerts of the fabric that are of these kinds.
 fn nodes_of(alerts: &[Alert], is_meant: impl Fn(AlertKind) -> bool) -> HashSet<String> {
