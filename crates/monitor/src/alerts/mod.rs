@@ -88,7 +88,7 @@ impl Condition {
     }
 
     pub fn explained_if(self, is_explained: bool) -> Self {
-        Self { is_explained, ..self }
+        Self { is_explained: self.is_explained || is_explained, ..self }
     }
 }
 

@@ -27,8 +27,15 @@ pub fn acceptor(Tls { certificate_file, key_file }: &Tls) -> Result<TlsAcceptor,
     let chain =
         chain.ok().filter(|chain| !chain.is_empty()).ok_or_else(|| lacks(certificate_file, "certificate"))?;
     let key = PrivateKeyDer::from_pem_slice(&read(key_file)?).map_err(|_| lacks(key_file, "private key"))?;
-    let config =
-        ServerConfig::builder().with_no_client_auth().with_single_cert(chain, key).map_err(|error| {
+    #[allow(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, but the other provider is a far heavier build"
+    )]
+    let provider = Arc::new(tokio_rustls::rustls::crypto::ring::default_provider());
+    let config = ServerConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
+        .map_err(|error| {
             let cause =
                 format!("cannot use {} with {}: {error}", certificate_file.display(), key_file.display());
             Error::new(cause, "give the server's own certificate first, and the key that belongs to it")

@@ -96,10 +96,17 @@ impl Series {
         self.buckets.iter().map(|bucket| bucket.sweeps).sum()
     }
 
-    pub fn is_over(&self, limits: &Alerts) -> bool {
+    /// Whether, at its pace so far, it will be over the limits after this many more seconds.
+    pub fn heads_over(&self, limits: &Alerts, seconds: f64) -> bool {
+        let span = self.buckets.front().map_or(0.0, |first| self.last - first.start);
+        let ahead = |count: u64| (count as f64 * ((span + seconds).min(HOUR) / span).max(1.0)) as u64;
         let symbol_errors = self.counts()[0];
-        symbol_errors > limits.symbol_errors_per_hour
-            || self.total() - symbol_errors > limits.link_errors_per_hour
+        ahead(symbol_errors) > limits.symbol_errors_per_hour
+            || ahead(self.total() - symbol_errors) > limits.link_errors_per_hour
+    }
+
+    pub fn is_over(&self, limits: &Alerts) -> bool {
+        self.heads_over(limits, 0.0)
     }
 }
 

@@ -32,7 +32,11 @@ pub fn find(scene: &Scene, is_booting: impl Fn(Guid) -> bool) -> Vec<Condition> 
                 .push(link_down(scene, at, is_own).explained_if(is_booting(a.guid) || is_booting(b.guid)));
         }
     }
-    conditions.extend(borders.iter().map(|(&switch, ends)| switch_down(scene, switch, ends, &silent)));
+    conditions.extend(
+        borders.iter().map(|(&switch, ends)| {
+            switch_down(scene, switch, ends, cut_off(layout, switch, &borders), &silent)
+        }),
+    );
     conditions
 }
 
@@ -61,7 +65,13 @@ fn link_down(scene: &Scene, link: usize, is_own: bool) -> Condition {
     condition
 }
 
-fn switch_down(scene: &Scene, switch: Guid, borders: &[End], silent: &HashSet<End>) -> Condition {
+fn switch_down(
+    scene: &Scene,
+    switch: Guid,
+    borders: &[End],
+    hosts: Vec<&str>,
+    silent: &HashSet<End>,
+) -> Condition {
     let (layout, known) = (&scene.subnet.layout, &scene.subnet.layout.known);
     let name = known.name(switch).into_owned();
     let (what, fix) = match (borders.iter().any(|end| silent.contains(end)), borders.len()) {
@@ -78,7 +88,6 @@ fn switch_down(scene: &Scene, switch: Guid, borders: &[End], silent: &HashSet<En
             "it has probably lost power or is rebooting. Check its lights and both power supplies",
         ),
     };
-    let hosts = cut_off(layout, switch);
     let cut_off =
         if hosts.is_empty() { String::new() } else { format!("; {} cut off", counted(hosts.len(), "host")) };
     let summary = format!("the switch {name} {what}{cut_off}");
@@ -95,9 +104,10 @@ fn switch_down(scene: &Scene, switch: Guid, borders: &[End], silent: &HashSet<En
     condition
 }
 
-/// The machines that have lost an adapter together with this switch.
-fn cut_off(layout: &Layout, switch: Guid) -> Vec<&str> {
-    let (mut met, mut pending, mut hosts) = (HashSet::new(), vec![switch], Vec::new());
+/// The machines that have lost an adapter together with this switch, and not with another one that is `reported`.
+fn cut_off<'a>(layout: &'a Layout, switch: Guid, reported: &BTreeMap<Guid, Vec<End>>) -> Vec<&'a str> {
+    let mut met: HashSet<_> = reported.keys().copied().filter(|&other| other != switch).collect();
+    let (mut pending, mut hosts) = (vec![switch], Vec::new());
     while let Some(guid) = pending.pop() {
         if let Some(node) = layout.known.node(guid).filter(|_| !layout.is_present(guid) && met.insert(guid)) {
             hosts.extend(node.host_name());

@@ -11,6 +11,8 @@ use crate::{alerts::Condition, api::AlertKind};
 /// One burst is no trend: it takes this many errors within an hour, found by this many sweeps.
 const LEAST_ERRORS: u64 = 20;
 const LEAST_SWEEPS: u32 = 5;
+/// A port that will pass a threshold this soon is left to that alert.
+const SOON_SECONDS: f64 = 900.0;
 const FACTOR: f64 = 10.0;
 const LEAST_PEERS: usize = 3;
 /// An uplink is idle if it carries under a hundredth of what the least busy other one does, and that is this busy.
@@ -67,7 +69,8 @@ fn by_errors(scene: &Scene, link: usize, end: End, port: &PortLog) -> Option<Con
         .by_counter()
         .map(|(counter, count)| format!("{label}: {} rose by {count}", counter.name()));
     let condition = links::condition(scene, link, AlertKind::PortUnusual, &what).seen(details).seen(reasons);
-    Some(condition.fix(format!("the cable may be starting to fail. {RESEAT}")))
+    let is_heading_over = port.errors.heads_over(&scene.settings.alerts, SOON_SECONDS);
+    Some(condition.fix(format!("the cable may be starting to fail. {RESEAT}")).explained_if(is_heading_over))
 }
 
 fn median_of_peers(scene: &Scene, link: usize) -> Option<f64> {
