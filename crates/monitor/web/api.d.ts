@@ -1,0 +1,268 @@
+// What the page reads of src/api, where the fields are explained.
+
+declare namespace Api {
+  type Health = "error" | "warning" | "unknown" | "ok";
+  type Severity = "error" | "warning" | "info";
+  type LinkState = "active" | "inactive" | "down" | "unknown";
+  type Part = "fabric" | "slurm" | "health" | "gpus" | "job_report" | "alerts" | "events";
+  type Update = Record<Part, number>;
+
+  interface Source {
+    name: string;
+    state: "starting" | "ok" | "failing" | "stale";
+    error: string | null;
+    interval_seconds: number | null;
+    last_success: number | null;
+    duration_seconds: number | null;
+  }
+
+  interface Overview {
+    name: string | null;
+    version: string;
+    time: number;
+    health: Health;
+    alerts: Alert[];
+    alerts_firing: number;
+    alerts_silenced: number;
+    findings: number;
+    sources: Source[];
+    subnets: Subnet[];
+    slurm: SlurmSummary | null;
+    gpus: { gpus: number; utilization: number | null; nodes_unreachable: number } | null;
+  }
+
+  interface Subnet {
+    name: string;
+    live: boolean;
+    switches: number;
+    hosts: number;
+    links: number;
+    links_down: number;
+    links_sick: number;
+    bytes_per_second: number | null;
+    managers: (PortRef & { state: string })[] | null;
+  }
+
+  interface SlurmSummary {
+    nodes: number;
+    nodes_unavailable: number;
+    cpus: number | null;
+    cpus_allocated: number | null;
+    jobs_running: number;
+    jobs_pending: number;
+  }
+
+  interface Trend {
+    name: string;
+    points: [number, number][];
+  }
+
+  interface PortRef {
+    guid: string;
+    port: number;
+    name: string;
+  }
+
+  interface JobRef {
+    id: string;
+    name: string;
+    user: string;
+  }
+
+  interface Alert {
+    id: number;
+    key: string;
+    kind: string;
+    severity: Severity;
+    subnet: string | null;
+    rule: string | null;
+    subject: string;
+    summary: string;
+    details: string[];
+    fix: string;
+    nodes: string[];
+    ports: PortRef[];
+    jobs: JobRef[];
+    started: number;
+    resolved: number | null;
+    silenced_by: number | null;
+    acceptable: boolean;
+  }
+
+  interface Matcher {
+    key?: string | null;
+    kind?: string | null;
+    rule?: string | null;
+    device?: string | null;
+  }
+
+  interface Silence extends Matcher {
+    id: number;
+    comment: string;
+    until: number;
+  }
+
+  interface Event {
+    id: number;
+    time: number;
+    kind: string;
+    severity: Severity;
+    subnet: string | null;
+    subject: string;
+    message: string;
+    port: PortRef | null;
+  }
+
+  interface FabricMap {
+    subnet: string;
+    source: Source;
+    devices: Device[];
+    links: MapLink[];
+  }
+
+  interface Device {
+    guid: string;
+    name: string;
+    kind: "switch" | "host" | "router";
+    tier: number;
+    host: string | null;
+    lid: number | null;
+    present: boolean;
+    health: Health;
+  }
+
+  interface Condition {
+    state: LinkState;
+    health: Health;
+    load: number | null;
+    errors: number | null;
+  }
+
+  interface MapLink extends Condition {
+    a: number;
+    a_port: number;
+    b: number;
+    b_port: number;
+    jobs: number | null;
+  }
+
+  interface Link extends Condition {
+    subnet: string;
+    a: PortRef;
+    b: PortRef;
+    width: string | null;
+    speed: string | null;
+    trouble: string | null;
+    jobs: JobRef[] | null;
+  }
+
+  interface Port {
+    port: number;
+    state: string | null;
+    counters: Record<string, number | null>;
+    saturated: string[];
+    error: string | null;
+    xmit_bytes_per_second: number | null;
+    rcv_bytes_per_second: number | null;
+    link: Link | null;
+  }
+
+  interface DeviceDetail {
+    subnet: string;
+    device: Device;
+    ports: Port[];
+    alerts: Alert[];
+  }
+
+  interface PortDetail {
+    subnet: string;
+    device: Device;
+    port: Port;
+    alerts: Alert[];
+    note: string;
+  }
+
+  interface Point {
+    time: number;
+    seconds: number;
+    rise: Record<string, number | undefined>;
+  }
+
+  interface Node {
+    name: string;
+    health: Health;
+    slurm: SlurmNode | null;
+    unreachable: string | null;
+    troubles: string[];
+    jobs: string[];
+    gpus: Gpu[];
+    ports: PortRef[];
+  }
+
+  interface SlurmNode {
+    state: string;
+    flags: string[];
+    reason: string | null;
+    partitions: string[];
+    cpus: number | null;
+    cpus_allocated: number | null;
+    memory_bytes: number | null;
+    memory_allocated_bytes: number | null;
+    gpus: number | null;
+    gpus_allocated: number | null;
+  }
+
+  interface Gpu {
+    node: string;
+    index: number;
+    model: string | null;
+    utilization: number | null;
+    memory_used_bytes: number | null;
+    memory_total_bytes: number | null;
+    temperature_celsius: number | null;
+    power_watts: number | null;
+    uncorrected_ecc_errors: number | null;
+    last_xid: number | null;
+  }
+
+  interface Job extends JobRef {
+    account: string | null;
+    partition: string;
+    state: string;
+    reason: string | null;
+    nodes: string[];
+    cpus: number | null;
+    gpus: number | null;
+    submitted: number | null;
+    started: number | null;
+    time_limit_seconds: number | null;
+    link_count: number | null;
+    sick_link_count: number | null;
+    link_errors: number | null;
+  }
+
+  interface JobDetail {
+    job: Job;
+    alerts: Alert[];
+    note: string;
+    links: Link[];
+  }
+
+  interface Finding {
+    source: string;
+    rule: string;
+    severity: Severity;
+    nodes: string[];
+    ports: PortRef[];
+    message: string;
+    evidence: string;
+    fix: string;
+    symptoms: string[];
+  }
+
+  interface Findings {
+    sources: Source[];
+    findings: Finding[];
+    skipped: { source: string; rule: string; reason: string }[];
+  }
+}

@@ -1,0 +1,44 @@
+// @ts-check
+// Says, above every view, why what it shows may not be true.
+
+import { h } from "../core/dom.js";
+import { ago, moment, sourceName } from "../core/format.js";
+import { live } from "../core/live.js";
+import { mark, prose } from "./basics.js";
+
+/** @param {import("../core/cache.js").Loaded<Api.Overview>} overview */
+export function notices({ data: site, error }) {
+  return h("div.notices", { role: "status" }, connectionNotice(error) || site?.sources.map(sourceNotice));
+}
+
+/**
+ * @param {string} key
+ * @param {Api.Severity} tone
+ * @param {string} lead
+ * @param {import("../core/dom.js").Content} rest
+ */
+function notice(key, tone, lead, rest) {
+  return h("p.notice", { key, class: tone }, mark(tone), h("span", {}, h("b", {}, lead), " ", rest));
+}
+
+/** @param {import("../core/cache.js").Refusal | undefined} error */
+function connectionNotice(error) {
+  if (error?.status === 401) {
+    const again = h("button.button", { onclick: () => location.reload() }, "Sign in");
+    return notice("connection", "error", "The monitor no longer accepts your password or token.", again);
+  }
+  if (!live.isLost && !error) return null;
+  const age = `What you see is from ${moment(live.lastHeard / 1000)}. The page keeps trying.`;
+  return notice("connection", "error", "No connection to the monitor.", [
+    error?.status ? `${error.message} ` : "",
+    age,
+  ]);
+}
+
+/** @param {Api.Source} source */
+function sourceNotice({ name, state, error, last_success: last, interval_seconds: interval }) {
+  if (state !== "failing" && state !== "stale") return null;
+  const age = last === null ? "It has never been read." : `It was last read ${ago(last)}.`;
+  const lead = `${sourceName(name)} is ${state}.`;
+  return notice(name, "warning", lead, [interval !== null && `${age} `, error && h("span.cause", {}, prose(error))]);
+}

@@ -1,0 +1,79 @@
+// @ts-check
+// The only changes that the page can make: to silence an alert, to end a silence, and to accept a state as normal.
+
+import * as api from "../core/api.js";
+import { h } from "../core/dom.js";
+import { words } from "../core/format.js";
+import { prose } from "./basics.js";
+import { openDialog } from "./dialog.js";
+
+const HOUR = 3600;
+
+/** @type {[number, string][]} */
+const LENGTHS = [
+  [HOUR, "1 hour"],
+  [4 * HOUR, "4 hours"],
+  [24 * HOUR, "1 day"],
+  [7 * 24 * HOUR, "1 week"],
+  [30 * 24 * HOUR, "30 days"],
+];
+
+/**
+ * @param {string} label
+ * @param {import("../core/dom.js").Tag} control
+ */
+function field(label, control) {
+  return h("label.field", {}, label, control);
+}
+
+/**
+ * @param {import("../core/dom.js").Content} subject
+ * @param {(form: FormData) => Api.Matcher} matcher
+ */
+function ask(subject, matcher) {
+  const lengths = LENGTHS.map(([seconds, text]) => h("option", { value: seconds }, text));
+  const content = [
+    subject,
+    field("For", h("select", { name: "seconds" }, lengths)),
+    field("Comment", h("input", { name: "comment", maxlength: 200, autocomplete: "off" })),
+    h("p.note", {}, "A silenced alert is still shown here, but nobody is told of it."),
+  ];
+  /** @param {FormData} form */
+  const run = (form) =>
+    api.silence({ ...matcher(form), seconds: Number(form.get("seconds")), comment: String(form.get("comment")) });
+  openDialog({ title: "Silence", content, action: { verb: "Silence", run } });
+}
+
+/** @param {Api.Alert} alert */
+export function askToSilence(alert) {
+  const { key, kind, rule } = alert;
+  const scopes = [
+    h("option", { value: "one" }, "This alert"),
+    h("option", { value: "kind" }, `Every alert “${rule ?? words(kind)}”`),
+  ];
+  const subject = [h("p", {}, prose(alert.summary)), field("What", h("select", { name: "scope" }, scopes))];
+  ask(subject, (form) => (form.get("scope") === "one" ? { key } : { kind, rule }));
+}
+
+export function askToSilenceDevices() {
+  const input = h("input", { name: "device", required: true, placeholder: "gpu[01-04], or a switch's name" });
+  ask(field("Every alert of these nodes, or of this device", input), (form) => ({
+    device: String(form.get("device")).trim(),
+  }));
+}
+
+/**
+ * @param {number} id The silence's.
+ * @param {string} subject
+ */
+export function askToUnsilence(id, subject) {
+  const content = [h("p", {}, prose(subject)), h("p.note", {}, "All that this silence covers is delivered again.")];
+  openDialog({ title: "End the silence", content, action: { verb: "End it", run: () => api.unsilence(id) } });
+}
+
+/** @param {Api.Alert} alert */
+export function askToAccept(alert) {
+  const effect = "The alert ends, and the present state counts as normal from now on.";
+  const content = [h("p", {}, prose(alert.summary)), h("p.note", {}, effect)];
+  openDialog({ title: "Accept as normal", content, action: { verb: "Accept", run: () => api.accept(alert.id) } });
+}

@@ -1,0 +1,100 @@
+// @ts-check
+// The fabric by tier, with the details of what is selected beside it.
+
+import * as api from "../core/api.js";
+import { h } from "../core/dom.js";
+import { plural } from "../core/format.js";
+import { amend, mapHref, numberIn } from "../core/route.js";
+import { MapCanvas } from "../map/canvas.js";
+import { COLOURINGS, legend } from "../map/colours.js";
+import { panel } from "../map/panel.js";
+import { search, select } from "../map/selection.js";
+import { choice, chosenOf, searchBox, whenLoaded } from "../parts/basics.js";
+import { iconButton } from "../parts/header.js";
+
+const NOTHING = { device: null, port: null, job: null };
+
+/** @type {MapCanvas | undefined} */
+let canvas;
+
+/** @type {import("./all.js").Draw} */
+export function map({ query }, site) {
+  const colouring = chosenOf("colour", COLOURINGS);
+  const job = query.job ? api.job(query.job) : undefined;
+  const loaded = api.map(query.subnet ?? job?.data?.links[0]?.subnet);
+  const matches = loaded.data && query.q?.trim() ? search(loaded.data) : undefined;
+  const subnets = site.subnets.map(({ name }) => /** @type {[string, string]} */ ([name, name]));
+
+  const finder = searchBox("Host, switch, GUID or job", {
+    oninput: (/** @type {{ target: HTMLInputElement }} */ event) => amend({ ...NOTHING, q: event.target.value }),
+    onkeydown: onSearchKey,
+  });
+  const tools = h(
+    "div.tools",
+    {},
+    finder,
+    subnets.length > 1 && choice("Subnet", "subnet", subnets, { device: null, port: null }),
+    choice("Colour", "colour", COLOURINGS),
+    h(
+      "div.zoom",
+      {},
+      iconButton("Zoom out", () => canvas?.zoomBy(1 / 2), "−"),
+      iconButton("Zoom in", () => canvas?.zoomBy(2), "+"),
+      h("button.button", { onclick: () => canvas?.showAll() }, "All"),
+    ),
+  );
+  const body = whenLoaded(loaded, (fabric) => {
+    const wanted = { guid: query.device, port: numberIn("port"), job: job?.data, matches };
+    const selection = select(fabric, wanted);
+    const scene = { fabric, colouring, selection, onPick: pick(fabric, query.subnet) };
+    const size = `${plural(fabric.devices.length, "device")} and ${plural(fabric.links.length, "link")}`;
+    const drawing = h("canvas", {
+      tabindex: 0,
+      role: "application",
+      "aria-label": `A map of ${size}. The arrow keys select a device.`,
+      ref: (/** @type {HTMLCanvasElement} */ element) => {
+        if (canvas?.element !== element) canvas = new MapCanvas(element);
+        canvas.show(scene);
+      },
+    });
+    const key = legend(colouring).map(({ colour, text }) => h("span.swatch", { class: colour }, text));
+    const isOld = site.sources.some(({ name, state }) => name === fabric.source.name && state !== "ok");
+    return h(
+      "div.atlas",
+      {},
+      h(
+        "div.sheet",
+        { class: isOld && "old" },
+        h("div.frame", {}, drawing),
+        h("div.legend", {}, key, h("span.size", {}, size)),
+      ),
+      panel({ fabric, site, colouring, selection, job, matches }),
+    );
+  });
+  return [h("h1.unseen", {}, "Map"), tools, body];
+}
+
+/**
+ * @param {Api.FabricMap} fabric
+ * @param {string | undefined} subnet
+ * @returns {import("../map/canvas.js").Scene["onPick"]}
+ */
+function pick(fabric, subnet) {
+  return (device, port, isStep) => {
+    const picked = { subnet, device: device === undefined ? null : fabric.devices[device].guid, port };
+    if (isStep) amend({ ...NOTHING, q: null, ...picked });
+    else location.hash = mapHref(picked);
+  };
+}
+
+/**
+ * Enter takes the first match, and the down arrow goes to the list of them.
+ * @param {KeyboardEvent} event
+ */
+function onSearchKey(event) {
+  const first = document.querySelector(".panel .rows a");
+  if (!(first instanceof HTMLElement) || !["Enter", "ArrowDown"].includes(event.key)) return;
+  event.preventDefault();
+  first.focus();
+  if (event.key === "Enter") first.click();
+}
