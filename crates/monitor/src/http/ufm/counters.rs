@@ -98,7 +98,13 @@ pub struct UfmCounters {
 }
 
 impl UfmCounters {
-    fn new(name: String, dname: String, device: &Device, ports: &[Port], wanted: &[(&'static str, Attribute)]) -> Self {
+    fn new(
+        name: String,
+        dname: String,
+        device: &Device,
+        ports: &[Port],
+        wanted: &[(&'static str, Attribute)],
+    ) -> Self {
         let readings = ports.iter().filter_map(|port| device.subnet.reading(port.end));
         let times = readings.filter(|reading| reading.failure.is_none()).map(|reading| reading.time);
         let last_updated = times.reduce(f64::min).map(names::timestamp);
@@ -175,20 +181,27 @@ pub async fn default_session(State(service): State<Service>) -> Result<LazyJson,
 }
 
 fn answer(fabrics: &Fabrics, request: UfmSnapshotRequest) -> LazyJson {
-    let is_wanted = |name: &str| request.attributes.is_empty() || request.attributes.iter().any(|own| own == name);
+    let is_wanted =
+        |name: &str| request.attributes.is_empty() || request.attributes.iter().any(|own| own == name);
     let wanted: Vec<_> = ATTRIBUTES.into_iter().filter(|(name, _)| is_wanted(name)).collect();
     let scope = Scope::of(&request.objects);
     let by_name = |counters: UfmCounters| (counters.name.clone(), counters);
     let member = match request.monitor_object {
         UfmClass::Port => {
             let ports = fabrics.devices().flat_map(move |device| {
-                let named = scope.as_ref().filter(|scope| !scope.has_device(&device)).map(|scope| &scope.ports);
-                device.ports().filter(|port| named.is_none_or(|ends| ends.contains(&port.end))).collect::<Vec<_>>()
+                let named =
+                    scope.as_ref().filter(|scope| !scope.has_device(&device)).map(|scope| &scope.ports);
+                device
+                    .ports()
+                    .filter(|port| named.is_none_or(|ends| ends.contains(&port.end)))
+                    .collect::<Vec<_>>()
             });
             ("Port", LazyJson::map(ports.map(move |port| by_name(UfmCounters::of_port(port, &wanted)))))
         }
         UfmClass::Device => {
-            let devices = fabrics.devices().filter(move |each| scope.as_ref().is_none_or(|scope| scope.has_device(each)));
+            let devices = fabrics
+                .devices()
+                .filter(move |each| scope.as_ref().is_none_or(|scope| scope.has_device(each)));
             ("Device", LazyJson::map(devices.map(move |each| by_name(UfmCounters::of_device(each, &wanted)))))
         }
     };

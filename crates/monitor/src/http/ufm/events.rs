@@ -150,7 +150,8 @@ pub async fn events(State(service): State<Service>, parameters: Parameters) -> R
     const FILTERS: [&str; 5] = ["object_name", "type", "category", "severity", "group"];
     let limit = parameters.number("limit", 0)?.unwrap_or(MOST_EVENTS).min(MOST_EVENTS);
     let is_filtered = FILTERS.iter().any(|name| parameters.text(name).is_some());
-    let query = EventQuery { limit: Some(if is_filtered { MOST_EVENTS } else { limit }), ..Default::default() };
+    let query =
+        EventQuery { limit: Some(if is_filtered { MOST_EVENTS } else { limit }), ..Default::default() };
     let stored = service.events(query).await.map_err(Refusal::unavailable)?;
     let picture = service.picture();
     let fitting = stored.iter().filter_map(|stored| {
@@ -162,13 +163,17 @@ pub async fn events(State(service): State<Service>, parameters: Parameters) -> R
             &[event.severity.name()],
             groups(&picture, stored, &event),
         ];
-        FILTERS.iter().zip(values).all(|(name, values)| parameters.allows(name, values)).then_some(event)
+        let fits = FILTERS.iter().zip(values).all(|(name, values)| parameters.allows(name, values));
+        fits.then_some(event)
     });
     let newest: Vec<_> = fitting.take(limit).collect();
     parameters.answer(newest.into_iter().rev(), |_| true, |event| event)
 }
 
-pub async fn event(State(service): State<Service>, Path(id): Path<String>) -> Result<Json<UfmEvent>, Refusal> {
+pub async fn event(
+    State(service): State<Service>,
+    Path(id): Path<String>,
+) -> Result<Json<UfmEvent>, Refusal> {
     let unknown = || Refusal::not_found(format!("there is no event {id:?}"));
     let id: u32 = id.parse().map_err(|_| unknown())?;
     let query = EventQuery { before: Some(u64::from(id) + 1), limit: Some(1), ..Default::default() };
@@ -187,7 +192,10 @@ pub async fn alarms(State(service): State<Service>, parameters: Parameters) -> R
     parameters.answer(alarms.into_iter(), |_| true, |alarm| alarm)
 }
 
-pub async fn alarm(State(service): State<Service>, Path(id): Path<String>) -> Result<Json<UfmAlarm>, Refusal> {
+pub async fn alarm(
+    State(service): State<Service>,
+    Path(id): Path<String>,
+) -> Result<Json<UfmAlarm>, Refusal> {
     let picture = service.picture();
     let found = picture.alerts.iter().find(|alert| id.parse() == Ok(alert.id));
     found.map(describe_alarm).map(Json).ok_or_else(|| Refusal::not_found(format!("no alarm {id:?} stands")))

@@ -54,7 +54,10 @@ impl Fabrics {
     }
 
     pub fn port(&self, end: End) -> Option<Port> {
-        self.subnets().filter_map(|subnet| Device::find(subnet, end.guid)).flat_map(Device::ports).find(|port| port.end == end)
+        self.subnets()
+            .filter_map(|subnet| Device::find(subnet, end.guid))
+            .flat_map(Device::ports)
+            .find(|port| port.end == end)
     }
 }
 
@@ -77,9 +80,11 @@ impl Device {
     pub fn ports(self) -> impl Iterator<Item = Port> + Clone + Send {
         let node = self.node();
         let guid = node.guid;
-        (1..=node.port_count()).map(move |port| Port { device: self.clone(), end: End { guid, port } }).filter(|port| {
-            port.device.node().is_switch() || port.data().peer.is_some() || port.data().status.is_some()
-        })
+        (1..=node.port_count())
+            .map(move |port| Port { device: self.clone(), end: End { guid, port } })
+            .filter(|port| {
+                port.device.node().is_switch() || port.data().peer.is_some() || port.data().status.is_some()
+            })
     }
 
     pub fn severity(&self) -> UfmSeverity {

@@ -17,11 +17,14 @@ impl<S: Sync> FromRequestParts<S> for Parameters {
     type Rejection = Refusal;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Refusal> {
-        let Query(given) = Query::try_from_uri(&parts.uri).map_err(|error| Refusal::bad_request(error.body_text()))?;
+        let Query(given) =
+            Query::try_from_uri(&parts.uri).map_err(|error| Refusal::bad_request(error.body_text()))?;
         let parameters = Self(given);
         // To ignore it would pass off all as the few that were asked for.
         if parameters.text("filter").is_some() {
-            return Err(Refusal::bad_request("`filter` is not supported; /api/v1/openapi.json lists what is"));
+            return Err(Refusal::bad_request(
+                "`filter` is not supported; /api/v1/openapi.json lists what is",
+            ));
         }
         Ok(parameters)
     }

@@ -92,6 +92,7 @@ pub async fn named(
 fn answer(fabrics: &Fabrics, parameters: &Parameters, wanted: Vec<String>) -> Result<LazyJson, Refusal> {
     let types: Vec<_> =
         ["switch", "host", "router"].into_iter().filter(|kind| parameters.allows("type", &[kind])).collect();
-    let fits = move |device: &Device| types.contains(&type_of(device)) && names::is_among(device.node(), &wanted);
+    let fits =
+        move |device: &Device| types.contains(&type_of(device)) && names::is_among(device.node(), &wanted);
     parameters.answer(fabrics.devices(), fits, describe)
 }
