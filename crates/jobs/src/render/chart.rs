@@ -9,6 +9,7 @@ const RIGHT: f64 = WIDTH - 40.0;
 const TOP: f64 = 30.0;
 const BOTTOM: f64 = HEIGHT - 45.0;
 const MOST_LABELS: usize = 10;
+const LETTERS_ACROSS: usize = 100;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Chart {
@@ -46,6 +47,14 @@ fn ticks(most: f64) -> Vec<f64> {
 
 fn figure(value: f64) -> String {
     if value >= 100.0 { words::amount(value) } else { ((value * 1e4).round() / 1e4).to_string() }
+}
+
+/// Labels such as paths differ at their ends.
+fn shortened(label: &str, room: usize) -> String {
+    match label.chars().count() {
+        length if length > room => format!("…{}", label.chars().skip(length - room + 1).collect::<String>()),
+        _ => label.to_owned(),
+    }
 }
 
 fn text(x: f64, y: f64, anchor: &str, text: &str) -> String {
@@ -99,12 +108,15 @@ impl Chart {
         }
         let mut labels: Vec<_> = x_ticks.iter().map(|&x| (x, figure(x))).collect();
         if self.has_bars {
-            labels = self.marks.iter().map(|mark| (mark.x, mark.label.chars().take(16).collect())).collect();
+            let room = (LETTERS_ACROSS / self.marks.len().max(1)).max(16);
+            labels = self.marks.iter().map(|mark| (mark.x, shortened(&mark.label, room))).collect();
             labels.dedup_by(|next, kept| next.0 - kept.0 < (x_to - x_from) / MOST_LABELS as f64);
         }
         labels.iter().for_each(|(x, label)| svg += &text(x_at(*x), BOTTOM + 20.0, "middle", label));
         let heaviest = most(|mark| mark.weight);
-        for mark in &self.marks {
+        // Those that stand out come last, so that no other hides them.
+        let (outstanding, plain): (Vec<_>, Vec<_>) = self.marks.iter().partition(|mark| mark.stands_out);
+        for mark in plain.into_iter().chain(outstanding) {
             let (x, y, class) = (x_at(mark.x), y_at(mark.y), if mark.stands_out { "alert" } else { "plain" });
             let (label, width) =
                 (escape(&mark.label), (0.8 * (RIGHT - LEFT) / (x_to - x_from)).clamp(0.5, 80.0));
@@ -122,5 +134,24 @@ impl Chart {
             };
         }
         svg + &self.guide.map(|guide| line("guide", guide)).unwrap_or_default() + "</svg>"
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn long_labels_keep_their_ends() {
+        let bar = |number| (number, format!("{}/policy-{number}.toml", "/folder".repeat(20)), 1.0);
+        let svg = Chart::bars("", ["", ""], [0, 1].map(bar)).svg();
+        assert!(svg.contains("/policy-0.toml</text>") && svg.contains("/policy-1.toml</text>"), "{svg}");
+    }
+
+    #[test]
+    fn a_marked_dot_lies_above_its_equals() {
+        let dot = |stands_out| Mark { x: 1.0, y: 1.0, label: String::new(), weight: 1.0, stands_out };
+        let svg = Chart::dots("", ["", ""], vec![dot(true), dot(false)]).svg();
+        assert!(svg.find("\"alert\"") > svg.find("\"plain\""), "{svg}");
     }
 }
