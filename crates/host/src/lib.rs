@@ -23,12 +23,13 @@ mod machine;
 mod mounts;
 mod part;
 mod process;
+pub mod rdma;
 mod step;
 mod systemd;
 mod trial;
 mod volume;
 
-pub use agent::{Probes, serve};
+pub use agent::{Probes, serve, serve_narrowly};
 
 /// What the probes of `check` borrow.
 pub mod tools {

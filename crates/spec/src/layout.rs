@@ -26,6 +26,7 @@ pub enum Shape {
     TextOrNumber(RangeInclusive<u32>),
     Choice(&'static [&'static str]),
     Roles,
+    PortModes,
     Addresses,
     Interfaces,
     Options(Scope),
@@ -62,8 +63,18 @@ const fn optional(name: &'static str, shape: Shape, about: &'static str) -> Key 
     Key { name, shape, required: false, about }
 }
 
-pub const ROLES: [&str; 3] = ["controller", "compute", "login"];
-pub const NETWORK_KINDS: [&str; 2] = ["ethernet", "thunderbolt"];
+pub const ROLES: [&str; 5] = ["controller", "compute", "login", "subnet-manager", "monitor"];
+pub const NETWORK_KINDS: [&str; 4] = ["ethernet", "thunderbolt", "ipoib", "roce"];
+pub const IPOIB_MODES: [&str; 2] = ["connected", "datagram"];
+pub const ROCE_VERSIONS: RangeInclusive<u32> = 1..=2;
+pub const DRIVERS: [&str; 2] = ["distribution", "ofed"];
+/// Those of OpenSM that need no file of their own, and leave the service levels to us.
+pub const ROUTING_ENGINES: [&str; 6] = ["minhop", "updn", "dnup", "ftree", "dor", "sssp"];
+pub const MEMBERSHIPS: [&str; 2] = ["full", "limited"];
+/// Each gets the virtual lane of its number, and few ports have more than eight.
+pub const SERVICE_LEVELS: RangeInclusive<u32> = 0..=7;
+pub const LANE_WEIGHTS: RangeInclusive<u32> = 1..=255;
+pub const PARTITION_KEYS: RangeInclusive<u32> = 1..=0x7ffe;
 pub const SHARING: [&str; 2] = ["cores", "exclusive"];
 pub const NODE_ACCESS: [&str; 2] = ["open", "jobs"];
 pub const HEALTH_ACTIONS: [&str; 3] = ["report", "drain", "off"];
@@ -83,6 +94,8 @@ pub const SHARES: RangeInclusive<u32> = 1..=100_000_000;
 pub const SOCKETS: RangeInclusive<u32> = 1..=64;
 pub const CORES_PER_SOCKET: RangeInclusive<u32> = 1..=1024;
 pub const THREADS: RangeInclusive<u32> = 1..=8;
+pub const SWEEP_SECONDS: RangeInclusive<u32> = 1..=3600;
+pub const ERRORS_PER_HOUR: RangeInclusive<u32> = 1..=1_000_000_000;
 /// Many programs hold a uid in a signed 32-bit number.
 pub const UIDS: RangeInclusive<u32> = 1..=i32::MAX as u32;
 
@@ -100,6 +113,8 @@ pub static ROOT: Layout = Layout {
         optional("mpi", Shape::Table(&MPI), "How MPI jobs communicate."),
         optional("slurm", Shape::Table(&SLURM), "The scheduler's settings."),
         optional("health", Shape::Table(&HEALTH), "The periodic health check, and the site's own rules."),
+        optional("monitor", Shape::Table(&MONITOR), "How `serve` runs, and who may read it."),
+        optional("alerts", Shape::Table(&ALERTS), "When `serve` alerts, and whom."),
     ],
 };
 
@@ -119,6 +134,8 @@ pub static NETWORK: Layout = Layout {
         required("subnet", Shape::Text, "An IPv4 subnet, such as 192.168.0.0/24."),
         optional("interface", Shape::Text, "The nodes' interface. Without one, it is only checked."),
         optional("kind", Shape::Choice(&NETWORK_KINDS), "The default follows from the interface's name."),
+        optional("mode", Shape::Choice(&IPOIB_MODES), "Of IPoIB. The default is connected where it works."),
+        optional("version", Shape::Number(ROCE_VERSIONS), "Of RoCE. The default is the newest all have."),
         optional("mtu", Shape::Number(MTUS), "The largest packet, in bytes."),
         optional("gateway", Shape::TextOrTable(&GATEWAY), "A router's address, or a node that does NAT."),
         optional("dns", Shape::Texts, "The IPv4 addresses of name servers."),
@@ -141,6 +158,31 @@ pub static INFINIBAND: Layout = Layout {
         optional("switch_link", Shape::Text, "That of the links between switches, if it is another."),
         optional("node_name_map", Shape::Text, "A file of GUIDs and names, relative to the cluster file."),
         optional("topology_conf", Shape::Text, "A topology.conf for Slurm, relative to the cluster file."),
+        optional("driver", Shape::Choice(&DRIVERS), "Whose RDMA stack. The default is the distribution's."),
+        optional("ofed_archive", Shape::Text, "The vendor's archive, for nodes that lack OFED."),
+        optional("gpudirect", Shape::Flag, "Whether adapters are to reach the GPUs' memory directly."),
+        optional("routing", Shape::Texts, "OpenSM's routing engine, or several to try in order."),
+        optional("take_over", Shape::Flag, "Whether to displace a master subnet manager that is not ours."),
+        optional("qos", Shape::Named(&QOS), "Classes of traffic, by name."),
+        optional("partitions", Shape::Named(&FABRIC_PARTITION), "Partitions of the fabric, by name."),
+    ],
+};
+
+pub static QOS: Layout = Layout {
+    title: "[infiniband.qos.NAME]",
+    keys: &[
+        required("service_level", Shape::Number(SERVICE_LEVELS), "The service level that their jobs use."),
+        optional("weight", Shape::Number(LANE_WEIGHTS), "Its lane's arbitration weight. The default is 64."),
+        optional("nodes", Shape::Texts, "The nodes whose traffic it is. The default is all."),
+    ],
+};
+
+pub static FABRIC_PARTITION: Layout = Layout {
+    title: "[infiniband.partitions.NAME]",
+    keys: &[
+        required("pkey", Shape::Number(PARTITION_KEYS), "The partition's key, such as 0x10."),
+        optional("nodes", Shape::Texts, "Its members. The default is every port of the fabric."),
+        optional("membership", Shape::Choice(&MEMBERSHIPS), "Limited members reach only full ones."),
     ],
 };
 
@@ -158,6 +200,12 @@ pub static NODES: Layout = Layout {
         optional("interfaces", Shape::Interfaces, "Interfaces by network, in place of the network's."),
         optional("ssh_host", Shape::Texts, "Where SSH reaches each node, if not at its address."),
         optional("link", Shape::Text, "Their InfiniBand links, such as 2x HDR, or none."),
+        optional(
+            "rdma_ports",
+            Shape::Texts,
+            "The ports that jobs use and that must be up, such as mlx5_0:1.",
+        ),
+        optional("port_modes", Shape::PortModes, "ib, eth or vpi: for all ports, by port, or by adapter."),
         optional("hardware", Shape::Table(&HARDWARE), "What each node has. Discovered when left out."),
         optional("options", Shape::Options(Scope::Node), "More words for the NodeName line of slurm.conf."),
     ],
@@ -272,5 +320,49 @@ pub static SCRIPT: Layout = Layout {
         optional("timeout_seconds", Shape::Number(SCRIPT_SECONDS), "Its time limit. The default is 10."),
         optional("severity", Shape::Choice(&SEVERITIES), "Only an error, the default, drains a node."),
         optional("fix", Shape::Text, "What to do when it fails."),
+    ],
+};
+
+pub static MONITOR: Layout = Layout {
+    title: "[monitor]",
+    keys: &[
+        optional("listen", Shape::Text, "Its address and port. The default is 127.0.0.1:9315."),
+        optional("interval_seconds", Shape::Number(SWEEP_SECONDS), "How often it sweeps."),
+        optional("max_store_size", Shape::Text, "The most that its history takes on disk, such as 2G."),
+        optional("token_file", Shape::Text, "A file with the token that clients must send."),
+        optional("password_file", Shape::Text, "A file with the password that clients must send."),
+        optional("tls_certificate_file", Shape::Text, "A PEM file with its certificate chain, for HTTPS."),
+        optional("tls_key_file", Shape::Text, "A PEM file with that certificate's key."),
+        optional("url", Shape::Text, "Where people reach the page. Alerts link to it."),
+        optional("adapters", Shape::Texts, "One port for each subnet, such as mlx5_0:1."),
+        optional("m_key_file", Shape::Text, "A file with the subnet's management key."),
+        optional("prometheus", Shape::Flag, "Whether to set up Prometheus and the node exporter."),
+        optional("prometheus_listen", Shape::Text, "Prometheus's address. The default is 127.0.0.1:9090."),
+    ],
+};
+
+pub static ALERTS: Layout = Layout {
+    title: "[alerts]",
+    keys: &[
+        optional(
+            "symbol_errors_per_hour",
+            Shape::Number(ERRORS_PER_HOUR),
+            "A port's limit. The default is 100.",
+        ),
+        optional(
+            "link_errors_per_hour",
+            Shape::Number(ERRORS_PER_HOUR),
+            "That of other errors. The default is 10.",
+        ),
+        optional(
+            "flaps_per_hour",
+            Shape::Number(ERRORS_PER_HOUR),
+            "When a link is flapping. The default is 3.",
+        ),
+        optional("unusual_ports", Shape::Flag, "Whether a port unlike its past or its peers is an alert."),
+        optional("slack_webhook_file", Shape::Text, "A file with the URL of a Slack incoming webhook."),
+        optional("webhook_file", Shape::Text, "A file with a URL that gets each alert as JSON."),
+        optional("alertmanager", Shape::Text, "The URL of an Alertmanager."),
+        optional("drain", Shape::Flag, "Whether to drain a node whose link fails. The default is false."),
     ],
 };
