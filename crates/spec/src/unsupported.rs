@@ -15,6 +15,7 @@ pub enum Unsupported {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
+#[allow(dead_code, reason = "no key is unsupported at present")]
 enum Part {
     /// At the top level.
     Table,
@@ -30,7 +31,7 @@ pub struct Feature {
     pub purpose: &'static str,
 }
 
-static FEATURES: &[Feature] = &[Feature { part: Part::Table, name: "alerts", purpose: "alerts" }];
+static FEATURES: &[Feature] = &[];
 
 pub fn keys(table: &Layout) -> impl Iterator<Item = (&'static str, &'static Feature)> {
     let here = move |feature: &&Feature| match feature.part {

@@ -135,6 +135,11 @@ pub enum Command {
     /// Explain a job history's waits, and try other scheduling policies on it
     #[command(subcommand)]
     Jobs(jobs::Jobs),
+    /// Write Grafana dashboards and Prometheus alert rules for the metrics of `serve`
+    Dashboards {
+        /// The folder for them
+        dir: PathBuf,
+    },
     /// Print a shell's completion script
     Completions {
         /// The shell that is to read it
@@ -260,6 +265,9 @@ pub enum Lab {
         /// file's nodes), or a dump or snapshot of your own
         #[arg(long, value_name = "SHAPE", conflicts_with_all = ["release", "vm", "preinstall"])]
         fabric: Option<String>,
+        /// With --fabric: let this node of the lab reach the simulator, in place of this machine
+        #[arg(long, value_name = "NODE", requires = "fabric")]
+        on: Option<String>,
     },
     /// Put a fault into the simulated fabric
     Break(fabric::Break),

@@ -9,6 +9,7 @@ mod health;
 mod infiniband;
 mod interfaces;
 mod limits;
+mod monitoring;
 mod mpi;
 mod network_settings;
 mod networks;
@@ -39,6 +40,8 @@ pub fn cluster(root: &Table, file: &Path) -> Result<Cluster, Faults> {
     let mut faults = Faults::default();
     let mut notes = Notes::default();
     let name = faults.keep(name(root));
+    let monitor = faults.keep(monitoring::monitor(root, file));
+    let alerts = faults.keep(monitoring::alerts(root, file));
     let packages = faults.keep(packages::read(root));
     let mut users = faults.keep(users::read(root));
     let networks = faults.keep(networks::read(root));
@@ -78,6 +81,8 @@ pub fn cluster(root: &Table, file: &Path) -> Result<Cluster, Faults> {
             slurm: slurm?,
             health: health?,
             infiniband: infiniband?,
+            monitor: monitor?,
+            alerts: alerts?,
             notes: notes.0,
         })
     };
