@@ -54,6 +54,9 @@ pub fn a_bad_cable_names_its_job_and_drains_within_the_limit(lab: &Lab, job: &st
 
 pub fn two_monitors_tell_once(lab: &Lab) {
     lab.root("rympha", "touch /run/hot");
+    // Each looks at the nodes' health when it starts.
+    lab.root("aura", "systemctl restart beowright-monitor");
+    lab.root("rympha", "systemctl restart beowright-monitor");
     for monitor in ["aura", "rympha"] {
         eventually("each has the finding", || api(lab, monitor, "alerts").to_string().contains("site-fan"));
     }
