@@ -8,11 +8,13 @@ use ops::watch::{Lookout, Way};
 use crate::feed::{Feed, Health, Unreachable};
 
 const SECOND_LOOK: Duration = Duration::from_secs(15);
+/// Each look is a login on every node.
+const SHORTEST_INTERVAL: Duration = Duration::from_secs(5);
 /// Slurm's own source raises the alert for such a node.
 const TOLD_BY_SLURM: &str = "node-left-down";
 
 pub fn feed(way: Way) -> Feed<Health> {
-    let interval = Duration::from_secs(way.cluster.health.interval_seconds.into());
+    let interval = Duration::from_secs(way.cluster.health.interval_seconds.into()).max(SHORTEST_INTERVAL);
     let mut known = HashSet::new();
     Feed::new(interval, move || {
         let mut health = read(&way);

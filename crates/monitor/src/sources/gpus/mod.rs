@@ -19,6 +19,8 @@ use crate::feed::{Gpus, Unreachable};
 
 /// How long a node that has no GPU, and declares none, is left in peace.
 const REST: Duration = Duration::from_secs(3600);
+/// The same for one that cannot be reached, since each try holds up the others.
+const AWAY_REST: Duration = Duration::from_secs(300);
 const EXPORTERS_AT_ONCE: usize = 32;
 const NO_TOOL: &str = "it has neither DCGM's exporter on port 9400 nor nvidia-smi";
 
@@ -82,7 +84,9 @@ pub fn of_cluster(way: &Way) -> Option<impl FnMut() -> Probed<Gpus> + use<>> {
                     lookout.let_go(&node.name);
                 }
                 // Node health tells of a node that is away.
-                Err(_) if !is_expected => {}
+                Err(_) if !is_expected => {
+                    _ = rests_until.insert(node.name.clone(), Some(Instant::now() + AWAY_REST))
+                }
                 answer => {
                     rests_until.insert(node.name.clone(), None);
                     let text = answer.flatten().and_then(|text| text.ok_or_else(|| NO_TOOL.to_owned()));
