@@ -27,6 +27,7 @@ mod stages;
 mod subnet;
 mod topology;
 mod undo;
+pub mod watch;
 
 pub use apply::apply;
 pub use connection::{Access, Console, Selection, run};

@@ -1,7 +1,7 @@
 # shellcheck shell=sh
 # FOLDER PIECES. Leaves FOLDER/packages as a source for apt.
 
-cd "$1"
+cd "$1" || exit
 trap 'rm -rf pieces archive draft' EXIT
 rm -rf draft
 mkdir draft

@@ -3,6 +3,7 @@
 use model::{Bytes, Facts};
 use spec::{Cluster, Node};
 
+use crate::services::monitor;
 use crate::{
     Machine, NodePlan, Site,
     services::{
@@ -45,6 +46,7 @@ pub struct Blueprint<'a> {
     machinefile: Bytes,
     trust: ssh_trust::Files,
     guide: guide::Files,
+    monitor: Option<monitor::Files>,
     opensm: Option<opensm::Files>,
 }
 
@@ -59,6 +61,7 @@ impl<'a> Blueprint<'a> {
             machinefile: mpi::machinefile(cluster, site).into(),
             trust: ssh_trust::Files::new(cluster, site),
             guide: guide::Files::new(cluster, site),
+            monitor: monitor::Files::new(cluster, site),
             opensm: opensm::Files::new(cluster, site),
         }
     }
@@ -82,6 +85,7 @@ impl<'a> Blueprint<'a> {
         power::plan(&mut plan);
         crate::services::port_modes::plan(&mut plan, &at);
         clock::plan(&mut plan, &at);
+        monitor::plan(&mut plan, &at, self.monitor.as_ref());
         ssh_trust::plan(&mut plan, &at, &self.trust);
         rdma::plan(&mut plan, &at);
         kernel_headers::plan(&mut plan, &at);

@@ -31,10 +31,12 @@ pub enum Stage {
     Workers,
     /// After slurmctld has entered its cluster in the database.
     Accounts,
+    /// Last, so that it does not find a cluster that is half built.
+    Monitor,
 }
 
 impl Stage {
-    pub const ALL: [Self; 15] = [
+    pub const ALL: [Self; 16] = [
         Self::Network,
         Self::Volumes,
         Self::Uplink,
@@ -50,6 +52,7 @@ impl Stage {
         Self::Controller,
         Self::Workers,
         Self::Accounts,
+        Self::Monitor,
     ];
 
     pub fn in_words(self) -> &'static str {
@@ -69,6 +72,7 @@ impl Stage {
             Self::Controller => "the controller",
             Self::Workers => "the compute nodes",
             Self::Accounts => "Slurm's accounts",
+            Self::Monitor => "the monitor",
         }
     }
 
@@ -81,6 +85,8 @@ impl Stage {
             Some(Topic::Export(_) | Topic::FileServer | Topic::SubnetManager) => Self::Exports,
             Some(Topic::Volume(_)) => Self::Mounts,
             Some(Topic::Database | Topic::Accounts) => Self::Accounts,
+            // Before its packages go, and before it sees the rest of the change as faults.
+            Some(Topic::Monitor) => Self::Volumes,
             Some(Topic::Routing(_) | Topic::Drivers | Topic::Ofed) | None => Self::Files,
         }
     }
@@ -101,6 +107,7 @@ pub(crate) enum Topic<'a> {
     SubnetManager,
     Database,
     Accounts,
+    Monitor,
 }
 
 impl<'a> Topic<'a> {
@@ -117,6 +124,7 @@ impl<'a> Topic<'a> {
             ("subnet-manager", _) => Self::SubnetManager,
             ("database", _) => Self::Database,
             ("accounts", _) => Self::Accounts,
+            ("monitor", _) => Self::Monitor,
             _ => return None,
         })
     }
@@ -140,6 +148,7 @@ impl fmt::Display for Topic<'_> {
             Self::SubnetManager => f.write_str("subnet-manager"),
             Self::Database => f.write_str("database"),
             Self::Accounts => f.write_str("accounts"),
+            Self::Monitor => f.write_str("monitor"),
         }
     }
 }

@@ -7,12 +7,14 @@ mod check;
 pub mod fabric;
 pub mod hca;
 pub mod jobs;
+pub mod serve;
 
 use std::path::PathBuf;
 
 pub use bench::{Bench, Benchmark};
 use clap::{Args, Parser, Subcommand, ValueEnum, builder::PossibleValuesParser, value_parser};
 pub use lint::{ConfKind, Lint};
+pub use serve::Serve;
 
 pub use self::check::Check;
 
@@ -123,6 +125,8 @@ pub enum Command {
     Lint(Lint),
     /// Measure the network, RDMA, MPI and scaling against what they should deliver
     Bench(Bench),
+    /// Watch the fabric, Slurm and the nodes: metrics, alerts, a REST API and a web page
+    Serve(Box<Serve>),
     /// A practice cluster of containers on this machine
     Lab {
         /// Where the lab's cluster.toml and ssh_config are
@@ -134,6 +138,11 @@ pub enum Command {
     /// Explain a job history's waits, and try other scheduling policies on it
     #[command(subcommand)]
     Jobs(jobs::Jobs),
+    /// Write Grafana dashboards and Prometheus alert rules for the metrics of `serve`
+    Dashboards {
+        /// The folder for them
+        dir: PathBuf,
+    },
     /// Print a shell's completion script
     Completions {
         /// The shell that is to read it
@@ -273,6 +282,9 @@ pub enum Lab {
         /// file's nodes), or a dump or snapshot of your own
         #[arg(long, value_name = "SHAPE", conflicts_with_all = ["release", "vm", "preinstall"])]
         fabric: Option<String>,
+        /// With --fabric: let this node of the lab reach the simulator, in place of this machine
+        #[arg(long, value_name = "NODE", requires = "fabric")]
+        on: Option<String>,
     },
     /// Put a fault into the simulated fabric
     Break(fabric::Break),

@@ -3,6 +3,7 @@
 mod bench;
 mod change;
 mod check;
+mod dashboards;
 mod explain;
 mod fabric;
 mod hca;
@@ -15,6 +16,7 @@ mod maintenance;
 mod node;
 mod reference;
 mod run;
+mod serve;
 mod topology;
 
 pub use check::health;
@@ -29,7 +31,8 @@ use crate::{
 type Done = Result<Ending, Error>;
 
 pub fn dispatch(Cli { command, global }: Cli) -> Done {
-    let takes_nodes = !matches!(command, Command::Undo { .. } | Command::Lab { .. } | Command::Jobs(_));
+    let takes_nodes =
+        !matches!(command, Command::Undo { .. } | Command::Lab { .. } | Command::Jobs(_) | Command::Serve(_));
     if global.nodes.is_some() && !takes_nodes {
         return Err(Error::Usage("this command works on the whole cluster\n  next: leave -w out".to_owned()));
     }
@@ -50,8 +53,10 @@ pub fn dispatch(Cli { command, global }: Cli) -> Done {
         Command::Explain { rule, markdown } => explain::explain(&global, rule.as_deref(), markdown),
         Command::Bench(asked) => bench::bench(&global, asked),
         Command::Lint(asked) => lint::lint(&global, &asked),
+        Command::Serve(asked) => serve::serve(&global, &asked),
         Command::Lab { dir, action } => lab::lab(&global, dir, action),
         Command::Jobs(action) => jobs::jobs(&global, &action),
+        Command::Dashboards { dir } => dashboards::dashboards(&global, &dir),
         Command::Completions { shell } => Ok(reference::completions(shell)),
         Command::Man { dir } => reference::man(dir.as_deref()),
         Command::Schema => Ok(reference::schema()),

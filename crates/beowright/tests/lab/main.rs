@@ -15,6 +15,7 @@ mod lifecycle;
 mod lint;
 mod made_up;
 mod main_job;
+mod monitor;
 mod network;
 mod rdma;
 mod scheduling;

@@ -9,6 +9,7 @@ pub(crate) mod health;
 pub(crate) mod hosts;
 pub(crate) mod interfaces;
 pub(crate) mod kernel_headers;
+pub mod monitor;
 pub mod mpi;
 pub mod munge;
 pub(crate) mod nat;

@@ -5,6 +5,7 @@ mod gpus;
 pub(crate) mod groups;
 mod hardware;
 pub(crate) mod ids;
+mod monitoring;
 mod notes;
 mod port_modes;
 mod ports;
@@ -75,6 +76,8 @@ pub struct Site {
     /// Name and gid.
     pub groups: Vec<(String, u32)>,
     pub munge_key: Bytes,
+    /// The caller fills it in.
+    pub carried: services::monitor::Carried,
     pub mpi_subnets: String,
     /// What measures each job.
     pub usage_plugin: Option<String>,
@@ -209,6 +212,7 @@ impl Site {
         mut notes: Notes,
     ) -> Self {
         notes.warnings.extend(cluster.notes.iter().cloned());
+        monitoring::check(cluster, known, &mut notes);
         let hardware::Settled { members, hardware, mut shrunk } =
             hardware::settle(cluster, known, before, &mut notes);
         let gpus = gpus::settle(cluster, known, &members, &mut shrunk, &mut notes);
@@ -241,6 +245,7 @@ impl Site {
             people: ids.people,
             groups,
             munge_key: Bytes::default(),
+            carried: Default::default(),
             has_pmix: true,
             has_cgroups,
             unfit: Vec::new(),

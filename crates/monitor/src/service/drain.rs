@@ -1,0 +1,66 @@
+//! Drains a node whose own cable is at fault. It never resumes one.
+
+use std::{collections::HashSet, time::Duration};
+
+use super::{Bell, Service};
+use crate::{
+    api::{Alert, AlertKind, EventKind},
+    feed::{Drain, Primary, Slurm},
+    lock, now,
+    picture::SLURM,
+};
+
+const RETRY: Duration = Duration::from_secs(30);
+
+pub fn run(service: &Service, bell: &Bell, mut action: Drain, primary: Option<Primary>) {
+    let (mut told, mut pause) = (HashSet::new(), Duration::ZERO);
+    while bell.sleep(std::mem::replace(&mut pause, Duration::from_millis(500))) {
+        let (picture, alerts) = (service.picture(), due(service));
+        let Some(slurm) = picture.slurm.as_ref().filter(|_| picture.is_fresh(SLURM, now())) else { continue };
+        if alerts.is_empty() || primary.as_ref().is_some_and(|is_at_work| is_at_work()) {
+            continue;
+        }
+        for alert in alerts {
+            let outcome = drain(&alert, slurm, &mut action);
+            if outcome.is_err() {
+                pause = RETRY;
+            }
+            service.amend(Vec::new(), |book, now| match outcome {
+                Ok(nodes) => {
+                    book.mark_drained(&alert.key);
+                    for node in nodes {
+                        book.note_about(
+                            &alert,
+                            EventKind::Drained,
+                            format!("drained {node}: {}", alert.summary),
+                            now,
+                        );
+                    }
+                }
+                Err(error) if told.insert(alert.id) => book.note_about(&alert, EventKind::Failed, error, now),
+                Err(_) => {}
+            });
+        }
+    }
+}
+
+fn due(service: &Service) -> Vec<Alert> {
+    use AlertKind::*;
+    let book = lock(&service.0.book);
+    let alerts = book.entries().filter(|entry| !entry.drained).map(|entry| &entry.alert);
+    let of_cables =
+        alerts.filter(|alert| matches!(alert.kind, LinkDown | LinkFlapping | LinkErrors | LinkDegraded));
+    of_cables.filter(|alert| alert.silenced_by.is_none() && !alert.nodes.is_empty()).cloned().collect()
+}
+
+/// Returns the nodes that it drained. Another's reason for a drain is left as it is.
+fn drain(alert: &Alert, slurm: &Slurm, action: &mut Drain) -> Result<Vec<String>, String> {
+    let is_at_fault = |name: &&String| alert.nodes.iter().any(|own| own.eq_ignore_ascii_case(name));
+    let mut done = Vec::new();
+    for name in slurm.nodes.iter().map(|node| &node.name).filter(is_at_fault) {
+        if action(name, &alert.summary).map_err(|error| format!("cannot drain {name}: {error}"))? {
+            done.push(name.clone());
+        }
+    }
+    Ok(done)
+}
