@@ -4,5 +4,6 @@ mod changes;
 mod faults;
 mod harness;
 mod oracle;
+mod serve;
 mod simulation;
 mod watching;

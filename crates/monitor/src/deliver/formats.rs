@@ -139,3 +139,36 @@ pub fn alertmanager<'a>(site: &Site, alerts: impl Iterator<Item = &'a Alert>, no
     };
     last.into_values().map(one).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        alerts::Condition,
+        api::{AlertKind, JobRef},
+    };
+
+    fn letter(text: &str) -> Letter {
+        let mut alert =
+            Condition::new("s", AlertKind::LinkDown, "x", text.into(), text.into()).fix(text).alert;
+        alert.jobs = vec![JobRef { id: "7".into(), name: text.into(), user: "ana".into() }];
+        Letter { id: 1, target: "slack".into(), written: 0.0, alert }
+    }
+
+    #[test]
+    fn markup_stays_text_in_slack_and_no_entity_is_cut() {
+        let site = Site { name: Some("c"), url: None };
+        let (body, _) = slack(&site, &[letter("<!channel>\n&")]);
+        let text = "[ERROR] c: &lt;!channel&gt; &amp;\n  jobs: 7 &lt;!channel&gt; &amp; (ana)\n  fix: &lt;!channel&gt; &amp;";
+        assert_eq!((body["text"].as_str(), &body["mrkdwn"]), (Some(text), &json!(false)));
+        let (body, _) = slack(&site, &[letter(&"<".repeat(5000))]);
+        assert!(!body["text"].as_str().unwrap().replace("&lt;", "").contains(['<', '&']));
+    }
+
+    #[test]
+    fn a_burst_is_folded_into_messages_that_slack_keeps_whole() {
+        let (body, told) = slack(&Site { name: None, url: None }, &vec![letter("a link is down"); 200]);
+        let text = body["text"].as_str().unwrap();
+        assert!(told > 50 && text.matches("[ERROR]").count() == told && text.len() < 4000);
+    }
+}

@@ -76,3 +76,21 @@ fn gzipped(mut pieces: Pieces) -> Pieces {
         None => encoder.take()?.finish().ok(),
     }))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use super::*;
+
+    #[test]
+    fn a_scrape_is_packed_only_for_those_who_ask() {
+        let asks =
+            |value| takes_gzip(&HeaderMap::from_iter([(ACCEPT_ENCODING, HeaderValue::from_static(value))]));
+        assert_eq!(["gzip", "br, gzip;q=0.5", "gzip; q=0", "identity"].map(asks), [true, true, false, false]);
+        let pieces = || (0..3u8).map(|byte| vec![byte; 100_000]);
+        let (packed, mut text): (Vec<_>, _) = (gzipped(Box::new(pieces())).flatten().collect(), Vec::new());
+        flate2::read::GzDecoder::new(&packed[..]).read_to_end(&mut text).unwrap();
+        assert!(packed.len() < 5000 && text.into_iter().eq(pieces().flatten()));
+    }
+}

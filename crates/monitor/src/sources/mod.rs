@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use ops::watch::{Lookout, SlurmHost, Way};
 
-pub use self::standby::primary;
 use self::slurm::{Broker, Desk, Direct};
+pub use self::standby::primary;
 use crate::{Feed, Feeds};
 
 /// It reads a month of jobs.

@@ -1,1 +1,156 @@
+use std::{fs, io::Read, path::Path, sync::Arc};
 
+use fabric::{
+    End, Guid,
+    counters::{Change, Counter, Counters, Reading},
+};
+
+use super::*;
+use crate::{
+    HOUR, Settings, Time,
+    alerts::Book,
+    api::{AlertKind, EventKind, EventQuery},
+    watch::Watcher,
+};
+
+const MIB: u64 = 1 << 20;
+/// On the hour.
+const START: Time = 1_800_000_000.0;
+
+fn port(number: u64) -> End {
+    End { guid: Guid(0x0002_c903_0000_0000 + number), port: 1 }
+}
+
+/// Each port makes one symbol error.
+fn sweep(store: &Store, time: Time, seconds: f64, ports: u64) {
+    let samples = (0..ports).filter_map(|number| {
+        let mut rise = Counters::default();
+        rise.record(Counter::SymbolError, 1, u64::MAX);
+        rise.record(Counter::XmitBytes, (number + time as u64) << 20, u64::MAX);
+        Sample::of(&Change {
+            now: Reading { end: port(number), time, counters: rise, failure: None },
+            seconds,
+            rise,
+        })
+    });
+    store.record_sweep("ib", time, ports as usize, samples);
+}
+
+fn note(store: &Store, book: &mut Book, message: &str) {
+    book.note(EventKind::Started, String::new(), message.to_owned(), START);
+    store.commit(book.take_effects().writes);
+}
+
+fn event_ids(store: &Store) -> Vec<u64> {
+    store
+        .events(&EventQuery { limit: Some(10_000), ..EventQuery::default() })
+        .unwrap()
+        .iter()
+        .map(|event| event.id)
+        .collect()
+}
+
+fn folder_bytes(folder: &Path) -> u64 {
+    fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().metadata().unwrap().len()).sum()
+}
+
+fn without_waiting_for_the_disk(store: Store) -> Store {
+    lock(&store.writer).execute_batch("PRAGMA synchronous = OFF").unwrap();
+    store
+}
+
+#[test]
+fn downsampling_keeps_every_error_once_and_a_gap_stays_a_gap() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = without_waiting_for_the_disk(Store::open(folder.path(), 100 * MIB).unwrap());
+    let is_watched = |&minute: &u32| !(120..240).contains(&minute);
+    let minutes: Vec<_> = (1..=9 * 24 * 60 + 7).step_by(2).filter(is_watched).collect();
+    let now = START + f64::from(*minutes.last().unwrap()) * 60.0;
+    for &minute in &minutes {
+        sweep(&store, START + f64::from(minute) * 60.0, 120.0, 2);
+    }
+    store.trim(now);
+    let history = |seconds: f64| store.history("ib", port(1), now - seconds).unwrap();
+    let errors = |seconds| history(seconds).iter().map(|point| point.rise["symbol_error"]).sum::<u64>();
+    assert_eq!((history(HOUR).len(), errors(HOUR)), (30, 30));
+    assert_eq!(errors(30.0 * 24.0 * HOUR), minutes.len() as u64);
+    assert!(errors(24.0 * HOUR).abs_diff(720) <= 3, "{}", errors(24.0 * HOUR));
+    let all = history(30.0 * 24.0 * HOUR);
+    assert!(all.len() < 1000 && all.is_sorted_by_key(|point| point.time));
+    assert_eq!(all[..3].iter().map(|point| (point.time - START) / HOUR).collect::<Vec<_>>(), [1.0, 2.0, 5.0]);
+    assert!(all.iter().all(|point| !point.rise.contains_key("link_downed")));
+    assert_eq!(store.history("other", port(1), 0.0).unwrap(), []);
+}
+
+#[test]
+fn the_bound_costs_old_history_and_no_event() {
+    let folder = tempfile::tempdir().unwrap();
+    let (mut book, mut time) = (Book::default(), START);
+    for (bound, sweeps) in [(12 * MIB, 200), (8 * MIB, 10)] {
+        let store = without_waiting_for_the_disk(Store::open(folder.path(), bound).unwrap());
+        for _ in 0..sweeps {
+            time += 1.0;
+            note(&store, &mut book, "a");
+            sweep(&store, time, 1.0, 4000);
+            store.trim_if_large(time);
+            assert!(folder_bytes(folder.path()) <= 12 * MIB);
+        }
+        assert!(folder_bytes(folder.path()) <= bound, "{}", folder_bytes(folder.path()));
+        let points = store.history("ib", port(3999), 0.0).unwrap();
+        assert!((50..190).contains(&points.len()) && points.last().unwrap().time == time, "{}", points.len());
+        assert_eq!(event_ids(&store).len() as u64, book.last_event);
+    }
+}
+
+#[test]
+fn events_wait_in_memory_while_nothing_can_be_written() {
+    let folder = tempfile::tempdir().unwrap();
+    let (store, mut book) = (Store::open(folder.path(), 100 * MIB).unwrap(), Book::default());
+    let limit = |pages: u32| lock(&store.writer).pragma_update(None, "max_page_count", pages).unwrap();
+    note(&store, &mut book, "a");
+    limit(1);
+    (0..3).for_each(|_| note(&store, &mut book, &"b".repeat(9000)));
+    store.recover();
+    assert!(store.failure().unwrap().contains("free some space"));
+    assert_eq!((event_ids(&store), store.recovered().unwrap().last_event), (vec![4, 3, 2, 1], 1));
+    limit(1000);
+    store.recover();
+    assert_eq!((store.failure(), store.recovered().unwrap().last_event), (None, 4));
+}
+
+#[test]
+fn a_store_of_version_1_opens() {
+    let (folder, mut bytes) = (tempfile::tempdir().unwrap(), Vec::new());
+    flate2::read::GzDecoder::new(&include_bytes!("../../tests/formats/monitor-1.db.gz")[..])
+        .read_to_end(&mut bytes)
+        .unwrap();
+    fs::write(folder.path().join(open::FILE), bytes).unwrap();
+    let store = Store::open(folder.path(), 100 * MIB).unwrap();
+    let Recovered { last_event, firing, silences, letters } = store.recovered().unwrap();
+    let kinds: Vec<_> = firing.iter().map(|entry| entry.alert.kind).collect();
+    assert_eq!(kinds, [AlertKind::SwitchDown, AlertKind::LinkErrors, AlertKind::SourceFailing]);
+    assert_eq!((last_event, event_ids(&store).len(), letters.len()), (5, 5, 2));
+    assert_eq!(silences[0].comment, "new cable");
+
+    let (subnet, sick) = (firing[1].alert.subnet.as_deref().unwrap(), &firing[1].alert.ports[1]);
+    let points = store.history(subnet, End { guid: sick.guid, port: sick.port }, 0.0).unwrap();
+    assert!(points.len() == 7 && points.iter().map(|point| point.rise["symbol_error"]).sum::<u64>() > 23);
+    assert!(!store.trends(0.0, 1e10).unwrap()[0].points.is_empty());
+    let topology: fabric::Topology = store.memory(&format!("fabric:{subnet}/topology")).unwrap().unwrap();
+    assert_eq!(topology.cables().count(), 32);
+    Watcher::new(subnet, Arc::new(Settings::new(folder.path().into())), &store, START).unwrap();
+}
+
+#[test]
+fn what_is_not_ours_to_open_is_refused_and_left_alone() {
+    let folder = tempfile::tempdir().unwrap();
+    let refusal = || Store::open(folder.path(), 100 * MIB).err().unwrap().to_string();
+    let store = Store::open(folder.path(), 100 * MIB).unwrap();
+    assert!(refusal().contains("another `beowright serve` uses"));
+    lock(&store.writer).execute_batch("PRAGMA user_version = 2").unwrap();
+    drop(store);
+    assert!(refusal().contains("has format 2, and this release reads 1"));
+    fs::write(folder.path().join(open::FILE), "notes\n".repeat(100)).unwrap();
+    assert!(refusal().contains("is not a sound store"));
+    assert_eq!(fs::read_to_string(folder.path().join(open::FILE)).unwrap(), "notes\n".repeat(100));
+}

@@ -1,1 +1,199 @@
+//! What takes hours on a fabric, with made-up counters and a made-up clock.
 
+use std::collections::HashMap;
+
+use fabric::{
+    counters::{self, Counters, Reading},
+    generate,
+};
+
+use super::*;
+use crate::{HOUR, alerts::Book};
+
+const INTERVAL: f64 = 30.0;
+
+struct Rig {
+    folder: tempfile::TempDir,
+    store: Store,
+    watcher: Watcher,
+    book: Book,
+    topology: Topology,
+    counts: HashMap<(End, usize), u64>,
+    now: Time,
+}
+
+impl Rig {
+    fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::open(folder.path(), 1 << 30).unwrap();
+        let hosts: Vec<_> = (1..=16).map(|number| format!("n{number}")).collect();
+        let mut topology = generate::fat_tree(&hosts, "4x HDR".parse().unwrap());
+        topology.sort();
+        let watcher = Watcher::new("ib", Arc::new(Settings::new(folder.path().into())), &store, 0.0).unwrap();
+        let mut rig = Self {
+            folder,
+            store,
+            watcher,
+            book: Book::default(),
+            topology,
+            counts: HashMap::new(),
+            now: 0.0,
+        };
+        assert_eq!(rig.sweep(), NOTHING);
+        rig
+    }
+
+    fn restart(&mut self) {
+        self.watcher =
+            Watcher::new("ib", Arc::new(Settings::new(self.folder.path().into())), &self.store, self.now)
+                .unwrap();
+    }
+
+    fn end(&self, name: &str, port: u8) -> End {
+        self.topology.find_port(name, Some(port)).unwrap()
+    }
+
+    fn raise(&mut self, name: &str, port: u8, counter: Counter, rise: u64) {
+        *self.counts.entry((self.end(name, port), counter as usize)).or_default() += rise;
+    }
+
+    /// What fired, as `+kind: summary`, and what resolved, as `-kind`.
+    fn sweep(&mut self) -> Vec<String> {
+        self.now += INTERVAL;
+        let reading = |end| {
+            let mut counters = Counters::default();
+            for counter in [Counter::SymbolError, Counter::LinkDowned, Counter::RcvErrors, Counter::XmitBytes]
+            {
+                let most = if counter == Counter::XmitBytes { u64::MAX } else { 65535 };
+                counters.record(
+                    counter,
+                    self.counts.get(&(end, counter as usize)).map_or(0, |&count| count.min(most)),
+                    most,
+                );
+            }
+            Reading { end, time: self.now, counters, failure: None }
+        };
+        let cabled = counters::all_ports(&self.topology).into_iter().map(reading);
+        let counters = Arc::new(Sweep { readings: cabled.collect() });
+        let sight = Sight {
+            topology: self.topology.clone(),
+            counters,
+            managers: None,
+            routing: None,
+            tables_seconds: None,
+        };
+        let Outcome { judgement, memories, .. } = self.watcher.digest(sight, self.now);
+        self.store.commit(memories);
+        self.book.judge(judgement, self.now);
+        let news = self.book.take_effects().notices.into_iter().map(|alert| match alert.resolved {
+            None => format!("+{}: {}", alert.kind.name(), alert.summary),
+            Some(_) => format!("-{}", alert.kind.name()),
+        });
+        news.collect()
+    }
+
+    fn run(&mut self, seconds: f64, mut before_each: impl FnMut(&mut Self, u32)) -> Vec<String> {
+        let sweeps = (0..(seconds / INTERVAL) as u32).flat_map(|sweep| {
+            before_each(self, sweep);
+            self.sweep()
+        });
+        sweeps.collect()
+    }
+}
+
+const NOTHING: [&str; 0] = [];
+
+#[test]
+fn the_threshold_counts_the_last_hour_and_survives_a_restart() {
+    let mut rig = Rig::new();
+    rig.raise("n1", 1, Counter::SymbolError, 100);
+    assert_eq!(rig.run(HOUR + 60.0, |_, _| {}), NOTHING);
+    rig.raise("n1", 1, Counter::SymbolError, 60);
+    assert_eq!(rig.sweep(), NOTHING);
+    rig.restart();
+    assert_eq!(rig.sweep(), NOTHING);
+    rig.raise("n1", 1, Counter::SymbolError, 41);
+    assert_eq!(
+        rig.sweep(),
+        [
+            "+link-errors: leaf1 port 1 <-> n1 mlx5_0 port 1 has had 101 symbol errors within an hour, over the limit of 100"
+        ]
+    );
+    rig.restart();
+    assert_eq!(rig.run(19.0 * INTERVAL, |_, _| {}), NOTHING);
+    assert_eq!(rig.sweep(), ["-link-errors"]);
+}
+
+#[test]
+fn errors_in_bursts_are_not_a_new_alert_each_time() {
+    let mut rig = Rig::new();
+    let news = rig.run(2.0 * HOUR, |rig, sweep| {
+        rig.raise("leaf2", 19, Counter::RcvErrors, if sweep % 30 == 0 { 50 } else { 0 })
+    });
+    assert_eq!(
+        news.iter().map(|line| &line[..12]).collect::<Vec<_>>(),
+        ["+link-errors", "-link-errors", "+link-errors"]
+    );
+}
+
+#[test]
+fn a_counter_that_fills_up_at_once_is_over_the_threshold() {
+    let mut rig = Rig::new();
+    rig.raise("n1", 1, Counter::SymbolError, 1 << 20);
+    assert!(matches!(&rig.sweep()[..], [one] if one.contains("has had 65535 symbol errors")));
+}
+
+#[test]
+fn a_port_departs_from_its_peers() {
+    let mut rig = Rig::new();
+    let news =
+        rig.run(HOUR, |rig, sweep| rig.raise("n5", 1, Counter::SymbolError, u64::from(sweep % 3 == 0)));
+    let line = "+port-unusual: leaf2 port 1 <-> n5 mlx5_0 port 1 has had 20 errors within an hour, where the other links of its switch have 0";
+    assert_eq!(news, [line]);
+}
+
+#[test]
+fn among_noisy_peers_only_a_departure_from_its_own_history_counts() {
+    let mut rig = Rig::new();
+    let noise = |rig: &mut Rig, sweep: u32, ports: &[u8]| {
+        let others =
+            ["leaf2", "leaf3"].into_iter().flat_map(|leaf| [1, 2, 3, 4, 19, 20].map(|port| (leaf, port)));
+        for (leaf, port) in ports.iter().map(|&port| ("leaf1", port)).chain(others) {
+            rig.raise(leaf, port, Counter::SymbolError, u64::from(sweep.is_multiple_of(4)));
+        }
+    };
+    assert_eq!(rig.run(2.5 * HOUR, |rig, sweep| noise(rig, sweep, &[2, 3, 4, 19, 20])), NOTHING);
+    let line = "+port-unusual: leaf1 port 1 <-> n1 mlx5_0 port 1 has had 20 errors within an hour, where it usually has 0.0";
+    assert_eq!(rig.run(HOUR, |rig, sweep| noise(rig, sweep, &[1, 2, 3, 4, 19, 20])), [line]);
+}
+
+#[test]
+fn an_uplink_that_is_idle_beside_busy_ones_is_unusual() {
+    let mut rig = Rig::new();
+    let half = (25e9 * INTERVAL / 8.0) as u64;
+    let busy = |ports: &'static [u8]| {
+        move |rig: &mut Rig, _| {
+            ports.iter().for_each(|&port| rig.raise("leaf1", port, Counter::XmitBytes, half))
+        }
+    };
+    assert_eq!(rig.run(600.0, busy(&[19, 20])), NOTHING);
+    let line = "+port-unusual: spine4 port 1 <-> leaf1 port 22 is idle, while each other uplink of its switch is at 50% or more";
+    assert_eq!(rig.run(600.0, busy(&[19, 20, 21])), [line]);
+    assert_eq!(rig.run(60.0, busy(&[19, 20, 21, 22])), ["-port-unusual"]);
+}
+
+#[test]
+fn a_link_that_flaps_between_sweeps_is_one_alert() {
+    let mut rig = Rig::new();
+    let news = rig.run(600.0, |rig, _| {
+        rig.raise("leaf1", 1, Counter::LinkDowned, 1);
+        rig.raise("n1", 1, Counter::LinkDowned, 1);
+    });
+    assert_eq!(
+        news,
+        [
+            "+link-flapping: leaf1 port 1 <-> n1 mlx5_0 port 1 is flapping: it went down 3 times within an hour"
+        ]
+    );
+    assert_eq!(rig.run(660.0, |_, _| {}), ["-link-flapping"]);
+}

@@ -1,0 +1,10 @@
+//! `serve` on a simulated fabric, with real promtool and Alertmanager.
+
+mod access;
+mod alerts;
+mod delivery;
+mod jobs;
+mod metrics;
+mod receiver;
+mod running;
+mod store;
