@@ -4,7 +4,7 @@ use axum::Json;
 use schemars::{JsonSchema, SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Value, json};
 
-use crate::api::*;
+use crate::{api::*, http::ufm};
 
 #[derive(JsonSchema)]
 struct NoQuery {}
@@ -55,6 +55,9 @@ pub async fn document() -> Json<Value> {
     api.paths["/metrics"]["get"] = text("Metrics, in Prometheus's text format");
     api.paths["/healthz"]["get"] = text("Whether the server answers");
     api.paths["/healthz"]["get"]["security"] = json!([]);
+    for (path, operations) in ufm::paths(&mut api.schemas) {
+        api.paths[path] = operations;
+    }
     Json(json!({
         "openapi": "3.1.0",
         "info": {
