@@ -4,5 +4,6 @@ mod changes;
 mod faults;
 mod harness;
 mod oracle;
+mod page;
 mod simulation;
 mod watching;

@@ -209,8 +209,10 @@ impl Browser {
         }
     }
 
-    /// A character, or a key's name such as `Enter`.
+    /// A character, or a key's name such as `Enter` or `Shift+Tab`.
     pub fn press(&mut self, key: &str) {
+        const SHIFT: u8 = 8;
+        let (modifiers, key) = key.strip_prefix("Shift+").map_or((0, key), |key| (SHIFT, key));
         let (code, text) = match key {
             "Tab" => (9, ""),
             "Enter" => (13, "\r"),
@@ -222,7 +224,9 @@ impl Browser {
             character => (0, character),
         };
         for kind in ["keyDown", "keyUp"] {
-            let event = json!({"type": kind, "key": key, "windowsVirtualKeyCode": code, "text": text});
+            let event = json!({
+                "type": kind, "key": key, "windowsVirtualKeyCode": code, "text": text, "modifiers": modifiers,
+            });
             self.call("Input.dispatchKeyEvent", event);
         }
     }

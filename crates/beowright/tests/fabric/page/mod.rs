@@ -1,0 +1,9 @@
+//! The web page in real Chromium, and UFM's routes, both from a real `serve` on a simulated fabric.
+
+mod browser;
+mod large;
+mod safety;
+mod site;
+mod slurm;
+mod story;
+mod ufm;

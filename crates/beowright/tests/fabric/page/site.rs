@@ -1,0 +1,87 @@
+//! A running `serve`, with the fabric and the queue that it watches.
+
+use std::{
+    env, fs,
+    process::{Child, Stdio},
+};
+
+use serde_json::Value;
+
+use super::{browser::Browser, slurm};
+use crate::harness::{Sim, eventually};
+
+pub struct Site {
+    pub sim: Sim,
+    /// Without a slash at its end.
+    pub url: String,
+    flags: String,
+    server: Option<Child>,
+}
+
+impl Site {
+    /// It watches Slurm too, if `slurm::install` has put its stand-in there.
+    pub fn start(sim: Sim, flags: &str) -> Self {
+        let mut site = Self { sim, url: "http://127.0.0.1:0".to_owned(), flags: flags.to_owned(), server: None };
+        site.serve();
+        site
+    }
+
+    /// At the same address as before.
+    pub fn serve(&mut self) {
+        let (address, said) = (self.url.trim_start_matches("http://"), self.sim.path("serve.json"));
+        let mut command = self.sim.command(&format!("serve --json --state state --listen {address} {}", self.flags));
+        command.env("PATH", format!("{}:{}", self.sim.path(slurm::FOLDER).display(), env::var("PATH").unwrap()));
+        command.stdout(fs::File::create(&said).unwrap()).stderr(Stdio::null());
+        self.server = Some(command.spawn().unwrap());
+        let url = || Some(serde_json::from_slice::<Value>(&fs::read(&said).ok()?).ok()?["url"].as_str()?.to_owned());
+        eventually("serve's address", || url().is_some());
+        self.url = url().unwrap();
+    }
+
+    pub fn stop(&mut self) {
+        if let Some(mut server) = self.server.take() {
+            let _ = server.kill();
+            let _ = server.wait();
+        }
+    }
+
+    /// Opens one of the page's views.
+    #[track_caller]
+    pub fn show(&self, browser: &mut Browser, view: &str) {
+        browser.open(&format!("{}/#/{view}", self.url));
+    }
+
+    /// Nothing has been asked of another server, and nothing has gone wrong in the page.
+    #[track_caller]
+    pub fn assert_tidy(&self, browser: &mut Browser) {
+        browser.eval("0");
+        let is_ours = |address: &&String| address.starts_with(&format!("{}/", self.url));
+        let (ours, others): (Vec<_>, Vec<_>) = browser.requests.iter().partition(is_ours);
+        assert!(!ours.is_empty() && others.is_empty(), "{others:#?}");
+        assert!(browser.complaints.is_empty(), "{:#?}", browser.complaints);
+    }
+}
+
+impl Drop for Site {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+/// Clicks where a user sees one of the theme's colours on the map: at the middle one of its pixels.
+#[track_caller]
+pub fn click_on_colour(browser: &mut Browser, colours: &[&str]) {
+    let point = browser.until(&format!(
+        "{{ const canvas = document.querySelector('canvas'), box = canvas.getBoundingClientRect();
+            const hex = name => parseInt(getComputedStyle(canvas).getPropertyValue('--' + name).trim().slice(1), 16);
+            const wanted = {colours:?}.map(hex), found = [];
+            const pen = new OffscreenCanvas(canvas.width, canvas.height).getContext('2d');
+            pen.drawImage(canvas, 0, 0);
+            const data = pen.getImageData(0, 0, canvas.width, canvas.height).data;
+            for (let at = 0; at < data.length; at += 4)
+                if (wanted.includes(data[at] << 16 | data[at + 1] << 8 | data[at + 2])) found.push(at / 4);
+            const pixel = found[found.length >> 1];
+            found.length > 0 && [box.x + pixel % canvas.width, box.y + Math.floor(pixel / canvas.width)] }}"
+    ));
+    browser.click_at(point[0].as_f64().unwrap(), point[1].as_f64().unwrap());
+}
