@@ -72,6 +72,11 @@ prepare_for_fabrics() {
     install_missing ibsim-utils infiniband-diags libumad2sim0 opensm
 }
 
+prepare_for_the_page() {
+    command -v "${BEOWRIGHT_CHROMIUM:-chromium}" >/dev/null || install_missing chromium
+    install_missing fonts-dejavu-core
+}
+
 prepare_for_vms() {
     prepare_for_labs
     install_missing e2fsprogs

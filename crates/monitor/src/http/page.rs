@@ -48,6 +48,7 @@ const FILES: &[(&str, &str)] = embed![
     "map/paint.js",
     "map/panel.js",
     "map/plan.js",
+    "map/rings.js",
     "map/selection.js",
     "map/steps.js",
     "parts/basics.js",

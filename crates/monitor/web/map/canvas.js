@@ -7,6 +7,7 @@ import { rankLinks, shadesOf } from "./colours.js";
 import { GUTTER, arrange, deviceAt, linkAt, readableZoom, spanOf } from "./geometry.js";
 import { paint } from "./paint.js";
 import { planOf } from "./plan.js";
+import { ringAt } from "./rings.js";
 import { step } from "./steps.js";
 
 /**
@@ -137,6 +138,8 @@ export class MapCanvas {
   #under({ offsetX: x, offsetY: y }) {
     if (!this.#sight) return {};
     const { geometry, scene, ranks } = this.#sight;
+    const ringed = ringAt(this.#sight, x, y);
+    if (ringed !== undefined) return { link: ringed };
     const device = deviceAt(geometry, x, y);
     if (device !== undefined) return { device };
     const shades = shadesOf(scene.colouring);

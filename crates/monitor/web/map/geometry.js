@@ -28,9 +28,11 @@ const MARGIN = 12;
 const TOP = 44;
 const BOTTOM = 26;
 const SWITCH_HEIGHT = 26;
+/** Of the width that a leaf has to itself. */
+const RACK_SHARE = 0.93;
 const LABEL_HEIGHT = 26;
 const LEAST_LABEL_HEIGHT = 17;
-export const LETTER_WIDTH = 7;
+export const LETTER_WIDTH = 6.4;
 
 /** @param {Camera} camera */
 export function spanOf(camera) {
@@ -46,9 +48,9 @@ function hostArea(fabric, camera) {
   const fullest = racks.reduce((most, rack) => Math.max(most, rack.hosts.length), 1);
   const lengths = rows[0].map((host) => labels[host].length).sort((a, b) => a - b);
   // One long name must not cost all the others their room.
-  const labelWidth = Math.min(lengths[Math.floor(lengths.length * 0.9)] ?? 0, 18) * LETTER_WIDTH + 8;
-  const fitsOneRow = fullest * labelWidth <= (0.94 * spanOf(camera)) / racks.length;
-  const height = Math.min(camera.height * 0.42, (fitsOneRow ? 1 : fullest) * LABEL_HEIGHT);
+  const labelWidth = Math.min(lengths[Math.floor(lengths.length * 0.9)] ?? 0, 18) * LETTER_WIDTH + 6.5;
+  const fitsOneRow = fullest * labelWidth <= (RACK_SHARE * spanOf(camera)) / racks.length;
+  const height = Math.min(camera.height * 0.36, (fitsOneRow ? 1 : fullest) * LABEL_HEIGHT);
   return { fullest, labelWidth, height };
 }
 
@@ -109,7 +111,7 @@ export function arrange(fabric, camera) {
   });
 
   const slot = span / racks.length;
-  const cell = hostGrid(area, Math.max(slot * 0.94 - Math.min(slot * 0.06, 8), 0.1));
+  const cell = hostGrid(area, slot * RACK_SHARE);
   const gap = Math.min(cell.width * 0.16, 3);
   const isStacked = cell.columns < area.fullest;
   const frames = racks.flatMap(({ leaf, hosts }) => {

@@ -2,8 +2,9 @@
 // Draws the map: sound cables faintly, then the devices, and on top whatever is wrong or selected.
 
 import { shadesOf } from "./colours.js";
-import { GUTTER, LETTER_WIDTH, pointOn, spanOf } from "./geometry.js";
+import { GUTTER, LETTER_WIDTH, spanOf } from "./geometry.js";
 import { planOf } from "./plan.js";
+import { RING_RADIUS, ringsOf } from "./rings.js";
 
 /**
  * @typedef {object} Sight
@@ -16,8 +17,8 @@ import { planOf } from "./plan.js";
  */
 
 const FONT = "11px system-ui, sans-serif";
-/** More faults than this get no ring each, since they are plain to see. */
-const MOST_RINGS = 40;
+/** More small devices than this would vanish under their outlines. */
+const MOST_OUTLINES = 10;
 /** Dashes are slow to draw, and in a crowd nobody can tell them. */
 const MOST_DASHED = 600;
 
@@ -89,9 +90,8 @@ function paintPlainLinks(sight) {
     (at) => endsInView(at) && !geometry.isImplied(at) && !marked.has(at) && !standsOut(sight, at),
   );
   const crowd = groups.reduce((sum, group) => sum + group.links.length, 0);
-  const faintness = Math.min(Math.max(9 / Math.sqrt(crowd), 0.1), 0.8) * (marked.size > 1 ? 0.4 : 1);
-  pen.lineWidth = 1 / devicePixelRatio;
-  if (crowd < MOST_DASHED) pen.lineWidth = 1;
+  const faintness = Math.min(Math.max(6 / Math.sqrt(crowd), 0.08), 0.8) * (marked.size > 1 ? 0.4 : 1);
+  pen.lineWidth = crowd < MOST_DASHED ? 1 : 1 / devicePixelRatio;
   for (const { shade, links } of groups) {
     const isLoaded = shade.colour.startsWith("load");
     pen.strokeStyle = colour(shade.colour);
@@ -174,13 +174,13 @@ function paintDevices(sight) {
       pen.strokeRect(box.x + 0.5, box.y + 0.5, box.width - 1, box.height - 1);
       pen.setLineDash([]);
     }
-    if (marked.has(device) && !(isFound && marked.size > MOST_RINGS)) {
+    if (marked.has(device) && !(isFound && marked.size > MOST_OUTLINES)) {
       pen.strokeStyle = colour("accent");
       pen.lineWidth = 2;
       traceRounded(pen, box, 1.5);
       pen.stroke();
     }
-    const letters = Math.floor((box.width - 3) / LETTER_WIDTH);
+    const letters = Math.floor((box.width - 3) / LETTER_WIDTH + 0.01);
     if (box.height >= 13 && letters >= Math.min(labels[device].length, 6)) {
       const isOnLight = isHollow || ["calm", "load-1"].includes(name);
       pen.fillStyle = colour(
@@ -233,29 +233,15 @@ function fillRounded(pen, box, margin) {
   pen.fill();
 }
 
-/**
- * One bad cable among thousands must catch the eye.
- * @param {Sight} sight
- */
+/** @param {Sight} sight */
 function paintRings(sight) {
-  const { pen, colour, scene, geometry } = sight;
-  const groups = byShade(sight, (at) => standsOut(sight, at));
-  if (groups.reduce((sum, group) => sum + group.links.length, 0) > MOST_RINGS) return;
+  const { pen, colour } = sight;
   pen.lineWidth = 2;
-  for (const { shade, links } of groups) {
-    pen.strokeStyle = colour(shade.colour);
-    for (const link of links) {
-      const { a, b } = scene.fabric.links[link];
-      const box = geometry.boxes[b];
-      const isGone =
-        !scene.fabric.devices[a].present || (!scene.fabric.devices[b].present && !geometry.isImplied(link));
-      if (box.width > 24 || isGone) continue;
-      const middle = { x: box.x + box.width / 2, y: box.y + box.height / 2 };
-      const { x, y } = geometry.isImplied(link) ? middle : pointOn(geometry.wires[link], 0.5);
-      pen.beginPath();
-      pen.arc(x, y, 15, 0, 2 * Math.PI);
-      pen.stroke();
-    }
+  for (const ring of ringsOf(sight)) {
+    pen.strokeStyle = colour(ring.colour);
+    pen.beginPath();
+    pen.arc(ring.x, ring.y, RING_RADIUS, 0, 2 * Math.PI);
+    pen.stroke();
   }
 }
 

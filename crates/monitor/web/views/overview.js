@@ -173,7 +173,7 @@ function sources(all) {
     [
       { title: "Source", cell: ({ name }) => sourceName(name) },
       { title: "State", cell: ({ state }) => status(tones[state], state === "ok" ? "OK" : words(state)) },
-      { title: "Last worked", cell: ({ last_success: last }) => (last === null ? "not yet" : ago(last)) },
+      { title: "Last worked", cell: ({ last_success: last }) => last !== null && ago(last) },
       { title: "Every", kind: "number", cell: (source) => ifAny(source.interval_seconds) },
       { title: "Takes", kind: "number", cell: (source) => ifAny(source.duration_seconds) },
     ],
