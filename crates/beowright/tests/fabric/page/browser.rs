@@ -119,8 +119,12 @@ impl Browser {
                 self.requests.extend(details["request"]["url"].as_str().map(str::to_owned))
             }
             "Runtime.exceptionThrown" => self.complaints.push(details.to_string()),
-            "Runtime.consoleAPICalled" if is_bad(&details["type"]) => self.complaints.push(details.to_string()),
-            "Log.entryAdded" if is_bad(&details["entry"]["level"]) => self.complaints.push(details.to_string()),
+            "Runtime.consoleAPICalled" if is_bad(&details["type"]) => {
+                self.complaints.push(details.to_string())
+            }
+            "Log.entryAdded" if is_bad(&details["entry"]["level"]) => {
+                self.complaints.push(details.to_string())
+            }
             _ => {}
         }
     }
@@ -185,7 +189,9 @@ impl Browser {
     #[track_caller]
     pub fn read(&mut self, selector: &str, words: &[&str]) {
         let (selector, words) = (json!(selector), json!(words));
-        self.until(&format!("{words}.every(word => document.querySelector({selector})?.innerText.includes(word))"));
+        self.until(&format!(
+            "{words}.every(word => document.querySelector({selector})?.innerText.includes(word))"
+        ));
     }
 
     /// Clicks, with the mouse, on the first such element that shows `words`.

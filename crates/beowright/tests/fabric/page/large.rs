@@ -36,7 +36,8 @@ fn one_bad_cable_shows_among_2000_hosts() {
     browser.read("main", &["2,000 adapters", "node1234"]);
 
     site.show(&mut browser, "map");
-    let drawn = browser.until("document.querySelector('canvas')?.width > 300 && Math.round(performance.now())");
+    let drawn =
+        browser.until("document.querySelector('canvas')?.width > 300 && Math.round(performance.now())");
     println!("from the address to the map: {drawn} ms");
     let wheel = "canvas.dispatchEvent(new WheelEvent('wheel', {deltaY: turn % 2 ? 40 : -40, clientX: 400}))";
     println!("a step of zoom, with all in view: {}", timed(&mut browser, wheel));

@@ -19,7 +19,8 @@ fn markup_stays_text_and_other_origins_get_nothing() {
     let host = topology.of_kind(Kind::Host).find(|node| node.host_name() == Some("node02")).unwrap();
     let leaf = host.cabled().next().unwrap().1.guid;
     topology.node_mut(leaf).unwrap().description = SWITCH.to_owned();
-    let sim = Sim::with_files("odd.net", &[("odd.net", dump(&topology).as_bytes()), ("password", b"sesame\n")]);
+    let sim =
+        Sim::with_files("odd.net", &[("odd.net", dump(&topology).as_bytes()), ("password", b"sesame\n")]);
     slurm::install(&sim, 4, &[(7, JOB, USER, "node[01-04]")]);
     sim.run("lab break errors node02", 0);
     let (site, mut browser) = (Site::start(sim, "--interval 0.5 --password-file password"), Browser::start());

@@ -21,7 +21,8 @@ pub struct Site {
 impl Site {
     /// It watches Slurm too, if `slurm::install` has put its stand-in there.
     pub fn start(sim: Sim, flags: &str) -> Self {
-        let mut site = Self { sim, url: "http://127.0.0.1:0".to_owned(), flags: flags.to_owned(), server: None };
+        let mut site =
+            Self { sim, url: "http://127.0.0.1:0".to_owned(), flags: flags.to_owned(), server: None };
         site.serve();
         site
     }
@@ -29,11 +30,15 @@ impl Site {
     /// At the same address as before.
     pub fn serve(&mut self) {
         let (address, said) = (self.url.trim_start_matches("http://"), self.sim.path("serve.json"));
-        let mut command = self.sim.command(&format!("serve --json --state state --listen {address} {}", self.flags));
-        command.env("PATH", format!("{}:{}", self.sim.path(slurm::FOLDER).display(), env::var("PATH").unwrap()));
+        let mut command =
+            self.sim.command(&format!("serve --json --state state --listen {address} {}", self.flags));
+        command
+            .env("PATH", format!("{}:{}", self.sim.path(slurm::FOLDER).display(), env::var("PATH").unwrap()));
         command.stdout(fs::File::create(&said).unwrap()).stderr(Stdio::null());
         self.server = Some(command.spawn().unwrap());
-        let url = || Some(serde_json::from_slice::<Value>(&fs::read(&said).ok()?).ok()?["url"].as_str()?.to_owned());
+        let url = || {
+            Some(serde_json::from_slice::<Value>(&fs::read(&said).ok()?).ok()?["url"].as_str()?.to_owned())
+        };
         eventually("serve's address", || url().is_some());
         self.url = url().unwrap();
     }

@@ -40,7 +40,8 @@ pub fn install(sim: &Sim, hosts: usize, jobs: &[Job]) {
 fn node(number: usize, busy: &[String], exporter: Ipv4Addr) -> String {
     let name = format!("node{number:02}");
     let (state, cpus) = if busy.contains(&name) { ("ALLOCATED", 32) } else { ("IDLE", 0) };
-    let gpus = if number == 1 { format!("Gres=gpu:1 GresUsed=gpu:1 NodeAddr={exporter}") } else { String::new() };
+    let gpus =
+        if number == 1 { format!("Gres=gpu:1 GresUsed=gpu:1 NodeAddr={exporter}") } else { String::new() };
     format!(
         "NodeName={name} CoresPerSocket=32\n   CPUAlloc={cpus} CPUTot=32 {gpus}\n   RealMemory=131072 AllocMem={}\n   \
          State={state} Partitions=main SlurmdStartTime=1\n\n",

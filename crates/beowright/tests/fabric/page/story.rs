@@ -117,7 +117,9 @@ fn the_keyboard_is_enough(site: &Site, browser: &mut Browser) {
             browser.press("Shift+Tab");
         }
     }
-    for (key, wanted) in [("ArrowLeft", "node11"), ("ArrowUp", "leaf3"), ("ArrowRight", "leaf4"), ("ArrowUp", "spine4")] {
+    for (key, wanted) in
+        [("ArrowLeft", "node11"), ("ArrowUp", "leaf3"), ("ArrowRight", "leaf4"), ("ArrowUp", "spine4")]
+    {
         browser.press(key);
         browser.read(".panel h2", &[wanted]);
     }
@@ -151,10 +153,13 @@ fn themes(site: &Site, browser: &mut Browser) {
 fn a_phone_needs_no_sideways_scrolling(site: &Site, browser: &mut Browser) {
     browser.resize(360, 740);
     site.show(browser, "");
-    for view in ["Map", "Links", "Nodes", "GPUs", "Queue", "Alerts", "Findings", "Events", "Job report", "Overview"] {
+    for view in
+        ["Map", "Links", "Nodes", "GPUs", "Queue", "Alerts", "Findings", "Events", "Job report", "Overview"]
+    {
         browser.click("nav a", view);
         browser.until(&format!("document.title.includes('{view}') && !document.querySelector('.loading')"));
-        let overflow = browser.eval("document.documentElement.scrollWidth - document.documentElement.clientWidth");
+        let overflow =
+            browser.eval("document.documentElement.scrollWidth - document.documentElement.clientWidth");
         assert_eq!(overflow, 0, "{view}");
     }
     browser.resize(1280, 800);

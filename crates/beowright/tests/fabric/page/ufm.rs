@@ -58,8 +58,8 @@ fn assert_fields(found: &Value, wanted: Value) {
 
 #[track_caller]
 fn assert_is_timestamp(value: &Value) {
-    let time = jiff::civil::DateTime::strptime("%F %T", value.as_str().unwrap()).unwrap();
-    let age = time.to_zoned(jiff::tz::TimeZone::UTC).unwrap().timestamp().duration_until(jiff::Timestamp::now());
+    let time = jiff::Timestamp::strptime("%F %T %z", format!("{} +0000", text(value))).unwrap();
+    let age = time.duration_until(jiff::Timestamp::now());
     assert!((0..600).contains(&age.as_secs()), "{value}");
 }
 
@@ -105,7 +105,9 @@ fn inventory(ufm: &Client, leaf: &str, host: &str) {
     let discovered = ufm.0.sim.run("fabric discover --json", 0).json();
     let switches = ufm.list("/resources/systems?type=switch");
     let guids: Vec<_> = switches.iter().map(|switch| format!("0x{}", text(&switch["guid"]))).collect();
-    assert!(guids.iter().eq(discovered["switches"].as_array().unwrap().iter().map(|each| text(&each["guid"]))));
+    assert!(
+        guids.iter().eq(discovered["switches"].as_array().unwrap().iter().map(|each| text(&each["guid"])))
+    );
     assert_eq!(ufm.list("/resources/systems").len(), 24);
     // The SDK's topology script, and its SNMP plugin.
     assert_fields(
@@ -182,7 +184,8 @@ fn counters(ufm: &Client, host: &str) {
     }));
     assert_eq!(ports.as_object().unwrap().len(), 8 * 36 + 16);
     assert_eq!(ports[&port]["statistics"], json!({"Infiniband_SymbolErrors": errors}));
-    let devices = ufm.snapshot(json!({"monitor_object": "Device", "objects": [format!("Grid.default.{host}")]}));
+    let devices =
+        ufm.snapshot(json!({"monitor_object": "Device", "objects": [format!("Grid.default.{host}")]}));
     assert_eq!(devices.as_object().unwrap().keys().collect::<Vec<_>>(), [host]);
     assert_eq!(&devices[host]["statistics"]["Infiniband_SymbolErrors"], errors);
     assert_eq!(ufm.ask("/monitoring/snapshot", Some(&json!({"monitor_object": "Rack"}))).0, 400);
@@ -200,7 +203,8 @@ fn counters(ufm: &Client, host: &str) {
 fn the_document_lists_every_route(ufm: &Client) {
     let (_, document) = ufm.send("/api/v1/openapi.json", &format!("Bearer {TOKEN}"), None);
     let paths = document["paths"].as_object().unwrap();
-    let routes: Vec<_> = paths.iter().filter_map(|(path, each)| Some((path.strip_prefix("/ufmRestV3")?, each))).collect();
+    let routes: Vec<_> =
+        paths.iter().filter_map(|(path, each)| Some((path.strip_prefix("/ufmRestV3")?, each))).collect();
     assert_eq!(routes.len(), 13);
     for (path, operations) in routes.into_iter().filter(|(path, _)| !path.contains('{')) {
         assert!(paths.contains_key(&format!("/ufmRest{path}")));
@@ -213,18 +217,27 @@ fn the_document_lists_every_route(ufm: &Client) {
 fn a_pulled_cable(ufm: &Client, leaf: &str) -> u64 {
     ufm.0.sim.run("lab break cable node06", 0);
     let port = format!("{leaf}_2");
-    let of_port = || ufm.list(&format!("/app/events?object_name={port}&category=Fabric%20Topology&group=Switches"));
-    eventually("an event", || !of_port().is_empty() && !ufm.list(&format!("/app/alarms?device_id={leaf}")).is_empty());
+    let of_port =
+        || ufm.list(&format!("/app/events?object_name={port}&category=Fabric%20Topology&group=Switches"));
+    eventually("an event", || {
+        !of_port().is_empty() && !ufm.list(&format!("/app/alarms?device_id={leaf}")).is_empty()
+    });
 
     let event = &of_port()[0];
-    assert_fields(event, json!({"name": "link-down", "type": "IBPort", "severity": "Critical", "event_type": "554"}));
+    assert_fields(
+        event,
+        json!({"name": "link-down", "type": "IBPort", "severity": "Critical", "event_type": "554"}),
+    );
     assert_has(text(&event["description"]), &["node06"]);
     assert_is_timestamp(&event["timestamp"]);
     assert_eq!(&ufm.get(&format!("/app/events/{}", event["id"])), event);
     assert!(!ufm.list("/app/events?severity=Info").contains(event));
 
     let alarm = &ufm.list(&format!("/app/alarms?device_id={leaf}"))[0];
-    assert_fields(alarm, json!({"name": "link-down", "type": 554, "event_count": 1, "related_object_name": port}));
+    assert_fields(
+        alarm,
+        json!({"name": "link-down", "type": 554, "event_count": 1, "related_object_name": port}),
+    );
     assert_eq!(ufm.get(&format!("/app/alarms/{}", alarm["id"]))["summary"], alarm["summary"]);
     assert_eq!(ufm.list(&format!("/resources/ports/{port}"))[0]["severity"], "Critical");
 
