@@ -5,5 +5,6 @@ mod faults;
 mod harness;
 mod oracle;
 mod serve;
+mod page;
 mod simulation;
 mod watching;

@@ -119,8 +119,12 @@ impl Browser {
                 self.requests.extend(details["request"]["url"].as_str().map(str::to_owned))
             }
             "Runtime.exceptionThrown" => self.complaints.push(details.to_string()),
-            "Runtime.consoleAPICalled" if is_bad(&details["type"]) => self.complaints.push(details.to_string()),
-            "Log.entryAdded" if is_bad(&details["entry"]["level"]) => self.complaints.push(details.to_string()),
+            "Runtime.consoleAPICalled" if is_bad(&details["type"]) => {
+                self.complaints.push(details.to_string())
+            }
+            "Log.entryAdded" if is_bad(&details["entry"]["level"]) => {
+                self.complaints.push(details.to_string())
+            }
             _ => {}
         }
     }
@@ -185,7 +189,9 @@ impl Browser {
     #[track_caller]
     pub fn read(&mut self, selector: &str, words: &[&str]) {
         let (selector, words) = (json!(selector), json!(words));
-        self.until(&format!("{words}.every(word => document.querySelector({selector})?.innerText.includes(word))"));
+        self.until(&format!(
+            "{words}.every(word => document.querySelector({selector})?.innerText.includes(word))"
+        ));
     }
 
     /// Clicks, with the mouse, on the first such element that shows `words`.
@@ -209,8 +215,10 @@ impl Browser {
         }
     }
 
-    /// A character, or a key's name such as `Enter`.
+    /// A character, or a key's name such as `Enter` or `Shift+Tab`.
     pub fn press(&mut self, key: &str) {
+        const SHIFT: u8 = 8;
+        let (modifiers, key) = key.strip_prefix("Shift+").map_or((0, key), |key| (SHIFT, key));
         let (code, text) = match key {
             "Tab" => (9, ""),
             "Enter" => (13, "\r"),
@@ -222,7 +230,9 @@ impl Browser {
             character => (0, character),
         };
         for kind in ["keyDown", "keyUp"] {
-            let event = json!({"type": kind, "key": key, "windowsVirtualKeyCode": code, "text": text});
+            let event = json!({
+                "type": kind, "key": key, "windowsVirtualKeyCode": code, "text": text, "modifiers": modifiers,
+            });
             self.call("Input.dispatchKeyEvent", event);
         }
     }
