@@ -22,10 +22,13 @@ fn on_debian_12() {
 #[test]
 #[ignore = "slow: scripts/test --slow runs it"]
 fn on_debian_13() {
-    story("debian-13");
+    let lab = story("debian-13");
+    lifecycle::it_follows_a_new_build(&lab);
+    lifecycle::it_leaves_and_comes_back_with_its_store(&lab);
+    prometheus::it_follows_tls_and_a_password(&lab);
 }
 
-fn story(release: &str) {
+fn story(release: &str) -> Lab {
     let lab = Lab::up(include_str!("cluster.toml"), release);
     install(&lab);
     let job = lab.sleeper(&format!("-N3 --mem=100M -J '{JOB_NAME}'"), "RUNNING");
@@ -38,8 +41,8 @@ fn story(release: &str) {
     by_hand::beside_the_cluster_file(&lab, &job);
     by_hand::on_a_node_without_a_file(&lab, &job);
     alerts::the_standby_tells_when_the_primary_is_gone(&lab);
-    lifecycle::it_survives_a_reboot_and_a_new_build(&lab);
-    lifecycle::it_leaves_and_comes_back_with_its_store(&lab);
+    lifecycle::it_survives_a_reboot(&lab);
+    lab
 }
 
 /// Only aura has the fabric. rympha has a stand-in for nvidia-smi, and ignis one for DCGM's exporter.

@@ -82,3 +82,29 @@ pub fn every_query_finds_data(lab: &Lab) {
     lab.root("aura", &checks);
     lab.try_as("root", "ignis", "curl -s http://aura:9090/").exits(7);
 }
+
+pub fn it_follows_tls_and_a_password(lab: &Lab) {
+    let make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=aura \
+                -addext subjectAltName=DNS:aura -keyout /root/key.pem -out /root/certificate.pem";
+    ["aura", "rympha"].iter().for_each(|node| drop(lab.root(node, make)));
+    lab.edit(
+        "token_file",
+        "tls_certificate_file = '/root/certificate.pem'\ntls_key_file = '/root/key.pem'\npassword_file",
+    );
+    lab.edit("drain = true", "alertmanager = 'http://192.168.0.3:9400/am'");
+    lab.apply().exits(0);
+    lab.root(
+        "aura",
+        "curl -sf --cacert /root/certificate.pem -u me:$(cat /root/token) https://aura:9315/metrics",
+    );
+    let since = lab.root("aura", "date +%s");
+    let scraped = format!("timestamp(beowright_build_info) > {since}");
+    eventually("Prometheus is let in", || {
+        lab.try_as("root", "aura", "curl -sf 127.0.0.1:9090/-/ready").code == 0
+            && empty(lab, vec![scraped.clone()]).is_empty()
+    });
+    eventually("Prometheus knows Alertmanager", || {
+        lab.root("aura", "curl -s 127.0.0.1:9090/api/v1/alertmanagers")
+            .contains("http://192.168.0.3:9400/am/api/v2/alerts")
+    });
+}
