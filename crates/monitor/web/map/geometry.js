@@ -18,7 +18,7 @@ import { planOf } from "./plan.js";
  * @property {Box[]} boxes By device.
  * @property {Wire[]} wires By link.
  * @property {(link: number) => boolean} isImplied Whether a host's place in a rack stands for this link.
- * @property {{ leaf: number | undefined, box: Box }[]} racks Those with several rows of hosts.
+ * @property {(import("./plan.js").Rack & { box: Box })[]} racks Those with several rows of hosts.
  * @property {number[]} tierHeights The middle of each tier.
  */
 
@@ -62,7 +62,8 @@ function hostArea(fabric, camera) {
 export function readableZoom(fabric, camera) {
   const { fullest, labelWidth, height } = hostArea(fabric, camera);
   const columns = Math.ceil(fullest / Math.max(Math.floor(height / LEAST_LABEL_HEIGHT), 1));
-  return Math.max((planOf(fabric).racks.length * Math.max(columns * labelWidth, 70)) / 0.85 / spanOf(camera), 1);
+  const slot = Math.max((columns * labelWidth) / RACK_SHARE, 50) + 0.1;
+  return Math.max((planOf(fabric).racks.length * slot) / spanOf(camera), 1);
 }
 
 /**
@@ -123,7 +124,11 @@ export function arrange(fabric, camera) {
       const corner = { x: x + column * cell.width + gap / 2, y: hostsTop + row * cell.height + gap / 2 };
       boxes[host] = { ...corner, width: cell.width - gap, height: cell.height - Math.max(gap, 1) };
     });
-    return { leaf, box: { x, y: hostsTop, width, height: Math.ceil(hosts.length / cell.columns) * cell.height } };
+    return {
+      leaf,
+      hosts,
+      box: { x, y: hostsTop, width, height: Math.ceil(hosts.length / cell.columns) * cell.height },
+    };
   });
 
   const wires = fabric.links.map(({ a, b }, at) => {
@@ -171,7 +176,7 @@ export function linkAt({ wires, isImplied }, x, y, standsOut) {
     const part = Math.min(Math.max(((x - wire.x1) * dx + (y - wire.y1) * dy) / (dx * dx + dy * dy), 0), 1);
     const near = pointOn(wire, part);
     const distance = Math.hypot(near.x - x, near.y - y) - (standsOut(at) ? 6 : 0);
-    if (distance < least && (standsOut(at) || !isImplied(at))) [found, least] = [at, distance];
+    if (distance < least && !isImplied(at)) [found, least] = [at, distance];
   });
   return found;
 }

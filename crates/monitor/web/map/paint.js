@@ -107,16 +107,22 @@ function paintPlainLinks(sight) {
 }
 
 /**
- * One stem stands for the cables of a rack's hosts.
+ * One stem stands for the cables of a rack's hosts, in the colour of the worst.
  * @param {Sight} sight
  */
-function paintRacks({ pen, colour, geometry }) {
-  pen.fillStyle = colour("calm");
-  for (const { leaf, box } of geometry.racks) {
+function paintRacks(sight) {
+  const { pen, colour, scene, ranks, geometry } = sight;
+  const { homeLink } = planOf(scene.fabric);
+  for (const { leaf, hosts, box } of geometry.racks) {
     if (leaf === undefined) continue;
+    const links = hosts.flatMap((host) => homeLink[host] ?? []);
+    const worst = shadesOf(scene.colouring)[Math.min(...links.map((link) => ranks[link]))];
+    const isMarked = links.some((link) => scene.selection.links.has(link));
+    const thickness = worst.standsOut || isMarked ? 2 : 1;
     const top = geometry.boxes[leaf].y + geometry.boxes[leaf].height;
-    pen.fillRect(box.x + box.width / 2 - 0.5, top, 1, box.y - top - 3);
-    pen.fillRect(box.x + 1, box.y - 3, box.width - 2, 1);
+    pen.fillStyle = colour(isMarked && worst.colour === "calm" ? "accent" : worst.colour);
+    pen.fillRect(box.x + (box.width - thickness) / 2, top, thickness, box.y - top - 3);
+    pen.fillRect(box.x + 1, box.y - 2 - thickness, box.width - 2, thickness);
   }
 }
 
@@ -124,9 +130,9 @@ function paintRacks({ pen, colour, geometry }) {
 function paintMarkedLinks(sight) {
   const { pen, colour, scene, geometry } = sight;
   const { links: marked, link: chosen } = scene.selection;
-  const isDrawn = (/** @type {number} */ at) => at === chosen || !geometry.isImplied(at);
+  const isDrawn = (/** @type {number} */ at) => !geometry.isImplied(at);
   const isCrowded = marked.size > 100;
-  if (chosen !== undefined) {
+  if (chosen !== undefined && isDrawn(chosen)) {
     pen.strokeStyle = colour("halo");
     pen.lineWidth = 11;
     strokeWire(pen, geometry.wires[chosen]);

@@ -71,14 +71,17 @@ function title(kind, name) {
   return h("header", {}, h("p.note", {}, kind), h("h2", {}, name));
 }
 
-/** @param {Api.Alert[]} alerts */
-function cards(alerts) {
+/**
+ * @param {Api.Alert[]} alerts
+ * @param {boolean} isAtItsPlace
+ */
+function cards(alerts, isAtItsPlace) {
   return (
     alerts.length > 0 &&
     h(
       "div.stack",
       {},
-      alerts.slice(0, 5).map((alert) => alertCard(alert, { isAtItsPlace: true })),
+      alerts.slice(0, 5).map((alert) => alertCard(alert, { isAtItsPlace })),
     )
   );
 }
@@ -130,7 +133,7 @@ function portDetails(detail, site) {
   return [
     title("Cable", [a, " ↔ ", b]),
     cableFacts(port.link),
-    cards(alerts),
+    cards(alerts, true),
     site.slurm && section("Jobs that cross it", cableJobs(port.link, note)),
     errors,
     traffic,
@@ -158,7 +161,7 @@ function deviceDetails({ device, ports, subnet, alerts }) {
       ["GUID", h("code", {}, device.guid)],
       ["LID", figure(String(device.lid ?? UNKNOWN))],
     ]),
-    cards(alerts),
+    cards(alerts, false),
     section("Cables", list),
   ];
 }

@@ -48,7 +48,8 @@ export function chart({ title, lines, seconds, write, isBad, top: leastTop = 2 }
   const top = roundUp(most);
   const x = (/** @type {number} */ time) => (((time - from) / (to - from)) * SIDE).toFixed(1);
   const y = (/** @type {number} */ value) => ((1 - value / top) * SIDE).toFixed(1);
-  const colour = (/** @type {number} */ at) => `line-${at}`;
+  const hasFaults = drawn.map(({ points }) => isBad && points.some(([, value]) => value > 0));
+  const colour = (/** @type {number} */ at) => `line-${at}${hasFaults[at] ? " faults" : ""}`;
 
   const paths = drawn.map((line, at) => {
     const runs = unbrokenRuns(line.points);
@@ -62,7 +63,7 @@ export function chart({ title, lines, seconds, write, isBad, top: leastTop = 2 }
     // A reading from before a gap must not pass for the present one.
     const isOld = pointedAt === null && to - time > Math.max(90, 3 * stepBefore(line.points, line.points.length - 1));
     const when = (pointedAt !== null || isOld) && ` at ${moment(time)}`;
-    return h("span.key", { class: colour(at) }, line.name && `${line.name} `, h("b", {}, write(value)), when);
+    return h("span.key", { class: colour(at) }, line.name && `${line.name}: `, h("b", {}, write(value)), when);
   });
   const drawing = h(
     "svg",
@@ -73,7 +74,7 @@ export function chart({ title, lines, seconds, write, isBad, top: leastTop = 2 }
   );
   return h(
     "figure.chart",
-    { key: title, class: isBad && most > leastTop && "faults" },
+    { key: title },
     h("figcaption", {}, h("b", {}, title), legend),
     h(
       "div.scale",

@@ -2,15 +2,16 @@
 // An alert or a finding as a card: what is wrong, whom it hurts, and what to do.
 
 import { h } from "../core/dom.js";
-import { ago, count, duration, moment, sentence, some, sourceName, words } from "../core/format.js";
+import { ago, count, duration, moment, some, sourceName, words } from "../core/format.js";
 import { cableHref, href, mapHref, trendsHref } from "../core/route.js";
-import { facts, link, prose, status } from "./basics.js";
+import { facts, prose, status } from "./basics.js";
 import { askToAccept, askToSilence, askToUnsilence } from "./silencing.js";
 
 /** @typedef {import("../core/dom.js").Content} Content */
 
 const MOST_LINES = 4;
 const MOST_JOBS = 12;
+const APPROXIMATE = h("p.note", {}, "By the forwarding tables, so approximate under adaptive routing.");
 
 /**
  * @param {Api.Alert} alert
@@ -39,8 +40,8 @@ export function alertCard(alert, { isAtItsPlace = false } = {}) {
     !(isAtItsPlace && alert.ports.length === 2) && h("h3", {}, prose(alert.summary)),
     facts([
       alert.details.length > 0 && ["Seen", lines(alert.details)],
-      alert.jobs.length > 0 && !isAtItsPlace && ["Jobs", jobChips(alert.jobs)],
-      !resolved && alert.fix !== "" && ["Fix", prose(sentence(alert.fix))],
+      alert.jobs.length > 0 && !isAtItsPlace && ["Jobs", [jobChips(alert.jobs), alert.ports.length > 0 && APPROXIMATE]],
+      !resolved && alert.fix !== "" && ["Fix", prose(alert.fix)],
     ]),
     h("div.actions", {}, actions),
   );
@@ -59,7 +60,7 @@ export function findingCard(finding) {
       nodes.length > 0 && ["Nodes", some(nodes, 12)],
       finding.evidence !== "" && ["Seen", lines(finding.evidence.split("\n"))],
       finding.symptoms.length > 0 && ["Effects", lines(finding.symptoms)],
-      finding.fix !== "" && ["Fix", prose(sentence(finding.fix))],
+      finding.fix !== "" && ["Fix", prose(finding.fix)],
     ]),
     h("div.actions", {}, places(finding.ports, nodes, subnet, false)),
   );
@@ -84,7 +85,7 @@ export function jobChips(jobs) {
 function places([port], nodes, subnet, isOfDevice) {
   /** @type {(to: string, text: string) => Content} */
   const way = (to, text) => h("a.button", { key: text, href: to }, text);
-  if (!port) return nodes.length === 1 && link(href("nodes", { q: nodes[0] }), nodes[0]);
+  if (!port) return nodes.length === 1 && way(href("nodes", { q: nodes[0] }), "Show the node");
   if (isOfDevice) return way(mapHref({ subnet, device: port.guid }), "Show on the map");
   return [way(cableHref(port, subnet), "Show on the map"), way(trendsHref(port, subnet), "Trends")];
 }

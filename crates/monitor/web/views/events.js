@@ -15,7 +15,7 @@ const SEARCHED_ROWS = 2000;
 const COLUMNS = [
   { title: "Time", cell: ({ time }) => moment(time) },
   { title: "Event", cell: (event) => status(toneOf(event), words(event.kind)) },
-  { title: "What", kind: "text", cell: ({ message }) => prose(message) },
+  { title: "What", kind: "text", cell: ({ kind, message }) => prose(message.replace(`${kind}: `, "")) },
   { title: "Place", cell: ({ port, subnet }) => port && link(cableHref(port, subnet), "Map") },
 ];
 

@@ -61,9 +61,11 @@ export function links({ query }, site) {
  */
 function columns(hasSubnets, hasJobs) {
   /** @param {Api.Link} cable */
+  const label = ({ a, b }) => `${a.name} port ${a.port} <-> ${b.name} port ${b.port}`;
+  /** @param {Api.Link} cable */
   const name = (cable) => [
     link(trendsHref(cable.a, cable.subnet), cableName(cable)),
-    cable.trouble && h("p.note", {}, prose(cable.trouble)),
+    cable.trouble && h("p.note", {}, prose(cable.trouble.replace(label(cable), "It"))),
   ];
   return [
     { title: "State", cell: (cable) => status(cable.health, cableState(cable)) },

@@ -64,7 +64,9 @@ export function chartsOf(detail, seconds) {
 function counters(ends, subnet) {
   const ports = ends.map((end) => api.port(end.guid, end.port, subnet).data?.port);
   const names = [...new Set(ports.flatMap((each) => Object.keys(each?.counters ?? {})))];
-  names.sort((a, b) => Number(isError(b)) - Number(isError(a)));
+  /** @param {string} name */
+  const weight = (name) => (isError(name) ? 1 + Number(ports.some((each) => each?.counters[name])) : 0);
+  names.sort((a, b) => weight(b) - weight(a));
   /** @type {(of: Api.Port | undefined, name: string) => import("../core/dom.js").Content} */
   const cell = (of, name) => {
     if (name === "state") return figure(of?.state ?? UNKNOWN);
@@ -76,10 +78,14 @@ function counters(ends, subnet) {
   const values = ends.map((end, at) => ({
     title: portName(end),
     kind: "number",
-    cell: (name) => cell(ports[at], name),
+    cell: (name) => (name === "guid" ? end.guid : cell(ports[at], name)),
   }));
   return [
     ports.map((each, at) => each?.error && h("p.bad", {}, `${portName(ends[at])}: ${each.error}`)),
-    table([{ title: "Since the last reset", cell: (name) => name }, ...values], ["state", ...names], (name) => name),
+    table(
+      [{ title: "Since the last reset", cell: (name) => name }, ...values],
+      ["guid", "state", ...names],
+      (name) => name,
+    ),
   ];
 }
