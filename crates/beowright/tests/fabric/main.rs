@@ -5,5 +5,6 @@ mod faults;
 mod harness;
 mod oracle;
 mod page;
+mod serve;
 mod simulation;
 mod watching;
