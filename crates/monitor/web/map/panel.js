@@ -60,7 +60,7 @@ function contents({ fabric, site, colouring, selection, job, matches }) {
   }
   if (guid) return [close, whenLoaded(api.device(guid, subnet), deviceDetails)];
   if (job) return [close, whenLoaded(job, jobDetails)];
-  return matches ? found(fabric, matches, site) : notable(fabric, colouring);
+  return matches ? found(fabric, matches, site) : notable(fabric, colouring, site);
 }
 
 /**
@@ -217,8 +217,9 @@ function found({ devices }, matches, site) {
 /**
  * @param {Api.FabricMap} fabric
  * @param {import("./colours.js").Colouring} colouring
+ * @param {Api.Overview} site
  */
-function notable({ devices, links, subnet, source }, colouring) {
+function notable({ devices, links, subnet, source }, colouring, site) {
   /** @type {Record<typeof colouring, [string, (cable: Api.MapLink) => number | null, string]>} */
   const orders = {
     health: [
@@ -240,10 +241,12 @@ function notable({ devices, links, subnet, source }, colouring) {
     const remark = colouring === "load" ? percent(cable.load) : remarkOn(cable);
     return { to: cableHref(a, subnet), tone: cable.health, name: `${portName(a)} ↔ ${portName(b)}`, remark };
   });
+  const isSaved = site.subnets.some(({ name, live }) => name === subnet && !live);
   const isKnown = unknown < links.length && source.state === "ok";
   return [
     section(heading, chosen.length > 0 ? list : isKnown && h("p", {}, `No link ${predicate}.`)),
-    unknown > 0 && h("p.note", {}, `For ${plural(unknown, "link")} this is unknown.`),
+    unknown > 0 &&
+      h("p.note", {}, `For ${plural(unknown, "link")} this is unknown.`, isSaved && " The topology is from a file."),
     h("p.note.more", {}, "Select a cable or a device for its details. Scroll to zoom, and drag to move."),
   ];
 }

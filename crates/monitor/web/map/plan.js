@@ -14,10 +14,13 @@ import { shortName } from "../core/format.js";
  * @property {Rack[]} racks
  * @property {number[]} across Where each device stands, from 0 at the left to 1.
  * @property {number[][]} linksOf Each device's links.
- * @property {(number | undefined)[]} homeLink The link that ties each host to its rack's leaf.
+ * @property {(number | undefined)[]} homeLink The link for which a host's place in its rack may stand.
  * @property {[number, number][]} sockets Where each link meets its two devices, from 0 at their left edge to 1.
  * @property {string[]} labels
  */
+
+/** Each switch of a large fabric may hold an aggregation node. Their cables would cover the map. */
+const MOST_STRAY_CABLES = 8;
 
 /** @type {WeakMap<Api.FabricMap, Plan>} */
 const plans = new WeakMap();
@@ -52,10 +55,13 @@ function makePlan({ devices, links }) {
   devices.forEach(({ tier }, at) => rows[tier].push(at));
 
   rows[1] = byPod(rows[1], (device) => neighbours(device).filter((other) => [1, 2].includes(devices[other].tier)));
-  const homeLink = devices.map(({ tier }, at) =>
-    tier === 0 ? linksOf[at].find((link) => devices[links[link].a].tier === 1) : undefined,
-  );
-  const racks = racksOf(rows[1], rows[0], (host) => links[homeLink[host] ?? -1]?.a);
+  const toLeaf = (/** @type {number} */ host) => linksOf[host].find((link) => devices[links[link].a].tier === 1);
+  const leafless = rows[0].filter((host) => toLeaf(host) === undefined).length;
+  const homeLink = devices.map(({ tier }, at) => {
+    if (tier > 0) return undefined;
+    return toLeaf(at) ?? (leafless > MOST_STRAY_CABLES ? linksOf[at][0] : undefined);
+  });
+  const racks = racksOf(rows[1], rows[0], (host) => links[toLeaf(host) ?? -1]?.a);
   rows[0] = racks.flatMap((rack) => rack.hosts);
 
   const across = devices.map(() => 0.5);
@@ -106,8 +112,13 @@ function racksOf(leaves, hosts, leafOf) {
   /** @type {Map<number | undefined, number[]>} */
   const members = new Map([...leaves, undefined].map((leaf) => [leaf, []]));
   hosts.forEach((host) => members.get(leafOf(host))?.push(host));
-  const racks = [...members].map(([leaf, own]) => ({ leaf, hosts: own }));
-  return racks.filter((rack) => rack.leaf !== undefined || rack.hosts.length > 0);
+  /** @type {Rack[]} */
+  const racks = leaves.map((leaf) => ({ leaf, hosts: members.get(leaf) ?? [] }));
+  // The fullest rack sets the size of all hosts, so those without a leaf must not make a fuller one.
+  const size = racks.reduce((most, rack) => Math.max(most, rack.hosts.length), 2);
+  const strays = members.get(undefined) ?? [];
+  for (let at = 0; at < strays.length; at += size) racks.push({ leaf: undefined, hosts: strays.slice(at, at + size) });
+  return racks;
 }
 
 /**
