@@ -1,53 +1,45 @@
 //! A running `serve`, with the fabric and the queue that it watches.
 
-use std::{
-    env, fs,
-    process::{Child, Stdio},
-};
-
-use serde_json::Value;
+use std::env;
 
 use super::{browser::Browser, slurm};
-use crate::harness::{Sim, eventually};
+use crate::{
+    harness::Sim,
+    serve::running::{self, Client, Serve},
+};
 
 pub struct Site {
+    server: Option<Serve>,
     pub sim: Sim,
+    pub client: Client,
     /// Without a slash at its end.
     pub url: String,
     flags: String,
-    server: Option<Child>,
 }
 
 impl Site {
     /// It watches Slurm too, if `slurm::install` has put its stand-in there.
     pub fn start(sim: Sim, flags: &str) -> Self {
-        let mut site =
-            Self { sim, url: "http://127.0.0.1:0".to_owned(), flags: flags.to_owned(), server: None };
+        let client = Client(([127, 0, 0, 1], 0).into());
+        let mut site = Self { server: None, sim, client, url: String::new(), flags: flags.to_owned() };
         site.serve();
         site
     }
 
     /// At the same address as before.
     pub fn serve(&mut self) {
-        let (address, said) = (self.url.trim_start_matches("http://"), self.sim.path("serve.json"));
-        let mut command =
-            self.sim.command(&format!("serve --json --state state --listen {address} {}", self.flags));
-        command
-            .env("PATH", format!("{}:{}", self.sim.path(slurm::FOLDER).display(), env::var("PATH").unwrap()));
-        command.stdout(fs::File::create(&said).unwrap()).stderr(Stdio::null());
-        self.server = Some(command.spawn().unwrap());
-        let url = || {
-            Some(serde_json::from_slice::<Value>(&fs::read(&said).ok()?).ok()?["url"].as_str()?.to_owned())
-        };
-        eventually("serve's address", || url().is_some());
-        self.url = url().unwrap();
+        let mut command = running::command(&self.sim, &format!("--listen {} {}", self.client.0, self.flags));
+        let stand_ins = self.sim.path(slurm::FOLDER);
+        if stand_ins.exists() {
+            command.env("PATH", env::join_paths([stand_ins, "/usr/bin".into(), "/bin".into()]).unwrap());
+        }
+        let server = Serve::of(command);
+        (self.client, self.url) = (*server, format!("http://{}", server.0));
+        self.server = Some(server);
     }
 
     pub fn stop(&mut self) {
-        if let Some(mut server) = self.server.take() {
-            let _ = server.kill();
-            let _ = server.wait();
-        }
+        self.server = None;
     }
 
     /// Opens one of the page's views.
@@ -64,12 +56,6 @@ impl Site {
         let (ours, others): (Vec<_>, Vec<_>) = browser.requests.iter().partition(is_ours);
         assert!(!ours.is_empty() && others.is_empty(), "{others:#?}");
         assert!(browser.complaints.is_empty(), "{:#?}", browser.complaints);
-    }
-}
-
-impl Drop for Site {
-    fn drop(&mut self) {
-        self.stop();
     }
 }
 

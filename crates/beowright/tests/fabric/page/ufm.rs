@@ -12,14 +12,10 @@ struct Client<'a>(&'a Site);
 
 impl Client<'_> {
     fn send(&self, path: &str, authorization: &str, body: Option<&Value>) -> (u16, Value) {
-        let agent = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().new_agent();
-        let url = format!("{}{path}", self.0.url);
-        let answer = match body {
-            Some(body) => agent.post(url).header("Authorization", authorization).send(body.to_string()),
-            None => agent.get(url).header("Authorization", authorization).call(),
-        };
-        let (head, mut body) = answer.unwrap().into_parts();
-        (head.status.as_u16(), serde_json::from_str(&body.read_to_string().unwrap()).unwrap())
+        let line = format!("{} {path}", if body.is_some() { "POST" } else { "GET" });
+        let headers = [&format!("Authorization: {authorization}"), "Content-Type: application/json"];
+        let answer = self.0.client.ask(&line, &headers, &body.map(Value::to_string).unwrap_or_default());
+        (answer.status, serde_json::from_str(&answer.body).unwrap())
     }
 
     fn ask(&self, path: &str, body: Option<&Value>) -> (u16, Value) {

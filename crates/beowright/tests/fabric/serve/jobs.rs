@@ -66,7 +66,7 @@ fn jobs_cross_the_links_that_ibtracert_names_and_alerts_name_them() {
         slurm: Some(Feed::new(Duration::from_millis(100), move || read.lock().unwrap().clone())),
         drain: Some(Box::new(move |node, _| {
             drains.lock().unwrap().push(node.to_owned());
-            Ok(())
+            Ok(true)
         })),
         ..Feeds::default()
     };

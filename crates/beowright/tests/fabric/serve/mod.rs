@@ -6,5 +6,5 @@ mod delivery;
 mod jobs;
 mod metrics;
 mod receiver;
-mod running;
+pub mod running;
 mod store;
