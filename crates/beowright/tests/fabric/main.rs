@@ -4,7 +4,7 @@ mod changes;
 mod faults;
 mod harness;
 mod oracle;
-mod serve;
 mod page;
+mod serve;
 mod simulation;
 mod watching;
