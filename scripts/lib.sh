@@ -72,6 +72,18 @@ prepare_for_fabrics() {
     install_missing ibsim-utils infiniband-diags libumad2sim0 opensm
 }
 
+prepare_for_the_monitor() {
+    install_missing curl openssl sqlite3
+    # Only their programs are needed, so their services are turned off.
+    local unit
+    for unit in prometheus prometheus-alertmanager; do
+        if [[ ! -x /usr/bin/$unit ]]; then
+            install_missing "$unit"
+            as_root systemctl disable --now "$unit" &>/dev/null || true
+        fi
+    done
+}
+
 prepare_for_the_page() {
     command -v "${BEOWRIGHT_CHROMIUM:-chromium}" >/dev/null || install_missing chromium
     install_missing fonts-dejavu-core

@@ -124,7 +124,7 @@ pub fn command(sim: &Sim, flags: &str) -> Command {
         .iter()
         .filter(|(flag, _)| !flags.contains(flag))
         .map(|(flag, value)| format!(" {flag} {value}"));
-    let mut command = sim.command(&format!("serve {flags}{}", String::from_iter(defaults)));
+    let mut command = sim.command(&format!("serve --fabric-only {flags}{}", String::from_iter(defaults)));
     command.env_clear().env("BEOWRIGHT_SIM", &sim.name).env("PATH", sim.path("bin"));
     command
 }
