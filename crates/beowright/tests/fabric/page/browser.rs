@@ -140,11 +140,15 @@ impl Browser {
         self.call("Emulation.setEmulatedMedia", json!({"features": features}));
     }
 
+    pub fn leave(&mut self) {
+        self.call("Page.navigate", json!({"url": "about:blank"}));
+        self.until("location.href == 'about:blank'");
+    }
+
     /// Loads it afresh, as from a link in another program.
     #[track_caller]
     pub fn open(&mut self, address: &str) {
-        self.call("Page.navigate", json!({"url": "about:blank"}));
-        self.until("location.href == 'about:blank'");
+        self.leave();
         self.call("Page.navigate", json!({"url": address}));
         self.until("location.href != 'about:blank' && document.readyState == 'complete'");
     }
@@ -173,7 +177,7 @@ impl Browser {
                 last if started.elapsed() > PATIENCE => {
                     panic!("timed out: {script}\n{last:?}\n{}\n{:#?}", self.text("body"), self.complaints)
                 }
-                _ => thread::sleep(Duration::from_millis(40)),
+                _ => thread::sleep(Duration::from_millis(80)),
             }
         }
     }

@@ -32,10 +32,10 @@ fn one_bad_cable_shows_among_2000_hosts() {
     let sim = Sim::new("fat-tree:2000");
     sim.run("lab break narrow node1234", 0);
     let (site, mut browser) = (Site::start(sim, "--interval 30"), Browser::start());
-    site.show(&mut browser, "");
+    site.open(&mut browser, "");
     browser.read("main", &["2,000 adapters", "node1234"]);
 
-    site.show(&mut browser, "map");
+    site.open(&mut browser, "map");
     let drawn =
         browser.until("document.querySelector('canvas')?.width > 300 && Math.round(performance.now())");
     println!("from the address to the map: {drawn} ms");
@@ -44,7 +44,7 @@ fn one_bad_cable_shows_among_2000_hosts() {
     let typing = "box.value = 'node' + turn; box.dispatchEvent(new Event('input'))";
     println!("a key of a search: {}", timed(&mut browser, typing));
 
-    site.show(&mut browser, "map");
+    site.open(&mut browser, "map");
     browser.read(".panel", &["Links with faults", "node1234"]);
     click_on_colour(&mut browser, &["error", "warning"]);
     browser.read(".panel", &["Cable", "node1234 mlx5_0", "1x HDR"]);

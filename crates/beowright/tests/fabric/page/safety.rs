@@ -5,11 +5,15 @@ use std::net::TcpListener;
 use fabric::{Kind, Rate, Speed, Width, formats::dump, generate::fat_tree};
 use serde_json::json;
 
-use super::{browser::Browser, site::Site, slurm};
+use super::{
+    browser::Browser,
+    site::{Site, go_to},
+    slurm,
+};
 use crate::harness::Sim;
 
-const SWITCH: &str = "<img src=x onerror=alert(1)><u>leaf</u>";
-const JOB: &str = "</td><script>alert(2)</script><u>job</u>";
+const SWITCH: &str = "<script>alert(1)</script><u>leaf</u>";
+const JOB: &str = "</td><img src=x onerror=alert(2)><u>job</u>";
 const USER: &str = "<u>eve</u>";
 
 #[test]
@@ -23,7 +27,10 @@ fn markup_stays_text_and_other_origins_get_nothing() {
         Sim::with_files("odd.net", &[("odd.net", dump(&topology).as_bytes()), ("password", b"sesame\n")]);
     slurm::install(&sim, 4, &[(7, JOB, USER, "node[01-04]")]);
     sim.run("lab break errors node02", 0);
-    let (site, mut browser) = (Site::start(sim, "--interval 0.5 --password-file password"), Browser::start());
+    let (site, mut browser) = (
+        Site::start(sim, "--interval 1 --symbol-errors-per-hour 5 --password-file password"),
+        Browser::start(),
+    );
 
     signing_in(&site, &mut browser);
     let views: [(&str, &[&str]); 8] = [
@@ -37,7 +44,7 @@ fn markup_stays_text_and_other_origins_get_nothing() {
         ("report", &["wait"]),
     ];
     for (view, words) in views {
-        site.show(&mut browser, view);
+        go_to(&mut browser, view);
         browser.read("main", words);
         assert_eq!(browser.eval("document.querySelectorAll('u, body script, main img').length"), 0, "{view}");
     }
@@ -54,8 +61,11 @@ fn signing_in(site: &Site, browser: &mut Browser) {
     assert!(!browser.text("body").contains("Overview"));
     browser.open(&site.url.replace("://", "://anyone:sesame@"));
     browser.read("body", &["Overview", "Live", "4 adapters"]);
+    browser.until("!document.body.innerText.includes('Starting')");
+    browser.leave();
     browser.requests.clear();
     browser.complaints.clear();
+    site.open(browser, "");
 }
 
 /// The browser knows the password by now, and sends it along.
@@ -88,6 +98,6 @@ fn another_origin(site: &Site, browser: &mut Browser) {
     ));
     assert!(!browser.requests.iter().any(|address| address.contains("app.js")), "it was shown in a frame");
 
-    site.show(browser, "alerts?show=silences");
+    site.open(browser, "alerts?show=silences");
     browser.read("main", &["Nothing is silenced"]);
 }

@@ -42,9 +42,9 @@ impl Site {
         self.server = None;
     }
 
-    /// Opens one of the page's views.
+    /// Loads the page afresh, as from a link in a message.
     #[track_caller]
-    pub fn show(&self, browser: &mut Browser, view: &str) {
+    pub fn open(&self, browser: &mut Browser, view: &str) {
         browser.open(&format!("{}/#/{view}", self.url));
     }
 
@@ -57,6 +57,17 @@ impl Site {
         assert!(!ours.is_empty() && others.is_empty(), "{others:#?}");
         assert!(browser.complaints.is_empty(), "{:#?}", browser.complaints);
     }
+}
+
+/// Changes the address of the page that is open.
+#[track_caller]
+pub fn go_to(browser: &mut Browser, view: &str) {
+    browser.eval(&format!(
+        "location.hash == '#/{view}' || new Promise(done => {{
+            addEventListener('hashchange', () => done(true));
+            location.hash = '#/{view}';
+        }})"
+    ));
 }
 
 /// Clicks where a user sees one of the theme's colours on the map: at the middle one of its pixels.

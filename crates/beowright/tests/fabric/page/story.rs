@@ -4,7 +4,7 @@ use std::{env, fs, path::Path};
 
 use super::{
     browser::Browser,
-    site::{Site, click_on_colour},
+    site::{Site, click_on_colour, go_to},
     slurm::{self, Job},
 };
 use crate::harness::{Sim, assert_has};
@@ -23,30 +23,32 @@ const CABLE: &str = "leaf2 port 3 ↔ node07 mlx5_0 port 1";
 fn an_admin_follows_a_bad_cable_to_the_job_that_it_hurts() {
     let sim = Sim::new("fat-tree");
     slurm::install(&sim, 16, &JOBS);
-    let (mut site, mut browser) = (Site::start(sim, "--interval 1"), Browser::start());
+    let (mut site, mut browser) =
+        (Site::start(sim, "--interval 1 --symbol-errors-per-hour 5"), Browser::start());
     browser.prefer("light");
 
     a_fault_arrives_while_the_user_types(&site, &mut browser);
     from_the_overview_to_the_job(&mut browser);
     every_view_can_be_linked_to(&site, &mut browser);
-    the_keyboard_is_enough(&site, &mut browser);
+    the_keyboard_is_enough(&mut browser);
     themes(&site, &mut browser);
-    a_phone_needs_no_sideways_scrolling(&site, &mut browser);
-    silencing(&site, &mut browser);
+    a_phone_needs_no_sideways_scrolling(&mut browser);
+    silencing(&mut browser);
     a_failing_source_shows(&site, &mut browser);
     site.assert_tidy(&mut browser);
     a_lost_connection_shows_and_heals(&mut site, &mut browser);
 }
 
 fn a_fault_arrives_while_the_user_types(site: &Site, browser: &mut Browser) {
-    site.show(browser, "");
+    site.open(browser, "");
     browser.read("main", &["Nothing is wrong", "16 adapters, 8 switches", "3 running, 1 pending"]);
     browser.click("nav a", "Links");
     browser.read("main", &[CABLE]);
     browser.press("/");
-    browser.type_in("lef");
+    browser.type_in("ea");
     browser.press("ArrowLeft");
-    browser.type_in("a");
+    browser.press("ArrowLeft");
+    browser.type_in("l");
     browser.until("document.querySelectorAll('tbody tr').length > 30 && (scrollTo(0, 60), scrollY == 60)");
     assert!(!browser.text("main").contains("Faulty"));
 
@@ -54,14 +56,14 @@ fn a_fault_arrives_while_the_user_types(site: &Site, browser: &mut Browser) {
     site.sim.run("lab break traffic node13", 0);
     browser.read("tbody tr", &["Faulty", CABLE]);
     let box_state = "[document.activeElement.value, document.activeElement.selectionStart, scrollY].join()";
-    assert_eq!(browser.eval(box_state), "leaf,3,60");
+    assert_eq!(browser.eval(box_state), "lea,1,60");
     browser.until("document.title.startsWith('(1) Links')");
 }
 
 fn from_the_overview_to_the_job(browser: &mut Browser) {
     browser.click("nav a", "Overview");
     browser.read(".verdict", &["1 problem needs attention", "1 job of alice"]);
-    browser.read(".problem", &["node07", "Reseat", "4101 climate alice"]);
+    browser.read(".problem", &["Link errors", "node07", "Reseat", "4101 climate alice"]);
     browser.click("nav a", "Map");
     browser.read(".panel", &["Links with faults", CABLE]);
     click_on_colour(browser, &["error", "warning"]);
@@ -81,10 +83,12 @@ fn from_the_overview_to_the_job(browser: &mut Browser) {
 
 fn every_view_can_be_linked_to(site: &Site, browser: &mut Browser) {
     let trends = browser.eval("location.hash.slice(2)");
-    let views: [(&str, &[&str]); 10] = [
-        (trends.as_str().unwrap(), &[CABLE, "symbol_error"]),
+    site.open(browser, trends.as_str().unwrap());
+    browser.read("main", &[CABLE, "symbol_error"]);
+    site.open(browser, "map?job=4102");
+    browser.read(".panel", &["Job 4102", "2 links", "node14 mlx5_0"]);
+    let views: [(&str, &[&str]); 8] = [
         ("map?colour=load", &["Busiest links", "node13 mlx5_0"]),
-        ("map?job=4102", &["Job 4102", "2 links", "node14 mlx5_0"]),
         ("nodes?q=node07", &["allocated", "32 of 32", "1 job"]),
         ("gpus", &["node01 GPU 0", "93%", "71 °C", "unknown"]),
         ("jobs?show=pending", &["4104", "Resources"]),
@@ -94,7 +98,7 @@ fn every_view_can_be_linked_to(site: &Site, browser: &mut Browser) {
         ("nowhere", &["There is no such view"]),
     ];
     for (view, words) in views {
-        site.show(browser, view);
+        go_to(browser, view);
         browser.read("main", words);
         if view == "gpus" {
             assert!(!browser.text("main").contains("0 W"), "its power is unknown");
@@ -102,8 +106,8 @@ fn every_view_can_be_linked_to(site: &Site, browser: &mut Browser) {
     }
 }
 
-fn the_keyboard_is_enough(site: &Site, browser: &mut Browser) {
-    site.show(browser, "");
+fn the_keyboard_is_enough(browser: &mut Browser) {
+    go_to(browser, "");
     browser.read("main", &["Sources"]);
     browser.press("/");
     browser.until("document.activeElement.type == 'search'");
@@ -146,13 +150,12 @@ fn themes(site: &Site, browser: &mut Browser) {
     browser.until(is_dark);
     browser.press("t");
     browser.until(&is_light);
-    site.show(browser, "");
+    site.open(browser, "");
     assert_eq!(browser.eval(&is_light), true, "the choice is kept");
 }
 
-fn a_phone_needs_no_sideways_scrolling(site: &Site, browser: &mut Browser) {
+fn a_phone_needs_no_sideways_scrolling(browser: &mut Browser) {
     browser.resize(360, 740);
-    site.show(browser, "");
     for view in
         ["Map", "Links", "Nodes", "GPUs", "Queue", "Alerts", "Findings", "Events", "Job report", "Overview"]
     {
@@ -165,15 +168,15 @@ fn a_phone_needs_no_sideways_scrolling(site: &Site, browser: &mut Browser) {
     browser.resize(1280, 800);
 }
 
-fn silencing(site: &Site, browser: &mut Browser) {
-    site.show(browser, "");
+fn silencing(browser: &mut Browser) {
+    go_to(browser, "");
     browser.click(".problem button", "Silence");
     browser.click("dialog input", "");
     browser.type_in("cable ordered");
     browser.press("Enter");
     browser.read(".verdict", &["Nothing new is wrong", "1 alert is silenced"]);
 
-    site.show(browser, "alerts?show=silences");
+    go_to(browser, "alerts?show=silences");
     browser.read("tbody", &["node07", "cable ordered"]);
     browser.click("tbody button", "End");
     browser.click("dialog button", "End it");
@@ -183,10 +186,10 @@ fn silencing(site: &Site, browser: &mut Browser) {
 
 fn a_failing_source_shows(site: &Site, browser: &mut Browser) {
     let switch = site.sim.path(slurm::FOLDER).join("down");
-    site.show(browser, "jobs");
+    go_to(browser, "jobs");
     fs::write(&switch, "").unwrap();
     browser.read(".notices", &["Slurm is failing", "last read", "Unable to contact slurm controller"]);
-    assert!(!browser.text(".notices").contains("Fabric"));
+    browser.read("body", &["Live", "climate"]);
     fs::remove_file(switch).unwrap();
     browser.until("document.querySelector('.notices').innerText == ''");
 }
