@@ -47,7 +47,10 @@ impl Store {
             let read = |step, after, until| points(transaction, subnet, end, step, after, until);
             let mut found = read(STEPS[chosen], since, f64::MAX)?;
             // Coarser steps reach further back, and finer ones up to now.
-            for &step in &STEPS[chosen + 1..] {
+            for (&finer, &step) in STEPS[chosen..].iter().zip(&STEPS[chosen + 1..]) {
+                if reaches_back(transaction, subnet, finer, since)? {
+                    break;
+                }
                 let start = found.first().map_or(f64::MAX, |first| first.time);
                 let mut older = read(step, since, start + f64::from(step))?;
                 let overlaps = |last: &Point| last.time - last.seconds >= start - found[0].seconds - 1.0;
@@ -124,6 +127,11 @@ fn sum_up(
 fn count(transaction: &Transaction, subnet: &str, step: u32, since: Time) -> rusqlite::Result<i64> {
     let query = "SELECT count(*) FROM batches WHERE step = ? AND subnet = ? AND time > ?";
     transaction.query_row(query, params![step, subnet, since], |row| row.get(0))
+}
+
+fn reaches_back(transaction: &Transaction, subnet: &str, step: u32, time: Time) -> rusqlite::Result<bool> {
+    let query = "SELECT EXISTS (SELECT 1 FROM batches WHERE step = ? AND subnet = ? AND time <= ?)";
+    transaction.query_row(query, params![step, subnet, time], |row| row.get(0))
 }
 
 fn points(

@@ -12,6 +12,9 @@ use crate::{
     picture::Subnet,
 };
 
+/// While the subnet manager deals with a change, tables and ports are in passing states. A finding must outlast both.
+const SETTLING_SWEEPS: u8 = 3;
+const SETTLING_SECONDS: f64 = 5.0;
 const SM_MISSING: &str = "sm-missing";
 /// Its findings are all `link-degraded` or `link-errors`.
 const LINK_DEGRADED: &str = "ib-link-degraded";
@@ -31,13 +34,13 @@ pub fn find(
 
 fn findings(scene: &Scene, of_links: &[Condition]) -> Vec<Condition> {
     let taken = links::ends_of(of_links);
+    let settling = ((SETTLING_SECONDS / scene.settings.interval.as_secs_f64()) as u8).max(SETTLING_SWEEPS);
     let findings = scene.subnet.findings.iter().filter(|finding| finding.severity != Severity::Info);
     let findings = findings.filter(|finding| ![SM_MISSING, LINK_DEGRADED].contains(&finding.rule.as_str()));
     let conditions = findings.map(|finding| {
         let is_explained = finding.ports.iter().any(|port| taken.contains(&links::end_of(port)));
         let mut condition = Condition::of_finding(finding).explained_if(is_explained);
-        // While the subnet manager deals with a change, tables and ports are in passing states.
-        condition.patience = if scene.subnet.is_live { 3 } else { 1 };
+        condition.patience = if scene.subnet.is_live { settling } else { 1 };
         condition.alert.acceptable =
             finding.rule == "ib-port-down" && finding.evidence.contains("an earlier link");
         condition

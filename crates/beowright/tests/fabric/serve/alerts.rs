@@ -87,8 +87,8 @@ fn each_fault_of_a_link_has_its_alert() {
 #[test]
 fn a_link_that_keeps_going_down_is_flapping() {
     let sim = Sim::new("fat-tree");
-    let serve = Serve::start(&sim, "");
-    for _ in 0..5 {
+    let serve = Serve::start(&sim, "--interval 0.2");
+    for _ in 0..4 {
         for line in ["Unlink {node16}[1]", "ReLink {node16}[1]"] {
             sim.console(&[line]);
             serve.sweeps(1);
@@ -134,7 +134,7 @@ fn a_lost_link_can_be_silenced_or_accepted_and_a_moved_one_is_a_change() {
     assert_eq!((serve.get::<Links>("/links").total, fired(&serve).len()), (31, 1));
     serve.stop();
 
-    sim.console(&["Unlink {node12}[1]", "Link {node12}[1] {leaf4}[9]"]);
+    sim.console(&["Unlink {node12}[1]", r#"Link {node12}[1] "S-0002c90200000028"[9]"#]);
     sim.settle();
     let serve = Serve::start(&sim, "--interval 0.3");
     assert_has(
