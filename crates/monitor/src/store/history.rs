@@ -40,9 +40,10 @@ impl Store {
     pub fn history(&self, subnet: &str, end: End, since: Time) -> Result<Vec<Point>, String> {
         self.read(|transaction| {
             let mut chosen = 0;
-            while chosen + 1 < STEPS.len() && count(transaction, subnet, STEPS[chosen], since)? > MOST_POINTS
-            {
-                chosen += 1;
+            for (at, &step) in STEPS[..STEPS.len() - 1].iter().enumerate() {
+                if count(transaction, subnet, step, since)? > MOST_POINTS {
+                    chosen = at + 1;
+                }
             }
             let read = |step, after, until| points(transaction, subnet, end, step, after, until);
             let mut found = read(STEPS[chosen], since, f64::MAX)?;
