@@ -5,5 +5,7 @@ mod faults;
 mod harness;
 mod opensm;
 mod oracle;
+mod page;
+mod serve;
 mod simulation;
 mod watching;

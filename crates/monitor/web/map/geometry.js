@@ -18,7 +18,7 @@ import { planOf } from "./plan.js";
  * @property {Box[]} boxes By device.
  * @property {Wire[]} wires By link.
  * @property {(link: number) => boolean} isImplied Whether a host's place in a rack stands for this link.
- * @property {{ leaf: number | undefined, box: Box }[]} racks Those with several rows of hosts.
+ * @property {(import("./plan.js").Rack & { box: Box })[]} racks Those with several rows of hosts.
  * @property {number[]} tierHeights The middle of each tier.
  */
 
@@ -28,9 +28,11 @@ const MARGIN = 12;
 const TOP = 44;
 const BOTTOM = 26;
 const SWITCH_HEIGHT = 26;
+/** Of the width that a leaf has to itself. */
+const RACK_SHARE = 0.93;
 const LABEL_HEIGHT = 26;
 const LEAST_LABEL_HEIGHT = 17;
-export const LETTER_WIDTH = 7;
+export const LETTER_WIDTH = 6.4;
 
 /** @param {Camera} camera */
 export function spanOf(camera) {
@@ -46,9 +48,9 @@ function hostArea(fabric, camera) {
   const fullest = racks.reduce((most, rack) => Math.max(most, rack.hosts.length), 1);
   const lengths = rows[0].map((host) => labels[host].length).sort((a, b) => a - b);
   // One long name must not cost all the others their room.
-  const labelWidth = Math.min(lengths[Math.floor(lengths.length * 0.9)] ?? 0, 18) * LETTER_WIDTH + 8;
-  const fitsOneRow = fullest * labelWidth <= (0.94 * spanOf(camera)) / racks.length;
-  const height = Math.min(camera.height * 0.42, (fitsOneRow ? 1 : fullest) * LABEL_HEIGHT);
+  const labelWidth = Math.min(lengths[Math.floor(lengths.length * 0.9)] ?? 0, 18) * LETTER_WIDTH + 6.5;
+  const fitsOneRow = fullest * labelWidth <= (RACK_SHARE * spanOf(camera)) / racks.length;
+  const height = Math.min(camera.height * 0.36, (fitsOneRow ? 1 : fullest) * LABEL_HEIGHT);
   return { fullest, labelWidth, height };
 }
 
@@ -60,7 +62,8 @@ function hostArea(fabric, camera) {
 export function readableZoom(fabric, camera) {
   const { fullest, labelWidth, height } = hostArea(fabric, camera);
   const columns = Math.ceil(fullest / Math.max(Math.floor(height / LEAST_LABEL_HEIGHT), 1));
-  return Math.max((planOf(fabric).racks.length * Math.max(columns * labelWidth, 70)) / 0.85 / spanOf(camera), 1);
+  const slot = Math.max((columns * labelWidth) / RACK_SHARE, 50) + 0.1;
+  return Math.max((planOf(fabric).racks.length * slot) / spanOf(camera), 1);
 }
 
 /**
@@ -109,7 +112,7 @@ export function arrange(fabric, camera) {
   });
 
   const slot = span / racks.length;
-  const cell = hostGrid(area, Math.max(slot * 0.94 - Math.min(slot * 0.06, 8), 0.1));
+  const cell = hostGrid(area, slot * RACK_SHARE);
   const gap = Math.min(cell.width * 0.16, 3);
   const isStacked = cell.columns < area.fullest;
   const frames = racks.flatMap(({ leaf, hosts }) => {
@@ -121,7 +124,11 @@ export function arrange(fabric, camera) {
       const corner = { x: x + column * cell.width + gap / 2, y: hostsTop + row * cell.height + gap / 2 };
       boxes[host] = { ...corner, width: cell.width - gap, height: cell.height - Math.max(gap, 1) };
     });
-    return { leaf, box: { x, y: hostsTop, width, height: Math.ceil(hosts.length / cell.columns) * cell.height } };
+    return {
+      leaf,
+      hosts,
+      box: { x, y: hostsTop, width, height: Math.ceil(hosts.length / cell.columns) * cell.height },
+    };
   });
 
   const wires = fabric.links.map(({ a, b }, at) => {
@@ -169,7 +176,7 @@ export function linkAt({ wires, isImplied }, x, y, standsOut) {
     const part = Math.min(Math.max(((x - wire.x1) * dx + (y - wire.y1) * dy) / (dx * dx + dy * dy), 0), 1);
     const near = pointOn(wire, part);
     const distance = Math.hypot(near.x - x, near.y - y) - (standsOut(at) ? 6 : 0);
-    if (distance < least && (standsOut(at) || !isImplied(at))) [found, least] = [at, distance];
+    if (distance < least && !isImplied(at)) [found, least] = [at, distance];
   });
   return found;
 }

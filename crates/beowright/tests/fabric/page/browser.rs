@@ -119,8 +119,12 @@ impl Browser {
                 self.requests.extend(details["request"]["url"].as_str().map(str::to_owned))
             }
             "Runtime.exceptionThrown" => self.complaints.push(details.to_string()),
-            "Runtime.consoleAPICalled" if is_bad(&details["type"]) => self.complaints.push(details.to_string()),
-            "Log.entryAdded" if is_bad(&details["entry"]["level"]) => self.complaints.push(details.to_string()),
+            "Runtime.consoleAPICalled" if is_bad(&details["type"]) => {
+                self.complaints.push(details.to_string())
+            }
+            "Log.entryAdded" if is_bad(&details["entry"]["level"]) => {
+                self.complaints.push(details.to_string())
+            }
             _ => {}
         }
     }
@@ -136,11 +140,15 @@ impl Browser {
         self.call("Emulation.setEmulatedMedia", json!({"features": features}));
     }
 
+    pub fn leave(&mut self) {
+        self.call("Page.navigate", json!({"url": "about:blank"}));
+        self.until("location.href == 'about:blank'");
+    }
+
     /// Loads it afresh, as from a link in another program.
     #[track_caller]
     pub fn open(&mut self, address: &str) {
-        self.call("Page.navigate", json!({"url": "about:blank"}));
-        self.until("location.href == 'about:blank'");
+        self.leave();
         self.call("Page.navigate", json!({"url": address}));
         self.until("location.href != 'about:blank' && document.readyState == 'complete'");
     }
@@ -169,7 +177,7 @@ impl Browser {
                 last if started.elapsed() > PATIENCE => {
                     panic!("timed out: {script}\n{last:?}\n{}\n{:#?}", self.text("body"), self.complaints)
                 }
-                _ => thread::sleep(Duration::from_millis(40)),
+                _ => thread::sleep(Duration::from_millis(80)),
             }
         }
     }
@@ -185,7 +193,9 @@ impl Browser {
     #[track_caller]
     pub fn read(&mut self, selector: &str, words: &[&str]) {
         let (selector, words) = (json!(selector), json!(words));
-        self.until(&format!("{words}.every(word => document.querySelector({selector})?.innerText.includes(word))"));
+        self.until(&format!(
+            "{words}.every(word => document.querySelector({selector})?.innerText.includes(word))"
+        ));
     }
 
     /// Clicks, with the mouse, on the first such element that shows `words`.
@@ -209,8 +219,10 @@ impl Browser {
         }
     }
 
-    /// A character, or a key's name such as `Enter`.
+    /// A character, or a key's name such as `Enter` or `Shift+Tab`.
     pub fn press(&mut self, key: &str) {
+        const SHIFT: u8 = 8;
+        let (modifiers, key) = key.strip_prefix("Shift+").map_or((0, key), |key| (SHIFT, key));
         let (code, text) = match key {
             "Tab" => (9, ""),
             "Enter" => (13, "\r"),
@@ -222,7 +234,9 @@ impl Browser {
             character => (0, character),
         };
         for kind in ["keyDown", "keyUp"] {
-            let event = json!({"type": kind, "key": key, "windowsVirtualKeyCode": code, "text": text});
+            let event = json!({
+                "type": kind, "key": key, "windowsVirtualKeyCode": code, "text": text, "modifiers": modifiers,
+            });
             self.call("Input.dispatchKeyEvent", event);
         }
     }
