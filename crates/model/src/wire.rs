@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::bench::{FindPort, Hold, Listen, Measure, Measured, Port, Release, Scratch, Timed, Timing};
 use crate::evidence::{GpuText, IsRunning, ReadGpus};
+use crate::rdma::{FindManagers, FoundManager};
 use crate::{
     Bytes, Change, Facts, Failure, Item, Sight,
     evidence::{CrossEvidence, CrossExamine, Examine, ExamineFabric, Examined, Probed, ReadClock, Tidy},
@@ -71,6 +72,7 @@ calls! {
     Examine -> Examined, |_| 60;
     CrossExamine -> CrossEvidence, |_| 60;
     ExamineFabric -> Probed<serde_json::Value>, |_| 300;
+    FindManagers -> Probed<Vec<FoundManager>>, |_| 300;
     Tidy -> (), |_| 20;
     ReadGpus -> Probed<Option<GpuText>>, |_| 40;
     IsRunning -> bool, |_| 20;

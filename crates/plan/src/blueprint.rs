@@ -8,7 +8,7 @@ use crate::{
     Machine, NodePlan, Site,
     services::{
         accounting, clock, confinement, dhcp, guide, health, hosts, interfaces, mpi, munge, nat, node_access,
-        power, shares, slurm, slurm_conf, ssh_trust, topology, users,
+        opensm, power, rdma, shares, slurm, slurm_conf, ssh_trust, topology, users,
     },
 };
 
@@ -47,6 +47,7 @@ pub struct Blueprint<'a> {
     trust: ssh_trust::Files,
     guide: guide::Files,
     monitor: Option<monitor::Files>,
+    opensm: Option<opensm::Files>,
 }
 
 impl<'a> Blueprint<'a> {
@@ -61,6 +62,7 @@ impl<'a> Blueprint<'a> {
             trust: ssh_trust::Files::new(cluster, site),
             guide: guide::Files::new(cluster, site),
             monitor: monitor::Files::new(cluster, site),
+            opensm: opensm::Files::new(cluster, site),
         }
     }
 
@@ -84,6 +86,8 @@ impl<'a> Blueprint<'a> {
         clock::plan(&mut plan, &at);
         monitor::plan(&mut plan, &at, self.monitor.as_ref());
         ssh_trust::plan(&mut plan, &at, &self.trust);
+        rdma::plan(&mut plan, &at);
+        opensm::plan(&mut plan, &at, self.opensm.as_ref());
         mpi::plan(&mut plan, &at, &self.machinefile);
         munge::plan(&mut plan, &at);
         confinement::plan(&mut plan, &at);

@@ -11,6 +11,7 @@ pub mod gpus;
 mod installation;
 mod inventory;
 mod logs;
+mod managers;
 mod mounts;
 mod mpi;
 mod munge;
@@ -28,6 +29,7 @@ pub mod watch;
 use model::{
     evidence::{CrossEvidence, CrossExamine, Examine, ExamineFabric, Examined, NodeEvidence, Probed},
     expected::Expected,
+    rdma::{FindManagers, FoundManager},
 };
 
 pub use crate::installation::{is_in_path, run};
@@ -81,6 +83,10 @@ impl host::Probes for Prober {
 
     fn read_gpus(&mut self) -> Probed<Option<model::evidence::GpuText>> {
         gpus::read(&Installation::default().environment())
+    }
+
+    fn find_managers(&mut self, call: &FindManagers) -> Probed<Vec<FoundManager>> {
+        managers::find(call).map_err(|error| error.to_string())
     }
 
     fn tidy(&mut self) {

@@ -15,12 +15,14 @@ fn remembers_the_cable(lab: &Lab) {
     });
 }
 
-pub fn it_survives_a_reboot_and_a_new_build(lab: &Lab) {
+pub fn it_survives_a_reboot(lab: &Lab) {
     lab.cancel_all();
     lab.run(&["lab", "power", "aura", "off"]).exits(0);
     lab.run(&["lab", "power", "aura", "on"]).exits(0);
     remembers_the_cable(lab);
+}
 
+pub fn it_follows_a_new_build(lab: &Lab) {
     let running =
         || lab.root("aura", "readlink /proc/$(systemctl show -p MainPID --value beowright-monitor)/exe");
     let (before, newer) = (running(), lab.path("newer"));
@@ -38,6 +40,7 @@ pub fn it_survives_a_reboot_and_a_new_build(lab: &Lab) {
 }
 
 pub fn it_leaves_and_comes_back_with_its_store(lab: &Lab) {
+    let file = lab.file();
     lab.edit(", \"monitor\"]", "]");
     lab.apply().exits(0);
     lab.assert_settled();
@@ -51,4 +54,5 @@ pub fn it_leaves_and_comes_back_with_its_store(lab: &Lab) {
     lab.undo().exits(0);
     remembers_the_cable(lab);
     lab.root("aura", "systemctl is-active prometheus; systemctl is-enabled beowright-monitor");
+    lab.write_file(&file);
 }
