@@ -129,3 +129,8 @@ export function sourceName(name) {
   if (name.startsWith("fabric:")) return `Fabric ${name.slice("fabric:".length)}`;
   return { gpus: "GPUs", health: "Node health" }[name] ?? words(name);
 }
+
+/** @param {Api.Source} source */
+export function sourceState({ name, state }) {
+  return `${sourceName(name)} ${name === "gpus" ? "are" : "is"} ${state}.`;
+}

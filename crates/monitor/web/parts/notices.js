@@ -2,7 +2,7 @@
 // Says, above every view, why what it shows may not be true.
 
 import { h } from "../core/dom.js";
-import { ago, moment, sourceName } from "../core/format.js";
+import { ago, moment, sourceState } from "../core/format.js";
 import { live } from "../core/live.js";
 import { mark, prose } from "./basics.js";
 
@@ -36,9 +36,10 @@ function connectionNotice(error) {
 }
 
 /** @param {Api.Source} source */
-function sourceNotice({ name, state, error, last_success: last, interval_seconds: interval }) {
+function sourceNotice(source) {
+  const { name, state, error, last_success: last, interval_seconds: interval } = source;
   if (state !== "failing" && state !== "stale") return null;
-  const age = last === null ? "It has never been read." : `It was last read ${ago(last)}.`;
-  const lead = `${sourceName(name)} is ${state}.`;
+  const age = last === null ? "Never read so far." : `Last read ${ago(last)}.`;
+  const lead = sourceState(source);
   return notice(name, "warning", lead, [interval !== null && `${age} `, error && h("span.cause", {}, prose(error))]);
 }

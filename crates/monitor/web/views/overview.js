@@ -4,7 +4,7 @@
 import * as api from "../core/api.js";
 import { h } from "../core/dom.js";
 import { UNKNOWN, ago, compact, count, duration, percent, plural, shortName } from "../core/format.js";
-import { some, sourceName, speed, words } from "../core/format.js";
+import { some, sourceName, sourceState, speed, words } from "../core/format.js";
 import { live } from "../core/live.js";
 import { href } from "../core/route.js";
 import { choice, chosenOf, facts, figure, link, mark, portion, section, status } from "../parts/basics.js";
@@ -74,7 +74,7 @@ function verdict(site, loud, firing) {
     return say(loud[0]?.severity ?? "warning", title, hurt, silenced);
   }
   if (unread.length > 0) {
-    const states = unread.map(({ name, state }) => `${sourceName(name)} is ${state}.`);
+    const states = unread.map(sourceState);
     return say("unknown", "Not everything is known", "No alert fires.", ...states, silenced);
   }
   if (silenced) return say("info", "Nothing new is wrong", silenced);

@@ -7,7 +7,7 @@ use super::{
     site::{Site, click_on_colour, go_to},
     slurm::{self, Job},
 };
-use crate::harness::{Sim, assert_has};
+use crate::harness::Sim;
 
 /// Only the first crosses the cable of node07.
 const JOBS: [Job; 4] = [
@@ -34,6 +34,7 @@ fn an_admin_follows_a_bad_cable_to_the_job_that_it_hurts() {
     themes(&site, &mut browser);
     a_phone_needs_no_sideways_scrolling(&mut browser);
     silencing(&mut browser);
+    a_pulled_cable_is_accepted(&site, &mut browser);
     a_failing_source_shows(&site, &mut browser);
     site.assert_tidy(&mut browser);
     a_lost_connection_shows_and_heals(&mut site, &mut browser);
@@ -184,11 +185,27 @@ fn silencing(browser: &mut Browser) {
     browser.until("document.title.startsWith('(1) ')");
 }
 
+fn a_pulled_cable_is_accepted(site: &Site, browser: &mut Browser) {
+    browser.click("button", "Silence nodes");
+    browser.read("dialog", &["these nodes"]);
+    browser.type_in("node[05-08]");
+    browser.press("Enter");
+    browser.read("tbody", &["node[05-08]"]);
+
+    go_to(browser, "alerts?q=node16");
+    site.sim.run("lab break cable node16", 0);
+    browser.click(".problem button", "Accept as normal");
+    browser.click("dialog button", "Accept");
+    browser.until("!document.querySelector('dialog') && !document.body.innerText.includes('Link down')");
+    go_to(browser, "alerts?show=ended");
+    browser.read("main", &["Link down", "node16"]);
+}
+
 fn a_failing_source_shows(site: &Site, browser: &mut Browser) {
     let switch = site.sim.path(slurm::FOLDER).join("down");
     go_to(browser, "jobs");
     fs::write(&switch, "").unwrap();
-    browser.read(".notices", &["Slurm is failing", "last read", "Unable to contact slurm controller"]);
+    browser.read(".notices", &["Slurm is failing", "Last read", "Unable to contact slurm controller"]);
     browser.read("body", &["Live", "climate"]);
     fs::remove_file(switch).unwrap();
     browser.until("document.querySelector('.notices').innerText == ''");
@@ -196,10 +213,10 @@ fn a_failing_source_shows(site: &Site, browser: &mut Browser) {
 
 fn a_lost_connection_shows_and_heals(site: &mut Site, browser: &mut Browser) {
     browser.click("nav a", "Overview");
-    browser.read(".verdict", &["attention"]);
+    browser.read("main", &["Sources"]);
     site.stop();
     browser.read("body", &["No connection to the monitor", "Offline", "The present state is unknown"]);
     site.serve();
     browser.until("document.querySelector('.notices').innerText == ''");
-    assert_has(&browser.text("body"), &["Live", "node07"]);
+    browser.read("body", &["Live", "15 adapters"]);
 }
