@@ -95,7 +95,9 @@ impl Manager {
 
 fn create_id(answer: u64) -> Vec<u8> {
     const DATAGRAM_PORTS: u16 = 0x0111;
-    [&[0; 8][..], &answer.to_ne_bytes(), &DATAGRAM_PORTS.to_ne_bytes(), &[0; 6]].concat()
+    // The kernel drops the events of an id whose owner's mark is 0.
+    const MARK: u64 = 1;
+    [&MARK.to_ne_bytes()[..], &answer.to_ne_bytes(), &DATAGRAM_PORTS.to_ne_bytes(), &[0; 6]].concat()
 }
 
 /// A `sockaddr_in` in the room of a `sockaddr_in6`.
