@@ -5,7 +5,7 @@ use std::env;
 use super::{browser::Browser, slurm};
 use crate::{
     harness::Sim,
-    serve::running::{self, Client, Serve},
+    serve::running::{Client, Serve},
 };
 
 pub struct Site {
@@ -28,11 +28,11 @@ impl Site {
 
     /// At the same address as before.
     pub fn serve(&mut self) {
-        let mut command = running::command(&self.sim, &format!("--listen {} {}", self.client.0, self.flags));
         let stand_ins = self.sim.path(slurm::FOLDER);
-        if stand_ins.exists() {
-            command.env("PATH", env::join_paths([stand_ins, "/usr/bin".into(), "/bin".into()]).unwrap());
-        }
+        let scope = if stand_ins.exists() { "" } else { "--fabric-only" };
+        let line = format!("serve {scope} --state state --listen {} {}", self.client.0, self.flags);
+        let mut command = self.sim.command(&line);
+        command.env("PATH", env::join_paths([stand_ins, "/usr/bin".into(), "/bin".into()]).unwrap());
         let server = Serve::of(command);
         (self.client, self.url) = (*server, format!("http://{}", server.0));
         self.server = Some(server);
