@@ -33,6 +33,8 @@ static void pass_on(const char *host, int to, int from) {
     long long before = received_over_tcp();
     MPI_Sendrecv(sent, LARGE, MPI_CHAR, to, 0, got, LARGE, MPI_CHAR, from, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     printf("way %s %s %s\n", got, host, received_over_tcp() - before > LARGE / 2 ? "tcp" : "other");
+    /* A peer that ends closes its connection, and its count goes with it. */
+    MPI_Barrier(MPI_COMM_WORLD);
 }
 
 int main(int argc, char **argv) {
