@@ -4,6 +4,8 @@ use serde_json::Value;
 
 use crate::harness::{Lab, eventually};
 
+const MPI_SETTINGS: &str = "/etc/openmpi/openmpi-mca-params.conf";
+
 /// The lab is applied and has the user alice. `nodes` run jobs, and are on a `roce` network through `interface`,
 /// which does not carry SSH. The first is the controller.
 pub fn all(lab: &Lab, nodes: [&str; 2], interface: &str) {
@@ -77,10 +79,9 @@ fn a_job_holds_a_dead_queue_pair(lab: &Lab, [controller, node]: [&str; 2]) {
     is_silent(lab, &[]);
 }
 
-/// Without its provider, no library finds the device, and the settings look as good as before.
 fn mpi_falls_back_to_tcp(lab: &Lab, nodes: [&str; 2]) {
-    let on_both = |script| nodes.map(|node| lab.root(node, script));
-    on_both("mv /etc/libibverbs.d/rxe.driver /root");
+    let edit = |script| nodes.map(|node| lab.root(node, &format!("sed -i '{script}' {MPI_SETTINGS}")));
+    edit("s/^pml = ucx/pml = ob1/");
     finds(lab, &["--deep"], ("mpi-wrong-transport", nodes[1], "went over TCP"));
-    on_both("mv /root/rxe.driver /etc/libibverbs.d");
+    edit("s/^pml = ob1/pml = ucx/");
 }
