@@ -11,8 +11,10 @@ use crate::{
     picture::Subnet,
 };
 
+type LinkValue = Box<dyn Fn(&Subnet, usize) -> Option<u64> + Send>;
+
 pub fn families(picture: &Arc<Picture>, fabrics: &Fabrics, now: Time) -> Vec<Family> {
-    let of_links = |name: &str, help, value: Box<dyn Fn(&Subnet, usize) -> Option<u64> + Send>| {
+    let of_links = |name: &str, help, value: LinkValue| {
         fabrics.family(format!("beowright_link_{name}"), help, link_count, move |lines, subnet, link| {
             value(subnet, link).into_iter().for_each(|value| series(lines, subnet, link).integer(value));
         })

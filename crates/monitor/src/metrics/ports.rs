@@ -8,6 +8,8 @@ use fabric::{
 use super::{Fabrics, Family, Lines, lines::Series};
 use crate::{api::LinkState, picture::Subnet};
 
+type DeviceWriter = Box<dyn Fn(&mut Lines, &Subnet, &Node) + Send>;
+
 const COUNTERS: [(Counter, &str); 22] = [
     (Counter::XmitBytes, "transmit_data_bytes"),
     (Counter::RcvBytes, "receive_data_bytes"),
@@ -133,7 +135,7 @@ fn adapter_labels<'a>(series: Series<'a>, node: &Node) -> Series<'a> {
 }
 
 fn devices(fabrics: &Fabrics, kind: Kind, word: &'static str) -> Vec<Family> {
-    let of_present = |name: &str, help: &str, write: Box<dyn Fn(&mut Lines, &Subnet, &Node) + Send>| {
+    let of_present = |name: &str, help: &str, write: DeviceWriter| {
         of_each(fabrics, kind, format!("infiniband_{word}_{name}"), help, move |lines, subnet, node| {
             subnet.layout.seen.node(node.guid).into_iter().for_each(|node| write(lines, subnet, node));
         })
