@@ -24,6 +24,7 @@ pub use feed::{Feed, Feeds};
 pub use picture::Picture;
 pub use service::{Monitor, Service};
 pub use settings::Settings;
+pub use watch::has_watched;
 
 /// Seconds since 1970.
 pub type Time = f64;

@@ -13,6 +13,8 @@ use crate::{
 
 const MOST_JOBS: usize = 200;
 const MOST_CHANGES: usize = 24;
+/// Once a switch is back, its nodes need a while to register with Slurm.
+const RETURN_SECONDS: f64 = 300.0;
 
 /// An alert as it is stored.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -20,6 +22,9 @@ pub struct Entry {
     pub alert: Alert,
     /// Whether people were told of it, and so must be told of its end.
     pub announced: bool,
+    /// It has spread to nodes that people were not told of.
+    #[serde(default)]
+    pub has_spread: bool,
     pub drained: bool,
     pub patience: u8,
     pub expires: Option<Time>,
@@ -40,6 +45,8 @@ pub struct Book {
     silences: Vec<Cover>,
     /// By source and key: how many looks in a row have spoken for firing it, or for resolving it.
     streaks: HashMap<String, HashMap<String, u8>>,
+    /// The alerts of switches that have just come back.
+    returned: Vec<Alert>,
     /// Alerts and silences take the id of the event that starts them.
     pub last_event: u64,
     effects: Effects,
@@ -63,6 +70,16 @@ impl Book {
         self.firing.values()
     }
 
+    /// Those that fire, and those that have ended but still explain why nodes are down.
+    pub fn causes(&self) -> Vec<Alert> {
+        self.entries().map(|entry| &entry.alert).chain(&self.returned).cloned().collect()
+    }
+
+    /// Those that people were told of, even if they were silenced since.
+    pub fn announced(&self) -> Vec<Alert> {
+        self.entries().filter(|entry| entry.announced).map(|entry| entry.alert.clone()).collect()
+    }
+
     pub fn silences(&self) -> impl Iterator<Item = &Silence> {
         self.silences.iter().map(|cover| &cover.silence)
     }
@@ -77,9 +94,15 @@ impl Book {
         let conditions = self.identified(conditions);
         let standing: HashSet<_> = conditions.iter().map(|condition| condition.alert.key.clone()).collect();
         for condition in conditions {
-            if self.firing.contains_key(&condition.alert.key) {
+            let Alert { key, severity, .. } = &condition.alert;
+            let earlier = self.firing.get(key).map(|entry| entry.alert.severity);
+            if earlier == Some(*severity) {
                 self.update(condition, now);
-            } else if !condition.is_explained && has_lasted(&condition.alert.key, condition.patience) {
+            } else if !condition.is_explained && has_lasted(key, condition.patience) {
+                // Receivers route by the severity, and to Alertmanager it is part of an alert's identity.
+                if earlier.is_some() {
+                    self.resolve_where(now, "its severity has changed", |entry| entry.alert.key == *key);
+                }
                 self.fire(condition, now);
             }
         }
@@ -118,10 +141,14 @@ impl Book {
         alert.jobs.truncate(MOST_JOBS);
         self.note_about(&alert, EventKind::Fired, alert.summary.clone(), now);
         let expires = lasts.map(|seconds| now + seconds);
-        self.keep(Entry { alert, announced: false, drained: false, patience, expires });
+        self.keep(Entry { alert, announced: false, has_spread: false, drained: false, patience, expires });
     }
 
-    fn update(&mut self, Condition { alert: new, lasts, .. }: Condition, now: Time) {
+    fn update(
+        &mut self,
+        Condition { alert: new, lasts, is_explained, is_lingering, .. }: Condition,
+        now: Time,
+    ) {
         let mut entry = self.firing[&new.key].clone();
         let alert = &mut entry.alert;
         if lasts.is_some() || (alert.kind == AlertKind::Finding && alert.nodes != new.nodes) {
@@ -130,6 +157,13 @@ impl Book {
         let named: HashSet<_> = alert.jobs.iter().map(|job| job.id.clone()).collect();
         alert.jobs.extend(new.jobs.into_iter().filter(|job| !named.contains(&job.id)));
         alert.jobs.truncate(MOST_JOBS);
+        if is_lingering {
+            return self.keep(entry);
+        }
+        if alert.kind == AlertKind::Finding && !is_explained {
+            let known: HashSet<_> = alert.nodes.iter().collect();
+            entry.has_spread |= new.nodes.iter().any(|node| !known.contains(node));
+        }
         let earlier = std::mem::replace(&mut alert.details, new.details);
         if let Some(seconds) = lasts {
             alert.details.extend(earlier);
@@ -144,7 +178,8 @@ impl Book {
     fn keep(&mut self, mut entry: Entry) {
         let cover = self.silences.iter().find(|cover| cover.covers(&entry.alert));
         entry.alert.silenced_by = cover.map(|cover| cover.silence.id);
-        if cover.is_none() && !std::mem::replace(&mut entry.announced, true) {
+        if cover.is_none() && (!entry.announced || entry.has_spread) {
+            (entry.announced, entry.has_spread) = (true, false);
             self.effects.notices.push(entry.alert.clone());
         }
         if self.firing.get(&entry.alert.key) != Some(&entry) {
@@ -166,6 +201,7 @@ impl Book {
                 format!("{why}: {}", entry.alert.summary),
                 now,
             );
+            self.returned.extend((entry.alert.kind == AlertKind::SwitchDown).then(|| entry.alert.clone()));
             self.effects.notices.extend(entry.announced.then(|| entry.alert.clone()));
             self.effects.writes.push(Write::Alert(entry));
         }
@@ -173,6 +209,7 @@ impl Book {
 
     /// Ends the changes and the silences whose time is up.
     pub fn expire(&mut self, now: Time) {
+        self.returned.retain(|alert| alert.resolved.is_some_and(|time| now - time < RETURN_SECONDS));
         self.resolve_where(now, "no further change", |entry| entry.expires.is_some_and(|time| time <= now));
         let ended: Vec<_> =
             self.silences().filter(|silence| silence.until <= now).map(|silence| silence.id).collect();
@@ -257,6 +294,6 @@ fn is_same_finding(old: &Alert, new: &Alert) -> bool {
         let nodes: HashSet<_> = old.nodes.iter().collect();
         new.nodes.iter().any(|node| nodes.contains(node))
     };
-    (&old.source, &old.rule) == (&new.source, &new.rule)
+    (&old.source, &old.rule, old.severity) == (&new.source, &new.rule, new.severity)
         && (old.ports.iter().any(|port| new.ports.contains(port)) || shares_a_node())
 }

@@ -2,17 +2,21 @@
 
 use std::collections::{HashMap, HashSet};
 
-use checks::cluster::health::ALERT_MARK;
+use checks::{Skipped, cluster::health::ALERT_MARK};
 
 use super::{Condition, Judgement};
 use crate::{
     api::{Alert, AlertKind, Finding, Severity, Source, SourceState},
     feed::{Health, Node, Slurm},
-    picture::{HEALTH, SLURM},
+    picture::{HEALTH, SLURM, STORE},
 };
 
 /// The source of alerts about sources.
 pub const SERVE: &str = "serve";
+/// After this many failures in a row, the store or a receiver has an alert.
+pub const LASTING_FAILURES: u32 = 4;
+/// Why `check` skips a rule that did look.
+const SILENCED: &str = "its finding is silenced";
 
 /// The nodes, in lower case, of those alerts of the fabric that are of these kinds.
 fn nodes_of(alerts: &[Alert], is_meant: impl Fn(AlertKind) -> bool) -> HashSet<String> {
@@ -56,18 +60,33 @@ pub fn judge_health(health: &Health, alerts: &[Alert]) -> Judgement {
     let conditions = findings.filter(|finding| finding.severity != Severity::Info).map(|finding| {
         let is_cut_off = !finding.nodes.is_empty()
             && finding.nodes.iter().all(|node| cut_off.contains(&node.to_lowercase()));
-        Condition::of_finding(&finding).explained_if(is_cut_off)
+        let gaps = gaps(&health.report.skipped, &finding.rule, &finding.nodes);
+        Condition::of_finding(&finding).seen(gaps).explained_if(is_cut_off)
     });
     let unreachable: HashSet<_> =
         health.unreachable.iter().map(|unreachable| unreachable.node.clone()).collect();
     let examined: HashSet<_> = health.examined.iter().cloned().collect();
-    let skipped: HashSet<_> = health.report.skipped.iter().map(|skipped| skipped.rule.clone()).collect();
+    let skipped = health.report.skipped.clone();
     Judgement::new(HEALTH, conditions.collect()).blind_to(move |alert| {
+        let rule = alert.rule.as_deref().unwrap_or_default();
         // A rule is often skipped on one node only, which says nothing of those that were examined.
         let was_examined = !alert.nodes.is_empty() && alert.nodes.iter().all(|node| examined.contains(node));
         alert.nodes.iter().any(|node| unreachable.contains(node))
-            || (!was_examined && alert.rule.as_ref().is_some_and(|rule| skipped.contains(rule)))
+            || (!was_examined && skipped.iter().any(|skipped| skipped.rule == rule))
+            // A gap that was there beside the finding does not hide it.
+            || gaps(&skipped, rule, &alert.nodes).iter().any(|gap| !alert.details.contains(gap))
     })
+}
+
+/// Why a rule could not look at any of these nodes, as details of an alert. Such a reason starts with its nodes.
+fn gaps(skipped: &[Skipped], rule: &str, nodes: &[String]) -> Vec<String> {
+    let nodes: HashSet<_> = nodes.iter().collect();
+    let gap = |skipped: &Skipped| {
+        let (place, why) = skipped.reason.split_once(": ").filter(|&(_, why)| why != SILENCED)?;
+        let is_here = nodeset::expand(place).ok()?.iter().any(|node| nodes.contains(node));
+        is_here.then(|| format!("not judged: {why}"))
+    };
+    skipped.iter().filter(|skipped| skipped.rule == rule).filter_map(gap).collect()
 }
 
 /// `streaks` has how often each has failed in a row.
@@ -81,7 +100,7 @@ pub fn judge_sources(sources: &[Source], streaks: &HashMap<String, u32>) -> Judg
             }
             _ => return None,
         };
-        let enough = if source.interval_seconds.is_some() { 2 } else { 4 };
+        let enough = if source.interval_seconds.is_some() { 2 } else { LASTING_FAILURES };
         let may_pass =
             source.state == SourceState::Failing && streaks.get(name).is_none_or(|&streak| streak < enough);
         let mut lines = cause.lines().map(str::trim);
@@ -89,8 +108,10 @@ pub fn judge_sources(sources: &[Source], streaks: &HashMap<String, u32>) -> Judg
         let condition = Condition::new(SERVE, AlertKind::SourceFailing, name, name.clone(), summary);
         Some(condition.seen(lines.map(str::to_owned)).fix(next).explained_if(may_pass))
     };
-    let starting = sources.iter().filter(|source| source.state == SourceState::Starting);
-    let starting: HashSet<_> = starting.map(|source| source.name.clone()).collect();
+    // A receiver is tried only when there is something to tell it. The store is tried at the start.
+    let untried =
+        sources.iter().filter(|source| source.name != STORE && source.successes + source.failures == 0);
+    let untried: HashSet<_> = untried.map(|source| source.name.clone()).collect();
     Judgement::new(SERVE, sources.iter().filter_map(condition).collect())
-        .blind_to(move |alert| starting.contains(&alert.subject))
+        .blind_to(move |alert| untried.contains(&alert.subject))
 }

@@ -20,6 +20,8 @@ pub struct Condition {
     pub patience: u8,
     /// Another alert explains it. So it does not fire, though it goes on if it has.
     pub is_explained: bool,
+    /// It is below its limit again, but not over. Its alert goes on, with the words that it has.
+    pub is_lingering: bool,
     /// For a change, which is seen only once: for how many seconds it stands.
     pub lasts: Option<f64>,
 }
@@ -49,7 +51,7 @@ impl Condition {
             silenced_by: None,
             acceptable: false,
         };
-        Self { alert, patience: 1, is_explained: false, lasts: None }
+        Self { alert, patience: 1, is_explained: false, is_lingering: false, lasts: None }
     }
 
     pub fn of_finding(finding: &Finding) -> Self {
@@ -85,6 +87,10 @@ impl Condition {
     pub fn on(mut self, nodes: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.alert.nodes.extend(nodes.into_iter().map(Into::into));
         self
+    }
+
+    pub fn lingering(self) -> Self {
+        Self { is_explained: true, is_lingering: true, ..self }
     }
 
     pub fn explained_if(self, is_explained: bool) -> Self {

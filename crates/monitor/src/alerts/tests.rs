@@ -1,6 +1,6 @@
 use super::{cluster::*, *};
 use crate::{
-    api::{Matcher, NewSilence},
+    api::{Matcher, NewSilence, Source, SourceState},
     feed::{Health, Node, Slurm, Unreachable},
     store::{Recovered, Write},
 };
@@ -97,7 +97,8 @@ fn a_silence_holds_back_only_what_it_names_until_it_ends() {
 
     // Who was told of its start is told of its end.
     book.silence(silence(Matcher { kind: Some(AlertKind::LinkDown), ..Matcher::default() }), 61.0);
-    assert_eq!(look(&mut book, &[down("gpu3"), switch]), ["-gpu2"]);
+    assert_eq!(look(&mut book, &[down("gpu3"), down("gpu4"), switch]), ["-gpu2"]);
+    assert_eq!(book.announced().iter().map(|alert| &alert.subject).collect::<Vec<_>>(), ["gpu3", "leaf"]);
     for refused in [
         silence(Matcher::default()),
         of_device(" "),
@@ -130,7 +131,7 @@ fn a_finding_keeps_its_alert_while_it_spreads_or_its_node_is_out_of_reach() {
     let mut book = Book::default();
     for (judgement, news) in [
         (health(&["n1"], &[]), &["+n1"][..]),
-        (health(&["n1", "n2"], &[]), &[]),
+        (health(&["n1", "n2"], &[]), &["+n1"]),
         (health(&["n2"], &[]), &[]),
         (health(&[], &["n2"]), &[]),
         (health(&[], &["n1"]), &["-n1"]),
@@ -162,4 +163,68 @@ fn nodes_behind_a_dead_switch_or_off_on_purpose_make_no_alert() {
     book.judge(judge_slurm(&Slurm { nodes, jobs: Vec::new() }, &[switch]), 0.0);
     let summaries: Vec<_> = book.entries().map(|entry| entry.alert.summary.as_str()).collect();
     assert_eq!(summaries, ["b is down: no reason is given", "a is drained: no reason is given"]);
+}
+
+/// What people are told after a look at n1 and n2.
+fn examine(book: &mut Book, found: Option<checks::Severity>, skips: &[&str]) -> Vec<String> {
+    let findings = found.map(|severity| checks::Finding::new("gpu-error", severity, "bad").on(["n1"]));
+    let skipped =
+        skips.iter().map(|&reason| checks::Skipped { rule: "gpu-error".into(), reason: reason.into() });
+    let report = checks::Report { findings: findings.into_iter().collect(), skipped: skipped.collect() };
+    let health = Health { report, examined: vec!["n1".into(), "n2".into()], unreachable: Vec::new() };
+    book.judge(judge_health(&health, &[]), 0.0);
+    told(book)
+}
+
+#[test]
+fn a_finding_of_another_severity_is_another_alert() {
+    let mut book = Book::default();
+    assert_eq!(examine(&mut book, Some(checks::Severity::Warning), &[]), ["+n1"]);
+    assert_eq!(examine(&mut book, Some(checks::Severity::Error), &[]), ["-n1", "+n1"]);
+    assert_eq!(book.entries().map(|entry| entry.alert.severity).collect::<Vec<_>>(), [Severity::Error]);
+}
+
+#[test]
+fn a_finding_stays_while_its_rule_cannot_look_at_its_node() {
+    let (mut book, always) = (Book::default(), "n[1-2]: one card is unknown");
+    assert_eq!(examine(&mut book, Some(checks::Severity::Error), &[always]), ["+n1"]);
+    assert_eq!(examine(&mut book, None, &[always, "n[1-2]: nvidia-smi: it failed"]), NOTHING);
+    assert_eq!(examine(&mut book, None, &[always, "n2: it failed", "n1: its finding is silenced"]), ["-n1"]);
+}
+
+#[test]
+fn nodes_have_a_while_to_follow_their_switch_back() {
+    let mut switch = Condition::new("s", AlertKind::SwitchDown, "x", "leaf".into(), String::new()).on(["a"]);
+    switch.alert.subnet = Some("s".into());
+    let mut book = Book::default();
+    assert_eq!([look(&mut book, &[switch]), look(&mut book, &[])].concat(), ["+leaf", "-leaf"]);
+    let nodes = vec![Node { name: "a".into(), state: "down".into(), ..Node::default() }];
+    let slurm = Slurm { nodes, jobs: Vec::new() };
+    for (now, news) in [(309.0, &[][..]), (310.0, &["+a"])] {
+        book.expire(now);
+        book.judge(judge_slurm(&slurm, &book.causes()), now);
+        assert_eq!(told(&mut book), news);
+    }
+}
+
+#[test]
+fn a_receivers_alert_stays_until_it_has_been_tried() {
+    let source = |name: &str, failures, successes| Source {
+        name: name.into(),
+        state: if failures > 0 { SourceState::Failing } else { SourceState::Ok },
+        error: (failures > 0).then(|| "refused".into()),
+        interval_seconds: None,
+        last_success: None,
+        duration_seconds: None,
+        successes,
+        failures,
+    };
+    let (mut book, names) = (Book::default(), ["slack", "store"]);
+    let streaks = names.map(|name| (name.to_owned(), LASTING_FAILURES)).into();
+    for (failures, successes, news) in
+        [(1, 0, &["+slack", "+store"][..]), (0, 0, &["-store"]), (0, 1, &["-slack"])]
+    {
+        book.judge(judge_sources(&names.map(|name| source(name, failures, successes)), &streaks), 0.0);
+        assert_eq!(told(&mut book), news);
+    }
 }

@@ -55,7 +55,7 @@ pub struct Jobs {
 pub struct Job {
     #[serde(flatten)]
     pub job: feed::Job,
-    /// How many links its paths cross; `null` unless it runs and the forwarding tables are known.
+    /// How many links its paths cross; `null` unless it runs, and the forwarding tables and its adapters are known.
     pub link_count: Option<usize>,
     /// How many of those have an error or a warning.
     pub sick_link_count: Option<usize>,

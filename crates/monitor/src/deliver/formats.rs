@@ -102,7 +102,8 @@ fn escaped(text: &str) -> String {
 
 pub fn alertmanager<'a>(site: &Site, alerts: impl Iterator<Item = &'a Alert>, now: Time) -> Value {
     // Within one request the order does not count, so only the last word on each is sent.
-    let last: BTreeMap<_, _> = alerts.map(|alert| (&alert.key, alert)).collect();
+    let last: BTreeMap<_, _> =
+        alerts.map(|alert| ((&alert.key, alert.severity, &alert.subject), alert)).collect();
     let moment = |time: Time| {
         jiff::Timestamp::from_millisecond((time * 1000.0) as i64).unwrap_or_default().to_string()
     };
@@ -163,6 +164,14 @@ mod tests {
         assert_eq!((body["text"].as_str(), &body["mrkdwn"]), (Some(text), &json!(false)));
         let (body, _) = slack(&site, &[letter(&"<".repeat(5000))]);
         assert!(!body["text"].as_str().unwrap().replace("&lt;", "").contains(['<', '&']));
+    }
+
+    #[test]
+    fn alertmanager_hears_of_the_end_of_one_severity_and_the_start_of_another() {
+        let new = letter("full").alert;
+        let old = Alert { severity: crate::api::Severity::Warning, resolved: Some(1.0), ..new.clone() };
+        let body = alertmanager(&Site { name: None, url: None }, [&old, &new, &new].into_iter(), 2.0);
+        assert_eq!(body.as_array().unwrap().len(), 2);
     }
 
     #[test]

@@ -18,7 +18,6 @@ use crate::{
     api::{Alert, EventKind},
     feed::Primary,
     now,
-    picture::Picture,
     settings::TargetKind,
     store::Write,
 };
@@ -100,7 +99,7 @@ impl Courier<'_> {
         let picture = service.picture();
         let is_repeat_due =
             kind == TargetKind::Alertmanager && self.repeated.is_none_or(|last| last.elapsed() >= REPEAT);
-        let repeats = if is_repeat_due && letters.is_empty() { unsilenced(&picture) } else { Vec::new() };
+        let repeats = if is_repeat_due && letters.is_empty() { to_repeat(service) } else { Vec::new() };
         if letters.is_empty() && repeats.is_empty() {
             return Ok(None);
         }
@@ -113,9 +112,11 @@ impl Courier<'_> {
                 body
             }
             TargetKind::Webhook => formats::webhook(&site, &letters[0]),
-            TargetKind::Alertmanager => {
-                formats::alertmanager(&site, letters.iter().map(|letter| &letter.alert).chain(repeats), now())
-            }
+            TargetKind::Alertmanager => formats::alertmanager(
+                &site,
+                letters.iter().map(|letter| &letter.alert).chain(&repeats),
+                now(),
+            ),
         };
         let started = Instant::now();
         match self.client.post(&url, &body) {
@@ -129,7 +130,7 @@ impl Courier<'_> {
             }
             Err(Failure::Final(error)) => {
                 self.give_up(&letters, error.lines().next().unwrap_or_default());
-                service.failed(kind.name(), error);
+                service.failed_for_good(kind.name(), error);
             }
         }
         if letters.is_empty() {
@@ -155,7 +156,8 @@ impl Courier<'_> {
     }
 }
 
-fn unsilenced(picture: &Picture) -> Vec<&Alert> {
-    let alerts = picture.alerts.iter().filter(|alert| alert.silenced_by.is_none());
+/// Also those that were silenced after it was told, or it would take them for resolved.
+fn to_repeat(service: &Service) -> Vec<Alert> {
+    let alerts = service.announced().into_iter();
     alerts.filter(|alert| !outbox::is_about(alert, TargetKind::Alertmanager)).collect()
 }

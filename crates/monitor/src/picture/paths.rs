@@ -40,12 +40,13 @@ impl Routes {
     }
 
     /// Routes to one LID merge, so each switch is visited at most once for it, however many nodes send.
-    fn trace(&self, nodes: &[String]) -> Vec<u32> {
+    /// `None` if there are several nodes, and no two of them have an adapter that is known to be theirs.
+    fn trace(&self, nodes: &[String]) -> Option<Vec<u32>> {
         let (layout, seen) = (&self.layout, &self.layout.seen);
         let hosts = nodes.iter().map(|node| layout.ports_of_host(node)).filter(|ports| !ports.is_empty());
         let hosts: Vec<_> = hosts.collect();
         if hosts.len() < 2 {
-            return Vec::new();
+            return (nodes.len() < 2).then(Vec::new);
         }
         let ports =
             || hosts.iter().enumerate().flat_map(|(host, ports)| ports.iter().map(move |&end| (host, end)));
@@ -76,7 +77,7 @@ impl Routes {
                 }
             }
         }
-        (0..).zip(crossed).filter_map(|(link, is_crossed)| is_crossed.then_some(link)).collect()
+        Some((0..).zip(crossed).filter_map(|(link, is_crossed)| is_crossed.then_some(link)).collect())
     }
 
     fn hop(&self, switch: usize, lid: u16) -> Option<Hop> {
@@ -87,7 +88,7 @@ impl Routes {
 pub struct Paths {
     routes: Arc<Routes>,
     slurm: Arc<Slurm>,
-    /// By the id of each running job: its position in `slurm.jobs`, and its links.
+    /// By the id of each running job whose paths are known: its position in `slurm.jobs`, and its links.
     links: HashMap<String, (usize, Arc<[u32]>)>,
     /// By link: positions in `slurm.jobs`.
     jobs: Vec<Vec<u32>>,
@@ -103,7 +104,7 @@ impl Paths {
                 let (was_at, links) = earlier.links.get(&job.id)?;
                 (earlier.slurm.jobs[*was_at].nodes == job.nodes).then(|| links.clone())
             });
-            let own = traced.unwrap_or_else(|| routes.trace(&job.nodes).into());
+            let Some(own) = traced.or_else(|| routes.trace(&job.nodes).map(Arc::from)) else { continue };
             own.iter().for_each(|&link| jobs[link as usize].push(at as u32));
             links.insert(job.id.clone(), (at, own));
         }

@@ -7,7 +7,7 @@ use crate::{
     Feed, Feeds, Picture,
     alerts::cluster::{judge_health, judge_slurm},
     feed::{Gpus, Health, JobReport, Slurm},
-    now,
+    lock, now,
     picture::{GPUS, HEALTH, JOB_REPORT, SLURM},
 };
 
@@ -63,7 +63,8 @@ impl Reading for Slurm {
 
     fn follow_up(&self, service: &Service) {
         service.trace(None);
-        service.judge(judge_slurm(self, &service.picture().alerts), Vec::new());
+        let causes = lock(&service.0.book).causes();
+        service.judge(judge_slurm(self, &causes), Vec::new());
         let summary = self.summary();
         let trends = [
             ("jobs_running", Some(summary.jobs_running as f64)),

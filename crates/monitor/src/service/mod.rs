@@ -18,7 +18,7 @@ use tokio::sync::watch;
 
 use crate::{
     Picture, Settings, Time,
-    alerts::{Book, Condition, Judgement},
+    alerts::{Book, Condition, Judgement, cluster::LASTING_FAILURES},
     api::{Alert, AlertKind, Event, EventKind, EventQuery, JobRef, SourceState},
     deliver::Outbox,
     lock, now,
@@ -212,6 +212,16 @@ impl Service {
                     (SourceState::Failing, Some(error.clone()), source.failures + 1);
             }
         });
+    }
+
+    /// For a failure that is not tried again, and so is an alert at once.
+    pub(crate) fn failed_for_good(&self, name: &str, error: String) {
+        lock(&self.0.streaks).insert(name.to_owned(), LASTING_FAILURES);
+        self.failed(name, error);
+    }
+
+    pub(crate) fn announced(&self) -> Vec<Alert> {
+        lock(&self.0.book).announced()
     }
 
     /// Takes what has gone for normal. The alert resolves with the next sweep, which starts at once.

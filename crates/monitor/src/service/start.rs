@@ -177,7 +177,10 @@ fn tick(service: &Service, bell: &Bell) {
         let was_failing = !service.picture().is_fresh(STORE, now());
         service.store().recover();
         match service.store().failure() {
-            Some(error) => service.failed(STORE, error),
+            Some(error) => {
+                service.failed(STORE, error);
+                service.store().trim(now());
+            }
             None if was_failing => service.succeeded(STORE, 0.0, |_| {}),
             None if tick % TICKS_PER_TRIM == 0 => service.store().trim(now()),
             None => {}

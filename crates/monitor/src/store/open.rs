@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use rusqlite::{Connection, ErrorCode};
+use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 use super::{Store, transact};
 use crate::Error;
@@ -73,6 +73,15 @@ impl Store {
             failure: Mutex::new(failure),
             _lock: held,
         })
+    }
+
+    /// Whether the store in this folder has that memory. It makes no store, and leaves it to `open` to refuse a bad one.
+    pub fn remembers(folder: &Path, name: &str) -> bool {
+        let connection = Connection::open_with_flags(folder.join(FILE), OpenFlags::SQLITE_OPEN_READ_WRITE);
+        let query = "SELECT EXISTS (SELECT 1 FROM memories WHERE name = ?)";
+        connection
+            .and_then(|connection| connection.query_row(query, [name], |row| row.get(0)))
+            .unwrap_or(false)
     }
 }
 

@@ -103,6 +103,24 @@ fn the_bound_costs_old_history_and_no_event() {
 }
 
 #[test]
+fn a_failing_store_gives_back_the_room_of_what_is_too_old() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = without_waiting_for_the_disk(Store::open(folder.path(), 100 * MIB).unwrap());
+    (1..=40).for_each(|second| sweep(&store, START + f64::from(second), 1.0, 4000));
+    lock(&store.writer).execute_batch("PRAGMA wal_checkpoint(RESTART)").unwrap();
+    *lock(&store.failure) = Some("the disk is full".to_owned());
+    let left_at = |now| {
+        (0..200).for_each(|_| store.trim(now));
+        (
+            store.history("ib", port(1), 0.0).unwrap().len(),
+            folder.path().join(open::FILE).metadata().unwrap().len(),
+        )
+    };
+    assert!(matches!(left_at(START + HOUR), (40, bytes) if bytes > MIB));
+    assert!(matches!(left_at(START + 7.0 * HOUR), (0, bytes) if bytes < MIB / 2));
+}
+
+#[test]
 fn events_wait_in_memory_while_nothing_can_be_written() {
     let folder = tempfile::tempdir().unwrap();
     let (store, mut book) = (Store::open(folder.path(), 100 * MIB).unwrap(), Book::default());

@@ -8,6 +8,7 @@ use fabric::{
 };
 use serde::{Deserialize, Serialize};
 
+use super::Visibility;
 use crate::{HOUR, Time, api::LinkState, picture::Layout, settings::Alerts};
 
 /// The physical errors. The order is stored.
@@ -49,6 +50,12 @@ pub struct PortLog {
 pub struct Series {
     buckets: VecDeque<Bucket>,
     last: Time,
+    /// It has passed its limit, and has not calmed down since.
+    #[serde(default)]
+    pub is_raised: bool,
+    /// When it was last out of sight. Calm starts no earlier.
+    #[serde(skip)]
+    hidden: Time,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -107,6 +114,24 @@ impl Series {
 
     pub fn is_over(&self, limits: &Alerts) -> bool {
         self.heads_over(limits, 0.0)
+    }
+
+    /// Errors that come in bursts go on until twice their longest pause has passed.
+    fn is_calm(&self, since: Time, now: Time, calm: f64) -> bool {
+        let pause = self.buckets.iter().map(|bucket| bucket.pause).fold(0.0, f64::max);
+        now - self.last.max(since) >= calm.max(2.0 * pause)
+    }
+
+    fn review(&mut self, is_over: bool, is_hidden: bool, resumed: Time, now: Time, calm: f64) {
+        let goes_on = !self.is_calm(self.hidden.max(resumed), now, calm);
+        if goes_on && is_hidden {
+            self.hidden = now;
+        }
+        self.is_raised = if self.is_raised { goes_on } else { is_over && !self.is_calm(0.0, now, calm) };
+    }
+
+    fn is_blank(&self) -> bool {
+        self.buckets.is_empty() && !self.is_raised
     }
 }
 
@@ -169,6 +194,21 @@ impl ErrorLog {
         }
     }
 
+    /// Notes which ports have passed a limit, and which have calmed down.
+    pub fn review(&mut self, visibility: &Visibility, limits: &Alerts, now: Time, calm: f64) {
+        for (&end, PortLog { errors, downs, .. }) in &mut self.ports {
+            errors.review(
+                errors.is_over(limits),
+                visibility.hides_errors(end, |_| false),
+                self.resumed,
+                now,
+                calm,
+            );
+            let is_flapping = !downs.buckets.is_empty() && downs.total() >= limits.flaps_per_hour;
+            downs.review(is_flapping, visibility.hides_flaps(end), self.resumed, now, calm);
+        }
+    }
+
     fn age(&mut self, now: Time) {
         self.ports.retain(|_, port| {
             port.downs.age(now);
@@ -176,7 +216,7 @@ impl ErrorLog {
             if dropped > 0 {
                 port.older = (port.faded(now) + dropped as f64, now);
             }
-            !port.errors.buckets.is_empty() || !port.downs.buckets.is_empty() || port.faded(now) >= 1.0
+            !port.errors.is_blank() || !port.downs.is_blank() || port.faded(now) >= 1.0
         });
     }
 
@@ -193,10 +233,9 @@ impl ErrorLog {
         self.ports().map(|(end, port)| (end, port.errors.total())).filter(|&(_, count)| count > 0)
     }
 
-    /// Whether more is to be expected. Errors that come in bursts go on until twice their longest pause has passed.
+    /// Whether more is to be expected.
     pub fn goes_on(&self, series: &Series, now: Time, calm: f64) -> bool {
-        let pause = series.buckets.iter().map(|bucket| bucket.pause).fold(0.0, f64::max);
-        !series.buckets.is_empty() && now - series.last.max(self.resumed) < calm.max(2.0 * pause)
+        !series.buckets.is_empty() && !series.is_calm(series.hidden.max(self.resumed), now, calm)
     }
 
     /// The errors of an hour before the last one. `None` until such an hour was watched.

@@ -65,25 +65,28 @@ fn flapping(scene: &Scene, link: usize) -> Option<Condition> {
         .ends
         .into_iter()
         .filter_map(|end| Some(&scene.errors.port(end)?.downs));
-    let count = downs
-        .filter(|downs| scene.errors.goes_on(downs, scene.subnet.swept, scene.calm))
-        .map(Series::total)
-        .max()?;
-    (count >= scene.settings.alerts.flaps_per_hour).then(|| {
-        let what = format!("is flapping: it went down {} within an hour", counted(count as usize, "time"));
-        condition(scene, link, AlertKind::LinkFlapping, &what)
-            .fix(format!("unless a host keeps rebooting, the signal is too poor. {RESEAT}"))
-    })
+    let count = downs.filter(|downs| downs.is_raised).map(Series::total).max()?;
+    if count < scene.settings.alerts.flaps_per_hour {
+        return Some(
+            condition(scene, link, AlertKind::LinkFlapping, "has flapped, and not yet calmed down")
+                .lingering(),
+        );
+    }
+    let what = format!("is flapping: it went down {} within an hour", counted(count as usize, "time"));
+    let fix = format!("unless a host keeps rebooting, the signal is too poor. {RESEAT}");
+    Some(condition(scene, link, AlertKind::LinkFlapping, &what).fix(fix))
 }
 
 fn errors(scene: &Scene, link: usize) -> Option<Condition> {
     let (layout, limits) = (&scene.subnet.layout, &scene.settings.alerts);
     let ports =
         || layout.links[link].ends.into_iter().filter_map(|end| Some((end, &scene.errors.port(end)?.errors)));
-    let over = ports().filter(|(_, errors)| {
-        errors.is_over(limits) && scene.errors.goes_on(errors, scene.subnet.swept, scene.calm)
-    });
-    let (_, worst) = over.max_by_key(|(_, errors)| errors.total())?;
+    let raised = ports().map(|(_, errors)| errors).filter(|errors| errors.is_raised);
+    let worst = raised.max_by_key(|errors| (errors.is_over(limits), errors.total()))?;
+    if !worst.is_over(limits) {
+        let what = "has had too many errors, and not yet calmed down";
+        return Some(condition(scene, link, AlertKind::LinkErrors, what).lingering());
+    }
     let symbol_errors = worst
         .by_counter()
         .find(|&(counter, _)| counter == Counter::SymbolError)

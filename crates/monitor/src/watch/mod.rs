@@ -9,8 +9,9 @@ mod subnet_alerts;
 #[cfg(test)]
 mod tests;
 mod unusual;
+mod visibility;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, path::Path, sync::Arc};
 
 use checks::fabric::examine;
 use errors::ErrorLog;
@@ -22,6 +23,7 @@ use fabric::{
 };
 pub use reader::Reader;
 use serde::{Deserialize, Serialize};
+use visibility::Visibility;
 
 use crate::{
     Error, Settings, Time,
@@ -37,6 +39,11 @@ const PORTS_PER_FINDING: usize = 16;
 
 pub fn source_name(subnet: &str) -> String {
     format!("fabric:{subnet}")
+}
+
+/// Whether the store in this folder knows the subnet from an earlier run.
+pub fn has_watched(state: &Path, subnet: &str) -> bool {
+    Store::remembers(state, &format!("{}/topology", source_name(subnet)))
 }
 
 /// What one sweep found.
@@ -147,6 +154,8 @@ impl Watcher {
         let earlier_counters = earlier.map(|last| last.counters.clone()).unwrap_or_default();
         let earlier_layout = earlier.map(|last| last.layout.clone());
         self.memory.errors.record(&layout, &counters, earlier_layout.as_deref(), &earlier_counters, now);
+        let visibility = Visibility { layout: layout.clone(), counters: counters.clone(), is_live };
+        self.memory.errors.review(&visibility, &self.settings.alerts, now, calm);
         self.note_booting(earlier_layout.as_deref(), &layout, now, calm);
 
         let mut subnet = Subnet {
@@ -182,7 +191,8 @@ impl Watcher {
         }
         self.last =
             Some(Last { time: now, layout: subnet.layout.clone(), counters: subnet.counters.clone() });
-        let judgement = Judgement::new(&self.source, conditions).blind_to(subnet_alerts::blindness(&subnet));
+        let judgement =
+            Judgement::new(&self.source, conditions).blind_to(subnet_alerts::blindness(&subnet, visibility));
         Outcome { subnet, earlier_counters, judgement, memories }
     }
 

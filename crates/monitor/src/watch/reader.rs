@@ -8,10 +8,11 @@ use std::{
 };
 
 use fabric::{
-    Access, Depth, Error, NameMap, Node, Session, Snapshot, Topology,
+    Access, Depth, Error, NameMap, Node, Physical, Session, Snapshot, State, Topology,
     counters::{self, Reading, Sweep, Sweeper},
     managers,
     tables::{Routing, Tables},
+    transport::{LocalPort, local_ports},
 };
 
 use super::{Sight, known};
@@ -30,6 +31,8 @@ pub enum Reader {
 
 pub struct Live {
     access: Access,
+    /// The port that was chosen, where `access` leaves a choice. Another one may be on another fabric.
+    chosen: Option<LocalPort>,
     session: Option<Session>,
     sweeper: Sweeper,
     tables: Option<LastTables>,
@@ -57,6 +60,7 @@ impl Reader {
         Ok(match origin {
             Origin::Live(access) => Self::Live(Box::new(Live {
                 access: access.clone(),
+                chosen: None,
                 session: None,
                 sweeper: Sweeper::default(),
                 tables: None,
@@ -113,9 +117,20 @@ impl Reader {
 }
 
 impl Live {
+    fn open(&mut self) -> Result<Session, Error> {
+        let mut access = self.access.clone();
+        if access.simulator.is_none()
+            && let Some(local) = choose(local_ports(), &access, self.chosen.as_ref())
+        {
+            (access.adapter, access.port) = (Some(local.adapter.clone()), Some(local.port));
+            self.chosen = Some(local);
+        }
+        Session::open(&access)
+    }
+
     fn sweep(&mut self, names: &NameMap, last: Option<&Layout>) -> Result<Sight, Error> {
         // After an error, the next sweep starts with a new session.
-        let mut session = self.session.take().map_or_else(|| Session::open(&self.access), Ok)?;
+        let mut session = self.session.take().map_or_else(|| self.open(), Ok)?;
         let mut discover = || {
             let mut topology = fabric::discover(&mut session, Depth::Ports)?;
             names.apply(&mut topology);
@@ -141,6 +156,20 @@ impl Live {
             topology,
         })
     }
+}
+
+/// The earlier port while it exists, else the first active one, else the first with a link.
+fn choose(ports: Vec<LocalPort>, access: &Access, earlier: Option<&LocalPort>) -> Option<LocalPort> {
+    let is_earlier = |local: &LocalPort| {
+        earlier.is_some_and(|own| (&own.adapter, own.port) == (&local.adapter, local.port))
+    };
+    let fits = |local: &LocalPort| {
+        local.is_infiniband
+            && access.adapter.as_ref().is_none_or(|name| *name == local.adapter)
+            && access.port.is_none_or(|number| number == local.port)
+            && (is_earlier(local) || local.state == State::Active || local.physical == Physical::LinkUp)
+    };
+    ports.into_iter().filter(fits).min_by_key(|local| (!is_earlier(local), local.state != State::Active))
 }
 
 impl Saved {
@@ -170,4 +199,34 @@ impl Saved {
 /// `None` for a pipe, which can be read only once.
 fn modified(path: &std::path::Path) -> Option<SystemTime> {
     path.metadata().ok().filter(|file| file.is_file())?.modified().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn port(adapter: &str, state: State) -> LocalPort {
+        let physical = if state == State::Down { Physical::Disabled } else { Physical::LinkUp };
+        LocalPort {
+            adapter: adapter.into(),
+            port: 1,
+            state,
+            physical,
+            is_infiniband: true,
+            device: PathBuf::new(),
+        }
+    }
+
+    #[test]
+    fn the_port_that_was_chosen_is_kept_while_it_exists() {
+        let chosen = |ports: &[(&str, State)], earlier: Option<&str>| {
+            let ports = ports.iter().map(|&(adapter, state)| port(adapter, state)).collect();
+            let earlier = earlier.map(|adapter| port(adapter, State::Active));
+            choose(ports, &Access::default(), earlier.as_ref()).map(|local| local.adapter)
+        };
+        assert_eq!(chosen(&[("a", State::Down)], None), None);
+        assert_eq!(chosen(&[("a", State::Init), ("b", State::Active)], None).unwrap(), "b");
+        assert_eq!(chosen(&[("a", State::Active), ("b", State::Down)], Some("b")).unwrap(), "b");
+        assert_eq!(chosen(&[("a", State::Active)], Some("b")).unwrap(), "a");
+    }
 }

@@ -5,10 +5,10 @@ use std::collections::HashSet;
 use checks::fabric::{capped, counted};
 use fabric::{counters::Counter, diff::Difference, managers::Role};
 
-use super::{Scene, links};
+use super::{Scene, Visibility, links};
 use crate::{
     alerts::Condition,
-    api::{Alert, AlertKind, LinkState, PortRef, Severity},
+    api::{Alert, AlertKind, PortRef, Severity},
     picture::Subnet,
 };
 
@@ -97,34 +97,30 @@ fn topology_changed(scene: &Scene, changes: &[Difference]) -> Option<Condition> 
 }
 
 /// Tells which alerts this sweep can say nothing about.
-pub fn blindness(subnet: &Subnet) -> impl Fn(&Alert) -> bool + Send + use<> {
-    let (layout, counters, is_live) = (subnet.layout.clone(), subnet.counters.clone(), subnet.is_live);
+pub fn blindness(subnet: &Subnet, visibility: Visibility) -> impl Fn(&Alert) -> bool + Send + use<> {
     let skipped: HashSet<_> = subnet.skipped.iter().map(|skipped| skipped.rule.clone()).collect();
     move |alert| {
+        let layout = &visibility.layout;
         let ends = || alert.ports.iter().map(links::end_of);
         let first = ends().next();
-        let state = first.and_then(|end| layout.link_at(end)).map(|link| layout.links[link].state);
-        let is_cabled =
-            first.is_some_and(|end| layout.seen.peer(end).is_some()) && state != Some(LinkState::Down);
-        let is_uncounted = |end| {
-            let reading = layout.port_at(end).and_then(|at| counters.readings.get(at));
-            is_live
-                && reading.is_none_or(|reading| {
-                    reading.failure.is_some() || reading.counters.is_saturated(Counter::SymbolError)
-                })
-        };
+        // Another counter may have been full for years.
+        let has_risen = |counter: Counter| alert.details.iter().any(|detail| detail.contains(counter.name()));
         match alert.kind {
             AlertKind::SwitchDown => {
                 first.is_some_and(|end| layout.known.node(end.guid).is_some() && !layout.is_present(end.guid))
             }
-            AlertKind::LinkDown | AlertKind::LinkDegraded => state.is_some() && !is_cabled,
-            AlertKind::LinkErrors | AlertKind::PortUnusual => {
-                state.is_some() && (!is_cabled || ends().any(is_uncounted))
+            AlertKind::LinkDown | AlertKind::LinkDegraded => {
+                first.is_some_and(|end| visibility.hides_rate(end))
             }
+            AlertKind::LinkFlapping => first.is_some_and(|end| visibility.hides_flaps(end)),
+            AlertKind::LinkErrors | AlertKind::PortUnusual => first.is_some_and(|end| {
+                visibility.hides_errors(end, |counter| counter == Counter::SymbolError || has_risen(counter))
+            }),
             AlertKind::SmLost => skipped.contains(SM_MISSING),
             AlertKind::Finding => {
+                let is_on_a_link = first.is_some_and(|end| layout.link_at(end).is_some());
                 alert.rule.as_ref().is_some_and(|rule| skipped.contains(rule))
-                    || (state.is_some() && ends().all(|end| !layout.is_present(end.guid)))
+                    || (is_on_a_link && ends().all(|end| !layout.is_present(end.guid)))
             }
             _ => false,
         }

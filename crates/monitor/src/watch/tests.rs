@@ -20,6 +20,7 @@ struct Rig {
     topology: Topology,
     counts: HashMap<(End, usize), u64>,
     now: Time,
+    is_live: bool,
 }
 
 impl Rig {
@@ -38,6 +39,7 @@ impl Rig {
             topology,
             counts: HashMap::new(),
             now: 0.0,
+            is_live: false,
         };
         assert_eq!(rig.sweep(), NOTHING);
         rig
@@ -78,7 +80,7 @@ impl Rig {
         let sight = Sight {
             topology: self.topology.clone(),
             counters,
-            managers: None,
+            managers: self.is_live.then(Vec::new),
             routing: None,
             tables_seconds: None,
         };
@@ -102,6 +104,12 @@ impl Rig {
 }
 
 const NOTHING: [&str; 0] = [];
+
+/// The news of errors and flapping, without the summaries.
+fn of_cables(news: Vec<String>) -> Vec<String> {
+    let kinds = news.iter().filter_map(|line| line.split(':').next());
+    kinds.filter(|kind| ["link-errors", "link-flapping"].contains(&&kind[1..])).map(str::to_owned).collect()
+}
 
 #[test]
 fn the_threshold_counts_the_last_hour_and_survives_a_restart() {
@@ -196,4 +204,65 @@ fn a_link_that_flaps_between_sweeps_is_one_alert() {
         ]
     );
     assert_eq!(rig.run(660.0, |_, _| {}), ["-link-flapping"]);
+}
+
+#[test]
+fn a_fault_that_hovers_at_its_limit_is_one_alert() {
+    let mut rig = Rig::new();
+    let news = rig.run(3.0 * HOUR, |rig, sweep| {
+        rig.raise("n1", 1, Counter::SymbolError, u64::from(sweep % 8 != 0));
+        rig.raise("n5", 1, Counter::LinkDowned, u64::from(sweep % 50 == 0));
+    });
+    assert_eq!(of_cables(news), ["+link-flapping", "+link-errors"]);
+    assert!(rig.book.entries().all(|entry| entry.alert.summary.contains("within an hour")));
+    assert_eq!(of_cables(rig.run(HOUR, |_, _| {})), ["-link-errors", "-link-flapping"]);
+}
+
+#[test]
+fn a_restart_does_not_bring_back_an_alert_that_has_calmed_down() {
+    let mut rig = Rig::new();
+    rig.raise("n1", 1, Counter::SymbolError, 500);
+    assert_eq!(of_cables(rig.run(900.0, |_, _| {})), ["+link-errors", "-link-errors"]);
+    rig.restart();
+    assert_eq!(of_cables(rig.run(60.0, |_, _| {})), NOTHING);
+}
+
+#[test]
+fn time_out_of_sight_is_no_calm() {
+    let mut rig = Rig::new();
+    rig.raise("n5", 1, Counter::LinkDowned, 3);
+    rig.raise("n6", 1, Counter::SymbolError, 500);
+    assert_eq!(of_cables(rig.sweep()), ["+link-errors", "+link-flapping"]);
+    let (whole, lost) =
+        (rig.topology.clone(), ["leaf2", "n5", "n6", "n7", "n8"].map(|name| rig.end(name, 1).guid));
+    let left = whole.nodes().iter().filter(|node| !lost.contains(&node.guid)).cloned().map(|mut node| {
+        node.ports.iter_mut().for_each(|port| port.peer = port.peer.filter(|far| !lost.contains(&far.guid)));
+        node
+    });
+    rig.topology = left.collect();
+    assert_eq!(of_cables(rig.run(1.5 * HOUR, |_, _| {})), NOTHING);
+    rig.topology = whole;
+    assert_eq!(of_cables(rig.run(19.0 * INTERVAL, |_, _| {})), NOTHING);
+    assert_eq!(of_cables(rig.sweep()), ["-link-errors", "-link-flapping"]);
+}
+
+#[test]
+fn a_counter_that_has_filled_up_is_no_calm() {
+    let mut rig = Rig::new();
+    rig.is_live = true;
+    rig.raise("n1", 1, Counter::RcvErrors, 1 << 20);
+    rig.raise("n5", 1, Counter::LinkDowned, 1 << 20);
+    rig.raise("leaf2", 1, Counter::LinkDowned, 1 << 20);
+    assert_eq!(of_cables(rig.run(1.5 * HOUR, |_, _| {})), ["+link-errors", "+link-flapping"]);
+    rig.counts.clear();
+    assert_eq!(of_cables(rig.run(900.0, |_, _| {})), ["-link-errors", "-link-flapping"]);
+}
+
+#[test]
+fn a_store_tells_which_subnets_it_has_watched() {
+    let Rig { folder, store, .. } = Rig::new();
+    drop(store);
+    assert!(has_watched(folder.path(), "ib") && !has_watched(folder.path(), "default"));
+    let empty = tempfile::tempdir().unwrap();
+    assert!(!has_watched(empty.path(), "ib") && empty.path().read_dir().unwrap().next().is_none());
 }

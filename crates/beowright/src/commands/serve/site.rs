@@ -29,7 +29,7 @@ pub fn site(global: &Global, asked: &Serve) -> Result<(Settings, Feeds), Error> 
             interval: interval_seconds
                 .map_or(settings.interval, |seconds| Duration::from_secs(seconds.into())),
             max_store_bytes: max_store_bytes.unwrap_or(settings.max_store_bytes),
-            subnets: declared_subnets(&cluster, asked)?,
+            subnets: declared_subnets(&cluster, asked, &settings.state)?,
             alerts: alerts(&cluster.alerts),
             cluster: Some(cluster),
             ..settings
@@ -90,12 +90,14 @@ fn alerts(declared: &spec::Alerts) -> Alerts {
 }
 
 /// On a monitor node that should be on the fabric, a missing adapter is a failing source, and may come later.
-fn declared_subnets(cluster: &Cluster, asked: &Serve) -> Result<Vec<Subnet>, Error> {
+fn declared_subnets(cluster: &Cluster, asked: &Serve, state: &Path) -> Result<Vec<Subnet>, Error> {
     let adapters = cluster.monitor.adapters.iter().map(|adapter| subnets::of_adapter(adapter));
     let mut subnets = adapters.collect::<Result<Vec<_>, _>>()?;
     let own = cluster.nodes.iter().find(|node| asked.installed_on.as_deref() == Some(node.name.as_str()));
     let is_cabled = own.is_some_and(|node| node.link != NodeLink::Absent && cluster.link_of(node).is_some());
-    if subnets.is_empty() && (is_cabled || subnets::has_adapter()) {
+    let is_off_the_fabric = own.is_some_and(|node| node.link == NodeLink::Absent);
+    let was_cabled = || !is_off_the_fabric && subnets::had_adapter(state);
+    if subnets.is_empty() && (is_cabled || subnets::has_adapter() || was_cabled()) {
         subnets.push(subnets::of_first_port());
     }
     if let Some(file) = cluster.monitor.m_key_file.as_ref().filter(|_| !subnets.is_empty()) {

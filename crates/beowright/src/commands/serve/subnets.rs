@@ -15,7 +15,7 @@ use crate::{cli::serve::Fabrics, commands::fabric::m_key};
 /// That of the first active port. Its name does not depend on which that is, so its history stays.
 const DEFAULT: &str = "default";
 
-/// Those of the flags, else the environment's simulator, else those of `settings`, else the local adapter's.
+/// Those of the flags, else the environment's simulator, else those of the cluster file, else the local adapter's.
 pub fn chosen(asked: &Fabrics, settings: &Settings) -> Result<Vec<Subnet>, Error> {
     if asked.no_fabric {
         return Ok(Vec::new());
@@ -38,7 +38,7 @@ pub fn chosen(asked: &Fabrics, settings: &Settings) -> Result<Vec<Subnet>, Error
     if subnets.is_empty() {
         subnets.clone_from(&settings.subnets);
     }
-    if subnets.is_empty() && has_adapter() {
+    if subnets.is_empty() && settings.cluster.is_none() && (has_adapter() || had_adapter(&settings.state)) {
         subnets.push(of_first_port());
     }
     if let Some(path) = &asked.m_key_file {
@@ -49,6 +49,11 @@ pub fn chosen(asked: &Fabrics, settings: &Settings) -> Result<Vec<Subnet>, Error
 
 pub fn has_adapter() -> bool {
     local_ports().iter().any(|port| port.is_infiniband)
+}
+
+/// After a reboot the driver may come late. That is a failing source, and not the end of the fabric's alerts.
+pub fn had_adapter(state: &Path) -> bool {
+    monitor::has_watched(state, DEFAULT)
 }
 
 pub fn of_first_port() -> Subnet {

@@ -118,6 +118,16 @@ fn jobs_cross_the_links_that_ibtracert_names_and_alerts_name_them() {
         &[r#"beowright_slurm_job_sick_links{job_id="2",user="bo",job_name="<b>\"x\"\n"} 1"#],
     );
 
+    // No adapter bears the name of these nodes.
+    slurm.lock().unwrap().as_mut().unwrap().jobs.push(job("4", "di", "other[1-2]"));
+    eventually("the job of other nodes", || client.get::<Jobs>("/jobs").total == 4);
+    client.sweeps(2);
+    let counts = |id: &str| {
+        let job = client.get::<JobDetail>(&format!("/jobs/{id}")).job;
+        (job.link_count, job.link_errors)
+    };
+    assert_eq!([counts("3"), counts("4")], [(Some(0), Some(0)), (None, None)]);
+
     *slurm.lock().unwrap() = Err("slurmctld does not answer".to_owned());
     eventually("Slurm fails", || client.source("slurm").state == SourceState::Failing);
     assert!(
