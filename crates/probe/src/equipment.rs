@@ -50,7 +50,7 @@ pub fn start(expected: &Expected, setting: &Setting, is_thorough: bool) -> impl 
         Some(Pending::start(SECONDS, move || devices::examine(&machine)))
     } else {
         let is_needed = knows_gpus || expected.gpus > Some(0) || !expected.rdma.is_unsaid();
-        is_needed.then(|| Pending::of_files(move || Ok(devices::glance(&machine))))
+        is_needed.then(|| Pending::start(devices::FILES_SECONDS, move || Ok(devices::glance(&machine))))
     };
     || (devices.map(|found| found.wait().flatten()), gres.map(|found| found.wait().flatten()))
 }

@@ -12,6 +12,9 @@ const GPUS_FAIL: &str = "its gpus fail";
 /// For a later rule to ask whether the node's GPUs are known to be out of order.
 pub const NO_GPUS: Trouble = Trouble::Saying(GPUS_FAIL);
 
+/// A node under heavy load may show this for a while.
+pub const SILENT_BUS: &str = "its PCI bus does not answer";
+
 pub fn effects() -> Vec<Effect> {
     [GPUS_FAIL, "gres.conf", "gres/gpu", "/dev/nvidia", "nvidia-", "libnvidia"].map(Effect::mention).to_vec()
 }
@@ -40,12 +43,16 @@ pub fn wanted(node: Seen) -> Option<(usize, &'static str)> {
     let in_slurm = || resources_in(line).filter(|resource| resource.name == "gpu");
     // MIG makes several GPUs of one card, with types such as `1g.5gb`.
     let is_split = in_slurm().any(|resource| resource.model.is_some_and(|model| model.contains("g.")));
+    // Without a type or a file, what NVML detects may be cards or parts of them.
+    let may_be_split = listed == 0
+        && detector.is_some_and(|detector| detector.kind == "nvml")
+        && in_slurm().any(|resource| resource.model.is_none());
     let in_slurm = in_slurm().fold(0_usize, |sum, resource| sum.saturating_add(resource.count as usize));
     let counts = if is_split {
         vec![(1, "slurm.conf"), (listed, "gres.conf")]
     } else {
         vec![
-            (in_slurm, "slurm.conf"),
+            (if may_be_split { in_slurm.min(1) } else { in_slurm }, "slurm.conf"),
             (listed, "gres.conf"),
             (node.expected.gpus.unwrap_or(0) as usize, "the cluster file"),
         ]

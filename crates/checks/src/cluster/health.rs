@@ -2,7 +2,8 @@
 
 use slurm::nodes::{NodeStatus, Reason};
 
-use crate::{Report, Severity};
+use super::gpus::SILENT_BUS;
+use crate::{Finding, Report, Severity};
 
 /// It marks a drain as the health check's. Whoever drains the node anew replaces it.
 const MARK: &str = "beowright health: ";
@@ -29,7 +30,11 @@ pub fn may_pass(report: &Report) -> bool {
         "sm-missing",
     ];
     let mut errors = report.findings.iter().filter(|finding| finding.severity == Severity::Error).peekable();
-    errors.peek().is_some() && errors.all(|finding| PASSING.contains(&finding.rule.as_str()))
+    let is_passing = |finding: &Finding| {
+        PASSING.contains(&finding.rule.as_str())
+            || finding.rule == "gpu-missing" && finding.message.contains(SILENT_BUS)
+    };
+    errors.peek().is_some() && errors.all(is_passing)
 }
 
 /// `None` for a node that may run jobs.
@@ -77,7 +82,6 @@ pub fn drained(statuses: &[NodeStatus]) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Finding;
 
     fn drained_for(text: &str) -> NodeStatus {
         let reason = Some(Reason { text: text.to_owned(), user: None, time: None });

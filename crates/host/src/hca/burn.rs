@@ -151,29 +151,35 @@ fn work(burn: &mut Burn) -> Result<()> {
         save(burn)
     };
     for place in 0..burn.cards.len() {
-        let CardBurn { address, before, .. } = burn.cards[place].clone();
+        let CardBurn { address, before, backup, .. } = burn.cards[place].clone();
         // Hours may have passed since the plan was shown, and the jobs were waited for.
         let found = flash::query(Holder::Card(&address))?;
-        if !found.is_same_as(&image) {
-            if found.psid != before.psid {
-                let cause = format!("{address} has the PSID {} now, and had {}", found.psid, before.psid);
-                return Err(Error::refused(cause, "run this again"));
-            }
-            if !found.is_secure {
-                enter(burn, place, Phase::BackingUp)?;
-                burn.cards[place].backup = Some(back_up(&address, &found, burn.started)?);
-            }
+        if !found.is_same_as(&image) && found.psid != before.psid {
+            let cause = format!("{address} has the PSID {} now, and had {}", found.psid, before.psid);
+            return Err(Error::refused(cause, "run this again"));
+        }
+        let written = Holder::written(&address, &found, &image);
+        let held = if matches!(written, Holder::Flash(_)) { flash::query(written)? } else { found.clone() };
+        // The backup of an unfinished burn is the way back, whatever that burn has left on the flash.
+        let has_backup = backup.is_some_and(|backup| Path::new(&backup).exists());
+        if !held.is_same_as(&image) && !found.is_secure && !has_backup {
+            enter(burn, place, Phase::BackingUp)?;
+            burn.cards[place].backup = Some(back_up(&address, &held, burn.started)?);
         }
         // An earlier burn may have left the right version with a flaw.
-        if !found.is_same_as(&image) || flash::verify(Holder::Card(&address)).is_err() {
+        if !held.is_same_as(&image) || flash::verify(written).is_err() {
             enter(burn, place, Phase::Burning)?;
             flash::burn(&address, &found, &file, &image)?;
         }
         enter(burn, place, Phase::Verifying)?;
-        check_flash(&address, &image)?;
+        check_flash(&address, written, &image)?;
         enter(burn, place, Phase::Burnt)?;
     }
     for place in 0..burn.cards.len() {
+        // Someone may have resumed the node. The reboot waits for jobs, which a reset from here cannot.
+        if burn.cards[place].why_reboot.is_none() && runs_a_job() {
+            burn.cards[place].why_reboot = Some("a job ran there when the card was to be reset".to_owned());
+        }
         if burn.cards[place].why_reboot.is_none() {
             enter(burn, place, Phase::Resetting)?;
             burn.cards[place].why_reboot =
@@ -186,6 +192,16 @@ fn work(burn: &mut Burn) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn runs_a_job() -> bool {
+    let mut processes = fs::read_dir("/proc").into_iter().flatten().flatten();
+    processes.any(|process| is_job_step(&facts::text(process.path().join("cmdline"))))
+}
+
+/// As `slurmstepd: [12.batch]`. With cgroup v2, one slurmstepd without a job always runs.
+fn is_job_step(title: &str) -> bool {
+    title.strip_prefix("slurmstepd: [").is_some_and(|step| step.contains('.'))
 }
 
 /// A file under its final name is whole, and mstflint has verified it.
@@ -205,12 +221,23 @@ fn back_up(address: &str, flash: &Image, started: i64) -> Result<String> {
     Ok(backup.to_string_lossy().into_owned())
 }
 
-fn check_flash(address: &str, image: &Image) -> Result<()> {
-    flash::verify(Holder::Card(address))?;
-    let found = flash::query(Holder::Card(address))?;
+fn check_flash(address: &str, written: Holder, image: &Image) -> Result<()> {
+    flash::verify(written)?;
+    let found = flash::query(written)?;
     if found.is_same_as(image) {
         return Ok(());
     }
     let complaint = format!("the flash holds {} for {}, and not the image", found.version, found.psid);
     Err(Error::Command { command: format!("mstflint -d {address} query"), complaint })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_slurmstepd_that_always_runs_is_no_job() {
+        assert!(is_job_step("slurmstepd: [12.batch]\0"));
+        assert!(!is_job_step("/usr/sbin/slurmstepd\0infinity\0") && !is_job_step("slurmstepd: [infinity]\0"));
+    }
 }

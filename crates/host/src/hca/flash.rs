@@ -14,16 +14,27 @@ const RESET_SECONDS: u64 = 10 * 60;
 pub enum Holder<'a> {
     /// By its PCI address.
     Card(&'a str),
+    /// A card's flash itself. Firmware that updates itself answers with the PSID that runs.
+    Flash(&'a str),
     File(&'a str),
 }
 
 impl<'a> Holder<'a> {
     fn command(self, words: &[&'a str]) -> Vec<&'a str> {
-        let place = match self {
-            Self::Card(address) => ["-d", address],
-            Self::File(path) => ["-i", path],
-        };
-        [&place, words].concat()
+        match self {
+            Self::Card(address) => [&["-d", address], words].concat(),
+            Self::Flash(address) => [&["-d", address, "--no_fw_ctrl"], words].concat(),
+            Self::File(path) => [&["-i", path], words].concat(),
+        }
+    }
+
+    /// Where a burn of `image` shows before the card restarts.
+    pub fn written(address: &'a str, flash: &Image, image: &Image) -> Self {
+        if burn_options(flash, image).contains(&"--no_fw_ctrl") {
+            Self::Flash(address)
+        } else {
+            Self::Card(address)
+        }
     }
 }
 
@@ -123,6 +134,14 @@ mod tests {
         assert_eq!(burn_options(&new, &new), ["--ir"]);
         assert_eq!(burn_options(&old, &new), ["--allow_psid_change"]);
         assert_eq!(burn_options(&new, &old), ["--allow_psid_change", "--no_fw_ctrl"]);
+    }
+
+    #[test]
+    fn a_burn_past_the_firmware_is_checked_past_it_too() {
+        let (old, new) = (parse_query(CONNECTX_3).unwrap(), parse_query(PENDING).unwrap());
+        let query = |flash, image| Holder::written("a", flash, image).command(&["query"]).join(" ");
+        assert_eq!(query(&new, &old), "-d a --no_fw_ctrl query");
+        assert_eq!([query(&new, &new), query(&old, &new)], ["-d a query"; 2]);
     }
 
     #[test]

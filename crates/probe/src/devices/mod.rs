@@ -21,7 +21,7 @@ use crate::{
 /// For programs that run one after the other, and for the last to be killed.
 const PROGRAMS_SECONDS: u64 = 30;
 /// A node under heavy load must not pass for one whose driver hangs.
-const FILES_SECONDS: u64 = 18;
+pub(crate) const FILES_SECONDS: u64 = 18;
 
 /// Runs a program for at most so many seconds.
 pub type Runner = dyn Fn(&[&str], u64) -> Probed<Output> + Send + Sync;

@@ -1,5 +1,6 @@
 //! GPUs, their files and their driver.
 
+use checks::cluster::health::may_pass;
 use model::{
     evidence::{Daemon, NodeEvidence},
     wire::Output,
@@ -50,6 +51,7 @@ fn a_missing_file_a_missing_driver_and_a_missing_card_are_told_apart() {
     let no_card = no_file.with(IGNIS, |node| drop((node.hardware.devices.pop(), node.hardware.gpus.pop())));
     no_card.finds("error gpu-missing ignis", "it has 3 GPUs");
     assert_eq!(no_card.health(), ["error gpu-missing ignis"]);
+    assert!(!may_pass(&no_card.health_report()));
 }
 
 #[test]
@@ -84,11 +86,12 @@ fn other_nodes_lines_other_makers_and_mig_ask_for_no_more_cards() {
     for rig in [
         with("gpu:4", shared),
         with("gpu:1g.5gb:28", "AutoDetect=nvml"),
+        with("gpu:28", "AutoDetect=nvml"),
         with("gpu:8", "Name=gpu File=/dev/dri/renderD128"),
     ] {
         assert_eq!(rig.health(), NONE);
     }
-    assert_eq!(with("gpu:8", "AutoDetect=nvml").health(), ["error gpu-missing ignis"]);
+    assert_eq!(with("gpu:v100:8", "AutoDetect=nvml").health(), ["error gpu-missing ignis"]);
     assert_eq!(
         with("gpu:2", "Name=gpu File=/dev/dri/renderD[128-129]").health(),
         ["error gpu-device-missing ignis"]

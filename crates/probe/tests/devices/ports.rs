@@ -1,6 +1,6 @@
 //! Drivers, modes, links and firmware.
 
-use checks::{Finding, Severity};
+use checks::{Finding, Severity, cluster::health::may_pass};
 use madeup::{desktop, roce, unplug};
 use model::rdma::{IpoibMode, RoceVersion};
 
@@ -48,6 +48,7 @@ fn devices_that_cannot_be_read_are_not_healthy() {
     assert_eq!(rig.health(), ["error rdma-driver-not-loaded ignis"]);
     assert!(rig.skips("ib-port-down") && rig.skips("gpu-error"));
     assert_eq!(rig.undeclared().health(), ["error gpu-missing ignis"]);
+    assert!(may_pass(&rig.health_report()) && may_pass(&rig.undeclared().health_report()));
 }
 
 #[test]
@@ -75,8 +76,26 @@ fn a_port_in_the_wrong_mode_is_one_finding() {
     for fitting in ["", "port_modes = \"vpi\"", "port_modes = { mlx5_0 = \"ib\", mlx5_1 = \"eth\" }"] {
         assert_eq!(second.declaring(fitting).health(), NONE, "{fitting}");
     }
-    assert_eq!(second.declaring("port_modes = \"ib\"").health(), ["warning hca-wrong-mode ignis"]);
-    assert_eq!(second.declaring("rdma_ports = [\"mlx5_1\"]").health(), ["error hca-wrong-mode ignis"]);
+    let named = second.declaring("port_modes = { mlx5_1 = \"ib\" }");
+    assert_eq!(named.health(), ["warning hca-wrong-mode ignis"]);
+
+    let dark = second.with(IGNIS, |node| unplug(node.port(1)));
+    for (line, severity) in [("port_modes = \"ib\"", "warning"), ("rdma_ports = [\"mlx5_1\"]", "error")] {
+        assert_eq!(second.declaring(line).health(), NONE, "{line}");
+        assert_eq!(dark.declaring(line).health(), [format!("{severity} hca-wrong-mode ignis")]);
+    }
+}
+
+#[test]
+fn infiniband_rails_may_stand_beside_a_roce_network() {
+    let rig = Rig::servers()
+        .with_text("kind = \"ipoib\"", "kind = \"roce\"")
+        .with_text("interface = \"ib0\"", "interface = \"eth1\"")
+        .with_text("link = \"4x HDR\"", "")
+        .declaring("rdma_ports = [\"mlx5_1\"]")
+        .with_all(|node| *node.port(0) = roce(1, "eth1", [10, 10, 0, 3].into(), RoceVersion::V2));
+    assert_eq!(rig.health(), NONE);
+    assert_eq!(rig.with(IGNIS, |node| unplug(node.port(1))).health(), ["error ib-port-down ignis"]);
 }
 
 #[test]

@@ -245,7 +245,11 @@ impl Rig {
 
     /// What the health check of ignis finds.
     pub fn health(&self) -> Vec<String> {
-        lines(&judge_locally(self.gather(false).nodes.remove(IGNIS)))
+        lines(&self.health_report())
+    }
+
+    pub fn health_report(&self) -> Report {
+        judge_locally(self.gather(false).nodes.remove(IGNIS))
     }
 
     pub fn skips(&self, rule: &str) -> bool {

@@ -12,6 +12,7 @@ pub fn story(lab: &Lab) {
     a_burn_waits_for_jobs_and_outlives_its_command(lab);
     another_psid_needs_both_names_and_a_reboot(lab);
     it_works_on_the_machine_itself(lab);
+    a_new_psid_is_verified_while_the_old_one_runs(lab);
 }
 
 fn flash(lab: &Lab, node: &str) -> String {
@@ -95,6 +96,18 @@ fn another_psid_needs_both_names_and_a_reboot(lab: &Lab) {
     named("MT_1090120018").exits(2).says("--to-psid names MT_1090120018");
     named("MT_1090120019").exits(0).says("rebooting ignis").says("ignis: runs 2.42.5000 now");
     assert_eq!(lab.root("ignis", "cat /sys/class/infiniband/mlx4_0/board_id"), "MT_1090120019");
+    assert_eq!(drains(lab), "");
+}
+
+fn a_new_psid_is_verified_while_the_old_one_runs(lab: &Lab) {
+    let command = on_the_node("hca firmware - --yes --from-psid MT_0000000223 --to-psid MT_0000000224");
+    let burn = format!("echo FS4 20.40.1000 MT_0000000224 | {{ {command}; }}");
+    for _ in 0..2 {
+        lab.try_as("root", "rympha", &burn).exits(0).says("Reboot it, and run this again");
+    }
+    assert_eq!(lab.root("rympha", "grep -rl MT_0000000224 /var/lib/beowright/firmware/backups || true"), "");
+    lab.root("rympha", &format!("mstfwreset --boot {CARD}"));
+    lab.try_as("root", "rympha", &burn).exits(0).says("runs 20.40.1000 now");
     assert_eq!(drains(lab), "");
 }
 

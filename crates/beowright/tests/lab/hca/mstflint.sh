@@ -29,7 +29,9 @@ query() {
     echo "Image type:            $format"
     echo "FW Version:            $version"
     if [[ -n ${2-} ]]; then
-        read -r _ running _ <"$2/running"
+        read -r _ running running_psid <"$2/running"
+        # Firmware that updates itself answers with its own PSID, whatever is on the flash.
+        [[ $format == FS2 ]] || psid=$running_psid
         [[ $running == "$version" ]] || echo "FW Version(Running):   $running"
     fi
     [[ $format != FS2 ]] || echo "Device ID:             4099"
@@ -71,7 +73,8 @@ card=$cards/${2-}
 case "${0##*/} $*" in
     "mstflint -i "*" verify") verify "$2" ;;
     "mstflint -i "*" query full") query "$2" ;;
-    "mstflint -d $2 verify") verify "$card/flash" ;;
+    "mstflint -d $2 verify" | "mstflint -d $2 --no_fw_ctrl verify") verify "$card/flash" ;;
+    "mstflint -d $2 --no_fw_ctrl query full") query "$card/flash" ;;
     "mstflint -d $2 query full") query "$card/flash" "$card" ;;
     "mstflint -d $2 ri "*)
         [[ ! -e $card/secure ]] || fail "Failed to read image. Read image is not supported"

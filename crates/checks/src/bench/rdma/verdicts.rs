@@ -82,8 +82,11 @@ fn as_plain(flow: &RdmaFlow, measure: Measure) -> Option<Flow> {
     Some(Flow { from, to, bandwidth, latency: 0.0, link_speed, cpu_wait: 0.0 })
 }
 
+/// The flows of one test, by sender and receiver.
+type Test<'a> = BTreeMap<(&'a str, &'a str), &'a RdmaFlow>;
+
 pub fn all(flows: &[RdmaFlow]) -> Vec<Verdict<'_>> {
-    let mut tests: BTreeMap<(usize, Memory, Verb), BTreeMap<(&str, &str), &RdmaFlow>> = BTreeMap::new();
+    let mut tests: BTreeMap<(usize, Memory, Verb), Test> = BTreeMap::new();
     for flow in flows {
         tests.entry((flow.rail, flow.memory, flow.verb)).or_default().insert((&flow.from, &flow.to), flow);
     }

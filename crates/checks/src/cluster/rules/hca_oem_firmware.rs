@@ -1,3 +1,5 @@
+use model::hca::is_oem_psid;
+
 use crate::{
     Rule,
     cluster::{case::Case, ports},
@@ -19,8 +21,7 @@ pub fn judge(case: &mut Case) {
                 inventory.device_of(adapter).map_or(adapter.name.starts_with("mlx"), |device| {
                     device.is_mellanox_adapter() && !device.is_virtual
                 });
-            let is_oem =
-                |psid: &&String| is_connectx && !["MT_", "NVD"].iter().any(|prefix| psid.starts_with(prefix));
+            let is_oem = |psid: &&String| is_connectx && is_oem_psid(psid);
             if let Some(psid) = adapter.board_id.as_ref().filter(is_oem) {
                 let finding = RULE
                     .info(format!("its card has a server vendor's PSID, {psid}"))

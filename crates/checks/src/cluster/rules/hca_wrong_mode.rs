@@ -7,7 +7,7 @@ use crate::{
     Rule,
     cluster::{
         case::{Case, NODES, Seen},
-        ports::{self, NO_RDMA},
+        ports::{self, NO_RDMA, Needed},
     },
 };
 
@@ -17,7 +17,8 @@ pub const RULE: Rule = Rule {
     effect: "The link stays down although the cable is good, or the interface has another name. Second-hand cards often \
         come in the other mode.",
     detection: "Each port's link layer is compared with `port_modes`, and with what `link`, `rdma_ports` and the node's \
-        networks need. A port beneath a network of RoCE v2 must offer that version.",
+        networks need. A port with a link may be either if only `rdma_ports` names it, and may be Ethernet if \
+        `port_modes` names no device. A port beneath a network of RoCE v2 must offer that version.",
     fix: "Set the mode with `hca set-mode`, and restart what it says.",
 };
 
@@ -32,10 +33,11 @@ pub fn judge(case: &mut Case) {
         }
         let needed = ports::needed(node, inventory);
         for (adapter, port) in inventory.ports() {
-            let is_needed = needed.iter().any(|needed| std::ptr::eq(needed.port, port));
+            let need = needed.iter().find(|needed| std::ptr::eq(needed.port, port));
             let lacking = lacking_layer(node, inventory).filter(|_| adapter.pci.is_some());
             let declared = declared_layer(node, inventory, adapter, port);
-            let (wanted, why) = match (declared, lacking.or(implied_layer(node).filter(|_| is_needed))) {
+            let (wanted, why) = match (declared, lacking.or(need.and_then(|need| implied_layer(node, need))))
+            {
                 (Some(layer), _) => (layer, "`port_modes` says"),
                 (None, Some(layer)) => (layer, "the cluster file needs"),
                 (None, None) => continue,
@@ -45,7 +47,7 @@ pub fn judge(case: &mut Case) {
             }
             let mode = if wanted == LinkLayer::Infiniband { PortMode::Ib } else { PortMode::Eth };
             let message = format!("a port runs as {}, and {why} {wanted}", port.layer);
-            let is_cut_off = is_needed || lacking.is_some();
+            let is_cut_off = need.is_some() || lacking.is_some();
             let finding = if is_cut_off { RULE.error(message) } else { RULE.warning(message) };
             let finding = finding.seen(ports::described(adapter, port)).fix(format!(
                 "run `beowright hca set-mode {mode} -w {NODES}` for that port, and restart what it says"
@@ -78,16 +80,17 @@ fn lacking_layer(node: Seen, inventory: &Inventory) -> Option<LinkLayer> {
     layers.find(|&layer| inventory.ports().all(|(_, port)| port.layer != layer))
 }
 
-/// That of the node's declared ports, where the file speaks of only one.
-fn implied_layer(node: Seen) -> Option<LinkLayer> {
+/// That of the port's own network. Without one and without a link, the only layer that the file may mean.
+fn implied_layer(node: Seen, need: &Needed) -> Option<LinkLayer> {
+    if need.network.is_some() || need.port.has_link() {
+        return need.network.map(ports::layer_of);
+    }
     let rdma = &node.expected.rdma;
-    match (
-        rdma.needs_infiniband(),
-        rdma.networks.iter().any(|network| matches!(network.kind, RdmaKind::Roce(_))),
-    ) {
-        (true, false) => Some(LinkLayer::Infiniband),
-        (false, true) => Some(LinkLayer::Ethernet),
-        _ => None,
+    let roce = || rdma.networks.iter().filter(|network| matches!(network.kind, RdmaKind::Roce(_)));
+    if rdma.needs_infiniband() {
+        roce().next().is_none().then_some(LinkLayer::Infiniband)
+    } else {
+        roce().any(|network| node.found.port_on(network).is_none()).then_some(LinkLayer::Ethernet)
     }
 }
 
@@ -110,11 +113,13 @@ fn declared_layer(node: Seen, inventory: &Inventory, adapter: &Adapter, port: &P
         card.modes[0] != card.modes[1] && slot.is_some_and(|slot| device.slot().ends_with(&slot))
     };
     let cards = || node.expected.rdma.modes.iter();
-    let modes = cards().find(names_it).or_else(|| cards().find(spans_it))?.modes;
+    let card = cards().find(names_it).or_else(|| cards().find(spans_it))?;
+    // Chips that can do both are also sold for Ethernet alone, which sysfs does not tell.
+    let may_be_fixed = card.adapter.is_none() && port.layer == LinkLayer::Ethernet && port.has_link();
     // From ConnectX-4 on, a card's second port is port 1 of its second function.
     let function: usize = device.address.rsplit('.').next()?.parse().ok()?;
-    match modes.get(function + usize::from(port.number).checked_sub(1)?)? {
-        PortMode::Ib => Some(LinkLayer::Infiniband),
+    match card.modes.get(function + usize::from(port.number).checked_sub(1)?)? {
+        PortMode::Ib => (!may_be_fixed).then_some(LinkLayer::Infiniband),
         PortMode::Eth => Some(LinkLayer::Ethernet),
         PortMode::Vpi => None,
     }

@@ -18,13 +18,14 @@ pub struct Work {
     pub cards: Vec<CardBurn>,
     /// Cards that run the image already, of a burn that was not seen through.
     pub done: Vec<CardBurn>,
-    pub has_record: bool,
+    /// When the burn began whose record the node had as the plan was made.
+    pub record: Option<i64>,
     pub boot_id: String,
 }
 
 impl Work {
     pub fn is_needed(&self) -> bool {
-        !self.cards.is_empty() || self.has_record
+        !self.cards.is_empty() || self.record.is_some()
     }
 
     pub fn changes(&self, image: &Image) -> Vec<Change> {
@@ -105,8 +106,8 @@ pub fn choose(
         // A card for two sockets shows in two slots, and has one flash.
         let mut seen = HashSet::new();
         meant.retain(|card| card.guid.as_ref().is_none_or(|guid| seen.insert(guid)));
-        let (boot_id, has_record) = (cards.boot_id.clone(), cards.burn.is_some());
-        let mut work = Work { node: node.clone(), cards: Vec::new(), done: Vec::new(), has_record, boot_id };
+        let (boot_id, record) = (cards.boot_id.clone(), cards.burn.as_ref().map(|state| state.burn.started));
+        let mut work = Work { node: node.clone(), cards: Vec::new(), done: Vec::new(), record, boot_id };
         for card in meant {
             let earlier =
                 cards.burn.iter().flat_map(|state| &state.burn.cards).find(|one| one.address == card.address);

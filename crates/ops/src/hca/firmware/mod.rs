@@ -110,6 +110,7 @@ pub fn firmware(scope: Scope, options: &FirmwareOptions, access: &Access) -> Res
             link_limit,
             service,
             state: None,
+            is_contested: false,
             warnings: Vec::new(),
         };
         let has_stopped = updates
@@ -147,7 +148,7 @@ fn settled_cards(reach: &mut Reach) -> Result<Vec<(NodeName, Cards)>, Error> {
         let is_burning = |cards: &Cards| cards.burn.as_ref().is_some_and(|state| state.is_running);
         let Some((node, _)) = found.iter().find(|(_, cards)| is_burning(cards)) else { return Ok(found) };
         reach.progress(node, "waiting for the burn that an earlier run began");
-        follow(reach, node, &mut None).map_err(|why| Error::on(node, "firmware", why))?;
+        follow(reach, node, &mut None, None).map_err(|why| Error::on(node, "firmware", why))?;
     }
 }
 

@@ -1,10 +1,11 @@
-//! Takes a node out of Slurm's service for a burn, and puts it back. Another's drain is never lifted.
+//! Takes a node out of Slurm's service for a burn, and puts it back. A person's drain is never lifted.
 
 use std::{
     thread,
     time::{Duration, Instant},
 };
 
+use checks::cluster::health;
 use model::wire::Exec;
 use nodeset::NodeName;
 use slurm::{
@@ -38,6 +39,11 @@ fn theirs(status: &NodeStatus) -> Option<&str> {
     (!reason.text.starts_with(MARK)).then_some(&reason.text)
 }
 
+/// The health check lifts its own drain as soon as the node is well.
+fn is_health_checks(status: &NodeStatus) -> bool {
+    status.reason.as_ref().is_some_and(health::is_ours)
+}
+
 impl<'a> Service<'a> {
     pub fn of(node: &'a NodeName) -> Self {
         Self { node, is_in_slurm: false, standing: "it was not drained".to_owned(), is_drained: false }
@@ -54,30 +60,53 @@ impl<'a> Service<'a> {
             Ok(Some(status)) => status,
             unknown => return self.refuse_if_slurm_runs(reach, unknown.err()),
         };
-        // A node that is only down comes back when it registers after a reboot.
-        if theirs(&status).is_none() || !status.drain {
-            self.set(reach, "drain", Some(theirs(&status).unwrap_or(MARK)))?;
+        if theirs(&status).is_none() || !status.drain || is_health_checks(&status) {
+            self.drain(reach, &status)?;
         }
         (self.is_in_slurm, self.is_drained, self.standing) = (true, true, "it stays drained".to_owned());
-        let began = Instant::now();
-        for round in 0.. {
-            let jobs = reach
-                .slurm(queue::COMMAND)
-                .and_then(|text| queue::parse(&text).map_err(|error| error.to_string()));
-            let jobs = jobs.map_err(|why| format!("the queue cannot be read: {why}"))?;
-            if !jobs
-                .iter()
-                .any(|job| job.holds_nodes() && job.nodes.iter().any(|name| name == self.node.as_str()))
-            {
-                break;
-            }
-            if round == 0 {
+        let (began, mut has_told) = (Instant::now(), false);
+        while !self.is_out(reach)? {
+            if !std::mem::replace(&mut has_told, true) {
                 reach
                     .progress(self.node, "drained; waiting for its jobs. If you stop this, it stays drained");
             }
             thread::sleep((began.elapsed() / 4).clamp(POLL, 20 * POLL));
         }
         Ok(())
+    }
+
+    fn drain(&self, reach: &Reach, status: &NodeStatus) -> Result<(), String> {
+        // A node that is only down comes back when it registers after a reboot.
+        let kept = theirs(status).filter(|_| !is_health_checks(status));
+        self.set(reach, "drain", Some(kept.unwrap_or(MARK)))
+    }
+
+    /// Renews a drain that someone has lifted, or that the health check may lift.
+    pub fn keep_drained(&self, reach: &Reach) -> Result<(), String> {
+        if !self.is_in_slurm {
+            return Ok(());
+        }
+        let status = status(reach, self.node).map_err(|why| format!("Slurm does not answer: {why}"))?;
+        let status = status.ok_or("Slurm no longer lists it")?;
+        if !status.drain {
+            reach.progress(self.node, "someone has resumed it; draining it again");
+        }
+        if !status.drain || is_health_checks(&status) { self.drain(reach, &status) } else { Ok(()) }
+    }
+
+    /// Whether it has no job. The queue is read once the drain is known to stand.
+    pub fn is_out(&self, reach: &Reach) -> Result<bool, String> {
+        if !self.is_in_slurm {
+            return Ok(true);
+        }
+        self.keep_drained(reach)?;
+        let jobs = reach
+            .slurm(queue::COMMAND)
+            .and_then(|text| queue::parse(&text).map_err(|error| error.to_string()));
+        let jobs = jobs.map_err(|why| format!("the queue cannot be read: {why}"))?;
+        Ok(!jobs
+            .iter()
+            .any(|job| job.holds_nodes() && job.nodes.iter().any(|name| name == self.node.as_str())))
     }
 
     fn refuse_if_slurm_runs(&self, reach: &Reach, silence: Option<String>) -> Result<(), String> {

@@ -17,6 +17,8 @@ use super::{Status, choice::Work, service::Service};
 use crate::{hca::reach::Reach, reboot};
 
 const POLL: Duration = Duration::from_millis(250);
+/// Between two looks at the drain while a burn runs.
+const DRAIN_POLL: Duration = Duration::from_secs(5);
 /// For a node whose only link is being reset.
 const SILENCE_LIMIT: Duration = Duration::from_secs(15 * 60);
 
@@ -29,6 +31,8 @@ pub struct Update<'a> {
     pub service: Service<'a>,
     /// As it was last seen.
     pub state: Option<BurnState>,
+    /// Another run is at work on the node, and may count on its drain.
+    pub is_contested: bool,
     pub warnings: Vec<String>,
 }
 
@@ -45,10 +49,17 @@ impl Update<'_> {
         };
         let is_running = self.state.as_ref().is_some_and(|state| state.is_running);
         let is_touched =
-            self.work.has_record || is_running || self.cards().any(|card| card.phase >= Phase::Burning);
+            self.work.record.is_some() || is_running || self.cards().any(|card| card.phase >= Phase::Burning);
+        if self.is_contested {
+            return Err(format!(
+                "{cause}\n  node: {}\n  next: let the other run end. Then run this again, or `beowright node resume {}` \
+                 if the node is up to date and still drained",
+                self.service.standing, self.work.node
+            ));
+        }
         if is_touched {
             self.service.note(reach, "it failed; see `beowright hca list`");
-        } else if self.service.come_back(reach).is_ok() {
+        } else if self.refuse_anothers_burn(reach).is_ok() && self.service.come_back(reach).is_ok() {
             let _ = reach.call(&self.work.node, ForgetBurn);
         }
         let mut lines = vec![cause];
@@ -84,6 +95,7 @@ impl Update<'_> {
             }
         }
         self.verify(reach)?;
+        self.refuse_anothers_burn(reach)?;
         let theirs = self.service.come_back(reach)?;
         self.warnings
             .extend(theirs.map(|reason| format!("{node}: it stays drained for another reason: {reason}")));
@@ -91,12 +103,41 @@ impl Update<'_> {
         Ok(Status::Updated)
     }
 
-    fn burn(&mut self, reach: &mut Reach) -> Result<(), String> {
-        let (node, by) = (&self.work.node, reach.access.admin.clone());
-        if let Some((_, connection)) = &reach.remote {
-            let lock = Lock { holder: format!("hca firmware by {by}") };
-            connection.fleet.call(node, lock).map_err(|fault| fault.to_string())?;
+    /// A record stays until its run has resumed the node, so it also tells of a reboot that is still to come.
+    fn refuse_anothers_burn(&mut self, reach: &Reach) -> Result<(), String> {
+        let found = reach.call(&self.work.node, WatchBurn).map_err(|fault| fault.to_string())?;
+        let known = [self.work.record, self.state.as_ref().map(|state| state.burn.started)];
+        match found.filter(|found| found.is_running || !known.contains(&Some(found.burn.started))) {
+            Some(other) => {
+                self.is_contested = true;
+                Err(format!("another run, by {}, has begun a burn there", other.burn.by))
+            }
+            None => Ok(()),
         }
+    }
+
+    /// The lock is not held while jobs are waited for, since that would keep `apply` out for hours.
+    fn lock_when_idle(&mut self, reach: &mut Reach) -> Result<(), String> {
+        let node = &self.work.node;
+        loop {
+            if let Some((_, connection)) = &reach.remote {
+                let lock = Lock { holder: format!("hca firmware by {}", reach.access.admin) };
+                let answer = connection.fleet.call(node, lock);
+                self.is_contested = matches!(answer, Err(Fault::Agent(_)));
+                answer.map_err(|fault| fault.to_string())?;
+            }
+            self.refuse_anothers_burn(reach)?;
+            if self.service.is_out(reach)? {
+                return Ok(());
+            }
+            reach.redial(node);
+            self.service.leave(reach)?;
+        }
+    }
+
+    fn burn(&mut self, reach: &mut Reach) -> Result<(), String> {
+        self.lock_when_idle(reach)?;
+        let (node, by) = (&self.work.node, reach.access.admin.clone());
         let (image, cards, started) =
             (self.image.clone(), self.work.cards.clone(), jiff::Timestamp::now().as_second());
         let burn = Burn { by, started, image, cards, has_begun: false, failure: None };
@@ -109,14 +150,15 @@ impl Update<'_> {
             // Without an answer, it may have begun all the same.
             _ => self.state = Some(BurnState { burn, is_running: true }),
         }
-        follow(reach, node, &mut self.state)?;
+        follow(reach, node, &mut self.state, Some(&self.service))?;
         reach.redial(node);
         let state = self.state.as_ref().filter(|state| state.burn.started == started);
         state.ok_or("the image never reached the node")?.failure().map_or(Ok(()), Err)
     }
 
     /// Whether it did. It never takes down the machine that this command runs on.
-    fn reboot(&self, reach: &mut Reach) -> Result<bool, String> {
+    fn reboot(&mut self, reach: &mut Reach) -> Result<bool, String> {
+        self.service.leave(reach)?;
         let is_this_machine = self.work.boot_id == host::hca::boot_id();
         let Some((cluster, connection)) = reach.remote.as_mut().filter(|_| !is_this_machine) else {
             return Ok(false);
@@ -167,14 +209,27 @@ impl Update<'_> {
     }
 }
 
-/// Tells of each phase until the burn ends, over as many connections as it takes.
-pub fn follow(reach: &mut Reach, node: &NodeName, seen: &mut Option<BurnState>) -> Result<(), String> {
-    let (mut heard, mut told) = (Instant::now(), Vec::new());
+/// Tells of each phase until the burn ends, over as many connections as it takes. Up to the reset, it keeps
+/// the drain of `service` standing.
+pub fn follow(
+    reach: &mut Reach,
+    node: &NodeName,
+    seen: &mut Option<BurnState>,
+    service: Option<&Service>,
+) -> Result<(), String> {
+    let (mut heard, mut looked, mut told) = (Instant::now(), Instant::now(), Vec::new());
     loop {
         let lines = match reach.call(node, WatchBurn) {
             Ok(state) => {
                 (heard, *seen) = (Instant::now(), state);
                 let Some(state) = seen.as_ref().filter(|state| state.is_running) else { return Ok(()) };
+                let is_due = looked.elapsed() >= DRAIN_POLL
+                    && state.burn.cards.iter().all(|card| card.phase < Phase::Resetting);
+                if let Some(service) = service.filter(|_| is_due) {
+                    // The burn cannot stop for a silent controller, and resets no card under a job.
+                    let _ = service.keep_drained(reach);
+                    looked = Instant::now();
+                }
                 let at_work = state.burn.cards.iter().filter(|card| card.phase != Phase::Waiting);
                 at_work.map(|card| card.in_words(&state.burn.image.version, true)).collect()
             }
