@@ -2,7 +2,7 @@
 
 use model::{
     FoundLink, Gpu, LinkManager,
-    rdma::{Inventory, NvidiaDriver, RoceVersion},
+    rdma::{Inventory, LinkLayer, NvidiaDriver, RoceVersion},
 };
 use plan::Stage;
 
@@ -169,7 +169,7 @@ fn all_keep_tcp_when_one_has_no_port_for_jobs() {
     assert_has(&scene("", "", servers()).resources(1), &["offer_ports 'eno1' alone mlx5_0:1 mlx5_1:1"]);
     let mut machines = servers();
     for adapter in &mut machines[2].adapters {
-        adapter.ports[0] = madeup::roce(1, "eth8", [10, 1, 0, 3].into(), RoceVersion::V2);
+        adapter.ports[0].layer = LinkLayer::Ethernet;
     }
     machines[1]
         .devices
@@ -224,5 +224,11 @@ fn partitions_and_classes_list_the_ports_last_seen() {
 fn a_file_that_only_checks_the_fabric_sets_nothing_up() {
     let mut scene = Scene::new("[infiniband]\nlink = '4x FDR'");
     scene.node("n1").rdma = madeup::desktop(1);
-    assert_eq!(scene.resources(1), Scene::new("").resources(1));
+    let differing = |other: &Scene| {
+        let (ours, theirs) = (scene.plan(1).items(), other.plan(1).items());
+        assert_eq!(ours.len(), theirs.len());
+        let pairs = ours.into_iter().zip(theirs).filter(|(ours, theirs)| ours.resource != theirs.resource);
+        pairs.map(|(ours, _)| ours.resource.id().to_string()).collect::<Vec<_>>()
+    };
+    assert_eq!(differing(&Scene::new("")), ["file /etc/beowright/health.json"]);
 }
