@@ -32,10 +32,10 @@ fn mending_and_ending_leave_nothing_behind() {
 fn a_cluster_file_gets_a_fabric_of_its_own_nodes() {
     let file = include_bytes!("../../../spec/tests/data/gpu-ib.toml");
     let sim = Sim::with_files("cluster", &[("cluster.toml", file)]);
-    assert_eq!(
-        sim.run("fabric check --interval 0 --json", 0).json(),
-        serde_json::json!({ "findings": [], "skipped": [] })
-    );
+    let healthy = serde_json::json!({ "findings": [], "skipped": [] });
+    assert_eq!(sim.run("fabric check --interval 0 --json", 0).json(), healthy);
+    sim.run("lab mend", 0);
+    assert_eq!(sim.run("fabric check --interval 0 --json", 0).json(), healthy);
     assert_has(
         &sim.run("fabric topology-conf", 0).out,
         &["SwitchName=leaf2 Nodes=gpu[02-04]\n", "Switches=leaf[1-4]"],

@@ -27,6 +27,8 @@ use crate::{
 
 /// The file that names the lab's node in whose network the simulator is.
 const ON_NODE: &str = "on-node";
+/// The file that lists the hosts of the subnet managers. If it is empty, they are the first two.
+const MANAGERS: &str = "managers";
 
 #[derive(Debug, Clone, Serialize)]
 pub struct FabricReport {
@@ -49,7 +51,8 @@ pub fn up(
     on: Option<&str>,
     progress: &mut dyn FnMut(&str),
 ) -> Result<FabricReport, Error> {
-    let (topology, left_out) = net::simulable(shape.topology()?)?;
+    let (topology, managers) = shape.topology()?;
+    let (topology, left_out) = net::simulable(topology)?;
     let dir = user_dir::resolve(dir)?;
     let simulator = Simulator::of(&dir);
     if simulator.folder.symlink_metadata().is_ok() && !simulator.is_ours() {
@@ -58,7 +61,7 @@ pub fn up(
         return Err(Error::input(cause, "name another folder with --dir"));
     }
     on.map(|node| enter(&dir, node)).transpose()?;
-    start(&simulator, &topology, on, progress)?;
+    start(&simulator, &topology, &managers, on, progress)?;
     Ok(FabricReport { left_out, ..report(dir, &simulator, &topology) })
 }
 
@@ -68,7 +71,9 @@ pub fn mend(dir: &Path, progress: &mut dyn FnMut(&str)) -> Result<FabricReport, 
     let simulator = Simulator::existing(&dir)?;
     let (topology, _) = net::simulable(simulator.net()?)?;
     let on = follow(&dir, &simulator)?;
-    start(&simulator, &topology, on.as_deref(), progress)?;
+    let managers = fs::read_to_string(simulator.folder.join(MANAGERS)).unwrap_or_default();
+    let managers: Vec<_> = managers.lines().map(str::to_owned).collect();
+    start(&simulator, &topology, &managers, on.as_deref(), progress)?;
     Ok(report(dir, &simulator, &topology))
 }
 
@@ -111,6 +116,7 @@ pub(crate) fn down(dir: &Path) -> Result<bool, Error> {
 fn start(
     simulator: &Simulator,
     topology: &Topology,
+    managers: &[String],
     on: Option<&str>,
     progress: &mut dyn FnMut(&str),
 ) -> Result<(), Error> {
@@ -119,15 +125,20 @@ fn start(
     tool::remove(&simulator.folder)?;
     fs::create_dir_all(&simulator.folder).at("create", &simulator.folder)?;
     on.map(|node| tool::replace_file(&simulator.folder.join(ON_NODE), node)).transpose()?;
+    tool::replace_file(&simulator.folder.join(MANAGERS), managers.join("\n"))?;
+    let seat_of = |name: &String| net::seats(topology).find(|node| node.host_name() == Some(name));
+    let mut seats: Vec<_> = managers.iter().filter_map(seat_of).collect();
+    if seats.is_empty() {
+        seats.extend(net::seats(topology));
+    }
     let mut steps = || {
         progress("starting ibsim");
         simulator.start(topology)?;
         progress("waiting for OpenSM to bring the subnet up");
-        let master = net::seats(topology).next();
-        master.map_or(Ok(()), |node| simulator.start_manager(Manager::Master, node))?;
+        seats.first().map_or(Ok(()), |node| simulator.start_manager(Manager::Master, node))?;
         // A file may have parts that are not connected to the master's.
         let reached = fabric::discover(&mut simulator.session()?, Depth::Cables)?;
-        let standby = net::seats(topology).skip(1).find(|node| reached.node(node.guid).is_some());
+        let standby = seats.iter().skip(1).find(|node| reached.node(node.guid).is_some());
         standby.map_or(Ok(()), |node| simulator.start_manager(Manager::Standby, node))
     };
     steps().inspect_err(|_| drop(processes::stop(&simulator.id, |_| true)))

@@ -35,7 +35,8 @@ impl Shape {
         })
     }
 
-    pub(super) fn topology(&self) -> Result<Topology, Error> {
+    /// With the hosts that are to run the subnet managers, where a cluster file names some.
+    pub(super) fn topology(&self) -> Result<(Topology, Vec<String>), Error> {
         let check = |hosts: usize| match (2..=generate::MOST_HOSTS).contains(&hosts) {
             true => Ok(()),
             false => Err(Error::input(
@@ -43,15 +44,14 @@ impl Shape {
                 "ask for a number in between",
             )),
         };
-        match self {
-            Self::Pair => Ok(generate::pair(&["node1", "node2"].map(str::to_owned), BEST)),
+        let mut managers = Vec::new();
+        let topology = match self {
+            Self::Pair => generate::pair(&["node1", "node2"].map(str::to_owned), BEST),
             &Self::FatTree(hosts) => {
                 check(hosts)?;
                 let digits = hosts.to_string().len();
-                Ok(generate::fat_tree(
-                    &(1..=hosts).map(|number| format!("node{number:0digits$}")).collect::<Vec<_>>(),
-                    BEST,
-                ))
+                let names: Vec<_> = (1..=hosts).map(|number| format!("node{number:0digits$}")).collect();
+                generate::fat_tree(&names, BEST)
             }
             Self::Cluster(file) => {
                 let cluster = spec::read(file)?.parse()?;
@@ -70,10 +70,12 @@ impl Shape {
                             .for_each(|port| port.rate = cluster.link_of(node).or(Some(BEST)));
                     }
                 }
-                Ok(topology)
+                managers.extend(cluster.subnet_managers().map(|node| node.name.to_string()));
+                topology
             }
-            Self::File(path) => Ok(Snapshot::read(path)?.topology),
-        }
+            Self::File(path) => Snapshot::read(path)?.topology,
+        };
+        Ok((topology, managers))
     }
 }
 
