@@ -45,6 +45,24 @@ impl Wanted<'_> {
         its.min_by_key(|gid| gid.address.to_ipv4_mapped().is_none()).map(|gid| gid.index)
     }
 
+    /// Those of `--adapter`, or else of the node's `rdma_ports`, that nothing can be measured on.
+    pub fn lost_ports(&self, node: &Node, inventory: &Inventory) -> Vec<String> {
+        let mut names = self.adapters.to_vec();
+        if names.is_empty() && self.address(node).is_none() {
+            names.extend(node.adapters.ports.iter().map(ToString::to_string));
+        }
+        let answers_to = |name: &String, (adapter, port): (&Adapter, &Port)| {
+            *name == adapter.name || *name == adapter.name_of(port).to_string()
+        };
+        names.retain(|name| {
+            let own = || inventory.ports().filter(|&port| answers_to(name, port));
+            // `--adapter` may list the names of several kinds of node.
+            let is_asked_for = self.adapters.is_empty() || own().next().is_some();
+            is_asked_for && own().all(|(_, port)| port.state != PortState::Active)
+        });
+        names
+    }
+
     /// The error says why the node has none.
     pub fn ends<'n>(&self, node: &'n Node, inventory: &Inventory) -> Result<Vec<End<'n>>, String> {
         let mut ports: Vec<_> = inventory.ports().collect();
@@ -205,6 +223,23 @@ mod tests {
             assert_eq!(ends[0].options, ["--ib-dev=mlx5_1", "--ib-port=1", gid]);
             assert!(wanted.ends(&cluster.nodes[1], &machine).unwrap_err().contains("its address 10.0.0.2"));
         }
+    }
+
+    #[test]
+    fn a_dead_port_is_lost_only_if_it_is_named() {
+        let (cluster, mut lame) = (cluster(), madeup::gpu_server(2));
+        madeup::unplug(&mut lame.adapters[0].ports[0]);
+        let lost = |declared: &[&str], adapters: &[&str]| {
+            let mut node = cluster.nodes[0].clone();
+            std::sync::Arc::make_mut(&mut node.adapters).ports =
+                declared.iter().map(|name| name.parse().unwrap()).collect();
+            let adapters: &[_] = &Vec::from_iter(adapters.iter().map(|name| name.to_string()));
+            let (layer, version) = (LinkLayer::Infiniband, RoceVersion::V2);
+            Wanted { cluster: &cluster, network: None, layer, version, adapters }.lost_ports(&node, &lame)
+        };
+        assert_eq!(lost(&[], &[]), [""; 0]);
+        assert_eq!(lost(&["mlx5_0", "mlx5_1", "mlx5_2"], &[]), ["mlx5_0:1", "mlx5_2:1"]);
+        assert_eq!(lost(&[], &["mlx5_0", "mlx5_1", "mlx4_0"]), ["mlx5_0"]);
     }
 
     #[test]

@@ -5,11 +5,11 @@ mod nccl;
 mod pairs;
 mod perftest;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use checks::bench::{
     Figure, Unit, bench_failed,
-    rdma::{Memory, NcclRun, RdmaFlow, RdmaPort, Verb, judge, node_slow},
+    rdma::{Memory, NcclRun, RdmaFlow, RdmaPort, Verb, judge, node_slow, path_slow},
 };
 use model::{
     bench::SurveyRdma,
@@ -106,7 +106,7 @@ pub fn rdma(request: &Request, options: &RdmaOptions) -> Result<Outcome<RdmaResu
     }
 
     let ports: Vec<_> = rails.iter().flatten().map(|end| end.port.clone()).collect();
-    let (mut pairs, mut failures) = (Vec::new(), Vec::new());
+    let (mut pairs, mut failures, mut unrepeated) = (Vec::new(), Vec::new(), 0);
     for (number, ends) in rails.iter().enumerate() {
         let mut rail = Rail::new(&site, ends, options);
         let rounds = if takes_all { rounds::all_pairs(ends.len()) } else { rounds::ring(ends.len()) };
@@ -123,11 +123,17 @@ pub fn rdma(request: &Request, options: &RdmaOptions) -> Result<Outcome<RdmaResu
             ));
             rail.measure(round);
         }
-        rail.repeat_slow_pairs();
+        unrepeated += rail.repeat_slow_pairs();
         pairs.extend(rail.flows());
         failures.extend(rail.failures());
     }
     site.report.findings.extend(failures);
+    if unrepeated > 0 {
+        site.report.skipped.push(path_slow::RULE.skipped(format!(
+            "{unrepeated} of the slow pairs were not measured again alone, so a shared uplink may be their cause; \
+             --fanout 1 measures every pair alone"
+        )));
+    }
     let member = |node: NodeName| {
         let (kit, gpus) = (&kits[&node], kits[&node].inventory.gpus.len());
         (gpus > 0).then(|| nccl::Member {
@@ -216,7 +222,8 @@ fn equip<'a>(
     kits: &HashMap<NodeName, Kit>,
     wanted: &Wanted,
 ) -> Result<HashMap<NodeName, Vec<End<'a>>>, Error> {
-    let (mut equipped, mut lacking, mut gpuless) = (HashMap::new(), Vec::new(), Vec::new());
+    let (mut equipped, mut lacking, mut lame, mut gpuless) =
+        (HashMap::new(), Vec::new(), Vec::new(), Vec::new());
     for &node in &site.nodes {
         let kit = &kits[&node.name];
         match wanted.ends(node, &kit.inventory) {
@@ -233,6 +240,8 @@ fn equip<'a>(
                         gpuless.push((node.name.clone(), format!("GPU memory is not measured: {why}")))
                     }
                 }
+                let lost = wanted.lost_ports(node, &kit.inventory).into_iter();
+                lame.extend(lost.map(|port| (node.name.clone(), format!("{port} is missing or not active"))));
                 equipped.insert(node.name.clone(), ends);
             }
             Err(why) => lacking.push((node.name.clone(), why)),
@@ -249,13 +258,13 @@ fn equip<'a>(
     site.need(2)?;
     // In a mixed cluster, a node without a card is no fault unless the file says that it has one.
     lacking.retain(|(node, _)| wanted.network.is_some() || !kits[node].inventory.adapters.is_empty());
-    if !lacking.is_empty() {
-        let nodes = || lacking.iter().map(|(node, _)| node);
-        let (what, why) = (
-            format!("RDMA cannot be measured on {}", nodeset::fold(nodes())),
-            folded_lines(&lacking).collect::<Vec<_>>(),
-        );
-        site.report.findings.push(bench_failed::finding(&what, nodes(), &why.join("\n")).fix(fix));
+    for (what, causes) in [("RDMA", lacking), ("a named port", lame)] {
+        let nodes: BTreeSet<_> = causes.iter().map(|(node, _)| node).collect();
+        if !nodes.is_empty() {
+            let what = format!("{what} cannot be measured on {}", nodeset::fold(&nodes));
+            let why = folded_lines(&causes).collect::<Vec<_>>().join("\n");
+            site.report.findings.push(bench_failed::finding(&what, nodes, &why).fix(fix));
+        }
     }
     site.report.skipped.extend(folded_lines(&gpuless).map(|line| node_slow::RULE.skipped(line)));
     Ok(equipped)

@@ -8,6 +8,7 @@ use checks::bench::{
 };
 use model::wire::Exec;
 use nodeset::NodeName;
+use slurm::nodes;
 
 use crate::{Error, bench::site::Site};
 
@@ -62,13 +63,16 @@ fn run(
 ) -> Result<Option<NcclRun>, Error> {
     let nodes: Vec<_> = group.iter().map(|member| member.node.to_string()).collect();
     let (range, count) = (nodeset::fold(&nodes), nodes.len());
-    let each = group.iter().map(|member| member.gpus).min().unwrap_or(1);
+    let in_slurm = if job.is_some() { fewest_gpus_in_slurm(site, &nodes)? } else { None };
+    let each = group.iter().map(|member| member.gpus).chain(in_slurm).min().unwrap_or(1);
+    // A step gets none of the GPUs that its job holds only by being exclusive.
+    let gres = in_slurm.map(|_| format!(" --gres=gpu:{each}")).unwrap_or_default();
     site.connection.progress(&format!("running NCCL's all-reduce on {range}"));
     let job = job.map(|job| &site.jobs[job]);
     let (launcher, from) = match job {
         Some(_) => (
             format!(
-                "srun --mpi=pmix --kill-on-bad-exit --cpu-bind=none --chdir=/ --nodelist={range} --nodes={count} --ntasks={count}"
+                "srun --mpi=pmix --kill-on-bad-exit --cpu-bind=none --chdir=/ --nodelist={range} --nodes={count} --ntasks={count}{gres}"
             ),
             &site.connection.controller,
         ),
@@ -122,6 +126,14 @@ fn run(
         bus_bandwidth,
         expected_bandwidth,
     }))
+}
+
+/// `None` if Slurm gives one of them no GPU.
+fn fewest_gpus_in_slurm(site: &Site, names: &[String]) -> Result<Option<usize>, Error> {
+    let shown = site.on_controller(nodes::DETAILED_COMMAND)?.stdout;
+    let all = nodes::parse_in_detail(&shown).map_err(|error| Error::Failed(error.to_string()))?;
+    let counts = all.iter().filter(|(status, _)| names.contains(&status.name)).map(|(_, detail)| detail.gpus);
+    Ok(counts.min().filter(|&count| count > 0).map(|count| count as usize))
 }
 
 #[derive(Debug, PartialEq)]

@@ -98,8 +98,13 @@ impl<'a> Rail<'a> {
         self.site.command(words, u64::from(limit + SLACK_SECONDS))
     }
 
-    /// One test on all pairs at once. Each is client and server.
+    /// Each pair is client and server. Only so many clients run at once, and a server does not wait long for its own.
     fn run(&mut self, test: Test, memory: Memory, pairs: &[Pair]) -> Vec<(Pair, f64)> {
+        let batches = pairs.chunks(self.site.request.access.fanout.max(1));
+        batches.flat_map(|batch| self.run_at_once(test, memory, batch)).collect()
+    }
+
+    fn run_at_once(&mut self, test: Test, memory: Memory, pairs: &[Pair]) -> Vec<(Pair, f64)> {
         let mut figures = self.attempt(test, memory, pairs);
         for _ in 1..ATTEMPTS {
             let is_this_test =
@@ -177,17 +182,18 @@ impl<'a> Rail<'a> {
         figures
     }
 
-    /// So that a shared uplink or a hiccup blames nobody.
-    pub fn repeat_slow_pairs(&mut self) {
+    /// So that a shared uplink or a hiccup blames nobody. Returns how many were beyond the limit.
+    pub fn repeat_slow_pairs(&mut self) -> usize {
         let place = |node: &String| self.ends.iter().position(|end| end.port.node == *node);
         let slow = slow_pairs(&self.flows());
         let slow: Vec<_> =
             slow.iter().filter_map(|(_, a, b)| Some(ordered((place(a)?, place(b)?)))).collect();
-        for (a, b) in slow.into_iter().take(MOST_RETRIES) {
+        for &(a, b) in slow.iter().take(MOST_RETRIES) {
             let [first, second] = [a, b].map(|place| &self.ends[place].node.name);
             self.site.connection.progress(&format!("measuring {first} and {second} again, alone"));
             self.measure(&[(a, b)]);
         }
+        slow.len().saturating_sub(MOST_RETRIES)
     }
 
     pub fn failures(&self) -> Vec<Finding> {
