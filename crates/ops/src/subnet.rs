@@ -122,7 +122,15 @@ pub fn start_managers(
     let (old, new): (Vec<_>, Vec<_>) =
         managers.partition(|node| facts.get(*node).is_some_and(|facts| opensm::is_claimed(facts)));
     for node in new.into_iter().chain(old.into_iter().rev()) {
-        let Some(call) = calls.remove(node).filter(|_| connection.is_in(node)) else { continue };
+        let Some(call) = calls.remove(node).filter(|_| connection.is_in(node)) else {
+            // An earlier run may have left it with its files, and not working.
+            let is_relied_on =
+                !calls.is_empty() && task.selection.has(node.as_str()) && connection.is_in(node);
+            if is_relied_on && failed.is_none() && !is_ready(connection, task, node, report) {
+                failed = Some(node);
+            }
+            continue;
+        };
         if let Some(failed) = failed {
             let message = format!(
                 "it was left as it is, since that of {failed} failed\n  next: mend that one, and apply again"

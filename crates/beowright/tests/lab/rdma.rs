@@ -32,7 +32,9 @@ fn two_hosts_on_two_cables() {
     let link = "cd /sys/class; cat net/ib0/mode net/ib0/mtu infiniband/mlx5_1/node_desc";
     assert_eq!(lab.root("ignis", link), "connected\n65520\nignis mlx5_1");
     each_cable_has_a_master_and_a_standby(&lab);
+    a_standby_that_does_not_work_spares_the_master(&lab);
     a_job_gets_what_is_near_its_gpus(&lab);
+    nccl_gets_the_gpus_from_slurm(&lab);
     ofed_comes_from_its_archive(&lab);
 
     while !lab.undo().exits(0).json()["run"].is_null() {}
@@ -92,6 +94,28 @@ fn each_cable_has_a_master_and_a_standby(lab: &Lab) {
     lab.root("aura", "systemctl stop beowright-opensm");
     eventually("ignis has taken over", || ruled_by(14));
     assert_eq!(lab.apply().exits(0).changes(), ["aura start service beowright-opensm.service"]);
+}
+
+fn a_standby_that_does_not_work_spares_the_master(lab: &Lab) {
+    lab.root("ignis", "for file in /run/beowright-opensm/*.up; do echo PARSE ERROR >$file; done");
+    lab.root("aura", "echo >>/etc/opensm/opensm.conf");
+    let before = lab.root("aura", "cat /run/beowright-opensm/0x????????????????");
+    lab.apply().exits(1).says("since that of ignis failed");
+    assert_eq!(lab.root("aura", "cat /run/beowright-opensm/0x????????????????"), before);
+    lab.root("ignis", "rm /run/beowright-opensm/*.up");
+    lab.apply().exits(0);
+}
+
+fn nccl_gets_the_gpus_from_slurm(lab: &Lab) {
+    let install = format!(
+        "cd /usr/local/bin; install /dev/stdin ib_write_bw <<'END'\n{}END\n\
+         ln ib_write_bw ib_write_lat; ln ib_write_bw all_reduce_perf
+         echo '[[ $name != all* || $CUDA_VISIBLE_DEVICES == 0,1,2,3 ]] || exit 1' >/var/lib/madeup/perftest",
+        include_str!("hca/perftest.sh")
+    );
+    NODES.iter().for_each(|node| drop(lab.root(node, &format!("mkdir -p /var/lib/madeup; {install}"))));
+    let measured = lab.run(&["bench", "rdma", "--json", "--adapter", "mlx5_0", "--verbs", "write"]);
+    assert_eq!(measured.exits(0).json()["nccl"][0]["gpus"], 8);
 }
 
 fn a_job_gets_what_is_near_its_gpus(lab: &Lab) {

@@ -25,6 +25,7 @@ ports() {
 start() {
     log=/var/log/opensm.$1.log cache=/var/cache/opensm/$1
     [ ! -e "$log" ] || mv "$log" "$log.earlier"
+    rm -f "$pids/$1.up"
     mkdir -p "$cache"
     OSM_CACHE_DIR=$cache OSM_TMP_DIR=$cache opensm --config /etc/opensm/opensm.conf --guid "$1" --log_file "$log" &
     echo $! >"$pids/$1"
@@ -34,10 +35,28 @@ runs() {
     [ -s "$pids/$1" ] && kill -0 "$(cat "$pids/$1")" 2>/dev/null
 }
 
+# Once a driver has restarted, OpenSM runs on without its device, and manages nothing.
+end_if_cut_off() {
+    pid=$(cat "$pids/$1")
+    if readlink "/proc/$pid/fd/"* | grep -q '/infiniband/umad.* (deleted)$'; then
+        kill -KILL "$pid"
+        wait "$pid"
+    fi
+}
+
+# The log may be rotated, so what it says of the start is kept.
+is_up() {
+    [ ! -e "$pids/$1.up" ] || return 0
+    grep -qs 'SUBNET UP\|Entering STANDBY state' "/var/log/opensm.$1.log" || return
+    grep 'ERR AC[0-9]\|PARSE ERROR\|tables configured on all' "/var/log/opensm.$1.log" >"$pids/$1.$$"
+    mv "$pids/$1.$$" "$pids/$1.up"
+}
+
 run() {
     while :; do
         for guid in $(ports | cut -d' ' -f1); do
-            runs "$guid" || start "$guid"
+            if runs "$guid"; then end_if_cut_off "$guid"; fi
+            if runs "$guid"; then is_up "$guid"; else start "$guid"; fi
         done
         sleep 10
     done
@@ -45,7 +64,7 @@ run() {
 
 await() {
     log=/var/log/opensm.$1.log seconds=0
-    until runs "$1" && grep -qs 'SUBNET UP\|Entering STANDBY state' "$log"; do
+    until runs "$1" && is_up "$1"; do
         if [ $((seconds += 1)) -gt 240 ] || { [ $seconds -gt 15 ] && ! runs "$1"; }; then
             echo "OpenSM did not come up on port $1, and $log ends with: $(tail -n 2 "$log")" >&2
             exit 1
@@ -53,8 +72,8 @@ await() {
         sleep 1
     done
     # OpenSM comes up even where it could not read these files.
-    if grep 'ERR AC[0-9]\|PARSE ERROR' "$log" >&2; then exit 1; fi
-    sed -n 's/.* \([a-z]*\) tables configured on all switches.*/\1/p' "$log" | tail -n 1
+    if grep 'ERR AC[0-9]\|PARSE ERROR' "$pids/$1.up" >&2; then exit 1; fi
+    sed -n 's/.* \([a-z]*\) tables configured on all switches.*/\1/p' "$pids/$1.up" | tail -n 1
 }
 
 case ${1:-} in
