@@ -24,6 +24,7 @@ PartitionName=vox Nodes=aura,rympha,ignis Default=YES MaxTime=INFINITE State=UP
 ";
 
 #[test]
+#[ignore = "slow: scripts/test --slow runs it"]
 fn a_hand_built_cluster_keeps_its_key_and_its_queue() {
     let lab = Lab::up(MINIMAL, "debian-12");
     init_reads_running_machines(&lab);

@@ -8,6 +8,7 @@ const NETWORK: &str = "for link in eno1 eno2 enp111s0; do
     done; ip -4 route show default | cut -d' ' -f3; grep -s ^nameserver /etc/resolv.conf || true";
 
 #[test]
+#[ignore = "slow: scripts/test --slow runs it"]
 fn from_a_fresh_site_and_back() {
     let lab = Lab::up(include_str!("network.toml"), "debian-12");
     give_each_worker_another_manager(&lab);
