@@ -92,7 +92,7 @@ impl Node {
 /// A job that is queued or running.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Job {
-    /// As squeue writes it, such as `812` or `812_3`.
+    /// As squeue writes it, such as `812`, `812_3`, or `812_[4-99]` for the tasks of an array that wait.
     pub id: String,
     pub name: String,
     pub user: String,
@@ -114,6 +114,10 @@ pub struct Job {
 impl Job {
     pub fn is_running(&self) -> bool {
         self.state == "running"
+    }
+
+    pub fn tasks(&self) -> usize {
+        slurm::queue_detail::tasks_in(&self.id)
     }
 }
 

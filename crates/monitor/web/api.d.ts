@@ -28,7 +28,7 @@ declare namespace Api {
     sources: Source[];
     subnets: Subnet[];
     slurm: SlurmSummary | null;
-    gpus: { gpus: number; utilization: number | null; nodes_unreachable: number } | null;
+    gpus: { gpus: number | null; utilization: number | null; nodes_unreachable: number } | null;
   }
 
   interface Subnet {

@@ -99,9 +99,23 @@ impl<'a> LiveJobs<'a> {
         }
     }
 
+    fn has_accounting(&self) -> bool {
+        self.setting("AccountingStorageType").ends_with("slurmdbd")
+    }
+
+    fn has_log(&self) -> bool {
+        self.setting("JobCompType").ends_with("filetxt")
+    }
+
+    /// Slurm keeps no history, or only a log that this machine or this user lacks.
+    pub(crate) fn is_out_of_reach_here(&self) -> bool {
+        let can_read = || std::fs::File::open(self.setting("JobCompLoc")).is_ok();
+        !(self.has_accounting() || self.has_log() && can_read())
+    }
+
     pub fn read(&self, period: Period, options: ReadOptions) -> Result<jobs::History, Error> {
         let shown_zone = options.zone.clone();
-        let (name, text, note) = if self.setting("AccountingStorageType").ends_with("slurmdbd") {
+        let (name, text, note) = if self.has_accounting() {
             let until = period.until.unwrap_or(i64::MAX).min(jiff::Timestamp::now().as_second() + DAY);
             let since = period.since.unwrap_or(until - (DEFAULT_DAYS + 1) * DAY);
             let note = period
@@ -109,7 +123,7 @@ impl<'a> LiveJobs<'a> {
                 .is_none()
                 .then(|| format!("This is the last {DEFAULT_DAYS} days; --since reaches further back."));
             ("sacct".to_owned(), self.accounted(since, until.max(since + 1))?, note)
-        } else if self.setting("JobCompType").ends_with("filetxt") {
+        } else if self.has_log() {
             let note =
                 "Without accounting, the history has only jobs that have ended, and Slurm records no GPUs.";
             (self.setting("JobCompLoc").to_owned(), self.logged()?, Some(note.to_owned()))

@@ -45,6 +45,19 @@ pub fn command(mark: u64) -> Vec<String> {
     ["squeue", "--all", "--noheader", &format!("--Format={format}")].map(str::to_owned).into()
 }
 
+/// How many jobs an id stands for: the waiting tasks of an array share one, such as `812_[1,5-99:2%4]`.
+pub fn tasks_in(id: &str) -> usize {
+    let Some((_, list)) = id.split_once("_[") else { return 1 };
+    let count = |range: &str| {
+        let (range, step) = range.split_once(':').unwrap_or((range, "1"));
+        let (first, last) = range.split_once('-')?;
+        let span = last.parse::<u32>().ok()?.checked_sub(first.parse().ok()?)?;
+        Some(span.checked_div(step.parse().ok()?)? as usize + 1)
+    };
+    let ranges = list.split(['%', ']']).next().unwrap_or_default().split(',');
+    ranges.map(|range| count(range).unwrap_or(1)).sum()
+}
+
 fn separator(mark: u64) -> String {
     format!("|{mark:x}|")
 }
@@ -117,6 +130,13 @@ mod tests {
         assert_eq!((jobs[0].limit_minutes, &jobs[0].account, &jobs[0].reason), (Some(1440), &None, &None));
         assert_eq!((&jobs[1].core.id[..], jobs[1].gpus, jobs[1].started), ("7_1", Some(3), None));
         assert_eq!((jobs[1].limit_minutes, jobs[1].reason.as_deref()), (None, Some("Resources")));
+    }
+
+    #[test]
+    fn each_waiting_task_of_an_array_is_a_job() {
+        let ids =
+            ["812", "812_3", "812_[9-5000]", "812_[1,3,5-9%2]", "812_[0-98:2]", "812_[7]", "812_[9-1:0]"];
+        assert_eq!(ids.map(tasks_in), [1, 1, 4992, 7, 50, 1, 1]);
     }
 
     #[test]

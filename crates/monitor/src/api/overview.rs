@@ -90,12 +90,14 @@ pub struct SlurmSummary {
     pub cpus: Option<u64>,
     pub cpus_allocated: Option<u64>,
     pub jobs_running: usize,
+    /// Each task of an array counts.
     pub jobs_pending: usize,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct GpuSummary {
-    pub gpus: usize,
+    /// Those that were read. Unknown if no node could be.
+    pub gpus: Option<usize>,
     /// The mean, from 0 to 1.
     pub utilization: Option<f64>,
     pub nodes_unreachable: usize,

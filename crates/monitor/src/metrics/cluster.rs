@@ -71,18 +71,26 @@ fn queue(slurm: &Slurm, now: Time) -> [Family; 2] {
         }
     }
     for job in &slurm.jobs {
-        *counts.entry((job.partition.clone(), job.state.clone())).or_default() += 1.0;
-        if let Some(submitted) = job.submitted.filter(|_| job.state == "pending") {
-            let longest: &mut f64 = waits.entry(job.partition.clone()).or_default();
+        // A job may wait in several. It counts in the first, so that a sum holds it once.
+        let partitions = || job.partition.split(',').map(str::to_owned);
+        *counts.entry((partitions().next().unwrap_or_default(), job.state.clone())).or_default() +=
+            job.tasks() as f64;
+        let Some(submitted) = job.submitted.filter(|_| job.state == "pending") else { continue };
+        for partition in partitions() {
+            let longest: &mut f64 = waits.entry(partition).or_default();
             *longest = longest.max((now - submitted).round());
         }
     }
     [
-        Family::new("beowright_slurm_jobs", "Jobs in the queue.", move |lines| {
-            counts.iter().for_each(|((partition, state), &count)| {
-                lines.put(&[("partition", partition), ("state", state)], Some(count))
-            });
-        }),
+        Family::new(
+            "beowright_slurm_jobs",
+            "Jobs and tasks of arrays, by their first partition.",
+            move |lines| {
+                counts.iter().for_each(|((partition, state), &count)| {
+                    lines.put(&[("partition", partition), ("state", state)], Some(count))
+                });
+            },
+        ),
         Family::new("beowright_slurm_oldest_pending_seconds", "The longest wait so far.", move |lines| {
             waits.iter().for_each(|(partition, &wait)| lines.put(&[("partition", partition)], Some(wait)));
         }),

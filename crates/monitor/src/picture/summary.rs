@@ -87,7 +87,7 @@ impl Slurm {
             cpus: sum(|node| node.cpus),
             cpus_allocated: sum(|node| node.cpus_allocated),
             jobs_running: self.jobs.iter().filter(|job| job.is_running()).count(),
-            jobs_pending: self.jobs.iter().filter(|job| job.state == "pending").count(),
+            jobs_pending: self.jobs.iter().filter(|job| job.state == "pending").map(|job| job.tasks()).sum(),
         }
     }
 }
@@ -96,6 +96,7 @@ impl Gpus {
     pub fn summary(&self) -> GpuSummary {
         let known: Vec<_> = self.gpus.iter().filter_map(|gpu| gpu.utilization).collect();
         let utilization = (!known.is_empty()).then(|| known.iter().sum::<f64>() / known.len() as f64);
-        GpuSummary { gpus: self.gpus.len(), utilization, nodes_unreachable: self.unreachable.len() }
+        let gpus = Some(self.gpus.len()).filter(|&count| count > 0 || self.unreachable.is_empty());
+        GpuSummary { gpus, utilization, nodes_unreachable: self.unreachable.len() }
     }
 }

@@ -10,7 +10,6 @@ use std::time::Duration;
 use ops::watch::{Lookout, SlurmHost, Way};
 
 use self::slurm::{Broker, Desk, Direct};
-pub use self::standby::primary;
 use crate::{Feed, Feeds};
 
 /// It reads a month of jobs.
@@ -20,21 +19,26 @@ const REPORT_INTERVAL: Duration = Duration::from_secs(600);
 pub fn of_this_machine(interval: Duration) -> Feeds {
     let has_slurm = SlurmHost::is_installed_here();
     let feeds = has_slurm.then(|| of_slurm(interval, || Direct::new(SlurmHost::Here, None)));
+    let feeds = feeds.unwrap_or_default();
     Feeds {
         gpus: gpus::without_a_file(has_slurm).map(|read| Feed::new(interval, read)),
-        ..feeds.unwrap_or_default()
+        job_report: feeds.job_report.filter(|_| SlurmHost::may_have_history_here()),
+        ..feeds
     }
 }
 
-/// On the admin's machine, or with the monitor's key on a node.
-pub fn of_cluster(way: &Way, interval: Duration) -> Feeds {
+/// On the admin's machine, or with the monitor's key on the node `installed_on`.
+pub fn of_cluster(way: &Way, installed_on: Option<&str>, interval: Duration) -> Feeds {
     let feeds = if way.has_key {
         of_slurm(interval, Broker::default)
     } else {
         let host = || SlurmHost::Controller(Lookout::new(way.clone()).into());
         of_slurm(interval, || Direct::new(host(), Some(way.cluster.clone())))
     };
+    let has_log = installed_on.is_none_or(|node| node == way.cluster.controller().name.as_str());
     Feeds {
+        primary: installed_on.and_then(|node| standby::primary(way, node)),
+        job_report: feeds.job_report.filter(|_| has_log || way.cluster.slurm.accounting.is_some()),
         health: Some(health::feed(way.clone())),
         gpus: gpus::of_cluster(way).map(|read| Feed::new(interval, read)),
         ..feeds

@@ -1,6 +1,7 @@
 // @ts-check
 // Which devices and links the address picks out.
 
+import { route } from "../core/route.js";
 import { searched } from "../parts/basics.js";
 import { planOf } from "./plan.js";
 
@@ -20,10 +21,11 @@ import { planOf } from "./plan.js";
 export function search(fabric) {
   const { labels } = planOf(fabric);
   const all = [...fabric.devices.keys()];
+  const lid = route().query.q?.match(/^\s*lid\s*(\d+|0x[\da-f]+)\s*$/i)?.[1];
+  if (lid) return all.filter((at) => fabric.devices[at].lid === Number(lid));
   const named = searched(all, (at) => [fabric.devices[at].name]);
   // A short number is part of many GUIDs, so they count only where no name fits.
-  const found =
-    named.length > 0 ? named : searched(all, (at) => [fabric.devices[at].guid, `lid ${fabric.devices[at].lid}`]);
+  const found = named.length > 0 ? named : searched(all, (at) => [fabric.devices[at].guid]);
   return found.sort((a, b) => labels[a].length - labels[b].length);
 }
 

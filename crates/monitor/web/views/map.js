@@ -21,7 +21,8 @@ let canvas;
 export function map({ query }, site) {
   const colouring = chosenOf("colour", COLOURINGS);
   const job = query.job ? api.job(query.job) : undefined;
-  const loaded = api.map(query.subnet ?? job?.data?.links[0]?.subnet);
+  const subnet = query.subnet ?? (site.subnets.length > 1 ? job?.data?.links[0]?.subnet : undefined);
+  const loaded = api.map(subnet);
   const matches = loaded.data && query.q?.trim() ? search(loaded.data) : undefined;
   const subnets = site.subnets.map(({ name }) => /** @type {[string, string]} */ ([name, name]));
 
@@ -46,7 +47,7 @@ export function map({ query }, site) {
   const body = whenLoaded(loaded, (fabric) => {
     const wanted = { guid: query.device, port: numberIn("port"), job: job?.data, matches };
     const selection = select(fabric, wanted);
-    const scene = { fabric, colouring, selection, onPick: pick(fabric, query.subnet) };
+    const scene = { fabric, colouring, selection, onPick: pick(fabric, subnet) };
     const size = `${plural(fabric.devices.length, "device")} and ${plural(fabric.links.length, "link")}`;
     const drawing = h("canvas", {
       tabindex: 0,

@@ -28,7 +28,7 @@ export function overview(_, site) {
   const tiles = [
     ...site.subnets.map((subnet) => subnetTile(site, subnet, points, seconds)),
     site.slurm && slurmTile(site, site.slurm, points, seconds),
-    site.gpus && site.gpus.gpus + site.gpus.nodes_unreachable > 0 && gpuTile(site, site.gpus, points, seconds),
+    site.gpus && site.gpus.gpus !== 0 && gpuTile(site, site.gpus, points, seconds),
   ].filter(Boolean);
   return [
     verdict(site, loud, firing),

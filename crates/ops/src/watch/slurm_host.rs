@@ -22,10 +22,17 @@ impl SlurmHost {
         probe::is_in_path("scontrol", &local_environment())
     }
 
+    /// While Slurm is silent, it may.
+    pub fn may_have_history_here() -> bool {
+        !LiveJobs::here().is_ok_and(|live| live.is_out_of_reach_here())
+    }
+
     /// What the command prints, with times in seconds since 1970.
     pub fn run(&mut self, argv: &[impl AsRef<str>]) -> Result<String, String> {
         let mut exec = Exec::new(argv, SECONDS);
-        exec.env.push(("SLURM_TIME_FORMAT".to_owned(), "%s".to_owned()));
+        // The second keeps a job array's list of tasks whole.
+        let settings = [("SLURM_TIME_FORMAT", "%s"), ("SLURM_BITSTR_LEN", "0")];
+        exec.env.extend(settings.map(|(name, value)| (name.to_owned(), value.to_owned())));
         let output = match self {
             Self::Here => probe::run(&Exec { env: [local_environment(), exec.env].concat(), ..exec })?,
             Self::Controller(lookout) => on_a_controller(lookout, &exec)?,

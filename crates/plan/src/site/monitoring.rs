@@ -58,7 +58,7 @@ pub fn check(cluster: &Cluster, known: &Known, notes: &mut Notes) {
         let has_own = |facts: &Facts| {
             let conf = facts.sight.content(prometheus::CONF)?.text();
             prometheus::is_the_sites(&conf)
-                .then(|| format!("{} has scrape jobs that would be lost", prometheus::CONF))
+                .then(|| format!("{} has settings of your own, which would be lost", prometheus::CONF))
         };
         notes.refuse_each(
             &known,

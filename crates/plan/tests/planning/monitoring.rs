@@ -80,9 +80,14 @@ fn what_cannot_work_on_a_node_is_refused() {
 #[test]
 fn a_sites_own_prometheus_is_not_taken_over() {
     let mut scene = Scene::new(&format!("{MONITOR}[monitor]\nprometheus = true\n"));
-    let stock = "# as `job_name: x`\nscrape_configs:\n  - job_name: 'prometheus'\n  - job_name: node\n";
+    let stock = "# as `job_name: x`\nscrape_configs:\n  - job_name: 'prometheus'\n  - job_name: node\n    \
+                 scrape_interval: 5s # often\n    static_configs:\n      - targets: ['localhost:9100']\n";
     with_file(&mut scene, "/etc/prometheus/prometheus.yml", stock);
     assert_eq!(scene.refusals(), [""; 0]);
-    with_file(&mut scene, "/etc/prometheus/prometheus.yml", &format!("{stock}  - job_name: lustre\n"));
-    assert_has(&scene.refusals().concat(), &["scrape jobs that would be lost"]);
+    for own in
+        ["  - job_name: lustre", "      - targets: ['n1:9100']", "rule_files:\n  - a.yml", "remote_write:"]
+    {
+        with_file(&mut scene, "/etc/prometheus/prometheus.yml", &format!("{stock}{own}\n"));
+        assert_has(&scene.refusals().concat(), &["settings of your own, which would be lost"]);
+    }
 }

@@ -42,8 +42,7 @@ pub fn site(global: &Global, asked: &Serve) -> Result<(Settings, Feeds), Error> 
         None => sources::of_this_machine(interval),
         Some(cluster) => {
             let way = Way::new(cluster.clone(), terminal::access(global)?, asked.installed_on.is_some());
-            let primary = asked.installed_on.as_ref().and_then(|node| sources::primary(&way, node));
-            Feeds { primary, ..sources::of_cluster(&way, interval) }
+            sources::of_cluster(&way, asked.installed_on.as_deref(), interval)
         }
     };
     Ok((settings, feeds))

@@ -83,8 +83,8 @@ pub fn of_cluster(way: &Way) -> Option<impl FnMut() -> Probed<Gpus> + use<>> {
                     rests_until.insert(node.name.clone(), Some(Instant::now() + REST));
                     lookout.let_go(&node.name);
                 }
-                // Node health tells of a node that is away.
-                Err(_) if !is_expected => {
+                // Node health tells of a node that is away. nvidia-smi also fails where there is no GPU.
+                Err(_) | Ok(Err(_)) if !is_expected => {
                     _ = rests_until.insert(node.name.clone(), Some(Instant::now() + AWAY_REST))
                 }
                 answer => {

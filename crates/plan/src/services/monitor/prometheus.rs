@@ -102,10 +102,20 @@ fn reachable(mut address: SocketAddr) -> SocketAddr {
     address
 }
 
-/// Whether a `prometheus.yml` scrapes more than the package's own does.
+/// Whether a `prometheus.yml` does more than the package's own, whose intervals and label may differ.
 pub(crate) fn is_the_sites(conf: &str) -> bool {
-    let lines = conf.lines().filter(|line| !line.trim_start().starts_with('#'));
-    let mut jobs =
-        lines.filter_map(|line| Some(line.split_once("job_name:")?.1.trim_matches([' ', '\'', '"'])));
-    !conf.starts_with(&managed("")) && jobs.any(|job| !["prometheus", "node"].contains(&job))
+    let is_stock = |line: &str| {
+        let (key, value) = line.split_once(':').unwrap_or((line, ""));
+        let value = value.trim_matches([' ', '\'', '"', '[', ']']);
+        match key {
+            "" | "global" | "external_labels" | "alerting" | "alertmanagers" | "rule_files"
+            | "scrape_configs" | "static_configs" => value.is_empty(),
+            "scrape_interval" | "scrape_timeout" | "evaluation_interval" | "monitor" => true,
+            "job_name" => ["prometheus", "node"].contains(&value),
+            "targets" => ["localhost:9090", "localhost:9093", "localhost:9100"].contains(&value),
+            _ => false,
+        }
+    };
+    let mut lines = conf.lines().map(|line| line.split('#').next().unwrap_or_default());
+    !conf.starts_with(&managed("")) && !lines.all(|line| is_stock(line.trim().trim_start_matches(['-', ' '])))
 }
