@@ -95,14 +95,18 @@ impl Series<'_> {
 
     pub fn guid(self, name: &str, guid: Guid) -> Self {
         let mut text = *b"0x0000000000000000";
-        for (at, digit) in text[2..].iter_mut().enumerate() {
-            *digit = b"0123456789abcdef"[(guid.0 >> (60 - 4 * at) & 15) as usize];
-        }
+        text[2..].copy_from_slice(&hex(guid));
         self.plain(name, &text)
     }
 
+    /// Nearly every line has these two, so they are written in one go.
     pub fn port(self, end: End) -> Self {
-        self.guid("guid", end.guid).number("port", end.port)
+        let mut text = *b"guid=\"0x0000000000000000\",port=\"";
+        text[8..24].copy_from_slice(&hex(end.guid));
+        self.0.extend_from_slice(&text);
+        self.0.extend(itoa::Buffer::new().format(end.port).bytes());
+        self.0.extend_from_slice(b"\",");
+        self
     }
 
     #[inline]
@@ -127,6 +131,15 @@ impl Series<'_> {
 
     fn close(&mut self) {
         let has_labels = self.0.pop() == Some(b',');
-        self.0.extend_from_slice(if has_labels { b"} " } else { b" " });
+        if has_labels {
+            self.0.push(b'}');
+        }
+        self.0.push(b' ');
     }
+}
+
+fn hex(guid: Guid) -> [u8; 16] {
+    let digit = |nibble: u8| nibble + if nibble < 10 { b'0' } else { b'a' - 10 };
+    let pairs = guid.0.to_be_bytes().map(|byte| [digit(byte >> 4), digit(byte & 15)]);
+    std::array::from_fn(|at| pairs[at / 2][at % 2])
 }

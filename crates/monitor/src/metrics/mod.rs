@@ -60,7 +60,7 @@ impl Fabrics {
         &self,
         name: impl Into<String>,
         help: impl Into<String>,
-        count: fn(&Subnet) -> usize,
+        count: impl Fn(&Subnet) -> usize + Send + 'static,
         mut write: impl FnMut(&mut Lines, &Subnet, usize) + Send + 'static,
     ) -> Family {
         let (subnets, are_several) = (self.subnets.clone(), self.are_several);

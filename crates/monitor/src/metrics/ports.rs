@@ -10,6 +10,9 @@ use crate::{api::LinkState, picture::Subnet};
 
 type DeviceWriter = Box<dyn Fn(&mut Lines, &Subnet, &Node) + Send>;
 
+/// Ports in one step. Their lines fit into what a piece has to spare.
+const BATCH: usize = 64;
+
 const COUNTERS: [(Counter, &str); 22] = [
     (Counter::XmitBytes, "transmit_data_bytes"),
     (Counter::RcvBytes, "receive_data_bytes"),
@@ -47,18 +50,15 @@ pub fn families(fabrics: &Fabrics) -> Vec<Family> {
     for (kind, word) in [(Kind::Switch, "switch"), (Kind::Host, "hca")] {
         for (counter, name) in COUNTERS {
             let name = format!("infiniband_{word}_port_{name}_total");
-            families.push(counters(fabrics, kind, name, counter, |series, _| series));
+            families.push(counters(fabrics, kind, name, counter, |series, _, _| series));
         }
         families.extend(devices(fabrics, kind, word));
     }
     for (counter, name) in SHORT_COUNTERS {
-        families.push(counters(
-            fabrics,
-            Kind::Host,
-            format!("infiniband_port_{name}_total"),
-            counter,
-            adapter_labels,
-        ));
+        let name = format!("infiniband_port_{name}_total");
+        families.push(counters(fabrics, Kind::Host, name, counter, |series, subnet, end| {
+            subnet.layout.known.node(end.guid).into_iter().fold(series, adapter_labels)
+        }));
     }
     let help = "1 is Down, 2 Init, 3 Armed and 4 Active.";
     families.push(of_each(
@@ -112,13 +112,20 @@ fn counters(
     kind: Kind,
     name: String,
     counter: Counter,
-    more: for<'a> fn(Series<'a>, &Node) -> Series<'a>,
+    more: impl for<'a> Fn(Series<'a>, &Subnet, End) -> Series<'a> + Send + 'static,
 ) -> Family {
-    of_each(fabrics, kind, name, format!("The port's {}.", counter.name()), move |lines, subnet, node| {
-        // A counter that has stopped would show a rate of zero.
-        for reading in readings(subnet, node).filter(|reading| !reading.counters.is_saturated(counter)) {
-            let Some(value) = reading.counters.get(counter) else { continue };
-            let series = more(lines.series().port(reading.end), node);
+    let batches = move |subnet: &Subnet| subnet.layout.cabled_ports(kind).len().div_ceil(BATCH);
+    let mut values = Vec::with_capacity(BATCH);
+    fabrics.family(name, format!("The port's {}.", counter.name()), batches, move |lines, subnet, batch| {
+        // Each value is a cache miss. Fetched in a loop of their own, they overlap.
+        let ports = subnet.layout.cabled_ports(kind)[batch * BATCH..].iter().take(BATCH);
+        values.extend(ports.filter_map(|&(end, at)| {
+            let counters = &subnet.counters.readings.get(at as usize)?.counters;
+            // A counter that has stopped would show a rate of zero.
+            Some((end, counters.get(counter).filter(|_| !counters.is_saturated(counter))?))
+        }));
+        for (end, value) in values.drain(..) {
+            let series = more(lines.series().port(end), subnet, end);
             match u64::try_from(value) {
                 Ok(value) => series.integer(value),
                 Err(_) => series.integer(value),

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use fabric::{End, Guid, Rate, State, Tiers, Topology, counters};
+use fabric::{End, Guid, Kind, Rate, State, Tiers, Topology, counters};
 
 use crate::api::{LinkState, PortRef};
 
@@ -17,6 +17,8 @@ pub struct Layout {
     pub links: Vec<Link>,
     /// Those whose counters are read.
     pub ports: Vec<End>,
+    /// By `Kind`: those of `ports` that have a cable or had one, with their positions there.
+    cabled_ports: [Vec<(End, u32)>; 3],
     link_places: HashMap<End, u32>,
     port_places: HashMap<End, u32>,
     /// By the machine's name in lower case.
@@ -47,7 +49,15 @@ impl Layout {
         for (node, host) in known.nodes().iter().filter_map(|node| Some((node, node.host_name()?))) {
             host_ports.entry(host.to_lowercase()).or_default().extend(node.cabled().map(|(near, _)| near));
         }
+        let mut cabled_ports: [Vec<_>; 3] = Default::default();
+        for (&end, at) in ports.iter().zip(0..).filter(|&(&end, _)| known.peer(end).is_some()) {
+            known
+                .node(end.guid)
+                .into_iter()
+                .for_each(|node| cabled_ports[node.kind as usize].push((end, at)));
+        }
         Self {
+            cabled_ports,
             tiers: known.nodes().iter().map(|node| tier(node.guid)).collect(),
             link_places: links
                 .iter()
@@ -71,6 +81,10 @@ impl Layout {
     /// The position in `ports`.
     pub fn port_at(&self, end: End) -> Option<usize> {
         self.port_places.get(&end).map(|&at| at as usize)
+    }
+
+    pub fn cabled_ports(&self, kind: Kind) -> &[(End, u32)] {
+        &self.cabled_ports[kind as usize]
     }
 
     /// The cabled ports of a machine's adapters.
