@@ -1,6 +1,7 @@
 use std::collections::HashSet;
 
 use fabric::Guid;
+use spec::Cluster;
 
 use crate::api::{Alert, AlertKind, Matcher, NewSilence, Silence};
 
@@ -9,7 +10,12 @@ const MOST_NAMES: usize = 20_000;
 const LONGEST_COMMENT: usize = 1000;
 
 /// Says why a silence cannot be made.
-pub fn check_silence(NewSilence { matcher, seconds, comment }: &NewSilence) -> Result<(), String> {
+pub fn check_silence(
+    NewSilence { matcher, seconds, comment }: &NewSilence,
+    cluster: Option<&Cluster>,
+) -> Result<(), String> {
+    let scripts = || cluster.into_iter().flat_map(|cluster| &cluster.health.scripts);
+    let built_in = matcher.rule.as_deref().filter(|&id| scripts().all(|script| script.what.rule() != id));
     let texts = [&matcher.key, &matcher.rule, &matcher.device];
     if *matcher == Matcher::default() || texts.into_iter().flatten().any(|text| text.trim().is_empty()) {
         Err("say what to silence: give `key`, `kind`, `rule` or `device`, and leave none of them empty"
@@ -18,14 +24,19 @@ pub fn check_silence(NewSilence { matcher, seconds, comment }: &NewSilence) -> R
         Err(format!("`seconds` must be from 1 to {YEAR}, a year"))
     } else if comment.chars().count() > LONGEST_COMMENT {
         Err(format!("`comment` may have {LONGEST_COMMENT} characters"))
-    } else if matcher
-        .device
-        .as_ref()
-        .is_some_and(|text| nodeset::count(text).is_ok_and(|count| count > MOST_NAMES))
-    {
-        Err(format!("`device` may name {MOST_NAMES} nodes"))
+    } else if let Some(Err(hint)) = built_in.map(checks::find_rule) {
+        Err(format!("`rule` is not a rule's name{hint}"))
     } else {
-        Ok(())
+        matcher.device.as_deref().map_or(Ok(()), check_device)
+    }
+}
+
+fn check_device(text: &str) -> Result<(), String> {
+    match nodeset::count(text) {
+        Ok(count) if count > MOST_NAMES => Err(format!("`device` may name {MOST_NAMES} nodes")),
+        // A device's own name may be any text, but hardly leaves a bracket open.
+        Err(why) if text.matches('[').count() != text.matches(']').count() => Err(format!("`device`: {why}")),
+        _ => Ok(()),
     }
 }
 

@@ -103,9 +103,11 @@ fn a_silence_holds_back_only_what_it_names_until_it_ends() {
         silence(Matcher::default()),
         of_device(" "),
         of_device("n[1-30000]"),
+        of_device("n[01-"),
+        silence(Matcher { rule: Some("ib-nope".into()), ..Matcher::default() }),
         NewSilence { seconds: 0, ..of_device("a") },
     ] {
-        assert!(check_silence(&refused).is_err(), "{refused:?}");
+        assert!(check_silence(&refused, None).is_err(), "{refused:?}");
     }
 }
 

@@ -77,17 +77,16 @@ fn of_subnets(fabrics: &Fabrics) -> Vec<Family> {
             subnets.iter().for_each(|subnet| lines.put(&[("subnet", &subnet.name)], value(subnet)));
         })
     };
+    fn found(subnet: &Subnet, kind: Kind) -> Option<f64> {
+        (!subnet.layout.is_blind()).then(|| subnet.layout.seen.of_kind(kind).count() as f64)
+    }
     fn links_down(subnet: &Subnet) -> Option<f64> {
         Some(subnet.layout.links.iter().filter(|link| link.state == LinkState::Down).count() as f64)
     }
     let subnets = fabrics.subnets.clone();
     vec![
-        total("switches", "Switches that the last sweep found.", |subnet| {
-            Some(subnet.layout.seen.of_kind(Kind::Switch).count() as f64)
-        }),
-        total("hosts", "Adapters that the last sweep found.", |subnet| {
-            Some(subnet.layout.seen.of_kind(Kind::Host).count() as f64)
-        }),
+        total("switches", "Switches that the last sweep found.", |subnet| found(subnet, Kind::Switch)),
+        total("hosts", "Adapters that the last sweep found.", |subnet| found(subnet, Kind::Host)),
         total("links", "Links, with those that are down.", |subnet| Some(link_count(subnet) as f64)),
         total("links_down", "Links that were up once.", links_down),
         total(
@@ -101,8 +100,7 @@ fn of_subnets(fabrics: &Fabrics) -> Vec<Family> {
                 .flat_map(|subnet| [(subnet, (Role::Master, "master")), (subnet, (Role::Standby, "standby"))])
             {
                 let count = subnet
-                    .managers
-                    .as_ref()
+                    .all_managers()
                     .map(|managers| managers.iter().filter(|manager| manager.is(role)).count());
                 lines.put(&[("subnet", &subnet.name), ("state", state)], count.map(|count| count as f64));
             }

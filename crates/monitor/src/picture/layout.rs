@@ -93,6 +93,11 @@ impl Layout {
         self.host_ports.get(&short.to_lowercase()).map_or(&[], Vec::as_slice)
     }
 
+    /// The monitor's own cable is down, so all else is out of sight.
+    pub fn is_blind(&self) -> bool {
+        self.seen.origin.is_some_and(|own| !self.seen.is_switch(own.guid) && self.seen.peer(own).is_none())
+    }
+
     pub fn is_present(&self, guid: Guid) -> bool {
         self.seen.node(guid).is_some()
     }

@@ -56,6 +56,11 @@ pub struct Trouble {
 }
 
 impl Subnet {
+    /// Unless others may be out of sight.
+    pub fn all_managers(&self) -> Option<&[Manager]> {
+        self.managers.as_deref().filter(|_| !self.layout.is_blind())
+    }
+
     pub fn reading(&self, end: End) -> Option<&Reading> {
         self.counters.readings.get(self.layout.port_at(end)?)
     }

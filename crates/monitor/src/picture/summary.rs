@@ -72,7 +72,7 @@ impl Subnet {
             links_down: (0..layout.links.len()).filter(is_down).count(),
             links_sick: (0..layout.links.len()).filter(|link| !is_down(link)).filter(is_sick).count(),
             bytes_per_second: self.bytes_per_second(),
-            managers: self.managers.as_ref().map(|managers| managers.iter().map(manager).collect()),
+            managers: self.all_managers().map(|managers| managers.iter().map(manager).collect()),
         }
     }
 }

@@ -197,13 +197,12 @@ impl ErrorLog {
     /// Notes which ports have passed a limit, and which have calmed down.
     pub fn review(&mut self, visibility: &Visibility, limits: &Alerts, now: Time, calm: f64) {
         for (&end, PortLog { errors, downs, .. }) in &mut self.ports {
-            errors.review(
-                errors.is_over(limits),
-                visibility.hides_errors(end, |_| false),
-                self.resumed,
-                now,
-                calm,
-            );
+            // A full counter hides whether they go on. Another one may have been full for years.
+            let has_risen = |counter| errors.by_counter().any(|(risen, _)| risen == counter);
+            let matters =
+                |counter| errors.is_raised && (counter == Counter::SymbolError || has_risen(counter));
+            let is_hidden = visibility.hides_errors(end, matters);
+            errors.review(errors.is_over(limits), is_hidden, self.resumed, now, calm);
             let is_flapping = !downs.buckets.is_empty() && downs.total() >= limits.flaps_per_hour;
             downs.review(is_flapping, visibility.hides_flaps(end), self.resumed, now, calm);
         }

@@ -101,7 +101,16 @@ fn errors(scene: &Scene, link: usize) -> Option<Condition> {
             format!("{}: {} rose by {count}", layout.known.label(end), counter.name())
         })
     });
-    let fix = format!("a connector is loose or dirty, or the cable is bent or failing. {RESEAT}");
+    let is_full = |(end, errors): (End, &Series)| {
+        let mut full = scene.subnet.reading(end).into_iter().flat_map(|reading| reading.counters.saturated());
+        full.any(|full| errors.by_counter().any(|(counter, _)| counter == full))
+    };
+    let reset = if ports().any(is_full) {
+        ". Its counter is full, so this alert ends only after `beowright fabric counters --reset-saturated`"
+    } else {
+        ""
+    };
+    let fix = format!("a connector is loose or dirty, or the cable is bent or failing. {RESEAT}{reset}");
     Some(condition(scene, link, AlertKind::LinkErrors, &what).seen(details).fix(fix))
 }
 

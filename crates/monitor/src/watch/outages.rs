@@ -54,8 +54,9 @@ fn link_down(scene: &Scene, link: usize, is_own: bool) -> Condition {
         }
         None => format!("the host is off, its driver is not loaded, or the cable is out. {RESEAT}"),
     };
+    let what = if is_own { "is down, and the monitor sees nothing else" } else { "is down" };
     let mut condition =
-        links::condition(scene, link, AlertKind::LinkDown, "is down")
+        links::condition(scene, link, AlertKind::LinkDown, what)
             .seen(states().map(|(end, status)| format!("{}: {}", layout.known.label(end), status.summary())))
             .seen(is_own.then(|| {
                 "this is the monitor's own cable, so the rest of the subnet is out of sight".to_owned()

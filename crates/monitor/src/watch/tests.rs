@@ -152,6 +152,22 @@ fn a_counter_that_fills_up_at_once_is_over_the_threshold() {
 }
 
 #[test]
+fn a_full_counter_is_one_alert_until_it_is_reset() {
+    let mut rig = Rig::new();
+    rig.is_live = true;
+    rig.run(HOUR, |_, _| {});
+    rig.raise("n1", 1, Counter::SymbolError, 1 << 20);
+    assert_eq!(of_cables(rig.sweep()), ["+link-errors"]);
+    assert!(rig.book.entries().any(|entry| entry.alert.fix.contains("--reset-saturated")));
+    for _ in 0..3 {
+        assert_eq!(rig.run(0.75 * HOUR, |_, _| {}), NOTHING);
+        rig.restart();
+    }
+    rig.counts.clear();
+    assert_eq!(rig.run(HOUR, |_, _| {}), ["-link-errors"]);
+}
+
+#[test]
 fn a_port_departs_from_its_peers() {
     let mut rig = Rig::new();
     let news =

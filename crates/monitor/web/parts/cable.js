@@ -62,17 +62,19 @@ export function cableJobs({ jobs }, note) {
 }
 
 /**
- * The rate of these counters together, wherever one of them is known.
+ * The rate of these counters together. Where the first or a usual one is full, the others' zero says nothing.
  * @param {Api.Point[]} points
  * @param {string[]} counters
  * @param {number} per In seconds.
  * @returns {import("./chart.js").Point[]}
  */
 function rates(points, counters, per) {
+  const usual = counters.filter((counter, at) => at === 0 || points.some(({ rise }) => Number.isFinite(rise[counter])));
   return points.flatMap(({ time, seconds, rise }) => {
     const known = counters.flatMap((counter) => rise[counter] ?? []);
     const sum = known.reduce((a, b) => a + b, 0);
-    return known.length > 0 && seconds > 0 ? [/** @type {[number, number]} */ ([time, (sum * per) / seconds])] : [];
+    const isKnown = sum > 0 || known.length === usual.length;
+    return isKnown && seconds > 0 ? [/** @type {[number, number]} */ ([time, (sum * per) / seconds])] : [];
   });
 }
 

@@ -198,3 +198,19 @@ fn a_failing_subnet_shows_as_such_while_the_others_go_on() {
     );
     serve.sweeps(2);
 }
+
+#[test]
+fn without_its_own_cable_it_knows_nothing_of_the_rest() {
+    let sim = Sim::new("fat-tree");
+    let serve = Serve::start(&sim, "");
+    sim.run("lab break cable node01", 0);
+    assert_has(&serve.firing(&["link-down"])[0].summary, &["the monitor sees nothing else"]);
+    serve.sweeps(1);
+    let metrics = serve.metrics();
+    assert!(
+        ["switches", "hosts", "managers"].iter().all(|name| !metrics.contains(&format!("fabric_{name}")))
+    );
+    let links = serve.ask("GET /ufmRest/resources/links", &[], "");
+    assert_eq!(links.status, 503);
+    assert_has(&links.body, &["the monitor's own cable is down"]);
+}

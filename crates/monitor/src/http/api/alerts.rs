@@ -46,9 +46,13 @@ pub async fn silence(
 ) -> Answer<(StatusCode, Json<Silence>)> {
     let Json(asked) = asked.map_err(|error| match error {
         JsonRejection::MissingJsonContentType(_) => Refusal(error.status(), error.body_text()),
-        _ => Refusal::bad_request(error.body_text()),
+        _ => {
+            let text = error.body_text();
+            let cause = text.split_once(": ").map_or(text.as_str(), |(_, cause)| cause);
+            Refusal::bad_request(format!("that is no silence: {cause}"))
+        }
     })?;
-    check_silence(&asked).map_err(Refusal::bad_request)?;
+    check_silence(&asked, service.settings().cluster.as_deref()).map_err(Refusal::bad_request)?;
     if service.picture().silences.len() >= MOST_SILENCES {
         return Err(Refusal(
             StatusCode::CONFLICT,

@@ -31,8 +31,9 @@ impl Fabrics {
     /// UFM's shapes cannot mark data as old, and an empty list would say that all has gone. So that is a refusal.
     pub fn of(service: &Service) -> Result<Self, Refusal> {
         let (picture, now) = (service.picture(), now());
-        let fresh: Vec<_> =
-            picture.subnets.iter().filter(|subnet| picture.is_fresh(&subnet.source, now)).cloned().collect();
+        let holds =
+            |subnet: &&Arc<Subnet>| picture.is_fresh(&subnet.source, now) && !subnet.layout.is_blind();
+        let fresh: Vec<_> = picture.subnets.iter().filter(holds).cloned().collect();
         match why_unknown(&picture) {
             Some(reason) if fresh.is_empty() => Err(Refusal::unavailable(reason)),
             _ => Ok(Self(fresh)),
@@ -63,7 +64,10 @@ impl Fabrics {
 
 fn why_unknown(picture: &Picture) -> Option<String> {
     let source = picture.sources(now()).find(|source| source.name.starts_with("fabric:"))?;
-    let cause = source.error.unwrap_or_else(|| "no sweep has ended lately; try again".to_owned());
+    let is_blind = picture.subnets.iter().any(|subnet| subnet.layout.is_blind());
+    let otherwise =
+        if is_blind { "the monitor's own cable is down" } else { "no sweep has ended lately; try again" };
+    let cause = source.error.unwrap_or_else(|| otherwise.to_owned());
     Some(format!("the state of {} is unknown: {cause}", source.name))
 }
 

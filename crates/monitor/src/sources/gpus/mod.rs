@@ -104,9 +104,13 @@ pub fn without_a_file(has_slurm: bool) -> Option<impl FnMut() -> Probed<Gpus>> {
     let has_own = probe::is_in_path("nvidia-smi", &environment) || Path::new("/dev/nvidia0").exists();
     let hostname = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
     let own_name = hostname.trim().split('.').next().unwrap_or_default().to_owned();
+    // While Slurm is silent, its last list holds.
+    let mut listed = None;
     (has_slurm || has_own).then_some(move || {
         let mut all = Gpus::default();
-        let mut others = if has_slurm { super::slurm::gpu_nodes()? } else { Vec::new() };
+        let asked = if has_slurm { super::slurm::gpu_nodes() } else { Ok(Vec::new()) };
+        let mut others = asked.or_else(|why| listed.clone().ok_or(why))?;
+        listed = Some(others.clone());
         if others.extract_if(.., |(name, _)| *name == own_name).count() > 0 || has_own {
             let text =
                 probe::gpus::read(&environment).and_then(|text| text.ok_or_else(|| NO_TOOL.to_owned()));
