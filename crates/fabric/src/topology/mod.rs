@@ -9,7 +9,7 @@ mod port;
 mod routes;
 mod tiers;
 
-use std::{cmp::Ordering, collections::HashMap};
+use std::cmp::Ordering;
 
 pub use cable::Cable;
 pub use guid::Guid;
@@ -30,7 +30,7 @@ pub struct Topology {
     /// Where discovery could not see on.
     pub gaps: Vec<Gap>,
     #[serde(skip)]
-    places: HashMap<Guid, usize>,
+    places: foldhash::HashMap<Guid, usize>,
 }
 
 #[derive(Deserialize)]

@@ -81,6 +81,7 @@ impl Lines {
 pub struct Series<'a>(&'a mut Vec<u8>);
 
 impl Series<'_> {
+    #[inline]
     pub fn label(self, name: &str, value: &str) -> Self {
         if !value.bytes().any(|byte| matches!(byte, b'"' | b'\\' | ..b' ')) {
             return self.plain(name, value.as_bytes());
@@ -93,6 +94,7 @@ impl Series<'_> {
         self.plain(name, itoa::Buffer::new().format(value).as_bytes())
     }
 
+    #[inline]
     pub fn guid(self, name: &str, guid: Guid) -> Self {
         let mut text = *b"0x0000000000000000";
         text[2..].copy_from_slice(&hex(guid));

@@ -1,8 +1,7 @@
 //! A subnet's devices and cables. Sweeps share one layout until the topology changes.
 
-use std::collections::HashMap;
-
 use fabric::{End, Guid, Kind, Rate, State, Tiers, Topology, counters};
+use foldhash::HashMap;
 
 use crate::api::{LinkState, PortRef};
 
@@ -45,7 +44,7 @@ impl Layout {
         };
         let links: Vec<_> = known.cables().map(link).collect();
         let ports = counters::all_ports(&seen);
-        let mut host_ports: HashMap<_, Vec<_>> = HashMap::new();
+        let mut host_ports: HashMap<_, Vec<_>> = HashMap::default();
         for (node, host) in known.nodes().iter().filter_map(|node| Some((node, node.host_name()?))) {
             host_ports.entry(host.to_lowercase()).or_default().extend(node.cabled().map(|(near, _)| near));
         }
