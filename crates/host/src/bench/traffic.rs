@@ -25,6 +25,10 @@ const ECHO: u64 = 0;
 const TAKE: u64 = 1;
 const GIVE: u64 = 2;
 
+/// The kernel copies faster to and from whole pages.
+#[repr(align(4096))]
+struct Block([u8; BLOCK]);
+
 pub fn listen(call: &Listen) -> Result<u16> {
     let listener = TcpListener::bind(call.at).at("listen on", call.at.to_string())?;
     let port = listener.local_addr().at("listen on", call.at.to_string())?.port();
@@ -111,10 +115,10 @@ fn give(mut stream: &TcpStream, time: Duration) -> io::Result<Rate> {
     stream.set_read_timeout(Some(time + 2 * PATIENCE))?;
     thread::scope(|scope| {
         scope.spawn(move || {
-            let (mut block, mut clock) = (vec![0x5a; BLOCK], WaitClock::start());
+            let (Block(block), mut clock) = (&mut *Box::new(Block([0x5a; BLOCK])), WaitClock::start());
             loop {
                 block[..8].copy_from_slice(&clock.share().to_be_bytes());
-                if stream.write_all(&block).is_err() {
+                if stream.write_all(block).is_err() {
                     break;
                 }
             }
@@ -128,7 +132,7 @@ fn give(mut stream: &TcpStream, time: Duration) -> io::Result<Rate> {
 
 /// The first tenth of the time is TCP's slow start, and does not count.
 fn take(mut stream: &TcpStream, time: Duration) -> io::Result<Rate> {
-    let (mut block, mut filled, mut their_wait) = (vec![0; BLOCK], 0, 0.0);
+    let (Block(block), mut filled, mut their_wait) = (&mut *Box::new(Block([0; BLOCK])), 0, 0.0);
     let mut count_for = |time: Duration| -> io::Result<f64> {
         let (began, mut bytes) = (Instant::now(), 0);
         while began.elapsed() < time {
@@ -154,7 +158,7 @@ fn take(mut stream: &TcpStream, time: Duration) -> io::Result<Rate> {
     // Closing with bytes unread resets the connection, so the figures get a moment to arrive.
     let (closing, moment) = (Instant::now(), Duration::from_millis(200));
     stream.set_read_timeout(Some(moment))?;
-    while closing.elapsed() < moment && stream.read(&mut block).is_ok_and(|length| length > 0) {}
+    while closing.elapsed() < moment && stream.read(block).is_ok_and(|length| length > 0) {}
     Ok(rate)
 }
 

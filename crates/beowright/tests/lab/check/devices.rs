@@ -27,7 +27,8 @@ fn a_declared_port(lab: &Lab) {
     fault(lab, "ignis", &set("state", "1: DOWN"), ("ib-port-down", "mlx5_0:1"), &active);
     fault(lab, "ignis", &set("state", "2: INIT"), ("sm-missing", "initializing"), &active);
 
-    lab.try_as("root", "ignis", &format!("{}; {HEALTH_CHECK}", set("rate", "50 Gb/sec (1X HDR)"))).exits(1);
+    let narrowed = format!("{}; {HEALTH_CHECK}", set("rate", "50 Gb/sec (1X HDR)"));
+    lab.try_as("root", "ignis", &narrowed).exits(1).says("drained for");
     finds(
         lab,
         "ib-link-degraded",

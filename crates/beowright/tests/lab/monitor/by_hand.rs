@@ -75,8 +75,7 @@ pub fn on_a_node_without_a_file(lab: &Lab, job: &str) {
     };
     eventually("it has the job", || get(&format!("jobs/{job}"))["job"]["user"] == "alice");
     eventually("it has the GPUs", || gpus(&get("nodes")) == both_kinds_of_gpus());
-    eventually("it says why there is no report", || {
-        get("report").to_string().contains("only the controller has that log")
-    });
+    // Only the controller has the log of jobs, which is no failure here.
+    assert_eq!(get("report"), serde_json::json!({ "source": null, "report": null }));
     lab.root("rympha", "systemctl stop by-hand");
 }
