@@ -1,7 +1,7 @@
 //! Adapters and GPUs, as far as a container can have them: a made-up `/sys/class`, and device files without a driver.
 
 use super::{RESTART_SLURMD, check_until, fault, finds, is_silent, rules};
-use crate::harness::Lab;
+use crate::harness::{Lab, eventually};
 
 pub const STEPS: &[fn(&Lab)] = &[a_declared_port];
 
@@ -27,8 +27,12 @@ fn a_declared_port(lab: &Lab) {
     fault(lab, "ignis", &set("state", "1: DOWN"), ("ib-port-down", "mlx5_0:1"), &active);
     fault(lab, "ignis", &set("state", "2: INIT"), ("sm-missing", "initializing"), &active);
 
-    let narrowed = format!("{}; {HEALTH_CHECK}", set("rate", "50 Gb/sec (1X HDR)"));
-    lab.try_as("root", "ignis", &narrowed).exits(1).says("drained for");
+    lab.root("ignis", &set("rate", "50 Gb/sec (1X HDR)"));
+    // A run that finds Slurm slow, or the lock taken, leaves the drain to the next.
+    eventually("the health check drains it", || {
+        println!("{}", lab.try_as("root", "ignis", HEALTH_CHECK).exits(1).stdout);
+        lab.root("aura", "sinfo -hN -t drain -o %N") == "ignis"
+    });
     finds(
         lab,
         "ib-link-degraded",
