@@ -13,6 +13,7 @@ hardware = { cores_per_socket = 4, memory = \"2G\" }
 const SMALL: &str = "\n[slurm.partitions.small]\nnodes = \"vespa\"\nmax_time = \"1h\"\n";
 
 #[test]
+#[ignore = "slow: scripts/test --slow runs it"]
 fn on_debian_12() {
     story("debian-12");
 }

@@ -67,6 +67,7 @@ fn down_leaves_nothing_behind_even_after_a_crash() {
 }
 
 #[test]
+#[ignore = "slow: scripts/test --slow runs it"]
 fn a_site_starts_as_its_machines_would_after_an_installation() {
     let file = include_str!("../../../../examples/three-pc.toml").to_owned() + MOVER;
     let lab = Lab::up(&file, "debian-13");

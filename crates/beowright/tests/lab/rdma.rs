@@ -115,7 +115,12 @@ fn nccl_gets_the_gpus_from_slurm(lab: &Lab) {
     );
     NODES.iter().for_each(|node| drop(lab.root(node, &format!("mkdir -p /var/lib/madeup; {install}"))));
     let measured = lab.run(&["bench", "rdma", "--json", "--adapter", "mlx5_0", "--verbs", "write"]);
-    assert_eq!(measured.exits(0).json()["nccl"][0]["gpus"], 8);
+    // The stand-in's figure is under half of HDR's.
+    let measured = measured.exits(1).json();
+    assert_eq!(
+        (&measured["nccl"][0]["gpus"], &measured["findings"][0]["rule"]),
+        (&json!(8), &json!("nccl-slow"))
+    );
 }
 
 fn a_job_gets_what_is_near_its_gpus(lab: &Lab) {

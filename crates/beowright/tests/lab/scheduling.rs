@@ -5,6 +5,7 @@ use serde_json::json;
 use crate::harness::{Lab, eventually};
 
 #[test]
+#[ignore = "slow: scripts/test --slow runs it"]
 fn on_debian_12() {
     story("debian-12");
 }
