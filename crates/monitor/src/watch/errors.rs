@@ -94,6 +94,10 @@ impl Series {
         ERRORS.into_iter().zip(self.counts()).filter(|&(_, count)| count > 0)
     }
 
+    pub fn has_risen(&self, counter: Counter) -> bool {
+        self.by_counter().any(|(risen, _)| risen == counter)
+    }
+
     pub fn total(&self) -> u64 {
         self.counts().into_iter().fold(0, u64::saturating_add)
     }
@@ -198,9 +202,8 @@ impl ErrorLog {
     pub fn review(&mut self, visibility: &Visibility, limits: &Alerts, now: Time, calm: f64) {
         for (&end, PortLog { errors, downs, .. }) in &mut self.ports {
             // A full counter hides whether they go on. Another one may have been full for years.
-            let has_risen = |counter| errors.by_counter().any(|(risen, _)| risen == counter);
             let matters =
-                |counter| errors.is_raised && (counter == Counter::SymbolError || has_risen(counter));
+                |counter| errors.is_raised && (counter == Counter::SymbolError || errors.has_risen(counter));
             let is_hidden = visibility.hides_errors(end, matters);
             errors.review(errors.is_over(limits), is_hidden, self.resumed, now, calm);
             let is_flapping = !downs.buckets.is_empty() && downs.total() >= limits.flaps_per_hour;

@@ -103,7 +103,7 @@ fn errors(scene: &Scene, link: usize) -> Option<Condition> {
     });
     let is_full = |(end, errors): (End, &Series)| {
         let mut full = scene.subnet.reading(end).into_iter().flat_map(|reading| reading.counters.saturated());
-        full.any(|full| errors.by_counter().any(|(counter, _)| counter == full))
+        full.any(|counter| errors.has_risen(counter))
     };
     let reset = if ports().any(is_full) {
         ". Its counter is full, so this alert ends only after `beowright fabric counters --reset-saturated`"

@@ -31,6 +31,11 @@ pub struct Wanted<'a> {
     pub adapters: &'a [String],
 }
 
+/// `mlx5_0` names all of that adapter's ports.
+fn answers_to(name: &str, adapter: &Adapter, port: &Port) -> bool {
+    name == adapter.name || name == adapter.name_of(port).to_string()
+}
+
 impl Wanted<'_> {
     fn address(&self, node: &Node) -> Option<Ipv4Addr> {
         let network = self.network.filter(|network| matches!(network.kind, NetworkKind::Roce(_)))?;
@@ -51,11 +56,8 @@ impl Wanted<'_> {
         if names.is_empty() && self.address(node).is_none() {
             names.extend(node.adapters.ports.iter().map(ToString::to_string));
         }
-        let answers_to = |name: &String, (adapter, port): (&Adapter, &Port)| {
-            *name == adapter.name || *name == adapter.name_of(port).to_string()
-        };
         names.retain(|name| {
-            let own = || inventory.ports().filter(|&port| answers_to(name, port));
+            let own = || inventory.ports().filter(|(adapter, port)| answers_to(name, adapter, port));
             // `--adapter` may list the names of several kinds of node.
             let is_asked_for = self.adapters.is_empty() || own().next().is_some();
             is_asked_for && own().all(|(_, port)| port.state != PortState::Active)
@@ -87,7 +89,7 @@ impl Wanted<'_> {
                         || self.address(node).is_some()
                         || declared.contains(&adapter.name_of(port))
                 }
-                names => names.contains(&adapter.name) || names.contains(&adapter.name_of(port).to_string()),
+                names => names.iter().any(|name| answers_to(name, adapter, port)),
             }
         };
         let names = if self.adapters.is_empty() {
