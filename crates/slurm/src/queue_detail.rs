@@ -150,6 +150,11 @@ mod tests {
         #![proptest_config(crate::seeded())]
 
         #[test]
+        fn any_id_is_at_least_one_job(id in r"7_\[[0-9,:%.\]-]{0,24}") {
+            prop_assert!(tasks_in(&id) >= 1);
+        }
+
+        #[test]
         fn keeps_any_name(name in r"(\||\n|8\|root\|| |<b>|é){0,8}") {
             let jobs = parse(&line(&name, RUNNING).repeat(2), 0xabc).unwrap();
             prop_assert_eq!((jobs.len(), &jobs[1].name, &jobs[1].core.user[..]), (2, &name, "alice"));
