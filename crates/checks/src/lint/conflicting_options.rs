@@ -32,7 +32,8 @@ pub fn check(subject: &Subject, notes: &mut Notes) {
 }
 
 fn preemption(subject: &Subject) -> [Conflict<'_>; 3] {
-    let mode = ["cancel", "requeue", "suspend"].iter().find_map(|word| subject.with("PreemptMode", word));
+    let suspend = subject.with_item("PreemptMode", |item| item == "suspend" || item == "on");
+    let mode = ["cancel", "requeue"].iter().find_map(|word| subject.with("PreemptMode", word)).or(suspend);
     let plugin = subject.with("PreemptType", "partition_prio").or(subject.with("PreemptType", "qos"));
     [
         (
@@ -46,7 +47,7 @@ fn preemption(subject: &Subject) -> [Conflict<'_>; 3] {
             "add PreemptMode=REQUEUE",
         ),
         (
-            subject.with("PreemptMode", "suspend").filter(|_| subject.with("PreemptMode", "gang").is_none()),
+            suspend.filter(|_| subject.with("PreemptMode", "gang").is_none()),
             "PreemptMode=SUSPEND needs GANG too",
             "write PreemptMode=SUSPEND,GANG",
         ),
@@ -148,7 +149,9 @@ fn refused(subject: &Subject) -> Vec<Conflict<'_>> {
             "write SelectType=select/cons_tres",
         ),
         (
-            subject.with("AccountingStorageTRES", "/").filter(|_| !has("AccountingStorageType", "slurmdbd")),
+            subject
+                .with_item("AccountingStorageTRES", |item| item.contains('/') && item != "fs/disk")
+                .filter(|_| !has("AccountingStorageType", "slurmdbd")),
             "recording these resources needs slurmdbd",
             "write AccountingStorageType=accounting_storage/slurmdbd, or remove this line",
         ),

@@ -96,6 +96,11 @@ impl Subject {
         self.conf().setting(key).filter(holds)
     }
 
+    /// The setting, if an item of its list fits in lower case.
+    pub fn with_item(&self, key: &str, fits: impl Fn(&str) -> bool) -> Option<&Setting> {
+        self.conf().setting(key).filter(|setting| setting.value.to_lowercase().split(',').any(&fits))
+    }
+
     /// Whether Slurm hands out parts of nodes, and not only whole ones.
     pub fn splits_nodes(&self) -> bool {
         match self.conf().get("SelectType") {
