@@ -11,8 +11,8 @@ use model::evidence::{Daemon, Pmix, Probed};
 
 use crate::{daemons, files, installation::run, node::Setting};
 
-const PARAMETER_FILES: [&str; 4] = [
-    "/usr/local/etc/openmpi-mca-params.conf",
+/// Of the distributions' builds.
+const PARAMETER_FILES: [&str; 3] = [
     "/etc/openmpi-x86_64/openmpi-mca-params.conf",
     "/etc/openmpi/openmpi-mca-params.conf",
     "/etc/prrte/prte-mca-params.conf",
@@ -72,8 +72,7 @@ fn complaint_at_start(setting: &Setting) -> Option<String> {
 
 pub fn parameters(setting: &Setting) -> Option<BTreeMap<String, String>> {
     let program = fs::canonicalize(setting.installation.which("ompi_info")?).ok()?;
-    let own = program.ancestors().nth(2).map(|prefix| prefix.join("etc/openmpi-mca-params.conf"));
-    let texts = own.into_iter().chain(PARAMETER_FILES.map(PathBuf::from)).map(|path| text(path) + "\n");
+    let texts = parameter_files(&program).into_iter().map(|path| text(path) + "\n");
     let mut parameters = files::assignments(&texts.collect::<String>());
     let exported = files::assignments(&files::with_drop_ins("/etc/environment", "/etc/profile.d", ".sh"));
     let exported = exported
@@ -83,9 +82,27 @@ pub fn parameters(setting: &Setting) -> Option<BTreeMap<String, String>> {
     Some(parameters)
 }
 
+/// A build with files under its own prefix never reads the distribution's.
+fn parameter_files(program: &Path) -> Vec<PathBuf> {
+    let under =
+        |prefix: &Path| ["openmpi", "prte"].map(|part| prefix.join(format!("etc/{part}-mca-params.conf")));
+    let own = program.ancestors().nth(2).map(under).filter(|own| own[0].exists());
+    own.map_or_else(|| PARAMETER_FILES.map(PathBuf::from).into(), Vec::from)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_sites_own_build_is_judged_by_its_own_files() {
+        let prefix = tempfile::tempdir().unwrap();
+        let program = prefix.path().join("bin/ompi_info");
+        assert_eq!(parameter_files(&program), PARAMETER_FILES.map(PathBuf::from));
+        fs::create_dir(prefix.path().join("etc")).unwrap();
+        fs::write(prefix.path().join("etc/openmpi-mca-params.conf"), "").unwrap();
+        assert!(parameter_files(&program).iter().all(|path| path.starts_with(prefix.path())));
+    }
 
     #[test]
     fn the_library_is_found_among_the_plugins_strings() {
