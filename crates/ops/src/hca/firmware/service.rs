@@ -110,7 +110,10 @@ impl<'a> Service<'a> {
     }
 
     fn refuse_if_slurm_runs(&self, reach: &Reach, silence: Option<String>) -> Result<(), String> {
-        let look = Exec::new(["sh", "-c", "grep -qsxE 'slurmd|slurmstepd' /proc/[0-9]*/comm"], 20);
+        // With cgroup v2, one slurmstepd without a job outlives slurmd. A job's is titled `slurmstepd: [12.batch]`.
+        let look =
+            r"grep -qsx slurmd /proc/[0-9]*/comm || grep -qsz '^slurmstepd: \[.*\.' /proc/[0-9]*/cmdline";
+        let look = Exec::new(["sh", "-c", look], 20);
         if !reach.call(self.node, look).map_err(|fault| fault.to_string())?.succeeded() {
             return Ok(());
         }
