@@ -1,9 +1,9 @@
 //! `check --job`.
 
 use super::{check_until, rules};
-use crate::harness::Lab;
+use crate::harness::{Lab, eventually};
 
-pub const STEPS: &[fn(&Lab)] = &[pending_jobs, failed_jobs];
+pub const STEPS: &[fn(&Lab)] = &[pending_jobs, jobs_and_reservations, failed_jobs];
 
 fn submit(lab: &Lab, options: &str, script: &str) -> String {
     lab.alice(&format!("sbatch --parsable {options} --wrap '{script}'"))
@@ -46,6 +46,29 @@ fn pending_jobs(lab: &Lab) {
         "aura",
         "scontrol update PartitionName=vox MaxTime=INFINITE; scontrol update nodename=ignis state=resume",
     );
+}
+
+fn jobs_and_reservations(lab: &Lab) {
+    let reserve = |options: &str| {
+        lab.root(
+            "aura",
+            &format!("scontrol create reservation Reservation=course Duration=60 Nodes=ALL {options}"),
+        )
+    };
+    let delete = || lab.root("aura", "scontrol delete Reservation=course");
+    for (start, words) in [("now+20minutes", "would not end before"), ("now", "in the reservation course")] {
+        reserve(&format!("Users=root Flags=MAINT StartTime={start}"));
+        explained(lab, &submit(lab, "-o /dev/null -t 50", "true"), &["job-pending"], words);
+        lab.cancel_all();
+        delete();
+    }
+    reserve("Users=alice StartTime=now+20minutes");
+    let id = submit(lab, "-o /dev/null -t 5 --reservation=course", "true");
+    explained(lab, &id, &["job-pending"], "course opens in");
+    delete();
+    explained(lab, &id, &["job-pending"], "reservation was deleted");
+    lab.root("aura", &format!("scontrol update JobId={id} Reservation=; scontrol release {id}"));
+    eventually("the released job has run", || lab.job_state(&id) == "COMPLETED");
 }
 
 fn failed_jobs(lab: &Lab) {

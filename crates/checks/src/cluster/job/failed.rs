@@ -40,7 +40,14 @@ pub(super) fn judge(job: &Job) -> (Finding, Vec<String>) {
             "ask for more with --time, or save checkpoints".to_owned(),
         ),
         "OUT_OF_MEMORY" => out_of_memory(job),
-        "FAILED" if says("oom-kill") || says("oom_kill") || says("memory limit") => out_of_memory(job),
+        "FAILED"
+            if says("oom-kill")
+                || says("oom_kill")
+                || says("exceeded job memory limit")
+                || says("exceeded memory limit") =>
+        {
+            out_of_memory(job)
+        }
         "NODE_FAIL" | "BOOT_FAIL" => (
             "one of its nodes failed under it".to_owned(),
             "submit it again; with --requeue Slurm does that".to_owned(),

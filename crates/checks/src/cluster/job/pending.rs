@@ -53,6 +53,13 @@ struct Waiting<'a> {
     nodes: Vec<NodeStatus>,
 }
 
+struct Reservation {
+    name: String,
+    start: i64,
+    end: i64,
+    nodes: Vec<String>,
+}
+
 fn is_out(node: &NodeStatus) -> bool {
     node.drain || node.state == "down" || node.state == "unknown" || !node.responding
 }
@@ -124,9 +131,22 @@ impl Waiting<'_> {
             "Licenses" => RULE
                 .info(format!("its licences {} are in use", job.text("Licenses")))
                 .fix("wait; `scontrol show licenses` counts them"),
-            "Reservation" => RULE
-                .info(format!("its reservation {} is not open yet", job.text("Reservation")))
-                .fix("wait, or submit it without --reservation"),
+            "Reservation" => {
+                let own = job.text("Reservation");
+                let state = match self.reservations().find(|found| found.name == own) {
+                    Some(found) if found.start <= job.now => "has no room for it now".to_owned(),
+                    found => format!("opens {}", self.when(found.map(|found| found.start))),
+                };
+                RULE.info(format!("its reservation {own} {state}"))
+                    .fix("wait, or submit it without --reservation")
+            }
+            _ if reason.starts_with("Reservation") && reason.to_lowercase().ends_with("deleted") => RULE
+                .error("it is held, because its reservation was deleted")
+                .fix(format!("run `scontrol update JobId={id} Reservation=`, then {release}")),
+            "Constraints" => RULE
+                .warning("no node with the features that it asks for is free for it")
+                .seen(self.request())
+                .fix("wait, or change --constraint; `sinfo -o '%N %f %t'` lists the features"),
             "InvalidAccount" | "InvalidQOS" | "AccountNotAllowed" | "QOSNotAllowed" => RULE
                 .error(format!(
                     "it may not use the account {} with the QOS {} there",
@@ -136,6 +156,9 @@ impl Waiting<'_> {
                 .fix("name another with --account or --qos; `sacctmgr show assoc` lists the user's"),
             _ if ["QOS", "Assoc", "Max"].iter().any(|start| reason.starts_with(start)) => {
                 self.at_limit(reason)
+            }
+            _ if job.number("Priority") == Some(0) => {
+                RULE.warning("Slurm holds it").fix(format!("remove the reason, then {release}"))
             }
             _ => return None,
         })
@@ -184,12 +207,25 @@ impl Waiting<'_> {
         let is_unavailable = reason.starts_with("ReqNodeNotAvail")
             || reason.starts_with("Nodes_required")
             || reason == "NodeDown";
-        let named: Vec<_> = out.iter().filter(|node| required.contains(&node.name)).copied().collect();
-        let maintenance = self.reservation_in_the_way();
-        let needed = if named.is_empty() && (is_short || is_unavailable && maintenance.is_none()) {
-            out
-        } else {
-            named
+        let maintenance = self.reservation_in_the_way(&required);
+        let among = |names: &HashSet<String>| -> Vec<_> {
+            out.iter().filter(|node| names.contains(&node.name)).copied().collect()
+        };
+        let unavailable =
+            reason.split_once("UnavailableNodes:").and_then(|(_, range)| nodeset::expand(range).ok());
+        let has_choice = (required.len() as i64) < job.number("NumNodes").unwrap_or(1);
+        let needed = match (among(&required), unavailable) {
+            (named, _) if !named.is_empty() => named,
+            _ if is_short => out,
+            _ if !is_unavailable
+                || !has_choice
+                || maintenance.is_some()
+                || reason.contains("May_be_reserved") =>
+            {
+                Vec::new()
+            }
+            (_, Some(unavailable)) => among(&HashSet::from_iter(unavailable)),
+            (_, None) => out,
         };
         if !needed.is_empty() {
             let names = nodeset::fold(needed.iter().map(|node| &node.name));
@@ -200,29 +236,46 @@ impl Waiting<'_> {
                 "repair them and run `beowright node resume {names}`, or ask for other or fewer nodes"
             ));
         }
-        match maintenance {
-            Some((name, start)) if is_unavailable || job.evidence.queue.is_empty() => RULE
+        let is_for_room = is_unavailable || ["Resources", "Priority"].contains(&reason);
+        match maintenance.filter(|_| is_unavailable || is_for_room && job.evidence.queue.is_empty()) {
+            Some(Reservation { name, start, end, .. }) if start <= job.now => RULE
+                .info(format!("its nodes are in the reservation {name}, which ends {}", self.when(Some(end))))
+                .seen(self.request())
+                .fix(format!("wait, or submit it with --reservation={name} if its owner may use that")),
+            Some(Reservation { name, start, .. }) => RULE
                 .warning(format!("it would not end before the reservation {name}, which begins {}", self.when(Some(start))))
                 .seen(self.request())
                 .fix(format!("shorten it with `scontrol update JobId={} TimeLimit=MINUTES`, or wait for the reservation's end", job.id)),
-            _ => self.in_the_queue(reason, &usable, &required),
+            None if is_for_room || reason == "None" => self.in_the_queue(reason, &usable, &required),
+            None => RULE
+                .info("it waits for something other than free nodes")
+                .seen(self.request())
+                .fix("look up the reason under JOB REASON CODES in `man squeue`"),
         }
     }
 
-    /// Its name and its start.
-    fn reservation_in_the_way(&self) -> Option<(String, i64)> {
-        let minutes = slurm::parse_minutes(self.job.text("TimeLimit")).ok().flatten();
-        let end = minutes.map_or(i64::MAX, |minutes| self.job.now.saturating_add(i64::from(minutes) * 60));
-        let own: HashSet<_> = self.nodes.iter().map(|node| &node.name).collect();
-        let blocks = |found: Record| {
-            let [start, until] = ["StartTime", "EndTime"].map(|key| found.get(key)?.parse::<i64>().ok());
-            let overlaps = nodeset::expand(found.get("Nodes")?).ok()?.iter().any(|name| own.contains(name));
-            (overlaps && start? < end && until? > self.job.now)
-                .then_some((found.get("ReservationName")?.clone(), start?))
+    fn reservations(&self) -> impl Iterator<Item = Reservation> {
+        records::one_a_line(&self.job.evidence.reservations).filter_map(|found| {
+            let [start, end] = ["StartTime", "EndTime"].map(|key| found.get(key)?.parse::<i64>().ok());
+            let nodes = found.get("Nodes").and_then(|range| nodeset::expand(range).ok()).unwrap_or_default();
+            Some(Reservation { name: found.get("ReservationName")?.clone(), start: start?, end: end?, nodes })
+        })
+    }
+
+    fn reservation_in_the_way(&self, required: &HashSet<String>) -> Option<Reservation> {
+        let job = self.job;
+        let minutes = slurm::parse_minutes(job.text("TimeLimit")).ok().flatten();
+        let end = minutes.map_or(i64::MAX, |minutes| job.now.saturating_add(i64::from(minutes) * 60));
+        let own: HashSet<_> = match required.is_empty() {
+            true => self.nodes.iter().map(|node| &node.name).collect(),
+            false => required.iter().collect(),
         };
-        records::one_a_line(&self.job.evidence.reservations)
-            .filter_map(blocks)
-            .min_by_key(|(_, start)| *start)
+        self.reservations()
+            .filter(|found| {
+                job.get("Reservation") != Some(&found.name) && found.start < end && found.end > job.now
+            })
+            .filter(|found| found.nodes.iter().any(|name| own.contains(name)))
+            .min_by_key(|found| found.start)
     }
 
     fn in_the_queue(&self, reason: &str, usable: &[&NodeStatus], required: &HashSet<String>) -> Finding {

@@ -1,0 +1,83 @@
+//! `check --job` for states that a lab does not reach quickly, on the evidence of a healthy one.
+
+use checks::{
+    Finding, Severity,
+    cluster::{Evidence, judge},
+};
+use serde_json::{Value, json};
+
+const NOW: i64 = 1_798_226_281;
+
+/// Of a job with these `KEY=VALUE`s, while ignis is drained.
+fn explained(fields: &str, more: Value) -> Finding {
+    let mut evidence: Evidence = model::stored::decode(1, include_bytes!("formats/bundle-1.json")).unwrap();
+    let inventory = evidence.nodes[0].found.as_mut().unwrap().inventory.as_mut().unwrap();
+    let view = inventory.view.as_mut().unwrap().as_mut().unwrap();
+    let (before, after) = view.nodes.split_once("NodeName=ignis").unwrap();
+    view.nodes = format!("{before}NodeName=ignis{}", after.replacen("State=IDLE", "State=IDLE+DRAIN", 1));
+
+    let all =
+        format!("JobId=7 JobState=PENDING Partition=vox NumNodes=1 TimeLimit=01:00:00 Priority=9 {fields}");
+    let fields = Value::from_iter(all.split(' ').map(|field| field.split_once('=').unwrap()));
+    let mut job = json!({"fields": fields, "queue": [], "reservations": "", "limits": [], "log": []});
+    job.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    evidence.job = serde_json::from_value(job).unwrap();
+    judge(&evidence).findings.pop().unwrap()
+}
+
+#[track_caller]
+fn says(fields: &str, more: Value, words: &str) -> Finding {
+    let finding = explained(fields, more);
+    assert!(finding.message.contains(words), "{finding:?}");
+    finding
+}
+
+fn reserved(nodes: &str, from_now: i64) -> Value {
+    let (start, end) = (NOW + from_now, NOW + 7200);
+    json!({"reservations": format!("ReservationName=course StartTime={start} EndTime={end} Nodes={nodes}")})
+}
+
+#[test]
+fn a_job_that_slurm_holds_is_not_told_to_wait() {
+    let deleted =
+        says("Reason=Reservation_course_was_deleted Priority=0", json!({}), "reservation was deleted");
+    assert_eq!(deleted.severity, Severity::Error);
+    assert!(says("Reason=Prolog_failed Priority=0", json!({}), "Slurm holds it").fix.contains("release 7"));
+    says("Reason=BurstBufferStageIn", json!({}), "other than free nodes");
+    says("Reason=Constraints", json!({}), "features");
+}
+
+#[test]
+fn a_drained_node_is_blamed_only_where_the_job_needs_it() {
+    let required = "Reason=Nodes_required_for_job_are_DOWN,_DRAINED_or_reserved";
+    for fields in [
+        &format!("{required} ReqNodeList=ignis"),
+        required,
+        "Reason=ReqNodeNotAvail,_UnavailableNodes:ignis",
+        "Reason=Resources NumNodes=3",
+    ] {
+        says(fields, json!({}), "out of service: ignis");
+    }
+    for fields in
+        [&format!("{required} ReqNodeList=rympha"), "Reason=ReqNodeNotAvail,_May_be_reserved_for_other_job"]
+    {
+        says(fields, json!({}), "other jobs hold");
+    }
+}
+
+#[test]
+fn a_reservation_that_has_begun_is_not_called_a_future_one() {
+    let maintenance = "Reason=ReqNodeNotAvail,_Reserved_for_maintenance";
+    says(maintenance, reserved("aura,rympha", 600), "would not end before the reservation course");
+    says(maintenance, reserved("aura,rympha", -600), "in the reservation course, which ends in");
+    let own = "Reason=Reservation Reservation=course";
+    says(own, reserved("aura", 600), "course opens in");
+    says(own, reserved("aura", -600), "course has no room");
+}
+
+#[test]
+fn only_slurms_own_words_make_a_failure_one_of_memory() {
+    let failed = "JobState=FAILED ExitCode=1:0 NodeList=rympha";
+    says(failed, json!({"log": ["check the locked memory limit (ulimit -l)"]}), "exited with status 1");
+    says(failed, json!({"log": ["error: Exceeded job memory limit"]}), "more memory");
+}
