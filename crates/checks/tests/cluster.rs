@@ -6,7 +6,7 @@ use checks::{
 };
 use model::{
     Mount,
-    evidence::{Daemon, Inventory, MountPoint, NodeEvidence, ShareWrite},
+    evidence::{Connection, Daemon, Inventory, MountPoint, NodeEvidence, Service, ShareWrite, Unit},
 };
 
 const SHARE: &str = "/srv/shared";
@@ -41,6 +41,7 @@ fn with_nfs() -> Evidence {
     }
     let server = node(&mut evidence, AURA);
     server.shares[0].is_exported = true;
+    server.live_exports = Some(vec![SHARE.into()]);
     server.daemons.insert(Daemon::Nfs, server.daemons[&Daemon::Munge].clone());
     for position in [RYMPHA, IGNIS] {
         let client = node(&mut evidence, position);
@@ -107,7 +108,23 @@ fn a_file_servers_fault_is_one_finding_with_its_clients_under_it() {
             .iter_mut()
             .for_each(|read| read.is_seen = Ok(position == AURA && read.writer.as_str() == "aura"));
     }
-    assert_eq!(found(&lost_volume), ["share-not-shared aura"]);
+    assert_eq!(found(&lost_volume), ["share-not-served aura"]);
+    hang_clients(&mut lost_volume);
+    assert_eq!(found(&lost_volume), ["share-not-served aura"]);
+
+    let mut unexported = with_nfs();
+    hang_clients(&mut unexported);
+    node(&mut unexported, AURA).live_exports = Some(vec!["/srv/shared-too".into()]);
+    assert_eq!(found(&unexported), ["share-not-served aura"]);
+
+    let mut walled = with_nfs();
+    hang_clients(&mut walled);
+    for position in [RYMPHA, IGNIS] {
+        let peers = &mut walled.nodes[position].cross.as_mut().unwrap().peers;
+        let (address, failure) = ("192.168.0.1:2049".parse().unwrap(), Some("no answer".into()));
+        peers[AURA].connections.push(Connection { service: Service::Nfs, address, failure });
+    }
+    assert_eq!(found(&walled), ["port-blocked aura"]);
 }
 
 #[test]
@@ -180,4 +197,44 @@ fn one_of_two_thousand_nodes_is_named() {
     evidence.nodes.drain(..3);
     inventory(&mut evidence, 1234).kernel = "old".into();
     assert_eq!(found(&evidence), ["kernel-differs n1234"]);
+}
+
+#[test]
+fn a_warning_about_cgroup_conf_is_not_why_slurmd_died() {
+    let mut evidence = healthy();
+    let slurmd = node(&mut evidence, IGNIS).daemons.get_mut(&Daemon::Slurmd).unwrap();
+    let log = "error: The option \"CgroupAutomount\" is defunct, please remove it from cgroup.conf.\n\
+        error: Error binding slurm stream socket: Address already in use";
+    (slurmd.process, slurmd.last_words) = (None, Some(log.into()));
+    assert_eq!(found(&evidence), ["service-down ignis"]);
+}
+
+#[test]
+fn a_running_jobs_private_folder_is_no_odd_mount() {
+    let mut evidence = healthy();
+    for (path, kind, expected) in
+        [("/var/tmp/slurm/47", "ext4", &["mounts-differ ignis"][..]), ("/var/tmp/slurm/47/.ns", "nsfs", &[])]
+    {
+        let mount = Mount { source: "/dev/sda2".into(), path: path.into(), kind: kind.into() };
+        node(&mut evidence, IGNIS).mounts.push(MountPoint { mount, options: Vec::new() });
+        assert_eq!(found(&evidence), expected);
+    }
+}
+
+#[test]
+fn a_failed_unit_weighs_as_much_as_jobs_need_it() {
+    let with_failed = |name: &str, positions: &[usize]| {
+        let mut evidence = healthy();
+        for &position in positions {
+            let unit =
+                Unit { state: "failed".into(), starts_at_boot: true, last_words: Some("no match".into()) };
+            inventory(&mut evidence, position).units.as_mut().unwrap().insert(name.into(), unit);
+        }
+        judge(&evidence)
+    };
+    assert!(!with_failed("nvidia-fabricmanager.service", &[AURA, RYMPHA, IGNIS]).is_fine());
+    assert!(!with_failed("backup.service", &[IGNIS]).is_fine());
+    assert_eq!(with_failed("apt-daily.service", &[IGNIS]).findings[0].severity, Severity::Info);
+    let quirk = with_failed("openipmi.service", &[AURA, RYMPHA, IGNIS]);
+    assert!(quirk.findings.is_empty() && quirk.skipped.iter().any(|skip| skip.reason.ends_with("no match")));
 }

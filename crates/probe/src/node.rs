@@ -97,6 +97,7 @@ pub fn examine(expected: &Expected, call: Option<&Examine>) -> Found {
         hardware: host::tools::discover_hardware(Path::new("/")).map_err(|error| error.to_string()),
         logical_cpus: logical_cpus(),
         exports: exports.0.to_vec(),
+        live_exports: call.and_then(|_| shares::live_exports()),
         is_container: exists("/run/systemd/container") || exists("/.dockerenv"),
         has_rdma: !files::entries("/sys/class/infiniband").is_empty(),
         memlock_ceiling: processes::limits(1).get(processes::MEMLOCK).and_then(|(_, hard)| hard.parse().ok()),

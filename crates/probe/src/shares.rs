@@ -100,6 +100,16 @@ impl Exports {
     }
 }
 
+/// From the table that `exportfs` keeps.
+pub fn live_exports() -> Option<Vec<String>> {
+    let table = fs::read_to_string("/var/lib/nfs/etab").ok()?;
+    let mut folders: Vec<_> = table.lines().filter_map(|line| line.split_whitespace().next()).collect();
+    // It has a line for each client.
+    folders.sort_unstable();
+    folders.dedup();
+    Some(folders.into_iter().map(|folder| folder.replace("\\040", " ")).collect())
+}
+
 fn leave_token(share: &str, call: &Examine) -> (ShareWrite, Option<TokenFile>) {
     let refusal = match write_token(share, share, ROOT, call) {
         Ok((file, 0)) => return (ShareWrite::AsRoot, Some(file)),

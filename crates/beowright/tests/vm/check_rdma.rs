@@ -1,8 +1,9 @@
 //! `check` against real faults of Soft-RoCE. Each step leaves the lab as it found it.
 
-use serde_json::Value;
-
-use crate::harness::{Lab, eventually};
+use crate::{
+    findings::{finds, is_silent},
+    harness::{Lab, eventually},
+};
 
 const MPI_SETTINGS: &str = "/etc/openmpi/openmpi-mca-params.conf";
 
@@ -14,43 +15,6 @@ pub fn all(lab: &Lab, nodes: [&str; 2], interface: &str) {
     a_port_goes_down(lab, nodes[1], interface);
     a_job_holds_a_dead_queue_pair(lab, nodes);
     mpi_falls_back_to_tcp(lab, nodes);
-}
-
-fn findings(lab: &Lab, options: &[&str]) -> Vec<Value> {
-    let report = lab.run(&[&["check", "--json"], options].concat()).json();
-    // A rule that could not look would pass every step that expects silence.
-    let skipped = report["skipped"].to_string();
-    assert!(
-        ["roce-port-blocked", "queue-pair-error"].iter().all(|rule| !skipped.contains(rule)),
-        "{skipped}"
-    );
-    // An emulated link's speed swings with the host's load.
-    let is_of_speed = |finding: &&Value| finding["rule"].as_str().unwrap().starts_with("link-");
-    report["findings"].as_array().unwrap().iter().filter(|finding| !is_of_speed(finding)).cloned().collect()
-}
-
-/// Emulated machines are slow enough for a probe to time out, so the check is repeated until it fits.
-fn check_until(lab: &Lab, options: &[&str], what: &str, fits: impl Fn(&[Value]) -> bool) {
-    eventually(what, || {
-        let found = findings(lab, options);
-        let is_it = fits(&found);
-        if !is_it {
-            eprintln!("waiting until {what}: {}", Value::from(found));
-        }
-        is_it
-    });
-}
-
-fn is_silent(lab: &Lab, options: &[&str]) {
-    check_until(lab, options, "check is silent", <[Value]>::is_empty);
-}
-
-fn finds(lab: &Lab, options: &[&str], (rule, node, words): (&str, &str, &str)) {
-    check_until(lab, options, &format!("{rule} is the one finding"), |found| {
-        matches!(found, [only] if only["rule"] == rule
-            && only["nodes"].as_array().unwrap().contains(&node.into())
-            && only.to_string().contains(words))
-    });
 }
 
 fn a_firewall_blocks_roce(lab: &Lab, node: &str) {

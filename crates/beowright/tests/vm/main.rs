@@ -1,6 +1,8 @@
 //! What needs nodes with a kernel of their own, in labs of virtual machines.
 
+mod check_machines;
 mod check_rdma;
+mod findings;
 #[allow(dead_code, reason = "the container tests use the rest")]
 #[path = "../lab/harness.rs"]
 mod harness;

@@ -2,7 +2,10 @@
 
 use serde_json::json;
 
-use crate::harness::{ALL, Lab, eventually};
+use crate::{
+    check_machines,
+    harness::{ALL, Lab, eventually},
+};
 
 #[test]
 fn it_applies_and_comes_back_in_any_order() {
@@ -11,6 +14,7 @@ fn it_applies_and_comes_back_in_any_order() {
     lab.assert_settled();
     the_share_is_as_declared(&lab);
     jobs_are_confined(&lab);
+    check_machines::all(&lab);
     it_survives_power_cuts(&lab);
     the_volume_grows_and_never_shrinks(&lab);
     homes_are_shared_and_go_again(&lab);

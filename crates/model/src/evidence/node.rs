@@ -32,6 +32,9 @@ pub struct NodeEvidence {
     pub mounts: Vec<MountPoint>,
     /// The folders that its NFS server is told to export.
     pub exports: Vec<String>,
+    /// Those that it does export. `None` where it has no such table, and in the health check.
+    #[serde(default)]
+    pub live_exports: Option<Vec<String>>,
     /// Mount points, and how each fails to answer.
     pub hung_mounts: BTreeMap<String, String>,
     pub folders: Vec<Folder>,

@@ -58,6 +58,7 @@ pub enum Service {
     Slurmctld,
     Slurmd,
     Slurmdbd,
+    Nfs,
     /// Any port that srun or an MPI rank may listen on.
     Jobs,
 }

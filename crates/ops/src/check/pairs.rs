@@ -1,7 +1,7 @@
 //! Who tries whom in the second round.
 //!
-//! In a small cluster all try all. In a large one a node tries the witnesses, the controllers and its two
-//! neighbours, and only the controllers try everyone, so the work grows with the nodes and not their square.
+//! In a small cluster all try all. In a large one a node tries the witnesses, the controllers, the file servers
+//! and its two neighbours, and only the controllers try everyone, so the work grows with the nodes and not their square.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -9,7 +9,7 @@ use std::{
 };
 
 use model::{
-    evidence::{CrossExamine, Daemon, Examined, Peer, Service},
+    evidence::{CrossExamine, Daemon, Examined, MountPoint, NodeEvidence, Peer, Service},
     expected::{Expected, RdmaKind, RdmaNetwork},
     rdma::{PortState, RoceVersion},
 };
@@ -27,11 +27,18 @@ pub fn calls(
     let hubs: Vec<_> = (0..nodes.len()).filter(|&position| is_hub(&nodes[position])).collect();
     let logins: Vec<_> =
         (0..nodes.len()).filter(|&position| nodes[position].duties.login).take(ALL_PAIRS_UP_TO).collect();
+    let serves_files = |&position: &usize| examined.get(&nodes[position].name).and_then(nfs_port).is_some();
+    let servers: Vec<_> = (0..nodes.len()).filter(serves_files).take(ALL_PAIRS_UP_TO).collect();
     let tokens: Vec<_> =
         witnesses.iter().filter_map(|name| examined.get(name)).flat_map(|own| &own.tokens).collect();
     let call = |(position, node): (usize, &Expected)| {
         let own = examined.get(&node.name)?;
-        let tried = tried(position, nodes.len(), node.duties.controller, hubs.iter().chain(&logins).copied());
+        let tried = tried(
+            position,
+            nodes.len(),
+            node.duties.controller,
+            hubs.iter().chain(&logins).chain(&servers).copied(),
+        );
         let peer = |other: usize| {
             peer((node, own), &nodes[other], examined.get(&nodes[other].name), !logins.is_empty())
         };
@@ -95,6 +102,10 @@ fn peer(
         let port = theirs.evidence.daemons.get(&daemon).and_then(|state| state.port);
         peer.ports.extend(port.and_then(|port| at_main(service, port)));
     }
+    if let Some(port) = nfs_port(theirs) {
+        let addresses = nfs_addresses(node, &own.evidence, other).into_iter();
+        peer.ports.extend(addresses.map(|address| (Service::Nfs, SocketAddrV4::new(address, port))));
+    }
     let submits = other.duties.compute || other.duties.login || other.duties.controller && !has_logins;
     let job_port = theirs.evidence.inventory.as_ref().and_then(|inventory| inventory.job_port);
     if let Some(port) = job_port.filter(|_| submits && (node.duties.compute || node.duties.controller)) {
@@ -103,6 +114,24 @@ fn peer(
         );
     }
     peer
+}
+
+fn nfs_port(examined: &Examined) -> Option<u16> {
+    examined.evidence.daemons.get(&Daemon::Nfs)?.port
+}
+
+/// Those of `server` that the node mounts from over TCP, or should. A firewall may rightly close the others.
+fn nfs_addresses(node: &Expected, found: &NodeEvidence, server: &Expected) -> BTreeSet<Ipv4Addr> {
+    let own = || server.ports.iter().map(|port| port.address.addr());
+    let mounted = |point: &MountPoint| {
+        let option = |name| point.options.iter().find_map(|option| option.strip_prefix(name));
+        let is_usual = point.mount.kind.starts_with("nfs")
+            && option("proto=") == Some("tcp")
+            && option("port=").is_none();
+        option("addr=")?.parse().ok().filter(|address| is_usual && own().any(|own| own == *address))
+    };
+    let is_declared = node.shares.iter().any(|share| share.server.as_ref() == Some(&server.name));
+    found.mounts.iter().filter_map(mounted).chain(own().next().filter(|_| is_declared)).collect()
 }
 
 /// By network, where the node can send RoCE v2.

@@ -22,7 +22,7 @@ pub fn judge(case: &mut Case) {
             continue;
         };
         let log = slurmd.last_words.as_deref().unwrap_or_default();
-        let is_blamed = ["cgroup", "dbus", "d-bus"].iter().any(|word| log.to_lowercase().contains(word));
+        let is_blamed = log.to_lowercase().lines().any(blames_cgroups);
         let uses_cgroups =
             ["ProctrackType", "TaskPlugin", "JobAcctGatherType"].iter().any(|key| conf.has(key, "cgroup"));
         let ignores_systemd =
@@ -51,4 +51,10 @@ pub fn judge(case: &mut Case) {
         };
         case.blame(node.name, finding, ["cgroup", "dbus", "d-bus"].map(Effect::mention).to_vec());
     }
+}
+
+/// slurmd also calls an old option of `cgroup.conf` an error, and goes on.
+fn blames_cgroups(line: &str) -> bool {
+    let has = |words: &[&str]| words.iter().any(|word| line.contains(word));
+    has(&["cgroup", "dbus", "d-bus"]) && !has(&["defunct", "deprecated", "ignoring obsolete"])
 }

@@ -51,6 +51,7 @@ mod rdma_driver_not_loaded;
 mod roce_port_blocked;
 mod service_down;
 mod settings_differ;
+mod share_not_served;
 mod share_not_shared;
 mod share_root_squashed;
 mod site_script;
@@ -123,6 +124,7 @@ pub const RULES: &[Entry] = entries! {
     pmix_missing: Cluster,
     node_not_in_slurm: Cluster,
     service_down: Local,
+    share_not_served: Local,
     mount_hung: Local,
     share_not_shared: Local,
     share_root_squashed: Cluster,

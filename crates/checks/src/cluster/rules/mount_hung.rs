@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 
+use super::port_blocked::NFS_PORT;
 use crate::{
     Rule,
     cluster::case::{Case, Effect, Trouble},
@@ -40,18 +41,7 @@ pub fn judge(case: &mut Case) {
                 .map(|name| name.as_str())
                 .or(host.map(|host| by_address.get(host).copied().unwrap_or(host)));
             let symptom = format!("{path} does not answer");
-            let is_folded = server.is_some_and(|server| {
-                let suspects = [
-                    (server, Trouble::Saying("file server")),
-                    (server, Trouble::Traffic),
-                    (node.name, Trouble::Traffic),
-                ];
-                suspects.into_iter().any(|(suspect, trouble)| {
-                    case.extend_cause(suspect, trouble, node.name, Effect::of_lost_mount(path));
-                    case.fold_under(suspect, trouble, node.name, &symptom)
-                })
-            });
-            if !is_folded {
+            if !server.is_some_and(|server| fold_lost_mount(case, (server, node.name), path, &symptom)) {
                 let source = mount.map(|mount| format!("it is {} from {}", mount.kind, mount.source));
                 let finding = RULE
                     .error(format!("the mount {path} does not answer"))
@@ -63,4 +53,24 @@ pub fn judge(case: &mut Case) {
             }
         }
     }
+}
+
+/// Files the client's symptom under a fault of the server, or of the way between the two.
+pub(super) fn fold_lost_mount(
+    case: &mut Case,
+    (server, client): (&str, &str),
+    path: &str,
+    symptom: &str,
+) -> bool {
+    let suspects = [
+        (server, Trouble::Saying("file server")),
+        (server, Trouble::Traffic),
+        (client, Trouble::Traffic),
+        (server, Trouble::Saying(NFS_PORT)),
+        (client, Trouble::Saying(NFS_PORT)),
+    ];
+    suspects.into_iter().any(|(suspect, trouble)| {
+        case.extend_cause(suspect, trouble, client, Effect::of_lost_mount(path));
+        case.fold_under(suspect, trouble, client, symptom)
+    })
 }

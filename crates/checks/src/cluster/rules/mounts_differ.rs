@@ -15,7 +15,7 @@ pub const RULE: Rule = Rule {
     summary: "A node has other mounts than its peers",
     effect: "A path is missing, local, read-only or not executable on that node only.",
     detection: "Mount points, their servers, and options that programs notice are compared. The system's \
-        own, containers' and automounted ones are left out.",
+        own, containers', jobs' and automounted ones are left out.",
     fix: "Correct `/etc/fstab` there, and mount or unmount it.",
 };
 
@@ -49,12 +49,16 @@ fn traits(node: Seen) -> Traits {
     let mounts = &node.found.mounts;
     let triggers: Vec<_> =
         mounts.iter().filter(|point| point.mount.is_trigger()).map(|point| &point.mount.path).collect();
+    // job_container/tmpfs makes a mount for each running job, and holds its namespace in it.
+    let namespaces = mounts.iter().filter(|point| point.mount.kind == "nsfs");
+    let of_jobs: Vec<_> = namespaces.filter_map(|point| point.mount.path.strip_suffix("/.ns")).collect();
     let is_private = |point: &MountPoint| {
         let path = Path::new(&point.mount.path);
         let is_own_place = point.mount.path != "/dev/shm" && PRIVATE.iter().any(|top| path.starts_with(top));
         is_own_place
             || PRIVATE_KINDS.contains(&point.mount.kind.as_str())
             || triggers.iter().any(|top| path.starts_with(top))
+            || of_jobs.iter().any(|top| path.starts_with(top))
     };
     let name = |path: &str| format!("mount {path}");
     let mut traits: Traits = mounts

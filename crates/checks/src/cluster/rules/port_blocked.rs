@@ -12,14 +12,17 @@ use crate::{
 
 pub const RULE: Rule = Rule {
     id: "port-blocked",
-    summary: "A port that Slurm or MPI needs does not answer another node",
-    effect: "Nodes stop responding, or `srun` and MPI hang, although every daemon runs.",
+    summary: "A port that Slurm, MPI or NFS needs does not answer another node",
+    effect: "Nodes stop responding, or `srun`, MPI or a share hang, although every daemon runs.",
     detection: "Nodes connect to slurmctld, the controllers to each slurmd and to slurmdbd, compute \
         nodes to each other's slurmd, and to a port where srun or a rank would listen: in \
-        `SrunPortRange` if that is set. Only ports that listen are tried.",
+        `SrunPortRange` if that is set. A share's clients connect to its NFS server. Only ports that \
+        listen are tried.",
     fix: "Let the firewall pass all TCP between the nodes. Slurm alone needs 6817 to 6819 and \
-        `SrunPortRange`; MPI uses any port.",
+        `SrunPortRange`, and NFS 2049; MPI uses any port.",
 };
+
+pub const NFS_PORT: &str = "the port of NFS";
 
 pub fn judge(case: &mut Case) {
     let mut services: BTreeMap<Service, Vec<Attempt>> = BTreeMap::new();
@@ -45,9 +48,11 @@ pub fn judge(case: &mut Case) {
                 .error("a firewall or a route blocks ports that the cluster needs")
                 .seen(failures.join("\n"));
             let fix = "let TCP pass between it and the other nodes; `nft list ruleset` and `iptables -S` show its rules";
-            // Slurm's commands reach even their own node's daemon by its address.
-            let effects =
-                vec![Effect::Contact, Effect::mention(format!("{} does not answer", purpose(service)))];
+            let effects = match service {
+                Service::Nfs => vec![Effect::mention(NFS_PORT)],
+                // Slurm's commands reach even their own node's daemon by its address.
+                _ => vec![Effect::Contact, Effect::mention(format!("{} does not answer", purpose(service)))],
+            };
             case.blame(node, finding.fix(fix), effects);
         }
     }
@@ -59,6 +64,7 @@ fn purpose(service: Service) -> &'static str {
         Service::Slurmctld => "slurmctld",
         Service::Slurmd => "slurmd",
         Service::Slurmdbd => "slurmdbd",
+        Service::Nfs => NFS_PORT,
         Service::Jobs => "a port for srun and MPI",
     }
 }

@@ -5,9 +5,10 @@ use model::{
     expected::ExpectedShare,
 };
 
+use super::mount_hung::fold_lost_mount;
 use crate::{
     Rule,
-    cluster::case::{Case, Effect, Seen, Trouble},
+    cluster::case::{Case, Effect, Seen},
 };
 
 pub const RULE: Rule = Rule {
@@ -26,7 +27,6 @@ pub fn judge(case: &mut Case) {
     let Some(first) = case.nodes.first().filter(|node| !node.expected.is_alone) else { return };
     for share in &first.expected.shares {
         let path = share.path.as_str();
-        lost_volume(case, share);
         // A mount that hangs is another rule's matter.
         let answering = case.nodes.iter().filter_map(|node| Some((*node, node.found.share(path)?)));
         let answering: Vec<_> = answering.filter(|(_, state)| state.real_path.is_ok()).collect();
@@ -56,10 +56,8 @@ pub fn judge(case: &mut Case) {
                 }
             };
             let server = share.server.as_ref().map(|name| name.as_str());
-            let trouble = Trouble::Saying("file server");
-            if let Some(server) = server.filter(|server| case.is_explained(server, trouble)) {
-                case.fold_under(server, trouble, node.name, &format!("{path} is not the share"));
-                case.extend_cause(server, trouble, node.name, Effect::of_lost_mount(path));
+            let symptom = format!("{path} is not the share");
+            if server.is_some_and(|server| fold_lost_mount(case, (server, node.name), path, &symptom)) {
                 continue;
             }
             let finding = RULE
@@ -74,27 +72,6 @@ pub fn judge(case: &mut Case) {
             };
             case.blame(node.name, finding.fix(fix), Effect::of_lost_mount(path));
         }
-    }
-}
-
-/// A server whose volume is not mounted serves nothing, and its clients are not at fault.
-fn lost_volume(case: &mut Case, share: &ExpectedShare) {
-    let server = share.server.as_ref().filter(|_| share.has_volume).and_then(|name| case.node(name.as_str()));
-    let Some((node, state)) = server.and_then(|node| Some((node, node.found.share(&share.path)?))) else {
-        return;
-    };
-    let Ok(real_path) = &state.real_path else { return };
-    if mount(node, state).is_none_or(|mount| Some(&mount.path) != real_path.as_ref()) {
-        let finding = RULE
-            .error(format!("the volume of the share {} is not mounted", share.path))
-            .seen(what_is_there(node, state));
-        let mut effects = Effect::of_lost_mount(&share.path);
-        effects.extend(["file server", "nfs-server"].map(Effect::mention));
-        case.blame(
-            node.name,
-            finding.fix("check the volume with `lvs`, then run `beowright apply`"),
-            effects,
-        );
     }
 }
 
@@ -130,7 +107,7 @@ fn is_server(node: Seen, state: &ShareState) -> bool {
     state.is_exported || node.expected.shares.iter().any(is_named)
 }
 
-fn mount<'a>(node: Seen<'a>, state: &ShareState) -> Option<&'a model::Mount> {
+pub(super) fn mount<'a>(node: Seen<'a>, state: &ShareState) -> Option<&'a model::Mount> {
     Some(&node.found.mount_of(state.real_path.as_ref().ok()?.as_ref()?)?.mount)
 }
 
@@ -144,7 +121,7 @@ fn looks_local(node: Seen, state: &ShareState) -> bool {
         || !is_server(node, state) && (mount.is_trigger() || mount.path == "/" && !mount.is_remote())
 }
 
-fn what_is_there(node: Seen, state: &ShareState) -> String {
+pub(super) fn what_is_there(node: Seen, state: &ShareState) -> String {
     match mount(node, state) {
         None => format!("there is no folder {}", state.path),
         Some(mount) if mount.path == "/" => "nothing is mounted there".to_owned(),

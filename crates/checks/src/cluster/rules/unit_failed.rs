@@ -14,14 +14,44 @@ pub const RULE: Rule = Rule {
     effect: "Whatever depends on it fails on that node: the time, logins from a directory, a mount, a \
         driver.",
     detection: "systemd is asked for failed units, and for the services that start at boot. One that has \
-        failed on every node is taken for a quirk of the installation. The log lines that say \
-        why are quoted.",
+        failed on every node is taken for a quirk of the installation, unless it is one that clusters \
+        depend on. The system's housekeeping gets only a note. The log lines that say why are quoted.",
     fix: "Remove the cause that the log names, and start the unit. `systemctl reset-failed` clears \
         an old failure.",
 };
 
 /// These matter wherever they fail.
-const NEEDED: [&str; 5] = ["chrony", "systemd-timesyncd", "ntp", "sssd", "beowright-"];
+const NEEDED: [&str; 17] = [
+    "chrony",
+    "systemd-timesyncd",
+    "ntp",
+    "sssd",
+    "nslcd",
+    "ypbind",
+    "autofs",
+    "rpcbind",
+    "nvidia-fabricmanager",
+    "nvidia-imex",
+    "openibd",
+    "rdma-",
+    "lustre",
+    "lnet",
+    "beegfs",
+    "gpfs",
+    "beowright-",
+];
+/// Timers and logins start these, and no job needs them.
+const HOUSEKEEPING: [&str; 9] = [
+    "apt-daily",
+    "dnf-makecache",
+    "fwupd-refresh",
+    "motd-news",
+    "man-db",
+    "plocate-",
+    "update-notifier",
+    "user@",
+    "user-runtime-dir@",
+];
 
 pub fn judge(case: &mut Case) {
     let mut failed = Vec::new();
@@ -50,12 +80,18 @@ pub fn judge(case: &mut Case) {
     let mut counts: HashMap<_, usize> = HashMap::new();
     failed.iter().for_each(|(_, name, _)| *counts.entry(*name).or_default() += 1);
     for (node, name, unit) in failed {
-        if examined > 1 && counts[name] == examined && !NEEDED.iter().any(|start| name.starts_with(start)) {
-            case.skip(&RULE, node, &format!("{name} has failed on every node, which is taken for a quirk"));
+        let is_among = |starts: &[&str]| starts.iter().any(|start| name.starts_with(start));
+        let log = unit.last_words.as_deref().unwrap_or("systemd has it as failed");
+        if examined > 1 && counts[name] == examined && !is_among(&NEEDED) {
+            case.skip(
+                &RULE,
+                node,
+                &format!("{name} has failed on every node, which is taken for a quirk: {log}"),
+            );
         } else if !case.fold_by_words(node, &format!("{name} has failed")) {
-            let finding = RULE
-                .warning(format!("{name} has failed"))
-                .seen(unit.last_words.as_deref().unwrap_or("systemd has it as failed"));
+            let message = format!("{name} has failed");
+            let finding =
+                if is_among(&HOUSEKEEPING) { RULE.info(message) } else { RULE.warning(message) }.seen(log);
             let fix = format!(
                 "remove the cause, then run `systemctl restart {name}` there, or `systemctl reset-failed`"
             );
