@@ -1,7 +1,7 @@
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::{Job, Kind, Name, Names, Zone};
+use crate::{Job, Kind, Name, Names, Second, Zone, calendar::DAY};
 
 /// The jobs of some files, each once.
 #[derive(Debug, Clone, Default)]
@@ -22,8 +22,35 @@ pub struct History {
     pub processors: Option<u32>,
     /// The first submission, and the last moment that any record names.
     pub span: Option<(i64, i64)>,
+    pub(crate) firsts: Firsts,
     pub shows_cores: bool,
     pub shows_gpus: bool,
+}
+
+/// The earliest start and end of any job, or `i64::MAX`.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Firsts {
+    pub start: i64,
+    pub end: i64,
+}
+
+impl Default for Firsts {
+    fn default() -> Self {
+        Self { start: i64::MAX, end: i64::MAX }
+    }
+}
+
+impl Firsts {
+    #[inline]
+    pub fn of(job: &Job) -> Self {
+        let or_never = |moment: Option<Second>| moment.map_or(i64::MAX, Second::get);
+        Self { start: or_never(job.start), end: or_never(job.end) }
+    }
+
+    #[inline]
+    pub fn min(self, other: Self) -> Self {
+        Self { start: self.start.min(other.start), end: self.end.min(other.end) }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -46,6 +73,13 @@ impl History {
     /// In the order of the files.
     pub fn jobs(&self) -> impl Iterator<Item = &Job> + Clone {
         self.blocks.iter().flatten()
+    }
+
+    /// The time that it tells of. `sacct -S` also lists jobs that were submitted long before and still waited.
+    pub(crate) fn covered(&self) -> Option<(i64, i64)> {
+        let (first, last) = self.span?;
+        let first_use = self.firsts.start;
+        Some((if first_use <= last && first_use - first > DAY { first_use } else { first }, last))
     }
 
     /// Adds every job to one of a few sums, a sum for each thread.

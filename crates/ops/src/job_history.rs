@@ -113,11 +113,17 @@ impl<'a> LiveJobs<'a> {
         !(self.has_accounting() || self.has_log() && can_read())
     }
 
+    /// The time that `read` covers. It also finds older jobs, if they still waited or ran then.
+    pub fn covered(&self, period: Period) -> Period {
+        let since = self.has_accounting().then(|| since(period, jiff::Timestamp::now().as_second()));
+        Period { since: since.or(period.since), ..period }
+    }
+
     pub fn read(&self, period: Period, options: ReadOptions) -> Result<jobs::History, Error> {
         let shown_zone = options.zone.clone();
         let (name, text, note) = if self.has_accounting() {
-            let until = period.until.unwrap_or(i64::MAX).min(jiff::Timestamp::now().as_second() + DAY);
-            let since = period.since.unwrap_or(until - (DEFAULT_DAYS + 1) * DAY);
+            let now = jiff::Timestamp::now().as_second();
+            let (since, until) = (since(period, now), period.until.unwrap_or(i64::MAX).min(now + DAY));
             let note = period
                 .since
                 .is_none()
@@ -188,6 +194,10 @@ impl<'a> LiveJobs<'a> {
         }
         Ok(text)
     }
+}
+
+fn since(period: Period, now: i64) -> i64 {
+    period.since.unwrap_or(period.until.unwrap_or(now).min(now) - DEFAULT_DAYS * DAY)
 }
 
 /// By its own rules, which this machine may lack.

@@ -130,6 +130,7 @@ impl Reader {
             has_jobs |= !batch.jobs.is_empty();
             has_gpus |= batch.shows_gpus;
             history.skipped_rows += batch.skipped_rows;
+            history.firsts = history.firsts.min(batch.firsts);
             history.shows_cores |= batch.shows_cores;
             if let Some((first, last)) = batch.span {
                 let (so_far, until) = history.span.unwrap_or((first, last));

@@ -8,7 +8,7 @@ use std::sync::{
 use foldhash::HashMap;
 
 use super::{DateOrder, MOST_SKIPPED_ROWS_KEPT, ReadOptions, ids::Id, row::Fault, times::Clock};
-use crate::{Error, Job, JobId, Kind, Name, Names, names::KINDS};
+use crate::{Error, Job, JobId, Kind, Name, Names, history::Firsts, names::KINDS};
 
 const MOST_JOBS: u64 = 50_000_000;
 /// A short row can stand for many waiting tasks, so they have a limit of their own.
@@ -72,6 +72,7 @@ pub struct Batch {
     pub remarks: Vec<(Remark, u64, u64)>,
     pub fatal: Option<(u64, Error)>,
     pub span: Option<(i64, i64)>,
+    pub firsts: Firsts,
     pub shows_cores: bool,
     pub shows_gpus: bool,
 }
@@ -217,6 +218,7 @@ impl<'a> Worker<'a> {
             let latest = job.submit.max(job.end.or(job.start).unwrap_or(job.submit));
             let earliest = job.submit.min(job.start.unwrap_or(job.submit));
             batch.span = Some((first.min(earliest.get()), last.max(latest.get())));
+            batch.firsts = batch.firsts.min(Firsts::of(job));
             batch.shows_cores |= job.needed_cpus() > 0;
             batch.shows_gpus |= job.held.gpus > 0 || job.asked.gpus > 0;
         }

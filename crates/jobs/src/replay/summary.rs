@@ -24,7 +24,7 @@ pub struct Figures {
     pub wait_seconds: Waits,
     pub eligible_wait_seconds: Waits,
     pub bounded_slowdown: Mean,
-    /// Of cores, from the first release to the last end.
+    /// Of cores, from the first release that the history covers to the last end.
     pub utilization: Option<f64>,
     /// By GPUs that jobs asked for.
     pub gpu_utilization: Option<f64>,
@@ -59,14 +59,16 @@ impl Figures {
         let (mut slowdown, mut core_seconds, mut gpu_seconds) = (0.0, 0.0, 0.0);
         let (mut starved_gpu_jobs, mut cores_beside_gpus, mut all_gpus) = (0, 0.0, 0.0);
         let first = workload.demands.get(range.start).map_or(0, |demand| demand.release);
+        let first = workload.history.covered().map_or(first, |covered| covered.0.max(first));
         let mut last = first;
         for (demand, run) in runs(workload, schedule, range.clone()) {
             let (time, gpus) = (f64::from(demand.run), workload.needed_gpus(demand).min(run.held.gpus));
             waits.push(seconds(demand.submit, run.start));
             eligible_waits.push(seconds(demand.release, run.start));
             slowdown += (((run.start - demand.submit) as f64 + time) / time.max(SHORTEST_RUN)).max(1.0);
-            core_seconds += f64::from(run.held.cpus) * time;
-            gpu_seconds += f64::from(gpus) * time;
+            let counted = (time - (first - run.start).max(0) as f64).max(0.0);
+            core_seconds += f64::from(run.held.cpus) * counted;
+            gpu_seconds += f64::from(gpus) * counted;
             starved_gpu_jobs += usize::from(run.held.cpus < gpus);
             cores_beside_gpus += if gpus > 0 { f64::from(run.held.cpus) } else { 0.0 };
             all_gpus += f64::from(gpus);

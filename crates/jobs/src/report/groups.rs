@@ -152,7 +152,8 @@ pub fn sum_up(history: &History, options: &Options) -> (Sums, Vec<Group>) {
         () => None,
     };
     let is_by = std::array::from_fn(|number| options.by.iter().any(|&by| by as usize == number));
-    let grouping = Grouping { history, options, span: options.period.clip(first, last), calendar, is_by };
+    let span = options.period.clip(history.covered().map_or(first, |covered| covered.0), last);
+    let grouping = Grouping { history, options, span, calendar, is_by };
 
     let (mut all, mut tallies) = (Tally::default(), HashMap::<Key, Tally>::default());
     for (key, tally) in

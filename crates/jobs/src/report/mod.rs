@@ -13,7 +13,7 @@ pub use self::{
     stranded::Stranded,
     waste::{Count, Pairing, Starved, TimeLimits, Waste},
 };
-use crate::{Error, History, Period, Skipped, Source, policy::Policy, read::missing_column};
+use crate::{Error, History, Period, Skipped, Source, calendar::DAY, policy::Policy, read::missing_column};
 
 #[derive(Debug, Clone, Default)]
 pub struct Options<'a> {
@@ -60,16 +60,40 @@ pub fn days(history: &History, options: &Options) -> Vec<Group> {
     groups::sum_up(history, &Options { by: vec![By::Day], ..options.clone() }).1
 }
 
+/// A file does not say from when it was exported, and too early a guess understates use and load.
+fn notes_on_the_beginning(history: &History, period: Period) -> Vec<String> {
+    let Some(((submitted, _), (begins, last))) = history.span.zip(history.covered()) else {
+        return Vec::new();
+    };
+    let ((from, until), first_end) = (period.clip(begins, last), history.firsts.end.min(last));
+    let mut notes = Vec::new();
+    if period.clip(submitted, last).0 < from {
+        notes.push(format!(
+            "Use and --split begin with the first start, at {}. Jobs were submitted from {} on.",
+            history.zone.minute(from),
+            history.zone.minute(submitted)
+        ));
+    }
+    if first_end - from > DAY.max((until - from) / 20) {
+        notes.push(format!(
+            "No job ends before {}. If the history was exported from about then, give that time as --since, or use and load are understated.",
+            history.zone.minute(first_end)
+        ));
+    }
+    notes
+}
+
 impl Report {
     pub fn new(history: &History, options: &Options) -> Result<Self, Error> {
         let stated = history.processors.map(Policy::flat);
         let options = &Options { cluster: options.cluster.or(stated.as_ref()), ..options.clone() };
-        let span = history.span.map(|(first, last)| options.period.clip(first, last));
+        let span = history.covered().map(|(first, last)| options.period.clip(first, last));
         options.by.iter().try_for_each(|by| by.check(history))?;
         let ((all, groups), waste) =
             rayon::join(|| groups::sum_up(history, options), || Waste::of(history, options));
 
         let mut notes = history.notes.clone();
+        notes.extend(notes_on_the_beginning(history, options.period));
         if all.started > 0 && !history.shows_cores {
             notes.push(missing_column("NCPUS or AllocTRES", "for core-hours").to_string());
         }

@@ -1,11 +1,36 @@
 use jobs::{
+    Period,
+    policy::Policy,
     render,
+    replay::Scheduler,
     report::{By, Options, Report},
 };
 
-use crate::{GPU_IB, policy, read};
+use crate::{GPU_IB, policy, read, replay};
 
 const HEADER: &str = "JobID|User|Partition|Submit|Start|End|NodeList|AllocTRES\n";
+const DAY: i64 = 86_400;
+/// A Friday in 2024.
+const MARCH_1: i64 = 1_709_251_200;
+
+/// A job of an hour in each hour of 30 days. `cores` has those of the two halves.
+fn month(column: &str, cores: [u32; 2]) -> String {
+    let row = |hour: i64| {
+        let start = MARCH_1 + hour * 3600;
+        format!("{}|{start}|{start}|{}|{}\n", 100 + hour, start + 3600, cores[hour as usize / 360])
+    };
+    format!("JobID|Submit|Start|End|{column}\n") + &(0..720).map(row).collect::<String>()
+}
+
+/// By week and in halves, on 100 cores.
+fn report_of_month(text: &str, period: Period) -> Report {
+    let (split, cluster) = (Some(MARCH_1 + 15 * DAY), Policy::flat(100));
+    Report::new(&read(text), &Options { by: vec![By::Week], period, split, cluster: Some(&cluster) }).unwrap()
+}
+
+fn percent(share: Option<f64>) -> f64 {
+    (share.unwrap() * 100.0).round()
+}
 
 #[test]
 fn hours_fall_on_the_days_that_used_them() {
@@ -81,4 +106,26 @@ fn names_stay_text_and_can_be_hidden() {
             .iter()
             .all(|text| text.contains("user1") && !text.contains(">ada") && !text.contains("|ada"))
     );
+}
+
+#[test]
+fn a_job_that_waited_since_long_before_changes_neither_use_nor_load() {
+    let text = month("ReqCPUS", [80, 80])
+        + &format!("7|{}|{}|{}|1\n", MARCH_1 - 90 * DAY, MARCH_1 + 100, MARCH_1 + 160);
+    let report = report_of_month(&text, Period::default());
+    assert_eq!((report.all.jobs, percent(report.all.utilization)), (721, 80.0));
+    assert_eq!(report.split.unwrap().load_changed, Some(false));
+    assert!(matches!(&report.notes[..], [note] if note.contains("the first start, at 2024-03-01 00:00")));
+    let replayed = replay(&read(text), &Policy::flat(100), Scheduler::Easy).subject.figures;
+    assert_eq!(percent(replayed.utilization), 80.0);
+}
+
+#[test]
+fn a_job_that_ran_since_long_before_calls_for_since() {
+    let text = month("ReqCPUS", [80, 80]) + &format!("7|{0}|{0}|{1}|1\n", MARCH_1 - 14 * DAY, MARCH_1 + 60);
+    assert!(
+        report_of_month(&text, Period::default()).notes[0].starts_with("No job ends before 2024-03-01 00:01")
+    );
+    let report = report_of_month(&text, Period { since: Some(MARCH_1), until: None });
+    assert_eq!((percent(report.all.utilization), report.notes), (80.0, vec![]));
 }

@@ -42,7 +42,8 @@ impl Input {
             let live = LiveJobs::connect(&cluster, &access)?;
             let zone = given_zone.unwrap_or_else(|| live.zone.clone());
             let period = period(asked, &zone)?;
-            Self { history: live.read(period, ReadOptions { zone, ..options })?, period, roster: live.roster }
+            let history = live.read(period, ReadOptions { zone, ..options })?;
+            Self { history, period: live.covered(period), roster: live.roster }
         } else {
             let mut reader = Reader::new(options);
             asked.files.iter().try_for_each(|file| reader.add_file(file)).map_err(bad_input)?;
