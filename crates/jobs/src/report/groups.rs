@@ -7,7 +7,9 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::Options;
-use crate::{Error, History, Job, Kind, Name, Waits, calendar::Calendar, read::missing_column, stats::ratio};
+use crate::{
+    Error, History, Job, Kind, Name, Period, Waits, calendar::Calendar, read::missing_column, stats::ratio,
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -248,7 +250,12 @@ impl Grouping<'_> {
         };
         let values: BTreeMap<_, _> = self.options.by.iter().map(|&by| (by, value(by))).collect();
         let bounds = self.calendar.as_ref().map(|calendar| calendar.bounds(key.time as usize));
-        let span = bounds.map_or(self.span, |(from, until)| self.options.period.clip(from, until));
+        // A day keeps its whole capacity, which is the figure that admins know.
+        let within = match self.is_by[By::Day as usize] {
+            true => self.options.period,
+            false => Period { since: Some(self.span.0), until: Some(self.span.1) },
+        };
+        let span = bounds.map_or(self.span, |(from, until)| within.clip(from, until));
         let capacity = self.capacity(span, values.get(&By::Partition).map(String::as_str));
         Group {
             key: self.options.by.iter().map(|by| values[by].as_str()).collect::<Vec<_>>().join(","),

@@ -129,3 +129,9 @@ fn a_job_that_ran_since_long_before_calls_for_since() {
     let report = report_of_month(&text, Period { since: Some(MARCH_1), until: None });
     assert_eq!((percent(report.all.utilization), report.notes), (80.0, vec![]));
 }
+
+#[test]
+fn the_first_and_last_weeks_count_as_far_as_the_history_goes() {
+    let weeks = report_of_month(&month("ReqCPUS", [80, 80]), Period::default()).groups;
+    assert_eq!(weeks.iter().map(|week| percent(week.sums.utilization)).collect::<Vec<_>>(), [80.0; 5]);
+}
