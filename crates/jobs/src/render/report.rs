@@ -209,6 +209,9 @@ fn split_blocks(split: &Split, zone: &Zone) -> [Block; 3] {
     };
     let load = match split.load_changed {
         Some(true) => " The load changed, which may explain a change in waits.",
+        Some(false) if split.lacks_requests => {
+            " The load did not change by more than noise, as far as the history shows it."
+        }
         Some(false) => " The load did not change by more than noise.",
         None => "",
     };

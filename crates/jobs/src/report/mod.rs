@@ -103,6 +103,10 @@ impl Report {
         if all.utilization.is_some_and(|share| share > 1.001) {
             notes.push("Use is above capacity, so these jobs ran on more cores than that.".to_owned());
         }
+        let split = options.split.map(|moment| Split::of(history, options.period, moment)).transpose()?;
+        if split.as_ref().is_some_and(|split| split.lacks_requests) {
+            notes.push(missing_column("ReqTRES", "to compare the hours that jobs asked for").to_string());
+        }
         Ok(Self {
             all,
             timezone: history.zone.name().to_owned(),
@@ -117,7 +121,7 @@ impl Report {
             }),
             by: options.by.clone(),
             groups,
-            split: options.split.map(|moment| Split::of(history, options.period, moment)).transpose()?,
+            split,
             waste,
             sources: history.sources.clone(),
             repeated_records: history.repeated_records,

@@ -7,6 +7,8 @@ use crate::{Change, Error, History, Job, Period, calendar::DAY, stats::Estimate}
 /// A side with fewer days is cut into `SHORT_BATCHES` parts instead.
 const FEWEST_DAYS: i64 = 4;
 const SHORT_BATCHES: i64 = 8;
+/// So that a few odd rows do not hide the load.
+const MOST_SHARE_WITHOUT_REQUESTS: f64 = 0.01;
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Split {
@@ -22,6 +24,9 @@ pub struct Split {
     pub asked_core_hours_per_day: Option<Change>,
     pub asked_gpu_hours_per_day: Option<Change>,
     pub load_changed: Option<bool>,
+    /// Some hours are left out of the load, since the history shows only what jobs held.
+    #[serde(skip)]
+    pub lacks_requests: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -36,6 +41,9 @@ struct Batch {
     starved: f64,
     core_hours: f64,
     gpu_hours: f64,
+    /// These two are the jobs of which only what they held is known.
+    without_asked_cores: f64,
+    without_asked_gpus: f64,
 }
 
 impl Batch {
@@ -53,6 +61,8 @@ impl Batch {
         self.starved += f64::from(job.held.cpus < job.needed_gpus());
         self.core_hours += hours * f64::from(job.needed_cpus());
         self.gpu_hours += hours * f64::from(job.needed_gpus());
+        self.without_asked_cores += f64::from(job.asked.cpus < job.needed_cpus());
+        self.without_asked_gpus += f64::from(job.asked.gpus < job.needed_gpus());
     }
 }
 
@@ -88,10 +98,15 @@ impl Split {
         };
         let [jobs_before, jobs_after] =
             sides.each_ref().map(|side| side.iter().map(|batch| batch.jobs as u64).sum());
+        // What a job held is the policy's doing: on exclusive nodes it is far more than it asked for.
+        let sum = |part: fn(&Batch) -> f64| sides.iter().flatten().map(part).sum::<f64>();
+        let most_without = MOST_SHARE_WITHOUT_REQUESTS * sum(|batch| batch.started);
+        let lacks_cores = sum(|batch| batch.without_asked_cores) > most_without;
+        let lacks_gpus = sum(|batch| batch.without_asked_gpus) > most_without;
         let load = [
             change(|batch| (batch.jobs, batch.days)),
-            change(|batch| (batch.core_hours, batch.days)).filter(|_| history.shows_cores),
-            change(|batch| (batch.gpu_hours, batch.days)).filter(|_| history.shows_gpus),
+            change(|batch| (batch.core_hours, batch.days)).filter(|_| history.shows_cores && !lacks_cores),
+            change(|batch| (batch.gpu_hours, batch.days)).filter(|_| history.shows_gpus && !lacks_gpus),
         ];
         Ok(Self {
             at,
@@ -101,6 +116,7 @@ impl Split {
             mean_cores: change(|batch| (batch.cores, batch.started)).filter(|_| history.shows_cores),
             starved_share: change(|batch| (batch.starved, batch.gpu_jobs)).filter(|_| history.shows_cores),
             load_changed: load.iter().filter_map(|change| change.as_ref()?.exceeds_noise).max(),
+            lacks_requests: lacks_cores || lacks_gpus,
             jobs_per_day: load[0],
             asked_core_hours_per_day: load[1],
             asked_gpu_hours_per_day: load[2],

@@ -135,3 +135,13 @@ fn the_first_and_last_weeks_count_as_far_as_the_history_goes() {
     let weeks = report_of_month(&month("ReqCPUS", [80, 80]), Period::default()).groups;
     assert_eq!(weeks.iter().map(|week| percent(week.sums.utilization)).collect::<Vec<_>>(), [80.0; 5]);
 }
+
+#[test]
+fn cores_held_are_no_part_of_the_load() {
+    for (column, is_load) in [("ReqCPUS", true), ("NCPUS", false)] {
+        let Report { split, notes, .. } = report_of_month(&month(column, [32, 4]), Period::default());
+        let split = split.unwrap();
+        assert_eq!((split.load_changed, split.asked_core_hours_per_day.is_some()), (Some(is_load), is_load));
+        assert_eq!(notes.iter().any(|note| note.contains("has no ReqTRES")), !is_load);
+    }
+}
