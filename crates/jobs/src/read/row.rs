@@ -155,6 +155,10 @@ fn times<'a>(cells: &impl Cells<'a>, job: &mut Job, worker: &mut Worker) -> Resu
     let Some(start) = start.filter(|&start| has_run(cells, job, Some(start) == end)) else {
         job.end = end.and_then(|stamp| Second::new(stamp.not_before(submit)));
         job.stage = if job.end.is_some() { Stage::Ended } else { Stage::Waiting };
+        // Nothing says when it was cancelled, so it must not pass for eligible to this day.
+        if cells.get(Column::End).is_none() && !matches!(cells.text(Column::State), b"PENDING" | b"PD") {
+            job.eligible = None;
+        }
         job.asked.cpus = job.needed_cpus();
         job.held = Resources::default();
         return Ok(());

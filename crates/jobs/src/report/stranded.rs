@@ -1,12 +1,12 @@
 //! GPUs that stood idle while a job waited for them, because their node's cores or memory were taken.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 use serde::Serialize;
 
 use super::Options;
-use crate::{History, Job, Kind, policy::Policy};
+use crate::{History, Job, Kind, Second, policy::Policy};
 
 /// With more events times nodes than this, the cluster is looked at in even steps and not at each event.
 const MOST_LOOKS: i64 = 20_000_000;
@@ -32,7 +32,18 @@ enum Event {
 
 fn on_each(job: &Job, nodes: usize) -> Amounts {
     let memory = if job.held.memory_mib > 0 { job.held.memory_mib } else { job.asked.memory_mib };
-    [job.needed_gpus(), job.held.cpus, memory].map(|total| i64::from(total.div_ceil(nodes.max(1) as u32)))
+    let (cores, nodes) = match job.start {
+        Some(_) => (job.held.cpus, nodes as u32),
+        None => (job.asked.cpus, job.asked.nodes),
+    };
+    [job.needed_gpus(), cores, memory].map(|total| i64::from(total.div_ceil(nodes.max(1))))
+}
+
+/// Of a job that was cancelled or still waits. One that is held, or waits for another, is not eligible.
+fn wait_in_vain(job: &Job, last: i64) -> Option<(i64, i64)> {
+    let (from, until) = (job.release(), job.end.map_or(last, Second::get));
+    (job.start.is_none() && job.eligible.is_some() && job.needed_gpus() > 0 && from < until)
+        .then_some((from, until))
 }
 
 impl Stranded {
@@ -65,19 +76,6 @@ impl Stranded {
             .map(|name| cluster.partition_named(name).unwrap_or(cluster.default_partition))
             .collect();
 
-        let mut events = Vec::new();
-        for job in history.jobs().filter(|job| !lists[job.node_list.index()].is_empty()) {
-            let Some((start, end)) = job.run() else { continue };
-            events.extend([(start, Event::Starts, job), (end, Event::Ends, job)]);
-            if job.needed_gpus() > 0 && job.release() < start {
-                events.extend([(job.release(), Event::Waits, job), (start, Event::StopsWaiting, job)]);
-            }
-        }
-        events.sort_unstable_by_key(|event| (event.0, event.1));
-        let (first, last) = history.span.unwrap_or_default();
-        let looks = MOST_LOOKS / cluster.nodes.len() as i64;
-        let step = if events.len() as i64 > looks { (last - first) / looks + 1 } else { 1 };
-
         let size = |node: &crate::policy::Node| {
             [
                 node.gpu_count(),
@@ -86,6 +84,34 @@ impl Stranded {
             ]
             .map(i64::from)
         };
+        let sizes: Vec<BTreeSet<Amounts>> = cluster
+            .partitions
+            .iter()
+            .map(|partition| cluster.nodes_of(partition).map(size).collect())
+            .collect();
+        let fits_an_idle_node = |job: &Job| {
+            let needs = on_each(job, 0);
+            sizes[partitions[job.partition.index()]].iter().any(|size| (0..3).all(|at| needs[at] <= size[at]))
+        };
+
+        let (first, last) = history.span.unwrap_or_default();
+        let mut events = Vec::new();
+        for job in history.jobs().filter(|job| !lists[job.node_list.index()].is_empty()) {
+            let Some((start, end)) = job.run() else { continue };
+            events.extend([(start, Event::Starts, job), (end, Event::Ends, job)]);
+            if job.needed_gpus() > 0 && job.release() < start {
+                events.extend([(job.release(), Event::Waits, job), (start, Event::StopsWaiting, job)]);
+            }
+        }
+        for job in history.jobs() {
+            if let Some((from, until)) = wait_in_vain(job, last).filter(|_| fits_an_idle_node(job)) {
+                events.extend([(from, Event::Waits, job), (until, Event::StopsWaiting, job)]);
+            }
+        }
+        events.sort_unstable_by_key(|event| (event.0, event.1));
+        let looks = MOST_LOOKS / cluster.nodes.len() as i64;
+        let step = if events.len() as i64 > looks { (last - first) / looks + 1 } else { 1 };
+
         let mut free: Vec<Amounts> = cluster.nodes.iter().map(size).collect();
         let mut waiting = vec![BTreeMap::<Amounts, u32>::new(); cluster.partitions.len()];
         let mut found = Self::default();

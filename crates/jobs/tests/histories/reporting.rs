@@ -145,3 +145,30 @@ fn cores_held_are_no_part_of_the_load() {
         assert_eq!(notes.iter().any(|note| note.contains("has no ReqTRES")), !is_load);
     }
 }
+
+#[test]
+fn a_job_that_never_starts_strands_gpus_while_it_is_eligible() {
+    let cluster = policy(GPU_IB);
+    let at =
+        |time: &str| time.parse().map_or(time.to_owned(), |hour: i64| (MARCH_1 + hour * 3600).to_string());
+    let all_cores = "cpu=128,gres/gpu=4,mem=16G,node=4";
+    for (eligible, end, state, cores, hours) in [
+        ("0", "9", "CANCELLED", 4, 9.0),
+        ("0", "Unknown", "PENDING", 4, 10.0),
+        ("6", "9", "CANCELLED", 4, 3.0),
+        ("Unknown", "9", "CANCELLED", 4, 0.0),
+        ("Unknown", "Unknown", "PENDING", 4, 0.0),
+        ("24", "Unknown", "PENDING", 4, 0.0),
+        ("0", "9", "CANCELLED", 33, 0.0),
+    ] {
+        let [begin, later, eligible, end] = ["0", "10", eligible, end].map(at);
+        let history = read(format!(
+            "JobID|Partition|Submit|Eligible|Start|End|State|NodeList|ReqTRES\n\
+             1|gpu8|{begin}|{begin}|{begin}|{later}|COMPLETED|gpu[01-04]|{all_cores}\n\
+             2|gpu8|{begin}|{eligible}|None|{end}|{state}|None assigned|cpu={cores},gres/gpu=1,mem=16G,node=1\n"
+        ));
+        let report =
+            Report::new(&history, &Options { cluster: Some(&cluster), ..Options::default() }).unwrap();
+        assert_eq!(report.waste.stranded_gpus.unwrap().for_cores, 28.0 * hours, "{eligible} {end} {cores}");
+    }
+}
