@@ -64,6 +64,8 @@ fn add(record: &[u8], worker: &mut Worker) -> Result<(), Fault> {
         let (column, value) = match key {
             b"JobId" => (Column::JobId, value),
             b"UserId" => (Column::User, until(value, b'(').0),
+            // A run that was requeued is logged once its job is pending again.
+            b"JobState" if value == b"PENDING" => (Column::State, &b"REQUEUED"[..]),
             b"JobState" => (Column::State, value),
             b"Partition" => (Column::Partition, value),
             b"TimeLimit" => (Column::TimelimitRaw, value),

@@ -142,3 +142,17 @@ fn no_row_is_miscounted_in_silence() {
     assert_eq!((sums(&history).0, history.skipped_rows), (2, 1));
     assert!(history.notes.iter().any(|note| note.contains("SLURM_BITSTR_LEN")), "{:?}", history.notes);
 }
+
+#[test]
+fn a_requeued_run_in_the_completion_log_has_run() {
+    let record = |state: &str, nodes: &str, [submit, start, end]: [&str; 3]| {
+        format!(
+            "JobId=5 UserId=ada(2000) Name=a JobState={state} StartTime=2024-03-04T{start}:00 EndTime=2024-03-04T{end}:00 \
+             NodeList={nodes} ProcCnt=8 WorkDir=/x ReservationName= SubmitTime=2024-03-04T{submit}:00\n"
+        )
+    };
+    let log = record("PENDING", "n1", ["08:00", "08:10", "13:10"])
+        + &record("COMPLETED", "n1", ["13:10", "13:20", "14:20"]);
+    assert_eq!(sums(&read(log)), (2, 2, 1200, 48.0, 0));
+    assert_eq!(sums(&read(record("PENDING", "(null)", ["08:00", "08:10", "08:10"]))).1, 0);
+}
