@@ -149,6 +149,11 @@ impl JobId {
         Self { number, task: Self::CUT }
     }
 
+    /// For a task, that of its array.
+    pub(crate) fn number(self) -> u32 {
+        self.number
+    }
+
     pub(crate) fn is_whole(self) -> bool {
         self.task != Self::CUT
     }

@@ -116,6 +116,10 @@ impl Layout {
         self.positions[column as usize].map(usize::from)
     }
 
+    pub fn id_position(&self) -> Option<usize> {
+        self.position(Column::JobId).or(self.position(Column::JobIdRaw))
+    }
+
     pub fn has_any(&self, columns: &[Column]) -> bool {
         columns.iter().any(|&column| self.position(column).is_some())
     }

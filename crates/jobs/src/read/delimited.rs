@@ -101,11 +101,12 @@ impl Lines for Delimited {
         let line = replaced.as_deref().unwrap_or(line);
         let cells = recover::cells(line, self.separator, true);
         // A step may be known only by the job before it.
-        let has_user = self
-            .layout
-            .position(Column::User)
-            .is_none_or(|at| cells.get(at).is_some_and(|user| !user.is_empty()));
-        cells.len() >= self.layout.columns.len() && self.looks_like_row(line) && has_user
+        let sign = self.layout.position(Column::User).or(self.layout.position(Column::Partition));
+        let is_job = || match (sign, self.layout.id_position()) {
+            (Some(at), _) => !cells[at].is_empty(),
+            (None, id) => id.is_none_or(|at| !ids::may_be_step(cells[at].trim_ascii())),
+        };
+        cells.len() >= self.layout.columns.len() && self.looks_like_row(line) && is_job()
     }
 
     fn block(&self, text: &[u8], worker: &mut Worker) {

@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::{
     blocks::{Lines, first_line},
     columns::{Column, Layout},
+    ids,
     row::{self, Fault},
     worker::{Remark, Worker},
 };
@@ -90,6 +91,9 @@ impl Lines for Fixed {
 
     fn begins_record(&self, line: &[u8]) -> bool {
         let sign = self.layout.position(Column::User).or(self.layout.position(Column::Partition));
-        sign.is_none_or(|at| !cell(line, &self.spans[at]).is_empty())
+        match (sign, self.layout.id_position()) {
+            (Some(at), _) => !cell(line, &self.spans[at]).is_empty(),
+            (None, id) => id.is_none_or(|at| !ids::may_be_step(cell(line, &self.spans[at]))),
+        }
     }
 }

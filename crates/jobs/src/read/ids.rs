@@ -38,6 +38,11 @@ pub fn parse(text: &[u8]) -> Option<Id> {
     })
 }
 
+/// Whether its row may be a step, which only the job before it would show.
+pub fn may_be_step(text: &[u8]) -> bool {
+    matches!(parse(text), Some(Id::Step | Id::Cut(_)))
+}
+
 /// Each range is first, last and step.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Tasks(Vec<(u32, u32, u32)>);

@@ -17,6 +17,7 @@ mod recover;
 mod row;
 mod scan;
 mod spelling;
+mod steps;
 mod swf;
 mod times;
 mod values;

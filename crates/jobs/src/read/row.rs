@@ -4,6 +4,7 @@ use super::{
     columns::Column,
     ids::{self, Id},
     spelling::BadTime,
+    steps,
     times::Stamp,
     values,
     worker::{Remark, Worker},
@@ -64,6 +65,9 @@ pub fn add<'a>(cells: &impl Cells<'a>, worker: &mut Worker) -> Result<(), Fault>
         },
         Id::Job(id) => id,
         Id::Tasks(array, _) => JobId::plain(array),
+        Id::Cut(number) if steps::sign(cells).is_none() && steps::is_cut_step(cells, number, worker) => {
+            return Ok(());
+        }
         Id::Cut(number) => whole_id(cells, number),
     };
     // sacct leaves a step's user and partition blank, which shows it where its id was cut short or rounded.

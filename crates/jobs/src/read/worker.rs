@@ -40,6 +40,7 @@ pub enum Remark {
     StartsBeforeSubmit,
     CutCell,
     CutTasks,
+    PerhapsStep,
     Continuation,
 }
 
@@ -54,6 +55,9 @@ impl Remark {
             }
             Self::CutTasks => {
                 "sacct cut this list of waiting tasks short, so it counts as one job. Export with SLURM_BITSTR_LEN=0."
+            }
+            Self::PerhapsStep => {
+                "sacct cut this id short, so it counts as a job but may be a step. `sacct -X` lists no steps."
             }
             Self::Continuation => "This line is taken to go on with the last column of the row before it.",
         }

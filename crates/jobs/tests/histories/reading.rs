@@ -156,3 +156,25 @@ fn a_requeued_run_in_the_completion_log_has_run() {
     assert_eq!(sums(&read(log)), (2, 2, 1200, 48.0, 0));
     assert_eq!(sums(&read(record("PENDING", "(null)", ["08:00", "08:10", "08:10"]))).1, 0);
 }
+
+#[test]
+fn steps_with_cut_ids_are_told_from_tasks_without_a_user() {
+    let row = |id: &str, name: &str, submit: &str| {
+        format!("{id:12} {name:>7} 2024-03-04T{submit}:00 2024-03-04T09:00:00 2024-03-04T10:00:00     4\n")
+    };
+    let header = "JobID        JobName              Submit               Start                 End NCPUS\n\
+                  ------------ ------- ------------------- ------------------- ------------------- -----\n";
+    let task = |id: &str| {
+        let steps = ["batch", "extern", "python"].map(|name| row(&format!("{}+", &id[..11]), name, "09:00"));
+        row(id, "run", "08:00") + &steps.concat()
+    };
+    assert_eq!(sums(&read([header, &task("12345678_10")].concat())), (1, 1, 3600, 4.0, 0));
+    let two_tasks = read([header, &task("12345678_10"), &task("12345678_10+")].concat());
+    assert_eq!((sums(&two_tasks).0, two_tasks.notes), (2, vec![]));
+    let across_blocks: String = (0..9000).map(|array| task(&format!("{}_10", 12_340_000 + array))).collect();
+    assert_eq!(sums(&read([header, &across_blocks].concat())).0, 9000);
+
+    let at_once =
+        [header, &row("12345678_10", "run", "09:00"), &row("12345678_10+", "python", "09:00")].concat();
+    assert!(read(at_once).notes[0].contains("may be a step"));
+}
