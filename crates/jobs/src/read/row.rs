@@ -59,7 +59,7 @@ pub fn add<'a>(cells: &impl Cells<'a>, worker: &mut Worker) -> Result<(), Fault>
         None => Id::Job(JobId::NONE),
     };
     let job_id = match id {
-        Id::Step => match id_with_decimal(cells, worker) {
+        Id::Step => match steps::job_with_decimal(cells, worker)? {
             Some(id) => id,
             None => return Ok(()),
         },
@@ -105,13 +105,6 @@ pub fn add<'a>(cells: &impl Cells<'a>, worker: &mut Worker) -> Result<(), Fault>
     }
     worker.push_as(&id, job);
     Ok(())
-}
-
-/// A data frame may write job 301 as `301.0`. Unlike that job's step 0, it has a user and follows no job 301.
-fn id_with_decimal<'a>(cells: &impl Cells<'a>, worker: &Worker) -> Option<JobId> {
-    let text = cells.filled(Column::User).and(cells.get(Column::JobId).or(cells.get(Column::JobIdRaw)))?;
-    let id = JobId::plain(values::digits(text.strip_suffix(b".0")?)?.try_into().ok()?);
-    worker.last_job().is_none_or(|last| last.id != id).then_some(id)
 }
 
 #[cold]

@@ -3,15 +3,39 @@
 use super::{
     columns::Column,
     ids::{self, Id},
-    row::Cells,
+    row::{Cells, Fault},
+    values::{count, digits, leading_digits},
     worker::{Remark, Worker},
 };
-use crate::Job;
+use crate::{Job, JobId};
 
 /// The cell that sacct leaves blank for a step, if the table has one.
 #[inline]
 pub fn sign<'a>(cells: &impl Cells<'a>) -> Option<&'a [u8]> {
     cells.get(Column::User).or(cells.get(Column::Partition))
+}
+
+/// A data frame may write job 301 as `301.0`, and a spreadsheet job 1000 as `1.000`. Unlike a step, it has a
+/// user and follows no job of the number before the dot. `None` for a step.
+#[inline]
+pub fn job_with_decimal<'a>(cells: &impl Cells<'a>, worker: &Worker) -> Result<Option<JobId>, Fault> {
+    let sign = sign(cells);
+    if sign.is_some_and(<[u8]>::is_empty) {
+        return Ok(None);
+    }
+    let text = cells.get(Column::JobId).unwrap_or(cells.text(Column::JobIdRaw));
+    let Some((number, [b'.' | b',', decimals @ ..])) = leading_digits(text) else { return Ok(None) };
+    let follows_its_job = worker.last_job().is_some_and(|last| last.id == JobId::plain(number as u32));
+    if follows_its_job || digits(decimals).is_none() {
+        return Ok(None);
+    }
+    let is_thousands = number < 1000 && decimals.len() == 3;
+    // With nothing to show a step, it may be one that sorting took from its job.
+    if sign.is_none() && !is_thousands {
+        return Ok(None);
+    }
+    let id = count(text).filter(|_| is_thousands || decimals.len() < 3).ok_or(Fault::Value("JobID"))?;
+    Ok(Some(JobId::plain(id)))
 }
 
 /// For a row whose id was cut short, in a table without users and partitions. Step `7_10.batch` and task

@@ -178,3 +178,16 @@ fn steps_with_cut_ids_are_told_from_tasks_without_a_user() {
         [header, &row("12345678_10", "run", "09:00"), &row("12345678_10+", "python", "09:00")].concat();
     assert!(read(at_once).notes[0].contains("may be a step"));
 }
+
+#[test]
+fn an_id_with_one_dot_is_a_step_only_of_its_job() {
+    let table = |header: &str, ids: &[&str]| {
+        let history = read(ids.iter().fold(header.to_owned(), |text, id| text + &ROW.replacen('1', id, 1)));
+        (history.jobs().map(|job| job.id.to_string()).collect::<Vec<_>>().join(" "), history.skipped_rows)
+    };
+    for header in [HEADER, &HEADER.replace("User", "Partition"), &HEADER.replace("User", "Account")] {
+        let ids = ["999", "999.0", "999.100", "1.000", "123.456", "5.batch"];
+        assert_eq!(table(header, &ids), ("999 1000 123456".to_owned(), 0), "{header}");
+    }
+    assert_eq!(table(HEADER, &["999", "123.45", "1234.567"]), ("999".to_owned(), 2));
+}
