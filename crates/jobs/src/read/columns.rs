@@ -49,6 +49,15 @@ pub enum Column {
 pub const COLUMNS: usize = Column::Unused as usize + 1;
 
 impl Column {
+    /// Whether another column's value in its place makes the row unreadable.
+    pub fn is_checked(self) -> bool {
+        use Column::*;
+        matches!(
+            self,
+            JobId | Submit | Eligible | Start | End | AllocCpus | AllocNodes | AllocTres | ReqCpus | ReqTres
+        )
+    }
+
     /// `None` for a name that sacct does not have.
     pub fn named(name: &[u8]) -> Option<Self> {
         let letters = name.iter().filter(|byte| byte.is_ascii_alphanumeric()).map(u8::to_ascii_lowercase);
@@ -93,6 +102,8 @@ impl Column {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Layout {
     pub columns: Vec<Column>,
+    /// The one column in which `|` is Slurm's own syntax.
+    pub constraints: Option<usize>,
     positions: [Option<u16>; COLUMNS],
 }
 
@@ -108,7 +119,10 @@ impl Layout {
         for (position, &column) in columns.iter().enumerate().rev() {
             positions[column as usize] = Some(position as u16);
         }
-        (known.iter().flatten().count() >= 2).then_some(Self { columns, positions })
+        let constraints = names[..columns.len()]
+            .iter()
+            .position(|name| name.as_ref().trim_ascii().eq_ignore_ascii_case(b"Constraints"));
+        (known.iter().flatten().count() >= 2).then_some(Self { columns, constraints, positions })
     }
 
     #[inline]

@@ -116,12 +116,12 @@ fn add_cells(table: &Delimited, mut cells: Vec<Cell>, worker: &mut Worker) -> Re
     let ends_empty = cells[columns.len()..].iter().all(|cell| cell.trim_ascii().is_empty());
     let lists =
         [Column::NodeList, Column::Partition, Column::State].into_iter().filter(|_| table.separator != b'|');
-    let takers: Vec<_> = ends_empty
-        .then_some(columns.len())
-        .into_iter()
-        .chain(of_kind(Column::FreeText))
-        .chain(lists.flat_map(of_kind))
-        .collect();
+    let has_alternatives =
+        |&at: &usize| table.separator == b'|' && cells[at..=at + surplus].iter().all(|cell| !cell.is_empty());
+    let texts = || ends_empty.then_some(columns.len()).into_iter().chain(of_kind(Column::FreeText));
+    let mut takers: Vec<_> = texts().chain(lists.flat_map(of_kind)).collect();
+    let likeliest = table.layout.constraints.filter(has_alternatives);
+    takers.sort_by_key(|&taker| Some(taker) != likeliest);
     let alone = takers.iter().map(|&taker| [(taker, surplus), (taker, 0)]);
     let pairs = takers.iter().flat_map(|&first| takers.iter().map(move |&second| (first, second)));
     let shared = pairs.filter(|(first, second)| first < second && surplus <= MOST_SHARED_SURPLUS);
@@ -130,10 +130,24 @@ fn add_cells(table: &Delimited, mut cells: Vec<Cell>, worker: &mut Worker) -> Re
     for extras in alone.chain(shared) {
         match table.add_cells(&without_extras(&cells, columns.len(), extras), worker) {
             Err(Fault::Value(_) | Fault::Sense(_)) => {}
-            done => return done,
+            Ok(()) => {
+                if texts().any(|other| extras.iter().any(|&(taker, _)| shifts_unseen(columns, taker, other)))
+                {
+                    worker.remark(Remark::SeparatorInText);
+                }
+                return Ok(());
+            }
+            fatal => return fatal,
         }
     }
     Err(wrong_count)
+}
+
+/// Whether a row reads as well with a surplus in either of two columns, but to other values.
+fn shifts_unseen(columns: &[Column], a: usize, b: usize) -> bool {
+    let between = columns.get(a.min(b) + 1..a.max(b)).unwrap_or_default();
+    between.iter().any(|column| !matches!(column, Column::FreeText | Column::Unused))
+        && !between.iter().any(|column| column.is_checked())
 }
 
 /// One cell for each column, where each of `extras` is a column and the number of further cells that it takes.

@@ -41,6 +41,7 @@ pub enum Remark {
     CutCell,
     CutTasks,
     PerhapsStep,
+    SeparatorInText,
     Continuation,
 }
 
@@ -58,6 +59,9 @@ impl Remark {
             }
             Self::PerhapsStep => {
                 "sacct cut this id short, so it counts as a job but may be a step. `sacct -X` lists no steps."
+            }
+            Self::SeparatorInText => {
+                "This row has a separator too many, which may belong to more than one column, so names such as its user may be wrong. Export without JobName, or with another --delimiter."
             }
             Self::Continuation => "This line is taken to go on with the last column of the row before it.",
         }

@@ -1,6 +1,6 @@
 use std::path::Path;
 
-use jobs::{DateOrder, History, ReadOptions, Zone};
+use jobs::{DateOrder, History, Kind, ReadOptions, Zone};
 use proptest::prelude::*;
 
 use crate::{corpus, read, report, sample, seeded, try_read};
@@ -190,4 +190,28 @@ fn an_id_with_one_dot_is_a_step_only_of_its_job() {
         assert_eq!(table(header, &ids), ("999 1000 123456".to_owned(), 0), "{header}");
     }
     assert_eq!(table(HEADER, &["999", "123.45", "1234.567"]), ("999".to_owned(), 2));
+}
+
+#[test]
+fn a_pipe_goes_to_constraints_and_a_doubt_is_told() {
+    for (columns, cells, is_doubtful) in [
+        ("JobName|User|Partition|Constraints", "train|ada|gpu|a100|v100", true),
+        ("JobName|User|Partition|Comment", "a|b|ada|gpu|c", true),
+        ("JobName|NNodes|User|Partition|Constraints", "a|b|1|ada|gpu|a100", false),
+        ("User|Partition|JobName|Constraints", "ada|gpu|a|b|a100|v100", false),
+    ] {
+        let history =
+            read(format!("JobID|Submit|Start|End|{columns}\n1|1709539200|1709539200|1709539260|{cells}\n"));
+        let (job, names) = (history.jobs().next().unwrap(), &history.names);
+        assert_eq!(
+            [names.text(Kind::User, job.user), names.text(Kind::Partition, job.partition)],
+            ["ada", "gpu"],
+            "{cells}"
+        );
+        assert_eq!(
+            history.notes.iter().any(|note| note.contains("a separator too many")),
+            is_doubtful,
+            "{cells}"
+        );
+    }
 }
