@@ -59,6 +59,11 @@ pub fn is_linear(conf: &Conf) -> bool {
     }
 }
 
+/// The plugin before `cons_tres`, which shares nodes but knows no defaults by GPU.
+pub fn is_cons_res(conf: &Conf) -> bool {
+    conf.get("SelectType").is_some_and(|plugin| plugin.ends_with("cons_res"))
+}
+
 fn nodes(conf: &Conf, partitions: &[&ConfPartition], gives_whole_cores: bool) -> Result<Vec<Node>, Error> {
     let mut serving: HashSet<_> = partitions.iter().flat_map(|partition| &partition.nodes).collect();
     conf.down_nodes().iter().for_each(|name| _ = serving.remove(name));
@@ -122,8 +127,14 @@ fn rules(
     nodes: Vec<usize>,
     is_linear: bool,
 ) -> Result<Partition, Error> {
-    let own = |key: &str| partition.settings.find(key);
     let positive = |setting| Ok::<_, Error>(number(setting)?.filter(|&count| count > 0));
+    let has_effect = |setting: &&Setting| {
+        !((is_linear || is_cons_res(conf)) && (setting.is("DefCpuPerGPU") || setting.is("DefMemPerGPU")))
+    };
+    let (own, global) = (
+        |key: &str| partition.settings.find(key).filter(has_effect),
+        |key: &str| conf.setting(key).filter(has_effect),
+    );
     Ok(Partition {
         name: partition.name.clone(),
         nodes,
@@ -136,8 +147,8 @@ fn rules(
         )?,
         max_nodes: number(own("MaxNodes"))?,
         max_cpus_per_node: positive(own("MaxCPUsPerNode"))?,
-        cpus_per_gpu: positive(own("DefCpuPerGPU").or(conf.setting("DefCpuPerGPU")))?,
-        default_memory: default_memory(own)?.or(default_memory(|key| conf.setting(key))?).unwrap_or_default(),
+        cpus_per_gpu: positive(own("DefCpuPerGPU").or(global("DefCpuPerGPU")))?,
+        default_memory: default_memory(own)?.or(default_memory(global)?).unwrap_or_default(),
         per_user: None,
     })
 }

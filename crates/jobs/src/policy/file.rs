@@ -102,10 +102,6 @@ impl PolicyFile {
         Conf::parse(&self.name(), &self.texts[0].text, &mut include).map_err(conf_error)
     }
 
-    pub(crate) fn is_linear(conf: &Conf) -> bool {
-        conf::is_linear(conf)
-    }
-
     pub fn policy(&self) -> Result<Policy, Error> {
         match self.syntax {
             Syntax::SlurmConf => conf::policy(&self.name(), &self.conf()?),

@@ -6,6 +6,7 @@ mod conf;
 mod file;
 mod settings;
 
+pub(crate) use conf::{is_cons_res, is_linear};
 pub(crate) use file::Text;
 pub use file::{PolicyFile, Syntax};
 pub use spec::UserLimits;

@@ -3,14 +3,14 @@
 use slurm::Setting;
 
 use super::candidates::{Edit, with_parameter};
-use crate::policy::PolicyFile;
+use crate::policy::{PolicyFile, is_cons_res, is_linear};
 
 pub fn apply(file: &mut PolicyFile, edit: &Edit) -> Option<()> {
     let conf = file.conf().ok()?;
     match edit {
-        Edit::Sharing { is_exclusive } if PolicyFile::is_linear(&conf) && *is_exclusive => Some(()),
+        Edit::Sharing { is_exclusive } if is_linear(&conf) && *is_exclusive => Some(()),
         Edit::Sharing { is_exclusive } => {
-            if PolicyFile::is_linear(&conf) {
+            if is_linear(&conf) {
                 set_global(file, "SelectType", "select/cons_tres")?;
                 set_global(file, "SelectTypeParameters", "CR_Core_Memory")?;
             }
@@ -29,7 +29,12 @@ pub fn apply(file: &mut PolicyFile, edit: &Edit) -> Option<()> {
                 )
             })
         }
-        Edit::CpusPerGpu { partition, cpus } => set_in(file, partition, &["DefCpuPerGPU"], &cpus.to_string()),
+        Edit::CpusPerGpu { partition, cpus } => {
+            if is_cons_res(&conf) {
+                set_global(file, "SelectType", "select/cons_tres")?;
+            }
+            set_in(file, partition, &["DefCpuPerGPU"], &cpus.to_string())
+        }
         Edit::MemoryPerCpu { partition, mib } => {
             set_in(file, partition, &["DefMemPerCPU", "DefMemPerNode", "DefMemPerGPU"], &mib.to_string())
         }

@@ -15,7 +15,7 @@ use self::candidates::Edit;
 use crate::{
     Change, Error,
     calendar::DAY,
-    policy::{Policy, PolicyFile, Syntax},
+    policy::{Policy, PolicyFile, Syntax, is_linear},
     replay::{Fidelity, Figures, Outcome, Schedule, Scheduler, Workload, caveats},
     stats::Estimate,
 };
@@ -229,7 +229,8 @@ impl Tuning {
         let diff = winner.and_then(|winner| edited(file, &winner.edits)).map(|new| diff::between(file, &new));
 
         let mut notes = workload.history.notes.clone();
-        if diff.as_ref().is_some_and(|diff| diff.contains("+SelectType=")) {
+        // Jobs survive the step from cons_res to cons_tres.
+        if diff.as_ref().is_some_and(|diff| diff.contains("+SelectType=")) && is_linear(&file.conf()?) {
             notes.push(
                 "Slurm loses its running and waiting jobs when SelectType changes. Drain the cluster first."
                     .to_owned(),

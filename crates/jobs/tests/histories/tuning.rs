@@ -1,12 +1,16 @@
 use jobs::{Period, policy::PolicyFile, replay::Workload, tune::Tuning};
 
-use crate::{GPU_IB, read};
+use crate::{GPU_IB, policy, read};
 
 /// One-GPU jobs of an hour, so many seconds apart.
 fn tuned(saved: &str, name: &str, gap: i64) -> Tuning {
+    tuned_with_gpus(saved, name, gap, 1)
+}
+
+fn tuned_with_gpus(saved: &str, name: &str, gap: i64, gpus: u32) -> Tuning {
     let row = |id: i64| {
         format!(
-            "{id}|gpu8|{0}|{0}|{1}|90|cpu=1,gres/gpu=1,node=1\n",
+            "{id}|gpu8|{0}|{0}|{1}|90|cpu=1,gres/gpu={gpus},node=1\n",
             1_700_000_000 + id * gap,
             1_700_003_600 + id * gap
         )
@@ -54,4 +58,18 @@ fn a_slurm_conf_is_edited_in_place() {
 fn an_idle_cluster_needs_no_change() {
     let tuning = tuned(GPU_IB, "cluster.toml", 7200);
     assert!(!tuning.beats_today && tuning.diff.is_none() && tuning.trials.len() > 10);
+}
+
+#[test]
+fn cpus_for_each_gpu_come_with_the_plugin_that_knows_them() {
+    let conf = "SelectType=select/cons_res\nSelectTypeParameters=CR_Core\nNodeName=n[1-4] CPUs=32 Gres=gpu:8\n\
+        PartitionName=gpu8 Nodes=ALL\n";
+    assert_eq!(policy(&format!("{conf}DefCpuPerGPU=4\n")).partitions[0].cpus_per_gpu, None);
+    let tuning = tuned_with_gpus(conf, "slurm.conf", 600, 4);
+    let lines = changed_lines(&tuning);
+    assert!(
+        lines.contains(&"+SelectType=select/cons_tres") && lines.concat().contains("DefCpuPerGPU="),
+        "{lines:?}"
+    );
+    assert_eq!(tuning.notes, [""; 0]);
 }
