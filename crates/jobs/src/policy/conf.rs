@@ -47,6 +47,7 @@ pub fn policy(name: &str, conf: &Conf) -> Result<Policy, Error> {
         fair_share: settings::fair_share(conf)?,
         scheduling: settings::scheduling(conf)?,
         is_flat: false,
+        is_sharing_guessed: is_linear && conf.get("SelectType").is_none(),
         unmodelled: settings::unmodelled(conf),
     })
 }

@@ -26,6 +26,8 @@ pub struct Policy {
     pub scheduling: Scheduling,
     /// Its one node is a pool of processors, and jobs need nothing else.
     pub is_flat: bool,
+    /// The file leaves it to Slurm's default, which depends on the release.
+    pub is_sharing_guessed: bool,
     /// Settings that bear on waits, and that a replay leaves out.
     pub unmodelled: Vec<String>,
 }
@@ -151,6 +153,7 @@ impl Policy {
             fair_share: None,
             scheduling: Scheduling::default(),
             is_flat: true,
+            is_sharing_guessed: false,
             unmodelled: Vec::new(),
         }
     }

@@ -250,6 +250,9 @@ pub(crate) fn caveats(policy: &Policy, schedule: &Schedule) -> Vec<String> {
             "Under the limits of {name}, a user's jobs join the queue in order, each once it is within them."
         ));
     }
+    if policy.is_sharing_guessed {
+        said.push(format!("{name} has no SelectType, so its nodes are taken to be exclusive, as before Slurm 23.11. For a later release, which shares them, add SelectType=select/cons_tres."));
+    }
     if !policy.unmodelled.is_empty() {
         said.push(format!("These settings of {name} are left out: {}.", policy.unmodelled.join(", ")));
     }

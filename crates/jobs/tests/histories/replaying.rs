@@ -85,6 +85,16 @@ fn fair_share_and_limits_change_the_order() {
     assert_eq!(starts(&replay(&jobs, &limited, Scheduler::Slurm)), [0, 601, 200, -1]);
 }
 
+#[test]
+fn a_guess_at_the_select_plugin_is_stated() {
+    let jobs = history(&[("a", 0, 600, "cpu=1")]);
+    for (plugin, is_guess) in [("", true), ("SelectType=select/linear\n", false)] {
+        let policy = policy(&format!("{plugin}NodeName=n CPUs=8\nPartitionName=gpu8 Nodes=n\n"));
+        let said = replay(&jobs, &policy, Scheduler::Slurm).assumptions;
+        assert_eq!(said.concat().contains("has no SelectType"), is_guess);
+    }
+}
+
 fn any_history() -> impl Strategy<Value = String> {
     let job = (0..3, 0..3, 0..4000_i64, 0..900_i64, 1..30, (1..14_u32, 1..3_u32, 0..3_u32, 0..5_u32));
     let row = |(id, (user, partition, submit, run, limit, (cpus, nodes, gpus, memory))): (
