@@ -118,7 +118,8 @@ fn limit(demand: &Demand, partition: &Partition) -> Result<u32, String> {
     };
     if limit > most {
         let most = slurm::format_minutes(Some(most / 60));
-        return Err(format!("its time limit is above the {most} of partition {}", partition.name));
+        let what = if demand.limit.seconds().is_some() { "time limit" } else { "run time" };
+        return Err(format!("its {what} is above the {most} of partition {}", partition.name));
     }
     Ok(limit.max(demand.run).clamp(1, u32::MAX - 1))
 }

@@ -19,6 +19,7 @@ pub struct Tally {
     pub chose_whole_nodes: usize,
     pub default_cpus: usize,
     pub default_memory: usize,
+    pub default_limit: usize,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -123,9 +124,12 @@ impl<'a> Evidence<'a> {
         job.held.cpus > job.needed_cpus().saturating_add(slack)
     }
 
-    pub fn limit(&self, job: &Job) -> Limit {
-        let is_default =
-            job.limit.seconds().is_some_and(|seconds| Some(seconds) == self.place(job).rules.default_seconds);
+    /// Without a `DefaultTime`, a job that names no limit gets `MaxTime`.
+    pub fn limit(&mut self, job: &Job) -> Limit {
+        let rules = self.place(job).rules;
+        let default = rules.default_seconds.or(rules.max_seconds);
+        let is_default = default.is_some() && job.limit.seconds() == default;
+        self.tally.default_limit += usize::from(is_default);
         if is_default { Limit::OPEN } else { job.limit }
     }
 

@@ -146,6 +146,10 @@ fn assumptions(
             "A job whose memory is unknown, a whole node's or the recorded default named none",
         ),
         (
+            tally.default_limit,
+            "A job whose time limit is the recorded default, or without one the maximum, named none, so it gets each policy's default, or its run time if that is longer",
+        ),
+        (
             count(|job| job.limit == Limit::UNKNOWN),
             "Without a Timelimit, a job's run time is its limit, which flatters backfill",
         ),

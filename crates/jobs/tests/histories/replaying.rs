@@ -95,6 +95,32 @@ fn a_guess_at_the_select_plugin_is_stated() {
     }
 }
 
+#[test]
+fn a_limit_at_the_recorded_maximum_follows_each_policy() {
+    let with = |times: &str| {
+        policy(&format!("SelectTypeParameters=CR_Core\nNodeName=n CPUs=4\nPartitionName=p Nodes=n {times}\n"))
+    };
+    let row = |id: i64, run: i64, minutes: i64, cpus: u32| {
+        let submit = 1_700_000_000 + id;
+        format!("{id}|a|p|{submit}|{submit}|{}|{minutes}|cpu={cpus},node=1\n", submit + run)
+    };
+    let jobs = read(
+        [HEADER, &row(0, 6000, 100, 3), &row(1, 600, 10, 4), &row(2, 600, 180, 1), &row(3, 9000, 180, 4)]
+            .concat(),
+    );
+    let policies = [with("MaxTime=180"), with("MaxTime=120"), with("MaxTime=180 DefaultTime=20")];
+    let workload = Workload::new(&jobs, Period::default(), &policies[0]).unwrap();
+    let under = |at: usize| Replays::of(&workload, &policies[at..=at], 0, Scheduler::Easy);
+    assert_eq!(
+        [0, 1, 2].map(|at| starts(&under(at))),
+        [[0, 6000, 6600, 7200], [0, 6000, 6600, -1], [0, 6000, 2, 6600]]
+    );
+    assert!(
+        under(1).subject.figures.rejected == 1
+            && workload.assumptions.concat().contains("is longer (jobs: 2)")
+    );
+}
+
 fn any_history() -> impl Strategy<Value = String> {
     let job = (0..3, 0..3, 0..4000_i64, 0..900_i64, 1..30, (1..14_u32, 1..3_u32, 0..3_u32, 0..5_u32));
     let row = |(id, (user, partition, submit, run, limit, (cpus, nodes, gpus, memory))): (
