@@ -38,3 +38,17 @@ fn what_is_missing_is_named() {
     assert!(jobs("replay gpu-ib-synthetic-month.txt").unwrap_err().contains("--cores N"));
     assert!(jobs("tune gpu-ib-synthetic-month.txt").unwrap_err().contains("--policy"));
 }
+
+#[test]
+fn the_cluster_file_is_the_recorded_policy_wherever_it_is_named() {
+    let other = "../crates/jobs/tests/recorded/exclusive.toml";
+    for policies in [&[other][..], &[other, "gpu-ib.toml"], &["gpu-ib.toml", other]] {
+        let flags = policies.join(" --policy ");
+        let replay = jobs(&format!(
+            "replay gpu-ib-synthetic-month.txt -f gpu-ib.toml --since 2024-03-28 --policy {flags}"
+        ))
+        .unwrap();
+        assert_eq!([&replay["fidelity"]["policy"], &replay["policy"]], ["gpu-ib.toml", policies[0]]);
+        assert_eq!(replay["policies"].as_array().unwrap().len(), 2);
+    }
+}

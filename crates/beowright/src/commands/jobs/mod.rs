@@ -87,10 +87,17 @@ fn report(global: &Global, asked: &cli::Report, format: Format) -> Result<(), Er
 }
 
 fn replay(global: &Global, asked: &cli::Replay, format: Format) -> Result<(), Error> {
-    let named: Vec<_> = asked.policy.iter().map(|path| policy_file(path)).collect::<Result<_, _>>()?;
-    let is_named =
-        asked.policy.iter().any(|path| path.canonicalize().ok() == global.file.canonicalize().ok());
-    let today = if asked.cores.is_some() || is_named { None } else { cluster_file(global)? };
+    let mut named: Vec<_> = asked.policy.iter().map(|path| policy_file(path)).collect::<Result<_, _>>()?;
+    let cluster_path = global.file.canonicalize().ok();
+    let named_at = asked
+        .policy
+        .iter()
+        .position(|path| cluster_path.is_some() && path.canonicalize().ok() == cluster_path);
+    // The cluster file is the recorded policy, which comes first.
+    if let Some(position) = named_at {
+        named[..=position].rotate_right(1);
+    }
+    let today = if asked.cores.is_some() || named_at.is_some() { None } else { cluster_file(global)? };
     let input = Input::read(global, &asked.histories, false)?;
     let policy_of = |file| input.knowing_hardware(file).policy().map_err(bad_input);
 
@@ -98,7 +105,11 @@ fn replay(global: &Global, asked: &cli::Replay, format: Format) -> Result<(), Er
         Some(file) if named.is_empty() => Some(policy_of(file)?),
         today => input.optional_policy(global, today)?,
     });
-    let subject = if named.is_empty() { 0 } else { policies.len() };
+    let subject = match named_at {
+        Some(position) => usize::from(position > 0),
+        None if named.is_empty() => 0,
+        None => policies.len(),
+    };
     policies.extend(named.into_iter().map(policy_of).collect::<Result<Vec<_>, _>>()?);
     if policies.is_empty() {
         let next = "name a cluster file or a slurm.conf with --policy, or give --cores N";
