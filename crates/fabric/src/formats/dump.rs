@@ -123,7 +123,7 @@ impl Reader {
         };
         if node.is_switch() {
             let own = &mut node.ports[0];
-            (own.guid, own.lid, own.lmc) = (Some(guid), line.lid.filter(|&lid| lid > 0), line.lmc);
+            (own.guid, own.lid, own.lmc) = (Some(guid), line.lid, line.lmc);
         }
         self.topology.add(node);
         self.current = Some(guid);
@@ -146,7 +146,7 @@ impl Reader {
         };
         port.rate = rate;
         if !is_switch {
-            (port.guid, port.lid, port.lmc) = (line.port_guid, line.lid.filter(|&lid| lid > 0), line.lmc);
+            (port.guid, port.lid, port.lmc) = (line.port_guid, line.lid, line.lmc);
         }
         self.halves.push(Half {
             line: self.line,

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::{Guid, Kind, Rate};
+use crate::{Guid, Kind, Rate, UNICAST_LIDS};
 
 pub enum Line<'a> {
     /// Such as `devid=0x101b`, which belongs to the next node.
@@ -87,7 +87,7 @@ fn node(line: &str) -> Option<NodeLine<'_>> {
         id,
         description,
         enhanced_port_0: after.contains("enhanced"),
-        lid: number_after("lid", after),
+        lid: lid_in(after),
         lmc: number_after("lmc", after).unwrap_or(0),
     })
 }
@@ -108,7 +108,7 @@ fn cable(line: &str) -> Option<CableLine<'_>> {
         port_guid: between(near, '(', ')').and_then(|digits| digits.parse().ok()),
         far_id,
         far_port: between(rest, '[', ']').filter(|_| rest.trim_start().starts_with('['))?.parse().ok()?,
-        lid: number_after("lid", before),
+        lid: lid_in(before),
         lmc: number_after("lmc", before).unwrap_or(0),
         rate,
     })
@@ -123,6 +123,10 @@ fn around_description(comment: &str) -> (&str, Option<&str>, &str) {
 
 fn between(text: &str, open: char, close: char) -> Option<&str> {
     Some(text.split_once(open)?.1.split_once(close)?.0.trim())
+}
+
+fn lid_in(text: &str) -> Option<u16> {
+    number_after("lid", text).filter(|lid| UNICAST_LIDS.contains(lid))
 }
 
 fn number_after<T: std::str::FromStr>(word: &str, text: &str) -> Option<T> {

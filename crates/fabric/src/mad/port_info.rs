@@ -1,7 +1,7 @@
 //! PortInfo, and Mellanox's addition to it, which alone tells FDR10 from QDR.
 
 use super::Field;
-use crate::{Node, Physical, Port, Rate, Speed, Speeds, State, Status, Width, Widths};
+use crate::{Node, Physical, Port, Rate, Speed, Speeds, State, Status, UNICAST_LIDS, Width, Widths};
 
 const LID: Field = Field::at(128, 16);
 const MANAGER_LID: Field = Field::at(144, 16);
@@ -123,8 +123,9 @@ impl Capabilities {
 
 /// A switch's cabled ports are not addressable: their LID and capability fields mean nothing.
 pub fn read(data: &[u8], capabilities: Capabilities, is_addressable: bool, port: &mut Port) {
-    let unicast =
-        |field: Field| Some(field.get(data) as u16).filter(|lid| is_addressable && (1..0xc000).contains(lid));
+    let unicast = |field: Field| {
+        Some(field.get(data) as u16).filter(|lid| is_addressable && UNICAST_LIDS.contains(lid))
+    };
     let mtu =
         |field: Field| Some(field.get(data)).filter(|code| (1..=5).contains(code)).map(|code| 128 << code);
     let speeds = capabilities.speed_fields();

@@ -15,6 +15,7 @@ pub use cable::Cable;
 pub use guid::Guid;
 pub use names::{natural_order, plain_text};
 pub use node::{Kind, Node};
+pub(crate) use port::UNICAST_LIDS;
 pub use port::{End, Physical, Port, Set, Speeds, State, Status, Widths};
 pub(crate) use routes::{Route, Routes};
 use serde::{Deserialize, Serialize};

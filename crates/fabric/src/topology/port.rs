@@ -1,8 +1,11 @@
-use std::marker::PhantomData;
+use std::{marker::PhantomData, ops::Range};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{Guid, Rate, Speed, Width};
+
+/// Any other LID means that a port has none yet.
+pub(crate) const UNICAST_LIDS: Range<u16> = 1..0xc000;
 
 /// A port, by its device's GUID and its number.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

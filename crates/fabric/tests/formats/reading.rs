@@ -32,6 +32,15 @@ fn a_dump_gives_names_lids_and_rates() {
 }
 
 #[test]
+fn only_a_unicast_lid_is_an_address() {
+    for (lid, wanted) in [(0, None), (0xbfff, Some(0xbfff)), (0xc000, None), (65535, None)] {
+        let own = format!("lid {lid} lmc");
+        let topology = parse_dump(&MIXED.replace("lid 2 lmc", &own).replace("lid 12 lmc", &own)).unwrap();
+        assert_eq!(["new-sw", "bob"].map(|name| topology.find(name).unwrap().0.lid()), [wanted; 2]);
+    }
+}
+
+#[test]
 fn a_dump_reads_alike_however_it_was_saved() {
     let log = format!(
         "Script started on 2027-01-04\n\x1b]0;root@a\x07[root@a ~]# ibnetdiscover\n\x1b[?2004l\ribwarn: [4] mad_rpc: failed\n{}\n[1]+  Done  \"x\"\n[root@a ~]# exit",
