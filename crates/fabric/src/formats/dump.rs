@@ -8,6 +8,7 @@ use std::collections::HashMap;
 use super::{
     BadLine,
     dump_line::{self, CableLine, Key, Line, NodeLine},
+    wrapping,
 };
 use crate::{End, Guid, Node, Topology, plain_text};
 
@@ -19,29 +20,23 @@ const MOST_NODES: usize = 0xc000;
 pub fn parse_dump(text: &str) -> Result<Topology, BadLine> {
     parse_lines(text).or_else(|bad| {
         let margin = text.lines().find_map(|line| line.find("vendid=0x")).filter(|&margin| margin > 0);
-        let cut = |margin| {
-            text.split_inclusive('\n').map(|line| line.get(margin..).unwrap_or("\n")).collect::<String>()
-        };
-        margin.and_then(|margin: usize| parse_lines(&cut(margin)).ok()).ok_or(bad)
+        let Some(margin) = margin else { return Err(bad) };
+        let cut: String = text.split_inclusive('\n').map(|line| line.get(margin..).unwrap_or("\n")).collect();
+        let was_legible = || text.lines().any(|line| matches!(dump_line::parse(line), Some(Line::Node(_))));
+        parse_lines(&cut).map_err(|within| if was_legible() { bad } else { within })
     })
 }
 
 fn parse_lines(text: &str) -> Result<Topology, BadLine> {
     let mut reader = Reader::default();
-    let width = text.lines().map(|line| dump_line::as_shown(line).len()).max().unwrap_or(0);
+    let width = wrapping::width(text);
     let mut lines = text.lines().peekable();
     while let Some(line) = lines.next() {
         reader.line += 1;
         let mut line = dump_line::as_shown(line);
-        // A terminal has broken it, and its rate is on the next line.
-        let may_be_wrapped =
-            line.len() == width && !line.contains('\t') && !line.ends_with("DR") && !line.ends_with("DR10");
-        if let Some(rest) = lines.next_if(|rest| {
-            may_be_wrapped
-                && !rest.trim().is_empty()
-                && !rest.starts_with('#')
-                && dump_line::parse(rest).is_none()
-        }) {
+        if let Some(rest) =
+            lines.next_if(|rest| Some(line.len()) == width && wrapping::may_go_on(&line, rest))
+        {
             line.to_mut().push_str(&dump_line::as_shown(rest));
             reader.line += 1;
         }

@@ -9,6 +9,7 @@ mod listing;
 mod name_map;
 mod snapshot;
 mod svg;
+mod wrapping;
 
 pub use dot::dot;
 pub use dump::parse_dump;

@@ -71,6 +71,32 @@ fn a_dump_reads_alike_however_it_was_saved() {
 }
 
 #[test]
+fn a_dump_that_a_terminal_has_wrapped_reads_alike_beside_longer_lines() {
+    let spaced = MIXED.replace('\t', "    ");
+    let wrapped = |whole: &str| -> String {
+        let wrap = |line: &str| match line.split_at_checked(80) {
+            Some((start, rest)) if !rest.is_empty() && !line.contains(whole) => format!("{start}\n{rest}\n"),
+            _ => format!("{line}\n"),
+        };
+        spaced.lines().map(wrap).collect()
+    };
+    let commented = format!("# {}\n{}", "saved before the recabling ".repeat(5), wrapped("no line"));
+    let warned = spaced.replace("\"bob HCA-1\"\n", "\"bob HCA-1\"\nibwarn: \"x\" failed\n");
+    for text in [wrapped("no line"), commented, wrapped("lid 15 4xDDR"), warned] {
+        assert_ne!(text, spaced);
+        assert_eq!(parse_dump(&text), Ok(mixed()), "{text}");
+    }
+}
+
+#[test]
+fn a_dump_with_a_margin_is_read_and_its_cut_is_found() {
+    let start = |lines| MIXED.lines().take(lines).map(|line| format!("head1: {line}\n")).collect::<String>();
+    assert_eq!(parse_dump(&start(usize::MAX)), Ok(mixed()));
+    let bad = parse_dump(&start(25)).unwrap_err();
+    assert!(bad.cause.contains("cut off") && bad.line == 25, "{bad:?}");
+}
+
+#[test]
 fn a_dump_that_is_cut_off_anywhere_is_an_error_with_its_last_line() {
     let first_cable = MIXED.find("\n[2]").unwrap();
     for length in first_cable..MIXED.trim_end().len() {
