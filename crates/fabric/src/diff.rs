@@ -36,11 +36,18 @@ pub struct Difference {
     pub after: Vec<[End; 2]>,
 }
 
-/// A device's own cables are part of its loss or arrival, and are not listed again.
+/// A device's own cables are part of its loss or arrival, and are listed again only if their rate or state differs.
 pub fn diff(before: &Topology, after: &Topology) -> Vec<Difference> {
     let mut all = devices(before, after);
+    let replaced = all.iter().filter(|difference| difference.change == Change::Replaced);
+    let successors: HashMap<_, _> =
+        replaced.filter_map(|device| Some((device.before.first()?[0].guid, device.guid?))).collect();
     all.extend(rewired(before, after));
-    all.extend(before.cables().filter_map(|old| retrained(after, old)));
+    all.extend(
+        before
+            .cables()
+            .filter_map(|old| compared(after, old, in_its_place(old, before, after, &successors)?)),
+    );
     all.sort_by_key(|difference| difference.change);
     all
 }
@@ -169,8 +176,19 @@ fn rewired(before: &Topology, after: &Topology) -> Vec<Difference> {
     all
 }
 
-fn retrained(after: &Topology, old: Cable) -> Option<Difference> {
-    compared(after, old, after.cable(old.ends[0]).filter(|new| new.ends == old.ends)?)
+/// The cable that is where `old` was, even if a new device is at its end.
+fn in_its_place<'a>(
+    old: Cable,
+    before: &Topology,
+    after: &'a Topology,
+    successors: &HashMap<Guid, Guid>,
+) -> Option<Cable<'a>> {
+    let [a, b] = old.ends;
+    [(a, b), (b, a)].into_iter().find_map(|(near, far)| {
+        let new = after.cable(End { guid: *successors.get(&near.guid).unwrap_or(&near.guid), ..near })?;
+        let is_exchanged = || after.node(far.guid).is_none() && before.node(new.ends[1].guid).is_none();
+        (new.ends[1] == far || is_exchanged()).then_some(new)
+    })
 }
 
 fn compared(after: &Topology, old: Cable, new: Cable) -> Option<Difference> {

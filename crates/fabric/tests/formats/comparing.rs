@@ -46,3 +46,17 @@ fn a_new_switch_in_an_old_ones_place_is_one_difference() {
     let [only] = &lines(&mixed(), &after)[..] else { panic!("{:?}", lines(&mixed(), &after)) };
     assert!(only.starts_with("replaced switch") && only.contains("0x0002c90200000900"));
 }
+
+#[test]
+fn a_new_device_does_not_hide_that_its_cable_is_degraded() {
+    let (old_switch, new_switch, bob) = ("2c90200000100", "2c90200000200", "2c90300000020");
+    for (replaced, rate, wanted) in
+        [(&[bob][..], "4xQDR", 1), (&[old_switch], "4xQDR", 1), (&[old_switch, new_switch], "4xFDR\n", 3)]
+    {
+        let renew = |text: String, guid: &&str| text.replace(guid, &guid.replace("000", "009"));
+        let slower = MIXED.replace(rate, &rate.replace("4x", "1x"));
+        let told = lines(&mixed(), &parse_dump(&replaced.iter().fold(slower, renew)).unwrap());
+        let count = |start| told.iter().filter(|line| line.starts_with(start)).count();
+        assert_eq!([count("degraded cable"), count("replaced")], [wanted, replaced.len()], "{told:#?}");
+    }
+}
