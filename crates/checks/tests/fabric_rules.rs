@@ -1,10 +1,12 @@
 //! The fabric's faults that ibsim cannot have, on made-up evidence. The others are injected in the binary's tests.
 
 use fabric::{
-    End, Evidence, Observation, Physical, Speed, State, Status, Topology, Width,
+    End, Evidence, Guid, Kind, Node, Observation, Physical, Port, Speed, State, Status, Tiers, Topology,
+    Width,
     counters::{Counter, Counters, Reading},
     generate,
     managers::{Info, Manager, Role},
+    slurm_tree::slurm_tree,
     tables::Routing,
 };
 
@@ -209,5 +211,30 @@ fn a_switch_that_is_gone_from_three_levels_is_one_finding() {
             .filter(|node| node.guid != switch.guid && !hosts.contains(&node.guid));
         scene.0.topology = rest.cloned().collect();
         assert_eq!(scene.findings().len(), findings, "{name}: {:?}", scene.findings());
+    }
+}
+
+#[test]
+fn a_management_host_leaves_a_spine_or_a_core_what_it_is() {
+    // The last leaf has one host, and stays a leaf.
+    for places in [&["core1"][..], &["core1", "core2"], &["spine1"]] {
+        let mut scene = Scene::new(685);
+        for (name, number) in places.iter().zip(1..) {
+            let (guid, switch) = (Guid(number), scene.end(name, 1).guid);
+            let topology = scene.topology();
+            topology
+                .add(Node { description: format!("ufm{number} mlx5_0"), ..Node::new(guid, Kind::Host, 1) });
+            topology.node_mut(switch).unwrap().ports.push(Port::default());
+            topology.connect(End { guid, port: 1 }, End { guid: switch, port: 37 });
+        }
+        assert_eq!(scene.findings(), [""; 0]);
+        let tiers = Tiers::new(&scene.0.topology);
+        let levels = ["leaf1", "leaf39", "spine1", "core1"].map(|name| tiers.level(scene.end(name, 1).guid));
+        assert_eq!(levels, [0, 0, 1, 2], "{places:?}");
+
+        let conf = slurm_tree(&scene.0.topology, |host| Some(host.to_owned())).to_string();
+        assert!(conf.contains(&format!("SwitchName={}-hosts Nodes=ufm1\n", places[0])), "{conf}");
+        assert!(conf.contains("SwitchName=spine19 Switches=leaf[19-36]\n"), "{conf}");
+        assert!(slurm::topology::Tree::parse(&conf).is_ok());
     }
 }

@@ -15,11 +15,17 @@ impl<'a> Tiers<'a> {
         let switches = || topology.of_kind(Kind::Switch);
         let hosts: HashMap<_, _> =
             switches().map(|switch| (switch.guid, tiers.hosts(switch).count())).collect();
-        // A management node is often plugged into a spine, which stays one.
+        let mut counts: Vec<_> = hosts.values().copied().filter(|&count| count > 0).collect();
+        counts.sort_unstable();
+        let usual = counts.get(counts.len() / 2).copied().unwrap_or(0);
+        // A management node is often plugged into a spine or a core, which stays one.
         let is_leaf = |switch: &&Node| {
             let (own, others) = (hosts[&switch.guid], tiers.neighbours(switch));
             let fuller = others.iter().filter(|other| hosts[other] > own).count();
-            own > 0 && (fuller < 2 || fuller * 2 <= others.len())
+            let with_hosts = others.iter().filter(|other| hosts[other] > 0).count();
+            let is_a_spine = fuller >= 2 && fuller * 2 > with_hosts;
+            let is_a_core = || own * 2 <= usual && tiers.joins_pods(&others, |leaf| hosts[&leaf] > own);
+            own > 0 && !is_a_spine && !is_a_core()
         };
         let mut leaves: Vec<_> = switches().filter(is_leaf).map(|switch| switch.guid).collect();
         tiers.rise_from(&leaves);
@@ -42,6 +48,18 @@ impl<'a> Tiers<'a> {
                 });
             }
         }
+    }
+
+    /// A leaf shares its spines with other leaves. Those of a core are each above leaves of their own.
+    fn joins_pods(&self, spines: &BTreeSet<Guid>, is_a_leaf: impl Fn(Guid) -> bool) -> bool {
+        let (mut above_leaves, mut shared) = (0, HashMap::<Guid, usize>::new());
+        for spine in spines.iter().filter_map(|&spine| self.topology.node(spine)) {
+            let mut leaves = self.neighbours(spine);
+            leaves.retain(|&other| is_a_leaf(other));
+            above_leaves += usize::from(!leaves.is_empty());
+            leaves.into_iter().for_each(|leaf| *shared.entry(leaf).or_default() += 1);
+        }
+        shared.values().max().is_some_and(|most| most * 2 <= above_leaves)
     }
 
     /// A leaf whose hosts are all off seems to be above its spines.
