@@ -238,3 +238,18 @@ fn a_management_host_leaves_a_spine_or_a_core_what_it_is() {
         assert!(slurm::topology::Tree::parse(&conf).is_ok());
     }
 }
+
+#[test]
+fn one_leaf_with_more_uplinks_is_not_the_measure_of_the_others() {
+    let mut scene = Scene::new(16);
+    let (near, far) = (scene.end("leaf1", 30), scene.end("spine1", 30));
+    scene.topology().connect(near, far);
+    for name in ["leaf1", "spine1"] {
+        *scene.status(name, 30) = *scene.status(name, 1);
+    }
+    assert_eq!(scene.findings(), [""; 0]);
+    scene.pull(scene.end("leaf3", 20));
+    assert!(
+        matches!(&scene.findings()[..], [one] if one.contains("leaf3 has 3 uplinks, where its like have 4"))
+    );
+}

@@ -40,11 +40,7 @@ pub fn find(topology: &Topology, tiers: &Tiers, was_up: impl Fn(End) -> bool) ->
     }
     let mut shortfalls = Vec::new();
     for class in classes.values() {
-        let mut tally: BTreeMap<usize, usize> = BTreeMap::new();
-        class.iter().for_each(|&(_, uplinks)| *tally.entry(uplinks).or_default() += 1);
-        let Some((&usual, _)) = tally.iter().rfind(|(_, switches)| **switches * 4 >= class.len()) else {
-            continue;
-        };
+        let Some(usual) = usual_uplinks(class) else { continue };
         let whole: HashMap<_, _> = class
             .iter()
             .filter(|(_, uplinks)| *uplinks == usual)
@@ -72,6 +68,16 @@ pub fn find(topology: &Topology, tiers: &Tiers, was_up: impl Fn(End) -> bool) ->
         }
     }
     shortfalls
+}
+
+/// Cables fail more often than they are added, so the highest common count wins. One switch alone is no custom,
+/// unless the others have none either.
+fn usual_uplinks(class: &[(&Node, usize)]) -> Option<usize> {
+    let mut tally: BTreeMap<usize, usize> = BTreeMap::new();
+    class.iter().for_each(|&(_, uplinks)| *tally.entry(uplinks).or_default() += 1);
+    let highest_of = |least: usize| tally.iter().rfind(|(_, switches)| **switches >= least);
+    let usual = highest_of((class.len() / 4 + 1).max(2)).or_else(|| highest_of(class.len().div_ceil(4)));
+    usual.map(|(&uplinks, _)| uplinks)
 }
 
 fn far_candidates(topology: &Topology, tiers: &Tiers, switch: &Node, sibling: &Node) -> Vec<End> {
