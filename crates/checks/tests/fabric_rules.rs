@@ -1,5 +1,6 @@
 //! The fabric's faults that ibsim cannot have, on made-up evidence. The others are injected in the binary's tests.
 
+use checks::Severity;
 use fabric::{
     End, Evidence, Guid, Kind, Node, Observation, Physical, Port, Speed, State, Status, Tiers, Topology,
     Width,
@@ -252,4 +253,14 @@ fn one_leaf_with_more_uplinks_is_not_the_measure_of_the_others() {
     assert!(
         matches!(&scene.findings()[..], [one] if one.contains("leaf3 has 3 uplinks, where its like have 4"))
     );
+}
+
+#[test]
+fn a_few_relay_errors_are_a_note() {
+    for (rise, wanted) in [(4, Severity::Info), (99, Severity::Info), (100, Severity::Warning)] {
+        let mut scene = Scene::new(8);
+        scene.raise("leaf1", 1, Counter::RcvSwitchRelayErrors, rise);
+        let findings = checks::fabric::check(&scene.0, None).findings;
+        assert_eq!(Vec::from_iter(findings.iter().map(|finding| finding.severity)), [wanted]);
+    }
 }
