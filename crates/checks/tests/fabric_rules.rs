@@ -264,3 +264,18 @@ fn a_few_relay_errors_are_a_note() {
         assert_eq!(Vec::from_iter(findings.iter().map(|finding| finding.severity)), [wanted]);
     }
 }
+
+#[test]
+fn switches_with_the_factorys_name_are_told_apart_by_their_guids() {
+    let mut scene = Scene::new(16);
+    let (leaf, spine) = (scene.end("leaf3", 20), scene.end("spine2", 3));
+    let switches: Vec<_> = scene.0.topology.of_kind(Kind::Switch).map(|switch| switch.guid).collect();
+    for guid in switches {
+        scene.topology().node_mut(guid).unwrap().description = "Quantum".into();
+    }
+    scene.pull(leaf);
+    let [leaf, spine] = [leaf, spine].map(|end| format!("Quantum ({})", end.guid));
+    let wanted =
+        format!("{leaf} has 3 uplinks, where its like have 4; no link at {leaf} port 20 <-> {spine} port 3");
+    assert_eq!(scene.findings(), [format!("ib-uplinks-uneven: {wanted}")]);
+}

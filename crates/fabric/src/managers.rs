@@ -97,7 +97,7 @@ pub fn ask(session: &mut Session, topology: &Topology, end: End) -> Result<Optio
 /// No attribute asks for a sweep. A master makes one when a port reports a change, so ours reports one.
 pub fn ask_for_sweep(session: &mut Session, topology: &Topology, master: &Manager) -> Result<u32, Error> {
     let by_hand = |cause: &str| {
-        let next = format!("send SIGHUP to opensm on {}", topology.name(master.end.guid));
+        let next = format!("send SIGHUP to opensm on {}", topology.unique_name(master.end.guid));
         Error::failed(cause, next)
     };
     let unreachable = || by_hand("the master has not yet given this port a LID, so no request can reach it");

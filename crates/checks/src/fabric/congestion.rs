@@ -42,7 +42,7 @@ pub fn check(view: &View, verdicts: &mut Verdicts) {
         String::new()
     };
     let receiver =
-        view.far_end(worst).map_or_else(|| "the receiver".into(), |far| view.topology.name(far.guid));
+        view.far_end(worst).map_or_else(|| "the receiver".into(), |far| view.topology.unique_name(far.guid));
     let finding = RULE.warning(format!("{} is congested{others}", view.cable(worst))).seen(words::lines(lines)).fix(format!(
         "{receiver} takes data more slowly than it comes: many send to it at once, routes are unbalanced, or a host's PCIe link is slow. \
          `beowright fabric top` shows where the traffic goes"

@@ -71,10 +71,10 @@ fn report(view: &View, verdicts: &mut Verdicts, suspect: &Suspect, ends: &[End])
     let is_seen = node.is_some_and(|node| view.topology.node(node.guid).is_some());
     let (message, is_switch) = match (node, ends) {
         (Some(node), _) if is_seen => (
-            format!("{} answers only some requests, or not on all its cables", node.name()),
+            format!("{} answers only some requests, or not on all its cables", view.name(node.guid)),
             node.is_switch(),
         ),
-        (Some(node), _) => (format!("{} does not answer", node.name()), node.is_switch()),
+        (Some(node), _) => (format!("{} does not answer", view.name(node.guid)), node.is_switch()),
         (None, &[end]) => {
             (format!("the device at {} does not answer", view.label(end)), *suspect == Suspect::Switch)
         }
@@ -146,9 +146,9 @@ pub fn check_counters(view: &View, verdicts: &mut Verdicts) {
     devices.dedup_by_key(|(end, _)| end.guid);
     let Some(&(first, _)) = devices.first() else { return };
     let finding = RULE
-        .warning(format!("the counters of {} cannot be read, such as {}", words::counted(devices.len(), "device"), view.topology.name(first.guid)))
+        .warning(format!("the counters of {} cannot be read, such as {}", words::counted(devices.len(), "device"), view.topology.unique_name(first.guid)))
         .on(devices.iter().filter_map(|(end, _)| view.node(end.guid)?.host_name()))
-        .seen(words::lines(devices.iter().map(|(end, failure)| format!("{}: {failure}", view.topology.name(end.guid)))))
+        .seen(words::lines(devices.iter().map(|(end, failure)| format!("{}: {failure}", view.topology.unique_name(end.guid)))))
         .fix("its performance agent has hung, no route leads to it, or this port is only a limited member of the default partition");
     verdicts.add(finding, []);
 }

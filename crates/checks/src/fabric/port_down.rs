@@ -70,7 +70,7 @@ fn disabled(view: &View, verdicts: &mut Verdicts) {
         let first = ends[0];
         let message = match ends.len() {
             1 => format!("a port is disabled: {}", view.cable(first)),
-            count => format!("{count} ports of {} are disabled", view.topology.name(first.guid)),
+            count => format!("{count} ports of {} are disabled", view.topology.unique_name(first.guid)),
         };
         let finding = RULE
             .warning(message)
@@ -140,7 +140,7 @@ fn lost(view: &View, verdicts: &mut Verdicts) {
         let finding = RULE
             .error(format!(
                 "the switch {} is gone, with {}",
-                baseline.name(switch),
+                baseline.unique_name(switch),
                 words::counted(ends.len(), "cable")
             ))
             .seen(words::lines(ends.iter().map(|&end| format!("{}: down", view.cable(end)))))
@@ -199,7 +199,7 @@ pub(super) fn check_host_links(view: &View, verdicts: &mut Verdicts) {
             _ => format!(
                 "{} ports of {} had links to hosts and have lost them",
                 ends.len(),
-                view.topology.name(ends[0].guid)
+                view.topology.unique_name(ends[0].guid)
             ),
         };
         verdicts.add(once_up_finding(view, ends, message, CAUSE), ends.iter().copied());

@@ -34,8 +34,11 @@ pub(super) fn check(view: &View, verdicts: &mut Verdicts) {
         let ends: Vec<_> = switch.cabled().map(|(near, _)| near).collect();
         let is_new = |end: &End| !reported.contains(end) && verdicts.cause_at([*end]).is_none();
         if ends.len() > 1 && ends.iter().all(|&end| state(end).is_some()) && ends.iter().any(is_new) {
-            let finding =
-                RULE.error(format!("all {} links of {} are up but not active", ends.len(), switch.name()));
+            let finding = RULE.error(format!(
+                "all {} links of {} are up but not active",
+                ends.len(),
+                topology.unique_name(switch.guid)
+            ));
             reported.extend(ends.iter().flat_map(|&end| view.ends(end)));
             let finding = finding.seen(words::lines(ends.iter().map(|&end| line(end)))).fix(FIX);
             verdicts.add(finding, ends.iter().flat_map(|&end| view.ends(end)));

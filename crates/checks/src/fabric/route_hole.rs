@@ -47,6 +47,6 @@ pub fn check(view: &View, verdicts: &mut Verdicts) {
 }
 
 fn describe(view: &View, flaw: &Flaw) -> String {
-    let switch = flaw.switches.first().map(|&guid| view.topology.name(guid)).unwrap_or_default();
+    let switch = flaw.switches.first().map(|&guid| view.topology.unique_name(guid)).unwrap_or_default();
     format!("for {}, {switch} {}", victims(view, flaw), flaw.stop.describe())
 }

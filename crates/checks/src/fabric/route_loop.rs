@@ -18,7 +18,8 @@ pub const REWRITE: &str =
 pub fn check(view: &View, verdicts: &mut Verdicts) {
     for flaw in flaws(view, verdicts, &RULE).iter().filter(|flaw| flaw.stop == Stop::Loop) {
         let circle =
-            words::capped(flaw.switches.iter().map(|&guid| view.topology.name(guid).into_owned())).join(", ");
+            words::capped(flaw.switches.iter().map(|&guid| view.topology.unique_name(guid).into_owned()))
+                .join(", ");
         let finding = RULE
             .error(format!("packets for {} go round in a loop: {circle}", victims(view, flaw)))
             .seen(words::lines(
@@ -42,7 +43,10 @@ pub fn flaws<'a>(view: &View<'a>, verdicts: &mut Verdicts, rule: &Rule) -> &'a [
                 let tables = words::counted(routing.unread.len(), "table");
                 verdicts.skip(
                     rule,
-                    format!("{tables} could not be read, such as that of {}", view.topology.name(first)),
+                    format!(
+                        "{tables} could not be read, such as that of {}",
+                        view.topology.unique_name(first)
+                    ),
                 );
             }
             return &routing.flaws;

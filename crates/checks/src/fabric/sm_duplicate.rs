@@ -23,7 +23,7 @@ pub(super) fn check(view: &View, verdicts: &mut Verdicts) {
     let masters: Vec<_> = managers.iter().filter(|manager| manager.is(Role::Master)).collect();
     let is_on_switch = |manager: &Manager| topology.is_switch(manager.end.guid);
     let displaced = managers.iter().find(|manager| manager.is(Role::Standby) && !is_on_switch(manager));
-    let name = |manager: &Manager| topology.name(manager.end.guid);
+    let name = |manager: &Manager| topology.unique_name(manager.end.guid);
     let host = |manager: &Manager| view.node(manager.end.guid)?.host_name();
     let planned: Vec<_> = view.cluster.iter().flat_map(|cluster| cluster.subnet_managers()).collect();
     let is_stray = |manager: &&Manager| {

@@ -32,11 +32,14 @@ pub(super) fn check(view: &View, verdicts: &mut Verdicts) {
         Some(manager) if manager.is(Role::Standby) || manager.is(Role::Discovering) => {
             format!(
                 "wait a minute for {} to take over; if it does not, read its opensm.log",
-                topology.name(manager.end.guid)
+                topology.unique_name(manager.end.guid)
             )
         }
         Some(manager) => {
-            format!("the one on {} has hung or was turned off; restart it", topology.name(manager.end.guid))
+            format!(
+                "the one on {} has hung or was turned off; restart it",
+                topology.unique_name(manager.end.guid)
+            )
         }
         None => "start one on a node of the fabric, as with `systemctl enable --now opensm`".to_owned(),
     };

@@ -23,7 +23,7 @@ pub fn check(view: &View, verdicts: &mut Verdicts) {
         return verdicts.skip(&RULE, "a standby may be in the part of the fabric that does not answer");
     }
     let finding = RULE
-        .info(format!("the subnet manager on {} has no standby", view.topology.name(master.end.guid)))
+        .info(format!("the subnet manager on {} has no standby", view.topology.unique_name(master.end.guid)))
         .seen(words::lines(managers.iter().map(|manager| manager.describe(view.topology))))
         .fix("run OpenSM on a second node, with the same configuration and a lower `sm_priority`");
     verdicts.add(finding, []);

@@ -69,7 +69,7 @@ fn describe(view: &View, shortfall: &Shortfall) -> String {
     let Shortfall { switch, has, usual, .. } = *shortfall;
     format!(
         "{} has {}, where its like have {usual}",
-        view.topology.name(switch),
+        view.topology.unique_name(switch),
         words::counted(has, "uplink")
     )
 }

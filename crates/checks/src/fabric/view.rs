@@ -119,8 +119,16 @@ impl<'a> View<'a> {
         self.topology.node(guid).or_else(|| self.baseline?.node(guid))
     }
 
+    fn topology_with(&self, guid: Guid) -> &'a Topology {
+        self.baseline.filter(|_| self.topology.node(guid).is_none()).unwrap_or(self.topology)
+    }
+
+    pub fn name(&self, guid: Guid) -> String {
+        self.topology_with(guid).unique_name(guid).into_owned()
+    }
+
     pub fn label(&self, end: End) -> String {
-        self.baseline.filter(|_| self.topology.node(end.guid).is_none()).unwrap_or(self.topology).label(end)
+        self.topology_with(end.guid).label(end)
     }
 
     /// Both ends, where the far one is known.

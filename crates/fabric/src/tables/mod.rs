@@ -178,7 +178,10 @@ pub fn overwrite(
     port: Option<u8>,
 ) -> Result<(), Error> {
     let failed = |why: String| {
-        Error::failed(format!("cannot write the table of {}: {why}", topology.name(switch)), "try again")
+        Error::failed(
+            format!("cannot write the table of {}: {why}", topology.unique_name(switch)),
+            "try again",
+        )
     };
     let node = topology.of_kind(Kind::Switch).find(|node| node.guid == switch);
     let route = node.and_then(|node| Routes::new(topology, None).to(topology, node.end(0)));

@@ -13,6 +13,7 @@ use std::cmp::Ordering;
 
 pub use cable::Cable;
 pub use guid::Guid;
+use names::Namesakes;
 pub use names::{natural_order, plain_text};
 pub use node::{Kind, Node};
 pub(crate) use port::UNICAST_LIDS;
@@ -32,6 +33,8 @@ pub struct Topology {
     pub gaps: Vec<Gap>,
     #[serde(skip)]
     places: foldhash::HashMap<Guid, usize>,
+    #[serde(skip)]
+    namesakes: Namesakes,
 }
 
 #[derive(Deserialize)]
@@ -95,10 +98,11 @@ impl Topology {
     }
 
     pub fn node_mut(&mut self, guid: Guid) -> Option<&mut Node> {
-        self.place(guid).map(|place| &mut self.nodes[place])
+        self.place(guid).map(|place| self.node_at_mut(place))
     }
 
     pub(crate) fn node_at_mut(&mut self, place: usize) -> &mut Node {
+        self.namesakes.forget();
         &mut self.nodes[place]
     }
 
@@ -135,6 +139,7 @@ impl Topology {
 
     /// Returns its place. A node whose GUID is here already is dropped.
     pub fn add(&mut self, node: Node) -> usize {
+        self.namesakes.forget();
         *self.places.entry(node.guid).or_insert_with(|| {
             self.nodes.push(node);
             self.nodes.len() - 1
@@ -182,7 +187,7 @@ impl Topology {
         let at = self.label(gap.at);
         match gap.kind {
             GapKind::Silent => format!("{at} has a link, but the device at its other end does not answer"),
-            GapKind::Unread => format!("{} answered only some requests", self.name(gap.at.guid)),
+            GapKind::Unread => format!("{} answered only some requests", self.unique_name(gap.at.guid)),
             GapKind::Duplicate(twin) => {
                 format!("the device at {at} has the same GUID as {}, {}", self.name(twin.guid), twin.guid)
             }

@@ -1,7 +1,8 @@
 //! What devices are called. A description is anybody's bytes.
 
-use std::{borrow::Cow, cmp::Ordering};
+use std::{borrow::Cow, cmp::Ordering, sync::OnceLock};
 
+use foldhash::{HashMap, HashSet};
 use nodeset::NodeName;
 
 use super::{End, Guid, Node, Topology};
@@ -49,14 +50,47 @@ impl Node {
     }
 }
 
+/// The devices that share a name with another, found when they are first asked for.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Namesakes(OnceLock<HashSet<Guid>>);
+
+impl Namesakes {
+    fn of(&self, nodes: &[Node]) -> &HashSet<Guid> {
+        self.0.get_or_init(|| {
+            let mut bearers = HashMap::default();
+            let pair = |node| Some([bearers.insert(Node::name(node), node.guid)?, node.guid]);
+            nodes.iter().filter_map(pair).flatten().collect()
+        })
+    }
+
+    pub(super) fn forget(&mut self) {
+        self.0.take();
+    }
+}
+
+/// They follow from the nodes, so topologies cannot differ in them.
+impl PartialEq for Namesakes {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
 impl Topology {
     pub fn name(&self, guid: Guid) -> Cow<'_, str> {
         self.node(guid).map_or_else(|| guid.to_string().into(), Node::name)
     }
 
+    /// For texts: with its GUID where others have that name too, as unmanaged switches do.
+    pub fn unique_name(&self, guid: Guid) -> Cow<'_, str> {
+        match self.namesakes.of(self.nodes()).contains(&guid) {
+            true => format!("{} ({guid})", self.name(guid)).into(),
+            false => self.name(guid),
+        }
+    }
+
     /// Such as `leaf1 port 3`.
     pub fn label(&self, end: End) -> String {
-        format!("{} port {}", self.name(end.guid), end.port)
+        format!("{} port {}", self.unique_name(end.guid), end.port)
     }
 
     /// Both ends of the cable at `end`, where it has one.
@@ -87,6 +121,17 @@ mod tests {
             let node = Node { description: description.into(), ..Node::new(Guid(1), Kind::Host, 1) };
             assert_eq!(node.host_name(), wanted);
         }
+    }
+
+    #[test]
+    fn a_label_has_the_guid_for_as_long_as_the_name_is_not_unique() {
+        let switch = |guid| Node { description: "Quantum".into(), ..Node::new(Guid(guid), Kind::Switch, 2) };
+        let (mut topology, end) = (Topology::from_iter([switch(1)]), switch(1).end(2));
+        assert_eq!(topology.label(end), "Quantum port 2");
+        topology.add(switch(2));
+        assert_eq!(topology.label(end), "Quantum (0x0000000000000001) port 2");
+        topology.node_mut(Guid(2)).unwrap().alias = "leaf2".into();
+        assert_eq!(topology.label(end), "Quantum port 2");
     }
 
     #[test]

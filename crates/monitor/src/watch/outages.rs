@@ -74,7 +74,7 @@ fn switch_down(
     silent: &HashSet<End>,
 ) -> Condition {
     let (layout, known) = (&scene.subnet.layout, &scene.subnet.layout.known);
-    let name = known.name(switch).into_owned();
+    let name = known.unique_name(switch).into_owned();
     let (what, fix) = match (borders.iter().any(|end| silent.contains(end)), borders.len()) {
         (true, _) => (
             "does not answer",

@@ -41,6 +41,9 @@ fn findings(scene: &Scene, of_links: &[Condition]) -> Vec<Condition> {
         let is_explained = finding.ports.iter().any(|port| taken.contains(&links::end_of(port)));
         let mut condition = Condition::of_finding(finding).explained_if(is_explained);
         condition.patience = if scene.subnet.is_live { settling } else { 1 };
+        if let Some(port) = finding.ports.first() {
+            condition.alert.subject = scene.subnet.layout.known.label(links::end_of(port));
+        }
         condition.alert.acceptable =
             finding.rule == "ib-port-down" && finding.evidence.contains("an earlier link");
         condition
@@ -68,7 +71,9 @@ fn manager_changed(scene: &Scene, last: &mut Option<PortRef>) -> Option<Conditio
     let [master] = masters[..] else { return None };
     let new = subnet.layout.port_ref(master.end);
     let old = last.replace(new.clone()).filter(|old| links::end_of(old) != master.end)?;
-    let summary = format!("the subnet manager has moved from {} to {}", old.name, new.name);
+    let known = &subnet.layout.known;
+    let old_name = known.node(old.guid).map_or(old.name.into(), |_| known.unique_name(old.guid));
+    let summary = format!("the subnet manager has moved from {old_name} to {}", known.unique_name(new.guid));
     let condition = Condition::new(
         &subnet.source,
         AlertKind::SmChanged,
@@ -77,7 +82,7 @@ fn manager_changed(scene: &Scene, last: &mut Option<PortRef>) -> Option<Conditio
         summary,
     )
     .seen(subnet.managers.iter().flatten().map(|manager| manager.describe(&subnet.layout.seen)))
-    .fix(format!("unless that was meant, read opensm.log on {}", old.name));
+    .fix(format!("unless that was meant, read opensm.log on {old_name}"));
     Some(Condition { lasts: Some(scene.calm), ..condition })
 }
 

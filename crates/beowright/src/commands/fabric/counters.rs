@@ -148,7 +148,7 @@ fn row(topology: &Topology, reading: &Reading) -> [String; 9] {
     };
     let far = or_dash(topology.peer(*end).map(|far| topology.label(far)));
     [
-        topology.name(end.guid).into_owned(),
+        topology.unique_name(end.guid).into_owned(),
         end.port.to_string(),
         far,
         sent,
@@ -165,7 +165,7 @@ pub fn warn_of(topology: &Topology, verb: &str, failures: impl Iterator<Item = (
     let mut devices: Vec<_> = failures.map(|(end, failure)| (end.guid, failure)).collect();
     devices.dedup_by_key(|(guid, _)| *guid);
     for (guid, failure) in devices.iter().take(FAILURES_NAMED) {
-        output::warn(&format!("cannot {verb} the counters of {}: {failure}", topology.name(*guid)));
+        output::warn(&format!("cannot {verb} the counters of {}: {failure}", topology.unique_name(*guid)));
     }
     if devices.len() > FAILURES_NAMED {
         output::warn(&format!(

@@ -123,7 +123,7 @@ pub fn links(context: &Context, device: Option<&str>) -> Done {
     }
     let rows = cables.map(|cable| {
         let [[a, a_port, a_lid], [b, b_port, b_lid]] = cable.ends.map(|end| {
-            [topology.name(end.guid).into_owned(), end.port.to_string(), or_dash(topology.lid(end))]
+            [topology.unique_name(end.guid).into_owned(), end.port.to_string(), or_dash(topology.lid(end))]
         });
         let shortfall = cable.shortfall().map(|rate| format!(" (could be {rate})")).unwrap_or_default();
         [

@@ -42,7 +42,9 @@ pub fn port(context: &Context, device: &str, number: Option<u8>, change: Option<
     let cut_off: Vec<_> = plan.cut_off.iter().filter_map(|&guid| topology.node(guid)).collect();
     let names: Vec<_> = cut_off
         .iter()
-        .map(|node| node.host_name().map_or_else(|| node.name().into_owned(), str::to_owned))
+        .map(|node| {
+            node.host_name().map_or_else(|| topology.unique_name(node.guid).into_owned(), str::to_owned)
+        })
         .collect();
     let effect = match action {
         Action::Enable => String::new(),
@@ -96,9 +98,10 @@ fn show(context: &Context, topology: &Topology, end: End, port: Option<&Port>, c
         }
         return output::print_json(&document);
     }
+    let with_guid = |end: End| format!("{} port {} ({})", topology.name(end.guid), end.port, end.guid);
     let lines = [
-        ("Port", format!("{} ({})", topology.label(end), end.guid)),
-        ("Cabled to", or_dash(peer.map(|far| format!("{} ({})", topology.label(far), far.guid)))),
+        ("Port", with_guid(end)),
+        ("Cabled to", or_dash(peer.map(with_guid))),
         ("State", or_dash(status.map(|status| status.summary()))),
         (
             "Rate",

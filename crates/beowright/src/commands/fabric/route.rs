@@ -67,8 +67,9 @@ pub fn route(context: &Context, source: &str, destination: &str, watch: Option<D
     let hops: Vec<_> =
         cables.iter().map(|cable| hop(&topology, cable, &changes, context.cluster.as_ref())).collect();
 
-    let stop =
-        path.stop.map(|(guid, stop)| format!("for LID {lid}, {} {}", topology.name(guid), stop.describe()));
+    let stop = path
+        .stop
+        .map(|(guid, stop)| format!("for LID {lid}, {} {}", topology.unique_name(guid), stop.describe()));
     if context.global.json {
         output::print_json(&json!({ "lid": lid, "hops": hops, "arrives": stop.is_none(), "stop": stop }));
     } else {
@@ -126,7 +127,7 @@ fn hop(
     );
     let (mut notes, mut is_known) = (Vec::new(), true);
     for Change { now, rise, .. } in cable.ends.iter().filter_map(|end| changes.get(end)) {
-        let name = topology.name(now.end.guid);
+        let name = topology.unique_name(now.end.guid);
         if rise.errors().next().is_some() {
             faults.push(format!("rising at {name}: {}", text::errors(rise)));
         } else if now.counters.errors().next().is_some() {
