@@ -1,29 +1,60 @@
 //! The topology as it should be: all that was ever seen, unless something else has taken its place.
 
+use std::collections::{BTreeMap, HashMap};
+
 use fabric::{
-    End, Node, Topology,
+    End, Guid, Kind, Node, Topology,
     diff::{self, Change, Difference},
 };
 
-/// `seen`, with the devices and cables of `before` that have gone.
+/// `seen`, with the devices and cables of `before` that have gone. A switch leaves its cables to its successor.
 pub fn merged(before: &Topology, seen: &Topology) -> Topology {
     let is_free = |end: End| match seen.node(end.guid) {
         Some(node) => node.port(end.port).is_some_and(|port| port.peer.is_none()),
         None => true,
     };
+    let gone = before.of_kind(Kind::Switch).filter(|switch| seen.node(switch.guid).is_none());
+    let replaced = gone.filter(|switch| is_replaced(switch, before, seen));
+    let successors: HashMap<_, _> = replaced.map(|switch| (switch.guid, successor(switch, seen))).collect();
+    let inherited = |end: End| match successors.get(&end.guid) {
+        Some(successor) => successor.map(|guid| End { guid, ..end }),
+        None => Some(end),
+    };
+    let cables =
+        before.cables().filter_map(|cable| Some([inherited(cable.ends[0])?, inherited(cable.ends[1])?]));
     let mut known = seen.clone();
-    for cable in before.cables().filter(|cable| cable.ends.into_iter().all(is_free)) {
-        for node in cable.ends.into_iter().filter_map(|end| before.node(end.guid)) {
+    for ends in cables.filter(|ends| ends.iter().copied().all(is_free)) {
+        if ends.iter().any(|&end| known.peer(end).is_some()) {
+            continue;
+        }
+        for node in ends.into_iter().filter_map(|end| before.node(end.guid)) {
             if known.node(node.guid).is_none() {
                 known.add(without_states(node, false));
             }
         }
-        known.connect(cable.ends[0], cable.ends[1]);
+        known.connect(ends[0], ends[1]);
     }
     if known.nodes().len() > seen.nodes().len() {
         known.sort();
     }
     known
+}
+
+/// Whether most ports in sight that led to this switch lead elsewhere now. Moving only its hosts is no replacement.
+fn is_replaced(switch: &Node, before: &Topology, seen: &Topology) -> bool {
+    let places = || switch.cabled().map(|(_, far)| far);
+    let taken = || places().filter(|&far| seen.peer(far).is_some());
+    let is_on_a_switch = |far: End| before.is_switch(far.guid);
+    taken().count() * 2 > places().filter(|far| seen.node(far.guid).is_some()).count()
+        && (taken().any(is_on_a_switch) || !places().any(is_on_a_switch))
+}
+
+/// The switch that has most of its places.
+fn successor(switch: &Node, seen: &Topology) -> Option<Guid> {
+    let mut places = BTreeMap::<Guid, usize>::new();
+    let takers = switch.cabled().filter_map(|(_, far)| Some(seen.peer(far)?.guid));
+    takers.filter(|&guid| seen.is_switch(guid)).for_each(|guid| *places.entry(guid).or_default() += 1);
+    places.into_iter().max_by_key(|&(_, count)| count).map(|(guid, _)| guid)
 }
 
 fn without_states(node: &Node, keeps_cables: bool) -> Node {

@@ -59,6 +59,18 @@ impl Rig {
         *self.counts.entry((self.end(name, port), counter as usize)).or_default() += rise;
     }
 
+    fn remove(&mut self, names: &[&str]) {
+        let lost: Vec<_> = names.iter().map(|name| self.end(name, 1).guid).collect();
+        let left = self.topology.nodes().iter().filter(|node| !lost.contains(&node.guid)).cloned();
+        let left = left.map(|mut node| {
+            node.ports
+                .iter_mut()
+                .for_each(|port| port.peer = port.peer.filter(|far| !lost.contains(&far.guid)));
+            node
+        });
+        self.topology = left.collect();
+    }
+
     /// What fired, as `+kind: summary`, and what resolved, as `-kind`.
     fn sweep(&mut self) -> Vec<String> {
         self.now += INTERVAL;
@@ -105,10 +117,14 @@ impl Rig {
 
 const NOTHING: [&str; 0] = [];
 
-/// The news of errors and flapping, without the summaries.
-fn of_cables(news: Vec<String>) -> Vec<String> {
+/// The news of these kinds, without the summaries.
+fn of_kinds(wanted: &[&str], news: Vec<String>) -> Vec<String> {
     let kinds = news.iter().filter_map(|line| line.split(':').next());
-    kinds.filter(|kind| ["link-errors", "link-flapping"].contains(&&kind[1..])).map(str::to_owned).collect()
+    kinds.filter(|kind| wanted.contains(&&kind[1..])).map(str::to_owned).collect()
+}
+
+fn of_cables(news: Vec<String>) -> Vec<String> {
+    of_kinds(&["link-errors", "link-flapping"], news)
 }
 
 #[test]
@@ -249,13 +265,8 @@ fn time_out_of_sight_is_no_calm() {
     rig.raise("n5", 1, Counter::LinkDowned, 3);
     rig.raise("n6", 1, Counter::SymbolError, 500);
     assert_eq!(of_cables(rig.sweep()), ["+link-errors", "+link-flapping"]);
-    let (whole, lost) =
-        (rig.topology.clone(), ["leaf2", "n5", "n6", "n7", "n8"].map(|name| rig.end(name, 1).guid));
-    let left = whole.nodes().iter().filter(|node| !lost.contains(&node.guid)).cloned().map(|mut node| {
-        node.ports.iter_mut().for_each(|port| port.peer = port.peer.filter(|far| !lost.contains(&far.guid)));
-        node
-    });
-    rig.topology = left.collect();
+    let whole = rig.topology.clone();
+    rig.remove(&["leaf2", "n5", "n6", "n7", "n8"]);
     assert_eq!(of_cables(rig.run(1.5 * HOUR, |_, _| {})), NOTHING);
     rig.topology = whole;
     assert_eq!(of_cables(rig.run(19.0 * INTERVAL, |_, _| {})), NOTHING);
@@ -281,4 +292,21 @@ fn a_store_tells_which_subnets_it_has_watched() {
     assert!(has_watched(folder.path(), "ib") && !has_watched(folder.path(), "default"));
     let empty = tempfile::tempdir().unwrap();
     assert!(!has_watched(empty.path(), "ib") && empty.path().read_dir().unwrap().next().is_none());
+}
+
+#[test]
+fn a_new_switch_ends_the_old_ones_alert_and_inherits_a_host_that_is_still_off() {
+    let mut rig = Rig::new();
+    let of_outages = |news| of_kinds(&["switch-down", "link-down"], news);
+    let (whole, old) = (serde_json::to_string(&rig.topology).unwrap(), rig.end("leaf2", 1).guid);
+    let renewed: Topology =
+        serde_json::from_str(&whole.replace(&old.to_string(), &fabric::Guid(7).to_string())).unwrap();
+    rig.remove(&["leaf2", "n5", "n6", "n7", "n8"]);
+    assert_eq!(of_outages(rig.sweep()), ["+switch-down"]);
+    rig.topology = renewed.clone();
+    rig.remove(&["n8"]);
+    assert_eq!(of_outages(rig.sweep()), ["-switch-down"]);
+    assert_eq!(rig.run(300.0, |_, _| {}), ["+link-down: leaf2 port 4 <-> n8 mlx5_0 port 1 is down"]);
+    rig.topology = renewed;
+    assert_eq!(rig.sweep(), ["-link-down"]);
 }
