@@ -132,6 +132,15 @@ impl Counters {
         self.saturated = self.saturated & !counter.bit() | if value == most { counter.bit() } else { 0 };
     }
 
+    /// Takes the error counts that it lacks from `earlier`.
+    pub fn fill_errors_from(&mut self, earlier: &Self) {
+        let lacking = earlier.known & !self.known;
+        for counter in Counter::all().filter(|counter| counter.is_error() && lacking & counter.bit() != 0) {
+            self.values[counter as usize] = earlier.values[counter as usize];
+            self.known |= counter.bit();
+        }
+    }
+
     /// How much a counter rose until it stopped, where it has done so since `earlier`.
     pub fn rise_to_saturation(&self, earlier: &Self, counter: Counter) -> Option<u128> {
         self.get(counter).filter(|_| self.is_saturated(counter))?.checked_sub(earlier.get(counter)?)

@@ -29,7 +29,7 @@ pub fn watch(service: &Service, name: &str, mut reader: Reader, mut watcher: Wat
             watcher.accept(&ends, &sight.topology);
         }
         let Outcome { subnet, earlier_counters, judgement, memories } = watcher.digest(sight, now());
-        let samples = subnet.counters.since(&earlier_counters).filter_map(|change| Sample::of(&change));
+        let samples = earlier_counters.changes(&subnet.counters).filter_map(|change| Sample::of(&change));
         service.store().record_sweep(name, subnet.swept, subnet.counters.readings.len(), samples);
         drop(earlier_counters);
         service

@@ -8,7 +8,7 @@ use fabric::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::Visibility;
+use super::{LastReadings, Visibility};
 use crate::{HOUR, Time, api::LinkState, picture::Layout, settings::Alerts};
 
 /// The physical errors. The order is stored.
@@ -150,7 +150,7 @@ impl ErrorLog {
         layout: &Layout,
         sweep: &Sweep,
         before: Option<&Layout>,
-        earlier: &Sweep,
+        earlier: &LastReadings,
         now: Time,
     ) {
         self.age(now);
@@ -171,15 +171,11 @@ impl ErrorLog {
             let was_up = |end| before.seen.peer(end).is_some() && !is_down(before, end);
             downs.extend(ends.filter(|&end| is_down(layout, end) && was_up(end)).map(|end| (end, 1)));
         }
-        for change in sweep.since(earlier) {
+        for change in earlier.changes(sweep) {
             let end = change.now.end;
             let rise = |counter| {
-                let to_saturation = || {
-                    change
-                        .now
-                        .counters
-                        .rise_to_saturation(&earlier.readings.get(before.port_at(end)?)?.counters, counter)
-                };
+                let to_saturation =
+                    || change.now.counters.rise_to_saturation(&earlier.at(end, before)?.counters, counter);
                 let rise = change.rise.get(counter).or_else(to_saturation).unwrap_or(0);
                 // After a long gap, only an hour's share of the rise is recent.
                 (rise as f64 * (HOUR / change.seconds.max(HOUR))) as u64

@@ -2,6 +2,7 @@
 
 mod errors;
 mod known;
+mod last_readings;
 mod links;
 mod outages;
 mod reader;
@@ -21,6 +22,7 @@ use fabric::{
     managers::Manager,
     tables::Routing,
 };
+pub use last_readings::LastReadings;
 pub use reader::Reader;
 use serde::{Deserialize, Serialize};
 use visibility::Visibility;
@@ -60,8 +62,8 @@ pub struct Sight {
 
 pub struct Outcome {
     pub subnet: Subnet,
-    /// The counters of the sweep before, if they are others.
-    pub earlier_counters: Arc<Sweep>,
+    /// Empty if this sweep has no new counters.
+    pub earlier_counters: LastReadings,
     pub judgement: Judgement,
     /// To be stored together with the alerts.
     pub memories: Vec<Write>,
@@ -94,7 +96,7 @@ pub struct Watcher {
 struct Last {
     time: Time,
     layout: Arc<Layout>,
-    counters: Arc<Sweep>,
+    counters: LastReadings,
 }
 
 /// What the rules of one sweep share.
@@ -150,9 +152,14 @@ impl Watcher {
         self.memory.doubtful.retain(|&end| layout.known.peer(end).is_none());
 
         let is_live = managers.is_some();
-        let earlier = self.last.as_ref().filter(|last| is_live || !Arc::ptr_eq(&last.counters, &counters));
+        let earlier =
+            self.last.as_ref().filter(|last| is_live || !Arc::ptr_eq(&last.counters.sweep, &counters));
         let earlier_counters = earlier.map(|last| last.counters.clone()).unwrap_or_default();
         let earlier_layout = earlier.map(|last| last.layout.clone());
+        let readings = match &self.last {
+            Some(last) if earlier.is_none() => last.counters.clone(),
+            _ => earlier_counters.followed_by(counters.clone(), &layout, earlier_layout.as_deref()),
+        };
         self.memory.errors.record(&layout, &counters, earlier_layout.as_deref(), &earlier_counters, now);
         let visibility = Visibility { layout: layout.clone(), counters: counters.clone(), is_live };
         self.memory.errors.review(&visibility, &self.settings.alerts, now, calm);
@@ -163,7 +170,7 @@ impl Watcher {
             source: self.source.clone(),
             swept: now,
             is_live,
-            rates: counters.since(&earlier_counters).map(|change| rates(&change)).collect(),
+            rates: earlier_counters.changes(&counters).map(|change| rates(&change)).collect(),
             recent_errors: self.memory.errors.recent().collect(),
             troubles: HashMap::new(),
             findings: Vec::new(),
@@ -189,8 +196,7 @@ impl Watcher {
             memories.push(Write::memory(format!("{}/state", self.source), &self.memory));
             self.stored = self.memory.clone();
         }
-        self.last =
-            Some(Last { time: now, layout: subnet.layout.clone(), counters: subnet.counters.clone() });
+        self.last = Some(Last { time: now, layout: subnet.layout.clone(), counters: readings });
         let judgement =
             Judgement::new(&self.source, conditions).blind_to(subnet_alerts::blindness(&subnet, visibility));
         Outcome { subnet, earlier_counters, judgement, memories }
@@ -229,13 +235,13 @@ impl Watcher {
     fn examine(
         &self,
         subnet: &mut Subnet,
-        earlier: &Sweep,
+        earlier: &LastReadings,
         routing: Option<Routing>,
         calm: f64,
     ) -> Vec<checks::fabric::SlowLink> {
         let (layout, limits) = (&subnet.layout, &self.settings.alerts);
         let is_up = |end| layout.link_at(end).is_some_and(|link| layout.links[link].state != LinkState::Down);
-        let changes = subnet.counters.since(earlier).map(|change| {
+        let changes = earlier.changes(&subnet.counters).map(|change| {
             let is_up = || is_up(change.now.end);
             self.memory.errors.as_judged(&change, limits, subnet.swept, calm, is_up)
         });

@@ -11,6 +11,8 @@ use super::*;
 use crate::{HOUR, alerts::Book};
 
 const INTERVAL: f64 = 30.0;
+const COUNTERS: &[Counter] =
+    &[Counter::SymbolError, Counter::LinkDowned, Counter::RcvErrors, Counter::XmitBytes];
 
 struct Rig {
     folder: tempfile::TempDir,
@@ -19,6 +21,8 @@ struct Rig {
     book: Book,
     topology: Topology,
     counts: HashMap<(End, usize), u64>,
+    /// The ports whose reading fails, each with the counters that it still gives.
+    failing: HashMap<End, &'static [Counter]>,
     now: Time,
     is_live: bool,
 }
@@ -38,6 +42,7 @@ impl Rig {
             book: Book::default(),
             topology,
             counts: HashMap::new(),
+            failing: HashMap::new(),
             now: 0.0,
             is_live: false,
         };
@@ -76,8 +81,8 @@ impl Rig {
         self.now += INTERVAL;
         let reading = |end| {
             let mut counters = Counters::default();
-            for counter in [Counter::SymbolError, Counter::LinkDowned, Counter::RcvErrors, Counter::XmitBytes]
-            {
+            let left = self.failing.get(&end).copied();
+            for &counter in left.unwrap_or(COUNTERS) {
                 let most = if counter == Counter::XmitBytes { u64::MAX } else { 65535 };
                 counters.record(
                     counter,
@@ -85,7 +90,7 @@ impl Rig {
                     most,
                 );
             }
-            Reading { end, time: self.now, counters, failure: None }
+            Reading { end, time: self.now, counters, failure: left.map(|_| fabric::Failure::NoAnswer) }
         };
         let cabled = counters::all_ports(&self.topology).into_iter().map(reading);
         let counters = Arc::new(Sweep { readings: cabled.collect() });
@@ -309,4 +314,17 @@ fn a_new_switch_ends_the_old_ones_alert_and_inherits_a_host_that_is_still_off() 
     assert_eq!(rig.run(300.0, |_, _| {}), ["+link-down: leaf2 port 4 <-> n8 mlx5_0 port 1 is down"]);
     rig.topology = renewed;
     assert_eq!(rig.sweep(), ["-link-down"]);
+}
+
+#[test]
+fn errors_around_failed_readings_count_once() {
+    for left in [&[][..], &[Counter::XmitBytes], &[Counter::SymbolError]] {
+        let mut rig = Rig::new();
+        rig.failing.insert(rig.end("n1", 1), left);
+        let mut news = rig.run(2.0 * INTERVAL, |rig, _| rig.raise("n1", 1, Counter::SymbolError, 40));
+        rig.failing.clear();
+        rig.raise("n1", 1, Counter::SymbolError, 40);
+        news.extend(rig.sweep());
+        assert!(news.iter().any(|line| line.contains("has had 120 symbol errors")), "{left:?}: {news:?}");
+    }
 }
