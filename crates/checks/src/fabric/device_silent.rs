@@ -119,7 +119,7 @@ pub fn check_counters(view: &View, verdicts: &mut Verdicts) {
     };
     let ports = words::counted(unread.len(), "port");
     for rule in [&link_degraded::RULE, &congestion::RULE] {
-        verdicts.skip(
+        verdicts.leave_out(
             rule,
             format!(
                 "the counters of {ports} could not be read, such as {}: {}",

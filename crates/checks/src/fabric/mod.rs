@@ -26,6 +26,8 @@ mod verdicts;
 mod view;
 pub(crate) mod words;
 
+use std::collections::HashSet;
+
 use fabric::{End, Evidence};
 use spec::Cluster;
 use verdicts::Verdicts;
@@ -77,6 +79,8 @@ pub struct Examination {
     pub ports: Vec<Vec<End>>,
     /// Also those that are only a symptom in the report.
     pub slow_links: Vec<SlowLink>,
+    /// Those of the skipped rules whose silence says nothing of any port.
+    pub blind_rules: HashSet<&'static str>,
 }
 
 #[derive(Debug)]

@@ -12,6 +12,7 @@ pub struct Verdicts {
     claims: HashMap<End, Cause>,
     /// By finding.
     explained: Vec<Vec<End>>,
+    blind_rules: HashSet<&'static str>,
     pub slow_links: Vec<SlowLink>,
     /// Hosts whose absence has been reported, in lower case.
     pub lost_hosts: HashSet<String>,
@@ -33,7 +34,14 @@ impl Verdicts {
         cause
     }
 
+    /// For a rule that could not look.
     pub fn skip(&mut self, rule: &Rule, reason: impl Into<String>) {
+        self.blind_rules.insert(rule.id);
+        self.leave_out(rule, reason);
+    }
+
+    /// For a rule that does not apply, or that has missed only some ports.
+    pub fn leave_out(&mut self, rule: &Rule, reason: impl Into<String>) {
         self.report.skipped.push(rule.skipped(reason));
     }
 
@@ -69,6 +77,11 @@ impl Verdicts {
         let mut findings: Vec<_> = self.report.findings.into_iter().zip(self.explained).collect();
         findings.sort_by_key(|(finding, _)| finding.severity == Severity::Info);
         let (findings, ports) = findings.into_iter().unzip();
-        Examination { report: Report { findings, ..self.report }, ports, slow_links: self.slow_links }
+        Examination {
+            report: Report { findings, ..self.report },
+            ports,
+            slow_links: self.slow_links,
+            blind_rules: self.blind_rules,
+        }
     }
 }

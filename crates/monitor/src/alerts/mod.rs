@@ -54,14 +54,15 @@ impl Condition {
         Self { alert, patience: 1, is_explained: false, is_lingering: false, lasts: None }
     }
 
+    /// For one that is known by its nodes.
     pub fn of_finding(finding: &Finding) -> Self {
-        let (place, subject) = match finding.ports.first() {
-            Some(port) => {
-                (format!("{}:{}", port.guid, port.port), format!("{} port {}", port.name, port.port))
-            }
-            None if finding.nodes.is_empty() => (String::new(), finding.rule.clone()),
-            None => (nodeset::fold(&finding.nodes), nodeset::fold(&finding.nodes)),
-        };
+        let nodes = nodeset::fold(&finding.nodes);
+        let subject = if nodes.is_empty() { &finding.rule } else { &nodes };
+        Self::of_finding_at(finding, &nodes, subject.clone())
+    }
+
+    /// `place` tells it from the other findings of its rule.
+    pub fn of_finding_at(finding: &Finding, place: &str, subject: String) -> Self {
         let identity = format!("{}/{place}", finding.rule);
         let mut condition =
             Self::new(&finding.source, AlertKind::Finding, &identity, subject, finding.message.clone())

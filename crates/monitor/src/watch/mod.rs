@@ -12,9 +12,13 @@ mod tests;
 mod unusual;
 mod visibility;
 
-use std::{collections::HashMap, path::Path, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    path::Path,
+    sync::Arc,
+};
 
-use checks::fabric::examine;
+use checks::fabric::{SlowLink, examine};
 use errors::ErrorLog;
 use fabric::{
     End, Evidence, Observation, Snapshot, Topology,
@@ -180,7 +184,7 @@ impl Watcher {
             managers,
             tables_seconds,
         };
-        let slow_links = self.examine(&mut subnet, &earlier_counters, routing, calm);
+        let (slow_links, blind_rules) = self.examine(&mut subnet, &earlier_counters, routing, calm);
         let scene = Scene { subnet: &subnet, settings: &self.settings, errors: &self.memory.errors, calm };
         let mut conditions = outages::find(&scene, |switch| self.booting.contains_key(&switch));
         links::add(&scene, &slow_links, &mut conditions);
@@ -197,8 +201,8 @@ impl Watcher {
             self.stored = self.memory.clone();
         }
         self.last = Some(Last { time: now, layout: subnet.layout.clone(), counters: readings });
-        let judgement =
-            Judgement::new(&self.source, conditions).blind_to(subnet_alerts::blindness(&subnet, visibility));
+        let judgement = Judgement::new(&self.source, conditions)
+            .blind_to(subnet_alerts::blindness(blind_rules, visibility));
         Outcome { subnet, earlier_counters, judgement, memories }
     }
 
@@ -238,7 +242,7 @@ impl Watcher {
         earlier: &LastReadings,
         routing: Option<Routing>,
         calm: f64,
-    ) -> Vec<checks::fabric::SlowLink> {
+    ) -> (Vec<SlowLink>, HashSet<&'static str>) {
         let (layout, limits) = (&subnet.layout, &self.settings.alerts);
         let is_up = |end| layout.link_at(end).is_some_and(|link| layout.links[link].state != LinkState::Down);
         let changes = earlier.changes(&subnet.counters).map(|change| {
@@ -263,7 +267,7 @@ impl Watcher {
             }
             subnet.skipped.push(Skipped { source: self.source.clone(), rule, reason });
         }
-        found.slow_links
+        (found.slow_links, found.blind_rules)
     }
 }
 

@@ -8,8 +8,7 @@ use fabric::{counters::Counter, diff::Difference, managers::Role};
 use super::{Scene, Visibility, links};
 use crate::{
     alerts::Condition,
-    api::{Alert, AlertKind, PortRef, Severity},
-    picture::Subnet,
+    api::{Alert, AlertKind, Finding, PortRef, Severity},
 };
 
 /// While the subnet manager deals with a change, tables and ports are in passing states. A finding must outlast both.
@@ -18,6 +17,10 @@ const SETTLING_SECONDS: f64 = 5.0;
 const SM_MISSING: &str = "sm-missing";
 /// Its findings are all `link-degraded` or `link-errors`.
 const LINK_DEGRADED: &str = "ib-link-degraded";
+const CONGESTION: &str = "ib-congestion";
+const PACKETS_DROPPED: &str = "ib-packets-dropped";
+const ROUTE_HOLE: &str = "ib-route-hole";
+const READ_FROM_COUNTERS: [&str; 3] = [CONGESTION, PACKETS_DROPPED, "ib-counter-saturated"];
 
 pub fn find(
     scene: &Scene,
@@ -39,16 +42,30 @@ fn findings(scene: &Scene, of_links: &[Condition]) -> Vec<Condition> {
     let findings = findings.filter(|finding| ![SM_MISSING, LINK_DEGRADED].contains(&finding.rule.as_str()));
     let conditions = findings.map(|finding| {
         let is_explained = finding.ports.iter().any(|port| taken.contains(&links::end_of(port)));
-        let mut condition = Condition::of_finding(finding).explained_if(is_explained);
+        let mut condition = of_finding(scene, finding).explained_if(is_explained);
         condition.patience = if scene.subnet.is_live { settling } else { 1 };
-        if let Some(port) = finding.ports.first() {
-            condition.alert.subject = scene.subnet.layout.known.label(links::end_of(port));
-        }
         condition.alert.acceptable =
             finding.rule == "ib-port-down" && finding.evidence.contains("an earlier link");
         condition
     });
     conditions.collect()
+}
+
+/// Some rules make one finding of all their ports, and the first of those changes from sweep to sweep.
+fn of_finding(scene: &Scene, finding: &Finding) -> Condition {
+    let topic = match finding.rule.as_str() {
+        CONGESTION | ROUTE_HOLE => Some(""),
+        PACKETS_DROPPED => Counter::all().map(Counter::name).find(|name| finding.message.starts_with(name)),
+        _ => None,
+    };
+    match (topic, finding.ports.first()) {
+        (Some(topic), _) => Condition::of_finding_at(finding, topic, scene.subnet.name.clone()),
+        (None, Some(port)) => {
+            let label = scene.subnet.layout.known.label(links::end_of(port));
+            Condition::of_finding_at(finding, &format!("{}:{}", port.guid, port.port), label)
+        }
+        (None, None) => Condition::of_finding(finding),
+    }
 }
 
 fn manager_lost(scene: &Scene, of_links: &[Condition], master: Option<&PortRef>) -> Option<Condition> {
@@ -102,8 +119,10 @@ fn topology_changed(scene: &Scene, changes: &[Difference]) -> Option<Condition> 
 }
 
 /// Tells which alerts this sweep can say nothing about.
-pub fn blindness(subnet: &Subnet, visibility: Visibility) -> impl Fn(&Alert) -> bool + Send + use<> {
-    let skipped: HashSet<_> = subnet.skipped.iter().map(|skipped| skipped.rule.clone()).collect();
+pub fn blindness(
+    blind_rules: HashSet<&'static str>,
+    visibility: Visibility,
+) -> impl Fn(&Alert) -> bool + Send + use<> {
     move |alert| {
         let layout = &visibility.layout;
         let ends = || alert.ports.iter().map(links::end_of);
@@ -121,10 +140,12 @@ pub fn blindness(subnet: &Subnet, visibility: Visibility) -> impl Fn(&Alert) -> 
             AlertKind::LinkErrors | AlertKind::PortUnusual => first.is_some_and(|end| {
                 visibility.hides_errors(end, |counter| counter == Counter::SymbolError || has_risen(counter))
             }),
-            AlertKind::SmLost => skipped.contains(SM_MISSING),
+            AlertKind::SmLost => blind_rules.contains(SM_MISSING),
             AlertKind::Finding => {
                 let is_on_a_link = first.is_some_and(|end| layout.link_at(end).is_some());
-                alert.rule.as_ref().is_some_and(|rule| skipped.contains(rule))
+                let rule = alert.rule.as_deref().unwrap_or_default();
+                blind_rules.contains(rule)
+                    || (READ_FROM_COUNTERS.contains(&rule) && ends().any(|end| visibility.is_unread(end)))
                     || (is_on_a_link && ends().all(|end| !layout.is_present(end.guid)))
             }
             _ => false,

@@ -11,8 +11,14 @@ use super::*;
 use crate::{HOUR, alerts::Book};
 
 const INTERVAL: f64 = 30.0;
-const COUNTERS: &[Counter] =
-    &[Counter::SymbolError, Counter::LinkDowned, Counter::RcvErrors, Counter::XmitBytes];
+const COUNTERS: &[Counter] = &[
+    Counter::SymbolError,
+    Counter::LinkDowned,
+    Counter::RcvErrors,
+    Counter::XmitDiscards,
+    Counter::XmitWait,
+    Counter::XmitBytes,
+];
 
 struct Rig {
     folder: tempfile::TempDir,
@@ -83,7 +89,7 @@ impl Rig {
             let mut counters = Counters::default();
             let left = self.failing.get(&end).copied();
             for &counter in left.unwrap_or(COUNTERS) {
-                let most = if counter == Counter::XmitBytes { u64::MAX } else { 65535 };
+                let most = if counter.is_error() { 65535 } else { u64::MAX };
                 counters.record(
                     counter,
                     self.counts.get(&(end, counter as usize)).map_or(0, |&count| count.min(most)),
@@ -326,5 +332,32 @@ fn errors_around_failed_readings_count_once() {
         rig.raise("n1", 1, Counter::SymbolError, 40);
         news.extend(rig.sweep());
         assert!(news.iter().any(|line| line.contains("has had 120 symbol errors")), "{left:?}: {news:?}");
+    }
+}
+
+#[test]
+fn a_jam_that_wanders_is_one_alert_and_only_its_own_ports_hide_its_end() {
+    for (counter, rise, rule) in
+        [(Counter::XmitWait, 1 << 30, "ib-congestion"), (Counter::XmitDiscards, 9, "ib-packets-dropped")]
+    {
+        let mut rig = Rig::new();
+        let firing = |rig: &Rig| {
+            let alerts = rig.book.entries().map(|entry| &entry.alert);
+            Vec::from_iter(alerts.filter(|alert| alert.rule.as_deref() == Some(rule)).map(|alert| alert.id))
+        };
+        let jam = |rig: &mut Rig, sweep: u32| rig.raise("leaf1", 1 + (sweep % 4) as u8, counter, rise);
+        rig.is_live = true;
+        rig.failing.insert(rig.end("n16", 1), &[]);
+        rig.run(4.0 * INTERVAL, jam);
+        let first = firing(&rig);
+        rig.run(8.0 * INTERVAL, jam);
+        assert!(first.len() == 1 && firing(&rig) == first, "{rule}");
+
+        rig.failing.insert(rig.end("leaf1", 4), &[]);
+        rig.run(5.0 * INTERVAL, |_, _| {});
+        assert_eq!(firing(&rig), first);
+        rig.failing.remove(&rig.end("leaf1", 4));
+        rig.run(3.0 * INTERVAL, |_, _| {});
+        assert!(firing(&rig).is_empty(), "{rule}");
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fabric::{
     End,
-    counters::{Counter, Counters, Sweep},
+    counters::{Counter, Counters, Reading, Sweep},
 };
 
 use crate::{api::LinkState, picture::Layout};
@@ -46,8 +46,16 @@ impl Visibility {
         self.hides_rate(end) || link.ends.into_iter().all(is_uncounted)
     }
 
+    pub fn is_unread(&self, end: End) -> bool {
+        self.reading(end).is_some_and(|reading| reading.failure.is_some())
+    }
+
+    fn reading(&self, end: End) -> Option<&Reading> {
+        self.counters.readings.get(self.layout.port_at(end)?)
+    }
+
     fn is_uncounted(&self, end: End, is_full: impl Fn(&Counters) -> bool) -> bool {
-        let reading = self.layout.port_at(end).and_then(|at| self.counters.readings.get(at));
-        self.is_live && reading.is_none_or(|reading| reading.failure.is_some() || is_full(&reading.counters))
+        self.is_live
+            && self.reading(end).is_none_or(|reading| reading.failure.is_some() || is_full(&reading.counters))
     }
 }
