@@ -1,6 +1,7 @@
 use std::collections::HashMap;
 
 use fabric::{Cable, Kind, Rate, Width, counters::Counter};
+use spec::Cluster;
 
 use super::{SlowLink, Verdicts, View, words};
 use crate::Rule;
@@ -27,7 +28,7 @@ pub(super) fn check(view: &View, verdicts: &mut Verdicts) {
     if !view.has_rates() {
         verdicts.skip(&RULE, "widths and speeds were checked, but rising errors need a live fabric");
     }
-    let (declared, usual) = (declared_links(view), usual_rates(view));
+    let (declared, usual) = (view.cluster.map(declared_links).unwrap_or_default(), usual_rates(view));
     for cable in view.topology.cables() {
         let end = cable.ends[0];
         let wanted = wanted_rate(view, &cable, &declared, &usual).zip(cable.rate());
@@ -84,12 +85,12 @@ fn rising_errors(view: &View, cable: &Cable) -> Vec<String> {
 }
 
 /// By host name, in lower case.
-fn declared_links(view: &View) -> HashMap<String, Rate> {
-    let nodes = view
-        .cluster
-        .into_iter()
-        .flat_map(|cluster| cluster.nodes.iter().map(move |node| (node, cluster.link_of(node))));
-    nodes.filter_map(|(node, rate)| Some((node.name.as_str().to_lowercase(), rate?))).collect()
+pub(super) fn declared_links(cluster: &Cluster) -> HashMap<String, Rate> {
+    cluster
+        .nodes
+        .iter()
+        .filter_map(|node| Some((node.name.as_str().to_lowercase(), cluster.link_of(node)?)))
+        .collect()
 }
 
 fn models(view: &View, cable: &Cable) -> Option<Models> {

@@ -17,6 +17,7 @@ pub(crate) mod port_down;
 pub(crate) mod port_inactive;
 mod route_hole;
 mod route_loop;
+mod scope;
 mod shortfall;
 pub(crate) mod sm_duplicate;
 pub(crate) mod sm_missing;
@@ -29,6 +30,7 @@ pub(crate) mod words;
 use std::collections::HashSet;
 
 use fabric::{End, Evidence};
+pub use scope::{Census, Scope, declares_infiniband};
 use spec::Cluster;
 use verdicts::Verdicts;
 use view::View;
@@ -94,12 +96,12 @@ pub struct SlowLink {
 
 /// The cluster file adds which nodes must be there, and at what rate.
 pub fn check(evidence: &Evidence, cluster: Option<&Cluster>) -> Report {
-    examine(evidence, cluster, &[]).report
+    examine(evidence, cluster.map(|cluster| Scope::alone(cluster, evidence)).as_ref(), &[]).report
 }
 
 /// The baseline does not vouch for the `doubtful` ports, which had lost their links before it was taken.
-pub fn examine(evidence: &Evidence, cluster: Option<&Cluster>, doubtful: &[End]) -> Examination {
-    let mut view = View::new(evidence, cluster);
+pub fn examine(evidence: &Evidence, scope: Option<&Scope>, doubtful: &[End]) -> Examination {
+    let mut view = View::new(evidence, scope);
     view.doubtful.extend(doubtful);
     let mut verdicts = Verdicts::default();
     if let Some(finding) = port_down::own_port(&view) {

@@ -11,24 +11,36 @@ pub static RULE: Rule = Rule {
     summary: "A node of the cluster file is not on the fabric",
     effect: "Its jobs fall back to Ethernet, or fail.",
     detection: "No adapter has the node's name as the first word of its description, or of its name in the node-name-map. \
-                Nodes with `link = \"none\"` are left out.",
+                Nodes with `link = \"none\"` are left out, and in `serve` those on another subnet. A file that \
+                declares no InfiniBand counts only if most of its nodes are on the fabric.",
     fix: "Check its power, its driver and its cable. If its adapter is there under another name, run `rdma-ndd` on it.",
 };
 
 pub(super) fn check(view: &View, verdicts: &mut Verdicts) {
-    let Some(cluster) = view.cluster else {
+    let Some(scope) = view.scope else {
         return verdicts.skip(&RULE, "no cluster file says which nodes there are");
     };
+    if let Some(reason) = scope.exemption().filter(|_| scope.has_seen_all_subnets()) {
+        return verdicts.leave_out(&RULE, reason);
+    }
     let adapters = || view.topology.of_kind(Kind::Host).filter(|node| node.is_in_a_machine());
     let present: HashSet<_> = adapters().filter_map(Node::host_name).map(str::to_lowercase).collect();
     let is_missing = |name: &&str| {
-        !present.contains(&name.to_lowercase()) && !verdicts.lost_hosts.contains(&name.to_lowercase())
+        let name = name.to_lowercase();
+        !present.contains(&name) && !verdicts.lost_hosts.contains(&name) && !scope.is_elsewhere(&name)
     };
-    let declared =
-        cluster.nodes.iter().filter(|node| node.link != NodeLink::Absent).map(|node| node.name.as_str());
+    let declared = scope
+        .cluster
+        .nodes
+        .iter()
+        .filter(|node| node.link != NodeLink::Absent)
+        .map(|node| node.name.as_str());
     let missing: Vec<_> = declared.filter(is_missing).collect();
     if missing.is_empty() {
         return;
+    }
+    if !scope.has_seen_all_subnets() {
+        return verdicts.skip(&RULE, "nodes may be on a subnet that has not been seen yet");
     }
     let names = nodeset::fold(&missing);
 

@@ -9,11 +9,16 @@ use fabric::{
 };
 use spec::Cluster;
 
-use super::shortfall::{self, Shortfall};
+use super::{
+    Scope,
+    shortfall::{self, Shortfall},
+};
 
 pub struct View<'a> {
     pub evidence: &'a Evidence,
     pub topology: &'a Topology,
+    pub scope: Option<&'a Scope<'a>>,
+    /// Only if it describes this subnet.
     pub cluster: Option<&'a Cluster>,
     pub baseline: Option<&'a Topology>,
     pub tiers: Tiers<'a>,
@@ -34,7 +39,7 @@ pub struct Rise {
 }
 
 impl<'a> View<'a> {
-    pub fn new(evidence: &'a Evidence, cluster: Option<&'a Cluster>) -> Self {
+    pub fn new(evidence: &'a Evidence, scope: Option<&'a Scope<'a>>) -> Self {
         let (topology, baseline) = (&evidence.topology, evidence.baseline.as_ref());
         let tiers = Tiers::new(topology);
         let changes: BTreeMap<_, _> = evidence
@@ -58,7 +63,8 @@ impl<'a> View<'a> {
         Self {
             evidence,
             topology,
-            cluster,
+            scope,
+            cluster: scope.filter(|scope| scope.exemption().is_none()).map(|scope| scope.cluster),
             baseline: baseline.map(|snapshot| &snapshot.topology),
             earlier: baseline
                 .and_then(|snapshot| snapshot.counters.as_ref())

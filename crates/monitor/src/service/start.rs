@@ -20,7 +20,7 @@ use crate::{
     lock, now,
     picture::STORE,
     store::{Store, Write},
-    watch::{Reader, Watcher, source_name},
+    watch::{Censuses, Reader, Watcher, source_name},
 };
 
 const TICK: Duration = Duration::from_millis(500);
@@ -44,8 +44,11 @@ impl Monitor {
         let readers = readers.collect::<Result<Vec<_>, _>>()?;
         let store = Store::open(&settings.state, settings.max_store_bytes)?;
         let recovered = store.recovered()?;
-        let watchers =
-            settings.subnets.iter().map(|subnet| Watcher::new(&subnet.name, settings.clone(), &store, now()));
+        let censuses = Censuses::default();
+        let watchers = settings
+            .subnets
+            .iter()
+            .map(|subnet| Watcher::new(&subnet.name, settings.clone(), censuses.clone(), &store, now()));
         let watchers = watchers.collect::<Result<Vec<_>, _>>()?;
 
         let sources = sources(&settings, &feeds);

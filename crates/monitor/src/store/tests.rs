@@ -156,7 +156,8 @@ fn a_store_of_version_1_opens() {
     assert!(!store.trends(0.0, 1e10).unwrap()[0].points.is_empty());
     let topology: fabric::Topology = store.memory(&format!("fabric:{subnet}/topology")).unwrap().unwrap();
     assert_eq!(topology.cables().count(), 32);
-    Watcher::new(subnet, Arc::new(Settings::new(folder.path().into())), &store, START).unwrap();
+    Watcher::new(subnet, Arc::new(Settings::new(folder.path().into())), Default::default(), &store, START)
+        .unwrap();
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Watches one subnet. The `Reader` asks the fabric, and the `Watcher` makes sense of the answers without any I/O.
 
+mod censuses;
 mod errors;
 mod known;
 mod last_readings;
@@ -18,6 +19,7 @@ use std::{
     sync::Arc,
 };
 
+pub use censuses::Censuses;
 use checks::fabric::{SlowLink, examine};
 use errors::ErrorLog;
 use fabric::{
@@ -86,6 +88,7 @@ pub struct Watcher {
     name: String,
     source: String,
     settings: Arc<Settings>,
+    censuses: Censuses,
     memory: Memory,
     stored: Memory,
     /// Stands in for the last layout's `known` after a restart, and after something was accepted.
@@ -113,17 +116,28 @@ struct Scene<'a> {
 }
 
 impl Watcher {
-    pub fn new(name: &str, settings: Arc<Settings>, store: &Store, now: Time) -> Result<Self, Error> {
+    pub fn new(
+        name: &str,
+        settings: Arc<Settings>,
+        censuses: Censuses,
+        store: &Store,
+        now: Time,
+    ) -> Result<Self, Error> {
         let source = source_name(name);
         let mut memory: Memory = store.memory(&format!("{source}/state"))?.unwrap_or_default();
         memory.errors.resume(now);
+        let remembered = store.memory(&format!("{source}/topology"))?;
+        if let Some(known) = &remembered {
+            censuses.take(name, &settings, known);
+        }
         Ok(Self {
             name: name.to_owned(),
-            remembered: store.memory(&format!("{source}/topology"))?,
+            remembered,
             stored: Memory::default(),
             memory,
             source,
             settings,
+            censuses,
             last: None,
             idle_streaks: HashMap::new(),
             booting: HashMap::new(),
@@ -222,6 +236,7 @@ impl Watcher {
         if remembered.is_some() || before.is_none_or(|before| !known::is_cabled_alike(before, &known)) {
             memories.push(Write::memory(format!("{}/topology", self.source), &known::bare(&known)));
         }
+        self.censuses.take(&self.name, &self.settings, &known);
         (Arc::new(Layout::new(seen, known)), changes)
     }
 
@@ -256,7 +271,8 @@ impl Watcher {
             routing,
             baseline: Some(Snapshot { topology: layout.known.clone(), counters: None }),
         };
-        let found = examine(&evidence, self.settings.cluster.as_deref(), &self.memory.doubtful);
+        let scope = self.censuses.scope(&self.name, &self.settings);
+        let found = examine(&evidence, scope.as_ref(), &self.memory.doubtful);
         for (finding, ends) in found.report.findings.iter().zip(&found.ports) {
             let ports = ends.iter().take(PORTS_PER_FINDING).map(|&end| layout.port_ref(end)).collect();
             subnet.findings.push(Finding::new(&self.source, finding, ports));

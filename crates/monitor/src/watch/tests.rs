@@ -40,7 +40,14 @@ impl Rig {
         let hosts: Vec<_> = (1..=16).map(|number| format!("n{number}")).collect();
         let mut topology = generate::fat_tree(&hosts, "4x HDR".parse().unwrap());
         topology.sort();
-        let watcher = Watcher::new("ib", Arc::new(Settings::new(folder.path().into())), &store, 0.0).unwrap();
+        let watcher = Watcher::new(
+            "ib",
+            Arc::new(Settings::new(folder.path().into())),
+            Censuses::default(),
+            &store,
+            0.0,
+        )
+        .unwrap();
         let mut rig = Self {
             folder,
             store,
@@ -57,9 +64,14 @@ impl Rig {
     }
 
     fn restart(&mut self) {
-        self.watcher =
-            Watcher::new("ib", Arc::new(Settings::new(self.folder.path().into())), &self.store, self.now)
-                .unwrap();
+        self.watcher = Watcher::new(
+            "ib",
+            Arc::new(Settings::new(self.folder.path().into())),
+            Censuses::default(),
+            &self.store,
+            self.now,
+        )
+        .unwrap();
     }
 
     fn end(&self, name: &str, port: u8) -> End {

@@ -12,7 +12,7 @@ use model::{
     evidence::{ExamineFabric, Probed},
     rdma::LinkLayer,
 };
-use spec::{Cluster, NodeLink};
+use spec::Cluster;
 
 use crate::Error;
 
@@ -26,13 +26,10 @@ pub fn check(
     evidence: &Evidence,
     simulator: Option<&str>,
 ) -> Result<Report, Error> {
-    let has_own_link = |node: &spec::Node| matches!(node.link, NodeLink::Own(_));
-    let is_declared = cluster.infiniband.link.is_some() || cluster.nodes.iter().any(has_own_link);
+    let is_declared = checks::fabric::declares_infiniband(cluster);
     let seen = match look(fleet, evidence, simulator) {
         Some(seen) => seen,
-        None if is_declared || cluster.sets_up_infiniband() => {
-            Err("no node that answers has an InfiniBand adapter".to_owned())
-        }
+        None if is_declared => Err("no node that answers has an InfiniBand adapter".to_owned()),
         None => return Ok(Report::default()),
     };
     let seen = seen.and_then(|value| serde_json::from_value(value).map_err(|error| error.to_string()));
@@ -49,7 +46,7 @@ pub fn check(
             .map_err(|error| Error::Usage(error.to_string()))?
             .apply(&mut seen.topology);
     }
-    Ok(checks::fabric::check(&seen, (is_declared || cluster.sets_up_infiniband()).then_some(cluster)))
+    Ok(checks::fabric::check(&seen, is_declared.then_some(cluster)))
 }
 
 /// `None` where there is nothing to look from.

@@ -8,3 +8,4 @@ mod metrics;
 mod receiver;
 pub mod running;
 mod store;
+mod subnets;
