@@ -36,7 +36,8 @@ pub(super) fn check(view: &View, verdicts: &mut Verdicts) {
         let slowness = wanted.as_ref().map(|((wanted, _), rate)| format!("runs at {rate}, not {wanted}"));
         if let Some((((wanted, reason), rate), slowness)) = wanted.clone().zip(slowness.clone()) {
             let fix = fix_for_rate(view, &cable, rate, wanted);
-            verdicts.slow_links.push(SlowLink { end, slowness, reason, fix });
+            let hosts = view.hosts(end).map(str::to_owned).collect();
+            verdicts.slow_links.push(SlowLink { end, hosts, slowness, reason, fix });
         }
         let what = match (slowness, errors.is_empty()) {
             (None, true) => continue,

@@ -19,6 +19,7 @@ mod route_hole;
 mod route_loop;
 mod scope;
 mod shortfall;
+mod silences;
 pub(crate) mod sm_duplicate;
 pub(crate) mod sm_missing;
 mod sm_no_standby;
@@ -88,19 +89,33 @@ pub struct Examination {
 #[derive(Debug)]
 pub struct SlowLink {
     pub end: End,
+    pub hosts: Vec<String>,
     /// Such as `runs at 1x HDR, not 4x HDR`.
     pub slowness: String,
     pub reason: String,
     pub fix: String,
 }
 
-/// The cluster file adds which nodes must be there, and at what rate.
+/// The cluster file adds which nodes must be there and at what rate, and which findings to ignore.
 pub fn check(evidence: &Evidence, cluster: Option<&Cluster>) -> Report {
     examine(evidence, cluster.map(|cluster| Scope::alone(cluster, evidence)).as_ref(), &[]).report
 }
 
+/// For `check`, which silences findings only after it has joined them with what the nodes see.
+pub fn check_unsilenced(evidence: &Evidence, cluster: Option<&Cluster>) -> Report {
+    run_rules(evidence, cluster.map(|cluster| Scope::alone(cluster, evidence)).as_ref(), &[]).report
+}
+
 /// The baseline does not vouch for the `doubtful` ports, which had lost their links before it was taken.
 pub fn examine(evidence: &Evidence, scope: Option<&Scope>, doubtful: &[End]) -> Examination {
+    let mut found = run_rules(evidence, scope, doubtful);
+    if let Some(scope) = scope {
+        found.silence(scope.cluster);
+    }
+    found
+}
+
+fn run_rules(evidence: &Evidence, scope: Option<&Scope>, doubtful: &[End]) -> Examination {
     let mut view = View::new(evidence, scope);
     view.doubtful.extend(doubtful);
     let mut verdicts = Verdicts::default();

@@ -46,7 +46,7 @@ pub fn check(
             .map_err(|error| Error::Usage(error.to_string()))?
             .apply(&mut seen.topology);
     }
-    Ok(checks::fabric::check(&seen, is_declared.then_some(cluster)))
+    Ok(checks::fabric::check_unsilenced(&seen, is_declared.then_some(cluster)))
 }
 
 /// `None` where there is nothing to look from.

@@ -12,6 +12,9 @@ use crate::{
 };
 
 pub fn check(context: &Context, watch: Duration, against: Option<&Path>) -> Done {
+    if let Some(cluster) = &context.cluster {
+        ops::check::check_silences(cluster, &[])?;
+    }
     let baseline = against.map(|path| context.read(path)).transpose()?;
     let mut evidence = match &context.source.from {
         Some(path) => Evidence::from(context.read(path)?),

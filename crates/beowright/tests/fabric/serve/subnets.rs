@@ -56,3 +56,25 @@ fn a_file_without_infiniband_counts_where_most_of_its_nodes_are() {
     sim.write("few", dump(&subnet(1..=4, "4x EDR")));
     assert_has(&sim.run("fabric check -f site.toml --from few", 1).out, &["node[05-16] are not"]);
 }
+
+#[test]
+fn ignore_silences_findings_and_their_alerts() {
+    let sim = Sim::new("pair");
+    let mut faulty = subnet(1..=16, "4x HDR");
+    let ends = |name, port| faulty.cable(faulty.find_port(name, Some(port)).unwrap()).unwrap().ends;
+    let (uplink, slow) = (ends("leaf2", 20), [ends("node03", 1), ends("node04", 1)]);
+    uplink.into_iter().for_each(|end| faulty.port_mut(end).unwrap().peer = None);
+    slow.concat().into_iter().for_each(|end| faulty.port_mut(end).unwrap().rate = "4x EDR".parse().ok());
+    for (ignore, left) in [
+        ("", 3),
+        ("'ib-uplinks-uneven:node01', 'ib-link-degraded:node03'", 2),
+        ("'ib-uplinks-uneven', 'ib-link-degraded:node[03-04]'", 0),
+    ] {
+        sim.declare(&format!("{HDR}[health]\nignore = [{ignore}]\n"));
+        assert_eq!(alerts(&sim, std::slice::from_ref(&faulty)).len(), left, "{ignore}");
+        assert_eq!(sim.findings("-f site.toml --from net0").len(), left, "{ignore}");
+    }
+    assert_has(&sim.run("fabric check -f site.toml --from net0 --json", 0).out, &["its finding is silenced"]);
+    sim.declare("[health]\nignore = ['ib-uplinks-unevn']\n");
+    assert_has(&sim.run("fabric check -f site.toml --from net0", 2).err, &["did you mean"]);
+}
