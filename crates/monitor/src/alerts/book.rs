@@ -26,6 +26,9 @@ pub struct Entry {
     #[serde(default)]
     pub has_spread: bool,
     pub drained: bool,
+    /// It ends because somebody took the loss for normal, not because anything came back.
+    #[serde(default)]
+    pub is_accepted: bool,
     pub patience: u8,
     pub expires: Option<Time>,
 }
@@ -141,7 +144,15 @@ impl Book {
         alert.jobs.truncate(MOST_JOBS);
         self.note_about(&alert, EventKind::Fired, alert.summary.clone(), now);
         let expires = lasts.map(|seconds| now + seconds);
-        self.keep(Entry { alert, announced: false, has_spread: false, drained: false, patience, expires });
+        self.keep(Entry {
+            alert,
+            announced: false,
+            has_spread: false,
+            drained: false,
+            is_accepted: false,
+            patience,
+            expires,
+        });
     }
 
     fn update(
@@ -195,6 +206,9 @@ impl Book {
         for key in keys {
             let Some(mut entry) = self.firing.remove(&key) else { continue };
             entry.alert.resolved = Some(now.max(entry.alert.started));
+            if entry.is_accepted {
+                entry.alert.summary.push_str(" (accepted as normal)");
+            }
             self.note_about(
                 &entry.alert,
                 EventKind::Resolved,
@@ -243,6 +257,13 @@ impl Book {
     fn apply_silences(&mut self) {
         let entries: Vec<_> = self.entries().cloned().collect();
         entries.into_iter().for_each(|entry| self.keep(entry));
+    }
+
+    pub fn mark_accepted(&mut self, alert: &Alert, now: Time) {
+        self.note_about(alert, EventKind::Accepted, format!("accepted as normal: {}", alert.summary), now);
+        if let Some(entry) = self.firing.get(&alert.key) {
+            self.keep(Entry { is_accepted: true, ..entry.clone() });
+        }
     }
 
     pub fn mark_drained(&mut self, key: &str) {

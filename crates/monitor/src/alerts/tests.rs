@@ -56,6 +56,18 @@ fn an_alert_fires_once_also_across_a_restart() {
 }
 
 #[test]
+fn the_end_of_an_accepted_loss_does_not_read_as_a_repair() {
+    let mut book = Book::default();
+    assert_eq!(look(&mut book, &[down("a"), down("b")]), ["+a", "+b"]);
+    book.mark_accepted(&book.causes()[0], 10.0);
+    // A sweep that was under way still sees the loss.
+    assert_eq!(look(&mut book, &[down("a"), down("b")]), NOTHING);
+    book.judge(Judgement::new("s", Vec::new()), 11.0);
+    let summaries: Vec<_> = book.take_effects().notices.into_iter().map(|alert| alert.summary).collect();
+    assert_eq!(summaries, ["a is down (accepted as normal)", "b is down"]);
+}
+
+#[test]
 fn what_passes_or_is_explained_does_not_fire() {
     let (mut book, patient) = (Book::default(), [Condition { patience: 2, ..down("a") }]);
     for conditions in [&patient[..], &[], &patient, &[down("a").explained_if(true)], &patient] {

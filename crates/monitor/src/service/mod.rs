@@ -227,8 +227,7 @@ impl Service {
     /// Takes what has gone for normal. The alert resolves with the next sweep, which starts at once.
     pub(crate) fn accept(&self, alert: &Alert) {
         if let Some((accepted, bell)) = alert.subnet.as_ref().and_then(|subnet| self.0.watchers.get(subnet)) {
-            let message = format!("accepted as normal: {}", alert.summary);
-            self.amend(Vec::new(), |book, now| book.note_about(alert, EventKind::Accepted, message, now));
+            self.amend(Vec::new(), |book, now| book.mark_accepted(alert, now));
             lock(accepted).extend(alert.ports.iter().map(|port| End { guid: port.guid, port: port.port }));
             bell.ring();
         }
