@@ -279,3 +279,41 @@ fn switches_with_the_factorys_name_are_told_apart_by_their_guids() {
         format!("{leaf} has 3 uplinks, where its like have 4; no link at {leaf} port 20 <-> {spine} port 3");
     assert_eq!(scene.findings(), [format!("ib-uplinks-uneven: {wanted}")]);
 }
+
+#[test]
+fn a_half_filled_leaf_below_a_director_stays_a_leaf() {
+    // Switches 1 to 6 are leaves, 7 to 10 the director's line boards, and 11 and 12 its fabric boards.
+    let uplinks = [[7, 8], [9, 10], [7, 8], [9, 10], [7, 8], [8, 9]].into_iter().zip(1..);
+    let uplinks = uplinks.chain((7..=10).map(|board| ([11, 12], board)));
+    let hosts = (0..44).map(|host| (host / 8 + 1, 100 + host));
+    let mut topology = Topology::default();
+    for (lower, upper) in hosts.chain(uplinks.flat_map(|(above, own)| above.map(|upper| (own, upper)))) {
+        let [near, far] = [lower, upper].map(|number| {
+            let guid = Guid(number);
+            topology.add(Node::new(guid, if number < 100 { Kind::Switch } else { Kind::Host }, 36));
+            End { guid, port: topology.node(guid).unwrap().cabled().count() as u8 + 1 }
+        });
+        topology.connect(near, far);
+    }
+    let tiers = Tiers::new(&topology);
+    assert_eq!([1, 6, 8, 11].map(|number| tiers.level(Guid(number))), [0, 0, 1, 2]);
+}
+
+#[test]
+fn a_silenced_finding_hides_no_fault_elsewhere() {
+    let mut scene = Scene::new(8);
+    scene.pull(scene.end("leaf2", 20));
+    scene.raise("leaf1", 1, Counter::XmitDiscards, 50_000);
+    let rules = |ignore: &str| -> Vec<_> {
+        let file = format!(
+            "name = 't'\n[networks.cluster]\nsubnet = '192.168.0.0/24'\n[[nodes]]\nnames = 'n[2-8]'\n\
+             roles = ['compute']\naddresses = {{ cluster = '192.168.0.[2-8]' }}\n[[nodes]]\nnames = 'n1'\n\
+             roles = ['controller']\naddresses = {{ cluster = '192.168.0.1' }}\n[health]\nignore = [{ignore}]\n"
+        );
+        let cluster = spec::Source::new("cluster.toml", file).parse().unwrap();
+        let findings = checks::fabric::check(&scene.0, Some(&cluster)).findings;
+        findings.into_iter().map(|finding| finding.rule).collect()
+    };
+    assert_eq!(rules(""), ["ib-uplinks-uneven"]);
+    assert_eq!(rules("'ib-uplinks-uneven'"), ["ib-packets-dropped"]);
+}

@@ -138,7 +138,7 @@ pub fn check_counters(view: &View, verdicts: &mut Verdicts) {
         &route_loop::RULE,
         &route_hole::RULE,
     ];
-    if let Some(cause) = verdicts.cause_among(&causes) {
+    if let Some(cause) = verdicts.cause_among(view, &causes) {
         return verdicts.symptom(cause, format!("the counters of {ports} cannot be read"));
     }
     let mut devices: Vec<(End, Failure)> =

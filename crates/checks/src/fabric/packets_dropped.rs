@@ -40,11 +40,11 @@ pub fn check(view: &View, verdicts: &mut Verdicts) {
     ];
     for counter in Counter::all().filter(|counter| counter.is_error() && !counter.is_physical()) {
         let elsewhere = match counter {
-            Counter::RcvRemotePhysicalErrors => verdicts.cause_among(&[&link_degraded::RULE]),
+            Counter::RcvRemotePhysicalErrors => verdicts.cause_among(view, &[&link_degraded::RULE]),
             Counter::XmitDiscards => {
-                verdicts.cause_among(&upstream).or(verdicts.cause_among(&[&congestion::RULE]))
+                verdicts.cause_among(view, &upstream).or(verdicts.cause_among(view, &[&congestion::RULE]))
             }
-            Counter::RcvSwitchRelayErrors => verdicts.cause_among(&upstream),
+            Counter::RcvSwitchRelayErrors => verdicts.cause_among(view, &upstream),
             _ => None,
         };
         let (mut open, mut harmless) = (Vec::new(), Vec::new());

@@ -22,7 +22,7 @@ pub(super) fn check(view: &View, verdicts: &mut Verdicts) {
     if !view.has_states() {
         return verdicts.skip(&RULE, words::NOT_LIVE);
     }
-    if verdicts.cause_among(&[&sm_missing::RULE]).is_some() {
+    if verdicts.has_any_of(&[&sm_missing::RULE]) {
         return verdicts.skip(&RULE, "no port becomes active without a master");
     }
     let topology = view.topology;

@@ -35,7 +35,7 @@ pub fn flaws<'a>(view: &View<'a>, verdicts: &mut Verdicts, rule: &Rule) -> &'a [
     let reason = match &view.evidence.routing {
         None => words::NOT_LIVE,
         Some(_) if !view.has_master() => "no master maintains the forwarding tables",
-        Some(_) if verdicts.cause_among(&[&duplicate_guid::RULE, &duplicate_lid::RULE]).is_some() => {
+        Some(_) if verdicts.has_any_of(&[&duplicate_guid::RULE, &duplicate_lid::RULE]) => {
             "addresses are not unique"
         }
         Some(routing) => {

@@ -2,8 +2,14 @@
 
 use spec::Cluster;
 
-use super::{Examination, link_degraded};
-use crate::Skipped;
+use super::{Examination, View, link_degraded};
+use crate::{Finding, Skipped};
+
+impl View<'_> {
+    pub(super) fn silences(&self, finding: &Finding) -> bool {
+        self.scope.is_some_and(|scope| is_silenced(scope.cluster, &finding.rule, &finding.nodes))
+    }
+}
 
 impl Examination {
     /// As in `check`, a silenced finding is listed as skipped.

@@ -14,7 +14,7 @@ pub static RULE: Rule = Rule {
 };
 
 pub fn check(view: &View, verdicts: &mut Verdicts) {
-    if verdicts.cause_among(&[&duplicate_guid::RULE]).is_some() {
+    if verdicts.has_any_of(&[&duplicate_guid::RULE]) {
         return verdicts.skip(&RULE, "a duplicate GUID confuses the cabling");
     }
     // Switches that reach the same ones above, where no other has a cable more, have lost the same switch.

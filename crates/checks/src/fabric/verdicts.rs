@@ -2,7 +2,7 @@ use std::collections::{HashMap, HashSet};
 
 use fabric::End;
 
-use super::{Examination, SlowLink, words};
+use super::{Examination, SlowLink, View, words};
 use crate::{Finding, Report, Rule, Severity};
 
 /// The findings so far, and what each of them explains.
@@ -49,13 +49,14 @@ impl Verdicts {
         ends.into_iter().find_map(|end| self.claims.get(&end).copied())
     }
 
-    /// The first finding of any of these rules.
-    pub fn cause_among(&self, rules: &[&Rule]) -> Option<Cause> {
-        self.report
-            .findings
-            .iter()
-            .position(|finding| rules.iter().any(|rule| rule.id == finding.rule))
-            .map(Cause)
+    pub fn has_any_of(&self, rules: &[&Rule]) -> bool {
+        self.report.findings.iter().any(|finding| is_of(rules, finding))
+    }
+
+    /// The first finding of any of these rules. A silenced one would take faults all over the fabric with it.
+    pub fn cause_among(&self, view: &View, rules: &[&Rule]) -> Option<Cause> {
+        let mut findings = self.report.findings.iter();
+        findings.position(|finding| is_of(rules, finding) && !view.silences(finding)).map(Cause)
     }
 
     pub fn symptom(&mut self, cause: Cause, text: impl Into<String>) {
@@ -84,4 +85,8 @@ impl Verdicts {
             blind_rules: self.blind_rules,
         }
     }
+}
+
+fn is_of(rules: &[&Rule], finding: &Finding) -> bool {
+    rules.iter().any(|rule| rule.id == finding.rule)
 }

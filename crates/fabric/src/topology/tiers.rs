@@ -4,6 +4,9 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 
 use super::{End, Guid, Kind, Node, Topology};
 
+/// A subnet manager and its standby.
+const MANAGEMENT_HOSTS: usize = 2;
+
 pub struct Tiers<'a> {
     topology: &'a Topology,
     levels: HashMap<Guid, usize>,
@@ -24,7 +27,14 @@ impl<'a> Tiers<'a> {
             let fuller = others.iter().filter(|other| hosts[other] > own).count();
             let with_hosts = others.iter().filter(|other| hosts[other] > 0).count();
             let is_a_spine = fuller >= 2 && fuller * 2 > with_hosts;
-            let is_a_core = || own * 2 <= usual && tiers.joins_pods(&others, |leaf| hosts[&leaf] > own);
+            // Below a director a leaf may join pods too. But it has more hosts, and no twin without any.
+            let has_an_empty_twin =
+                || switches().any(|other| hosts[&other.guid] == 0 && tiers.neighbours(other) == others);
+            let is_a_core = || {
+                own * 2 <= usual
+                    && tiers.joins_pods(&others, |leaf| hosts[&leaf] > own)
+                    && (own <= MANAGEMENT_HOSTS || has_an_empty_twin())
+            };
             own > 0 && !is_a_spine && !is_a_core()
         };
         let mut leaves: Vec<_> = switches().filter(is_leaf).map(|switch| switch.guid).collect();
