@@ -7,7 +7,7 @@ use super::dump_line::{self, Line};
 /// Whether `rest` may be the end of `line`. A terminal shows no tabs, and a cable's line ends with its rate.
 pub fn may_go_on(line: &str, rest: &str) -> bool {
     !line.contains('\t')
-        && !line.ends_with("DR")
+        && (!line.ends_with("DR") || line.ends_with("FDR") && rest.trim_end() == "10")
         && !line.ends_with("DR10")
         && !rest.trim().is_empty()
         && !rest.starts_with('#')

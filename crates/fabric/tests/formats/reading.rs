@@ -89,6 +89,16 @@ fn a_dump_that_a_terminal_has_wrapped_reads_alike_beside_longer_lines() {
 }
 
 #[test]
+fn a_break_within_a_rate_does_not_change_it() {
+    let line = MIXED.lines().find(|line| line.ends_with("4xFDR10")).unwrap().replace('\t', " ");
+    let text =
+        MIXED.replace('\t', " ").replace(&line, &line.replace("lid", &format!("{}lid", " ".repeat(60))));
+    let broken = text.replacen("4xFDR10\n", "4xFDR\n10\n", 1);
+    assert_ne!(broken, text);
+    assert_eq!(parse_dump(&broken), Ok(mixed()));
+}
+
+#[test]
 fn a_dump_with_a_margin_is_read_and_its_cut_is_found() {
     let start = |lines| MIXED.lines().take(lines).map(|line| format!("head1: {line}\n")).collect::<String>();
     assert_eq!(parse_dump(&start(usize::MAX)), Ok(mixed()));
