@@ -1,7 +1,7 @@
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::{Job, Kind, Name, Names, Second, Zone, calendar::DAY};
+use crate::{Job, Kind, Name, Names, Period, Second, Zone, calendar::DAY};
 
 /// The jobs of some files, each once.
 #[derive(Debug, Clone, Default)]
@@ -76,10 +76,12 @@ impl History {
     }
 
     /// The time that it tells of. `sacct -S` also lists jobs that were submitted long before and still waited.
-    pub(crate) fn covered(&self) -> Option<(i64, i64)> {
+    /// Only a `since` says whether the machine stood idle meanwhile.
+    pub(crate) fn covered(&self, period: Period) -> Option<(i64, i64)> {
         let (first, last) = self.span?;
         let first_use = self.firsts.start;
-        Some((if first_use <= last && first_use - first > DAY { first_use } else { first }, last))
+        let is_guessed = period.since.is_none() && period.contains(first_use) && first_use <= last;
+        Some(period.clip(if is_guessed && first_use - first > DAY { first_use } else { first }, last))
     }
 
     /// Adds every job to one of a few sums, a sum for each thread.

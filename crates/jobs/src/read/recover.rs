@@ -120,7 +120,9 @@ fn add_cells(table: &Delimited, mut cells: Vec<Cell>, worker: &mut Worker) -> Re
         |&at: &usize| table.separator == b'|' && cells[at..=at + surplus].iter().all(|cell| !cell.is_empty());
     let texts = || ends_empty.then_some(columns.len()).into_iter().chain(of_kind(Column::FreeText));
     let mut takers: Vec<_> = texts().chain(lists.flat_map(of_kind)).collect();
-    let likeliest = table.layout.constraints.filter(has_alternatives);
+    let last_may_be_empty = matches!(columns.last(), Some(Column::FreeText | Column::Unused));
+    let likeliest =
+        table.layout.constraints.filter(has_alternatives).filter(|_| !ends_empty || last_may_be_empty);
     takers.sort_by_key(|&taker| Some(taker) != likeliest);
     let alone = takers.iter().map(|&taker| [(taker, surplus), (taker, 0)]);
     let pairs = takers.iter().flat_map(|&first| takers.iter().map(move |&second| (first, second)));

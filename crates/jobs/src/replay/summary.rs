@@ -59,7 +59,7 @@ impl Figures {
         let (mut slowdown, mut core_seconds, mut gpu_seconds) = (0.0, 0.0, 0.0);
         let (mut starved_gpu_jobs, mut cores_beside_gpus, mut all_gpus) = (0, 0.0, 0.0);
         let first = workload.demands.get(range.start).map_or(0, |demand| demand.release);
-        let first = workload.history.covered().map_or(first, |covered| covered.0.max(first));
+        let first = workload.history.covered(workload.period).map_or(first, |covered| covered.0.max(first));
         let mut last = first;
         for (demand, run) in runs(workload, schedule, range.clone()) {
             let (time, gpus) = (f64::from(demand.run), workload.needed_gpus(demand).min(run.held.gpus));

@@ -55,6 +55,7 @@ pub struct Workload<'a> {
     /// In order of release.
     pub demands: Vec<Demand>,
     pub assumptions: Vec<String>,
+    pub(crate) period: Period,
     pub(crate) asks: Vec<Ask>,
     pub(crate) associations: Vec<Association>,
     pub(crate) accounts: Vec<Name>,
@@ -102,6 +103,7 @@ impl<'a> Workload<'a> {
             history,
             demands,
             assumptions: assumptions(history, recorded, &jobs, left_out, &evidence.tally),
+            period,
             asks: asks.values,
             associations: pairs.values.iter().map(association).collect(),
             accounts: accounts.values,

@@ -154,7 +154,7 @@ pub fn sum_up(history: &History, options: &Options) -> (Sums, Vec<Group>) {
         () => None,
     };
     let is_by = std::array::from_fn(|number| options.by.iter().any(|&by| by as usize == number));
-    let span = options.period.clip(history.covered().map_or(first, |covered| covered.0), last);
+    let span = history.covered(options.period).unwrap_or((first, last));
     let grouping = Grouping { history, options, span, calendar, is_by };
 
     let (mut all, mut tallies) = (Tally::default(), HashMap::<Key, Tally>::default());

@@ -62,10 +62,10 @@ pub fn days(history: &History, options: &Options) -> Vec<Group> {
 
 /// A file does not say from when it was exported, and too early a guess understates use and load.
 fn notes_on_the_beginning(history: &History, period: Period) -> Vec<String> {
-    let Some(((submitted, _), (begins, last))) = history.span.zip(history.covered()) else {
+    let Some(((submitted, last), (from, until))) = history.span.zip(history.covered(period)) else {
         return Vec::new();
     };
-    let ((from, until), first_end) = (period.clip(begins, last), history.firsts.end.min(last));
+    let first_end = history.firsts.end.min(last);
     let mut notes = Vec::new();
     if period.clip(submitted, last).0 < from {
         notes.push(format!(
@@ -87,7 +87,7 @@ impl Report {
     pub fn new(history: &History, options: &Options) -> Result<Self, Error> {
         let stated = history.processors.map(Policy::flat);
         let options = &Options { cluster: options.cluster.or(stated.as_ref()), ..options.clone() };
-        let span = history.covered().map(|(first, last)| options.period.clip(first, last));
+        let span = history.covered(options.period);
         options.by.iter().try_for_each(|by| by.check(history))?;
         let ((all, groups), waste) =
             rayon::join(|| groups::sum_up(history, options), || Waste::of(history, options));

@@ -79,7 +79,7 @@ fn batches(history: &History, from: i64, until: i64) -> Vec<Batch> {
 
 impl Split {
     pub(super) fn of(history: &History, period: Period, at: i64) -> Result<Self, Error> {
-        let period = Period { since: period.since.max(history.covered().map(|covered| covered.0)), ..period };
+        let period = Period { since: history.covered(period).map(|covered| covered.0), ..period };
         let submits = history.jobs().map(|job| job.submit.get()).filter(|&submit| period.contains(submit));
         let (first, last) = submits.clone().min().zip(submits.clone().max()).unwrap_or((at, at));
         if !(first + 1..=last).contains(&at) {

@@ -196,6 +196,8 @@ fn an_id_with_one_dot_is_a_step_only_of_its_job() {
 fn a_pipe_goes_to_constraints_and_a_doubt_is_told() {
     for (columns, cells, is_doubtful) in [
         ("JobName|User|Partition|Constraints", "train|ada|gpu|a100|v100", true),
+        ("Constraints|User|Account|Partition", "a100|ada|phys|gpu|", true),
+        ("Constraints|User|Partition|Comment", "a100|v100|ada|gpu|", true),
         ("JobName|User|Partition|Comment", "a|b|ada|gpu|c", true),
         ("JobName|NNodes|User|Partition|Constraints", "a|b|1|ada|gpu|a100", false),
         ("User|Partition|JobName|Constraints", "ada|gpu|a|b|a100|v100", false),

@@ -172,3 +172,25 @@ fn a_job_that_never_starts_strands_gpus_while_it_is_eligible() {
         assert_eq!(report.waste.stranded_gpus.unwrap().for_cores, 28.0 * hours, "{eligible} {end} {cores}");
     }
 }
+
+#[test]
+fn an_outage_counts_where_the_period_says_that_it_was_seen() {
+    let row = |day: i64| {
+        format!(
+            "{day}|{}|{}|{}|10\n",
+            MARCH_1 + day * DAY,
+            MARCH_1 + (day + 4) * DAY,
+            MARCH_1 + (day + 5) * DAY
+        )
+    };
+    let history = read("JobID|Submit|Start|End|NCPUS\n".to_owned() + &(0..3).map(row).collect::<String>());
+    let cluster = Policy::flat(10);
+    let used = |since, until, split| {
+        let options =
+            Options { by: Vec::new(), period: Period { since, until }, split, cluster: Some(&cluster) };
+        percent(Report::new(&history, &options).unwrap().all.utilization)
+    };
+    assert_eq!(used(None, None, None), 100.0);
+    assert_eq!(used(Some(MARCH_1), None, Some(MARCH_1 + DAY)), 43.0);
+    assert_eq!(used(None, Some(MARCH_1 + 3 * DAY), None), 0.0);
+}
