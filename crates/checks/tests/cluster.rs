@@ -115,7 +115,12 @@ fn a_file_servers_fault_is_one_finding_with_its_clients_under_it() {
     let mut unexported = with_nfs();
     hang_clients(&mut unexported);
     node(&mut unexported, AURA).live_exports = Some(vec!["/srv/shared-too".into()]);
+    node(&mut unexported, AURA).shares[0].is_exported = false;
     assert_eq!(found(&unexported), ["share-not-served aura"]);
+
+    let mut bound = with_nfs();
+    node(&mut bound, AURA).live_exports = Some(vec!["/export/shared".into()]);
+    assert_eq!(found(&bound), found(&with_nfs()));
 
     let mut walled = with_nfs();
     hang_clients(&mut walled);

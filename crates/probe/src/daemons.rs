@@ -146,11 +146,12 @@ fn converse(daemon: Daemon, setting: &Setting, state: &mut DaemonState, answers:
 
 fn port(daemon: Daemon, conf: Option<&SlurmConf>) -> Option<u16> {
     let chosen = |key| conf::ports(conf, key).map(|(first, _)| first);
-    // Without a file that can be read, the port is not known.
-    conf?.options.as_ref().ok()?;
+    // Without a file that can be read, Slurm's ports are not known.
+    let is_known = conf.is_some_and(|conf| conf.options.is_ok());
     match daemon {
         Daemon::Munge | Daemon::Database => None,
         Daemon::Nfs => Some(2049),
+        _ if !is_known => None,
         Daemon::Slurmdbd => chosen("AccountingStoragePort").or(Some(6819)),
         Daemon::Slurmctld => chosen("SlurmctldPort").or(Some(6817)),
         Daemon::Slurmd => {

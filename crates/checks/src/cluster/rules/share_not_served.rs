@@ -60,7 +60,8 @@ fn lost_export(node: Seen, share: &ExpectedShare, state: &ShareState) -> Option<
             "/etc/exports has it, and `exportfs -s` does not",
             "run `exportfs -ra` there, and read what it says",
         ),
-        (false, false) if is_named(node, share) => {
+        // NFSv4's tree often has a bind mount of it, under another path.
+        (false, false) if is_named(node, share) && !state.is_exported => {
             ("neither /etc/exports nor `exportfs -s` has it", "run `beowright apply`")
         }
         _ => return None,
