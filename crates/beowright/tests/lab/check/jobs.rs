@@ -65,9 +65,17 @@ fn jobs_and_reservations(lab: &Lab) {
     reserve("Users=alice StartTime=now+20minutes");
     let id = submit(lab, "-o /dev/null -t 5 --reservation=course", "true");
     explained(lab, &id, &["job-pending"], "course opens in");
+    lab.cancel_all();
     delete();
+
+    // Slurm deletes a reservation with waiting jobs only once it has ended.
+    reserve("Users=alice StartTime=now");
+    let id = submit(lab, "-o /dev/null -t 5 --reservation=course --begin=now+10minutes", "true");
+    lab.root("aura", "scontrol update Reservation=course EndTime=now+2");
+    eventually("it is gone", || !lab.root("aura", "scontrol show reservation").contains("course"));
     explained(lab, &id, &["job-pending"], "reservation was deleted");
     lab.root("aura", &format!("scontrol update JobId={id} Reservation=; scontrol release {id}"));
+    lab.root("aura", &format!("scontrol update JobId={id} StartTime=now || true"));
     eventually("the released job has run", || lab.job_state(&id) == "COMPLETED");
 }
 
