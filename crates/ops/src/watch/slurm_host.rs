@@ -1,6 +1,6 @@
 //! Slurm's commands, on this machine or on a controller.
 
-use std::cell::RefCell;
+use std::{cell::RefCell, sync::mpsc, thread, time::Duration};
 
 use jobs::{Period, ReadOptions};
 use model::wire::{Exec, Output};
@@ -10,6 +10,7 @@ use crate::{LiveJobs, health, job_history::local_environment};
 
 /// Slurm's commands try each controller for a while.
 const SECONDS: u64 = 40;
+const PATIENCE_AT_THE_START: Duration = Duration::from_secs(5);
 
 pub enum SlurmHost {
     Here,
@@ -22,9 +23,11 @@ impl SlurmHost {
         probe::is_in_path("scontrol", &local_environment())
     }
 
-    /// While Slurm is silent, it may.
+    /// While Slurm is silent, it may. The monitor waits for this before it listens, so the wait is short.
     pub fn may_have_history_here() -> bool {
-        !LiveJobs::here().is_ok_and(|live| live.is_out_of_reach_here())
+        let (tell, told) = mpsc::channel();
+        thread::spawn(move || tell.send(LiveJobs::here().is_ok_and(|live| live.is_out_of_reach_here())));
+        told.recv_timeout(PATIENCE_AT_THE_START) != Ok(true)
     }
 
     /// What the command prints, with times in seconds since 1970.
