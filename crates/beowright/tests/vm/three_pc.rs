@@ -113,7 +113,8 @@ fn homes_are_shared_and_go_again(lab: &Lab) {
         )
     };
     lab.write_file(&homes("/srv/home").replace("server = \"aura\"\nhomes", "homes"));
-    assert_eq!(lab.run(&["plan", "--json"]).exits(0).changes(), [""; 0]);
+    let only_the_health_check = ALL.map(|node| format!("{node} update file /etc/beowright/health.json"));
+    assert_eq!(lab.run(&["plan", "--json"]).exits(0).changes(), only_the_health_check);
     lab.write_file(&file);
     let job = alice(lab, "aura", "sbatch --parsable -w ignis --wrap 'sleep 900'");
     eventually("the job runs", || lab.job_state(&job) == "RUNNING");
