@@ -34,8 +34,11 @@ use model::{
     rdma::{FindManagers, FoundManager},
 };
 
-pub use crate::installation::{is_in_path, run};
-use crate::{background::Pending, installation::Installation, shares::TokenFile};
+pub use crate::{
+    background::Pending,
+    installation::{is_in_path, run},
+};
+use crate::{installation::Installation, shares::TokenFile};
 
 /// What the health check looks at. It asks no daemon and writes in no share.
 pub fn examine_locally(expected: &Expected) -> NodeEvidence {

@@ -1,6 +1,6 @@
 //! Slurm's commands, on this machine or on a controller.
 
-use std::{cell::RefCell, sync::mpsc, thread, time::Duration};
+use std::cell::RefCell;
 
 use jobs::{Period, ReadOptions};
 use model::wire::{Exec, Output};
@@ -10,7 +10,7 @@ use crate::{LiveJobs, health, job_history::local_environment};
 
 /// Slurm's commands try each controller for a while.
 const SECONDS: u64 = 40;
-const PATIENCE_AT_THE_START: Duration = Duration::from_secs(5);
+const SECONDS_AT_THE_START: u64 = 5;
 
 pub enum SlurmHost {
     Here,
@@ -25,9 +25,8 @@ impl SlurmHost {
 
     /// While Slurm is silent, it may. The monitor waits for this before it listens, so the wait is short.
     pub fn may_have_history_here() -> bool {
-        let (tell, told) = mpsc::channel();
-        thread::spawn(move || tell.send(LiveJobs::here().is_ok_and(|live| live.is_out_of_reach_here())));
-        told.recv_timeout(PATIENCE_AT_THE_START) != Ok(true)
+        let is_out_of_reach = || LiveJobs::here().is_ok_and(|live| live.is_out_of_reach_here());
+        probe::Pending::start(SECONDS_AT_THE_START, is_out_of_reach).wait() != Ok(true)
     }
 
     /// What the command prints, with times in seconds since 1970.
