@@ -188,3 +188,13 @@ fn with_log(daemon: Daemon, setting: &Setting, mut state: DaemonState) -> Daemon
     }
     state
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_slurms_ports_need_its_file() {
+        assert_eq!([Daemon::Nfs, Daemon::Slurmd].map(|daemon| port(daemon, None)), [Some(2049), None]);
+    }
+}

@@ -75,7 +75,7 @@ fn jobs_and_reservations(lab: &Lab) {
     eventually("it is gone", || !lab.root("aura", "scontrol show reservation").contains("course"));
     explained(lab, &id, &["job-pending"], "reservation was deleted");
     lab.root("aura", &format!("scontrol update JobId={id} Reservation=; scontrol release {id}"));
-    lab.root("aura", &format!("scontrol update JobId={id} StartTime=now || true"));
+    lab.root("aura", &format!("scontrol update JobId={id} StartTime=now"));
     eventually("the released job has run", || lab.job_state(&id) == "COMPLETED");
 }
 
