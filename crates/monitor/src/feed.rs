@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Time;
+use crate::{Privacy, Time};
 
 /// Read on a thread of its own, at once and then each `interval`.
 ///
@@ -47,6 +47,7 @@ pub struct Slurm {
     pub nodes: Vec<Node>,
     /// All that are queued or running.
     pub jobs: Vec<Job>,
+    pub privacy: Privacy,
 }
 
 /// A compute node, as Slurm sees it.
@@ -168,4 +169,6 @@ pub struct JobReport {
     pub json: serde_json::Value,
     /// The page of `jobs report --html`.
     pub html: Option<String>,
+    /// Whether Slurm shows each user the history that it is made of.
+    pub is_public: bool,
 }

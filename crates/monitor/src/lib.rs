@@ -11,7 +11,8 @@ pub mod feed;
 pub mod http;
 mod metrics;
 pub mod picture;
-mod secret;
+mod privacy;
+pub mod secret;
 mod service;
 pub mod settings;
 pub mod sources;
@@ -22,6 +23,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use feed::{Feed, Feeds};
 pub use picture::Picture;
+pub use privacy::Privacy;
 pub use service::{Monitor, Service};
 pub use settings::Settings;
 pub use watch::has_watched;

@@ -1,13 +1,22 @@
-//! A secret from a file. No message quotes it.
+//! Secrets in files. No message quotes one.
 
-use std::path::Path;
+use std::{
+    fs::{self, File},
+    io::{self, Write},
+    os::unix::fs::{MetadataExt, OpenOptionsExt},
+    path::Path,
+};
 
-use crate::Error;
+use crate::{Error, service::Log};
 
 const LONGEST: usize = 4096;
+/// In the store's folder.
+pub const TOKEN_FILE: &str = "token";
+/// Beside it: the address that signs a browser in.
+pub const LINK_FILE: &str = "link";
 
 /// The file's one line, without the blanks around it.
-pub fn read(path: &Path, what: &str) -> Result<String, Error> {
+pub(crate) fn read(path: &Path, what: &str) -> Result<String, Error> {
     let refuse = |cause: &str| {
         Error::new(
             format!("cannot read the {what} from {}: {cause}", path.display()),
@@ -21,4 +30,32 @@ pub fn read(path: &Path, what: &str) -> Result<String, Error> {
         line if line.len() > LONGEST => Err(refuse("it is longer than 4096 bytes")),
         line => Ok(line.to_owned()),
     }
+}
+
+/// The one in this folder. A new one takes its place if it is missing, or if others can read it.
+pub(crate) fn own_token(folder: &Path, log: &Log) -> Result<String, Error> {
+    let path = folder.join(TOKEN_FILE);
+    let is_private = path.metadata().is_ok_and(|file| file.mode() & 0o077 == 0);
+    if is_private && let Ok(token) = read(&path, "token") {
+        return Ok(token);
+    }
+    let mut random = [0; 20];
+    getrandom::fill(&mut random)
+        .map_err(|error| Error::new(format!("cannot make a token: {error}"), "give one with --token-file"))?;
+    let token: String = random.iter().map(|byte| format!("{byte:02x}")).collect();
+    // A full disk must not keep the monitor from saying so.
+    if let Err(error) = write(&path, &token) {
+        log(&format!("cannot write {}: {error}; the token holds only until the next start", path.display()));
+    }
+    Ok(token)
+}
+
+/// Only this user can read it, and it is never there in part.
+pub fn write(path: &Path, secret: &str) -> io::Result<()> {
+    let draft = path.with_extension("new");
+    let _ = fs::remove_file(&draft);
+    let mut file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
+    writeln!(file, "{secret}")?;
+    file.sync_all()?;
+    fs::rename(draft, path)
 }

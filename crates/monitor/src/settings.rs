@@ -59,6 +59,13 @@ pub struct Http {
     pub url: Option<String>,
 }
 
+impl Http {
+    /// With one, every request needs it. Without, the monitor makes a token, and guests may read.
+    pub fn has_secret(&self) -> bool {
+        self.token_file.is_some() || self.password_file.is_some()
+    }
+}
+
 impl Default for Http {
     fn default() -> Self {
         let listen = (Ipv4Addr::LOCALHOST, DEFAULT_PORT).into();

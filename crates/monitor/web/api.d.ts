@@ -89,6 +89,12 @@ declare namespace Api {
     acceptable: boolean;
   }
 
+  interface Access {
+    signed_in: boolean;
+    is_partial: boolean;
+    link_file: string | null;
+  }
+
   interface Matcher {
     key?: string | null;
     kind?: string | null;

@@ -12,6 +12,7 @@ import { dialog } from "./parts/dialog.js";
 import { header } from "./parts/header.js";
 import { notices } from "./parts/notices.js";
 import { onShortcut } from "./parts/shortcuts.js";
+import { guestNotice } from "./parts/signing.js";
 import { VIEWS } from "./views/all.js";
 
 /** Keeps `3 min ago` true. */
@@ -30,6 +31,7 @@ function draw() {
     h("button.skip", { onclick: focusContent }, "Skip to the content"),
     header(here.view, site),
     notices(overview),
+    guestNotice(),
     h("main", { key: place, tabindex: -1, class: `${view?.name}-view${live.isLost ? " old" : ""}` }, content),
     dialog(),
   ]);

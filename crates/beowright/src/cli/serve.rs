@@ -63,7 +63,8 @@ pub struct Fabrics {
 #[derive(Args)]
 #[command(next_help_heading = "Access")]
 pub struct Access {
-    /// Ask for the token in this file, as `Authorization: Bearer TOKEN` or as any user's password
+    /// Ask every request for the token in this file, as `Authorization: Bearer TOKEN` or as any user's password
+    /// [default: a change needs the token that is made in the store's folder]
     #[arg(long, value_name = "FILE")]
     pub token_file: Option<PathBuf>,
     /// Ask for the password in this file, with any user name

@@ -174,7 +174,7 @@ fn nodes_behind_a_dead_switch_or_off_on_purpose_make_no_alert() {
         Condition::new("s", AlertKind::SwitchDown, "x", "leaf".into(), String::new()).on(["C"]).alert;
     switch.subnet = Some("s".into());
     let mut book = Book::default();
-    book.judge(judge_slurm(&Slurm { nodes, jobs: Vec::new() }, &[switch]), 0.0);
+    book.judge(judge_slurm(&Slurm { nodes, ..Slurm::default() }, &[switch]), 0.0);
     let summaries: Vec<_> = book.entries().map(|entry| entry.alert.summary.as_str()).collect();
     assert_eq!(summaries, ["b is down: no reason is given", "a is drained: no reason is given"]);
 }
@@ -213,7 +213,7 @@ fn nodes_have_a_while_to_follow_their_switch_back() {
     let mut book = Book::default();
     assert_eq!([look(&mut book, &[switch]), look(&mut book, &[])].concat(), ["+leaf", "-leaf"]);
     let nodes = vec![Node { name: "a".into(), state: "down".into(), ..Node::default() }];
-    let slurm = Slurm { nodes, jobs: Vec::new() };
+    let slurm = Slurm { nodes, ..Slurm::default() };
     for (now, news) in [(309.0, &[][..]), (310.0, &["+a"])] {
         book.expire(now);
         book.judge(judge_slurm(&slurm, &book.causes()), now);

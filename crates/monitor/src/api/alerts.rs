@@ -210,3 +210,14 @@ pub struct Events {
     /// Newest first.
     pub events: Vec<Event>,
 }
+
+/// Who asks.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Access {
+    /// Whether the request had the token or the password, which a change needs.
+    pub signed_in: bool,
+    /// Whether answers leave out jobs or nodes that Slurm keeps private.
+    pub is_partial: bool,
+    /// Where the link for signing in is, on the monitor's machine. `null` if the monitor was given a secret.
+    pub link_file: Option<String>,
+}

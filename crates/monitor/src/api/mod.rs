@@ -21,6 +21,7 @@
 //! | `POST /silences` | [`NewSilence`] | 201 and the [`Silence`] |
 //! | `DELETE /silences/ID` | | 204 |
 //! | `GET /events` | [`EventQuery`] | [`Events`] |
+//! | `GET /access` | | [`Access`] |
 //! | `GET /openapi.json` | | The OpenAPI document |
 //!
 //! A refusal is a [`Problem`].

@@ -1,20 +1,19 @@
 //! What stands before every route: who may ask, from which page, and how much.
 
-use std::{net::IpAddr, path::Path, sync::Arc, time::Duration};
+use std::{net::IpAddr, path::Path, time::Duration};
 
 use axum::{
     body::{Body, to_bytes},
-    extract::{Request, State},
+    extract::Request,
     http::{HeaderMap, HeaderValue, Method, StatusCode, Uri, header, uri::Authority},
-    middleware::Next,
     response::{IntoResponse, Response},
 };
 use base64::{Engine, engine::general_purpose::STANDARD};
 use sha2::{Digest, Sha256};
 use tokio::time::{sleep, timeout};
 
-use super::{HEALTH_PROBE, reply::Refusal};
-use crate::{Error, secret, settings::Http};
+use super::{HEALTH_PROBE, access, reply::Refusal};
+use crate::{Error, Service, secret, service::Role, settings::Http};
 
 /// For a request's head, and again for its body.
 pub const REQUEST_PATIENCE: Duration = Duration::from_secs(10);
@@ -39,6 +38,8 @@ type Hash = [u8; 32];
 pub struct Guard {
     token: Option<Hash>,
     password: Option<Hash>,
+    /// The settings name no secret, so reading needs none.
+    admits_guests: bool,
     /// Of `Http::url`.
     public: Option<Authority>,
 }
@@ -61,9 +62,10 @@ impl Guard {
         let guard = Self {
             token: read(settings.token_file.as_deref(), "token")?,
             password: read(settings.password_file.as_deref(), "password")?,
+            admits_guests: !settings.has_secret(),
             public: public.transpose()?,
         };
-        if guard.is_open() && !settings.listen.ip().to_canonical().is_loopback() {
+        if guard.admits_guests && !settings.listen.ip().to_canonical().is_loopback() {
             return Err(Error::new(
                 format!("other machines can reach {}, so it needs a token or a password", settings.listen),
                 "give --token-file or --password-file, or listen on 127.0.0.1 and come through `ssh -L`",
@@ -72,14 +74,15 @@ impl Guard {
         Ok(guard)
     }
 
-    fn is_open(&self) -> bool {
-        self.token.is_none() && self.password.is_none()
+    /// Lets in those who have the token that the monitor has made.
+    pub fn knowing(self, service: &Service) -> Self {
+        Self { token: service.own_token().map(hash).or(self.token), ..self }
     }
 
     /// Another site can point its own name at this machine, and its page would then count as ours. With a secret, that
     /// gains it nothing.
     fn check_host(&self, headers: &HeaderMap) -> Result<(), Refusal> {
-        let Some(host) = text(headers, "host").filter(|_| self.is_open()) else { return Ok(()) };
+        let Some(host) = text(headers, "host").filter(|_| self.admits_guests) else { return Ok(()) };
         let is_ours = host.parse::<Authority>().is_ok_and(|authority| {
             let name = authority.host();
             name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
@@ -122,18 +125,25 @@ impl Guard {
             || (password.is_some() && [self.password, self.token].contains(&password))
     }
 
-    async fn check(&self, request: Request) -> Result<Request, Refusal> {
+    async fn role(&self, authorization: Option<&str>) -> Result<Role, Refusal> {
+        if authorization.is_some_and(|value| self.knows(value)) {
+            return Ok(Role::Admin);
+        }
+        // UFM's clients always send some password, and the monitor's own token is too long to guess.
+        if self.admits_guests {
+            return Ok(Role::Guest);
+        }
+        sleep(if authorization.is_some() { WRONG_SECRET_PAUSE } else { Duration::ZERO }).await;
+        Err(Refusal(StatusCode::UNAUTHORIZED, "this needs the token or the password".to_owned()))
+    }
+
+    async fn check(&self, request: Request, service: &Service) -> Result<(Role, Request), Refusal> {
+        let mut role = Role::Guest;
         if request.uri().path() != HEALTH_PROBE {
             self.check_host(request.headers())?;
             self.check_origin(&request)?;
-            let authorization = text(request.headers(), "authorization");
-            if !self.is_open() && !authorization.is_some_and(|value| self.knows(value)) {
-                sleep(if authorization.is_some() { WRONG_SECRET_PAUSE } else { Duration::ZERO }).await;
-                return Err(Refusal(
-                    StatusCode::UNAUTHORIZED,
-                    "this needs the token or the password".to_owned(),
-                ));
-            }
+            role = self.role(text(request.headers(), "authorization")).await?;
+            role = access::as_asked(role, request.uri());
         }
         let too_large =
             || Refusal(StatusCode::PAYLOAD_TOO_LARGE, format!("a body may have {MOST_BODY_BYTES} bytes"));
@@ -146,23 +156,39 @@ impl Guard {
         let body = timeout(REQUEST_PATIENCE, to_bytes(body, MOST_BODY_BYTES)).await;
         let body =
             body.map_err(|_| Refusal(StatusCode::REQUEST_TIMEOUT, "the body came too slowly".to_owned()))?;
-        Ok(Request::from_parts(head, Body::from(body.map_err(|_| too_large())?)))
+        access::check(&service.for_role(role), &head.method, head.uri.path())?;
+        Ok((role, Request::from_parts(head, Body::from(body.map_err(|_| too_large())?))))
     }
-}
 
-pub async fn admit(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
-    let mut response = match guard.check(request).await {
-        Ok(request) => next.run(request).await,
-        Err(refusal) if refusal.0 == StatusCode::UNAUTHORIZED => {
-            ([(header::WWW_AUTHENTICATE, "Basic realm=\"Beowright\", charset=\"UTF-8\"")], refusal)
-                .into_response()
+    /// `answer` runs the routes for a role.
+    pub async fn admit<F: Future<Output = Response>>(
+        &self,
+        request: Request,
+        service: &Service,
+        answer: impl FnOnce(Role, Request) -> F,
+    ) -> Response {
+        let [accept, authorization] =
+            ["accept", "authorization"].map(|name| text(request.headers(), name).unwrap_or_default());
+        let wants_a_page = accept.contains("text/html");
+        // `Basic` opens the browser's dialog, which is of no use where the page itself sends a token.
+        let challenge = match self.admits_guests || authorization.starts_with("Bearer ") {
+            true => "Bearer realm=\"Beowright\"",
+            false => "Basic realm=\"Beowright\", charset=\"UTF-8\"",
+        };
+        let mut response = match self.check(request, service).await {
+            Ok((role, request)) => answer(role, request).await,
+            Err(refusal) if refusal.0 == StatusCode::UNAUTHORIZED => {
+                let is_locked_out = wants_a_page && !self.admits_guests;
+                let body = if is_locked_out { access::locked_page() } else { refusal.into_response() };
+                ([(header::WWW_AUTHENTICATE, challenge)], body).into_response()
+            }
+            Err(refusal) => ([(header::CONNECTION, "close")], refusal).into_response(),
+        };
+        for (name, value) in SAFE_HEADERS {
+            response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
         }
-        Err(refusal) => ([(header::CONNECTION, "close")], refusal).into_response(),
-    };
-    for (name, value) in SAFE_HEADERS {
-        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
+        response
     }
-    response
 }
 
 /// A value that is not text reads as one that fits nothing.

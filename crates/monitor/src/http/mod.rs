@@ -1,5 +1,6 @@
 //! The server, its guard, and the routes.
 
+mod access;
 mod api;
 mod guard;
 mod page;
@@ -29,11 +30,13 @@ pub use server::Server;
 use crate::{Service, metrics, now};
 
 const HEALTH_PROBE: &str = "/healthz";
+const METRICS: &str = "/metrics";
 
 fn routes() -> Router<Service> {
     Router::new()
         .route(HEALTH_PROBE, get(|| async { "ok\n" }))
-        .route("/metrics", get(scrape))
+        .route(METRICS, get(scrape))
+        .route("/api/v1/access", get(access::describe))
         .merge(api::routes())
         .merge(page::routes())
         .merge(ufm::routes())
@@ -48,7 +51,7 @@ async fn scrape(
     Extension(peer): Extension<SocketAddr>,
     headers: HeaderMap,
 ) -> Response {
-    let pieces = metrics::render(service.picture(), service.store().bytes(), now());
+    let pieces = metrics::render(&service, now());
     // Over loopback, packing costs more than it saves.
     let is_packed = !peer.ip().to_canonical().is_loopback() && takes_gzip(&headers);
     let mut response =

@@ -2,13 +2,14 @@
 
 use std::{
     collections::HashMap,
+    convert::Infallible,
     io,
     net::{IpAddr, SocketAddr, TcpListener},
     sync::{Arc, Mutex},
     time::Duration,
 };
 
-use axum::{Router, middleware};
+use axum::{Router, body::Body, response::Response};
 use hyper::{
     Request,
     server::conn::http1,
@@ -27,12 +28,12 @@ use tokio::{
 use tokio_rustls::TlsAcceptor;
 
 use super::{
-    guard::{self, Guard, REQUEST_PATIENCE},
+    guard::{Guard, REQUEST_PATIENCE},
     priority, routes,
     stall::Impatient,
     tls,
 };
-use crate::{Error, Service, lock, settings::Http};
+use crate::{Error, Service, lock, service::Role, settings::Http};
 
 /// Below the usual limit of 1024 open files.
 const MOST_CONNECTIONS: usize = 768;
@@ -44,13 +45,13 @@ pub struct Server {
     listener: TcpListener,
     address: SocketAddr,
     tls: Option<TlsAcceptor>,
-    guard: Arc<Guard>,
+    guard: Guard,
     runtime: Runtime,
 }
 
 impl Server {
     pub fn bind(settings: &Http) -> Result<Self, Error> {
-        let guard = Arc::new(Guard::new(settings)?);
+        let guard = Guard::new(settings)?;
         let tls = settings.tls.as_ref().map(tls::acceptor).transpose()?;
         let refusal = |error: io::Error| {
             let next = match error.kind() {
@@ -77,14 +78,14 @@ impl Server {
     pub fn run(self, service: Service, ready: impl FnOnce()) -> io::Result<()> {
         let Self { listener, tls, guard, runtime, .. } = self;
         priority::lower_for_this_thread();
-        let router = routes().layer(middleware::from_fn_with_state(guard, guard::admit)).with_state(service);
+        let site = Arc::new(Site::new(guard, service));
         let outcome = runtime.block_on(async {
             let (mut terminate, mut interrupt) =
                 (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
             let listener = tokio::net::TcpListener::from_std(listener)?;
             ready();
             tokio::select! {
-                () = accept(listener, tls, router) => {}
+                () = accept(listener, tls, site) => {}
                 _ = terminate.recv() => {}
                 _ = interrupt.recv() => {}
             }
@@ -95,7 +96,34 @@ impl Server {
     }
 }
 
-async fn accept(listener: tokio::net::TcpListener, tls: Option<TlsAcceptor>, router: Router) {
+/// The routes behind their guard. Each role has its own, whose handlers can read only what that role may.
+struct Site {
+    guard: Guard,
+    service: Service,
+    of_admins: TowerToHyperService<Router>,
+    of_guests: TowerToHyperService<Router>,
+}
+
+impl Site {
+    fn new(guard: Guard, service: Service) -> Self {
+        let [of_admins, of_guests] = [Role::Admin, Role::Guest]
+            .map(|role| TowerToHyperService::new(routes().with_state(service.for_role(role))));
+        Self { guard: guard.knowing(&service), service, of_admins, of_guests }
+    }
+
+    async fn answer(self: Arc<Self>, request: Request<Body>) -> Result<Response, Infallible> {
+        let route = |role, request| {
+            let answer = match role {
+                Role::Admin => self.of_admins.call(request),
+                Role::Guest => self.of_guests.call(request),
+            };
+            async { answer.await.unwrap_or_else(|never| match never {}) }
+        };
+        Ok(self.guard.admit(request, &self.service, route).await)
+    }
+}
+
+async fn accept(listener: tokio::net::TcpListener, tls: Option<TlsAcceptor>, site: Arc<Site>) {
     let seats = Arc::default();
     loop {
         let Ok((stream, peer)) = listener.accept().await else {
@@ -105,13 +133,13 @@ async fn accept(listener: tokio::net::TcpListener, tls: Option<TlsAcceptor>, rou
         };
         let Some(seat) = Seat::take(&seats, peer.ip().to_canonical()) else { continue };
         let _ = stream.set_nodelay(true);
-        let (stream, tls, router) = (Impatient::new(stream), tls.clone(), router.clone());
+        let (stream, tls, site) = (Impatient::new(stream), tls.clone(), site.clone());
         tokio::spawn(async move {
             match tls {
-                None => converse(stream, peer, router).await,
+                None => converse(stream, peer, site).await,
                 Some(tls) => {
                     if let Ok(Ok(stream)) = timeout(REQUEST_PATIENCE, tls.accept(stream)).await {
-                        converse(stream, peer, router).await;
+                        converse(stream, peer, site).await;
                     }
                 }
             }
@@ -123,12 +151,11 @@ async fn accept(listener: tokio::net::TcpListener, tls: Option<TlsAcceptor>, rou
 async fn converse(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     peer: SocketAddr,
-    router: Router,
+    site: Arc<Site>,
 ) {
-    let router = TowerToHyperService::new(router);
     let service = service_fn(move |mut request: Request<_>| {
         request.extensions_mut().insert(peer);
-        router.call(request)
+        site.clone().answer(request.map(Body::new))
     });
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(REQUEST_PATIENCE);

@@ -12,7 +12,6 @@ use crate::{
 pub fn families(picture: &Arc<Picture>, now: Time) -> Vec<Family> {
     let mut families = Vec::new();
     if let Some(slurm) = picture.slurm.as_ref().filter(|_| picture.is_fresh(SLURM, now)) {
-        families.extend(nodes(slurm));
         families.extend(queue(slurm, now));
         families.extend(crossings(picture, slurm, now));
     }
@@ -32,7 +31,7 @@ pub fn families(picture: &Arc<Picture>, now: Time) -> Vec<Family> {
     families
 }
 
-fn nodes(slurm: &Arc<Slurm>) -> Vec<Family> {
+pub fn nodes(slurm: &Arc<Slurm>) -> Vec<Family> {
     let of_each = |name: &str, help: &str, value: fn(&Node) -> Option<f64>| {
         let slurm = slurm.clone();
         Family::new(format!("beowright_slurm_node_{name}"), help, move |lines| {

@@ -14,21 +14,23 @@ use std::sync::Arc;
 use lines::{Family, Lines};
 
 use crate::{
-    Picture, Time,
+    Service, Time,
     http::reply::{PIECE_BYTES, Pieces},
     picture::Subnet,
 };
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
-pub fn render(picture: Arc<Picture>, store_bytes: u64, now: Time) -> Pieces {
+pub fn render(service: &Service, now: Time) -> Pieces {
+    let picture = service.picture();
     let is_fresh = |subnet: &&Arc<Subnet>| picture.is_fresh(&subnet.source, now);
     let fabrics = Fabrics {
         subnets: picture.subnets.iter().filter(is_fresh).cloned().collect(),
         are_several: picture.sources(now).filter(|source| source.name.starts_with("fabric:")).count() > 1,
     };
     let families = [
-        own::families(&picture, store_bytes, now),
+        own::families(&picture, service.store().bytes(), now),
+        service.slurm_for_its_nodes().as_ref().map(cluster::nodes).unwrap_or_default(),
         cluster::families(&picture, now),
         links::families(&picture, &fabrics, now),
         ports::families(&fabrics),

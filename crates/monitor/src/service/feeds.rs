@@ -36,6 +36,9 @@ pub fn start(
 }
 
 trait Reading: Send + Sync + 'static {
+    /// What must hold before it is shown.
+    fn prepare(&self, _: &Service) {}
+
     fn show(self: Arc<Self>, picture: &mut Picture);
 
     /// Judges and stores it, once it is shown.
@@ -48,6 +51,7 @@ fn run<T: Reading>(monitor: &Monitor, name: &'static str, feed: Option<Feed<T>>)
     monitor.spawn(name, move |service| {
         repeat(service, name, interval, &bell, |started| {
             let reading = Arc::new(read()?);
+            reading.prepare(service);
             service.succeeded(name, started.elapsed().as_secs_f64(), |picture| reading.clone().show(picture));
             reading.follow_up(service);
             Ok(())
@@ -56,6 +60,10 @@ fn run<T: Reading>(monitor: &Monitor, name: &'static str, feed: Option<Feed<T>>)
 }
 
 impl Reading for Slurm {
+    fn prepare(&self, service: &Service) {
+        service.set_privacy(self.privacy);
+    }
+
     fn show(self: Arc<Self>, picture: &mut Picture) {
         picture.slurm = Some(self);
         picture.update.slurm += 1;

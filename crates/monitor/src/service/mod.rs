@@ -3,6 +3,7 @@
 mod bell;
 mod drain;
 mod feeds;
+mod reading;
 mod start;
 mod subnets;
 
@@ -13,13 +14,14 @@ use std::{
 
 pub(crate) use bell::Bell;
 use fabric::End;
+pub(crate) use reading::Role;
 pub use start::Monitor;
 use tokio::sync::watch;
 
 use crate::{
-    Picture, Settings, Time,
+    Picture, Privacy, Settings, Time,
     alerts::{Book, Condition, Judgement, cluster::LASTING_FAILURES},
-    api::{Alert, AlertKind, Event, EventKind, EventQuery, JobRef, SourceState},
+    api::{Alert, AlertKind, EventKind, JobRef, SourceState},
     deliver::Outbox,
     lock, now,
     picture::{Paths, Routes, SLURM},
@@ -31,7 +33,7 @@ pub type Log = Box<dyn Fn(&str) + Send + Sync>;
 
 /// What handlers read. Cheap to clone.
 #[derive(Clone)]
-pub struct Service(Arc<Shared>);
+pub struct Service(Arc<Shared>, Role);
 
 struct Shared {
     settings: Arc<Settings>,
@@ -46,18 +48,16 @@ struct Shared {
     watchers: HashMap<String, (Mutex<Vec<End>>, Bell)>,
     /// By source: failures in a row.
     streaks: Mutex<HashMap<String, u32>>,
+    privacy: Mutex<Option<Privacy>>,
+    /// Made by the monitor, where the settings name no secret.
+    own_token: Option<String>,
     log: Log,
 }
 
 impl Service {
-    /// The newest. It never waits for a sweep.
-    pub fn picture(&self) -> Arc<Picture> {
-        self.0.picture.borrow().clone()
-    }
-
-    /// Newest first.
-    pub async fn events(&self, query: EventQuery) -> Result<Vec<Event>, String> {
-        self.aside(move |service| service.store().events(&query)).await?
+    /// The token that the monitor has made for itself, where the settings name no secret.
+    pub fn own_token(&self) -> Option<&str> {
+        self.0.own_token.as_deref()
     }
 
     /// For a handler's work that may wait for the disk.

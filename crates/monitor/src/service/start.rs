@@ -8,9 +8,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Bell, Log, Service, Shared, drain, feeds, subnets};
+use super::{Bell, Log, Role, Service, Shared, drain, feeds, reading::PRIVACY, subnets};
 use crate::{
-    Error, Feeds, Picture, Settings,
+    Error, Feeds, Picture, Privacy, Settings,
     alerts::{
         Book,
         cluster::{SERVE, judge_sources},
@@ -19,6 +19,7 @@ use crate::{
     deliver::{self, Outbox},
     lock, now,
     picture::STORE,
+    secret,
     store::{Store, Write},
     watch::{Censuses, Reader, Watcher, source_name},
 };
@@ -54,7 +55,11 @@ impl Monitor {
         let sources = sources(&settings, &feeds);
         let names: HashSet<_> = sources.iter().map(|source| source.name.clone()).collect();
         let picture = Picture { name: settings.name.clone(), started: now(), sources, ..Picture::default() };
-        let service = Service(Arc::new(Shared {
+        let privacy = store.memory(PRIVACY)?.or(feeds.slurm.is_none().then(Privacy::default));
+        let own_token = (!settings.http.has_secret()).then(|| secret::own_token(&settings.state, &log));
+        let shared = Shared {
+            privacy: Mutex::new(privacy),
+            own_token: own_token.transpose()?,
             picture: tokio::sync::watch::Sender::new(Arc::new(picture)),
             book: Mutex::new(Book::new(&recovered)),
             outboxes: Outbox::for_each(&settings.alerts.targets, &recovered.letters),
@@ -68,7 +73,8 @@ impl Monitor {
             settings: settings.clone(),
             store,
             log,
-        }));
+        };
+        let service = Service(Arc::new(shared), Role::Admin);
         let orphans = recovered.letters.iter().filter(|letter| !names.contains(&letter.target));
         service.amend(orphans.map(|letter| Write::LetterDone(letter.id)).collect(), |book, now| {
             book.note(

@@ -61,6 +61,18 @@ export function overview() {
   });
 }
 
+/** @type {() => Loaded<Api.Access>} */
+export const access = () => get("access", {}, ["slurm"]);
+
+/**
+ * @param {string} token
+ * @returns {Promise<boolean>}
+ */
+export async function isToken(token) {
+  const response = await request("api/v1/access", { headers: { Authorization: `Bearer ${token}` } });
+  return (await response.json()).signed_in;
+}
+
 /** @type {(seconds: number) => Loaded<{ trends: Api.Trend[] }>} */
 export const trends = (seconds) => get("trends", { seconds }, ["fabric", "slurm", "gpus"]);
 

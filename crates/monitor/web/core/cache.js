@@ -1,6 +1,7 @@
 // @ts-check
 // A view asks for its data each time that it is drawn. It gets what is here, and is drawn again when newer data comes.
 
+import { credential, setToken } from "./credential.js";
 import { address, live } from "./live.js";
 import { redraw } from "./redraw.js";
 
@@ -37,10 +38,12 @@ export class Refusal extends Error {
 export async function request(path, options = {}) {
   const giveUp = new AbortController();
   setTimeout(() => giveUp.abort(), PATIENCE_MS);
-  const response = await fetch(address(path), { ...options, signal: giveUp.signal }).catch(() => {
+  const headers = { ...credential(), ...options.headers };
+  const response = await fetch(address(path), { ...options, headers, signal: giveUp.signal }).catch(() => {
     throw new Refusal(0, "The monitor does not answer.");
   });
   if (response.ok) return response;
+  if (response.status === 401) setToken(null);
   const problem = await response.json().catch(() => ({}));
   throw new Refusal(response.status, problem.error ?? `The monitor answered with status ${response.status}.`);
 }

@@ -8,6 +8,7 @@ import { isDark, switchTheme } from "../core/theme.js";
 import { tabsOf } from "../views/all.js";
 import { status } from "./basics.js";
 import { showShortcuts } from "./shortcuts.js";
+import { signingButton } from "./signing.js";
 
 /**
  * @param {string} current
@@ -28,6 +29,7 @@ export function header(current, site) {
       "div.corner",
       {},
       live.isLost ? status("error", "Offline") : live.update && status("ok", "Live"),
+      signingButton(),
       iconButton(isDark() ? "Light theme" : "Dark theme", switchTheme, h("span.half-moon")),
       iconButton("Keys", showShortcuts, "?"),
     ),

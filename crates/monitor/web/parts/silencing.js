@@ -5,7 +5,7 @@ import * as api from "../core/api.js";
 import { h } from "../core/dom.js";
 import { words } from "../core/format.js";
 import { prose } from "./basics.js";
-import { openDialog } from "./dialog.js";
+import { askToChange } from "./signing.js";
 
 const HOUR = 3600;
 
@@ -41,7 +41,7 @@ function ask(subject, matcher) {
   /** @param {FormData} form */
   const run = (form) =>
     api.silence({ ...matcher(form), seconds: Number(form.get("seconds")), comment: String(form.get("comment")) });
-  openDialog({ title: "Silence", content, action: { verb: "Silence", run } });
+  askToChange({ title: "Silence", content, action: { verb: "Silence", run } });
 }
 
 /** @param {Api.Alert} alert */
@@ -68,12 +68,12 @@ export function askToSilenceDevices() {
  */
 export function askToUnsilence(id, subject) {
   const content = [h("p", {}, prose(subject)), h("p.note", {}, "All that this silence covers is delivered again.")];
-  openDialog({ title: "End the silence", content, action: { verb: "End it", run: () => api.unsilence(id) } });
+  askToChange({ title: "End the silence", content, action: { verb: "End it", run: () => api.unsilence(id) } });
 }
 
 /** @param {Api.Alert} alert */
 export function askToAccept(alert) {
   const effect = "The alert ends, and the present state counts as normal from now on.";
   const content = [h("p", {}, prose(alert.summary)), h("p.note", {}, effect)];
-  openDialog({ title: "Accept as normal", content, action: { verb: "Accept", run: () => api.accept(alert.id) } });
+  askToChange({ title: "Accept as normal", content, action: { verb: "Accept", run: () => api.accept(alert.id) } });
 }

@@ -91,3 +91,14 @@ fn a_sites_own_prometheus_is_not_taken_over() {
         assert_has(&scene.refusals().concat(), &["settings of your own, which would be lost"]);
     }
 }
+
+#[test]
+fn prometheus_keeps_nothing_that_slurm_may_hide() {
+    let planned = |keys: &str| {
+        let scene = Scene::new(&format!("{MONITOR}[monitor]\nprometheus = true\n{keys}"));
+        scene.resources(EYE)
+    };
+    assert_has(&planned(""), &["view: [guest]", "labeldrop", "user|job_name"]);
+    let drops_jobs = |keys| planned(keys).contains("source_labels: [job_id]");
+    assert!(!drops_jobs("") && drops_jobs("prometheus_listen = '0.0.0.0'"));
+}

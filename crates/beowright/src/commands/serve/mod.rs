@@ -5,17 +5,19 @@ mod subnets;
 
 use std::{
     env,
+    io::{self, IsTerminal},
     os::{
         linux::net::SocketAddrExt,
         unix::net::{SocketAddr, UnixDatagram},
     },
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use fabric::NameMap;
 use monitor::{
     Monitor, Settings,
     http::Server,
+    secret,
     settings::{Address, Target, TargetKind, Tls},
 };
 use ops::Error;
@@ -42,18 +44,35 @@ pub fn serve(global: &Global, asked: &Serve) -> Done {
     if settings.http.tls.is_none() && !settings.http.listen.ip().is_loopback() {
         output::warn("without --tls-certificate, the token or password crosses the network in the clear");
     }
+    let page = settings.http.url.clone().unwrap_or_else(|| url.clone());
     let monitor = Monitor::start(settings, feeds, Box::new(output::tell)).map_err(bad_input)?;
+    let token = monitor.service().own_token();
+    let invitation = token.map(|token| invitation(&page, token, &state));
     let announce = || {
         if global.json {
-            output::print_json(&json!({ "url": url, "state": state.display().to_string() }));
+            let token_file = token.map(|_| state.join(secret::TOKEN_FILE).display().to_string());
+            let state = state.display().to_string();
+            output::print_json(&json!({ "url": url, "state": state, "token_file": token_file }));
         }
         output::tell(&format!("Serving on {url}/ with its store in {}", state.display()));
+        invitation.iter().for_each(|line| output::tell(line));
         tell_systemd();
     };
     server
         .run(monitor.service().clone(), announce)
         .map_err(|error| Error::Failed(format!("cannot serve: {error}")))?;
     Ok(Ending::Fine)
+}
+
+/// Writes the link that signs a browser in. Others may read a log, so only a terminal is shown the link itself.
+fn invitation(page: &str, token: &str, state: &Path) -> String {
+    let (link, file) =
+        (format!("{}/#token={token}", page.trim_end_matches('/')), state.join(secret::LINK_FILE));
+    match secret::write(&file, &link) {
+        _ if io::stderr().is_terminal() => format!("To sign in, open {link}"),
+        Ok(()) => format!("To sign in, open the link in {}", file.display()),
+        Err(error) => format!("cannot write the link for signing in to {}: {error}", file.display()),
+    }
 }
 
 fn obey(asked: &Serve, settings: &mut Settings) -> Result<(), Error> {

@@ -3,6 +3,7 @@
 mod browser;
 mod large;
 mod safety;
+mod signing;
 mod site;
 mod slurm;
 mod story;

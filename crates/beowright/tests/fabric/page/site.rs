@@ -45,6 +45,10 @@ impl Site {
     /// Loads the page afresh, as from a link in a message.
     #[track_caller]
     pub fn open(&self, browser: &mut Browser, view: &str) {
+        if let Some(token) = self.client.token() {
+            let source = format!("if (location.host) localStorage['beowright-token /'] = '{token}'");
+            browser.call("Page.addScriptToEvaluateOnNewDocument", serde_json::json!({ "source": source }));
+        }
         browser.open(&format!("{}/#/{view}", self.url));
     }
 

@@ -127,7 +127,7 @@ fn a_receiver_is_found_by_getent_and_trusted_by_the_systems_roots() {
         &sim,
         "--state other --interval 60 --url https://hooks.test --tls-certificate server.pem --tls-key server.key",
     ));
-    sim.write("hook", format!("https://hooks.test:{}/x", receiver.0.port()));
+    sim.write("hook", format!("https://hooks.test:{}/ufmRest/x", receiver.0.port()));
     fs::create_dir(sim.path("bin")).unwrap();
     sim.write(
         "bin/getent",

@@ -3,19 +3,16 @@
 use std::{
     collections::BTreeSet,
     sync::{Arc, Mutex},
-    thread,
     time::Duration,
 };
 
 use monitor::{
-    Feed, Feeds, Monitor, Settings,
+    Feed, Feeds,
     api::{EventKind, JobDetail, Jobs, Links, SourceState},
     feed::{Job, Node, Slurm},
-    http::Server,
-    settings::{Origin, Subnet},
 };
 
-use super::{metrics::promtool, running::Client};
+use super::{guests::start_here, metrics::promtool};
 use crate::harness::{Sim, assert_has, eventually};
 
 fn job(id: &str, user: &str, nodes: &str) -> Job {
@@ -59,7 +56,7 @@ fn jobs_cross_the_links_that_ibtracert_names_and_alerts_name_them() {
         vec![job("1", "ana", "node[01,02,07,16]"), job("2", "bo", "node[09-10]"), job("3", "cy", "node13")];
     let node = |name| Node { name, state: "allocated".into(), ..Node::default() };
     let nodes = nodeset::expand("node[01-16]").unwrap().into_iter().map(node).collect();
-    let slurm = Arc::new(Mutex::new(Ok(Slurm { nodes, jobs: jobs.clone() })));
+    let slurm = Arc::new(Mutex::new(Ok(Slurm { nodes, jobs: jobs.clone(), ..Slurm::default() })));
     let drained = Arc::new(Mutex::new(Vec::new()));
     let (read, drains) = (slurm.clone(), drained.clone());
     let feeds = Feeds {
@@ -70,17 +67,7 @@ fn jobs_cross_the_links_that_ibtracert_names_and_alerts_name_them() {
         })),
         ..Feeds::default()
     };
-    let mut settings = Settings::new(sim.path("state"));
-    let origin = Origin::Live(fabric::Access { simulator: Some(sim.name.clone()), ..Default::default() });
-    (settings.subnets, settings.interval) =
-        (vec![Subnet { name: "ib".into(), origin }], Duration::from_millis(200));
-    settings.alerts.drain = true;
-    settings.http.listen.set_port(0);
-    let server = Server::bind(&settings.http).unwrap();
-    let client = Client(server.url()["http://".len()..].parse().unwrap());
-    let monitor = Monitor::start(settings, feeds, Box::new(|line| println!("{line}"))).unwrap();
-    let service = monitor.service().clone();
-    thread::spawn(move || server.run(service, || {}));
+    let (_monitor, client) = start_here(&sim, feeds, |settings| settings.alerts.drain = true);
 
     eventually("the paths", || {
         client.get::<Jobs>("/jobs").jobs.first().is_some_and(|job| job.link_count.is_some())

@@ -3,6 +3,7 @@
 mod access;
 mod alerts;
 mod delivery;
+mod guests;
 mod jobs;
 mod metrics;
 mod receiver;

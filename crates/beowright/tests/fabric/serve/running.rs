@@ -1,11 +1,13 @@
 //! A running `serve`, and a client for it.
 
 use std::{
+    collections::BTreeMap,
     fs,
     io::{Read, Write},
     net::{SocketAddr, TcpStream},
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::{Child, Command},
+    sync::Mutex,
     time::Duration,
 };
 
@@ -24,10 +26,24 @@ pub struct Answer {
     pub body: String,
 }
 
+/// By port: the token that each `serve` has made for itself.
+static TOKENS: Mutex<BTreeMap<u16, String>> = Mutex::new(BTreeMap::new());
+
+/// It is signed in wherever `serve` has made its own token.
 #[derive(Clone, Copy)]
 pub struct Client(pub SocketAddr);
 
 impl Client {
+    pub fn sign_in(&self, token: Option<&str>) {
+        let mut tokens = TOKENS.lock().unwrap();
+        tokens.remove(&self.0.port());
+        tokens.extend(token.map(|token| (self.0.port(), token.to_owned())));
+    }
+
+    pub fn token(&self) -> Option<String> {
+        TOKENS.lock().unwrap().get(&self.0.port()).cloned()
+    }
+
     pub fn connect(&self) -> TcpStream {
         let stream = TcpStream::connect(self.0).unwrap();
         stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
@@ -36,6 +52,12 @@ impl Client {
 
     /// `line` is such as `GET /metrics`.
     pub fn ask(&self, line: &str, headers: &[&str], body: &str) -> Answer {
+        let signature = self.token().map(|token| format!("Authorization: Bearer {token}"));
+        self.ask_as_guest(line, &[headers, signature.as_deref().as_slice()].concat(), body)
+    }
+
+    /// With no headers but these.
+    pub fn ask_as_guest(&self, line: &str, headers: &[&str], body: &str) -> Answer {
         let headers: String = headers.iter().map(|header| format!("{header}\r\n")).collect();
         let (mut stream, mut answer) = (self.connect(), Vec::new());
         // A refusal may come, and the connection end, before all is sent.
@@ -150,6 +172,12 @@ impl Serve {
                 .map(|(url, _)| serve.client.0.set_port(url.rsplit(':').next().unwrap().parse().unwrap()))
                 .is_some()
         });
+        let log = serve.log();
+        let state = log.split_once("its store in ").and_then(|(_, rest)| rest.lines().next()).unwrap();
+        // The folder may be in a mount namespace of its own.
+        let token =
+            fs::read_to_string(Path::new(&format!("/proc/{}/cwd", serve.pid())).join(state).join("token"));
+        serve.sign_in(token.as_deref().ok().map(str::trim));
         serve
     }
 

@@ -24,8 +24,9 @@ fn assert_sound(path: &std::path::Path) {
 fn silence(client: Client) -> Option<u64> {
     use std::io::{Read, Write};
     let (body, mut answer) = (r#"{"device": "x", "seconds": 600}"#, String::new());
+    let token = client.token()?;
     let mut stream = std::net::TcpStream::connect(client.0).ok()?;
-    write!(stream, "POST /api/v1/silences HTTP/1.0\r\nContent-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}", body.len()).ok()?;
+    write!(stream, "POST /api/v1/silences HTTP/1.0\r\nAuthorization: Bearer {token}\r\nContent-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}", body.len()).ok()?;
     stream.read_to_string(&mut answer).ok()?;
     Some(serde_json::from_str::<Silence>(answer.split_once("\r\n\r\n")?.1).ok()?.id)
 }

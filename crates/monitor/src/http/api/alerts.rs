@@ -11,10 +11,7 @@ const MOST_SILENCES: usize = 1000;
 
 pub async fn alerts(State(service): State<Service>, Asked(query): Asked<AlertQuery>) -> Answer<LazyJson> {
     let alerts = if query.resolved == Some(true) {
-        let ended = service
-            .aside(move |service| service.store().resolved_alerts(query.limit.unwrap_or(100)))
-            .await
-            .flatten();
+        let ended = service.resolved_alerts(query.limit.unwrap_or(100)).await;
         LazyJson::array(ended.map_err(Refusal::unavailable)?.into_iter())
     } else {
         let firing = service.picture().alerts.clone();

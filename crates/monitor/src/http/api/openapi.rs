@@ -28,6 +28,7 @@ pub async fn document() -> Json<Value> {
     api.get::<AlertQuery, Alerts>("/alerts", "Alerts");
     api.get::<NoQuery, Silences>("/silences", "Silences");
     api.get::<EventQuery, Events>("/events", "Events");
+    api.get::<NoQuery, Access>("/access", "Whether the request is signed in");
     api.get::<NoQuery, Value>("/openapi.json", "This document");
 
     let updates = api.content::<Update>("text/event-stream");

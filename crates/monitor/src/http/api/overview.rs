@@ -66,9 +66,7 @@ pub async fn trends(
     State(service): State<Service>,
     Asked(query): Asked<HistoryQuery>,
 ) -> Answer<Json<Trends>> {
-    let since = since(&query);
-    let trends = service.aside(move |service| service.store().trends(since, now())).await.flatten();
-    let mut trends = trends.map_err(Refusal::unavailable)?;
+    let mut trends = service.trends(since(&query)).await.map_err(Refusal::unavailable)?;
     let is_wanted = |subnet: &str| query.subnet.as_ref().is_none_or(|wanted| wanted == subnet);
     trends.retain(|trend| trend.name.split_once(':').is_none_or(|(_, subnet)| is_wanted(subnet)));
     Ok(Json(Trends { trends }))

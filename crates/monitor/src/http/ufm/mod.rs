@@ -33,6 +33,11 @@ struct UfmVersion {
 const VERSION: UfmVersion =
     UfmVersion { ufm_release_version: "6.23.1-0", beowright_version: env!("CARGO_PKG_VERSION") };
 
+/// None of them changes anything, whatever its method.
+pub fn is_route(path: &str) -> bool {
+    PREFIXES.iter().any(|prefix| path.strip_prefix(prefix).is_some_and(|rest| rest.starts_with('/')))
+}
+
 pub fn routes() -> Router<Service> {
     let routes = Router::new()
         .route("/app/ufm_version", get(async || Json(VERSION)))

@@ -57,11 +57,12 @@ impl Broker {
 
 impl Desk for Broker {
     fn view(&mut self) -> Result<Slurm, String> {
-        self.ask(&Question::View).map(|(nodes, jobs)| Slurm { nodes, jobs })
+        self.ask(&Question::View).map(|(nodes, jobs, privacy)| Slurm { nodes, jobs, privacy })
     }
 
     fn job_report(&mut self) -> Result<JobReport, String> {
-        let report = self.ask(&Question::JobReport).map(|(json, html)| JobReport { json, html });
+        let report = self.ask(&Question::JobReport);
+        let report = report.map(|(json, html, is_public)| JobReport { json, html, is_public });
         // That gives the memory of a month's jobs back.
         self.0 = None;
         report
@@ -98,8 +99,10 @@ fn answer(
             return Ok(());
         }
         let answer: Result<Value, String> = match serde_json::from_str(&line)? {
-            Question::View => desk.view().map(|view| json!([view.nodes, view.jobs])),
-            Question::JobReport => desk.job_report().map(|report| json!([report.json, report.html])),
+            Question::View => desk.view().map(|view| json!([view.nodes, view.jobs, view.privacy])),
+            Question::JobReport => {
+                desk.job_report().map(|report| json!([report.json, report.html, report.is_public]))
+            }
             Question::Drain { node, reason } if may_drain => desk.drain(&node, &reason).map(Value::Bool),
             Question::Drain { .. } => Err("the cluster file has no `drain = true` in [alerts]".to_owned()),
         };

@@ -16,7 +16,10 @@ use slurm::{
 use spec::{Cluster, Health};
 
 use super::Desk;
-use crate::feed::{Job, JobReport, Node, Slurm};
+use crate::{
+    Privacy,
+    feed::{Job, JobReport, Node, Slurm},
+};
 
 const REPORT_DAYS: i64 = 30;
 
@@ -56,7 +59,10 @@ impl Desk for Direct {
         let mark = getrandom::u64().map_err(|error| format!("no random numbers: {error}"))?;
         let queue = self.host.run(&queue_detail::command(mark)).map_err(silent)?;
         let jobs = queue_detail::parse(&queue, mark).map_err(|error| error.to_string())?;
-        Ok(Slurm { nodes, jobs: jobs.into_iter().map(job).collect() })
+        // After the queue, so that no job is shown under settings that are older than it is.
+        let config = self.host.run(&["scontrol", "show", "config"]);
+        let privacy = config.map_or(Privacy::ALL, |shown| Privacy::of_config(&shown));
+        Ok(Slurm { nodes, jobs: jobs.into_iter().map(job).collect(), privacy })
     }
 
     fn job_report(&mut self) -> Result<JobReport, String> {
@@ -71,7 +77,10 @@ impl Desk for Direct {
         let report = Report::new(&history, &options).map_err(|error| error.to_string())?;
         let document = render::report_document(&report, &report::days(&history, &options), &history.zone);
         let json = serde_json::to_value(&report).map_err(|error| error.to_string())?;
-        Ok(JobReport { json, html: Some(render::html_page(&document)) })
+        // Without accounting this fails, and the history is a log on the controller.
+        let config = self.host.run(&["sacctmgr", "show", "config"]);
+        let is_public = config.is_ok_and(|shown| Privacy::lets_all_read_accounting(&shown));
+        Ok(JobReport { json, html: Some(render::html_page(&document)), is_public })
     }
 
     fn drain(&mut self, node: &str, reason: &str) -> Result<bool, String> {

@@ -74,11 +74,22 @@ fn settings(at: &Context, own_address: SocketAddr) -> String {
     } else if monitor.password_file.is_some() {
         text += &format!("    basic_auth: {{ username: prometheus, password_file: {CREDENTIAL} }}\n");
     }
+    text += &without_secrets(own_address);
     text += &format!("    static_configs:\n{}", target(monitor.listen, &at.node.name));
     text += &format!("  - job_name: prometheus\n    static_configs:\n{}", target(own_address, &at.node.name));
     text += "  - job_name: node\n    static_configs:\n";
     text.extend(cluster.nodes.iter().map(|node| target((node.address, EXPORTER_PORT).into(), &node.name)));
     text + "  - job_name: site\n    file_sd_configs:\n      - files: ['targets/*.yml']\n"
+}
+
+/// Prometheus asks nobody for a password, and keeps its data after Slurm has made jobs private. So it gets a guest's
+/// view and no names. Other machines, whose users may have no account here, learn of no single job.
+fn without_secrets(own_address: SocketAddr) -> String {
+    let mut text = "    params: { view: [guest] }\n    metric_relabel_configs:\n".to_owned();
+    if !own_address.ip().is_loopback() {
+        text += "      - { action: drop, source_labels: [job_id], regex: '.+' }\n";
+    }
+    text + "      - { action: labeldrop, regex: 'user|job_name' }\n"
 }
 
 fn alerting(cluster: &Cluster) -> String {
