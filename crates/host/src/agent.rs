@@ -18,6 +18,7 @@ use model::{
     evidence::{CrossEvidence, CrossExamine, Examine, ExamineFabric, Examined, GpuText, Probed},
     expected::HealthSettings,
     rdma::{FindManagers, FoundManager},
+    stored::{COPIES_DIR, Copied},
     wire::{Call, Exec, FRAME_PREFIX, Frame, Output, PULSE, Put, Request},
 };
 use nix::sys::stat::{Mode, umask};
@@ -178,6 +179,10 @@ fn answer(request: Request, line: &Line, trial_was_open: bool, probes: &mut dyn 
         Request::LastWords(call) => {
             reply(&call, |call| Ok(systemd::last_words(&call.unit, call.log_file.as_deref())))
         }
+        Request::FindDeaths(call) => reply(&call, systemd::deaths),
+        Request::ListJobSteps(call) => reply(&call, |_| crate::job_steps::running()),
+        Request::Reclaim(call) => reply(&call, |call| crate::reclaim::reclaim(&mut machine()?, call)),
+        Request::PutBack(call) => reply(&call, |call| converge::put_back(&mut machine()?, call)),
         Request::Preview(call) => reply(&call, |call| converge::preview(&mut machine()?, call)),
         Request::Converge(call) => reply(&call, |call| converge::converge(&mut machine()?, call)),
         Request::PreviewRevert(call) => reply(&call, |call| converge::preview_revert(&mut machine()?, call)),
@@ -201,13 +206,13 @@ fn exec(call: &Exec) -> Result<Output> {
 }
 
 fn put(call: &Put) -> Result<()> {
-    let path = Path::new(STATE_DIR).join(&call.name);
-    let Some(content) = &call.content else { return files::remove(&path) };
-    if fs::read(&path).is_ok_and(|found| found == **content) {
-        return Ok(());
-    }
-    files::make_parents(&path, 0o700)?;
-    files::replace(&path, content, None)
+    let copies = (call.name == Copied::Ledger.name()).then_some(COPIES_DIR);
+    [STATE_DIR].into_iter().chain(copies).try_for_each(|folder| {
+        let path = Path::new(folder).join(&call.name);
+        call.content
+            .as_ref()
+            .map_or_else(|| files::remove(&path), |content| files::keep_record(&path, content))
+    })
 }
 
 /// Each build of the binary has its own folder. Colleagues may use different ones, so a few stay,

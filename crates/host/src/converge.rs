@@ -4,7 +4,7 @@ use std::{collections::HashSet, fs};
 
 use model::{
     Action, Change, Failure, Item, Resource,
-    wire::{Converge, Leaving, Outcome, Preview, PreviewRevert, Revert},
+    wire::{Converge, Leaving, Outcome, Preview, PreviewRevert, PutBack, Revert},
 };
 
 use crate::{
@@ -121,8 +121,8 @@ impl<'m, 'a> Pass<'m, 'a> {
         self.set_claim(&id, Some(Step { topic: item.topic.clone(), ..first.clone() }))
     }
 
-    fn revert(&mut self, undone: &str, peek: &[String]) -> Result<()> {
-        let mut entries = self.machine.journal.entries(undone)?;
+    fn revert(&mut self, mut entries: Vec<Entry>, peek: &[String]) -> Result<()> {
+        self.outcome.journalled = entries.iter().map(|entry| entry.step.id.clone()).collect();
         // A run that was resumed may have made a step twice. The first knows how things were.
         let mut seen = HashSet::new();
         entries.retain(|entry| entry.step.id == Resource::PACKAGES || seen.insert(entry.step.id.clone()));
@@ -166,6 +166,9 @@ impl<'m, 'a> Pass<'m, 'a> {
         let id = Resource::service_id(MANAGER);
         if self.run.is_some() {
             self.attempt(&id, |pass| pass.machine.reload_manager_if_due());
+            if let Err(error) = self.machine.journal.copy_claims(&self.machine.claims) {
+                self.outcome.failure.get_or_insert_with(|| Failure::new("node", error));
+            }
         } else if self.machine.is_due(MANAGER) {
             self.outcome.changes.push(Change { resource: id, action: Action::Reload, diff: "".into() });
         }
@@ -198,15 +201,28 @@ pub fn converge(machine: &mut Machine, call: &Converge) -> Result<Outcome> {
 
 pub fn preview_revert(machine: &mut Machine, call: &PreviewRevert) -> Result<Outcome> {
     machine.observe_units(&call.then)?;
+    let entries = machine.journal.entries(&call.undone)?;
     let mut pass = Pass::new(machine, None);
-    pass.revert(&call.undone, &call.peek)?;
+    pass.revert(entries, &call.peek)?;
     pass.reach(&call.then);
     pass.finish()
 }
 
 pub fn revert(machine: &mut Machine, call: &Revert) -> Result<Outcome> {
+    let entries = machine.journal.entries(&call.undone)?;
     let mut pass = Pass::new(machine, Some(&call.run));
-    pass.revert(&call.undone, &[])?;
+    pass.revert(entries, &[])?;
+    pass.finish()
+}
+
+pub fn put_back(machine: &mut Machine, call: &PutBack) -> Result<Outcome> {
+    let mut entries = machine.journal.entries(&call.run)?;
+    entries.retain(|Entry { step, .. }| {
+        matches!(step.edit, Edit::File { secret: false, .. })
+            && step.restarts.iter().any(|unit| call.readers.contains(unit))
+    });
+    let mut pass = Pass::new(machine, Some(&call.run));
+    pass.revert(entries, &[])?;
     pass.finish()
 }
 

@@ -93,6 +93,15 @@ pub fn replace(path: &Path, content: &[u8], access: Option<Access>) -> Result<()
     })
 }
 
+/// Writes one of our own records, for root alone, unless it is there already.
+pub fn keep_record(path: &Path, content: &[u8]) -> Result<()> {
+    if fs::read(path).is_ok_and(|found| found == content) {
+        return Ok(());
+    }
+    make_parents(path, 0o700)?;
+    replace(path, content, None)
+}
+
 /// The draft has a fixed name, so the next run clears away what a killed one left.
 fn swap_in(path: &Path, write_draft: impl FnOnce(&Path) -> io::Result<()>) -> Result<()> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();

@@ -8,13 +8,16 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use model::stored;
+use model::{
+    STATE_DIR,
+    stored::{self, COPIES_DIR, Copied},
+};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
     error::{At, Error, Result, if_present},
     files,
-    step::Step,
+    step::{Edit, Sides, Step},
 };
 
 /// Of the journal's entries, the claims and a trial's records.
@@ -91,14 +94,33 @@ impl Journal {
     }
 
     fn claims_file(&self) -> PathBuf {
-        self.folder.join("journal/claims.json")
+        self.folder.join(Copied::Claims.name())
+    }
+
+    /// Only the node's own journal has one.
+    fn claims_copy(&self) -> Option<PathBuf> {
+        Some(Path::new(COPIES_DIR).join(self.claims_file().strip_prefix(STATE_DIR).ok()?))
+    }
+
+    /// From the copy, a secret file is given back by deleting it.
+    pub fn copy_claims(&self, claims: &Claims) -> Result<()> {
+        let Some(path) = self.claims_copy() else { return Ok(()) };
+        let mut copy = claims.clone();
+        for step in copy.steps.values_mut() {
+            if let Edit::File { secret: true, file, .. } = &mut step.edit {
+                *file = Sides { before: None, after: None };
+            }
+        }
+        files::keep_record(&path, &encode(&copy, &path)?)
     }
 
     pub fn claims(&self) -> Result<Claims> {
-        let path = self.claims_file();
-        if_present(fs::read(&path))
-            .at("read", &path)?
-            .map_or_else(|| Ok(Claims::default()), |json| decode(&json, &path))
+        for path in [self.claims_file()].into_iter().chain(self.claims_copy()) {
+            if let Some(json) = if_present(fs::read(&path)).at("read", &path)? {
+                return decode(&json, &path);
+            }
+        }
+        Ok(Claims::default())
     }
 
     pub fn save_claims(&self, claims: &Claims) -> Result<()> {
@@ -128,7 +150,6 @@ impl Journal {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::step::{Edit, Sides};
 
     fn entry() -> Entry {
         let edit = Edit::Hostname(Sides { before: "debian".into(), after: "aura".into() });

@@ -14,6 +14,7 @@ const JOURNAL_SECONDS: u64 = 8;
 const TAIL_BYTES: u64 = 512 << 10;
 /// Healthy daemons log errors too, so only those of the last moments count.
 const LAST_SECONDS: f64 = 10.0;
+const ADVICE_LINES: usize = 12;
 const COMPLAINTS: [&str; 7] = ["fatal", "error", "failed to", "cannot", "unable", "not found", "mount"];
 /// What Slurm logs when someone connects and says nothing, as our own probe of its port does.
 const NOISE: [&str; 4] = [
@@ -55,7 +56,17 @@ pub fn of_file(path: &str) -> Vec<Line> {
     };
     let zone = TimeZone::system();
     let bytes = tail().unwrap_or_default();
-    String::from_utf8_lossy(&bytes).lines().filter_map(|line| file_line(line, &zone)).collect()
+    whole_messages(&String::from_utf8_lossy(&bytes), |line| file_line(line, &zone))
+}
+
+/// A line without a time of its own continues the message before it.
+fn whole_messages(text: &str, parse: impl Fn(&str) -> Option<Line>) -> Vec<Line> {
+    let mut lines: Vec<Line> = Vec::new();
+    for line in text.lines().filter(|line| !line.trim().is_empty() && !line.starts_with("-- ")) {
+        let continued = || Some(Line { text: line.trim().to_owned(), ..*lines.last()? });
+        lines.extend(parse(line).or_else(continued));
+    }
+    lines
 }
 
 fn file_line(line: &str, zone: &TimeZone) -> Option<Line> {
@@ -67,13 +78,22 @@ fn file_line(line: &str, zone: &TimeZone) -> Option<Line> {
 
 pub fn of_unit(unit: &str) -> Vec<Line> {
     let argv = ["journalctl", "--boot", "--lines=300", "--output=short-unix", "--no-pager", "--unit", unit];
-    process::run_for(&argv, JOURNAL_SECONDS).unwrap_or_default().lines().filter_map(journal_line).collect()
+    whole_messages(&process::run_for(&argv, JOURNAL_SECONDS).unwrap_or_default(), journal_line)
 }
 
 fn journal_line(line: &str) -> Option<Line> {
     let (head, text) = line.split_once(": ")?;
     let time = head.split(' ').next()?.parse().ok()?;
     Some(Line { time, text: text.to_owned(), is_systemds: head.ends_with(" systemd[1]") })
+}
+
+/// Cuts off what a service has logged since systemd started it again.
+pub fn end_at_last_death(journal: &mut Vec<Line>, file: &mut Vec<Line>) {
+    let death = journal.iter().rposition(|line| line.is_systemds && says(line, &["process exited"]));
+    if let Some(death) = death {
+        journal.truncate(death + 1);
+        file.retain(|line| line.time <= journal[death].time);
+    }
 }
 
 /// What the service said just before its latest entry, and how systemd saw it end.
@@ -88,24 +108,39 @@ pub fn last_words(journal: &[Line], file: &[Line]) -> Option<String> {
     let was_told_to_stop =
         verdict.is_some_and(|line| line.text.starts_with("Stopped ") && line.time >= began + 1.0);
 
-    let own =
-        journal.iter().chain(file).filter(is_recent).filter(|line| !line.is_systemds && line.time >= began);
-    let mut said: Vec<&str> = Vec::new();
-    for line in own.filter(|line| !was_told_to_stop && says(line, &COMPLAINTS) && !says(line, &NOISE)) {
-        // The journal and the file hold the same line, one of them after the daemon's name.
-        if !said.iter().any(|known| known.ends_with(&line.text) || line.text.ends_with(known)) {
-            said.push(&line.text);
-        }
+    let is_own =
+        |line: &&Line| is_recent(line) && !line.is_systemds && line.time >= began && !was_told_to_stop;
+    let (mut complaints, mut fatal) = (Vec::new(), Vec::new());
+    for log in [journal, file] {
+        let own: Vec<_> = log.iter().filter(is_own).filter(|line| !says(line, &NOISE)).collect();
+        let (before, after) =
+            own.split_at(own.iter().rposition(|line| says(line, &["fatal:"])).unwrap_or(own.len()));
+        complaints.extend(before.iter().copied().filter(|line| says(line, &COMPLAINTS)));
+        // The lines after a fatal error's first are its advice.
+        fatal.extend(after.iter().copied().take(ADVICE_LINES));
     }
+    let (mut said, fatal) = (each_once(complaints), each_once(fatal));
     // The first complaint is mostly the cause, and the last its end.
     if said.len() > 4 {
         said.drain(3..said.len() - 1);
     }
+    said.extend(fatal);
     said.extend(verdict.map(|line| line.text.as_str()));
     if said.is_empty() {
         said.extend(journal.last().or(file.last()).map(|line| line.text.as_str()));
     }
     Some(model::without_secrets(&said.join("\n")).into_owned())
+}
+
+/// The journal and the file hold the same line, one of them after the daemon's name.
+fn each_once(lines: Vec<&Line>) -> Vec<&str> {
+    let mut once: Vec<&str> = Vec::new();
+    for line in lines {
+        if !once.iter().any(|known| known.ends_with(&line.text) || line.text.ends_with(known)) {
+            once.push(&line.text);
+        }
+    }
+    once
 }
 
 fn says(line: &Line, phrases: &[&str]) -> bool {
@@ -140,6 +175,23 @@ mod tests {
             last_words(&journal, &file).unwrap(),
             "slurmd: fatal: no cgroup\nerror: only here\nslurmd.service: Main process exited, code=exited, status=1/FAILURE"
         );
+    }
+
+    #[test]
+    fn a_fatal_error_is_quoted_with_its_advice_after_a_restart_too() {
+        let mut journal = journal(
+            "100.0 n systemd[1]: Started slurmctld.service - Slurm.
+             100.4 n systemd[1]: slurmctld.service: Main process exited, code=exited, status=1/FAILURE
+             110.5 n systemd[1]: Started slurmctld.service - Slurm.",
+        );
+        let text = "[1970-01-01T00:01:40.300] fatal: CLUSTER ID MISMATCH.\nThe DBD has another.\nRemove clustername.\n\
+                    [1970-01-01T00:01:50.600] started";
+        let mut file = whole_messages(text, |line| file_line(line, &TimeZone::UTC));
+        end_at_last_death(&mut journal, &mut file);
+        let said = last_words(&journal, &file).unwrap();
+        assert!(said.starts_with(
+            "fatal: CLUSTER ID MISMATCH.\nThe DBD has another.\nRemove clustername.\nslurmctld.service"
+        ));
     }
 
     #[test]

@@ -390,7 +390,7 @@ impl<'a> Machine<'a> {
 }
 
 /// The same file with other content. A new one belongs to root.
-fn rewritten(found: &Option<FileState>, text: Vec<u8>) -> Option<FileState> {
+pub fn rewritten(found: &Option<FileState>, text: Vec<u8>) -> Option<FileState> {
     let permissions = match found {
         Some(FileState::Regular { permissions, .. }) => permissions.clone(),
         _ => Permissions::of("root", 0o644),

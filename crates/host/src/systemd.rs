@@ -9,7 +9,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use model::{Service, UnitState};
+use model::{
+    Failure, Resource, Service, UnitState,
+    wire::{FindDeaths, LastWords},
+};
 
 use crate::{
     error::{At, Error, Result},
@@ -69,9 +72,34 @@ pub fn set(service: &Service, from: UnitState, to: UnitState, stale: bool) -> Re
 }
 
 fn failure(Service { unit, log_file, .. }: &Service, what: &str) -> Error {
-    let log =
-        last_words(unit, log_file.as_deref()).map(|words| format!("\n  log: {words}")).unwrap_or_default();
+    quoting(unit, what, last_words(unit, log_file.as_deref()))
+}
+
+fn quoting(unit: &str, what: &str, words: Option<String>) -> Error {
+    let log = words.map(|words| format!("\n  log: {words}")).unwrap_or_default();
     Error::refused(format!("{unit} {what}{log}"), format!("read `journalctl -u '{unit}'` on that node"))
+}
+
+/// Our own start sets a unit's count of restarts to 0, so any that systemd has made since shows a death.
+pub fn deaths(FindDeaths(units): &FindDeaths) -> Result<Vec<Failure>> {
+    let argv = ["systemctl", "show", "--property=ActiveState,NRestarts", "--"];
+    let shown =
+        run(&argv.into_iter().chain(units.iter().map(|asked| asked.unit.as_str())).collect::<Vec<_>>())?;
+    let failure = |(LastWords { unit, log_file }, _): (&LastWords, &str)| {
+        let (mut journal, mut file) = read_logs(unit, log_file.as_deref());
+        logs::end_at_last_death(&mut journal, &mut file);
+        Failure::new(
+            Resource::service_id(unit),
+            quoting(unit, "started, and then died", on_one_line(&journal, &file)),
+        )
+    };
+    Ok(units.iter().zip(shown.split("\n\n")).filter(|(_, shown)| has_died(shown)).map(failure).collect())
+}
+
+/// Only services count restarts. A mount may go when it is idle.
+fn has_died(shown: &str) -> bool {
+    let restarts = shown.lines().find_map(|line| line.strip_prefix("NRestarts="));
+    restarts.is_some_and(|restarts| restarts != "0" || !parse_state(shown).running)
 }
 
 /// A start that returns 0 proves nothing, so this waits for the port and watches the unit meanwhile.
@@ -107,9 +135,18 @@ pub fn listens(port: u16) -> bool {
 
 /// On one line, for a message.
 pub fn last_words(unit: &str, log_file: Option<&str>) -> Option<String> {
+    let (journal, file) = read_logs(unit, log_file);
+    on_one_line(&journal, &file)
+}
+
+fn read_logs(unit: &str, log_file: Option<&str>) -> (Vec<logs::Line>, Vec<logs::Line>) {
     let _ = run(&["journalctl", "--sync"]);
     let file = log_file.map(str::to_owned).and_then(|path| patiently(move || Ok(logs::of_file(&path))).ok());
-    Some(logs::last_words(&logs::of_unit(unit), &file.unwrap_or_default())?.replace('\n', "; "))
+    (logs::of_unit(unit), file.unwrap_or_default())
+}
+
+fn on_one_line(journal: &[logs::Line], file: &[logs::Line]) -> Option<String> {
+    Some(logs::last_words(journal, file)?.replace('\n', "; "))
 }
 
 fn hold_link(unit: &str) -> PathBuf {
@@ -142,5 +179,13 @@ mod tests {
     #[test]
     fn a_unit_that_is_not_installed_is_off() {
         assert_eq!(parse_state("ActiveState=inactive\nUnitFileState="), UnitState::default());
+    }
+
+    #[test]
+    fn a_daemon_that_systemd_has_started_again_has_died() {
+        assert!(
+            has_died("NRestarts=1\nActiveState=active") && has_died("NRestarts=0\nActiveState=activating")
+        );
+        assert!(!has_died("NRestarts=0\nActiveState=active") && !has_died("ActiveState=inactive"));
     }
 }

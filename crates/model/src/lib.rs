@@ -35,3 +35,6 @@ pub use text::{printable, unified_diff, without_secrets};
 
 /// Where a node keeps the binary and its journal, and the controller its ledger.
 pub const STATE_DIR: &str = "/var/lib/beowright";
+
+/// Starts each file that is wholly ours.
+pub const MANAGED_NOTICE: &str = "# Written by Beowright.";

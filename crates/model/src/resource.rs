@@ -75,7 +75,7 @@ impl Resource {
             Self::File { path, .. } => format!("file {path}"),
             Self::Block { path, .. } => format!("block {path}"),
             Self::OffLoopback { path, .. } => format!("loopback {path}"),
-            Self::Directory(directory) => format!("folder {}", directory.path),
+            Self::Directory(directory) => Self::folder_id(&directory.path),
             Self::Hostname(_) => "hostname".to_owned(),
             Self::Packages(_) => Self::PACKAGES.to_owned(),
             Self::Account(account) => format!("user {}", account.name),
@@ -88,6 +88,15 @@ impl Resource {
             Self::Accounting(row, _) => row.id(),
             Self::PortMode(setting) => PortSetting::id(&setting.address, setting.port),
         }
+    }
+
+    pub fn folder_id(path: &str) -> String {
+        format!("folder {path}")
+    }
+
+    /// The unit, if `id` names a service.
+    pub fn unit_of(id: &str) -> Option<&str> {
+        id.strip_prefix("service ")
     }
 
     pub fn service_id(unit: &str) -> String {

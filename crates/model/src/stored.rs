@@ -2,6 +2,31 @@
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
+/// Has a second copy of the records without which a later run would go wrong. None holds a secret.
+pub const COPIES_DIR: &str = "/var/backups/beowright";
+
+/// A record that has such a copy.
+#[derive(Debug, Clone, Copy)]
+pub enum Copied {
+    Claims,
+    Ledger,
+}
+
+impl Copied {
+    /// Relative to both folders.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Claims => "journal/claims.json",
+            Self::Ledger => "cluster/ledger.json",
+        }
+    }
+
+    /// The record, then its copy.
+    pub fn paths(self) -> [String; 2] {
+        [crate::STATE_DIR, COPIES_DIR].map(|folder| format!("{folder}/{}", self.name()))
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 struct Versioned<T> {
     version: u32,

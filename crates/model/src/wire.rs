@@ -101,6 +101,10 @@ calls! {
     ForgetBurn -> (), |_| 60;
     Put -> (), |_| 60;
     LastWords -> Option<String>, |_| 60;
+    FindDeaths -> Vec<Failure>, |_| 60;
+    ListJobSteps -> Vec<JobStep>, |_| 60;
+    Reclaim -> (), |_| 90;
+    PutBack -> Outcome, |_| 300;
     Preview -> Outcome, |_| 90;
     Converge -> Outcome, |_| LONGEST_STEP;
     PreviewRevert -> Outcome, |_| 90;
@@ -199,6 +203,35 @@ pub struct LastWords {
     pub log_file: Option<String>,
 }
 
+/// Which of these units, each of which was started a moment ago, has died since.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct FindDeaths(pub Vec<LastWords>);
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ListJobSteps;
+
+/// A step of a job that runs on the node.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct JobStep {
+    pub job: String,
+    pub user: String,
+    /// Since its start.
+    pub seconds: u64,
+}
+
+/// Has a node write its claims anew, with one for each of these items that it has from us.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Reclaim {
+    pub items: Vec<Item>,
+}
+
+/// Takes back what a run has done so far to the files that these units read. Secrets stay.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct PutBack {
+    pub run: String,
+    pub readers: Vec<String>,
+}
+
 /// What it would take for the node to have these items, and none of ours besides.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Preview {
@@ -239,6 +272,9 @@ pub struct Outcome {
     /// What cannot be taken back.
     pub kept: Vec<String>,
     pub peeked: BTreeMap<String, Bytes>,
+    /// Of a revert: the resources that the journal has a step for.
+    #[serde(default)]
+    pub journalled: Vec<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -265,6 +265,26 @@ impl<'a> Connection<'a> {
         }
     }
 
+    /// The same for a failure that explains the node's others: it comes first, and replaces one of its resource.
+    pub fn blame(&mut self, cause: NodeFailure) {
+        self.failures
+            .retain(|known| (&known.node, &known.failure.resource) != (&cause.node, &cause.failure.resource));
+        self.dropped.insert(cause.node.clone());
+        self.failures.insert(0, cause);
+    }
+
+    /// Takes the nodes that failed but still answer back in, to mend something. [`Self::expel`] ends that.
+    pub fn readmit(&mut self) -> Vec<NodeFailure> {
+        let is_back = |node: &NodeName| self.locked.contains(node) && !self.unreachable.contains(node);
+        self.dropped.retain(|node| !is_back(node));
+        self.failures.extract_if(.., |failed| is_back(&failed.node)).collect()
+    }
+
+    pub fn expel(&mut self, failures: Vec<NodeFailure>) {
+        self.dropped.extend(failures.iter().map(|failed| failed.node.clone()));
+        self.failures.splice(..0, failures);
+    }
+
     pub fn drop_for(&mut self, node: &NodeName, fault: Fault) {
         let answers = matches!(fault, Fault::Agent(_));
         if !answers {

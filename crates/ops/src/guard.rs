@@ -1,6 +1,9 @@
 //! Refuses a change that jobs would not survive, and a `slurm.conf` that Slurm would not read.
 
-use std::collections::{BTreeSet, HashSet};
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    sync::Arc,
+};
 
 use model::{
     Action, Bytes, Change, Facts, Link, PathInfo, Resource,
@@ -18,14 +21,27 @@ use plan::{
 use slurm::{
     Conf, Version,
     impact::{Hazard, enforces_accounts, hazards},
-    queue::Job,
+    queue::{self, Job},
 };
 
-use crate::{Error, NodeChange, connection::Connection, ledger::Ledger, registration};
+use spec::Cluster;
+
+use crate::{
+    Consent, Error, NodeChange,
+    connection::Connection,
+    ledger::Ledger,
+    recovery::conf_of,
+    registration,
+    saved_state::{ControllerStart, EMPTY_QUEUE_BYTES},
+};
 
 const JOBS_NAMED: usize = 50;
-/// A saved queue has a header of about 40 bytes, and any job takes several hundred.
-const EMPTY_QUEUE_BYTES: u64 = 128;
+
+/// The first of many jobs, and how many follow.
+pub fn listed(jobs: impl ExactSizeIterator<Item = String>) -> String {
+    let rest = jobs.len().checked_sub(JOBS_NAMED).filter(|&rest| rest > 0).map(|rest| format!("{rest} more"));
+    jobs.take(JOBS_NAMED).chain(rest).collect::<Vec<_>>().join(", ")
+}
 
 /// The controller's present `slurm.conf`, with its includes.
 pub fn present_conf(connection: &Connection, controller: &Facts) -> Option<Result<Conf, slurm::Error>> {
@@ -38,12 +54,18 @@ pub fn present_conf(connection: &Connection, controller: &Facts) -> Option<Resul
     Some(Conf::parse(&path, &controller.sight.content(&path)?.text(), &mut include))
 }
 
-fn parse(text: &Bytes) -> Option<Conf> {
+pub fn parse(text: &Bytes) -> Option<Conf> {
     Conf::parse("slurm.conf", &text.text(), &mut |_| Ok(String::new())).ok()
+}
+
+fn slurm_of(facts: &Facts) -> Option<Version> {
+    facts.packages.get(survey::SLURM_PLUGINS)?.parse().ok()
 }
 
 enum Danger {
     Hazard(Hazard),
+    /// To the jobs that run on these nodes, which alone get the file.
+    HazardOn(Hazard, HashSet<String>),
     Everything(String),
     /// To the jobs that run on these nodes.
     OnNodes(String, HashSet<String>),
@@ -53,17 +75,20 @@ enum Danger {
 
 impl Danger {
     fn hits(&self, job: &Job) -> bool {
+        let runs_on =
+            |names: &HashSet<String>| job.holds_nodes() && job.nodes.iter().any(|node| names.contains(node));
         match self {
             Self::Hazard(hazard) => hazard.hits(job),
+            Self::HazardOn(hazard, names) => hazard.hits(job) && runs_on(names),
             Self::Everything(_) => true,
             Self::Enforcement(known) => !known.contains(&job.user),
-            Self::OnNodes(_, names) => job.holds_nodes() && job.nodes.iter().any(|node| names.contains(node)),
+            Self::OnNodes(_, names) => runs_on(names),
         }
     }
 
     fn clause(&self) -> String {
         match self {
-            Self::Hazard(hazard) => hazard.to_string(),
+            Self::Hazard(hazard) | Self::HazardOn(hazard, _) => hazard.to_string(),
             Self::Everything(clause) | Self::OnNodes(clause, _) => clause.clone(),
             Self::Enforcement(_) => {
                 "only users who were in the file already keep their jobs once limits are enforced".to_owned()
@@ -72,26 +97,97 @@ impl Danger {
     }
 }
 
+/// The cluster before a run, and what the run would change.
+pub struct Scene<'a> {
+    pub cluster: &'a Cluster,
+    /// Of the controller, and of the other nodes that answered.
+    pub facts: &'a HashMap<NodeName, Arc<Facts>>,
+    pub ledger: &'a Ledger,
+    /// The controller's `slurm.conf`, or the nodes' if it has none.
+    pub present: Option<&'a Result<Conf, slurm::Error>>,
+    /// `None` where `slurm.conf` stays as it is.
+    pub next_conf: Option<&'a Bytes>,
+    pub next_state_dir: Option<&'a str>,
+    pub changes: &'a [NodeChange],
+    pub consent: Consent,
+}
+
 /// What a run would do to jobs. The queue is asked anew at each `refusals`, since it moves.
 pub struct Guard {
     dangers: Vec<Danger>,
     /// The share that holds the state would go from beneath slurmctld.
     loses_state: bool,
     pub controller_runs: bool,
+    /// A standby that runs while the primary does not.
+    deputy: Option<NodeName>,
     state_dir: Option<String>,
-    assume_no_jobs: bool,
+    start: Option<(ControllerStart, StateFolder)>,
+    consent: Consent,
+}
+
+/// How much can be told of the state folder before the run.
+#[derive(Clone, Copy)]
+enum StateFolder {
+    Ready,
+    /// The run makes it, mends it or makes its owner.
+    Unmade,
+    /// It lies in a share that the run mounts.
+    Unmounted,
+}
+
+impl Scene<'_> {
+    fn controller_start(&self, state_dir: Option<&str>) -> Option<(ControllerStart, StateFolder)> {
+        let head = &self.cluster.controller().name;
+        let own =
+            || self.changes.iter().filter(|planned| planned.node == *head).map(|planned| &planned.change);
+        let starts = |change: &Change| matches!(change.action, Action::Start | Action::Restart);
+        own().find(|change| starts(change) && Resource::unit_of(&change.resource) == Some(SLURMCTLD))?;
+
+        let mut folders: Vec<_> =
+            state_dir.into_iter().chain(self.next_state_dir).map(str::to_owned).collect();
+        folders.dedup();
+        let present =
+            self.present.and_then(|conf| conf.as_ref().ok()).filter(|_| self.facts[head].runs(SLURMCTLD));
+        let user = present.map_or("slurm", |conf| conf.get("SlurmUser").unwrap_or("root")).to_owned();
+        let is_made = |folder: &String| {
+            self.changes.iter().any(|planned| planned.change.resource == Resource::folder_id(folder))
+        };
+        let is_mounted =
+            |folder: &String| own().any(|change| starts(change) && is_mount_over(&change.resource, folder));
+        let folder = if folders.iter().any(is_mounted) {
+            StateFolder::Unmounted
+        } else if folders.iter().any(is_made) || self.facts[head].user(&user).is_none() {
+            StateFolder::Unmade
+        } else {
+            StateFolder::Ready
+        };
+        // Before a first apply, a node that is off has no jobs.
+        let has_run =
+            self.ledger.slurm_conf().is_some() || self.facts.values().any(|facts| facts.runs(SLURMD));
+        let may_work =
+            |name: &&NodeName| self.facts.get(*name).map_or(has_run, |facts| conf_of(facts).is_some());
+        let workers = self.cluster.nodes.iter().filter(|node| node.roles.compute).map(|node| &node.name);
+        let listed: HashSet<_> = self.cluster.nodes.iter().map(|node| &node.name).collect();
+        let workers = workers.chain(self.facts.keys().filter(|name| !listed.contains(name))).filter(may_work);
+        let standby = self.cluster.standby().map(|node| node.name.clone());
+        Some((
+            ControllerStart {
+                folders,
+                user,
+                standby,
+                workers: workers.cloned().collect(),
+                consent: self.consent,
+            },
+            folder,
+        ))
+    }
 }
 
 impl Guard {
-    /// `next_conf` is `None` where `slurm.conf` stays as it is.
-    pub fn new(
-        (head, controller): (&NodeName, &Facts),
-        present: Option<&Result<Conf, slurm::Error>>,
-        ledger: &Ledger,
-        next_conf: Option<&Bytes>,
-        changes: &[NodeChange],
-        assume_no_jobs: bool,
-    ) -> Self {
+    pub fn new(scene: &Scene) -> Self {
+        let Scene { ledger, present, next_conf, changes, .. } = *scene;
+        let head = &scene.cluster.controller().name;
+        let controller = &scene.facts[head];
         let nodes_where = |holds: &dyn Fn(&Change) -> bool| -> BTreeSet<_> {
             changes
                 .iter()
@@ -104,10 +200,8 @@ impl Guard {
                 change.action == Action::Stop && change.resource == Resource::service_id(unit)
             })
         };
-        let installed = controller
-            .packages
-            .get(survey::SLURM_PLUGINS)
-            .and_then(|version| version.parse::<Version>().ok());
+        let installed =
+            [controller].into_iter().chain(scene.facts.values()).find_map(|facts| slurm_of(facts));
         let mut dangers = Vec::new();
         if let (Some(version), Some(next)) = (installed, next_conf.and_then(parse)) {
             // The daemons run on the file that is there or, after a hand edit, on the one applied last.
@@ -156,7 +250,39 @@ impl Guard {
         };
         let loses_state =
             nodes_where(&under_state).contains(head.as_str()) && !stops(SLURMCTLD).contains(head.as_str());
-        Self { loses_state, dangers, controller_runs: controller.runs(SLURMCTLD), state_dir, assume_no_jobs }
+        let controller_runs = controller.runs(SLURMCTLD);
+        let is_in_charge = |name: &NodeName| {
+            !controller_runs && scene.facts.get(name).is_some_and(|facts| facts.runs(SLURMCTLD))
+        };
+        Self {
+            loses_state,
+            dangers,
+            controller_runs,
+            deputy: scene.cluster.standby().map(|node| node.name.clone()).filter(is_in_charge),
+            start: scene.controller_start(state_dir.as_deref()),
+            state_dir,
+            consent: scene.consent,
+        }
+    }
+
+    /// For nodes whose own `slurm.conf` changes while the controller's may not.
+    pub fn mind_own_conf(&mut self, nodes: &[&NodeName], (before, after): (&Bytes, &Bytes), facts: &Facts) {
+        let (Some(before), Some(after), Some(version)) = (parse(before), parse(after), slurm_of(facts))
+        else {
+            return;
+        };
+        let names: HashSet<_> = nodes.iter().map(|node| node.to_string()).collect();
+        let found = hazards(&before, &after, version).into_iter();
+        self.dangers.extend(found.map(|hazard| Danger::HazardOn(hazard, names.clone())));
+    }
+
+    pub fn starts_controller(&self) -> bool {
+        self.start.is_some()
+    }
+
+    /// Just before slurmctld starts, when its folder is as it will find it.
+    pub fn last_look(&self, connection: &Connection) -> Result<Option<Refusal>, Error> {
+        self.start.as_ref().map_or(Ok(None), |(start, _)| start.refusal(connection))
     }
 
     /// For a run whose plan has checked that the new state folder holds a copy of the state.
@@ -166,6 +292,16 @@ impl Guard {
     }
 
     pub fn refusals(&self, connection: &Connection) -> Result<Vec<Refusal>, Error> {
+        let is_held = self.controller_runs || self.deputy.is_some();
+        let of_start = match &self.start {
+            Some((start, StateFolder::Ready)) => start.refusal(connection)?,
+            Some((start, StateFolder::Unmade)) if !is_held => start.forgotten_jobs(connection)?,
+            _ => None,
+        };
+        Ok(of_start.into_iter().chain(self.of_changes(connection)?).collect())
+    }
+
+    fn of_changes(&self, connection: &Connection) -> Result<Vec<Refusal>, Error> {
         if let Some(folder) = self.state_dir.as_ref().filter(|_| self.loses_state && self.controller_runs) {
             let cause = format!("the share that holds Slurm's state in {folder} would be unmounted");
             return Ok(vec![Refusal::new(
@@ -176,7 +312,7 @@ impl Guard {
         let Some(first) = self.dangers.first() else { return Ok(Vec::new()) };
         let mut jobs = match self.queue(connection)? {
             Ok(jobs) => jobs,
-            Err(_) if self.assume_no_jobs => Vec::new(),
+            Err(_) if self.consent.assume_no_jobs => Vec::new(),
             Err(why) => {
                 let cause = format!(
                     "{}, and the queue cannot be read to see whether that kills jobs: {why}",
@@ -190,14 +326,8 @@ impl Guard {
             let victims: Vec<_> = jobs.extract_if(.., |job| danger.hits(job)).collect();
             let named = victims
                 .iter()
-                .take(JOBS_NAMED)
                 .map(|job| format!("job {} ({}, {})", job.id, job.user, job.state.to_lowercase()));
-            let rest = (victims.len() > JOBS_NAMED).then(|| format!("{} more", victims.len() - JOBS_NAMED));
-            let cause = format!(
-                "{}, which would kill {}",
-                danger.clause(),
-                named.chain(rest).collect::<Vec<_>>().join(", ")
-            );
+            let cause = format!("{}, which would kill {}", danger.clause(), listed(named));
             let remedy = if let Danger::Hazard(hazard) = danger { hazard.remedy() } else { None };
             let remedy = remedy.map(|remedy| format!(", or {remedy}")).unwrap_or_default();
             let next = format!(
@@ -211,6 +341,15 @@ impl Guard {
     fn queue(&self, connection: &Connection) -> Result<Result<Vec<Job>, String>, Error> {
         if self.controller_runs {
             return registration::jobs(connection);
+        }
+        if let Some(deputy) = &self.deputy {
+            return Ok(match connection.fleet.call(deputy, Exec::new(queue::COMMAND, 60)) {
+                Ok(output) if output.succeeded() => {
+                    queue::parse(&output.stdout).map_err(|error| error.to_string())
+                }
+                Ok(output) => Err(output.complaint()),
+                Err(fault) => Err(fault.to_string()),
+            });
         }
         let Some(folder) = &self.state_dir else { return Ok(Ok(Vec::new())) };
         let [_, saved] = survey::state_files(folder);

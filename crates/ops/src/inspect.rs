@@ -9,17 +9,22 @@ use fleet::Target;
 
 use model::{
     Bytes, Facts, Link,
-    wire::{Outcome, Preview},
+    wire::{Outcome, Preview, Survey},
 };
 use nodeset::NodeName;
-use plan::{Blueprint, Member, NodePlan, Observed, Refusal, Release, Site, services::munge, survey};
+use plan::{
+    Blueprint, Member, NodePlan, Observed, Refusal, Release, Site,
+    services::{munge, slurm::SLURMCTLD},
+    survey,
+};
 
 use crate::{
     Access, Error, NodeChange, NodeFailure, Plan, Task,
     connection::{Connection, member_target},
-    guard::{self, Guard},
+    guard::{self, Guard, Scene},
     ledger::{self, Ledger},
     ofed,
+    recovery::{Recovery, Witnesses, conf_of},
     report::folded_lines,
     shares, subnet,
 };
@@ -38,6 +43,8 @@ pub struct Findings {
     pub site: Site,
     pub has_munge_key: bool,
     pub leavers: Vec<Member>,
+    /// The nodes know the cluster, and the controller does not.
+    pub has_lost_ledger: bool,
 }
 
 /// One node that has something to change.
@@ -53,6 +60,7 @@ pub struct Inspection {
     pub conf_changes: bool,
     pub work: Vec<Work>,
     pub guard: Guard,
+    pub recovery: Recovery,
     /// Why the fabric could not be asked for its subnet managers.
     pub unasked: Vec<String>,
     pub plan: Plan,
@@ -65,19 +73,27 @@ pub fn gather(connection: &mut Connection, task: &Task, lock_for: Option<&str>) 
         connection.lock(verb, [])?;
     }
     let (ledger, munge_key) = (Ledger::load(connection)?, ledger::munge_key(connection)?);
-    let leavers = leavers(task, &ledger);
+    let mut leavers = leavers(task, known_members(&ledger));
     connection.retry(last_seen(task, &ledger))?;
-    connection.reach(&leavers.iter().map(member_target).collect::<Vec<_>>())?;
     if let Some(verb) = lock_for {
-        let selected = task.selection.nodes(cluster).map(|node| &node.name);
-        connection.lock(verb, selected.chain(leavers.iter().map(|member| &member.name)).cloned())?;
+        connection.lock(verb, task.selection.nodes(cluster).map(|node| node.name.clone()))?;
     }
-
     let asked = survey::survey(cluster, ledger.roster());
-    let names = cluster.nodes.iter().map(|node| &node.name).chain(leavers.iter().map(|member| &member.name));
-    let facts = connection.ask_each(names.map(|name| (name.clone(), asked.clone())));
-    let facts: HashMap<_, _> = facts.into_iter().map(|(name, facts)| (name, Arc::new(facts))).collect();
+    let names = cluster.nodes.iter().map(|node| node.name.clone());
+    let mut facts = survey_nodes(connection, names, &asked);
     connection.need_controller()?;
+
+    let witnesses = Witnesses::find(cluster, &facts);
+    let has_lost_ledger = witnesses.is_some() && ledger.applied.is_none() && ledger.runs.is_empty();
+    if let Some(witnesses) = witnesses.as_ref().filter(|_| has_lost_ledger) {
+        leavers = self::leavers(task, witnesses.members());
+    }
+    connection.reach(&leavers.iter().map(member_target).collect::<Vec<_>>())?;
+    let names = || leavers.iter().map(|member| member.name.clone());
+    if let Some(verb) = lock_for {
+        connection.lock(verb, names())?;
+    }
+    facts.extend(survey_nodes(connection, names(), &asked));
     let controller = &facts[&connection.controller];
 
     let conf = guard::present_conf(connection, controller);
@@ -99,7 +115,7 @@ pub fn gather(connection: &mut Connection, task: &Task, lock_for: Option<&str>) 
         roster: ledger.roster(),
         conf: readable,
         state: &state,
-        munge_key: munge_key.as_ref(),
+        munge_key: munge_key.as_ref().or_else(|| witnesses.as_ref()?.munge_key(&facts)),
         fresh_munge_key: fresh.into(),
     };
     let mut site =
@@ -108,7 +124,27 @@ pub fn gather(connection: &mut Connection, task: &Task, lock_for: Option<&str>) 
     for (node, failure) in site.unfit.iter().cloned() {
         connection.drop_out(NodeFailure { node, failure });
     }
-    Ok(Findings { ledger, facts, conf, site, has_munge_key: munge_key.is_some(), leavers })
+    let has_state = |folder: &str| survey::state_files(folder).iter().any(|file| state.exists(file));
+    let is_blank =
+        !folders.into_iter().flatten().any(has_state) && !facts.values().any(|facts| facts.runs(SLURMCTLD));
+    if let Some(witnesses) = witnesses.as_ref().filter(|_| is_blank) {
+        site.roster.first_job_id = witnesses.first_job_id(connection).max(site.roster.first_job_id);
+    }
+    let conf = conf.or(witnesses.map(|witnesses| Ok(witnesses.conf)));
+    Ok(Findings { ledger, facts, conf, site, has_munge_key: munge_key.is_some(), leavers, has_lost_ledger })
+}
+
+pub fn survey_nodes(
+    connection: &mut Connection,
+    nodes: impl Iterator<Item = NodeName>,
+    asked: &Survey,
+) -> HashMap<NodeName, Arc<Facts>> {
+    let facts = connection.ask_each(nodes.map(|name| (name, asked.clone())));
+    facts.into_iter().map(|(name, facts)| (name, Arc::new(facts))).collect()
+}
+
+fn known_members(ledger: &Ledger) -> impl Iterator<Item = Member> {
+    ledger.roster().into_iter().flat_map(|roster| &roster.members).chain(&ledger.leaving).cloned()
 }
 
 /// Where the nodes that are to get another address still are.
@@ -126,14 +162,10 @@ fn last_seen(task: &Task, ledger: &Ledger) -> Vec<Target> {
 }
 
 /// Nodes that the controller knows and the file no longer has. A machine that was only renamed is none.
-fn leavers(task: &Task, ledger: &Ledger) -> Vec<Member> {
-    let mut names: HashSet<_> = task.cluster.nodes.iter().map(|node| &node.name).collect();
+fn leavers(task: &Task, known: impl Iterator<Item = Member>) -> Vec<Member> {
+    let mut names: HashSet<_> = task.cluster.nodes.iter().map(|node| node.name.clone()).collect();
     let addresses: HashSet<_> = task.cluster.nodes.iter().map(|node| node.address).collect();
-    let known = ledger.roster().into_iter().flat_map(|roster| &roster.members).chain(&ledger.leaving);
-    known
-        .filter(|member| !addresses.contains(&member.address) && names.insert(&member.name))
-        .cloned()
-        .collect()
+    known.filter(|member| !addresses.contains(&member.address) && names.insert(member.name.clone())).collect()
 }
 
 pub fn inspect(
@@ -159,6 +191,8 @@ pub fn inspect(
         plan.removed_nodes = found.leavers.iter().map(|member| member.name.clone()).collect();
         plans.extend(retirements(connection, &found));
     }
+    let recovery = Recovery::new(&connection.controller, &found.facts, &plans, found.has_lost_ledger);
+    plan.warnings.extend(recovery.warnings.iter().cloned());
     let previews = plans.iter().map(|(member, plan)| {
         (member.name.clone(), Preview { items: plan.items(), spared: plan.spared.clone() })
     });
@@ -180,15 +214,18 @@ pub fn inspect(
     let applied = found.ledger.slurm_conf();
     let conf_changes = conf_of(controller) != Some(&slurm_conf) || applied != Some(&slurm_conf);
     let next_conf = conf_changes.then_some(&slurm_conf);
-    let guard = Guard::new(
-        (&connection.controller, controller),
-        found.conf.as_ref(),
-        &found.ledger,
+    let guard = Guard::new(&Scene {
+        cluster,
+        facts: &found.facts,
+        ledger: &found.ledger,
+        present: found.conf.as_ref(),
         next_conf,
-        &plan.changes,
-        task.assume_no_jobs,
-    )
+        next_state_dir: Some(&site.roster.state_dir),
+        changes: &plan.changes,
+        consent: task.consent,
+    })
     .allowing_copied_state();
+    plan.refusals.extend(recovery.refusal(&work, &site.roster.members));
     plan.refusals.extend(left_behind(task, &found, &slurm_conf));
     plan.refusals.extend(ofed::refusal(task, &found.facts));
     let rivals = subnet::rivals(connection, task, &found.facts, &site.roster);
@@ -206,7 +243,7 @@ pub fn inspect(
     connection.failures.extend(ailments);
     (plan.failures, plan.unreachable) = (connection.failures.clone(), connection.unreachable.clone());
     explain_silence(cluster, &mut plan);
-    Ok(Inspection { found, slurm_conf, conf_changes, work, guard, unasked: rivals.unasked, plan })
+    Ok(Inspection { found, slurm_conf, conf_changes, work, guard, recovery, unasked: rivals.unasked, plan })
 }
 
 /// The others may be out of reach only because the jump node is not on their network yet.
@@ -236,10 +273,6 @@ fn full_disks(task: &Task, facts: &HashMap<NodeName, Arc<Facts>>) -> Vec<NodeFai
         NodeFailure::new(node, "node", message)
     };
     nodes.filter(|(_, facts)| !facts.full_folders.is_empty()).map(failure).collect()
-}
-
-fn conf_of(facts: &Facts) -> Option<&Bytes> {
-    facts.sight.content(&Release::of(&facts.os)?.slurm_conf())
 }
 
 /// Only a machine that is still the one we knew, and that has not come back under another name and address.

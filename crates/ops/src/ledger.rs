@@ -3,7 +3,8 @@
 use std::collections::{BTreeSet, HashSet};
 
 use model::{
-    Bytes, Change, PathInfo, STATE_DIR, stored,
+    Bytes, Change, PathInfo, STATE_DIR,
+    stored::{self, Copied},
     wire::{Look, Put},
 };
 use nodeset::NodeName;
@@ -15,7 +16,7 @@ use crate::{Access, Error, Folded, NodeChange, NodeFailure, Plan, Selection, con
 
 /// Of the ledger and of each run's record.
 const VERSION: u32 = 1;
-const LEDGER: &str = "cluster/ledger.json";
+const LEDGER: &str = Copied::Ledger.name();
 const MUNGE_KEY: &str = "cluster/munge.key";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -116,8 +117,7 @@ pub(crate) fn local_roster() -> Option<Roster> {
     Some(ledger.applied?.roster)
 }
 
-fn fetch(connection: &Connection, name: &str) -> Result<Option<Bytes>, Error> {
-    let path = format!("{STATE_DIR}/{name}");
+fn fetch(connection: &Connection, path: String) -> Result<Option<Bytes>, Error> {
     let sight = connection.ask_controller(Look { stat: Vec::new(), read: vec![path.clone()] })?;
     match sight.get(&path) {
         PathInfo::Unknown(why) => {
@@ -127,9 +127,9 @@ fn fetch(connection: &Connection, name: &str) -> Result<Option<Bytes>, Error> {
     }
 }
 
-fn load<T: DeserializeOwned>(connection: &Connection, name: &str) -> Result<Option<T>, Error> {
-    let failed = |why| Error::on(&connection.controller, "ledger", format!("{STATE_DIR}/{name} {why}"));
-    fetch(connection, name)?.map(|json| stored::decode(VERSION, &json).map_err(failed)).transpose()
+fn load<T: DeserializeOwned>(connection: &Connection, path: String) -> Result<Option<T>, Error> {
+    let failed = |why| Error::on(&connection.controller, "ledger", format!("{path} {why}"));
+    fetch(connection, path.clone())?.map(|json| stored::decode(VERSION, &json).map_err(failed)).transpose()
 }
 
 fn store<T: Serialize>(connection: &Connection, name: String, record: &T) -> Result<(), Error> {
@@ -139,7 +139,17 @@ fn store<T: Serialize>(connection: &Connection, name: String, record: &T) -> Res
 
 impl Ledger {
     pub fn load(connection: &Connection) -> Result<Self, Error> {
-        Ok(load(connection, LEDGER)?.unwrap_or_default())
+        let [original, copy] = Copied::Ledger.paths();
+        if let Some(ledger) = load(connection, original)? {
+            return Ok(ledger);
+        }
+        let mut ledger: Self = load(connection, copy)?.unwrap_or_default();
+        // A run whose record went with the ledger can be neither shown, finished nor taken back.
+        let path = |run: &Run| format!("{STATE_DIR}/{}", Record::name(&run.id));
+        let left = connection
+            .ask_controller(Look { stat: ledger.runs.iter().map(path).collect(), read: Vec::new() })?;
+        ledger.runs.retain(|run| left.exists(&path(run)));
+        Ok(ledger)
     }
 
     pub fn save(&self, connection: &Connection) -> Result<(), Error> {
@@ -232,10 +242,9 @@ impl Record {
     }
 
     pub fn load(connection: &Connection, run: &str) -> Result<Self, Error> {
-        let name = Self::name(run);
-        load(connection, &name)?.ok_or_else(|| {
-            Error::on(&connection.controller, "ledger", format!("{STATE_DIR}/{name} is missing"))
-        })
+        let path = format!("{STATE_DIR}/{}", Self::name(run));
+        load(connection, path.clone())?
+            .ok_or_else(|| Error::on(&connection.controller, "ledger", format!("{path} is missing")))
     }
 
     pub fn save(&self, connection: &Connection, run: &str) -> Result<(), Error> {
@@ -245,7 +254,7 @@ impl Record {
 
 /// With this copy, a key that was overwritten on the controller is repaired, not spread.
 pub(crate) fn munge_key(connection: &Connection) -> Result<Option<Bytes>, Error> {
-    fetch(connection, MUNGE_KEY)
+    fetch(connection, format!("{STATE_DIR}/{MUNGE_KEY}"))
 }
 
 pub(crate) fn keep_munge_key(connection: &Connection, key: Option<&Bytes>) -> Result<(), Error> {

@@ -5,6 +5,7 @@ pub mod bench;
 pub mod check;
 mod connection;
 mod culprits;
+mod daemons;
 mod devices;
 mod guard;
 pub mod hca;
@@ -19,9 +20,11 @@ mod nodes;
 mod ofed;
 mod proof;
 mod reboot;
+mod recovery;
 mod registration;
 mod render;
 mod report;
+mod saved_state;
 mod shares;
 mod stages;
 mod subnet;
@@ -50,8 +53,16 @@ pub struct Task<'a> {
     /// The cluster file as written. The controller keeps the last one applied.
     pub text: &'a str,
     pub selection: &'a Selection,
-    /// Takes the queue for empty where slurmctld cannot be asked.
-    pub assume_no_jobs: bool,
+    pub consent: Consent,
     /// An ibsim's socket, to ask for subnet managers in place of the nodes' fabric.
     pub simulator: Option<&'a str>,
+}
+
+/// What the admin has agreed to beyond the plan.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Consent {
+    /// Takes the queue for empty where it cannot be asked for.
+    pub assume_no_jobs: bool,
+    /// Starts slurmctld although it kills running jobs that its saved state lacks.
+    pub abandon_jobs: bool,
 }

@@ -26,6 +26,9 @@ pub struct Roster {
     pub admins: BTreeSet<String>,
     pub state_dir: String,
     pub spool_dir: String,
+    /// Set once Slurm's state was lost, so that no job id is given twice.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_job_id: Option<u32>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -84,6 +87,22 @@ impl SeenAdapters {
 }
 
 impl Member {
+    /// A node of which nothing else is known.
+    pub fn at(name: NodeName, address: Ipv4Addr) -> Self {
+        Self {
+            name,
+            address,
+            former: None,
+            ssh_host: None,
+            hardware: None,
+            gpus: Vec::new(),
+            has_cgroup_v2: false,
+            host_key: None,
+            thunderbolt_ids: Vec::new(),
+            adapters: SeenAdapters::default(),
+        }
+    }
+
     /// What cannot be seen today is as it was remembered.
     pub(crate) fn new(
         node: &Node,

@@ -2,6 +2,7 @@
 
 use model::{
     Facts,
+    stored::Copied,
     wire::{Exec, Look, Survey},
 };
 use spec::{Cluster, NodeAccess};
@@ -65,6 +66,7 @@ pub fn survey(cluster: &Cluster, roster: Option<&Roster>) -> Survey {
         SLURM_PLUGINS_RECORD.to_owned(),
         pmix_plugin(),
     ]);
+    stat.extend([Copied::Claims, Copied::Ledger].into_iter().flat_map(Copied::paths));
     stat.extend(PACKET_FILTERS.map(str::to_owned));
     stat.extend(RELEASES.iter().map(|release| release.slurm_file(accounting::CONF)));
     let mut read: Vec<_> = RELEASES.iter().map(Release::slurm_conf).collect();

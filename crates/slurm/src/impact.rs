@@ -174,10 +174,12 @@ pub fn enforces_accounts(conf: &Conf) -> bool {
     conf.get("AccountingStorageEnforce").is_some_and(|list| !["", "0", "none"].contains(&list))
 }
 
+pub fn has_database(conf: &Conf) -> bool {
+    conf.get("AccountingStorageType").is_some_and(|kind| kind.ends_with("/slurmdbd"))
+}
+
 /// Associations can be entered only once slurmctld uses the database, and until then no job has one.
 fn sudden_enforcement(before: &Conf, after: &Conf) -> Option<Hazard> {
-    let has_database =
-        |conf: &Conf| conf.get("AccountingStorageType").is_some_and(|kind| kind.ends_with("/slurmdbd"));
     (enforces_accounts(after) && has_database(after) && !has_database(before)).then(|| Hazard {
         clause: "accounting is enforced from its first moment".to_owned(),
         remedy: Some("apply `accounting` first, and the limits afterwards".to_owned()),

@@ -166,6 +166,9 @@ pub struct Queue {
     /// Where slurmctld cannot be asked, take its queue for empty
     #[arg(long)]
     pub assume_no_jobs: bool,
+    /// Start a controller that has lost its queue, although that kills the jobs that still run
+    #[arg(long)]
+    pub abandon_jobs: bool,
 }
 
 #[derive(Args)]

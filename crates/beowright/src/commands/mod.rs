@@ -91,7 +91,7 @@ impl Loaded {
             cluster: &self.cluster,
             text: self.source.text(),
             selection: &self.selection,
-            assume_no_jobs: queue.assume_no_jobs,
+            consent: ops::Consent { assume_no_jobs: queue.assume_no_jobs, abandon_jobs: queue.abandon_jobs },
             simulator: None,
         }
     }

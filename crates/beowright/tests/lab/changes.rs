@@ -124,7 +124,8 @@ fn a_wrong_option_never_reaches_slurm(lab: &Lab) {
     assert_eq!(lab.apply().exits(1).says("Slurm refuses the new slurm.conf").says("soon").changes(), [""; 0]);
     // Only slurmctld itself finds this one wrong.
     lab.edit("KillWait = \"soon\"", "JobSubmitPlugins = \"no_such\"");
-    lab.apply().exits(1).says("slurmctld").says("no_such");
+    lab.apply().exits(1).says("slurmctld").says("no_such").says("the last good slurm.conf is back");
+    lab.root("ignis", "sinfo; ! grep no_such /etc/slurm/slurm.conf");
     lab.undo().exits(0);
     lab.edit("\nJobSubmitPlugins = \"no_such\"", "");
     lab.assert_settled();

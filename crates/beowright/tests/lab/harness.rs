@@ -80,7 +80,7 @@ impl Lab {
         Self::up_with(file, &["--release", release, "--vm"])
     }
 
-    fn up_with(file: &str, options: &[&str]) -> Self {
+    pub fn up_with(file: &str, options: &[&str]) -> Self {
         assert!(nix::unistd::geteuid().is_root(), "a lab needs root: run these tests with scripts/test");
         let lab = Self { folder: tempfile::tempdir().unwrap() };
         fs::write(lab.path("real.toml"), file).unwrap();

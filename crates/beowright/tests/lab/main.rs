@@ -8,6 +8,7 @@ mod changes;
 mod check;
 mod clock;
 mod faults;
+mod harms;
 mod harness;
 mod hca;
 mod interruptions;

@@ -177,7 +177,7 @@ fn work(burn: &mut Burn) -> Result<()> {
     }
     for place in 0..burn.cards.len() {
         // Someone may have resumed the node. The reboot waits for jobs, which a reset from here cannot.
-        if burn.cards[place].why_reboot.is_none() && runs_a_job() {
+        if burn.cards[place].why_reboot.is_none() && crate::job_steps::any() {
             burn.cards[place].why_reboot = Some("a job ran there when the card was to be reset".to_owned());
         }
         if burn.cards[place].why_reboot.is_none() {
@@ -192,16 +192,6 @@ fn work(burn: &mut Burn) -> Result<()> {
         }
     }
     Ok(())
-}
-
-fn runs_a_job() -> bool {
-    let mut processes = fs::read_dir("/proc").into_iter().flatten().flatten();
-    processes.any(|process| is_job_step(&facts::text(process.path().join("cmdline"))))
-}
-
-/// As `slurmstepd: [12.batch]`. With cgroup v2, one slurmstepd without a job always runs.
-fn is_job_step(title: &str) -> bool {
-    title.strip_prefix("slurmstepd: [").is_some_and(|step| step.contains('.'))
 }
 
 /// A file under its final name is whole, and mstflint has verified it.
@@ -229,15 +219,4 @@ fn check_flash(address: &str, written: Holder, image: &Image) -> Result<()> {
     }
     let complaint = format!("the flash holds {} for {}, and not the image", found.version, found.psid);
     Err(Error::Command { command: format!("mstflint -d {address} query"), complaint })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_slurmstepd_that_always_runs_is_no_job() {
-        assert!(is_job_step("slurmstepd: [12.batch]\0"));
-        assert!(!is_job_step("/usr/sbin/slurmstepd\0infinity\0") && !is_job_step("slurmstepd: [infinity]\0"));
-    }
 }

@@ -30,7 +30,7 @@ pub(crate) mod users;
 
 /// Puts the notice on a file that is wholly ours.
 pub(crate) fn managed(body: &str) -> String {
-    format!("# Written by Beowright. `apply` undoes edits here: change the cluster file instead.\n{body}")
+    format!("{} `apply` undoes edits here: change the cluster file instead.\n{body}", model::MANAGED_NOTICE)
 }
 
 /// The same, after the line with `#!`.

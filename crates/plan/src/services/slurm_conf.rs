@@ -109,6 +109,7 @@ fn globals(cluster: &Cluster, site: &Site) -> Vec<String> {
         let interval = &cluster.health.interval_seconds;
         ours.extend(words([("HealthCheckProgram", &health::PROGRAM), ("HealthCheckInterval", interval)]));
     }
+    ours.extend(site.roster.first_job_id.iter().flat_map(|id| words([("FirstJobId", id)])));
     ours.extend(records(cluster, site));
     if option(&cluster.slurm.options, "SelectType") == Some("select/linear") {
         ours.retain(|(key, _)| key != "SelectTypeParameters");

@@ -236,6 +236,7 @@ impl Site {
                 },
                 state_dir,
                 spool_dir,
+                first_job_id: before.and_then(|roster| roster.first_job_id),
             },
             controller,
             machines,

@@ -1,15 +1,17 @@
 //! Takes back the newest apply, from each node's own journal.
 
+mod gaps;
+
 use std::collections::{HashMap, HashSet};
 
 use fleet::Target;
 use model::{
-    Action, Resource,
+    Action, Bytes, Resource,
     wire::{PreviewRevert, Revert, Trial, TrialWork},
 };
 use nodeset::NodeName;
 use plan::{
-    Member, NodePlan, Release, Stage,
+    Member, NodePlan, RELEASES, Release, Stage,
     services::{
         shares::is_export,
         slurm::{SLURMCTLD, SLURMD},
@@ -19,11 +21,15 @@ use plan::{
 use spec::Cluster;
 
 use crate::{
-    Access, Error, NodeChange, NodeFailure, Plan, Report, Task, Undone,
+    Access, Error, NodeChange, NodeFailure, Outcome, Plan, Report, Task, Undone,
     connection::{Connection, member_target, target},
-    guard::{self, Guard},
+    daemons::{self, LogFiles},
+    guard::{self, Guard, Scene},
+    inspect::survey_nodes,
     ledger::{self, Ledger, Record, Run, no_such_run},
-    network, registration,
+    network,
+    recovery::conf_of,
+    registration,
     report::folded_lines,
     stages::{all_failures, refused, restarts_slurm, run_stage, stage_call, take_outcomes},
 };
@@ -55,7 +61,7 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
         return Ok(Report { warnings: vec!["there is no run left to undo".to_owned()], ..Report::default() });
     };
     let undone = ledger.runs[position].clone();
-    let Record { before, members, .. } = Record::load(&connection, &undone.id)?;
+    let Record { before, members, detail, .. } = Record::load(&connection, &undone.id)?;
     // The file knows best how to reach a node today.
     let current: HashMap<_, _> = task.cluster.nodes.iter().map(|node| (&node.name, node)).collect();
     let targets =
@@ -76,7 +82,13 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
     connection.lock("undo", nodes.iter().cloned())?;
 
     let refreshment = NodePlan::refreshment();
-    let (plan, guard, rewired) = preview(&mut connection, task, &ledger, &undone, &nodes, &refreshment)?;
+    let Foreseen { mut plan, guard, rewired, journalled, odd_conf } =
+        preview(&mut connection, task, &ledger, &undone, &nodes, &refreshment)?;
+    let gaps: Vec<_> = gaps::lost_steps(&detail.changes, &journalled).into_iter().chain(odd_conf).collect();
+    plan.warnings.extend(gaps.iter().cloned());
+    // An undo that was cut off has not shown that the run cannot be taken back whole.
+    let has_failed_before = (ledger.runs.iter())
+        .any(|run| run.undoes.as_ref() == Some(&undone.id) && run.outcome == Outcome::Failed);
     refused(&connection, &guard.refusals(&connection)?)?;
     if !plan.changes.is_empty() {
         access.console.confirm(&plan)?;
@@ -84,7 +96,7 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
     }
 
     let run = Run { nodes: undone.nodes.clone(), ..Run::begin(&access.admin, Some(undone.id.clone())) };
-    let mut report = Report { run: Some(run.id.clone()), ..Report::default() };
+    let mut report = Report { run: Some(run.id.clone()), warnings: gaps, ..Report::default() };
     let record = Record { before: ledger.applied.clone(), members, ..Record::default() };
     record.save(&connection, &run.id)?;
     // Until every node has answered, a node that the run added is one that still has to be cleaned.
@@ -105,11 +117,20 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
             take_outcomes(&mut connection, outcomes, &mut report);
         }
         let mut is_restored = connection.failures.is_empty();
+        let logs = LogFiles::default();
         let restarted = Stage::ALL.into_iter().try_for_each(|stage| {
+            if stage == Stage::Controller {
+                refused(&connection, guard.last_look(&connection)?.as_slice())?;
+            }
             let call = stage_call(&run.id, stage, &refreshment, &[]);
             let calls = nodes.iter().filter_map(|node| Some((node.clone(), call.clone()?))).collect();
-            run_stage(&mut connection, stage, calls, &mut report)
+            run_stage(&mut connection, stage, calls, &mut report)?;
+            if stage == Stage::Controller && guard.starts_controller() {
+                daemons::await_controller(&mut connection, &logs, &report)?;
+            }
+            Ok(())
         });
+        daemons::notice_deaths(&mut connection, &logs, &report);
         let restarts = |made: &NodeChange| {
             made.change.action == Action::Restart && made.change.resource == Resource::service_id(SLURMCTLD)
         };
@@ -122,7 +143,7 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
         is_restored &= connection.failures.len() == failed;
         // Repeating an undo that failed must not take back the run before. But a restored file
         // may be one that no daemon starts with, so a second try ends the matter.
-        if is_restored && (connection.failures.is_empty() || undone.undone == Undone::Partly) {
+        if is_restored && (connection.failures.is_empty() && restarted.is_ok() || has_failed_before) {
             ledger.runs[position].undone = Undone::Yes;
             ledger.leaving.clear();
             if ledger.applied.is_none() {
@@ -202,7 +223,17 @@ fn await_workers(connection: &mut Connection, report: &mut Report) -> Result<(),
     Ok(())
 }
 
-/// Also returns the nodes whose network goes back.
+struct Foreseen {
+    plan: Plan,
+    guard: Guard,
+    /// The nodes whose network goes back.
+    rewired: HashSet<NodeName>,
+    /// The resources that each node's journal has a step for.
+    journalled: HashMap<NodeName, HashSet<String>>,
+    /// Which nodes would be left with another `slurm.conf`.
+    odd_conf: Option<String>,
+}
+
 fn preview(
     connection: &mut Connection,
     task: &Task,
@@ -210,39 +241,66 @@ fn preview(
     undone: &Run,
     nodes: &[NodeName],
     refreshment: &NodePlan,
-) -> Result<(Plan, Guard, HashSet<NodeName>), Error> {
-    let facts = connection.ask_controller(survey::survey(task.cluster, ledger.roster()))?;
-    let conf_path = Release::of(&facts.os).map(Release::slurm_conf);
-    let head = connection.controller.clone();
-    let calls = nodes.iter().map(|node| {
-        let peek = conf_path.iter().filter(|_| *node == head).cloned().collect();
-        (node.clone(), PreviewRevert { undone: undone.id.clone(), then: refreshment.items(), peek })
-    });
-    let (mut plan, mut restored_conf, mut kept) =
-        (Plan { last_run: Some(undone.clone()), ..Plan::default() }, None, Vec::new());
-    for (node, outcome) in connection.ask_each(calls) {
+) -> Result<Foreseen, Error> {
+    let peek: Vec<_> = RELEASES.iter().map(Release::slurm_conf).collect();
+    let call = PreviewRevert { undone: undone.id.clone(), then: refreshment.items(), peek };
+    let mut plan = Plan { last_run: Some(undone.clone()), ..Plan::default() };
+    let (mut restored, mut kept) = (HashMap::new(), Vec::new());
+    let mut journalled = HashMap::<_, HashSet<_>>::new();
+    for (node, outcome) in connection.ask_each(nodes.iter().map(|node| (node.clone(), call.clone()))) {
         plan.add_changes(&node, &outcome.changes);
-        restored_conf = restored_conf.or(outcome.peeked.into_values().next());
+        restored.extend(outcome.peeked.into_values().map(|conf| (node.clone(), conf)));
         kept.extend(outcome.kept.into_iter().map(|text| (node.clone(), text)));
+        journalled.insert(node.clone(), outcome.journalled.into_iter().collect());
         if let Some(failure) = outcome.failure {
             connection.drop_out(NodeFailure { node, failure });
         }
     }
     let network = PreviewRevert { undone: Trial::journal_of(&undone.id), then: Vec::new(), peek: Vec::new() };
-    let mut rewired = connection.ask_each(nodes.iter().map(|node| (node.clone(), network.clone())));
-    rewired.retain(|(_, outcome)| !outcome.changes.is_empty());
-    rewired.iter().for_each(|(node, outcome)| plan.add_changes(node, &outcome.changes));
-    connection.need_controller()?;
+    let mut rewired = HashSet::new();
+    for (node, outcome) in connection.ask_each(nodes.iter().map(|node| (node.clone(), network.clone()))) {
+        plan.add_changes(&node, &outcome.changes);
+        journalled.entry(node.clone()).or_default().extend(outcome.journalled);
+        rewired.extend((!outcome.changes.is_empty()).then_some(node));
+    }
     plan.put_removals_first();
+
+    // The nodes that the run left alone matter only to Slurm, and one that is off is no failure.
+    let head = connection.controller.clone();
+    let involved: HashSet<_> = nodes.iter().chain([&head]).cloned().collect();
+    let bears_on_all = !restored.is_empty() || restarts_slurm(&plan);
+    let others = task.cluster.nodes.iter().filter(|node| bears_on_all && !involved.contains(&node.name));
+    let others: Vec<_> = others.map(|node| target(task.cluster, node)).collect();
+    connection.reach(&others)?;
+    let names = involved.iter().cloned().chain(others.into_iter().map(|target| target.name));
+    let facts = survey_nodes(connection, names, &survey::survey(task.cluster, ledger.roster()));
+    connection.excuse(|node| !involved.contains(node));
+    connection.need_controller()?;
     (plan.warnings, plan.failures) = (folded_lines(&kept).collect(), connection.failures.clone());
-    let present = guard::present_conf(connection, &facts);
-    let guard = Guard::new(
-        (&head, &facts),
-        present.as_ref(),
+
+    let present = guard::present_conf(connection, &facts[&head]);
+    let mut guard = Guard::new(&Scene {
+        cluster: task.cluster,
+        facts: &facts,
         ledger,
-        restored_conf.as_ref(),
-        &plan.changes,
-        task.assume_no_jobs,
-    );
-    Ok((plan, guard, rewired.into_iter().map(|(node, _)| node).collect()))
+        present: present.as_ref(),
+        next_conf: restored.get(&head),
+        next_state_dir: None,
+        changes: &plan.changes,
+        consent: task.consent,
+    });
+    let conf_now = |node: &NodeName| facts.get(node).and_then(|facts| conf_of(facts));
+    let mut own_moves = HashMap::<_, (_, Vec<_>)>::new();
+    for (node, after) in restored.iter().filter(|(_, after)| Some(*after) != restored.get(&head)) {
+        if let Some(before) = conf_now(node) {
+            own_moves.entry((&**before, &**after)).or_insert(((before, after), Vec::new())).1.push(node);
+        }
+    }
+    for (confs, nodes) in own_moves.into_values() {
+        guard.mind_own_conf(&nodes, confs, &facts[&head]);
+    }
+    let after = |node: &NodeName| restored.get(node).or(conf_now(node)).cloned().unwrap_or_default();
+    let confs: HashMap<_, Bytes> = facts.keys().map(|node| (node.clone(), after(node))).collect();
+    let odd_conf = gaps::differing_confs(&head, &confs).filter(|_| !restored.is_empty());
+    Ok(Foreseen { plan, guard, rewired, journalled, odd_conf })
 }
