@@ -258,7 +258,8 @@ fn preview(
     }
     let network = PreviewRevert { undone: Trial::journal_of(&undone.id), then: Vec::new(), peek: Vec::new() };
     let mut rewired = HashSet::new();
-    for (node, outcome) in connection.ask_each(nodes.iter().map(|node| (node.clone(), network.clone()))) {
+    let outcomes = connection.ask_each(nodes.iter().map(|node| (node.clone(), network.clone())));
+    for (node, outcome) in outcomes.into_iter().filter(|(_, outcome)| !outcome.journalled.is_empty()) {
         plan.add_changes(&node, &outcome.changes);
         journalled.entry(node.clone()).or_default().extend(outcome.journalled);
         rewired.extend((!outcome.changes.is_empty()).then_some(node));
