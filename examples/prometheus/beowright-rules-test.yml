@@ -65,6 +65,25 @@ tests:
           - exp_labels: { node: n1, gpu: "1", severity: warning }
             exp_annotations: { summary: GPU 1 of n1 is at 93 °C }
 
+  - name: memory errors as DCGM's default counters show them
+    interval: 1m
+    input_series:
+      - { series: 'beowright_gpu_uncorrectable_remapped_rows_total{node="n1", gpu="0"}', values: 1x6 }
+      - { series: 'beowright_gpu_uncorrectable_remapped_rows_total{node="n1", gpu="1"}', values: 1 1 1 2 2 2 2 }
+      - { series: 'beowright_gpu_row_remap_failed{node="n1", gpu="2"}', values: 1x6 }
+      - { series: 'beowright_gpu_last_xid{node="n1", gpu="0"}', values: 13x6 }
+      - { series: 'beowright_gpu_last_xid{node="n1", gpu="3"}', values: 48x6 }
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: GpuMemoryErrors
+        exp_alerts:
+          - exp_labels: { node: n1, gpu: "1", severity: critical }
+            exp_annotations: { summary: GPU 1 of n1 has uncorrected memory errors }
+          - exp_labels: { node: n1, gpu: "2", severity: critical }
+            exp_annotations: { summary: GPU 2 of n1 has uncorrected memory errors }
+          - exp_labels: { node: n1, gpu: "3", severity: critical }
+            exp_annotations: { summary: GPU 3 of n1 has uncorrected memory errors }
+
   - name: an alert of serve, unless it is silenced there
     interval: 1m
     input_series:

@@ -30,7 +30,13 @@ groups:
         annotations:
           summary: "{{ $labels.mountpoint }} on {{ $labels.instance }} will be full within six hours"
       - alert: GpuMemoryErrors
-        expr: beowright_gpu_uncorrected_ecc_errors_total > 0
+        # With its default counters, DCGM's exporter has all but the first.
+        expr: |
+          beowright_gpu_uncorrected_ecc_errors_total > 0
+          or beowright_gpu_row_remap_failed > 0
+          or increase(beowright_gpu_uncorrectable_remapped_rows_total[1h]) > 0
+          or beowright_gpu_last_xid == 48
+          or beowright_gpu_last_xid == 95
         labels: { severity: critical }
         annotations:
           summary: "GPU {{ $labels.gpu }} of {{ $labels.node }} has uncorrected memory errors"

@@ -142,6 +142,17 @@ pub struct Unreachable {
 pub struct Gpus {
     pub gpus: Vec<Gpu>,
     pub unreachable: Vec<Unreachable>,
+    /// Of each node whose tool has answered, even if with no GPU.
+    pub listings: Vec<GpuListing>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct GpuListing {
+    pub node: String,
+    /// How many work, counted as Slurm does: each MIG instance is one.
+    pub devices: Option<usize>,
+    /// What nvidia-smi says of those that are lost.
+    pub losses: Vec<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -159,6 +170,12 @@ pub struct Gpu {
     pub temperature_celsius: Option<f64>,
     pub power_watts: Option<f64>,
     pub uncorrected_ecc_errors: Option<u64>,
+    /// Rows of memory that were set aside after such errors, in its whole life.
+    pub uncorrectable_remapped_rows: Option<u64>,
+    /// It could not set a bad row aside.
+    pub row_remap_failed: Option<bool>,
+    /// nvidia-smi says so.
+    pub needs_reset: bool,
     /// The driver's last error code.
     pub last_xid: Option<u32>,
 }

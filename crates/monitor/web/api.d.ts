@@ -106,6 +106,9 @@ declare namespace Api {
     id: number;
     comment: string;
     until: number;
+    covers: string;
+    except: string[];
+    alerts: number[];
   }
 
   interface Event {

@@ -15,6 +15,7 @@ pub const DCGM_PORT: u16 = 9400;
 /// The columns of [`GpuText::Smi`]. The name is last, since it may hold a comma.
 pub const SMI_FIELDS: &str = "index,uuid,utilization.gpu,memory.used,memory.total,temperature.gpu,power.draw,\
                               ecc.errors.uncorrected.volatile.total,name";
+pub const SMI_FINDS_NONE: &str = "No devices were found";
 const CONNECT_LIMIT: Duration = Duration::from_secs(2);
 const ANSWER_LIMIT: Duration = Duration::from_secs(5);
 const LONGEST_ANSWER: usize = 4 << 20;
@@ -31,12 +32,23 @@ pub fn read(environment: &[(String, String)]) -> Probed<Option<GpuText>> {
     }
     let argv = ["nvidia-smi", &format!("--query-gpu={SMI_FIELDS}"), "--format=csv,noheader,nounits"];
     let output = crate::run(&Exec { env: environment.to_vec(), ..Exec::new(argv, SMI_SECONDS) })?;
-    // With one GPU lost, it may list the others and still fail.
-    if output.succeeded() || output.stdout.contains(", GPU-") {
-        Ok(Some(GpuText::Smi(output.stdout)))
+    // With one GPU lost, it may list the others and still fail. It tells of that one on either stream.
+    let losses = output.stderr.lines().filter(|line| tells_of_a_lost_gpu(line) || *line == SMI_FINDS_NONE);
+    let text = Vec::from_iter(output.stdout.lines().chain(losses)).join("\n");
+    if output.succeeded()
+        || text.contains(", GPU-")
+        || text.contains(SMI_FINDS_NONE)
+        || tells_of_a_lost_gpu(&text)
+    {
+        Ok(Some(GpuText::Smi(text)))
     } else {
         Err(format!("nvidia-smi failed: {}", output.complaint()))
     }
+}
+
+/// Of nvidia-smi's output.
+pub fn tells_of_a_lost_gpu(line: &str) -> bool {
+    line.contains("Unable to determine the device handle") || line.contains("GPU is lost")
 }
 
 /// `None` unless DCGM's exporter answers there, whole and in time.

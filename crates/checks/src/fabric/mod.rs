@@ -98,27 +98,39 @@ pub struct SlowLink {
 
 /// The cluster file adds which nodes must be there and at what rate, and which findings to ignore.
 pub fn check(evidence: &Evidence, cluster: Option<&Cluster>) -> Report {
-    examine(evidence, cluster.map(|cluster| Scope::alone(cluster, evidence)).as_ref(), &[]).report
+    examine(evidence, cluster.map(|cluster| Scope::alone(cluster, evidence)).as_ref(), &[], &[]).report
 }
 
 /// For `check`, which silences findings only after it has joined them with what the nodes see.
 pub fn check_unsilenced(evidence: &Evidence, cluster: Option<&Cluster>) -> Report {
-    run_rules(evidence, cluster.map(|cluster| Scope::alone(cluster, evidence)).as_ref(), &[]).report
+    run_rules(evidence, cluster.map(|cluster| Scope::alone(cluster, evidence)).as_ref(), &[], &[]).report
 }
 
-/// The baseline does not vouch for the `doubtful` ports, which had lost their links before it was taken.
-pub fn examine(evidence: &Evidence, scope: Option<&Scope>, doubtful: &[End]) -> Examination {
-    let mut found = run_rules(evidence, scope, doubtful);
+/// The baseline does not vouch for the `doubtful` ports, which had lost their links before it was taken. The
+/// `excused` hosts, in lower case, need not be on the fabric.
+pub fn examine(
+    evidence: &Evidence,
+    scope: Option<&Scope>,
+    doubtful: &[End],
+    excused: &[String],
+) -> Examination {
+    let mut found = run_rules(evidence, scope, doubtful, excused);
     if let Some(scope) = scope {
         found.silence(scope.cluster);
     }
     found
 }
 
-fn run_rules(evidence: &Evidence, scope: Option<&Scope>, doubtful: &[End]) -> Examination {
+fn run_rules(
+    evidence: &Evidence,
+    scope: Option<&Scope>,
+    doubtful: &[End],
+    excused: &[String],
+) -> Examination {
     let mut view = View::new(evidence, scope);
     view.doubtful.extend(doubtful);
     let mut verdicts = Verdicts::default();
+    verdicts.lost_hosts.extend(excused.iter().cloned());
     if let Some(finding) = port_down::own_port(&view) {
         for rule in family().rules.into_iter().filter(|rule| rule.id != finding.rule) {
             verdicts.skip(rule, "the port to look from has no link");

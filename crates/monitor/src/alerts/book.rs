@@ -1,4 +1,4 @@
-//! The alerts that fire, and the silences.
+//! The alerts that fire.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -7,12 +7,14 @@ use serde::{Deserialize, Serialize};
 use super::{Condition, Judgement, silence::Cover};
 use crate::{
     Time,
-    api::{Alert, AlertKind, Event, EventKind, NewSilence, Severity, Silence},
+    api::{Alert, AlertKind, Event, EventKind, JobRef, Severity},
     store::{Recovered, Write},
 };
 
 const MOST_JOBS: usize = 200;
 const MOST_CHANGES: usize = 24;
+/// Fewer may have failed by themselves.
+const LEAST_FOLDED: usize = 3;
 /// Once a switch is back, its nodes need a while to register with Slurm.
 const RETURN_SECONDS: f64 = 300.0;
 
@@ -33,36 +35,44 @@ pub struct Entry {
     pub expires: Option<Time>,
 }
 
-/// What a change of the book leaves to do.
-#[derive(Debug, Default)]
-pub struct Effects {
-    pub writes: Vec<Write>,
-    /// Alerts that have fired or resolved, for delivery.
-    pub notices: Vec<Alert>,
+/// An alert that has fired or resolved, for delivery.
+#[derive(Debug, Clone)]
+pub struct Notice {
+    pub alert: Alert,
+    /// People were told of this alert before.
+    pub is_update: bool,
 }
 
-#[derive(Default)]
+/// What a change of the book leaves to do.
+#[derive(Debug, Clone, Default)]
+pub struct Effects {
+    pub writes: Vec<Write>,
+    pub notices: Vec<Notice>,
+}
+
+#[derive(Clone, Default)]
 pub struct Book {
     /// By key.
-    firing: BTreeMap<String, Entry>,
-    silences: Vec<Cover>,
+    pub(super) firing: BTreeMap<String, Entry>,
+    pub(super) silences: Vec<Cover>,
     /// By source and key: how many looks in a row have spoken for firing it, or for resolving it.
     streaks: HashMap<String, HashMap<String, u8>>,
+    /// By source and key: the jobs of what waits to fire. By then the routes may avoid its cable.
+    first_hurt: HashMap<String, HashMap<String, Vec<JobRef>>>,
     /// The alerts of switches that have just come back.
     returned: Vec<Alert>,
     /// Alerts and silences take the id of the event that starts them.
     pub last_event: u64,
-    effects: Effects,
+    pub(super) effects: Effects,
 }
 
 impl Book {
     pub fn new(recovered: &Recovered) -> Self {
-        Self {
-            firing: recovered.firing.iter().map(|entry| (entry.alert.key.clone(), entry.clone())).collect(),
-            silences: recovered.silences.iter().cloned().map(Cover::new).collect(),
-            last_event: recovered.last_event,
-            ..Self::default()
-        }
+        let firing: BTreeMap<_, _> =
+            recovered.firing.iter().map(|entry| (entry.alert.key.clone(), entry.clone())).collect();
+        let named = |key: &Option<String>| Some(&firing.get(key.as_ref()?)?.alert);
+        let covers = recovered.silences.iter().map(|own| Cover::new(own.clone(), named(&own.matcher.key)));
+        Self { silences: covers.collect(), firing, last_event: recovered.last_event, ..Self::default() }
     }
 
     pub fn take_effects(&mut self) -> Effects {
@@ -83,11 +93,26 @@ impl Book {
         self.entries().filter(|entry| entry.announced).map(|entry| entry.alert.clone()).collect()
     }
 
-    pub fn silences(&self) -> impl Iterator<Item = &Silence> {
-        self.silences.iter().map(|cover| &cover.silence)
+    /// The entry of this very alert, while it fires.
+    pub fn entry_of(&self, alert: &Alert) -> Option<&Entry> {
+        self.firing.get(&alert.key).filter(|entry| entry.alert.id == alert.id)
     }
 
-    pub fn judge(&mut self, Judgement { source, conditions, is_out_of_sight }: Judgement, now: Time) {
+    /// Those of a source that were accepted, and fire until its next look.
+    pub fn accepted(&self, source: &str) -> Vec<Alert> {
+        let accepted = self.entries().filter(|entry| entry.is_accepted && entry.alert.source == source);
+        accepted.map(|entry| entry.alert.clone()).collect()
+    }
+
+    /// For when the store may not know all ids that were given out. The clock is ahead of any count.
+    pub fn skip_ids(&mut self, now: Time) {
+        self.last_event = self.last_event.max((now * 1000.0) as u64);
+    }
+
+    pub fn judge(&mut self, judgement: Judgement, now: Time) {
+        let Judgement { source, conditions, is_out_of_sight, forewarning } = judgement;
+        let (mut hurt_before, mut hurt) =
+            (self.first_hurt.remove(&source).unwrap_or_default(), HashMap::new());
         let (earlier, mut streaks) = (self.streaks.remove(&source).unwrap_or_default(), HashMap::new());
         let mut has_lasted = |key: &str, patience: u8| {
             let streak = earlier.get(key).map_or(1, |streak| streak.saturating_add(1));
@@ -96,7 +121,11 @@ impl Book {
         };
         let conditions = self.identified(conditions);
         let standing: HashSet<_> = conditions.iter().map(|condition| condition.alert.key.clone()).collect();
-        for condition in conditions {
+        for mut condition in conditions {
+            if let Some(jobs) = hurt_before.remove(&condition.alert.key) {
+                let since = std::mem::replace(&mut condition.alert.jobs, jobs);
+                add_jobs(&mut condition.alert, since);
+            }
             let Alert { key, severity, .. } = &condition.alert;
             let earlier = self.firing.get(key).map(|entry| entry.alert.severity);
             if earlier == Some(*severity) {
@@ -107,13 +136,44 @@ impl Book {
                     self.resolve_where(now, "its severity has changed", |entry| entry.alert.key == *key);
                 }
                 self.fire(condition, now);
+            } else if !condition.is_explained {
+                hurt.insert(condition.alert.key, condition.alert.jobs);
             }
         }
         self.resolve_where(now, "resolved", |Entry { alert, patience, expires, .. }| {
             let is_missed = alert.source == source && expires.is_none() && !standing.contains(&alert.key);
             is_missed && !is_out_of_sight(alert) && has_lasted(&alert.key, *patience)
         });
+        self.fold_cables(&source, forewarning, now);
+        self.first_hurt.insert(source.clone(), hurt);
         self.streaks.insert(source, streaks);
+    }
+
+    /// Ends the alerts of cables that turn out to have gone with their switch. Nothing else could, while it is down.
+    fn fold_cables(&mut self, source: &str, forewarning: f64, now: Time) {
+        let of_kind = |kind| {
+            let alerts = self.entries().map(|entry| &entry.alert);
+            alerts.filter(move |alert| alert.kind == kind && alert.source == source)
+        };
+        let mut folded = HashSet::new();
+        for switch in of_kind(AlertKind::SwitchDown) {
+            let is_its_own = |cable: &&Alert| {
+                (switch.started - forewarning..=switch.started).contains(&cable.started)
+                    && cable
+                        .ports
+                        .iter()
+                        .any(|port| switch.ports.first().is_some_and(|own| own.guid == port.guid))
+            };
+            let keys: Vec<_> =
+                of_kind(AlertKind::LinkDown).filter(is_its_own).map(|cable| cable.key.clone()).collect();
+            if keys.len() >= LEAST_FOLDED {
+                folded.extend(keys);
+            }
+        }
+        for entry in self.firing.values_mut().filter(|entry| folded.contains(&entry.alert.key)) {
+            entry.alert.summary.push_str(" (part of its switch's alert now)");
+        }
+        self.resolve_where(now, "its switch is down", |entry| folded.contains(&entry.alert.key));
     }
 
     /// Makes the keys distinct. A finding whose nodes or ports have only shifted keeps the key that it fired with.
@@ -165,9 +225,7 @@ impl Book {
         if lasts.is_some() || (alert.kind == AlertKind::Finding && alert.nodes != new.nodes) {
             self.note_about(alert, EventKind::Changed, new.summary.clone(), now);
         }
-        let named: HashSet<_> = alert.jobs.iter().map(|job| job.id.clone()).collect();
-        alert.jobs.extend(new.jobs.into_iter().filter(|job| !named.contains(&job.id)));
-        alert.jobs.truncate(MOST_JOBS);
+        add_jobs(alert, new.jobs);
         if is_lingering {
             return self.keep(entry);
         }
@@ -182,16 +240,17 @@ impl Book {
             entry.expires = Some(now + seconds);
         }
         (alert.summary, alert.fix, alert.nodes, alert.ports) = (new.summary, new.fix, new.nodes, new.ports);
+        alert.acceptable = new.acceptable;
         self.keep(entry);
     }
 
     /// Applies the silences, announces what is due, and stores what has changed.
-    fn keep(&mut self, mut entry: Entry) {
+    pub(super) fn keep(&mut self, mut entry: Entry) {
         let cover = self.silences.iter().find(|cover| cover.covers(&entry.alert));
         entry.alert.silenced_by = cover.map(|cover| cover.silence.id);
         if cover.is_none() && (!entry.announced || entry.has_spread) {
+            self.effects.notices.push(Notice { alert: entry.alert.clone(), is_update: entry.announced });
             (entry.announced, entry.has_spread) = (true, false);
-            self.effects.notices.push(entry.alert.clone());
         }
         if self.firing.get(&entry.alert.key) != Some(&entry) {
             self.effects.writes.push(Write::Alert(entry.clone()));
@@ -216,7 +275,9 @@ impl Book {
                 now,
             );
             self.returned.extend((entry.alert.kind == AlertKind::SwitchDown).then(|| entry.alert.clone()));
-            self.effects.notices.extend(entry.announced.then(|| entry.alert.clone()));
+            self.effects
+                .notices
+                .extend(entry.announced.then(|| Notice { alert: entry.alert.clone(), is_update: true }));
             self.effects.writes.push(Write::Alert(entry));
         }
     }
@@ -225,44 +286,22 @@ impl Book {
     pub fn expire(&mut self, now: Time) {
         self.returned.retain(|alert| alert.resolved.is_some_and(|time| now - time < RETURN_SECONDS));
         self.resolve_where(now, "no further change", |entry| entry.expires.is_some_and(|time| time <= now));
-        let ended: Vec<_> =
-            self.silences().filter(|silence| silence.until <= now).map(|silence| silence.id).collect();
+        let ended = self.silences.iter().map(|cover| &cover.silence).filter(|silence| silence.until <= now);
+        let ended: Vec<_> = ended.map(|silence| silence.id).collect();
         for id in ended {
             self.unsilence(id, now);
         }
     }
 
-    pub fn silence(&mut self, NewSilence { matcher, seconds, comment }: NewSilence, now: Time) -> Silence {
-        let (id, until) = (self.last_event + 1, now + f64::from(seconds));
-        let cover = Cover::new(Silence { id, matcher, comment, created: now, until });
-        let (subject, silence) = (cover.describe(), cover.silence.clone());
-        let message = format!("silenced {subject} for {seconds} s: {}", silence.comment);
-        self.note(EventKind::Silenced, subject, message.trim_end_matches([':', ' ']).to_owned(), now);
-        self.effects.writes.push(Write::Silence(silence.clone()));
-        self.silences.push(cover);
-        self.apply_silences();
-        silence
-    }
-
-    /// False if there is none of that id.
-    pub fn unsilence(&mut self, id: u64, now: Time) -> bool {
-        let Some(at) = self.silences().position(|silence| silence.id == id) else { return false };
-        let subject = self.silences.remove(at).describe();
-        self.note(EventKind::Unsilenced, subject.clone(), format!("the silence of {subject} has ended"), now);
-        self.effects.writes.push(Write::SilenceEnded(id));
-        self.apply_silences();
-        true
-    }
-
-    fn apply_silences(&mut self) {
-        let entries: Vec<_> = self.entries().cloned().collect();
-        entries.into_iter().for_each(|entry| self.keep(entry));
-    }
-
     pub fn mark_accepted(&mut self, alert: &Alert, now: Time) {
-        self.note_about(alert, EventKind::Accepted, format!("accepted as normal: {}", alert.summary), now);
-        if let Some(entry) = self.firing.get(&alert.key) {
-            self.keep(Entry { is_accepted: true, ..entry.clone() });
+        if let Some(entry) = self.entry_of(alert).filter(|entry| !entry.is_accepted).cloned() {
+            self.note_about(
+                alert,
+                EventKind::Accepted,
+                format!("accepted as normal: {}", alert.summary),
+                now,
+            );
+            self.keep(Entry { is_accepted: true, ..entry });
         }
     }
 
@@ -308,6 +347,12 @@ impl Book {
             alert_kind: None,
         }
     }
+}
+
+fn add_jobs(alert: &mut Alert, jobs: Vec<JobRef>) {
+    let named: HashSet<_> = alert.jobs.iter().map(|job| job.id.clone()).collect();
+    alert.jobs.extend(jobs.into_iter().filter(|job| !named.contains(&job.id)));
+    alert.jobs.truncate(MOST_JOBS);
 }
 
 fn is_same_finding(old: &Alert, new: &Alert) -> bool {

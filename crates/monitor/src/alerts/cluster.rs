@@ -8,7 +8,7 @@ use super::{Condition, Judgement};
 use crate::{
     api::{Alert, AlertKind, Finding, Severity, Source, SourceState},
     feed::{Health, Node, Slurm},
-    picture::{HEALTH, SLURM, STORE},
+    picture::{GPUS, HEALTH, SLURM, STORE},
 };
 
 /// The source of alerts about sources.
@@ -17,11 +17,32 @@ pub const SERVE: &str = "serve";
 pub const LASTING_FAILURES: u32 = 4;
 /// Why `check` skips a rule that did look.
 const SILENCED: &str = "its finding is silenced";
+const PORT_DOWN: &str = "ib-port-down";
+/// The rules of `check` that see what the source of GPUs sees sooner.
+const OF_BAD_GPUS: [&str; 2] = ["gpu-error", "gpu-missing"];
 
 /// The nodes, in lower case, of those alerts of the fabric that are of these kinds.
 fn nodes_of(alerts: &[Alert], is_meant: impl Fn(AlertKind) -> bool) -> HashSet<String> {
     let meant = alerts.iter().filter(|alert| alert.subnet.is_some() && is_meant(alert.kind));
     meant.flat_map(|alert| &alert.nodes).map(|node| node.to_lowercase()).collect()
+}
+
+#[derive(PartialEq)]
+enum Outage {
+    Down,
+    InError,
+    /// Slurm sets it down after `SlurmdTimeout`, or with 0 there never.
+    Silent,
+}
+
+fn outage(node: &Node) -> Option<Outage> {
+    match node.state.as_str() {
+        _ if node.is_off_on_purpose() => None,
+        "future" => None,
+        "down" => Some(Outage::Down),
+        "error" => Some(Outage::InError),
+        _ => node.has_flag("not_responding").then_some(Outage::Silent),
+    }
 }
 
 pub fn judge_slurm(slurm: &Slurm, alerts: &[Alert]) -> Judgement {
@@ -30,22 +51,28 @@ pub fn judge_slurm(slurm: &Slurm, alerts: &[Alert]) -> Judgement {
     let condition = |node: &Node| {
         let (name, reason) = (&node.name, node.reason.as_deref().unwrap_or("no reason is given"));
         let resume = format!("run `beowright node resume {name}`");
-        let (kind, what, fix) = match (node.is_down() && !node.is_off_on_purpose(), node.is_drained()) {
-            (true, _) => (
-                AlertKind::NodeDown,
-                "down",
-                format!("`beowright check -w {name}` looks for the cause; then {resume}"),
-            ),
-            (false, true) => {
-                (AlertKind::NodeDrained, "drained", format!("once the cause is mended, {resume}"))
+        let look = format!("`beowright check -w {name}` looks for the cause");
+        let (kind, what, fix) = match (outage(node), node.is_drained()) {
+            (Some(Outage::Down), _) => {
+                (AlertKind::NodeDown, format!("down: {reason}"), format!("{look}; then {resume}"))
             }
-            (false, false) => return None,
+            (Some(Outage::InError), _) => {
+                (AlertKind::NodeDown, format!("in Slurm's state ERROR: {reason}"), look)
+            }
+            (Some(Outage::Silent), _) => (AlertKind::NodeDown, "not responding to Slurm".to_owned(), look),
+            (None, true) => (
+                AlertKind::NodeDrained,
+                format!("drained: {reason}"),
+                format!("once the cause is mended, {resume}"),
+            ),
+            (None, false) => return None,
         };
         let is_explained = cut_off.contains(&name.to_lowercase())
             || (reason.starts_with(ALERT_MARK) && at_fault.contains(&name.to_lowercase()));
-        let condition =
-            Condition::new(SLURM, kind, name, name.clone(), format!("{name} is {what}: {reason}"));
-        Some(condition.on([name]).fix(fix).explained_if(is_explained))
+        let condition = Condition::new(SLURM, kind, name, name.clone(), format!("{name} is {what}"));
+        // A restart of slurmd misses one ping.
+        let patience = if outage(node) == Some(Outage::Silent) { 2 } else { 1 };
+        Some(Condition { patience, ..condition.on([name]).fix(fix).explained_if(is_explained) })
     };
     let drained: HashSet<_> =
         slurm.nodes.iter().filter(|node| node.is_drained()).map(|node| node.name.clone()).collect();
@@ -54,14 +81,24 @@ pub fn judge_slurm(slurm: &Slurm, alerts: &[Alert]) -> Judgement {
         .blind_to(move |alert| alert.kind == AlertKind::NodeDrained && drained.contains(&alert.subject))
 }
 
-pub fn judge_health(health: &Health, alerts: &[Alert]) -> Judgement {
+/// `unplugged` has the hosts, in lower case, whose lost link was accepted as normal.
+pub fn judge_health(health: &Health, alerts: &[Alert], unplugged: &HashSet<String>) -> Judgement {
     let cut_off = nodes_of(alerts, |kind| matches!(kind, AlertKind::SwitchDown | AlertKind::LinkDown));
     let findings = health.report.findings.iter().map(|finding| Finding::new(HEALTH, finding, Vec::new()));
-    let conditions = findings.filter(|finding| finding.severity != Severity::Info).map(|finding| {
-        let is_cut_off = !finding.nodes.is_empty()
-            && finding.nodes.iter().all(|node| cut_off.contains(&node.to_lowercase()));
+    let of_gpus = alerts.iter().filter(|alert| alert.source == GPUS && alert.severity == Severity::Error);
+    let with_bad_gpus: HashSet<_> =
+        of_gpus.flat_map(|alert| &alert.nodes).map(|node| node.to_lowercase()).collect();
+    let is_on = |finding: &Finding, nodes: &HashSet<String>| {
+        !finding.nodes.is_empty() && finding.nodes.iter().all(|node| nodes.contains(&node.to_lowercase()))
+    };
+    let is_accepted = |finding: &Finding| finding.rule == PORT_DOWN && is_on(finding, unplugged);
+    let findings = findings.filter(|finding| finding.severity != Severity::Info && !is_accepted(finding));
+    let conditions = findings.map(|finding| {
+        let is_told = is_on(&finding, &cut_off)
+            || (finding.rule == PORT_DOWN && is_on(&finding, &(&cut_off | unplugged)))
+            || (OF_BAD_GPUS.contains(&finding.rule.as_str()) && is_on(&finding, &with_bad_gpus));
         let gaps = gaps(&health.report.skipped, &finding.rule, &finding.nodes);
-        Condition::of_finding(&finding).seen(gaps).explained_if(is_cut_off)
+        Condition::of_finding(&finding).seen(gaps).explained_if(is_told)
     });
     let unreachable: HashSet<_> =
         health.unreachable.iter().map(|unreachable| unreachable.node.clone()).collect();

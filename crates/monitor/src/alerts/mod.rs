@@ -2,12 +2,14 @@
 
 mod book;
 pub mod cluster;
+pub mod gpus;
 mod silence;
+mod silencing;
 #[cfg(test)]
 mod tests;
 
-pub use book::{Book, Entry};
-pub use silence::check_silence;
+pub use book::{Book, Entry, Notice};
+pub use silence::{Names, check_silence};
 
 use crate::api::{Alert, AlertKind, Finding, Severity};
 
@@ -30,7 +32,10 @@ impl Condition {
     /// `identity` tells it from the source's other conditions of its kind.
     pub fn new(source: &str, kind: AlertKind, identity: &str, subject: String, summary: String) -> Self {
         use AlertKind::*;
-        let is_error = matches!(kind, SwitchDown | LinkDown | LinkFlapping | LinkErrors | SmLost | NodeDown);
+        let is_error = matches!(
+            kind,
+            SwitchDown | LinkDown | LinkFlapping | LinkErrors | SmLost | NodeDown | GpuLost | GpuError
+        );
         let alert = Alert {
             id: 0,
             key: format!("{source}/{}/{identity}", kind.name()).trim_end_matches('/').to_owned(),
@@ -105,11 +110,13 @@ pub struct Judgement {
     pub conditions: Vec<Condition>,
     /// Whether the source could not look at what an alert is about. That alert neither changes nor resolves.
     pub is_out_of_sight: Box<dyn Fn(&Alert) -> bool + Send>,
+    /// Cables that went down within this many seconds before their switch did were its first sign.
+    pub forewarning: f64,
 }
 
 impl Judgement {
     pub fn new(source: &str, conditions: Vec<Condition>) -> Self {
-        Self { source: source.to_owned(), conditions, is_out_of_sight: Box::new(|_| false) }
+        Self { source: source.to_owned(), conditions, is_out_of_sight: Box::new(|_| false), forewarning: 0.0 }
     }
 
     pub fn blind_to(self, is_out_of_sight: impl Fn(&Alert) -> bool + Send + 'static) -> Self {

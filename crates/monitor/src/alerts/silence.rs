@@ -1,9 +1,17 @@
-use std::collections::HashSet;
+//! What a silence may name, and which alerts it covers.
+
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+};
 
 use fabric::Guid;
 use spec::Cluster;
 
-use crate::api::{Alert, AlertKind, Matcher, NewSilence, Silence};
+use crate::{
+    Picture,
+    api::{Alert, AlertKind, Matcher, NewSilence, Silence},
+};
 
 const YEAR: u32 = 366 * 24 * 3600;
 const MOST_NAMES: usize = 20_000;
@@ -26,44 +34,115 @@ pub fn check_silence(
         Err(format!("`comment` may have {LONGEST_COMMENT} characters"))
     } else if let Some(Err(hint)) = built_in.map(checks::find_rule) {
         Err(format!("`rule` is not a rule's name{hint}"))
+    } else if matcher.rule.is_some() && matcher.kind.is_some_and(|kind| kind != AlertKind::Finding) {
+        Err("only an alert of the kind `finding` has a `rule`; leave one of the two out".to_owned())
     } else {
-        matcher.device.as_deref().map_or(Ok(()), check_device)
+        Ok(())
     }
 }
 
-fn check_device(text: &str) -> Result<(), String> {
-    match nodeset::count(text) {
-        Ok(count) if count > MOST_NAMES => Err(format!("`device` may name {MOST_NAMES} nodes")),
-        // A device's own name may be any text, but hardly leaves a bracket open.
-        Err(why) if text.matches('[').count() != text.matches(']').count() => Err(format!("`device`: {why}")),
-        _ => Ok(()),
+/// All nodes and devices that an alert could be about, each as [`spelled`].
+pub struct Names(BTreeSet<String>);
+
+impl<T: AsRef<str>> FromIterator<T> for Names {
+    fn from_iter<I: IntoIterator<Item = T>>(names: I) -> Self {
+        Self(names.into_iter().map(|name| spelled(name.as_ref())).collect())
+    }
+}
+
+impl Names {
+    pub fn of(picture: &Picture, cluster: Option<&Cluster>) -> Self {
+        let mut names: Vec<String> = Vec::new();
+        names.extend(cluster.iter().flat_map(|cluster| &cluster.nodes).map(|node| node.name.to_string()));
+        names.extend(picture.slurm.iter().flat_map(|slurm| &slurm.nodes).map(|node| node.name.clone()));
+        names.extend(picture.gpus.iter().flat_map(|gpus| &gpus.listings).map(|listing| listing.node.clone()));
+        for device in picture.subnets.iter().flat_map(|subnet| subnet.layout.known.nodes()) {
+            names.extend([device.guid.to_string(), device.name().into(), device.short_name().into()]);
+            names.extend(device.host_name().map(str::to_owned));
+        }
+        // Their source may be failing since the start.
+        for alert in picture.alerts.iter() {
+            names.extend(alert.nodes.iter().cloned());
+            names.extend(alert.ports.iter().flat_map(|port| [port.guid.to_string(), port.name.clone()]));
+        }
+        names.into_iter().collect()
+    }
+
+    /// A silence's `device`, with commas between its names. Blanks may separate names, or be part of one.
+    pub fn resolve(&self, text: &str) -> Result<String, String> {
+        let text = text.trim();
+        if self.0.contains(&spelled(text)) || self.check_list(text).is_ok() {
+            return Ok(text.to_owned());
+        }
+        let list =
+            Vec::from_iter(text.split([',', ' ', '\t', '\n']).filter(|word| !word.is_empty())).join(",");
+        self.check_list(&list).map(|()| list)
+    }
+
+    fn check_list(&self, list: &str) -> Result<(), String> {
+        if nodeset::count(list).is_ok_and(|count| count > MOST_NAMES) {
+            return Err(format!("`device` may name {MOST_NAMES} nodes"));
+        }
+        let names = nodeset::expand(list).map_err(|why| format!("`device`: {why}"))?;
+        let unknown: Vec<_> = names.iter().filter(|name| !self.0.contains(&spelled(name))).collect();
+        let nearest = match unknown[..] {
+            [] if names.is_empty() => return Err("`device` names nothing".to_owned()),
+            [] => return Ok(()),
+            [only] => spec::nearest(only, self.0.iter().map(String::as_str)),
+            _ => None,
+        };
+        let hint = nearest.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default();
+        Err(format!("the monitor knows no node or device `{}`{hint}", nodeset::fold(&unknown)))
+    }
+}
+
+/// In lower case, and a GUID in full.
+fn spelled(name: &str) -> String {
+    let name = name.to_lowercase();
+    let guid = name.parse::<Guid>().ok().filter(|_| name.len() >= 16 || name.starts_with("0x"));
+    guid.map_or(name, |guid| guid.to_string())
+}
+
+/// Such as `every link-down alert of gpu[01-04]`.
+fn in_words(Matcher { key, kind, rule, device }: &Matcher, named: Option<&Alert>) -> String {
+    match (named, key) {
+        (Some(alert), _) => {
+            format!("{} of {}", alert.rule.as_deref().unwrap_or(alert.kind.name()), alert.subject)
+        }
+        (None, Some(_)) => "one alert that has ended".to_owned(),
+        (None, None) => {
+            let sort = rule.as_deref().or(kind.map(AlertKind::name));
+            let place = device.as_ref().map(|device| format!("of {device}"));
+            Vec::from_iter([Some("every"), sort, Some("alert"), place.as_deref()].into_iter().flatten())
+                .join(" ")
+        }
     }
 }
 
 /// A silence, ready to be matched.
+#[derive(Clone)]
 pub struct Cover {
     pub silence: Silence,
-    /// In lower case.
-    names: HashSet<String>,
-    guid: Option<Guid>,
+    /// Each as [`spelled`].
+    names: Arc<HashSet<String>>,
 }
 
 impl Cover {
-    pub fn new(silence: Silence) -> Self {
-        let device = silence.matcher.device.as_deref().unwrap_or_default().trim().to_lowercase();
-        let guid = device.parse().ok().filter(|_| device.len() >= 16 || device.starts_with("0x"));
-        let mut names: HashSet<_> = nodeset::expand(&device).unwrap_or_default().into_iter().collect();
-        // A name with blanks, such as `gpu01 mlx5_0`, is one device's.
-        if device.contains(' ') && !device.contains([',', '[']) {
-            names.clear();
+    /// `named` is the alert whose key it has.
+    pub fn new(mut silence: Silence, named: Option<&Alert>) -> Self {
+        let device = silence.matcher.device.as_deref().unwrap_or_default().trim();
+        let parts = nodeset::expand(device).unwrap_or_default();
+        let names = Arc::new(parts.iter().map(String::as_str).chain([device]).map(spelled).collect());
+        if silence.covers.is_empty() {
+            silence.covers = in_words(&silence.matcher, named);
         }
-        names.insert(device);
-        Self { silence, names, guid }
+        Self { silence, names }
     }
 
     pub fn covers(&self, alert: &Alert) -> bool {
         let Matcher { key, kind, rule, device } = &self.silence.matcher;
         key.as_ref().is_none_or(|key| *key == alert.key)
+            && !self.silence.except.contains(&alert.key)
             && kind.is_none_or(|kind| kind == alert.kind)
             && (rule.is_none() || *rule == alert.rule)
             && (device.is_none() || self.names_what_is_at_fault(alert))
@@ -75,13 +154,8 @@ impl Cover {
         let is_switch = alert.kind == AlertKind::SwitchDown;
         let mut ports = alert.ports.iter().take(if is_switch { 1 } else { 2 });
         let is_named_switch = |name: &str| name.split([';', ':']).nth(1).is_some_and(is_named);
-        ports.any(|port| Some(port.guid) == self.guid || is_named(&port.name) || is_named_switch(&port.name))
-            || (!is_switch && !alert.nodes.is_empty() && alert.nodes.iter().all(|node| is_named(node)))
-    }
-
-    pub fn describe(&self) -> String {
-        let Matcher { key, kind, rule, device } = &self.silence.matcher;
-        let parts = [key.as_deref(), kind.map(AlertKind::name), rule.as_deref(), device.as_deref()];
-        parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+        ports.any(|port| {
+            is_named(&port.guid.to_string()) || is_named(&port.name) || is_named_switch(&port.name)
+        }) || (!is_switch && !alert.nodes.is_empty() && alert.nodes.iter().all(|node| is_named(node)))
     }
 }

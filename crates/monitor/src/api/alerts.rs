@@ -50,10 +50,12 @@ pub enum AlertKind {
     NodeDrained,
     Finding,
     SourceFailing,
+    GpuLost,
+    GpuError,
 }
 
 impl AlertKind {
-    pub const ALL: [(Self, &str); 13] = [
+    pub const ALL: [(Self, &str); 15] = [
         (Self::SwitchDown, "switch-down"),
         (Self::LinkDown, "link-down"),
         (Self::LinkFlapping, "link-flapping"),
@@ -67,6 +69,8 @@ impl AlertKind {
         (Self::NodeDrained, "node-drained"),
         (Self::Finding, "finding"),
         (Self::SourceFailing, "source-failing"),
+        (Self::GpuLost, "gpu-lost"),
+        (Self::GpuError, "gpu-error"),
     ];
 
     pub fn name(self) -> &'static str {
@@ -130,7 +134,7 @@ pub struct Matcher {
     pub key: Option<String>,
     pub kind: Option<AlertKind>,
     pub rule: Option<String>,
-    /// A node set such as `gpu[01-04]`, or a device's name or GUID.
+    /// Nodes and switches such as `gpu[01-04] leaf2`, or a device's name or GUID. The monitor must know each.
     pub device: Option<String>,
 }
 
@@ -154,6 +158,15 @@ pub struct Silence {
     pub comment: String,
     pub created: Time,
     pub until: Time,
+    /// What it covers, in words.
+    #[serde(default)]
+    pub covers: String,
+    /// The keys of the alerts for which it was ended.
+    #[serde(default)]
+    pub except: Vec<String>,
+    /// The ids of the alerts that it covers now. Another silence may cover them too.
+    #[serde(default)]
+    pub alerts: Vec<u64>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]

@@ -17,6 +17,7 @@
 //! | `GET /report` | | [`Report`] |
 //! | `GET /alerts` | [`AlertQuery`] | [`Alerts`] |
 //! | `POST /alerts/ID/accept` | | 204 |
+//! | `POST /alerts/ID/unsilence` | | 204 |
 //! | `GET /silences` | | [`Silences`] |
 //! | `POST /silences` | [`NewSilence`] | 201 and the [`Silence`] |
 //! | `DELETE /silences/ID` | | 204 |

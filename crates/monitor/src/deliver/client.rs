@@ -34,8 +34,10 @@ pub enum Failure {
         error: String,
         retry_after: Option<Duration>,
     },
-    /// Sending it again would not help.
-    Final(String),
+    /// It takes no message until somebody corrects its URL or its settings.
+    Shut(String),
+    /// It may be this very message that it does not take.
+    Refused(String),
 }
 
 /// What can be known at the start. A file may come later.
@@ -123,7 +125,10 @@ impl Client {
                 error: format!("{cause}\n  next: see its own log; alerts wait for it"),
                 retry_after: asked.map(|seconds| Duration::from_secs(seconds.clamp(1, LONGEST_ASKED_PAUSE))),
             },
-            _ => Failure::Final(format!("{cause}\n  next: correct its URL")),
+            400 | 413 | 422 => {
+                Failure::Refused(format!("{cause}\n  next: check its URL, and see its own log"))
+            }
+            _ => Failure::Shut(format!("{cause}\n  next: correct its URL; alerts wait for it")),
         })
     }
 }

@@ -153,7 +153,7 @@ mod tests {
         let mut alert =
             Condition::new("s", AlertKind::LinkDown, "x", text.into(), text.into()).fix(text).alert;
         alert.jobs = vec![JobRef { id: "7".into(), name: text.into(), user: "ana".into() }];
-        Letter { id: 1, target: "slack".into(), written: 0.0, alert }
+        Letter { id: 1, target: "slack".into(), written: 0.0, alert, is_update: false, refused: None }
     }
 
     #[test]

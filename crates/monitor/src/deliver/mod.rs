@@ -6,15 +6,22 @@
 mod client;
 mod formats;
 mod outbox;
+#[cfg(test)]
+mod tests;
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 pub use client::check;
 use client::{Client, Failure};
+use outbox::Sorted;
 pub use outbox::{Letter, Outbox};
 
 use crate::{
-    HOUR, Service,
+    Error, HOUR, Service,
+    alerts::Notice,
     api::{Alert, EventKind},
     feed::Primary,
     now,
@@ -30,6 +37,25 @@ const MOST_WAITING: usize = 10_000;
 const REPEAT: Duration = Duration::from_secs(60);
 const SLACK_PACE: Duration = Duration::from_secs(1);
 
+/// Tells a receiver that the last run did not have of what fires already.
+pub fn introduce(service: &Service, outboxes: &[Arc<Outbox>]) -> Result<(), Error> {
+    const RECEIVERS: &str = "receivers";
+    let name = |outbox: &Arc<Outbox>| outbox.target.kind.name().to_owned();
+    let earlier: Option<Vec<String>> = service.store().memory(RECEIVERS)?;
+    let announced = service.book().announced().into_iter();
+    let notices: Vec<_> = announced.map(|alert| Notice { alert, is_update: false }).collect();
+    let mut writes = vec![Write::memory(RECEIVERS.to_owned(), &Vec::from_iter(outboxes.iter().map(name)))];
+    for outbox in
+        outboxes.iter().filter(|own| earlier.as_ref().is_some_and(|names| !names.contains(&name(own))))
+    {
+        let letters = outbox.address(&notices, now());
+        writes.extend(letters.iter().cloned().map(Write::Letter));
+        outbox.post(letters);
+    }
+    service.store().commit(writes);
+    Ok(())
+}
+
 pub fn run(service: &Service, outbox: &Outbox, primary: Option<Primary>) {
     let kind = outbox.target.kind;
     let mut courier = Courier {
@@ -39,6 +65,7 @@ pub fn run(service: &Service, outbox: &Outbox, primary: Option<Primary>) {
         primary: primary.filter(|_| kind != TargetKind::Alertmanager),
         repeated: None,
         lacks_address: false,
+        is_shut: false,
     };
     let mut retry = FIRST_RETRY;
     loop {
@@ -74,13 +101,17 @@ struct Courier<'a> {
     primary: Option<Primary>,
     repeated: Option<Instant>,
     lacks_address: bool,
+    is_shut: bool,
 }
 
 impl Courier<'_> {
     /// Sends at most one request, and returns the pause that must follow it. An error has the one that was asked for.
     fn round(&mut self) -> Result<Option<Duration>, Option<Duration>> {
         let (service, kind) = (self.service, self.outbox.target.kind);
-        self.give_up(&self.outbox.overdue(now() - GIVE_UP_AFTER, MOST_WAITING), "it stayed out of reach");
+        self.give_up(self.outbox.overdue(now() - GIVE_UP_AFTER, MOST_WAITING), "it stayed out of reach");
+        let most = if kind == TargetKind::Webhook { 1 } else { 200 };
+        let Sorted { due: mut letters, needless } = self.outbox.sort(&service.book(), most, now());
+        self.finish(&needless);
         let url = client::url(&self.outbox.target).map_err(|error| {
             self.lacks_address = true;
             service.failed(kind.name(), error.to_string());
@@ -89,7 +120,6 @@ impl Courier<'_> {
         if std::mem::take(&mut self.lacks_address) {
             service.succeeded(kind.name(), 0.0, |_| {});
         }
-        let mut letters = self.outbox.first(if kind == TargetKind::Webhook { 1 } else { 200 });
         if !letters.is_empty() && self.primary.as_ref().is_some_and(|is_at_work| is_at_work()) {
             let patience = 2.0 * service.settings().interval.as_secs_f64() + 30.0;
             self.finish(&self.outbox.overdue(now() - patience, MOST_WAITING));
@@ -99,7 +129,7 @@ impl Courier<'_> {
         let picture = service.picture();
         let is_repeat_due =
             kind == TargetKind::Alertmanager && self.repeated.is_none_or(|last| last.elapsed() >= REPEAT);
-        let repeats = if is_repeat_due && letters.is_empty() { to_repeat(service) } else { Vec::new() };
+        let repeats = if is_repeat_due && letters.is_empty() { self.to_repeat() } else { Vec::new() };
         if letters.is_empty() && repeats.is_empty() {
             return Ok(None);
         }
@@ -122,14 +152,25 @@ impl Courier<'_> {
         match self.client.post(&url, &body) {
             Ok(()) => {
                 self.finish(&letters);
-                service.succeeded(kind.name(), started.elapsed().as_secs_f64(), |_| {});
+                self.is_shut = false;
+                if !self.outbox.has_refused() {
+                    service.succeeded(kind.name(), started.elapsed().as_secs_f64(), |_| {});
+                }
             }
             Err(Failure::Passing { error, retry_after }) => {
                 service.failed(kind.name(), error);
                 return Err(retry_after);
             }
-            Err(Failure::Final(error)) => {
-                self.give_up(&letters, error.lines().next().unwrap_or_default());
+            Err(Failure::Shut(error)) => {
+                if !std::mem::replace(&mut self.is_shut, true) {
+                    self.note(format!("{} takes no messages: {}", kind.name(), first_line(&error)));
+                }
+                service.failed_for_good(kind.name(), error);
+                return Err(None);
+            }
+            Err(Failure::Refused(error)) => {
+                self.outbox.mark_refused(&letters, now());
+                self.give_up(letters.clone(), first_line(&error));
                 service.failed_for_good(kind.name(), error);
             }
         }
@@ -140,24 +181,39 @@ impl Courier<'_> {
     }
 
     fn finish(&self, letters: &[Letter]) {
-        self.outbox.remove_first(letters.len());
-        self.service.store().commit(letters.iter().map(|letter| Write::LetterDone(letter.id)).collect());
+        if !letters.is_empty() {
+            self.outbox.remove(letters);
+            self.service.store().commit(letters.iter().map(|letter| Write::LetterDone(letter.id)).collect());
+        }
     }
 
-    fn give_up(&self, letters: &[Letter], why: &str) {
+    /// Except those of alerts that still fire.
+    fn give_up(&self, mut letters: Vec<Letter>, why: &str) {
+        let book = self.service.book();
+        letters.retain(|letter| !letter.tells_what_still_fires(&book));
+        drop(book);
         if !letters.is_empty() {
-            let (name, count) =
-                (self.outbox.target.kind.name(), checks::fabric::counted(letters.len(), "alert"));
-            let message = format!("gave up telling {name} of {count}: {why}");
-            self.service
-                .amend(Vec::new(), |book, now| book.note(EventKind::Failed, name.to_owned(), message, now));
-            self.finish(letters);
+            let count = checks::fabric::counted(letters.len(), "alert");
+            self.note(format!("gave up telling {} of {count}: {why}", self.outbox.target.kind.name()));
+            self.finish(&letters);
         }
+    }
+
+    fn note(&self, message: String) {
+        let name = self.outbox.target.kind.name().to_owned();
+        self.service.amend(Vec::new(), |book, now| book.note(EventKind::Failed, name, message, now));
+    }
+
+    /// Also those that were silenced after it was told, or it would take them for resolved.
+    fn to_repeat(&self) -> Vec<Alert> {
+        let (mut alerts, untold) = (self.service.book().announced(), self.outbox.untold());
+        alerts.retain(|alert| {
+            !outbox::is_about(alert, TargetKind::Alertmanager) && !untold.contains(&alert.id)
+        });
+        alerts
     }
 }
 
-/// Also those that were silenced after it was told, or it would take them for resolved.
-fn to_repeat(service: &Service) -> Vec<Alert> {
-    let alerts = service.announced().into_iter();
-    alerts.filter(|alert| !outbox::is_about(alert, TargetKind::Alertmanager)).collect()
+fn first_line(text: &str) -> &str {
+    text.lines().next().unwrap_or_default()
 }

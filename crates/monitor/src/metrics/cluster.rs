@@ -41,7 +41,12 @@ pub fn nodes(slurm: &Arc<Slurm>) -> Vec<Family> {
     let mut states =
         BTreeMap::from(["idle", "mixed", "allocated", "down", "drain"].map(|state| (state.to_owned(), 0.0)));
     for node in &slurm.nodes {
-        let state = if node.is_drained() && !node.is_down() { "drain" } else { &node.state };
+        let state = match node.state.as_str() {
+            "down" => "down",
+            _ if node.is_drained() => "drain",
+            _ if node.has_flag("not_responding") => "not_responding",
+            other => other,
+        };
         *states.entry(state.to_owned()).or_default() += 1.0;
     }
     vec![
@@ -123,7 +128,7 @@ fn crossings(picture: &Picture, slurm: &Arc<Slurm>, now: Time) -> [Family; 3] {
     ]
 }
 
-fn gpus(gpus: &Arc<Gpus>) -> [Family; 7] {
+fn gpus(gpus: &Arc<Gpus>) -> [Family; 9] {
     let of_each = |name: &str, help: &str, value: fn(&Gpu) -> Option<f64>| {
         let gpus = gpus.clone();
         Family::new(format!("beowright_gpu_{name}"), help, move |lines| {
@@ -148,6 +153,12 @@ fn gpus(gpus: &Arc<Gpus>) -> [Family; 7] {
         of_each("power_watts", "What it draws.", |gpu| gpu.power_watts),
         of_each("uncorrected_ecc_errors_total", "Errors of its memory.", |gpu| {
             gpu.uncorrected_ecc_errors.map(|count| count as f64)
+        }),
+        of_each("uncorrectable_remapped_rows_total", "Rows set aside after such errors.", |gpu| {
+            gpu.uncorrectable_remapped_rows.map(|count| count as f64)
+        }),
+        of_each("row_remap_failed", "Whether a bad row could not be set aside.", |gpu| {
+            gpu.row_remap_failed.map(f64::from)
         }),
         of_each("last_xid", "The driver's last error code.", |gpu| gpu.last_xid.map(f64::from)),
     ]

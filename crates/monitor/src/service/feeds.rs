@@ -5,11 +5,18 @@ use std::{sync::Arc, time::Duration};
 use super::{Monitor, Service, start::repeat};
 use crate::{
     Feed, Feeds, Picture,
-    alerts::cluster::{judge_health, judge_slurm},
+    alerts::{
+        cluster::{judge_health, judge_slurm},
+        gpus::{NormalRows, Wanted, judge_gpus},
+    },
     feed::{Gpus, Health, JobReport, Slurm},
     lock, now,
     picture::{GPUS, HEALTH, JOB_REPORT, SLURM},
+    store::Write,
 };
+
+/// Its name among the store's memories.
+const NORMAL_ROWS: &str = "gpus/normal-rows";
 
 /// Of the feeds that there are, by the name of their source.
 pub fn intervals(feeds: &Feeds) -> impl Iterator<Item = (&'static str, Duration)> + use<> {
@@ -71,7 +78,7 @@ impl Reading for Slurm {
 
     fn follow_up(&self, service: &Service) {
         service.trace(None);
-        let causes = lock(&service.0.book).causes();
+        let causes = service.book().causes();
         service.judge(judge_slurm(self, &causes), Vec::new());
         let summary = self.summary();
         let trends = [
@@ -91,7 +98,8 @@ impl Reading for Health {
     }
 
     fn follow_up(&self, service: &Service) {
-        service.judge(judge_health(self, &service.picture().alerts), Vec::new());
+        let unplugged = service.0.watchers.values().flat_map(|(hosts, _)| lock(hosts).clone()).collect();
+        service.judge(judge_health(self, &service.picture().alerts, &unplugged), Vec::new());
     }
 }
 
@@ -102,6 +110,17 @@ impl Reading for Gpus {
     }
 
     fn follow_up(&self, service: &Service) {
+        let picture = service.picture();
+        let wanted = match (&picture.slurm, picture.source(SLURM, now())) {
+            (Some(slurm), _) => Wanted::By(slurm),
+            (None, Some(_)) => Wanted::NotYetKnown,
+            (None, None) => Wanted::NoSlurm,
+        };
+        let stored: NormalRows = service.store().memory(NORMAL_ROWS).ok().flatten().unwrap_or_default();
+        let mut normal = stored.clone();
+        normal.accept(self, &service.book().accepted(GPUS));
+        let memory = (normal != stored).then(|| Write::memory(NORMAL_ROWS.to_owned(), &normal));
+        service.judge(judge_gpus(self, wanted, &normal), Vec::from_iter(memory));
         service.store().record_trends(now(), &[("gpu_utilization", self.summary().utilization)]);
     }
 }

@@ -1,6 +1,8 @@
 //! Where the sources' results meet: the book of alerts, the store and the picture.
 
+mod amend;
 mod bell;
+mod changes;
 mod drain;
 mod feeds;
 mod reading;
@@ -9,19 +11,20 @@ mod subnets;
 
 use std::{
     collections::{HashMap, HashSet},
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
 pub(crate) use bell::Bell;
+pub(crate) use changes::Denial;
 use fabric::End;
 pub(crate) use reading::Role;
 pub use start::Monitor;
 use tokio::sync::watch;
 
 use crate::{
-    Picture, Privacy, Settings, Time,
+    Picture, Privacy, Settings,
     alerts::{Book, Condition, Judgement, cluster::LASTING_FAILURES},
-    api::{Alert, AlertKind, EventKind, JobRef, SourceState},
+    api::{AlertKind, JobRef, SourceState},
     deliver::Outbox,
     lock, now,
     picture::{Paths, Routes, SLURM},
@@ -44,8 +47,8 @@ struct Shared {
     outboxes: Vec<Arc<Outbox>>,
     /// By subnet.
     routes: Mutex<HashMap<String, Arc<Routes>>>,
-    /// By subnet: the ports whose darkness was accepted since its last sweep, and the bell of its thread.
-    watchers: HashMap<String, (Mutex<Vec<End>>, Bell)>,
+    /// By subnet: the hosts whose lost link was accepted as normal, and the bell of its thread.
+    watchers: HashMap<String, (Mutex<Vec<String>>, Bell)>,
     /// By source: failures in a row.
     streaks: Mutex<HashMap<String, u32>>,
     privacy: Mutex<Option<Privacy>>,
@@ -91,44 +94,6 @@ impl Service {
         });
         // Freeing a large sweep takes a while, for which no reader should wait.
         drop(old);
-    }
-
-    /// Changes the book. What follows is stored in one transaction with `also`, and then shown and delivered.
-    pub(crate) fn amend<T>(&self, also: Vec<Write>, change: impl FnOnce(&mut Book, Time) -> T) -> T {
-        let (mut book, now) = (lock(&self.0.book), now());
-        let outcome = change(&mut book, now);
-        let mut effects = book.take_effects();
-        let is_changed = !effects.writes.is_empty();
-        let letters = self.0.outboxes.iter().map(|outbox| outbox.address(&effects.notices, now));
-        let letters: Vec<_> = letters.collect();
-        let messages = effects.writes.iter().filter_map(|write| match write {
-            Write::Event(event) if event.kind == EventKind::Fired => {
-                Some(format!("{}: {}", event.severity.name(), event.message))
-            }
-            Write::Event(event) if event.kind != EventKind::Started => Some(event.message.clone()),
-            _ => None,
-        });
-        let messages: Vec<_> = messages.collect();
-        effects.writes.extend(letters.iter().flatten().cloned().map(Write::Letter).chain(also));
-        if !effects.writes.is_empty() {
-            self.0.store.commit(effects.writes);
-        }
-        if is_changed {
-            let mut alerts: Vec<_> = book.entries().map(|entry| entry.alert.clone()).collect();
-            alerts.sort_by_key(|alert| {
-                (alert.silenced_by.is_some(), alert.severity, std::cmp::Reverse(alert.id))
-            });
-            let silences = Arc::new(book.silences().cloned().collect());
-            self.publish(|picture| {
-                (picture.alerts, picture.silences) = (Arc::new(alerts), silences);
-                picture.update.alerts += 1;
-                picture.update.events = book.last_event;
-            });
-        }
-        self.0.outboxes.iter().zip(letters).for_each(|(outbox, letters)| outbox.post(letters));
-        drop(book);
-        messages.iter().for_each(|message| (self.0.log)(message));
-        outcome
     }
 
     /// Adds what Slurm knows to the conditions, and enters them.
@@ -214,22 +179,13 @@ impl Service {
         });
     }
 
-    /// For a failure that is not tried again, and so is an alert at once.
+    /// For a failure that will not pass by itself, and so is an alert at once.
     pub(crate) fn failed_for_good(&self, name: &str, error: String) {
         lock(&self.0.streaks).insert(name.to_owned(), LASTING_FAILURES);
         self.failed(name, error);
     }
 
-    pub(crate) fn announced(&self) -> Vec<Alert> {
-        lock(&self.0.book).announced()
-    }
-
-    /// Takes what has gone for normal. The alert resolves with the next sweep, which starts at once.
-    pub(crate) fn accept(&self, alert: &Alert) {
-        if let Some((accepted, bell)) = alert.subnet.as_ref().and_then(|subnet| self.0.watchers.get(subnet)) {
-            self.amend(Vec::new(), |book, now| book.mark_accepted(alert, now));
-            lock(accepted).extend(alert.ports.iter().map(|port| End { guid: port.guid, port: port.port }));
-            bell.ring();
-        }
+    pub(crate) fn book(&self) -> MutexGuard<'_, Book> {
+        lock(&self.0.book)
     }
 }

@@ -25,6 +25,7 @@ use crate::{
 };
 
 const TICK: Duration = Duration::from_millis(500);
+const VERIFY_EVERY: Duration = Duration::from_secs(24 * 3600);
 /// A sweep that is under way gets this long to end.
 const LAST_WAIT: Duration = Duration::from_secs(3);
 
@@ -64,10 +65,10 @@ impl Monitor {
             book: Mutex::new(Book::new(&recovered)),
             outboxes: Outbox::for_each(&settings.alerts.targets, &recovered.letters),
             routes: Mutex::default(),
-            watchers: settings
-                .subnets
-                .iter()
-                .map(|subnet| (subnet.name.clone(), Default::default()))
+            watchers: Iterator::zip(settings.subnets.iter(), &watchers)
+                .map(|(subnet, watcher)| {
+                    (subnet.name.clone(), (Mutex::new(watcher.unplugged_hosts()), Bell::default()))
+                })
                 .collect(),
             streaks: Mutex::default(),
             settings: settings.clone(),
@@ -77,6 +78,9 @@ impl Monitor {
         let service = Service(Arc::new(shared), Role::Admin);
         let orphans = recovered.letters.iter().filter(|letter| !names.contains(&letter.target));
         service.amend(orphans.map(|letter| Write::LetterDone(letter.id)).collect(), |book, now| {
+            if service.store().may_lack_ids {
+                book.skip_ids(now);
+            }
             book.note(
                 EventKind::Started,
                 SERVE.to_owned(),
@@ -87,6 +91,8 @@ impl Monitor {
                 entry.alert.source != SERVE && !names.contains(&entry.alert.source)
             });
         });
+
+        deliver::introduce(&service, &service.0.outboxes)?;
 
         let mut monitor = Self { service, bell: Arc::default(), threads: Vec::new() };
         for ((subnet, reader), watcher) in settings.subnets.iter().zip(readers).zip(watchers) {
@@ -106,6 +112,8 @@ impl Monitor {
             let bell = monitor.bell.clone();
             monitor.spawn("drain", move |service| drain::run(service, &bell, action, primary));
         }
+        let bell = monitor.bell.clone();
+        monitor.spawn("verify", move |service| verify(service, &bell));
         let bell = monitor.bell.clone();
         let thread = monitor.spawn("tick", move |service| tick(service, &bell));
         monitor.threads.push(thread);
@@ -179,20 +187,26 @@ fn sources(settings: &Settings, feeds: &Feeds) -> Vec<Source> {
     subnets.chain(feeds).chain(sinks).map(source).collect()
 }
 
+fn verify(service: &Service, bell: &Bell) {
+    let mut pause = Duration::ZERO;
+    while bell.sleep(std::mem::replace(&mut pause, VERIFY_EVERY)) {
+        service.store().verify();
+    }
+}
+
 /// What time alone brings about.
 fn tick(service: &Service, bell: &Bell) {
     const TICKS_PER_TRIM: u32 = 120;
     for tick in 0u32.. {
         let was_failing = !service.picture().is_fresh(STORE, now());
         service.store().recover();
-        match service.store().failure() {
-            Some(error) => {
-                service.failed(STORE, error);
-                service.store().trim(now());
-            }
+        match service.store().fault() {
+            Some(error) => service.failed(STORE, error),
             None if was_failing => service.succeeded(STORE, 0.0, |_| {}),
-            None if tick % TICKS_PER_TRIM == 0 => service.store().trim(now()),
             None => {}
+        }
+        if service.store().failure().is_some() || tick % TICKS_PER_TRIM == 0 {
+            service.store().trim(now());
         }
         let sources: Vec<_> = service.picture().sources(now()).collect();
         let judgement = judge_sources(&sources, &lock(&service.0.streaks));

@@ -19,16 +19,16 @@ const WAIT_FOR_SLURM: Duration = Duration::from_secs(10);
 
 pub fn watch(service: &Service, name: &str, mut reader: Reader, mut watcher: Watcher) {
     let (settings, source) = (service.settings(), source_name(name));
-    let (accepted, bell) = &service.0.watchers[name];
+    let (unplugged, bell) = &service.0.watchers[name];
     let has_slurm = service.picture().source(SLURM, now()).is_some();
     repeat(service, &source, settings.interval, bell, |started| {
         let is_first = watcher.layout().is_none();
         let sight = reader.sweep(&settings.names, watcher.layout()).map_err(|error| error.to_string())?;
-        let ends = std::mem::take(&mut *lock(accepted));
-        if !ends.is_empty() {
-            watcher.accept(&ends, &sight.topology);
-        }
+        // The book keeps what was accepted until a sweep has taken it up, also across a restart.
+        let accepted = service.book().accepted(&source);
+        watcher.accept(&accepted, &sight.topology);
         let Outcome { subnet, earlier_counters, judgement, memories } = watcher.digest(sight, now());
+        *lock(unplugged) = watcher.unplugged_hosts();
         let samples = earlier_counters.changes(&subnet.counters).filter_map(|change| Sample::of(&change));
         service.store().record_sweep(name, subnet.swept, subnet.counters.readings.len(), samples);
         drop(earlier_counters);

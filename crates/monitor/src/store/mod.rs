@@ -2,7 +2,9 @@
 //!
 //! Events, alerts and undelivered letters change together, in one transaction. What cannot be written waits in memory.
 //! When the disk fills up, a reserve file is given up for them, and the counters' history pauses until there is room.
+//! So a store without that file may lack the newest events, whose ids must not be given out again.
 
+mod damage;
 mod history;
 mod ledger;
 mod open;
@@ -31,6 +33,10 @@ pub struct Store {
     /// What is not yet on disk, oldest first.
     waiting: Mutex<Vec<Write>>,
     failure: Mutex<Option<String>>,
+    /// Unlike a failure, it does not pass.
+    damage: Mutex<Option<String>>,
+    /// The last run may have given out ids that it could not store.
+    pub may_lack_ids: bool,
     _lock: File,
 }
 
@@ -46,14 +52,28 @@ impl Store {
         if waiting.is_empty() {
             return;
         }
-        let write_all =
-            |transaction: &Transaction| waiting.iter().try_for_each(|write| write.apply(transaction));
-        let outcome = transact(&mut connection, write_all).or_else(|error| {
-            self.failed(&connection, &error);
-            transact(&mut connection, write_all)
-        });
+        let outcome = self.write(&mut connection, &waiting, &[]);
         let done = if outcome.is_ok() { waiting.len() } else { waiting.len().saturating_sub(MOST_WAITING) };
         waiting.drain(..done);
+    }
+
+    /// On return they are on disk, or else they are dropped.
+    pub fn commit_or_refuse(&self, writes: &[Write]) -> Result<(), String> {
+        let (mut connection, mut waiting) = (lock(&self.writer), lock(&self.waiting));
+        self.write(&mut connection, &waiting, writes)
+            .map_err(|error| self.fault().unwrap_or(error.to_string()))?;
+        waiting.clear();
+        Ok(())
+    }
+
+    fn write(&self, connection: &mut Connection, first: &[Write], then: &[Write]) -> rusqlite::Result<()> {
+        let write_all = |transaction: &Transaction| {
+            first.iter().chain(then).try_for_each(|write| write.apply(transaction))
+        };
+        transact(connection, write_all).or_else(|error| {
+            self.failed(connection, &error);
+            transact(connection, write_all)
+        })
     }
 
     /// Why something is not being stored.
@@ -61,13 +81,29 @@ impl Store {
         lock(&self.failure).clone()
     }
 
+    /// Why something cannot be read or stored.
+    pub fn fault(&self) -> Option<String> {
+        let damage = lock(&self.damage).clone();
+        damage.or_else(|| self.failure())
+    }
+
+    /// On a disk that is read-only, not even the reserve's absence can tell the next run of a failure.
+    pub fn fails_unmarked(&self) -> bool {
+        self.failure().is_some() && open::has_reserve(&self.folder)
+    }
+
     /// After a failure, sees whether writing works again.
     pub fn recover(&self) {
-        if self.failure().is_some() {
-            self.commit(Vec::new());
-            if lock(&self.waiting).is_empty() && open::make_reserve(&self.folder).is_ok() {
-                *lock(&self.failure) = None;
-            }
+        if self.failure().is_none() && open::has_reserve(&self.folder) {
+            return;
+        }
+        self.commit(vec![Write::memory("last-recovery".to_owned(), &crate::now())]);
+        let _writer = lock(&self.writer);
+        if lock(&self.waiting).is_empty() {
+            let lack = open::make_reserve(&self.folder).err();
+            let mut failure = lock(&self.failure);
+            *failure =
+                lack.map(|error| failure.take().unwrap_or_else(|| open::lack_of_room(&self.folder, &error)));
         }
     }
 
@@ -76,12 +112,14 @@ impl Store {
         let mut connection = lock(&self.writer);
         if self.failure().is_none()
             && let Err(error) = transact(&mut connection, work)
+            && !self.note_if_damage(&error)
         {
             self.failed(&connection, &error);
         }
     }
 
     fn failed(&self, connection: &Connection, error: &rusqlite::Error) {
+        self.note_if_damage(error);
         let next = match error.sqlite_error_code() {
             Some(ErrorCode::DiskFull) => "free some space there, or lower --max-store-size",
             _ => "check that disk; alerts are still delivered",
@@ -94,7 +132,10 @@ impl Store {
     }
 
     fn read<T>(&self, work: impl FnOnce(&Transaction) -> rusqlite::Result<T>) -> Result<T, String> {
-        transact(&mut lock(&self.reader), work).map_err(|error| format!("cannot read the store: {error}"))
+        transact(&mut lock(&self.reader), work).map_err(|error| {
+            self.note_if_damage(&error);
+            format!("cannot read the store: {error}")
+        })
     }
 
     /// On disk, with its log.

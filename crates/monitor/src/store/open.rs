@@ -37,6 +37,7 @@ impl Store {
                 "check that disk and its free space",
             ),
         };
+        let mut may_lack_ids = !has_reserve(folder);
         // A full disk must leave room for SQLite's own files.
         give_up_reserve(folder);
         let mut writer = connect(&path).map_err(unusable)?;
@@ -50,6 +51,7 @@ impl Store {
                 return Err(Error::new(cause, "use a newer Beowright, or name another folder with --state"));
             }
             (0, 0) if number("SELECT count(*) FROM sqlite_schema")? == 0 => {
+                may_lack_ids = false;
                 create(&mut writer).map_err(unusable)?
             }
             _ => return Err(damaged(&path, "another program wrote it")),
@@ -61,9 +63,9 @@ impl Store {
                 LOG_BYTES / 4096
             ))
             .map_err(unusable)?;
-        let failure = make_reserve(folder).err().map(|error| {
-            format!("cannot write to {}: {error}\n  next: free some space there", folder.display())
-        });
+        // Otherwise `recover` makes it, once an id beyond the lacking ones is stored.
+        let lack = (!may_lack_ids).then(|| make_reserve(folder)).and_then(Result::err);
+        let failure = lack.map(|error| lack_of_room(folder, &error));
         Ok(Self {
             folder: folder.to_owned(),
             max_bytes,
@@ -71,6 +73,8 @@ impl Store {
             writer: Mutex::new(writer),
             waiting: Mutex::default(),
             failure: Mutex::new(failure),
+            damage: Mutex::default(),
+            may_lack_ids,
             _lock: held,
         })
     }
@@ -114,7 +118,7 @@ fn lock_folder(folder: &Path) -> Result<File, Error> {
     Ok(held)
 }
 
-fn connect(path: &Path) -> rusqlite::Result<Connection> {
+pub fn connect(path: &Path) -> rusqlite::Result<Connection> {
     let connection = Connection::open(path)?;
     connection.busy_timeout(Duration::from_secs(2))?;
     connection.execute_batch("PRAGMA temp_store = MEMORY")?;
@@ -128,6 +132,14 @@ fn create(connection: &mut Connection) -> rusqlite::Result<()> {
         transaction
             .execute_batch(&format!("PRAGMA application_id = {APPLICATION}; PRAGMA user_version = {VERSION}"))
     })
+}
+
+pub fn lack_of_room(folder: &Path, error: &io::Error) -> String {
+    format!("cannot write to {}: {error}\n  next: free some space there", folder.display())
+}
+
+pub fn has_reserve(folder: &Path) -> bool {
+    folder.join(RESERVE).exists()
 }
 
 pub fn make_reserve(folder: &Path) -> io::Result<()> {

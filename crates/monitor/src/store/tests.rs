@@ -173,3 +173,51 @@ fn what_is_not_ours_to_open_is_refused_and_left_alone() {
     assert!(refusal().contains("is not a sound store"));
     assert_eq!(fs::read_to_string(folder.path().join(open::FILE)).unwrap(), "notes\n".repeat(100));
 }
+
+#[test]
+fn what_is_refused_is_not_stored_later_and_the_next_run_knows_that_ids_were_lost() {
+    let folder = tempfile::tempdir().unwrap();
+    let open = || Store::open(folder.path(), 100 * MIB).unwrap();
+    let (store, mut book) = (open(), Book::default());
+    note(&store, &mut book, "a");
+    drop(store);
+    let store = open();
+    assert!(!store.may_lack_ids);
+    lock(&store.writer).pragma_update(None, "max_page_count", 1).unwrap();
+    book.note(EventKind::Silenced, String::new(), "b".repeat(9000), START);
+    assert!(store.commit_or_refuse(&book.take_effects().writes).unwrap_err().contains("free some space"));
+    assert_eq!(event_ids(&store), [1]);
+    drop(store);
+    assert!(open().may_lack_ids);
+
+    let store = open();
+    assert!(store.may_lack_ids);
+    book.skip_ids(START);
+    note(&store, &mut book, "c");
+    store.recover();
+    store.trim(START);
+    assert_eq!(event_ids(&store), [1_800_000_000_001, 1]);
+    drop(store);
+    assert!(!open().may_lack_ids);
+}
+
+#[test]
+fn damage_shows_wherever_it_is_met_and_does_not_pass() {
+    let meetings: [fn(&Store); 3] = [
+        |store| assert!(store.history("ib", port(1), 0.0).is_err()),
+        |store| sweep(store, START, 1.0, 2),
+        Store::verify,
+    ];
+    for meet in meetings {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::open(folder.path(), 100 * MIB).unwrap();
+        store.verify();
+        assert_eq!(store.fault(), None);
+        lock(&store.writer).execute_batch("DROP TABLE shards").unwrap();
+        meet(&store);
+        store.recover();
+        assert!(store.fault().unwrap().contains("is damaged: no such table: shards"));
+        note(&store, &mut Book::default(), "a");
+        assert_eq!(store.recovered().unwrap().last_event, 1);
+    }
+}

@@ -114,7 +114,8 @@ fn used(transaction: &Transaction) -> rusqlite::Result<i64> {
 }
 
 fn keep_newest(transaction: &Transaction, events: i64, resolved: i64) -> rusqlite::Result<()> {
-    transaction.execute("DELETE FROM events WHERE id <= (SELECT max(id) FROM events) - ?", [events])?;
+    let query = "DELETE FROM events WHERE id <= (SELECT id FROM events ORDER BY id DESC LIMIT 1 OFFSET ?)";
+    transaction.execute(query, [events])?;
     let query = "DELETE FROM alerts WHERE id IN
                  (SELECT id FROM alerts WHERE resolved IS NOT NULL ORDER BY resolved DESC LIMIT -1 OFFSET ?)";
     transaction.execute(query, [resolved]).map(drop)

@@ -1,14 +1,14 @@
 //! The recent errors of each port that has had any, and what is usual for it.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use fabric::{
-    End,
+    End, Guid, Kind, Node,
     counters::{Change, Counter, Sweep},
 };
 use serde::{Deserialize, Serialize};
 
-use super::{LastReadings, Visibility};
+use super::{LastReadings, Returns, Visibility, is_up};
 use crate::{HOUR, Time, api::LinkState, picture::Layout, settings::Alerts};
 
 /// The physical errors. The order is stored.
@@ -145,26 +145,22 @@ impl ErrorLog {
         self.since.get_or_insert(now);
     }
 
+    /// Returns the switches that answer, but have lost all their links since `before`, as by a quick restart.
     pub fn record(
         &mut self,
         layout: &Layout,
         sweep: &Sweep,
         before: Option<&Layout>,
         earlier: &LastReadings,
+        returns: &Returns,
         now: Time,
-    ) {
+    ) -> BTreeSet<Guid> {
         self.age(now);
-        let Some(before) = before else { return };
+        let Some(before) = before else { return BTreeSet::new() };
         let is_down = |layout: &Layout, end| {
             layout.link_at(end).is_some_and(|link| layout.links[link].state == LinkState::Down)
         };
-        // A switch's death is not the fault of its cables.
-        let has_lost_a_switch = |end: End| {
-            let mut devices = [Some(end), layout.known.peer(end)].into_iter().flatten().map(|end| end.guid);
-            devices.any(|guid| {
-                layout.known.is_switch(guid) && !(layout.is_present(guid) && before.is_present(guid))
-            })
-        };
+        let mut errors = Vec::new();
         let mut downs = BTreeMap::new();
         if !std::ptr::eq(before, layout) {
             let ends = layout.links.iter().map(|link| link.ends[0]);
@@ -186,12 +182,30 @@ impl ErrorLog {
             }
             // A link makes errors as it goes down and as it trains.
             if counts != Counts::default() && !is_down(layout, end) && !is_down(before, end) {
-                self.ports.entry(end).or_default().errors.add(counts, now);
+                errors.push((end, counts));
             }
         }
-        for (end, count) in downs.into_iter().filter(|&(end, _)| !has_lost_a_switch(end)) {
+        let mut collapsed = collapsed(layout, before, &downs);
+        collapsed.retain(|&switch| !returns.is_unsettled(switch));
+        // A switch's death is not the fault of its cables.
+        let is_at_fault = |end: End| {
+            let mut devices = [Some(end), layout.known.peer(end)].into_iter().flatten().map(|end| end.guid);
+            !devices.any(|guid| {
+                let has_gone =
+                    layout.known.is_switch(guid) && !(layout.is_present(guid) && before.is_present(guid));
+                has_gone || collapsed.contains(&guid) || returns.is_unsettled(guid)
+            })
+        };
+        // The sound links of a switch that is coming back go on counting.
+        let has_gone_down =
+            |end| [Some(end), layout.known.peer(end)].iter().flatten().any(|end| downs.contains_key(end));
+        for (end, counts) in errors.into_iter().filter(|&(end, _)| is_at_fault(end) || !has_gone_down(end)) {
+            self.ports.entry(end).or_default().errors.add(counts, now);
+        }
+        for (end, count) in downs.into_iter().filter(|&(end, _)| is_at_fault(end)) {
             self.ports.entry(end).or_default().downs.add([count, 0, 0, 0, 0], now);
         }
+        collapsed
     }
 
     /// Notes which ports have passed a limit, and which have calmed down.
@@ -267,6 +281,18 @@ impl ErrorLog {
         }
         judged
     }
+}
+
+/// The switches in sight whose links have all gone down. A tenth may have counters that are full or unread.
+fn collapsed(layout: &Layout, before: &Layout, downs: &BTreeMap<End, u64>) -> BTreeSet<Guid> {
+    const LEAST_LINKS: usize = 3;
+    let has_collapsed = |switch: &&Node| {
+        let had = || switch.cabled().filter(|&(near, _)| is_up(before, near));
+        let lost = had().filter(|(near, far)| downs.contains_key(near) || downs.contains_key(far)).count();
+        layout.is_present(switch.guid) && lost >= LEAST_LINKS && lost * 10 >= had().count() * 9
+    };
+    let switches = layout.known.of_kind(Kind::Switch).take_while(|_| downs.len() >= LEAST_LINKS);
+    switches.filter(has_collapsed).map(|switch| switch.guid).collect()
 }
 
 impl PortLog {

@@ -1,6 +1,6 @@
 //! The topology as it should be: all that was ever seen, unless something else has taken its place.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use fabric::{
     End, Guid, Kind, Node, Topology,
@@ -70,18 +70,32 @@ pub fn bare(known: &Topology) -> Topology {
     known.nodes().iter().map(|node| without_states(node, true)).collect()
 }
 
-/// Less the cables at these ports that `seen` lacks, and less what has gone together with them.
-pub fn without(mut known: Topology, ends: &[End], seen: &Topology) -> Topology {
-    let mut pending = ends.to_vec();
-    while let Some(end) = pending.pop() {
-        let port = known.port_mut(end).filter(|_| seen.peer(end).is_none());
-        let Some(far) = port.and_then(|port| port.peer.take()) else { continue };
-        pending.push(far);
-        let lost_switch =
-            known.node(end.guid).filter(|node| node.is_switch() && seen.node(node.guid).is_none());
-        pending.extend(lost_switch.into_iter().flat_map(Node::cabled).map(|(near, _)| near));
+/// Less the cables at these ports that `seen` lacks, and less what only those led to.
+pub fn without(before: &Topology, ends: &[End], seen: &Topology) -> Topology {
+    let mut known = before.clone();
+    let unplug = |known: &mut Topology, end: End| {
+        for end in [Some(end), known.peer(end)].into_iter().flatten() {
+            known.port_mut(end).into_iter().for_each(|port| port.peer = None);
+        }
+    };
+    ends.iter().filter(|&&end| seen.peer(end).is_none()).for_each(|&end| unplug(&mut known, end));
+    // What is only out of sight, as behind the monitor's own cable, still has a way to it.
+    let (reached_before, reached) = (reachable(before, seen), reachable(&known, seen));
+    for node in reached_before.difference(&reached).filter_map(|&guid| before.node(guid)) {
+        node.cabled().for_each(|(near, _)| unplug(&mut known, near));
     }
     known
+}
+
+/// The devices to which cables lead from those in sight.
+fn reachable(known: &Topology, seen: &Topology) -> HashSet<Guid> {
+    let mut pending: Vec<_> = seen.nodes().iter().map(|node| node.guid).collect();
+    let mut reached: HashSet<_> = pending.iter().copied().collect();
+    while let Some(guid) = pending.pop() {
+        let cables = known.node(guid).into_iter().flat_map(Node::cabled);
+        pending.extend(cables.map(|(_, far)| far.guid).filter(|&far| reached.insert(far)));
+    }
+    reached
 }
 
 pub fn is_cabled_alike(one: &Topology, other: &Topology) -> bool {

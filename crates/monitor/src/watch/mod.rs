@@ -1,5 +1,6 @@
 //! Watches one subnet. The `Reader` asks the fabric, and the `Watcher` makes sense of the answers without any I/O.
 
+mod accepted;
 mod censuses;
 mod errors;
 mod known;
@@ -7,6 +8,8 @@ mod last_readings;
 mod links;
 mod outages;
 mod reader;
+mod returns;
+mod steady;
 mod subnet_alerts;
 #[cfg(test)]
 mod tests;
@@ -19,6 +22,7 @@ use std::{
     sync::Arc,
 };
 
+use accepted::Accepted;
 pub use censuses::Censuses;
 use checks::fabric::{SlowLink, examine};
 use errors::ErrorLog;
@@ -30,13 +34,14 @@ use fabric::{
 };
 pub use last_readings::LastReadings;
 pub use reader::Reader;
+use returns::Returns;
 use serde::{Deserialize, Serialize};
 use visibility::Visibility;
 
 use crate::{
     Error, Settings, Time,
     alerts::Judgement,
-    api::{Finding, LinkState, PortRef, Skipped},
+    api::{Alert, Finding, LinkState, PortRef, Skipped},
     picture::{Layout, Rates, Subnet},
     store::{Store, Write},
 };
@@ -44,6 +49,8 @@ use crate::{
 /// An alert about errors ends after this many sweeps without one, and a change stands for as many.
 const CALM_SWEEPS: f64 = 20.0;
 const PORTS_PER_FINDING: usize = 16;
+/// The pause between two ports of a switch that starts: at least, and at most unless sweeps are far apart.
+const BOOT_PAUSE: (f64, f64) = (10.0, 120.0);
 
 pub fn source_name(subnet: &str) -> String {
     format!("fabric:{subnet}")
@@ -82,6 +89,10 @@ struct Memory {
     /// Ports that had lost their links before the first sweep.
     doubtful: Vec<End>,
     errors: ErrorLog,
+    #[serde(default)]
+    accepted: Accepted,
+    #[serde(default)]
+    returns: Returns,
 }
 
 pub struct Watcher {
@@ -96,8 +107,6 @@ pub struct Watcher {
     last: Option<Last>,
     /// By port: for how many sweeps it has been idle beside busy uplinks.
     idle_streaks: HashMap<End, u32>,
-    /// Until when a link at a switch that has just come back may still be down.
-    booting: HashMap<fabric::Guid, Time>,
 }
 
 struct Last {
@@ -140,15 +149,23 @@ impl Watcher {
             censuses,
             last: None,
             idle_streaks: HashMap::new(),
-            booting: HashMap::new(),
         })
     }
 
-    /// Takes it for normal that these ports have no link.
-    pub fn accept(&mut self, ends: &[End], seen: &Topology) {
+    /// Takes it for normal that the ports of these alerts have no link.
+    pub fn accept(&mut self, alerts: &[Alert], seen: &Topology) {
+        let ends: Vec<_> = alerts.iter().flat_map(|alert| &alert.ports).map(links::end_of).collect();
+        let known = self.remembered.as_ref().or(self.last.as_ref().map(|last| &last.layout.known));
+        let Some(before) = known.filter(|_| !ends.is_empty()) else { return };
+        let after = known::without(before, &ends, seen);
         self.memory.doubtful.retain(|end| !ends.contains(end));
-        let known = self.remembered.take().or_else(|| Some(self.last.as_ref()?.layout.known.clone()));
-        self.remembered = known.map(|known| known::without(known, ends, seen));
+        self.memory.accepted.add(&ends, before, &after);
+        self.remembered = Some(after);
+    }
+
+    /// In lower case: those whose lost link was accepted as normal.
+    pub fn unplugged_hosts(&self) -> Vec<String> {
+        self.memory.accepted.hosts()
     }
 
     /// That of the last sweep.
@@ -168,6 +185,7 @@ impl Watcher {
             self.memory.doubtful = had_a_link.map(|reading| reading.end).collect();
         }
         self.memory.doubtful.retain(|&end| layout.known.peer(end).is_none());
+        self.memory.accepted.forget_mended(&layout.known);
 
         let is_live = managers.is_some();
         let earlier =
@@ -178,10 +196,12 @@ impl Watcher {
             Some(last) if earlier.is_none() => last.counters.clone(),
             _ => earlier_counters.followed_by(counters.clone(), &layout, earlier_layout.as_deref()),
         };
-        self.memory.errors.record(&layout, &counters, earlier_layout.as_deref(), &earlier_counters, now);
+        let (before, Memory { errors, returns, .. }) = (earlier_layout.as_deref(), &mut self.memory);
+        let collapsed = errors.record(&layout, &counters, before, &earlier_counters, returns, now);
+        let boot_pause = calm.clamp(BOOT_PAUSE.0, BOOT_PAUSE.1).max(calm / 4.0);
+        returns.update(&layout, before, &collapsed, now, boot_pause);
         let visibility = Visibility { layout: layout.clone(), counters: counters.clone(), is_live };
         self.memory.errors.review(&visibility, &self.settings.alerts, now, calm);
-        self.note_booting(earlier_layout.as_deref(), &layout, now, calm);
 
         let mut subnet = Subnet {
             name: self.name.clone(),
@@ -200,7 +220,7 @@ impl Watcher {
         };
         let (slow_links, blind_rules) = self.examine(&mut subnet, &earlier_counters, routing, calm);
         let scene = Scene { subnet: &subnet, settings: &self.settings, errors: &self.memory.errors, calm };
-        let mut conditions = outages::find(&scene, |switch| self.booting.contains_key(&switch));
+        let mut conditions = outages::find(&scene, before, &self.memory.returns, &collapsed);
         links::add(&scene, &slow_links, &mut conditions);
         if self.settings.alerts.unusual_ports {
             unusual::add(&scene, &mut self.idle_streaks, &mut conditions);
@@ -215,7 +235,7 @@ impl Watcher {
             self.stored = self.memory.clone();
         }
         self.last = Some(Last { time: now, layout: subnet.layout.clone(), counters: readings });
-        let judgement = Judgement::new(&self.source, conditions)
+        let judgement = Judgement { forewarning: boot_pause, ..Judgement::new(&self.source, conditions) }
             .blind_to(subnet_alerts::blindness(blind_rules, visibility));
         Outcome { subnet, earlier_counters, judgement, memories }
     }
@@ -240,16 +260,6 @@ impl Watcher {
         (Arc::new(Layout::new(seen, known)), changes)
     }
 
-    fn note_booting(&mut self, before: Option<&Layout>, layout: &Layout, now: Time, calm: f64) {
-        self.booting.retain(|_, until| *until > now);
-        if let Some(before) = before.filter(|before| !std::ptr::eq(*before, layout)) {
-            let switches = layout.seen.of_kind(fabric::Kind::Switch).map(|switch| switch.guid);
-            self.booting.extend(
-                switches.filter(|&guid| !before.is_present(guid)).map(|guid| (guid, now + calm / 4.0)),
-            );
-        }
-    }
-
     /// Runs the rules of `fabric check`. For them, a port's errors are rising while they are over the threshold.
     fn examine(
         &self,
@@ -272,8 +282,12 @@ impl Watcher {
             baseline: Some(Snapshot { topology: layout.known.clone(), counters: None }),
         };
         let scope = self.censuses.scope(&self.name, &self.settings);
-        let found = examine(&evidence, scope.as_ref(), &self.memory.doubtful);
+        let found = examine(&evidence, scope.as_ref(), &self.memory.doubtful, &self.unplugged_hosts());
+        let is_watched = |end| layout.link_at(end).is_some() || self.memory.doubtful.contains(&end);
         for (finding, ends) in found.report.findings.iter().zip(&found.ports) {
+            if finding.nodes.is_empty() && self.memory.accepted.explains(ends, is_watched) {
+                continue;
+            }
             let ports = ends.iter().take(PORTS_PER_FINDING).map(|&end| layout.port_ref(end)).collect();
             subnet.findings.push(Finding::new(&self.source, finding, ports));
         }
@@ -285,6 +299,12 @@ impl Watcher {
         }
         (found.slow_links, found.blind_rules)
     }
+}
+
+/// Whether the sweep found a cable at this port, and with a link.
+fn is_up(layout: &Layout, end: End) -> bool {
+    layout.seen.peer(end).is_some()
+        && layout.link_at(end).is_some_and(|link| layout.links[link].state != LinkState::Down)
 }
 
 fn rates(change: &Change) -> Rates {

@@ -1,18 +1,24 @@
 //! Links that are down. All those of a switch that has gone make one alert, with what is hidden behind it.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use checks::fabric::{RESEAT, capped, counted};
 use fabric::{End, GapKind, Guid, Physical};
 
-use super::{Scene, links};
+use super::{Returns, Scene, is_up, links};
 use crate::{
     alerts::Condition,
     api::{AlertKind, LinkState},
     picture::Layout,
 };
 
-pub fn find(scene: &Scene, is_booting: impl Fn(Guid) -> bool) -> Vec<Condition> {
+/// `collapsed` are the switches that answer, but have lost all their links since `before`.
+pub fn find(
+    scene: &Scene,
+    before: Option<&Layout>,
+    returns: &Returns,
+    collapsed: &BTreeSet<Guid>,
+) -> Vec<Condition> {
     let layout = &*scene.subnet.layout;
     let silent = layout.seen.gaps.iter().filter(|gap| gap.kind == GapKind::Silent);
     let silent: HashSet<_> = silent.map(|gap| gap.at).collect();
@@ -28,16 +34,56 @@ pub fn find(scene: &Scene, is_booting: impl Fn(Guid) -> bool) -> Vec<Condition> 
         if leads_to_lost_switch && !is_own && (link.state == LinkState::Down || silent.contains(&near)) {
             borders.entry(far.guid).or_default().push(near);
         } else if link.state == LinkState::Down {
-            conditions
-                .push(link_down(scene, at, is_own).explained_if(is_booting(a.guid) || is_booting(b.guid)));
+            let is_booting = returns.has_begun(a.guid) || returns.has_begun(b.guid);
+            let condition = link_down(scene, at, is_own).explained_if(is_booting);
+            // A cable that the walk has passed went down during it.
+            let is_unclear = layout.seen.peer(a).is_some() || is_one_of_several(layout, before, link.ends);
+            conditions.push(Condition { patience: if is_unclear { 2 } else { 1 }, ..condition });
         }
     }
-    conditions.extend(
-        borders.iter().map(|(&switch, ends)| {
-            switch_down(scene, switch, ends, cut_off(layout, switch, &borders), &silent)
-        }),
-    );
+    conditions.extend(borders.iter().map(|(&switch, ends)| {
+        let lies_behind_a_return = ends.iter().all(|end| returns.has_begun(end.guid));
+        switch_down(scene, switch, ends, cut_off(layout, switch, &borders), &silent)
+            .explained_if(lies_behind_a_return)
+    }));
+    conditions.extend(collapsed.iter().map(|&switch| {
+        of_switch(scene, switch, "has lost all its links at once")
+            .fix("it has probably restarted. Read its log, and check both power supplies")
+    }));
+    let returning = returns.begun().filter(|switch| !collapsed.contains(switch));
+    conditions.extend(returning.filter_map(|switch| coming_back(scene, switch)));
     conditions
+}
+
+/// Whether a switch has just lost this link and another. It may be dying, which the next sweep shows.
+fn is_one_of_several(layout: &Layout, before: Option<&Layout>, ends: [End; 2]) -> bool {
+    let is_new = |end| before.is_some_and(|before| is_up(before, end)) && !is_up(layout, end);
+    let switches = ends.iter().filter_map(|end| layout.known.node(end.guid)).filter(|node| node.is_switch());
+    is_new(ends[0])
+        && switches.map(|switch| switch.cabled().filter(|&(end, _)| is_new(end)).count()).any(|lost| lost > 1)
+}
+
+/// Its alert goes on until half of its cables are back.
+fn coming_back(scene: &Scene, switch: Guid) -> Option<Condition> {
+    let layout = &scene.subnet.layout;
+    let mut condition = of_switch(scene, switch, "is coming back").lingering();
+    let ports = &mut condition.alert.ports;
+    let all = ports.len();
+    ports.retain(|port| !is_up(layout, links::end_of(port)));
+    (ports.len() * 2 > all).then_some(condition)
+}
+
+/// `what` continues a sentence that starts with the switch.
+fn of_switch(scene: &Scene, switch: Guid, what: &str) -> Condition {
+    let layout = &scene.subnet.layout;
+    let name = layout.known.unique_name(switch).into_owned();
+    let summary = format!("the switch {name} {what}");
+    let mut condition =
+        Condition::new(&scene.subnet.source, AlertKind::SwitchDown, &switch.to_string(), name, summary);
+    let cables = layout.known.node(switch).into_iter().flat_map(|node| node.cabled());
+    condition.alert.ports =
+        cables.flat_map(|(near, far)| [near, far]).map(|end| layout.port_ref(end)).collect();
+    condition
 }
 
 fn link_down(scene: &Scene, link: usize, is_own: bool) -> Condition {
@@ -73,8 +119,7 @@ fn switch_down(
     hosts: Vec<&str>,
     silent: &HashSet<End>,
 ) -> Condition {
-    let (layout, known) = (&scene.subnet.layout, &scene.subnet.layout.known);
-    let name = known.unique_name(switch).into_owned();
+    let known = &scene.subnet.layout.known;
     let (what, fix) = match (borders.iter().any(|end| silent.contains(end)), borders.len()) {
         (true, _) => (
             "does not answer",
@@ -91,16 +136,11 @@ fn switch_down(
     };
     let cut_off =
         if hosts.is_empty() { String::new() } else { format!("; {} cut off", counted(hosts.len(), "host")) };
-    let summary = format!("the switch {name} {what}{cut_off}");
-    let mut condition =
-        Condition::new(&scene.subnet.source, AlertKind::SwitchDown, &switch.to_string(), name, summary)
-            .seen((!hosts.is_empty()).then(|| format!("cut off: {}", nodeset::fold(&hosts))))
-            .seen(capped(borders.iter().map(|&end| format!("lost: {}", known.cable_label(end)))))
-            .on(hosts)
-            .fix(fix);
-    let cables = known.node(switch).into_iter().flat_map(|node| node.cabled());
-    condition.alert.ports =
-        cables.flat_map(|(near, far)| [near, far]).map(|end| layout.port_ref(end)).collect();
+    let mut condition = of_switch(scene, switch, &format!("{what}{cut_off}"))
+        .seen((!hosts.is_empty()).then(|| format!("cut off: {}", nodeset::fold(&hosts))))
+        .seen(capped(borders.iter().map(|&end| format!("lost: {}", known.cable_label(end)))))
+        .on(hosts)
+        .fix(fix);
     condition.alert.acceptable = true;
     condition
 }

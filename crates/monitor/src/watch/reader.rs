@@ -10,12 +10,15 @@ use std::{
 use fabric::{
     Access, Depth, Error, NameMap, Node, Physical, Session, Snapshot, State, Topology,
     counters::{self, Reading, Sweep, Sweeper},
-    managers,
+    managers::{self, Manager},
     tables::{Routing, Tables},
     transport::{LocalPort, local_ports},
 };
 
-use super::{Sight, known};
+use super::{
+    Sight,
+    steady::{self, Stages},
+};
 use crate::{
     picture::{Layout, Routes},
     settings::Origin,
@@ -35,6 +38,8 @@ pub struct Live {
     chosen: Option<LocalPort>,
     session: Option<Session>,
     sweeper: Sweeper,
+    /// Of the last sweep.
+    counters: Arc<Sweep>,
     tables: Option<LastTables>,
 }
 
@@ -63,6 +68,7 @@ impl Reader {
                 chosen: None,
                 session: None,
                 sweeper: Sweeper::default(),
+                counters: Arc::default(),
                 tables: None,
             })),
             Origin::Saved(path) => Self::Saved(Box::new(Saved::read(path.clone(), names)?)),
@@ -131,18 +137,10 @@ impl Live {
     fn sweep(&mut self, names: &NameMap, last: Option<&Layout>) -> Result<Sight, Error> {
         // After an error, the next sweep starts with a new session.
         let mut session = self.session.take().map_or_else(|| self.open(), Ok)?;
-        let mut discover = || {
-            let mut topology = fabric::discover(&mut session, Depth::Ports)?;
-            names.apply(&mut topology);
-            Ok::<_, Error>(topology)
-        };
-        let mut topology = discover()?;
-        // A switch that dies during the walk looks like some dead cables. A second walk sees it whole.
-        if last.is_some_and(|last| !known::is_cabled_alike(&last.seen, &topology)) {
-            topology = discover()?;
-        }
-        let managers = managers::list(&mut session, &topology)?;
-        let counters = self.sweeper.sweep(&mut session, &topology, &counters::all_ports(&topology))?;
+        let mut stages = Asking { session: &mut session, sweeper: &mut self.sweeper, names };
+        let (topology, managers, counters) =
+            steady::sweep(&mut stages, last.map(|last| &last.seen), &self.counters)?;
+        self.counters = Arc::new(counters);
         self.session = Some(session);
         Ok(Sight {
             routing: self
@@ -151,10 +149,29 @@ impl Live {
                 .filter(|last| last.layout.seen == topology)
                 .map(|last| last.routing.clone()),
             tables_seconds: self.tables.as_ref().map(|last| last.seconds),
-            counters: Arc::new(counters),
+            counters: self.counters.clone(),
             managers: Some(managers),
             topology,
         })
+    }
+}
+
+struct Asking<'a> {
+    session: &'a mut Session,
+    sweeper: &'a mut Sweeper,
+    names: &'a NameMap,
+}
+
+impl Stages for Asking<'_> {
+    fn walk(&mut self) -> Result<Topology, Error> {
+        let mut topology = fabric::discover(self.session, Depth::Ports)?;
+        self.names.apply(&mut topology);
+        Ok(topology)
+    }
+
+    fn read(&mut self, topology: &Topology) -> Result<(Vec<Manager>, Sweep), Error> {
+        let managers = managers::list(self.session, topology)?;
+        Ok((managers, self.sweeper.sweep(self.session, topology, &counters::all_ports(topology))?))
     }
 }
 

@@ -44,8 +44,9 @@ fn findings(scene: &Scene, of_links: &[Condition]) -> Vec<Condition> {
         let is_explained = finding.ports.iter().any(|port| taken.contains(&links::end_of(port)));
         let mut condition = of_finding(scene, finding).explained_if(is_explained);
         condition.patience = if scene.subnet.is_live { settling } else { 1 };
-        condition.alert.acceptable =
-            finding.rule == "ib-port-down" && finding.evidence.contains("an earlier link");
+        condition.alert.acceptable = (finding.rule == "ib-port-down"
+            && finding.evidence.contains("an earlier link"))
+            || (finding.rule == "ib-uplinks-uneven" && !finding.ports.is_empty());
         condition
     });
     conditions.collect()

@@ -123,4 +123,13 @@ export const silence = (wanted) => send("POST", "silences", wanted);
 export const unsilence = (id) => send("DELETE", `silences/${id}`);
 
 /** @param {number} id An alert's. */
+export const unsilenceAlert = (id) => send("POST", `alerts/${id}/unsilence`);
+
+/** @returns {Promise<[Api.Silence[], Api.Alert[]]>} As they are now. */
+export async function silencesAndAlerts() {
+  const read = async (/** @type {string} */ list) => (await (await request(`api/v1/${list}`)).json())[list];
+  return Promise.all([read("silences"), read("alerts")]);
+}
+
+/** @param {number} id An alert's. */
 export const accept = (id) => send("POST", `alerts/${id}/accept`);

@@ -25,7 +25,7 @@ export function alertCard(alert, { isAtItsPlace = false } = {}) {
   const actions = [
     !isAtItsPlace && places(alert.ports, alert.nodes, alert.subnet, kind === "switch-down"),
     !resolved && silence === null && button("Silence…", () => askToSilence(alert)),
-    !resolved && silence !== null && button("End the silence…", () => askToUnsilence(silence, alert.summary)),
+    !resolved && silence !== null && button("End the silence…", () => askToUnsilence(alert)),
     !resolved && alert.acceptable && button("Accept as normal…", () => askToAccept(alert)),
   ];
   return h(

@@ -8,6 +8,7 @@ import { prose } from "./basics.js";
 import { askToChange } from "./signing.js";
 
 const HOUR = 3600;
+const MOST_LISTED = 8;
 
 /** @type {[number, string][]} */
 const LENGTHS = [
@@ -56,19 +57,43 @@ export function askToSilence(alert) {
 }
 
 export function askToSilenceDevices() {
-  const input = h("input", { name: "device", required: true, placeholder: "gpu[01-04], or a switch's name" });
-  ask(field("Every alert of these nodes, or of this device", input), (form) => ({
+  const input = h("input", { name: "device", required: true, placeholder: "gpu[01-04] leaf2" });
+  ask(field("Every alert of these nodes or switches", input), (form) => ({
     device: String(form.get("device")).trim(),
   }));
 }
 
+/** @param {Api.Alert[]} alerts */
+function listed(alerts) {
+  const lines = alerts.slice(0, MOST_LISTED).map((alert) => h("li", {}, prose(alert.summary)));
+  return h("ul", {}, lines, alerts.length > MOST_LISTED && h("li", {}, `${alerts.length - MOST_LISTED} more`));
+}
+
 /**
- * @param {number} id The silence's.
- * @param {string} subject
+ * Says first what that does to each alert.
+ * @param {Api.Silence} silence
  */
-export function askToUnsilence(id, subject) {
-  const content = [h("p", {}, prose(subject)), h("p.note", {}, "All that this silence covers is delivered again.")];
+export async function askToEndSilence({ id, covers }) {
+  // Without an answer nothing is promised, and ending it says what is wrong.
+  const [silences, alerts] = await api.silencesAndAlerts().catch(() => [[], []]);
+  const own = silences.find((silence) => silence.id === id);
+  const covered = alerts.filter((alert) => own?.alerts.includes(alert.id));
+  const held = covered.filter((alert) => silences.some((other) => other !== own && other.alerts.includes(alert.id)));
+  const freed = covered.filter((alert) => !held.includes(alert));
+  const content = [
+    h("p", {}, "It covers ", prose(covers), "."),
+    own && covered.length === 0 && h("p.note", {}, "No such alert fires now."),
+    freed.length > 0 && h("div", {}, "No longer silenced:", listed(freed)),
+    held.length > 0 && h("div", {}, "Still held back by another silence:", listed(held)),
+  ];
   askToChange({ title: "End the silence", content, action: { verb: "End it", run: () => api.unsilence(id) } });
+}
+
+/** @param {Api.Alert} alert */
+export function askToUnsilence({ id, summary }) {
+  const effect = "All silences end for this alert. They go on for the other alerts that they cover.";
+  const content = [h("p", {}, prose(summary)), h("p.note", {}, effect)];
+  askToChange({ title: "End the silence", content, action: { verb: "End it", run: () => api.unsilenceAlert(id) } });
 }
 
 /** @param {Api.Alert} alert */

@@ -3,10 +3,10 @@
 
 import * as api from "../core/api.js";
 import { h } from "../core/dom.js";
-import { count, duration, moment, words } from "../core/format.js";
+import { count, duration, moment } from "../core/format.js";
 import { choice, chosenOf, empty, heading, prose, searchBox, searched, whenLoaded } from "../parts/basics.js";
 import { alertCard } from "../parts/problem.js";
-import { askToSilenceDevices, askToUnsilence } from "../parts/silencing.js";
+import { askToEndSilence, askToSilenceDevices } from "../parts/silencing.js";
 import { paged, table } from "../parts/table.js";
 
 const MOST_ENDED = 1000;
@@ -19,14 +19,14 @@ const LISTS = [
 ];
 
 /** @type {import("./all.js").Draw} */
-export function alerts({ query }, site) {
+export function alerts({ query }) {
   const shown = chosenOf("show", LISTS);
   const tools = [
     shown !== "silences" && searchBox("Device, node, job or user"),
     choice("List", "show", LISTS),
     h("button.button", { onclick: askToSilenceDevices }, "Silence nodes…"),
   ];
-  if (shown === "silences") return [heading("Alerts", tools), silences(site)];
+  if (shown === "silences") return [heading("Alerts", tools), silences()];
 
   const hasEnded = shown === "ended";
   const list = whenLoaded(api.alerts(hasEnded ? { resolved: "true", limit: MOST_ENDED } : {}), ({ alerts: all }) => {
@@ -50,21 +50,17 @@ export function alerts({ query }, site) {
   return [heading("Alerts", tools), list];
 }
 
-/** @param {Api.Overview} site */
-function silences(site) {
+function silences() {
   /** @param {Api.Silence} silence */
-  const covered = ({ key, kind, rule, device }) => {
-    const one = key && (site.alerts.find((alert) => alert.key === key)?.summary ?? key);
-    return [one, rule ?? (kind && words(kind)), device].filter(Boolean).join(", ");
-  };
+  const covered = ({ covers, except }) => [prose(covers), except.length > 0 && `, but for ${count(except.length)}`];
   /** @param {Api.Silence} silence */
-  const ending = (silence) =>
-    h("button.button", { onclick: () => askToUnsilence(silence.id, covered(silence)) }, "End…");
+  const ending = (silence) => h("button.button", { onclick: () => askToEndSilence(silence) }, "End…");
   return whenLoaded(api.silences(), ({ silences: all }) => {
     if (all.length === 0) return empty("Nothing is silenced.");
     return table(
       [
-        { title: "Covers", kind: "text", cell: (silence) => prose(covered(silence)) },
+        { title: "Covers", kind: "text", cell: covered },
+        { title: "Alerts now", kind: "number", cell: ({ alerts }) => count(alerts.length) },
         { title: "Comment", kind: "text", cell: ({ comment }) => comment },
         { title: "Until", cell: ({ until }) => `${moment(until)}, in ${duration(Math.round(until - api.now()))}` },
         { title: "Change", kind: "number", cell: ending },

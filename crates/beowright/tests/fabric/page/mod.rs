@@ -4,6 +4,7 @@ mod browser;
 mod large;
 mod safety;
 mod signing;
+mod silences;
 mod site;
 mod slurm;
 mod story;

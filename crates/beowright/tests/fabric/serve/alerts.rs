@@ -114,6 +114,8 @@ fn a_lost_link_can_be_silenced_or_accepted_and_a_moved_one_is_a_change() {
         r#"{"seconds": 5}"#,
         r#"{"device": "a", "seconds": 5, "nodes": "b"}"#,
         r#"{"kind": "link", "seconds": 5}"#,
+        r#"{"device": "ndoe15", "seconds": 5}"#,
+        r#"{"key": "fabric:x/link-down", "seconds": 5}"#,
         "{",
     ] {
         assert_eq!(serve.post("/silences", bad).status, 400, "{bad}");
@@ -213,4 +215,45 @@ fn without_its_own_cable_it_knows_nothing_of_the_rest() {
     let links = serve.ask("GET /ufmRest/resources/links", &[], "");
     assert_eq!(links.status, 503);
     assert_has(&links.body, &["the monitor's own cable is down"]);
+}
+
+/// Sweeps follow each other without a pause, so each cut falls into one, and each at another point.
+#[test]
+fn a_switch_that_dies_during_a_sweep_is_one_alert() {
+    let sim = Sim::new("fat-tree");
+    let serve = Serve::start(&sim, "--interval 0.01");
+    let cuts = 20;
+    for _ in 0..cuts {
+        sim.console(&["Unlink {spine3}"]);
+        serve.firing(&["switch-down"]);
+        sim.console(&["ReLink {spine3}"]);
+        serve.firing(&[]);
+        sim.settle();
+    }
+    assert_eq!(fired(&serve), vec!["the switch spine3 is down"; cuts]);
+}
+
+#[test]
+fn an_uplink_that_is_accepted_while_its_source_fails_stays_normal() {
+    let sim = Sim::new("fat-tree");
+    let save = || {
+        sim.run("fabric discover --save new", 0);
+        std::fs::rename(sim.path("new"), sim.path("saved")).unwrap();
+    };
+    save();
+    let serve = Serve::start(&sim, "--from saved");
+    sim.run("lab break cable leaf2 19", 0);
+    sim.settle();
+    save();
+    let alert = serve.firing(&["link-down"]).remove(0);
+    sim.write("saved", "garbage");
+    serve.firing(&["link-down", "source-failing"]);
+    assert_eq!(serve.post(&format!("/alerts/{}/accept", alert.id), "").status, 204);
+    drop(serve);
+
+    save();
+    let serve = Serve::start(&sim, "--from saved");
+    serve.sweeps(5);
+    serve.firing(&[]);
+    assert!(serve.get::<Findings>("/findings").findings.iter().all(|finding| finding.ports.is_empty()));
 }

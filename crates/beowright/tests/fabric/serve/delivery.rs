@@ -146,3 +146,30 @@ fn a_receiver_is_found_by_getent_and_trusted_by_the_systems_roots() {
     let serve = Serve::of(trusting);
     eventually("an answer", || has_failed(&serve, "it answered 404"));
 }
+
+#[test]
+fn what_still_fires_reaches_a_receiver_that_is_repaired_or_new_unless_it_was_silenced_meanwhile() {
+    let (sim, hook, slack) = (Sim::new("fat-tree"), Receiver::new(), Receiver::new());
+    sim.write("hook", hook.url());
+    sim.write("slack", slack.url());
+    let refusals = ["401 No\r\n\r\n", "403 No\r\n\r\n", "404 No\r\n\r\n"];
+    hook.script().answers.extend(refusals.into_iter().cycle().take(30));
+    let serve = Serve::start(&sim, "--webhook-file hook");
+    sim.run("lab break cable node05", 0);
+    sim.run("lab break cable node16", 0);
+    serve.firing(&["link-down", "link-down", "source-failing"]);
+    eventually("each refusal", || hook.script().tries.len() >= 3);
+    assert_eq!(serve.post("/silences", r#"{"device": "node05 node06", "seconds": 600}"#).status, 201);
+    hook.script().answers.clear();
+    assert_eq!(hook.wait_for(1)[0]["alert"]["nodes"][0], "node16");
+    let alerts = serve.firing(&["link-down", "link-down"]);
+    assert_eq!(hook.news().len(), 1);
+    let held = alerts.iter().find(|alert| alert.silenced_by.is_some()).unwrap();
+    assert_eq!(serve.post(&format!("/alerts/{}/unsilence", held.id), "").status, 204);
+    assert_eq!(hook.wait_for(2)[1]["alert"]["nodes"][0], "node05");
+    serve.stop();
+
+    let _serve = Serve::start(&sim, "--webhook-file hook --slack-webhook-file slack");
+    assert_has(&slack.wait_for(1)[0].to_string(), &["node05", "node16"]);
+    assert_eq!(hook.news().len(), 2);
+}

@@ -90,6 +90,8 @@ fn jobs_cross_the_links_that_ibtracert_names_and_alerts_name_them() {
     sim.run(&format!("lab break cable leaf4 {}", uplink.port), 0);
     client.firing(&["link-down"]);
     eventually("new routes", || client.get::<Jobs>("/jobs?user=ana").jobs[0].sick_link_count == Some(0));
+    // A sweep of the subnet manager that is under way would set the width back.
+    sim.settle();
     sim.run("lab break narrow node09", 0);
     let alerts = client.firing(&["link-down", "link-degraded"]);
     let users: Vec<Vec<_>> =

@@ -3,6 +3,7 @@
 mod access;
 mod alerts;
 mod delivery;
+mod gpus;
 mod guests;
 mod jobs;
 mod metrics;

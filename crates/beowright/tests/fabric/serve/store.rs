@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use monitor::api::{Event, Silence, SourceState};
+use monitor::api::{Event, Silence, Silences, SourceState};
 
 use super::{
     receiver::Receiver,
@@ -23,7 +23,7 @@ fn assert_sound(path: &std::path::Path) {
 /// `None` once the server is gone.
 fn silence(client: Client) -> Option<u64> {
     use std::io::{Read, Write};
-    let (body, mut answer) = (r#"{"device": "x", "seconds": 600}"#, String::new());
+    let (body, mut answer) = (r#"{"device": "node01", "seconds": 600}"#, String::new());
     let token = client.token()?;
     let mut stream = std::net::TcpStream::connect(client.0).ok()?;
     write!(stream, "POST /api/v1/silences HTTP/1.0\r\nAuthorization: Bearer {token}\r\nContent-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}", body.len()).ok()?;
@@ -98,13 +98,32 @@ fn a_full_disk_stops_the_history_but_neither_events_nor_alerts() {
     let serve = start();
     assert!(serve.events().starts_with(&stored));
     fill("second");
-    for _ in 0..100 {
-        silence(*serve).unwrap();
-    }
+    // The log has some room of its own.
+    let long =
+        format!(r#"{{"device": "node01", "seconds": 600, "comment": "{}"}}"#, "\u{1f4be}".repeat(1000));
+    let made = (0..900).take_while(|_| serve.post("/silences", &long).status == 201).count();
+    assert_has(&serve.post("/silences", &long).body, &["nothing was changed", "free some space"]);
+    let lost = serve.firing(&["link-down", "source-failing"]).remove(0);
+    let is_accepted = serve.post(&format!("/alerts/{}/accept", lost.id), "").status == 204;
     sim.run("lab break cable node15", 0);
-    serve.firing(&["link-down", "link-down", "source-failing"]);
+    sim.run("lab break cable node05", 0);
+    let id_of = |serve: &Serve, node: &str| {
+        serve.alerts().iter().find(|alert| alert.nodes == [node]).map(|alert| alert.id)
+    };
+    eventually("two more alerts", || id_of(&serve, "node15").and(id_of(&serve, "node05")).is_some());
+    let newest = serve.events().pop().unwrap().id;
+    drop(serve);
+
+    sim.run("lab break cable node09", 0);
+    let serve = start();
+    eventually("another alert", || id_of(&serve, "node09").is_some());
+    assert!(id_of(&serve, "node09").unwrap() > newest);
+    assert_eq!(
+        (serve.get::<Silences>("/silences").silences.len(), id_of(&serve, "node16").is_none()),
+        (made, is_accepted)
+    );
     ["first", "second"].into_iter().for_each(|name| fs::remove_file(disk.join(name)).unwrap());
-    serve.firing(&["link-down", "link-down"]);
+    eventually("the store works", || serve.alerts().iter().all(|alert| alert.subnet.is_some()));
     let all = serve.events();
     drop(serve);
     let serve = start();
@@ -112,4 +131,16 @@ fn a_full_disk_stops_the_history_but_neither_events_nor_alerts() {
     serve.stop();
     fs::copy(disk.join("state/monitor.db"), sim.path("copy.db")).unwrap();
     assert_sound(&sim.path("copy.db"));
+}
+
+#[test]
+fn a_damaged_table_is_an_alert() {
+    let sim = Sim::new("pair");
+    let serve = Serve::start(&sim, "");
+    let mut sqlite = Command::new("sqlite3");
+    sqlite.args(["-cmd", ".timeout 20000"]).arg(sim.path("state/monitor.db")).arg("DROP TABLE shards");
+    finish(sqlite, &[0]);
+    assert_has(&serve.firing(&["source-failing"])[0].summary, &["monitor.db is damaged"]);
+    serve.sweeps(10);
+    assert_eq!(serve.source("store").state, SourceState::Failing);
 }

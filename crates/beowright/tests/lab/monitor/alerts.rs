@@ -73,3 +73,9 @@ pub fn the_standby_tells_when_the_primary_is_gone(lab: &Lab) {
     eventually("the standby tells", || senders(lab, "node-drained", "unwatched") == [STANDBY]);
     lab.root("aura", "systemctl start beowright-monitor");
 }
+
+pub fn a_gpu_that_slurm_counts_is_missed(lab: &Lab) {
+    lab.root("rympha", "sed -i 's/in 0 1;/in 0;/' /usr/local/bin/nvidia-smi");
+    eventually("it arrives", || !senders(lab, "gpu-lost", "rympha shows 1 of the 2 GPUs").is_empty());
+    lab.root("rympha", "sed -i 's/in 0;/in 0 1;/' /usr/local/bin/nvidia-smi");
+}

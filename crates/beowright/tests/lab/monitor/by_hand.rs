@@ -20,9 +20,13 @@ impl Drop for Serving {
     }
 }
 
-fn get(address: &str, route: &str) -> Value {
+fn ask(address: &str, token: &str, route: &str) -> Value {
     let (mut stream, mut answer) = (TcpStream::connect(address).unwrap(), String::new());
-    write!(stream, "GET /api/v1/{route} HTTP/1.0\r\nHost: {address}\r\n\r\n").unwrap();
+    write!(
+        stream,
+        "GET /api/v1/{route} HTTP/1.0\r\nHost: {address}\r\nAuthorization: Bearer {token}\r\n\r\n"
+    )
+    .unwrap();
     stream.read_to_string(&mut answer).unwrap();
     serde_json::from_str(answer.split_once("\r\n\r\n").unwrap().1).unwrap_or_default()
 }
@@ -53,16 +57,18 @@ pub fn beside_the_cluster_file(lab: &Lab, job: &str) {
     };
     let port: String = lines.find_map(port).expect("it names its address");
     let address = format!("127.0.0.1:{port}");
+    let token = std::fs::read_to_string(lab.path("state/token")).unwrap();
+    let get = |route: &str| ask(&address, token.trim(), route);
 
     eventually("every source is well", || {
-        let overview = get(&address, "overview");
+        let overview = get("overview");
         ["slurm", "health", "gpus", "job-report"].iter().all(|name| well(&overview).contains(name))
     });
-    assert_eq!(get(&address, &format!("jobs/{job}"))["job"]["user"], "alice");
-    assert_eq!(gpus(&get(&address, "nodes")), both_kinds_of_gpus());
-    assert!(get(&address, "findings")["findings"].to_string().contains("site-fan"));
+    assert_eq!(get(&format!("jobs/{job}"))["job"]["user"], "alice");
+    assert_eq!(gpus(&get("nodes")), both_kinds_of_gpus());
+    assert!(get("findings")["findings"].to_string().contains("site-fan"));
     // The proof job of `apply` has ended.
-    assert!(get(&address, "report")["report"]["jobs"].as_u64().unwrap() >= 1);
+    assert!(get("report")["report"]["jobs"].as_u64().unwrap() >= 1);
 }
 
 pub fn on_a_node_without_a_file(lab: &Lab, job: &str) {
@@ -70,12 +76,20 @@ pub fn on_a_node_without_a_file(lab: &Lab, job: &str) {
         "/bin/sh /var/lib/beowright/health/launcher serve --listen 127.0.0.1:9316 --state /run/by-hand";
     lab.root("rympha", &format!("systemd-run --unit by-hand {serve}"));
     let get = |route: &str| -> Value {
-        let answer = lab.try_as("root", "rympha", &format!("curl -sf 127.0.0.1:9316/api/v1/{route}"));
+        let token = "-H \"Authorization: Bearer $(cat /run/by-hand/token)\"";
+        let answer = lab.try_as("root", "rympha", &format!("curl -sf {token} 127.0.0.1:9316/api/v1/{route}"));
         serde_json::from_str(&answer.stdout).unwrap_or_default()
     };
     eventually("it has the job", || get(&format!("jobs/{job}"))["job"]["user"] == "alice");
     eventually("it has the GPUs", || gpus(&get("nodes")) == both_kinds_of_gpus());
     // Only the controller has the log of jobs, which is no failure here.
     assert_eq!(get("report"), serde_json::json!({ "source": null, "report": null }));
+
+    // Slurm keeps jobs private here, and its nodes public.
+    let as_alice = |rest: &str| lab.try_as("alice", "rympha", &format!("curl -s 127.0.0.1:9316/{rest}"));
+    as_alice("api/v1/jobs").says("does not show its whole queue");
+    as_alice("metrics").says("beowright_slurm_node_cpus");
+    as_alice("api/v1/silences -d {}").says("a change needs the token");
+    lab.try_as("alice", "rympha", "cat /run/by-hand/link").exits(1);
     lab.root("rympha", "systemctl stop by-hand");
 }

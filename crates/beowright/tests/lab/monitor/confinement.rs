@@ -3,7 +3,7 @@
 use model::wire::{Exec, Look, Put, Request};
 use serde_json::json;
 
-use crate::harness::Lab;
+use crate::harness::{Lab, eventually};
 
 pub fn the_units_are_hardened(lab: &Lab) {
     for (unit, most) in [("beowright-monitor.service", 1.8), ("beowright-monitor-slurm@0.service", 2.0)] {
@@ -56,4 +56,23 @@ pub fn the_key_can_only_ask_for_health(lab: &Lab) {
         "install -m 600 /dev/stdin /run/key <<'END'\n{key}\nEND\nssh -oBatchMode=yes -i /run/key beowright-monitor@rympha"
     );
     lab.try_as("root", "ignis", &elsewhere).exits(255).says("Permission denied");
+}
+
+pub fn by_default_only_root_has_the_link(lab: &Lab) {
+    lab.edit("listen = \"0.0.0.0:9315\"\ntoken_file = \"/root/token\"\n", "");
+    lab.apply().exits(0);
+    let link = lab.root("aura", "cat /var/lib/beowright-monitor/link");
+    let token = link.trim().strip_prefix("http://127.0.0.1:9315/#token=").unwrap();
+    lab.try_as("alice", "aura", "cat /var/lib/beowright-monitor/link").exits(1).says("Permission denied");
+    assert!(!lab.root("aura", "journalctl -t beowright-monitor").contains(token));
+    let silence = "curl -s -w ' %{http_code}' 127.0.0.1:9315/api/v1/silences -H 'Content-Type: application/json' \
+                   -d '{\"device\": \"aura ignis\", \"seconds\": 60}'";
+    lab.try_as("alice", "aura", silence).says(" 401");
+    lab.try_as("alice", "aura", &format!("{silence} -H 'Authorization: Bearer {token}'")).says(" 201");
+    let since = lab.root("aura", "date +%s");
+    let scraped =
+        format!("curl -s 127.0.0.1:9090/api/v1/query -d 'query=timestamp(beowright_slurm_nodes)>{since}'");
+    eventually("Prometheus scrapes as a guest", || {
+        lab.try_as("alice", "aura", &scraped).stdout.contains("idle")
+    });
 }

@@ -16,7 +16,7 @@ const JOB_NAME: &str = "<b>a|b\n9|root";
 
 #[test]
 fn on_debian_12() {
-    story("debian-12");
+    confinement::by_default_only_root_has_the_link(&story("debian-12"));
 }
 
 #[test]
@@ -40,6 +40,7 @@ fn story(release: &str) -> Lab {
     prometheus::every_query_finds_data(&lab);
     by_hand::beside_the_cluster_file(&lab, &job);
     by_hand::on_a_node_without_a_file(&lab, &job);
+    alerts::a_gpu_that_slurm_counts_is_missed(&lab);
     alerts::the_standby_tells_when_the_primary_is_gone(&lab);
     lifecycle::it_survives_a_reboot(&lab);
     lab

@@ -24,6 +24,7 @@ const OF_THE_SET_UP: [&str; 3] = [
     r#"ALERTS{alertname="BeowrightAlert", alertstate="firing", kind="link-errors"}"#,
     "node_filesystem_avail_bytes / node_filesystem_size_bytes",
 ];
+const OF_JOBS: [&str; 3] = ["beowright_slurm_job", "beowright_slurm_oldest_pending", "beowright_link_jobs"];
 
 fn queries_of_the_dashboards(lab: &Lab) -> Vec<String> {
     lab.run(&["dashboards", "dashboards"]).exits(0);
@@ -60,6 +61,9 @@ fn empty(lab: &Lab, queries: Vec<String>) -> Vec<String> {
 pub fn every_query_finds_data(lab: &Lab) {
     lab.sleeper("-N3 --exclusive", "PENDING");
     let mut queries = queries_of_the_dashboards(lab);
+    // This cluster keeps its jobs private.
+    let of_jobs =
+        Vec::from_iter(queries.extract_if(.., |query| OF_JOBS.iter().any(|name| query.contains(name))));
     queries.extend(CUSTOMARY_QUERIES.into_iter().chain(OF_THE_SET_UP).map(str::to_owned));
     // Every metric that a rule names exists, but for the one that the stand-ins lack.
     let rules = plan::services::monitor::prometheus::RULES;
@@ -72,6 +76,14 @@ pub fn every_query_finds_data(lab: &Lab) {
         eprintln!("still without data: {queries:?}");
         queries.is_empty()
     });
+    assert_eq!(empty(lab, of_jobs.clone()), of_jobs);
+    let everything = "curl -sfg '127.0.0.1:9090/api/v1/series?match[]={job=\"beowright\"}'";
+    let series = lab.try_as("alice", "aura", everything).exits(0).stdout;
+    assert!(
+        series.contains("beowright_slurm_node_cpus")
+            && !series.contains("alice")
+            && !series.contains("job_id")
+    );
 
     let tests = include_str!("../../../../../examples/prometheus/beowright-rules-test.yml");
     let checks = format!(

@@ -2,7 +2,16 @@
 
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-FIGURES: dict[str, int] = {"GPU_UTIL": 40, "FB_USED": 1024, "FB_FREE": 3072, "GPU_TEMP": 55, "POWER_USAGE": 120}
+FIGURES: dict[str, int] = {
+    "GPU_UTIL": 40,
+    "FB_USED": 1024,
+    "FB_FREE": 3072,
+    "GPU_TEMP": 55,
+    "POWER_USAGE": 120,
+    "XID_ERRORS": 0,
+    "UNCORRECTABLE_REMAPPED_ROWS": 0,
+    "ROW_REMAP_FAILURE": 0,
+}
 
 
 class Handler(BaseHTTPRequestHandler):

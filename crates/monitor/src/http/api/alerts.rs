@@ -5,9 +5,7 @@ use axum::{
 };
 
 use super::{Answer, Asked, Refusal};
-use crate::{Service, alerts::check_silence, api::*, http::reply::LazyJson};
-
-const MOST_SILENCES: usize = 1000;
+use crate::{Service, api::*, http::reply::LazyJson, service::Denial};
 
 pub async fn alerts(State(service): State<Service>, Asked(query): Asked<AlertQuery>) -> Answer<LazyJson> {
     let alerts = if query.resolved == Some(true) {
@@ -22,15 +20,21 @@ pub async fn alerts(State(service): State<Service>, Asked(query): Asked<AlertQue
     Ok(LazyJson::object([("note", LazyJson::value(&PATHS_NOTE)), ("alerts", alerts)]))
 }
 
+/// A change waits for the disk.
+async fn change<T: Send + 'static>(
+    service: &Service,
+    work: impl FnOnce(&Service) -> Result<T, Denial> + Send + 'static,
+) -> Answer<T> {
+    service.aside(work).await.map_err(Refusal::unavailable)?.map_err(|denial| match denial {
+        Denial::Malformed(why) => Refusal::bad_request(why),
+        Denial::NotFound(why) => Refusal::not_found(why),
+        Denial::Conflict(why) => Refusal(StatusCode::CONFLICT, why),
+        Denial::NotStored(why) => Refusal::unavailable(why),
+    })
+}
+
 pub async fn accept(State(service): State<Service>, Path(id): Path<String>) -> Answer<StatusCode> {
-    let alert = service.picture().alerts.iter().find(|alert| Ok(alert.id) == id.parse()).cloned();
-    let alert = alert.ok_or_else(|| Refusal::not_found("no alert of that id fires"))?;
-    if !alert.acceptable {
-        let error = "only a link or a switch that has gone can be accepted; silence this one";
-        return Err(Refusal(StatusCode::CONFLICT, error.to_owned()));
-    }
-    service.aside(move |service| service.accept(&alert)).await.map_err(Refusal::unavailable)?;
-    Ok(StatusCode::NO_CONTENT)
+    change(&service, move |service| service.accept(&id)).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 pub async fn silences(State(service): State<Service>) -> Json<Silences> {
@@ -49,25 +53,16 @@ pub async fn silence(
             Refusal::bad_request(format!("that is no silence: {cause}"))
         }
     })?;
-    check_silence(&asked, service.settings().cluster.as_deref()).map_err(Refusal::bad_request)?;
-    if service.picture().silences.len() >= MOST_SILENCES {
-        return Err(Refusal(
-            StatusCode::CONFLICT,
-            format!("there are {MOST_SILENCES} silences already; end some"),
-        ));
-    }
-    let made = service.aside(|service| service.amend(Vec::new(), |book, now| book.silence(asked, now))).await;
-    Ok((StatusCode::CREATED, Json(made.map_err(Refusal::unavailable)?)))
+    let made = change(&service, |service| service.silence(asked)).await?;
+    Ok((StatusCode::CREATED, Json(made)))
 }
 
 pub async fn unsilence(State(service): State<Service>, Path(id): Path<String>) -> Answer<StatusCode> {
-    let unsilence = move |service: &Service| {
-        id.parse().is_ok_and(|id| service.amend(Vec::new(), |book, now| book.unsilence(id, now)))
-    };
-    let was_there = service.aside(unsilence).await.map_err(Refusal::unavailable)?;
-    was_there
-        .then_some(StatusCode::NO_CONTENT)
-        .ok_or_else(|| Refusal::not_found("there is no silence of that id"))
+    change(&service, move |service| service.unsilence(&id)).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+pub async fn unsilence_alert(State(service): State<Service>, Path(id): Path<String>) -> Answer<StatusCode> {
+    change(&service, move |service| service.unsilence_alert(&id)).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 pub async fn events(State(service): State<Service>, Asked(query): Asked<EventQuery>) -> Answer<LazyJson> {

@@ -37,6 +37,7 @@ pub fn routes() -> Router<Service> {
         .route("/api/v1/report", get(cluster::report))
         .route("/api/v1/alerts", get(alerts::alerts))
         .route("/api/v1/alerts/{id}/accept", post(alerts::accept))
+        .route("/api/v1/alerts/{id}/unsilence", post(alerts::unsilence_alert))
         .route("/api/v1/silences", get(alerts::silences).post(alerts::silence))
         .route("/api/v1/silences/{id}", delete(alerts::unsilence))
         .route("/api/v1/events", get(alerts::events))

@@ -46,6 +46,13 @@ pub async fn document() -> Json<Value> {
         "204",
         json!({}),
     );
+    api.add::<NoQuery>(
+        "post",
+        "/alerts/{id}/unsilence",
+        "End every silence for this alert alone",
+        "204",
+        json!({}),
+    );
     api.add::<NoQuery>("delete", "/silences/{id}", "End a silence", "204", json!({}));
     let made = api.content::<Silence>("application/json");
     api.add::<NoQuery>("post", "/silences", "Silence alerts", "201", made);

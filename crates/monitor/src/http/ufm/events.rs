@@ -75,7 +75,7 @@ fn category(kind: Option<AlertKind>) -> &'static str {
     use AlertKind::*;
     match kind {
         Some(SwitchDown | LinkDown | TopologyChanged) => "Fabric Topology",
-        Some(LinkFlapping | LinkErrors | LinkDegraded | PortUnusual) => "Hardware",
+        Some(LinkFlapping | LinkErrors | LinkDegraded | PortUnusual | GpuLost | GpuError) => "Hardware",
         Some(SmLost | SmChanged | Finding) => "Fabric Notification",
         _ => "Maintenance",
     }
@@ -85,7 +85,10 @@ fn category(kind: Option<AlertKind>) -> &'static str {
 fn object(kind: Option<AlertKind>, port: Option<&PortRef>, subject: &str) -> (&'static str, String) {
     match (kind, port) {
         (Some(AlertKind::SwitchDown), Some(port)) => ("Switch", names::guid(port.guid)),
-        (Some(AlertKind::NodeDown | AlertKind::NodeDrained), _) => ("Computer", subject.to_owned()),
+        (
+            Some(AlertKind::NodeDown | AlertKind::NodeDrained | AlertKind::GpuLost | AlertKind::GpuError),
+            _,
+        ) => ("Computer", subject.to_owned()),
         (_, Some(&PortRef { guid, port, .. })) => ("IBPort", names::port(End { guid, port })),
         (_, None) => ("Site", "default".to_owned()),
     }
@@ -175,10 +178,10 @@ pub async fn event(
     Path(id): Path<String>,
 ) -> Result<Json<UfmEvent>, Refusal> {
     let unknown = || Refusal::not_found(format!("there is no event {id:?}"));
-    let id: u32 = id.parse().map_err(|_| unknown())?;
-    let query = EventQuery { before: Some(u64::from(id) + 1), limit: Some(1), ..Default::default() };
+    let id: u64 = id.parse().map_err(|_| unknown())?;
+    let query = EventQuery { before: Some(id.saturating_add(1)), limit: Some(1), ..Default::default() };
     let stored = service.events(query).await.map_err(Refusal::unavailable)?;
-    stored.first().filter(|event| event.id == u64::from(id)).map(describe_event).map(Json).ok_or_else(unknown)
+    stored.first().filter(|event| event.id == id).map(describe_event).map(Json).ok_or_else(unknown)
 }
 
 pub async fn alarms(State(service): State<Service>, parameters: Parameters) -> Result<LazyJson, Refusal> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{bytes, figure};
-use crate::feed::Gpu;
+use crate::feed::{Gpu, GpuListing};
 
 /// A GPU, or with MIG one of its instances: each metric by its name.
 type Figures<'a> = BTreeMap<&'a str, f64>;
@@ -15,7 +15,7 @@ struct Card<'a> {
     instances: BTreeMap<Option<String>, Figures<'a>>,
 }
 
-pub fn parse(node: &str, text: &str) -> Result<Vec<Gpu>, String> {
+pub fn parse(node: &str, text: &str) -> Result<(Vec<Gpu>, GpuListing), String> {
     let mut cards: BTreeMap<u32, Card> = BTreeMap::new();
     for (name, mut labels, value) in text.lines().filter_map(sample) {
         // NVSwitches and processors have other labels.
@@ -28,7 +28,9 @@ pub fn parse(node: &str, text: &str) -> Result<Vec<Gpu>, String> {
     if cards.is_empty() {
         return Err("DCGM's exporter lists no GPU".to_owned());
     }
-    Ok(cards.into_iter().map(|(index, card)| gpu(node, index, card)).collect())
+    let devices = cards.values().map(|card| card.instances.keys().flatten().count().max(1)).sum();
+    let listing = GpuListing { node: node.to_owned(), devices: Some(devices), losses: Vec::new() };
+    Ok((cards.into_iter().map(|(index, card)| gpu(node, index, card)).collect(), listing))
 }
 
 fn gpu(node: &str, index: u32, card: Card) -> Gpu {
@@ -54,6 +56,9 @@ fn gpu(node: &str, index: u32, card: Card) -> Gpu {
         temperature_celsius: most("DEV_GPU_TEMP"),
         power_watts: most("DEV_POWER_USAGE"),
         uncorrected_ecc_errors: most("DEV_ECC_DBE_VOL_TOTAL").map(|count| count as u64),
+        uncorrectable_remapped_rows: most("DEV_UNCORRECTABLE_REMAPPED_ROWS").map(|count| count as u64),
+        row_remap_failed: most("DEV_ROW_REMAP_FAILURE").map(|flag| flag > 0.0),
+        needs_reset: false,
         last_xid: most("DEV_XID_ERRORS").map(|code| code as u32),
         uuid: card.uuid,
         model: card.model,
@@ -97,12 +102,19 @@ DCGM_FI_DEV_FB_USED{gpu="0",UUID="GPU-a"} 1024
 DCGM_FI_DEV_FB_FREE{gpu="0",UUID="GPU-a"} 3072 1700000000000
 DCGM_FI_DEV_GPU_TEMP{gpu="0",UUID="GPU-a"} 9223372036854775794
 DCGM_FI_DEV_XID_ERRORS{gpu="0",err_code="79",err_msg="GPU has fallen off the bus"} 79
+DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS{gpu="0"} 2
+DCGM_FI_DEV_ROW_REMAP_FAILURE{gpu="0"} 0
 DCGM_FI_DEV_NVSWITCH_TEMPERATURE_CURRENT{nvswitch="0"} 40
 DCGM_FI_DEV_FB_USED{gpu="1",GPU_I_PROFILE="1g.5gb",GPU_I_ID="7"} 512
 DCGM_FI_DEV_FB_USED{gpu="1",GPU_I_PROFILE="1g.5gb",GPU_I_ID="8"} 512
 DCGM_FI_DEV_POWER_USAGE{gpu="1",GPU_I_ID="7"} 88.5
 DCGM_FI_DEV_POWER_USAGE{gpu="1",GPU_I_ID="8"} 88.5"#;
-        let [whole, split] = &parse("n1", text).unwrap()[..] else { panic!() };
+        let (gpus, listing) = parse("n1", text).unwrap();
+        let [whole, split] = &gpus[..] else { panic!() };
+        assert_eq!(
+            (listing.devices, whole.uncorrectable_remapped_rows, whole.row_remap_failed),
+            (Some(3), Some(2), Some(false))
+        );
         assert_eq!((whole.utilization, whole.memory_total_bytes), (Some(0.5), Some(4 << 30)));
         assert_eq!((whole.model.as_deref(), whole.last_xid), (Some("NVIDIA A100"), Some(79)));
         assert_eq!((whole.temperature_celsius, whole.uncorrected_ecc_errors), (None, None));
@@ -116,7 +128,7 @@ DCGM_FI_DEV_POWER_USAGE{gpu="1",GPU_I_ID="8"} 88.5"#;
         #[test]
         fn a_label_keeps_any_text(model in r#"(gpu="9"|[\\",} é\n]){0,8}"#) {
             let escaped = model.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
-            let gpus = parse("n1", &format!("DCGM_FI_DEV_GPU_UTIL{{gpu=\"1\",modelName=\"{escaped}\"}} 1")).unwrap();
+            let (gpus, _) = parse("n1", &format!("DCGM_FI_DEV_GPU_UTIL{{gpu=\"1\",modelName=\"{escaped}\"}} 1")).unwrap();
             prop_assert_eq!((gpus[0].index, gpus[0].model.as_ref()), (1, Some(&model)));
         }
 

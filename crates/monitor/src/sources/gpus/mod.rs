@@ -13,7 +13,7 @@ use std::{
 
 use model::evidence::{GpuText, Probed, ReadGpus};
 use ops::watch::{Lookout, Way, local_environment};
-use probe::gpus::{DCGM_PORT, ask_exporter};
+use probe::gpus::{DCGM_PORT, SMI_FINDS_NONE, ask_exporter};
 
 use crate::feed::{Gpus, Unreachable};
 
@@ -30,7 +30,12 @@ fn add(all: &mut Gpus, node: &str, text: Probed<GpuText>) {
         GpuText::Smi(text) => smi::parse(node, &text),
     });
     match read {
-        Ok(gpus) => all.gpus.extend(gpus),
+        Ok((gpus, listing)) => {
+            let reason = "nvidia-smi lists no GPU".to_owned();
+            all.unreachable.extend(gpus.is_empty().then(|| Unreachable { node: node.to_owned(), reason }));
+            all.gpus.extend(gpus);
+            all.listings.push(listing);
+        }
         Err(reason) => all.unreachable.push(Unreachable { node: node.to_owned(), reason }),
     }
 }
@@ -85,6 +90,9 @@ pub fn of_cluster(way: &Way) -> Option<impl FnMut() -> Probed<Gpus> + use<>> {
                 }
                 // Node health tells of a node that is away. nvidia-smi also fails where there is no GPU.
                 Err(_) | Ok(Err(_)) if !is_expected => {
+                    _ = rests_until.insert(node.name.clone(), Some(Instant::now() + AWAY_REST))
+                }
+                Ok(Ok(Some(GpuText::Smi(text)))) if !is_expected && text.trim() == SMI_FINDS_NONE => {
                     _ = rests_until.insert(node.name.clone(), Some(Instant::now() + AWAY_REST))
                 }
                 answer => {

@@ -1,15 +1,28 @@
 //! nvidia-smi's answer to `probe::gpus::SMI_FIELDS`. What it does not know, it writes as words in brackets.
 
-use super::{bytes, figure};
-use crate::feed::Gpu;
+use probe::gpus::{SMI_FINDS_NONE, tells_of_a_lost_gpu};
 
-pub fn parse(node: &str, text: &str) -> Result<Vec<Gpu>, String> {
-    let gpus: Vec<_> = text.lines().filter_map(|line| gpu(node, line)).collect();
-    if gpus.is_empty() {
-        let said: String = text.trim().chars().take(200).collect();
-        return Err(format!("nvidia-smi lists no GPU: {said}"));
+use super::{bytes, figure};
+use crate::feed::{Gpu, GpuListing};
+
+const LONGEST_QUOTE: usize = 200;
+
+fn quoted(text: &str) -> String {
+    text.trim().chars().take(LONGEST_QUOTE).collect()
+}
+
+pub fn parse(node: &str, text: &str) -> Result<(Vec<Gpu>, GpuListing), String> {
+    let (losses, others): (Vec<_>, Vec<_>) = text.lines().partition(|line| tells_of_a_lost_gpu(line));
+    let gpus: Vec<_> = others.into_iter().filter_map(|line| gpu(node, line)).collect();
+    if gpus.is_empty() && losses.is_empty() && !text.contains(SMI_FINDS_NONE) {
+        return Err(format!("nvidia-smi lists no GPU: {}", quoted(text)));
     }
-    Ok(gpus)
+    // A card that is split by MIG has no utilization, and its instances are not listed.
+    let may_be_split = gpus.iter().any(|gpu| gpu.utilization.is_none() && !gpu.needs_reset);
+    let losses = losses.into_iter().map(quoted).collect();
+    let listing =
+        GpuListing { node: node.to_owned(), devices: (!may_be_split).then_some(gpus.len()), losses };
+    Ok((gpus, listing))
 }
 
 fn gpu(node: &str, line: &str) -> Option<Gpu> {
@@ -28,6 +41,9 @@ fn gpu(node: &str, line: &str) -> Option<Gpu> {
         temperature_celsius: figure(temperature),
         power_watts: figure(power),
         uncorrected_ecc_errors: errors.parse().ok(),
+        uncorrectable_remapped_rows: None,
+        row_remap_failed: None,
+        needs_reset: line.contains("requires reset"),
         last_xid: None,
     })
 }
@@ -43,15 +59,17 @@ mod tests {
         let text = "0, GPU-a, 97, 1024, 32768, 61, 251.30, 2, Tesla V100, SXM2\r\n\
                     Unable to determine the device handle for GPU1: 0000:3B:00.0: Unknown Error\n\
                     2, GPU-c, [N/A], 0, 24564, [GPU requires reset], [Not Supported], [N/A], RTX 4090\n";
-        let [well, sick] = &parse("n1", text).unwrap()[..] else { panic!() };
+        let (gpus, listing) = parse("n1", text).unwrap();
+        let [well, sick] = &gpus[..] else { panic!() };
+        assert_eq!((listing.devices, listing.losses.len(), sick.needs_reset), (Some(2), 1, true));
         assert_eq!((well.utilization, well.memory_used_bytes), (Some(0.97), Some(1 << 30)));
         assert_eq!((well.model.as_deref(), well.uncorrected_ecc_errors), (Some("Tesla V100, SXM2"), Some(2)));
         assert_eq!((sick.index, sick.memory_used_bytes, sick.uncorrected_ecc_errors), (2, Some(0), None));
         assert_eq!([sick.utilization, sick.temperature_celsius, sick.power_watts], [None; 3]);
-        assert_eq!(
-            parse("n1", "No devices were found\n").unwrap_err(),
-            "nvidia-smi lists no GPU: No devices were found"
-        );
+        let devices = |text| parse("n1", text).map(|(_, listing)| listing.devices);
+        assert_eq!(devices("No devices were found\n"), Ok(Some(0)));
+        assert_eq!(devices("0, GPU-a, [N/A], 87, 81559, 30, 70.1, 0, NVIDIA H100\n"), Ok(None));
+        assert_eq!(devices("what?\n").unwrap_err(), "nvidia-smi lists no GPU: what?");
     }
 
     proptest! {
@@ -59,7 +77,7 @@ mod tests {
 
         #[test]
         fn no_figure_is_negative_or_endless(line in r"1(, (-1|NaN|inf|1e99|7|é|)){8}") {
-            let power = parse("n1", &line).unwrap()[0].power_watts;
+            let power = parse("n1", &line).unwrap().0[0].power_watts;
             prop_assert!(power.is_none_or(|watts| watts == 7.0));
         }
     }

@@ -1,5 +1,7 @@
 //! What takes hours on a fabric, with made-up counters and a made-up clock.
 
+mod outages;
+
 use std::collections::HashMap;
 
 use fabric::{
@@ -8,7 +10,10 @@ use fabric::{
 };
 
 use super::*;
-use crate::{HOUR, alerts::Book};
+use crate::{
+    HOUR,
+    alerts::{Book, Notice},
+};
 
 const INTERVAL: f64 = 30.0;
 const COUNTERS: &[Counter] = &[
@@ -31,6 +36,8 @@ struct Rig {
     failing: HashMap<End, &'static [Counter]>,
     now: Time,
     is_live: bool,
+    /// From the next restart on.
+    cluster: Option<Arc<spec::Cluster>>,
 }
 
 impl Rig {
@@ -58,6 +65,7 @@ impl Rig {
             failing: HashMap::new(),
             now: 0.0,
             is_live: false,
+            cluster: None,
         };
         assert_eq!(rig.sweep(), NOTHING);
         rig
@@ -66,7 +74,7 @@ impl Rig {
     fn restart(&mut self) {
         self.watcher = Watcher::new(
             "ib",
-            Arc::new(Settings::new(self.folder.path().into())),
+            Arc::new(Settings { cluster: self.cluster.clone(), ..Settings::new(self.folder.path().into()) }),
             Censuses::default(),
             &self.store,
             self.now,
@@ -119,13 +127,15 @@ impl Rig {
             routing: None,
             tables_seconds: None,
         };
+        self.watcher.accept(&self.book.accepted("fabric:ib"), &sight.topology);
         let Outcome { judgement, memories, .. } = self.watcher.digest(sight, self.now);
         self.store.commit(memories);
         self.book.judge(judgement, self.now);
-        let news = self.book.take_effects().notices.into_iter().map(|alert| match alert.resolved {
-            None => format!("+{}: {}", alert.kind.name(), alert.summary),
-            Some(_) => format!("-{}", alert.kind.name()),
-        });
+        let news =
+            self.book.take_effects().notices.into_iter().map(|Notice { alert, .. }| match alert.resolved {
+                None => format!("+{}: {}", alert.kind.name(), alert.summary),
+                Some(_) => format!("-{}", alert.kind.name()),
+            });
         news.collect()
     }
 

@@ -1,3 +1,6 @@
+mod gpus;
+mod silences;
+
 use super::{cluster::*, *};
 use crate::{
     api::{Matcher, NewSilence, Source, SourceState},
@@ -14,7 +17,9 @@ fn told(book: &mut Book) -> Vec<String> {
     let notices = book.take_effects().notices;
     notices
         .iter()
-        .map(|alert| format!("{}{}", if alert.resolved.is_some() { '-' } else { '+' }, alert.subject))
+        .map(|Notice { alert, .. }| {
+            format!("{}{}", if alert.resolved.is_some() { '-' } else { '+' }, alert.subject)
+        })
         .collect()
 }
 
@@ -63,7 +68,8 @@ fn the_end_of_an_accepted_loss_does_not_read_as_a_repair() {
     // A sweep that was under way still sees the loss.
     assert_eq!(look(&mut book, &[down("a"), down("b")]), NOTHING);
     book.judge(Judgement::new("s", Vec::new()), 11.0);
-    let summaries: Vec<_> = book.take_effects().notices.into_iter().map(|alert| alert.summary).collect();
+    let summaries: Vec<_> =
+        book.take_effects().notices.into_iter().map(|notice| notice.alert.summary).collect();
     assert_eq!(summaries, ["a is down (accepted as normal)", "b is down"]);
 }
 
@@ -96,7 +102,7 @@ fn a_change_stands_for_a_while_and_takes_up_later_ones() {
 #[test]
 fn a_silence_holds_back_only_what_it_names_until_it_ends() {
     let mut book = Book::default();
-    book.silence(of_device("GPU[1-2]"), 0.0);
+    book.silence(of_device("GPU[1-2]"), None, 0.0);
     let switch =
         Condition::new("s", AlertKind::SwitchDown, "x", "leaf".into(), String::new()).on(["gpu1", "gpu2"]);
     assert_eq!(
@@ -108,14 +114,17 @@ fn a_silence_holds_back_only_what_it_names_until_it_ends() {
     assert_eq!(told(&mut book), ["+gpu2"]);
 
     // Who was told of its start is told of its end.
-    book.silence(silence(Matcher { kind: Some(AlertKind::LinkDown), ..Matcher::default() }), 61.0);
+    book.silence(silence(Matcher { kind: Some(AlertKind::LinkDown), ..Matcher::default() }), None, 61.0);
     assert_eq!(look(&mut book, &[down("gpu3"), down("gpu4"), switch]), ["-gpu2"]);
     assert_eq!(book.announced().iter().map(|alert| &alert.subject).collect::<Vec<_>>(), ["gpu3", "leaf"]);
     for refused in [
         silence(Matcher::default()),
         of_device(" "),
-        of_device("n[1-30000]"),
-        of_device("n[01-"),
+        silence(Matcher {
+            kind: Some(AlertKind::LinkDown),
+            rule: Some("disk-full".into()),
+            ..Matcher::default()
+        }),
         silence(Matcher { rule: Some("ib-nope".into()), ..Matcher::default() }),
         NewSilence { seconds: 0, ..of_device("a") },
     ] {
@@ -140,6 +149,7 @@ fn a_finding_keeps_its_alert_while_it_spreads_or_its_node_is_out_of_reach() {
                 examined: Vec::new(),
             },
             &[],
+            &Default::default(),
         )
     };
     let mut book = Book::default();
@@ -186,7 +196,7 @@ fn examine(book: &mut Book, found: Option<checks::Severity>, skips: &[&str]) -> 
         skips.iter().map(|&reason| checks::Skipped { rule: "gpu-error".into(), reason: reason.into() });
     let report = checks::Report { findings: findings.into_iter().collect(), skipped: skipped.collect() };
     let health = Health { report, examined: vec!["n1".into(), "n2".into()], unreachable: Vec::new() };
-    book.judge(judge_health(&health, &[]), 0.0);
+    book.judge(judge_health(&health, &[], &Default::default()), 0.0);
     told(book)
 }
 
@@ -241,4 +251,44 @@ fn a_receivers_alert_stays_until_it_has_been_tried() {
         book.judge(judge_sources(&names.map(|name| source(name, failures, successes)), &streaks), 0.0);
         assert_eq!(told(&mut book), news);
     }
+}
+
+#[test]
+fn a_node_that_is_silent_or_in_error_has_one_alert_also_once_it_is_down() {
+    let mut book = Book::default();
+    let mut look = |states: [(&str, &str); 3]| {
+        let node = |(name, (state, flags)): (&str, (&str, &str))| Node {
+            name: name.into(),
+            state: state.into(),
+            flags: flags.split_whitespace().map(Into::into).collect(),
+            ..Node::default()
+        };
+        let nodes = ["a", "b", "c"].into_iter().zip(states).map(node).collect();
+        book.judge(judge_slurm(&Slurm { nodes, ..Slurm::default() }, &[]), 0.0);
+        Vec::from_iter(book.take_effects().notices.into_iter().map(|notice| notice.alert.summary))
+    };
+    let (silent, booting) = (("mixed", "not_responding"), ("idle", "not_responding powering_up"));
+    assert_eq!(look([silent, ("error", ""), booting]), ["b is in Slurm's state ERROR: no reason is given"]);
+    assert_eq!(look([silent, ("error", ""), booting]), ["a is not responding to Slurm"]);
+    assert_eq!(look([("down", "not_responding"), ("error", ""), booting]), NOTHING);
+}
+
+#[test]
+fn a_nodes_own_view_of_an_accepted_link_or_of_a_bad_gpu_is_no_second_alert() {
+    let finding = |rule, node| checks::Finding::new(rule, checks::Severity::Error, "bad").on([node]);
+    let findings =
+        vec![finding("ib-port-down", "n1"), finding("disk-full", "n1"), finding("gpu-error", "n2")];
+    let health = Health { report: checks::Report { findings, skipped: Vec::new() }, ..Health::default() };
+    let lost = Condition::new("gpus", AlertKind::GpuLost, "n2", "n2".into(), String::new()).on(["n2"]);
+    let mut book = Book::default();
+    book.judge(judge_health(&health, &[lost.alert], &["n1".to_owned()].into()), 0.0);
+    assert_eq!(Vec::from_iter(book.entries().map(|entry| entry.alert.rule.as_deref())), [Some("disk-full")]);
+}
+
+#[test]
+fn an_alert_that_waits_to_fire_keeps_the_jobs_that_it_first_hurt() {
+    let (mut book, mut first) = (Book::default(), Condition { patience: 2, ..down("a") });
+    first.alert.jobs = vec![crate::api::JobRef { id: "7".into(), name: "x".into(), user: "ana".into() }];
+    assert_eq!([look(&mut book, &[first]), look(&mut book, &[down("a")])].concat(), ["+a"]);
+    assert_eq!(book.entries().next().unwrap().alert.jobs[0].id, "7");
 }

@@ -1,0 +1,70 @@
+use super::*;
+use crate::{
+    alerts::gpus::{NormalRows, Wanted, judge_gpus},
+    feed::{Gpu, GpuListing, Gpus},
+};
+
+/// The GPUs of n1, of which the first is as given.
+fn listing(first: Gpu, count: u32, losses: &[&str]) -> Gpus {
+    let others = (1..count).map(|index| Gpu { index, ..Gpu::default() });
+    let gpus = [first].into_iter().chain(others).map(|gpu| Gpu { node: "n1".into(), ..gpu }).collect();
+    let losses = losses.iter().map(|&line| line.to_owned()).collect();
+    let listings = vec![GpuListing { node: "n1".into(), devices: Some(count as usize), losses }];
+    Gpus { gpus, listings, unreachable: Vec::new() }
+}
+
+fn news(book: &mut Book, gpus: &Gpus, wanted: Wanted, normal: &NormalRows) -> Vec<String> {
+    (0..2).for_each(|_| book.judge(judge_gpus(gpus, wanted, normal), 0.0));
+    let line =
+        |Notice { alert, .. }| if alert.resolved.is_some() { "resolved".to_owned() } else { alert.summary };
+    book.take_effects().notices.into_iter().map(line).collect()
+}
+
+#[test]
+fn a_lost_gpu_is_an_alert_until_it_is_seen_again() {
+    let nodes = vec![Node { name: "n1".into(), gpus: Some(4), ..Node::default() }];
+    let (slurm, mut book) = (Slurm { nodes, ..Slurm::default() }, Book::default());
+    let (some, four) = (|count| listing(Gpu::default(), count, &[]), Wanted::By(&slurm));
+    for (gpus, wanted, told) in [
+        (some(4), four, &[][..]),
+        (some(3), four, &["n1 shows 3 of the 4 GPUs that Slurm gives it"]),
+        (some(3), Wanted::NotYetKnown, &[]),
+        (Gpus::default(), four, &[]),
+        (some(4), four, &["resolved"]),
+        (listing(Gpu::default(), 3, &["GPU is lost"]), Wanted::NoSlurm, &["n1 has lost 1 GPU"]),
+    ] {
+        assert_eq!(news(&mut book, &gpus, wanted, &NormalRows::default()), told);
+    }
+}
+
+#[test]
+fn each_fault_of_a_card_is_an_alert_and_that_of_a_program_is_none() {
+    let xid = |code| Gpu { last_xid: Some(code), ..Gpu::default() };
+    let look =
+        |book: &mut Book, gpu| news(book, &listing(gpu, 2, &[]), Wanted::NoSlurm, &NormalRows::default());
+    for (gpu, what) in [
+        (xid(79), "has fallen off the bus (Xid 79)"),
+        (xid(48), "has had an uncorrected memory error (Xid 48)"),
+        (Gpu { uncorrected_ecc_errors: Some(2), ..Gpu::default() }, "has had 2 uncorrected memory errors"),
+        (Gpu { row_remap_failed: Some(true), ..Gpu::default() }, "cannot remap a bad row of its memory"),
+        (Gpu { needs_reset: true, ..Gpu::default() }, "needs a reset"),
+    ] {
+        let mut book = Book::default();
+        assert_eq!(look(&mut book, xid(13)), NOTHING);
+        assert_eq!(look(&mut book, gpu), [format!("GPU 0 of n1 {what}")]);
+        assert_eq!(look(&mut book, xid(13)), NOTHING);
+        assert_eq!(look(&mut book, xid(0)), ["resolved"]);
+    }
+}
+
+#[test]
+fn remapped_rows_are_an_alert_until_their_count_is_accepted() {
+    let rows = |count| listing(Gpu { uncorrectable_remapped_rows: Some(count), ..Gpu::default() }, 1, &[]);
+    let (mut book, mut normal) = (Book::default(), NormalRows::default());
+    let told = news(&mut book, &rows(1), Wanted::NoSlurm, &normal);
+    assert_eq!(told, ["GPU 0 of n1 has remapped 1 row after uncorrected memory errors"]);
+    book.mark_accepted(&book.causes()[0], 0.0);
+    normal.accept(&rows(1), &book.accepted("gpus"));
+    assert_eq!(news(&mut book, &rows(1), Wanted::NoSlurm, &normal), ["resolved"]);
+    assert!(news(&mut book, &rows(2), Wanted::NoSlurm, &normal)[0].contains("2 rows"));
+}

@@ -1,0 +1,52 @@
+use super::*;
+
+#[test]
+fn a_silence_names_only_what_is_known_and_covers_all_that_it_names() {
+    let names: Names =
+        ["node13", "Node14", "node13 mlx5_0", "leaf2", "0x0002c90300000020"].into_iter().collect();
+    for (text, told) in [
+        ("node13 node14", &["+node15"][..]),
+        ("NODE13, node14", &["+node15"]),
+        ("leaf2\tnode[13-14] 0x2c90300000020", &["+node15"]),
+        ("node13 mlx5_0", &["+node13", "+node14", "+node15"]),
+    ] {
+        let mut book = Book::default();
+        book.silence(of_device(&names.resolve(text).unwrap()), None, 0.0);
+        assert_eq!(look(&mut book, &[down("node13"), down("node14"), down("node15")]), told, "{text}");
+    }
+    for (text, why) in [
+        ("ndoe13", "no node or device `ndoe13`; did you mean `node13`?"),
+        ("node[13-16]", "`node[15-16]`"),
+        ("node13 mlx5_1", "`mlx5_1`"),
+        ("0x0002c90300000021", "no node or device"),
+        ("n[1-30000]", "may name 20000"),
+        ("n[01-", "`device`: "),
+        (",", "`device`"),
+    ] {
+        let error = names.resolve(text).unwrap_err();
+        assert!(error.contains(why), "{text}: {error}");
+    }
+}
+
+#[test]
+fn ending_the_silence_of_one_alert_ends_all_of_its_own_and_none_of_the_others() {
+    let (mut book, both) = (Book::default(), [down("n1"), down("n2")]);
+    book.silence(of_device("n[1-2]"), None, 0.0);
+    assert_eq!(look(&mut book, &both), NOTHING);
+    let first = book.causes().remove(0);
+    let own = silence(Matcher { key: Some(first.key.clone()), ..Matcher::default() });
+    book.silence(own, Some(&first), 0.0);
+    let listed =
+        |book: &Book| Vec::from_iter(book.silences().into_iter().map(|own| (own.covers, own.alerts.len())));
+    assert_eq!(listed(&book), [("every alert of n[1-2]".into(), 2), ("link-down of n1".into(), 1)]);
+
+    book.unsilence_alert(&first, 1.0);
+    assert_eq!(
+        (told(&mut book), listed(&book)),
+        (vec!["+n1".into()], vec![("every alert of n[1-2]".into(), 1)])
+    );
+    let (firing, silences) = (book.entries().cloned().collect(), book.silences());
+    let mut book = Book::new(&Recovered { firing, silences, ..Recovered::default() });
+    assert_eq!(look(&mut book, &both), NOTHING);
+    assert_eq!(Vec::from_iter(book.entries().map(|entry| entry.alert.silenced_by)), [None, Some(1)]);
+}
