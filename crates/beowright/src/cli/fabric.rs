@@ -21,7 +21,7 @@ pub struct Fabric {
 #[derive(Args)]
 #[command(next_help_heading = "Which fabric")]
 pub struct Source {
-    /// Read a snapshot or a dump of ibnetdiscover in place of the live fabric; it may be gzipped, or `-`
+    /// Read a snapshot or the output of ibnetdiscover or iblinkinfo in place of the live fabric; it may be gzipped, or `-`
     #[arg(long, global = true, value_name = "FILE")]
     pub from: Option<PathBuf>,
     /// Talk to the ibsim of this IBSIM_SOCKNAME in place of an adapter

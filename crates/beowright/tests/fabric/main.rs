@@ -1,6 +1,7 @@
 //! Real OpenSM on ibsim, with the standard tools as the oracle.
 
 mod changes;
+mod dumps;
 mod faults;
 mod harness;
 mod opensm;

@@ -27,10 +27,15 @@ enum Suspect {
 }
 
 pub fn check(view: &View, verdicts: &mut Verdicts) {
-    if !view.has_states() {
-        return verdicts.skip(&RULE, words::NOT_LIVE);
-    }
     let gaps = &view.topology.gaps;
+    if !view.has_states() && gaps.is_empty() {
+        return verdicts
+            .skip(&RULE, "a dump shows that only if it was saved with its warnings, as with `2>&1`");
+    }
+    if let Some(&gap) = gaps.iter().find(|gap| gap.kind == GapKind::Unplaced) {
+        let fix = "save the whole output of `ibnetdiscover > FILE 2>&1`, or run `beowright fabric check` on the fabric";
+        verdicts.add(RULE.error(view.topology.describe_gap(gap)).fix(fix), []);
+    }
     let silent = gaps.iter().filter(|gap| matches!(gap.kind, GapKind::Silent | GapKind::TooFar));
     let silent: Vec<_> = silent.map(|gap| gap.at).filter(|&end| verdicts.cause_at([end]).is_none()).collect();
     let mut alike: HashMap<u8, usize> = HashMap::new();

@@ -16,7 +16,12 @@ pub static RULE: Rule = Rule {
 };
 
 pub fn check(view: &View, verdicts: &mut Verdicts) {
-    if !view.has_states() {
+    // iblinkinfo shows states without MTUs.
+    if !view
+        .topology
+        .addressable_ports()
+        .any(|(_, port)| port.status.is_some_and(|status| status.mtu.is_some()))
+    {
         return verdicts.skip(&RULE, words::NOT_LIVE);
     }
     let active = view.topology.cables().filter(|cable| cable.state() == Some(State::Active));

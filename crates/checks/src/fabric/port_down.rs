@@ -18,6 +18,24 @@ pub static RULE: Rule = Rule {
 
 /// Nothing else can be seen then.
 pub(super) fn own_port(view: &View) -> Option<Finding> {
+    own_port_without_link(view).or_else(|| dump_without_cables(view))
+}
+
+/// That is how a dump shows that the port from which it was taken had no link.
+fn dump_without_cables(view: &View) -> Option<Finding> {
+    let topology = view.topology;
+    let is_live = topology.origin.is_some() && view.has_states();
+    if is_live || topology.cables().next().is_some() || !topology.gaps.is_empty() {
+        return None;
+    }
+    let node = topology.nodes().first()?;
+    let finding = RULE.error(format!("no fabric was seen: {} has no link", view.name(node.guid)));
+    let fix = "the dump was taken from a port without a link. `ibstat` on that machine shows its ports; name an active \
+               one with -C and -P, or check the cable and the switch's power";
+    Some(finding.on(node.host_name()).seen("the dump has no cable").fix(fix))
+}
+
+fn own_port_without_link(view: &View) -> Option<Finding> {
     let end = view.topology.origin.filter(|end| end.port > 0)?;
     let status = view.topology.status(end).filter(|status| !status.has_link())?;
     let fix = match status.physical {

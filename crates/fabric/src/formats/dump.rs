@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use super::{
     BadLine,
     dump_line::{self, CableLine, Key, Line, NodeLine},
-    wrapping,
+    ports, warnings, wrapping,
 };
 use crate::{End, Guid, Node, Topology, plain_text};
 
@@ -16,8 +16,18 @@ const AGAIN: &str = "save ibnetdiscover's whole output again, as with `ibnetdisc
 /// A subnet has no more LIDs.
 const MOST_NODES: usize = 0xc000;
 
-/// A log may have a time or a host's name before each line.
+/// Also takes the lists of `ibnetdiscover -p` and `iblinkinfo`.
 pub fn parse_dump(text: &str) -> Result<Topology, BadLine> {
+    let mut topology = match parse_within_margin(text) {
+        Ok(topology) => topology,
+        Err(bad) => return ports::parse(text).unwrap_or(Err(bad)),
+    };
+    warnings::add_gaps(&mut topology, text, None);
+    Ok(topology)
+}
+
+/// A log may have a time or a host's name before each line.
+fn parse_within_margin(text: &str) -> Result<Topology, BadLine> {
     parse_lines(text).or_else(|bad| {
         let margin = text.lines().find_map(|line| line.find("vendid=0x")).filter(|&margin| margin > 0);
         let Some(margin) = margin else { return Err(bad) };
@@ -156,7 +166,7 @@ impl Reader {
         if self.ids.is_empty() {
             return Err(BadLine {
                 line: 1,
-                cause: "no `Switch` or `Ca` line was found, so this is neither a snapshot nor a dump of ibnetdiscover".into(),
+                cause: "no `Switch` or `Ca` line was found, so this is neither a snapshot nor a dump of ibnetdiscover or iblinkinfo".into(),
                 next: "save one with `beowright fabric discover --save FILE` or `ibnetdiscover > FILE`",
             });
         }

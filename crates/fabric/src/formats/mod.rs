@@ -7,8 +7,10 @@ mod dump_writer;
 mod input;
 mod listing;
 mod name_map;
+mod ports;
 mod snapshot;
 mod svg;
+mod warnings;
 mod wrapping;
 
 pub use dot::dot;
@@ -16,6 +18,7 @@ pub use dump::parse_dump;
 pub use dump_writer::{dump, dump_id};
 pub use listing::{Listed, ListedEnd, ListedLink, Listing};
 pub use name_map::NameMap;
+pub use ports::adopt_guids;
 pub use snapshot::Snapshot;
 pub use svg::svg;
 

@@ -20,7 +20,7 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// Also takes a dump of ibnetdiscover, and the output of `fabric discover --json`.
+    /// Also takes a dump of ibnetdiscover or iblinkinfo, and the output of `fabric discover --json`.
     pub fn read(path: &Path) -> Result<Self, Error> {
         let text = input::read_text(path)?;
         if !text.trim_start().starts_with('{') {

@@ -77,6 +77,8 @@ pub enum GapKind {
     Duplicate(End),
     /// A directed route cannot be longer.
     TooFar,
+    /// A saved dump tells of a request without an answer, but not where that went. `at` means nothing.
+    Unplaced,
 }
 
 impl Topology {
@@ -192,6 +194,7 @@ impl Topology {
                 format!("the device at {at} has the same GUID as {}, {}", self.name(twin.guid), twin.guid)
             }
             GapKind::TooFar => format!("what is behind {at} is more than 63 hops away"),
+            GapKind::Unplaced => "a device did not answer, and the dump does not show which".to_owned(),
         }
     }
 }

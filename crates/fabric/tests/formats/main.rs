@@ -1,7 +1,9 @@
 //! Dumps, snapshots, drawings, Slurm's tree and differences.
 
 mod comparing;
+mod port_lists;
 mod reading;
+mod warnings;
 mod writing;
 
 use fabric::{Topology, formats::parse_dump, generate};

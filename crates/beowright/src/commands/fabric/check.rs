@@ -2,7 +2,7 @@
 
 use std::{path::Path, time::Duration};
 
-use fabric::{Depth, Evidence, diff::Change};
+use fabric::{Depth, Evidence, Topology, diff::Change, formats::adopt_guids};
 use serde_json::json;
 
 use super::{Context, Done, context::completeness};
@@ -15,20 +15,30 @@ pub fn check(context: &Context, watch: Duration, against: Option<&Path>) -> Done
     if let Some(cluster) = &context.cluster {
         ops::check::check_silences(cluster, &[])?;
     }
-    let baseline = against.map(|path| context.read(path)).transpose()?;
+    let mut baseline = against.map(|path| context.read(path)).transpose()?;
     let mut evidence = match &context.source.from {
         Some(path) => Evidence::from(context.read(path)?),
         None => context.step("check", &mut context.session()?, |session| Evidence::gather(session, watch))?,
     };
     context.names.apply(&mut evidence.topology);
+    if let Some(baseline) = &mut baseline {
+        agree_on_guids(&mut baseline.topology, &mut evidence.topology);
+    }
     evidence.baseline = baseline;
     Ok(findings::conclude(&checks::fabric::check(&evidence, context.cluster.as_ref()), context.global.json))
 }
 
+/// Either may come from a list of ports, which lacks the GUIDs of adapters.
+fn agree_on_guids(before: &mut Topology, after: &mut Topology) {
+    adopt_guids(before, after);
+    adopt_guids(after, before);
+}
+
 pub fn diff(context: &Context, before: &Path, after: Option<&Path>) -> Done {
-    let before = context.read(before)?.topology;
-    let after =
+    let mut before = context.read(before)?.topology;
+    let mut after =
         after.map_or_else(|| context.topology(Depth::Ports), |path| Ok(context.read(path)?.topology))?;
+    agree_on_guids(&mut before, &mut after);
     let differences = fabric::diff::diff(&before, &after);
     if context.global.json {
         output::print_json(&json!({ "differences": differences }));

@@ -154,7 +154,11 @@ pub fn completeness(topology: &Topology) -> Ending {
     own.inspect(|&end| {
         output::warn(&format!("{} has no link, so nothing else can be seen from it", topology.label(end)))
     });
-    Ending::fine_if(topology.gaps.is_empty() && own.is_none())
+    let has_cables = topology.cables().next().is_some();
+    if !has_cables && own.is_none() && topology.gaps.is_empty() {
+        output::warn("no fabric was seen: the port that looked has no link");
+    }
+    Ending::fine_if(topology.gaps.is_empty() && own.is_none() && has_cables)
 }
 
 pub fn m_key(path: &Path) -> Result<u64, Error> {

@@ -145,6 +145,11 @@ pub fn links(context: &Context, device: Option<&str>) -> Done {
 
 pub fn topology_conf(context: &Context) -> Done {
     let topology = context.topology(Depth::Cables)?;
+    if topology.cables().next().is_none() {
+        return Err(Error::Failed(
+            "no fabric was seen, so nothing says how the nodes are cabled\n  next: `beowright fabric check` names the cause".to_owned(),
+        ));
+    }
     let compute = context.cluster.as_ref().map(spec::Cluster::compute_names);
     let spellings: Option<HashMap<_, _>> =
         compute.as_ref().map(|names| names.iter().map(|&name| (name.to_lowercase(), name)).collect());
