@@ -52,3 +52,22 @@ fn the_cluster_file_is_the_recorded_policy_wherever_it_is_named() {
         assert_eq!(replay["policies"].as_array().unwrap().len(), 2);
     }
 }
+
+#[test]
+fn a_slurm_conf_is_read_as_by_the_release_that_lint_takes() {
+    let folder = tempfile::tempdir().unwrap();
+    let conf = folder.path().join("slurm.conf");
+    std::fs::write(&conf, "NodeName=n[1-4] CPUs=32 Gres=gpu:8\nPartitionName=p Nodes=ALL\n").unwrap();
+    let said = |flags: &str| {
+        let line = format!(
+            "replay gpu-ib-synthetic-month.txt --since 2024-03-28 --policy {}{flags}",
+            conf.display()
+        );
+        jobs(&line).unwrap()["assumptions"].to_string()
+    };
+    let lint = Command::new(env!("CARGO_BIN_EXE_beowright")).arg("lint").arg(&conf).output().unwrap();
+    let lint = String::from_utf8(lint.stderr).unwrap();
+    let release = &lint.split_once("for Slurm ").unwrap().1[..5];
+    assert!(said("").contains(&format!("Slurm {release}, and its nodes are shared")));
+    assert!(said(" --slurm-version 22.05").contains("Slurm 22.05, and its nodes are exclusive"));
+}

@@ -13,7 +13,7 @@ use crate::Error;
 pub const DAY: i64 = 86_400;
 
 /// A moment from 1970 to 2105. It takes four bytes, also as an `Option`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Second(NonZeroU32);
 
 impl Second {

@@ -16,6 +16,8 @@ pub struct History {
     pub skipped: Vec<Skipped>,
     /// Records of jobs that another record has too.
     pub repeated_records: u64,
+    /// Those with which Beowright tried the cluster. They are left out.
+    pub own_jobs: u64,
     /// What a reader of any figure should know.
     pub notes: Vec<String>,
     /// The machine's size, where a file states it.
@@ -25,6 +27,20 @@ pub struct History {
     pub(crate) firsts: Firsts,
     pub shows_cores: bool,
     pub shows_gpus: bool,
+    /// These two say that a table of sacct's was exported without such a column.
+    pub(crate) lacks_gpu_column: bool,
+    pub(crate) lacks_limit_column: bool,
+}
+
+/// The first submission of these jobs and the last moment that they name, with their first start and end.
+pub(crate) fn extent<'a>(jobs: impl Iterator<Item = &'a Job>) -> (Option<(i64, i64)>, Firsts) {
+    let (mut first, mut last, mut firsts) = (i64::MAX, i64::MIN, Firsts::default());
+    for job in jobs {
+        first = first.min(job.submit.min(job.start.unwrap_or(job.submit)).get());
+        last = last.max(job.submit.max(job.end.or(job.start).unwrap_or(job.submit)).get());
+        firsts = firsts.min(Firsts::of(job));
+    }
+    ((first <= last).then_some((first, last)), firsts)
 }
 
 /// The earliest start and end of any job, or `i64::MAX`.

@@ -6,6 +6,8 @@ use crate::{Name, Second};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Job {
     pub id: JobId,
+    /// The id is a `JobIDRaw`, by which an array's task looks like any job.
+    pub(crate) has_raw_id: bool,
     pub stage: Stage,
     pub submit: Second,
     pub eligible: Option<Second>,
@@ -13,6 +15,8 @@ pub struct Job {
     pub start: Option<Second>,
     /// In a finished `History`, every started job has one: a running job's is as far as it was seen.
     pub end: Option<Second>,
+    /// The seconds between start and end in which it did not run.
+    pub suspended: u32,
     pub limit: Limit,
     pub user: Name,
     pub account: Name,
@@ -32,11 +36,13 @@ impl Job {
     pub(crate) fn new(id: JobId, submit: Second) -> Self {
         Self {
             id,
+            has_raw_id: false,
             stage: Stage::Waiting,
             submit,
             eligible: None,
             start: None,
             end: None,
+            suspended: 0,
             limit: Limit::UNKNOWN,
             user: Name::NONE,
             account: Name::NONE,
@@ -55,6 +61,22 @@ impl Job {
     pub fn run(&self) -> Option<(i64, i64)> {
         let start = self.start?.get();
         Some((start, self.end.map_or(start, Second::get)))
+    }
+
+    /// Without the time for which it was suspended.
+    pub fn seconds_run(&self) -> i64 {
+        self.run().map_or(0, |(start, end)| end - start - i64::from(self.suspended))
+    }
+
+    /// How many of these seconds between its start and end it ran. No record says when a job was suspended,
+    /// so that time is spread evenly.
+    #[inline]
+    pub(crate) fn use_within(&self, seconds: i64) -> f64 {
+        if self.suspended == 0 {
+            return seconds as f64;
+        }
+        let run = self.seconds_run() as f64;
+        seconds as f64 * run / (run + f64::from(self.suspended))
     }
 
     pub fn wait(&self) -> Option<u32> {
@@ -124,7 +146,7 @@ impl Limit {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct JobId {
     number: u32,
     /// 0, one more than an array task's number, or `CUT`.
@@ -152,6 +174,10 @@ impl JobId {
     /// For a task, that of its array.
     pub(crate) fn number(self) -> u32 {
         self.number
+    }
+
+    pub(crate) fn is_task(self) -> bool {
+        self.task != 0 && self.is_whole()
     }
 
     pub(crate) fn is_whole(self) -> bool {

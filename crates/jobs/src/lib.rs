@@ -19,7 +19,7 @@ pub use calendar::{Period, Second, Zone};
 pub use history::{History, Skipped, Source};
 pub use job::{Job, JobId, Limit, Resources, Stage};
 pub use names::{Kind, Name, Names};
-pub use read::{DateOrder, ReadOptions, Reader, SACCT_COLUMNS, parse_moment};
+pub use read::{DateOrder, OWN_JOB_NAMES, ReadOptions, Reader, SACCT_COLUMNS, parse_moment, sacct_command};
 pub use stats::{Change, Waits};
 
 /// Input that cannot be used.

@@ -1,6 +1,6 @@
 //! Fetches the live cluster's job history: from the accounting database, or else from the job completion log.
 
-use jobs::{Period, ReadOptions, Reader, SACCT_COLUMNS, Zone};
+use jobs::{OWN_JOB_NAMES, Period, ReadOptions, Reader, SACCT_COLUMNS, Zone};
 use model::wire::{Exec, Look, Output};
 use plan::Roster;
 use spec::Cluster;
@@ -92,6 +92,11 @@ impl<'a> LiveJobs<'a> {
         pairs.find(|(name, _)| name.trim() == key).map_or("", |(_, value)| value.trim())
     }
 
+    /// `None` while slurmctld is down.
+    pub fn slurm_version(&self) -> Option<slurm::Version> {
+        self.setting("SLURM_VERSION").parse().ok()
+    }
+
     fn failure(&self, message: impl ToString) -> Error {
         match &self.place {
             Place::Controller(connection) => Error::on(&connection.controller, "slurm", message.to_string()),
@@ -121,6 +126,7 @@ impl<'a> LiveJobs<'a> {
 
     pub fn read(&self, period: Period, options: ReadOptions) -> Result<jobs::History, Error> {
         let shown_zone = options.zone.clone();
+        let mut reader = Reader::new(ReadOptions { zone: self.zone.clone(), ..options });
         let (name, text, note) = if self.has_accounting() {
             let now = jiff::Timestamp::now().as_second();
             let (since, until) = (since(period, now), period.until.unwrap_or(i64::MAX).min(now + DAY));
@@ -128,7 +134,12 @@ impl<'a> LiveJobs<'a> {
                 .since
                 .is_none()
                 .then(|| format!("This is the last {DEFAULT_DAYS} days; --since reaches further back."));
-            ("sacct".to_owned(), self.accounted(since, until.max(since + 1))?, note)
+            let until = until.max(since + 1);
+            // sacct escapes nothing, so a job's name could forge a row. The history is fetched without names.
+            let named =
+                self.sacct(since, until, &["-n", "--name", &OWN_JOB_NAMES.join(","), "-o", "JobID"])?;
+            reader.add_ids_named_like_ours(named.lines().filter_map(|id| id.parse().ok()));
+            ("sacct".to_owned(), self.accounted(since, until)?, note)
         } else if self.has_log() {
             let note =
                 "Without accounting, the history has only jobs that have ended, and Slurm records no GPUs.";
@@ -136,7 +147,6 @@ impl<'a> LiveJobs<'a> {
         } else {
             return Err(self.failure("Slurm keeps no job history here\n  next: `beowright apply` sets up the log, and accounting = true a database"));
         };
-        let mut reader = Reader::new(ReadOptions { zone: self.zone.clone(), ..options });
         let name = match &self.place {
             Place::Controller(connection) => format!("{}:{name}", connection.controller),
             Place::Here => name,
@@ -150,14 +160,14 @@ impl<'a> LiveJobs<'a> {
         Ok(history)
     }
 
-    /// A span with too many jobs is fetched in halves.
-    fn accounted(&self, since: i64, until: i64) -> Result<String, Error> {
+    fn sacct(&self, since: i64, until: i64, flags: &[&str]) -> Result<String, Error> {
         let utc =
             |second| jiff::Timestamp::from_second(second).unwrap_or_default().strftime("%FT%T").to_string();
-        let env = [("TZ", "UTC"), ("SLURM_TIME_FORMAT", "%s")]
+        // Without the last, sacct cuts a list of waiting tasks at 64 bytes.
+        let env = [("TZ", "UTC"), ("SLURM_TIME_FORMAT", "%s"), ("SLURM_BITSTR_LEN", "0")]
             .map(|(name, value)| (name.to_owned(), value.to_owned()));
         let sacct =
-            Exec::new(["sacct", "-aXDP", "-S", &utc(since), "-E", &utc(until), "-o", SACCT_COLUMNS], 600);
+            Exec::new([&["sacct", "-aXDP", "-S", &utc(since), "-E", &utc(until)], flags].concat(), 600);
         let output = self.place.exec(Exec { env: env.into(), ..sacct })?;
         if !output.succeeded() {
             return Err(self.failure(format!(
@@ -165,8 +175,14 @@ impl<'a> LiveJobs<'a> {
                 output.complaint()
             )));
         }
-        if output.stdout.len() <= PIECE_MIB << 20 || until - since < 2 {
-            return Ok(output.stdout);
+        Ok(output.stdout)
+    }
+
+    /// A span with too many jobs is fetched in halves.
+    fn accounted(&self, since: i64, until: i64) -> Result<String, Error> {
+        let text = self.sacct(since, until, &["-o", SACCT_COLUMNS])?;
+        if text.len() <= PIECE_MIB << 20 || until - since < 2 {
+            return Ok(text);
         }
         let middle = since.midpoint(until);
         Ok(self.accounted(since, middle)? + &self.accounted(middle, until)?)

@@ -31,6 +31,9 @@ pub struct Histories {
     /// How to read a date such as 03/04/2024
     #[arg(long, value_name = "ORDER")]
     pub date_order: Option<DateOrder>,
+    /// The release of Slurm whose defaults hold for a slurm.conf [default: the live cluster's, or 24.11]
+    #[arg(long, value_name = "VERSION")]
+    pub slurm_version: Option<slurm::Version>,
     /// Number users and accounts instead of naming them
     #[arg(long, visible_alias = "anonymise")]
     pub anonymize: bool,

@@ -56,6 +56,13 @@ fn a_job_gets_its_gpus_share_and_no_other_device(lab: &Lab) {
         let pairings = report["waste"]["fewer_cores_than_gpus"]["cores_against_gpus"].as_array().unwrap();
         pairings.contains(&json!({ "gpus": 4, "cores": 8, "jobs": 1 }))
     });
+    // sacct would cut this list of waiting tasks short.
+    let tasks: Vec<_> = (1..=30).map(|task| (task * task).to_string()).collect();
+    lab.alice(&format!("sbatch --begin=now+1 --hold --array={} --wrap true", tasks.join(",")));
+    eventually("the report has each task, and no proof job", || {
+        let report = lab.run(&["jobs", "report", "--json"]).exits(0).json();
+        report["jobs"].as_u64() >= Some(32) && report["own_jobs"].as_u64() >= Some(1)
+    });
     lab.cancel_all();
     lab.alice("srun --gres=gpu:8 true");
 

@@ -40,7 +40,8 @@ fn each_list_shows_the_fabric_of_the_dump() {
     let switches_only = only(LINK_LINES, |line| line.starts_with("0x0002c902"));
     for list in [PORTS, LINK_INFO, LINK_LINES, &switches_only] {
         let with_margin = list.lines().map(|line| format!("head1: {line}\r\n")).collect();
-        for text in [list.to_owned(), with_margin, format!("# iblinkinfo\n{}", list.trim_end())] {
+        let as_prose = list.replace('\'', "’").replace('"', "”").replace(" - ", " – ").replace(' ', "\u{a0}");
+        for text in [list.to_owned(), with_margin, as_prose, format!("# iblinkinfo\n{}", list.trim_end())] {
             let mut topology = parse_dump(&text).unwrap();
             assert_eq!(cables(&topology), cables(&mixed()), "{text}");
             adopt_guids(&mut topology, &mixed());

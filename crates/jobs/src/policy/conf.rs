@@ -1,18 +1,18 @@
 //! The nodes and partitions of a `slurm.conf`.
 
 use foldhash::{HashMap, HashSet};
-use slurm::{Conf, ConfNode, ConfPartition, Setting};
+use slurm::{Conf, ConfNode, ConfPartition, Setting, Version};
 use spec::GpuGroup;
 
 use super::{
     MOST_GPU_MODELS, Memory, Node, Partition, Policy,
-    settings::{self, number, seconds},
+    settings::{self, NEW_DEFAULTS, number, seconds},
 };
 use crate::Error;
 
-pub fn policy(name: &str, conf: &Conf) -> Result<Policy, Error> {
+pub fn policy(name: &str, conf: &Conf, release: Version) -> Result<Policy, Error> {
     let sharing = conf.get("SelectTypeParameters").unwrap_or_default().to_ascii_lowercase();
-    let is_linear = is_linear(conf);
+    let is_linear = is_linear(conf, release);
     let is_up = |partition: &&ConfPartition| {
         partition.get("State").is_none_or(|state| state.eq_ignore_ascii_case("UP"))
     };
@@ -44,20 +44,64 @@ pub fn policy(name: &str, conf: &Conf) -> Result<Policy, Error> {
         partitions,
         default_partition,
         counts_memory: sharing.contains("memory") || (sharing.is_empty() && !is_linear),
-        fair_share: settings::fair_share(conf)?,
+        fair_share: settings::fair_share(conf, release)?,
         scheduling: settings::scheduling(conf)?,
         is_flat: false,
-        is_sharing_guessed: is_linear && conf.get("SelectType").is_none(),
+        select_type_of: (conf.get("SelectType").is_none() && sharing.is_empty()).then_some(release),
         unmodelled: settings::unmodelled(conf),
     })
 }
 
-/// Where `SelectType` is left out, its parameters tell the releases' different defaults apart.
-pub fn is_linear(conf: &Conf) -> bool {
-    match conf.get("SelectType") {
-        Some(plugin) => plugin.ends_with("linear"),
-        None => conf.get("SelectTypeParameters").is_none_or(|list| list.eq_ignore_ascii_case("CR_Memory")),
+/// Without a `SelectType`, parameters that only one plugin takes show which it is, whatever the release.
+pub fn is_linear(conf: &Conf, release: Version) -> bool {
+    if let Some(plugin) = conf.get("SelectType") {
+        return plugin.ends_with("linear");
     }
+    let parameters = conf.get("SelectTypeParameters").unwrap_or_default().to_ascii_lowercase();
+    let counts_cpus =
+        |item: &str| matches!(item.trim().trim_end_matches("_memory"), "cr_cpu" | "cr_core" | "cr_socket");
+    !parameters.split(',').any(counts_cpus)
+        && (release < NEW_DEFAULTS || parameters.split(',').any(|item| item.trim() == "cr_memory"))
+}
+
+/// A partition's `Exclusive`, which came with Slurm 26.05.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Exclusive {
+    No,
+    Node,
+    /// Only one user's jobs share a node.
+    User,
+    /// A job gets whole segments of the topology, and so whole nodes.
+    Topo,
+}
+
+impl Exclusive {
+    /// `ExclusiveTopo` is the older spelling of one value.
+    pub fn of(partition: &ConfPartition) -> Result<Option<Self>, Error> {
+        let Some(setting) = partition.settings.find("Exclusive") else {
+            let by_topology =
+                partition.settings.find("ExclusiveTopo").and_then(Setting::switch) == Some(true);
+            return Ok(by_topology.then_some(Self::Topo));
+        };
+        Ok(Some(match setting.value.to_ascii_lowercase().as_str() {
+            "no" | "none" => Self::No,
+            "node" => Self::Node,
+            "user" => Self::User,
+            "topo" => Self::Topo,
+            _ => return Err(settings::bad_value(setting, "NO, NODE, USER or TOPO")),
+        }))
+    }
+}
+
+/// Slurm reads `Exclusive` after `OverSubscribe`, so it wins.
+pub fn is_exclusive(partition: &ConfPartition) -> Result<bool, Error> {
+    Ok(match Exclusive::of(partition)? {
+        Some(Exclusive::Node | Exclusive::Topo) => true,
+        Some(Exclusive::No) => false,
+        Some(Exclusive::User) | None => {
+            partition.get("OverSubscribe").is_some_and(|value| value.eq_ignore_ascii_case("EXCLUSIVE"))
+        }
+    })
 }
 
 /// The plugin before `cons_tres`, which shares nodes but knows no defaults by GPU.
@@ -139,8 +183,7 @@ fn rules(
     Ok(Partition {
         name: partition.name.clone(),
         nodes,
-        is_exclusive: is_linear
-            || partition.get("OverSubscribe").is_some_and(|value| value.eq_ignore_ascii_case("EXCLUSIVE")),
+        is_exclusive: is_exclusive(partition)? || is_linear,
         tier: number(own("PriorityTier").or(own("Priority")))?.unwrap_or(1).min(u16::MAX.into()) as u16,
         max_seconds: seconds(own("MaxTime"))?,
         default_seconds: seconds(

@@ -3,11 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use plan::{Roster, Site, services};
-use slurm::Conf;
+use slurm::{Conf, Version};
 use spec::{Cluster, Source};
 
 use super::{Policy, conf};
 use crate::Error;
+
+/// The one that `lint` takes too, where none is named.
+const USUAL_VERSION: Version = Version::new(24, 11);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Syntax {
@@ -46,6 +49,8 @@ pub struct PolicyFile {
     pub(crate) texts: Vec<Text>,
     /// What the live controller remembers of the nodes' hardware.
     pub roster: Option<Roster>,
+    /// The release whose defaults hold for what a `slurm.conf` leaves out.
+    pub slurm_version: Version,
 }
 
 impl PolicyFile {
@@ -81,6 +86,7 @@ impl PolicyFile {
             syntax: if is_toml { Syntax::ClusterFile } else { Syntax::SlurmConf },
             texts: vec![text],
             roster: None,
+            slurm_version: USUAL_VERSION,
         }
     }
 
@@ -104,7 +110,7 @@ impl PolicyFile {
 
     pub fn policy(&self) -> Result<Policy, Error> {
         match self.syntax {
-            Syntax::SlurmConf => conf::policy(&self.name(), &self.conf()?),
+            Syntax::SlurmConf => conf::policy(&self.name(), &self.conf()?, self.slurm_version),
             Syntax::ClusterFile => Policy::of_cluster(self.name(), &self.cluster()?, self.roster.as_ref()),
         }
     }
@@ -132,7 +138,7 @@ impl Policy {
         }
         let written = services::slurm_conf::render(cluster, &site);
         let conf = Conf::parse(&format!("the slurm.conf of {name}"), &written, &mut |_| Err(String::new()));
-        let mut policy = conf::policy(&name, &conf.map_err(conf_error)?)?;
+        let mut policy = conf::policy(&name, &conf.map_err(conf_error)?, release.slurm)?;
 
         // These live in the accounting database.
         for partition in &mut policy.partitions {

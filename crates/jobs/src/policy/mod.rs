@@ -6,7 +6,7 @@ mod conf;
 mod file;
 mod settings;
 
-pub(crate) use conf::{is_cons_res, is_linear};
+pub(crate) use conf::{Exclusive, is_cons_res, is_exclusive, is_linear};
 pub(crate) use file::Text;
 pub use file::{PolicyFile, Syntax};
 pub use spec::UserLimits;
@@ -26,8 +26,8 @@ pub struct Policy {
     pub scheduling: Scheduling,
     /// Its one node is a pool of processors, and jobs need nothing else.
     pub is_flat: bool,
-    /// The file leaves it to Slurm's default, which depends on the release.
-    pub is_sharing_guessed: bool,
+    /// The release whose default decided the `SelectType`, where the file has none.
+    pub select_type_of: Option<slurm::Version>,
     /// Settings that bear on waits, and that a replay leaves out.
     pub unmodelled: Vec<String>,
 }
@@ -153,7 +153,7 @@ impl Policy {
             fair_share: None,
             scheduling: Scheduling::default(),
             is_flat: true,
-            is_sharing_guessed: false,
+            select_type_of: None,
             unmodelled: Vec::new(),
         }
     }

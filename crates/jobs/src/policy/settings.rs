@@ -1,10 +1,13 @@
 //! The scheduler's and the priority's settings in a `slurm.conf`.
 
-use slurm::{Conf, Setting};
+use slurm::{Conf, Setting, Version};
 
-use super::{FairShare, Scheduling};
+use super::{Exclusive, FairShare, Scheduling};
 use crate::{Error, calendar::DAY};
 
+/// From this release on, the default plugins are `select/cons_tres` and `priority/multifactor`. Before it they
+/// were `select/linear` and `priority/basic`.
+pub const NEW_DEFAULTS: Version = Version::new(23, 11);
 /// They change how long the scheduler takes, and not what it decides.
 const HARMLESS_PARAMETERS: [&str; 9] = [
     "bf_continue",
@@ -107,7 +110,7 @@ pub fn scheduling(conf: &Conf) -> Result<Scheduling, Error> {
 }
 
 /// Age alone keeps the order of arrival.
-pub fn fair_share(conf: &Conf) -> Result<Option<FairShare>, Error> {
+pub fn fair_share(conf: &Conf, release: Version) -> Result<Option<FairShare>, Error> {
     let weight = |key| Ok::<_, Error>(f64::from(number(conf.setting(key))?.unwrap_or(0)));
     let time = |key, default| Ok::<_, Error>(seconds(conf.setting(key))?.map_or(default, i64::from));
     let found = FairShare {
@@ -118,7 +121,8 @@ pub fn fair_share(conf: &Conf) -> Result<Option<FairShare>, Error> {
         period: time("PriorityCalcPeriod", 300)?.max(60),
         shares: Vec::new(),
     };
-    let is_basic = conf.get("PriorityType").is_some_and(|plugin| plugin.ends_with("basic"));
+    let is_basic =
+        conf.get("PriorityType").map_or(release < NEW_DEFAULTS, |plugin| plugin.ends_with("basic"));
     Ok((found.weight > 0.0 && !is_basic).then_some(found))
 }
 
@@ -131,5 +135,9 @@ pub fn unmodelled(conf: &Conf) -> Vec<String> {
     let is_set = |key: &&str| conf.written().filter(has_effect).any(|setting| setting.is(key));
     let is_known = |key: &str| MODELLED_PARAMETERS.contains(&key) || HARMLESS_PARAMETERS.contains(&key);
     let others = parameters(conf).map(|(key, _)| key).filter(|key| !is_known(key));
-    UNMODELLED_KEYS.into_iter().filter(is_set).map(str::to_owned).chain(others).collect()
+    let is_used =
+        |wanted| conf.partitions().iter().any(|partition| Exclusive::of(partition) == Ok(Some(wanted)));
+    let exclusive = [(Exclusive::User, "Exclusive=USER"), (Exclusive::Topo, "Exclusive=TOPO")];
+    let exclusive = exclusive.into_iter().filter_map(|(value, words)| is_used(value).then_some(words));
+    UNMODELLED_KEYS.into_iter().filter(is_set).chain(exclusive).map(str::to_owned).chain(others).collect()
 }

@@ -25,6 +25,12 @@ pub trait Lines: Sync {
         true
     }
 
+    /// Whether a block may end with this line. After one that breaks off in a job's name, the next line is the
+    /// name's, whatever it looks like.
+    fn may_end_record(&self, _line: &[u8]) -> bool {
+        true
+    }
+
     fn block(&self, mut text: &[u8], worker: &mut Worker) {
         while !text.is_empty() && !worker.has_failed() {
             text = &text[self.record(text, worker)..];
@@ -88,9 +94,10 @@ impl Cutter<'_> {
                 break length;
             }
             let is_last_try = length >= MOST_RECORD_BYTES;
-            if let Some(cut) =
-                last_line_where(&buffer[..length], |line| is_last_try || format.begins_record(line))
-            {
+            let lies_between_records = |before: &[u8], line: &[u8]| {
+                is_last_try || (format.begins_record(line) && format.may_end_record(before))
+            };
+            if let Some(cut) = last_line_where(&buffer[..length], lies_between_records) {
                 self.has_ended = false;
                 break cut;
             }
@@ -108,11 +115,17 @@ impl Cutter<'_> {
     }
 }
 
-/// Where the last whole line begins that passes the test and is not the first.
-fn last_line_where(text: &[u8], test: impl Fn(&[u8]) -> bool) -> Option<usize> {
-    let mut ends = memchr::memrchr_iter(b'\n', text);
-    let mut end = ends.next()?;
-    ends.find(|&before| test(&text[before + 1..std::mem::replace(&mut end, before)])).map(|before| before + 1)
+/// Where the last whole line begins that is not the first, and that passes the test with the line before it.
+fn last_line_where(text: &[u8], test: impl Fn(&[u8], &[u8]) -> bool) -> Option<usize> {
+    let mut start = memchr::memrchr(b'\n', text)? + 1;
+    let mut lines = text[..start - 1].rsplit(|&byte| byte == b'\n').peekable();
+    loop {
+        let line = lines.next()?;
+        start -= line.len() + 1;
+        if test(lines.peek()?, line) {
+            return Some(start);
+        }
+    }
 }
 
 fn fill(stream: &mut Stream, buffer: &mut [u8]) -> io::Result<usize> {

@@ -5,8 +5,9 @@ use crate::Error;
 /// All that `report`, `replay` and `tune` can use.
 pub const SACCT_COLUMNS: &str = "JobID,User,Account,Partition,Submit,Eligible,Start,End,Elapsed,Timelimit,State,NCPUS,NodeList,ReqTRES,AllocTRES";
 
+/// Without that variable, sacct cuts a list of waiting tasks at 64 bytes.
 pub fn sacct_command() -> String {
-    format!("sacct -aXDP -S now-30days -o {SACCT_COLUMNS} > history.txt")
+    format!("SLURM_BITSTR_LEN=0 sacct -aXDP -S now-30days -o {SACCT_COLUMNS} > history.txt")
 }
 
 pub fn missing_column(column: &str, purpose: &str) -> Error {
@@ -28,6 +29,7 @@ pub enum Column {
     End,
     Elapsed,
     ElapsedRaw,
+    Suspended,
     Timelimit,
     TimelimitRaw,
     State,
@@ -41,6 +43,8 @@ pub enum Column {
     ReqMem,
     ReqTres,
     ReqGres,
+    /// A layout lists it as `FreeText`, and has its position too.
+    JobName,
     /// Any that is not used, and that users fill with what they like.
     FreeText,
     Unused,
@@ -75,6 +79,7 @@ impl Column {
             b"end" => Self::End,
             b"elapsed" => Self::Elapsed,
             b"elapsedraw" => Self::ElapsedRaw,
+            b"suspended" => Self::Suspended,
             b"timelimit" => Self::Timelimit,
             b"timelimitraw" => Self::TimelimitRaw,
             b"state" => Self::State,
@@ -119,9 +124,13 @@ impl Layout {
         for (position, &column) in columns.iter().enumerate().rev() {
             positions[column as usize] = Some(position as u16);
         }
-        let constraints = names[..columns.len()]
-            .iter()
-            .position(|name| name.as_ref().trim_ascii().eq_ignore_ascii_case(b"Constraints"));
+        let position_of = |wanted: &[u8]| {
+            names[..columns.len()]
+                .iter()
+                .position(|name| name.as_ref().trim_ascii().eq_ignore_ascii_case(wanted))
+        };
+        positions[Column::JobName as usize] = position_of(b"JobName").map(|position| position as u16);
+        let constraints = position_of(b"Constraints");
         (known.iter().flatten().count() >= 2).then_some(Self { columns, constraints, positions })
     }
 

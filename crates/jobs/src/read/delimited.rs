@@ -38,21 +38,43 @@ impl Delimited {
         }
     }
 
-    /// Reads a row that is one line with the right number of cells, which nearly all are.
-    #[inline]
-    fn plain_row(&self, text: &[u8], may_have_quotes: bool, worker: &mut Worker) -> Option<usize> {
-        let mut ends = std::mem::take(&mut worker.cell_ends);
-        scan::cell_ends(text, self.separator, &mut ends);
-        let line = &text[..ends[ends.len() - 1]];
-        let is_plain = ends.len() == self.layout.columns.len() && !(may_have_quotes && line.contains(&b'"'));
-        let is_read =
-            is_plain && row::add(&PlainRow { layout: &self.layout, line, ends: &ends }, worker).is_ok();
-        worker.cell_ends = ends;
-        is_read.then_some(text.len().min(line.len() + 1))
+    /// Whether the line breaks off in a user's text, after a column that says whose job it is. If the text's next
+    /// line were taken for a row, it could charge the job to anyone.
+    pub fn breaks_off_after_owner(&self, line: &[u8]) -> bool {
+        let (columns, count) = (&self.layout.columns, recover::cells(line, self.separator, true).len());
+        let is_owner = |column: &Column| {
+            matches!(column, Column::User | Column::Uid | Column::Account | Column::Partition)
+        };
+        count < columns.len()
+            && columns[count - 1] == Column::FreeText
+            && columns[..count].iter().any(is_owner)
     }
 
     pub fn add_cells(&self, cells: &[impl AsRef<[u8]>], worker: &mut Worker) -> Result<(), Fault> {
         row::add(&|column| Some(cells[self.layout.position(column)?].as_ref().trim_ascii()), worker)
+    }
+}
+
+/// Nearly all rows are one line with the right number of cells, and `format` gets only the others.
+/// `layout_of` is given a line and where its cells end.
+#[inline]
+pub fn read_rows<'a>(
+    format: &impl Lines,
+    mut text: &[u8],
+    separator: u8,
+    worker: &mut Worker,
+    layout_of: impl Fn(&[u8], &[usize]) -> &'a Layout,
+) {
+    let (may_have_quotes, mut ends) = (memchr::memchr(b'"', text).is_some(), Vec::new());
+    while !text.is_empty() && !worker.has_failed() {
+        scan::cell_ends(text, separator, &mut ends);
+        let line = &text[..ends[ends.len() - 1]];
+        let layout = layout_of(line, &ends);
+        let is_plain = ends.len() == layout.columns.len() && !(may_have_quotes && line.contains(&b'"'));
+        let is_read = is_plain && row::add(&PlainRow { layout, line, ends: &ends }, worker).is_ok();
+        let length = if is_read { text.len().min(line.len() + 1) } else { format.record(text, worker) };
+        text = &text[length..];
+        worker.line += 1;
     }
 }
 
@@ -109,15 +131,13 @@ impl Lines for Delimited {
         cells.len() >= self.layout.columns.len() && self.looks_like_row(line) && is_job()
     }
 
+    fn may_end_record(&self, line: &[u8]) -> bool {
+        let replaced = self.long_separator.as_ref().map(|separator| with_unit_separators(line, separator));
+        !self.breaks_off_after_owner(replaced.as_deref().unwrap_or(line))
+    }
+
     fn block(&self, text: &[u8], worker: &mut Worker) {
         let replaced = self.long_separator.as_ref().map(|separator| with_unit_separators(text, separator));
-        let mut text = replaced.as_deref().unwrap_or(text);
-        let may_have_quotes = memchr::memchr(b'"', text).is_some();
-        while !text.is_empty() && !worker.has_failed() {
-            let length =
-                self.plain_row(text, may_have_quotes, worker).unwrap_or_else(|| self.record(text, worker));
-            text = &text[length..];
-            worker.line += 1;
-        }
+        read_rows(self, replaced.as_deref().unwrap_or(text), self.separator, worker, |_, _| &self.layout);
     }
 }

@@ -2,18 +2,17 @@
 
 use super::{
     blocks::{Lines, first_line},
-    columns::{Column, Layout, sacct_command},
+    columns::{Layout, sacct_command},
     completion::CompletionLog,
     delimited::{Delimited, UNIT_SEPARATOR, with_unit_separators},
     fixed::{Fixed, is_ruler},
     pbs::{self, PbsLog},
     recover::cells,
     swf::{self, Swf},
+    xdmod::XdmodLog,
 };
 use crate::Error;
 
-const XDMOD_COLUMNS: &str = "JobID,JobIDRaw,Cluster,Partition,QOS,Account,Group,GID,User,UID,Submit,Eligible,Start,End,\
-    Elapsed,ExitCode,State,NNodes,NCPUS,ReqCPUS,ReqMem,ReqTRES,AllocTRES,Timelimit,NodeList,JobName";
 const USUAL_SEPARATORS: [u8; 4] = *b"|,;\t";
 
 pub enum Format {
@@ -27,7 +26,8 @@ pub struct Found {
     /// Where the rows begin.
     pub body_offset: usize,
     pub body_line: u64,
-    pub has_ids: bool,
+    /// Of a table that names its columns.
+    pub header: Option<Layout>,
     pub processors: Option<u32>,
     /// A line above the header says so.
     pub is_synthetic: bool,
@@ -40,7 +40,7 @@ impl Found {
             name,
             body_offset: 0,
             body_line: 1,
-            has_ids: true,
+            header: None,
             processors: None,
             is_synthetic: false,
         }
@@ -68,7 +68,7 @@ pub fn detect(head: &[u8]) -> Result<Found, Error> {
                     return Ok(Found {
                         body_offset: offset + length,
                         body_line: line_number + 1,
-                        has_ids: layout.has_any(&[Column::JobId, Column::JobIdRaw]),
+                        header: Some(layout),
                         is_synthetic: head[..offset]
                             .to_ascii_lowercase()
                             .windows(9)
@@ -100,15 +100,8 @@ fn headless(line: &[u8], head: &[u8]) -> Option<(&'static str, Box<dyn Lines>)> 
         let origin = swf::header_value(head, "UnixStartTime").unwrap_or(0) as i64;
         return Some(("SWF", Box::new(Swf { origin })));
     }
-    let is_xdmod = |&separator: &u8| {
-        let cells = cells(line, separator, true);
-        let begins_with_digit = |at: &usize| cells[*at].trim_ascii().first().is_some_and(u8::is_ascii_digit);
-        // JobID, JobIDRaw, GID, UID, Submit and Elapsed.
-        cells.len() >= 26 && [0, 1, 7, 9, 10, 14].iter().all(begins_with_digit) && cells[10].len() >= 10
-    };
-    let separator = USUAL_SEPARATORS.into_iter().find(is_xdmod)?;
-    let layout = Layout::of_header(&XDMOD_COLUMNS.split(',').collect::<Vec<_>>())?;
-    Some(("XDMoD log", Box::new(Delimited { layout, separator, long_separator: None })))
+    let log = USUAL_SEPARATORS.into_iter().find_map(|separator| XdmodLog::beginning_with(line, separator))?;
+    Some(("XDMoD log", Box::new(log)))
 }
 
 fn table(header: &[u8], next: &[u8]) -> Option<(Layout, Box<dyn Lines>)> {

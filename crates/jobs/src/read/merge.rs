@@ -26,7 +26,7 @@ pub fn drop_repeats(blocks: &mut [Vec<Job>], names: &Names) -> u64 {
     // The record that saw the most comes first.
     suspects.par_sort_unstable_by_key(|place| {
         let job = job(place);
-        let detail = (job.stage, job.end, job.held.gpus, job.held.memory_mib, job.asked.cpus);
+        let detail = (job.stage, job.end, job.suspended, job.held.gpus, job.held.memory_mib, job.asked.cpus);
         (job.id, job.submit, std::cmp::Reverse(detail), *place)
     });
     let mut dropped: Vec<Place> = Vec::new();
@@ -65,11 +65,15 @@ fn repeated_ids(blocks: &[Vec<Job>]) -> HashSet<u64> {
 
 /// An id is used again after a requeue, after years, and on other clusters.
 fn is_same_job(a: &Job, b: &Job, names: &Names) -> bool {
+    a.submit == b.submit
+        && (a.start == b.start || a.start.is_none() || b.start.is_none())
+        && may_have_one_owner(a, b, names)
+}
+
+/// Whether they are of one user on one cluster, as far as both records say.
+pub fn may_have_one_owner(a: &Job, b: &Job, names: &Names) -> bool {
     let may_agree = |kind, a: Name, b: Name| {
         a == b || [a, b].iter().any(|&name| name == Name::NONE || names.text(kind, name).ends_with('+'))
     };
-    a.submit == b.submit
-        && (a.start == b.start || a.start.is_none() || b.start.is_none())
-        && may_agree(Kind::Cluster, a.cluster, b.cluster)
-        && may_agree(Kind::User, a.user, b.user)
+    may_agree(Kind::Cluster, a.cluster, b.cluster) && may_agree(Kind::User, a.user, b.user)
 }

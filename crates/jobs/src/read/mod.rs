@@ -12,7 +12,9 @@ mod ids;
 mod input;
 mod json;
 mod merge;
+mod own_jobs;
 mod pbs;
+mod raw_ids;
 mod recover;
 mod row;
 mod scan;
@@ -22,17 +24,24 @@ mod swf;
 mod times;
 mod values;
 mod worker;
+mod xdmod;
 
 use std::{io::Read, path::Path};
 
-pub use self::{columns::SACCT_COLUMNS, spelling::DateOrder, times::parse_moment};
-pub(crate) use self::{columns::missing_column, spelling::offset_seconds};
 use self::{
+    columns::Column,
     detect::Format,
     input::Input,
-    worker::{Batch, Remark, Shared},
+    worker::{Asides, Batch, Remark, Shared},
 };
-use crate::{Error, History, Second, Skipped, Source, Zone};
+pub(crate) use self::{columns::missing_column, spelling::offset_seconds};
+pub use self::{
+    columns::{SACCT_COLUMNS, sacct_command},
+    own_jobs::OWN_JOB_NAMES,
+    spelling::DateOrder,
+    times::parse_moment,
+};
+use crate::{Error, History, JobId, Second, Skipped, Source, Zone, history::extent};
 
 const MOST_SKIPPED_ROWS_KEPT: usize = 1000;
 
@@ -49,6 +58,7 @@ pub struct ReadOptions {
 pub struct Reader {
     shared: Shared,
     history: History,
+    asides: Asides,
     empty_files: Vec<String>,
     without_ids: Option<String>,
     /// The files with started jobs, none of which names a GPU.
@@ -64,11 +74,17 @@ impl Reader {
         Self {
             shared,
             history,
+            asides: Asides::default(),
             empty_files: Vec::new(),
             without_ids: None,
             without_gpus: Vec::new(),
             without_cores: None,
         }
+    }
+
+    /// For a history without `JobName`: the ids of the jobs that bear one of the [`OWN_JOB_NAMES`].
+    pub fn add_ids_named_like_ours(&mut self, ids: impl IntoIterator<Item = u32>) {
+        self.asides.named_like_ours.extend(ids.into_iter().map(JobId::plain));
     }
 
     /// `-` is standard input.
@@ -97,8 +113,13 @@ impl Reader {
         if found.is_synthetic {
             self.history.notes.push(format!("{name} is synthetic: no cluster ran these jobs."));
         }
-        if !found.has_ids {
-            self.without_ids = Some(name.to_owned());
+        if let Some(layout) = &found.header {
+            if layout.id_position().is_none() {
+                self.without_ids = Some(name.to_owned());
+            }
+            let gpus = [Column::AllocTres, Column::ReqTres, Column::AllocGres, Column::ReqGres];
+            self.history.lacks_gpu_column |= !layout.has_any(&gpus);
+            self.history.lacks_limit_column |= !layout.has_any(&[Column::Timelimit, Column::TimelimitRaw]);
         }
         self.history.sources.push(Source { file: name.to_owned(), format: found.name });
         self.take(name, found.body_line, batches)
@@ -138,6 +159,7 @@ impl Reader {
                 history.span = Some((so_far.min(first), until.max(last)));
             }
             history.blocks.push(batch.jobs);
+            self.asides.append(batch.asides);
         }
         if let Some(row) = first_skipped.filter(|_| !has_jobs) {
             let cause = format!("{file}:{}: {}, and no other row can be read either", row.line, row.reason);
@@ -157,7 +179,8 @@ impl Reader {
     }
 
     pub fn finish(self) -> Result<History, Error> {
-        let Self { shared, mut history, empty_files, without_ids, without_gpus, without_cores } = self;
+        let Self { shared, mut history, asides, empty_files, without_ids, without_gpus, without_cores } =
+            self;
         if let Some(file) = without_cores.filter(|_| history.shows_cores) {
             history
                 .notes
@@ -181,7 +204,15 @@ impl Reader {
             history.notes.push(note.to_owned());
         }
         history.names = shared.into_names();
+        if history.sources.len() > 1 {
+            raw_ids::name_tasks(&mut history.blocks, &history.names);
+        }
         history.repeated_records = merge::drop_repeats(&mut history.blocks, &history.names);
+        pbs::count_suspensions(&mut history.blocks, &asides);
+        history.own_jobs = own_jobs::leave_out(&mut history, &asides.named_like_ours.into_iter().collect());
+        if history.own_jobs > 0 {
+            (history.span, history.firsts) = extent(history.jobs());
+        }
         end_running_jobs(&mut history);
         Ok(history)
     }

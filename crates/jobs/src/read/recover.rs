@@ -11,7 +11,8 @@ use super::{
 };
 use crate::Error;
 
-const MOST_LINES: usize = 200;
+/// Slurm limits a job's name to this many bytes.
+const MOST_LINES: usize = 1024;
 /// With more separators than this in its text, a row is tried with all of them in one column only.
 const MOST_SHARED_SURPLUS: usize = 16;
 
@@ -61,7 +62,8 @@ fn has_half_the_cells(table: &Delimited, line: &[u8]) -> bool {
     line.split(|&byte| byte == table.separator).count() * 2 > table.layout.columns.len()
 }
 
-/// A row that was cut short must not swallow the next one, so joining stops where a row begins.
+/// A row that was cut short must not swallow the next one, so joining stops where a row begins, unless that
+/// would let a job's name choose its owner.
 fn add_with_next_lines(
     table: &Delimited,
     text: &[u8],
@@ -73,16 +75,21 @@ fn add_with_next_lines(
     if !table.layout.columns.iter().take(last + 1).any(|&column| column == Column::FreeText) {
         return None;
     }
+    let (guards_owner, mut holds_a_row) = (table.breaks_off_after_owner(first_line(text).0), false);
     for more_lines in 1..=MOST_LINES {
         let (next, next_length) = first_line(&text[length..]);
         let is_whole = || cells(next, table.separator, true).len() >= wanted;
-        if next_length == 0 || (table.looks_like_row(next) && (table.begins_with_id() || is_whole())) {
+        holds_a_row |= table.looks_like_row(next) && (table.begins_with_id() || is_whole());
+        if next_length == 0 || (holds_a_row && !guards_owner) {
             return None;
         }
         let joined = &text[..length + next.len()];
         length += next_length;
         match add(table, joined, worker) {
             Ok(()) => {
+                if holds_a_row {
+                    worker.remark(Remark::RecordInText);
+                }
                 worker.line += more_lines as u64;
                 return Some(length);
             }

@@ -3,6 +3,7 @@
 use super::{
     columns::Column,
     ids::{self, Id},
+    own_jobs,
     spelling::BadTime,
     steps,
     times::Stamp,
@@ -89,6 +90,7 @@ pub fn add<'a>(cells: &impl Cells<'a>, worker: &mut Worker) -> Result<(), Fault>
 
     let submit = time(cells, Column::Submit, "Submit", worker)?.ok_or(Fault::Value("Submit"))?;
     let mut job = Job::new(job_id, second(submit.earlier, "Submit")?);
+    job.has_raw_id = cells.get(Column::JobId).is_none() || (matches!(id, Id::Cut(_)) && job_id.is_whole());
     let model = resources(cells, &mut job)?;
     times(cells, &mut job, worker)?;
 
@@ -102,6 +104,9 @@ pub fn add<'a>(cells: &impl Cells<'a>, worker: &mut Worker) -> Result<(), Fault>
     job.gpu_model = worker.name(Kind::GpuModel, model);
     if job.start.is_some() {
         job.node_list = worker.name(Kind::NodeList, cells.text(Column::NodeList));
+    }
+    if cells.get(Column::JobName).is_some_and(own_jobs::is_own_name) && job_id.is_whole() {
+        worker.asides().named_like_ours.push(job_id);
     }
     worker.push_as(&id, job);
     Ok(())
@@ -183,11 +188,30 @@ fn times<'a>(cells: &impl Cells<'a>, job: &mut Job, worker: &mut Worker) -> Resu
     }
     job.start = Some(second(start, "Start")?);
     job.end = end.map(|end| second(end, "End")).transpose()?;
+    job.suspended = end.map_or(0, |end| suspended(cells, start, end));
     job.stage = if is_over { Stage::Ended } else { Stage::Running };
     if start < submit {
         worker.remark(Remark::StartsBeforeSubmit);
     }
     Ok(())
+}
+
+/// `Elapsed` leaves out the time for which a job was suspended.
+#[inline]
+fn suspended<'a>(cells: &impl Cells<'a>, start: i64, end: i64) -> u32 {
+    let elapsed = match cells.get(Column::ElapsedRaw) {
+        Some(text) => values::count(text).map(u64::from),
+        None => cells.get(Column::Elapsed).and_then(values::whole_duration),
+    };
+    let seconds = match elapsed {
+        Some(elapsed) => end - start - elapsed as i64,
+        None => cells.get(Column::Suspended).and_then(values::whole_duration).unwrap_or(0) as i64,
+    };
+    // A spreadsheet may have dropped the seconds of Start and End.
+    if seconds <= 0 || (seconds < 60 && start % 60 == 0 && end % 60 == 0) {
+        return 0;
+    }
+    seconds.min(end - start) as u32
 }
 
 /// Start and end of a job that still runs, or that ran while clocks went back.

@@ -67,9 +67,24 @@ pub fn mebibytes(text: &[u8]) -> Option<u32> {
     }
 }
 
+/// Seconds in `[DAYS-]HH:MM:SS`, and in nothing that a spreadsheet makes of it, such as `2:00` or `1:00:00 PM`.
+#[inline]
+pub fn whole_duration(text: &[u8]) -> Option<u64> {
+    matches!(text, [.., b':', _, _, b':', _, b'0'..=b'9']).then(|| duration(text))?
+}
+
 /// Seconds in `[DAYS-][HH:]MM:SS`.
 #[inline]
 pub fn duration(text: &[u8]) -> Option<u64> {
+    // Most are under a day, and each row has two.
+    if let &[h, hh, b':', m, mm, b':', s, ss] = text {
+        let digits = [h, hh, m, mm, s, ss].map(|byte| u64::from(byte.wrapping_sub(b'0')));
+        if digits.iter().all(|&digit| digit < 10) {
+            return Some(
+                digits.iter().zip([36_000, 3600, 600, 60, 10, 1]).map(|(digit, unit)| digit * unit).sum(),
+            );
+        }
+    }
     let small = |text| leading_digits(text).filter(|&(number, _)| number <= u32::MAX.into());
     let (days, (first, rest)) = match small(text)? {
         (days, [b'-', clock @ ..]) => (days, small(clock)?),

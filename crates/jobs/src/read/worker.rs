@@ -8,7 +8,11 @@ use std::sync::{
 use foldhash::HashMap;
 
 use super::{DateOrder, MOST_SKIPPED_ROWS_KEPT, ReadOptions, ids::Id, row::Fault, times::Clock};
-use crate::{Error, Job, JobId, Kind, Name, Names, history::Firsts, names::KINDS};
+use crate::{
+    Error, Job, JobId, Kind, Name, Names, Second,
+    history::{Firsts, extent},
+    names::KINDS,
+};
 
 const MOST_JOBS: u64 = 50_000_000;
 /// A short row can stand for many waiting tasks, so they have a limit of their own.
@@ -43,6 +47,7 @@ pub enum Remark {
     PerhapsStep,
     SeparatorInText,
     Continuation,
+    RecordInText,
 }
 
 impl Remark {
@@ -64,6 +69,9 @@ impl Remark {
                 "This row has a separator too many, which may belong to more than one column, so names such as its user may be wrong. Export without JobName, or with another --delimiter."
             }
             Self::Continuation => "This line is taken to go on with the last column of the row before it.",
+            Self::RecordInText => {
+                "This job's name or folder holds what looks like another record, which is taken for its text."
+            }
         }
     }
 }
@@ -83,6 +91,26 @@ pub struct Batch {
     pub firsts: Firsts,
     pub shows_cores: bool,
     pub shows_gpus: bool,
+    pub asides: Asides,
+}
+
+/// What is known of a few jobs only, and counts once all files are read.
+#[derive(Default)]
+pub struct Asides {
+    /// The jobs that bear the name of one of our trials.
+    pub named_like_ours: Vec<JobId>,
+    /// PBS tells of a suspension in a record of its own,
+    pub suspensions: Vec<JobId>,
+    /// and of its length only by a job's wall time. This is by how much that is short, with the job's end.
+    pub seconds_short: Vec<(JobId, Second, u32)>,
+}
+
+impl Asides {
+    pub fn append(&mut self, other: Self) {
+        self.named_like_ours.extend(other.named_like_ours);
+        self.suspensions.extend(other.suspensions);
+        self.seconds_short.extend(other.seconds_short);
+    }
 }
 
 /// A name's length, beginning and end, where those cover it. Numbers compare sooner than bytes.
@@ -105,8 +133,6 @@ pub struct Worker<'a> {
     shared: &'a Shared,
     pub clock: Clock<'a>,
     pub line: u64,
-    /// Where the cells of the present line end.
-    pub cell_ends: Vec<usize>,
     /// Spares the lock on the shared names.
     names: [HashMap<Box<[u8]>, Name>; KINDS],
     short_names: [HashMap<ShortKey, Name>; KINDS],
@@ -120,7 +146,6 @@ impl<'a> Worker<'a> {
             shared,
             clock: Clock::new(&shared.options.zone, shared.date_order),
             line: 0,
-            cell_ends: Vec::new(),
             names: Default::default(),
             short_names: Default::default(),
             batch: Batch::default(),
@@ -157,6 +182,10 @@ impl<'a> Worker<'a> {
 
     pub fn last_job(&self) -> Option<&Job> {
         self.batch.jobs.last()
+    }
+
+    pub fn asides(&mut self) -> &mut Asides {
+        &mut self.batch.asides
     }
 
     #[inline]
@@ -221,15 +250,10 @@ impl<'a> Worker<'a> {
         batch.jobs = self.batch.jobs.clone();
         self.batch.jobs.clear();
         batch.lines = std::mem::take(&mut self.line);
-        for job in &batch.jobs {
-            let (first, last) = batch.span.unwrap_or((i64::MAX, i64::MIN));
-            let latest = job.submit.max(job.end.or(job.start).unwrap_or(job.submit));
-            let earliest = job.submit.min(job.start.unwrap_or(job.submit));
-            batch.span = Some((first.min(earliest.get()), last.max(latest.get())));
-            batch.firsts = batch.firsts.min(Firsts::of(job));
+        (batch.span, batch.firsts) = extent(batch.jobs.iter().inspect(|job| {
             batch.shows_cores |= job.needed_cpus() > 0;
             batch.shows_gpus |= job.held.gpus > 0 || job.asked.gpus > 0;
-        }
+        }));
         batch
     }
 }

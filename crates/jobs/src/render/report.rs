@@ -8,16 +8,26 @@ use super::{
 use crate::{
     Change, Zone,
     calendar::DAY,
-    report::{By, Count, Group, Report, Split, Waste},
+    report::{By, Capacity, Count, Group, Report, Split, Usage, Waste},
+    stats::ratio,
 };
 
 const MOST_BARS_BY_NAME: usize = 10;
+const MOST_ROWS_OF_USAGE: usize = 25;
 
 /// `days` are the same jobs' groups by day, for the charts. It may be empty.
 pub fn report_document(report: &Report, days: &[Group], zone: &Zone) -> Document {
-    let mut blocks = vec![Block::Paragraph(origin(report, zone)), Block::Facts(facts(report))];
+    let mut blocks = vec![Block::Paragraph(origin(report, zone))];
+    let is_empty = report.all.jobs == 0 && report.all.core_hours.unwrap_or(0.0) == 0.0;
+    blocks.push(match (is_empty, report.since) {
+        (true, None) => Block::Paragraph("The history has no jobs yet.".to_owned()),
+        (true, Some(_)) => {
+            Block::Paragraph("No job was submitted or ran in the time that was asked for.".to_owned())
+        }
+        (false, _) => Block::Facts(facts(report)),
+    });
     blocks.extend(charts_by_day(report, days).into_iter().map(Block::Chart));
-    if !report.by.is_empty() {
+    if !report.groups.is_empty() {
         let names: Vec<_> = report.by.iter().map(|by| by.word()).collect();
         blocks.push(Block::Heading(format!("By {}", names.join(" and "))));
         blocks.extend(chart_by_name(report).map(Block::Chart));
@@ -37,8 +47,18 @@ pub fn report_document(report: &Report, days: &[Group], zone: &Zone) -> Document
         let rows = report.groups.iter().map(|group| group_row(&report.by, group)).collect();
         blocks.push(Table::block(names.iter().chain(&figures), names.len(), rows));
     }
+    for (by, heading, usage) in
+        [(By::User, "Users", &report.users), (By::Account, "Accounts", &report.accounts)]
+    {
+        if report.by != [by] && !usage.is_empty() {
+            blocks.push(Block::Heading(heading.to_owned()));
+            blocks.extend(usage_blocks(by, usage, report.all.core_hours));
+        }
+    }
     blocks.extend(report.split.iter().flat_map(|split| split_blocks(split, zone)));
-    blocks.extend(waste_blocks(&report.waste));
+    if report.all.started > 0 {
+        blocks.extend(waste_blocks(&report.waste));
+    }
     if !report.skipped.is_empty() {
         blocks.push(Block::Heading(format!("Unreadable rows: {}", count(report.skipped_rows))));
         let row = |row: &crate::Skipped| {
@@ -66,17 +86,45 @@ pub(super) fn section(heading: &str, items: &[String]) -> Vec<Block> {
 
 fn origin(report: &Report, zone: &Zone) -> String {
     let mut text = match &report.sources[..] {
+        [] => "From Slurm".to_owned(),
         [one] => format!("From {} ({})", one.file, one.format),
         all => format!("From {} files", all.len()),
     };
-    if let Some((since, until)) = report.since.zip(report.until) {
+    if let Some((since, until)) = report.since.zip(report.until).filter(|(since, until)| since <= until) {
         text += &format!(", {} to {}", zone.minute(since), zone.minute(until));
     }
     text += &format!(". Times are {}.", report.timezone);
     if report.repeated_records > 0 {
         text += &format!(" Repeated records left out: {}.", count(report.repeated_records));
     }
+    if report.own_jobs > 0 {
+        text += &format!(" Beowright's own trial jobs left out: {}.", count(report.own_jobs));
+    }
     text
+}
+
+fn usage_blocks(by: By, usage: &[Usage], all_core_hours: Option<f64>) -> Vec<Block> {
+    let (shown, others) = usage.split_at(usage.len().min(MOST_ROWS_OF_USAGE));
+    let row = |usage: &Usage| {
+        let share = usage.core_hours.zip(all_core_hours).and_then(|(own, all)| ratio(own, all));
+        vec![
+            if usage.name.is_empty() { "(none)".to_owned() } else { usage.name.clone() },
+            count(usage.jobs),
+            or_unknown(usage.mean_wait_seconds, duration),
+            or_unknown(usage.core_hours, amount),
+            or_unknown(share, percent),
+            or_unknown(usage.gpu_hours, amount),
+        ]
+    };
+    let header = [by.word(), "jobs", "mean wait", "core-hours", "share", "GPU-hours"];
+    let mut blocks = vec![Table::block(header, 1, shown.iter().map(row).collect())];
+    if !others.is_empty() {
+        let (others, word) = (count(others.len() as u64), by.word());
+        blocks.push(Block::Paragraph(format!(
+            "And {others} more. `beowright jobs report --by {word}` lists all."
+        )));
+    }
+    blocks
 }
 
 fn facts(report: &Report) -> Vec<(String, String)> {
@@ -119,7 +167,7 @@ fn group_row(by: &[By], Group { values, sums, .. }: &Group) -> Vec<String> {
 fn charts_by_day(report: &Report, days: &[Group]) -> Vec<Chart> {
     let Some(first) = days.first().and_then(|day| day.begins) else { return Vec::new() };
     let number = |second: i64| (second - first + DAY / 2) / DAY;
-    let chart = |title, unit, figure: fn(&Group) -> Option<f64>, guide| {
+    let chart = |title: &str, unit, figure: fn(&Group) -> Option<f64>, guide| {
         let bar = |day: &Group| Some((number(day.begins?), day.key.clone(), figure(day)?));
         Some(Chart { guide, ..Chart::bars(title, ["", unit], days.iter().filter_map(bar)) })
             .filter(|chart| !chart.marks.is_empty())
@@ -130,7 +178,15 @@ fn charts_by_day(report: &Report, days: &[Group]) -> Vec<Chart> {
         .as_ref()
         .map(|split| (split.at - first) as f64 / DAY as f64 - 0.5)
         .map(|x| [(x, 0.0), (x, f64::MAX)]);
-    let capacity = report.capacity.as_ref();
+    let chart_of_use = |title: &str, unit, figure, per_day: fn(&Capacity) -> u64| match report
+        .capacity
+        .as_ref()
+        .map(per_day)
+        .filter(|&hours| hours > 0)
+    {
+        Some(hours) => chart(&format!("{title}, and capacity"), unit, figure, Some(level(hours))),
+        None => chart(title, unit, figure, None),
+    };
     let charts = [
         chart(
             "Total wait of the jobs submitted each day",
@@ -138,17 +194,17 @@ fn charts_by_day(report: &Report, days: &[Group]) -> Vec<Chart> {
             |day| Some(day.sums.wait_seconds.total as f64 / 3600.0),
             split,
         ),
-        chart(
-            "Core-hours used each day, and capacity",
+        chart_of_use(
+            "Core-hours used each day",
             "core-hours",
             |day| day.sums.core_hours,
-            capacity.map(|capacity| level(capacity.core_hours_per_day)),
+            |capacity| capacity.core_hours_per_day,
         ),
-        chart(
-            "GPU-hours used each day, and capacity",
+        chart_of_use(
+            "GPU-hours used each day",
             "GPU-hours",
             |day| day.sums.gpu_hours,
-            capacity.map(|capacity| level(capacity.gpu_hours_per_day)),
+            |capacity| capacity.gpu_hours_per_day,
         ),
         chart("Mean cores per job", "cores", |day| day.sums.mean_cores, split),
     ];

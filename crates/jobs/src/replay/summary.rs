@@ -250,8 +250,13 @@ pub(crate) fn caveats(policy: &Policy, schedule: &Schedule) -> Vec<String> {
             "Under the limits of {name}, a user's jobs join the queue in order, each once it is within them."
         ));
     }
-    if policy.is_sharing_guessed {
-        said.push(format!("{name} has no SelectType, so its nodes are taken to be exclusive, as before Slurm 23.11. For a later release, which shares them, add SelectType=select/cons_tres."));
+    if let Some(release) = policy.select_type_of {
+        let sharing = if policy.partitions.iter().all(|partition| partition.is_exclusive) {
+            "exclusive"
+        } else {
+            "shared"
+        };
+        said.push(format!("{name} has no SelectType, so it is read as by Slurm {release}, and its nodes are {sharing}. --slurm-version names another release."));
     }
     if !policy.unmodelled.is_empty() {
         said.push(format!("These settings of {name} are left out: {}.", policy.unmodelled.join(", ")));

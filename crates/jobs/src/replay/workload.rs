@@ -86,7 +86,7 @@ impl<'a> Workload<'a> {
             id: job.id,
             submit: job.submit.get(),
             release: job.release(),
-            run: job.run().map_or(0, |(start, end)| (end - start) as u32),
+            run: job.seconds_run() as u32,
             recorded_wait: job.wait(),
             recorded: job.held,
             limit: evidence.limit(job),
@@ -159,6 +159,11 @@ fn assumptions(
             count(|job| job.stage == Stage::Running),
             "A job that was still running ends where the history does",
         ),
+        (
+            count(|job| job.suspended > 0),
+            "A job that was suspended runs without a break, for as long as it ran",
+        ),
+        (history.own_jobs as usize, "Beowright's own trial jobs are left out"),
         (left_out, "A job that never started is left out, since its run time is unknown"),
     ];
     said.extend(

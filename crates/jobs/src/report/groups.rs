@@ -101,8 +101,9 @@ impl Tally {
     }
 
     fn add_use(&mut self, job: &Job, seconds: i64) {
-        self.core_seconds += seconds as f64 * f64::from(job.held.cpus);
-        self.gpu_seconds += seconds as f64 * f64::from(job.held.gpus);
+        let seconds = job.use_within(seconds);
+        self.core_seconds += seconds * f64::from(job.held.cpus);
+        self.gpu_seconds += seconds * f64::from(job.held.gpus);
     }
 
     /// `capacity` is core-seconds and GPU-seconds.

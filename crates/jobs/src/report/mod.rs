@@ -3,6 +3,7 @@
 mod groups;
 mod split;
 mod stranded;
+mod usage;
 mod waste;
 
 use serde::Serialize;
@@ -11,6 +12,7 @@ pub use self::{
     groups::{By, Group, Sums},
     split::Split,
     stranded::Stranded,
+    usage::Usage,
     waste::{Count, Pairing, Starved, TimeLimits, Waste},
 };
 use crate::{Error, History, Period, Skipped, Source, calendar::DAY, policy::Policy, read::missing_column};
@@ -46,10 +48,14 @@ pub struct Report {
     pub capacity: Option<Capacity>,
     pub by: Vec<By>,
     pub groups: Vec<Group>,
+    /// These two have those with the most core-hours first.
+    pub users: Vec<Usage>,
+    pub accounts: Vec<Usage>,
     pub split: Option<Split>,
     pub waste: Waste,
     pub sources: Vec<Source>,
     pub repeated_records: u64,
+    pub own_jobs: u64,
     pub skipped_rows: u64,
     pub skipped: Vec<Skipped>,
     pub notes: Vec<String>,
@@ -83,14 +89,25 @@ fn notes_on_the_beginning(history: &History, period: Period) -> Vec<String> {
     notes
 }
 
+/// In one pass over the jobs, since fetching them from memory takes longer than adding them up.
+fn waste_and_usage(history: &History, options: &Options) -> (Waste, [Vec<Usage>; 2]) {
+    let new = || (waste::Tally::new(history), usage::Tally::new(history));
+    let tallies = history.sum_up(new, |(waste, usage), job| {
+        waste.add(job, options.period);
+        usage.add(job, options.period);
+    });
+    let (waste, usage): (Vec<_>, Vec<_>) = tallies.into_iter().unzip();
+    (Waste::of(history, options, &waste), usage::ranked(history, &usage))
+}
+
 impl Report {
     pub fn new(history: &History, options: &Options) -> Result<Self, Error> {
         let stated = history.processors.map(Policy::flat);
         let options = &Options { cluster: options.cluster.or(stated.as_ref()), ..options.clone() };
         let span = history.covered(options.period);
         options.by.iter().try_for_each(|by| by.check(history))?;
-        let ((all, groups), waste) =
-            rayon::join(|| groups::sum_up(history, options), || Waste::of(history, options));
+        let ((all, groups), (waste, [users, accounts])) =
+            rayon::join(|| groups::sum_up(history, options), || waste_and_usage(history, options));
 
         let mut notes = history.notes.clone();
         notes.extend(notes_on_the_beginning(history, options.period));
@@ -121,10 +138,13 @@ impl Report {
             }),
             by: options.by.clone(),
             groups,
+            users,
+            accounts,
             split,
             waste,
             sources: history.sources.clone(),
             repeated_records: history.repeated_records,
+            own_jobs: history.own_jobs,
             skipped_rows: history.skipped_rows,
             skipped: history.skipped.clone(),
             notes,

@@ -53,8 +53,10 @@ impl Batch {
             self.waits += 1.0;
             self.wait_seconds += f64::from(wait);
         }
-        let Some((start, end)) = job.run() else { return };
-        let hours = (end - start) as f64 / 3600.0;
+        if job.start.is_none() {
+            return;
+        }
+        let hours = job.seconds_run() as f64 / 3600.0;
         self.started += 1.0;
         self.cores += f64::from(job.held.cpus);
         self.gpu_jobs += f64::from(job.needed_gpus() > 0);

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use super::{Options, Stranded};
-use crate::{History, Job, Kind, Stage};
+use crate::{History, Job, Kind, Period, Stage};
 
 const MOST_USERS_NAMED: usize = 5;
 /// A limit is far above a run time from this factor on, if that is also `FAR_SECONDS` more.
@@ -57,7 +57,10 @@ pub struct TimeLimits {
     pub users: Vec<Count>,
 }
 
-struct Tally {
+pub(super) struct Tally {
+    /// Of the jobs that started, and of those that also ended.
+    started: u64,
+    ended: u64,
     pairings: HashMap<(u32, u32), u64>,
     starved_gpu_seconds: f64,
     by_percent_used: [u64; 101],
@@ -67,8 +70,27 @@ struct Tally {
 }
 
 impl Tally {
-    fn add(&mut self, job: &Job) {
-        let Some(run) = job.run().map(|(start, end)| end - start) else { return };
+    pub fn new(history: &History) -> Self {
+        let zeros = || vec![0; history.names.all(Kind::User).len()];
+        Self {
+            started: 0,
+            ended: 0,
+            pairings: HashMap::default(),
+            starved_gpu_seconds: 0.0,
+            by_percent_used: [0; 101],
+            starved: zeros(),
+            far: zeros(),
+        }
+    }
+
+    #[inline]
+    pub fn add(&mut self, job: &Job, period: Period) {
+        if job.start.is_none() || !period.contains(job.submit.get()) {
+            return;
+        }
+        self.started += 1;
+        self.ended += u64::from(job.stage != Stage::Running);
+        let run = job.seconds_run();
         let (gpus, cores) = (job.needed_gpus(), job.held.cpus);
         if gpus > 0 && cores > 0 {
             *self.pairings.entry((gpus, cores)).or_default() += 1;
@@ -85,21 +107,8 @@ impl Tally {
 }
 
 impl Waste {
-    pub(super) fn of(history: &History, options: &Options) -> Self {
+    pub(super) fn of(history: &History, options: &Options, tallies: &[Tally]) -> Self {
         let users = history.names.all(Kind::User);
-        let zeros = || vec![0; users.len()];
-        let new = || Tally {
-            pairings: HashMap::default(),
-            starved_gpu_seconds: 0.0,
-            by_percent_used: [0; 101],
-            starved: zeros(),
-            far: zeros(),
-        };
-        let tallies = history.sum_up(new, |tally, job| {
-            if options.period.contains(job.submit.get()) {
-                tally.add(job);
-            }
-        });
         // The number of jobs, and the users with the most.
         let by_user = |counts: fn(&Tally) -> &[u64]| {
             let count = |(index, user): (usize, &String)| Count {
@@ -152,15 +161,20 @@ impl Waste {
         };
 
         let mut unknown = Vec::new();
-        let stranded =
-            history.shows_gpus.then(|| Stranded::of(history, options).map_err(|why| unknown.push(why)).ok());
-        if !history.shows_gpus {
-            unknown.push("No record names a GPU. sacct shows them in the column AllocTRES.".to_owned());
+        let has_started = tallies.iter().any(|tally| tally.started > 0);
+        let stranded = history.shows_gpus.then(|| {
+            Stranded::of(history, options).map_err(|why| unknown.extend(has_started.then_some(why))).ok()
+        });
+        let mut say = |what: &str, column: &str, is_lacking: bool| {
+            let advice = is_lacking.then(|| format!(" sacct shows that in the column {column}."));
+            unknown.push(format!("{what}{}", advice.unwrap_or_default()));
+        };
+        let may_have_gpus = options.cluster.is_none_or(|cluster| cluster.is_flat || cluster.has_gpus());
+        if has_started && !history.shows_gpus && may_have_gpus {
+            say("No record names a GPU.", "AllocTRES", history.lacks_gpu_column);
         }
-        if jobs == 0 {
-            unknown.push(
-                "No job that ended has a time limit. sacct shows it in the column Timelimit.".to_owned(),
-            );
+        if jobs == 0 && tallies.iter().any(|tally| tally.ended > 0) {
+            say("No job that ended has a time limit.", "Timelimit", history.lacks_limit_column);
         }
         Self {
             fewer_cores_than_gpus: (history.shows_gpus && history.shows_cores).then_some(starved),

@@ -3,31 +3,30 @@
 use slurm::Setting;
 
 use super::candidates::{Edit, with_parameter};
-use crate::policy::{PolicyFile, is_cons_res, is_linear};
+use crate::policy::{self, Exclusive, PolicyFile, is_cons_res};
 
 pub fn apply(file: &mut PolicyFile, edit: &Edit) -> Option<()> {
     let conf = file.conf().ok()?;
+    let is_linear = policy::is_linear(&conf, file.slurm_version);
     match edit {
-        Edit::Sharing { is_exclusive } if is_linear(&conf) && *is_exclusive => Some(()),
+        Edit::Sharing { is_exclusive } if is_linear && *is_exclusive => Some(()),
         Edit::Sharing { is_exclusive } => {
-            if is_linear(&conf) {
+            if is_linear {
                 set_global(file, "SelectType", "select/cons_tres")?;
                 set_global(file, "SelectTypeParameters", "CR_Core_Memory")?;
             }
-            let is_so_now =
-                |value: Option<&str>| value.is_some_and(|value| value.eq_ignore_ascii_case("EXCLUSIVE"));
-            let mut others = conf
-                .partitions()
-                .iter()
-                .filter(|partition| is_so_now(partition.get("OverSubscribe")) != *is_exclusive);
-            others.try_for_each(|partition| {
-                set_in(
-                    file,
-                    &partition.name,
-                    &["OverSubscribe"],
-                    if *is_exclusive { "EXCLUSIVE" } else { "NO" },
-                )
-            })
+            for partition in conf.partitions() {
+                let (key, exclusive) = match Exclusive::of(partition).ok()? {
+                    // No replay knows the topology, so none can say what sharing would do there.
+                    Some(Exclusive::Topo) => continue,
+                    Some(Exclusive::No | Exclusive::Node) => ("Exclusive", "NODE"),
+                    Some(Exclusive::User) | None => ("OverSubscribe", "EXCLUSIVE"),
+                };
+                if policy::is_exclusive(partition).ok()? != *is_exclusive {
+                    set_in(file, &partition.name, &[key], if *is_exclusive { exclusive } else { "NO" })?;
+                }
+            }
+            Some(())
         }
         Edit::CpusPerGpu { partition, cpus } => {
             if is_cons_res(&conf) {

@@ -13,9 +13,7 @@ pub fn apply(file: &mut PolicyFile, edit: &Edit) -> Option<()> {
             let (slurm, word) =
                 (table_at(root, &["slurm"])?, if *is_exclusive { "exclusive" } else { "cores" });
             set(slurm, "sharing", word);
-            let options = slurm.get("options").and_then(Item::as_table_like);
-            let plugin = options.and_then(|options| options.get(&spelling(options, "SelectType")?)?.as_str());
-            if plugin.is_some_and(|plugin| plugin.ends_with("linear")) {
+            if option(slurm, "SelectType").is_some_and(|plugin| plugin.ends_with("linear")) {
                 remove_options(slurm, &["SelectType"]);
             }
             let partitions = slurm.get_mut("partitions").and_then(Item::as_table_like_mut);
@@ -28,6 +26,10 @@ pub fn apply(file: &mut PolicyFile, edit: &Edit) -> Option<()> {
                     set(partition, "sharing", word);
                 }
                 remove_options(partition, &["OverSubscribe", "Shared"]);
+                let exclusive = option(partition, "Exclusive").map(str::to_ascii_lowercase);
+                if matches!(exclusive.as_deref(), Some("no" | "none" | "node")) {
+                    remove_options(partition, &["Exclusive"]);
+                }
             }
         }
         Edit::CpusPerGpu { partition, cpus } => {
@@ -95,6 +97,11 @@ fn set(table: &mut dyn TableLike, key: &str, new: impl Into<Value>) {
 /// Slurm ignores case.
 fn spelling(options: &dyn TableLike, name: &str) -> Option<String> {
     options.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(key, _)| key.to_owned())
+}
+
+fn option<'a>(table: &'a dyn TableLike, key: &str) -> Option<&'a str> {
+    let options = table.get("options")?.as_table_like()?;
+    options.get(&spelling(options, key)?)?.as_str()
 }
 
 fn remove_options(owner: &mut dyn TableLike, names: &[&str]) {

@@ -185,6 +185,29 @@ impl Search<'_> {
     }
 }
 
+/// With jobs that need no GPUs, a node seems to hold many more of them than it does, and any advice is wrong.
+fn check_gpus(workload: &Workload, policy: &Policy, cut: usize) -> Result<(), Error> {
+    let first_with_gpus = workload
+        .demands
+        .iter()
+        .position(|demand| demand.recorded.gpus > 0 || workload.needed_gpus(demand) > 0);
+    let (jobs, next) = match first_with_gpus {
+        _ if !policy.has_gpus() => return Ok(()),
+        Some(position) if position < cut => return Ok(()),
+        Some(position) => {
+            let first = workload.history.zone.minute(workload.demands[position].release);
+            ("the earlier jobs, on which settings are chosen,", format!("begin at the first that does: --since '{first}'"))
+        }
+        None => (
+            "the history's jobs",
+            "Slurm records GPUs only with accounting = true, or AccountingStorageTRES=gres/gpu in a slurm.conf; tune \
+             on jobs from then on, with the columns ReqTRES and AllocTRES"
+                .to_owned(),
+        ),
+    };
+    Err(Error::new(format!("{} has GPUs, but none of {jobs} names one", policy.name), next))
+}
+
 impl Tuning {
     pub fn new(workload: &Workload, file: &PolicyFile, least_cpus_per_gpu: u32) -> Result<Self, Error> {
         let (policy, count) = (file.policy()?, workload.demands.len());
@@ -194,8 +217,9 @@ impl Tuning {
                 format!("name a history with at least {FEWEST_JOBS}"),
             ));
         }
-        let mut search =
-            Search { workload, file, cut: (count as f64 * EARLIER_SHARE) as usize, tried: Vec::new() };
+        let cut = (count as f64 * EARLIER_SHARE) as usize;
+        check_gpus(workload, &policy, cut)?;
+        let mut search = Search { workload, file, cut, tried: Vec::new() };
         search.try_all(
             [Vec::new()].into_iter().chain(candidates::allocations(&policy, least_cpus_per_gpu)).collect(),
         );
@@ -230,7 +254,9 @@ impl Tuning {
 
         let mut notes = workload.history.notes.clone();
         // Jobs survive the step from cons_res to cons_tres.
-        if diff.as_ref().is_some_and(|diff| diff.contains("+SelectType=")) && is_linear(&file.conf()?) {
+        if diff.as_ref().is_some_and(|diff| diff.contains("+SelectType="))
+            && is_linear(&file.conf()?, file.slurm_version)
+        {
             notes.push(
                 "Slurm loses its running and waiting jobs when SelectType changes. Drain the cluster first."
                     .to_owned(),

@@ -1,3 +1,5 @@
+mod counting;
+mod logs;
 mod reading;
 mod replaying;
 mod reporting;

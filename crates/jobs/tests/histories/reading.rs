@@ -9,7 +9,7 @@ const HEADER: &str = "JobID|JobName|User|Submit|Start|End|NCPUS\n";
 const ROW: &str = "1|x|ada|2024-03-04T08:00:00|2024-03-04T08:01:00|2024-03-04T09:01:00|4\n";
 
 /// Jobs, started jobs, seconds of wait, core-hours and skipped rows.
-fn sums(history: &History) -> (u64, u64, u64, f64, u64) {
+pub fn sums(history: &History) -> (u64, u64, u64, f64, u64) {
     let all = report(history).all;
     (all.jobs, all.started, all.wait_seconds.total, all.core_hours.unwrap(), history.skipped_rows)
 }
@@ -66,7 +66,10 @@ fn a_table_reads_alike_however_it_was_saved() {
 #[test]
 fn what_cannot_be_known_is_asked_for() {
     let refusal = |text: &str| try_read(&[text.as_bytes()], ReadOptions::default()).unwrap_err().to_string();
-    assert!(refusal("JobID|Start|End\n").contains("the column Submit is missing\n  next: sacct -"));
+    assert!(
+        refusal("JobID|Start|End\n")
+            .contains("the column Submit is missing\n  next: SLURM_BITSTR_LEN=0 sacct -")
+    );
     let ambiguous = format!("{HEADER}{ROW}").replace("2024-03-04T", "03/04/2024 ");
     assert!(refusal(&ambiguous).starts_with("file:2: in \"03/04/2024 08:00:00\""));
     let options = ReadOptions { date_order: Some(DateOrder::MonthFirst), ..ReadOptions::default() };
@@ -124,7 +127,7 @@ proptest! {
 
     #[test]
     fn damage_never_panics(
-        file in prop::sample::select(vec!["cases/02-fixed-width.txt", "cases/03-spreadsheet.csv", "cases/06-newline-in-name.txt", "cases/09-gpu-typed.txt", "cases/11-arrays.txt", "recorded/sacct-22.05.json"]),
+        file in prop::sample::select(vec!["cases/02-fixed-width.txt", "cases/03-spreadsheet.csv", "cases/06-newline-in-name.txt", "cases/09-gpu-typed.txt", "cases/11-arrays.txt", "cases/17-pbs-held-cores.log", "cases/18-pbs-gpu-spelling.log", "cases/19-xdmod-older-columns.log", "recorded/sacct-22.05.json"]),
         changes in prop::collection::vec((any::<prop::sample::Index>(), prop::sample::select(b"|,\"\n 09-+[:\xff".to_vec())), 1..6),
     ) {
         let mut bytes = sample(file);

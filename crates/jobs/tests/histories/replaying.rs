@@ -86,13 +86,53 @@ fn fair_share_and_limits_change_the_order() {
 }
 
 #[test]
-fn a_guess_at_the_select_plugin_is_stated() {
-    let jobs = history(&[("a", 0, 600, "cpu=1")]);
-    for (plugin, is_guess) in [("", true), ("SelectType=select/linear\n", false)] {
-        let policy = policy(&format!("{plugin}NodeName=n CPUs=8\nPartitionName=gpu8 Nodes=n\n"));
-        let said = replay(&jobs, &policy, Scheduler::Slurm).assumptions;
-        assert_eq!(said.concat().contains("has no SelectType"), is_guess);
+fn a_slurm_conf_gets_the_defaults_of_its_release() {
+    let conf = |more: &str| {
+        let text =
+            format!("{more}\nPriorityWeightFairshare=9\nNodeName=n CPUs=8\nPartitionName=gpu8 Nodes=n\n");
+        jobs::policy::PolicyFile::new("policy", &text)
+    };
+    assert!(!conf("").policy().unwrap().partitions[0].is_exclusive);
+    for (more, release, is_exclusive) in [
+        ("", "23.02", true),
+        ("", "23.11", false),
+        ("SelectType=select/linear", "24.11", true),
+        ("SelectTypeParameters=CR_Core_Memory,CR_LLN", "22.05", false),
+        ("SelectTypeParameters=CR_ONE_TASK_PER_CORE", "22.05", true),
+        ("SelectTypeParameters=CR_Memory", "24.11", true),
+    ] {
+        let mut file = conf(more);
+        file.slurm_version = release.parse().unwrap();
+        let policy = file.policy().unwrap();
+        assert_eq!(policy.partitions[0].is_exclusive, is_exclusive, "{more} {release}");
+        assert_eq!(policy.fair_share.is_some(), release >= "23.11");
+        let said = replay(&history(&[("a", 0, 600, "cpu=1")]), &policy, Scheduler::Slurm).assumptions;
+        assert_eq!(said.concat().contains(&format!("read as by Slurm {release}")), more.is_empty());
     }
+}
+
+#[test]
+fn each_value_of_exclusive_is_known() {
+    let conf = |more| format!("NodeName=n CPUs=8\nPartitionName=DEFAULT {more}\nPartitionName=p Nodes=n\n");
+    for (more, is_exclusive, unmodelled) in [
+        ("Exclusive=NODE", true, ""),
+        ("exclusive=node OverSubscribe=NO", true, ""),
+        ("Exclusive=NO OverSubscribe=EXCLUSIVE", false, ""),
+        ("Exclusive=NONE", false, ""),
+        ("Exclusive=USER", false, "Exclusive=USER"),
+        ("Exclusive=USER OverSubscribe=EXCLUSIVE", true, "Exclusive=USER"),
+        ("Exclusive=TOPO", true, "Exclusive=TOPO"),
+        ("ExclusiveTopo=YES", true, "Exclusive=TOPO"),
+    ] {
+        let policy = policy(&conf(more));
+        assert_eq!(
+            (policy.partitions[0].is_exclusive, &*policy.unmodelled.concat()),
+            (is_exclusive, unmodelled),
+            "{more}"
+        );
+    }
+    let refusal = jobs::policy::PolicyFile::new("policy", &conf("Exclusive=YES")).policy().unwrap_err();
+    assert!(refusal.to_string().contains("NO, NODE, USER or TOPO"), "{refusal}");
 }
 
 #[test]

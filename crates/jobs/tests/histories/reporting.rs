@@ -194,3 +194,59 @@ fn an_outage_counts_where_the_period_says_that_it_was_seen() {
     assert_eq!(used(Some(MARCH_1), None, Some(MARCH_1 + DAY)), 43.0);
     assert_eq!(used(None, Some(MARCH_1 + 3 * DAY), None), 0.0);
 }
+
+fn page(text: &str, options: &Options) -> String {
+    let history = read(text);
+    let (report, days) = (Report::new(&history, options).unwrap(), jobs::report::days(&history, options));
+    render::html_page(&render::report_document(&report, &days, &history.zone))
+}
+
+#[test]
+fn users_and_accounts_are_listed_by_their_use() {
+    let row =
+        |id: i64| format!("{id}|u{id}|a{}|{MARCH_1}|{}|{}|{id}\n", id % 2, MARCH_1 + 60, MARCH_1 + 3660);
+    let text =
+        "JobID|User|Account|Submit|Start|End|NCPUS\n".to_owned() + &(1..=30).map(row).collect::<String>();
+    let report = Report::new(&read(&text), &Options::default()).unwrap();
+    let accounts: Vec<_> = report
+        .accounts
+        .iter()
+        .map(|it| (it.name.as_str(), it.jobs, it.mean_wait_seconds, it.core_hours))
+        .collect();
+    assert_eq!(accounts, [("a0", 15, Some(60.0), Some(240.0)), ("a1", 15, Some(60.0), Some(225.0))]);
+    assert_eq!((report.users.len(), report.users[0].name.as_str()), (30, "u30"));
+    let page = page(&text, &Options::default());
+    for words in ["<h2>Users", ">u30<", "And 5 more", "<h2>Accounts", ">51.6%<"] {
+        assert!(page.contains(words), "{words}: {page}");
+    }
+}
+
+#[test]
+fn a_chart_names_capacity_only_if_it_draws_it() {
+    let text = format!("{HEADER}1|ada|gpu8|{MARCH_1}|{MARCH_1}|{}|gpu01|cpu=2,gres/gpu=1\n", MARCH_1 + 60);
+    for (cluster, count) in [(None, 0), (Some(&Policy::flat(4)), 1), (Some(&policy(GPU_IB)), 2)] {
+        let page = page(&text, &Options { cluster, ..Options::default() });
+        let figures: Vec<_> =
+            page.split("<figure>").filter(|figure| figure.contains("used each day")).collect();
+        let with = |words| figures.iter().filter(|figure| figure.contains(words)).count();
+        assert_eq!((figures.len(), with("and capacity"), with("\"guide\"")), (2, count, count));
+    }
+}
+
+#[test]
+fn columns_are_blamed_only_where_they_are_missing() {
+    let all_columns = "JobID|Submit|Start|End|Timelimit|AllocTRES\n";
+    let ended = format!("1|{MARCH_1}|{MARCH_1}|{}", MARCH_1 + 60);
+    let later = Options { period: Period { since: Some(MARCH_1 + DAY), until: None }, ..Options::default() };
+    for (rows, options, words) in [
+        (String::new(), &Options::default(), "The history has no jobs yet."),
+        (format!("{ended}|5|cpu=1\n"), &later, "No job was submitted or ran"),
+        (format!("1|{MARCH_1}|None|Unknown|5|\n"), &Options::default(), "1 (0 started)"),
+        (format!("{ended}|UNLIMITED|cpu=1\n"), &Options::default(), "No record names a GPU."),
+    ] {
+        let page = page(&format!("{all_columns}{rows}"), options);
+        assert!(page.contains(words) && !page.contains("the column"), "{page}");
+    }
+    let page = page(&format!("JobID|Submit|Start|End|NCPUS\n{ended}|1\n"), &Options::default());
+    assert!(page.contains("the column AllocTRES") && page.contains("the column Timelimit"), "{page}");
+}

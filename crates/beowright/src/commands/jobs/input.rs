@@ -25,6 +25,7 @@ pub struct Input {
     pub period: Period,
     /// What the live controller remembers of hardware that a cluster file leaves out.
     roster: Option<Roster>,
+    slurm_version: Option<slurm::Version>,
 }
 
 impl Input {
@@ -43,11 +44,17 @@ impl Input {
             let zone = given_zone.unwrap_or_else(|| live.zone.clone());
             let period = period(asked, &zone)?;
             let history = live.read(period, ReadOptions { zone, ..options })?;
-            Self { history, period: live.covered(period), roster: live.roster }
+            let slurm_version = asked.slurm_version.or(live.slurm_version());
+            Self { history, period: live.covered(period), roster: live.roster, slurm_version }
         } else {
             let mut reader = Reader::new(options);
             asked.files.iter().try_for_each(|file| reader.add_file(file)).map_err(bad_input)?;
-            Self { history: reader.finish().map_err(bad_input)?, period: period_in_files, roster: None }
+            Self {
+                history: reader.finish().map_err(bad_input)?,
+                period: period_in_files,
+                roster: None,
+                slurm_version: asked.slurm_version,
+            }
         };
         if asked.anonymize {
             input.history.anonymize();
@@ -55,8 +62,9 @@ impl Input {
         Ok(input)
     }
 
-    pub fn knowing_hardware(&self, mut file: PolicyFile) -> PolicyFile {
+    pub fn knowing_the_cluster(&self, mut file: PolicyFile) -> PolicyFile {
         file.roster = self.roster.clone();
+        file.slurm_version = self.slurm_version.unwrap_or(file.slurm_version);
         file
     }
 
@@ -66,7 +74,7 @@ impl Input {
         global: &Global,
         file: Option<PolicyFile>,
     ) -> Result<Option<Policy>, Error> {
-        match file.map(|file| self.knowing_hardware(file).policy()).transpose() {
+        match file.map(|file| self.knowing_the_cluster(file).policy()).transpose() {
             Err(error) if is_default(global) => {
                 output::warn(&format!("going on without the cluster file: {error}"));
                 Ok(None)
@@ -106,8 +114,8 @@ fn live_cluster(global: &Global) -> Result<spec::Cluster, Error> {
         Some(file) if file.syntax == Syntax::ClusterFile => file.cluster().map_err(bad_input),
         _ => Err(bad_input(format!(
             "no history is named, and there is no cluster file to reach the live cluster by\n  next: name one with -f, or save a \
-             history: sacct -aXDP -S now-30days -o {} > history.txt",
-            jobs::SACCT_COLUMNS
+             history: {}",
+            jobs::sacct_command()
         ))),
     }
 }

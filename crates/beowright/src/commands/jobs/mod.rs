@@ -59,7 +59,7 @@ fn report(global: &Global, asked: &cli::Report, format: Format) -> Result<(), Er
     let at_hand = if named.is_none() && asked.cores.is_none() { cluster_file(global)? } else { None };
     let input = Input::read(global, &asked.histories, named.is_some() || at_hand.is_some())?;
     let cluster = match named {
-        Some(file) => Some(input.knowing_hardware(file).policy().map_err(bad_input)?),
+        Some(file) => Some(input.knowing_the_cluster(file).policy().map_err(bad_input)?),
         None => input.optional_policy(global, at_hand)?.or(asked.cores.map(Policy::flat)),
     };
     let (history, mut by) = (&input.history, Vec::new());
@@ -99,7 +99,7 @@ fn replay(global: &Global, asked: &cli::Replay, format: Format) -> Result<(), Er
     }
     let today = if asked.cores.is_some() || named_at.is_some() { None } else { cluster_file(global)? };
     let input = Input::read(global, &asked.histories, false)?;
-    let policy_of = |file| input.knowing_hardware(file).policy().map_err(bad_input);
+    let policy_of = |file| input.knowing_the_cluster(file).policy().map_err(bad_input);
 
     let mut policies = Vec::from_iter(match today {
         Some(file) if named.is_empty() => Some(policy_of(file)?),
@@ -149,7 +149,7 @@ fn tune(global: &Global, asked: &cli::Tune, format: Format) -> Result<(), Error>
     };
     let input = Input::read(global, &asked.histories, false)?;
     input.warn_of_skipped_rows();
-    let file = input.knowing_hardware(file);
+    let file = input.knowing_the_cluster(file);
     let workload = file
         .policy()
         .and_then(|policy| Workload::new(&input.history, input.period, &policy))

@@ -67,8 +67,8 @@ pub fn beside_the_cluster_file(lab: &Lab, job: &str) {
     assert_eq!(get(&format!("jobs/{job}"))["job"]["user"], "alice");
     assert_eq!(gpus(&get("nodes")), both_kinds_of_gpus());
     assert!(get("findings")["findings"].to_string().contains("site-fan"));
-    // The proof job of `apply` has ended.
-    assert!(get("report")["report"]["jobs"].as_u64().unwrap() >= 1);
+    // The proof job of `apply` has ended, and is no part of the figures.
+    assert!(get("report")["report"]["own_jobs"].as_u64().unwrap() >= 1);
 }
 
 pub fn on_a_node_without_a_file(lab: &Lab, job: &str) {

@@ -50,6 +50,12 @@ impl Side<'_> {
 
 /// `None` if the text has no such line.
 pub fn parse(text: &str) -> Option<Result<Topology, BadLine>> {
+    // Such lists come by mail and chat, which set them like prose.
+    let text = &text
+        .replace('\u{a0}', " ")
+        .replace(['‘', '’'], "'")
+        .replace(['“', '”'], "\"")
+        .replace(['–', '—'], "-");
     let lines: Vec<_> = text.lines().map(dump_line::as_shown).collect();
     let (mut rows, mut heading) = (Vec::new(), None);
     for (number, line) in (1..).zip(&lines) {

@@ -1,12 +1,16 @@
 //! The accounting logs of PBS and Torque: `DATE TIME;TYPE;ID;KEY=VALUE ...`.
 
+mod resources;
+
+use foldhash::{HashMap, HashSet};
+
 use super::{
     blocks::{Lines, first_line},
     row::Fault,
     values::{self, digits, leading_digits, until},
-    worker::Worker,
+    worker::{Asides, Worker},
 };
-use crate::{Job, JobId, Kind, Limit, Resources, Second, Stage};
+use crate::{Job, JobId, Kind, Limit, Second, Stage};
 
 pub struct PbsLog;
 
@@ -51,7 +55,7 @@ impl<'a> Attributes<'a> {
     }
 
     fn get(&self, key: &str) -> Option<&'a [u8]> {
-        self.0.iter().find(|(name, _)| *name == key.as_bytes()).map(|(_, value)| *value)
+        self.0.iter().find(|(name, _)| name.eq_ignore_ascii_case(key.as_bytes())).map(|(_, value)| *value)
     }
 
     fn count(&self, key: &str) -> u32 {
@@ -64,42 +68,10 @@ impl<'a> Attributes<'a> {
         self.get(key).filter(|&text| text != b"0").map(second).transpose()
     }
 
-    fn resources(&self) -> Resources {
-        let (nodes, cpus, gpus) = self.get("Resource_List.nodes").map(torque_nodes).unwrap_or_default();
-        let cpus = cpus.max(self.count("Resource_List.ncpus")).max(self.count("Resource_List.procs"));
-        let memory = self.get("Resource_List.mem").and_then(|size| size.strip_suffix(b"b"));
-        Resources {
-            cpus: if cpus > 0 { cpus } else { self.get("exec_host").map_or(1, slots) },
-            nodes: nodes.max(self.count("Resource_List.nodect")),
-            gpus: gpus.max(self.count("Resource_List.ngpus")).max(self.count("Resource_List.gpu")),
-            memory_mib: memory
-                .and_then(|size| {
-                    digits(size).map_or(values::mebibytes(size), |bytes| (bytes >> 20).try_into().ok())
-                })
-                .unwrap_or(0),
-        }
+    /// `HH:MM:SS`, or seconds.
+    fn seconds(&self, key: &str) -> Option<u64> {
+        self.get(key).and_then(|text| digits(text).or_else(|| values::duration(text)))
     }
-}
-
-/// Nodes, CPUs and GPUs in `2:ppn=32:gpus=2+big:ppn=8`.
-fn torque_nodes(text: &[u8]) -> (u32, u32, u32) {
-    text.split(|&byte| byte == b'+').fold((0_u32, 0_u32, 0_u32), |(nodes, cpus, gpus), group| {
-        let count = values::count(until(group, b':').0).unwrap_or(1);
-        let each = |key: &[u8]| {
-            group.split(|&byte| byte == b':').find_map(|part| values::count(part.strip_prefix(key)?))
-        };
-        let add = |sum: u32, each: u32| sum.saturating_add(count.saturating_mul(each));
-        (add(nodes, 1), add(cpus, each(b"ppn=").unwrap_or(1)), add(gpus, each(b"gpus=").unwrap_or(0)))
-    })
-}
-
-/// The CPUs in `a/0*4+b/0-3,6`.
-fn slots(hosts: &[u8]) -> u32 {
-    let of_host = |host: &[u8]| match until(until(host, b'/').1, b'*') {
-        (places, []) => super::ids::Tasks::parse(places).map_or(1, |places| places.count()),
-        (_, count) => digits(count).unwrap_or(1),
-    };
-    hosts.split(|&byte| byte == b'+').map(of_host).fold(0, u64::saturating_add).try_into().unwrap_or(u32::MAX)
 }
 
 /// `None` for an array as a whole, whose tasks have records of their own.
@@ -123,6 +95,9 @@ fn time_written(text: &[u8], worker: &mut Worker) -> Option<Second> {
 
 fn add(record: &Record, worker: &mut Worker) -> Result<(), Fault> {
     let (is_queued, is_over) = (record.kind == b'Q', matches!(record.kind, b'E' | b'R'));
+    if record.kind == b'z' {
+        worker.asides().suspensions.extend(job_id(record.id)?);
+    }
     if !is_queued && !is_over && record.kind != b'S' {
         return Ok(());
     }
@@ -137,11 +112,8 @@ fn add(record: &Record, worker: &mut Worker) -> Result<(), Fault> {
         None => return Err(Fault::Sense("it has no ctime")),
     };
     job.eligible = attributes.time("etime")?;
-    job.asked = attributes.resources();
-    job.limit = attributes
-        .get("Resource_List.walltime")
-        .and_then(values::duration)
-        .map_or(Limit::UNKNOWN, Limit::of_seconds);
+    job.asked = attributes.asked();
+    job.limit = attributes.seconds("Resource_List.walltime").map_or(Limit::UNKNOWN, Limit::of_seconds);
     if !is_queued && job.stage != Stage::Mentioned {
         (job.start, job.end) = (attributes.time("start")?, attributes.time("end")?);
         job.stage = if is_over { Stage::Ended } else { Stage::Running };
@@ -149,8 +121,13 @@ fn add(record: &Record, worker: &mut Worker) -> Result<(), Fault> {
     match (job.start, job.end) {
         (Some(start), Some(end)) if end < start => return Err(Fault::Sense("it ends before it starts")),
         (Some(_), None) if is_over => return Err(Fault::Sense("it has no end")),
-        (Some(_), _) => job.held = job.asked,
+        (Some(_), _) => job.held = attributes.held(job.asked),
         (None, _) => {}
+    }
+    if let Some((end, ran)) = job.end.zip(attributes.seconds("resources_used.walltime"))
+        && let Ok(short @ 1..) = u32::try_from(job.seconds_run() - ran as i64)
+    {
+        worker.asides().seconds_short.push((id, end, short));
     }
     let mut name = |kind, keys: &[&str]| {
         worker.name(kind, keys.iter().find_map(|key| attributes.get(key)).unwrap_or_default())
@@ -160,6 +137,21 @@ fn add(record: &Record, worker: &mut Worker) -> Result<(), Fault> {
     job.partition = name(Kind::Partition, &["queue"]);
     worker.push(job);
     Ok(())
+}
+
+/// A wall time is short for other reasons too, so it counts only for a job that is known to have been suspended.
+pub fn count_suspensions(blocks: &mut [Vec<Job>], asides: &Asides) {
+    if asides.suspensions.is_empty() {
+        return;
+    }
+    let suspended: HashSet<_> = asides.suspensions.iter().collect();
+    let runs = asides.seconds_short.iter().filter(|(id, ..)| suspended.contains(id));
+    let seconds: HashMap<_, _> = runs.map(|&(id, end, seconds)| ((id, Some(end)), seconds)).collect();
+    for job in blocks.iter_mut().flatten() {
+        if let Some(&seconds) = seconds.get(&(job.id, job.end)) {
+            job.suspended = job.seconds_run().min(seconds.into()) as u32;
+        }
+    }
 }
 
 impl Lines for PbsLog {
