@@ -127,7 +127,7 @@ impl<'m, 'a> Pass<'m, 'a> {
         let mut seen = HashSet::new();
         entries.retain(|entry| entry.step.id == Resource::PACKAGES || seen.insert(entry.step.id.clone()));
         entries.reverse();
-        entries.sort_by_key(|entry| entry.step.takes_up_files());
+        entries.sort_by_key(|entry| (entry.step.takes_up_files(), !entry.step.goes_back_first()));
         let off = entries.iter().filter_map(|entry| match &entry.step.edit {
             Edit::Service { service, state, .. } if !state.before.running => Some(service.unit.clone()),
             _ => None,

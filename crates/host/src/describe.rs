@@ -63,6 +63,10 @@ pub fn describe(step: &Step) -> Change {
             };
             (presence(before.is_some(), true), sizes + rest)
         }
+        Edit::MountLimits { limits, .. } => {
+            (Action::Update, swap(Some(limits.before.to_string()), Some(limits.after.to_string())))
+        }
+        Edit::StateMove(moved) => (Action::Update, swap(Some(moved.from.clone()), Some(moved.to.clone()))),
         Edit::Accounting { figures: Sides { before, after }, .. } => (
             presence(before.is_some(), after.is_some()),
             changed_lines(&figure_lines(before), &figure_lines(after)),

@@ -103,9 +103,12 @@ pub fn keep_record(path: &Path, content: &[u8]) -> Result<()> {
 }
 
 /// The draft has a fixed name, so the next run clears away what a killed one left.
+pub fn draft_of(path: &Path) -> PathBuf {
+    path.with_file_name(format!(".{}.beowright~", path.file_name().unwrap_or_default().to_string_lossy()))
+}
+
 fn swap_in(path: &Path, write_draft: impl FnOnce(&Path) -> io::Result<()>) -> Result<()> {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let draft = path.with_file_name(format!(".{name}.beowright~"));
+    let draft = draft_of(path);
     remove(&draft)?;
     let swapped = write_draft(&draft).and_then(|()| fs::rename(&draft, path));
     if swapped.is_err() {

@@ -65,6 +65,10 @@ fn observe(name: &str) -> Result<Option<LinkState>> {
     Ok(Some(LinkState { mtu: found.mtu, mode, fixed: addresses(false), leased: addresses(true), gateway }))
 }
 
+pub fn has_lease(name: &str) -> bool {
+    observe(name).is_ok_and(|found| found.is_some_and(|found| !found.leased.is_empty()))
+}
+
 fn mode_file(name: &str) -> String {
     format!("/sys/class/net/{name}/mode")
 }

@@ -16,11 +16,12 @@ use crate::{
     accounts::{Accounts, Standing},
     apt::{self, Installed},
     error::{At, Error, Result},
-    facts, files, groups,
+    facts, files, groups, hangup,
     hca::modes,
     journal::{Claims, Journal},
-    link,
+    link, mounts,
     part::{self, Part},
+    secrets, state_move,
     step::{Edit, Sides, Step, content},
     systemd, volume,
 };
@@ -108,6 +109,8 @@ impl<'a> Machine<'a> {
             }
             Resource::PortMode(wanted) => modes::change_to(wanted)?.map(Edit::PortMode),
             Resource::Volume(wanted) => volume::edit_to(wanted)?,
+            Resource::MountLimits { path, limits } => mounts::edit_limits(path, *limits),
+            Resource::StateMove(wanted) => Some(Edit::StateMove(wanted.clone())),
             Resource::Accounting(row, figures) => self.database.edit(row, Some(figures)),
             Resource::Directory(wanted) => match files::observe_folder(wanted.path.as_ref(), &self.accounts)?
             {
@@ -224,6 +227,8 @@ impl<'a> Machine<'a> {
                 self.kept.push(format!("the volume {} stays, with its size and its files", volume.device()));
                 None
             }
+            Edit::MountLimits { path, limits } => mounts::edit_limits(path, limits.before),
+            Edit::StateMove(moved) => Some(Edit::StateMove(moved.reversed())),
             Edit::Accounting { row, figures } => self.database.edit(row, figures.before.as_ref()),
         };
         Ok(edit.map(|edit| Step {
@@ -278,6 +283,8 @@ impl<'a> Machine<'a> {
             Some(&state) => state,
             None => systemd::observe(&[&service.unit])?.into_values().next().unwrap_or_default(),
         };
+        let before =
+            UnitState { running: before.running || self.is_due(&state_move::pause(&service.unit)), ..before };
         let (after, stale) = (wanted(before), self.is_due(&service.unit));
         let needed = before != after || after.running && stale;
         Ok(needed.then(|| Edit::Service { service: service.clone(), state: Sides { before, after }, stale }))
@@ -314,6 +321,7 @@ impl<'a> Machine<'a> {
         }
         match &step.edit {
             Edit::File { path, file, .. } | Edit::Part { path, file, .. } => {
+                secrets::refuse_stand_in(path, content(&file.after))?;
                 if path.starts_with("/etc/systemd/system") {
                     self.set_due(MANAGER, true)?;
                 }
@@ -331,7 +339,9 @@ impl<'a> Machine<'a> {
             Edit::Service { service, state, stale } => {
                 self.reload_manager_if_due()?;
                 self.units.remove(&service.unit);
-                systemd::set(service, state.before, state.after, *stale)?;
+                let stale = *stale && !hangup::reloads(service, state)?;
+                systemd::set(service, state.before, state.after, stale)?;
+                self.set_due(&state_move::pause(&service.unit), false)?;
                 self.database = Database::default();
                 self.set_due(&service.unit, false)
             }
@@ -345,6 +355,8 @@ impl<'a> Machine<'a> {
             }
             Edit::PortMode(change) => modes::make(change),
             Edit::Volume { volume, before } => volume::make(volume, before.as_ref()),
+            Edit::MountLimits { path, limits } => mounts::set_limits(path, limits.after),
+            Edit::StateMove(moved) => state_move::make(self, moved),
             Edit::Accounting { row, figures } => self.database.set(row, figures),
         }
     }

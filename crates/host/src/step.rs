@@ -90,6 +90,11 @@ pub enum Edit {
         volume: Volume,
         before: Option<VolumeState>,
     },
+    MountLimits {
+        path: String,
+        limits: Sides<model::MountLimits>,
+    },
+    StateMove(model::StateMove),
     Accounting {
         row: Row,
         figures: Sides<Option<Figures>>,
@@ -103,7 +108,7 @@ impl Step {
     pub fn claims(&self) -> bool {
         match self.edit {
             Edit::Packages { .. } | Edit::Folder { .. } | Edit::Group { .. } | Edit::Volume { .. } => false,
-            Edit::PortMode(_) => false,
+            Edit::PortMode(_) | Edit::MountLimits { .. } | Edit::StateMove(_) => false,
             Edit::Service { .. } => self.topic.is_some(),
             _ => true,
         }
@@ -116,6 +121,11 @@ impl Step {
             Edit::Link { .. } => true,
             _ => false,
         }
+    }
+
+    /// A daemon's state must be back before the file that names its folder is.
+    pub fn goes_back_first(&self) -> bool {
+        matches!(self.edit, Edit::StateMove(_))
     }
 
     /// Claims have no order of their own, so what rests on others goes first.

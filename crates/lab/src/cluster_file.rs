@@ -11,8 +11,9 @@ use crate::{
 const OVERRIDES: &str = "config_overrides";
 
 /// What only a node with a kernel of its own can do for a share.
-const SERVED_SHARE: [(&str, &str); 5] = [
+const SERVED_SHARE: [(&str, &str); 6] = [
     ("server", "NFS"),
+    ("guests", "a served share's guests"),
     ("owner", "a served share's owner"),
     ("group", "a served share's group"),
     ("mode", "a served share's mode"),

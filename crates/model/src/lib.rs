@@ -13,6 +13,7 @@ mod link;
 mod rate;
 pub mod rdma;
 mod resource;
+pub mod secrets;
 mod storage;
 pub mod stored;
 mod text;
@@ -24,13 +25,13 @@ pub use bytes::Bytes;
 pub use change::{Action, Change, Failure};
 pub use facts::{Facts, FoundFolder, GroupEntry, Os, PathInfo, Sight, UnitState, UserEntry};
 pub use hardware::{Gpu, Hardware};
-pub use link::{FoundLink, Link, LinkManager, LinkState, Networking};
+pub use link::{FoundLink, Link, LinkManager, LinkState, Networking, Resolver};
 pub use rate::{BadRate, Rate, Speed, Width};
 pub use resource::{
     Account, AccountKind, BLOCK_BEGIN, BLOCK_END, Directory, FileState, Home, Item, Packages, Permissions,
     Place, Resource, Service, Wanted, marked,
 };
-pub use storage::{Mount, Volume, VolumeGroup, size_in_words};
+pub use storage::{Mount, MountLimits, StateMove, Volume, VolumeGroup, size_in_words};
 pub use text::{printable, unified_diff, without_secrets};
 
 /// Where a node keeps the binary and its journal, and the controller its ledger.

@@ -1,6 +1,6 @@
 //! Network interfaces, as found and as wanted.
 
-use std::{fmt, net::Ipv4Addr};
+use std::{collections::HashSet, fmt, net::Ipv4Addr};
 
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
@@ -73,6 +73,43 @@ pub struct FoundLink {
     pub gateway: Option<Ipv4Addr>,
     /// ifupdown's files that define it.
     pub defined_in: Vec<String>,
+    /// What its present settings, or its DHCP lease, give the node.
+    pub resolver: Resolver,
+}
+
+/// Name servers and search domains.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Resolver {
+    pub servers: Vec<Ipv4Addr>,
+    pub domains: Vec<String>,
+}
+
+impl Resolver {
+    /// From two lists in any manager's punctuation. A domain may come from a stranger's DHCP server and goes into
+    /// our files, so what is no plain name is left out.
+    pub fn from_lists(servers: &str, domains: &str) -> Self {
+        fn words(list: &str) -> Vec<&str> {
+            let mut seen = HashSet::new();
+            let all = list.split(|c: char| c.is_whitespace() || ",;|[]{}\"".contains(c));
+            all.filter(|word| seen.insert(*word)).collect()
+        }
+        let is_domain = |word: &&str| {
+            word.starts_with(|c: char| c.is_ascii_alphanumeric())
+                && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+        };
+        Self {
+            servers: words(servers).into_iter().filter_map(|word| word.parse().ok()).collect(),
+            domains: words(domains).into_iter().filter(is_domain).map(str::to_owned).collect(),
+        }
+    }
+
+    /// From the lines of `text` that start with these two keys.
+    pub fn from_lines(text: &str, [servers, domains]: [&str; 2]) -> Self {
+        let list = |key| {
+            text.lines().filter_map(|line| line.trim_start().strip_prefix(key)).collect::<Vec<_>>().join(" ")
+        };
+        Self::from_lists(&list(servers), &list(domains))
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

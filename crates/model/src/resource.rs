@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Bytes, Figures, Link, Row, Volume, hca::PortSetting};
+use crate::{Bytes, Figures, Link, MountLimits, Row, StateMove, Volume, hca::PortSetting};
 
 pub const BLOCK_BEGIN: &str = "# BEGIN Beowright";
 pub const BLOCK_END: &str = "# END Beowright";
@@ -61,6 +61,12 @@ pub enum Resource {
     Service(Service),
     Link(Link),
     Volume(Volume),
+    /// Of whatever is mounted there now. Nothing is unmounted for it.
+    MountLimits {
+        path: String,
+        limits: MountLimits,
+    },
+    StateMove(StateMove),
     Accounting(Row, Figures),
     /// From the next boot on.
     PortMode(PortSetting),
@@ -85,6 +91,8 @@ impl Resource {
             Self::Service(service) => Self::service_id(&service.unit),
             Self::Link(link) => Link::id(&link.name),
             Self::Volume(volume) => format!("volume {}/{}", volume.group, volume.name),
+            Self::MountLimits { path, .. } => format!("options of {path}"),
+            Self::StateMove(moved) => StateMove::id(&moved.unit),
             Self::Accounting(row, _) => row.id(),
             Self::PortMode(setting) => PortSetting::id(&setting.address, setting.port),
         }

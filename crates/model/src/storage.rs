@@ -1,4 +1,6 @@
-//! Logical volumes and mounts.
+//! Logical volumes, mounts, and state that changes its folder.
+
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
@@ -53,6 +55,49 @@ impl Mount {
     /// It only stands for the mount that the first access will bring.
     pub fn is_trigger(&self) -> bool {
         self.kind == "autofs"
+    }
+}
+
+/// What a mount keeps its files from doing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MountLimits {
+    pub nosuid: bool,
+    pub nodev: bool,
+}
+
+impl MountLimits {
+    pub const CLOSED: Self = Self { nosuid: true, nodev: true };
+}
+
+impl fmt::Display for MountLimits {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let no = |holds| if holds { "no" } else { "" };
+        write!(f, "{}suid,{}dev", no(self.nosuid), no(self.nodev))
+    }
+}
+
+/// A daemon's saved state, copied to another folder while the daemon is stopped. The daemon's own resource must
+/// follow, and starts it again.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StateMove {
+    pub unit: String,
+    /// The daemon's account, which does the copying. Files of others are left out.
+    pub owner: String,
+    pub from: String,
+    pub to: String,
+    /// The daemon writes this file whenever it stops, so its age tells which folder it used last.
+    pub witness: String,
+    /// Its other files and folders, where they exist.
+    pub names: Vec<String>,
+}
+
+impl StateMove {
+    pub fn id(unit: &str) -> String {
+        format!("state of {unit}")
+    }
+
+    pub fn reversed(&self) -> Self {
+        Self { from: self.to.clone(), to: self.from.clone(), ..self.clone() }
     }
 }
 

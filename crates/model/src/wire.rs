@@ -13,6 +13,7 @@ use crate::hca::{
     BurnState, Cards, ForgetBurn, Image, InspectImage, ListCards, ModeChange, SetModes, StartBurn, WatchBurn,
 };
 use crate::rdma::{FindManagers, FoundManager};
+use crate::secrets::SwapSecrets;
 use crate::{
     Bytes, Change, Facts, Failure, Item, Sight,
     evidence::{CrossEvidence, CrossExamine, Examine, ExamineFabric, Examined, Probed, ReadClock, Tidy},
@@ -100,6 +101,7 @@ calls! {
     WatchBurn -> Option<BurnState>, |_| 60;
     ForgetBurn -> (), |_| 60;
     Put -> (), |_| 60;
+    SwapSecrets -> Vec<Bytes>, |_| 300;
     LastWords -> Option<String>, |_| 60;
     FindDeaths -> Vec<Failure>, |_| 60;
     ListJobSteps -> Vec<JobStep>, |_| 60;

@@ -7,6 +7,7 @@ use model::{
     wire::{Exec, Output},
 };
 use nodeset::NodeName;
+use plan::{Refusal, services::exports};
 use spec::Share;
 
 use crate::{NodeFailure, Report, Task, connection::Connection};
@@ -39,6 +40,26 @@ pub fn missing(task: &Task, facts: &HashMap<NodeName, Arc<Facts>>) -> Vec<NodeFa
         }
     }
     failures
+}
+
+/// With `-w`, a node can mount only what its server exports to it already.
+pub fn unexported(task: &Task, facts: &HashMap<NodeName, Arc<Facts>>) -> Vec<Refusal> {
+    let refusal = |share: &Share| {
+        let server = &task.cluster.nodes[share.export.as_ref()?.server].name;
+        let sight = &facts.get(server).filter(|_| !task.selection.has(server.as_str()))?.sight;
+        let clients =
+            exports::clients(&sight.content(&exports::file(share)).cloned().unwrap_or_default().text());
+        let nodes = task.selection.nodes(task.cluster);
+        let shut_out = nodes.filter(|node| !clients.iter().any(|client| client.contains(&node.address)));
+        let names: Vec<_> = shut_out.map(|node| &node.name).collect();
+        let cause = format!(
+            "-w leaves out {server}, which does not export {} to {} yet",
+            share.path,
+            nodeset::fold(&names)
+        );
+        (!names.is_empty()).then(|| Refusal::new(cause, format!("add {server} to -w, or apply without it")))
+    };
+    task.cluster.shares.iter().filter_map(refusal).collect()
 }
 
 /// What the controller writes must appear on the others. Returns whether no node failed.

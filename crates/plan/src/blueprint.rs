@@ -83,6 +83,7 @@ impl<'a> Blueprint<'a> {
         dhcp::plan(&mut plan, &at);
         shares::plan(&mut plan, &at);
         power::plan(&mut plan);
+        crate::services::logind::plan(&mut plan, &at);
         crate::services::port_modes::plan(&mut plan, &at);
         clock::plan(&mut plan, &at);
         monitor::plan(&mut plan, &at, self.monitor.as_ref());

@@ -15,5 +15,5 @@ pub use blueprint::Blueprint;
 pub use node_plan::NodePlan;
 pub use release::{RELEASES, Release};
 pub use roster::{Member, Roster, SeenAdapters};
-pub use site::{Machine, Observed, Refusal, Site, TOOK_BACK, state_folder_in_use};
+pub use site::{Machine, Observed, Refusal, Site, TOOK_BACK, is_usable_key, state_folder_in_use};
 pub use stage::Stage;

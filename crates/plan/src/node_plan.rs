@@ -8,7 +8,7 @@ use model::{
 
 use crate::{
     Release, Stage,
-    services::{accounting, clock, munge, slurm, ssh_trust},
+    services::{accounting, clock, logind, munge, slurm, ssh_trust},
     stage::Topic,
 };
 
@@ -76,7 +76,7 @@ impl NodePlan {
             Self { spared: facts.topics.iter().filter(stays).cloned().collect(), ..Self::default() };
         slurm::retire(&mut plan, release);
         munge::retire(&mut plan);
-        plan.refresh(&[clock::SERVICE, ssh_trust::SERVICE]);
+        plan.refresh(&[clock::SERVICE, ssh_trust::SERVICE, logind::service()]);
         plan
     }
 
@@ -86,6 +86,7 @@ impl NodePlan {
         plan.refresh(&[
             clock::SERVICE,
             ssh_trust::SERVICE,
+            logind::service(),
             munge::SERVICE,
             accounting::MARIADB,
             slurm::CONTROLLER,

@@ -38,6 +38,9 @@ pub struct Member {
     /// Where it was last seen, until it has been seen at `address`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub former: Option<Ipv4Addr>,
+    /// Further addresses that it has on the main network. It may reach a file server from any of them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub aliases: Vec<Ipv4Addr>,
     pub ssh_host: Option<String>,
     /// As found, whatever the file declares.
     pub hardware: Option<Hardware>,
@@ -126,6 +129,7 @@ impl Member {
             name: node.name.clone(),
             address: node.address,
             former: last_seen.filter(|&address| address != node.address && !has_arrived),
+            aliases: old.map(|old| old.aliases.clone()).unwrap_or_default(),
             ssh_host: node.ssh_host.clone(),
             hardware,
             gpus: facts.map(|facts| &facts.gpus).filter(is_enough).map_or(remembered, |gpus| gpus).to_vec(),

@@ -209,6 +209,8 @@ pub struct Export {
     pub group: Option<String>,
     pub mode: Option<u32>,
     pub lvm: Option<Lvm>,
+    /// Who may mount it besides the nodes.
+    pub guests: Vec<Ipv4Net>,
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -229,6 +229,7 @@ pub static SHARE: Layout = Layout {
         optional("group", Shape::Text, "The folder's group. The default is the owner's."),
         optional("mode", Shape::Text, "The folder's permissions in octal, such as 2775."),
         optional("lvm", Shape::Table(&LVM), "A logical volume on the server that holds it."),
+        optional("guests", Shape::Texts, "Addresses, ranges or subnets that may mount it besides the nodes."),
         optional("homes", Shape::Flag, "Whether new users get their home in it. The default for /home."),
     ],
 };

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::harness::{ALL, Lab, MINIMAL};
+use crate::harness::{ALL, Lab, MINIMAL, eventually};
 
 /// As the blog posts have it: state in /tmp, old option names, no memory accounting.
 const HAND_MADE: &str = "ClusterName=vox-machines
@@ -36,7 +36,10 @@ fn a_hand_built_cluster_keeps_its_key_and_its_queue() {
 
     what_cannot_be_kept_stops_apply(&lab, &running);
     init_carries_the_slurm_conf_over(&lab);
-    lab.run(&["plan"]).exits(0).says("-SelectType=select/cons_res").says("where a reboot can erase it");
+    lab.run(&["plan"])
+        .exits(0)
+        .says("-SelectType=select/cons_res")
+        .says("so Slurm's queue is kept in /var/lib/slurm/slurmctld");
     let apply = lab.apply().exits(0);
     assert!(!apply.stdout.contains("the content is secret"), "{}", apply.stdout);
     assert_eq!(
@@ -45,19 +48,50 @@ fn a_hand_built_cluster_keeps_its_key_and_its_queue() {
     );
     assert_eq!([lab.job_state(&running), lab.job_state(&queued)], ["RUNNING", "PENDING"]);
     assert_eq!(lab.root("aura", "stat -c '%U %a' /tmp"), "root 1777");
+    assert_eq!(state_folder(&lab), "/var/lib/slurm/slurmctld");
     lab.assert_settled();
+    let later = lab.sleeper("-w rympha -n 6", "PENDING");
 
     lab.undo().exits(0);
     assert_eq!(lab.root("ignis", "cat /etc/slurm/slurm.conf"), HAND_MADE.trim());
     assert_eq!([lab.job_state(&running), lab.job_state(&queued)], ["RUNNING", "PENDING"]);
 
-    // The way out of /tmp that the warning describes.
-    lab.root("aura", "systemctl stop slurmctld; cp -a /tmp/{clustername,*_state} /var/lib/slurm/slurmctld/");
-    lab.edit("[slurm.options]", "[slurm]\nstate_dir = \"/var/lib/slurm/slurmctld\"\n[slurm.options]");
-    lab.apply().exits(1).says("the queue would be lost").says("hash.*");
-    lab.root("aura", "cp -a /tmp/hash.* /var/lib/slurm/slurmctld/");
+    assert_eq!([state_folder(&lab), lab.job_state(&later)], ["/tmp", "PENDING"]);
+
+    the_state_outlasts_a_failed_move_and_a_cut_one(&lab, [&running, &queued, &later]);
+}
+
+fn state_folder(lab: &Lab) -> String {
+    lab.root("aura", "scontrol show config | awk '/^StateSaveLocation/ {print $3}'")
+}
+
+fn the_state_outlasts_a_failed_move_and_a_cut_one(lab: &Lab, jobs: [&str; 3]) {
+    lab.edit("[slurm.options]", "[slurm]\nstate_dir = \"/srv/state\"\n[slurm.options]");
+    lab.root("aura", "mkdir /srv/state; touch /srv/state/roots");
+    lab.apply().exits(1).says("cannot copy the state from /tmp to /srv/state");
+    assert_eq!(state_folder(lab), "/tmp");
+
+    // The agent is killed in mid-copy, with slurmctld stopped.
+    lab.root(
+        "aura",
+        r#"chown slurm: /srv/state; mv /usr/bin/sync /usr/bin/sync.real
+        printf '#!/bin/sh\ntouch /tmp/copying; exec sleep 60\n' >/usr/bin/sync; chmod +x /usr/bin/sync"#,
+    );
+    let cut = lab.start_apply();
+    eventually("the copy is under way", || lab.try_as("root", "aura", "test -e /tmp/copying").code == 0);
+    lab.root(
+        "aura",
+        "copy=$(pgrep -u slurm -x sleep); kill -9 $(ps -o ppid= -p $copy) $copy; mv /usr/bin/sync{.real,}",
+    );
+    assert!(!cut.wait_with_output().unwrap().status.success());
     lab.apply().exits(0);
-    assert_eq!([lab.job_state(&running), lab.job_state(&queued)], ["RUNNING", "PENDING"]);
+    assert_eq!(state_folder(lab), "/srv/state");
+    assert_eq!(jobs.map(|job| lab.job_state(job)), ["RUNNING", "PENDING", "PENDING"]);
+
+    lab.root("aura", &format!("find /tmp -mindepth 1 -user slurm -delete; scancel {}", jobs[0]));
+    eventually("a queued job's script runs", || {
+        lab.root("aura", &format!("squeue -h -s -j {} -o %j", jobs[1])).contains("sleep")
+    });
 }
 
 fn init_reads_running_machines(lab: &Lab) {
@@ -124,7 +158,7 @@ fn init_carries_the_slurm_conf_over(lab: &Lab) {
     let conf = fs::read_to_string(lab.path("carried/ignis/etc/slurm/slurm.conf")).unwrap();
     for kept in [
         "MaxJobCount=777",
-        "StateSaveLocation=/tmp",
+        "StateSaveLocation=/var/lib/slurm/slurmctld",
         "RealMemory=1800",
         "SelectTypeParameters=CR_CPU\n",
         "TaskPlugin=task/none",

@@ -7,6 +7,7 @@ mod bench;
 mod changes;
 mod check;
 mod clock;
+mod doors;
 mod faults;
 mod harms;
 mod harness;

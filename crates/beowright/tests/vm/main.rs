@@ -2,6 +2,7 @@
 
 mod check_machines;
 mod check_rdma;
+mod closed_shares;
 mod findings;
 #[allow(dead_code, reason = "the container tests use the rest")]
 #[path = "../lab/harness.rs"]

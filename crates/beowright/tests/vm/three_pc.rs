@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::{
-    check_machines,
+    check_machines, closed_shares,
     harness::{ALL, Lab, eventually},
 };
 
@@ -13,6 +13,7 @@ fn it_applies_and_comes_back_in_any_order() {
     assert_eq!(lab.apply().exits(0).json()["proven"], json!(ALL));
     lab.assert_settled();
     the_share_is_as_declared(&lab);
+    closed_shares::all(&lab);
     jobs_are_confined(&lab);
     check_machines::all(&lab);
     it_survives_power_cuts(&lab);
@@ -39,8 +40,8 @@ fn sixteen_ranks_run(lab: &Lab) {
 }
 
 fn the_share_is_as_declared(lab: &Lab) {
-    let served = "lvs --noheadings -o lv_size ubuntu-vg/data; stat -c '%U:%G %a' /mnt/data-aura; exportfs -s | cut -d'(' -f1 | xargs";
-    assert_eq!(lab.root("aura", served), "1.50t\nalice:alice 2775\n/mnt/data-aura 192.168.0.0/24");
+    let served = "lvs --noheadings -o lv_size ubuntu-vg/data; stat -c '%U:%G %a' /mnt/data-aura";
+    assert_eq!(lab.root("aura", served), "1.50t\nalice:alice 2775");
     lab.try_as("root", "ignis", "touch /mnt/data-aura/root").exits(1).says("Permission denied");
     alice(
         lab,
@@ -109,7 +110,7 @@ fn homes_are_shared_and_go_again(lab: &Lab) {
     let look = || {
         (
             lab.root("ignis", "findmnt -lnt nfs4,autofs -o target | grep ^/srv | wc -l"),
-            lab.root("aura", "exportfs -s | wc -l"),
+            lab.root("aura", "exportfs -s | cut -d' ' -f1 | sort -u | wc -l"),
         )
     };
     lab.write_file(&homes("/srv/home").replace("server = \"aura\"\nhomes", "homes"));

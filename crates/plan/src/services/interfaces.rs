@@ -1,7 +1,9 @@
 //! Static addresses, in the files of whichever program configures each interface already.
 
-use model::{Link, LinkManager, Networking, Permissions, Place, Resource, rdma::IpoibMode};
-use spec::{Network, NetworkKind, Port};
+use std::collections::BTreeSet;
+
+use model::{Link, LinkManager, Networking, Permissions, Place, Resolver, Resource, rdma::IpoibMode};
+use spec::{Cluster, Network, NetworkKind, Port};
 
 use super::{managed, thunderbolt};
 use crate::{NodePlan, Stage, blueprint::Context, stage::Topic};
@@ -16,7 +18,7 @@ pub(crate) fn manager(networking: &Networking, interface: &str) -> Option<LinkMa
 
 struct Settings<'a> {
     link: Link,
-    dns: Vec<String>,
+    resolver: Resolver,
     network: &'a Network,
     /// The boot does not wait for it.
     is_optional: bool,
@@ -32,8 +34,16 @@ pub fn plan(plan: &mut NodePlan, at: &Context) {
         };
         let Link { name, manager, .. } = &settings.link;
         let (id, found) = (Link::id(name), at.facts().map(|facts| &facts.networking));
-        if *manager != LinkManager::NetworkManager && found.is_some_and(|found| found.resolver_is_plain) {
-            plain_dns.extend(settings.dns.iter().map(|server| (topic, format!("nameserver {server}\n"))));
+        // networkd never writes a plain file, so what we only keep of its settings does not belong there.
+        let belongs_there = match manager {
+            LinkManager::NetworkManager => false,
+            LinkManager::Networkd | LinkManager::Netplan => !port.network.dns.is_empty(),
+            LinkManager::Ifupdown => true,
+        };
+        if belongs_there && found.is_some_and(|found| found.resolver_is_plain) {
+            let servers = settings.resolver.servers.iter().map(|server| format!("nameserver {server}\n"));
+            let search = settings.domains(" ").map(|domains| format!("search {domains}\n"));
+            plain_dns.extend(servers.chain(search).map(|line| (topic, line)));
         }
         let stage = if port.network.kind.is_rdma() && settings.is_optional {
             Stage::RdmaNetwork
@@ -91,10 +101,55 @@ fn settings<'a>(at: &Context, port: Port<'a>) -> Option<Settings<'a>> {
             mode: at.site.rdma.ipoib_mode(network),
             gateway: network.gateway.as_ref().filter(|_| !is_gateway).map(|gateway| gateway.address),
         },
-        dns: network.dns.iter().filter(|_| !is_gateway).map(ToString::to_string).collect(),
+        resolver: match &network.dns[..] {
+            [] => kept_resolver(at, name, manager),
+            _ if is_gateway => Resolver::default(),
+            servers => Resolver { servers: servers.to_vec(), domains: Vec::new() },
+        },
         network,
         is_optional: network.name != at.cluster.main_network().name,
     })
+}
+
+/// Our file replaces the interface's settings, and takes over the name servers that came with them. From then on
+/// it is their record, since a manager forgets them while a cable is out.
+fn kept_resolver(at: &Context, name: &str, manager: LinkManager) -> Resolver {
+    let keys = match manager {
+        LinkManager::Networkd => ["DNS=", "Domains="],
+        LinkManager::Netplan => ["nameservers: {addresses:", "search:"],
+        LinkManager::NetworkManager => ["dns=", "dns-search="],
+        LinkManager::Ifupdown => ["dns-nameservers ", "dns-search "],
+    };
+    match at.read(&path(manager, name)) {
+        Some(ours) => Resolver::from_lines(&ours, keys),
+        None => at
+            .facts()
+            .and_then(|facts| Some(facts.networking.link(name)?.resolver.clone()))
+            .unwrap_or_default(),
+    }
+}
+
+/// Each outranks the manager's other files for this interface, and leaves them alone.
+fn path(manager: LinkManager, name: &str) -> String {
+    match manager {
+        LinkManager::Networkd => format!("/etc/systemd/network/05-beowright-{name}.network"),
+        LinkManager::Netplan => format!("/etc/netplan/90-beowright-{name}.yaml"),
+        LinkManager::NetworkManager => {
+            format!("/etc/NetworkManager/system-connections/{}.nmconnection", Link::profile(name))
+        }
+        LinkManager::Ifupdown => format!("{INTERFACES}.d/beowright-{name}"),
+    }
+}
+
+/// Those of ours that may hold name servers which the cluster file does not.
+pub(crate) fn files_to_read(cluster: &Cluster) -> impl Iterator<Item = String> {
+    use LinkManager::{Ifupdown, Netplan, NetworkManager, Networkd};
+    let ports = cluster.nodes.iter().flat_map(|node| cluster.ports(node));
+    let names: BTreeSet<_> =
+        ports.filter(|port| port.network.dns.is_empty()).filter_map(|port| port.interface).collect();
+    names
+        .into_iter()
+        .flat_map(|name| [Networkd, Netplan, NetworkManager, Ifupdown].map(|manager| path(manager, name)))
 }
 
 fn set_mode(interface: &str, mode: IpoibMode) -> String {
@@ -106,25 +161,26 @@ fn line<T>(value: Option<T>, words: impl FnOnce(T) -> String) -> String {
 }
 
 impl Settings<'_> {
-    /// Its path, mode and text. Each outranks the manager's other files for this interface, and leaves them alone.
+    /// Its path, mode and text.
     fn file(&self) -> (String, u32, String) {
-        let name = &self.link.name;
-        match self.link.manager {
-            LinkManager::Networkd => {
-                (format!("/etc/systemd/network/05-beowright-{name}.network"), 0o644, self.networkd())
-            }
-            LinkManager::Netplan => (format!("/etc/netplan/90-beowright-{name}.yaml"), 0o600, self.netplan()),
-            LinkManager::NetworkManager => {
-                let path =
-                    format!("/etc/NetworkManager/system-connections/{}.nmconnection", Link::profile(name));
-                (path, 0o600, self.keyfile())
-            }
-            LinkManager::Ifupdown => (format!("{INTERFACES}.d/beowright-{name}"), 0o644, self.stanza()),
-        }
+        let (mode, text) = match self.link.manager {
+            LinkManager::Networkd => (0o644, self.networkd()),
+            LinkManager::Netplan => (0o600, self.netplan()),
+            LinkManager::NetworkManager => (0o600, self.keyfile()),
+            LinkManager::Ifupdown => (0o644, self.stanza()),
+        };
+        (path(self.link.manager, &self.link.name), mode, text)
     }
 
     fn servers(&self, between: &str) -> Option<String> {
-        (!self.dns.is_empty()).then(|| self.dns.join(between))
+        let servers: Vec<_> = self.resolver.servers.iter().map(ToString::to_string).collect();
+        (!servers.is_empty()).then(|| servers.join(between))
+    }
+
+    /// They mean nothing without a server.
+    fn domains(&self, between: &str) -> Option<String> {
+        let Resolver { servers, domains } = &self.resolver;
+        (!servers.is_empty() && !domains.is_empty()).then(|| domains.join(between))
     }
 
     fn networkd(&self) -> String {
@@ -135,18 +191,23 @@ impl Settings<'_> {
         ) + &line(*mtu, |mtu| format!("MTUBytes={mtu}"))
             + &format!("\n[Network]\nAddress={address}\nConfigureWithoutCarrier=yes\n")
             + &line(self.servers(" "), |servers| format!("DNS={servers}"))
+            + &line(self.domains(" "), |domains| format!("Domains={domains}"))
             + &line(*gateway, |gateway| format!("\n[Route]\nGateway={gateway}\nMetric={METRIC}"))
     }
 
     /// netplan merges entries of one id, and networkd takes the first by name. So ours has an id that sorts first.
     fn netplan(&self) -> String {
         let Link { name, address, mtu, gateway, .. } = &self.link;
+        let search = self.domains("\", \"").map(|domains| format!(",\n        search: [\"{domains}\"]"));
+        let search = search.unwrap_or_default();
         format!(
             "network:\n  version: 2\n  ethernets:\n    00-beowright-{name}:\n      renderer: networkd\n      \
              match: {{name: \"{name}\"}}\n      addresses: [{address}]\n      optional: {}\n",
             self.is_optional
         ) + &line(*mtu, |mtu| format!("      mtu: {mtu}"))
-            + &line(self.servers(", "), |servers| format!("      nameservers: {{addresses: [{servers}]}}"))
+            + &line(self.servers(", "), |servers| {
+                format!("      nameservers: {{addresses: [{servers}]{search}}}")
+            })
             + &line(*gateway, |gateway| {
                 format!("      routes: [{{to: 0.0.0.0/0, via: {gateway}, metric: {METRIC}}}]")
             })
@@ -162,6 +223,7 @@ impl Settings<'_> {
             + &line(*mtu, |mtu| format!("mtu={mtu}"))
             + &format!("\n[ipv4]\nmethod=manual\naddress1={address}\n")
             + &line(self.servers(";"), |servers| format!("dns={servers};"))
+            + &line(self.domains(";"), |domains| format!("dns-search={domains};"))
             + &line(*gateway, |gateway| format!("gateway={gateway}\nroute-metric={METRIC}"))
     }
 
@@ -174,6 +236,7 @@ impl Settings<'_> {
             + &line(self.link.mode, |mode| format!("    pre-up {} || true", set_mode(name, mode)))
             + &line(*mtu, |mtu| format!("    mtu {mtu}"))
             + &line(self.servers(" "), |servers| format!("    dns-nameservers {servers}"))
+            + &line(self.domains(" "), |domains| format!("    dns-search {domains}"))
             + &line(*gateway, |gateway| format!("    gateway {gateway}\n    metric {METRIC}"))
     }
 }

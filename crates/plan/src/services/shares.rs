@@ -2,10 +2,10 @@
 
 use std::{borrow::Cow, path::Path};
 
-use model::{Mount, Permissions, Resource, Volume, Wanted};
+use model::{Mount, MountLimits, Permissions, Resource, Volume, Wanted};
 use spec::{Cluster, Export, Lvm, Share};
 
-use super::managed;
+use super::{exports, managed};
 use crate::{NodePlan, Stage, blueprint::Context, node_plan::Daemon, stage::Topic};
 
 const NFS_SERVER: &str = "nfs-server";
@@ -16,7 +16,8 @@ const SERVER: Daemon = Daemon {
     port: Some(2049),
     log_file: None,
 };
-const EXPORTS: &str = "/etc/exports.d";
+/// Whoever may write to a share could otherwise leave a way to another user's rights there.
+const LIMITS: MountLimits = MountLimits::CLOSED;
 const SERVER_PACKAGE: &str = "nfs-kernel-server";
 const CLIENT_PACKAGE: &str = "nfs-common";
 
@@ -53,7 +54,7 @@ pub fn is_mount(resource: &str) -> bool {
 }
 
 pub fn is_export(resource: &str) -> bool {
-    resource.strip_prefix("file ").is_some_and(|path| path.starts_with(EXPORTS))
+    resource.strip_prefix("file ").is_some_and(|path| path.starts_with(exports::FOLDER))
 }
 
 /// Whether `resource` is the mount of a share in which `path` lies.
@@ -91,11 +92,12 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context) {
 fn serve(plan: &mut NodePlan, at: &Context, share: &Share, export: &Export) {
     let path = &share.path;
     if let Some(volume) = export.lvm.as_ref().map(volume) {
-        let settings = format!("What={}\nWhere={path}\nOptions=nofail\n", volume.device());
+        let settings = format!("What={}\nWhere={path}\nOptions=nofail,{LIMITS}\n", volume.device());
         plan.section(Stage::Volumes, Topic::Volume(&share.name), |plan| {
             plan.add(Resource::Volume(volume));
             mount_unit(plan, share, &settings, "local-fs.target");
             plan.service(&Daemon::named(&format!("{}.mount", unit_name(path))), Wanted::On);
+            limit_live_mount(plan, share);
         });
     }
     // Without `lvm`, a volume that holds the share's files stays mounted.
@@ -111,13 +113,9 @@ fn serve(plan: &mut NodePlan, at: &Context, share: &Share, export: &Export) {
         let is_undeclared = export.owner.is_none() && export.group.is_none() && export.mode.is_none();
         plan.folder(path, permissions(at, share, export), is_undeclared);
         // Without its volume, clients would write to the empty folder beneath.
-        let only_mounted = if export.lvm.is_some() || keeps_volume { ",mountpoint" } else { "" };
-        let line = format!(
-            "{path} {}(rw,sync,no_subtree_check,root_squash{only_mounted})\n",
-            at.cluster.main_network().subnet
-        );
-        plan.file(format!("{EXPORTS}/beowright-{}.exports", share.name), managed(&line))
-            .restarts(&[NFS_SERVER]);
+        let only_mounted = export.lvm.is_some() || keeps_volume;
+        let lines = exports::lines(at, path, export, only_mounted);
+        plan.file(exports::file(share), managed(&lines)).restarts(&[NFS_SERVER]);
     });
 }
 
@@ -156,7 +154,7 @@ fn mount(plan: &mut NodePlan, at: &Context, share: &Share, export: &Export) {
 
     let server = at.cluster.nodes[export.server].address;
     let settings = format!(
-        "What={server}:{path}\nWhere={path}\nType=nfs4\nOptions=hard,nofail\nTimeoutSec=60\nForceUnmount=yes\n"
+        "What={server}:{path}\nWhere={path}\nType=nfs4\nOptions=hard,nofail,{LIMITS}\nTimeoutSec=60\nForceUnmount=yes\n"
     );
     plan.section(Stage::Mounts, Topic::Mount(&share.name), |plan| {
         mount_unit(plan, share, &settings, "remote-fs.target");
@@ -168,7 +166,13 @@ fn mount(plan: &mut NodePlan, at: &Context, share: &Share, export: &Export) {
         let is_covered = !found.is_empty() && !found.iter().any(|mount| mount.is_trigger());
         plan.service(&Daemon::named(&trigger), if is_covered { Wanted::AtBoot } else { Wanted::On });
         plan.service(&Daemon::named(&format!("{name}.mount")), Wanted::On).bears_on_jobs();
+        limit_live_mount(plan, share);
     });
+}
+
+/// A unit's options count only when it mounts, and a mount that is there already may be in use.
+fn limit_live_mount(plan: &mut NodePlan, share: &Share) {
+    plan.add(Resource::MountLimits { path: share.path.clone(), limits: LIMITS });
 }
 
 /// It asks for no restart: a mount is never swapped beneath its users, and `site` refuses one of another source.

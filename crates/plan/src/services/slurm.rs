@@ -42,7 +42,6 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context, conf: &Bytes) {
     let packages = plan.install(&["slurm-client"]);
     packages.frozen.extend(["slurm", "libslurm"].map(str::to_owned));
     packages.held_units.extend([SLURMCTLD, SLURMD].map(str::to_owned));
-    plan.file(at.machine.release.slurm_conf(), conf.clone()).restarts(&[SLURMCTLD, SLURMD]).bears_on_jobs();
 
     let log_files =
         [(roles.controller, SLURMCTLD), (roles.compute, SLURMD)].into_iter().filter(|(wanted, _)| *wanted);
@@ -68,6 +67,8 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context, conf: &Bytes) {
         None if !at.is_primary() => {}
         _ => own_folder(plan, at, state_dir, Permissions::of("slurm", 0o755)),
     }
+    super::state_move::plan(plan, at);
+    plan.file(at.machine.release.slurm_conf(), conf.clone()).restarts(&[SLURMCTLD, SLURMD]).bears_on_jobs();
     if roles.compute {
         // From 22.05 on, slurmd asks systemd for its cgroup over D-Bus.
         plan.install(&[SLURMD, "dbus"]);

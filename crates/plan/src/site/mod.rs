@@ -6,6 +6,7 @@ pub(crate) mod groups;
 mod hardware;
 pub(crate) mod ids;
 mod monitoring;
+mod munge_key;
 mod notes;
 mod port_modes;
 mod ports;
@@ -14,7 +15,7 @@ mod state;
 mod storage;
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{HashMap, HashSet},
     sync::Arc,
 };
 
@@ -24,7 +25,10 @@ use slurm::{Conf, Version};
 use spec::{Cluster, Node, NodeAccess};
 
 use self::notes::{Notes, grouped};
-pub use self::{fitness::TOOK_BACK, gpus::Card, notes::Refusal, rdma::Rdma, state::state_folder_in_use};
+pub use self::{
+    fitness::TOOK_BACK, gpus::Card, munge_key::is_usable_key, notes::Refusal, rdma::Rdma,
+    state::state_folder_in_use,
+};
 use crate::{Member, Release, Roster, services, survey};
 
 /// It reads `/proc`, so it works with or without cgroups.
@@ -76,6 +80,8 @@ pub struct Site {
     /// Name and gid.
     pub groups: Vec<(String, u32)>,
     pub munge_key: Bytes,
+    /// The temporary folder out of which slurmctld's state moves.
+    pub state_leaves: Option<String>,
     /// The caller fills it in.
     pub carried: services::monitor::Carried,
     pub mpi_subnets: String,
@@ -151,11 +157,9 @@ impl Site {
         let machines = cluster.nodes.iter().map(|node| by_name.remove(&node.name)).collect();
         let mut site =
             Self::from_parts(cluster, &known, seen.roster, (controller, machines), ids, folders, notes);
-        site.munge_key = seen
-            .munge_key
-            .or_else(|| adopted_key(seen.controller, &known))
-            .unwrap_or(&seen.fresh_munge_key)
-            .clone();
+        site.munge_key = munge_key::settle(cluster, seen, &known, &mut site.refusals);
+        site.state_leaves = state::folder_to_leave(cluster, seen);
+        ports::remember_aliases(cluster, seen, &mut site.roster.members);
         site.roster.admins.extend(seen.controller.login.iter().filter(|name| is_plain(name)).cloned());
         // Before 23.02, running jobs do not survive a change of this plugin.
         if let Some(conf) = seen.conf.filter(|_| site.controller.slurm < Version::new(23, 2)) {
@@ -246,6 +250,7 @@ impl Site {
             people: ids.people,
             groups,
             munge_key: Bytes::default(),
+            state_leaves: None,
             carried: Default::default(),
             has_pmix: true,
             has_cgroups,
@@ -302,19 +307,6 @@ fn has_cgroups(
         NodeAccess::Open => notes.warn(nodes.iter().map(|&node| (node, format!("{cause}; {next}")))),
     }
     nodes.is_empty()
-}
-
-/// The controller's key, or else the one that most nodes have. munge refuses keys under 32 bytes.
-fn adopted_key<'a>(controller: &'a Facts, known: &Known<'a>) -> Option<&'a Bytes> {
-    let key = |facts: &'a Facts| facts.sight.content(services::munge::KEY).filter(|key| key.len() >= 32);
-    key(controller).or_else(|| {
-        let mut votes: BTreeMap<&[u8], (usize, &Bytes)> = BTreeMap::new();
-        known
-            .iter()
-            .filter_map(|(_, facts)| key(facts))
-            .for_each(|key| votes.entry(key).or_insert((0, key)).0 += 1);
-        votes.into_values().max_by_key(|(count, _)| *count).map(|(_, key)| key)
-    })
 }
 
 /// The fit nodes with their facts, in written order.

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use model::{Facts, rdma::LinkLayer};
 use spec::{Cluster, NetworkKind, Node, Port};
 
-use super::{Known, Notes, Refusal};
-use crate::{services::interfaces::manager, stage::Topic};
+use super::{Known, Notes, Observed, Refusal};
+use crate::{Member, services::interfaces::manager, stage::Topic};
 
 fn interfaces(facts: &Facts) -> String {
     facts.networking.links.iter().map(|link| link.name.as_str()).collect::<Vec<_>>().join(", ")
@@ -92,7 +92,7 @@ pub fn check_uplink(cluster: &Cluster, known: &Known, notes: &mut Notes) {
 /// Our file replaces an interface's settings, and with them a route that the cluster file forgot.
 pub fn check_way_out(cluster: &Cluster, known: &Known, notes: &mut Notes) {
     let nodes: HashMap<_, _> = cluster.nodes.iter().map(|node| (&node.name, node)).collect();
-    let (mut cut_off, mut nameless) = (Vec::new(), Vec::new());
+    let mut cut_off = Vec::new();
     for &(name, facts) in known {
         let routers =
             || facts.networking.links.iter().filter_map(|link| Some((link.name.as_str(), link.gateway?)));
@@ -105,10 +105,24 @@ pub fn check_way_out(cluster: &Cluster, known: &Known, notes: &mut Notes) {
         };
         if cluster.ports(nodes[name]).all(|port| port.network.gateway.is_none()) {
             cut_off.push((name, format!("its only default route is via {router} on {interface}, and the network {} has no `gateway`", network.name)));
-        } else if network.dns.is_empty() {
-            nameless.push((name, format!("the network {} has no `dns`, so name servers that came with {interface}'s old settings are lost", network.name)));
         }
     }
-    notes.refuse(cut_off, "set `gateway`, and `dns` too; or delete that route first, if it is to go");
-    notes.warn(nameless);
+    notes.refuse(cut_off, "set `gateway`; or delete that route first, if it is to go");
+}
+
+/// The kernel chooses among a node's addresses on the main network, so an export must name them all. Those on an
+/// interface that we manage are about to go, and a lease of our own may be a guest's tomorrow.
+pub fn remember_aliases(cluster: &Cluster, seen: &Observed, members: &mut [Member]) {
+    let network = cluster.main_network();
+    for (node, member) in cluster.nodes.iter().zip(members) {
+        if let Some(facts) = seen.facts.get(&node.name) {
+            let managed = cluster.ports(node).next().and_then(|port| port.interface);
+            let staying = facts.addresses.iter().filter(|(interface, _)| Some(interface.as_str()) != managed);
+            member.aliases = staying.map(|(_, found)| found.addr()).collect();
+        }
+        member.aliases.retain(|address| {
+            let is_leased = network.dhcp.is_some_and(|dhcp| (dhcp.first..=dhcp.last).contains(address));
+            *address != node.address && network.subnet.contains(address) && !is_leased
+        });
+    }
 }

@@ -24,14 +24,39 @@ pub fn state_folder_in_use<'a>(roster: Option<&'a Roster>, conf: Option<&'a Conf
     roster.map(|roster| roster.state_dir.as_str()).or(configured)
 }
 
-fn is_temporary(folder: &str) -> bool {
-    ["/tmp", "/var/tmp", "/run", "/var/run", "/dev/shm"].iter().any(|top| Path::new(folder).starts_with(top))
+/// A share is another machine's disk, wherever it is mounted.
+fn is_temporary(cluster: &Cluster, folder: &str) -> bool {
+    let lies_in = |top: &str| Path::new(folder).starts_with(top);
+    ["/tmp", "/var/tmp", "/run", "/var/run", "/dev/shm"].into_iter().any(lies_in)
+        && !cluster.shares.iter().any(|share| lies_in(&share.path))
+}
+
+/// The file's `state_dir`, unless a reboot can erase it.
+fn declared(cluster: &Cluster) -> Option<&str> {
+    cluster.slurm.state_dir.as_deref().filter(|folder| !is_temporary(cluster, folder))
+}
+
+fn holds_state(seen: &Observed, folder: &str) -> bool {
+    state_files(folder).iter().any(|file| seen.state.exists(file))
+}
+
+/// The temporary folder from which the state must move. `slurm.conf` counts first, since a run that was cut off
+/// has already written the new folder into the roster.
+pub fn folder_to_leave(cluster: &Cluster, seen: &Observed) -> Option<String> {
+    let named = [state_folder_in_use(None, seen.conf), state_folder_in_use(seen.roster, None)];
+    let is_live = |folder: &&str| seen.controller.runs(SLURMCTLD) || holds_state(seen, folder);
+    named
+        .into_iter()
+        .flatten()
+        .filter(|folder| is_temporary(cluster, folder))
+        .find(is_live)
+        .map(str::to_owned)
 }
 
 /// The state and spool folders of a new cluster.
 pub fn usual_folders(cluster: &Cluster, release: &Release) -> (String, String) {
     (
-        cluster.slurm.state_dir.clone().unwrap_or_else(|| release.slurm_state(SLURMCTLD)),
+        declared(cluster).map_or_else(|| release.slurm_state(SLURMCTLD), str::to_owned),
         option(&cluster.slurm.options, "SlurmdSpoolDir")
             .map_or_else(|| release.slurm_state(SLURMD), str::to_owned),
     )
@@ -46,7 +71,7 @@ pub fn settle(
     warnings: &mut Vec<String>,
 ) -> (String, String) {
     let head = &cluster.controller().name;
-    let holds_state = |folder: &str| state_files(folder).iter().any(|file| seen.state.exists(file));
+    let holds_state = |folder: &str| holds_state(seen, folder);
     let parts = |folder: &str| -> Vec<_> {
         script_folders(folder).chain(state_files(folder)).map(|path| seen.state.exists(&path)).collect()
     };
@@ -57,9 +82,11 @@ pub fn settle(
     let (mut state_dir, mut spool_dir) = usual_folders(cluster, controller.release);
 
     if let Some(old) = in_use {
-        if cluster.slurm.state_dir.is_none() {
+        let lasts = !is_temporary(cluster, old);
+        if lasts && declared(cluster).is_none() {
             old.clone_into(&mut state_dir);
-        } else if Path::new(old) != Path::new(&state_dir)
+        } else if lasts
+            && Path::new(old) != Path::new(&state_dir)
             && holds_state(old)
             && (running || !is_copy(old, &state_dir))
         {
@@ -70,20 +97,33 @@ pub fn settle(
         }
         let configured = seen.conf.map(|conf| conf.get("SlurmdSpoolDir").unwrap_or("/var/spool/slurmd"));
         let old_spool = seen.roster.map(|roster| roster.spool_dir.as_str()).or(configured);
-        if let Some(old) = old_spool
-            .filter(|old| !is_temporary(old) && option(&cluster.slurm.options, "SlurmdSpoolDir").is_none())
-        {
+        if let Some(old) = old_spool.filter(|old| {
+            !is_temporary(cluster, old) && option(&cluster.slurm.options, "SlurmdSpoolDir").is_none()
+        }) {
             old.clone_into(&mut spool_dir);
         }
     }
-    if is_temporary(&state_dir) {
+    if let Some(folder) = cluster.slurm.state_dir.as_ref().filter(|_| declared(cluster).is_none()) {
         warnings.push(format!(
-            "Slurm's queue stays in {state_dir} on {head}, where a reboot can erase it. To move it: stop slurmctld, \
-             copy {STATE} to a lasting folder with `cp -a`, set `state_dir`, and apply"
+            "a reboot can erase {folder}, so Slurm's queue is kept in {state_dir} on {head}; take `state_dir` out of the file"
         ));
     }
+    for folder in folder_to_leave(cluster, seen).iter().chain([&state_dir]) {
+        check_saved(cluster, seen, folder, slurm_uid, refusals);
+    }
+    (state_dir, spool_dir)
+}
 
-    let [name_file, job_file] = state_files(&state_dir);
+/// What is saved in this folder must be this cluster's, and readable.
+fn check_saved(
+    cluster: &Cluster,
+    seen: &Observed,
+    state_dir: &str,
+    slurm_uid: u32,
+    refusals: &mut Vec<Refusal>,
+) {
+    let head = &cluster.controller().name;
+    let [name_file, job_file] = state_files(state_dir);
     // From 24.11 on, a cluster id follows the name.
     let saved_name = seen
         .state
@@ -103,7 +143,6 @@ pub fn settle(
         PathInfo::Unknown(why) => refusals.push(Refusal::new(format!("cannot look at {job_file} on {head}: {why}"), "repair that first")),
         _ => {}
     }
-    (state_dir, spool_dir)
 }
 
 /// A node that answers to another controller shows that the queue lives elsewhere.

@@ -1,6 +1,7 @@
 //! Facts go in, and files and refusals come out.
 
 mod basics;
+mod defaults;
 mod monitoring;
 mod network;
 mod rdma;

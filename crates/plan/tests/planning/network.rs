@@ -1,4 +1,4 @@
-use model::{LinkManager, PathInfo};
+use model::{FileState, LinkManager, PathInfo, Resolver, Resource};
 use plan::Stage;
 
 use crate::scene::{Scene, assert_has};
@@ -121,4 +121,45 @@ fn a_nodes_only_way_out_is_not_dropped_in_silence() {
         &["n1: its only default route is via 10.0.0.254 on eno1"],
     );
     assert_eq!(with_router(ROUTED), [""; 0]);
+}
+
+#[test]
+fn without_dns_an_interface_keeps_its_name_servers_also_once_the_lease_is_gone() {
+    for (manager, parts) in [
+        (LinkManager::Networkd, ["DNS=192.0.2.53 192.0.2.54\n", "Domains=a.example b.example\n"]),
+        (
+            LinkManager::Netplan,
+            ["{addresses: [192.0.2.53, 192.0.2.54],", "search: [\"a.example\", \"b.example\"]}"],
+        ),
+        (LinkManager::NetworkManager, ["dns=192.0.2.53;192.0.2.54;", "dns-search=a.example;b.example;"]),
+        (
+            LinkManager::Ifupdown,
+            ["dns-nameservers 192.0.2.53 192.0.2.54\n", "nameserver 192.0.2.54\nsearch a.example b"],
+        ),
+    ] {
+        let mut scene = Scene::with_network("interface = \"eno1\"\ngateway = \"10.0.0.254\"", "");
+        scene.node("n1").networking.resolver_is_plain = true;
+        let link = &mut scene.node("n1").networking.links[0];
+        (link.manager, link.gateway) = (Some(manager), "10.0.0.254".parse().ok());
+        link.resolver = Resolver::from_lists("192.0.2.53 192.0.2.54", "a.example b.example");
+        let first = scene.resources(1);
+        assert_has(&first, &parts);
+        assert_eq!(scene.site().warnings, [""; 0]);
+
+        let asked = plan::survey::survey(&scene.cluster, None).look.read;
+        for item in scene.plan(1).items_of(Stage::Network) {
+            if let Resource::File { path, state: Some(FileState::Regular { content, .. }), .. } =
+                item.resource
+            {
+                assert!(asked.contains(&path), "{path}");
+                scene
+                    .node("n1")
+                    .sight
+                    .0
+                    .insert(path, PathInfo::File { uid: 0, size: 1, content: Some(content) });
+            }
+        }
+        scene.node("n1").networking.links[0].resolver = Resolver::default();
+        assert_eq!(scene.resources(1), first);
+    }
 }

@@ -124,6 +124,7 @@ fn fresh(node: &spec::Node) -> Facts {
                 is_complex: false,
                 gateway: None,
                 defined_in: Vec::new(),
+                resolver: Default::default(),
             }],
             ..Networking::default()
         },

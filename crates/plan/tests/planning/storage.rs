@@ -59,7 +59,7 @@ fn a_folder_with_files_keeps_what_the_file_leaves_out() {
         &scene.resources(0),
         &[
             "owner: \"root\", group: \"root\", mode: 1528",
-            "/data 10.0.0.0/24(rw,sync,no_subtree_check,root_squash)\n",
+            "/data 10.0.0.2(rw,sync,no_subtree_check,root_squash)\n",
         ],
     );
     scene.node("head").folders.insert("/data".into(), holding(&["thesis"]));
@@ -105,4 +105,57 @@ fn leaving_lvm_out_keeps_the_volume_beneath_the_export() {
     });
     assert!(scene.plan(0).spared.contains(&"volume data".to_owned()));
     assert_has(&scene.resources(0), &[",mountpoint)"]);
+}
+
+fn clients(scene: &Scene) -> String {
+    let resources = scene.resources(0);
+    let lines = resources.lines().filter_map(|line| line.strip_prefix("/data ")?.split_once('('));
+    lines.map(|(client, _)| client).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn a_share_is_exported_to_the_nodes_and_its_guests_alone() {
+    let dhcp = "interface = \"eno1\"\ndhcp = \"10.0.0.100-10.0.0.199\"";
+    assert_eq!(clients(&Scene::with_network(dhcp, SHARE)), "10.0.0.1 10.0.0.2 10.0.0.3");
+    let scene = Scene::new(&format!("{SHARE}guests = [\"10.0.0.[3,9]\", \"10.0.0.128/25\"]"));
+    assert_eq!(clients(&scene), "10.0.0.1 10.0.0.2 10.0.0.3 10.0.0.9 10.0.0.128/25");
+}
+
+#[test]
+fn thousands_of_nodes_are_few_lines_and_no_address_more() {
+    let scene = Scene::of(&format!(
+        "name = 'big'\n[networks.lan]\nsubnet = '10.0.0.0/16'\n[[nodes]]\nnames = 'head'\nroles = ['controller']\n\
+         addresses = {{ lan = '10.0.0.1' }}\n[[nodes]]\nnames = 'n[1-2000]'\naddresses = {{ lan = '10.0.[1-8].[1-250]' }}\n{SHARE}"
+    ));
+    let listed = plan::services::exports::clients(&scene.resources(0));
+    let covered: u32 = listed.iter().map(|block| 1 << (32 - block.prefix_len())).sum();
+    assert!(listed.len() < 300, "{}", listed.len());
+    assert_eq!(covered, 2001);
+    assert!(scene.cluster.nodes.iter().all(|node| listed.iter().any(|block| block.contains(&node.address))));
+}
+
+#[test]
+fn a_node_that_is_off_keeps_each_address_from_which_it_may_come() {
+    let mut scene = Scene::new(SHARE);
+    for alias in ["10.0.0.77/24", "172.17.0.1/16"] {
+        scene.node("n1").addresses.push(("eno2".into(), alias.parse().unwrap()));
+    }
+    assert_eq!(clients(&scene), "10.0.0.1 10.0.0.2 10.0.0.3 10.0.0.77");
+    let mut roster = scene.site().roster;
+    roster.members[2].address = "10.0.0.99".parse().unwrap();
+    scene.roster = Some(roster);
+    assert_eq!(clients(&scene), "10.0.0.1 10.0.0.2 10.0.0.3 10.0.0.77");
+    scene.facts.retain(|name, _| name.as_str() == "head");
+    assert_eq!(clients(&scene), "10.0.0.1 10.0.0.2 10.0.0.3 10.0.0.77 10.0.0.99");
+}
+
+#[test]
+fn no_mount_honours_setuid_or_devices_and_none_is_restarted_for_that() {
+    let scene = with_volume(10, &[]);
+    let live =
+        "options of /data MountLimits { path: \"/data\", limits: MountLimits { nosuid: true, nodev: true } }";
+    assert_has(&scene.resources(0), &["Options=nofail,nosuid,nodev\n", live]);
+    assert_has(&scene.resources(1), &["Options=hard,nofail,nosuid,nodev\n", live]);
+    let restarted = scene.plan(1).items().into_iter().flat_map(|item| item.restarts);
+    assert_eq!(restarted.filter(|unit| unit.ends_with("mount")).count(), 0);
 }

@@ -1,8 +1,8 @@
-//! The keys of a share that Beowright serves: `server`, `owner`, `group`, `mode` and `lvm`.
+//! The keys of a share that Beowright serves: `server`, `owner`, `group`, `mode`, `lvm` and `guests`.
 
 use std::{collections::HashMap, path::Path};
 
-use super::nodes::Nodes;
+use super::{guests, nodes::Nodes};
 use crate::{
     Export, Lvm,
     fault::{Fault, Span},
@@ -57,6 +57,7 @@ pub fn read(
     let group = table.optional("group", |field| values::login_name(&field.text()?, "a group's name"))?;
     let mode = table.optional("mode", mode)?;
     let lvm = table.located("lvm", |field| lvm(&field.table()?, share))?;
+    let guests = table.optional("guests", guests::read)?.unwrap_or_default();
     let Some(server) = server else { return Ok(None) };
     if let Some((Lvm { group, volume, .. }, span)) = &lvm
         && let Some(first) = volumes.insert((server, group.clone(), volume.clone()), span.clone())
@@ -64,7 +65,7 @@ pub fn read(
         let message = format!("two shares use the volume {group}/{volume}");
         return Err(Fault::new(span, message, "give one of them another `volume`").against(&first));
     }
-    Ok(Some(Export { server, owner, group, mode, lvm: lvm.map(|(lvm, _)| lvm) }))
+    Ok(Some(Export { server, owner, group, mode, lvm: lvm.map(|(lvm, _)| lvm), guests }))
 }
 
 /// The path goes into /etc/exports and into the name of a mount unit.

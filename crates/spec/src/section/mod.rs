@@ -4,6 +4,7 @@ mod accounts;
 mod adapters;
 mod exports;
 mod gpus;
+mod guests;
 mod hardware;
 mod health;
 mod infiniband;

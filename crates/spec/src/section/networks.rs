@@ -80,7 +80,7 @@ fn network(field: &Field, earlier: &mut Vec<(Ipv4Net, Span)>) -> Result<(Network
     ))
 }
 
-fn subnet(text: &Text) -> Result<Ipv4Net, Fault> {
+pub fn subnet(text: &Text) -> Result<Ipv4Net, Fault> {
     // Not ipnet's parser: it takes leading zeros, which other programs read as octal.
     let parse = || {
         let (address, prefix) = text.value.trim_matches(' ').split_once('/')?;

@@ -54,7 +54,11 @@ fn shares_and_users() {
     let cluster = cluster(EVERY_KEY);
     let lvm = Some(Lvm { group: "vg0".into(), volume: "big".into(), size: 3 << 39 });
     let (owner, group) = (Some("zoe".into()), Some("staff".into()));
-    assert_eq!(cluster.shares[0].export, Some(Export { server: 2, owner, group, mode: Some(0o2775), lvm }));
+    let guests = ["10.0.0.100/30", "10.0.0.104/30", "192.0.2.0/24"].map(|net| net.parse().unwrap()).into();
+    assert_eq!(
+        cluster.shares[0].export,
+        Some(Export { server: 2, owner, group, mode: Some(0o2775), lvm, guests })
+    );
     assert_eq!((cluster.shares[0].homes, cluster.shares[1].homes), (true, false));
     assert_eq!(cluster.shares[1].export, None);
     let zoe = &cluster.users[0];

@@ -84,6 +84,7 @@ fn dhcp() {
 #[test]
 fn shares() {
     let (data, state) = ("\"/srv/data\"", "[shares.state]");
+    let guests = "\"192.0.2.0/24\"";
     let more = |keys: &str| format!("[shares.more]\n{keys}\n{state}");
     let same_volume = "path = '/x'\nserver = 'store'\nlvm = §{ group = 'vg0', size = '1G', volume = 'big' }";
     assert_faults(
@@ -96,6 +97,14 @@ fn shares() {
             ("\"2775\"", "§\"778\"", "not a mode"),
             ("\"2775\"", "§\"+775\"", "not a mode"),
             ("\"2775\"", "§\"75\"", "not a mode"),
+            (guests, "§'*'", "not an IPv4 address, range or subnet"),
+            (guests, "§'laptop'", "not an IPv4 address, range or subnet"),
+            (guests, "§''", "not an IPv4 address, range or subnet"),
+            (guests, "§'10.0.0.5(no_root_squash)'", "not an IPv4 address, range or subnet"),
+            (guests, "§'0.0.0.0/0'", "would open the share to strangers"),
+            (guests, "§'10.0.0.1-110.0.0.9'", "would open the share to strangers"),
+            (guests, "§'10.0.0.9-10.0.0.1'", "runs backwards"),
+            (guests, "§'10.0.0.9/24'", "has host bits set"),
             (data, "§'/usr'", "system folder"),
             (data, "§'/usr/lib/'", "system folder"),
             (data, "§'/etc/site'", "system folder"),

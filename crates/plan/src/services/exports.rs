@@ -1,0 +1,51 @@
+//! Who may mount a share. NFS believes whichever uid a client claims, so the list of addresses is its only lock.
+
+use std::net::Ipv4Addr;
+
+use ipnet::{Ipv4AddrRange, Ipv4Net};
+use spec::{Export, Share};
+
+use crate::blueprint::Context;
+
+pub(crate) const FOLDER: &str = "/etc/exports.d";
+/// A full block of 16 addresses or more is one line, since mountd searches the list for each client.
+const SMALLEST_BLOCK: u8 = 28;
+
+pub fn file(share: &Share) -> String {
+    format!("{FOLDER}/beowright-{}.exports", share.name)
+}
+
+/// One client a line, so that a plan shows who comes and goes. A path is never left without a client, which
+/// would stand for everybody.
+pub(crate) fn lines(at: &Context, path: &str, export: &Export, only_mounted: bool) -> String {
+    let options =
+        format!("rw,sync,no_subtree_check,root_squash{}", if only_mounted { ",mountpoint" } else { "" });
+    let clients = node_addresses(at).map(Ipv4Net::from).chain(export.guests.iter().copied()).collect();
+    let words = |block: Ipv4Net| match block.prefix_len() {
+        ..=SMALLEST_BLOCK => vec![block.to_string()],
+        _ => Ipv4AddrRange::new(block.network(), block.broadcast())
+            .map(|address| address.to_string())
+            .collect(),
+    };
+    let clients = Ipv4Net::aggregate(&clients).into_iter().flat_map(words);
+    clients.map(|client| format!("{path} {client}({options})\n")).collect()
+}
+
+/// Each address from which a node may come.
+fn node_addresses<'a>(at: &'a Context) -> impl Iterator<Item = Ipv4Addr> + 'a {
+    let nodes = at.cluster.nodes.iter().zip(at.site.members()).zip(&at.site.machines);
+    nodes.flat_map(|((node, member), machine)| {
+        // One that is to move and is off now will boot at its old address.
+        let former = member.former.filter(|_| machine.is_none());
+        at.cluster.ports(node).map(|port| port.address).chain(former).chain(member.aliases.iter().copied())
+    })
+}
+
+/// The clients in a file that `lines` wrote.
+pub fn clients(text: &str) -> Vec<Ipv4Net> {
+    let client = |line: &str| {
+        let (client, _) = line.strip_prefix('/')?.split_once(' ')?.1.split_once('(')?;
+        client.parse().ok().or_else(|| client.parse::<Ipv4Addr>().ok().map(Ipv4Net::from))
+    };
+    text.lines().filter_map(client).collect()
+}
