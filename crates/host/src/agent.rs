@@ -176,7 +176,9 @@ fn answer(request: Request, line: &Line, trial_was_open: bool, probes: &mut dyn 
         Request::WatchBurn(call) => reply(&call, |_| hca::burn::state()),
         Request::ForgetBurn(call) => reply(&call, |_| hca::burn::forget()),
         Request::Put(call) => reply(&call, put),
-        Request::SwapSecrets(call) => reply(&call, |call| crate::secrets::swap(STATE_DIR.as_ref(), call)),
+        Request::SwapSecrets(call) => {
+            reply(&call, |call| crate::secrets::swap(&[STATE_DIR, COPIES_DIR].map(Path::new), call))
+        }
         Request::LastWords(call) => {
             reply(&call, |call| Ok(systemd::last_words(&call.unit, call.log_file.as_deref())))
         }

@@ -218,7 +218,7 @@ pub fn revert(machine: &mut Machine, call: &Revert) -> Result<Outcome> {
 pub fn put_back(machine: &mut Machine, call: &PutBack) -> Result<Outcome> {
     let mut entries = machine.journal.entries(&call.run)?;
     entries.retain(|Entry { step, .. }| {
-        matches!(step.edit, Edit::File { secret: false, .. })
+        matches!(step.edit, Edit::File { secret: false, .. } | Edit::StateMove(_))
             && step.restarts.iter().any(|unit| call.readers.contains(unit))
     });
     let mut pass = Pass::new(machine, Some(&call.run));

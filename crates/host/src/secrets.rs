@@ -33,10 +33,11 @@ pub fn refuse_stand_in(path: &Path, content: &[u8]) -> Result<()> {
     Err(Error::refused(cause, "put the node back into the cluster file, and apply"))
 }
 
-pub fn swap(state: &Path, call: &SwapSecrets) -> Result<Vec<Bytes>> {
+/// `tops` are the folder of the records, and that of their copies.
+pub fn swap(tops: &[&Path], call: &SwapSecrets) -> Result<Vec<Bytes>> {
     let mut search = Search { pairs: &call.pairs, found: Vec::new(), drafts: Vec::new() };
     let withdraws = call.pairs.iter().any(|(_, new)| is_stand_in(new));
-    for path in records(state)? {
+    for path in records(tops)? {
         if path.to_string_lossy().ends_with('~') {
             search.drafts.push(path);
             continue;
@@ -52,9 +53,9 @@ pub fn swap(state: &Path, call: &SwapSecrets) -> Result<Vec<Bytes>> {
     Ok(search.found)
 }
 
-fn records(state: &Path) -> Result<Vec<PathBuf>> {
+fn records(tops: &[&Path]) -> Result<Vec<PathBuf>> {
     let mut paths = Vec::new();
-    for folder in ["journal", "trial"].map(|name| state.join(name)) {
+    for folder in tops.iter().flat_map(|top| [top.join("journal"), top.join("trial")]) {
         for entry in if_present(fs::read_dir(&folder)).at("read", &folder)?.into_iter().flatten() {
             paths.push(entry.at("read", &folder)?.path());
         }
@@ -158,18 +159,21 @@ mod tests {
         }
         fs::write(state.join("journal/cut.jsonl"), "{\"content\":\"the-live-key").unwrap();
 
-        let found = swap(state, &SwapSecrets::default()).unwrap();
+        let found = swap(&[state], &SwapSecrets::default()).unwrap();
         let pairs: Vec<_> = found.into_iter().zip((0..).map(stand_in)).collect();
         assert_eq!(pairs.len(), 3);
         assert!(
-            swap(state, &SwapSecrets { pairs: pairs.clone() }).unwrap().iter().all(|left| is_stand_in(left))
+            swap(&[state], &SwapSecrets { pairs: pairs.clone() })
+                .unwrap()
+                .iter()
+                .all(|left| is_stand_in(left))
         );
         let grep =
             std::process::Command::new("grep").args(["-rlE", "live-key|hunter2|base64"]).arg(state).output();
         assert_eq!(String::from_utf8(grep.unwrap().stdout).unwrap(), "");
         assert!(refuse_stand_in(state, &stand_in(0)).is_err());
 
-        swap(state, &SwapSecrets { pairs: pairs.into_iter().map(|(old, new)| (new, old)).collect() })
+        swap(&[state], &SwapSecrets { pairs: pairs.into_iter().map(|(old, new)| (new, old)).collect() })
             .unwrap();
         assert_eq!((journal.entries("a").unwrap(), journal.claims().unwrap()), (entries.into(), claims));
     }

@@ -28,6 +28,7 @@ use crate::{
     daemons::{self, LastGood, LogFiles},
     devices, guard,
     inspect::{Findings, Inspection, Work, excuse_bystanders, inspect},
+    leavers,
     ledger::{self, Applied, Ledger, Record},
     network, ofed, proof,
     registration::{self, Background},
@@ -117,6 +118,7 @@ impl<'a, 'c> Attempt<'a, 'c> {
             slurm_conf: old.slurm_conf().cloned(),
         };
         let mut ledger = Ledger { applied: Some(applied), leaving: found.leavers.clone(), ..old.clone() };
+        ledger.key_holders = leavers::key_holders(task.cluster, found);
         ledger.shares_checked &= ledger.applied == old.applied && seen.work.is_empty();
         let bears_on_jobs = seen
             .work
@@ -164,7 +166,12 @@ impl<'a, 'c> Attempt<'a, 'c> {
         self.restart_slurm()?;
         self.stages(Stage::Accounts..=Stage::Monitor)?;
         if self.task.selection.is_all() {
-            self.ledger.leaving.clear();
+            leavers::after_apply(
+                self.connection,
+                (self.task.cluster, &self.seen.found),
+                &mut self.ledger,
+                self.report,
+            )?;
         }
         self.verify()?;
         Ok(Next::Done)

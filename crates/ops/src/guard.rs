@@ -6,7 +6,7 @@ use std::{
 };
 
 use model::{
-    Action, Bytes, Change, Facts, Link, PathInfo, Resource,
+    Action, Bytes, Change, Facts, Link, PathInfo, Resource, StateMove,
     wire::{Exec, Look},
 };
 use nodeset::NodeName;
@@ -241,9 +241,16 @@ impl Guard {
                 ));
             }
         }
-        let state_dir =
-            plan::state_folder_in_use(ledger.roster(), present.and_then(|conf| conf.as_ref().ok()))
-                .map(str::to_owned);
+        // The state goes along with `slurm.conf`. Until it has, the roster may be ahead of it.
+        let moves_state = changes.iter().any(|planned| planned.change.resource == StateMove::id(SLURMCTLD));
+        dangers.retain(|danger| {
+            !(moves_state && matches!(danger, Danger::Hazard(hazard) if hazard.is_state_move()))
+        });
+        let state_dir = plan::state_folder_in_use(
+            ledger.roster().filter(|_| !moves_state),
+            present.and_then(|conf| conf.as_ref().ok()),
+        )
+        .map(str::to_owned);
         let under_state = |change: &Change| {
             unmounts(change)
                 && state_dir.as_ref().is_some_and(|folder| is_mount_over(&change.resource, folder))
@@ -274,6 +281,12 @@ impl Guard {
         let names: HashSet<_> = nodes.iter().map(|node| node.to_string()).collect();
         let found = hazards(&before, &after, version).into_iter();
         self.dangers.extend(found.map(|hazard| Danger::HazardOn(hazard, names.clone())));
+    }
+
+    /// For a change that no job on these nodes survives.
+    pub fn mind_running_jobs<'a>(&mut self, clause: &str, nodes: impl Iterator<Item = &'a NodeName>) {
+        let names: HashSet<_> = nodes.map(ToString::to_string).collect();
+        self.dangers.extend((!names.is_empty()).then(|| Danger::OnNodes(clause.to_owned(), names)));
     }
 
     pub fn starts_controller(&self) -> bool {

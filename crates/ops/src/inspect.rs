@@ -22,6 +22,7 @@ use crate::{
     Access, Error, NodeChange, NodeFailure, Plan, Task,
     connection::{Connection, member_target},
     guard::{self, Guard, Scene},
+    key_change,
     ledger::{self, Ledger},
     ofed,
     recovery::{Recovery, Witnesses, conf_of},
@@ -101,6 +102,7 @@ pub fn gather(connection: &mut Connection, task: &Task, lock_for: Option<&str>) 
     let usual = Release::of(&controller.os).map(|release| release.slurm_state("slurmctld"));
     let folders = [
         plan::state_folder_in_use(ledger.roster(), readable),
+        plan::state_folder_in_use(None, readable),
         cluster.slurm.state_dir.as_deref(),
         usual.as_deref(),
     ];
@@ -109,6 +111,8 @@ pub fn gather(connection: &mut Connection, task: &Task, lock_for: Option<&str>) 
     let mut fresh = vec![0; munge::KEY_BYTES];
     getrandom::fill(&mut fresh)
         .map_err(|error| Error::Failed(format!("cannot make a munge key: {error}")))?;
+    let has_munge_key = munge_key.is_some() && !task.new_munge_key;
+    let munge_key = task.new_munge_key.then(|| fresh.clone().into()).or(munge_key);
     let seen = Observed {
         controller,
         facts: &facts,
@@ -131,7 +135,7 @@ pub fn gather(connection: &mut Connection, task: &Task, lock_for: Option<&str>) 
         site.roster.first_job_id = witnesses.first_job_id(connection).max(site.roster.first_job_id);
     }
     let conf = conf.or(witnesses.map(|witnesses| Ok(witnesses.conf)));
-    Ok(Findings { ledger, facts, conf, site, has_munge_key: munge_key.is_some(), leavers, has_lost_ledger })
+    Ok(Findings { ledger, facts, conf, site, has_munge_key, leavers, has_lost_ledger })
 }
 
 pub fn survey_nodes(
@@ -214,7 +218,7 @@ pub fn inspect(
     let applied = found.ledger.slurm_conf();
     let conf_changes = conf_of(controller) != Some(&slurm_conf) || applied != Some(&slurm_conf);
     let next_conf = conf_changes.then_some(&slurm_conf);
-    let guard = Guard::new(&Scene {
+    let mut guard = Guard::new(&Scene {
         cluster,
         facts: &found.facts,
         ledger: &found.ledger,
@@ -227,6 +231,9 @@ pub fn inspect(
     .allowing_copied_state();
     plan.refusals.extend(recovery.refusal(&work, &site.roster.members));
     plan.refusals.extend(left_behind(task, &found, &slurm_conf));
+    plan.refusals.extend(key_change::guard_apply(task, &found, &mut guard));
+    plan.refusals.extend(shares::unexported(task, &found.facts));
+    plan.warnings.extend(crate::leavers::warning_ahead(connection, cluster, &found));
     plan.refusals.extend(ofed::refusal(task, &found.facts));
     let rivals = subnet::rivals(connection, task, &found.facts, &site.roster);
     plan.refusals.extend(rivals.refusals);

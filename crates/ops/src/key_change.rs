@@ -2,7 +2,10 @@
 
 use std::collections::HashMap;
 
-use model::{Bytes, wire::{Look, PreviewRevert}};
+use model::{
+    Bytes,
+    wire::{Look, PreviewRevert},
+};
 use nodeset::NodeName;
 use plan::{
     Refusal,
@@ -18,7 +21,9 @@ const CLAUSE: &str = "the munge key changes";
 pub fn is_planned(cluster: &Cluster, found: &Findings) -> bool {
     let key_of = |name: &NodeName| found.facts.get(name).and_then(|facts| facts.sight.content(KEY));
     let head = &cluster.controller().name;
-    let Some(present) = key_of(head).filter(|present| **present != found.site.munge_key) else { return false };
+    let Some(present) = key_of(head).filter(|present| **present != found.site.munge_key) else {
+        return false;
+    };
     let is_elsewhere = |key| found.facts.keys().any(|name| name != head && key_of(name) == Some(key));
     is_elsewhere(present) || !is_elsewhere(&found.site.munge_key)
 }
@@ -39,7 +44,12 @@ pub struct Restored(HashMap<NodeName, Bytes>);
 
 impl Restored {
     pub fn foresee(connection: &mut Connection, undone: &str, plan: &Plan) -> Self {
-        let nodes = || plan.changes.iter().filter(|planned| is_key(&planned.change.resource)).map(|planned| &planned.node);
+        let nodes = || {
+            plan.changes
+                .iter()
+                .filter(|planned| is_key(&planned.change.resource))
+                .map(|planned| &planned.node)
+        };
         let look = Look { stat: Vec::new(), read: vec![KEY.to_owned()] };
         let present: HashMap<_, _> =
             connection.ask_each(nodes().map(|node| (node.clone(), look.clone()))).into_iter().collect();
@@ -61,7 +71,9 @@ impl Restored {
     /// Where the whole cluster goes back to one key, the next apply must not change it again.
     pub fn keep(&self, connection: &Connection, cluster: &Cluster) -> Result<(), Error> {
         let Some(key) = self.0.get(&connection.controller) else { return Ok(()) };
-        if self.0.values().filter(|own| *own == key).count() < cluster.nodes.len().min(2) || !plan::is_usable_key(key) {
+        if self.0.values().filter(|own| *own == key).count() < cluster.nodes.len().min(2)
+            || !plan::is_usable_key(key)
+        {
             return Ok(());
         }
         ledger::keep_munge_key(connection, Some(key))

@@ -12,11 +12,12 @@ use serde::{Deserialize, Serialize};
 use spec::Cluster;
 
 use crate::{
-    Error, Report, connection::Connection, inspect::Findings, key_change, ledger::Ledger, report::folded_lines,
-    vault,
+    Error, Report, connection::Connection, inspect::Findings, key_change, ledger::Ledger,
+    report::folded_lines, vault,
 };
 
-const EXPOSED: &str = "left without being cleaned and may still hold the munge key, which gives root on every node";
+const EXPOSED: &str =
+    "left without being cleaned and may still hold the munge key, which gives root on every node";
 
 /// A node that has left and is not known to be clean. It is part of the ledger's format.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -61,28 +62,35 @@ fn displaced(found: &Findings) -> impl Iterator<Item = &Member> {
     let keys: HashMap<_, _> =
         members.iter().filter_map(|member| Some((member.address, member.host_key.as_ref()?))).collect();
     found.ledger.roster().into_iter().flat_map(|roster| &roster.members).filter(move |old| {
-        !names.contains(&old.name) && keys.get(&old.address).zip(old.host_key.as_ref()).is_some_and(|(new, old)| *new != old)
+        !names.contains(&old.name)
+            && keys.get(&old.address).zip(old.host_key.as_ref()).is_some_and(|(new, old)| *new != old)
     })
 }
 
 /// For the ledger, before anything changes: each leaver counts as a holder until it has been cleaned.
 pub fn key_holders(cluster: &Cluster, found: &Findings) -> Vec<KeyHolder> {
-    let back = machines(found.site.roster.members.iter().filter(|member| found.facts.contains_key(&member.name)));
+    let back =
+        machines(found.site.roster.members.iter().filter(|member| found.facts.contains_key(&member.name)));
     let mut holders = found.ledger.key_holders.clone();
     holders.retain(|holder| !back.contains(&holder.machine()));
     let present = found.facts[&cluster.controller().name].sight.content(KEY);
     let planned = (!key_change::is_planned(cluster, found)).then_some(&found.site.munge_key);
     let known: HashSet<_> = holders.iter().map(KeyHolder::machine).collect();
     // One that was listed and never answered was never given the key.
-    let has_answered = |member: &&Member| member.host_key.is_some() || member.hardware.is_some() || found.has_lost_ledger;
-    let new = leaving(found).chain(displaced(found)).filter(has_answered).filter(|member| !known.contains(&(&member.name, &member.host_key)));
+    let has_answered =
+        |member: &&Member| member.host_key.is_some() || member.hardware.is_some() || found.has_lost_ledger;
+    let new = leaving(found)
+        .chain(displaced(found))
+        .filter(has_answered)
+        .filter(|member| !known.contains(&(&member.name, &member.host_key)));
     let new: Vec<_> = new.map(|member| KeyHolder::new(member, present.into_iter().chain(planned))).collect();
     [holders, new].concat()
 }
 
 fn warning(holders: &[KeyHolder], excused: &HashSet<Machine>, key: &[u8]) -> Option<String> {
     let key = fingerprint(key);
-    let holding = holders.iter().filter(|holder| holder.keys.contains(&key) && !excused.contains(&holder.machine()));
+    let holding =
+        holders.iter().filter(|holder| holder.keys.contains(&key) && !excused.contains(&holder.machine()));
     let names: BTreeSet<_> = holding.map(|holder| &holder.name).collect();
     (!names.is_empty()).then(|| {
         format!("{} {EXPOSED}\n  next: the key must change: run `{NEW_KEY_COMMAND}`", nodeset::fold(names))
@@ -108,7 +116,9 @@ pub fn after_apply(
     let files: Vec<_> = files.collect();
     let theirs = nodes.iter().filter(|node| found.facts.contains_key(*node)).flat_map(|node| {
         let left = files.iter().filter(|path| found.facts[node].sight.exists(path));
-        left.map(|path| (node.clone(), format!("the secret that you keep in {path} is still there; delete it")))
+        left.map(|path| {
+            (node.clone(), format!("the secret that you keep in {path} is still there; delete it"))
+        })
     });
     report.warnings.extend(folded_lines(&theirs.collect::<Vec<_>>()));
     see_off(connection, &nodes, Some(&found.site.munge_key), ledger, report)?;
@@ -135,12 +145,15 @@ pub fn after_undo(
         member.host_key.as_ref().is_some_and(|key| host_keys.contains(key))
             && staying().any(|other| other.address == member.address)
     };
-    let gone: Vec<_> = members.iter().filter(|member| !names.contains(&member.name) && !is_renamed(member)).collect();
+    let gone: Vec<_> =
+        members.iter().filter(|member| !names.contains(&member.name) && !is_renamed(member)).collect();
     let sight = connection.ask_controller(read_key())?;
     let key = sight.content(KEY).filter(|_| ledger.applied.is_some());
     let again = machines(gone.iter().copied());
     ledger.key_holders.retain(|holder| !again.contains(&holder.machine()));
-    ledger.key_holders.extend(gone.iter().filter(|_| key.is_some()).map(|member| KeyHolder::new(member, key)));
+    ledger
+        .key_holders
+        .extend(gone.iter().filter(|_| key.is_some()).map(|member| KeyHolder::new(member, key)));
     let nodes: Vec<_> = gone.into_iter().map(|member| member.name.clone()).collect();
     see_off(connection, &nodes, key, ledger, report)
 }

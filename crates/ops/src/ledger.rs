@@ -17,13 +17,15 @@ use crate::{Access, Error, Folded, NodeChange, NodeFailure, Plan, Selection, con
 /// Of the ledger and of each run's record.
 const VERSION: u32 = 1;
 const LEDGER: &str = Copied::Ledger.name();
-const MUNGE_KEY: &str = "cluster/munge.key";
+const MUNGE_KEY: &str = plan::services::munge::KEPT_KEY;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Ledger {
     pub applied: Option<Applied>,
     /// Removed from the file, but not yet cleaned.
     pub leaving: Vec<Member>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub key_holders: Vec<crate::leavers::KeyHolder>,
     /// The proof job has not run on them since their last change.
     pub unproven: BTreeSet<NodeName>,
     pub shares_checked: bool,
@@ -127,12 +129,12 @@ fn fetch(connection: &Connection, path: String) -> Result<Option<Bytes>, Error> 
     }
 }
 
-fn load<T: DeserializeOwned>(connection: &Connection, path: String) -> Result<Option<T>, Error> {
+pub(crate) fn load<T: DeserializeOwned>(connection: &Connection, path: String) -> Result<Option<T>, Error> {
     let failed = |why| Error::on(&connection.controller, "ledger", format!("{path} {why}"));
     fetch(connection, path.clone())?.map(|json| stored::decode(VERSION, &json).map_err(failed)).transpose()
 }
 
-fn store<T: Serialize>(connection: &Connection, name: String, record: &T) -> Result<(), Error> {
+pub(crate) fn store<T: Serialize>(connection: &Connection, name: String, record: &T) -> Result<(), Error> {
     let json = stored::encode(VERSION, record).map_err(|error| Error::Failed(error.to_string()))?;
     connection.ask_controller(Put { name, content: Some(json.into()) })
 }

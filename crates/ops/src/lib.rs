@@ -13,6 +13,8 @@ mod health;
 mod init;
 mod inspect;
 mod job_history;
+mod key_change;
+mod leavers;
 mod ledger;
 mod maintenance;
 mod network;
@@ -30,6 +32,7 @@ mod stages;
 mod subnet;
 mod topology;
 mod undo;
+mod vault;
 pub mod watch;
 
 pub use apply::apply;
@@ -54,6 +57,8 @@ pub struct Task<'a> {
     pub text: &'a str,
     pub selection: &'a Selection,
     pub consent: Consent,
+    /// Gives the cluster a new munge key.
+    pub new_munge_key: bool,
     /// An ibsim's socket, to ask for subnet managers in place of the nodes' fabric.
     pub simulator: Option<&'a str>,
 }

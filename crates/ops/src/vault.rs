@@ -37,7 +37,8 @@ impl Vault {
         if let Some(known) = self.secrets.iter().find(|known| known.content == *secret) {
             return Ok(stand_in(known.number));
         }
-        let number = getrandom::u64().map_err(|error| Error::Failed(format!("cannot draw a number: {error}")))?;
+        let number =
+            getrandom::u64().map_err(|error| Error::Failed(format!("cannot draw a number: {error}")))?;
         self.secrets.push(Withdrawn { number, content: secret.clone() });
         Ok(stand_in(number))
     }
@@ -70,7 +71,10 @@ pub fn withdraw(connection: &mut Connection, nodes: &[NodeName]) -> Result<HashS
         connection.ask_each(others.map(|node| (node.clone(), Put { name: name.to_owned(), content: None })));
     }
     let answers = connection.ask_each(calls).into_iter();
-    Ok(answers.filter(|(_, left)| left.iter().all(|content| is_stand_in(content))).map(|(node, _)| node).collect())
+    Ok(answers
+        .filter(|(_, left)| left.iter().all(|content| is_stand_in(content)))
+        .map(|(node, _)| node)
+        .collect())
 }
 
 /// Before an undo. Each node gets only what was taken from it.
@@ -99,7 +103,8 @@ mod tests {
 
     #[test]
     fn version_1_opens_and_answers_only_for_its_own_stand_ins() {
-        let mut vault: Vault = model::stored::decode(1, include_bytes!("../tests/formats/withdrawn-1.json")).unwrap();
+        let mut vault: Vault =
+            model::stored::decode(1, include_bytes!("../tests/formats/withdrawn-1.json")).unwrap();
         let known = Bytes::from(vec![255, 0, 1, 2]);
         assert_eq!(vault.stand_in_for(&known).unwrap(), stand_in(u64::MAX));
         let new = vault.stand_in_for(&"another".into()).unwrap();

@@ -96,6 +96,7 @@ impl Member {
             name,
             address,
             former: None,
+            aliases: Vec::new(),
             ssh_host: None,
             hardware: None,
             gpus: Vec::new(),

@@ -175,6 +175,9 @@ pub struct Queue {
 pub struct Changing {
     #[command(flatten)]
     pub queue: Queue,
+    /// Give all nodes a new munge key; refused while jobs run
+    #[arg(long)]
+    pub new_munge_key: bool,
     /// Ask this running ibsim for subnet managers, in place of the nodes' fabric
     #[arg(long, value_name = "SOCKNAME", env = "BEOWRIGHT_SIM")]
     pub sim: Option<String>,

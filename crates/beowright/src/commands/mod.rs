@@ -92,12 +92,13 @@ impl Loaded {
             text: self.source.text(),
             selection: &self.selection,
             consent: ops::Consent { assume_no_jobs: queue.assume_no_jobs, abandon_jobs: queue.abandon_jobs },
+            new_munge_key: false,
             simulator: None,
         }
     }
 
     fn changing<'a>(&'a self, how: &'a Changing) -> Task<'a> {
-        Task { simulator: how.sim.as_deref(), ..self.task(&how.queue) }
+        Task { simulator: how.sim.as_deref(), new_munge_key: how.new_munge_key, ..self.task(&how.queue) }
     }
 }
 

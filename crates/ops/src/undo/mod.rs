@@ -13,7 +13,7 @@ use nodeset::NodeName;
 use plan::{
     Member, NodePlan, RELEASES, Release, Stage,
     services::{
-        shares::is_export,
+        shares::{is_export, is_mount},
         slurm::{SLURMCTLD, SLURMD},
     },
     survey,
@@ -26,12 +26,14 @@ use crate::{
     daemons::{self, LogFiles},
     guard::{self, Guard, Scene},
     inspect::survey_nodes,
+    key_change, leavers,
     ledger::{self, Ledger, Record, Run, no_such_run},
     network,
     recovery::conf_of,
     registration,
     report::folded_lines,
     stages::{all_failures, refused, restarts_slurm, run_stage, stage_call, take_outcomes},
+    vault,
 };
 
 /// The position of the run to take back. One that is partly undone may be passed, since a dead node never answers.
@@ -82,8 +84,10 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
     connection.lock("undo", nodes.iter().cloned())?;
 
     let refreshment = NodePlan::refreshment();
-    let Foreseen { mut plan, guard, rewired, journalled, odd_conf } =
+    let Foreseen { mut plan, mut guard, rewired, journalled, odd_conf } =
         preview(&mut connection, task, &ledger, &undone, &nodes, &refreshment)?;
+    let keys = key_change::Restored::foresee(&mut connection, &undone.id, &plan);
+    keys.guard(task.cluster, &mut guard);
     let gaps: Vec<_> = gaps::lost_steps(&detail.changes, &journalled).into_iter().chain(odd_conf).collect();
     plan.warnings.extend(gaps.iter().cloned());
     // An undo that was cut off has not shown that the run cannot be taken back whole.
@@ -111,6 +115,8 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
         if guard.controller_runs && restarts_slurm(&plan) {
             registration::close_doors(&connection, |_| false)?;
         }
+        vault::give_back(&mut connection, &nodes)?;
+        keys.keep(&connection, task.cluster)?;
         let revert = Revert { run: run.id.clone(), undone: undone.id.clone() };
         for wave in waves(task.cluster, &plan, &nodes) {
             let outcomes = connection.ask_each(wave.into_iter().map(|node| (node.clone(), revert.clone())));
@@ -137,6 +143,7 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
         if restarted.is_ok() && task.cluster.standby().is_some() && report.changes.iter().any(restarts) {
             registration::save_partitions(&connection)?;
         }
+        leavers::after_undo(&mut connection, &record.members, &mut ledger, &mut report)?;
         let failed = connection.failures.len();
         let revert = Revert { undone: Trial::journal_of(&undone.id), ..revert };
         restore_networks(&mut connection, task.cluster, &record.members, &rewired, revert, &mut report)?;
@@ -148,6 +155,7 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
             ledger.leaving.clear();
             if ledger.applied.is_none() {
                 ledger::keep_munge_key(&connection, None)?;
+                vault::discard(&connection)?;
             }
         }
         restarted.and_then(|()| await_workers(&mut connection, &mut report))
@@ -188,7 +196,7 @@ fn restore_networks(
 }
 
 /// File servers, the gateway and the master subnet manager go last, since the others need them until they
-/// are done. Where a share comes back, they go first.
+/// are done. Where a share or its client comes back, they go first.
 fn waves<'a>(cluster: &Cluster, plan: &Plan, nodes: &'a [NodeName]) -> [Vec<&'a NodeName>; 2] {
     let gateways = cluster.networks.iter().filter_map(|network| Some(network.nat()?.node));
     let exports = || plan.changes.iter().filter(|planned| is_export(&planned.change.resource));
@@ -198,7 +206,9 @@ fn waves<'a>(cluster: &Cluster, plan: &Plan, nodes: &'a [NodeName]) -> [Vec<&'a 
         .chain(cluster.subnet_managers().take(1).map(|node| &node.name))
         .collect();
     let (providers, others) = nodes.iter().partition(|node| providers.contains(node));
-    if exports().any(|planned| planned.change.action == Action::Create) {
+    let mounts =
+        |planned: &NodeChange| planned.change.action == Action::Start && is_mount(&planned.change.resource);
+    if exports().any(|planned| planned.change.action == Action::Create) || plan.changes.iter().any(mounts) {
         [providers, others]
     } else {
         [others, providers]

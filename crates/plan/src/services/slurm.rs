@@ -23,6 +23,9 @@ pub fn interruption(change: &Change) -> Option<&'static str> {
     let controller = change.resource == Resource::service_id(SLURMCTLD);
     match change.action {
         Action::Restart if controller => Some("Slurm's commands wait for a moment; jobs go on"),
+        Action::Update if change.resource == model::StateMove::id(SLURMCTLD) => {
+            Some("slurmctld is stopped while its state is copied; jobs go on")
+        }
         Action::Stop if controller => Some("Slurm stops"),
         Action::Restart if change.resource.starts_with(Link::ID_PREFIX) => {
             Some("its connections may drop; the node goes back by itself if SSH is lost")
