@@ -36,10 +36,8 @@ fn a_hand_built_cluster_keeps_its_key_and_its_queue() {
 
     what_cannot_be_kept_stops_apply(&lab, &running);
     init_carries_the_slurm_conf_over(&lab);
-    lab.run(&["plan"])
-        .exits(0)
-        .says("-SelectType=select/cons_res")
-        .says("so Slurm's queue is kept in /var/lib/slurm/slurmctld");
+    lab.run(&["plan"]).exits(0).says("-SelectType=select/cons_res");
+    assert!(lab.run(&["plan", "--json"]).changes().contains(&"aura update state of slurmctld".to_owned()));
     let apply = lab.apply().exits(0);
     assert!(!apply.stdout.contains("the content is secret"), "{}", apply.stdout);
     assert_eq!(
