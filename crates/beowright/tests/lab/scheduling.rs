@@ -58,7 +58,7 @@ fn a_job_gets_its_gpus_share_and_no_other_device(lab: &Lab) {
     });
     // sacct would cut this list of waiting tasks short.
     let tasks: Vec<_> = (1..=30).map(|task| (task * task).to_string()).collect();
-    lab.alice(&format!("sbatch --begin=now+1 --hold --array={} --wrap true", tasks.join(",")));
+    lab.alice(&format!("sbatch --begin=now+1hour --array={} --wrap true", tasks.join(",")));
     eventually("the report has each task, and no proof job", || {
         let report = lab.run(&["jobs", "report", "--json"]).exits(0).json();
         report["jobs"].as_u64() >= Some(32) && report["own_jobs"].as_u64() >= Some(1)
