@@ -132,7 +132,8 @@ impl Plan {
         }
         let capabilities =
             Capabilities::read(&ask(read(attribute::PORT_INFO, if is_switch { 0 } else { end.port }))?);
-        let mut edit = Edit::of(ask(read(attribute::PORT_INFO, end.port))?, capabilities);
+        let whole = Request::directed(&self.route, attribute::PORT_INFO, capabilities.modifier(end.port));
+        let mut edit = Edit::of(ask(whole.clone())?, capabilities);
         match self.action {
             Action::Enable | Action::Reset => edit.physical(Physical::Polling),
             Action::Disable => edit.physical(Physical::Disabled),
@@ -148,9 +149,8 @@ impl Plan {
             let changed = port_info::mellanox_up_to(present, most).map(|data| ask(request.setting(&data)));
             mellanox = Some(changed.transpose()?.unwrap_or(present));
         }
-        let request = Request::directed(&self.route, attribute::PORT_INFO, capabilities.modifier(end.port));
         let mut port = topology.port(end).cloned().unwrap_or_default();
-        port_info::read(&ask(request.setting(&edit.0))?, capabilities, !is_switch, &mut port);
+        port_info::read(&ask(whole.setting(&edit.0))?, capabilities, !is_switch, &mut port);
         mellanox.inspect(|data| port_info::read_mellanox(data, &mut port));
         Ok(port)
     }

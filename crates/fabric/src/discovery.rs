@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::{
-    End, Error, Failure, Gap, GapKind, Guid, Route, Routes, Session, Speed, Topology,
+    End, Error, Failure, Gap, GapKind, Route, Routes, Session, Speed, Topology,
     mad::{
         Request, attribute,
         node_info::{self, NodeInfo},
@@ -44,8 +44,12 @@ fn walk(session: &mut Session, depth: Depth) -> Result<Topology, Error> {
             "if the subnet has an M_Key, give it with --m-key-file; else look for the adapter's errors in `dmesg`",
         )
     })?;
-    let mut walk =
-        Walk { depth, topology: Topology::default(), routes: Routes::default(), switches: HashMap::new() };
+    let mut walk = Walk {
+        depth,
+        topology: Topology::default(),
+        routes: Routes::default(),
+        capabilities: HashMap::new(),
+    };
     let mut queue = Queue::default();
     walk.topology.origin = Some(End { guid: local.guid, port: local.port });
     walk.routes.add(local.guid, Route::LOCAL);
@@ -66,7 +70,8 @@ struct Walk {
     depth: Depth,
     topology: Topology,
     routes: Routes,
-    switches: HashMap<Guid, Capabilities>,
+    /// Of adapters' ports, and of each switch's port 0.
+    capabilities: HashMap<End, Capabilities>,
 }
 
 #[derive(Clone, Copy)]
@@ -81,6 +86,8 @@ enum Step {
     Description,
     SwitchInfo,
     Port,
+    /// An adapter's port once more, now that its capabilities are known.
+    PortInFull,
     MellanoxPort,
     /// Who is at the other end?
     Neighbour,
@@ -94,8 +101,10 @@ impl Job<Task> for Walk {
             Step::Description => (attribute::NODE_DESCRIPTION, 0),
             Step::SwitchInfo => (attribute::SWITCH_INFO, 0),
             Step::Port if self.takes_rate_from_peer(end) => return None,
-            Step::Port | Step::PortAgain => (attribute::PORT_INFO, end.port),
-            Step::MellanoxPort => (attribute::MELLANOX_PORT_INFO, end.port),
+            Step::Port | Step::PortInFull | Step::PortAgain => {
+                (attribute::PORT_INFO, self.capabilities_of(end).unwrap_or_default().modifier(end.port))
+            }
+            Step::MellanoxPort => (attribute::MELLANOX_PORT_INFO, end.port.into()),
             Step::Neighbour if self.topology.peer(end).is_some() => return None,
             Step::Neighbour => {
                 let route = self.routes.beyond(&self.topology, end);
@@ -103,7 +112,7 @@ impl Job<Task> for Walk {
                 return Some(Request::directed(&route?, attribute::NODE_INFO, 0));
             }
         };
-        Some(Request::directed(&self.routes.to(&self.topology, end)?, attribute, modifier.into()))
+        Some(Request::directed(&self.routes.to(&self.topology, end)?, attribute, modifier))
     }
 
     fn finish(&mut self, task: Task, reply: Result<&[u8], Failure>, queue: &mut Queue<Task>) {
@@ -111,7 +120,7 @@ impl Job<Task> for Walk {
         match (task.step, reply) {
             (Step::Description, Ok(data)) => node.description = node_info::description(data),
             (Step::SwitchInfo, Ok(data)) => node_info::read_switch_info(data, node),
-            (Step::Port | Step::PortAgain, Ok(data)) => self.read_port(task, data, queue),
+            (Step::Port | Step::PortInFull | Step::PortAgain, Ok(data)) => self.read_port(task, data, queue),
             (Step::MellanoxPort, Ok(data)) => {
                 port_info::read_mellanox(data, &mut node.ports[usize::from(task.end.port)])
             }
@@ -134,6 +143,11 @@ impl Job<Task> for Walk {
 }
 
 impl Walk {
+    fn capabilities_of(&self, end: End) -> Option<Capabilities> {
+        let port = if self.topology.is_switch(end.guid) { 0 } else { end.port };
+        self.capabilities.get(&End { port, ..end }).copied()
+    }
+
     /// Not at QDR, which this end may know to be FDR10.
     fn takes_rate_from_peer(&mut self, end: End) -> bool {
         if self.depth != Depth::Cables || !self.topology.is_switch(end.guid) {
@@ -188,18 +202,22 @@ impl Walk {
     fn read_port(&mut self, task: Task, data: &[u8], queue: &mut Queue<Task>) {
         let Task { place, end, step } = task;
         let is_origin = self.topology.origin == Some(end);
+        let capabilities = self.capabilities_of(end).unwrap_or_else(|| Capabilities::read(data));
         let node = self.topology.node_at_mut(place);
         let (is_switch, has_mellanox_info) = (node.is_switch(), port_info::has_mellanox_info(node));
         let is_addressable = !is_switch || end.port == 0;
-        let of_switch = self.switches.get(&end.guid).filter(|_| !is_addressable);
-        let capabilities = of_switch.copied().unwrap_or_else(|| Capabilities::read(data));
+        if is_addressable {
+            self.capabilities.insert(end, capabilities);
+        }
+        if !is_switch && step == Step::Port && capabilities.has_left_out_speeds(data) {
+            return queue.push_first(place, Task { step: Step::PortInFull, ..task });
+        }
         let port = &mut node.ports[usize::from(end.port)];
         port_info::read(data, capabilities, is_addressable, port);
         let (rate, has_link) = (port.rate, port.status.is_some_and(|status| status.has_link()));
         let is_explored = port.peer.is_some();
 
         if is_switch && end.port == 0 {
-            self.switches.insert(end.guid, capabilities);
             node.outer_ports().for_each(|(end, _)| queue.push(place, Task { place, end, step }));
         } else if has_link && step == Step::PortAgain {
             self.topology.gaps.push(Gap { at: end, kind: GapKind::Silent });

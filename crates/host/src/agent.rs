@@ -17,7 +17,7 @@ use model::{
     STATE_DIR,
     evidence::{CrossEvidence, CrossExamine, Examine, ExamineFabric, Examined, GpuText, Probed},
     expected::HealthSettings,
-    rdma::{FindManagers, FoundManager},
+    rdma::{FindManagers, FoundSubnets},
     stored::{COPIES_DIR, Copied},
     wire::{Call, Exec, FRAME_PREFIX, Frame, Output, PULSE, Put, Request},
 };
@@ -55,7 +55,7 @@ pub trait Probes {
 
     fn examine_fabric(&mut self, call: &ExamineFabric) -> Probed<serde_json::Value>;
 
-    fn find_managers(&mut self, call: &FindManagers) -> Probed<Vec<FoundManager>>;
+    fn find_managers(&mut self, call: &FindManagers) -> Probed<FoundSubnets>;
 
     fn read_gpus(&mut self) -> Probed<Option<GpuText>>;
 

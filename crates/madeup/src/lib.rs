@@ -53,6 +53,24 @@ pub fn desktop(serial: u16) -> Inventory {
     machine
 }
 
+/// As on an HGX H100.
+pub fn add_nvswitches(machine: &mut Inventory) {
+    machine.nvlink.extend((0..4).map(|number| PciDevice {
+        address: format!("0000:{:02x}:00.0", 5 + number),
+        class: 0x06_80_00,
+        driver: Some("nvidia-nvswitch".into()),
+        ..behind_switch(0, 3, NVIDIA, 0x22a3)
+    }));
+}
+
+/// As on an HGX B200. [`write`] gives each function an active port, `ibp5s0f0` and so on.
+pub fn add_nvlink_bridge(machine: &mut Inventory) {
+    machine.nvlink.extend((0..4).map(|number| PciDevice {
+        address: format!("0000:05:00.{number}"),
+        ..behind_switch(0, 3, MELLANOX, 0x1021)
+    }));
+}
+
 /// An active port at 4x HDR.
 pub fn infiniband(number: u8, guid: u64, interface: &str, can_connect: bool) -> Port {
     let address = Ipv6Addr::from_bits(PREFIX | u128::from(guid));
@@ -68,6 +86,8 @@ pub fn infiniband(number: u8, guid: u64, interface: &str, can_connect: bool) -> 
         lid: Some(guid as u16 % 0x4000 + 2),
         sm_lid: Some(1),
         has_manager: false,
+        is_manager_disabled: false,
+        is_limited_member: false,
         gids: vec![Gid { index: 0, address, version: None, interface: None }],
         interfaces: vec![Interface { name: interface.into(), mtu: Some(2044), mode, can_connect }],
     }

@@ -9,6 +9,7 @@ pub fn write(machine: &Inventory, root: &Path) {
     let tree = Tree { root, machine };
     machine.devices.iter().for_each(|device| tree.device(device));
     machine.adapters.iter().for_each(|adapter| tree.adapter(adapter));
+    machine.nvlink.iter().zip(0..).for_each(|(device, number)| tree.nvlink(device, number));
     machine.numa_nodes.iter().for_each(|node| tree.numa_node(node));
     for gpu in &machine.gpus {
         let model = gpu.model.as_deref().unwrap_or("Unknown");
@@ -74,6 +75,35 @@ impl Tree<'_> {
         self.link("sys/bus/pci/devices", &device.address, &place_of(device));
     }
 
+    /// Two of a bridge's functions bear the mark, and two allow a manager. NVLink's own runs on the third.
+    fn nvlink(&self, device: &PciDevice, number: u8) {
+        self.device(device);
+        if !device.is_mellanox_adapter() {
+            return;
+        }
+        let (name, guid) = (format!("ibp5s0f{number}"), 0xcc40_f303_0000_0000 + u64::from(number));
+        let mark = if number >= 2 { "SMDL=SW_MNG" } else { "" };
+        self.file(&format!("sys/{}", place_of(device)), "vpd", format!("ConnectX7 mezz VA:MN=MLNX:{mark}"));
+        let port = Port {
+            rate: "4x EDR".parse().ok(),
+            has_manager: number == 2,
+            is_manager_disabled: number < 2,
+            ..crate::infiniband(1, guid, "", false)
+        };
+        let folder = &format!("sys/class/infiniband/{name}");
+        self.link(folder, "device", &place_of(device));
+        self.port(&format!("{folder}/ports/1"), &port);
+        self.umad(&name, 1);
+    }
+
+    fn umad(&self, adapter: &str, port: u8) {
+        let class = "sys/class/infiniband_mad";
+        let folder =
+            &format!("{class}/umad{}", fs::read_dir(self.root.join(class)).map_or(0, Iterator::count));
+        self.file(folder, "ibdev", adapter);
+        self.file(folder, "port", port);
+    }
+
     fn adapter(&self, adapter: &Adapter) {
         let folder = &format!("sys/class/infiniband/{}", adapter.name);
         for (name, guid) in [("node_guid", adapter.node_guid), ("sys_image_guid", adapter.system_guid)] {
@@ -87,6 +117,7 @@ impl Tree<'_> {
         for port in &adapter.ports {
             self.port(&format!("{folder}/ports/{}", port.number), port);
             self.interfaces(port, place.as_deref());
+            self.umad(&adapter.name, port.number);
         }
     }
 
@@ -106,7 +137,9 @@ impl Tree<'_> {
         );
         self.file(folder, "lid", format!("{:#x}", port.lid.unwrap_or(0)));
         self.file(folder, "sm_lid", format!("{:#x}", port.sm_lid.unwrap_or(0)));
-        self.file(folder, "cap_mask", if port.has_manager { "0x2651e84a" } else { "0x2651e848" });
+        let mask = 0x2651_e848 | u32::from(port.has_manager) << 1 | u32::from(port.is_manager_disabled) << 10;
+        self.file(folder, "cap_mask", format!("{mask:#x}"));
+        self.file(folder, "pkeys/0", if port.is_limited_member { "0x7fff" } else { "0xffff" });
         self.file(folder, &format!("gids/{}", port.gids.len()), grouped(&"0".repeat(32), 4));
         for gid in &port.gids {
             let kind = if gid.version == Some(RoceVersion::V2) { "RoCE v2" } else { "IB/RoCE v1" };

@@ -12,7 +12,7 @@ use crate::evidence::{GpuText, IsRunning, ReadGpus};
 use crate::hca::{
     BurnState, Cards, ForgetBurn, Image, InspectImage, ListCards, ModeChange, SetModes, StartBurn, WatchBurn,
 };
-use crate::rdma::{FindManagers, FoundManager};
+use crate::rdma::{FindManagers, FoundSubnets};
 use crate::secrets::SwapSecrets;
 use crate::{
     Bytes, Change, Facts, Failure, Item, Sight,
@@ -77,7 +77,7 @@ calls! {
     Examine -> Examined, |_| 60;
     CrossExamine -> CrossEvidence, |_| 60;
     ExamineFabric -> Probed<serde_json::Value>, |_| 300;
-    FindManagers -> Probed<Vec<FoundManager>>, |_| 300;
+    FindManagers -> Probed<FoundSubnets>, |_| 300;
     Tidy -> (), |_| 20;
     ReadGpus -> Probed<Option<GpuText>>, |_| 40;
     IsRunning -> bool, |_| 20;

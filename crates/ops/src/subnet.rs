@@ -8,11 +8,14 @@ use std::{
 use host::Probes;
 use model::{
     Facts, printable,
-    rdma::{FindManagers, FoundManager},
+    rdma::{FindManagers, FoundManager, FoundSubnets},
     wire::{Converge, Exec},
 };
 use nodeset::NodeName;
-use plan::{Refusal, Roster, Stage, services::opensm};
+use plan::{
+    Refusal, Roster, Stage,
+    services::opensm::{self, release},
+};
 use spec::Node;
 
 use crate::{Error, NodeFailure, Report, Task, connection::Connection, stages::run_stage};
@@ -39,7 +42,14 @@ pub fn rivals(
     for node in managers.filter(|node| connection.is_in(&node.name)) {
         let Some(facts) = facts.get(&node.name) else { continue };
         match look_from(connection, task, node, facts) {
-            Ok(seen) => found.extend(seen),
+            Ok(seen) => {
+                found.extend(seen.managers);
+                // The site has refused already what it could know without the fabric.
+                let refusal = |speed| release::refusal(task.cluster, node, facts, speed);
+                if refusal(release::known_speed(task.cluster, node, facts)).is_none() {
+                    rivals.refusals.extend(refusal(seen.fastest));
+                }
+            }
             Err(why) => rivals.unasked.push(format!(
                 "{} cannot ask the fabric for its subnet managers: {}",
                 node.name,
@@ -72,12 +82,10 @@ fn look_from(
     task: &Task,
     node: &Node,
     facts: &Facts,
-) -> Result<Vec<FoundManager>, String> {
-    let declared = &node.adapters.ports;
-    let cabled = facts.rdma.infiniband_ports().filter(|(_, port)| port.has_link());
-    let ports = cabled.map(|(adapter, port)| adapter.name_of(port));
+) -> Result<FoundSubnets, String> {
+    let cabled = facts.rdma.managed_ports(&node.adapters.ports).filter(|(_, port)| port.has_link());
     let call = FindManagers {
-        ports: ports.filter(|port| declared.is_empty() || declared.contains(port)).collect(),
+        ports: cabled.map(|(adapter, port)| adapter.name_of(port)).collect(),
         simulator: task.simulator.map(str::to_owned),
     };
     if call.simulator.is_some() || call.ports.is_empty() {

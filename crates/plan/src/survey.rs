@@ -67,6 +67,7 @@ pub fn survey(cluster: &Cluster, roster: Option<&Roster>) -> Survey {
         pmix_plugin(),
     ]);
     stat.extend([Copied::Claims, Copied::Ledger].into_iter().flat_map(Copied::paths));
+    stat.push(crate::services::rdma::fabric_manager::PROGRAM.to_owned());
     stat.extend(PACKET_FILTERS.map(str::to_owned));
     stat.extend(RELEASES.iter().map(|release| release.slurm_file(accounting::CONF)));
     let mut read: Vec<_> = RELEASES.iter().map(Release::slurm_conf).collect();
@@ -95,6 +96,7 @@ pub fn survey(cluster: &Cluster, roster: Option<&Roster>) -> Survey {
         packages: [SLURM_PLUGINS, FOREIGN_SLURM_PACKAGE]
             .into_iter()
             .chain(nvidia_packages(cluster))
+            .chain([crate::services::opensm::PACKAGE])
             .map(str::to_owned)
             .collect(),
         units: [SLURMCTLD, SLURMD].map(str::to_owned).into(),

@@ -31,7 +31,7 @@ pub mod watch;
 use model::{
     evidence::{CrossEvidence, CrossExamine, Examine, ExamineFabric, Examined, NodeEvidence, Probed},
     expected::Expected,
-    rdma::{FindManagers, FoundManager},
+    rdma::{FindManagers, FoundSubnets},
 };
 
 pub use crate::{
@@ -86,7 +86,7 @@ impl host::Probes for Prober {
         serde_json::to_value(evidence).map_err(|error| error.to_string())
     }
 
-    fn find_managers(&mut self, call: &FindManagers) -> Probed<Vec<FoundManager>> {
+    fn find_managers(&mut self, call: &FindManagers) -> Probed<FoundSubnets> {
         managers::find(call).map_err(|error| error.to_string())
     }
 

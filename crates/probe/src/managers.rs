@@ -1,9 +1,9 @@
 //! Asks the fabric for its subnet managers.
 
 use fabric::{Access, Depth, Session, managers::Role};
-use model::rdma::{FindManagers, FoundManager, PortName};
+use model::rdma::{FindManagers, FoundManager, FoundSubnets, PortName};
 
-pub fn find(call: &FindManagers) -> Result<Vec<FoundManager>, fabric::Error> {
+pub fn find(call: &FindManagers) -> Result<FoundSubnets, fabric::Error> {
     let through = |port: &PortName| Access {
         adapter: Some(port.adapter.clone()),
         port: Some(port.number),
@@ -13,10 +13,12 @@ pub fn find(call: &FindManagers) -> Result<Vec<FoundManager>, fabric::Error> {
         Some(_) => vec![Access { simulator: call.simulator.clone(), ..Access::default() }],
         None => call.ports.iter().map(through).collect(),
     };
-    let mut found = Vec::new();
+    let (mut found, mut fastest) = (Vec::new(), None);
     for way in ways {
         let mut session = Session::open(&way)?;
         let topology = fabric::discover(&mut session, Depth::Ports)?;
+        let ports = topology.nodes().iter().flat_map(|node| &node.ports);
+        fastest = ports.filter_map(|port| Some(port.rate?.speed)).chain(fastest).max();
         for manager in fabric::managers::list(&mut session, &topology)? {
             let Some(node) = topology.node(manager.end.guid) else { continue };
             found.push(FoundManager {
@@ -30,5 +32,5 @@ pub fn find(call: &FindManagers) -> Result<Vec<FoundManager>, fabric::Error> {
     }
     found.sort();
     found.dedup();
-    Ok(found)
+    Ok(FoundSubnets { managers: found, fastest })
 }

@@ -11,3 +11,4 @@ mod lifecycle;
 mod rdma_bench;
 mod roce;
 mod three_pc;
+mod umad;

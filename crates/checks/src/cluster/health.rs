@@ -21,13 +21,14 @@ pub fn is_ours(reason: &Reason) -> bool {
 
 /// Whether all of its errors are of a kind that a busy server or a link on its way up also shows.
 pub fn may_pass(report: &Report) -> bool {
-    const PASSING: [&str; 6] = [
+    const PASSING: [&str; 7] = [
         "mount-hung",
         "address-missing",
         "rdma-driver-not-loaded",
         "ib-port-down",
         "ib-port-inactive",
         "sm-missing",
+        "gpu-fabric-down",
     ];
     let mut errors = report.findings.iter().filter(|finding| finding.severity == Severity::Error).peekable();
     let is_passing = |finding: &Finding| {

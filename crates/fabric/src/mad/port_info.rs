@@ -115,7 +115,12 @@ impl Capabilities {
         }
     }
 
-    /// For a Set, whose top bit says that we know of the extended speeds.
+    /// A device may do that where the request did not say that we know of them.
+    pub fn has_left_out_speeds(self, data: &[u8]) -> bool {
+        self.has_extended_speeds() && EXTENDED_SPEED.supported.get(data) == 0
+    }
+
+    /// Its top bit says that we know of the extended speeds. Older devices take that for a wrong port.
     pub fn modifier(self, port: u8) -> u32 {
         u32::from(port) | u32::from(self.has_extended_speeds()) << 31
     }

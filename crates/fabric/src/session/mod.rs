@@ -1,10 +1,12 @@
 //! A way to the fabric, and the bounds on what is sent through it.
 
+mod pace;
 mod queue;
 mod run;
 
 use std::{collections::HashMap, fmt, io, time::Duration};
 
+use pace::Pace;
 pub(crate) use queue::Queue;
 pub(crate) use run::Job;
 use serde::{Deserialize, Serialize};
@@ -43,7 +45,7 @@ impl fmt::Debug for Access {
 /// Management traffic has no flow control, and a switch answers it with a small processor.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Limits {
-    /// Requests in flight, in all.
+    /// Requests in flight, in all. Those of subnet management start lower, and widen while none is lost.
     pub window: u8,
     /// Requests in flight to one device.
     pub per_device: u8,
@@ -53,7 +55,6 @@ pub struct Limits {
 }
 
 impl Limits {
-    /// No device gets more at once than OpenSM's default allows itself.
     pub const DEFAULT: Self =
         Self { window: 32, per_device: 4, timeout: Duration::from_millis(500), retries: 3 };
 }
@@ -70,6 +71,10 @@ impl Default for Limits {
 pub enum Failure {
     #[error("no answer")]
     NoAnswer,
+    #[error(
+        "no answer, and our own port is only a limited member of the default partition, which reaches no other such"
+    )]
+    LimitedMember,
     #[error("it stayed busy")]
     Busy,
     #[error("refused with status {0:#06x}")]
@@ -90,6 +95,7 @@ impl Failure {
 pub struct Session {
     transport: Box<dyn Transport>,
     limits: Limits,
+    pace: Pace,
     m_key: u64,
     /// Where the performance agent of a LID has asked to be reached.
     redirections: HashMap<u16, Address>,
@@ -110,7 +116,14 @@ impl Session {
     }
 
     pub fn over(transport: Box<dyn Transport>, limits: Limits, m_key: u64) -> Self {
-        Self { transport, limits, m_key, redirections: HashMap::new(), sent: 0 }
+        Self {
+            transport,
+            limits,
+            pace: Pace::new(limits.window),
+            m_key,
+            redirections: HashMap::new(),
+            sent: 0,
+        }
     }
 
     /// Datagrams so far, with the repeated ones.

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Failure, Queue, Session, broken};
+use super::{Failure, Queue, Session, broken, pace::Departure};
 use crate::{
     Error,
     mad::{self, Mad, Request, Verdict},
@@ -14,6 +14,8 @@ const GRACE: Duration = Duration::from_millis(50);
 const FIRST_REST: Duration = Duration::from_millis(10);
 const MOST_RESTS: u8 = 7;
 const MOST_REDIRECTIONS: u8 = 3;
+/// A request that was lost so often has met a silent device, and is taken to fill no buffer.
+const LOSSES_OF_SILENCE: u8 = 2;
 /// Once nothing at all has answered for so many requests' whole patience, the rest is not sent.
 const SILENT_ROUNDS: u32 = 8;
 
@@ -38,6 +40,8 @@ struct Flight<T> {
     deadline: Instant,
     /// The device was busy, so the deadline is that of the next try.
     is_resting: bool,
+    /// `None` for a request for counters, whose lane has flow control.
+    departure: Option<Departure>,
     losses: u8,
     rests: u8,
     redirections: u8,
@@ -73,6 +77,18 @@ impl Session {
             }
         }
     }
+
+    /// Partitions do not apply to subnet management.
+    fn silence(&self, request: &Request) -> Failure {
+        let is_limited = request.is_for_counters() && self.transport.is_limited_member();
+        if is_limited { Failure::LimitedMember } else { Failure::NoAnswer }
+    }
+}
+
+/// The subnet management requests that may be in some switch's buffer.
+fn crowding<T>(flights: &[Option<Flight<T>>]) -> impl Iterator<Item = Departure> {
+    let recent = flights.iter().flatten().filter(|flight| flight.losses < LOSSES_OF_SILENCE);
+    recent.filter_map(|flight| flight.departure)
 }
 
 impl<T, J: Job<T>> Run<'_, T, J> {
@@ -81,6 +97,7 @@ impl<T, J: Job<T>> Run<'_, T, J> {
         let patience = (limits.timeout + GRACE) * (u32::from(limits.retries) + 1);
         let is_hopeless = self.last_answer.elapsed() > patience * SILENT_ROUNDS;
         while let Some(&slot) = self.free.last()
+            && crowding(&self.flights).count() < self.session.pace.width()
             && let Some((device, task)) = self.queue.take(limits.per_device.max(1))
         {
             let Some(mut request) = self.job.request(&task) else {
@@ -88,7 +105,7 @@ impl<T, J: Job<T>> Run<'_, T, J> {
                 continue;
             };
             if is_hopeless || self.queue.is_given_up(device) {
-                self.job.finish(task, Err(Failure::NoAnswer), &mut self.queue);
+                self.job.finish(task, Err(self.session.silence(&request)), &mut self.queue);
                 self.queue.land(device);
                 continue;
             }
@@ -97,6 +114,7 @@ impl<T, J: Job<T>> Run<'_, T, J> {
                 request.to = self.session.redirections.get(&lid).copied().unwrap_or(request.to);
             }
             let deadline = self.last_answer;
+            let departure = (!request.is_for_counters()).then(|| self.session.pace.departure());
             self.free.pop();
             self.flights[slot] = Some(Flight {
                 task,
@@ -105,6 +123,7 @@ impl<T, J: Job<T>> Run<'_, T, J> {
                 lid,
                 deadline,
                 is_resting: false,
+                departure,
                 losses: 0,
                 rests: 0,
                 redirections: 0,
@@ -138,6 +157,7 @@ impl<T, J: Job<T>> Run<'_, T, J> {
         }
         let Some(verdict) = flight.request.judge(reply) else { return self.expire() };
         self.last_answer = Instant::now();
+        let (departure, was_lost) = (flight.departure, flight.losses > 0);
         match verdict {
             Verdict::Answered => self.finish(slot, Ok(mad::data(reply))),
             Verdict::Refused(status) => self.finish(slot, Err(Failure::Refused(status))),
@@ -157,6 +177,11 @@ impl<T, J: Job<T>> Run<'_, T, J> {
                 self.send(slot)?;
             }
         }
+        match departure {
+            Some(departure) if was_lost => self.session.pace.dropped(departure),
+            Some(_) => self.session.pace.answered(crowding(&self.flights)),
+            None => {}
+        }
         Ok(())
     }
 
@@ -174,18 +199,22 @@ impl<T, J: Job<T>> Run<'_, T, J> {
 
     fn lose(&mut self, slot: usize) -> Result<(), Error> {
         let Some(flight) = &mut self.flights[slot] else { return Ok(()) };
+        if let Some(departure) = flight.departure {
+            self.session.pace.lost(departure);
+        }
         if flight.losses < self.session.limits.retries {
             flight.losses += 1;
             return self.send(slot);
         }
         self.session.redirections.remove(&flight.lid);
-        self.finish(slot, Err(Failure::NoAnswer));
+        let failure = self.session.silence(&flight.request);
+        self.finish(slot, Err(failure));
         Ok(())
     }
 
     fn finish(&mut self, slot: usize, reply: Result<&[u8], Failure>) {
         let Some(Flight { task, device, .. }) = self.flights[slot].take() else { return };
-        let answered = !matches!(reply, Err(Failure::NoAnswer | Failure::Busy));
+        let answered = !matches!(reply, Err(Failure::NoAnswer | Failure::LimitedMember | Failure::Busy));
         if answered || !self.job.passes_through(&task) {
             self.queue.record(device, answered);
         }

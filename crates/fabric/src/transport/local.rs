@@ -6,11 +6,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use model::rdma::is_nvlink_bridge;
 use nix::{fcntl::OFlag, sys::stat::Mode};
 
 use crate::{Error, Physical, State};
 
 const CLASSES: &str = "/sys/class";
+const IS_MANAGER_DISABLED: u32 = 1 << 10;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct LocalPort {
@@ -30,9 +32,48 @@ impl fmt::Display for LocalPort {
     }
 }
 
-/// In the order of their names.
+impl LocalPort {
+    fn folder(&self, classes: &Path) -> PathBuf {
+        classes.join(format!("infiniband/{}/ports/{}", self.adapter, self.port))
+    }
+
+    fn function(&self, classes: &Path) -> PathBuf {
+        classes.join(format!("infiniband/{}/device", self.adapter))
+    }
+
+    /// In the partition of index 0, which our requests are sent in.
+    pub(super) fn is_limited_member(&self) -> bool {
+        read(&self.folder(Path::new(CLASSES)).join("pkeys/0")).is_some_and(|key| key == "0x7fff")
+    }
+
+    fn leads_to_nvlink(&self, classes: &Path) -> bool {
+        let Ok(function) = self.function(classes).canonicalize() else { return false };
+        let address = function.file_name().unwrap_or_default().to_string_lossy();
+        is_nvlink_bridge(&address, |address, file| fs::read(function.with_file_name(address).join(file)).ok())
+    }
+
+    fn can_manage(&self, classes: &Path) -> bool {
+        let mask = read(&self.folder(classes).join("cap_mask")).unwrap_or_default();
+        let mask = u32::from_str_radix(mask.trim_start_matches("0x"), 16).unwrap_or_default();
+        self.is_infiniband
+            && mask & IS_MANAGER_DISABLED == 0
+            && !self.function(classes).join("physfn").is_symlink()
+    }
+}
+
+/// Those to choose among where none is named, in the order of their names.
 pub fn local_ports() -> Vec<LocalPort> {
-    ports_under(Path::new(CLASSES))
+    let classes = Path::new(CLASSES);
+    candidates(classes, ports_under(classes))
+}
+
+/// None of NVLink's. Those that seem unable to manage a subnet stay only if there is no other, for the kernel to judge.
+fn candidates(classes: &Path, mut ports: Vec<LocalPort>) -> Vec<LocalPort> {
+    ports.retain(|port| !port.leads_to_nvlink(classes));
+    if ports.iter().any(|port| port.can_manage(classes)) {
+        ports.retain(|port| !port.is_infiniband || port.can_manage(classes));
+    }
+    ports
 }
 
 /// The first port that fits and is active, else one that has a link, else any.
@@ -71,6 +112,10 @@ fn choose_under(classes: &Path, adapter: Option<&str>, port: Option<u8>) -> Resu
         }
         let cause = format!("the kernel offers no umad device for {}", adapters.join(", "));
         return Err(Error::failed(cause, "run `modprobe ib_umad`"));
+    }
+    let all = if adapter.is_some() { all } else { candidates(classes, all) };
+    if all.is_empty() {
+        return Err(Error::NoAdapter);
     }
     let listed = |ports: &[&LocalPort]| ports.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
     let fits = |local: &&LocalPort| {
@@ -135,6 +180,23 @@ mod tests {
         assert_eq!(chosen(Some("mlx5_10"), Some(1)).unwrap(), Path::new("/dev/infiniband/umad0"));
         assert!(chosen(Some("mlx5_0"), None).unwrap_err().to_string().contains("InfiniBand mode"));
         assert!(chosen(None, Some(2)).unwrap_err().to_string().contains("mlx5_1 port 1 (Down)"));
+    }
+
+    #[test]
+    fn nvlinks_ports_and_those_that_cannot_manage_are_used_only_by_name() {
+        let mut machine = madeup::gpu_server(1);
+        madeup::add_nvlink_bridge(&mut machine);
+        machine.adapters[0].ports[0].is_manager_disabled = true;
+        madeup::unplug(&mut machine.adapters[1].ports[0]);
+        let root = tempfile::tempdir().unwrap();
+        madeup::write(&machine, root.path());
+        let chosen = |name| choose_under(&root.path().join("sys/class"), name, None).unwrap().adapter;
+        assert_eq!([chosen(None), chosen(Some("ibp5s0f2"))], ["mlx5_1", "ibp5s0f2"]);
+        // As the monitor sees it, which may not read the product data.
+        for device in &machine.nvlink {
+            fs::remove_file(root.path().join(format!("sys/bus/pci/devices/{}/vpd", device.address))).unwrap();
+        }
+        assert_eq!(chosen(None), "mlx5_1");
     }
 
     #[test]

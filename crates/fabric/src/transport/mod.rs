@@ -26,6 +26,11 @@ pub trait Transport: Send {
 
     /// May return `Nothing` before `wait` is over.
     fn receive(&mut self, mad: &mut Mad, wait: Duration) -> io::Result<Arrival>;
+
+    /// Whether our own port is only a limited member of the default partition.
+    fn is_limited_member(&self) -> bool {
+        false
+    }
 }
 
 /// An error counts as "not yet": a signal causes one, and so does each early wake-up in ibsim's preload library.

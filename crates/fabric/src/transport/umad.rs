@@ -27,6 +27,7 @@ pub struct Umad {
     device: ManuallyDrop<OwnedFd>,
     /// The kernel's number for our agent of each of `CLASSES`.
     agents: [u32; 3],
+    port: LocalPort,
 }
 
 impl Umad {
@@ -34,7 +35,7 @@ impl Umad {
         let flags = OFlag::O_RDWR | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC;
         let device =
             nix::fcntl::open(&port.device, flags, Mode::empty()).map_err(|errno| refusal(port, errno))?;
-        let mut umad = Self { device: ManuallyDrop::new(device), agents: [0; 3] };
+        let mut umad = Self { device: ManuallyDrop::new(device), agents: [0; 3], port: port.clone() };
         for (agent, class) in umad.agents.iter_mut().zip(CLASSES) {
             let queue_pair = u8::from(class == class::PERFORMANCE);
             *agent =
@@ -62,9 +63,14 @@ fn refusal(port: &LocalPort, errno: Errno) -> Error {
             format!("{device}, the device of {port}, does not exist"),
             "in a container, pass /dev/infiniband in; elsewhere, check udev's rules",
         ),
+        Errno::EPROTONOSUPPORT => Error::failed(
+            format!("the kernel gives {port} no queue pair for subnet management"),
+            "choose another with --adapter. A virtual function has none, so run this on its host. Linux 6.11 also \
+             withholds it from some cards, so try another kernel",
+        ),
         _ => Error::failed(
             format!("{port} does not take management datagrams: {}", errno.desc()),
-            "a virtual function cannot; run this on its host, or choose another with --adapter",
+            "read what ib_umad and the adapter's driver say in `dmesg`",
         ),
     }
 }
@@ -102,6 +108,10 @@ impl Transport for Umad {
             (false, length) if length >= HEADER + MAD_HEADER => Arrival::Lost,
             _ => Arrival::Nothing,
         })
+    }
+
+    fn is_limited_member(&self) -> bool {
+        self.port.is_limited_member()
     }
 }
 
@@ -142,7 +152,7 @@ mod tests {
     use crate::{Physical, State};
 
     #[test]
-    fn a_lack_of_permission_is_named() {
+    fn each_refusal_has_its_own_cause() {
         let port = LocalPort {
             adapter: "mlx5_0".into(),
             port: 1,
@@ -154,5 +164,7 @@ mod tests {
         let wanted = "no permission to use /dev/infiniband/umad0, the device of mlx5_0 port 1 (Active)\n  \
                       next: run this with sudo";
         assert_eq!(refusal(&port, Errno::EACCES).to_string(), wanted);
+        assert!(refusal(&port, Errno::EPROTONOSUPPORT).to_string().contains("no queue pair for subnet"));
+        assert!(!refusal(&port, Errno::ENOMEM).to_string().contains("virtual function"));
     }
 }

@@ -6,7 +6,7 @@ use fabric::{
     discover,
 };
 
-use crate::stand_in::{Exchange, Fate, session, tree};
+use crate::stand_in::{Exchange, Fate, measured, session, tree};
 
 const CLASS_PORT_INFO: u16 = 1;
 const BASIC: u16 = 0x12;
@@ -117,4 +117,14 @@ fn endless_busy_replies_and_redirections_end_with_unknown_counters() {
         });
         assert_eq!((reading.counters.get(SymbolError), reading.failure), (None, Some(failure)));
     }
+}
+
+#[test]
+fn a_limited_member_says_why_a_host_may_be_silent() {
+    let (mut session, load) =
+        measured(tree(4), 0, |exchange| if exchange.is_for_counters { Fate::Lost } else { Fate::Delivered });
+    load.lock().unwrap().is_limited_member = true;
+    let topology = discover(&mut session, Depth::Ports).unwrap();
+    let sweep = Sweeper::default().sweep(&mut session, &topology, &[topology.find_port("n3", None).unwrap()]);
+    assert_eq!(sweep.unwrap().readings[0].failure, Some(Failure::LimitedMember));
 }

@@ -33,6 +33,47 @@ fn the_load_stays_within_its_bounds_and_no_cable_is_probed_twice() {
 }
 
 #[test]
+fn a_small_fabric_gets_no_more_at_once_than_from_opensm() {
+    let (mut session, load) = measured(tree(1), 0, |_| Fate::Delivered);
+    assert_whole(&discover(&mut session, Depth::Cables).unwrap(), 1);
+    assert!(load.lock().unwrap().most <= 4 + session.sent() as usize / 64);
+}
+
+#[test]
+fn the_first_drop_ends_the_widening_for_all_later_sweeps() {
+    for room in [2, 4, 10] {
+        let (mut session, load) = measured(tree(200), 0, |_| Fate::Delivered);
+        load.lock().unwrap().room = Some(room);
+        assert_whole(&discover(&mut session, Depth::Ports).unwrap(), 200);
+        let dropped = load.lock().unwrap().dropped;
+        assert!((1..=3).contains(&dropped), "{dropped} dropped with room for {room}");
+        assert_whole(&discover(&mut session, Depth::Ports).unwrap(), 200);
+        assert_eq!(load.lock().unwrap().dropped, dropped);
+    }
+}
+
+#[test]
+fn a_silent_device_narrows_the_window_only_for_a_while() {
+    let (mut session, load) =
+        measured(
+            tree(700),
+            0,
+            |exchange| if exchange.name.starts_with("n2 ") { Fate::Lost } else { Fate::Delivered },
+        );
+    assert_eq!(discover(&mut session, Depth::Ports).unwrap().gaps.len(), 1);
+    assert!(load.lock().unwrap().most > 16);
+}
+
+#[test]
+fn only_a_device_with_extended_speeds_is_told_that_we_know_them() {
+    let mut session = session(tree(4), |exchange| {
+        assert!(exchange.attribute != PORT_INFO || exchange.request[20] == 0);
+        Fate::Delivered
+    });
+    assert_whole(&discover(&mut session, Depth::Ports).unwrap(), 4);
+}
+
+#[test]
 fn late_lost_and_busy_replies_are_made_up_for() {
     let mut asked = HashSet::new();
     let mut session = session(tree(4), move |exchange| {
@@ -171,7 +212,7 @@ fn a_set_changes_one_thing_and_keeps_to_no_change_elsewhere() {
     });
     let seen = discover(&mut session, Depth::Ports).unwrap();
     let end: End = seen.find_port("leaf2", Some(1)).unwrap();
-    for action in [Action::Disable, Action::Speed(Speed::Ddr)] {
+    for action in [Action::Disable, Action::Speed(Speed::Ddr), Action::Speed(Speed::Fdr)] {
         Plan::new(&seen, end, action).unwrap().unwrap().carry_out(&mut session, &seen).unwrap();
     }
     let sets = sets.lock().unwrap();
@@ -179,5 +220,12 @@ fn a_set_changes_one_thing_and_keeps_to_no_change_elsewhere() {
     // The enabled width, the state, the physical state, the enabled speed, the MTU, re-registration, extended speeds.
     let written: Vec<_> =
         sets.iter().map(|set| [29, 32, 33, 35, 36, 51, 63].map(|at| set[64 + at])).collect();
-    assert_eq!(written, [[0, 0x70, 0x32, 0x40, 0x50, 0x12, 0], [0, 0x70, 0x02, 0x43, 0x50, 0x12, 30]]);
+    assert_eq!(
+        written,
+        [
+            [0, 0x70, 0x32, 0x40, 0x50, 0x12, 0],
+            [0, 0x70, 0x02, 0x43, 0x50, 0x12, 30],
+            [0, 0x70, 0x02, 0x47, 0x50, 0x12, 1]
+        ]
+    );
 }

@@ -47,6 +47,10 @@ pub enum Fate {
 pub struct Load {
     pub most: usize,
     pub most_to_one: usize,
+    /// How many subnet management requests the first switch has room for. It drops any more.
+    pub room: Option<usize>,
+    pub dropped: usize,
+    pub is_limited_member: bool,
 }
 
 struct StandIn<S> {
@@ -137,6 +141,11 @@ impl<S: FnMut(&mut Exchange) -> Fate + Send> Transport for StandIn<S> {
         assert_eq!((mad[0], mad[2], &mad[4..6]), (1, 1, &[0, 0][..]));
         let Some(at) = self.reach(to, mad) else { return Ok(()) };
         let (attribute, is_for_counters) = (u16::from_be_bytes([mad[16], mad[17]]), mad[1] == 0x04);
+        let mut load = self.load.lock().unwrap();
+        if !is_for_counters && load.room.is_some_and(|room| self.replies.len() >= room) {
+            load.dropped += 1;
+            return Ok(());
+        }
         let (port, mut reply) = (mad[if is_for_counters { 65 } else { 23 }], *mad);
         reply[3] = 0x81;
         // The kernel puts its own number here.
@@ -156,7 +165,12 @@ impl<S: FnMut(&mut Exchange) -> Fate + Send> Transport for StandIn<S> {
             request: *mad,
             reply,
         };
-        match (self.script)(&mut exchange) {
+        let fate = (self.script)(&mut exchange);
+        // Without the modifier's top bit, a device may keep its extended speeds to itself.
+        if attribute == PORT_INFO && mad[20] & 0x80 == 0 {
+            exchange.data()[62..64].fill(0);
+        }
+        match fate {
             Fate::Delivered => {
                 let late =
                     self.late.extract_if(.., |(other, late)| *other == at && late[16..24] == mad[16..24]);
@@ -165,7 +179,6 @@ impl<S: FnMut(&mut Exchange) -> Fate + Send> Transport for StandIn<S> {
             Fate::Late => self.late.push((at, exchange.reply)),
             Fate::Lost => {}
         }
-        let mut load = self.load.lock().unwrap();
         load.most = load.most.max(self.replies.len());
         // Until it has said who it is, a device cannot be told from others.
         let to_it =
@@ -181,5 +194,9 @@ impl<S: FnMut(&mut Exchange) -> Fate + Send> Transport for StandIn<S> {
         };
         *mad = reply;
         Ok(Arrival::Reply)
+    }
+
+    fn is_limited_member(&self) -> bool {
+        self.load.lock().unwrap().is_limited_member
     }
 }

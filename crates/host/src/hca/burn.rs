@@ -16,6 +16,7 @@ use model::{
 
 use super::{
     flash::{self, Holder},
+    hindrance,
     tools::search_path,
 };
 use crate::{
@@ -123,6 +124,12 @@ fn launch() -> Result<()> {
     let (unit, search) = (format!("--unit={UNIT}"), format!("--setenv=PATH={}", search_path()));
     let service =
         ["systemd-run", "--quiet", "--collect", &unit, &search, "--description=Burns an adapter's firmware"];
+    // A burn that is killed during a reset must not leave the fabric without its manager.
+    let restarts = hindrance::manager_units(Path::new("/")).into_iter();
+    words.splice(
+        ..0,
+        restarts.map(|unit| format!("--property=ExecStopPost=-/bin/systemctl start --no-block {unit}")),
+    );
     run(&service.into_iter().chain(words.iter().map(String::as_str)).collect::<Vec<_>>()).map(drop)
 }
 
@@ -165,25 +172,30 @@ fn work(burn: &mut Burn) -> Result<()> {
         if !held.is_same_as(&image) && !found.is_secure && !has_backup {
             enter(burn, place, Phase::BackingUp)?;
             burn.cards[place].backup = Some(back_up(&address, &held, burn.started)?);
+            burn.cards[place].backup_psid = Some(held.psid.clone());
         }
         // An earlier burn may have left the right version with a flaw.
-        if !held.is_same_as(&image) || flash::verify(written).is_err() {
+        if !held.is_same_as(&image) || flash::verify_card(written, &found).is_err() {
             enter(burn, place, Phase::Burning)?;
             flash::burn(&address, &found, &file, &image)?;
         }
         enter(burn, place, Phase::Verifying)?;
-        check_flash(&address, written, &image)?;
+        flash::verify_card(written, &found)?;
+        check_version(&address, written, &image)?;
         enter(burn, place, Phase::Burnt)?;
     }
     for place in 0..burn.cards.len() {
+        if burn.cards[place].why_reboot.is_none() {
+            let hindrance = hindrance::no_reset(Path::new("/"), &burn.cards[place].address);
+            burn.cards[place].why_reboot = hindrance.map(|why| why.to_string());
+        }
         // Someone may have resumed the node. The reboot waits for jobs, which a reset from here cannot.
         if burn.cards[place].why_reboot.is_none() && crate::job_steps::any() {
             burn.cards[place].why_reboot = Some("a job ran there when the card was to be reset".to_owned());
         }
         if burn.cards[place].why_reboot.is_none() {
             enter(burn, place, Phase::Resetting)?;
-            burn.cards[place].why_reboot =
-                flash::reset(&burn.cards[place].address).err().map(|why| why.to_string());
+            burn.cards[place].why_reboot = reset(&burn.cards[place].address).err().map(|why| why.to_string());
             enter(
                 burn,
                 place,
@@ -192,6 +204,15 @@ fn work(burn: &mut Burn) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// mstfwreset refuses while any OpenSM runs. The fabric's traffic goes on without one.
+fn reset(address: &str) -> Result<()> {
+    let units = hindrance::manager_units(Path::new("/"));
+    let each =
+        |verb| units.iter().map(|unit| run(&["systemctl", verb, unit]).map(drop)).fold(Ok(()), Result::and);
+    let outcome = each("stop").and_then(|()| flash::reset(address));
+    outcome.and(each("start"))
 }
 
 /// A file under its final name is whole, and mstflint has verified it.
@@ -211,8 +232,7 @@ fn back_up(address: &str, flash: &Image, started: i64) -> Result<String> {
     Ok(backup.to_string_lossy().into_owned())
 }
 
-fn check_flash(address: &str, written: Holder, image: &Image) -> Result<()> {
-    flash::verify(written)?;
+fn check_version(address: &str, written: Holder, image: &Image) -> Result<()> {
     let found = flash::query(written)?;
     if found.is_same_as(image) {
         return Ok(());

@@ -10,7 +10,7 @@ use model::{
 use super::{
     burn, cable,
     flash::{self, Holder},
-    is_root, lifeline, modes,
+    hindrance, is_root, lifeline, modes,
 };
 use crate::{facts::text, rdma};
 
@@ -27,6 +27,7 @@ pub fn gather(depth: Depth, ssh_addresses: &[IpAddr]) -> Vec<Card> {
     );
     let lifelines = if cards.is_empty() { Default::default() } else { lifeline::interfaces(ssh_addresses) };
     for card in cards.iter_mut().filter(|card| card.is_physical()) {
+        card.is_locked_out = hindrance::is_locked_out(Path::new("/"));
         if card.kind == Kind::Mlx4 && card.ports.is_empty() {
             card.ports.extend((1..=2).filter_map(|number| port_without_device(&card.address, number)));
         }
@@ -55,7 +56,7 @@ pub fn gather(depth: Depth, ssh_addresses: &[IpAddr]) -> Vec<Card> {
     cards
 }
 
-fn names(folder: impl AsRef<Path>) -> Vec<String> {
+pub fn names(folder: impl AsRef<Path>) -> Vec<String> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let mut names: Vec<_> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
     names.sort();
@@ -84,10 +85,11 @@ fn place_of(interface: &str) -> Option<(String, u8)> {
 }
 
 fn ask_tools(card: &mut Card, depth: Depth) {
-    let hindrance = [(!is_root(), "only root may ask mstflint"), (burn::is_running(), "a burn is at work")];
-    if let Some((_, why)) = hindrance.into_iter().find(|(holds, _)| *holds) {
+    let obstacles = [(!is_root(), "only root may ask mstflint"), (burn::is_running(), "a burn is at work")];
+    if let Some((_, why)) = obstacles.into_iter().find(|(holds, _)| *holds) {
         return card.unreadable.push(why.to_owned());
     }
+    card.no_reset = hindrance::no_reset(Path::new("/"), &card.address);
     match flash::query(Holder::Card(&card.address)) {
         Ok(flash) => card.flash = Some(flash),
         Err(why) => card.unreadable.push(why.to_string()),
@@ -95,6 +97,7 @@ fn ask_tools(card: &mut Card, depth: Depth) {
     if card.mode_store != ModeStore::Fixed {
         modes::read(card);
     }
+    card.unreadable.dedup();
     for port in card.ports.iter_mut().filter(|_| depth >= Depth::Cables) {
         let of_function = (card.kind == Kind::Mlx5).then(|| cable::of_function(&port.address)).flatten();
         let ethernet = port.interfaces.first().filter(|_| port.mode == Some(PortMode::Eth));

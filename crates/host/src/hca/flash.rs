@@ -9,6 +9,8 @@ const QUERY_SECONDS: u64 = 60;
 /// Reading a large flash word by word takes minutes, and a burn is better left to hang than killed.
 const FLASH_SECONDS: u64 = 2 * 60 * 60;
 const RESET_SECONDS: u64 = 10 * 60;
+/// In the words of the releases 4.21 and 4.31.
+const NOT_READ_BACK: [&str; 2] = ["Failed to read boot image", "Failed to get boot image size"];
 
 #[derive(Debug, Clone, Copy)]
 pub enum Holder<'a> {
@@ -30,7 +32,7 @@ impl<'a> Holder<'a> {
 
     /// Where a burn of `image` shows before the card restarts.
     pub fn written(address: &'a str, flash: &Image, image: &Image) -> Self {
-        if burn_options(flash, image).contains(&"--no_fw_ctrl") {
+        if flash.burn_options(&image.psid).contains(&"--no_fw_ctrl") {
             Self::Flash(address)
         } else {
             Self::Card(address)
@@ -60,10 +62,20 @@ fn parse_query(text: &str) -> Option<Image> {
 }
 
 pub fn verify(holder: Holder) -> Result<()> {
+    verify_excusing(holder, &[])
+}
+
+/// Secure firmware may refuse to give its image back. It has checked the signature before it took one.
+pub fn verify_card(holder: Holder, flash: &Image) -> Result<()> {
+    verify_excusing(holder, if flash.is_secure { &NOT_READ_BACK } else { &[] })
+}
+
+fn verify_excusing(holder: Holder, excuses: &[&str]) -> Result<()> {
     let arguments = holder.command(&["verify"]);
     let output = Tool::Flint.run(&arguments, FLASH_SECONDS)?;
     // Only a card can open encrypted firmware, and it checks the signature. A burn keeps the card's own GUIDs.
     let is_excused = output.stdout.contains("Cannot verify an encrypted")
+        || excuses.iter().any(|words| output.stdout.contains(words))
         || matches!(holder, Holder::File(_)) && output.stdout.contains("BLANK GUIDS");
     if output.succeeded() || is_excused { Ok(()) } else { Err(Tool::Flint.failure(&arguments, &output)) }
 }
@@ -74,19 +86,9 @@ pub fn read_into(address: &str, path: &str) -> Result<()> {
 
 /// mstflint writes beside the old image, and switches over last.
 pub fn burn(address: &str, flash: &Image, path: &str, image: &Image) -> Result<()> {
-    let options = burn_options(flash, image);
+    let options = flash.burn_options(&image.psid);
     let arguments = [&["-d", address, "-i", path, "--yes"], options, &["burn"]].concat();
     Tool::Flint.ask(&arguments, FLASH_SECONDS).map(drop)
-}
-
-fn burn_options(flash: &Image, image: &Image) -> &'static [&'static str] {
-    match (flash.psid != image.psid, flash.is_controlled) {
-        // Firmware that updates itself refuses another PSID, and a second image before the first has run.
-        (true, true) => &["--allow_psid_change", "--no_fw_ctrl"],
-        (true, false) => &["--allow_psid_change"],
-        (false, true) if flash.running.is_some() => &["--ir"],
-        (false, _) => &[],
-    }
 }
 
 /// Left to choose the level, mstfwreset may reboot the machine.
@@ -130,10 +132,10 @@ mod tests {
     #[test]
     fn the_psid_may_change_only_when_it_differs() {
         let (old, new) = (parse_query(CONNECTX_3).unwrap(), parse_query(PENDING).unwrap());
-        assert_eq!(burn_options(&old, &old), [""; 0]);
-        assert_eq!(burn_options(&new, &new), ["--ir"]);
-        assert_eq!(burn_options(&old, &new), ["--allow_psid_change"]);
-        assert_eq!(burn_options(&new, &old), ["--allow_psid_change", "--no_fw_ctrl"]);
+        assert_eq!(old.burn_options(&old.psid), [""; 0]);
+        assert_eq!(new.burn_options(&new.psid), ["--ir"]);
+        assert_eq!(old.burn_options(&new.psid), ["--allow_psid_change"]);
+        assert_eq!(new.burn_options(&old.psid), ["--allow_psid_change", "--no_fw_ctrl"]);
     }
 
     #[test]

@@ -4,9 +4,12 @@ pub mod burn;
 mod cable;
 mod cards;
 mod flash;
+mod hindrance;
 mod lifeline;
 pub(crate) mod modes;
 mod tools;
+
+use std::path::Path;
 
 use model::hca::{Cards, ListCards};
 pub use modes::set_modes;
@@ -16,7 +19,9 @@ use crate::{error::Result, facts::text};
 
 pub fn list(call: &ListCards) -> Result<Cards> {
     let burn = if is_root() { burn::state()? } else { None };
-    Ok(Cards { cards: cards::gather(call.depth, &call.ssh_addresses), burn, boot_id: boot_id() })
+    let (cards, manager_units) =
+        (cards::gather(call.depth, &call.ssh_addresses), hindrance::manager_units(Path::new("/")));
+    Ok(Cards { cards, burn, boot_id: boot_id(), manager_units })
 }
 
 pub fn is_root() -> bool {

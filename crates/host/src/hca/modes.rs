@@ -35,7 +35,8 @@ pub fn read(card: &mut Card) {
             modes if output.succeeded() => (ModeStore::Fixed, modes),
             modes
                 if card.kind == Kind::Mlx4
-                    && (output.stdout.clone() + &output.stderr).contains("Unsupported device") =>
+                    && (card.is_locked_out
+                        || (output.stdout.clone() + &output.stderr).contains("Unsupported device")) =>
             {
                 (ModeStore::Udev, modes)
             }

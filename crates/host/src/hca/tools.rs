@@ -2,8 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use model::wire::{Exec, Output};
+use model::{
+    hca::{LOCKDOWN, LOCKDOWN_NEXT},
+    wire::{Exec, Output},
+};
 
+use super::hindrance;
 use crate::{
     error::{Error, Result},
     process::execute,
@@ -32,10 +36,7 @@ impl Tool {
     }
 
     pub fn find(self) -> Option<PathBuf> {
-        let path = search_path();
-        let folders = || path.split(':').map(Path::new).filter(|folder| folder.is_absolute());
-        let places = self.names().into_iter().flat_map(|name| folders().map(move |folder| folder.join(name)));
-        places.into_iter().find(|program| program.is_file())
+        find_program(&self.names())
     }
 
     pub fn run(self, arguments: &[&str], seconds: u64) -> Result<Output> {
@@ -56,9 +57,20 @@ impl Tool {
     }
 
     pub fn failure(self, arguments: &[&str], output: &Output) -> Error {
+        if arguments.contains(&"-d") && hindrance::is_locked_out(Path::new("/")) {
+            return Error::refused(LOCKDOWN, LOCKDOWN_NEXT);
+        }
         let command = format!("{} {}", self.names()[0], arguments.join(" "));
         Error::Command { command, complaint: complaint(output) }
     }
+}
+
+/// By the first of its names that exists.
+pub fn find_program(names: &[&str]) -> Option<PathBuf> {
+    let path = search_path();
+    let folders = || path.split(':').map(Path::new).filter(|folder| folder.is_absolute());
+    let mut places = names.iter().flat_map(|name| folders().map(move |folder| folder.join(name)));
+    places.find(|program| program.is_file())
 }
 
 pub fn search_path() -> String {

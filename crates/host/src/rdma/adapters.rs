@@ -12,6 +12,8 @@ use super::{attribute, buses::is_address, children, hexadecimal, linked_name};
 /// The kernel fills the table from its start, so a longer gap is its end.
 const GID_GAP: u16 = 8;
 const IS_MANAGER: u32 = 1 << 1;
+const IS_MANAGER_DISABLED: u32 = 1 << 10;
+const LIMITED_DEFAULT_KEY: u16 = 0x7fff;
 const INFINIBAND_TYPE: &str = "32";
 /// In the first byte of an IPoIB interface's address.
 const SUPPORTS_CONNECTED: u8 = 0x80;
@@ -88,6 +90,7 @@ fn port(number: u8, folder: &Path) -> Port {
     let rate = attribute(folder, "rate").filter(|_| state != PortState::Down).unwrap_or_default();
     let lid = |name| hexadecimal(folder, name).filter(|lid| is_infiniband && (1..0xc000).contains(lid));
     let gids = gids(folder, layer);
+    let capabilities: u32 = hexadecimal(folder, "cap_mask").unwrap_or_default();
     Port {
         number,
         layer,
@@ -102,7 +105,9 @@ fn port(number: u8, folder: &Path) -> Port {
         guid: gids.first().map(|gid| gid.address.to_bits() as u64),
         lid: lid("lid"),
         sm_lid: lid("sm_lid"),
-        has_manager: hexadecimal(folder, "cap_mask").is_some_and(|mask: u32| mask & IS_MANAGER != 0),
+        has_manager: capabilities & IS_MANAGER != 0,
+        is_manager_disabled: capabilities & IS_MANAGER_DISABLED != 0,
+        is_limited_member: hexadecimal(folder, "pkeys/0") == Some(LIMITED_DEFAULT_KEY),
         gids,
         interfaces: Vec::new(),
     }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fs, path::Path};
 
-use model::rdma::{Adapter, MELLANOX, NVIDIA, NumaNode, PciDevice, PciLink};
+use model::rdma::{Adapter, MELLANOX, NVIDIA, NumaNode, PciDevice, PciLink, is_nvlink_bridge};
 
 use super::{attribute, children, hexadecimal, linked_name};
 
@@ -28,12 +28,29 @@ pub fn devices(root: &Path, adapters: &[Adapter]) -> Vec<PciDevice> {
             link: link(&folder, "current"),
             max_link: link(&folder, "max"),
         };
-        (is_adapter || device.is_gpu() || device.is_mellanox_adapter()).then_some(device)
+        (is_adapter || device.is_gpu() || device.is_nvswitch() || device.is_mellanox_adapter())
+            .then_some(device)
     };
     let mut devices: Vec<_> =
         children(root.join("sys/bus/pci/devices")).into_iter().filter_map(read).collect();
     devices.sort_by(|a, b| a.address.cmp(&b.address));
     devices
+}
+
+/// Takes NVSwitches, and the ConnectX functions that lead to them, out of `devices`.
+pub fn take_nvlink(root: &Path, devices: &mut Vec<PciDevice>) -> Vec<PciDevice> {
+    let read =
+        |address: &str, file: &str| fs::read(root.join("sys/bus/pci/devices").join(address).join(file)).ok();
+    // The firmware is slow to give its product data, so each chip is asked once.
+    let may_be_bridge = |device: &&PciDevice| {
+        device.is_mellanox_adapter() && !device.is_before_connectx_4() && !device.is_virtual
+    };
+    let slots: BTreeSet<_> =
+        devices.iter().filter(may_be_bridge).map(|device| device.slot().to_owned()).collect();
+    let bridges: Vec<_> = slots.iter().filter(|slot| is_nvlink_bridge(&format!("{slot}.0"), read)).collect();
+    let is_nvlink =
+        |device: &mut PciDevice| device.is_nvswitch() || bridges.iter().any(|slot| *slot == device.slot());
+    devices.extract_if(.., is_nvlink).collect()
 }
 
 fn upstream(device: &Path) -> Vec<String> {

@@ -26,8 +26,11 @@ pub fn survey(root: &Path) -> Inventory {
 
 /// Only the adapters and the PCI devices. It reads no file of NVIDIA's driver, which a sick GPU can block.
 pub fn glance(root: &Path) -> Inventory {
-    let adapters = adapters::read(root);
-    Inventory { devices: buses::devices(root, &adapters), adapters, ..Inventory::default() }
+    let mut adapters = adapters::read(root);
+    let mut devices = buses::devices(root, &adapters);
+    let nvlink = buses::take_nvlink(root, &mut devices);
+    adapters.retain(|adapter| nvlink.iter().all(|device| adapter.pci.as_ref() != Some(&device.address)));
+    Inventory { devices, adapters, nvlink, ..Inventory::default() }
 }
 
 /// Names and paths, with `mlx5_2` before `mlx5_10`.
@@ -76,6 +79,17 @@ mod tests {
         madeup::unplug(&mut mixed.adapters[0].ports[0]);
         mixed.stack.ofed = Some("MLNX_OFED_LINUX-4.9-7.1.0.0".into());
         for machine in [madeup::gpu_server(1), madeup::desktop(1), mixed, Inventory::default()] {
+            assert_eq!(surveyed(&machine), machine);
+        }
+    }
+
+    #[test]
+    fn what_serves_nvlink_is_neither_adapter_nor_card() {
+        for add in [madeup::add_nvswitches, madeup::add_nvlink_bridge] {
+            let mut machine = madeup::gpu_server(1);
+            add(&mut machine);
+            machine.adapters[0].ports[0].is_manager_disabled = true;
+            machine.adapters[1].ports[0].is_limited_member = true;
             assert_eq!(surveyed(&machine), machine);
         }
     }

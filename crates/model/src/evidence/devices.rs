@@ -18,6 +18,8 @@ pub struct Devices {
     pub gpu_files: Vec<u32>,
     /// The addresses of devices that are listed, and no longer answer on the bus.
     pub fallen: Vec<String>,
+    /// Looked for only where there are NVSwitches.
+    pub runs_fabric_manager: bool,
     /// `None` in the health check, which asks the GPUs' driver nothing, since a sick GPU can block it for good.
     pub details: Option<Details>,
 }
@@ -67,6 +69,8 @@ pub struct GpuState {
     /// It has no spare memory left to put in the place of bad.
     pub is_worn_out: bool,
     pub is_busy: bool,
+    /// The driver's words, if it has not joined its NVLink fabric.
+    pub fabric_fault: Option<String>,
     /// The PCIe generation now, and the best that it and its slot allow.
     pub generations: Option<(u32, u32)>,
 }

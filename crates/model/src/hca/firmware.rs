@@ -25,6 +25,17 @@ impl Image {
     pub fn is_same_as(&self, other: &Self) -> bool {
         self.psid == other.psid && version_numbers(&self.version) == version_numbers(&other.version)
     }
+
+    /// What mstflint needs to write an image for `psid` over this flash.
+    pub fn burn_options(&self, psid: &str) -> &'static [&'static str] {
+        match (self.psid != psid, self.is_controlled) {
+            // Firmware that updates itself refuses another PSID, and a second image before the first has run.
+            (true, true) => &["--allow_psid_change", "--no_fw_ctrl"],
+            (true, false) => &["--allow_psid_change"],
+            (false, true) if self.running.is_some() => &["--ir"],
+            (false, _) => &[],
+        }
+    }
 }
 
 /// Has mstflint verify an image, and say what it is for.
@@ -64,6 +75,9 @@ pub struct CardBurn {
     pub phase: Phase,
     /// Its path on the node.
     pub backup: Option<String>,
+    /// The backup may be an earlier run's, and so of another PSID than `before`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub backup_psid: Option<String>,
     /// Why a reset does not start the new firmware.
     pub why_reboot: Option<String>,
 }
@@ -103,6 +117,15 @@ impl BurnState {
 }
 
 impl CardBurn {
+    /// The command that burns the backup over `image`. `now` is the card's flash, if it can still be asked.
+    pub fn way_back(&self, image: &Image, now: Option<&Image>) -> Option<String> {
+        let backup = self.backup.as_ref().filter(|_| self.phase >= Phase::Burning)?;
+        // Firmware that updates itself answers with the PSID that runs, and not with the one that was written.
+        let flash = Image { psid: image.psid.clone(), ..now.unwrap_or(&self.before).clone() };
+        let options = flash.burn_options(self.backup_psid.as_ref().unwrap_or(&self.before.psid));
+        Some([&["mstflint", "-d", &self.address, "-i", backup], options, &["burn"]].concat().join(" "))
+    }
+
     /// What is on the card, and where its backup is.
     pub fn in_words(&self, new: &str, is_running: bool) -> String {
         let old = &self.before.version;
@@ -125,5 +148,46 @@ impl CardBurn {
         };
         let backup = self.backup.as_ref().map(|path| format!("; the backup is {path}"));
         format!("{}: {state}{}", self.address, backup.unwrap_or_default())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn image(psid: &str, running: Option<&str>) -> Image {
+        Image {
+            format: "FS4".into(),
+            version: "20.40.1000".into(),
+            running: running.map(str::to_owned),
+            psid: psid.into(),
+            device_id: None,
+            is_secure: false,
+            is_controlled: true,
+        }
+    }
+
+    #[test]
+    fn the_way_back_has_the_options_that_the_flash_now_needs() {
+        let (old, pending) = (image("A", None), image("A", Some("20.31.1014")));
+        let mut card = CardBurn {
+            address: "13:00.0".into(),
+            before: old.clone(),
+            active_ports: Vec::new(),
+            phase: Phase::Verifying,
+            backup: Some("old.bin".into()),
+            backup_psid: None,
+            why_reboot: None,
+        };
+        let with = |options| Some(format!("mstflint -d 13:00.0 -i old.bin {options}burn"));
+        assert_eq!(card.way_back(&old, Some(&old)), with(""));
+        assert_eq!(card.way_back(&old, Some(&pending)), with("--ir "));
+        let new = image("B", None);
+        assert_eq!(card.way_back(&new, Some(&pending)), with("--allow_psid_change --no_fw_ctrl "));
+        // A second run finds the new PSID on the card, and keeps the first one's backup.
+        (card.before, card.backup_psid) = (Image { is_controlled: false, ..new.clone() }, Some("A".into()));
+        assert_eq!(card.way_back(&new, None), with("--allow_psid_change "));
+        card.phase = Phase::BackingUp;
+        assert_eq!(card.way_back(&new, None), None);
     }
 }

@@ -2,12 +2,14 @@
 
 mod catalogue;
 mod firmware;
+mod hindrance;
 mod mode;
 
 use std::{fmt, net::IpAddr};
 
 pub use catalogue::is_oem_psid;
 pub use firmware::*;
+pub use hindrance::*;
 pub use mode::*;
 use serde::{Deserialize, Serialize};
 
@@ -35,6 +37,8 @@ pub struct Cards {
     /// One that runs, or was not seen through.
     pub burn: Option<BurnState>,
     pub boot_id: String,
+    /// The services of OpenSM that run. A reset stops them for its time.
+    pub manager_units: Vec<String>,
 }
 
 impl Cards {
@@ -82,6 +86,9 @@ pub struct Card {
     pub ports: Vec<CardPort>,
     /// Why mstflint told nothing.
     pub unreadable: Vec<String>,
+    /// The kernel is locked down, and mstflint lacks its own module.
+    pub is_locked_out: bool,
+    pub no_reset: Option<NoReset>,
 }
 
 impl Card {

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Card, CardPort, Kind};
+use super::{Card, CardPort, Kind, LOCKDOWN, LOCKDOWN_NEXT};
 use crate::{Action, Change, rdma::PortMode};
 
 /// Where a card's modes for the next boot are kept.
@@ -14,7 +14,7 @@ pub enum ModeStore {
     #[default]
     Unknown,
     Card,
-    /// A rule that tells the driver. From release 4.26, mstconfig does not know ConnectX-3.
+    /// A rule that tells the driver. mstconfig cannot set a ConnectX-3 from release 4.26 on, or under lockdown.
     Udev,
     /// It was built for one mode.
     Fixed,
@@ -68,7 +68,7 @@ impl ModeChange {
         let [before, after] =
             [self.before, self.after].map(|mode| mode.map_or(unset.to_owned(), |mode| mode.to_string()));
         let rule = if self.is_udev_rule {
-            "in a udev rule, since this mstconfig does not know ConnectX-3\n"
+            "in a udev rule, since mstconfig cannot set a ConnectX-3 here\n"
         } else {
             ""
         };
@@ -100,6 +100,11 @@ impl Card {
         let refuse = |cause: String, next| Err(ModeRefusal { cause, next });
         let stays = after.is_some() && after == port.mode;
         match self.mode_store {
+            // No mode can have been set since this boot.
+            ModeStore::Unreadable if self.is_locked_out && stays => return Ok(None),
+            ModeStore::Unreadable if self.is_locked_out => {
+                return refuse(format!("the mode of {name} cannot be set: {LOCKDOWN}"), LOCKDOWN_NEXT);
+            }
             ModeStore::Unreadable if port.next_mode.is_none() => {
                 let why = self.unreadable.last().map_or("", |why| why);
                 return refuse(
@@ -178,6 +183,15 @@ mod tests {
         assert!(change(Kind::Mlx4, ModeStore::Card, &port(Vpi), Eth).is_err());
         assert_eq!(change(Kind::Mlx4, ModeStore::Card, &port(Eth), Ib).unwrap().unwrap().restart, None);
         assert_eq!(change(Kind::Mlx4, ModeStore::Card, &port(Vpi), Vpi), Ok(None));
+    }
+
+    #[test]
+    fn under_lockdown_a_port_keeps_its_mode_and_a_change_names_the_cause() {
+        let card = Card { mode_store: ModeStore::Unreadable, is_locked_out: true, ..Card::default() };
+        let port = CardPort { mode: Some(Ib), ..CardPort::default() };
+        assert_eq!(card.mode_change(&port, Some(Ib), &[]), Ok(None));
+        let refusal = card.mode_change(&port, Some(Eth), &[]).unwrap_err();
+        assert!(refusal.cause.contains("Secure Boot") && refusal.next.contains("mstflint_access"));
     }
 
     #[test]

@@ -40,6 +40,12 @@ pub struct Port {
     pub sm_lid: Option<u16>,
     /// A subnet manager runs on this port.
     pub has_manager: bool,
+    /// The port allows none, and takes no subnet management requests from programs.
+    #[serde(default)]
+    pub is_manager_disabled: bool,
+    /// Of the default partition, so it does not reach other limited members.
+    #[serde(default)]
+    pub is_limited_member: bool,
     /// Those in use.
     pub gids: Vec<Gid>,
     pub interfaces: Vec<Interface>,

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::PortName;
+use crate::Speed;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct FindManagers {
@@ -10,6 +11,13 @@ pub struct FindManagers {
     pub ports: Vec<PortName>,
     /// An ibsim's socket, in place of those.
     pub simulator: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct FoundSubnets {
+    pub managers: Vec<FoundManager>,
+    /// Of all their links.
+    pub fastest: Option<Speed>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

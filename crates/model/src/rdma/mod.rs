@@ -3,6 +3,7 @@
 mod adapter;
 mod gpu_stack;
 mod managers;
+mod nvlink;
 mod pci;
 
 use std::collections::BTreeMap;
@@ -10,7 +11,8 @@ use std::collections::BTreeMap;
 pub use adapter::{
     Adapter, Gid, Interface, IpoibMode, LinkLayer, Port, PortMode, PortName, PortState, RoceVersion,
 };
-pub use managers::{FindManagers, FoundManager};
+pub use managers::{FindManagers, FoundManager, FoundSubnets};
+pub use nvlink::is_nvlink_bridge;
 pub use pci::{Distance, MELLANOX, NVIDIA, PciDevice, PciLink};
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +28,8 @@ pub struct Inventory {
     /// NVIDIA's GPUs, Mellanox's network functions and every adapter's function, with a driver or without.
     pub devices: Vec<PciDevice>,
     pub adapters: Vec<Adapter>,
+    /// NVSwitches, or the ConnectX functions that lead to them. These are in neither of the lists above.
+    pub nvlink: Vec<PciDevice>,
     /// The GPUs that the driver lists.
     pub gpus: Vec<GpuDevice>,
     pub numa_nodes: Vec<NumaNode>,
@@ -117,6 +121,21 @@ impl Inventory {
         let is_virtual = |adapter| self.device_of(adapter).is_some_and(|device| device.is_virtual);
         self.ports()
             .filter(move |(adapter, port)| port.layer == LinkLayer::Infiniband && !is_virtual(adapter))
+    }
+
+    /// Those that a subnet manager runs on: all that allow one, or the `declared` among them.
+    pub fn managed_ports<'a>(
+        &'a self,
+        declared: &'a [PortName],
+    ) -> impl Iterator<Item = (&'a Adapter, &'a Port)> {
+        self.infiniband_ports().filter(|(adapter, port)| {
+            !port.is_manager_disabled && (declared.is_empty() || declared.contains(&adapter.name_of(port)))
+        })
+    }
+
+    /// Until Fabric Manager has set up the NVSwitches, CUDA does not start. Those of a virtual machine are its affair.
+    pub fn needs_fabric_manager(&self) -> bool {
+        self.nvlink.iter().any(|device| device.driver.as_deref() != Some("vfio-pci"))
     }
 
     pub fn port(&self, name: &PortName) -> Option<(&Adapter, &Port)> {

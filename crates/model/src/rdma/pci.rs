@@ -50,6 +50,11 @@ impl PciDevice {
         self.vendor == NVIDIA && self.class >> 16 == 0x03
     }
 
+    /// nForce chipsets, whose ids are lower, have bridges of the same class.
+    pub fn is_nvswitch(&self) -> bool {
+        self.vendor == NVIDIA && self.class >> 8 == 0x0680 && self.device >= 0x1ac2
+    }
+
     /// Not one of that maker's bridges or management functions.
     pub fn is_mellanox_adapter(&self) -> bool {
         self.vendor == MELLANOX && (self.class >> 16 == 0x02 || self.class >> 8 == 0x0c06)

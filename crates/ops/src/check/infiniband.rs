@@ -57,7 +57,10 @@ fn look(fleet: &Fleet, evidence: &Evidence, simulator: Option<&str>) -> Option<P
     }
     let best_port = |record: &Record| {
         let ports = record.found.as_ref().ok()?.known_devices()?.inventory.ports().map(|(_, port)| port);
-        ports.filter(|port| port.layer == LinkLayer::Infiniband).map(|port| port.state).max()
+        ports
+            .filter(|port| port.layer == LinkLayer::Infiniband)
+            .map(|port| (port.state, !port.is_manager_disabled, !port.is_limited_member))
+            .max()
     };
     // From a port that is down, nothing but that port is seen.
     let mut equipped: Vec<_> = evidence.nodes.iter().filter(|record| best_port(record).is_some()).collect();

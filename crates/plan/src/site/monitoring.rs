@@ -3,10 +3,13 @@
 use std::net::IpAddr;
 
 use model::Facts;
-use spec::{Cluster, SecretFile};
+use spec::{Cluster, FabricPartition, SecretFile};
 
 use super::{Known, Refusal, notes::Notes};
-use crate::services::monitor::{self, prometheus};
+use crate::services::{
+    monitor::{self, prometheus},
+    rdma::is_on_infiniband,
+};
 
 pub fn check(cluster: &Cluster, known: &Known, notes: &mut Notes) {
     let monitors: Vec<_> = monitor::nodes(cluster).collect();
@@ -20,6 +23,8 @@ pub fn check(cluster: &Cluster, known: &Known, notes: &mut Notes) {
     }
     let known: Vec<_> =
         known.iter().filter(|(name, _)| monitors.iter().any(|node| node.name == **name)).copied().collect();
+
+    check_membership(cluster, notes);
 
     for file in cluster.access_files().chain(cluster.webhook_files()) {
         if !is_plain(file) {
@@ -64,6 +69,35 @@ pub fn check(cluster: &Cluster, known: &Known, notes: &mut Notes) {
             &known,
             has_own,
             "remove `prometheus` from [monitor], and add `serve` to that file yourself",
+        );
+    }
+}
+
+/// Two limited members of the default partition do not reach each other, not even for counters.
+fn check_membership(cluster: &Cluster, notes: &mut Notes) {
+    let mut partitions = cluster.infiniband.partitions.iter();
+    let Some(default) = partitions.find(|partition| partition.key == FabricPartition::DEFAULT_KEY) else {
+        return;
+    };
+    let managers = cluster.subnet_managers().count();
+    let is_limited = |&(position, node): &(usize, &spec::Node)| {
+        let is_listed = default.nodes.as_ref().is_none_or(|nodes| nodes.contains(&position));
+        // The master is always a full member.
+        let is_always_master = managers == 1 && node.roles.subnet_manager;
+        is_on_infiniband(cluster, node)
+            && !is_always_master
+            && (!is_listed || default.limited_nodes.contains(&position))
+    };
+    let limited: Vec<_> = cluster.nodes.iter().enumerate().filter(is_limited).map(|(_, node)| node).collect();
+    if managers > 0 && limited.len() > 1 {
+        let cause = "it is only a limited member of the default partition, so its monitor would get no counters from \
+                     the other limited hosts";
+        notes.refuse(
+            limited.iter().filter(|node| node.roles.monitor).map(|node| (&node.name, cause.to_owned())),
+            &format!(
+                "list it in `nodes` of [infiniband.partitions.{}], and not in `limited_nodes`",
+                default.name
+            ),
         );
     }
 }

@@ -12,9 +12,13 @@ use spec::{Cluster, Driver, Network, NetworkKind, Node, Port};
 use super::{Known, Notes, Refusal};
 use crate::{
     Member,
-    services::rdma::{
-        gpudirect::{self, Way},
-        has_card, interface_of, is_member, is_on_infiniband, is_used, job_ports, ofed,
+    services::{
+        opensm::release,
+        rdma::{
+            fabric_manager,
+            gpudirect::{self, Way},
+            has_card, interface_of, is_member, is_on_infiniband, is_used, job_ports, ofed,
+        },
     },
     stage::Topic,
 };
@@ -68,10 +72,11 @@ impl Rdma {
 }
 
 pub fn settle(cluster: &Cluster, known: &Known, members: &[Member], notes: &mut Notes) -> Rdma {
+    let facts: HashMap<_, _> = known.iter().copied().collect();
+    check_nvswitches(cluster, &facts, notes);
     if !is_used(cluster) {
         return Rdma::default();
     }
-    let facts: HashMap<_, _> = known.iter().copied().collect();
     let mut rdma = Rdma { is_used: true, ..Rdma::default() };
     let (mut equipped, mut bare) = (0, 0);
     for (node, member) in cluster.nodes.iter().zip(members) {
@@ -95,7 +100,44 @@ pub fn settle(cluster: &Cluster, known: &Known, members: &[Member], notes: &mut 
     (rdma.carries_jobs, rdma.reaches_all_workers) = (equipped > 0, bare == 0);
     cluster.networks.iter().for_each(|network| check_network(cluster, &rdma, network, notes));
     check_nodes(cluster, &facts, notes);
+    check_managers(cluster, &facts, notes);
     rdma
+}
+
+fn check_nvswitches(cluster: &Cluster, facts: &HashMap<&NodeName, &Facts>, notes: &mut Notes) {
+    let lacking = cluster.nodes.iter().enumerate().filter(|&(position, node)| {
+        facts.get(&node.name).is_some_and(|facts| fabric_manager::is_lacking(cluster, position, facts))
+    });
+    let cause =
+        "its GPUs are joined by NVSwitches and it has no Fabric Manager, so every CUDA job would fail";
+    let next = format!(
+        "install nvidia-fabricmanager in exactly the driver's version, as `packages` can, with nvlsm from HGX B200 on; \
+         if NVLink is turned off there, add \"{}\" to `ignore` in [health]",
+        fabric_manager::RULE
+    );
+    notes.refuse(lacking.map(|(_, node)| (&node.name, cause.to_owned())), &next);
+}
+
+fn check_managers(cluster: &Cluster, facts: &HashMap<&NodeName, &Facts>, notes: &mut Notes) {
+    for (node, &facts) in cluster.subnet_managers().filter_map(|node| Some((node, facts.get(&node.name)?))) {
+        notes.refusals.extend(release::refusal(
+            cluster,
+            node,
+            facts,
+            release::known_speed(cluster, node, facts),
+        ));
+        let declared = &node.adapters.ports;
+        let has_infiniband = facts.rdma.ports().any(|(adapter, port)| {
+            port.layer == LinkLayer::Infiniband
+                && (declared.is_empty() || declared.contains(&adapter.name_of(port)))
+        });
+        if has_infiniband && facts.rdma.managed_ports(declared).next().is_none() {
+            notes.refusals.push(Refusal::new(
+                format!("{}: none of its InfiniBand ports allows a subnet manager", node.name),
+                "give the role `subnet-manager` to another node",
+            ));
+        }
+    }
 }
 
 fn is_limited(port: Port, facts: Option<&Facts>, member: &Member) -> bool {

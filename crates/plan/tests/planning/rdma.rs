@@ -11,7 +11,7 @@ use crate::scene::{Scene, assert_has};
 const NODES: [&str; 3] = ["head", "n1", "n2"];
 
 /// `network` goes into `[networks.fast]`, whose interface is `ib0` unless it is RoCE.
-fn scene(network: &str, more: &str, machines: [Inventory; 3]) -> Scene {
+pub fn scene(network: &str, more: &str, machines: [Inventory; 3]) -> Scene {
     let interface = if network.contains("roce") { "eth8" } else { "ib0" };
     let mut scene = Scene::of(&format!(
         "name = 'test'\nssh.network = 'lan'\nnetworks.lan.subnet = '10.0.0.0/24'\n\
@@ -39,7 +39,7 @@ fn desktops() -> [Inventory; 3] {
     [1, 2, 3].map(madeup::desktop)
 }
 
-fn servers() -> [Inventory; 3] {
+pub fn servers() -> [Inventory; 3] {
     [1, 2, 3].map(madeup::gpu_server)
 }
 

@@ -75,6 +75,7 @@ pub fn glance(machine: &Machine) -> Devices {
         has_verbs: ["dev/infiniband", "sys/class/infiniband_verbs"].iter().any(has_verbs),
         gpu_files: nvidia::device_files(machine),
         fallen: addresses.filter(|address| pci::has_fallen(machine, address)).cloned().collect(),
+        runs_fabric_manager: inventory.needs_fabric_manager() && nvidia::runs_fabric_manager(machine),
         inventory,
         details: None,
     }

@@ -1,6 +1,6 @@
 //! NVIDIA's device files and libraries, and what its driver says of each GPU.
 
-use std::fs;
+use std::{fs, thread};
 
 use model::evidence::{Devices, GpuReport, GpuState, Probed};
 
@@ -11,8 +11,11 @@ use crate::files;
 const SMI_SECONDS: u64 = 20;
 const QUERY: &str = "--query-gpu=pci.bus_id,ecc.errors.uncorrected.volatile.total,retired_pages.pending,\
     utilization.gpu,pcie.link.gen.current,pcie.link.gen.max";
-/// Apart, since older drivers refuse it.
+/// These two are apart, since older drivers refuse them.
 const ROWS_QUERY: &str = "--query-remapped-rows=gpu_bus_id,remapped_rows.pending,remapped_rows.failure";
+const FABRIC_QUERY: &str = "--query-gpu=fabric.state,fabric.status,pci.bus_id";
+/// The kernel cuts `nv-fabricmanager` short.
+const FABRIC_MANAGER: &str = "nv-fabricmanage";
 const CSV: &str = "--format=csv,noheader,nounits";
 /// They stand in place of a value. So do `N/A` and `Not Supported`, which are no fault.
 const FAILURES: [&str; 4] = ["requires reset", "is lost", "Unknown Error", "ERR!"];
@@ -24,6 +27,12 @@ const LAST_MINOR: u32 = 253;
 pub fn device_files(machine: &Machine) -> Vec<u32> {
     let minors = machine.names_in("dev").filter_map(|name| name.strip_prefix("nvidia")?.parse().ok());
     minors.filter(|&minor| minor <= LAST_MINOR).collect()
+}
+
+/// By its process, whoever has started it.
+pub fn runs_fabric_manager(machine: &Machine) -> bool {
+    let mut processes = machine.names_in("proc").filter(|name| name.parse::<u32>().is_ok());
+    processes.any(|pid| machine.text(&format!("proc/{pid}/comm")).trim() == FABRIC_MANAGER)
 }
 
 /// The file that its link leads to bears the version.
@@ -51,7 +60,13 @@ pub fn report(machine: &Machine, devices: &Devices) -> Probed<GpuReport> {
         report.complaints.push(output.complaint());
     }
     if report.complaints.is_empty() {
-        add_rows(&mut report, &machine.stdout(&["nvidia-smi", ROWS_QUERY, CSV]).unwrap_or_default());
+        let ask = |query| machine.stdout(&["nvidia-smi", query, CSV]).unwrap_or_default();
+        // One after the other, they could outlast the probe.
+        thread::scope(|scope| {
+            let fabric = scope.spawn(|| ask(FABRIC_QUERY));
+            add_rows(&mut report, &ask(ROWS_QUERY));
+            add_fabric(&mut report, &fabric.join().unwrap_or_default());
+        });
     }
     Ok(report)
 }
@@ -78,6 +93,7 @@ fn parse(listing: &str) -> GpuReport {
             uncorrected_errors: errors.parse().unwrap_or(0),
             awaits_reset: is_yes(pending),
             is_worn_out: false,
+            fabric_fault: None,
             is_busy: load.parse().is_ok_and(|percent: u32| percent >= BUSY_PERCENT),
             generations: generation.parse().ok().zip(best.parse().ok()),
         })
@@ -103,6 +119,22 @@ fn add_rows(report: &mut GpuReport, listing: &str) {
         for gpu in report.gpus.iter_mut().filter(|gpu| Some(&gpu.pci) == address(bus).as_ref()) {
             gpu.awaits_reset |= is_yes(pending);
             gpu.is_worn_out = is_yes(failure);
+        }
+    }
+}
+
+/// A GPU without an NVSwitch, or before Hopper, has no state.
+fn add_fabric(report: &mut GpuReport, listing: &str) {
+    for line in listing.lines() {
+        let [state, status, bus] = cells(line)[..] else { continue };
+        let is_well = ["success", "n/a"].iter().any(|word| status.to_ascii_lowercase().contains(word));
+        let fault = match state {
+            "Not Started" | "In Progress" => state,
+            "Completed" if !is_well => status,
+            _ => continue,
+        };
+        for gpu in report.gpus.iter_mut().filter(|gpu| Some(&gpu.pci) == address(bus).as_ref()) {
+            gpu.fabric_fault = Some(fault.to_owned());
         }
     }
 }
@@ -133,6 +165,7 @@ mod tests {
         fn no_line_of_a_listing_is_lost(line in r"(00000000:3B:00\.0|, |\[N/A\]|Yes|-1|99999999999999999999|é|:){1,12}") {
             let mut report = parse(&line);
             add_rows(&mut report, &line);
+            add_fabric(&mut report, &line);
             prop_assert_eq!(report.gpus.len() + report.complaints.len(), 1);
         }
     }

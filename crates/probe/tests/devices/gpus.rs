@@ -205,3 +205,36 @@ fn a_gpu_is_far_where_its_numa_node_has_no_working_adapter() {
         .with(IGNIS, |node| node.hardware.devices.iter_mut().for_each(|device| device.numa_node = None));
     assert_eq!(one_socket.found(), NONE);
 }
+
+fn run_fabric_manager(node: &mut Node) {
+    node.put("proc/812/comm", "nv-fabricmanage\n");
+}
+
+#[test]
+fn nvswitches_need_their_fabric_manager() {
+    for add in [madeup::add_nvswitches, madeup::add_nvlink_bridge] {
+        let board = Rig::servers().with(IGNIS, |node| add(&mut node.hardware));
+        board.finds("error gpu-fabric-down ignis", "systemctl enable --now nvidia-fabricmanager");
+        assert_eq!(board.health(), ["error gpu-fabric-down ignis"]);
+        // NVLink's own ports and subnet manager are no part of the fabric.
+        let managed = board.with(IGNIS, run_fabric_manager);
+        assert_eq!([managed.found(), managed.undeclared().found(), managed.health()], [NONE; 3]);
+        let for_a_guest = board.with(IGNIS, |node| {
+            node.hardware.nvlink.iter_mut().for_each(|device| device.driver = Some("vfio-pci".into()));
+        });
+        assert_eq!(for_a_guest.found(), NONE);
+    }
+}
+
+#[test]
+fn a_gpu_must_have_joined_its_nvlink_fabric_wherever_the_switches_are() {
+    let with = |state: &str| {
+        let row = format!("{state}, 00000000:84:00.0\n");
+        Rig::servers().with(IGNIS, |node| node.says("nvidia-smi --query-gpu=fabric", &row))
+    };
+    with("In Progress, [N/A]").finds("error gpu-fabric-down ignis", "0000:84:00.0 is: In Progress");
+    with("Completed, Insufficient Resources").finds("error gpu-fabric-down ignis", "Insufficient Resources");
+    for well in ["Completed, Success", "[N/A], [N/A]", "Not Supported, Success"] {
+        assert_eq!(with(well).found(), NONE);
+    }
+}

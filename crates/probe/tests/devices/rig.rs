@@ -23,7 +23,7 @@ pub const RYMPHA: usize = 1;
 pub const IGNIS: usize = 2;
 pub const NONE: [&str; 0] = [];
 pub const GPUS: [&str; 4] = ["0000:14:00.0", "0000:15:00.0", "0000:84:00.0", "0000:85:00.0"];
-pub const SMI: &str = "nvidia-smi --query-gpu";
+pub const SMI: &str = "nvidia-smi --query-gpu=pci";
 
 pub const IPOIB: &str = r#"
 name = "rig"

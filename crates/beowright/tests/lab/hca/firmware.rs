@@ -12,6 +12,9 @@ pub fn story(lab: &Lab) {
     a_burn_waits_for_jobs_and_outlives_its_command(lab);
     another_psid_needs_both_names_and_a_reboot(lab);
     it_works_on_the_machine_itself(lab);
+    secure_firmware_is_burnt_once_and_opensm_pauses_for_the_reset(lab);
+    the_printed_way_back_works(lab);
+    lockdown_and_virtual_functions_are_known_beforehand(lab);
     a_new_psid_is_verified_while_the_old_one_runs(lab);
 }
 
@@ -97,6 +100,61 @@ fn another_psid_needs_both_names_and_a_reboot(lab: &Lab) {
     named("MT_1090120019").exits(0).says("rebooting ignis").says("ignis: runs 2.42.5000 now");
     assert_eq!(lab.root("ignis", "cat /sys/class/infiniband/mlx4_0/board_id"), "MT_1090120019");
     assert_eq!(drains(lab), "");
+}
+
+fn burn_on_rympha(lab: &Lab, image: &str, flags: &[&str]) -> Ran {
+    fs::write(lab.path("other.bin"), format!("{image}\n")).unwrap();
+    lab.run(&[&["hca", "firmware", "other.bin", "-w", "rympha"], flags].concat())
+}
+
+fn secure_firmware_is_burnt_once_and_opensm_pauses_for_the_reset(lab: &Lab) {
+    let unit = "printf '[Service]\\nExecStart=/opt/opensm infinity\\n' >/run/systemd/system/opensm.service";
+    let boot = lab.root(
+        "rympha",
+        &format!(
+            "cp /bin/sleep /opt/opensm; {unit}; systemctl start opensm
+             touch {FOLDER}/secure; : >/var/lib/madeup/calls; systemctl show -P InvocationID ssh"
+        ),
+    );
+    let image = "FS4 20.41.1000 MT_0000000223";
+    burn_on_rympha(lab, image, &["--without-backup"]).exits(2).says("with OpenSM stopped meanwhile");
+    burn_on_rympha(lab, image, &["--without-backup", "--yes"]).exits(0).says("runs 20.41.1000 now");
+    let after =
+        "grep -c burn /var/lib/madeup/calls; systemctl is-active opensm; systemctl show -P InvocationID ssh";
+    assert_eq!(lab.root("rympha", after), format!("1\nactive\n{boot}"));
+    lab.root("rympha", &format!("systemctl stop opensm; rm {FOLDER}/secure"));
+}
+
+fn the_printed_way_back_works(lab: &Lab) {
+    let old = flash(lab, "rympha");
+    for (image, flags) in [
+        ("FS4 20.42.1000 MT_0000000223", "--yes"),
+        ("FS4 20.42.1000 MT_0000000225", "--yes --from-psid MT_0000000223 --to-psid MT_0000000225"),
+    ] {
+        lab.root("rympha", &format!("touch {FOLDER}/flawed"));
+        let ran = burn_on_rympha(lab, image, &flags.split(' ').collect::<Vec<_>>()).exits(1).says("Bad CRC");
+        assert_eq!(flash(lab, "rympha"), image);
+        let (_, way_back) = ran.stderr.split_once("to go back, on the node: ").unwrap();
+        lab.root("rympha", &format!("rm {FOLDER}/flawed; {}", way_back.lines().next().unwrap()));
+        assert_eq!(flash(lab, "rympha"), old);
+        burn_on_rympha(lab, &old, &["--yes"]).exits(0);
+    }
+    assert_eq!(drains(lab), "");
+}
+
+fn lockdown_and_virtual_functions_are_known_beforehand(lab: &Lab) {
+    let (image, count) =
+        ("FS4 20.42.1000 MT_0000000223", format!("/sys/bus/pci/devices/{CARD}/sriov_numvfs"));
+    lab.root("rympha", &format!("echo 2 >{count}"));
+    burn_on_rympha(lab, image, &[]).exits(2).says("reboot the node, since a reset would remove");
+    let lock = "mount -t tmpfs none /sys/kernel; mkdir /sys/kernel/security
+                echo 'none [integrity] confidentiality' >/sys/kernel/security/lockdown";
+    lab.root("rympha", &format!("rm {count}; {lock}"));
+    burn_on_rympha(lab, image, &["--yes"]).exits(2).says("Secure Boot").says("mstflint_access");
+    lab.run(&["hca", "set-mode", "eth", "-w", "rympha", "--yes"])
+        .says("cannot be set: the kernel is locked down");
+    lab.run(&["hca", "list"]).exits(0).says("not all could be read: the kernel is locked down");
+    lab.root("rympha", "umount /sys/kernel");
 }
 
 fn a_new_psid_is_verified_while_the_old_one_runs(lab: &Lab) {

@@ -63,7 +63,7 @@ fn install_stand_ins(lab: &Lab, node: &str) {
         &format!(
             "cd /usr/local/bin; cat >mstflint <<'END'\n{mstflint}END\ncat >ib_write_bw <<'END'\n{perftest}END\n\
              printf '#!/bin/sh\\n%s\\n' '{AT_BOOT}' >madeup-cards; chmod +x *
-             for name in mstconfig mstfwreset mstlink; do ln mstflint $name; done
+             for name in mstconfig mstfwreset mstlink lspci setpci; do ln mstflint $name; done
              for name in ib_{{read,send}}_bw ib_{{write,read,send}}_lat all_reduce_perf; do ln ib_write_bw $name; done"
         ),
     );

@@ -9,6 +9,7 @@ mod gpu_autodetect_unavailable;
 mod gpu_device_missing;
 mod gpu_driver_mismatch;
 mod gpu_error;
+mod gpu_fabric_down;
 mod gpu_far_from_adapter;
 mod gpu_missing;
 mod gpu_versions_differ;
@@ -119,6 +120,7 @@ pub const RULES: &[Entry] = entries! {
     gpu_device_missing: Local,
     gpu_driver_mismatch: Cluster,
     gpu_error: Cluster,
+    gpu_fabric_down: Local,
     gpu_autodetect_unavailable: Cluster,
     cgroup_unusable: Local,
     pmix_missing: Cluster,

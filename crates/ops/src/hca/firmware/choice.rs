@@ -21,6 +21,8 @@ pub struct Work {
     /// When the burn began whose record the node had as the plan was made.
     pub record: Option<i64>,
     pub boot_id: String,
+    /// OpenSM runs there.
+    pub has_manager: bool,
 }
 
 impl Work {
@@ -43,6 +45,10 @@ impl Work {
             };
             let start = match &card.why_reboot {
                 Some(why) => format!("reboot the node, since {why}"),
+                None if self.has_manager => {
+                    "reset the card with OpenSM stopped meanwhile, or reboot the node if that fails"
+                        .to_owned()
+                }
                 None => "reset the card, or reboot the node if that fails".to_owned(),
             };
             let diff = format!("{burn}, and {start}\n").into();
@@ -107,7 +113,9 @@ pub fn choose(
         let mut seen = HashSet::new();
         meant.retain(|card| card.guid.as_ref().is_none_or(|guid| seen.insert(guid)));
         let (boot_id, record) = (cards.boot_id.clone(), cards.burn.as_ref().map(|state| state.burn.started));
-        let mut work = Work { node: node.clone(), cards: Vec::new(), done: Vec::new(), record, boot_id };
+        let has_manager = !cards.manager_units.is_empty();
+        let mut work =
+            Work { node: node.clone(), cards: Vec::new(), done: Vec::new(), record, boot_id, has_manager };
         for card in meant {
             let earlier =
                 cards.burn.iter().flat_map(|state| &state.burn.cards).find(|one| one.address == card.address);
@@ -188,15 +196,15 @@ fn prepare(
         ));
     }
     let why_reboot = match card.kind {
-        Kind::Mlx4 => Some("a ConnectX-3 cannot be reset"),
+        Kind::Mlx4 => Some("a ConnectX-3 cannot be reset".to_owned()),
         _ if [Some(&before.psid), card.psid.as_ref()]
             .into_iter()
             .flatten()
             .any(|psid| *psid != image.psid) =>
         {
-            Some("the PSID changes")
+            Some("the PSID changes".to_owned())
         }
-        _ => None,
+        _ => card.no_reset.map(|why| why.to_string()),
     };
     let active = card.ports.iter().filter(|port| port.is_active()).map(|port| port.number);
     Ok(CardBurn {
@@ -205,7 +213,8 @@ fn prepare(
         active_ports: earlier.map_or_else(|| active.collect(), |earlier| earlier.active_ports.clone()),
         phase: Phase::Waiting,
         backup: earlier.and_then(|earlier| earlier.backup.clone()),
-        why_reboot: why_reboot.map(str::to_owned),
+        backup_psid: earlier.and_then(|earlier| earlier.backup_psid.clone()),
+        why_reboot,
     })
 }
 

@@ -68,15 +68,21 @@ impl Update<'_> {
         );
         lines.push(format!("node: {}", self.service.standing));
         lines.push("next: remove the cause and run this again, which goes on from here".to_owned());
-        let written = self.cards().filter(|card| card.phase >= Phase::Burning);
-        lines.extend(written.filter_map(|card| {
-            Some(format!(
-                "to go back, on the node: mstflint -d {} -i {} burn",
-                card.address,
-                card.backup.as_ref()?
-            ))
-        }));
+        lines.extend(
+            self.ways_back(reach).iter().map(|command| format!("to go back, on the node: {command}")),
+        );
         Err(lines.join("\n  "))
+    }
+
+    /// What mstflint needs depends on whether the new image waits on the flash or runs, so the cards are asked.
+    fn ways_back(&self, reach: &Reach) -> Vec<String> {
+        let node = &self.work.node;
+        let has_a_way = self.cards().any(|card| card.way_back(self.image, None).is_some());
+        let found =
+            has_a_way.then(|| reach.call(node, reach.list_call(node, Depth::Settings)).ok()).flatten();
+        let flash =
+            |address: &str| found.as_ref()?.physical().find(|card| card.address == address)?.flash.as_ref();
+        self.cards().filter_map(|card| card.way_back(self.image, flash(&card.address))).collect()
     }
 
     fn steps(&mut self, reach: &mut Reach) -> Result<Status, String> {

@@ -8,15 +8,24 @@ set -u
 declared=''
 pids=/run/beowright-opensm
 
-# Prints the GUID and the state of each port. A virtual function cannot manage a subnet.
+# DEVICE. From HGX B200 on, one ConnectX chip leads to the NVSwitches, whose subnet has a manager of its own.
+leads_to_nvlink() {
+    pci=$(readlink -f "$1/device") || return
+    grep -qs SW_MNG "${pci%.*}".?/vpd
+}
+
+# Prints the GUID, the state and the rate of each port. A virtual function cannot manage a subnet, and neither can a
+# port with the capability IsSMDisabled.
 ports() {
     for port in /sys/class/infiniband/*/ports/*; do
         [ "$(cat "$port/link_layer" 2>/dev/null)" = InfiniBand ] || continue
         [ ! -L "${port%/ports/*}/device/physfn" ] || continue
+        [ $(($(cat "$port/cap_mask") + 0 & 0x400)) = 0 ] || continue
+        ! leads_to_nvlink "${port%/ports/*}" || continue
         device=${port#/sys/class/infiniband/}
         case " $declared " in
             '  ' | *" ${device%%/*}:${port##*/} "*)
-                echo "0x$(cut -d: -f5- "$port/gids/0" | tr -d :) $(cut -d: -f1 "$port/state")"
+                echo "0x$(cut -d: -f5- "$port/gids/0" | tr -d :) $(cut -d: -f1 "$port/state") $(cat "$port/rate" 2>/dev/null)"
                 ;;
         esac
     done
@@ -76,8 +85,21 @@ await() {
     sed -n 's/.* \([a-z]*\) tables configured on all switches.*/\1/p' "$pids/$1.up" | tail -n 1
 }
 
+# Up to 3.3.24 it says SUBNET UP on such links too.
+can_run_the_links() {
+    ports | grep -q '^[^ ]* [2-5] .* [NX]DR)$' || return 0
+    release=$(opensm --version | grep -Eo 'OpenSM 3\.3\.(1?[0-9]|2[0-4])([^0-9]|$)') || return 0
+    echo "$release lets only small packets through NDR links; install NVIDIA's package opensm" >&2
+    return 1
+}
+
+ready() {
+    can_run_the_links || exit
+    for guid in $(ports | cut -d' ' -f1,2 | sed -n 's/ [2-5]$//p'); do await "$guid"; done
+}
+
 case ${1:-} in
     run) run ;;
-    ready) for guid in $(ports | sed -n 's/ [2-5]$//p'); do await "$guid"; done ;;
+    ready) ready ;;
     *) echo "usage: $0 run|ready" >&2 && exit 2 ;;
 esac

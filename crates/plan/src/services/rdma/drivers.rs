@@ -20,6 +20,10 @@ const STACK: [&str; 6] =
 pub fn plan(plan: &mut NodePlan, at: &Context) {
     let found = at.facts().map(|facts| &facts.rdma);
     plan.install(&["ethtool", "kmod"]);
+    if found.is_none_or(|found| found.devices.iter().any(|device| device.is_mellanox_adapter())) {
+        // mstfwreset runs its programs, and the package mstflint does not ask for it.
+        plan.install(&["pciutils"]);
+    }
     if ofed::is_the_stack(at) {
         plan.spare_packages(&STACK);
     } else {

@@ -1,6 +1,7 @@
 //! What a node needs to use its RDMA adapters: drivers, and the settings of the libraries that jobs run.
 
 mod drivers;
+pub(crate) mod fabric_manager;
 pub(crate) mod gpudirect;
 mod libraries;
 pub mod ofed;
@@ -18,6 +19,7 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context) {
     if is_member(at.cluster, at.node) {
         drivers::plan(plan, at);
     }
+    fabric_manager::plan(plan, at);
     ofed::plan(plan, at);
     libraries::plan(plan, at);
 }
