@@ -12,7 +12,7 @@ fn two_nodes_speak_rdma() {
     all_is_as_declared(&lab);
     rdma_bench::story(&lab);
     check_rdma::all(&lab, ["aura", "ignis"], "eth8");
-    umad::story(&lab, "ignis", "192.168.8.2");
+    umad::story(&lab, "ignis");
     lab.run(&["node", "reboot", "ignis", "--yes"]).exits(0);
     all_is_as_declared(&lab);
     lab.assert_settled();

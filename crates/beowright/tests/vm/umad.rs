@@ -2,11 +2,10 @@
 
 use crate::harness::{Lab, Ran};
 
-/// The port passes for InfiniBand, to this command alone.
-const AS_INFINIBAND: &str = "mount --bind /tmp/layer /sys/class/infiniband/rxe0/ports/1/link_layer";
+/// Its first GID is the link-local one. The kernel does not match a reply that comes over IPv4 to its request.
+const PORT: &str = "/sys/class/infiniband/rxe0/ports/1";
 
-/// `address` is the node's on the RoCE network.
-pub fn story(lab: &Lab, node: &str, address: &str) {
+pub fn story(lab: &Lab, node: &str) {
     let discover = |before: &str, flags: &str| -> Ran {
         let agent = "agent=$(ls -d /var/lib/beowright/agent/* | head -1)
                      loader=$(ls $agent/ld-* 2>/dev/null && echo --library-path $agent)";
@@ -25,12 +24,13 @@ pub fn story(lab: &Lab, node: &str, address: &str) {
         ),
     );
     discover("", "").says("no port is in InfiniBand mode: rxe0 port 1 (Ethernet)");
-    discover(&format!("{AS_INFINIBAND};"), "")
-        .says("gives rxe0 port 1 (Active) no queue pair for subnet management");
+    // The port passes for InfiniBand, to this command alone.
+    let as_infiniband = format!("mount --bind /tmp/layer {PORT}/link_layer;");
+    discover(&as_infiniband, "").says("gives rxe0 port 1 (Active) no queue pair for subnet management");
 
     // Beowright itself would wait a minute, so ending in time shows that it understood the kernel.
     let exchange = |variables: &str| {
-        let before = format!("{AS_INFINIBAND}; {variables} GID=::ffff:{address} LD_PRELOAD=/tmp/umad.so");
+        let before = format!("{as_infiniband} {variables} GID=$(cat {PORT}/gids/0) LD_PRELOAD=/tmp/umad.so");
         let ran = discover(&before, "--mad-timeout 60000 --retries 2");
         ran.stderr
             .lines()

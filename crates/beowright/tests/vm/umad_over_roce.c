@@ -40,7 +40,6 @@ ssize_t write(int file, const void *bytes, size_t size) {
     packet.header.qpn = htonl(getenv("LOSE") ? 0xfffff : 1);
     packet.header.qkey = htonl(0x80010000);
     packet.header.grh_present = 1;
-    packet.header.gid_index = 1;
     packet.header.hop_limit = 1;
     inet_pton(AF_INET6, getenv("GID"), packet.header.gid);
     if (getenv("LOSE")) packet.header.timeout_ms /= 100;
