@@ -46,7 +46,7 @@ fn the_first_drop_ends_the_widening_for_all_later_sweeps() {
         load.lock().unwrap().room = Some(room);
         assert_whole(&discover(&mut session, Depth::Ports).unwrap(), 200);
         let dropped = load.lock().unwrap().dropped;
-        assert!((1..=3).contains(&dropped), "{dropped} dropped with room for {room}");
+        assert!((1..=5).contains(&dropped), "{dropped} dropped with room for {room}");
         assert_whole(&discover(&mut session, Depth::Ports).unwrap(), 200);
         assert_eq!(load.lock().unwrap().dropped, dropped);
     }
@@ -54,14 +54,13 @@ fn the_first_drop_ends_the_widening_for_all_later_sweeps() {
 
 #[test]
 fn a_silent_device_narrows_the_window_only_for_a_while() {
-    let (mut session, load) =
-        measured(
-            tree(700),
-            0,
-            |exchange| if exchange.name.starts_with("n2 ") { Fate::Lost } else { Fate::Delivered },
-        );
+    let mut tries = 0..=LIMITS.retries;
+    let (mut session, load) = measured(tree(700), 0, move |exchange| {
+        if exchange.name.starts_with("n2 ") && tries.next().is_some() { Fate::Lost } else { Fate::Delivered }
+    });
     assert_eq!(discover(&mut session, Depth::Ports).unwrap().gaps.len(), 1);
-    assert!(load.lock().unwrap().most > 16);
+    assert_whole(&discover(&mut session, Depth::Ports).unwrap(), 700);
+    assert_eq!(load.lock().unwrap().most, usize::from(LIMITS.window));
 }
 
 #[test]

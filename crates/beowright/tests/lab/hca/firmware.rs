@@ -134,7 +134,8 @@ fn the_printed_way_back_works(lab: &Lab) {
         lab.root("rympha", &format!("touch {FOLDER}/flawed"));
         let ran = burn_on_rympha(lab, image, &flags.split(' ').collect::<Vec<_>>()).exits(1).says("Bad CRC");
         assert_eq!(flash(lab, "rympha"), image);
-        let (_, way_back) = ran.stderr.split_once("to go back, on the node: ").unwrap();
+        let said = ran.stdout + &ran.stderr;
+        let (_, way_back) = said.split_once("to go back, on the node: ").unwrap();
         lab.root("rympha", &format!("rm {FOLDER}/flawed; {}", way_back.lines().next().unwrap()));
         assert_eq!(flash(lab, "rympha"), old);
         burn_on_rympha(lab, &old, &["--yes"]).exits(0);
