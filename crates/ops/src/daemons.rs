@@ -1,23 +1,15 @@
-//! Watches the daemons that a run has started, and puts Slurm's files back if it cannot start with the new ones.
+//! Watches the daemons that a run has started, and helps slurmctld to a database that it has not met.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use model::{
     Action, Resource,
-    wire::{Exec, FindDeaths, LastWords, PutBack},
+    wire::{Exec, FindDeaths, LastWords},
 };
 use nodeset::NodeName;
-use plan::{
-    NodePlan, Stage,
-    services::slurm::{SLURMCTLD, SLURMD},
-};
+use plan::services::slurm::SLURMCTLD;
 
-use crate::{
-    Error, NodeFailure, Report,
-    connection::Connection,
-    registration,
-    stages::{run_stage, stage_call, take_outcomes},
-};
+use crate::{Error, NodeFailure, Report, connection::Connection, registration};
 
 /// Slurm's daemons write most of their complaints only to a file.
 #[derive(Default)]
@@ -53,35 +45,6 @@ pub fn await_controller(connection: &mut Connection, logs: &LogFiles, report: &R
     let _ = registration::statuses(connection)?;
     notice_deaths(connection, logs, report);
     connection.need_controller()
-}
-
-/// Slurm as it ran before a run changed its files.
-pub struct LastGood {
-    /// The nodes whose files the run may have changed.
-    pub changed: Vec<NodeName>,
-    /// Those on which a daemon of Slurm's ran.
-    pub serving: HashSet<NodeName>,
-}
-
-impl LastGood {
-    /// The failures stay, since the run has not done what it was asked. Returns whether Slurm runs again.
-    pub fn put_back(&self, connection: &mut Connection, logs: &LogFiles, report: &mut Report) -> bool {
-        let Some(run) = report.run.clone() else { return false };
-        connection.progress("putting Slurm's last good files back");
-        let failures = connection.readmit();
-        let call = PutBack { run: run.clone(), readers: [SLURMCTLD, SLURMD].map(str::to_owned).into() };
-        let outcomes = connection.ask_each(self.changed.iter().map(|node| (node.clone(), call.clone())));
-        take_outcomes(connection, outcomes, report);
-        let restart = NodePlan::refreshment();
-        let restarted = [Stage::Controller, Stage::Workers].into_iter().try_for_each(|stage| {
-            let call = stage_call(&run, stage, &restart, &[]);
-            let calls = self.serving.iter().filter_map(|node| Some((node.clone(), call.clone()?))).collect();
-            run_stage(connection, stage, calls, report)
-        });
-        let runs_again = restarted.and_then(|()| await_controller(connection, logs, report)).is_ok();
-        connection.expel(failures);
-        runs_again
-    }
 }
 
 /// From 24.11 on, slurmctld keeps a cluster id after the name in this file, and refuses a database that has

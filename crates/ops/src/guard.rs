@@ -136,27 +136,29 @@ enum StateFolder {
 }
 
 impl Scene<'_> {
-    fn controller_start(&self, state_dir: Option<&str>) -> Option<(ControllerStart, StateFolder)> {
+    fn controller_start(
+        &self,
+        state_dir: Option<&str>,
+        moves_state: bool,
+    ) -> Option<(ControllerStart, StateFolder)> {
         let head = &self.cluster.controller().name;
         let own =
             || self.changes.iter().filter(|planned| planned.node == *head).map(|planned| &planned.change);
         let starts = |change: &Change| matches!(change.action, Action::Start | Action::Restart);
         own().find(|change| starts(change) && Resource::unit_of(&change.resource) == Some(SLURMCTLD))?;
 
-        let mut folders: Vec<_> =
-            state_dir.into_iter().chain(self.next_state_dir).map(str::to_owned).collect();
-        folders.dedup();
+        let to = self.next_state_dir.or(state_dir)?.to_owned();
+        let from = state_dir.unwrap_or(&to).to_owned();
         let present =
             self.present.and_then(|conf| conf.as_ref().ok()).filter(|_| self.facts[head].runs(SLURMCTLD));
         let user = present.map_or("slurm", |conf| conf.get("SlurmUser").unwrap_or("root")).to_owned();
-        let is_made = |folder: &String| {
-            self.changes.iter().any(|planned| planned.change.resource == Resource::folder_id(folder))
-        };
-        let is_mounted =
-            |folder: &String| own().any(|change| starts(change) && is_mount_over(&change.resource, folder));
-        let folder = if folders.iter().any(is_mounted) {
+        // A running slurmctld saves its queue where it is. One that is down reads it where it will be.
+        let first_used = if self.facts[head].runs(SLURMCTLD) { &from } else { &to };
+        let is_made =
+            self.changes.iter().any(|planned| planned.change.resource == Resource::folder_id(first_used));
+        let folder = if own().any(|change| starts(change) && is_mount_over(&change.resource, first_used)) {
             StateFolder::Unmounted
-        } else if folders.iter().any(is_made) || self.facts[head].user(&user).is_none() {
+        } else if is_made || self.facts[head].user(&user).is_none() {
             StateFolder::Unmade
         } else {
             StateFolder::Ready
@@ -172,7 +174,9 @@ impl Scene<'_> {
         let standby = self.cluster.standby().map(|node| node.name.clone());
         Some((
             ControllerStart {
-                folders,
+                from,
+                to,
+                moves_state,
                 user,
                 standby,
                 workers: workers.cloned().collect(),
@@ -266,7 +270,7 @@ impl Guard {
             dangers,
             controller_runs,
             deputy: scene.cluster.standby().map(|node| node.name.clone()).filter(is_in_charge),
-            start: scene.controller_start(state_dir.as_deref()),
+            start: scene.controller_start(state_dir.as_deref(), moves_state),
             state_dir,
             consent: scene.consent,
         }
@@ -296,6 +300,12 @@ impl Guard {
     /// Just before slurmctld starts, when its folder is as it will find it.
     pub fn last_look(&self, connection: &Connection) -> Result<Option<Refusal>, Error> {
         self.start.as_ref().map_or(Ok(None), |(start, _)| start.refusal(connection))
+    }
+
+    /// The same, for a start with the files from before the run.
+    pub fn look_back(&self, connection: &Connection) -> Result<Option<Refusal>, Error> {
+        let Some((start, _)) = &self.start else { return Ok(None) };
+        ControllerStart { to: start.from.clone(), ..start.clone() }.refusal(connection)
     }
 
     /// For a run whose plan has checked that the new state folder holds a copy of the state.

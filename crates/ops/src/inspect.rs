@@ -97,7 +97,8 @@ pub fn gather(connection: &mut Connection, task: &Task, lock_for: Option<&str>) 
     facts.extend(survey_nodes(connection, names(), &asked));
     let controller = &facts[&connection.controller];
 
-    let conf = guard::present_conf(connection, controller);
+    let conf =
+        guard::present_conf(connection, controller).or_else(|| Some(Ok(witnesses.as_ref()?.conf.clone())));
     let readable = conf.as_ref().and_then(|conf| conf.as_ref().ok());
     let usual = Release::of(&controller.os).map(|release| release.slurm_state("slurmctld"));
     let folders = [
@@ -134,7 +135,6 @@ pub fn gather(connection: &mut Connection, task: &Task, lock_for: Option<&str>) 
     if let Some(witnesses) = witnesses.as_ref().filter(|_| is_blank) {
         site.roster.first_job_id = witnesses.first_job_id(connection).max(site.roster.first_job_id);
     }
-    let conf = conf.or(witnesses.map(|witnesses| Ok(witnesses.conf)));
     Ok(Findings { ledger, facts, conf, site, has_munge_key, leavers, has_lost_ledger })
 }
 
@@ -229,7 +229,7 @@ pub fn inspect(
         consent: task.consent,
     })
     .allowing_copied_state();
-    plan.refusals.extend(recovery.refusal(&work, &site.roster.members));
+    plan.refusals.extend(recovery.refusal(task.selection, &work, &site.roster.members));
     plan.refusals.extend(left_behind(task, &found, &slurm_conf));
     plan.refusals.extend(key_change::guard_apply(task, &found, &mut guard));
     plan.refusals.extend(shares::unexported(task, &found.facts));

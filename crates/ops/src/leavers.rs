@@ -131,6 +131,16 @@ pub fn after_apply(
     Ok(())
 }
 
+/// For an apply that has ended early.
+pub fn unfinished(ledger: &Ledger) -> Option<String> {
+    let names = nodeset::fold(ledger.leaving.iter().map(|member| &member.name));
+    (!ledger.leaving.is_empty()).then(|| {
+        format!(
+            "{names}: not cleaned yet, so the munge key is still there; apply again before you give it away"
+        )
+    })
+}
+
 /// After an undo has taken back the run on `members`, when `ledger` has the roster from before that run.
 pub fn after_undo(
     connection: &mut Connection,

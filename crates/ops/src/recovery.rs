@@ -18,7 +18,7 @@ use plan::{
 use slurm::Conf;
 use spec::Cluster;
 
-use crate::{connection::Connection, guard, inspect::Work};
+use crate::{Selection, connection::Connection, guard, inspect::Work};
 
 type AllFacts = HashMap<NodeName, Arc<Facts>>;
 
@@ -62,7 +62,8 @@ impl Witnesses {
     /// The key that most of them have. A controller that was installed anew may have made itself another.
     pub fn munge_key<'a>(&self, facts: &'a AllFacts) -> Option<&'a Bytes> {
         let mut votes = BTreeMap::<&[u8], (usize, &Bytes)>::new();
-        for key in self.nodes.iter().filter_map(|node| facts[node].sight.content(munge::KEY)) {
+        let keys = self.nodes.iter().filter_map(|node| facts[node].sight.content(munge::KEY));
+        for key in keys.filter(|key| plan::is_usable_key(key)) {
             votes.entry(key).or_insert((0, key)).0 += 1;
         }
         votes.into_values().max_by_key(|(count, _)| *count).map(|(_, key)| key)
@@ -156,9 +157,15 @@ impl Recovery {
     }
 
     /// A node without claims would keep what the others lose.
-    pub fn refusal(&self, work: &[Work], staying: &[Member]) -> Option<Refusal> {
+    pub fn refusal(&self, selection: &Selection, work: &[Work], staying: &[Member]) -> Option<Refusal> {
         if self.unrecorded.is_empty() {
             return None;
+        } else if !selection.is_all() {
+            let cause = format!(
+                "{} has lost Beowright's records, which are rebuilt from all nodes",
+                nodeset::fold(&self.unrecorded)
+            );
+            return Some(Refusal::new(cause, "apply without -w"));
         }
         let staying: HashSet<_> = staying.iter().map(|member| &member.name).collect();
         let mut leaving = work

@@ -59,9 +59,13 @@ impl SavedQueue {
 }
 
 /// A start or restart of the primary slurmctld that a run is about to make.
+#[derive(Clone)]
 pub struct ControllerStart {
-    /// The state folder in use, then the one that is to be used, if that is another.
-    pub folders: Vec<String>,
+    /// The state folder before the run, and after it.
+    pub from: String,
+    pub to: String,
+    /// The run copies the state from the one to the other.
+    pub moves_state: bool,
     /// Whom slurmctld runs as.
     pub user: String,
     pub standby: Option<NodeName>,
@@ -77,9 +81,8 @@ impl ControllerStart {
         if !is_held && let Some(refusal) = self.forgotten_jobs(connection)? {
             return Ok(Some(refusal));
         }
-        let folder =
-            if runs(connection, &connection.controller) { self.folders.first() } else { self.folders.last() };
-        Ok(folder.and_then(|folder| self.cannot_save(connection, folder)))
+        let folder = if runs(connection, &connection.controller) { &self.from } else { &self.to };
+        Ok(self.cannot_save(connection, folder))
     }
 
     fn in_folder(&self, script: &str, folder: &str) -> Exec {
@@ -119,7 +122,8 @@ impl ControllerStart {
         if self.workers.is_empty() || self.consent.abandon_jobs {
             return Ok(None);
         }
-        let saved = self.folders.iter().rev().find_map(|folder| self.saved_queue(connection, folder));
+        let mut folders = [&self.to].into_iter().chain(self.moves_state.then_some(&self.from));
+        let saved = folders.find_map(|folder| self.saved_queue(connection, folder));
         let asked = self.workers.iter().filter(|node| connection.fleet.is_connected(node));
         let answers = connection.fleet.call_each(asked.map(|node| (node.clone(), ListJobSteps)));
         let mut silent: BTreeSet<_> = self.workers.iter().cloned().collect();
@@ -132,7 +136,7 @@ impl ControllerStart {
                 jobs.entry((step.job.len(), step.job, step.user)).or_default().insert(node.clone());
             }
         }
-        let (head, folder) = (&connection.controller, self.folders.last().map_or("", String::as_str));
+        let (head, folder) = (&connection.controller, &self.to);
         let state = match saved {
             Some(_) => {
                 format!("the queue that is saved in {folder} on {head} is older than some running jobs")

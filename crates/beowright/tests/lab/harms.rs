@@ -53,6 +53,9 @@ fn a_full_state_folder_stops_apply_and_undo(lab: &Lab) {
     for refused in [lab.run(&["plan"]), lab.apply(), lab.undo()] {
         refused.exits(1).says(&format!("cannot save its queue in {STATE} on aura (No space left on device)"));
     }
+    // Where the run mends the folder, it finds out only just before the restart.
+    lab.root("aura", &format!("chmod 700 {STATE}"));
+    lab.apply().exits(1).says("cannot save its queue").says("slurmctld was not started");
     assert_eq!(lab.daemon_starts("aura"), starts);
     lab.root("aura", &format!("grep -q MaxTime=02 /etc/slurm/slurm.conf; rm {STATE}/filler"));
     lab.apply().exits(0);
@@ -96,7 +99,7 @@ fn undo_says_where_slurm_conf_will_differ(lab: &Lab) {
     let run = lab.apply().exits(0).json()["run"].as_str().unwrap().to_owned();
     lab.root("ignis", &format!("truncate -s 40 /var/lib/beowright/journal/{run}.jsonl"));
     declined_undo(lab)
-        .says("ignis: its journal of this run is cut short")
+        .says("ignis: its journal of this run lacks a step")
         .says("leaves ignis with a different");
     lab.undo().exits(0).says("leaves ignis with a different slurm.conf");
     lab.apply().exits(0);
@@ -120,6 +123,7 @@ fn lost_records_come_back(lab: &Lab) {
     lab.root("aura", "rm -r /var/lib/beowright /var/backups/beowright");
     lab.write_file(&without_bob);
     lab.apply().exits(1).says("aura has lost Beowright's records").says("user bob");
+    lab.run(&["apply", "--yes", "-w", "aura"]).exits(1).says("apply without -w");
     lab.write_file(&with_bob);
     assert_eq!(lab.apply().exits(0).says("rebuilds them").changes(), [""; 0]);
     lab.write_file(&without_bob);

@@ -44,7 +44,9 @@ pub fn lost_steps(made: &[Folded<Change>], journalled: &HashMap<NodeName, HashSe
         let named = ids[..ids.len().min(RESOURCES_NAMED)].join(", ");
         (
             node.clone(),
-            format!("its journal of this run is cut short or lost, so this stays as it is: {named}{rest}"),
+            format!(
+                "its journal of this run lacks a step, as when it is cut short, so this stays as it is: {named}{rest}"
+            ),
         )
     };
     let mut lines: Vec<_> = lost.into_iter().map(tell).collect();
@@ -79,7 +81,9 @@ mod tests {
         let journalled = [(node("a"), ["file /x".to_owned()].into()), (node("b"), HashSet::new())].into();
         assert_eq!(
             lost_steps(&made, &journalled),
-            ["b: its journal of this run is cut short or lost, so this stays as it is: file /x"]
+            [
+                "b: its journal of this run lacks a step, as when it is cut short, so this stays as it is: file /x"
+            ]
         );
     }
 }

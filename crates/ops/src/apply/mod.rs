@@ -1,33 +1,28 @@
 //! Makes the changes that were shown, stage by stage, and then proves the result.
 
+mod restart;
+
 use std::{
     collections::{HashMap, HashSet},
     ops::RangeInclusive,
 };
 
 use model::{
-    Bytes, Resource,
     expected::HealthSettings,
     wire::{Converge, Put, TrialWork},
 };
 use nodeset::NodeName;
 use plan::{
     Refusal, Stage,
-    services::{
-        shares::is_mount,
-        slurm::{SLURMCTLD, SLURMD},
-        slurm_conf::log_file,
-    },
+    services::{shares::is_mount, slurm::SLURMD, slurm_conf::log_file},
     survey,
 };
-use slurm::impact::has_database;
 
 use crate::{
     Access, Error, NodeFailure, Report, Task,
     connection::{Connection, target},
-    daemons::{self, LastGood, LogFiles},
-    devices, guard,
-    inspect::{Findings, Inspection, Work, excuse_bystanders, inspect},
+    daemons, devices, guard,
+    inspect::{Inspection, Work, excuse_bystanders, inspect},
     leavers,
     ledger::{self, Applied, Ledger, Record},
     network, ofed, proof,
@@ -117,6 +112,8 @@ impl<'a, 'c> Attempt<'a, 'c> {
             file: task.text.to_owned(),
             slurm_conf: old.slurm_conf().cloned(),
         };
+        // The cluster outlives an undo of the run that rebuilds its ledger.
+        let before = old.applied.clone().or_else(|| found.has_lost_ledger.then(|| applied.clone()));
         let mut ledger = Ledger { applied: Some(applied), leaving: found.leavers.clone(), ..old.clone() };
         ledger.key_holders = leavers::key_holders(task.cluster, found);
         ledger.shares_checked &= ledger.applied == old.applied && seen.work.is_empty();
@@ -135,11 +132,11 @@ impl<'a, 'c> Attempt<'a, 'c> {
             .nodes(task.cluster)
             .filter(|node| found.facts.get(&node.name).is_some_and(|facts| facts.reverted.is_some()));
         connection.ask_each(told.map(|node| (node.name.clone(), network::forget_revert())));
-        if !found.has_munge_key {
+        if !found.has_munge_key && !task.new_munge_key {
             ledger::keep_munge_key(connection, Some(&found.site.munge_key))?;
         }
         let members = seen.work.iter().map(|work| &work.member);
-        let record = ledger.open_apply(connection, old.applied.as_ref(), members, &seen.plan)?;
+        let record = ledger.open_apply(connection, before.as_ref(), members, &seen.plan)?;
         report.run = record.as_ref().and(ledger.runs.last()).map(|run| run.id.clone());
         if ledger != *old || seen.recovery.rewrites_ledger {
             ledger.save(connection)?;
@@ -175,96 +172,6 @@ impl<'a, 'c> Attempt<'a, 'c> {
         }
         self.verify()?;
         Ok(Next::Done)
-    }
-
-    /// Gives Slurm its new files. If it cannot run with them, it gets the old ones back.
-    fn restart_slurm(&mut self) -> Result<(), Error> {
-        let outcome = self.restart_controllers().and_then(|()| {
-            self.note_conf(Some(self.seen.slurm_conf.clone()))?;
-            self.stages(Stage::Workers..=Stage::Workers)
-        });
-        let facts = &self.seen.found.facts;
-        let ran = |unit| {
-            self.seen.work.iter().map(|work| &work.member.name).filter(move |name| facts[*name].runs(unit))
-        };
-        let staying: HashSet<_> = self.task.cluster.nodes.iter().map(|node| &node.name).collect();
-        let failed_slurmd: HashSet<_> = (self.connection.failures.iter())
-            .filter(|failed| failed.failure.resource == Resource::service_id(SLURMD))
-            .map(|failed| &failed.node)
-            .collect();
-        let has_no_workers = !failed_slurmd.is_empty()
-            && ran(SLURMD).filter(|name| staying.contains(name)).all(|name| failed_slurmd.contains(name));
-        let had_run = self.seen.guard.controller_runs || self.seen.found.ledger.slurm_conf().is_some();
-        let is_reached = !self.connection.unreachable.contains(&self.connection.controller);
-        if outcome.is_ok() && !has_no_workers || !(self.seen.conf_changes && had_run && is_reached) {
-            return outcome;
-        }
-        let last_good = LastGood {
-            changed: self.seen.work.iter().map(|work| work.member.name.clone()).collect(),
-            serving: ran(SLURMD)
-                .chain(ran(SLURMCTLD))
-                .chain([&self.connection.controller])
-                .cloned()
-                .collect(),
-        };
-        // A full disk must not keep Slurm down.
-        let _ = self.note_conf(self.seen.found.ledger.slurm_conf().cloned());
-        let logs = self.log_files();
-        if last_good.put_back(self.connection, &logs, self.report) {
-            self.report.warnings.push(
-                "Slurm could not go on with the new files, so the last good slurm.conf is back on all nodes, and \
-                 Slurm runs with it\n  next: mend the cause below, or take the change out of the cluster file, and apply again"
-                    .to_owned(),
-            );
-        }
-        outcome.and(Err(Error::Nodes { failures: Vec::new(), unreachable: Vec::new() }))
-    }
-
-    fn restart_controllers(&mut self) -> Result<(), Error> {
-        self.stages(Stage::Files..=Stage::Database)?;
-        refused(self.connection, self.seen.guard.last_look(self.connection)?.as_slice())?;
-        let uses_database = |conf: &Bytes| guard::parse(conf).is_some_and(|conf| has_database(&conf));
-        let Findings { ledger, conf, site, .. } = &self.seen.found;
-        let had_database = match ledger.slurm_conf() {
-            Some(applied) => uses_database(applied),
-            None => conf.iter().flatten().any(has_database),
-        };
-        let mut gets_id = self.seen.conf_changes && !had_database && uses_database(&self.seen.slurm_conf);
-        if self.seen.guard.starts_controller() && uses_database(&self.seen.slurm_conf) {
-            let place = (self.task.cluster.name.as_str(), site.roster.state_dir.as_str());
-            gets_id = daemons::introduce_database(
-                self.connection,
-                place,
-                had_database && self.seen.guard.controller_runs,
-            )?;
-        }
-        self.stages(Stage::Standby..=Stage::Controller)?;
-        if self.seen.guard.starts_controller() {
-            let logs = self.log_files();
-            daemons::await_controller(self.connection, &logs, self.report)?;
-        }
-        let Some(standby) = self.task.cluster.standby() else { return Ok(()) };
-        if gets_id {
-            daemons::tell_standby_the_id(self.connection, &standby.name);
-        }
-        if self.seen.conf_changes { registration::save_partitions(self.connection) } else { Ok(()) }
-    }
-
-    /// Writes down the file that slurmctld runs with.
-    fn note_conf(&mut self, conf: Option<Bytes>) -> Result<(), Error> {
-        let Some(applied) = self.ledger.applied.as_mut().filter(|_| self.seen.conf_changes) else {
-            return Ok(());
-        };
-        applied.slurm_conf = conf;
-        self.ledger.save(self.connection)
-    }
-
-    fn log_files(&self) -> LogFiles {
-        LogFiles(
-            [SLURMCTLD, SLURMD]
-                .map(|unit| (unit, log_file(self.task.cluster, &self.seen.found.site, unit)))
-                .into(),
-        )
     }
 
     /// The health check and the monitor run the build that applied last. That lies in our own folder, so a plan
@@ -431,6 +338,9 @@ impl<'a, 'c> Attempt<'a, 'c> {
         let logs = self.log_files();
         daemons::notice_deaths(self.connection, &logs, self.report);
         self.report.warnings.extend(excuse_bystanders(self.connection, self.task, &self.seen.found.leavers));
+        if error.is_some() {
+            self.report.warnings.extend(leavers::unfinished(&self.ledger));
+        }
         self.report.failures = all_failures(self.connection, error)?;
         let saved = match self.record {
             Some(record) => self.ledger.close_run(
