@@ -21,6 +21,7 @@ fn main() -> ExitCode {
         }
         Some((first, [])) if first == "agent-health" => output::exit_code(commands::health()),
         Some((first, [])) if first == "agent-watch" => ending(probe::watch::serve()),
+        Some((first, [])) if first == "agent-rehearse" => ending(probe::rehearse()),
         Some((first, [])) if first == "agent-slurm" => ending(monitor::sources::slurm::answer_monitor()),
         Some((first, [])) if first == "agent-trial" => ending(host::conduct_trial()),
         Some((first, [])) if first == "agent-firmware" => ending(host::hca::burn::conduct()),

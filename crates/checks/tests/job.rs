@@ -81,3 +81,32 @@ fn only_slurms_own_words_make_a_failure_one_of_memory() {
     says(failed, json!({"log": ["check the locked memory limit (ulimit -l)"]}), "exited with status 1");
     says(failed, json!({"log": ["error: Exceeded job memory limit"]}), "more memory");
 }
+
+#[test]
+fn a_preemption_is_told_in_each_of_its_modes() {
+    let log = |lines: &[&str]| json!({"controller_log": lines});
+    let killed = "preempted JobId=7 has been killed to reclaim resources for JobId=9";
+    says("JobState=PREEMPTED NodeList=rympha", log(&[killed]), "to make room for job 9");
+    let in_grace = "NodeList=rympha PreemptTime=1798226200";
+    says(&format!("JobState=RUNNING {in_grace}"), log(&[]), "grace time");
+    says(&format!("JobState=FAILED ExitCode=0:15 {in_grace}"), log(&[]), "was preempted");
+    says(&format!("JobState=FAILED ExitCode=3:0 {in_grace} SuspendTime=1798226210"), log(&[]), "status 3");
+
+    let requeued = "preempted JobId=7 has been requeued to reclaim resources for JobId=8_1(9)";
+    let (waits, again) = ("Reason=BeginTime Restarts=1", "Requeuing JobId=7");
+    says(waits, log(&[requeued, again]), "preempted by job 8_1 and requeued");
+    assert!(!explained(waits, log(&[requeued, again, again])).message.contains("preempted"));
+    assert!(!explained("Reason=BeginTime Restarts=0", log(&[requeued])).message.contains("preempted"));
+
+    says("JobState=SUSPENDED NodeList=rympha", log(&[]), "preempted by a job of higher priority");
+    says("JobState=SUSPENDED NodeList=rympha Priority=0", log(&[]), "an administrator");
+}
+
+#[test]
+fn a_failed_prolog_is_no_signal() {
+    says("JobState=FAILED ExitCode=0:54 NodeList=rympha", json!({}), "Prolog failed on rympha");
+    let log = json!({"log": ["error: [job 7] prolog failed status=1:0"]});
+    assert_eq!(says("JobState=CANCELLED NodeList=rympha", log, "Prolog").severity, Severity::Error);
+    let log = json!({"log": ["error: TaskProlog failed status=1"]});
+    says("JobState=FAILED ExitCode=1:0 NodeList=rympha", log, "TaskProlog /etc/beowright/task-prolog failed");
+}

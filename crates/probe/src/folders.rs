@@ -12,6 +12,8 @@ use nix::{errno::Errno, fcntl::OFlag};
 
 use crate::{background::Pending, conf, files, node::Setting};
 
+pub const BLOCK: usize = 4096;
+
 struct Wanted {
     path: String,
     purpose: &'static str,
@@ -92,19 +94,19 @@ fn try_writing(folder: &Path, writer: &str) -> Option<WriteFault> {
             accounts.user(writer).map(|user| (user.uid, user.gid))?
         }
     };
-    files::acting_as(ids, || write_and_forget(folder)).err().map(|error| files::write_fault(&error))
+    files::acting_as(ids, || write_and_forget(folder, BLOCK)).err().map(|error| files::write_fault(&error))
 }
 
 /// A file without a name leaves no trace, but not every file system has them.
-fn write_and_forget(folder: &Path) -> io::Result<()> {
-    const BLOCK: [u8; 4096] = [0; 4096];
+pub fn write_and_forget(folder: &Path, bytes: usize) -> io::Result<()> {
+    let block = vec![0; bytes];
     let unsupported = [Errno::EOPNOTSUPP, Errno::EISDIR, Errno::EINVAL].map(|errno| Some(errno as i32));
     match File::options().write(true).mode(0o600).custom_flags(OFlag::O_TMPFILE.bits()).open(folder) {
-        Ok(mut file) => file.write_all(&BLOCK),
+        Ok(mut file) => file.write_all(&block),
         Err(error) if unsupported.contains(&error.raw_os_error()) => {
-            let path = folder.join(format!(".beowright-probe-{}", host::logs::now()));
+            let path = folder.join(format!(".beowright-probe-{}-{}", host::logs::now(), std::process::id()));
             let written =
-                File::create_new(&path).and_then(|mut file| file.write_all(&BLOCK).and(file.sync_all()));
+                File::create_new(&path).and_then(|mut file| file.write_all(&block).and(file.sync_all()));
             let _ = fs::remove_file(path);
             written
         }
@@ -119,9 +121,9 @@ mod tests {
     #[test]
     fn a_write_leaves_nothing_behind() {
         let folder = tempfile::tempdir().unwrap();
-        write_and_forget(folder.path()).unwrap();
+        write_and_forget(folder.path(), BLOCK).unwrap();
         assert!(files::entries(folder.path()).is_empty());
-        let missing = write_and_forget(&folder.path().join("missing")).unwrap_err();
+        let missing = write_and_forget(&folder.path().join("missing"), BLOCK).unwrap_err();
         assert_eq!(files::write_fault(&missing), WriteFault::Missing);
     }
 }

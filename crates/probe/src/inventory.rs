@@ -31,7 +31,7 @@ const SYSCTLS: [&str; 15] = [
 ];
 /// The kernel derives these from the size of the memory.
 const SCALED_LIMITS: [&str; 2] = ["Max processes", "Max pending signals"];
-const PEOPLE: std::ops::Range<u32> = 1000..60_000;
+pub const PEOPLE: std::ops::Range<u32> = 1000..60_000;
 
 /// The result is a function that waits for it. The caller adds the units and Slurm's view.
 pub fn start<'a>(

@@ -12,6 +12,8 @@ mod folders;
 pub mod gpus;
 mod installation;
 mod inventory;
+mod jobs;
+mod loss;
 mod managers;
 mod mounts;
 mod mpi;
@@ -37,6 +39,7 @@ use model::{
 pub use crate::{
     background::Pending,
     installation::{is_in_path, run},
+    jobs::rehearse,
 };
 use crate::{installation::Installation, shares::TokenFile};
 

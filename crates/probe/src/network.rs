@@ -68,6 +68,8 @@ pub fn open_job_port(conf: Option<&SlurmConf>) -> Option<u16> {
     let (first, last) = conf::ports(conf, "SrunPortRange").unwrap_or((0, 0));
     let listener =
         (first..=last).rev().find_map(|port| TcpListener::bind((Ipv4Addr::UNSPECIFIED, port)).ok())?;
+    // A full backlog drops handshakes, which peers would count as lost packets.
+    nix::sys::socket::listen(&listener, nix::sys::socket::Backlog::MAXALLOWABLE).ok()?;
     let port = listener.local_addr().ok()?.port();
     thread::Builder::new().spawn(move || listener.incoming().map_while(Result::ok).for_each(drop)).ok()?;
     Some(port)

@@ -11,7 +11,7 @@ use crate::{
     background::Pending,
     conf, daemons, equipment, files, folders,
     installation::Installation,
-    inventory, mounts, network,
+    inventory, jobs, mounts, network,
     processes::{self, Processes},
     scripts,
     shares::{self, Exports, TokenFile},
@@ -71,6 +71,7 @@ pub fn examine(expected: &Expected, call: Option<&Examine>) -> Found {
     let folders = folders::probe(&setting);
     let equipment = equipment::start(expected, &setting, call.is_some());
     let scripts = scripts::start(expected, &setting.installation);
+    let jobs = jobs::start(expected, &setting, call);
 
     let (daemons, inventory, credential) = match call {
         None => (daemons::glance(&setting), None, None),
@@ -109,6 +110,7 @@ pub fn examine(expected: &Expected, call: Option<&Examine>) -> Found {
         hung_mounts: hung_mounts(),
         folders: folders(),
         scripts: scripts(),
+        jobs: Some(jobs()),
         shares,
         conf: setting.conf,
         daemons,

@@ -3,13 +3,14 @@
 use std::{net::Ipv4Addr, time::Duration};
 
 use model::evidence::{
-    Connection, CrossEvidence, CrossExamine, Decoded, Peer, PeerEvidence, Ping, Probed, RocePing, TokenRead,
+    Connection, CrossEvidence, CrossExamine, Decoded, Loss, Peer, PeerEvidence, Ping, Probed, RocePing,
+    TokenRead,
 };
 
 use crate::{
     background::{Job, Pending, in_pool},
     installation::Installation,
-    munge, network, ping, roce, shares,
+    loss, munge, network, ping, roce, shares,
 };
 
 /// Enough for a controller that tries a few thousand nodes.
@@ -21,6 +22,7 @@ enum Outcome {
     Ping(Option<Ping>),
     Connection(Connection),
     Roce(RocePing),
+    Loss(Option<Loss>),
 }
 
 pub fn cross_examine(
@@ -47,6 +49,7 @@ pub fn cross_examine(
         pings: Vec::new(),
         connections: Vec::new(),
         roce_pings: Vec::new(),
+        losses: Vec::new(),
     };
     let mut peers: Vec<_> = call.peers.iter().map(blank).collect();
     let unfinished = asked - outcomes.len();
@@ -58,6 +61,7 @@ pub fn cross_examine(
             Outcome::Ping(ping) => peer.pings.extend(ping),
             Outcome::Connection(connection) => peer.connections.push(connection),
             Outcome::Roce(ping) => peer.roce_pings.push(ping),
+            Outcome::Loss(loss) => peer.losses.extend(loss),
         }
     }
     let tokens = reads.into_iter().map(|(share, writer, read)| TokenRead {
@@ -85,6 +89,9 @@ fn trials(peer: &Peer, installation: &Installation, munge_socket: Option<&str>) 
         jobs.push(Box::new(move || {
             Outcome::Connection(Connection { service, address, failure: network::connect(address).err() })
         }));
+    }
+    for &listener in &peer.loss_ports {
+        jobs.push(Box::new(move || Outcome::Loss(loss::count(listener))));
     }
     for &(own, address) in &peer.roce {
         jobs.push(Box::new(move || {

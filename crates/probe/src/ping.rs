@@ -20,12 +20,15 @@ const ECHO_REPLY: u8 = 0;
 /// Linux forbids fragments for a packet that fits the route, and shrinks the route where a router says so.
 /// So a large packet is lost only where something drops it in silence, which is what stalls TCP.
 pub fn ping(address: Ipv4Addr, mtu: u32) -> io::Result<Ping> {
-    let raw = socket(AddressFamily::Inet, SockType::Raw, SockFlag::SOCK_CLOEXEC, SockProtocol::Icmp)?;
-    // Only for its methods, which work on any socket for datagrams.
-    let socket = UdpSocket::from(raw);
+    let socket = open()?;
     let bytes = mtu.clamp(SMALL + 1, LARGEST);
     let small_returns = socket.connect((address, 0)).is_ok() && returns(&socket, SMALL)?;
     Ok(Ping { address, small_returns, bytes, large_returns: small_returns && returns(&socket, bytes)? })
+}
+
+/// It is a `UdpSocket` only for its methods, which work on any socket for datagrams.
+pub fn open() -> io::Result<UdpSocket> {
+    Ok(socket(AddressFamily::Inet, SockType::Raw, SockFlag::SOCK_CLOEXEC, SockProtocol::Icmp)?.into())
 }
 
 fn returns(socket: &UdpSocket, bytes: u32) -> io::Result<bool> {
@@ -46,7 +49,7 @@ fn returns(socket: &UdpSocket, bytes: u32) -> io::Result<bool> {
     Ok(false)
 }
 
-fn echo_request(length: usize, id: u16) -> Vec<u8> {
+pub fn echo_request(length: usize, id: u16) -> Vec<u8> {
     let mut message = vec![0; length];
     message[0] = ECHO_REQUEST;
     message[4..6].copy_from_slice(&id.to_be_bytes());
@@ -57,7 +60,7 @@ fn echo_request(length: usize, id: u16) -> Vec<u8> {
     message
 }
 
-fn is_reply(packet: &[u8], request: &[u8]) -> bool {
+pub fn is_reply(packet: &[u8], request: &[u8]) -> bool {
     let message = packet.first().and_then(|first| packet.get(usize::from(first & 0xf) * 4..));
     message
         .is_some_and(|message| message.first() == Some(&ECHO_REPLY) && message.get(4..) == request.get(4..))

@@ -29,7 +29,7 @@ fn narrow(request: Request, node: &Expected) -> Probed<Request> {
         Request::ReadClock(_) | Request::ReadGpus(_) | Request::Tidy(_) => Ok(request),
         Request::IsRunning(call) if call.unit == WatchSettings::MONITOR => Ok(call.into()),
         Request::Examine(Examine { nonce, .. }) => {
-            Ok(Examine { expected: node.clone(), nonce, is_witness: false }.into())
+            Ok(Examine { expected: node.clone(), nonce, is_witness: false, rehearses: false }.into())
         }
         Request::CrossExamine(CrossExamine { mut peers, .. }) => {
             let is_ours = |address: &Ipv4Addr| node.ports.iter().any(|port| port.address.contains(address));
@@ -37,6 +37,7 @@ fn narrow(request: Request, node: &Expected) -> Probed<Request> {
                 peer.credential = None;
                 peer.addresses.retain(|(address, mtu)| is_ours(address) && (576..=65_536).contains(mtu));
                 peer.ports.retain(|(_, address)| is_ours(address.ip()));
+                peer.loss_ports.clear();
                 peer.roce.retain(|(from, to)| is_ours(from) && is_ours(to));
             }
             Ok(CrossExamine { peers, tokens: Vec::new() }.into())
@@ -85,9 +86,9 @@ mod tests {
         let script =
             SiteScript { name: "a".into(), text: "id".into(), seconds: 1, only_warns: false, fix: None };
         let expected = Expected { scripts: vec![script], ..node() };
-        let asked = Examine { expected, nonce: "1".into(), is_witness: true };
+        let asked = Examine { expected, nonce: "1".into(), is_witness: true, rehearses: true };
         let Ok(Request::Examine(call)) = narrow(asked.into(), &node()) else { panic!() };
-        assert_eq!((call.expected, call.is_witness), (node(), false));
+        assert_eq!((call.expected, call.is_witness, call.rehearses), (node(), false, false));
     }
 
     #[test]
@@ -99,6 +100,7 @@ mod tests {
             addresses: vec![(inside, 1500), (outside, 1500)],
             ports: [inside, outside].map(|ip| (Service::Ssh, std::net::SocketAddrV4::new(ip, 22))).into(),
             roce: vec![(inside, outside)],
+            loss_ports: vec![std::net::SocketAddrV4::new(inside, 22)],
         };
         let token = Token { share: "/".into(), writer: node().name, path: "/root/a".into(), uid: 0, gid: 0 };
         let asked = CrossExamine { peers: vec![peer], tokens: vec![token] };
@@ -106,5 +108,6 @@ mod tests {
         let peer = &call.peers[0];
         assert_eq!((&peer.addresses[..], peer.ports.len()), (&[(inside, 1500)][..], 1));
         assert!(call.tokens.is_empty() && peer.credential.is_none() && peer.roce.is_empty());
+        assert!(peer.loss_ports.is_empty());
     }
 }

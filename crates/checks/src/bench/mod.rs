@@ -7,6 +7,7 @@ pub mod link_asymmetric;
 pub mod link_slow;
 pub mod mpi_slow;
 pub mod mpi_wrong_transport;
+pub mod packet_loss;
 pub mod rdma;
 pub mod scaling_poor;
 
@@ -18,6 +19,7 @@ use crate::{Family, Finding};
 
 pub(crate) fn family() -> Family {
     let rules = vec![
+        &packet_loss::RULE,
         &link_asymmetric::RULE,
         &link_slow::RULE,
         &rdma::port_limited::RULE,
@@ -54,11 +56,31 @@ pub struct NodePort {
     pub link_speed: Option<f64>,
 }
 
-/// The findings of `bench net`.
+/// The findings on speed.
 pub fn judge_links(flows: &[Flow], ports: &[NodePort]) -> Vec<Finding> {
     let suspects = blame::suspects(flows);
     let mut findings = link_asymmetric::check(&suspects, ports);
     findings.extend(link_slow::check(&suspects, ports));
+    findings
+}
+
+/// The same, where lost packets were counted too. They come first, and account for those nodes' slow flows.
+pub fn judge_network(counts: &[packet_loss::Count], flows: &[Flow], ports: &[NodePort]) -> Vec<Finding> {
+    let mut findings = packet_loss::check(counts);
+    let touches = |finding: &Finding, flow: &Flow| {
+        let ends = [&flow.from, &flow.to].map(|end| finding.nodes.contains(end));
+        if finding.nodes.len() == 1 { ends.contains(&true) } else { ends == [true; 2] }
+    };
+    let slow = slow_flows(flows);
+    for finding in &mut findings {
+        let own = slow.iter().filter(|flow| touches(finding, flow));
+        let lines =
+            some_of(own.map(|flow| format!("{} to {} gets {}", flow.from, flow.to, rate(flow.bandwidth))));
+        finding.symptoms.extend(lines.lines().map(str::to_owned));
+    }
+    let is_clean = |flow: &&Flow| !findings.iter().any(|finding| touches(finding, flow));
+    let clean: Vec<_> = flows.iter().filter(is_clean).cloned().collect();
+    findings.extend(judge_links(&clean, ports));
     findings
 }
 

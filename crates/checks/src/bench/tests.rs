@@ -145,3 +145,37 @@ fn figures_have_three_digits() {
         ["1.50 µs", "1.00 ms", "1234 s"]
     );
 }
+
+/// Each of `flows` sends 400 packets, and loses as many as `lost` says of its two ends.
+fn counts(flows: &[Flow], lost: impl Fn(&str) -> u32, was_busy: bool) -> Vec<packet_loss::Count<'_>> {
+    let mut counts = Vec::new();
+    for Flow { from, to, .. } in flows {
+        let (address, lost) = (Ipv4Addr::LOCALHOST, lost(&format!("{}{}", from.min(to), from.max(to))));
+        let loss = model::evidence::Loss { address, sent: 400, lost, is_of_large: false, was_busy };
+        counts.push(packet_loss::Count { from, to, loss });
+    }
+    counts
+}
+
+#[test]
+fn a_node_that_loses_packets_comes_first_and_accounts_for_its_slow_flows() {
+    let flows = flows("abc", "ac ca bc");
+    let found =
+        judge_network(&counts(&flows, |pair| if pair.contains('c') { 20 } else { 0 }, false), &flows, &[]);
+    assert_eq!((verdict(&found).as_str(), found[0].symptoms.len()), ("packet-loss c", 3));
+}
+
+#[test]
+fn loss_is_laid_on_one_node_only_where_its_partners_agree() {
+    let flows = flows("abcd", "");
+    let judged = |lossy: &str, lost, was_busy| {
+        let counts = counts(&flows, |pair| if lossy.contains(pair) { lost } else { 0 }, was_busy);
+        verdict(&judge_network(&counts, &flows, &[]))
+    };
+    assert_eq!(judged("ab ac", 4, false), "packet-loss a");
+    assert_eq!(judged("ab", 4, false), "packet-loss a,b");
+    assert_eq!(judged("ab ac ad bc bd", 4, false), "packet-loss a; packet-loss b");
+    assert_eq!(judged("ab ac ad", 1, false), "");
+    assert_eq!(judged("ab ac ad", 4, true), "");
+    assert_eq!(judged("ab ac ad", 40, true), "packet-loss a");
+}

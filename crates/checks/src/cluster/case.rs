@@ -9,7 +9,7 @@ mod sweep;
 use std::collections::HashMap;
 
 use model::{
-    evidence::{CrossEvidence, Inventory, NodeEvidence, PeerEvidence, SlurmConf, SlurmView},
+    evidence::{CrossEvidence, Inventory, JobConditions, NodeEvidence, PeerEvidence, SlurmConf, SlurmView},
     expected::Expected,
 };
 
@@ -35,6 +35,14 @@ impl<'a> Seen<'a> {
 
     pub fn conf(&self) -> Option<&'a SlurmConf> {
         self.found.conf.as_ref().ok()
+    }
+
+    /// An older bundle has none, and then `rule` is skipped.
+    pub fn jobs(&self, case: &mut Case, rule: &Rule) -> Option<&'a JobConditions> {
+        if self.found.jobs.is_none() && self.found.inventory.is_some() {
+            case.skip(rule, self.name, "its evidence is from before this rule");
+        }
+        self.found.jobs.as_ref()
     }
 
     pub fn peers(&self) -> &'a [PeerEvidence] {

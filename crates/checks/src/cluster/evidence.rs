@@ -103,7 +103,7 @@ pub enum MpiOutcome {
 pub struct JobEvidence {
     /// As `scontrol show job` names them, with times in seconds since 1970.
     pub fields: BTreeMap<String, String>,
-    /// The other jobs of its partitions.
+    /// The other jobs of its partitions, or on its nodes if it is suspended.
     pub queue: Vec<Neighbour>,
     /// The output of `scontrol show reservation`.
     pub reservations: String,
@@ -115,6 +115,9 @@ pub struct JobEvidence {
     pub error_file: Option<Probed<Output>>,
     /// Whether its working folder exists on its first node.
     pub has_folder: Option<bool>,
+    /// Its preemptions and requeues in slurmctld's log, the latest last.
+    #[serde(default)]
+    pub controller_log: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -125,4 +128,6 @@ pub struct Neighbour {
     pub priority: u64,
     pub end: Option<i64>,
     pub nodes: String,
+    #[serde(default)]
+    pub partition: Option<String>,
 }

@@ -31,6 +31,8 @@ struct Block([u8; BLOCK]);
 
 pub fn listen(call: &Listen) -> Result<u16> {
     let listener = TcpListener::bind(call.at).at("listen on", call.at.to_string())?;
+    // A full backlog drops handshakes, which peers would count as lost packets.
+    let _ = nix::sys::socket::listen(&listener, nix::sys::socket::Backlog::MAXALLOWABLE);
     let port = listener.local_addr().at("listen on", call.at.to_string())?.port();
     let token = call.token;
     thread::spawn(move || {

@@ -16,6 +16,9 @@ pub struct Examine {
     pub nonce: String,
     /// It leaves a file in each share, until [`Tidy`] or the end of the connection.
     pub is_witness: bool,
+    /// It tries what a job does, as a few of its users.
+    #[serde(default)]
+    pub rehearses: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -53,6 +56,17 @@ pub struct Peer {
     pub ports: Vec<(Service, SocketAddrV4)>,
     /// Our address and the peer's, on each network where both have RoCE v2.
     pub roce: Vec<(Ipv4Addr, Ipv4Addr)>,
+    /// Listeners of our own on the peer, on the way to which lost packets are counted.
+    #[serde(default)]
+    pub loss_ports: Vec<SocketAddrV4>,
+}
+
+impl Peer {
+    /// Only its name is tried.
+    pub fn named(name: NodeName) -> Self {
+        let (addresses, ports, roce, loss_ports) = Default::default();
+        Self { name, credential: None, addresses, ports, roce, loss_ports }
+    }
 }
 
 /// Looks at the InfiniBand fabric. The answer is the `fabric` crate's evidence, which this crate does not know.

@@ -4,6 +4,7 @@
 
 mod calls;
 mod devices;
+mod jobs;
 mod node;
 mod peers;
 mod slurm;
@@ -11,10 +12,11 @@ mod watching;
 
 pub use calls::{CrossExamine, Examine, ExamineFabric, Examined, Peer, ReadClock, Tidy, Token};
 pub use devices::{Bridge, Details, Detector, Devices, GpuReport, GpuState, Gres, StuckPairs};
+pub use jobs::{JobConditions, NamedProgram, Need, Rehearsal, Stake, Step, StepOutcome, Stray};
 pub use node::{
     Folder, Interface, Inventory, MountPoint, NodeEvidence, Room, ShareState, ShareWrite, Unit, WriteFault,
 };
-pub use peers::{Connection, CrossEvidence, Decoded, PeerEvidence, Ping, RocePing, Service, TokenRead};
+pub use peers::{Connection, CrossEvidence, Decoded, Loss, PeerEvidence, Ping, RocePing, Service, TokenRead};
 pub use slurm::{Daemon, DaemonState, NodeLine, Pmix, Process, SlurmConf, SlurmView};
 pub use watching::{GpuText, IsRunning, ReadGpus};
 

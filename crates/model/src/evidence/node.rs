@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, net::Ipv4Addr, path::Path};
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 
-use super::{Daemon, DaemonState, Devices, Gres, Pmix, Probed, SlurmConf, SlurmView};
+use super::{Daemon, DaemonState, Devices, Gres, JobConditions, Pmix, Probed, SlurmConf, SlurmView};
 use crate::{
     Hardware, Mount, UserEntry,
     expected::RdmaNetwork,
@@ -54,6 +54,9 @@ pub struct NodeEvidence {
     pub gres: Option<Probed<Gres>>,
     /// `None` in the health check, which has no other node to compare with.
     pub inventory: Option<Inventory>,
+    /// `None` in an older bundle.
+    #[serde(default)]
+    pub jobs: Option<JobConditions>,
 }
 
 impl NodeEvidence {

@@ -25,6 +25,20 @@ pub struct PeerEvidence {
     pub connections: Vec<Connection>,
     #[serde(default)]
     pub roce_pings: Vec<RocePing>,
+    #[serde(default)]
+    pub losses: Vec<Loss>,
+}
+
+/// Of the packets to one address, how many got no answer.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Loss {
+    pub address: Ipv4Addr,
+    pub sent: u32,
+    pub lost: u32,
+    /// They were large pings, since no TCP handshake was lost.
+    pub is_of_large: bool,
+    /// Other traffic filled much of our own link meanwhile.
+    pub was_busy: bool,
 }
 
 /// A request in a RoCE v2 packet.

@@ -5,8 +5,11 @@ use std::{
     net::{Ipv4Addr, SocketAddrV4},
 };
 
-use checks::bench::{Flow, bench_failed, slow_flows, unhindered};
-use model::bench::{FindPort, Listen, Measure, Port, Rate};
+use checks::bench::{Flow, bench_failed, packet_loss::Count, slow_flows, unhindered};
+use model::{
+    bench::{FindPort, Listen, Measure, Port, Rate},
+    evidence::{CrossExamine, Peer},
+};
 use spec::Node;
 
 use super::{NetOptions, site::Site};
@@ -69,6 +72,35 @@ impl<'a> Meter<'a> {
         Some(self.ends[a].port.speed?.min(self.ends[b].port.speed?))
     }
 
+    /// It comes before our own traffic, which would fill the links.
+    pub fn count_losses(&self, pairs: &[(usize, usize)]) -> Vec<Count<'a>> {
+        let mut peers: BTreeMap<usize, Vec<Peer>> = BTreeMap::new();
+        for (from, to) in pairs.iter().flat_map(|&(a, b)| [(a, b), (b, a)]) {
+            let End { node, at, .. } = &self.ends[to];
+            peers
+                .entry(from)
+                .or_default()
+                .push(Peer { loss_ports: vec![*at], ..Peer::named(node.name.clone()) });
+        }
+        let name = |place: usize| &self.ends[place].node.name;
+        let calls = peers.iter().map(|(&from, peers)| {
+            (name(from).clone(), CrossExamine { peers: peers.clone(), tokens: Vec::new() })
+        });
+        let names: HashMap<_, _> =
+            self.ends.iter().map(|end| (end.at.ip(), end.node.name.as_str())).collect();
+        let mut counts = Vec::new();
+        for (&from, (_, answer)) in peers.keys().zip(self.site.connection.fleet.call_each(calls)) {
+            for loss in answer.into_iter().flat_map(|cross| cross.peers).flat_map(|peer| peer.losses) {
+                counts.extend(names.get(&loss.address).map(|to| Count {
+                    from: name(from).as_str(),
+                    to,
+                    loss,
+                }));
+            }
+        }
+        counts
+    }
+
     pub fn measure(&mut self, round: &[(usize, usize)]) {
         let call = |&(a, b): &(usize, usize)| {
             let enough =
@@ -124,8 +156,14 @@ impl<'a> Meter<'a> {
         }
     }
 
-    pub fn failure(&self) -> Option<checks::Finding> {
+    /// A pair's failure becomes a symptom where one of `causes` is on either node.
+    pub fn failure(&mut self, causes: &mut [checks::Finding]) -> Option<checks::Finding> {
         let name = |place: usize| &self.ends[place].node.name;
+        self.failures.retain(|(a, b, why)| {
+            let is_on = |node: &String| [name(*a), name(*b)].iter().any(|end| end.as_str() == node);
+            let cause = causes.iter_mut().find(|cause| cause.nodes.iter().any(is_on));
+            cause.map(|cause| cause.symptoms.push(format!("{} to {}: {why}", name(*a), name(*b)))).is_none()
+        });
         let involved: BTreeSet<_> = self.failures.iter().flat_map(|&(a, b, _)| [a, b]).collect();
         // A node that has exchanged data with another is not at fault, unless all have.
         let has_worked = |place: &usize| self.flows.range((*place, 0)..(*place + 1, 0)).next().is_some();

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use checks::bench::{Figure, Flow, NodePort, Unit, bench_failed, judge_links, link_asymmetric, unhindered};
+use checks::bench::{
+    Figure, Flow, NodePort, Unit, bench_failed, judge_network, link_asymmetric, packet_loss, unhindered,
+};
 use serde::Serialize;
 use spec::{Cluster, Network, Node};
 
@@ -106,6 +108,9 @@ pub fn net(request: &Request, options: &NetOptions) -> Result<Outcome<NetResults
 
     let mut meter = Meter::new(&site, &ends, options);
     let rounds = if takes_all { rounds::all_pairs(ends.len()) } else { rounds::ring(ends.len()) };
+    site.connection.progress("counting lost packets");
+    let neighbours = if ends.len() <= SMALL_CLUSTER { rounds::all_pairs } else { rounds::ring };
+    let counts = meter.count_losses(&neighbours(ends.len()).concat());
     for (number, round) in rounds.iter().enumerate() {
         site.connection.progress(&format!("measuring the network, round {} of {}", number + 1, rounds.len()));
         meter.measure(round);
@@ -123,8 +128,11 @@ pub fn net(request: &Request, options: &NetOptions) -> Result<Outcome<NetResults
         ports: ends.iter().map(port).collect(),
         pairs: meter.flows(),
     };
-    site.report.findings =
-        meter.failure().into_iter().chain(judge_links(&results.pairs, &results.ports)).collect();
+    let mut findings = judge_network(&counts, &results.pairs, &results.ports);
+    let losses = findings.iter().take_while(|finding| finding.rule == packet_loss::RULE.id).count();
+    let failure = meter.failure(&mut findings[..losses]);
+    findings.splice(losses..losses, failure);
+    site.report.findings = findings;
     let figures = results.pairs.iter().flat_map(|flow| figures(flow, &network.name)).collect();
     Ok(site.finish(&link_asymmetric::RULE, results, figures))
 }

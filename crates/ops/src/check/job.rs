@@ -85,8 +85,12 @@ pub fn look_up(fleet: &Fleet, evidence: &Evidence, id: &str) -> Result<JobEviden
         Error::Usage(format!("Slurm knows no job {id}, and its history has none\n  next: {next}"))
     })?;
     let get = |key: &str| job.fields.get(key).map_or("", String::as_str);
+    job.controller_log = preemptions(controller, get("JobId"));
+    if get("JobState") == "SUSPENDED" {
+        job.queue = queue(controller, ["--nodelist", get("NodeList")], get("JobId"));
+    }
     if get("JobState") == "PENDING" {
-        job.queue = queue(controller, get("Partition"), get("JobId"));
+        job.queue = queue(controller, ["--partition", get("Partition")], get("JobId"));
         job.reservations = controller.stdout(&["scontrol", "--oneliner", "show", "reservation"]);
         if ["QOS", "Assoc", "Max"].iter().any(|start| get("Reason").starts_with(start)) {
             job.limits = limits(controller, get("UserId").split('(').next().unwrap_or_default());
@@ -173,23 +177,18 @@ fn from_history(controller: Asker, id: &str) -> Vec<Fields> {
     )
 }
 
-fn queue(controller: Asker, partitions: &str, own_id: &str) -> Vec<Neighbour> {
-    let argv = [
-        "squeue",
-        "--noheader",
-        "--states=running,pending",
-        "--format=%A|%u|%T|%Q|%e|%N",
-        "--partition",
-        partitions,
-    ];
+fn queue(controller: Asker, [option, value]: [&str; 2], own_id: &str) -> Vec<Neighbour> {
+    let argv =
+        ["squeue", "--noheader", "--states=running,pending", "--format=%A|%u|%T|%Q|%e|%N|%P", option, value];
     let neighbour = |line: &str| match line.split('|').collect::<Vec<_>>()[..] {
-        [id, user, state, priority, end, nodes] if id != own_id => Some(Neighbour {
+        [id, user, state, priority, end, nodes, partition] if id != own_id => Some(Neighbour {
             id: id.to_owned(),
             user: user.to_owned(),
             is_running: state == "RUNNING",
             priority: priority.parse().ok()?,
             end: end.parse().ok(),
             nodes: nodes.to_owned(),
+            partition: Some(partition.to_owned()),
         }),
         _ => None,
     };
@@ -228,6 +227,17 @@ fn limits(controller: Asker, user: &str) -> Vec<String> {
         }
     }
     lines
+}
+
+/// A requeue wipes a preemption from the job's record, so only slurmctld's log has it.
+fn preemptions(controller: Asker, id: &str) -> Vec<String> {
+    const SCRIPT: &str = r#"if [ -n "$1" ]; then tail -c 64M -- "$1"; else journalctl -u slurmctld -n 200000 -o cat; fi |
+        grep --text --extended-regexp -e "$0" | tail -n 8"#;
+    // A task of an array, or a part of a job, has its own id in brackets.
+    let pattern = format!(r"(preempted|Requeuing) JobId=({id}|[0-9]+[_+][0-9]+\({id}\))( |$)");
+    let log = controller.conf.get("SlurmctldLogFile").unwrap_or_default();
+    let lines = controller.stdout(&["sh", "-c", SCRIPT, &pattern, log]);
+    lines.lines().map(|line| line.split_once("] ").map_or(line, |(_, text)| text).to_owned()).collect()
 }
 
 fn log_lines(node: Asker, id: &str) -> Vec<String> {

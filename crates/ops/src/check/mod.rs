@@ -52,7 +52,7 @@ pub fn gather(
     }
 
     let nonce = nonce()?;
-    let mut evidence = examine(&fleet, cluster, &positions, faults, &nonce, access.fanout);
+    let mut evidence = both_rounds(&fleet, cluster, &positions, faults, &nonce, access.fanout, Effort::Check);
     if let Some(id) = &options.job {
         evidence.job = Some(job::look_up(&fleet, &evidence, id)?);
     }
@@ -71,22 +71,47 @@ pub(crate) fn nonce() -> Result<String, Error> {
     Ok(format!("{number:x}"))
 }
 
-/// Both rounds. `faults` has the nodes that could not be reached.
+/// How much the nodes may be made to do.
+#[derive(Clone, Copy, PartialEq)]
+enum Effort {
+    /// It comes again and again, so nothing runs as a user and no lost packets are counted.
+    Watch,
+    Check,
+}
+
+/// For the monitor.
 pub(crate) fn examine(
+    fleet: &Fleet,
+    cluster: &Cluster,
+    positions: &[usize],
+    faults: HashMap<NodeName, Fault>,
+    nonce: &str,
+    fanout: usize,
+) -> Evidence {
+    both_rounds(fleet, cluster, positions, faults, nonce, fanout, Effort::Watch)
+}
+
+/// `faults` has the nodes that could not be reached.
+fn both_rounds(
     fleet: &Fleet,
     cluster: &Cluster,
     positions: &[usize],
     mut faults: HashMap<NodeName, Fault>,
     nonce: &str,
     fanout: usize,
+    effort: Effort,
 ) -> Evidence {
     let expected: Vec<_> = positions.iter().map(|&position| cluster.expected(position)).collect();
     let present: Vec<_> = expected.iter().filter(|node| !faults.contains_key(&node.name)).collect();
     let mut clocks = read_clocks(fleet, &present, fanout);
     let witnesses = witnesses(&present);
+    let rehearses = effort == Effort::Check;
     let call = |node: &&Expected| {
         let is_witness = witnesses.contains(&node.name);
-        (node.name.clone(), Examine { expected: (*node).clone(), nonce: nonce.to_owned(), is_witness })
+        (
+            node.name.clone(),
+            Examine { expected: (*node).clone(), nonce: nonce.to_owned(), is_witness, rehearses },
+        )
     };
     let mut examined: HashMap<NodeName, Examined> = HashMap::new();
     for (node, answer) in fleet.call_each(present.iter().map(call)) {
@@ -96,7 +121,7 @@ pub(crate) fn examine(
         }
     }
     let mut crossed: HashMap<_, _> =
-        fleet.call_each(pairs::calls(&expected, &examined, &witnesses)).into_iter().collect();
+        fleet.call_each(pairs::calls(&expected, &examined, &witnesses, effort)).into_iter().collect();
     fleet.call_each(witnesses.into_iter().map(|node| (node, Tidy)));
 
     let record = |expected: Expected| {

@@ -15,6 +15,8 @@ use model::{
 };
 use nodeset::NodeName;
 
+use super::Effort;
+
 const ALL_PAIRS_UP_TO: usize = 8;
 const SSH_PORT: u16 = 22;
 
@@ -22,6 +24,7 @@ pub fn calls(
     nodes: &[Expected],
     examined: &HashMap<NodeName, Examined>,
     witnesses: &[NodeName],
+    effort: Effort,
 ) -> Vec<(NodeName, CrossExamine)> {
     let is_hub = |node: &Expected| node.duties.controller || witnesses.contains(&node.name);
     let hubs: Vec<_> = (0..nodes.len()).filter(|&position| is_hub(&nodes[position])).collect();
@@ -33,6 +36,8 @@ pub fn calls(
         witnesses.iter().filter_map(|name| examined.get(name)).flat_map(|own| &own.tokens).collect();
     let call = |(position, node): (usize, &Expected)| {
         let own = examined.get(&node.name)?;
+        // A hub that all nodes sent their packets to at once would lose some for that alone.
+        let neighbours = tried(position, nodes.len(), false, std::iter::empty());
         let tried = tried(
             position,
             nodes.len(),
@@ -40,7 +45,14 @@ pub fn calls(
             hubs.iter().chain(&logins).chain(&servers).copied(),
         );
         let peer = |other: usize| {
-            peer((node, own), &nodes[other], examined.get(&nodes[other].name), !logins.is_empty())
+            let theirs = examined.get(&nodes[other].name);
+            let mut peer = peer((node, own), &nodes[other], theirs, !logins.is_empty());
+            let port = theirs.and_then(|theirs| theirs.evidence.inventory.as_ref()?.job_port);
+            if let Some(port) = port.filter(|_| effort == Effort::Check && neighbours.contains(&other)) {
+                peer.loss_ports =
+                    peer.addresses.iter().map(|&(address, _)| SocketAddrV4::new(address, port)).collect();
+            }
+            peer
         };
         let answers = |share: &str| own.evidence.share(share).is_some_and(|share| share.real_path.is_ok());
         let tokens =
@@ -79,8 +91,7 @@ fn peer(
         other.ports.iter().filter_map(|port| Some((port.address.addr(), mtu(&port.network)?))).collect();
     let at_main =
         |service, port: u16| Some((service, SocketAddrV4::new(other.ports.first()?.address.addr(), port)));
-    let mut peer =
-        Peer { name: other.name.clone(), credential: None, addresses, ports: Vec::new(), roce: Vec::new() };
+    let mut peer = Peer { addresses, ..Peer::named(other.name.clone()) };
     let Some(theirs) = theirs else {
         peer.addresses.truncate(1);
         peer.ports.extend(at_main(Service::Ssh, SSH_PORT));

@@ -1,13 +1,18 @@
-use super::Job;
-use crate::{Finding, Rule, cluster::words::duration};
+use model::evidence::Stake;
+
+use super::{Job, preemption, prolog};
+use crate::{
+    Finding, Rule,
+    cluster::{case::Case, words::duration},
+};
 
 pub const RULE: Rule = Rule {
     id: "job-failed",
     summary: "A job has ended badly",
-    effect: "`check --job ID` tells a limit that the job hit, a fault of its node, a start that failed and the \
-        program's own failure apart. A job that runs or has completed gets a note.",
+    effect: "`check --job ID` tells a limit that the job hit, a preemption, a fault of its node, a prolog or \
+        start that failed and the program's own failure apart. A job that runs or has completed gets a note.",
     detection: "Its record comes from slurmctld, else from accounting or the completion log. Its lines in \
-        slurmd's log and the end of its error file are read, the latter as the job's owner.",
+        the logs of slurmd and slurmctld and the end of its error file are read, the latter as the job's owner.",
     fix: "The finding names the option to change. Faults of the job's nodes stand before it.",
 };
 
@@ -15,9 +20,9 @@ pub const RULE: Rule = Rule {
 const OUTPUT_FAILED: i32 = 53;
 
 /// With the nodes whose faults may be the cause.
-pub(super) fn judge(job: &Job) -> (Finding, Vec<String>) {
+pub(super) fn judge(case: &Case, job: &Job) -> (Finding, Vec<String>) {
     let (id, nodes) = (&job.id, job.nodes("NodeList"));
-    let state = job.text("JobState").split(' ').next().unwrap_or_default();
+    let state = job.state();
     let mut said: Vec<String> = job.evidence.log.iter().map(|line| format!("slurmd: {line}")).collect();
     let error_file = job.evidence.error_file.iter().flatten().filter(|output| output.succeeded());
     said.extend(
@@ -28,12 +33,29 @@ pub(super) fn judge(job: &Job) -> (Finding, Vec<String>) {
     );
     let says = |words: &str| said.iter().any(|line| line.to_lowercase().contains(words));
 
+    let prolog = ["FAILED", "CANCELLED"].contains(&state).then(|| prolog::failure(case, job)).flatten();
+    if let Some(prolog::Failure { why, fix, nodes }) = prolog {
+        let finding = RULE.error(format!("job {id} never started: {why}")).on(&nodes);
+        return (
+            finding.seen(job.record()).seen(said.join("\n")).fix(format!("{fix}; then submit it again")),
+            nodes,
+        );
+    }
     let (why, fix) = match state {
-        "RUNNING" | "COMPLETING" | "CONFIGURING" | "SUSPENDED" | "COMPLETED" => {
+        "SUSPENDED" => {
+            let finding = RULE.warning(format!("job {id} has not failed: an administrator has suspended it"));
+            return (
+                finding.on(&nodes).seen(job.record()).fix(format!("run `scontrol resume {id}` as root")),
+                nodes,
+            );
+        }
+        "RUNNING" | "COMPLETING" | "CONFIGURING" | "COMPLETED" => {
             let note =
                 RULE.info(format!("job {id} has not failed: Slurm has it as {}", state.to_lowercase()));
-            let suspects = if state == "COMPLETED" { Vec::new() } else { nodes.clone() };
-            return (note.on(&nodes).seen(record(job)).fix("nothing"), suspects);
+            let is_suspect = |node: &&String| state != "COMPLETED" || lacks_epilog(case, node);
+            let suspects = nodes.iter().filter(is_suspect).cloned().collect();
+            let note = note.on(&nodes).seen(job.record()).seen(preemption::earlier(job).unwrap_or_default());
+            return (note.fix("nothing"), suspects);
         }
         "TIMEOUT" => (
             format!("it reached its time limit of {}", time_limit(job)),
@@ -52,10 +74,6 @@ pub(super) fn judge(job: &Job) -> (Finding, Vec<String>) {
             "one of its nodes failed under it".to_owned(),
             "submit it again; with --requeue Slurm does that".to_owned(),
         ),
-        "PREEMPTED" => (
-            "a job of higher priority took its nodes".to_owned(),
-            "submit it with --requeue, or to a partition without preemption".to_owned(),
-        ),
         "DEADLINE" => (
             "it could not end before its deadline".to_owned(),
             "give it a later --deadline or a shorter --time".to_owned(),
@@ -68,16 +86,17 @@ pub(super) fn judge(job: &Job) -> (Finding, Vec<String>) {
     };
     let message = format!("job {id} ended as {}: {why}", state.to_lowercase().replace('_', " "));
     let finding = if state == "CANCELLED" { RULE.warning(message) } else { RULE.error(message) };
-    let is_its_own = ["TIMEOUT", "OUT_OF_MEMORY", "PREEMPTED", "DEADLINE", "CANCELLED"].contains(&state);
+    let is_its_own = ["TIMEOUT", "OUT_OF_MEMORY", "DEADLINE", "CANCELLED"].contains(&state);
     (
-        finding.on(&nodes).seen(record(job)).seen(said.join("\n")).fix(fix),
+        finding.on(&nodes).seen(job.record()).seen(said.join("\n")).fix(fix),
         if is_its_own { Vec::new() } else { nodes },
     )
 }
 
-fn record(job: &Job) -> String {
-    let keys = ["JobState", "Reason", "ExitCode", "NodeList", "WorkDir"];
-    keys.iter().filter_map(|key| Some(format!("{key}={}", job.get(key)?))).collect::<Vec<_>>().join(" ")
+/// Then the job's end has drained the node, however well it went.
+fn lacks_epilog(case: &Case, node: &str) -> bool {
+    let jobs = case.node(node).and_then(|node| node.found.jobs.as_ref());
+    jobs.iter().flat_map(|jobs| &jobs.programs).any(|own| own.stake == Stake::Node && own.fault.is_some())
 }
 
 /// The completion log has it in minutes.

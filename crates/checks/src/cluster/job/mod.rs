@@ -2,6 +2,8 @@
 
 mod failed;
 mod pending;
+mod preemption;
+mod prolog;
 
 use std::collections::HashSet;
 
@@ -26,6 +28,16 @@ impl<'a> Job<'a> {
 
     fn text(&self, key: &str) -> &'a str {
         self.get(key).unwrap_or("unknown")
+    }
+
+    /// Accounting adds who cancelled it.
+    fn state(&self) -> &'a str {
+        self.text("JobState").split(' ').next().unwrap_or_default()
+    }
+
+    fn record(&self) -> String {
+        let keys = ["JobState", "Reason", "ExitCode", "NodeList", "WorkDir"];
+        keys.iter().filter_map(|key| Some(format!("{key}={}", self.get(key)?))).collect::<Vec<_>>().join(" ")
     }
 
     /// The first of a figure or a range, such as `2-4`.
@@ -53,9 +65,10 @@ pub fn judge(case: &Case, evidence: &JobEvidence) -> Verdict {
         None => (None, case.evidence.nodes.iter().map(|record| record.expected.name.to_string()).collect()),
         Some(state) => {
             let (finding, suspects) = if state.contains("PENDING") || state.contains("HOLD") {
-                pending::judge(case, &job)
+                let (waiting, suspects) = pending::judge(case, &job);
+                (preemption::of_pending(&job, waiting), suspects)
             } else {
-                failed::judge(&job)
+                preemption::judge(&job).map_or_else(|| failed::judge(case, &job), |found| (found, Vec::new()))
             };
             (Some(finding), suspects)
         }

@@ -5,7 +5,7 @@ use slurm::{
     records::{self, Record},
 };
 
-use super::Job;
+use super::{Job, prolog};
 use crate::{
     Finding, Rule,
     cluster::{
@@ -20,7 +20,8 @@ pub const RULE: Rule = Rule {
     effect: "`check --job ID` says for what. A wait that ends by itself is a note. One that needs someone to \
         act is a warning or an error.",
     detection: "Slurm's reason is held against the job's request, its partition, the nodes' states, the \
-        reservations, the limits and the jobs ahead of it.",
+        reservations, the limits and the jobs ahead of it. The logs tell whether it was preempted and \
+        requeued, or a prolog failed.",
     fix: "The finding names the option or the command. Faults of the nodes that it waits for stand before it.",
 };
 
@@ -40,7 +41,14 @@ pub(super) fn judge(case: &Case, job: &Job) -> (Finding, Vec<String>) {
 
     let reason = job.get("Reason").unwrap_or("None");
     let waiting = Waiting { job, partition: partition.unwrap_or_default(), nodes };
-    let finding = waiting.by_reason(reason).unwrap_or_else(|| waiting.for_nodes(reason));
+    let has_failed_to_start = reason.contains("requeued") || reason == "JobHoldMaxRequeue";
+    let finding = match has_failed_to_start.then(|| prolog::failure(case, job)).flatten() {
+        Some(prolog::Failure { why, fix, nodes }) => RULE
+            .error(format!("it is held after its start failed: {why}"))
+            .on(nodes)
+            .fix(format!("{fix}; then run `scontrol release {}`", job.id)),
+        None => waiting.by_reason(reason).unwrap_or_else(|| waiting.for_nodes(reason)),
+    };
     let suspects = finding.nodes.clone();
     let finding = Finding { message: format!("job {} is pending: {}", job.id, finding.message), ..finding };
     (finding.seen(format!("Slurm's reason is {}", reason.replace('_', " "))), suspects)

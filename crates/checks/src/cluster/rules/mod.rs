@@ -24,6 +24,7 @@ mod ib_port_down;
 mod ipoib_mode_mismatch;
 mod kernel_differs;
 mod limits_differ;
+mod logout_removes_ipc;
 mod memlock_limit;
 mod mount_hung;
 mod mounts_differ;
@@ -41,12 +42,14 @@ mod node_not_in_slurm;
 mod node_unreachable;
 mod package_missing;
 mod packages_differ;
+mod packet_loss;
 mod partition_closed;
 mod pci_acs_enabled;
 mod pcie_link_degraded;
 mod peermem_not_loaded;
 mod pmix_missing;
 mod port_blocked;
+mod program_missing;
 mod queue_pair_error;
 mod rdma_driver_not_loaded;
 mod roce_port_blocked;
@@ -60,8 +63,10 @@ mod slurm_conf_differs;
 mod slurm_version_skew;
 mod sm_duplicate;
 mod sm_missing;
+mod stray_process;
 mod uid_mismatch;
 mod unit_failed;
+mod user_step_fails;
 
 use super::case::Case;
 use crate::Rule;
@@ -101,6 +106,7 @@ pub const RULES: &[Entry] = entries! {
     sm_duplicate: Cluster,
     ib_link_degraded: Local,
     address_missing: Local,
+    packet_loss: Cluster,
     network_cut: Cluster,
     ipoib_mode_mismatch: Cluster,
     mtu_mismatch: Cluster,
@@ -133,7 +139,11 @@ pub const RULES: &[Entry] = entries! {
     memlock_limit: Local,
     mpi_wrong_interface: Cluster,
     package_missing: Cluster,
+    program_missing: Local,
+    user_step_fails: Cluster,
     site_script: Local,
+    logout_removes_ipc: Cluster,
+    stray_process: Cluster,
     mpi_job_fails: Deep,
     mpi_wrong_transport: Cluster,
     queue_pair_error: Cluster,

@@ -1,7 +1,7 @@
 use slurm::nodes::NodeStatus;
 
 use crate::{
-    Rule,
+    Finding, Rule,
     cluster::{
         case::{Case, NODES, Trouble},
         health,
@@ -18,6 +18,8 @@ pub const RULE: Rule = Rule {
         has found an error on that node, the state is folded under it.",
     fix: "Resume it with `node resume`. Ask first if a person drained it.",
 };
+
+const LINES_SHOWN: usize = 3;
 
 pub fn judge(case: &mut Case) {
     let parsed =
@@ -44,6 +46,7 @@ pub fn judge(case: &mut Case) {
             continue;
         }
         let resume = format!("run `beowright node resume {NODES}`");
+        let script = status.reason.as_ref().and_then(|reason| failed_script(&reason.text));
         let finding = match &status.reason {
             _ if case.node(name).is_none() => continue,
             _ if !is_out => RULE
@@ -52,6 +55,20 @@ pub fn judge(case: &mut Case) {
             Some(reason) if health::is_ours(reason) => RULE
                 .warning("the health check has drained it, and its fault is gone")
                 .fix(format!("wait for its clean runs, or {resume}")),
+            Some(_) if script.is_some() => {
+                let option = script.unwrap_or_default();
+                let node = case.node(name);
+                let path = node.and_then(|node| node.conf()?.get(option)).map(|path| format!(" {path}"));
+                let jobs = node.and_then(|node| node.found.jobs.as_ref());
+                let log = jobs.map_or(&[][..], |jobs| &jobs.script_failures);
+                let lines =
+                    log[log.len().saturating_sub(LINES_SHOWN)..].iter().map(|line| format!("slurmd: {line}"));
+                let message =
+                    format!("Slurm has drained it, because its {option}{} failed", path.unwrap_or_default());
+                lines
+                    .fold(RULE.warning(message), Finding::seen)
+                    .fix(format!("repair the {option} there, then {resume}"))
+            }
             _ if is_slurms_own => {
                 RULE.warning("Slurm keeps it out of service, though it passes every probe").fix(resume)
             }
@@ -61,6 +78,11 @@ pub fn judge(case: &mut Case) {
         };
         case.blame(name, finding.seen(state), Vec::new());
     }
+}
+
+/// The option whose program Slurm blames.
+fn failed_script(reason: &str) -> Option<&'static str> {
+    ["Prolog", "Epilog"].into_iter().find(|option| reason.starts_with(&format!("{option} error")))
 }
 
 fn described(status: &NodeStatus, now: i64) -> String {

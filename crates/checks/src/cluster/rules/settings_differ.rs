@@ -11,9 +11,11 @@ pub const RULE: Rule = Rule {
     summary: "A node has other settings than its peers",
     effect: "Jobs are slower, are confined differently, or fail on that node only.",
     detection: "Kernel parameters that bear on jobs, the entries of `sysctl.conf`, huge pages, the time \
-        zone, the cgroup version, `cgroup.conf` and Open MPI's parameters are compared.",
+        zone, the cgroup version, `cgroup.conf`, Open MPI's parameters and the first users' groups are compared.",
     fix: "Set the value that the other nodes have.",
 };
+
+const FIRST_SITE_GID: u32 = 1000;
 
 pub fn judge(case: &mut Case) {
     let traits = |node: Seen| {
@@ -34,6 +36,18 @@ pub fn judge(case: &mut Case) {
                     .flatten()
                     .map(|(key, value)| (format!("{file}'s {key}"), Some(value.clone()))),
             );
+        }
+        let rehearsals = node.found.jobs.iter().flat_map(|jobs| jobs.rehearsals.iter().flatten().flatten());
+        for rehearsal in rehearsals {
+            let user = &rehearsal.user;
+            // The installer gives the admin's account its groups on each machine.
+            let is_listed = node.expected.users.iter().any(|(name, _)| name == user);
+            let groups = rehearsal.groups.iter().filter(|(group, _)| is_listed && *group != user);
+            traits.extend(groups.map(|(group, &gid)| {
+                // A package numbers its own group on each machine.
+                let value = if gid < FIRST_SITE_GID { "present".to_owned() } else { format!("gid {gid}") };
+                (format!("{user}'s group {group}"), Some(value))
+            }));
         }
         // Without slurm.conf, its neighbour was not found either.
         node.conf().map(|_| traits)

@@ -52,7 +52,7 @@ pub fn judge(case: &mut Case) {
         let effects = if Some(name) == slurm_user {
             ["security violation", "uid", "slurmuser", "statesavelocation"].map(Effect::mention).to_vec()
         } else {
-            Vec::new()
+            vec![Effect::mention(format!("the files of {name};"))]
         };
         let is_needed = needed.contains_key(name);
         let has: HashMap<_, _> = holders.iter().map(|(node, ids)| (node.name, *ids)).collect();
