@@ -31,7 +31,8 @@ pub fn pmix(setting: &Setting) -> Probed<Pmix> {
     let mut exec = setting.installation.exec(&["true"]);
     exec.env.extend([("LD_PRELOAD".to_owned(), library.clone()), ("LD_LIBRARY_PATH".to_owned(), folders)]);
     let output = run(&exec)?;
-    if output.stderr.contains("cannot be preloaded") {
+    // The loader says the same of a library that `/etc/ld.so.preload` names.
+    if output.stderr.contains("from LD_PRELOAD cannot be preloaded") {
         return Ok(Pmix::NoLibrary(format!("the plugin in {} cannot open {library}", folder.display())));
     } else if !output.succeeded() {
         return Ok(Pmix::NoLibrary(output.complaint()));

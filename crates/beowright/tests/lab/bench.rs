@@ -15,6 +15,7 @@ const LEFT_BEHIND: &str =
 
 pub fn story(lab: &Lab) {
     a_node_that_sends_slowly_is_blamed(lab);
+    a_node_that_loses_packets_is_named_first(lab);
     a_busy_node_is_left_alone(lab);
     mpi_names_its_transports(lab);
     scaling_is_measured_and_marked(lab);
@@ -66,6 +67,17 @@ fn a_node_that_sends_slowly_is_blamed(lab: &Lab) {
     }
     lab.run(&["bench", "mpi", "--baseline", "net.json"]).exits(2).says("is a baseline of `bench net`");
     fs::remove_file(lab.path("net.json")).unwrap();
+}
+
+fn a_node_that_loses_packets_is_named_first(lab: &Lab) {
+    let lose = "nft add table ip t; nft add chain ip t c '{type filter hook input priority 0;}'
+        nft add rule ip t c ip saddr 192.168.0.0/29 numgen random mod 10 0 drop";
+    lab.root("ignis", lose);
+    let ran = lab.run(&NET);
+    lab.root("ignis", "nft delete table ip t");
+    let sick = ran.exits(1).json();
+    assert_eq!(column(&sick["findings"], "rule"), ["packet-loss"], "{sick:#}");
+    assert_eq!(sick["findings"][0]["nodes"], json!(["ignis"]));
 }
 
 /// This also sees silence from the node that was repaired.

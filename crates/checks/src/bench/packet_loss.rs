@@ -45,7 +45,7 @@ pub struct Verdict<'a> {
 struct Pair {
     sent: u32,
     lost: u32,
-    is_of_large: bool,
+    lost_small: bool,
 }
 
 impl Pair {
@@ -60,7 +60,7 @@ pub fn judge<'a>(counts: &[Count<'a>]) -> Verdict<'a> {
     for &Count { from, to, loss } in counts {
         let pair = pairs.entry([from.min(to), from.max(to)]).or_default();
         (pair.sent, pair.lost) = (pair.sent.saturating_add(loss.sent), pair.lost.saturating_add(loss.lost));
-        pair.is_of_large |= loss.is_of_large;
+        pair.lost_small |= loss.lost > 0 && !loss.is_of_large;
     }
     let mut partners: HashMap<&str, (u32, u32)> = HashMap::new();
     for (node, pair) in pairs.iter().flat_map(|(ends, pair)| ends.map(|node| (node, pair))) {
@@ -80,7 +80,7 @@ pub fn judge<'a>(counts: &[Count<'a>]) -> Verdict<'a> {
             crowded.extend([a, b].into_iter().filter(|node| busy.contains(node)));
             continue;
         }
-        let kind = if pair.is_of_large { "large packets" } else { "packets" };
+        let kind = if pair.lost_small { "packets" } else { "large packets" };
         let line = format!(
             "between {a} and {b}, {} of {} {kind} got no answer ({:.1}%)",
             pair.lost,

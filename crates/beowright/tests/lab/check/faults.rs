@@ -65,6 +65,7 @@ fn the_network(lab: &Lab) {
         ("rympha", "ip protocol icmp meta length gt 1400 drop", ("mtu-mismatch", "large packets are lost")),
         ("ignis", "tcp dport 6818 reject", ("port-blocked", "192.168.0.3:6818")),
         ("aura", "tcp dport gt 32000 tcp flags == syn reject", ("port-blocked", "srun and MPI")),
+        ("ignis", "ip saddr 192.168.0.0/29 numgen random mod 10 0 drop", ("packet-loss", "got no answer")),
         ("rympha", "ip saddr { 192.168.0.1, 192.168.0.3 } drop", ("network-cut", "neither a ping")),
     ] {
         fault(lab, node, &drop(what), found, "nft delete table ip t");

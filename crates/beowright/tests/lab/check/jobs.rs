@@ -1,9 +1,10 @@
 //! `check --job`.
 
-use super::{check_until, rules};
-use crate::harness::{Lab, eventually};
+use super::{RESTART_SLURMD, check_until, finds, is_silent, rules};
+use crate::harness::{ALL, Lab, eventually};
 
-pub const STEPS: &[fn(&Lab)] = &[pending_jobs, jobs_and_reservations, failed_jobs];
+pub const STEPS: &[fn(&Lab)] =
+    &[pending_jobs, jobs_and_reservations, failed_jobs, missing_prologs, preemption];
 
 fn submit(lab: &Lab, options: &str, script: &str) -> String {
     lab.alice(&format!("sbatch --parsable {options} --wrap '{script}'"))
@@ -96,4 +97,59 @@ fn failed_jobs(lab: &Lab) {
     assert!(!lab.run(&["check", "--job", &ids[2]]).exits(1).stdout.contains("its output:"));
     lab.run(&["check", "--job", "99999"]).exits(2).says("no job 99999");
     lab.root("aura", "rm -r /opt/local /srv/shared/out?");
+}
+
+/// Runs `work` while all nodes have these further lines in `slurm.conf`.
+fn with_conf(lab: &Lab, lines: &str, work: impl FnOnce()) {
+    let restart = format!(
+        "{RESTART_SLURMD}; [ $(hostname) != aura ] || {{ systemctl reset-failed; systemctl restart slurmctld; }}"
+    );
+    let edit = |script: &str| {
+        ALL.iter().for_each(|node| drop(lab.root(node, &format!("cd /etc/slurm; {script}"))));
+        ALL.iter().for_each(|node| drop(lab.root(node, &restart)));
+    };
+    edit(&format!("cp slurm.conf /root; echo '{lines}' >>slurm.conf"));
+    work();
+    lab.cancel_all();
+    edit("cp /root/slurm.conf .");
+}
+
+fn missing_prologs(lab: &Lab) {
+    let install = "printf '#!/bin/sh\n' >/opt/prolog; chmod 755 /opt/prolog";
+    ["aura", "rympha"].iter().for_each(|node| drop(lab.root(node, install)));
+    with_conf(lab, "Prolog=/opt/prolog", || {
+        finds(lab, "program-missing", &["ignis"], "copy /opt/prolog from aura");
+        let id = submit(lab, "-o /dev/null -w ignis", "true");
+        explained(
+            lab,
+            &id,
+            &["program-missing", "job-pending"],
+            "the Prolog /opt/prolog cannot be started on ignis",
+        );
+        lab.root("ignis", install);
+        finds(lab, "node-left-down", &["ignis"], "because its Prolog /opt/prolog failed");
+        lab.root("aura", "scontrol update nodename=ignis state=resume");
+    });
+    ALL.iter().for_each(|node| drop(lab.root(node, "rm /opt/prolog")));
+}
+
+fn preemption(lab: &Lab) {
+    let modes = [
+        ("CANCEL", "was preempted: Slurm ended it"),
+        ("REQUEUE", "and requeued"),
+        ("SUSPEND", "is suspended: it was preempted"),
+    ];
+    let mut lines = "PreemptType=preempt/partition_prio\nPreemptMode=SUSPEND,GANG".to_owned();
+    for ((mode, _), node) in modes.iter().zip(ALL) {
+        lines += &format!("\nPartitionName={mode} Nodes={node} PreemptMode={mode}");
+    }
+    with_conf(lab, &format!("{lines}\nPartitionName=urgent Nodes=ALL PriorityTier=9"), || {
+        let ids =
+            modes.map(|(mode, _)| lab.sleeper(&format!("-p {mode} -c 6 --mem=50M --requeue"), "RUNNING"));
+        lab.sleeper("-p urgent -N 3 -c 6 --mem=50M", "RUNNING");
+        for (id, (mode, words)) in ids.iter().zip(modes) {
+            explained(lab, id, &[if mode == "REQUEUE" { "job-pending" } else { "job-failed" }], words);
+        }
+    });
+    is_silent(lab);
 }

@@ -4,6 +4,7 @@ pub mod devices;
 mod faults;
 mod health;
 mod jobs;
+mod users;
 
 use std::time::{Duration, Instant};
 
@@ -11,8 +12,14 @@ use serde_json::{Value, json};
 
 use crate::harness::{ALL, Lab, MINIMAL};
 
-const STEPS: &[&[fn(&Lab)]] =
-    &[&[a_healthy_cluster_has_no_findings], faults::STEPS, jobs::STEPS, health::STEPS, devices::STEPS];
+const STEPS: &[&[fn(&Lab)]] = &[
+    &[a_healthy_cluster_has_no_findings],
+    faults::STEPS,
+    users::STEPS,
+    jobs::STEPS,
+    health::STEPS,
+    devices::STEPS,
+];
 
 #[test]
 fn on_debian_12() {
@@ -51,6 +58,9 @@ pub fn a_healthy_cluster_has_no_findings(lab: &Lab) {
 /// Its compute nodes got slurmctld too, which has failed there and does no harm.
 pub fn a_hand_built_cluster_is_judged_too(lab: &Lab) {
     lab.run(&["run", "--sudo", "--", "systemctl reset-failed"]).exits(0);
+    finds(lab, "logout-removes-ipc", &ALL, "RemoveIPC=yes");
+    let keep = "echo RemoveIPC=no >>/etc/systemd/logind.conf; systemctl restart systemd-logind";
+    lab.run(&["run", "--sudo", "--", keep]).exits(0);
     is_silent(lab);
 }
 

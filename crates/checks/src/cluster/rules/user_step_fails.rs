@@ -77,7 +77,7 @@ pub fn judge(case: &mut Case) {
             let record = &records[&key(node, rehearsal, step)];
             match &step.outcome {
                 StepOutcome::Passed => {}
-                _ if lies_in_lost_share(case, node, step) => {}
+                _ if lies_in_lost_share(case, node, step) || needs_a_ticket(node, step) => {}
                 StepOutcome::Slow => {
                     case.skip(
                         &RULE,
@@ -158,6 +158,12 @@ fn lies_in_lost_share(case: &Case, node: Seen, step: &Step) -> bool {
     node.found.hung_mounts.keys().any(|mount| place.starts_with(mount)) || shares.into_iter().any(is_lost)
 }
 
+/// Only a real login has one.
+fn needs_a_ticket(node: Seen, step: &Step) -> bool {
+    let mount = step.place.as_ref().and_then(|place| node.found.mount_of(place));
+    mount.is_some_and(|point| point.options.iter().any(|option| option.starts_with("sec=krb")))
+}
+
 /// A program may fail for any error of its node. A file's trouble must name its cause.
 fn is_folded(case: &mut Case, node: Seen, failure: &Failure) -> bool {
     let symptom = format!("{}: {}", failure.message(), failure.words);
@@ -185,7 +191,7 @@ fn report(case: &mut Case, node: Seen, failures: &[Failure]) {
     let user = &first.rehearsal.user;
     let fix = match first.peer {
         Some((peer, _)) if !differences.is_empty() => {
-            format!("make what differs as it is on {}; `sudo -iu {user}` there lets you try it", peer.name)
+            format!("undo the difference from {} that causes it, and run `beowright check` again", peer.name)
         }
         _ => {
             finding = finding.seen(met.unwrap_or_default());
@@ -207,17 +213,12 @@ fn differences(failures: &[Failure]) -> Vec<String> {
     let Some((first, (peer, theirs))) = failures.first().and_then(|first| Some((first, first.peer?))) else {
         return Vec::new();
     };
-    let mut found: Vec<_> = first
-        .rehearsal
-        .surroundings
-        .iter()
-        .filter_map(|(name, own)| {
-            Some((name, own, theirs.surroundings.get(name).filter(|usual| *usual != own)?))
-        })
-        .collect();
+    let own =
+        first.rehearsal.surroundings.iter().map(|(name, own)| (name, own, theirs.surroundings.get(name)));
+    let mut found: Vec<_> = own.filter(|(_, own, usual)| *usual != Some(own)).collect();
     found.sort_by_key(|(name, ..)| !first.step.place.iter().any(|place| Path::new(place).starts_with(name)));
-    found
-        .into_iter()
-        .map(|(name, own, usual)| format!("{name}: {own}, but {usual} on {}", peer.name))
-        .collect()
+    let line = |(name, own, usual): (&String, &String, Option<&String>)| {
+        format!("{name}: {own}, but {} on {}", usual.map_or("not met", String::as_str), peer.name)
+    };
+    found.into_iter().map(line).collect()
 }

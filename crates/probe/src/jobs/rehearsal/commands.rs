@@ -22,6 +22,8 @@ const SECONDS: u64 = 6;
 const USUAL_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 /// Parts what the login scripts print from the environment that they leave.
 const MARK: &str = "beowright-environment";
+const LOGIN_FILES: [&str; 3] = ["/etc/profile", "/etc/bash.bashrc", "/etc/ld.so.preload"];
+const MUNGE_SOCKET: &str = "/run/munge/munge.socket.2";
 const COMPARED: [&str; 4] = ["PATH", "LD_LIBRARY_PATH", "LD_PRELOAD", "TMPDIR"];
 /// mpirun would otherwise ask the drivers of GPUs, which a sick one blocks.
 const WITHOUT_GPUS: &str = "-opencl,-cuda,-nvml,-rsmi,-levelzero,-gl";
@@ -83,6 +85,8 @@ const SIDE_BY_SIDE: [Work; 5] = [
         shell.find_slurm(stage);
         if let Some(arguments) = &stage.munge {
             let argv: Vec<_> = ["munge"].into_iter().chain(arguments.iter().map(String::as_str)).collect();
+            let socket = arguments.iter().find_map(|argument| argument.strip_prefix("--socket="));
+            shell.scene.surroundings.extend(described(Path::new(socket.unwrap_or(MUNGE_SOCKET))));
             shell.attempt("get a credential from munge", Need::Always, &argv);
         }
         if stage.conf.is_some() {
@@ -113,6 +117,12 @@ impl Shell {
     /// The system's login scripts give the environment of all later steps.
     fn log_in(&mut self) {
         const ACTION: &str = "get through the system's login scripts";
+        let scripts =
+            crate::files::entries("/etc/profile.d").into_iter().chain(LOGIN_FILES.map(PathBuf::from));
+        let size = |path: PathBuf| {
+            Some((path.to_str()?.to_owned(), format!("{} bytes", fs::metadata(&path).ok()?.len())))
+        };
+        self.scene.surroundings.extend(scripts.filter_map(size));
         let script = format!("printf '\\0{MARK}\\0'; exec /usr/bin/env -0");
         let Some(output) = self.attempt(ACTION, Need::LikePeers, &["bash", "--login", "-c", &script]) else {
             return;
@@ -197,7 +207,8 @@ impl Shell {
             Ok(output) if output.timed_out && watch.join().unwrap_or(true) => Err(StepOutcome::Slow),
             Ok(output) => {
                 let program = crate::files::name(Path::new(argv[0]));
-                Err(failed(format!("{program}: {}", output.complaint())))
+                let said = output.complaint();
+                Err(failed(if said.starts_with(&program) { said } else { format!("{program}: {said}") }))
             }
             Err(why) => Err(failed(why)),
         }

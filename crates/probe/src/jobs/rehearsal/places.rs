@@ -48,6 +48,13 @@ pub fn start(part: &Part) -> impl FnOnce() -> Scene + use<> {
                 Err(error) if error.kind() == io::ErrorKind::NotFound && need != Need::Always => {
                     StepOutcome::Absent(error.to_string())
                 }
+                Err(error) if error.kind() == io::ErrorKind::StorageFull => {
+                    let room = files::room(&path).ok().map(|room| {
+                        let [free, all] = [room.free_bytes, room.total_bytes].map(model::size_in_words);
+                        format!("; {free} of {all} are free")
+                    });
+                    StepOutcome::Failed(format!("{error}{}", room.unwrap_or_default()))
+                }
                 result => outcome_of(result),
             };
             (outcome, described(&path))
@@ -146,12 +153,16 @@ pub fn described(path: &Path) -> BTreeMap<String, String> {
         let kind = match found.file_type() {
             kind if kind.is_dir() => "a folder",
             kind if kind.is_char_device() => "a device",
+            kind if kind.is_socket() => "a socket",
             _ if found.len() == 0 && !part.starts_with("/proc") => "an empty file",
             _ => "a file",
         };
         let mut text =
             format!("{kind} of {}:{} with mode {:o}", found.uid(), found.gid(), found.mode() & 0o7777);
-        if let Some(mount) = statvfs(part).ok().filter(|_| part == path) {
+        if let Some(mount) = statvfs(part)
+            .ok()
+            .filter(|_| part == path && !part.starts_with("/proc") && !part.starts_with("/sys"))
+        {
             let flags =
                 [(FsFlags::ST_RDONLY, ", mounted read-only"), (FsFlags::ST_NOEXEC, ", mounted noexec")];
             text.extend(flags.into_iter().filter(|flag| mount.flags().contains(flag.0)).map(|flag| flag.1));
