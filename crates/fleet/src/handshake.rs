@@ -28,7 +28,7 @@ pub fn as_root(script: &str) -> String {
     format!(
         "exec /bin/sh -c '{hello} $(uname -m); s=\"{root}; {script}\"; \
          if [ $(id -u) = 0 ]; then exec /bin/sh -c \"$s\"; fi; \
-         s=$(command -v sudo) || {{ {no_sudo}; exit; }}; \
+         found=$(command -v sudo) || {{ {no_sudo}; exit; }}; \
          exec sudo -S -p {PASSWORD_PROMPT} /bin/sh -c \"$s\"'"
     )
 }
