@@ -31,6 +31,9 @@ const SYSCTLS: [&str; 15] = [
 ];
 /// The kernel derives these from the size of the memory.
 const SCALED_LIMITS: [&str; 2] = ["Max processes", "Max pending signals"];
+/// What slurmd's unit may set beside its limits, and jobs may inherit.
+const UNIT_LIMITS: &str = "--property=AllowedCPUs,CPUAffinity,CPUQuotaPerSecUSec,CPUSchedulingPolicy,DevicePolicy,\
+    MemoryDenyWriteExecute,MemoryMax,Nice,NoNewPrivileges,PrivateDevices,PrivateNetwork,PrivateTmp,TasksMax";
 pub const PEOPLE: std::ops::Range<u32> = 1000..60_000;
 
 /// The result is a function that waits for it. The caller adds the units and Slurm's view.
@@ -48,6 +51,8 @@ pub fn start<'a>(
     let mpi = Pending::of_command(move || (mpi::pmix(&own), mpi::parameters(&own)));
     let own = setting.installation.clone();
     let version = Pending::of_command(move || own.stdout(&["scontrol", "-V"]));
+    let own = setting.clone();
+    let unit = Pending::of_command(move || unit_limits(&own));
     move || {
         let version = version.wait().flatten().unwrap_or_default();
         let (packages, missing_packages) = match packages.wait().flatten() {
@@ -66,7 +71,7 @@ pub fn start<'a>(
             users: users.wait().flatten(),
             login: host::tools::login(),
             units: Ok(BTreeMap::new()),
-            limits: limits(setting),
+            limits: limits(setting).into_iter().chain(unit.wait().unwrap_or_default()).collect(),
             settings: settings(),
             munge_key_tag: fs::read(munge::KEY).ok().map(|key| files::tag(nonce, &key)),
             slurm_commands: version.split_whitespace().next_back().map(str::to_owned),
@@ -123,6 +128,24 @@ fn limits(setting: &Setting) -> BTreeMap<String, String> {
         }
     }
     all
+}
+
+fn unit_limits(setting: &Setting) -> BTreeMap<String, String> {
+    let show = |arguments: &[&str]| {
+        let said = setting.installation.stdout(&[&["systemctl", "show"], arguments].concat());
+        files::assignments(&said.unwrap_or_default())
+    };
+    if !setting.processes.contains_key(&Daemon::Slurmd) {
+        return BTreeMap::new();
+    }
+    let mut limits = show(&[UNIT_LIMITS, "slurmd"]);
+    // systemd derives its default from the size of the machine.
+    if let Some(tasks) = limits.get_mut("TasksMax").filter(|tasks| *tasks != "infinity")
+        && show(&["--property=DefaultTasksMax"]).get("DefaultTasksMax") == Some(tasks)
+    {
+        "systemd's default".clone_into(tasks);
+    }
+    limits.into_iter().map(|(name, value)| (format!("slurmd's {name}"), value)).collect()
 }
 
 fn settings() -> BTreeMap<String, String> {

@@ -61,7 +61,8 @@ pub fn start(setting: &Setting, duties: Duties) -> impl FnOnce() -> Vec<NamedPro
     let stepd = slurmd.and_then(|running| fs::read_link(running.file("exe")).ok());
     wanted.extend(stepd.map(|path| Wanted {
         option: "slurmstepd",
-        path: path.with_file_name("slurmstepd"),
+        // Debian's older packages give both this ending.
+        path: path.with_file_name(if path.ends_with("slurmd-wlm") { "slurmstepd-wlm" } else { "slurmstepd" }),
         stake: Stake::Start,
         is_roots: true,
     }));

@@ -218,6 +218,7 @@ impl Rig {
         for (position, (record, node)) in evidence.nodes.iter_mut().zip(&self.nodes).enumerate() {
             let declared = cluster.expected(position);
             (record.expected.ports, record.expected.rdma) = (declared.ports, declared.rdma);
+            record.found.as_mut().unwrap().jobs = Some(Default::default());
             node.fill(record, is_thorough);
         }
         evidence.others.findings = self.swept.clone();

@@ -165,6 +165,7 @@ fn daemons(lab: &Lab) {
     let unset = format!("rm {unit}; systemctl daemon-reload; {RESTART_SLURMD}");
     fault(lab, "ignis", &set("LimitMEMLOCK=65536"), ("memlock-limit", "65536 bytes"), &unset);
     fault(lab, "ignis", &set("LimitNOFILE=999"), ("limits-differ", "open files"), &unset);
+    fault(lab, "ignis", &set("Nice=15"), ("limits-differ", "Nice: 15"), &unset);
 }
 
 fn configuration(lab: &Lab) {

@@ -12,7 +12,7 @@ pub const RULE: Rule = Rule {
     id: "limits-differ",
     summary: "A node has other resource limits than its peers",
     effect: "Jobs run out of open files, stack or processes on that node only.",
-    detection: "The limits of slurmd's process, which jobs inherit, and the entries of `limits.conf` and \
+    detection: "The limits of slurmd's process and unit, which jobs inherit, and the entries of `limits.conf` and \
         `limits.d` are compared.",
     fix: "Correct slurmd's unit or the file in `/etc/security`, and restart slurmd.",
 };

@@ -52,5 +52,8 @@ pub fn judge(case: &mut Case) {
 
 fn described(Stray { pid, program, user, cpus, seconds, .. }: &Stray) -> String {
     let age = duration(*seconds as i64);
-    format!("process {pid} ({program}) of {user} takes {:.0}% of a CPU, and began {age} ago", cpus * 100.0)
+    format!(
+        "process {pid} ({program}) of {user} uses or waits for {:.0}% of a CPU, and began {age} ago",
+        cpus * 100.0
+    )
 }
