@@ -87,6 +87,8 @@ fn a_preemption_is_told_in_each_of_its_modes() {
     let log = |lines: &[&str]| json!({"controller_log": lines});
     let killed = "preempted JobId=7 has been killed to reclaim resources for JobId=9";
     says("JobState=PREEMPTED NodeList=rympha", log(&[killed]), "to make room for job 9");
+    let late = killed.replace("=9", "=Invalid");
+    says("JobState=PREEMPTED NodeList=rympha", log(&[&late]), "for a job of higher priority");
     let in_grace = "NodeList=rympha PreemptTime=1798226200";
     says(&format!("JobState=RUNNING {in_grace}"), log(&[]), "grace time");
     says(&format!("JobState=FAILED ExitCode=0:15 {in_grace}"), log(&[]), "was preempted");

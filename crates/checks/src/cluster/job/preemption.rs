@@ -22,6 +22,8 @@ fn was_requeued(job: &Job) -> bool {
 
 fn for_whom(job: &Job) -> String {
     let named = logged(job).and_then(|line| line.split_once(" for JobId=")?.1.split(['(', ' ']).next());
+    // At the end of a grace time, Slurm no longer knows, and logs a word in the number's place.
+    let named = named.filter(|id| id.starts_with(|c: char| c.is_ascii_digit()));
     named.map_or_else(|| "a job of higher priority".to_owned(), |id| format!("job {id}"))
 }
 
@@ -45,20 +47,23 @@ pub(super) fn of_pending(job: &Job, waiting: Finding) -> Finding {
 /// For a job that has started.
 pub(super) fn judge(job: &Job) -> Option<Finding> {
     let (id, state, whom) = (&job.id, job.state(), for_whom(job));
-    let is_marked = job.get("PreemptTime").is_some();
+    // A suspension leaves this mark on a job that goes on, and may end in any way.
+    let is_marked = job.get("PreemptTime").is_some() && job.get("SuspendTime").is_none();
     let finding = match state {
         // Whoever suspends a job by hand also takes its priority away.
         "SUSPENDED" if job.number("Priority") == Some(0) => return None,
         "SUSPENDED" => suspended(job),
-        "RUNNING" if is_marked && job.get("SuspendTime").is_none() => RULE
+        "RUNNING" if is_marked => RULE
             .warning(format!("job {id} is being preempted by {whom}, and is in its grace time"))
             .fix(format!("let it save its work; next time, {ELSEWHERE}")),
         "COMPLETING" | "REQUEUED" if was_requeued(job) => RULE
             .info(format!("job {id} was preempted by {whom}, and goes back into the queue"))
             .fix(format!("wait; next time, {ELSEWHERE}")),
         "RUNNING" | "CONFIGURING" => return None,
-        // A suspension leaves its mark on a job that goes on, and may end in any way.
-        _ if state == "PREEMPTED" || is_marked && job.get("SuspendTime").is_none() => RULE
+        "COMPLETED" if is_marked => RULE
+            .warning(format!("job {id} was preempted by {whom}, and exited with status 0 in its grace time"))
+            .fix("see in its output whether it finished its work, or only saved it"),
+        _ if state == "PREEMPTED" || is_marked => RULE
             .error(format!("job {id} was preempted: Slurm ended it to make room for {whom}"))
             .fix(format!("submit it again; save checkpoints, or {ELSEWHERE}")),
         _ => return None,
