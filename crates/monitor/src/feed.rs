@@ -58,7 +58,11 @@ pub struct Node {
     pub state: String,
     /// Slurm's flags in lower case, such as `drain`, `not_responding`, `maintenance` or `powered_down`.
     pub flags: Vec<String>,
+    /// Why it is down or drained: any text, perhaps of several lines.
     pub reason: Option<String>,
+    /// Who gave the reason, and when.
+    pub reason_user: Option<String>,
+    pub reason_time: Option<Time>,
     pub partitions: Vec<String>,
     pub cpus: Option<u32>,
     pub cpus_allocated: Option<u32>,
@@ -70,6 +74,15 @@ pub struct Node {
 }
 
 impl Node {
+    /// On one line, with who gave it and when.
+    pub fn reason_line(&self) -> Option<String> {
+        let time = self.reason_time.and_then(|time| jiff::Timestamp::from_second(time as i64).ok());
+        let time = time.map(|time| time.strftime("%F %R UTC").to_string());
+        let origin: Vec<_> = self.reason_user.iter().cloned().chain(time).collect();
+        let origin = if origin.is_empty() { String::new() } else { format!(" [{}]", origin.join(", ")) };
+        Some(fabric::plain_text(&format!("{}{origin}", self.reason.as_ref()?)))
+    }
+
     pub fn has_flag(&self, flag: &str) -> bool {
         self.flags.iter().any(|own| own == flag)
     }

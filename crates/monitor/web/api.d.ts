@@ -1,4 +1,5 @@
-// What the page reads of src/api, where the fields are explained.
+// What the page reads of src/api, where the fields are explained. A bare number that may be only a lower bound is left
+// out here, so that a view cannot take it for exact. core/seen.js reads `Seen` and `Count`.
 
 declare namespace Api {
   type Health = "error" | "warning" | "unknown" | "ok";
@@ -6,6 +7,13 @@ declare namespace Api {
   type LinkState = "active" | "inactive" | "down" | "unknown";
   type Part = "fabric" | "slurm" | "health" | "gpus" | "job_report" | "alerts" | "events";
   type Update = Record<Part, number>;
+
+  type Seen = { when: "now" | "earlier"; at: number } | { when: "never" };
+  type Count = { exactly: number } | { at_least: number };
+
+  interface Dated {
+    seen: Seen;
+  }
 
   interface Source {
     name: string;
@@ -24,26 +32,35 @@ declare namespace Api {
     alerts: Alert[];
     alerts_firing: number;
     alerts_silenced: number;
+    jobs_ended: string[];
     findings: number;
     sources: Source[];
     subnets: Subnet[];
     slurm: SlurmSummary | null;
-    gpus: { gpus: number | null; utilization: number | null; nodes_unreachable: number } | null;
+    gpus: GpuSummary | null;
   }
 
-  interface Subnet {
+  interface GpuSummary extends Dated {
+    gpus: number | null;
+    utilization: number | null;
+    nodes_unreachable: number;
+  }
+
+  interface Subnet extends Dated {
     name: string;
     live: boolean;
+    blind: boolean;
     switches: number;
     hosts: number;
     links: number;
     links_down: number;
     links_sick: number;
+    links_unseen: number;
     bytes_per_second: number | null;
     managers: (PortRef & { state: string })[] | null;
   }
 
-  interface SlurmSummary {
+  interface SlurmSummary extends Dated {
     nodes: number;
     nodes_unavailable: number;
     cpus: number | null;
@@ -52,15 +69,21 @@ declare namespace Api {
     jobs_pending: number;
   }
 
-  interface Trend {
+  interface Trend extends Dated {
     name: string;
     points: [number, number][];
+    after_gaps: number[];
   }
 
   interface PortRef {
     guid: string;
     port: number;
     name: string;
+  }
+
+  interface Address extends PortRef {
+    port_guid: string | null;
+    lid: number | null;
   }
 
   interface JobRef {
@@ -74,6 +97,7 @@ declare namespace Api {
     key: string;
     kind: string;
     severity: Severity;
+    source: string;
     subnet: string | null;
     rule: string | null;
     subject: string;
@@ -129,14 +153,14 @@ declare namespace Api {
     links: MapLink[];
   }
 
-  interface Device {
+  interface Device extends Dated {
     guid: string;
     name: string;
     kind: "switch" | "host" | "router";
     tier: number;
     host: string | null;
     lid: number | null;
-    present: boolean;
+    presence: "present" | "silent" | "gone" | "unseen";
     health: Health;
   }
 
@@ -144,7 +168,8 @@ declare namespace Api {
     state: LinkState;
     health: Health;
     load: number | null;
-    errors: number | null;
+    error_count: Count;
+    job_count: Count;
   }
 
   interface MapLink extends Condition {
@@ -152,20 +177,19 @@ declare namespace Api {
     a_port: number;
     b: number;
     b_port: number;
-    jobs: number | null;
   }
 
-  interface Link extends Condition {
+  interface Link extends Condition, Dated {
     subnet: string;
-    a: PortRef;
-    b: PortRef;
+    a: Address;
+    b: Address;
     width: string | null;
     speed: string | null;
     trouble: string | null;
     jobs: JobRef[] | null;
   }
 
-  interface Port {
+  interface Port extends Dated {
     port: number;
     state: string | null;
     counters: Record<string, number | null>;
@@ -195,23 +219,35 @@ declare namespace Api {
     time: number;
     seconds: number;
     rise: Record<string, number | undefined>;
+    at_least: string[];
+    after_gap: boolean;
   }
 
-  interface Node {
+  interface History extends Dated {
+    points: Point[];
+  }
+
+  interface Node extends Dated {
     name: string;
     health: Health;
     slurm: SlurmNode | null;
     unreachable: string | null;
-    troubles: string[];
+    alerts: Pick<Alert, "kind" | "subnet" | "summary">[];
     jobs: string[];
     gpus: Gpu[];
-    ports: PortRef[];
+    ports: NodePort[];
+  }
+
+  interface NodePort extends Address {
+    subnet: string;
   }
 
   interface SlurmNode {
     state: string;
     flags: string[];
     reason: string | null;
+    reason_user: string | null;
+    reason_time: number | null;
     partitions: string[];
     cpus: number | null;
     cpus_allocated: number | null;
@@ -221,7 +257,7 @@ declare namespace Api {
     gpus_allocated: number | null;
   }
 
-  interface Gpu {
+  interface Gpu extends Dated {
     node: string;
     index: number;
     model: string | null;
@@ -234,7 +270,7 @@ declare namespace Api {
     last_xid: number | null;
   }
 
-  interface Job extends JobRef {
+  interface Job extends JobRef, Dated {
     account: string | null;
     partition: string;
     state: string;
@@ -245,9 +281,29 @@ declare namespace Api {
     submitted: number | null;
     started: number | null;
     time_limit_seconds: number | null;
-    link_count: number | null;
-    sick_link_count: number | null;
-    link_errors: number | null;
+    crossing: { links: Count; sick: Count; errors: Count } | null;
+  }
+
+  interface Found {
+    q: string;
+    devices: FoundDevice[];
+    jobs: FoundJob[];
+    jobs_total: number;
+  }
+
+  interface FoundDevice {
+    subnet: string;
+    guid: string;
+    name: string;
+    port: number | null;
+    lid: number | null;
+    health: Health;
+    exact: boolean;
+  }
+
+  interface FoundJob {
+    job: Job;
+    exact: boolean;
   }
 
   interface JobDetail {
@@ -257,7 +313,7 @@ declare namespace Api {
     links: Link[];
   }
 
-  interface Finding {
+  interface Finding extends Dated {
     source: string;
     rule: string;
     severity: Severity;

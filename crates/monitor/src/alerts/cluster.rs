@@ -49,7 +49,7 @@ pub fn judge_slurm(slurm: &Slurm, alerts: &[Alert]) -> Judgement {
     let (cut_off, at_fault) =
         (nodes_of(alerts, |kind| kind == AlertKind::SwitchDown), nodes_of(alerts, |_| true));
     let condition = |node: &Node| {
-        let (name, reason) = (&node.name, node.reason.as_deref().unwrap_or("no reason is given"));
+        let (name, reason) = (&node.name, node.reason_line().unwrap_or("no reason is given".to_owned()));
         let resume = format!("run `beowright node resume {name}`");
         let look = format!("`beowright check -w {name}` looks for the cause");
         let (kind, what, fix) = match (outage(node), node.is_drained()) {

@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Alert, Health, Link, PortRef, Severity, Source};
+use super::{Address, Alert, AlertKind, Count, Dated, Health, Link, PortRef, Seen, Severity, Source};
 use crate::feed;
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -15,18 +15,29 @@ pub struct Nodes {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Node {
     pub name: String,
-    /// The worst of its alerts and findings; `unknown` if it could not be asked.
+    /// The worst of its alerts and findings; `unknown` if it could not be asked, or its cable is out of sight.
     pub health: Health,
+    /// That of `slurm` and `jobs`, or else of the source that knows it.
+    pub seen: Seen,
     pub slurm: Option<feed::Node>,
     /// Why its health or its GPUs could not be read.
     pub unreachable: Option<String>,
     /// The summaries of its alerts.
     pub troubles: Vec<String>,
+    pub alerts: Vec<AlertRef>,
     /// The ids of those that run on it.
     pub jobs: Vec<String>,
-    pub gpus: Vec<feed::Gpu>,
+    pub gpus: Vec<Dated<feed::Gpu>>,
     /// Its ports on the fabric.
-    pub ports: Vec<PortRef>,
+    pub ports: Vec<Address>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct AlertRef {
+    pub id: u64,
+    pub kind: AlertKind,
+    pub subnet: Option<String>,
+    pub summary: String,
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -55,12 +66,24 @@ pub struct Jobs {
 pub struct Job {
     #[serde(flatten)]
     pub job: feed::Job,
-    /// How many links its paths cross; `null` unless it runs, and the forwarding tables and its adapters are known.
-    pub link_count: Option<usize>,
-    /// How many of those have an error or a warning.
-    pub sick_link_count: Option<usize>,
-    /// Their physical errors within the last hour.
+    /// Its clock stands at this time.
+    pub seen: Seen,
+    /// `null` unless it runs, and the forwarding tables and its adapters are known.
+    pub crossing: Option<Crossing>,
+    /// These three are those of `crossing` as numbers, which may be lower bounds.
+    pub link_count: Option<u64>,
+    pub sick_link_count: Option<u64>,
     pub link_errors: Option<u64>,
+}
+
+/// What a job's paths cross.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Crossing {
+    pub links: Count,
+    /// Those with an error or a warning.
+    pub sick: Count,
+    /// Their physical errors within the last hour.
+    pub errors: Count,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -91,7 +114,7 @@ pub struct Findings {
     /// Those that make findings.
     pub sources: Vec<Source>,
     /// The worst first.
-    pub findings: Vec<Finding>,
+    pub findings: Vec<Dated<Finding>>,
     pub skipped: Vec<Skipped>,
 }
 

@@ -4,7 +4,7 @@ use fabric::Guid;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Alert, Health, JobRef, Source};
+use super::{Alert, Count, Health, JobRef, Seen, Source};
 use crate::Time;
 
 /// Goes with every list of a link's jobs or a job's links.
@@ -40,10 +40,25 @@ pub struct Device {
     /// The machine that holds this adapter.
     pub host: Option<String>,
     pub lid: Option<u16>,
-    /// Whether the last sweep found it.
+    /// Whether the last sweep found it. If not, `presence` tells why.
     pub present: bool,
+    pub presence: Presence,
+    /// When it last answered.
+    pub seen: Seen,
     /// The worst of its links.
     pub health: Health,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Presence {
+    Present,
+    /// A cable to it has a link, but it does not answer.
+    Silent,
+    /// The cables to it that are in sight have no link.
+    Gone,
+    /// It lies behind what has gone, or behind the monitor's own dead cable, or its source is not ok.
+    Unseen,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -58,9 +73,13 @@ pub struct MapLink {
     /// The busier direction's share of the link's rate, from 0 to 1.
     pub load: Option<f32>,
     /// Physical errors at both ends within the last hour.
+    pub error_count: Count,
+    /// The same as a number, which may be a lower bound.
     pub errors: Option<u64>,
     /// How many jobs cross it.
-    pub jobs: Option<usize>,
+    pub job_count: Count,
+    /// The same as a number, which may be a lower bound.
+    pub jobs: Option<u64>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -70,7 +89,7 @@ pub enum LinkState {
     /// Up, but no subnet manager has activated it.
     Inactive,
     Down,
-    /// Out of sight, or from a dump.
+    /// Out of sight, from a dump, or of a source that is not ok.
     Unknown,
 }
 
@@ -79,8 +98,10 @@ pub enum LinkState {
 pub struct LinkQuery {
     /// The default is all.
     pub subnet: Option<String>,
-    /// A part of either end's name or GUID, in any case.
+    /// Either end, as for `search`, or a job's id. Parts of names count where no name fits whole.
     pub search: Option<String>,
+    /// Only those that the job of this id crosses.
+    pub job: Option<String>,
     /// Only those with an error or a warning.
     pub sick: Option<bool>,
     pub sort: Option<LinkOrder>,
@@ -113,6 +134,7 @@ pub struct Link {
     /// The end at the higher tier.
     pub a: LinkEnd,
     pub b: LinkEnd,
+    pub seen: Seen,
     pub state: LinkState,
     /// Such as `4x`.
     pub width: Option<String>,
@@ -126,9 +148,13 @@ pub struct Link {
     /// The busier direction's share of its rate, from 0 to 1.
     pub load: Option<f32>,
     /// Physical errors at both ends within the last hour.
+    pub error_count: Count,
+    /// The same as a number, which may be a lower bound.
     pub errors: Option<u64>,
-    /// Those whose paths cross it; `null` without Slurm or without forwarding tables.
+    /// Those whose paths are known to cross it; `null` if `job_count` is unknown.
     pub jobs: Option<Vec<JobRef>>,
+    /// Not exact without Slurm, without forwarding tables, or where paths lead out of sight.
+    pub job_count: Count,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -137,9 +163,27 @@ pub struct LinkEnd {
     pub guid: Guid,
     pub port: u8,
     pub name: String,
+    #[schemars(with = "Option<String>")]
+    pub port_guid: Option<Guid>,
+    pub lid: Option<u16>,
     pub xmit_bytes_per_second: Option<f32>,
-    /// Physical errors within the last hour.
+    /// Physical errors within the last hour, or a lower bound.
     pub errors: Option<u64>,
+}
+
+/// A port by name, with its addresses as they were last seen.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Address {
+    pub subnet: String,
+    #[schemars(with = "String")]
+    pub guid: Guid,
+    pub port: u8,
+    /// Its device's.
+    pub name: String,
+    /// Only an adapter's port has one.
+    #[schemars(with = "Option<String>")]
+    pub port_guid: Option<Guid>,
+    pub lid: Option<u16>,
 }
 
 /// A port by name.
@@ -179,6 +223,8 @@ pub struct PortDetail {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Port {
     pub port: u8,
+    /// That of its counters.
+    pub seen: Seen,
     /// Such as `Active` or `Down (Polling)`.
     pub state: Option<String>,
     /// By the names of `fabric counters --json`.
@@ -195,6 +241,8 @@ pub struct Port {
 pub struct PortHistory {
     /// Oldest first. There is no point where nothing was read, and older points span more time.
     pub points: Vec<Point>,
+    /// That of the last point.
+    pub seen: Seen,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -205,6 +253,10 @@ pub struct Point {
     pub seconds: f64,
     /// How much each known counter rose, by the names of `fabric counters --json`, without unicast and multicast.
     pub rise: BTreeMap<String, u64>,
+    /// Those of `rise` that are lower bounds, since the counter filled up or was not read throughout.
+    pub at_least: Vec<String>,
+    /// Whether the port was not watched for some time since the point before.
+    pub after_gap: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]

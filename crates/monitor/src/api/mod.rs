@@ -1,4 +1,5 @@
 //! The JSON of our own API. Times are seconds since 1970, sizes are bytes, and unknown is `null`.
+//! What may be old has a [`Seen`], and what may have been counted in part is a [`Count`].
 //!
 //! | Under `/api/v1` | Query or body | Answer |
 //! |---|---|---|
@@ -6,6 +7,7 @@
 //! | `GET /live` | | Server-sent events, each an [`Update`] |
 //! | `GET /map` | [`SubnetQuery`] | [`Map`] |
 //! | `GET /links` | [`LinkQuery`] | [`Links`] |
+//! | `GET /search` | [`SearchQuery`] | [`Found`] |
 //! | `GET /devices/GUID` | [`SubnetQuery`] | [`DeviceDetail`] |
 //! | `GET /ports/GUID/NUMBER` | [`SubnetQuery`] | [`PortDetail`] |
 //! | `GET /ports/GUID/NUMBER/history` | [`HistoryQuery`] | [`PortHistory`] |
@@ -31,5 +33,7 @@ mod alerts;
 mod cluster;
 mod fabric;
 mod overview;
+mod search;
+mod seen;
 
-pub use self::{alerts::*, cluster::*, fabric::*, overview::*};
+pub use self::{alerts::*, cluster::*, fabric::*, overview::*, search::*, seen::*};

@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Alert, Manager};
+use super::{Alert, Dated, Manager};
 use crate::Time;
 
 /// What is wrong, and then the totals.
@@ -17,13 +17,15 @@ pub struct Overview {
     pub alerts: Vec<Alert>,
     pub alerts_firing: usize,
     pub alerts_silenced: usize,
+    /// The ids of the jobs that firing alerts name, and that had ended when Slurm was last read.
+    pub jobs_ended: Vec<String>,
     /// Errors and warnings.
     pub findings: usize,
     pub sources: Vec<Source>,
     /// Those that have been swept.
-    pub subnets: Vec<SubnetSummary>,
-    pub slurm: Option<SlurmSummary>,
-    pub gpus: Option<GpuSummary>,
+    pub subnets: Vec<Dated<SubnetSummary>>,
+    pub slurm: Option<Dated<SlurmSummary>>,
+    pub gpus: Option<Dated<GpuSummary>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -70,6 +72,8 @@ pub struct SubnetSummary {
     /// False for a saved topology, which has no rates.
     pub live: bool,
     pub swept: Time,
+    /// The monitor's own cable is down, so all else is out of sight.
+    pub blind: bool,
     /// These three count what has gone too.
     pub switches: usize,
     pub hosts: usize,
@@ -77,6 +81,8 @@ pub struct SubnetSummary {
     pub links_down: usize,
     /// Up, but with an error or a warning.
     pub links_sick: usize,
+    /// Out of sight, so neither of those.
+    pub links_unseen: usize,
     /// What all hosts send.
     pub bytes_per_second: Option<f64>,
     pub managers: Option<Vec<Manager>>,
@@ -135,7 +141,8 @@ pub struct HistoryQuery {
 /// Totals over time.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Trends {
-    pub trends: Vec<Trend>,
+    /// Each is dated by its last point.
+    pub trends: Vec<Dated<Trend>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -145,4 +152,8 @@ pub struct Trend {
     pub name: String,
     /// Time and value, oldest first. There is no point where nothing was read.
     pub points: Vec<(Time, f64)>,
+    /// A point is the mean of this long, from its time on.
+    pub step_seconds: u32,
+    /// The positions of the points that follow a time in which nothing was read.
+    pub after_gaps: Vec<usize>,
 }

@@ -5,8 +5,9 @@ use std::{collections::BTreeMap, sync::Arc};
 use super::Family;
 use crate::{
     Picture, Time,
+    api::Crossing,
     feed::{Gpu, Gpus, Node, Slurm},
-    picture::{Crossing, GPUS, HEALTH, SLURM},
+    picture::{GPUS, HEALTH, SLURM},
 };
 
 pub fn families(picture: &Arc<Picture>, now: Time) -> Vec<Family> {
@@ -105,26 +106,25 @@ fn crossings(picture: &Picture, slurm: &Arc<Slurm>, now: Time) -> [Family; 3] {
     let crossings =
         slurm.jobs.iter().enumerate().filter_map(|(at, job)| Some((at, picture.crossing(job, now)?)));
     let is_current = picture.subnets.iter().all(|subnet| picture.is_fresh(&subnet.source, now));
-    let crossings: Arc<[_]> = crossings.filter(|(_, crossing)| is_current && crossing.links > 0).collect();
-    let family = |name: &str, help: &str, value: fn(&Crossing) -> Option<f64>| {
+    let crossings: Arc<[_]> =
+        crossings.filter(|(_, crossing)| is_current && crossing.links.least() > 0).collect();
+    let family = |name: &str, help: &str, value: fn(&Crossing) -> Option<u64>| {
         let (slurm, crossings) = (slurm.clone(), crossings.clone());
         Family::new(format!("beowright_slurm_job_{name}"), help, move |lines| {
             for (job, crossing) in crossings.iter().map(|(at, crossing)| (&slurm.jobs[*at], crossing)) {
                 lines.put(
                     &[("job_id", &job.id), ("user", &job.user), ("job_name", &job.name)],
-                    value(crossing),
+                    value(crossing).map(|count| count as f64),
                 );
             }
         })
     };
     [
         family("links", "Links that its paths cross; approximate under adaptive routing.", |crossing| {
-            Some(crossing.links as f64)
+            crossing.links.exact()
         }),
-        family("sick_links", "Those that are at fault.", |crossing| Some(crossing.sick as f64)),
-        family("link_errors_last_hour", "Their physical errors.", |crossing| {
-            crossing.errors.map(|count| count as f64)
-        }),
+        family("sick_links", "Those that are at fault.", |crossing| crossing.sick.figure()),
+        family("link_errors_last_hour", "Their physical errors.", |crossing| crossing.errors.figure()),
     ]
 }
 

@@ -27,14 +27,9 @@ pub fn families(picture: &Arc<Picture>, fabrics: &Fabrics, now: Time) -> Vec<Fam
         let is_up = subnet.layout.links[link].rate.is_some();
         is_up.then(|| u64::from(subnet.link_health(link) <= Health::Warning))
     };
-    let paths: Vec<_> = fabrics
-        .subnets
-        .iter()
-        .filter_map(|subnet| Some((subnet.name.clone(), picture.paths(&subnet.name, now)?.clone())))
-        .collect();
+    let views: Vec<_> = picture.views(now).collect();
     let jobs = move |subnet: &Subnet, link: usize| {
-        let (_, paths) = paths.iter().find(|(name, _)| *name == subnet.name)?;
-        Some(paths.jobs_at(subnet.layout.links[link].ends[0]).len() as u64)
+        views.iter().find(|view| view.subnet.name == subnet.name)?.job_count(link).exact()
     };
     let mut families = vec![
         of_links("up", "Whether the link is active.", Box::new(up)),

@@ -1,9 +1,9 @@
 //! A subnet's devices and cables. Sweeps share one layout until the topology changes.
 
-use fabric::{End, Guid, Kind, Rate, State, Tiers, Topology, counters};
+use fabric::{End, GapKind, Guid, Kind, Rate, State, Tiers, Topology, counters};
 use foldhash::HashMap;
 
-use crate::api::{LinkState, PortRef};
+use crate::api::{LinkState, PortRef, Presence};
 
 pub struct Layout {
     /// As the last sweep found it.
@@ -30,6 +30,12 @@ pub struct Link {
     pub ends: [End; 2],
     pub state: LinkState,
     pub rate: Option<Rate>,
+}
+
+impl Link {
+    pub fn is_down(&self) -> bool {
+        self.state == LinkState::Down
+    }
 }
 
 impl Layout {
@@ -99,6 +105,29 @@ impl Layout {
 
     pub fn is_present(&self, guid: Guid) -> bool {
         self.seen.node(guid).is_some()
+    }
+
+    pub fn presence(&self, guid: Guid) -> Presence {
+        if self.is_present(guid) {
+            return Presence::Present;
+        }
+        let cabled = || self.known.node(guid).into_iter().flat_map(|node| node.cabled());
+        let is_silent = |far| self.seen.gaps.iter().any(|gap| gap.at == far && gap.kind == GapKind::Silent);
+        let is_dark = |near| self.link_at(near).is_some_and(|link| self.links[link].is_down());
+        if cabled().any(|(_, far)| self.is_present(far.guid) && is_silent(far)) {
+            Presence::Silent
+        } else if !self.is_blind() && cabled().any(|(near, _)| is_dark(near)) {
+            Presence::Gone
+        } else {
+            // From a dark port of our own, a sound switch looks like a dead one.
+            Presence::Unseen
+        }
+    }
+
+    /// Whether the last sweep could not look at this link. A dump shows a cable, though not its state.
+    pub fn hides(&self, link: usize) -> bool {
+        let Link { ends, state, .. } = self.links[link];
+        state == LinkState::Unknown && self.seen.peer(ends[0]).is_none()
     }
 
     pub fn port_ref(&self, end: End) -> PortRef {

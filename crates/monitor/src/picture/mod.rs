@@ -2,8 +2,10 @@
 
 mod layout;
 mod paths;
+pub mod search;
 mod subnet;
 mod summary;
+mod view;
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -11,11 +13,11 @@ pub use layout::{Layout, Link};
 pub use paths::Paths;
 pub(crate) use paths::Routes;
 pub use subnet::{Rates, Subnet, Trouble};
-pub use summary::Crossing;
+pub use view::View;
 
 use crate::{
     Time,
-    api::{Alert, Silence, Source, SourceState, Update},
+    api::{Alert, Dated, Seen, Silence, Source, SourceState, Update},
     feed,
 };
 
@@ -25,7 +27,7 @@ pub const GPUS: &str = "gpus";
 pub const JOB_REPORT: &str = "job-report";
 pub const STORE: &str = "store";
 
-/// A part is absent until its source has answered, and then stays as it was last read. `is_fresh` tells whether it holds.
+/// A part is absent until its source has answered, and then stays as it was last read. `seen` tells whether it holds.
 #[derive(Clone, Default)]
 pub struct Picture {
     pub name: Option<String>,
@@ -58,12 +60,33 @@ impl Picture {
         self.source(source, now).is_some_and(|source| source.state == SourceState::Ok)
     }
 
+    /// Whether what this source has said still holds.
+    pub fn seen(&self, source: &str, now: Time) -> Seen {
+        match self.source(source, now) {
+            Some(Source { state: SourceState::Ok, last_success: Some(at), .. }) => Seen::Now { at },
+            source => Seen::earlier(source.and_then(|source| source.last_success)),
+        }
+    }
+
+    pub fn dated<T>(&self, value: T, source: &str, now: Time) -> Dated<T> {
+        Dated { value, seen: self.seen(source, now) }
+    }
+
+    /// The queue as it was last read.
+    pub fn jobs(&self) -> &[feed::Job] {
+        self.slurm.as_ref().map_or(&[], |slurm| &slurm.jobs)
+    }
+
+    pub fn views(&self, now: Time) -> impl Iterator<Item = View> {
+        self.subnets.iter().map(move |subnet| View::new(self, subnet, now))
+    }
+
     pub fn subnet(&self, name: &str) -> Option<&Arc<Subnet>> {
         self.subnets.iter().find(|subnet| subnet.name == name)
     }
 
     /// Which jobs cross which links. `None` unless Slurm's jobs are current and the forwarding tables are known.
-    pub fn paths(&self, subnet: &str, now: Time) -> Option<&Arc<Paths>> {
+    fn paths(&self, subnet: &str, now: Time) -> Option<&Arc<Paths>> {
         self.paths.get(subnet).filter(|_| self.is_fresh(SLURM, now))
     }
 

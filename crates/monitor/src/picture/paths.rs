@@ -25,6 +25,13 @@ struct Hop {
     switch: Option<u32>,
 }
 
+#[derive(Clone)]
+struct Trace {
+    links: Arc<[u32]>,
+    /// Whether each path could be followed to its end.
+    is_whole: bool,
+}
+
 impl Routes {
     pub fn new(layout: Arc<Layout>, tables: Tables) -> Self {
         let seen = &layout.seen;
@@ -41,20 +48,23 @@ impl Routes {
 
     /// Routes to one LID merge, so each switch is visited at most once for it, however many nodes send.
     /// `None` if there are several nodes, and no two of them have an adapter that is known to be theirs.
-    fn trace(&self, nodes: &[String]) -> Option<Vec<u32>> {
+    fn trace(&self, nodes: &[String]) -> Option<Trace> {
         let (layout, seen) = (&self.layout, &self.layout.seen);
         let hosts = nodes.iter().map(|node| layout.ports_of_host(node)).filter(|ports| !ports.is_empty());
         let hosts: Vec<_> = hosts.collect();
         if hosts.len() < 2 {
-            return (nodes.len() < 2).then(Vec::new);
+            return (nodes.len() < 2).then(|| Trace { links: Arc::default(), is_whole: true });
         }
         let ports =
             || hosts.iter().enumerate().flat_map(|(host, ports)| ports.iter().map(move |&end| (host, end)));
-        let mut crossed = vec![false; layout.links.len()];
+        let (mut crossed, mut is_whole) = (vec![false; layout.links.len()], true);
         // Each switch at which packets enter, with the one host that sends there unless several do.
         let mut entries = BTreeMap::new();
         for (host, end) in ports() {
-            layout.link_at(end).into_iter().for_each(|link| crossed[link] = true);
+            if let Some(link) = layout.link_at(end) {
+                crossed[link] = true;
+                is_whole &= !layout.hides(link);
+            }
             if let Some(switch) = seen.peer(end).and_then(|far| seen.place(far.guid)) {
                 entries
                     .entry(switch)
@@ -71,13 +81,15 @@ impl Routes {
                     while let Some(switch) = at.filter(|&switch| last_lid[switch] != lid) {
                         last_lid[switch] = lid;
                         let hop = self.hop(switch, lid);
+                        is_whole &= hop.is_some();
                         hop.into_iter().for_each(|hop| crossed[hop.link as usize] = true);
                         at = hop.and_then(|hop| hop.switch).map(|place| place as usize);
                     }
                 }
             }
         }
-        Some((0..).zip(crossed).filter_map(|(link, is_crossed)| is_crossed.then_some(link)).collect())
+        let links = (0..).zip(crossed).filter_map(|(link, is_crossed)| is_crossed.then_some(link));
+        Some(Trace { links: links.collect(), is_whole })
     }
 
     fn hop(&self, switch: usize, lid: u16) -> Option<Hop> {
@@ -89,9 +101,10 @@ pub struct Paths {
     routes: Arc<Routes>,
     slurm: Arc<Slurm>,
     /// By the id of each running job whose paths are known: its position in `slurm.jobs`, and its links.
-    links: HashMap<String, (usize, Arc<[u32]>)>,
+    links: HashMap<String, (usize, Trace)>,
     /// By link: positions in `slurm.jobs`.
     jobs: Vec<Vec<u32>>,
+    are_whole: bool,
 }
 
 impl Paths {
@@ -104,11 +117,22 @@ impl Paths {
                 let (was_at, links) = earlier.links.get(&job.id)?;
                 (earlier.slurm.jobs[*was_at].nodes == job.nodes).then(|| links.clone())
             });
-            let Some(own) = traced.or_else(|| routes.trace(&job.nodes).map(Arc::from)) else { continue };
-            own.iter().for_each(|&link| jobs[link as usize].push(at as u32));
+            let Some(own) = traced.or_else(|| routes.trace(&job.nodes)) else { continue };
+            own.links.iter().for_each(|&link| jobs[link as usize].push(at as u32));
             links.insert(job.id.clone(), (at, own));
         }
-        Self { routes, slurm, links, jobs }
+        let are_whole = links.values().all(|(_, trace)| trace.is_whole);
+        Self { routes, slurm, links, jobs, are_whole }
+    }
+
+    /// Whether no job's paths lead out of sight.
+    pub fn are_whole(&self) -> bool {
+        self.are_whole
+    }
+
+    /// Whether the cable at this port was known when the tables were read.
+    pub fn covers(&self, end: End) -> bool {
+        self.routes.layout.link_at(end).is_some()
     }
 
     /// Those that cross the cable at this port.
@@ -117,9 +141,9 @@ impl Paths {
         positions.iter().map(|&at| &self.slurm.jobs[at as usize])
     }
 
-    /// One end of each cable that a running job crosses.
-    pub fn links_of(&self, job: &str) -> Option<impl Iterator<Item = End> + use<'_>> {
-        let (_, links) = self.links.get(job)?;
-        Some(links.iter().map(|&link| self.routes.layout.links[link as usize].ends[0]))
+    /// One end of each cable that a running job crosses, and whether those are all.
+    pub fn links_of(&self, job: &str) -> Option<(impl Iterator<Item = End> + use<'_>, bool)> {
+        let (_, Trace { links, is_whole }) = self.links.get(job)?;
+        Some((links.iter().map(|&link| self.routes.layout.links[link as usize].ends[0]), *is_whole))
     }
 }

@@ -1,9 +1,12 @@
 //! One sweep of one subnet.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use fabric::{
-    End,
+    End, Guid,
     counters::{Reading, Sweep},
     managers::Manager,
 };
@@ -11,7 +14,7 @@ use fabric::{
 use super::Layout;
 use crate::{
     Time,
-    api::{Finding, Health, LinkState, Severity, Skipped},
+    api::{Alert, AlertKind, Count, Finding, Health, LinkState, Severity, Skipped},
 };
 
 pub struct Subnet {
@@ -28,6 +31,10 @@ pub struct Subnet {
     pub rates: Vec<Rates>,
     /// Physical errors within the last hour, of the ports that had any.
     pub recent_errors: HashMap<End, u64>,
+    /// The ports that may have had more than that.
+    pub undercounted: HashSet<End>,
+    /// When each device that is missing was last found.
+    pub last_seen: HashMap<Guid, Time>,
     /// By position in `layout.links`.
     pub troubles: HashMap<usize, Trouble>,
     pub managers: Option<Vec<Manager>>,
@@ -70,15 +77,34 @@ impl Subnet {
     }
 
     /// Physical errors within the last hour.
-    pub fn errors(&self, end: End) -> Option<u64> {
-        self.recent_errors.get(&end).copied().or(self.rates(end).has_errors_read.then_some(0))
+    pub fn errors(&self, end: End) -> Count {
+        let is_all = self.rates(end).has_errors_read && !self.undercounted.contains(&end);
+        Count::new(self.recent_errors.get(&end).copied().unwrap_or(0), is_all)
     }
 
-    /// At both ends. No errors at one end say nothing of the other.
+    /// At both ends, or a lower bound. No errors at one end say nothing of the other.
     pub fn link_errors(&self, link: usize) -> Option<u64> {
-        match self.layout.links[link].ends.map(|end| self.errors(end)) {
-            [Some(a), Some(b)] => Some(a.saturating_add(b)),
-            [one, other] => one.or(other).filter(|&count| count > 0),
+        self.layout.links[link].ends.into_iter().map(|end| self.errors(end)).sum::<Count>().figure()
+    }
+
+    /// The same for the time that it was watched, to compare links by.
+    pub fn watched_link_errors(&self, link: usize) -> Option<u64> {
+        let is_read = self.layout.links[link].ends.iter().all(|&end| self.rates(end).has_errors_read);
+        self.link_errors(link).or(is_read.then_some(0))
+    }
+
+    /// A link that is out of sight keeps the fault for which an alert still fires.
+    pub fn keep_hidden_troubles(&mut self, alerts: &[Alert]) {
+        let own =
+            alerts.iter().filter(|alert| alert.source == self.source && alert.severity != Severity::Info);
+        for alert in own.filter(|alert| alert.kind != AlertKind::TopologyChanged) {
+            let ends = alert.ports.iter().map(|port| End { guid: port.guid, port: port.port });
+            for link in
+                ends.filter_map(|end| self.layout.link_at(end)).filter(|&link| self.layout.hides(link))
+            {
+                let trouble = || Trouble { severity: alert.severity, summary: alert.summary.as_str().into() };
+                self.troubles.entry(link).or_insert_with(trouble);
+            }
         }
     }
 
@@ -100,9 +126,9 @@ impl Subnet {
         }
     }
 
-    /// What all hosts send.
+    /// What all hosts in sight send, unless that is only our own.
     pub fn bytes_per_second(&self) -> Option<f64> {
-        let ports = self.layout.ports.iter().zip(&self.rates);
+        let ports = self.layout.ports.iter().zip(&self.rates).filter(|_| !self.layout.is_blind());
         let of_hosts = ports.filter(|(end, _)| !self.layout.seen.is_switch(end.guid));
         of_hosts.filter_map(|(_, rates)| rates.xmit_bytes.map(f64::from)).reduce(|sum, rate| sum + rate)
     }

@@ -1,43 +1,49 @@
 //! Totals of subnets, jobs and nodes.
 
-use std::sync::Arc;
+use std::collections::{BTreeSet, HashSet};
 
 use fabric::Kind;
 
 use super::{HEALTH, Picture, Subnet};
 use crate::{
     Time,
-    api::{Finding, GpuSummary, Health, LinkState, Manager, SlurmSummary, SubnetSummary},
+    api::{Count, Crossing, Finding, GpuSummary, Health, Manager, SlurmSummary, SubnetSummary},
     feed::{Gpus, Job, Node, Slurm},
 };
 
-/// What a job's paths cross.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Crossing {
-    pub links: usize,
-    pub sick: usize,
-    /// Physical errors within the last hour, of the links whose counters were read.
-    pub errors: Option<u64>,
-}
-
 impl Picture {
-    /// Each as a subnet and a position in its links. `None` unless the job runs and some subnet's paths are known.
-    pub fn links_of(&self, job: &Job, now: Time) -> Option<Vec<(&Arc<Subnet>, usize)>> {
-        let of_subnets = self.subnets.iter().filter_map(|subnet| {
-            let ends = self.paths(&subnet.name, now)?.links_of(&job.id)?;
-            Some(ends.filter_map(|end| Some((subnet, subnet.layout.link_at(end)?))).collect::<Vec<_>>())
+    /// `None` unless the job runs and some subnet's paths are known.
+    pub fn crossing(&self, job: &Job, now: Time) -> Option<Crossing> {
+        let of_subnets = self.views(now).filter_map(|view| {
+            let (links, is_all) = view.links_of(job)?;
+            let sickness = |&link: &usize| match view.health(link) {
+                Health::Ok => Count::Exactly(0),
+                Health::Unknown => Count::UNKNOWN,
+                Health::Error | Health::Warning => Count::Exactly(1),
+            };
+            let of_the_rest = Count::new(0, is_all);
+            Some(Crossing {
+                links: Count::new(links.len() as u64, is_all),
+                sick: links.iter().map(sickness).chain([of_the_rest]).sum(),
+                errors: links.iter().map(|&link| view.link_errors(link)).chain([of_the_rest]).sum(),
+            })
         });
-        of_subnets.reduce(|all, more| [all, more].concat())
+        let both = |one, other| [one, other].into_iter().sum();
+        of_subnets.reduce(|a, b| Crossing {
+            links: both(a.links, b.links),
+            sick: both(a.sick, b.sick),
+            errors: both(a.errors, b.errors),
+        })
     }
 
-    pub fn crossing(&self, job: &Job, now: Time) -> Option<Crossing> {
-        let links = self.links_of(job, now)?;
-        let errors = links.iter().filter_map(|(subnet, link)| subnet.link_errors(*link));
-        Some(Crossing {
-            links: links.len(),
-            sick: links.iter().filter(|(subnet, link)| subnet.link_health(*link) <= Health::Warning).count(),
-            errors: errors.reduce(u64::saturating_add).or(links.is_empty().then_some(0)),
-        })
+    /// The ids of those that firing alerts name, and that had ended when Slurm was last read.
+    pub fn ended_jobs(&self) -> Vec<String> {
+        let Some(slurm) = &self.slurm else { return Vec::new() };
+        let under_way = slurm.jobs.iter().filter(|job| job.is_running() || job.state == "suspended");
+        let under_way: HashSet<_> = under_way.map(|job| &job.id).collect();
+        let named: BTreeSet<_> =
+            self.alerts.iter().flat_map(|alert| &alert.jobs).map(|job| &job.id).collect();
+        named.into_iter().filter(|id| !under_way.contains(id)).cloned().collect()
     }
 
     /// The worst first.
@@ -54,7 +60,7 @@ impl Picture {
 impl Subnet {
     pub fn summary(&self) -> SubnetSummary {
         let layout = &self.layout;
-        let is_down = |link: &usize| layout.links[*link].state == LinkState::Down;
+        let is_down = |link: &usize| layout.links[*link].is_down();
         let is_sick =
             |link: &usize| layout.links[*link].rate.is_some() && self.link_health(*link) <= Health::Warning;
         let manager = |manager: &fabric::managers::Manager| Manager {
@@ -66,11 +72,13 @@ impl Subnet {
             name: self.name.clone(),
             live: self.is_live,
             swept: self.swept,
+            blind: layout.is_blind(),
             switches: layout.known.of_kind(Kind::Switch).count(),
             hosts: layout.known.of_kind(Kind::Host).count(),
             links: layout.links.len(),
             links_down: (0..layout.links.len()).filter(is_down).count(),
             links_sick: (0..layout.links.len()).filter(|link| !is_down(link)).filter(is_sick).count(),
+            links_unseen: (0..layout.links.len()).filter(|&link| layout.hides(link)).count(),
             bytes_per_second: self.bytes_per_second(),
             managers: self.all_managers().map(|managers| managers.iter().map(manager).collect()),
         }

@@ -149,8 +149,12 @@ impl Service {
         Ok(events)
     }
 
-    pub(crate) async fn trends(&self, since: Time) -> Result<Vec<Trend>, String> {
-        let mut trends = self.aside(move |service| service.store().trends(since, now())).await??;
+    pub(crate) async fn trends(
+        &self,
+        since: Time,
+        interval: impl Fn(&str) -> f64 + Send + 'static,
+    ) -> Result<Vec<Trend>, String> {
+        let mut trends = self.aside(move |service| service.store().trends(since, now(), interval)).await??;
         let privacy = self.privacy();
         trends
             .retain(|trend| trend.name.starts_with("bytes_per_second:") || !(privacy.jobs || privacy.nodes));

@@ -46,6 +46,7 @@ impl Monitor {
         let readers = readers.collect::<Result<Vec<_>, _>>()?;
         let store = Store::open(&settings.state, settings.max_store_bytes)?;
         let recovered = store.recovered()?;
+        store.record_start(now());
         let censuses = Censuses::default();
         let watchers = settings
             .subnets

@@ -27,9 +27,10 @@ pub fn watch(service: &Service, name: &str, mut reader: Reader, mut watcher: Wat
         // The book keeps what was accepted until a sweep has taken it up, also across a restart.
         let accepted = service.book().accepted(&source);
         watcher.accept(&accepted, &sight.topology);
-        let Outcome { subnet, earlier_counters, judgement, memories } = watcher.digest(sight, now());
+        let Outcome { mut subnet, earlier_counters, judgement, memories } = watcher.digest(sight, now());
         *lock(unplugged) = watcher.unplugged_hosts();
-        let samples = earlier_counters.changes(&subnet.counters).filter_map(|change| Sample::of(&change));
+        let samples =
+            earlier_counters.changes_until_full(&subnet.counters).filter_map(|change| Sample::of(&change));
         service.store().record_sweep(name, subnet.swept, subnet.counters.readings.len(), samples);
         drop(earlier_counters);
         service
@@ -44,8 +45,10 @@ pub fn watch(service: &Service, name: &str, mut reader: Reader, mut watcher: Wat
             service.judge(judgement, memories);
         }
         let layout = subnet.layout.clone();
+        subnet.keep_hidden_troubles(&service.picture().alerts);
         publish(service, subnet, started);
-        if let Some(routes) = reader.routes(&layout).filter(|_| has_slurm) {
+        // Without our own cable, the last tables tell more than none.
+        if let Some(routes) = reader.routes(&layout).filter(|_| has_slurm && !layout.is_blind()) {
             service.trace(Some((name, routes)));
         }
         if let Some((judgement, memories)) = pending {

@@ -9,7 +9,9 @@ use rusqlite::{Transaction, params};
 
 use super::{
     Sample, Store,
+    gaps::{self, Span},
     samples::{Packer, scatter, unpack},
+    trends,
 };
 use crate::{Time, api::Point};
 
@@ -18,6 +20,8 @@ pub(super) const STEPS: [u32; 3] = [0, 300, 3600];
 const PORTS_PER_SHARD: usize = 1024;
 /// A longer answer comes from the next step.
 const MOST_POINTS: i64 = 1000;
+/// Around its gaps an answer is finer, until it has this many more points.
+const MOST_EXTRA_POINTS: usize = 3000;
 
 impl Store {
     /// `ports` is about how many samples there are.
@@ -52,19 +56,58 @@ impl Store {
                 if reaches_back(transaction, subnet, finer, since)? {
                     break;
                 }
-                let start = found.first().map_or(f64::MAX, |first| first.time);
+                let start = found.first().map_or(f64::MAX, |first| first.point.time);
                 let mut older = read(step, since, start + f64::from(step))?;
-                let overlaps = |last: &Point| last.time - last.seconds >= start - found[0].seconds - 1.0;
-                older.pop_if(|last| last.time >= start && overlaps(last));
-                found.retain(|point| older.last().is_none_or(|last| point.time > last.time));
+                let overlaps =
+                    |last: &Point| last.time - last.seconds >= start - found[0].point.seconds - 1.0;
+                older.pop_if(|last| last.point.time >= start && overlaps(&last.point));
+                found.retain(|span| older.last().is_none_or(|last| span.point.time > last.point.time));
                 found.splice(..0, older);
             }
             for &step in STEPS[..chosen].iter().rev() {
-                found.extend(read(step, found.last().map_or(since, |last| last.time), f64::MAX)?);
+                found.extend(read(step, found.last().map_or(since, |last| last.point.time), f64::MAX)?);
             }
-            Ok(found)
+            let sweep = sweep_seconds(transaction, subnet)?;
+            let mut found = refined(found, sweep, read)?;
+            found.retain(|span| span.point.time > since);
+            Ok(gaps::marked(found, sweep, &trends::starts(transaction, since)?))
         })
     }
+}
+
+/// A sum that was watched only in part gives way to its parts while those are kept, so its gap has a place.
+fn refined(
+    mut pending: Vec<Span>,
+    sweep: f64,
+    read: impl Fn(u32, Time, Time) -> rusqlite::Result<Vec<Span>>,
+) -> rusqlite::Result<Vec<Span>> {
+    let (mut done, mut room) = (Vec::new(), MOST_EXTRA_POINTS);
+    while let Some(span) = pending.pop() {
+        let finer = STEPS.into_iter().rfind(|&finer| finer < span.step);
+        if let Some(finer) = finer.filter(|_| room > 0 && !span.is_evenly_watched(sweep)) {
+            let Point { time, seconds, .. } = span.point;
+            let parts = read(finer, time - f64::from(span.step), time + 1e-3)?;
+            if parts.iter().map(|part| part.point.seconds).sum::<f64>() > seconds - 1e-4 {
+                room = room.saturating_sub(parts.len());
+                pending.extend(parts);
+                continue;
+            }
+        }
+        done.push(span);
+    }
+    done.reverse();
+    Ok(done)
+}
+
+/// The usual time between two of the latest sweeps, or 0 without any.
+fn sweep_seconds(transaction: &Transaction, subnet: &str) -> rusqlite::Result<f64> {
+    let mut query = transaction.prepare_cached(
+        "SELECT time FROM batches WHERE step = 0 AND subnet = ? ORDER BY time DESC LIMIT 16",
+    )?;
+    let times = query.query_map([subnet], |row| row.get(0))?.collect::<rusqlite::Result<Vec<Time>>>()?;
+    let mut pauses: Vec<_> = times.windows(2).map(|pair| pair[0] - pair[1]).collect();
+    pauses.sort_by(f64::total_cmp);
+    Ok(pauses.get(pauses.len() / 3).copied().unwrap_or(0.0))
 }
 
 fn pack(ports: usize, samples: impl Iterator<Item = Sample>) -> Vec<Packer> {
@@ -142,7 +185,7 @@ fn points(
     step: u32,
     after: Time,
     until: Time,
-) -> rusqlite::Result<Vec<Point>> {
+) -> rusqlite::Result<Vec<Span>> {
     let mut query = transaction.prepare_cached(
         "SELECT time, data FROM batches JOIN shards ON batch = id AND shard = ? % batches.shards
          WHERE step = ? AND subnet = ? AND time > ? AND time < ? ORDER BY time",
@@ -151,8 +194,15 @@ fn points(
     let mut points = Vec::new();
     while let Some(row) = rows.next()? {
         if let Some(sample) = unpack(row.get_ref(1)?.as_blob()?).find(|sample| sample.end == end) {
-            let rise = sample.rises().map(|(counter, rise)| (counter.name().to_owned(), rise)).collect();
-            points.push(Point { time: row.get(0)?, seconds: sample.seconds(), rise });
+            let named = || sample.rises().map(|(counter, rise)| (counter.name().to_owned(), rise));
+            let point = Point {
+                time: row.get(0)?,
+                seconds: sample.seconds(),
+                rise: named().map(|(name, rise)| (name, rise.least())).collect(),
+                at_least: named().filter(|(_, rise)| rise.exact().is_none()).map(|(name, _)| name).collect(),
+                after_gap: false,
+            };
+            points.push(Span { step, point });
         }
     }
     Ok(points)

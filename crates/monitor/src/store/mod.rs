@@ -5,6 +5,7 @@
 //! So a store without that file may lack the newest events, whose ids must not be given out again.
 
 mod damage;
+mod gaps;
 mod history;
 mod ledger;
 mod open;

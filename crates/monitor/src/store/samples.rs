@@ -2,12 +2,15 @@
 //!
 //! A port is a run of numbers, each in 7-bit groups with the lowest first: its GUID less the one before it, its number,
 //! the milliseconds watched, the mask of known counters XOR the one before it, the mask of those that rose, and each
-//! of those rises. Bit N of a mask stands for the Nth counter of `Counter::all`.
+//! of those rises. Bit N of a mask stands for the Nth counter of `Counter::all`. A rise of a counter that is not known is
+//! a lower bound.
 
 use fabric::{
     End, Guid,
     counters::{Change, Counter},
 };
+
+use crate::api::Count;
 
 /// All but the unicast and multicast ones.
 const KEPT: usize = 18;
@@ -27,24 +30,26 @@ impl Sample {
         let mut sample = Self { end: change.now.end, milliseconds, known: 0, rises: [0; KEPT] };
         for (at, counter) in Counter::all().take(KEPT).enumerate() {
             if let Some(rise) = change.rise.get(counter) {
-                sample.known |= 1 << at;
+                sample.known |= u32::from(!change.rise.is_saturated(counter)) << at;
                 sample.rises[at] = rise.try_into().unwrap_or(u64::MAX);
             }
         }
-        (sample.known != 0).then_some(sample)
+        sample.rises().next().is_some().then_some(sample)
     }
 
     pub fn seconds(&self) -> f64 {
         self.milliseconds as f64 / 1000.0
     }
 
-    pub fn rises(&self) -> impl Iterator<Item = (Counter, u64)> {
-        Counter::all().zip(self.rises).filter(|&(counter, _)| self.known >> counter as u32 & 1 == 1)
+    pub fn rises(&self) -> impl Iterator<Item = (Counter, Count)> + use<> {
+        let known = self.known;
+        let count = move |(counter, rise)| (counter, Count::new(rise, known >> counter as u32 & 1 == 1));
+        Counter::all().zip(self.rises).map(count).filter(|&(_, rise)| rise != Count::UNKNOWN)
     }
 
     pub fn add(&mut self, later: &Self) {
         self.milliseconds = self.milliseconds.saturating_add(later.milliseconds);
-        self.known |= later.known;
+        self.known &= later.known;
         self.rises.iter_mut().zip(later.rises).for_each(|(sum, rise)| *sum = sum.saturating_add(rise));
     }
 }

@@ -153,7 +153,7 @@ fn a_store_of_version_1_opens() {
     let (subnet, sick) = (firing[1].alert.subnet.as_deref().unwrap(), &firing[1].alert.ports[1]);
     let points = store.history(subnet, End { guid: sick.guid, port: sick.port }, 0.0).unwrap();
     assert!(points.len() == 7 && points.iter().map(|point| point.rise["symbol_error"]).sum::<u64>() > 23);
-    assert!(!store.trends(0.0, 1e10).unwrap()[0].points.is_empty());
+    assert!(!store.trends(0.0, 1e10, |_| 30.0).unwrap()[0].points.is_empty());
     let topology: fabric::Topology = store.memory(&format!("fabric:{subnet}/topology")).unwrap().unwrap();
     assert_eq!(topology.cables().count(), 32);
     Watcher::new(subnet, Arc::new(Settings::new(folder.path().into())), Default::default(), &store, START)

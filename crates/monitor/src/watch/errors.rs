@@ -12,7 +12,7 @@ use super::{LastReadings, Returns, Visibility, is_up};
 use crate::{HOUR, Time, api::LinkState, picture::Layout, settings::Alerts};
 
 /// The physical errors. The order is stored.
-const ERRORS: [Counter; 5] = [
+pub const ERRORS: [Counter; 5] = [
     Counter::SymbolError,
     Counter::LinkErrorRecovery,
     Counter::RcvErrors,
@@ -23,7 +23,7 @@ const BUCKET_SECONDS: f64 = 300.0;
 /// Older errors count less and less towards what is usual: by a factor of e in this time.
 const FADING_SECONDS: f64 = 24.0 * HOUR;
 
-type Counts = [u64; ERRORS.len()];
+pub type Counts = [u64; ERRORS.len()];
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct ErrorLog {
@@ -206,6 +206,11 @@ impl ErrorLog {
             self.ports.entry(end).or_default().downs.add([count, 0, 0, 0, 0], now);
         }
         collapsed
+    }
+
+    /// For errors that were made while the port was not watched.
+    pub fn add(&mut self, end: End, counts: Counts, now: Time) {
+        self.ports.entry(end).or_default().errors.add(counts, now);
     }
 
     /// Notes which ports have passed a limit, and which have calmed down.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fabric::{
     End,
-    counters::{Change, Counters, Reading, Sweep},
+    counters::{Change, Counter, Counters, Reading, Sweep},
 };
 use foldhash::HashMap;
 
@@ -27,6 +27,24 @@ impl LastReadings {
         now.since(&self.sweep).map(|change| match self.held.get(&change.now.end) {
             Some(good) => change.now.since(Some(good)),
             None => change,
+        })
+    }
+
+    /// The same, where a counter that has filled up since has the rise that filled it, marked as saturated.
+    pub fn changes_until_full<'a>(&'a self, now: &'a Sweep) -> impl Iterator<Item = Change> + 'a {
+        let mut by_port = None;
+        self.changes(now).map(move |mut change| {
+            let Reading { end, counters, .. } = change.now;
+            for counter in counters.saturated().filter(|&full| full.is_error() || full == Counter::XmitWait) {
+                let by_port = by_port.get_or_insert_with(|| self.sweep.by_port());
+                let earlier = self.held.get(&end).or(by_port.get(&end).copied());
+                let rise =
+                    earlier.and_then(|earlier| counters.rise_to_saturation(&earlier.counters, counter));
+                if let Some(rise @ 1..) = rise {
+                    change.rise.record(counter, rise as u64, rise as u64);
+                }
+            }
+            change
         })
     }
 

@@ -4,6 +4,7 @@ mod accepted;
 mod censuses;
 mod errors;
 mod known;
+mod lapses;
 mod last_readings;
 mod links;
 mod outages;
@@ -32,6 +33,7 @@ use fabric::{
     managers::Manager,
     tables::Routing,
 };
+use lapses::Lapses;
 pub use last_readings::LastReadings;
 pub use reader::Reader;
 use returns::Returns;
@@ -105,6 +107,7 @@ pub struct Watcher {
     /// Stands in for the last layout's `known` after a restart, and after something was accepted.
     remembered: Option<Topology>,
     last: Option<Last>,
+    lapses: Lapses,
     /// By port: for how many sweeps it has been idle beside busy uplinks.
     idle_streaks: HashMap<End, u32>,
 }
@@ -141,6 +144,7 @@ impl Watcher {
         }
         Ok(Self {
             name: name.to_owned(),
+            lapses: Lapses::recall(&source, store, remembered.as_ref())?,
             remembered,
             stored: Memory::default(),
             memory,
@@ -200,6 +204,14 @@ impl Watcher {
         let collapsed = errors.record(&layout, &counters, before, &earlier_counters, returns, now);
         let boot_pause = calm.clamp(BOOT_PAUSE.0, BOOT_PAUSE.1).max(calm / 4.0);
         returns.update(&layout, before, &collapsed, now, boot_pause);
+        let is_compared = |end| {
+            let earlier = before.and_then(|before| earlier_counters.at(end, before));
+            earlier.is_some_and(|earlier| earlier.counters.get(Counter::SymbolError).is_some())
+        };
+        for (end, counts) in self.lapses.follow(&layout, &counters, is_compared, now) {
+            self.memory.errors.add(end, counts, now);
+        }
+        memories.extend(self.lapses.memory(now));
         let visibility = Visibility { layout: layout.clone(), counters: counters.clone(), is_live };
         self.memory.errors.review(&visibility, &self.settings.alerts, now, calm);
 
@@ -210,6 +222,8 @@ impl Watcher {
             is_live,
             rates: earlier_counters.changes(&counters).map(|change| rates(&change)).collect(),
             recent_errors: self.memory.errors.recent().collect(),
+            undercounted: self.lapses.undercounted(),
+            last_seen: self.lapses.last_seen(),
             troubles: HashMap::new(),
             findings: Vec::new(),
             skipped: Vec::new(),

@@ -80,8 +80,10 @@ fn median_of_peers(scene: &Scene, link: usize) -> Option<f64> {
         .node(layout.links[link].ends[0].guid)?
         .cabled()
         .filter_map(|(end, _)| layout.link_at(end));
-    let mut counts: Vec<_> =
-        siblings.filter(|&other| other != link).filter_map(|other| subnet.link_errors(other)).collect();
+    let mut counts: Vec<_> = siblings
+        .filter(|&other| other != link)
+        .filter_map(|other| subnet.watched_link_errors(other))
+        .collect();
     counts.sort_unstable();
     (counts.len() >= LEAST_PEERS).then(|| counts[counts.len() / 2] as f64)
 }

@@ -82,6 +82,9 @@ export const map = (subnet) => get("map", { subnet }, CABLES);
 /** @type {(query: Query) => Loaded<{ total: number, note: string, links: Api.Link[] }>} */
 export const links = (query) => get("links", query, CABLES);
 
+/** @type {(q: string) => Loaded<Api.Found>} */
+export const search = (q) => get("search", { q }, CABLES);
+
 /** @type {(guid: string, subnet?: string) => Loaded<Api.DeviceDetail>} */
 export const device = (guid, subnet) => get(`devices/${encodeURIComponent(guid)}`, { subnet }, CABLES);
 
@@ -91,7 +94,7 @@ const portPath = (guid, port) => `ports/${encodeURIComponent(guid)}/${port}`;
 /** @type {(guid: string, port: number, subnet?: string) => Loaded<Api.PortDetail>} */
 export const port = (guid, port, subnet) => get(portPath(guid, port), { subnet }, CABLES);
 
-/** @type {(end: Api.PortRef, subnet: string, seconds: number) => Loaded<{ points: Api.Point[] }>} */
+/** @type {(end: Api.PortRef, subnet: string, seconds: number) => Loaded<Api.History>} */
 export const history = (end, subnet, seconds) =>
   get(`${portPath(end.guid, end.port)}/history`, { subnet, seconds }, ["fabric"]);
 

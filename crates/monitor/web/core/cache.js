@@ -10,7 +10,8 @@ import { redraw } from "./redraw.js";
  * @template T
  * @typedef {{ data?: T, error?: Refusal }} Loaded
  */
-/** @typedef {Loaded<unknown> & { wanted?: string, failedAt?: number, isBusy?: boolean, isUsed?: boolean }} Entry */
+/** @typedef {{ path?: string, wanted?: string, failedAt?: number, isBusy?: boolean, isUsed?: boolean }} Progress */
+/** @typedef {Loaded<unknown> & Progress} Entry */
 
 const PATIENCE_MS = 60_000;
 
@@ -78,11 +79,13 @@ async function load(entry, path, read) {
   entry.isBusy = true;
   try {
     entry.data = await read(await request(path));
+    entry.path = path;
     entry.error = undefined;
   } catch (error) {
     entry.error = error instanceof Refusal ? error : new Refusal(0, "The monitor's answer was cut off.");
     entry.failedAt = live.beats;
-    if ([400, 404].includes(entry.error.status)) entry.data = undefined;
+    // The list of another filter must not pass for this one's.
+    if ([400, 404].includes(entry.error.status) || entry.path !== path) entry.data = undefined;
   }
   entry.isBusy = false;
   redraw();

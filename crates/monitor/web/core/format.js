@@ -47,7 +47,7 @@ export const duration = ifKnown((seconds) => {
   return both(`${Math.floor(hours / 24)} d`, hours % 24, "h");
 });
 
-export const since = ifKnown((time) => duration(Math.floor(now() - time)));
+const since = ifKnown((time) => duration(Math.floor(now() - time)));
 export const ago = ifKnown((time) => (now() - time < 5 ? "just now" : `${since(time)} ago`));
 
 /** In this browser's zone, with the day unless it is today. */
@@ -130,7 +130,16 @@ export function sourceName(name) {
   return { gpus: "GPUs", health: "Node health" }[name] ?? words(name);
 }
 
-/** @param {Api.Source} source */
-export function sourceState({ name, state }) {
-  return `${sourceName(name)} ${name === "gpus" ? "are" : "is"} ${state}.`;
+/**
+ * @param {Api.Source} source
+ * @param {boolean} [isPast]
+ */
+export function sourceState({ name, state }, isPast = false) {
+  const verbs = name === "gpus" ? ["are", "were"] : ["is", "was"];
+  return `${sourceName(name)} ${verbs[Number(isPast)]} ${state}.`;
+}
+
+/** @param {Api.Address} end */
+export function addressOf({ guid, port_guid: own, lid }) {
+  return `LID ${lid ?? UNKNOWN}, GUID ${guid}${own !== null && own !== guid ? `, port GUID ${own}` : ""}`;
 }

@@ -51,6 +51,15 @@ export function amend(changes) {
 }
 
 /**
+ * Changes the present view, and leaves what it showed to the Back button.
+ * @param {Query} changes
+ */
+export function advance(changes) {
+  history.pushState(null, "", hrefWith(changes));
+  redraw();
+}
+
+/**
  * A whole number of the address.
  * @param {string} name
  * @returns {number | undefined}

@@ -1,7 +1,8 @@
 // @ts-check
 // The map's canvas: its camera, and what the pointer and the keys do to it.
 
-import { count, percent, plural, portName } from "../core/format.js";
+import { percent, portName } from "../core/format.js";
+import { tally, weightOf } from "../core/seen.js";
 import { cableState } from "../parts/cable.js";
 import { rankLinks, shadesOf } from "./colours.js";
 import { GUTTER, arrange, deviceAt, linkAt, readableZoom, spanOf } from "./geometry.js";
@@ -233,8 +234,8 @@ function palette(element) {
 function describe({ devices, links }, { device, link }) {
   if (device !== undefined) return devices[device].name;
   if (link === undefined) return "";
-  const { a, a_port, b, b_port, load, errors, jobs } = links[link];
+  const { a, a_port, b, b_port, load, error_count: errors, job_count: jobs } = links[link];
   const ends = [portName({ ...devices[a], port: a_port }), portName({ ...devices[b], port: b_port })];
-  const figures = `${cableState(links[link])}, load ${percent(load)}, errors ${count(errors)}`;
-  return `${ends.join(" ↔ ")}\n${figures}${jobs === null ? "" : `, ${plural(jobs, "job")}`}`;
+  const figures = `${cableState(links[link])}, load ${percent(load)}, errors ${tally(errors)}`;
+  return `${ends.join(" ↔ ")}\n${figures}${weightOf(jobs) === null ? "" : `, ${tally(jobs, "job")}`}`;
 }

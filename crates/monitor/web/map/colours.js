@@ -1,6 +1,8 @@
 // @ts-check
 // What the map's colours mean. Each is named after a variable of style/theme.css.
 
+import { weightOf } from "../core/seen.js";
+
 /** @typedef {"health" | "errors" | "load"} Colouring */
 /** @typedef {{ colour: string, text: string, fits: (link: Api.Condition) => boolean, standsOut?: boolean }} Shade */
 
@@ -17,7 +19,8 @@ const DOWN = { colour: "down", text: "down", fits: ({ state }) => state === "dow
 const UNKNOWN = { colour: "unknown", text: "unknown", fits: () => true };
 
 /** @type {(figure: "errors" | "load", least: number) => Shade["fits"]} */
-const from = (figure, least) => (link) => (link[figure] ?? -1) >= least;
+const from = (figure, least) => (link) =>
+  ((figure === "load" ? link.load : weightOf(link.error_count)) ?? -1) >= least;
 
 /**
  * The most pressing first.

@@ -1,6 +1,7 @@
 // @ts-check
 // Draws the map: sound cables faintly, then the devices, and on top whatever is wrong or selected.
 
+import { isDead } from "../parts/cable.js";
 import { shadesOf } from "./colours.js";
 import { GUTTER, LETTER_WIDTH, spanOf } from "./geometry.js";
 import { planOf } from "./plan.js";
@@ -152,8 +153,9 @@ function paintMarkedLinks(sight) {
  * @param {number} device
  */
 function colourOf({ scene: { fabric, colouring }, ranks }, device) {
-  if (!fabric.devices[device].present) return "down";
-  if (fabric.devices[device].tier > 0) return "switch";
+  const { tier, presence } = fabric.devices[device];
+  if (isDead(fabric.devices[device])) return "down";
+  if (tier > 0) return presence === "present" ? "switch" : "unknown";
   const shades = shadesOf(colouring);
   const worst = Math.min(...planOf(fabric).linksOf[device].map((link) => ranks[link]), shades.length - 1);
   return shades[worst].colour;
@@ -167,7 +169,7 @@ function paintDevices(sight) {
   geometry.boxes.forEach((box, device) => {
     if (box.x + box.width < 0 || box.x > camera.width) return;
     const name = colourOf(sight, device);
-    const isHollow = name === "down" || name === "unknown";
+    const isHollow = name === "down" || name === "unknown" || scene.fabric.devices[device].presence !== "present";
     const isTiny = box.width < 12;
     const isFound = marked.has(device) && isTiny && name === "calm";
     pen.fillStyle = colour(isFound ? "accent" : isHollow ? "card" : name === "calm" ? "host" : name);

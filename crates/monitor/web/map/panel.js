@@ -3,13 +3,17 @@
 
 import * as api from "../core/api.js";
 import { h } from "../core/dom.js";
-import { UNKNOWN, cableName, count, percent, plural, portName, shortName, some, words } from "../core/format.js";
-import { cableHref, mapHref, numberIn, route, trendsHref } from "../core/route.js";
-import { facts, figure, link, mark, searched, section, status, whenLoaded } from "../parts/basics.js";
-import { cableFacts, cableJobs, cableState, isSick } from "../parts/cable.js";
+import { UNKNOWN, cableName, portName, some, words } from "../core/format.js";
+import { cableHref, href, mapHref, numberIn, route, trendsHref } from "../core/route.js";
+import { isOld, lastSeen } from "../core/seen.js";
+import { dated, facts, faults, figure, link, section, status, whenLoaded } from "../parts/basics.js";
+import { cableEnds, cableFacts, cableJobs, isDead, isSick, presenceName } from "../parts/cable.js";
 import { alertCard } from "../parts/problem.js";
 import { jobLinks, jobTime } from "../views/jobs.js";
 import { chartsOf } from "../views/port.js";
+import { foundLists } from "./found.js";
+import { notable } from "./notable.js";
+import { remarkOn, rows } from "./rows.js";
 
 /** @typedef {import("../core/dom.js").Content} Content */
 /**
@@ -19,10 +23,9 @@ import { chartsOf } from "../views/port.js";
  * @property {import("./colours.js").Colouring} colouring
  * @property {import("./selection.js").Selection} selection
  * @property {import("../core/cache.js").Loaded<Api.JobDetail>} [job]
- * @property {number[]} [matches]
+ * @property {import("../core/cache.js").Loaded<Api.Found>} [found]
  */
 
-const MOST_ROWS = 50;
 const HOUR = 3600;
 
 /** The selection that the panel was last scrolled to the top for. */
@@ -41,14 +44,17 @@ export function panel(subject) {
   };
   const selected = subject.fabric.devices[subject.selection.device ?? -1];
   const spoken = h("p.unseen", { "aria-live": "polite" }, selected && `${selected.name}, ${selected.health}`);
-  return h("aside.panel", { tabindex: -1, "aria-label": "Details", ref }, spoken, contents(subject));
+  const { device, job, q } = route().query;
+  const kind = device || job ? "of-selection" : q && "of-search";
+  const props = { key: "panel", class: kind, tabindex: -1, "aria-label": "Details", ref };
+  return h("aside.panel", props, spoken, contents(subject));
 }
 
 /**
  * @param {Subject} subject
  * @returns {Content}
  */
-function contents({ fabric, site, colouring, selection, job, matches }) {
+function contents({ fabric, site, colouring, selection, job, found }) {
   const { subnet } = fabric;
   const guid = route().query.device;
   const cable = fabric.links[selection.link ?? -1];
@@ -60,7 +66,7 @@ function contents({ fabric, site, colouring, selection, job, matches }) {
   }
   if (guid) return [close, whenLoaded(api.device(guid, subnet), deviceDetails)];
   if (job) return [close, whenLoaded(job, jobDetails)];
-  return matches ? found(fabric, matches, site) : notable(fabric, colouring, site);
+  return found ? whenLoaded(found, (data) => foundLists(data, site)) : notable(fabric, colouring, site);
 }
 
 /**
@@ -87,38 +93,6 @@ function cards(alerts, isAtItsPlace) {
 }
 
 /**
- * @template T
- * @param {T[]} items
- * @param {(item: T) => { to: string, tone: Api.Health, name: string, remark?: string }} describe
- */
-function rows(items, describe, most = MOST_ROWS) {
-  const shown = items.slice(0, most).map(describe);
-  /** @param {KeyboardEvent & { target: Element }} event */
-  const onkeydown = (event) => {
-    const next = { ArrowDown: event.target.nextElementSibling, ArrowUp: event.target.previousElementSibling }[
-      event.key
-    ];
-    if (!(next instanceof HTMLElement)) return;
-    event.preventDefault();
-    next.focus();
-  };
-  const links = shown.map(({ to, tone, name, remark }) =>
-    h("a", { key: to, href: to }, mark(tone), h("span", {}, name), h("span.soft", {}, remark)),
-  );
-  return [
-    h("div.rows", { onkeydown }, links),
-    items.length > most && h("p.note", {}, `and ${count(items.length - most)} more`),
-  ];
-}
-
-/** @param {Api.Condition} cable */
-function remarkOn(cable) {
-  if (cable.state !== "active") return cableState(cable).toLowerCase();
-  if (cable.errors) return plural(cable.errors, "error");
-  return isSick(cable) ? "faulty" : cable.load === null ? "" : percent(cable.load);
-}
-
-/**
  * @param {Api.PortDetail} detail
  * @param {Api.Overview} site
  */
@@ -133,12 +107,19 @@ function portDetails(detail, site) {
   return [
     title("Cable", [a, " ↔ ", b]),
     cableFacts(port.link),
+    cableEnds(port.link),
     cards(alerts, true),
     site.slurm && section("Jobs that cross it", cableJobs(port.link, note)),
     errors,
     traffic,
     toTrends,
   ];
+}
+
+/** @param {Api.Device} device */
+function deviceState(device) {
+  if (device.presence === "present") return status(device.health);
+  return status(isDead(device) ? "error" : "unknown", presenceName(device));
 }
 
 /** @param {Api.DeviceDetail} detail */
@@ -152,12 +133,13 @@ function deviceDetails({ device, ports, subnet, alerts }) {
       const to = cableHref({ guid: device.guid, port }, subnet);
       return { to, tone: cable.health, name: `${port} → ${portName(far)}`, remark: remarkOn(cable) };
     },
-    Infinity,
+    { most: Infinity },
   );
   return [
     title(device.kind === "host" ? "Adapter" : words(device.kind), device.name),
     facts([
-      ["State", device.present ? status(device.health) : status("error", "Gone")],
+      ["State", deviceState(device)],
+      isOld(device.seen) && ["Last seen", figure(lastSeen(device.seen))],
       ["GUID", h("code", {}, device.guid)],
       ["LID", figure(String(device.lid ?? UNKNOWN))],
     ]),
@@ -167,86 +149,28 @@ function deviceDetails({ device, ports, subnet, alerts }) {
 }
 
 /** @param {Api.JobDetail} detail */
-function jobDetails({ job, links, note }) {
-  const list = rows(links, (cable) => ({
+function jobDetails({ job, alerts, links, note }) {
+  /** @type {(cable: Api.Link) => import("./rows.js").Row} */
+  const describe = (cable) => ({
     to: cableHref(cable.a, cable.subnet),
     tone: cable.health,
     name: cableName(cable),
     remark: remarkOn(cable),
-  }));
+  });
+  const toAll = href("links", { job: job.id });
   const isRunning = job.state === "running";
+  const about = facts([
+    ["User", job.user],
+    ["State", [words(job.state), !isRunning && job.reason && ` (${job.reason})`]],
+    ["Time", jobTime(job)],
+    job.nodes.length > 0 && ["Nodes", some(job.nodes, 6)],
+    isRunning && ["Links", links.length > 0 ? link(toAll, jobLinks(job)) : jobLinks(job)],
+    isRunning && ["Errors, last hour", job.crossing ? faults(job.crossing.errors) : figure(UNKNOWN)],
+  ]);
   return [
     title(`Job ${job.id}`, job.name),
-    facts([
-      ["User", job.user],
-      ["State", [words(job.state), !isRunning && job.reason && ` (${job.reason})`]],
-      ["Time", jobTime(job)],
-      job.nodes.length > 0 && ["Nodes", some(job.nodes, 6)],
-      isRunning && ["Links", jobLinks(job)],
-      isRunning && ["Errors, last hour", figure(count(job.link_errors), Boolean(job.link_errors))],
-    ]),
-    links.length > 0 && section("Links that it crosses", list, h("p.note", {}, note)),
-  ];
-}
-
-/**
- * @param {Api.FabricMap} fabric
- * @param {number[]} matches
- * @param {Api.Overview} site
- */
-function found({ devices }, matches, site) {
-  const running = (site.slurm && api.jobs().data?.jobs.filter((job) => job.state === "running")) || [];
-  const jobs = searched(running, ({ id, name, user }) => [id, name, user]);
-  const describe = (/** @type {number} */ at) => {
-    const { guid, health, name, kind } = devices[at];
-    return { to: mapHref({ device: guid }), tone: health, name: shortName(name), remark: kind };
-  };
-  const describeJob = (/** @type {Api.Job} */ job) => ({
-    to: mapHref({ job: job.id }),
-    tone: /** @type {Api.Health} */ (job.sick_link_count === null ? "unknown" : job.sick_link_count ? "error" : "ok"),
-    name: `${job.id} ${job.name}`,
-    remark: job.user,
-  });
-  return [
-    jobs.length > 0 && section(plural(jobs.length, "job"), rows(jobs, describeJob, 10)),
-    matches.length > 0 && section(plural(matches.length, "device"), rows(matches, describe)),
-    jobs.length + matches.length === 0 && h("p", {}, "Nothing fits."),
-  ];
-}
-
-/**
- * @param {Api.FabricMap} fabric
- * @param {import("./colours.js").Colouring} colouring
- * @param {Api.Overview} site
- */
-function notable({ devices, links, subnet, source }, colouring, site) {
-  /** @type {Record<typeof colouring, [string, (cable: Api.MapLink) => number | null, string]>} */
-  const orders = {
-    health: [
-      "Links with faults",
-      ({ health }) => ({ error: 2, warning: 1, unknown: null, ok: 0 })[health],
-      "has a fault",
-    ],
-    errors: ["Most errors in the last hour", ({ errors }) => errors, "has had an error"],
-    load: ["Busiest links", ({ load }) => load, "carries traffic"],
-  };
-  const [heading, weight, predicate] = orders[colouring];
-  const chosen = links.filter(weight).sort((a, b) => Number(weight(b)) - Number(weight(a)));
-  const unknown = links.filter((cable) => weight(cable) === null).length;
-  const list = rows(chosen, (cable) => {
-    const [a, b] = [
-      { ...devices[cable.a], port: cable.a_port },
-      { ...devices[cable.b], port: cable.b_port },
-    ];
-    const remark = colouring === "load" ? percent(cable.load) : remarkOn(cable);
-    return { to: cableHref(a, subnet), tone: cable.health, name: `${portName(a)} ↔ ${portName(b)}`, remark };
-  });
-  const isSaved = site.subnets.some(({ name, live }) => name === subnet && !live);
-  const isKnown = unknown < links.length && source.state === "ok";
-  return [
-    section(heading, chosen.length > 0 ? list : isKnown && h("p", {}, `No link ${predicate}.`)),
-    unknown > 0 &&
-      h("p.note", {}, `For ${plural(unknown, "link")} this is unknown.`, isSaved && " The topology is from a file."),
-    h("p.note.more", {}, "Select a cable or a device for its details. Scroll to zoom, and drag to move."),
+    dated(job.seen, about),
+    links.length > 0 && section("Links that it crosses", rows(links, describe, { toAll }), h("p.note", {}, note)),
+    cards(alerts, false),
   ];
 }

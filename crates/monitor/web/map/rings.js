@@ -1,6 +1,7 @@
 // @ts-check
 // One bad cable among thousands must catch the eye, and be easy to hit. So it gets a ring.
 
+import { isDead } from "../parts/cable.js";
 import { shadesOf } from "./colours.js";
 import { pointOn } from "./geometry.js";
 
@@ -23,7 +24,7 @@ export function ringsOf({ scene: { fabric, colouring }, ranks, geometry }) {
     const { a, b } = fabric.links[link];
     const box = geometry.boxes[b];
     const isOfHost = fabric.devices[b].tier === 0;
-    const isOfDeadSwitch = !fabric.devices[a].present || (!isOfHost && !fabric.devices[b].present);
+    const isOfDeadSwitch = isDead(fabric.devices[a]) || (!isOfHost && isDead(fabric.devices[b]));
     if (box.width > PLAIN_WIDTH || isOfDeadSwitch) return [];
     const middle = { x: box.x + box.width / 2, y: box.y + box.height / 2 };
     return { link, colour: shades[ranks[link]].colour, ...(isOfHost ? middle : pointOn(geometry.wires[link], 0.5)) };

@@ -1,8 +1,6 @@
 // @ts-check
 // Which devices and links the address picks out.
 
-import { route } from "../core/route.js";
-import { searched } from "../parts/basics.js";
 import { planOf } from "./plan.js";
 
 /**
@@ -15,26 +13,11 @@ import { planOf } from "./plan.js";
  */
 
 /**
- * The best match first.
  * @param {Api.FabricMap} fabric
- */
-export function search(fabric) {
-  const { labels } = planOf(fabric);
-  const all = [...fabric.devices.keys()];
-  const lid = route().query.q?.match(/^\s*lid\s*(\d+|0x[\da-f]+)\s*$/i)?.[1];
-  if (lid) return all.filter((at) => fabric.devices[at].lid === Number(lid));
-  const named = searched(all, (at) => [fabric.devices[at].name]);
-  // A short number is part of many GUIDs, so they count only where no name fits.
-  const found = named.length > 0 ? named : searched(all, (at) => [fabric.devices[at].guid]);
-  return found.sort((a, b) => labels[a].length - labels[b].length);
-}
-
-/**
- * @param {Api.FabricMap} fabric
- * @param {{ guid?: string, port?: number, job?: Api.JobDetail, matches?: number[] }} wanted
+ * @param {{ guid?: string, port?: number, job?: Api.JobDetail, found?: Api.Found }} wanted
  * @returns {Selection}
  */
-export function select(fabric, { guid, port, job, matches }) {
+export function select(fabric, { guid, port, job, found }) {
   const { linksOf } = planOf(fabric);
   /** @type {(device: number, number: number) => number | undefined} */
   const linkAtPort = (device, number) =>
@@ -52,12 +35,15 @@ export function select(fabric, { guid, port, job, matches }) {
     if (link === undefined) return { id, device, devices: new Set([device]), links: new Set(linksOf[device]) };
     return { id, device, link, devices: new Set([fabric.links[link].a, fabric.links[link].b]), links: new Set([link]) };
   }
+  const places = new Map(fabric.devices.map((each, at) => [each.guid, at]));
   if (job) {
-    const places = new Map(fabric.devices.map((each, at) => [each.guid, at]));
     const links = job.links.flatMap(({ a }) => linkAtPort(places.get(a.guid) ?? -1, a.port) ?? []);
     const nodes = new Set(job.job.nodes.map((name) => name.split(".")[0].toLowerCase()));
     const hosts = fabric.devices.flatMap(({ host }, at) => (host && nodes.has(host.toLowerCase()) ? at : []));
     return { id: `job ${job.job.id}`, devices: new Set(hosts), links: new Set(links) };
   }
-  return { id: matches ? `search ${matches}` : "", devices: new Set(matches), links: new Set() };
+  const here = found?.devices.filter(({ subnet }) => subnet === fabric.subnet) ?? [];
+  const matches = here.flatMap((each) => places.get(each.guid) ?? []);
+  const cables = here.flatMap((each) => (each.port && linkAtPort(places.get(each.guid) ?? -1, each.port)) ?? []);
+  return { id: found ? `search ${matches}` : "", devices: new Set(matches), links: new Set(cables) };
 }

@@ -4,6 +4,8 @@
 import { h } from "../core/dom.js";
 import { UNKNOWN, percent, sentence, words } from "../core/format.js";
 import { amend, hrefWith, route } from "../core/route.js";
+import { fitting } from "../core/search.js";
+import { isOld, lastSeen, least, tally } from "../core/seen.js";
 
 /** @typedef {import("../core/dom.js").Content} Content */
 
@@ -41,6 +43,29 @@ export function figure(text, isBad = false) {
 }
 
 /**
+ * A count of faults.
+ * @param {Api.Count} counted
+ */
+export function faults(counted) {
+  return figure(tally(counted), least(counted) > 0);
+}
+
+/**
+ * What may have changed since it was seen is grey, and says its age.
+ * @param {Api.Seen} seen
+ * @param {...Content} content
+ */
+export function dated(seen, ...content) {
+  return [ageNote(seen), h("div.dated", { class: isOld(seen) && "old" }, content)];
+}
+
+/** @param {Api.Seen} seen */
+export function ageNote(seen, lead = "Last seen") {
+  const text = seen.when === "never" ? "Not seen so far." : `${lead} at ${lastSeen(seen)}.`;
+  return isOld(seen) && h("p.age", {}, status("unknown", text));
+}
+
+/**
  * @param {number | null} share
  * @param {string} [text]
  */
@@ -61,12 +86,20 @@ export function portion(part, whole, write) {
 }
 
 /**
- * One of the monitor's messages, in which commands stand between backticks.
+ * The monitor's own advice, in which commands stand between backticks.
  * @param {string} text
  */
 export function prose(text) {
-  const pieces = text.replaceAll(" <-> ", " ↔ ").split(/`([^`]+)`/);
-  return pieces.map((piece, at) => (at % 2 ? h("code", {}, piece) : piece));
+  return text.split(/`([^`]+)`/).map((piece, at) => (at % 2 ? h("code", {}, piece) : piece));
+}
+
+/**
+ * A message that may quote anybody, as it is. Only in those of a subnet does an arrow stand for a cable.
+ * @param {string} text
+ * @param {string | null} subnet
+ */
+export function quoted(text, subnet) {
+  return subnet === null ? text : text.replaceAll(" <-> ", " ↔ ");
 }
 
 /** @param {...Content} content */
@@ -109,7 +142,7 @@ export function facts(pairs) {
 export function whenLoaded({ data, error }, draw) {
   if (data === undefined) return error ? empty(prose(sentence(error.message))) : h("p.loading", {}, "Loading…");
   const isRefused = error && error.status !== 0;
-  return [isRefused && h("p.bad", {}, "This could not be renewed: ", error.message), draw(data)];
+  return [isRefused && h("p.bad.unrenewed", {}, "This could not be renewed: ", error.message), draw(data)];
 }
 
 /**
@@ -140,6 +173,26 @@ export function chosenOf(parameter, options) {
 }
 
 /**
+ * A filter that a link has set. It shows, and a click takes it away.
+ * @param {string} parameter
+ * @param {string} label
+ */
+export function filterChip(parameter, label) {
+  const value = route().query[parameter];
+  const props = { key: parameter, href: hrefWith({ [parameter]: null, page: null }), title: "Show all" };
+  return value && h("a.button", props, `${label} ${value} ×`);
+}
+
+/**
+ * Whether the address's `node` is this one, or there is none.
+ * @param {string[]} names
+ */
+export function hasChosenNode(names) {
+  const wanted = route().query.node?.toLowerCase();
+  return !wanted || names.some((name) => name.toLowerCase() === wanted);
+}
+
+/**
  * Its text is the address's `q`.
  * @param {string} label
  * @param {import("../core/dom.js").Props} [props]
@@ -153,16 +206,11 @@ export function searchBox(label, props = {}) {
 }
 
 /**
- * Those items in whose texts each word of the search stands.
+ * Those items that fit the address's `q`.
  * @template T
  * @param {T[]} items
  * @param {(item: T) => unknown[]} texts
  */
 export function searched(items, texts) {
-  const wanted = (route().query.q ?? "").toLowerCase().split(/\s+/).filter(Boolean);
-  if (wanted.length === 0) return items;
-  return items.filter((item) => {
-    const all = texts(item).join(" ").toLowerCase();
-    return wanted.every((word) => all.includes(word));
-  });
+  return fitting(items, texts, route().query.q ?? "");
 }

@@ -2,9 +2,10 @@
 // What several views say of a cable and its ports.
 
 import { h } from "../core/dom.js";
-import { UNKNOWN, compact, count, portName, rate, speed, words } from "../core/format.js";
-import { facts, figure, meter, status } from "./basics.js";
-import { chart } from "./chart.js";
+import { UNKNOWN, addressOf, compact, portName, rate, speed, words } from "../core/format.js";
+import { isExact, isOld, lastSeen } from "../core/seen.js";
+import { facts, faults, figure, meter, status } from "./basics.js";
+import { chart, runsOf } from "./chart.js";
 import { jobChips } from "./problem.js";
 
 /** The counters that tell of the cable itself. */
@@ -41,13 +42,33 @@ export function cableState(cable) {
   return cable.state === "active" && isSick(cable) ? "Faulty" : words(cable.state);
 }
 
+/** @param {Api.Device} device */
+export function isDead({ presence }) {
+  return presence === "gone" || presence === "silent";
+}
+
+/** @param {Api.Device} device */
+export function presenceName({ presence }) {
+  return { present: "Present", silent: "Does not answer", gone: "Gone", unseen: "Out of sight" }[presence];
+}
+
+/** @param {Api.Link} cable */
+export function cableEnds({ a, b }) {
+  return h(
+    "div.ends",
+    {},
+    [a, b].map((end) => h("p", {}, portName(end), h("span.note", {}, addressOf(end)))),
+  );
+}
+
 /** @param {Api.Link} cable */
 export function cableFacts(cable) {
   return facts([
     ["State", status(cable.health, cableState(cable))],
+    isOld(cable.seen) && ["Last seen", figure(lastSeen(cable.seen))],
     ["Rate", figure(rate(cable))],
     ["Load", meter(cable.load)],
-    ["Errors, last hour", figure(count(cable.errors), Boolean(cable.errors))],
+    ["Errors, last hour", faults(cable.error_count)],
   ]);
 }
 
@@ -55,30 +76,45 @@ export function cableFacts(cable) {
  * @param {Api.Link} cable
  * @param {string} note
  */
-export function cableJobs({ jobs }, note) {
-  if (jobs === null)
-    return h("p.note", {}, `Which jobs cross it is ${UNKNOWN}. That takes Slurm and the forwarding tables.`);
-  return [jobs.length > 0 ? jobChips(jobs) : h("p", {}, "None."), h("p.note", {}, note)];
+export function cableJobs({ jobs, job_count: counted, state }, note) {
+  const why = "That takes Slurm, and the forwarding tables of each switch on the way.";
+  if (jobs === null) return h("p.note", {}, `Which jobs cross it is ${UNKNOWN}. ${why}`);
+  return [
+    jobs.length > 0 ? jobChips(jobs) : h("p", {}, state === "down" ? "None while it is down." : "None."),
+    !isExact(counted) && h("p.note", {}, "Some paths are out of sight, so there may be more, or others by now."),
+    h("p.note", {}, note),
+  ];
 }
 
 /**
- * The rate of these counters together. Where the first or a usual one is full, the others' zero says nothing.
- * @param {Api.Point[]} points
+ * The rate of these counters together. Where one is full, the others' zero says nothing.
+ * @param {Api.Point} point
  * @param {string[]} counters
  * @param {number} per In seconds.
- * @returns {import("./chart.js").Point[]}
+ * @returns {import("./chart.js").Point | null}
  */
-function rates(points, counters, per) {
-  const usual = counters.filter((counter, at) => at === 0 || points.some(({ rise }) => Number.isFinite(rise[counter])));
-  return points.flatMap(({ time, seconds, rise }) => {
-    const known = counters.flatMap((counter) => rise[counter] ?? []);
-    const sum = known.reduce((a, b) => a + b, 0);
-    const isKnown = sum > 0 || known.length === usual.length;
-    return isKnown && seconds > 0 ? [/** @type {[number, number]} */ ([time, (sum * per) / seconds])] : [];
-  });
+function rateOf({ time, seconds, rise, at_least: open }, counters, per) {
+  const sum = counters.reduce((found, counter) => found + (rise[counter] ?? 0), 0);
+  const isLowerBound = counters.some((counter) => rise[counter] === undefined || open.includes(counter));
+  return sum > 0 || !isLowerBound ? [time, (sum * per) / seconds, isLowerBound] : null;
 }
 
-/** @typedef {{ end: Api.PortRef, points: Api.Point[] }} History */
+/** @typedef {Api.History & { end: Api.PortRef }} History */
+
+/**
+ * @param {History} history
+ * @param {string[]} counters
+ * @param {number} per
+ * @returns {import("./chart.js").Line}
+ */
+function lineOf({ end, points, seen }, counters, per) {
+  const readings = points.map((point) => ({ point: rateOf(point, counters, per), isAfterGap: point.after_gap }));
+  const runs = runsOf(readings);
+  const at = runs.at(-1)?.at(-1)?.[0];
+  /** @type {Api.Seen} */
+  const earlier = at === undefined ? { when: "never" } : { when: "earlier", at };
+  return { name: portName(end), runs, seen: readings.at(-1)?.point ? seen : earlier };
+}
 
 /**
  * Each chart has a line for each end.
@@ -87,13 +123,13 @@ function rates(points, counters, per) {
  */
 export function cableCharts(histories, seconds) {
   /** @type {(counters: string[], per: number) => import("./chart.js").Line[]} */
-  const lines = (counters, per) =>
-    histories.map(({ end, points }) => ({ name: portName(end), points: rates(points, counters, per) }));
-  const faults = { seconds, write: compact, isBad: true };
+  const lines = (counters, per) => histories.map((history) => lineOf(history, counters, per));
+  const wasRead = histories.some(({ points }) => points.length > 0);
+  const common = { seconds, write: compact, whyBlank: wasRead ? "Unknown: a counter is full, or missing." : undefined };
   return {
-    errors: chart({ title: "Physical errors a minute", lines: lines(PHYSICAL, 60), ...faults }),
-    traffic: chart({ title: "Sent", lines: lines(["xmit_bytes"], 1), seconds, write: speed }),
-    drops: chart({ title: "Dropped packets a minute", lines: lines(DROPS, 60), ...faults }),
-    waits: chart({ title: "Ticks waited to send, a second", lines: lines(["xmit_wait"], 1), seconds, write: compact }),
+    errors: chart({ ...common, title: "Physical errors a minute", lines: lines(PHYSICAL, 60), isBad: true }),
+    traffic: chart({ ...common, title: "Sent", lines: lines(["xmit_bytes"], 1), write: speed }),
+    drops: chart({ ...common, title: "Dropped packets a minute", lines: lines(DROPS, 60), isBad: true }),
+    waits: chart({ ...common, title: "Ticks waited to send, a second", lines: lines(["xmit_wait"], 1) }),
   };
 }

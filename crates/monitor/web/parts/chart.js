@@ -3,11 +3,18 @@
 
 import { now } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { moment } from "../core/format.js";
+import { UNKNOWN, moment } from "../core/format.js";
 import { redraw } from "../core/redraw.js";
+import { isCurrent } from "../core/seen.js";
+import { figure } from "./basics.js";
 
-/** @typedef {[time: number, value: number]} Point */
-/** @typedef {{ name: string, points: Point[] }} Line */
+/** @typedef {[time: number, value: number, isLowerBound?: boolean]} Point */
+/**
+ * @typedef {object} Line
+ * @property {string} name
+ * @property {Point[][]} runs Between two of them lies a gap.
+ * @property {Api.Seen} seen That of its last point.
+ */
 /**
  * @typedef {object} Chart
  * @property {string} title
@@ -16,6 +23,7 @@ import { redraw } from "../core/redraw.js";
  * @property {(value: number) => string} write
  * @property {boolean} [isBad] Whether anything above zero is a fault.
  * @property {number} [top] The least that its scale reaches.
+ * @property {string} [whyBlank]
  */
 
 /** The drawing's own units, both ways. It is stretched to its box. */
@@ -35,11 +43,26 @@ export const RANGES = [
   ["2592000", "Month"],
 ];
 
+/**
+ * @param {{ point: Point | null, isAfterGap: boolean }[]} readings One without a point is a gap too.
+ * @returns {Point[][]}
+ */
+export function runsOf(readings) {
+  /** @type {Point[][]} */
+  const runs = [[]];
+  for (const { point, isAfterGap } of readings) {
+    if (isAfterGap || !point) runs.push([]);
+    if (point) runs[runs.length - 1].push(point);
+  }
+  return runs.filter((run) => run.length > 0);
+}
+
 /** @param {Chart} chart */
-export function chart({ title, lines, seconds, write, isBad, top: leastTop = 2 }) {
-  const drawn = lines.filter((line) => line.points.length > 0);
+export function chart({ title, lines, seconds, write, isBad, top: leastTop = 2, whyBlank }) {
+  const all = lines.map((line) => ({ ...line, points: line.runs.flat() }));
+  const drawn = all.filter((line) => line.points.length > 0);
   if (drawn.length === 0) {
-    const nothing = h("p.blank", {}, "Nothing was read in this time.");
+    const nothing = h("p.blank", {}, whyBlank ?? "Nothing was read in this time.");
     return h("figure.chart", { key: title }, h("figcaption", {}, h("b", {}, title)), nothing);
   }
   const to = Math.max(now(), ...drawn.map(({ points }) => points[points.length - 1][0]));
@@ -48,23 +71,20 @@ export function chart({ title, lines, seconds, write, isBad, top: leastTop = 2 }
   const top = roundUp(most);
   const x = (/** @type {number} */ time) => (((time - from) / (to - from)) * SIDE).toFixed(1);
   const y = (/** @type {number} */ value) => ((1 - value / top) * SIDE).toFixed(1);
-  const hasFaults = drawn.map(({ points }) => isBad && points.some(([, value]) => value > 0));
+  const hasFaults = all.map(({ points }) => isBad && points.some(([, value]) => value > 0));
   const colour = (/** @type {number} */ at) => `line-${at}${hasFaults[at] ? " faults" : ""}`;
 
-  const paths = drawn.map((line, at) => {
-    const runs = unbrokenRuns(line.points);
+  const paths = all.map(({ runs }, at) => {
     const trace = (/** @type {Point[]} */ run) => `M${run.map(([time, value]) => `${x(time)} ${y(value)}`).join("L")}`;
     const area = runs.map((run) => `${trace(run)}V${SIDE}H${x(run[0][0])}Z`).join("");
     const stroke = runs.map((run) => `${trace(run)}h0`).join("");
-    return h("g", { class: colour(at) }, h("path.area", { d: area }), h("path.stroke", { d: stroke }));
+    const dots = runs.flatMap((run) => (run.length === 1 ? `${trace(run)}h0` : [])).join("");
+    const parts = [h("path.area", { d: area }), h("path.stroke", { d: stroke }), h("path.dots", { d: dots })];
+    return h("g", { class: colour(at) }, parts);
   });
-  const legend = drawn.map((line, at) => {
-    const [time, value] = nearest(line.points, pointedAt ?? to);
-    // A reading from before a gap must not pass for the present one.
-    const isOld = pointedAt === null && to - time > Math.max(90, 3 * stepBefore(line.points, line.points.length - 1));
-    const when = (pointedAt !== null || isOld) && ` at ${moment(time)}`;
-    return h("span.key", { class: colour(at) }, line.name && `${line.name}: `, h("b", {}, write(value)), when);
-  });
+  const legend = all.map((line, at) =>
+    h("span.key", { class: colour(at) }, line.name && `${line.name}: `, reading(line.points, line.seen, write)),
+  );
   const drawing = h(
     "svg",
     { viewBox: `0 0 ${SIDE} ${SIDE}`, preserveAspectRatio: "none", "aria-hidden": "true" },
@@ -88,6 +108,18 @@ export function chart({ title, lines, seconds, write, isBad, top: leastTop = 2 }
       [from, to].map((time) => h("span", {}, moment(time))),
     ),
   );
+}
+
+/**
+ * The value that is pointed at, or else the present one. One from before a gap must not pass for that.
+ * @param {Point[]} points
+ * @param {Api.Seen} seen
+ * @param {Chart["write"]} write
+ */
+function reading(points, seen, write) {
+  if (points.length === 0 || (pointedAt === null && !isCurrent(seen))) return figure(UNKNOWN);
+  const [time, value, isLowerBound] = pointedAt === null ? points[points.length - 1] : nearest(points, pointedAt);
+  return [isLowerBound && "at least ", h("b", {}, write(value)), pointedAt !== null && ` at ${moment(time)}`];
 }
 
 /**
@@ -131,27 +163,4 @@ function roundUp(value) {
  */
 function nearest(points, time) {
   return points.reduce((best, point) => (Math.abs(point[0] - time) < Math.abs(best[0] - time) ? point : best));
-}
-
-/**
- * @param {Point[]} points
- * @param {number} at
- */
-function stepBefore(points, at) {
-  return at > 0 && at < points.length ? points[at][0] - points[at - 1][0] : 0;
-}
-
-/**
- * Older points lie further apart, so a gap is a step far longer than those beside it.
- * @param {Point[]} points
- */
-function unbrokenRuns(points) {
-  /** @type {Point[][]} */
-  const runs = [];
-  points.forEach((point, at) => {
-    const usual = Math.max(stepBefore(points, at - 1), stepBefore(points, at + 1));
-    if (at === 0 || (usual > 0 && stepBefore(points, at) > 2.5 * usual)) runs.push([]);
-    runs[runs.length - 1].push(point);
-  });
-  return runs;
 }

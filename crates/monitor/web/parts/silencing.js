@@ -4,7 +4,7 @@
 import * as api from "../core/api.js";
 import { h } from "../core/dom.js";
 import { words } from "../core/format.js";
-import { prose } from "./basics.js";
+import { quoted } from "./basics.js";
 import { askToChange } from "./signing.js";
 
 const HOUR = 3600;
@@ -52,7 +52,8 @@ export function askToSilence(alert) {
     h("option", { value: "one" }, "This alert"),
     h("option", { value: "kind" }, `Every alert “${rule ?? words(kind)}”`),
   ];
-  const subject = [h("p", {}, prose(alert.summary)), field("What", h("select", { name: "scope" }, scopes))];
+  const scope = field("What", h("select", { name: "scope" }, scopes));
+  const subject = [h("p", {}, quoted(alert.summary, alert.subnet)), scope];
   ask(subject, (form) => (form.get("scope") === "one" ? { key } : { kind, rule }));
 }
 
@@ -65,7 +66,7 @@ export function askToSilenceDevices() {
 
 /** @param {Api.Alert[]} alerts */
 function listed(alerts) {
-  const lines = alerts.slice(0, MOST_LISTED).map((alert) => h("li", {}, prose(alert.summary)));
+  const lines = alerts.slice(0, MOST_LISTED).map((alert) => h("li", {}, quoted(alert.summary, alert.subnet)));
   return h("ul", {}, lines, alerts.length > MOST_LISTED && h("li", {}, `${alerts.length - MOST_LISTED} more`));
 }
 
@@ -81,7 +82,7 @@ export async function askToEndSilence({ id, covers }) {
   const held = covered.filter((alert) => silences.some((other) => other !== own && other.alerts.includes(alert.id)));
   const freed = covered.filter((alert) => !held.includes(alert));
   const content = [
-    h("p", {}, "It covers ", prose(covers), "."),
+    h("p", {}, "It covers ", covers, "."),
     own && covered.length === 0 && h("p.note", {}, "No such alert fires now."),
     freed.length > 0 && h("div", {}, "No longer silenced:", listed(freed)),
     held.length > 0 && h("div", {}, "Still held back by another silence:", listed(held)),
@@ -90,15 +91,15 @@ export async function askToEndSilence({ id, covers }) {
 }
 
 /** @param {Api.Alert} alert */
-export function askToUnsilence({ id, summary }) {
+export function askToUnsilence({ id, summary, subnet }) {
   const effect = "All silences end for this alert. They go on for the other alerts that they cover.";
-  const content = [h("p", {}, prose(summary)), h("p.note", {}, effect)];
+  const content = [h("p", {}, quoted(summary, subnet)), h("p.note", {}, effect)];
   askToChange({ title: "End the silence", content, action: { verb: "End it", run: () => api.unsilenceAlert(id) } });
 }
 
 /** @param {Api.Alert} alert */
 export function askToAccept(alert) {
   const effect = "The alert ends, and the present state counts as normal from now on.";
-  const content = [h("p", {}, prose(alert.summary)), h("p.note", {}, effect)];
+  const content = [h("p", {}, quoted(alert.summary, alert.subnet)), h("p.note", {}, effect)];
   askToChange({ title: "Accept as normal", content, action: { verb: "Accept", run: () => api.accept(alert.id) } });
 }

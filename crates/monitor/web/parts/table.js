@@ -4,6 +4,8 @@
 import { h } from "../core/dom.js";
 import { count } from "../core/format.js";
 import { hrefWith, numberIn, route } from "../core/route.js";
+import { isOld, timeOf } from "../core/seen.js";
+import { ageNote } from "./basics.js";
 
 /** @typedef {import("../core/dom.js").Content} Content */
 /**
@@ -17,9 +19,13 @@ import { hrefWith, numberIn, route } from "../core/route.js";
 
 export const PAGE_ROWS = 100;
 
+/** A phone shows each row of a table with more columns as a card. */
+const NARROW_COLUMNS = 3;
+
 const NATURAL = new Intl.Collator("en", { numeric: true });
 
 /**
+ * A row that says when it was seen is grey while it is old.
  * @template T
  * @param {(Column<T> | false)[]} columns
  * @param {T[]} rows
@@ -27,14 +33,27 @@ const NATURAL = new Intl.Collator("en", { numeric: true });
  */
 export function table(columns, rows, keyOf) {
   const shown = columns.flatMap((column) => column || []);
-  const cells = (/** @type {T} */ row) => shown.map(({ kind, cell }) => h("td", { class: kind }, cell(row)));
+  /** @param {T} row */
+  const line = (row) => {
+    const cells = shown.map(({ title, kind, cell }) => h("td", { class: kind, "data-title": title }, cell(row)));
+    return h("tr", { key: keyOf(row), class: oldSeenOf(row).length > 0 && "old" }, cells);
+  };
   const head = h("thead", {}, h("tr", {}, shown.map(columnHead)));
-  const body = h(
-    "tbody",
-    {},
-    rows.map((row) => h("tr", { key: keyOf(row) }, cells(row))),
-  );
-  return h("div.table", {}, h("table", {}, head, body));
+  const [newest] = rows.flatMap(oldSeenOf).sort((a, b) => (timeOf(b) ?? 0) - (timeOf(a) ?? 0));
+  const kind = { key: "table", class: shown.length > NARROW_COLUMNS && "wide" };
+  return [
+    newest && ageNote(newest, "What is grey was last seen"),
+    h("div.table", kind, h("table", {}, head, h("tbody", {}, rows.map(line)))),
+  ];
+}
+
+/**
+ * @param {unknown} row
+ * @returns {Api.Seen[]}
+ */
+function oldSeenOf(row) {
+  const { seen } = /** @type {Partial<Api.Dated>} */ (row);
+  return seen && isOld(seen) ? [seen] : [];
 }
 
 /**

@@ -4,7 +4,7 @@
 import * as api from "../core/api.js";
 import { h } from "../core/dom.js";
 import { count, duration, moment } from "../core/format.js";
-import { choice, chosenOf, empty, heading, prose, searchBox, searched, whenLoaded } from "../parts/basics.js";
+import { choice, chosenOf, empty, heading, searchBox, searched, whenLoaded } from "../parts/basics.js";
 import { alertCard } from "../parts/problem.js";
 import { askToEndSilence, askToSilenceDevices } from "../parts/silencing.js";
 import { paged, table } from "../parts/table.js";
@@ -52,7 +52,7 @@ export function alerts({ query }) {
 
 function silences() {
   /** @param {Api.Silence} silence */
-  const covered = ({ covers, except }) => [prose(covers), except.length > 0 && `, but for ${count(except.length)}`];
+  const covered = ({ covers, except }) => [covers, except.length > 0 && `, but for ${count(except.length)}`];
   /** @param {Api.Silence} silence */
   const ending = (silence) => h("button.button", { onclick: () => askToEndSilence(silence) }, "End…");
   return whenLoaded(api.silences(), ({ silences: all }) => {

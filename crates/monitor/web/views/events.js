@@ -5,7 +5,7 @@ import * as api from "../core/api.js";
 import { h } from "../core/dom.js";
 import { count, moment, words } from "../core/format.js";
 import { cableHref, numberIn } from "../core/route.js";
-import { empty, heading, link, prose, searchBox, searched, status, whenLoaded } from "../parts/basics.js";
+import { empty, heading, link, quoted, searchBox, searched, status, whenLoaded } from "../parts/basics.js";
 import { PAGE_ROWS, pageLink, table } from "../parts/table.js";
 
 /** A search looks this far back at a time. */
@@ -15,9 +15,17 @@ const SEARCHED_ROWS = 2000;
 const COLUMNS = [
   { title: "Time", cell: ({ time }) => moment(time) },
   { title: "Event", cell: (event) => status(toneOf(event), words(event.kind)) },
-  { title: "What", kind: "text", cell: ({ kind, message }) => prose(message.replace(`${kind}: `, "")) },
+  { title: "What", kind: "text", cell: textOf },
   { title: "Place", cell: ({ port, subnet }) => port && link(cableHref(port, subnet), "Map") },
 ];
+
+/**
+ * The kind has a column of its own.
+ * @param {Api.Event} event
+ */
+function textOf({ kind, message, subnet }) {
+  return quoted(message.startsWith(`${kind}: `) ? message.slice(kind.length + 2) : message, subnet);
+}
 
 /** @param {Api.Event} event */
 function toneOf({ kind, severity }) {

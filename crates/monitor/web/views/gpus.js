@@ -5,7 +5,8 @@ import * as api from "../core/api.js";
 import { h } from "../core/dom.js";
 import { UNKNOWN, count, size, some, withUnit } from "../core/format.js";
 import { href } from "../core/route.js";
-import { empty, figure, heading, link, meter, portion, searchBox, searched, whenLoaded } from "../parts/basics.js";
+import { empty, figure, filterChip, hasChosenNode, heading, link, meter, portion } from "../parts/basics.js";
+import { searchBox, searched, whenLoaded } from "../parts/basics.js";
 import { longTable } from "../parts/table.js";
 
 /**
@@ -54,7 +55,8 @@ const COLUMNS = [
 export function gpus() {
   const list = whenLoaded(api.nodes(), ({ nodes }) => {
     const all = nodes.flatMap((node) => node.gpus);
-    const found = searched(all, ({ node, model }) => [node, model]);
+    const chosen = all.filter(({ node }) => hasChosenNode([node]));
+    const found = searched(chosen, ({ node, model }) => [node, model]);
     const unread = nodes.filter((node) => node.unreachable && node.gpus.length === 0).map(({ name }) => name);
     const nothing = empty(all.length > 0 ? "No GPU fits." : "No GPU has been read.");
     return [
@@ -63,5 +65,5 @@ export function gpus() {
       found.length > 0 ? longTable(COLUMNS, found, ({ node, index }) => `${node} ${index}`) : nothing,
     ];
   });
-  return [heading("GPUs", searchBox("Node or model")), list];
+  return [heading("GPUs", filterChip("node", "On"), searchBox("Node or model")), list];
 }

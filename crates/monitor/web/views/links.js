@@ -3,9 +3,10 @@
 
 import * as api from "../core/api.js";
 import { h } from "../core/dom.js";
-import { cableName, count, rate } from "../core/format.js";
+import { cableName, rate } from "../core/format.js";
 import { cableHref, trendsHref } from "../core/route.js";
-import { choice, chosenOf, empty, figure, heading, link, meter, prose } from "../parts/basics.js";
+import { tally } from "../core/seen.js";
+import { choice, chosenOf, empty, faults, figure, filterChip, heading, link, meter, quoted } from "../parts/basics.js";
 import { searchBox, status, whenLoaded } from "../parts/basics.js";
 import { cableState } from "../parts/cable.js";
 import { PAGE_ROWS, firstRow, pageLink, pager, table } from "../parts/table.js";
@@ -26,7 +27,8 @@ const ORDERS = [
 /** @type {import("./all.js").Draw} */
 export function links({ query }, site) {
   const sick = chosenOf("show", FILTERS) === "sick" ? "true" : null;
-  const wanted = { subnet: query.subnet, search: query.q?.trim(), sick, sort: chosenOf("order", ORDERS) };
+  const { subnet, job, q } = query;
+  const wanted = { subnet, job, search: q?.trim(), sick, sort: chosenOf("order", ORDERS) };
   /** @type {[string, string][]} */
   const subnets = [
     ["", "All subnets"],
@@ -46,7 +48,8 @@ export function links({ query }, site) {
     },
   );
   const tools = [
-    searchBox("Name or GUID"),
+    filterChip("job", "Job"),
+    searchBox("Name, port, GUID, LID or job"),
     site.subnets.length > 1 && choice("Subnet", "subnet", subnets),
     choice("Filter", "show", FILTERS),
     choice("Order", "order", ORDERS),
@@ -65,7 +68,7 @@ function columns(hasSubnets, hasJobs) {
   /** @param {Api.Link} cable */
   const name = (cable) => [
     link(trendsHref(cable.a, cable.subnet), cableName(cable)),
-    cable.trouble && h("p.note", {}, prose(cable.trouble.replace(label(cable), "It"))),
+    cable.trouble && h("p.note", {}, quoted(cable.trouble.replace(label(cable), "It"), cable.subnet)),
   ];
   return [
     { title: "State", cell: (cable) => status(cable.health, cableState(cable)) },
@@ -73,8 +76,8 @@ function columns(hasSubnets, hasJobs) {
     hasSubnets && { title: "Subnet", cell: ({ subnet }) => subnet },
     { title: "Rate", cell: (cable) => figure(rate(cable)) },
     { title: "Load", cell: ({ load }) => meter(load) },
-    { title: "Errors, last hour", kind: "number", cell: ({ errors }) => figure(count(errors), Boolean(errors)) },
-    hasJobs && { title: "Jobs", kind: "number", cell: ({ jobs }) => figure(count(jobs?.length)) },
+    { title: "Errors, last hour", kind: "number", cell: (cable) => faults(cable.error_count) },
+    hasJobs && { title: "Jobs", kind: "number", cell: (cable) => figure(tally(cable.job_count)) },
     { title: "Place", cell: ({ a, subnet }) => link(cableHref(a, subnet), "Map") },
   ];
 }

@@ -4,11 +4,14 @@
 import * as api from "../core/api.js";
 import { h } from "../core/dom.js";
 import { plural } from "../core/format.js";
-import { amend, mapHref, numberIn } from "../core/route.js";
+import { advance, amend, mapHref, numberIn, route } from "../core/route.js";
+import { redraw } from "../core/redraw.js";
+import { isOld, seenOfSource } from "../core/seen.js";
 import { MapCanvas } from "../map/canvas.js";
 import { COLOURINGS, legend } from "../map/colours.js";
+import { bestOf } from "../map/found.js";
 import { panel } from "../map/panel.js";
-import { search, select } from "../map/selection.js";
+import { select } from "../map/selection.js";
 import { choice, chosenOf, searchBox, whenLoaded } from "../parts/basics.js";
 import { iconButton } from "../parts/header.js";
 
@@ -16,6 +19,8 @@ const NOTHING = { device: null, port: null, job: null };
 
 /** @type {MapCanvas | undefined} */
 let canvas;
+/** The search whose best match is to be selected, once the monitor has answered. */
+let entered = "";
 
 /** @type {import("./all.js").Draw} */
 export function map({ query }, site) {
@@ -23,13 +28,12 @@ export function map({ query }, site) {
   const job = query.job ? api.job(query.job) : undefined;
   const subnet = query.subnet ?? (site.subnets.length > 1 ? job?.data?.links[0]?.subnet : undefined);
   const loaded = api.map(subnet);
-  const matches = loaded.data && query.q?.trim() ? search(loaded.data) : undefined;
+  const found = query.q?.trim() ? api.search(query.q) : undefined;
+  if (entered !== query.q) entered = "";
+  if (entered && found?.data?.q === entered) takeBest(found.data, site);
   const subnets = site.subnets.map(({ name }) => /** @type {[string, string]} */ ([name, name]));
 
-  const finder = searchBox("Host, switch, GUID or job", {
-    oninput: (/** @type {{ target: HTMLInputElement }} */ event) => amend({ ...NOTHING, q: event.target.value }),
-    onkeydown: onSearchKey,
-  });
+  const finder = searchBox("Name, port, GUID, LID or job", { oninput: onSearch, onkeydown: onSearchKey });
   const tools = h(
     "div.tools",
     {},
@@ -45,7 +49,7 @@ export function map({ query }, site) {
     ),
   );
   const body = whenLoaded(loaded, (fabric) => {
-    const wanted = { guid: query.device, port: numberIn("port"), job: job?.data, matches };
+    const wanted = { guid: query.device, port: numberIn("port"), job: job?.data, found: found?.data };
     const selection = select(fabric, wanted);
     const scene = { fabric, colouring, selection, onPick: pick(fabric, subnet) };
     const size = `${plural(fabric.devices.length, "device")} and ${plural(fabric.links.length, "link")}`;
@@ -59,17 +63,16 @@ export function map({ query }, site) {
       },
     });
     const key = legend(colouring).map(({ colour, text }) => h("span.swatch", { class: colour }, text));
-    const isOld = site.sources.some(({ name, state }) => name === fabric.source.name && state !== "ok");
     return h(
       "div.atlas",
       {},
       h(
         "div.sheet",
-        { class: isOld && "old" },
+        { key: "sheet", class: isOld(seenOfSource(site, fabric.source.name)) && "old" },
         h("div.frame", {}, drawing),
         h("div.legend", {}, key, h("span.size", {}, size)),
       ),
-      panel({ fabric, site, colouring, selection, job, matches }),
+      panel({ fabric, site, colouring, selection, job, found }),
     );
   });
   return [h("h1.unseen", {}, "Map"), tools, body];
@@ -89,13 +92,37 @@ function pick(fabric, subnet) {
 }
 
 /**
+ * A search is one step for the Back button.
+ * @param {{ target: HTMLInputElement }} event
+ */
+function onSearch(event) {
+  (route().query.q ? amend : advance)({ ...NOTHING, q: event.target.value });
+}
+
+/**
+ * It takes the search's place, so Back leads to what was selected before.
+ * @param {Api.Found} found
+ * @param {Api.Overview} site
+ */
+function takeBest(found, site) {
+  entered = "";
+  const best = bestOf(found, site);
+  if (!best) return;
+  /** @type {HTMLElement | null} */ (document.querySelector(".panel"))?.focus({ preventScroll: true });
+  location.replace(best);
+}
+
+/**
  * Enter takes the first match, and the down arrow goes to the list of them.
  * @param {KeyboardEvent} event
  */
 function onSearchKey(event) {
   const first = document.querySelector(".panel .rows a");
-  if (!(first instanceof HTMLElement) || !["Enter", "ArrowDown"].includes(event.key)) return;
-  event.preventDefault();
-  first.focus();
-  if (event.key === "Enter") first.click();
+  if (event.key === "Enter") {
+    entered = route().query.q ?? "";
+    redraw();
+  } else if (event.key === "ArrowDown" && first instanceof HTMLElement) {
+    event.preventDefault();
+    first.focus();
+  }
 }

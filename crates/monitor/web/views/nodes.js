@@ -3,10 +3,10 @@
 
 import * as api from "../core/api.js";
 import { h } from "../core/dom.js";
-import { UNKNOWN, count, plural, size } from "../core/format.js";
+import { UNKNOWN, addressOf, count, moment, plural, size } from "../core/format.js";
 import { cableHref, href } from "../core/route.js";
-import { choice, chosenOf, empty, figure, heading, link, mark, portion, prose } from "../parts/basics.js";
-import { searchBox, searched, whenLoaded } from "../parts/basics.js";
+import { choice, chosenOf, empty, figure, filterChip, hasChosenNode, heading, link } from "../parts/basics.js";
+import { mark, portion, quoted, searchBox, searched, whenLoaded } from "../parts/basics.js";
 import { longTable } from "../parts/table.js";
 
 /** @type {[string, string][]} */
@@ -21,13 +21,19 @@ const WORST_FIRST = ["error", "warning", "unknown", "ok"];
 /** @type {import("./all.js").Draw} */
 export function nodes(_, site) {
   const list = whenLoaded(api.nodes(), ({ nodes: all }) => {
-    const chosen = chosenOf("show", FILTERS) === "sick" ? all.filter((node) => node.health !== "ok") : [...all];
+    const showsAll = chosenOf("show", FILTERS) === "all";
+    const chosen = all.filter((node) => (showsAll || node.health !== "ok") && hasChosenNode([node.name]));
     chosen.sort((a, b) => WORST_FIRST.indexOf(a.health) - WORST_FIRST.indexOf(b.health));
-    const found = searched(chosen, (node) => [node.name, stateOf(node), node.slurm?.partitions, ...remarks(node)]);
+    const found = searched(chosen, (node) => [
+      ...[node.name, stateOf(node), node.slurm?.partitions, node.slurm?.reason, node.slurm?.reason_user],
+      ...remarks(node),
+      ...node.ports.map(addressOf),
+    ]);
     if (found.length === 0) return empty(all.length > 0 ? "No node fits." : "No node is known yet.");
     return longTable(columns(site, all), found, ({ name }) => name);
   });
-  return [heading("Nodes", searchBox("Name, state or partition"), choice("Filter", "show", FILTERS)), list];
+  const tools = [filterChip("node", "Only"), searchBox("Name, state, LID or GUID"), choice("Filter", "show", FILTERS)];
+  return [heading("Nodes", tools), list];
 }
 
 /** @param {Api.Node} node */
@@ -35,11 +41,25 @@ function stateOf({ slurm }) {
   return slurm ? [slurm.state, ...slurm.flags].join(", ").replaceAll("_", " ") : UNKNOWN;
 }
 
-/** @param {Api.Node} node */
-function remarks({ troubles, unreachable, slurm }) {
-  const reason = slurm?.reason;
-  const isNews = reason && !troubles.some((trouble) => trouble.includes(reason));
-  return [...troubles, ...(isNews ? [reason] : []), ...(unreachable ? [unreachable] : [])];
+/**
+ * Slurm's own reason says more than the alert that quotes it.
+ * @param {Api.Node} node
+ */
+function remarks({ alerts, unreachable, slurm }) {
+  const others = alerts.filter(({ kind }) => !slurm?.reason || !["node-down", "node-drained"].includes(kind));
+  return [...others.map(({ summary, subnet }) => quoted(summary, subnet)), ...(unreachable ? [unreachable] : [])];
+}
+
+/** @param {Api.SlurmNode} node */
+function reasonOf({ reason, reason_user: user, reason_time: time }) {
+  const origin = [user !== null && `by ${user}`, time !== null && `at ${moment(time)}`].filter(Boolean).join(" ");
+  return reason && [h("p.reason", {}, reason), origin && h("p.note", {}, `Set ${origin}`)];
+}
+
+/** @param {Api.NodePort} end */
+function adapter(end) {
+  const guid = h("span.note", {}, end.port_guid ?? end.guid);
+  return h("p", { title: addressOf(end) }, link(cableHref(end, end.subnet), `LID ${end.lid ?? UNKNOWN}`), " ", guid);
 }
 
 /**
@@ -52,12 +72,13 @@ function columns(site, all) {
   /** @param {Api.Node} node */
   const name = (node) => [
     h("span.status", {}, mark(node.health), h("b", {}, node.name)),
-    remarks(node).map((remark) => h("p.note", {}, prose(remark))),
+    node.slurm && reasonOf(node.slurm),
+    remarks(node).map((remark) => h("p.note", {}, remark)),
   ];
   /** @param {Api.Node} node */
-  const gpus = ({ name: q, slurm, gpus: seen }) => {
+  const gpus = ({ name: node, slurm, gpus: seen }) => {
     const text = slurm?.gpus ? portion(slurm.gpus_allocated, slurm.gpus, count) : seen.length > 0 && count(seen.length);
-    return seen.length > 0 ? link(href("gpus", { q }), text) : text;
+    return seen.length > 0 ? link(href("gpus", { node }), text) : text;
   };
   return [
     { title: "Node", kind: "text", cell: name, sortBy: (node) => node.name },
@@ -80,14 +101,9 @@ function columns(site, all) {
     },
     hasSlurm && {
       title: "Jobs",
-      cell: ({ name: q, jobs }) => jobs.length > 0 && link(href("jobs", { q }), plural(jobs.length, "job")),
+      cell: ({ name: node, jobs }) => jobs.length > 0 && link(href("jobs", { node }), plural(jobs.length, "job")),
       sortBy: ({ jobs }) => jobs.length,
     },
-    site.subnets.length > 0 && {
-      title: "Place",
-      cell: ({ name: q, ports }) =>
-        ports.length > 0 &&
-        link(ports.length === 1 && site.subnets.length === 1 ? cableHref(ports[0]) : href("map", { q }), "Map"),
-    },
+    site.subnets.length > 0 && { title: "On the fabric", cell: ({ ports }) => ports.map(adapter) },
   ];
 }

@@ -5,8 +5,9 @@ import * as api from "../core/api.js";
 import { h } from "../core/dom.js";
 import { UNKNOWN, cableName, count, portName, size } from "../core/format.js";
 import { cableHref } from "../core/route.js";
+import { isOld } from "../core/seen.js";
 import { choice, chosenOf, empty, figure, heading, section, whenLoaded } from "../parts/basics.js";
-import { cableCharts, cableFacts, cableJobs, isError } from "../parts/cable.js";
+import { cableCharts, cableEnds, cableFacts, cableJobs, isError } from "../parts/cable.js";
 import { RANGES } from "../parts/chart.js";
 import { alertCard } from "../parts/problem.js";
 import { table } from "../parts/table.js";
@@ -22,7 +23,7 @@ export function port({ path: [guid = "", number = ""], query }, site) {
     const toMap = h("a.button", { href: cableHref(ends[0], subnet) }, "Show on the map");
     return [
       heading(cable ? cableName(cable) : portName(ends[0]), choice("Time", "range", RANGES), toMap),
-      cable && h("div.strip", {}, cableFacts(cable)),
+      cable && h("div.strip", {}, cableFacts(cable), cableEnds(cable)),
       h(
         "div.stack",
         {},
@@ -52,7 +53,7 @@ export function chartsOf(detail, seconds) {
   const missing = loads.find(({ data }) => !data);
   if (missing) return { errors: whenLoaded(missing, () => null), traffic: null };
   return cableCharts(
-    loads.map(({ end, data }) => ({ end, points: data?.points ?? [] })),
+    loads.flatMap(({ end, data }) => (data ? { end, ...data } : [])),
     seconds,
   );
 }
@@ -74,18 +75,20 @@ function counters(ends, subnet) {
     const text = name.endsWith("_bytes") ? size(value) : count(value);
     return [figure(text, isError(name) && Boolean(value)), of?.saturated.includes(name) && " (saturated)"];
   };
-  /** @type {import("../parts/table.js").Column<string>[]} */
+  /** @type {import("../parts/table.js").Column<{ name: string }>[]} */
   const values = ends.map((end, at) => ({
     title: portName(end),
     kind: "number",
-    cell: (name) => (name === "guid" ? end.guid : cell(ports[at], name)),
+    cell: ({ name }) => (name === "guid" ? end.guid : cell(ports[at], name)),
   }));
+  // An end that is out of sight has no counters, so only those of the other can be old.
+  const seen = ports.find((each) => each && !isOld(each.seen))?.seen ?? ports[0]?.seen;
   return [
     ports.map((each, at) => each?.error && h("p.bad", {}, `${portName(ends[at])}: ${each.error}`)),
     table(
-      [{ title: "Since the last reset", cell: (name) => name }, ...values],
-      ["guid", "state", ...names],
-      (name) => name,
+      [{ title: "Since the last reset", cell: ({ name }) => name }, ...values],
+      ["guid", "state", ...names].map((name) => ({ name, seen })),
+      ({ name }) => name,
     ),
   ];
 }

@@ -4,7 +4,8 @@
 import { versionOf } from "../core/api.js";
 import { cached } from "../core/cache.js";
 import { h } from "../core/dom.js";
-import { whenLoaded } from "../parts/basics.js";
+import { seenOfSource } from "../core/seen.js";
+import { dated, whenLoaded } from "../parts/basics.js";
 
 const ELEMENTS = new Set(
   "article h1 h2 p ul li dl dt dd div table tbody tr th td figure figcaption svg text line rect circle title".split(
@@ -36,6 +37,7 @@ async function read(response) {
 }
 
 /** @type {import("./all.js").Draw} */
-export function report() {
-  return whenLoaded(cached("web/report", versionOf(["job_report"]), read), (content) => content);
+export function report(_, site) {
+  const loaded = cached("web/report", versionOf(["job_report"]), read);
+  return whenLoaded(loaded, (content) => dated(seenOfSource(site, "job-report"), content));
 }

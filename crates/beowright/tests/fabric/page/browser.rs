@@ -198,6 +198,27 @@ impl Browser {
         ));
     }
 
+    /// Waits until the first such element has text, and none of `words`.
+    #[track_caller]
+    pub fn miss(&mut self, selector: &str, words: &[&str]) {
+        let (selector, words) = (json!(selector), json!(words));
+        self.until(&format!(
+            "{{ const text = document.querySelector({selector}).innerText;
+                text != '' && !{words}.some(word => text.includes(word)) }}"
+        ));
+    }
+
+    /// Waits until an element that shows `words` is within the window, without any scrolling.
+    #[track_caller]
+    pub fn see(&mut self, selector: &str, words: &str) {
+        let (selector, words) = (json!(selector), json!(words));
+        self.until(&format!(
+            "[...document.querySelectorAll({selector})].filter(each => each.innerText.includes({words}))
+                .map(each => each.getBoundingClientRect())
+                .some(box => box.top >= 0 && box.left >= 0 && box.bottom <= innerHeight && box.right <= innerWidth)"
+        ));
+    }
+
     /// Clicks, with the mouse, on the first such element that shows `words`.
     #[track_caller]
     pub fn click(&mut self, selector: &str, words: &str) {

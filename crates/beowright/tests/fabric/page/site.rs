@@ -42,6 +42,10 @@ impl Site {
         self.server = None;
     }
 
+    pub fn log(&self) -> String {
+        self.server.as_ref().unwrap().log()
+    }
+
     /// Loads the page afresh, as from a link in a message.
     #[track_caller]
     pub fn open(&self, browser: &mut Browser, view: &str) {

@@ -36,6 +36,18 @@ pub fn install(sim: &Sim, hosts: usize, jobs: &[Job]) {
     write("history", (1..=40).fold(header, |all, id| all + &ended(id, jobs[id as usize % jobs.len()], now)));
 }
 
+pub fn set_queue(sim: &Sim, jobs: &[Job]) {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs();
+    edit(sim, "queue", |_| jobs.iter().map(|job| queued(job, now)).collect());
+}
+
+/// In one step, since the stand-ins may be reading it.
+pub fn edit(sim: &Sim, name: &str, change: impl FnOnce(String) -> String) {
+    let (file, draft) = (sim.path(FOLDER).join(name), sim.path(FOLDER).join("draft"));
+    fs::write(&draft, change(fs::read_to_string(&file).unwrap())).unwrap();
+    fs::rename(draft, file).unwrap();
+}
+
 /// Only the first has a GPU, so no address but the exporter's is ever asked.
 fn node(number: usize, busy: &[String], exporter: Ipv4Addr) -> String {
     let name = format!("node{number:02}");

@@ -4,6 +4,7 @@ mod alerts;
 mod by_hand;
 mod confinement;
 mod lifecycle;
+mod page;
 mod prometheus;
 
 use serde_json::{Value, json};
@@ -36,6 +37,7 @@ fn story(release: &str) -> Lab {
     confinement::the_units_are_hardened(&lab);
     confinement::the_key_can_only_ask_for_health(&lab);
     alerts::a_bad_cable_names_its_job_and_drains_within_the_limit(&lab, &job);
+    page::it_shows_real_slurm_and_the_paths_of_its_jobs(&lab, &job);
     alerts::two_monitors_tell_once(&lab);
     prometheus::every_query_finds_data(&lab);
     by_hand::beside_the_cluster_file(&lab, &job);

@@ -5,7 +5,7 @@ use axum::{
     extract::{Path, State},
 };
 
-use super::{Answer, Asked, Refusal, paged, view::View};
+use super::{Answer, Asked, Refusal, paged};
 use crate::{
     Picture, Service,
     api::*,
@@ -21,13 +21,15 @@ pub async fn nodes(State(service): State<Service>) -> LazyJson {
         [SLURM, HEALTH, GPUS].into_iter().filter_map(|name| picture.source(name, now())).collect();
     let is_current = sources.iter().all(|source| source.state == SourceState::Ok);
     let mut nodes = known_nodes(&picture, if is_current { Health::Ok } else { Health::Unknown });
-    for job in picture.slurm.iter().flat_map(|slurm| &slurm.jobs).filter(|job| job.is_running()) {
+    for job in picture.jobs().iter().filter(|job| job.is_running()) {
         each(&mut nodes, &job.nodes, |node| node.jobs.push(job.id.clone()));
     }
     for alert in picture.alerts.iter() {
         each(&mut nodes, &alert.nodes, |node| {
             node.health = node.health.min(alert.severity.health());
             node.troubles.push(alert.summary.clone());
+            let (subnet, summary) = (alert.subnet.clone(), alert.summary.clone());
+            node.alerts.push(AlertRef { id: alert.id, kind: alert.kind, subnet, summary });
         });
     }
     for finding in picture.findings() {
@@ -35,11 +37,18 @@ pub async fn nodes(State(service): State<Service>) -> LazyJson {
     }
     let mut nodes: Vec<_> = nodes.into_values().collect();
     nodes.sort_by(|a, b| fabric::natural_order(&a.name, &b.name));
+    let views: Vec<_> = picture.views(now()).collect();
     let with_ports = nodes.into_iter().map(move |node| {
-        let layouts = picture.subnets.iter().map(|subnet| &subnet.layout);
-        let ports = layouts
-            .flat_map(|layout| layout.ports_of_host(&node.name).iter().map(|&end| layout.port_ref(end)));
-        Node { ports: ports.collect(), ..node }
+        let ports = views.iter().flat_map(|view| {
+            view.subnet.layout.ports_of_host(&node.name).iter().map(|&end| view.address(end))
+        });
+        let has_a_hidden_link = views.iter().any(|view| {
+            let layout = &view.subnet.layout;
+            let mut links = layout.ports_of_host(&node.name).iter().filter_map(|&end| layout.link_at(end));
+            links.any(|link| !view.link_seen(link).is_now())
+        });
+        let health = if has_a_hidden_link { node.health.min(Health::Unknown) } else { node.health };
+        Node { ports: ports.collect(), health, ..node }
     });
     LazyJson::object([("sources", LazyJson::value(&sources)), ("nodes", LazyJson::array(with_ports))])
 }
@@ -55,14 +64,17 @@ fn each(nodes: &mut ByName, names: &[String], mut change: impl FnMut(&mut Node))
 
 fn known_nodes(picture: &Picture, health: Health) -> ByName {
     let mut nodes = ByName::new();
-    let mut note = |name: &str, change: &dyn Fn(&mut Node)| {
-        let (troubles, jobs, gpus, ports) = Default::default();
+    let [of_slurm, of_health, of_gpus] = [SLURM, HEALTH, GPUS].map(|source| picture.seen(source, now()));
+    let mut note = |name: &str, seen: Seen, change: &dyn Fn(&mut Node)| {
+        let (troubles, alerts, jobs, gpus, ports) = Default::default();
         let blank = || Node {
             name: name.to_owned(),
             health,
+            seen,
             slurm: None,
             unreachable: None,
             troubles,
+            alerts,
             jobs,
             gpus,
             ports,
@@ -70,28 +82,41 @@ fn known_nodes(picture: &Picture, health: Health) -> ByName {
         change(nodes.entry(name.to_lowercase()).or_insert_with(blank));
     };
     for own in picture.slurm.iter().flat_map(|slurm| &slurm.nodes) {
-        note(&own.name, &|node| node.slurm = Some(own.clone()));
+        note(&own.name, of_slurm, &|node| node.slurm = Some(own.clone()));
     }
     for gpu in picture.gpus.iter().flat_map(|gpus| &gpus.gpus) {
-        note(&gpu.node, &|node| node.gpus.push(gpu.clone()));
+        note(&gpu.node, of_gpus, &|node| node.gpus.push(Dated { value: gpu.clone(), seen: of_gpus }));
     }
-    picture.health.iter().flat_map(|health| &health.examined).for_each(|name| note(name, &|_| {}));
-    let of_gpus = picture.gpus.iter().flat_map(|gpus| &gpus.unreachable);
-    for unreachable in of_gpus.chain(picture.health.iter().flat_map(|health| &health.unreachable)) {
-        note(&unreachable.node, &|node| {
+    picture.health.iter().flat_map(|health| &health.examined).for_each(|name| note(name, of_health, &|_| {}));
+    let without_gpus = picture.gpus.iter().flat_map(|gpus| &gpus.unreachable).map(|node| (node, of_gpus));
+    let unexamined =
+        picture.health.iter().flat_map(|health| &health.unreachable).map(|node| (node, of_health));
+    for (unreachable, seen) in without_gpus.chain(unexamined) {
+        note(&unreachable.node, seen, &|node| {
             (node.health, node.unreachable) = (Health::Unknown, Some(unreachable.reason.clone()))
         });
     }
     nodes
 }
 
-fn job_with_links(picture: &Picture, job: &feed::Job) -> Job {
+pub fn find_job<'a>(picture: &'a Picture, id: &str) -> Answer<&'a feed::Job> {
+    picture.jobs().iter().find(|job| job.id == id).ok_or_else(|| match picture.source(SLURM, now()) {
+        Some(source) if source.state != SourceState::Ok => {
+            Refusal::unavailable("whether there is a job of that id is unknown, until Slurm answers")
+        }
+        _ => Refusal::not_found("no job of that id is queued or running"),
+    })
+}
+
+pub fn job_with_links(picture: &Picture, job: &feed::Job) -> Job {
     let crossing = picture.crossing(job, now());
     Job {
         job: job.clone(),
-        link_count: crossing.map(|crossing| crossing.links),
-        sick_link_count: crossing.map(|crossing| crossing.sick),
-        link_errors: crossing.and_then(|crossing| crossing.errors),
+        seen: picture.seen(SLURM, now()),
+        crossing,
+        link_count: crossing.and_then(|crossing| crossing.links.figure()),
+        sick_link_count: crossing.and_then(|crossing| crossing.sick.figure()),
+        link_errors: crossing.and_then(|crossing| crossing.errors.figure()),
     }
 }
 
@@ -121,15 +146,14 @@ pub async fn jobs(State(service): State<Service>, Asked(query): Asked<JobQuery>)
 
 pub async fn job(State(service): State<Service>, Path(id): Path<String>) -> Answer<LazyJson> {
     let picture = service.picture();
-    let job = picture.slurm.iter().flat_map(|slurm| &slurm.jobs).find(|job| job.id == id);
-    let job = job.ok_or_else(|| Refusal::not_found("no job of that id is queued or running"))?;
+    let job = find_job(&picture, &id)?;
     let alerts: Vec<_> =
         picture.alerts.iter().filter(|alert| alert.jobs.iter().any(|named| named.id == id)).collect();
-    let views: HashMap<_, _> =
-        picture.subnets.iter().map(|subnet| (&subnet.name, View::new(&picture, subnet))).collect();
-    let links = picture.links_of(job, now()).unwrap_or_default();
-    let mut links: Vec<_> =
-        links.into_iter().map(|(subnet, link)| (views[&subnet.name].clone(), link)).collect();
+    let mut links = Vec::new();
+    for view in picture.views(now()) {
+        let (own, _) = view.links_of(job).unwrap_or_default();
+        links.extend(own.into_iter().map(|link| (view.clone(), link)));
+    }
     links.sort_by_cached_key(|(view, link)| view.sickness(*link));
     Ok(LazyJson::object([
         ("job", LazyJson::value(&job_with_links(&picture, job))),
@@ -144,12 +168,13 @@ pub async fn findings(State(service): State<Service>) -> Json<Findings> {
     let of_nodes = picture.health.iter().flat_map(|health| health.report.skipped.clone());
     let of_nodes =
         of_nodes.map(|checks::Skipped { rule, reason }| Skipped { source: HEALTH.to_owned(), rule, reason });
+    let dated = |value: Finding| Dated { seen: picture.seen(&value.source, now()), value };
     Json(Findings {
         sources: picture
             .sources(now())
             .filter(|source| source.name == HEALTH || source.name.starts_with("fabric:"))
             .collect(),
-        findings: picture.findings(),
+        findings: picture.findings().into_iter().map(dated).collect(),
         skipped: picture.subnets.iter().flat_map(|subnet| subnet.skipped.clone()).chain(of_nodes).collect(),
     })
 }

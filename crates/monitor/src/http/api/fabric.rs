@@ -1,4 +1,4 @@
-use std::cmp::Reverse;
+use std::{cmp::Reverse, collections::HashSet};
 
 use axum::{
     Json,
@@ -6,13 +6,20 @@ use axum::{
 };
 use fabric::{End, Guid};
 
-use super::{Answer, Asked, Refusal, overview::since, paged, view::View};
-use crate::{Picture, Service, api::*, http::reply::LazyJson, now};
+use super::{Answer, Asked, Refusal, cluster::find_job, overview::since, paged, search::checked};
+use crate::{
+    Picture, Service,
+    api::*,
+    feed,
+    http::reply::LazyJson,
+    now,
+    picture::{View, search},
+};
 
 /// That of this name, or all.
 fn views(picture: &Picture, name: Option<&str>) -> Answer<Vec<View>> {
-    let subnets = picture.subnets.iter().filter(|subnet| name.is_none_or(|name| name == subnet.name));
-    let views: Vec<_> = subnets.map(|subnet| View::new(picture, subnet)).collect();
+    let is_wanted = |view: &View| name.is_none_or(|name| name == view.subnet.name);
+    let views: Vec<_> = picture.views(now()).filter(is_wanted).collect();
     let is_meant = |source: &Source| {
         source.name.strip_prefix("fabric:").is_some_and(|own| name.is_none_or(|name| name == own))
     };
@@ -68,31 +75,61 @@ pub async fn map(State(service): State<Service>, Asked(query): Asked<SubnetQuery
     ]))
 }
 
+/// Each as a position in `views`, and one in its links.
+type Places = HashSet<(usize, usize)>;
+
+fn crossed_by<'a>(views: &[View], jobs: impl Iterator<Item = &'a feed::Job>) -> Places {
+    let of_job =
+        |job| views.iter().enumerate().filter_map(move |(at, view)| Some((at, view.links_of(job)?.0)));
+    jobs.flat_map(of_job).flat_map(|(at, links)| links.into_iter().map(move |link| (at, link))).collect()
+}
+
+/// Those of the devices and ports that the text names, or else of the job, or else of what it fits in part.
+fn searched(views: &[View], jobs: &[feed::Job], text: &str) -> Places {
+    let (mut exact, mut partial) = (Places::new(), Places::new());
+    for (at, layout) in views.iter().map(|view| &view.subnet.layout).enumerate() {
+        for found in search::devices(&layout.known, text) {
+            let ends = layout.known.node(found.guid).into_iter().flat_map(|node| node.cabled());
+            let ends =
+                ends.map(|(near, _)| near).filter(|end| found.port.is_none_or(|port| port == end.port));
+            let links = ends.filter_map(|end| Some((at, layout.link_at(end)?)));
+            if found.is_exact { &mut exact } else { &mut partial }.extend(links);
+        }
+    }
+    let named = search::jobs(jobs, text).into_iter().filter_map(|(job, is_exact)| is_exact.then_some(job));
+    [exact, crossed_by(views, named)].into_iter().find(|links| !links.is_empty()).unwrap_or(partial)
+}
+
 pub async fn links(State(service): State<Service>, Asked(query): Asked<LinkQuery>) -> Answer<LazyJson> {
-    let views = views(&service.picture(), query.subnet.as_deref())?;
-    let search = query.search.as_deref().map(str::to_lowercase);
+    let picture = service.picture();
+    let views = views(&picture, query.subnet.as_deref())?;
+    let mut filters = Vec::new();
+    if let Some(id) = &query.job {
+        let job = find_job(&picture, id)?;
+        if job.is_running() && picture.crossing(job, now()).is_none() {
+            return Err(Refusal::unavailable(format!("the links of job {id} are unknown")));
+        }
+        filters.push(crossed_by(&views, [job].into_iter()));
+    }
+    if let Some(text) = query.search.as_deref().filter(|text| !text.trim().is_empty()) {
+        filters.push(searched(&views, picture.jobs(), checked(text)?));
+    }
     let mut links = Vec::new();
     for (at, view) in views.iter().enumerate() {
-        let layout = &view.subnet.layout;
-        let fits = |end: End, text: &str| {
-            layout.known.name(end.guid).to_lowercase().contains(text) || end.guid.to_string().contains(text)
-        };
         let is_wanted = |link: &usize| {
             query.sick.is_none_or(|sick| sick == (view.health(*link) <= Health::Warning))
-                && search
-                    .as_ref()
-                    .is_none_or(|text| layout.links[*link].ends.into_iter().any(|end| fits(end, text)))
+                && filters.iter().all(|places| places.contains(&(at, *link)))
         };
-        links.extend((0..layout.links.len()).filter(is_wanted).map(|link| (at, link)));
+        links.extend((0..view.subnet.layout.links.len()).filter(is_wanted).map(|link| (at, link)));
     }
     match query.sort {
         Some(LinkOrder::Health) => links.sort_by_cached_key(|&(view, link)| views[view].sickness(link)),
         Some(LinkOrder::Errors) => {
-            links.sort_by_cached_key(|&(view, link)| Reverse(views[view].subnet.link_errors(link)))
+            links.sort_by_cached_key(|&(view, link)| Reverse(views[view].link_errors(link).figure()))
         }
         // A float that is not negative sorts as its bits do.
         Some(LinkOrder::Load) => {
-            links.sort_by_cached_key(|&(view, link)| Reverse(views[view].subnet.load(link).map(f32::to_bits)))
+            links.sort_by_cached_key(|&(view, link)| Reverse(views[view].load(link).map(f32::to_bits)))
         }
         None => {}
     }
@@ -154,9 +191,12 @@ pub async fn history(
     Path(path): Path<(String, String)>,
     Asked(query): Asked<HistoryQuery>,
 ) -> Answer<Json<PortHistory>> {
-    let (subnet, end) = find_port(&service.picture(), query.subnet.as_deref(), &path)
-        .map(|(view, _, end)| (view.subnet.name.clone(), end))?;
+    let (view, _, end) = find_port(&service.picture(), query.subnet.as_deref(), &path)?;
+    let subnet = view.subnet.name.clone();
     let points =
         service.aside(move |service| service.store().history(&subnet, end, since(&query))).await.flatten();
-    Ok(Json(PortHistory { points: points.map_err(Refusal::unavailable)? }))
+    let points = points.map_err(Refusal::unavailable)?;
+    let last = points.last().map(|last| last.time);
+    let seen = if last >= Some(view.subnet.swept) { view.seen } else { Seen::earlier(last) };
+    Ok(Json(PortHistory { points, seen }))
 }

@@ -5,6 +5,7 @@ mod cluster;
 mod fabric;
 mod openapi;
 mod overview;
+mod search;
 mod view;
 
 use axum::{
@@ -27,6 +28,7 @@ pub fn routes() -> Router<Service> {
         .route("/api/v1/trends", get(overview::trends))
         .route("/api/v1/map", get(fabric::map))
         .route("/api/v1/links", get(fabric::links))
+        .route("/api/v1/search", get(search::search))
         .route("/api/v1/devices/{guid}", get(fabric::device))
         .route("/api/v1/ports/{guid}/{port}", get(fabric::port))
         .route("/api/v1/ports/{guid}/{port}/history", get(fabric::history))

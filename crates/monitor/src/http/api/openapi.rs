@@ -16,6 +16,7 @@ pub async fn document() -> Json<Value> {
     api.get::<NoQuery, Overview>("/overview", "What is wrong, and the totals");
     api.get::<SubnetQuery, Map>("/map", "All devices and links of a subnet");
     api.get::<LinkQuery, Links>("/links", "Links, with the jobs that cross them");
+    api.get::<SearchQuery, Found>("/search", "The devices, ports and jobs that a text names");
     api.get::<SubnetQuery, DeviceDetail>("/devices/{guid}", "A device and its ports");
     api.get::<SubnetQuery, PortDetail>("/ports/{guid}/{port}", "A port, its counters and its link");
     api.get::<HistoryQuery, PortHistory>("/ports/{guid}/{port}/history", "How a port's counters rose");

@@ -10,9 +10,11 @@ use tokio::time::{sleep, timeout};
 
 use super::{Answer, Asked, Refusal};
 use crate::{
-    Service, Time,
-    api::{Health, HistoryQuery, Overview, Severity, SourceState, Trends},
+    Picture, Service, Time,
+    api::{Dated, Health, HistoryQuery, Overview, Seen, Severity, SourceState, Trend, Trends},
     now,
+    picture::{GPUS, SLURM},
+    watch::source_name,
 };
 
 const ALERTS_SHOWN: usize = 100;
@@ -38,11 +40,16 @@ pub async fn overview(State(service): State<Service>) -> Json<Overview> {
         alerts: picture.alerts.iter().take(ALERTS_SHOWN).cloned().collect(),
         alerts_firing: picture.alerts.len(),
         alerts_silenced: picture.alerts.iter().filter(|alert| alert.silenced_by.is_some()).count(),
+        jobs_ended: picture.ended_jobs(),
         findings: picture.findings().iter().filter(|finding| finding.severity != Severity::Info).count(),
         sources,
-        subnets: picture.subnets.iter().map(|subnet| subnet.summary()).collect(),
-        slurm: picture.slurm.as_ref().map(|slurm| slurm.summary()),
-        gpus: picture.gpus.as_ref().map(|gpus| gpus.summary()),
+        subnets: picture
+            .subnets
+            .iter()
+            .map(|subnet| picture.dated(subnet.summary(), &subnet.source, time))
+            .collect(),
+        slurm: picture.slurm.as_ref().map(|slurm| picture.dated(slurm.summary(), SLURM, time)),
+        gpus: picture.gpus.as_ref().map(|gpus| picture.dated(gpus.summary(), GPUS, time)),
     })
 }
 
@@ -62,12 +69,45 @@ pub fn since(query: &HistoryQuery) -> Time {
     now() - f64::from(query.seconds.unwrap_or(3600))
 }
 
+/// The source of a trend, and whether that gave its value when it was last read.
+fn origin(picture: &Picture, trend: &str) -> (String, bool) {
+    match trend.split_once(':') {
+        Some((_, name)) => (
+            source_name(name),
+            picture.subnet(name).is_some_and(|subnet| subnet.bytes_per_second().is_some()),
+        ),
+        None if trend == "gpu_utilization" => {
+            (GPUS.to_owned(), picture.gpus.as_ref().is_some_and(|gpus| gpus.summary().utilization.is_some()))
+        }
+        None => (SLURM.to_owned(), true),
+    }
+}
+
+fn interval_of(picture: &Picture, trend: &str) -> f64 {
+    let source = picture.source(&origin(picture, trend).0, now());
+    let times = source.into_iter().flat_map(|source| [source.interval_seconds, source.duration_seconds]);
+    times.flatten().reduce(f64::max).unwrap_or(f64::INFINITY)
+}
+
+fn dated(picture: &Picture, value: Trend) -> Dated<Trend> {
+    let ((source, is_known), last) =
+        (origin(picture, &value.name), value.points.last().map(|&(time, _)| time));
+    let seen = picture.seen(&source, now());
+    // A full store takes no points.
+    let reach =
+        last.map(|time| time + f64::from(value.step_seconds) + 2.0 * interval_of(picture, &value.name));
+    let holds = is_known && seen.is_now() && reach >= seen.at();
+    Dated { value, seen: if holds { seen } else { Seen::earlier(last) } }
+}
+
 pub async fn trends(
     State(service): State<Service>,
     Asked(query): Asked<HistoryQuery>,
 ) -> Answer<Json<Trends>> {
-    let mut trends = service.trends(since(&query)).await.map_err(Refusal::unavailable)?;
+    let (picture, for_store) = (service.picture(), service.picture());
+    let trends = service.trends(since(&query), move |name| interval_of(&for_store, name)).await;
+    let mut trends = trends.map_err(Refusal::unavailable)?;
     let is_wanted = |subnet: &str| query.subnet.as_ref().is_none_or(|wanted| wanted == subnet);
     trends.retain(|trend| trend.name.split_once(':').is_none_or(|(_, subnet)| is_wanted(subnet)));
-    Ok(Json(Trends { trends }))
+    Ok(Json(Trends { trends: trends.into_iter().map(|trend| dated(&picture, trend)).collect() }))
 }

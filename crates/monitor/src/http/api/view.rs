@@ -1,41 +1,14 @@
-use std::{cmp::Reverse, sync::Arc};
+//! A subnet's view as the API's types.
 
 use fabric::{End, counters::Counter};
 
 use super::{Answer, Refusal};
-use crate::{
-    Picture,
-    api::*,
-    now,
-    picture::{Paths, Subnet},
-};
-
-/// A subnet as one request sees it. While its source fails, no rate and no count of errors is known.
-#[derive(Clone)]
-pub struct View {
-    pub subnet: Arc<Subnet>,
-    paths: Option<Arc<Paths>>,
-    is_fresh: bool,
-}
+use crate::{Picture, api::*, now, picture::View};
 
 impl View {
-    pub fn new(picture: &Picture, subnet: &Arc<Subnet>) -> Self {
-        let paths = picture.paths(&subnet.name, now()).cloned();
-        Self { subnet: subnet.clone(), paths, is_fresh: picture.is_fresh(&subnet.source, now()) }
-    }
-
-    fn current<T>(&self, value: Option<T>) -> Option<T> {
-        value.filter(|_| self.is_fresh)
-    }
-
-    pub fn health(&self, link: usize) -> Health {
-        self.subnet.link_health(link).min(if self.is_fresh { Health::Ok } else { Health::Unknown })
-    }
-
-    pub fn device(&self, place: usize) -> Device {
+    pub(super) fn device(&self, place: usize) -> Device {
         let layout = &self.subnet.layout;
         let node = &layout.known.nodes()[place];
-        let links = node.cabled().filter_map(|(near, _)| layout.link_at(near));
         Device {
             guid: node.guid,
             name: node.name().into_owned(),
@@ -44,52 +17,71 @@ impl View {
             host: node.host_name().map(str::to_owned),
             lid: node.lid(),
             present: layout.is_present(node.guid),
-            health: links.map(|link| self.health(link)).min().unwrap_or(Health::Unknown),
+            presence: self.presence(node.guid),
+            seen: self.device_seen(node.guid),
+            health: self.device_health(node.guid),
         }
     }
 
-    pub fn map_link(&self, at: usize) -> Option<MapLink> {
-        let (subnet, link) = (&self.subnet, self.subnet.layout.links[at]);
-        let [a, b] = link.ends;
+    pub(super) fn map_link(&self, at: usize) -> Option<MapLink> {
+        let layout = &self.subnet.layout;
+        let ([a, b], error_count, job_count) =
+            (layout.links[at].ends, self.link_errors(at), self.job_count(at));
         Some(MapLink {
-            a: subnet.layout.known.place(a.guid)?,
+            a: layout.known.place(a.guid)?,
             a_port: a.port,
-            b: subnet.layout.known.place(b.guid)?,
+            b: layout.known.place(b.guid)?,
             b_port: b.port,
-            state: link.state,
+            state: self.state(at),
             health: self.health(at),
-            load: self.current(subnet.load(at)),
-            errors: self.current(subnet.link_errors(at)),
-            jobs: self.paths.as_ref().map(|paths| paths.jobs_at(a).len()),
+            load: self.load(at),
+            errors: error_count.figure(),
+            error_count,
+            jobs: job_count.figure(),
+            job_count,
         })
     }
 
-    pub fn link(&self, at: usize) -> Link {
-        let (subnet, link) = (&self.subnet, self.subnet.layout.links[at]);
-        let [a, b] = link.ends.map(|end| LinkEnd {
+    pub(super) fn address(&self, end: End) -> Address {
+        let known = &self.subnet.layout.known;
+        Address {
+            subnet: self.subnet.name.clone(),
             guid: end.guid,
             port: end.port,
-            name: subnet.layout.known.name(end.guid).into_owned(),
-            xmit_bytes_per_second: self.current(subnet.rates(end).xmit_bytes),
-            errors: self.current(subnet.errors(end)),
+            name: known.name(end.guid).into_owned(),
+            port_guid: known.port(end).and_then(|port| port.guid),
+            lid: known.lid(end),
+        }
+    }
+
+    pub(super) fn link(&self, at: usize) -> Link {
+        let (subnet, rate) = (&self.subnet, self.rate(at));
+        let (error_count, job_count) = (self.link_errors(at), self.job_count(at));
+        let [a, b] = subnet.layout.links[at].ends.map(|end| {
+            let Address { guid, port, name, port_guid, lid, .. } = self.address(end);
+            let (xmit_bytes_per_second, errors) = (self.rates(end).xmit_bytes, self.errors(end).figure());
+            LinkEnd { guid, port, name, port_guid, lid, xmit_bytes_per_second, errors }
         });
         Link {
             subnet: subnet.name.clone(),
             a,
             b,
-            state: link.state,
-            width: link.rate.map(|rate| rate.width.to_string()),
-            speed: link.rate.map(|rate| rate.speed.to_string()),
-            capacity_bytes_per_second: link.rate.map(|rate| rate.bytes_per_second()),
+            seen: self.link_seen(at),
+            state: self.state(at),
+            width: rate.map(|rate| rate.width.to_string()),
+            speed: rate.map(|rate| rate.speed.to_string()),
+            capacity_bytes_per_second: rate.map(|rate| rate.bytes_per_second()),
             health: self.health(at),
             trouble: subnet.troubles.get(&at).map(|trouble| trouble.summary.to_string()),
-            load: self.current(subnet.load(at)),
-            errors: self.current(subnet.link_errors(at)),
-            jobs: self.paths.as_ref().map(|paths| paths.jobs_at(link.ends[0]).map(JobRef::from).collect()),
+            load: self.load(at),
+            errors: error_count.figure(),
+            error_count,
+            jobs: job_count.figure().map(|_| self.jobs(at).map(JobRef::from).collect()),
+            job_count,
         }
     }
 
-    pub fn port(&self, end: End) -> Port {
+    pub(super) fn port(&self, end: End) -> Port {
         let (subnet, reading) = (&self.subnet, self.subnet.reading(end));
         let count = |counter: Counter| {
             (counter.name().to_owned(), reading.and_then(|reading| reading.counters.get(counter)))
@@ -97,28 +89,24 @@ impl View {
         let saturated = reading.into_iter().flat_map(|reading| reading.counters.saturated());
         Port {
             port: end.port,
-            state: subnet.layout.seen.status(end).map(|status| status.summary()),
+            seen: self.device_seen(end.guid),
+            state: self.port_state(end),
             counters: Counter::all().map(count).collect(),
             saturated: saturated.map(|counter| counter.name().to_owned()).collect(),
             error: reading.and_then(|reading| reading.failure).map(|failure| failure.to_string()),
-            xmit_bytes_per_second: self.current(subnet.rates(end).xmit_bytes),
-            rcv_bytes_per_second: self.current(subnet.rates(end).rcv_bytes),
+            xmit_bytes_per_second: self.rates(end).xmit_bytes,
+            rcv_bytes_per_second: self.rates(end).rcv_bytes,
             link: subnet.layout.link_at(end).map(|link| self.link(link)),
         }
     }
 
-    /// The sickest first.
-    pub fn sickness(&self, link: usize) -> impl Ord + use<> {
-        (self.health(link), Reverse(self.subnet.link_errors(link)))
-    }
-
-    pub fn source(&self, picture: &Picture) -> Answer<Source> {
+    pub(super) fn source(&self, picture: &Picture) -> Answer<Source> {
         picture
             .source(&self.subnet.source, now())
             .ok_or_else(|| Refusal::not_found("there is no such subnet"))
     }
 
-    pub fn alerts(&self, picture: &Picture, is_meant: impl Fn(&PortRef) -> bool) -> Vec<Alert> {
+    pub(super) fn alerts(&self, picture: &Picture, is_meant: impl Fn(&PortRef) -> bool) -> Vec<Alert> {
         let own = picture.alerts.iter().filter(|alert| alert.source == self.subnet.source);
         own.filter(|alert| alert.ports.iter().any(&is_meant)).cloned().collect()
     }

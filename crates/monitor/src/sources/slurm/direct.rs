@@ -97,6 +97,8 @@ fn node((status, detail): (NodeStatus, Detail)) -> Node {
         name: status.name,
         state: status.state,
         flags: status.flags,
+        reason_user: status.reason.as_ref().and_then(|reason| reason.user.clone()),
+        reason_time: status.reason.as_ref().and_then(|reason| reason.time.as_ref()?.parse().ok()),
         reason: status.reason.map(|reason| reason.text),
         partitions: status.partitions,
         cpus: Some(status.cpus),
