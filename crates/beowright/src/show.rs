@@ -65,17 +65,22 @@ pub fn plan(plan: &Plan) -> String {
     for group in fold(plan.changes.iter().map(|planned| (&planned.node, &planned.change))) {
         text += &change(&group.nodes, group.what);
     }
-    text + &match (plan.changes.is_empty(), plan.failures.is_empty()) {
-        (true, true) => "No changes.\n".to_owned(),
-        (true, false) => "No changes on the nodes that could be looked at.\n".to_owned(),
-        (false, _) => format!("\n{}.\n", tally(&plan.changes)),
+    if plan.changes.is_empty() {
+        text + no_changes(plan.failures.is_empty() && plan.refusals.is_empty())
+    } else {
+        text + &format!("\n{}.\n", tally(&plan.changes))
     }
+}
+
+/// It reads as "all is well", so it never stands above an error.
+pub fn no_changes(is_well: bool) -> &'static str {
+    if is_well { "No changes.\n" } else { "" }
 }
 
 pub fn report(report: &Report) -> String {
     let mut text = match &report.run {
         Some(run) => format!("Run {run}: made {}.\n", tally(&report.changes)),
-        None => "No changes.\n".to_owned(),
+        None => no_changes(report.failures.is_empty()).to_owned(),
     };
     if !report.proven.is_empty() {
         text += &format!("An MPI job ran on {}.\n", nodeset::fold(&report.proven));
@@ -114,4 +119,19 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [
         column.set_padding((0, 2));
     }
     table.trim_fmt() + "\n"
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_changes_is_said_only_when_all_is_well() {
+        assert_eq!([plan(&Plan::default()), report(&Report::default())], ["No changes.\n"; 2]);
+        let failures = vec![NodeFailure::new(&"n1".parse().unwrap(), "connection", "it is off")];
+        let refusals = vec![plan::Refusal::new("a job runs", "wait")];
+        assert_eq!(plan(&Plan { refusals, ..Plan::default() }), "");
+        assert_eq!(plan(&Plan { failures: failures.clone(), ..Plan::default() }), "");
+        assert_eq!(report(&Report { failures, ..Report::default() }), "");
+    }
 }

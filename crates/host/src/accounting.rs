@@ -10,12 +10,13 @@ use model::{Figures, Row, wire::Exec};
 
 use crate::{
     error::{Error, Result},
-    process::execute,
+    process::{execute, run},
     step::{Edit, Sides},
 };
 
 /// A slurmctld that has just started enters its cluster within this time.
 const REGISTRATION_LIMIT: Duration = Duration::from_secs(30);
+const RECORD_LIMIT: Duration = Duration::from_secs(30);
 
 type Table = Vec<Vec<String>>;
 
@@ -197,9 +198,34 @@ impl Database {
             _ => {}
         }
         if figures.after.is_none() {
-            sacctmgr(&["delete", "user", "where", &named, &in_cluster, &in_account])?;
+            delete_association(
+                user,
+                account,
+                &["delete", "user", "where", &named, &in_cluster, &in_account],
+            )?;
         }
         Ok(())
+    }
+}
+
+/// The database learns of a job's end some seconds after the queue, and until then holds on to the association.
+fn delete_association(user: &str, account: &str, words: &[&str]) -> Result<()> {
+    let (of_user, of_account) = (format!("--user={user}"), format!("--account={account}"));
+    let argv = ["squeue", "--all", "--noheader", "--states=PENDING,RUNNING,SUSPENDED", &of_user, &of_account];
+    let has_no_jobs = || run(&argv).is_ok_and(|queue| queue.is_empty());
+    let began = Instant::now();
+    loop {
+        match sacctmgr(words) {
+            Err(Error::InUse(_)) if has_no_jobs() => {}
+            outcome => return outcome.map(drop),
+        }
+        if began.elapsed() > RECORD_LIMIT {
+            return Err(Error::InUse(format!(
+                "{user} stays in the Slurm account {account}, since the database has jobs as running that \
+                 the queue does not know; run `sacctmgr show runawayjobs`, and apply again"
+            )));
+        }
+        thread::sleep(Duration::from_millis(500));
     }
 }
 

@@ -1,6 +1,6 @@
 //! Users and groups. A static binary cannot load NSS modules, so `getent` asks the directory.
 
-use std::{fs, io, path::Path, thread, time::Duration};
+use std::{collections::HashSet, fs, io, path::Path, thread, time::Duration};
 
 use model::{Account, AccountKind, GroupEntry, Permissions, UserEntry, wire::Exec};
 use serde::{Deserialize, Serialize};
@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     error::{At, Error, Result, if_present},
     files::{self, Access},
+    presence,
     process::{execute, patiently, run},
 };
 
@@ -53,6 +54,12 @@ fn parse_groups(text: &str, local: bool) -> impl Iterator<Item = GroupEntry> {
 
 fn read(path: &str) -> Result<String> {
     Ok(files::read_bounded(path.as_ref()).at("read", path)?.text().into_owned())
+}
+
+pub fn locked_users() -> Result<HashSet<String>> {
+    let shadow = read("/etc/shadow")?;
+    let locked = shadow.lines().filter(|line| line.split(':').nth(7) == Some(LOCKED_EXPIRY));
+    Ok(locked.filter_map(|line| Some(line.split_once(':')?.0.to_owned())).collect())
 }
 
 fn getent<'a>(database: &'a str, keys: impl Iterator<Item = &'a String>) -> Result<String> {
@@ -126,9 +133,7 @@ impl Accounts {
         if account.kind != AccountKind::Person {
             return Ok(Standing::Open);
         }
-        let shadow = read("/etc/shadow")?;
-        let entry = shadow.lines().find(|line| line.split(':').next() == Some(&account.name));
-        Ok(if entry.and_then(|line| line.split(':').nth(7)) == Some(LOCKED_EXPIRY) {
+        Ok(if locked_users()?.contains(&account.name) {
             Standing::Locked
         } else if !makes_home(account, user) || home_exists(&user.home)? {
             Standing::Open
@@ -141,11 +146,16 @@ impl Accounts {
     pub fn set(&self, account: &Account, from: Standing, to: Standing) -> Result<()> {
         let name = account.name.as_str();
         if matches!(to, Standing::Absent | Standing::Locked) {
+            presence::put_starters_away(name)?;
             return run(&["usermod", "--expiredate", LOCKED_EXPIRY, name]).map(drop);
         }
         match from {
             Standing::Absent => self.create(account)?,
-            Standing::Locked => drop(run(&["usermod", "--expiredate", "", name])?),
+            Standing::Locked => {
+                presence::bring_starters_back(name)?;
+                run(&["usermod", "--expiredate", "", name])?;
+                presence::start_if_lingering(name);
+            }
             Standing::Homeless | Standing::Open => {}
         }
         match Self::local()?.user(name) {

@@ -27,6 +27,7 @@ mod machine;
 mod mounts;
 mod name_servers;
 mod part;
+mod presence;
 mod process;
 pub mod rdma;
 mod reclaim;

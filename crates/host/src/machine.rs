@@ -264,13 +264,11 @@ impl<'a> Machine<'a> {
         let installed = Installed::read()?;
         let install: Vec<_> = present.iter().filter(|name| !installed.has(name)).cloned().collect();
         let rivals = rules.replaces.iter().filter(|(new, _)| install.contains(new)).map(|(_, old)| old);
-        let remove: Vec<_> = absent
-            .iter()
-            .chain(rivals)
-            .filter(|name| installed.versions.contains_key(*name))
-            .cloned()
-            .collect();
-        let needed = !install.is_empty() || !remove.is_empty() || self.is_due(INSTALLATION);
+        let remove: Vec<_> =
+            absent.iter().chain(rivals).filter(|name| installed.has_files_of(name)).cloned().collect();
+        let was_cut_off = self.is_due(INSTALLATION)
+            || installed.half_done().any(|name| self.claims.pulled_in.contains(name));
+        let needed = !install.is_empty() || !remove.is_empty() || was_cut_off;
         Ok(needed.then(|| Edit::Packages { install, remove, rules: rules.clone() }))
     }
 
@@ -367,26 +365,33 @@ impl<'a> Machine<'a> {
     }
 
     fn change_packages(&mut self, install: &[String], remove: &[String], rules: &Packages) -> Result<()> {
-        let was_cut_off = self.is_due(INSTALLATION);
+        let (was_cut_off, claimed) = (self.is_due(INSTALLATION), self.claims.packages.clone());
         self.set_due(INSTALLATION, true)?;
         // A rival that comes back with an undo was there before us.
         let ours = install.iter().filter(|name| !rules.replaces.iter().any(|(_, rival)| rival == *name));
         self.claims.packages.extend(ours.cloned());
         self.journal.save_claims(&self.claims)?;
+        let ours = &self.claims.pulled_in | &self.claims.packages;
         let pulled_in = self.claims.pulled_in.clone();
         let mut announce = |new: BTreeSet<String>| {
             self.claims.pulled_in.extend(new.into_iter().filter(|name| !install.contains(name)));
             self.journal.save_claims(&self.claims)
         };
-        let outcome = apt::transact(install, remove, &pulled_in, &mut announce, rules, self.note);
+        let apt = apt::Apt { note: self.note, abandoned: self.abandoned };
+        let change = apt::Transaction { install, remove, ours: &ours, pulled_in: &pulled_in, rules };
+        let outcome = apt.transact(&change, &mut announce);
         if outcome.is_ok() || !was_cut_off {
             self.set_due(INSTALLATION, false)?;
         }
         let installed = Installed::read()?;
         self.claims.pulled_in.retain(|name| outcome.is_err() || installed.has(name));
-        self.claims
-            .packages
-            .retain(|name| installed.has(name) && (outcome.is_err() || !remove.contains(name)));
+        self.claims.packages.retain(|name| {
+            if outcome.is_err() {
+                claimed.contains(name) || installed.has_files_of(name)
+            } else {
+                installed.has(name) && !remove.contains(name)
+            }
+        });
         self.journal.save_claims(&self.claims)?;
         self.kept
             .extend(outcome?.iter().map(|name| format!("the package {name} stays, since others need it")));

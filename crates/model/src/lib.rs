@@ -10,6 +10,7 @@ mod facts;
 mod hardware;
 pub mod hca;
 mod link;
+pub mod presence;
 mod rate;
 pub mod rdma;
 mod resource;

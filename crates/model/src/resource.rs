@@ -84,7 +84,7 @@ impl Resource {
             Self::Directory(directory) => Self::folder_id(&directory.path),
             Self::Hostname(_) => "hostname".to_owned(),
             Self::Packages(_) => Self::PACKAGES.to_owned(),
-            Self::Account(account) => format!("user {}", account.name),
+            Self::Account(account) => format!("{}{}", Account::ID_PREFIX, account.name),
             Self::SetAside { path, interface } => format!("stanza {interface} in {path}"),
             Self::Group { name, .. } => format!("group {name}"),
             Self::Membership { user, group } => format!("member {user} of {group}"),
@@ -172,6 +172,12 @@ pub struct Account {
     /// `None` is `/home/NAME`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub home: Option<Home>,
+}
+
+impl Account {
+    pub const ID_PREFIX: &str = "user ";
+    /// The user, and the Slurm account, of our own trial jobs.
+    pub const PROOF: &str = "beowright-proof";
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -12,6 +12,7 @@ use crate::evidence::{GpuText, IsRunning, ReadGpus};
 use crate::hca::{
     BurnState, Cards, ForgetBurn, Image, InspectImage, ListCards, ModeChange, SetModes, StartBurn, WatchBurn,
 };
+use crate::presence::{Evict, FindPresence, Presence};
 use crate::rdma::{FindManagers, FoundSubnets};
 use crate::secrets::SwapSecrets;
 use crate::{
@@ -100,6 +101,9 @@ calls! {
     StartBurn -> (), |_| 300;
     WatchBurn -> Option<BurnState>, |_| 60;
     ForgetBurn -> (), |_| 60;
+    FindPresence -> Vec<Presence>, |_| 60;
+    Evict -> Vec<Presence>, |_| 600;
+    FindPackages -> Result<Vec<String>, String>, |_| 900;
     Put -> (), |_| 60;
     SwapSecrets -> Vec<Bytes>, |_| 300;
     LastWords -> Option<String>, |_| 60;
@@ -188,6 +192,12 @@ impl Output {
             (false, false, _) => said,
         }
     }
+}
+
+/// Answers with those of these packages that apt's sources do not offer, or with why it cannot tell.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct FindPackages {
+    pub names: Vec<String>,
 }
 
 /// Writes or removes one of our own records, for root's eyes only. It is not journalled.

@@ -361,7 +361,7 @@ impl Guard {
         Ok(self.dangers.iter().filter_map(refusal).collect())
     }
 
-    fn queue(&self, connection: &Connection) -> Result<Result<Vec<Job>, String>, Error> {
+    pub fn queue(&self, connection: &Connection) -> Result<Result<Vec<Job>, String>, Error> {
         if self.controller_runs {
             return registration::jobs(connection);
         }

@@ -21,10 +21,12 @@ use plan::{
 use crate::{
     Access, Error, NodeChange, NodeFailure, Plan, Task,
     connection::{Connection, member_target},
+    departure::Departure,
     guard::{self, Guard, Scene},
     key_change,
     ledger::{self, Ledger},
-    ofed,
+    ofed, packages,
+    programs::{Confs, Programs},
     recovery::{Recovery, Witnesses, conf_of},
     report::folded_lines,
     shares, subnet,
@@ -62,6 +64,8 @@ pub struct Inspection {
     pub work: Vec<Work>,
     pub guard: Guard,
     pub recovery: Recovery,
+    pub departure: Departure,
+    pub programs: Programs,
     /// Why the fabric could not be asked for its subnet managers.
     pub unasked: Vec<String>,
     pub plan: Plan,
@@ -242,6 +246,18 @@ pub fn inspect(
     if conf_changes {
         plan.refusals.extend(guard::trial(connection, &slurm_conf)?);
     }
+    let departure = Departure::of_apply(task, &found.ledger, &plan.changes);
+    departure.announce(connection, &guard, &mut plan)?;
+    let confs = Confs {
+        path: &site.controller.release.slurm_conf(),
+        next: &slurm_conf,
+        present: found.conf.as_ref(),
+    };
+    let programs = Programs::new(cluster, task.selection.nodes(cluster), &confs, &plan.changes);
+    programs.announce(connection, &mut plan);
+    // An apply goes on to find out.
+    let doubts = packages::look_up(connection, cluster, &mut plan);
+    plan.warnings.extend(doubts.into_iter().filter(|_| lock_for.is_none()));
 
     plan.warnings.extend(excuse_bystanders(connection, task, &found.leavers));
     // Such a node is still given its changes, so that its slurm.conf stays like the others'.
@@ -250,7 +266,18 @@ pub fn inspect(
     connection.failures.extend(ailments);
     (plan.failures, plan.unreachable) = (connection.failures.clone(), connection.unreachable.clone());
     explain_silence(cluster, &mut plan);
-    Ok(Inspection { found, slurm_conf, conf_changes, work, guard, recovery, unasked: rivals.unasked, plan })
+    Ok(Inspection {
+        found,
+        slurm_conf,
+        conf_changes,
+        work,
+        guard,
+        recovery,
+        departure,
+        programs,
+        unasked: rivals.unasked,
+        plan,
+    })
 }
 
 /// The others may be out of reach only because the jump node is not on their network yet.

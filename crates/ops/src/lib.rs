@@ -6,6 +6,7 @@ pub mod check;
 mod connection;
 mod culprits;
 mod daemons;
+mod departure;
 mod devices;
 mod guard;
 pub mod hca;
@@ -20,7 +21,10 @@ mod maintenance;
 mod network;
 mod nodes;
 mod ofed;
+mod packages;
+mod programs;
 mod proof;
+mod proof_user;
 mod reboot;
 mod recovery;
 mod registration;
@@ -70,4 +74,6 @@ pub struct Consent {
     pub assume_no_jobs: bool,
     /// Starts slurmctld although it kills running jobs that its saved state lacks.
     pub abandon_jobs: bool,
+    /// Ends the jobs and processes of removed users.
+    pub evict: bool,
 }

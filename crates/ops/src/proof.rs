@@ -2,7 +2,8 @@
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
-    time::Duration,
+    thread,
+    time::{Duration, Instant},
 };
 
 use model::{
@@ -11,15 +12,23 @@ use model::{
 };
 use nodeset::NodeName;
 use plan::{Site, services::slurm_conf::option};
-use slurm::nodes::NodeStatus;
+use slurm::nodes::{NodeStatus, Reason};
 use spec::Cluster;
 
-use crate::{Error, NodeFailure, Report, Unproven, connection::Connection, culprits};
+use crate::{
+    Error, NodeFailure, Report, Unproven, connection::Connection, culprits, programs, proof_user,
+    registration,
+};
 
 const PROGRAM: &str = include_str!("proof.c");
 const RESOURCE: &str = "proof job";
 /// The search for the nodes that spoil a job ends after this long.
 const SEARCH_LIMIT: Duration = Duration::from_secs(300);
+/// For the site's `Epilog`, whose failure shows only once it has ended.
+const EPILOG_LIMIT: Duration = Duration::from_secs(60);
+const JOB_NAME: &str = "beowright-proof";
+/// Slurm's reasons for a node on which the site's script has failed.
+const SCRIPT_FAILURES: [&str; 3] = ["Prolog error", "Epilog error", "Prolog/Epilog failure"];
 /// Slurm's words for a job that must wait, and for one that the site's rules keep out. Neither is a fault.
 const BUSY: [&str; 4] = ["busy", "Immediate", "Connection timed out", "Required node not available"];
 const RULES: [&str; 9] = [
@@ -36,7 +45,9 @@ const RULES: [&str; 9] = [
 
 pub enum Verdict {
     Passed,
-    /// Slurm gave the job no nodes, which says nothing about them.
+    /// Other jobs came first.
+    Busy,
+    /// Slurm gave the job no nodes for another reason, which says nothing about them either.
     NotStarted(String),
     Failed(String),
 }
@@ -46,6 +57,7 @@ struct Prover<'a, 'c> {
     cluster: &'a Cluster,
     site: &'a Site,
     program: String,
+    user: &'static str,
 }
 
 pub fn prove(
@@ -66,15 +78,24 @@ pub fn prove(
             option(&partition.options, "State").is_none_or(|state| state.eq_ignore_ascii_case("up"))
         })
     };
-    for (node, status) in due.iter().filter(|(node, _)| connection.is_in(node)) {
+    for (node, status) in due {
+        let is_for_script = |reason: &&Reason| SCRIPT_FAILURES.contains(&reason.text.as_str());
+        if let Some(reason) = status.reason.as_ref().filter(is_for_script) {
+            connection.drop_out(taken_out(node, "Slurm has taken it out", reason));
+        }
+    }
+    // A job would only drain these.
+    let lacking = connection.failures.iter().filter(|failed| failed.failure.resource == programs::RESOURCE);
+    let lacking: HashSet<_> = lacking.map(|failed| &failed.node).collect();
+    for (node, status) in due.iter().filter(|(node, _)| connection.is_in(node) && !lacking.contains(node)) {
         let reason = match status.partitions.iter().find(is_open) {
             Some(partition) if status.is_idle() => {
                 groups.entry((partition, releases.get(node).copied())).or_default().push(node.clone());
                 continue;
             }
             None => "in no open partition".to_owned(),
-            Some(_) if status.cpus_allocated > 0 => "busy".to_owned(),
             Some(_) if status.drain => "drained".to_owned(),
+            Some(_) if status.cpus_allocated > 0 => "busy".to_owned(),
             Some(_) => status.flags.first().unwrap_or(&status.state).clone(),
         };
         report.unproven.push(Unproven { node: node.clone(), reason });
@@ -84,7 +105,8 @@ pub fn prove(
         return Ok(());
     }
     connection.progress(&format!("a proof job on {}", nodeset::fold(&idle)));
-    let mut prover = Prover { connection, cluster, site, program: format!("{STATE_DIR}/proof") };
+    let user = proof_user::choose(&connection.fleet, idle.iter().chain([&connection.controller]));
+    let mut prover = Prover { connection, cluster, site, program: format!("{STATE_DIR}/proof"), user };
     prover.compile(&idle);
     let outcome = groups
         .into_iter()
@@ -92,6 +114,13 @@ pub fn prove(
     let remove = Exec::new(["rm", "-f", &prover.program], 10);
     prover.connection.fleet.call_each(idle.into_iter().map(|node| (node, remove.clone())));
     outcome
+}
+
+fn taken_out(node: &NodeName, what: &str, reason: &Reason) -> NodeFailure {
+    let next = format!(
+        "read slurmd's log there and mend the cause; then `beowright node resume {node}`, and apply again"
+    );
+    NodeFailure::new(node, RESOURCE, format!("{what}: {}\n  next: {next}", reason.text))
 }
 
 impl Prover<'_, '_> {
@@ -118,25 +147,23 @@ impl Prover<'_, '_> {
         report: &mut Report,
     ) -> Result<(), Error> {
         nodes.retain(|node| self.connection.is_in(node));
-        let mut verdict = self.run(partition, &nodes)?;
-        if let Verdict::Failed(why) = &verdict {
-            for suspects in culprits::find(&nodes, why, SEARCH_LIMIT, |nodes| self.run(partition, nodes))? {
-                if let ([node], Verdict::Failed(why)) = (suspects.nodes, suspects.verdict) {
-                    self.fail(
-                        node,
-                        format!("an MPI job fails on it: {why}\n  next: read slurmd's log there"),
-                    );
-                }
-            }
-            let has_culprits = nodes.extract_if(.., |node| !self.connection.is_in(node)).count() > 0;
-            let warning =
-                format!("{}: an MPI job failed once, and then passed: {why}", nodeset::fold(&nodes));
-            verdict = self.run(partition, &nodes)?;
-            report.warnings.extend((!has_culprits && matches!(verdict, Verdict::Passed)).then_some(warning));
+        let verdict = self.run(partition, &nodes)?;
+        // A limit may allow no job that large. If it allows one at all, the nodes are proven in parts.
+        if let (Verdict::NotStarted(_), [first, _, ..]) = (&verdict, &nodes[..])
+            && !matches!(self.run(partition, std::slice::from_ref(first))?, Verdict::NotStarted(_))
+        {
+            let mut halves = nodes.chunks(nodes.len().div_ceil(2));
+            return halves.try_for_each(|half| self.prove_partition(partition, half.to_vec(), report));
         }
+        let verdict = match verdict {
+            Verdict::Failed(why) => self.without_culprits(partition, &nodes, &why, report)?,
+            verdict => verdict,
+        };
+        nodes.retain(|node| self.connection.is_in(node));
         for node in nodes {
             match &verdict {
                 Verdict::Passed => report.proven.push(node),
+                Verdict::Busy => report.unproven.push(Unproven { node, reason: "busy".to_owned() }),
                 Verdict::NotStarted(why) => report.unproven.push(Unproven { node, reason: why.clone() }),
                 Verdict::Failed(why) => {
                     let next = "check that no firewall stands between the nodes, and read slurmd's log there";
@@ -147,26 +174,77 @@ impl Prover<'_, '_> {
         Ok(())
     }
 
-    /// As the first user, or as root where there is none or the partition keeps that user out.
-    fn run(&self, partition: &str, nodes: &[NodeName]) -> Result<Verdict, Error> {
-        if nodes.is_empty() {
-            return Ok(Verdict::Passed);
-        }
-        let mut verdict = Verdict::Passed;
-        for user in self.cluster.users.first().map(|user| Some(user.name.clone())).into_iter().chain([None]) {
-            let output = self
-                .connection
-                .ask_controller(Exec { user, ..Exec::new(self.command(partition, nodes), 100) })?;
-            verdict = judge(&output, nodes);
-            if !matches!(&verdict, Verdict::NotStarted(why) if why != "busy") {
-                break;
+    /// Fails the nodes that have spoilt the job, and tries the others once more.
+    fn without_culprits(
+        &mut self,
+        partition: &str,
+        nodes: &[NodeName],
+        why: &str,
+        report: &mut Report,
+    ) -> Result<Verdict, Error> {
+        for suspects in culprits::find(nodes, why, SEARCH_LIMIT, |nodes| self.run(partition, nodes))? {
+            if let ([node], Verdict::Failed(why)) = (suspects.nodes, suspects.verdict) {
+                self.fail(node, format!("an MPI job fails on it: {why}\n  next: read slurmd's log there"));
             }
+        }
+        let verdict = self.run(partition, nodes)?;
+        if matches!(verdict, Verdict::Passed) && nodes.iter().all(|node| self.connection.is_in(node)) {
+            report
+                .warnings
+                .push(format!("{}: an MPI job failed once, and then passed: {why}", nodeset::fold(nodes)));
         }
         Ok(verdict)
     }
 
+    /// On those of `nodes` that are still in. One that Slurm takes out meanwhile fails, and the rest go on without it.
+    fn run(&mut self, partition: &str, nodes: &[NodeName]) -> Result<Verdict, Error> {
+        let mut nodes = nodes.to_vec();
+        loop {
+            nodes.retain(|node| self.connection.is_in(node));
+            if nodes.is_empty() {
+                return Ok(Verdict::Passed);
+            }
+            let verdict = self.submit(partition, &nodes)?;
+            if !self.fail_those_taken_out(&nodes)? || matches!(verdict, Verdict::Passed) {
+                return Ok(verdict);
+            }
+        }
+    }
+
+    /// As root where the site's rules keep our own user out.
+    fn submit(&self, partition: &str, nodes: &[NodeName]) -> Result<Verdict, Error> {
+        let submit = |user: Option<&str>| {
+            let exec =
+                Exec { user: user.map(str::to_owned), ..Exec::new(self.command(partition, nodes), 100) };
+            self.connection.ask_controller(exec).map(|output| judge(&output, nodes))
+        };
+        match submit(Some(self.user))? {
+            Verdict::NotStarted(_) => submit(None),
+            verdict => Ok(verdict),
+        }
+    }
+
+    /// Returns whether there were any.
+    fn fail_those_taken_out(&mut self, nodes: &[NodeName]) -> Result<bool, Error> {
+        let (named, owned) = (format!("--name={JOB_NAME}"), format!("--user={},root", self.user));
+        let (ours, began) = (["squeue", "--all", "--noheader", &named, &owned], Instant::now());
+        while began.elapsed() < EPILOG_LIMIT
+            && self.connection.slurm(&ours)?.is_ok_and(|jobs| !jobs.is_empty())
+        {
+            thread::sleep(Duration::from_millis(100).max(began.elapsed() / 8));
+        }
+        let statuses = registration::statuses(self.connection)?.unwrap_or_default();
+        let out = statuses.iter().filter(|status| status.drain || status.state == "down");
+        let reasons: HashMap<_, _> =
+            out.filter_map(|status| Some((status.name.as_str(), status.reason.as_ref()?))).collect();
+        for (node, reason) in nodes.iter().filter_map(|node| Some((node, reasons.get(node.as_str())?))) {
+            self.connection.drop_out(taken_out(node, "Slurm took it out when the job ran", reason));
+        }
+        Ok(nodes.iter().any(|node| !self.connection.is_in(node)))
+    }
+
     fn command(&self, partition: &str, nodes: &[NodeName]) -> Vec<String> {
-        let mut argv = launcher(self.site.has_pmix, partition, nodes, "beowright-proof");
+        let mut argv = launcher(self.site.has_pmix, partition, nodes, JOB_NAME);
         let mut add = |words: &[&str]| argv.extend(words.iter().map(|&word| word.to_owned()));
 
         if !self.site.has_pmix {
@@ -202,7 +280,7 @@ pub fn judge(output: &Output, nodes: &[NodeName]) -> Verdict {
         .iter()
         .find_map(|start| output.stderr.split_once(start));
     match refusal.and_then(|(_, rest)| rest.lines().next()) {
-        Some(why) if BUSY.iter().any(|words| why.contains(words)) => Verdict::NotStarted("busy".to_owned()),
+        Some(why) if BUSY.iter().any(|words| why.contains(words)) => Verdict::Busy,
         Some(why) if RULES.iter().any(|words| why.to_lowercase().contains(words)) => {
             Verdict::NotStarted(format!("Slurm would not start the job: {why}"))
         }
@@ -234,7 +312,7 @@ mod tests {
     #[test]
     fn a_job_that_got_no_nodes_is_no_failure() {
         let busy = verdict(1, "", "srun: error: Unable to allocate resources: Requested nodes are busy\n");
-        assert!(matches!(busy, Verdict::NotStarted(why) if why == "busy"));
+        assert!(matches!(busy, Verdict::Busy));
     }
 
     #[test]

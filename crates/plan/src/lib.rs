@@ -15,5 +15,9 @@ pub use blueprint::Blueprint;
 pub use node_plan::NodePlan;
 pub use release::{RELEASES, Release};
 pub use roster::{Member, Roster, SeenAdapters};
+pub use site::ids::OWN_ACCOUNTS;
 pub use site::{Machine, Observed, Refusal, Site, TOOK_BACK, is_usable_key, state_folder_in_use};
 pub use stage::Stage;
+
+/// The programs that `slurm.conf` names and that we write ourselves.
+pub const OWN_PROGRAMS: [&str; 2] = [services::slurm::TASK_PROLOG, services::health::PROGRAM];

@@ -169,6 +169,9 @@ pub struct Queue {
     /// Start a controller that has lost its queue, although that kills the jobs that still run
     #[arg(long)]
     pub abandon_jobs: bool,
+    /// End the jobs, logins and other processes of removed users
+    #[arg(long)]
+    pub evict: bool,
 }
 
 #[derive(Args)]

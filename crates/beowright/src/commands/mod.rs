@@ -91,7 +91,11 @@ impl Loaded {
             cluster: &self.cluster,
             text: self.source.text(),
             selection: &self.selection,
-            consent: ops::Consent { assume_no_jobs: queue.assume_no_jobs, abandon_jobs: queue.abandon_jobs },
+            consent: ops::Consent {
+                assume_no_jobs: queue.assume_no_jobs,
+                abandon_jobs: queue.abandon_jobs,
+                evict: queue.evict,
+            },
             new_munge_key: false,
             simulator: None,
         }

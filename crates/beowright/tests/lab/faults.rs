@@ -60,9 +60,9 @@ fn a_sick_node_does_not_stop_the_others() {
         "dpkg-divert --rename --remove /usr/lib/x86_64-linux-gnu/slurm-wlm/task_cgroup.so",
     );
     story.with(
-        "mkdir ~alice/.openmpi; echo pml=no_such >~alice/.openmpi/mca-params.conf",
+        "mkdir -p ~beowright-proof/.openmpi; echo pml=no_such >~beowright-proof/.openmpi/mca-params.conf",
         "an MPI job fails on it",
-        "rm -r ~alice/.openmpi",
+        "rm -r ~beowright-proof/.openmpi",
     );
     a_changed_host_key_is_refused(&mut story);
     assert_eq!(lab.apply().exits(0).json()["proven"], json!(["aura", "rympha", "ignis"]));

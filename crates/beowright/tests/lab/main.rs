@@ -21,3 +21,4 @@ mod monitor;
 mod network;
 mod rdma;
 mod scheduling;
+mod users;

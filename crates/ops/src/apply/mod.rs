@@ -105,6 +105,8 @@ impl<'a, 'c> Attempt<'a, 'c> {
         });
         report.warnings.extend(seen.plan.warnings.iter().cloned());
 
+        let recorded = report.changes.len();
+        seen.departure.begin(connection, report)?;
         seen.recovery.carry_out(connection);
         let (found, old) = (&seen.found, &seen.found.ledger);
         let applied = Applied {
@@ -141,7 +143,7 @@ impl<'a, 'c> Attempt<'a, 'c> {
         if ledger != *old || seen.recovery.rewrites_ledger {
             ledger.save(connection)?;
         }
-        Ok(Self { connection, task, seen, ledger, record, recorded: report.changes.len(), report })
+        Ok(Self { connection, task, seen, ledger, record, recorded, report })
     }
 
     fn carry_out(&mut self, may_replan: bool) -> Result<Next, Error> {
@@ -161,6 +163,7 @@ impl<'a, 'c> Attempt<'a, 'c> {
             self.prepare_restart()?;
         }
         self.restart_slurm()?;
+        self.seen.departure.finish(self.connection, self.report)?;
         self.stages(Stage::Accounts..=Stage::Monitor)?;
         if self.task.selection.is_all() {
             leavers::after_apply(
@@ -286,6 +289,7 @@ impl<'a, 'c> Attempt<'a, 'c> {
     /// Packages take minutes, and the queue has moved on meanwhile.
     fn prepare_restart(&mut self) -> Result<(), Error> {
         let connection = &*self.connection;
+        refused(connection, &self.seen.programs.late_refusals(connection))?;
         if self.seen.conf_changes {
             refused(connection, guard::trial(connection, &self.seen.slurm_conf)?.as_slice())?;
         }

@@ -11,7 +11,7 @@ use nodeset::NodeName;
 use slurm::nodes::{self, NodeStatus};
 
 use super::site::Site;
-use crate::Error;
+use crate::{Error, proof_user};
 
 pub struct Job {
     pub id: String,
@@ -202,19 +202,17 @@ impl Site<'_> {
         })
     }
 
-    /// For our own programs: the user who was named, or else the file's first and then root.
+    /// For the jobs of our own programs: the user who was named, or else our own and then root.
     pub fn users(&self) -> Vec<Option<String>> {
-        match &self.request.user {
-            Some(named) => vec![Some(named.clone())],
-            None => self
-                .request
-                .cluster
-                .users
-                .iter()
-                .take(1)
-                .map(|user| Some(user.name.clone()))
-                .chain([None])
-                .collect(),
+        if let Some(named) = &self.request.user {
+            return vec![Some(named.clone())];
         }
+        let nodes = self.nodes.iter().map(|node| &node.name).chain([&self.connection.controller]);
+        vec![Some(proof_user::choose(&self.connection.fleet, nodes).to_owned()), None]
+    }
+
+    /// Without Slurm, `mpirun` goes from node to node over SSH, which only the file's users may.
+    pub fn user_without_job(&self) -> Option<String> {
+        self.request.user.clone().or_else(|| Some(self.request.cluster.users.first()?.name.clone()))
     }
 }

@@ -67,7 +67,9 @@ impl<'a> Launcher<'a> {
         site.need(1)?;
         seats.truncate((needs.seats)(&seats));
         site.nodes.truncate(seats.len());
-        let users = needs.users.unwrap_or_else(|| site.users());
+        let users = needs
+            .users
+            .unwrap_or_else(|| if offer.is_some() { site.users() } else { vec![site.user_without_job()] });
         if let Some(offer) = &offer {
             site.allocate(offer, &users, needs.minutes)?;
             site.need(1)?;

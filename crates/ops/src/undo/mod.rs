@@ -24,11 +24,13 @@ use crate::{
     Access, Error, NodeChange, NodeFailure, Outcome, Plan, Report, Task, Undone,
     connection::{Connection, member_target, target},
     daemons::{self, LogFiles},
+    departure::Departure,
     guard::{self, Guard, Scene},
     inspect::survey_nodes,
     key_change, leavers,
     ledger::{self, Ledger, Record, Run, no_such_run},
     network,
+    programs::{Confs, Programs},
     recovery::conf_of,
     registration,
     report::folded_lines,
@@ -93,6 +95,9 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
     // An undo that was cut off has not shown that the run cannot be taken back whole.
     let has_failed_before = (ledger.runs.iter())
         .any(|run| run.undoes.as_ref() == Some(&undone.id) && run.outcome == Outcome::Failed);
+    let departure = Departure::of_undo(task, &ledger, before.as_ref(), &plan.changes);
+    departure.announce(&connection, &guard, &mut plan)?;
+    refused(&connection, &plan.refusals)?;
     refused(&connection, &guard.refusals(&connection)?)?;
     if !plan.changes.is_empty() {
         access.console.confirm(&plan)?;
@@ -101,6 +106,7 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
 
     let run = Run { nodes: undone.nodes.clone(), ..Run::begin(&access.admin, Some(undone.id.clone())) };
     let mut report = Report { run: Some(run.id.clone()), warnings: gaps, ..Report::default() };
+    departure.begin(&mut connection, &mut report)?;
     let record = Record { before: ledger.applied.clone(), members, ..Record::default() };
     record.save(&connection, &run.id)?;
     // Until every node has answered, a node that the run added is one that still has to be cleaned.
@@ -143,6 +149,7 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
         if restarted.is_ok() && task.cluster.standby().is_some() && report.changes.iter().any(restarts) {
             registration::save_partitions(&connection)?;
         }
+        departure.finish(&mut connection, &mut report)?;
         leavers::after_undo(&mut connection, &record.members, &mut ledger, &mut report)?;
         let failed = connection.failures.len();
         let revert = Revert { undone: Trial::journal_of(&undone.id), ..revert };
@@ -290,6 +297,13 @@ fn preview(
     (plan.warnings, plan.failures) = (folded_lines(&kept).collect(), connection.failures.clone());
 
     let present = guard::present_conf(connection, &facts[&head]);
+    if let Some((release, next)) = Release::of(&facts[&head].os).zip(restored.values().next()) {
+        let touched = task.cluster.nodes.iter().filter(|node| restored.contains_key(&node.name));
+        let next = restored.get(&head).unwrap_or(next);
+        let confs = Confs { path: &release.slurm_conf(), next, present: present.as_ref() };
+        plan.refusals
+            .extend(Programs::new(task.cluster, touched, &confs, &plan.changes).refusals(connection));
+    }
     let mut guard = Guard::new(&Scene {
         cluster: task.cluster,
         facts: &facts,

@@ -1,6 +1,6 @@
 //! slurmdbd with MariaDB on the primary controller, and the accounts and limits in it.
 
-use model::{Figures, Permissions, Resource, Row, Wanted};
+use model::{Account, Figures, Permissions, Resource, Row, Wanted};
 use spec::{DEFAULT_ACCOUNT, Partition, UserLimits};
 
 use super::{managed, slurm_conf::option};
@@ -78,6 +78,14 @@ pub fn plan(plan: &mut NodePlan, at: &Context) {
             let row = Row::Association { cluster: cluster(), user: user.name.clone(), account };
             plan.add(Resource::Accounting(row, figure(Row::IS_DEFAULT, 1)));
         }
+        // Apart from everyone's, so that our jobs count against nobody's limits or fair share.
+        let proof = || Account::PROOF.to_owned();
+        if accounting.accounts.iter().all(|account| account.name != Account::PROOF) {
+            let row = Row::Account { cluster: cluster(), name: proof() };
+            plan.add(Resource::Accounting(row, figure(Row::SHARES, 1)));
+        }
+        let row = Row::Association { cluster: cluster(), user: proof(), account: proof() };
+        plan.add(Resource::Accounting(row, figure(Row::IS_DEFAULT, 1)));
         for (name, limits) in limited() {
             plan.add(Resource::Accounting(Row::Limits(name), figures(limits)));
         }

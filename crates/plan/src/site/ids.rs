@@ -10,12 +10,16 @@ use crate::Roster;
 
 const SLURM: &str = "slurm";
 const MUNGE: &str = "munge";
+/// Those that the roster holds beside the people.
+pub const OWN_ACCOUNTS: [&str; 3] = [SLURM, Account::PROOF, MUNGE];
 /// Debian reserves this number for Slurm.
 const SLURM_UID: u32 = 64030;
 /// Installers count up from 1000, so numbers from here on are rarely taken on a node that joins later.
 const FIRST_PERSON: u32 = 2000;
 /// Packages count up from 100, and systemd down from 999.
 const FIRST_SYSTEM: u32 = 801;
+/// Above munge's spares, and below the monitor's number.
+const PROOF_UID: u32 = 840;
 
 pub struct Ids {
     pub all: BTreeMap<String, (u32, u32)>,
@@ -32,7 +36,8 @@ pub fn keys_to_look_up(cluster: &Cluster, roster: Option<&Roster>) -> Vec<String
         new => new + cluster.users.len() + 200,
     };
     let numbers = cluster.users.iter().filter_map(|user| user.uid).chain((FIRST_PERSON..).take(candidates));
-    let names = cluster.users.iter().map(|user| user.name.as_str()).chain([SLURM, MUNGE]);
+    let numbers = numbers.chain((PROOF_UID..).take(10));
+    let names = cluster.users.iter().map(|user| user.name.as_str()).chain(OWN_ACCOUNTS);
     names.map(str::to_owned).chain(numbers.map(|number| number.to_string())).collect()
 }
 
@@ -79,13 +84,20 @@ pub fn settle(cluster: &Cluster, known: &Known, roster: Option<&Roster>, refusal
     let existing =
         |name: &str| nodes.iter().find_map(|facts| facts.user(name)).map(|user| (user.uid, user.gid));
 
-    for (name, usual) in [(SLURM, SLURM_UID), (MUNGE, FIRST_SYSTEM)] {
-        let fresh = taken.first_free([usual].into_iter().chain(FIRST_SYSTEM..));
+    for (name, usual) in [(SLURM, SLURM_UID), (MUNGE, FIRST_SYSTEM), (Account::PROOF, PROOF_UID)] {
+        let fresh = taken.first_free([usual].into_iter().chain(if name == Account::PROOF {
+            PROOF_UID..
+        } else {
+            FIRST_SYSTEM..
+        }));
         let pair = existing(name).or(ids.all.get(name).copied()).unwrap_or((fresh, fresh));
         taken.take(pair);
         ids.all.insert(name.to_owned(), pair);
     }
     refusals.extend(uid_conflicts(SLURM, ids.slurm_uid(), known));
+    // A job has one uid and one gid on all of its nodes.
+    let proof = system_account(Account::PROOF, ids.all[Account::PROOF]);
+    refusals.extend(conflicts(&proof, known));
 
     let mut next_person = FIRST_PERSON;
     for user in &cluster.users {
@@ -112,10 +124,9 @@ pub fn settle(cluster: &Cluster, known: &Known, roster: Option<&Roster>, refusal
         let account =
             Account { name: user.name.clone(), uid, group, gid, kind: AccountKind::Person, home: None };
 
-        let conflicts = uid_conflicts(&user.name, uid, known);
         let in_directory = roster.is_some_and(|roster| roster.directory_users.contains(&user.name))
             || nodes.iter().any(|facts| facts.user(&user.name).is_some_and(|found| !found.local));
-        refusals.extend(if conflicts.is_empty() { gid_conflicts(&account, known) } else { conflicts });
+        refusals.extend(conflicts(&account, known));
         taken.take((uid, gid));
         ids.all.insert(user.name.clone(), (uid, gid));
         if in_directory {
@@ -126,6 +137,15 @@ pub fn settle(cluster: &Cluster, known: &Known, roster: Option<&Roster>, refusal
         }
     }
     ids
+}
+
+fn system_account(name: &str, (uid, gid): (u32, u32)) -> Account {
+    Account { name: name.to_owned(), uid, group: name.to_owned(), gid, kind: AccountKind::System, home: None }
+}
+
+fn conflicts(account: &Account, known: &Known) -> Vec<Refusal> {
+    let of_uid = uid_conflicts(&account.name, account.uid, known);
+    if of_uid.is_empty() { gid_conflicts(account, known) } else { of_uid }
 }
 
 fn uid_conflicts(name: &str, uid: u32, known: &Known) -> Vec<Refusal> {
@@ -139,7 +159,11 @@ fn uid_conflicts(name: &str, uid: u32, known: &Known) -> Vec<Refusal> {
             .map(|user| format!("uid {uid}, which {name} needs, belongs to {}", user.name)),
     };
     let next = "renumber the account there with `usermod --uid` and `chown` its files, or set another `uid` in the file";
-    let next = if name == SLURM { next.split(", or").next().unwrap_or(next) } else { next };
+    let next = if [SLURM, Account::PROOF].contains(&name) {
+        next.split(", or").next().unwrap_or(next)
+    } else {
+        next
+    };
     refusals_of(known, conflict, next)
 }
 
@@ -176,7 +200,7 @@ impl Ids {
         self.all.get(SLURM).map_or(SLURM_UID, |(uid, _)| *uid)
     }
 
-    /// Only Slurm's uid must be the same everywhere. The other numbers are, where the node has them free.
+    /// Slurm's uid and the proof job's numbers must be the same everywhere. The others are, where the node has them free.
     pub fn own_accounts(&self, facts: Option<&Facts>) -> Vec<Account> {
         let mut taken = Taken::on(facts.into_iter());
         let account = |name: &str| {
@@ -189,19 +213,12 @@ impl Ids {
                     group.map_or(if taken.gids.contains(&gid) { spare } else { gid }, |group| group.gid),
                 ));
             taken.take((uid, gid));
-            Some(Account {
-                name: name.to_owned(),
-                uid,
-                group: name.to_owned(),
-                gid,
-                kind: AccountKind::System,
-                home: None,
-            })
+            Some(system_account(name, (uid, gid)))
         };
         // Dropping a local account from the plan would lock it.
         let is_local =
             |user: &&Account| facts.and_then(|facts| facts.user(&user.name)).is_some_and(|found| found.local);
-        [SLURM, MUNGE]
+        OWN_ACCOUNTS
             .into_iter()
             .filter_map(account)
             .chain(self.directory.iter().filter(is_local).cloned())

@@ -242,3 +242,23 @@ fn cloud_init_and_the_clock_are_touched_only_where_they_apply() {
     assert!(!files(1).contains("iburst") && !files(1).contains("manage_etc_hosts"));
     assert_has(&files(2), &["server 10.0.0.1 iburst", "manage_etc_hosts: false"]);
 }
+
+#[test]
+fn the_proof_job_has_one_account_of_its_own_everywhere() {
+    let mut scene = Scene::new("[users.alice]\n[slurm]\naccounting = true\n");
+    scene.user("n2", "squatter", 840, true);
+    let site = scene.site();
+    for machine in site.machines.iter().flatten() {
+        let proof = machine.own_accounts.iter().find(|account| account.name == "beowright-proof").unwrap();
+        assert_eq!((proof.uid, proof.gid, proof.kind), (841, 841, model::AccountKind::System));
+    }
+    let ids: Vec<_> = scene.plan(0).items().iter().map(|item| item.resource.id()).collect();
+    assert!(ids.contains(&"association beowright-proof in beowright-proof".to_owned()), "{ids:?}");
+
+    scene.roster = Some(site.roster);
+    scene.user("n1", "latecomer", 841, true);
+    assert_has(
+        &scene.refusals().join("\n"),
+        &["n1: uid 841, which beowright-proof needs, belongs to latecomer"],
+    );
+}

@@ -10,7 +10,7 @@ use crate::{
     values::login_name,
 };
 
-const SYSTEM_USERS: [&str; 4] = ["root", "slurm", "munge", "nobody"];
+const SYSTEM_USERS: [&str; 5] = ["root", "slurm", "munge", "nobody", model::Account::PROOF];
 /// `nobody`, and the 16-bit "no user".
 const RESERVED_UIDS: [u32; 2] = [65534, 65535];
 

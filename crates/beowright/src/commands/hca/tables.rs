@@ -81,7 +81,7 @@ pub fn listing(listing: &Listing) -> String {
 
 pub fn modes(set: &ModesSet, is_local: bool) -> String {
     let mut text = match set.changes.len() {
-        0 => "No changes.\n".to_owned(),
+        0 => crate::show::no_changes(set.failures.is_empty()).to_owned(),
         count => format!("Set the mode of {}.\n", counted(count, "port")),
     };
     let nodes = nodeset::fold(&set.restart);

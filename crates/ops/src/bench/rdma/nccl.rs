@@ -81,7 +81,7 @@ fn run(
         }
     };
     let line = format!("{launcher} {} -b {BYTES} -e {BYTES} -g {each}", group[0].program.unwrap_or_default());
-    let user = job.map_or_else(|| site.users().swap_remove(0), |job| job.user.clone());
+    let user = job.map_or_else(|| site.user_without_job(), |job| job.user.clone());
     let mut exec = Exec { user, ..site.command(line.split(' '), SECONDS) };
     exec.env.extend(job.iter().flat_map(|job| job.env.clone()));
     exec.env.extend(crate::bench::launch::ROOT_MAY_RUN.map(|name| (name.to_owned(), "1".to_owned())));
