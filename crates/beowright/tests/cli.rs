@@ -145,9 +145,7 @@ fn a_slurm_conf_becomes_a_file_that_renders() {
     desk.run("render out --assume debian-12", 0);
     let conf = desk.read("out/n2/etc/slurm/slurm.conf");
     assert!(
-        conf.contains("KillWait=7\n")
-            && conf.contains("RealMemory=7000")
-            && conf.contains("DefMemPerCPU=1750"),
+        conf.contains("KillWait=7\n") && conf.contains("RealMemory=7000") && !conf.contains("DefMemPerCPU"),
         "{conf}"
     );
 }

@@ -11,7 +11,7 @@ use crate::{Draft, Error, SshSettings};
 const BLANK: &str = "FILL-IN";
 const WIDTH: usize = 100;
 
-/// `slurm.conf` keys in Slurm's spelling, with their values.
+/// Keys of Slurm's files in Slurm's spelling, with their values.
 pub type Options = Vec<(&'static str, String)>;
 
 #[derive(Default)]
@@ -25,12 +25,17 @@ pub struct ClusterFile {
     /// Name and path.
     pub shares: Vec<(String, String)>,
     pub users: Vec<(String, u32)>,
+    /// Slurm's files are to get nothing that this file does not say.
+    pub keeps_slurms_defaults: bool,
     pub state_dir: Option<String>,
     pub accounting: bool,
+    /// A key that Slurm lets repeat may do so.
     pub options: Options,
+    pub cgroup: Option<Options>,
+    pub lines: Vec<Options>,
     pub partitions: Vec<Partition>,
     pub notes: Vec<String>,
-    /// Options of a `slurm.conf` that are not in the file.
+    /// Options of Slurm's files that are not in the file.
     pub left_out: Vec<String>,
 }
 
@@ -52,6 +57,8 @@ pub struct Group {
     /// As `gpus` takes them; `None` leaves them to discovery.
     pub gpus: Option<String>,
     pub options: Options,
+    /// The lines of `gres.conf`.
+    pub gres: Vec<Options>,
     pub comments: Vec<String>,
 }
 
@@ -69,6 +76,16 @@ pub struct Partition {
     pub options: Options,
 }
 
+impl Draft {
+    /// Adds a note, which the text gets as its last comment.
+    pub fn note(&mut self, note: &str) {
+        let mut out = Toml::default();
+        out.comment(note);
+        self.text.extend(["\n", &out.0]);
+        self.notes.push(printable(note));
+    }
+}
+
 impl ClusterFile {
     /// Writes the file, and proves that it is valid unless it has blanks.
     pub fn into_draft(self) -> Result<Draft, Error> {
@@ -82,6 +99,24 @@ impl ClusterFile {
         }
         let notes = self.notes.iter().chain(&self.left_out).map(|note| printable(note)).collect();
         Ok(Draft { text, notes, complete })
+    }
+
+    /// Joins neighbouring groups that are alike, so that the nodes keep their order.
+    pub fn joined(mut self) -> Self {
+        self.groups.dedup_by(|next, group| {
+            let is_alike = group.is_like(next);
+            if is_alike {
+                group.names.append(&mut next.names);
+                group.ssh_hosts.append(&mut next.ssh_hosts);
+                group
+                    .addresses
+                    .iter_mut()
+                    .zip(&mut next.addresses)
+                    .for_each(|(list, more)| list.append(more));
+            }
+            is_alike
+        });
+        self
     }
 
     fn text(&self) -> String {
@@ -124,21 +159,34 @@ impl ClusterFile {
     }
 
     fn write_slurm(&self, out: &mut Toml) {
-        if self.state_dir.is_some() || self.accounting {
-            out.table("slurm");
+        if !self.keeps_slurms_defaults {
+            return;
         }
+        out.table("slurm");
+        out.comment("Where this file says nothing, Slurm's own default holds, and not Beowright's.");
+        out.pair("defaults", string("slurm"));
         out.optional("state_dir", self.state_dir.as_deref().map(string));
         out.optional("accounting", self.accounting.then(|| "true".to_owned()));
+        out.lines("lines", &self.lines);
         if !self.options.is_empty() {
             out.table("slurm.options");
-            out.comment("Each replaces Beowright's default. Remove those that you do not need.");
-            self.options.iter().for_each(|(key, value)| out.pair(key, option_value(value)));
+            out.options_as_keys(&self.options);
+        }
+        if let Some(options) = &self.cgroup {
+            out.table("slurm.cgroup");
+            out.options_as_keys(options);
         }
         self.partitions.iter().for_each(|partition| partition.write(out));
     }
 }
 
 impl Group {
+    fn is_like(&self, other: &Self) -> bool {
+        let blanks = |group: &Self| (group.addresses[0].is_empty(), group.ssh_hosts.is_empty());
+        (self.roles, self.hardware, &self.gpus) == (other.roles, other.hardware, &other.gpus)
+            && (&self.options, &self.gres, blanks(self)) == (&other.options, &other.gres, blanks(other))
+    }
+
     fn write(&self, networks: &[Network], out: &mut Toml) {
         out.table("[nodes]");
         self.comments.iter().for_each(|comment| out.comment(comment));
@@ -166,6 +214,7 @@ impl Group {
             out.pair("hardware", hardware_value(self.hardware.as_ref(), self.gpus.as_deref()));
         }
         out.options(&self.options);
+        out.lines("gres", &self.gres);
     }
 }
 
@@ -204,7 +253,24 @@ impl Toml {
 
     fn options(&mut self, options: &Options) {
         if !options.is_empty() {
-            self.pair("options", inline(options.iter().map(|(key, value)| (*key, option_value(value)))));
+            self.pair("options", inline_options(options));
+        }
+    }
+
+    /// Neighbours with one key become an array.
+    fn options_as_keys(&mut self, options: &Options) {
+        for alike in options.chunk_by(|a, b| a.0 == b.0) {
+            let values: Vec<_> = alike.iter().map(|(_, value)| string(value)).collect();
+            let value =
+                if let [(_, only)] = alike { option_value(only) } else { format!("[{}]", values.join(", ")) };
+            self.pair(alike[0].0, value);
+        }
+    }
+
+    fn lines(&mut self, key: &str, lines: &[Options]) {
+        if !lines.is_empty() {
+            let tables: String = lines.iter().map(|line| format!("  {},\n", inline_options(line))).collect();
+            self.pair(key, format!("[\n{tables}]"));
         }
     }
 
@@ -261,6 +327,10 @@ fn option_value(value: &str) -> String {
 fn inline<'a>(pairs: impl Iterator<Item = (&'a str, String)>) -> String {
     let pairs: Vec<String> = pairs.map(|(name, value)| format!("{} = {value}", key(name))).collect();
     format!("{{ {} }}", pairs.join(", "))
+}
+
+fn inline_options(options: &Options) -> String {
+    inline(options.iter().map(|(key, value)| (*key, option_value(value))))
 }
 
 fn size(mib: u64) -> String {

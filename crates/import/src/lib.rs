@@ -1,6 +1,6 @@
-//! Writes a cluster file from what exists: a `slurm.conf`, or facts about running machines. No I/O.
+//! Writes a cluster file from what exists: Slurm's files, facts about running machines, or both. No I/O.
 //!
-//! Both sources fill a `file::ClusterFile`, which alone knows how to write TOML. What that file may
+//! All sources fill a `file::ClusterFile`, which alone knows how to write TOML. What that file may
 //! hold is decided by `spec`: `probe` asks it, so that no rule is stated twice.
 
 mod conf;
@@ -8,10 +8,12 @@ mod file;
 mod machines;
 mod names;
 mod probe;
+mod slurm_files;
 mod subnet;
 
 pub use conf::from_slurm_conf;
-pub use machines::{Machine, from_machines};
+pub use machines::{Machine, SlurmMachine, from_machines, from_slurm_machines};
+pub use slurm_files::{Companions, ReadFile, SlurmFiles};
 
 /// The text of a new cluster file.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -1,7 +1,7 @@
 //! Asks `spec` whether a cluster file may hold a value, by adding it to the smallest valid file.
 
 use model::Hardware;
-use slurm::options::Scope;
+use slurm::options::Section;
 
 use crate::file::{hardware_value, string};
 
@@ -9,6 +9,7 @@ use crate::file::{hardware_value, string};
 const SMALLEST: &str = r#"
 name = "probe"
 networks.probe.subnet = "10.0.0.0/24"
+slurm.defaults = "slurm"
 [[nodes]]
 names = "probe"
 roles = ["controller", "compute"]
@@ -30,13 +31,21 @@ pub fn cluster_name(name: &str) -> Verdict {
     ask(SMALLEST.replacen("\"probe\"", &string(name), 1))
 }
 
-pub fn option(scope: Scope, key: &str, value: &str) -> Verdict {
-    let table = match scope {
-        Scope::Global => "slurm.options",
-        Scope::Node => "nodes.options",
-        Scope::Partition => "slurm.partitions.probe.options",
+pub fn option(section: Section, key: &str, value: &str) -> Verdict {
+    let opening = match (section, key) {
+        (Section::Global, "NodeSet" | "PowerAction") => "[[slurm.lines]]",
+        (Section::Global, _) => "[slurm.options]",
+        (Section::Node, _) => "[nodes.options]",
+        (Section::Partition, _) => "[slurm.partitions.probe.options]",
+        (Section::NodeSet, _) => "[[slurm.lines]]\nNodeSet = \"probe\"",
+        (Section::DownNodes, _) => "[[slurm.lines]]\nDownNodes = \"probe\"",
+        (Section::PowerAction, _) => "[[slurm.lines]]\nPowerAction = \"probe\"",
+        (Section::Cgroup, _) => "[slurm.cgroup]",
+        (Section::Gres, "Name") => "[[nodes.gres]]",
+        (Section::Gres, _) => "[[nodes.gres]]\nName = \"gpu\"",
+        (Section::Frontend, _) => return Err("front-end nodes are not supported".to_owned()),
     };
-    ask_with(format!("[{table}]\n{} = {}", string(key), string(value)))
+    ask_with(format!("{opening}\n{} = {}", string(key), string(value)))
 }
 
 pub fn hardware(hardware: &Hardware) -> Verdict {

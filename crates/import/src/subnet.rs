@@ -6,6 +6,14 @@ use ipnet::Ipv4Net;
 
 pub const GUESSED: &str = "A guess: the smallest subnet, from /24 up, that holds the addresses.";
 
+/// The note for a subnet that was guessed, or could not be.
+pub fn doubt(guess: Option<Ipv4Net>) -> String {
+    match guess {
+        Some(subnet) => format!("the subnet {subnet} is a guess; compare it with `ip address` on a node"),
+        None => "fill in `subnet`: no address shows what it is".to_owned(),
+    }
+}
+
 /// Whether other machines could reach a node at this address.
 pub fn is_usable(address: Ipv4Addr) -> bool {
     !(address.is_loopback() || address.is_multicast() || address.is_unspecified() || address.is_broadcast())

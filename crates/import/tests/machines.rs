@@ -1,4 +1,4 @@
-use import::{Draft, Error, Machine, SshSettings};
+use import::{Companions, Draft, Error, Machine, SlurmFiles, SlurmMachine, SshSettings};
 use model::Hardware;
 use proptest::{prelude::*, test_runner::RngSeed};
 use spec::Cluster;
@@ -95,6 +95,89 @@ fn only_what_agrees_is_carried() {
     for left_out in ["bob", "carol", "dave", "/mnt/own"] {
         assert!(draft.notes.iter().any(|note| note.contains(left_out)), "{left_out}");
     }
+}
+
+/// Each machine is on two networks, and was typed by its address on the first. Slurm uses the second.
+fn with_slurm(conf: &str, file: impl Fn(u8, &str) -> Option<String>) -> (Draft, Cluster) {
+    let files = SlurmFiles::read("slurm.conf", conf, None, &mut |name| Ok(file(1, name))).unwrap();
+    let visit = |n| SlurmMachine {
+        machine: Machine {
+            users: vec![("alice".into(), 2001)],
+            ..machine(
+                &format!("10.0.0.{n}"),
+                &format!("n{n}"),
+                &format!("eth0=10.0.0.{n}/24 eth1=10.1.0.{n}/16"),
+            )
+        },
+        files: Companions::beside("slurm.conf", &mut |name| Ok(file(n, name))).unwrap(),
+    };
+    let hosts_file = |name: &str| (name == "n2").then_some([10, 1, 0, 2].into());
+    let draft =
+        import::from_slurm_machines(&files, &[3, 2, 1].map(visit), &SshSettings::default(), &hosts_file)
+            .unwrap();
+    let cluster = spec::Source::new("cluster.toml", &draft.text).parse().unwrap();
+    (draft, cluster)
+}
+
+#[test]
+fn a_running_slurm_keeps_its_name_roles_and_network() {
+    let (_, cluster) =
+        with_slurm("ClusterName=old\nSlurmctldHost=n1\nNodeName=n2\nPartitionName=p Nodes=n2", |_, _| None);
+    let nodes = cluster.nodes.iter().map(|node| {
+        let spec::Roles { controller, compute, login, .. } = node.roles;
+        format!(
+            "{} {} {} {controller} {compute} {login}",
+            node.name,
+            node.address,
+            node.ssh_host.as_ref().unwrap()
+        )
+    });
+    assert_eq!(
+        nodes.collect::<Vec<_>>(),
+        [
+            "n1 10.1.0.1 10.0.0.1 true false false",
+            "n2 10.1.0.2 10.0.0.2 false true false",
+            "n3 10.1.0.3 10.0.0.3 false false true"
+        ]
+    );
+    assert_eq!(
+        (cluster.main_network().subnet.to_string(), cluster.networks.len()),
+        ("10.1.0.0/16".into(), 2)
+    );
+    assert_eq!((&*cluster.name, &*cluster.slurm.partitions[0].name, cluster.users.len()), ("old", "p", 1));
+}
+
+#[test]
+fn a_workstation_that_calls_itself_localhost_gets_its_own_name() {
+    let conf =
+        "SlurmctldHost=localhost\nNodeName=localhost NodeAddr=127.0.0.1\nPartitionName=p Nodes=localhost";
+    let files = SlurmFiles::read("slurm.conf", conf, None, &mut |_| Ok(None)).unwrap();
+    let visit = SlurmMachine {
+        machine: machine("10.0.0.1", "desk", "eth0=10.0.0.1/24"),
+        files: Companions::default(),
+    };
+    let draft = import::from_slurm_machines(&files, &[visit], &SshSettings::default(), &|_| None).unwrap();
+    let cluster = spec::Source::new("cluster.toml", &draft.text).parse().unwrap();
+    assert!(
+        matches!(&cluster.nodes[..], [only] if only.name.as_str() == "desk" && only.roles.compute),
+        "{}",
+        draft.text
+    );
+}
+
+#[test]
+fn each_machine_keeps_its_own_files() {
+    let conf = "SlurmctldHost=n1\nAccountingStorageType=accounting_storage/slurmdbd\nGresTypes=gpu\nNodeName=n[1-3] Gres=gpu:1";
+    let (draft, cluster) = with_slurm(conf, |n, name| match name {
+        "gres.conf" => (n < 3).then(|| format!("Name=gpu File=/dev/nvidia{n}")),
+        _ => Some(format!("AllowedRAMSpace=9{n}")),
+    });
+    let device =
+        |node: &spec::Node| Some((node.gpus.as_ref()?.len(), node.gres.as_ref()?[0][1].value.clone()));
+    let devices: Vec<_> = cluster.nodes.iter().map(device).collect();
+    assert_eq!(devices, [Some((1, "/dev/nvidia1".into())), Some((1, "/dev/nvidia2".into())), None]);
+    assert!(cluster.slurm.cgroup.is_none() && draft.text.contains("cgroup.conf differs between the nodes"));
+    assert!(cluster.users.is_empty(), "a listed user would get another default account");
 }
 
 proptest! {

@@ -1,12 +1,16 @@
 use std::net::Ipv4Addr;
 
-use import::{Draft, SshSettings};
+use import::{Companions, Draft, SlurmFiles, SshSettings};
 use proptest::{prelude::*, sample::select, test_runner::RngSeed};
 use slurm::{Conf, Setting};
 use spec::{Cluster, Sharing, SlurmOption};
 
 fn conf(text: &str) -> Conf {
     Conf::parse("slurm.conf", text, &mut |_| Err(String::new())).unwrap()
+}
+
+fn files(text: &str) -> SlurmFiles {
+    SlurmFiles { conf: conf(text), beside: Companions::default(), version: None }
 }
 
 /// Knows `head` and `n1` to `n99`, and gives `own` the loopback address that Debian's installer does.
@@ -19,7 +23,7 @@ fn lookup(name: &str) -> Option<Ipv4Addr> {
 }
 
 fn draft(text: &str) -> Draft {
-    import::from_slurm_conf(&conf(text), &SshSettings::default(), &lookup).unwrap()
+    import::from_slurm_conf(&files(text), &SshSettings::default(), &lookup).unwrap()
 }
 
 fn cluster(draft: &Draft) -> Cluster {
@@ -54,6 +58,7 @@ fn knows_the_controller_under_another_name() {
         "SlurmctldHost=n1.example.org\nNodeName=n1",
         "SlurmctldHost=gate(10.0.0.1)\nNodeName=n1",
         "SlurmctldHost=gate\nNodeName=n1 NodeHostname=gate",
+        "SlurmctldHost=localhost\nNodeName=n1",
         "ControlMachine=localhost\nNodeName=localhost NodeAddr=10.0.0.1",
     ] {
         assert_eq!(cluster(&draft(lines)).nodes.len(), 1, "{lines}");
@@ -86,7 +91,7 @@ fn secrets_stay_behind() {
 #[test]
 fn a_part_of_a_file_is_refused() {
     for text in ["", "SlurmctldHost=head", "NodeName=n1"] {
-        assert!(import::from_slurm_conf(&conf(text), &SshSettings::default(), &lookup).is_err());
+        assert!(import::from_slurm_conf(&files(text), &SshSettings::default(), &lookup).is_err());
     }
 }
 
@@ -101,18 +106,18 @@ fn gres(node: &spec::Node) -> Option<String> {
 
 #[test]
 fn gpus_stay_as_slurm_saw_them() {
-    for (written, wanted, is_listed) in [
-        ("Gres=gpu:2", Some("gpu:2"), false),
-        ("Gres=gpu", Some("gpu:1"), false),
-        ("Gres=gpu:tesla", Some("gpu:tesla:1"), false),
-        ("Gres=gpu:A100:2,gpu:2080ti:1", Some("gpu:A100:2,gpu:2080ti:1"), false),
-        ("Gres=gpu:0", Some(""), false),
-        ("Gres=\"\"", Some(""), false),
-        ("", Some(""), false),
-        ("Gres=gpu:2,mps:200", Some("gpu:2"), true),
-        ("Gres=gpumem:4G", Some(""), true),
-        ("Gres=gpu:t4:no_consume:1", None, true),
-        ("Gres=gpu:1K", None, true),
+    for (written, wanted) in [
+        ("Gres=gpu:2", Some("gpu:2")),
+        ("Gres=gpu", Some("gpu:1")),
+        ("Gres=gpu:tesla", Some("gpu:tesla:1")),
+        ("Gres=gpu:A100:2,gpu:2080ti:1", Some("gpu:A100:2,gpu:2080ti:1")),
+        ("Gres=gpu:0", Some("")),
+        ("Gres=\"\"", Some("")),
+        ("", Some("")),
+        ("Gres=gpu:2,mps:200", Some("gpu:2")),
+        ("Gres=gpumem:4G", Some("")),
+        ("Gres=gpu:t4:no_consume:1", None),
+        ("Gres=gpu:1K", None),
     ] {
         let draft = draft(&format!(
             "SlurmctldHost=head\nGresTypes=gpu\nNodeName=n1 {written}\nNodeName=n2 Gres=gpu:3"
@@ -123,7 +128,13 @@ fn gpus_stay_as_slurm_saw_them() {
             [wanted.map(str::to_owned), Some("gpu:3".into())],
             "{written}"
         );
-        assert_eq!(has_note(&draft, ": Gres"), is_listed, "{written}");
+        let option = nodes[1].options.iter().find(|option| option.key == "Gres");
+        let rendered = option.map(|option| option.value.clone()).or(gres(&nodes[1])).unwrap();
+        assert_eq!(
+            rendered,
+            written.trim_start_matches("Gres=").trim_matches('"').replace("gpu:0", &rendered)
+        );
+        assert!(!has_note(&draft, ": Gres"), "{written}");
     }
 }
 
@@ -138,10 +149,7 @@ fn a_partitions_limits_get_their_keys() {
     assert_eq!([a.default_minutes, a.cpus_per_gpu, a.max_cpus_per_node], [90, 4, 8].map(Some));
     assert_eq!((a.sharing, b.sharing, b.default_minutes), (Sharing::Cores, Sharing::Exclusive, None));
     assert!(draft.text.contains("sharing = \"exclusive\"") && a.options.is_empty() && b.options.is_empty());
-    assert!(
-        has_note(&draft, "DefaultTime=61: Slurm ignores it")
-            && has_note(&draft, "in b, a job that asks for GPUs")
-    );
+    assert!(has_note(&draft, "DefaultTime=61: it is above MaxTime"));
 }
 
 #[test]
@@ -214,7 +222,7 @@ fn only_a_database_on_the_primary_is_taken_over() {
         let slurm = cluster(&draft).slurm;
         assert_eq!(
             (slurm.accounting.is_some(), slurm.options.len()),
-            (is_taken, if is_taken { 0 } else { 2 }),
+            (is_taken, if is_taken { 1 } else { 3 }),
             "{lines}"
         );
         assert_eq!(has_note(&draft, "takes over slurmdbd"), is_taken);
@@ -254,7 +262,7 @@ fn landed(setting: &Setting, cluster: &Cluster) -> bool {
     let as_own_key = match setting.key.as_str() {
         "ClusterName" => cluster.name == *value,
         "SlurmctldHost" => nodes.iter().any(|node| node.roles.controller && node.name.as_str() == value),
-        "GresTypes" => value == "gpu",
+        "DownNodes" => cluster.slurm.lines.iter().any(|line| holds(line, setting)),
         "SelectType" => {
             value == "select/cons_tres" && partitions.iter().any(|one| one.sharing == Sharing::Exclusive)
         }
@@ -320,11 +328,35 @@ proptest! {
             prop_assert!(listed || landed(setting, &cluster), "{listing} is lost in\n{}", draft.text);
         }
         for (old, new) in conf.nodes().iter().zip(&cluster.nodes[1..]) {
-            let Some(hardware) = new.hardware else { continue };
             let option = |key| new.options.iter().find(|option| option.key == key).map(|option| &*option.value);
+            let Some(hardware) = new.hardware else {
+                let counts = ["CPUs", "Sockets", "CoresPerSocket"].map(|key| option(key).unwrap().parse().ok());
+                prop_assert_eq!(counts, [old.cpus(), old.layout().0, old.layout().1].map(Some));
+                continue;
+            };
             prop_assert_eq!(option("CPUs").map_or(hardware.cores(), |cpus| cpus.parse().unwrap()), old.cpus());
             prop_assert_eq!(option("RealMemory"), old.get("RealMemory"));
             prop_assert_eq!((hardware.sockets, hardware.cores_per_socket), old.layout());
+        }
+    }
+}
+
+const GRES_PIECES: &str = r#"(NodeName=|Name=gpu |Name=mps |Type=|File=|Count=|AutoDetect=|/dev/nvidia|n\[1-2\]|n1 |off |9{20}|[0-9:,="é\n ]){0,30}"#;
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(6817),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn any_gres_conf_gives_a_valid_file_or_names_its_line(gres in GRES_PIECES) {
+        let text = "SlurmctldHost=head\nGresTypes=gpu,mps\nNodeName=n1 Gres=gpu:1,mps:9\nNodeName=n2 Gres=gpu:a:2";
+        let read = SlurmFiles::read("slurm.conf", text, None, &mut |path| Ok((path == "gres.conf").then(|| gres.clone())));
+        match read.and_then(|files| import::from_slurm_conf(&files, &SshSettings::default(), &lookup)) {
+            Ok(draft) => prop_assert_eq!(cluster(&draft).nodes.len(), 3),
+            Err(error) => prop_assert!(error.to_string().starts_with("gres.conf:"), "{error}"),
         }
     }
 }

@@ -1,5 +1,7 @@
 //! Gathers what `import` needs to write a first cluster file.
 
+mod installed;
+
 use std::{collections::HashMap, net::Ipv4Addr, path::PathBuf, process::Command};
 
 use fleet::Target;
@@ -31,23 +33,27 @@ pub fn from_machines(
     let targets: Vec<_> = hosts.iter().enumerate().filter_map(target).collect();
     let mut fleet = access.fleet(ssh.user.clone(), ssh.config.clone().map(PathBuf::from), None)?;
     let mut faults: HashMap<_, _> = fleet.connect(&targets).map_err(unreadable_self)?.into_iter().collect();
-    let survey = Survey { units: [SLURMCTLD, SLURMD].map(str::to_owned).into(), ..Survey::default() };
+    let survey = Survey { units: [SLURMCTLD, SLURMD].map(str::to_owned).into(), ..installed::survey() };
     let answers = fleet.call_each(targets.iter().map(|target| (target.name.clone(), survey.clone())));
 
-    let (mut machines, mut failures) = (Vec::new(), Vec::new());
+    let (mut answered, mut failures) = (Vec::new(), Vec::new());
     for (target, (name, answer)) in targets.iter().zip(answers) {
         match faults.remove(&name).map_or(answer, Err) {
-            Ok(facts) => machines.push(machine(&target.host, facts)),
+            Ok(facts) => answered.push((target, facts)),
             Err(fault) => failures.push(format!("{}: {fault}", target.host)),
         }
     }
     if !failures.is_empty() {
         return Err(Error::Failed(failures.join("\n")));
     }
-    import::from_machines(name, &machines, ssh).map_err(|error| Error::Failed(error.to_string()))
+    let draft = installed::carry_over(&fleet, &answered, ssh).unwrap_or_else(|| {
+        let machines: Vec<_> = answered.iter().map(|(target, facts)| machine(&target.host, facts)).collect();
+        import::from_machines(name, &machines, ssh)
+    });
+    draft.map_err(|error| Error::Failed(error.to_string()))
 }
 
-fn machine(host: &str, facts: Facts) -> Machine {
+fn machine(host: &str, facts: &Facts) -> Machine {
     let people = facts
         .users
         .iter()
@@ -57,14 +63,14 @@ fn machine(host: &str, facts: Facts) -> Machine {
         users: people.map(|user| (user.name.clone(), user.uid)).collect(),
         runs_controller: facts.runs(SLURMCTLD),
         runs_worker: facts.runs(SLURMD),
-        hostname: facts.hostname,
-        addresses: facts.addresses,
+        hostname: facts.hostname.clone(),
+        addresses: facts.addresses.clone(),
         hardware: facts.hardware,
         shared_mounts: facts
             .mounts
-            .into_iter()
+            .iter()
             .filter(|mount| mount.is_remote())
-            .map(|mount| mount.path)
+            .map(|mount| mount.path.clone())
             .collect(),
     }
 }
@@ -72,19 +78,27 @@ fn machine(host: &str, facts: Facts) -> Machine {
 /// Finds addresses in the text of a hosts file or, without one, as this machine does.
 pub fn resolver(hosts_file: Option<&str>) -> impl Fn(&str) -> Option<Ipv4Addr> + use<> {
     let listed = hosts_file.map(parse_hosts);
+    let ask = by_getent(|argv| {
+        let output = Command::new(argv[0]).args(&argv[1..]).output().ok()?;
+        Some(String::from_utf8_lossy(&output.stdout).into_owned())
+    });
+    move |name| match &listed {
+        Some(listed) => listed.get(&name.to_ascii_lowercase()).copied(),
+        None => ask(name),
+    }
+}
+
+/// `run` returns what a command prints, on the machine whose view counts.
+fn by_getent(run: impl Fn(&[&str]) -> Option<String>) -> impl Fn(&str) -> Option<Ipv4Addr> {
     // A dead name server would cost its time limit once for each node.
     let gave_up = std::cell::Cell::new(false);
     move |name| {
-        if let Some(listed) = &listed {
-            return listed.get(&name.to_ascii_lowercase()).copied();
-        }
         if gave_up.get() {
             return None;
         }
         let began = std::time::Instant::now();
-        let output = Command::new("getent").args(["ahostsv4", "--", name]).output().ok()?;
-        gave_up.set(!output.status.success() && began.elapsed().as_secs() >= 2);
-        let text = String::from_utf8_lossy(&output.stdout);
+        let text = run(&["getent", "ahostsv4", "--", name]).unwrap_or_default();
+        gave_up.set(text.is_empty() && began.elapsed().as_secs() >= 2);
         text.split_whitespace()
             .filter_map(|word| word.parse::<Ipv4Addr>().ok())
             .find(|address| !address.is_loopback())

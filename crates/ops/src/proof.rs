@@ -249,7 +249,9 @@ impl Prover<'_, '_> {
 
         if !self.site.has_pmix {
             add(&["mpirun", "--allow-run-as-root"]);
-        } else if option(&self.cluster.slurm.options, "MpiDefault").is_some() {
+        } else if option(&self.cluster.slurm.options, "MpiDefault").is_some()
+            || self.cluster.slurm.defaults == spec::SlurmDefaults::Slurm
+        {
             add(&["--kill-on-bad-exit", "--mpi=pmix"]);
         } else {
             add(&["--kill-on-bad-exit"]);

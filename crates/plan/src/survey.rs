@@ -71,6 +71,11 @@ pub fn survey(cluster: &Cluster, roster: Option<&Roster>) -> Survey {
     stat.extend(PACKET_FILTERS.map(str::to_owned));
     stat.extend(RELEASES.iter().map(|release| release.slurm_file(accounting::CONF)));
     let mut read: Vec<_> = RELEASES.iter().map(Release::slurm_conf).collect();
+    if cluster.slurm.defaults == spec::SlurmDefaults::Slurm {
+        read.extend(
+            RELEASES.iter().map(|release| release.slurm_file(crate::services::confinement::GRES_CONF)),
+        );
+    }
     if cluster.slurm.node_access == NodeAccess::Jobs {
         read.extend([PAM_SSHD, PAM_SESSION].map(str::to_owned));
     }

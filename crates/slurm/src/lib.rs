@@ -2,7 +2,7 @@
 
 mod conf;
 mod error;
-mod gres;
+pub mod gres;
 pub mod impact;
 pub mod nodes;
 pub mod options;

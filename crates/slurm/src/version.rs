@@ -14,7 +14,9 @@ pub struct Version {
 
 impl Version {
     pub const OLDEST: Self = Self::new(19, 5);
-    pub const NEWEST: Self = Self::new(25, 5);
+    pub const NEWEST: Self = Self::new(26, 5);
+    /// Assumed where nobody names a release: the newest that our tests run.
+    pub const USUAL: Self = Self::new(24, 11);
 
     pub const fn new(year: u8, month: u8) -> Self {
         Self { year, month }

@@ -162,6 +162,8 @@ pub struct Node {
     pub gpus: Option<Arc<[GpuGroup]>>,
     /// More words for the node's `NodeName=` line.
     pub options: Arc<[SlurmOption]>,
+    /// The lines of its `gres.conf`. `None` leaves them to follow from its GPUs.
+    pub gres: Option<Arc<[SlurmLine]>>,
 }
 
 impl Node {
@@ -235,16 +237,32 @@ pub struct User {
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Slurm {
+    pub defaults: SlurmDefaults,
     /// With a standby, it is set, and lies in a share that neither controller serves.
     pub state_dir: Option<String>,
     /// `None` without `accounting = true`.
     pub accounting: Option<Accounting>,
     pub node_access: NodeAccess,
-    /// In written order.
+    /// In written order. Only a key that Slurm lets repeat, such as `Prolog`, comes more than once.
     pub options: Vec<SlurmOption>,
+    /// Of `cgroup.conf`. `None` without that table.
+    pub cgroup: Option<Vec<SlurmOption>>,
+    /// Node sets, nodes that are down, and power actions.
+    pub lines: Vec<SlurmLine>,
     /// Never empty: a file without partitions gets `main`, with every compute node.
     pub partitions: Vec<Partition>,
 }
+
+/// Who decides what the file does not say about Slurm.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum SlurmDefaults {
+    Beowright,
+    /// Slurm's files get only what the cluster file asks for.
+    Slurm,
+}
+
+/// The words of one line in one of Slurm's files, the one that opens it first.
+pub type SlurmLine = Vec<SlurmOption>;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Accounting {
@@ -290,7 +308,9 @@ pub struct Partition {
     pub name: String,
     /// Indexes in `Cluster::nodes`, all of compute nodes.
     pub nodes: Vec<usize>,
-    /// Set on exactly one partition: the first, unless the file names another.
+    /// Slurm is told `ALL`, which takes in the nodes that register themselves later.
+    pub follows_all: bool,
+    /// Set on the partition that the file names. Without one, on the first; or on none, with Slurm's defaults.
     pub default: bool,
     /// `None` is no limit.
     pub max_minutes: Option<u32>,

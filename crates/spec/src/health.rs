@@ -23,6 +23,8 @@ pub struct Health {
 }
 
 impl Health {
+    /// What Slurm runs on a node.
+    pub const PROGRAM: &str = "/etc/beowright/health-check";
     pub const USUAL_DRAINED_PERCENT: u32 = 25;
 
     /// Rounded down, but at least one.

@@ -31,6 +31,11 @@ pub fn read_verbatim(path: &Path) -> Result<String, Error> {
     })
 }
 
+/// Like [`read_verbatim`], with `\n` line ends and no byte order mark.
+pub fn read_lossy(path: &Path) -> Result<String, Error> {
+    read_verbatim(path).map(tidy)
+}
+
 fn read_bytes(path: &Path, if_missing: &str) -> Result<Vec<u8>, Error> {
     let read = if path == Path::new("-") {
         read_capped(io::stdin().lock())

@@ -30,6 +30,9 @@ pub enum Shape {
     Addresses,
     Interfaces,
     Options(Scope),
+    CgroupOptions,
+    /// An array of tables of options, each a line of one of Slurm's files.
+    Lines,
     Table(&'static Layout),
     TextOrTable(&'static Layout),
     /// Tables under names that the user chooses.
@@ -74,6 +77,7 @@ pub const SERVICE_LEVELS: RangeInclusive<u32> = 0..=15;
 pub const LANE_WEIGHTS: RangeInclusive<u32> = 1..=255;
 pub const PARTITION_KEYS: RangeInclusive<u32> = 1..=0x7fff;
 pub const SHARING: [&str; 2] = ["cores", "exclusive"];
+pub const SLURM_DEFAULTS: [&str; 2] = ["beowright", "slurm"];
 pub const NODE_ACCESS: [&str; 2] = ["open", "jobs"];
 pub const HEALTH_ACTIONS: [&str; 3] = ["report", "drain", "off"];
 pub const SEVERITIES: [&str; 2] = ["error", "warning"];
@@ -206,6 +210,7 @@ pub static NODES: Layout = Layout {
         optional("port_modes", Shape::PortModes, "ib, eth or vpi: for all ports, by port, or by adapter."),
         optional("hardware", Shape::Table(&HARDWARE), "What each node has. Discovered when left out."),
         optional("options", Shape::Options(Scope::Node), "More words for the NodeName line of slurm.conf."),
+        optional("gres", Shape::Lines, "The lines of their gres.conf. The default follows from the GPUs."),
     ],
 };
 
@@ -256,12 +261,19 @@ pub static USER: Layout = Layout {
 pub static SLURM: Layout = Layout {
     title: "[slurm]",
     keys: &[
+        optional(
+            "defaults",
+            Shape::Choice(&SLURM_DEFAULTS),
+            "Whose defaults hold where this file is silent.",
+        ),
         optional("sharing", Shape::Choice(&SHARING), "Whether jobs get cores, the default, or whole nodes."),
         optional("accounting", Shape::Flag, "Whether to run the accounting database, with fair share."),
         optional("accounts", Shape::Named(&ACCOUNT), "Slurm accounts, by name."),
         optional("node_access", Shape::Choice(&NODE_ACCESS), "When users may log in to a compute node."),
         optional("state_dir", Shape::Text, "The folder where the controller keeps its queue."),
         optional("options", Shape::Options(Scope::Global), "Options that pass through to slurm.conf."),
+        optional("cgroup", Shape::CgroupOptions, "Options that pass through to cgroup.conf."),
+        optional("lines", Shape::Lines, "NodeSet, DownNodes and PowerAction lines for slurm.conf."),
         optional("partitions", Shape::Named(&PARTITION), "Partitions by name. The default is one, main."),
     ],
 };

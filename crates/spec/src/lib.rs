@@ -29,7 +29,7 @@ pub use cluster::*;
 pub use error::{Error, Problem};
 pub use health::{Health, Scoped};
 pub use infiniband::{Adapters, CardModes, Driver, FabricPartition, Infiniband, NodeLink, QosLevel};
-pub use input::{MAX_FILE_BYTES, read_text, read_verbatim};
+pub use input::{MAX_FILE_BYTES, read_lossy, read_text, read_verbatim};
 pub use monitor_copy::MonitorPlaces;
 pub use monitoring::{Alerts, Monitor, SecretFile, Tls, Url};
 pub use schema::json_schema;

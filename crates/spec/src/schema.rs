@@ -43,7 +43,10 @@ fn value(shape: &Shape) -> Value {
         Shape::Addresses => map_of(value(&Shape::Texts)),
         Shape::Interfaces => map_of(value(&Shape::Text)),
         // Slurm ignores the case of its options, which a list of properties cannot.
-        Shape::Options(_) => map_of(one_or_many(json!({ "type": ["string", "integer", "boolean"] }))),
+        Shape::Options(_) | Shape::CgroupOptions => {
+            map_of(one_or_many(json!({ "type": ["string", "integer", "boolean"] })))
+        }
+        Shape::Lines => json!({ "type": "array", "items": value(&Shape::CgroupOptions) }),
         Shape::Table(layout) => table(layout),
         Shape::TextOrTable(layout) => {
             let mut schema = table(layout);

@@ -188,22 +188,25 @@ pub struct Changing {
 
 #[derive(Args)]
 pub struct Init {
-    /// The machines' names or addresses, such as `192.168.0.[1-3]`; the first becomes the controller
+    /// The machines' names or addresses, such as `192.168.0.[1-3]`; where none has Slurm, the first becomes the controller
     #[arg(conflicts_with = "from_slurm_conf")]
     pub hosts: Vec<String>,
-    /// Carry this slurm.conf over instead; no machine is contacted
+    /// Carry this slurm.conf over instead, with the cgroup.conf and gres.conf beside it; no machine is contacted
     #[arg(long, value_name = "FILE", visible_alias = "from", alias = "slurm-conf")]
     pub from_slurm_conf: Option<PathBuf>,
     /// Where to find the addresses that slurm.conf does not give: a copy of a node's /etc/hosts
     #[arg(long, value_name = "FILE", requires = "from_slurm_conf")]
     pub hosts_file: Option<PathBuf>,
+    /// The release of Slurm that reads that slurm.conf, so that options which only it has are kept
+    #[arg(long, value_name = "VERSION", requires = "from_slurm_conf")]
+    pub slurm_version: Option<slurm::Version>,
     /// The SSH user: root, or one who may use sudo
     #[arg(long)]
     pub user: Option<String>,
     /// An ssh_config to use instead of your own
     #[arg(long, value_name = "FILE")]
     pub ssh_config: Option<PathBuf>,
-    /// The cluster's name
+    /// The cluster's name, unless the machines' Slurm has one
     #[arg(long, default_value = "cluster", conflicts_with = "from_slurm_conf")]
     pub name: String,
     /// Overwrite the cluster file if it exists

@@ -1,6 +1,6 @@
 use std::{fs, io, path::Path};
 
-use import::{Draft, SshSettings};
+use import::{Companions, Draft, SlurmFiles, SshSettings};
 use ops::Error;
 use serde_json::json;
 
@@ -22,7 +22,10 @@ pub fn init(global: &Global, init: Init) -> Done {
     let config = init.ssh_config.as_deref().map(std::path::absolute).transpose().map_err(bad_input)?;
     let ssh = SshSettings { user: init.user.clone(), config: config.map(|path| path.display().to_string()) };
     let draft = match (&init.from_slurm_conf, joined_ranges(&init.hosts, global)) {
-        (Some(conf), None) => from_slurm_conf(conf, init.hosts_file.as_deref(), &ssh)?,
+        (Some(conf), None) => {
+            let conf = if conf.is_dir() { conf.join("slurm.conf") } else { conf.clone() };
+            from_slurm_conf(&conf, &init, &ssh)?
+        }
         (None, Some(range)) => {
             let hosts = nodeset::expand(&range)
                 .map_err(|error| bad_input(format!("the hosts {range:?} are wrong: {error}")))?;
@@ -57,16 +60,24 @@ pub fn init(global: &Global, init: Init) -> Done {
     Ok(Ending::Fine)
 }
 
-fn from_slurm_conf(path: &Path, hosts_file: Option<&Path>, ssh: &SshSettings) -> Result<Draft, Error> {
-    let read = |path: &Path| spec::read_text(path).map_err(|error| error.message().to_owned());
-    let read_given = |path: &Path| read(path).map_err(|why| bad_input(format!("{}: {why}", path.display())));
-    // A copied slurm.conf still names its includes by their place on the cluster, so its own folder is tried too.
-    let beside = |included: &Path| path.with_file_name(included.file_name().unwrap_or_default());
-    let mut include = |included: &str| {
-        read(included.as_ref()).or_else(|why| read(&beside(included.as_ref())).map_err(|_| why))
+fn from_slurm_conf(path: &Path, init: &Init, ssh: &SshSettings) -> Result<Draft, Error> {
+    let mut read = |named: &str| {
+        // A copied slurm.conf still names its includes by their place on the cluster, so its own folder is tried too.
+        let beside = path.with_file_name(Path::new(named).file_name().unwrap_or_default());
+        match [Path::new(".").join(named), beside].into_iter().find(|path| path.symlink_metadata().is_ok()) {
+            // A pipe or a device could keep us waiting for ever.
+            Some(found) if !found.is_file() => Err("it is not a file".to_owned()),
+            found => found
+                .map(|found| spec::read_lossy(&found).map_err(|error| error.message().to_owned()))
+                .transpose(),
+        }
     };
-    let conf =
-        slurm::Conf::parse(&path.to_string_lossy(), &read_given(path)?, &mut include).map_err(bad_input)?;
-    let hosts = hosts_file.map(read_given).transpose()?;
-    import::from_slurm_conf(&conf, ssh, &ops::resolver(hosts.as_deref())).map_err(bad_input)
+    let text = spec::read_lossy(path).map_err(bad_input)?;
+    let mut files =
+        SlurmFiles::read(&path.to_string_lossy(), &text, init.slurm_version, &mut read).map_err(bad_input)?;
+    if path == Path::new("-") {
+        files.beside = Companions::default();
+    }
+    let hosts = init.hosts_file.as_deref().map(spec::read_lossy).transpose().map_err(bad_input)?;
+    import::from_slurm_conf(&files, ssh, &ops::resolver(hosts.as_deref())).map_err(bad_input)
 }

@@ -10,8 +10,6 @@ use crate::{
     findings, output,
 };
 
-/// The newest release that `lint` has been held against.
-const USUAL_VERSION: Version = Version::new(24, 11);
 const COMPANIONS: [(Dialect, &str); 2] = [(Dialect::Cgroup, "cgroup.conf"), (Dialect::Gres, "gres.conf")];
 /// Slurm's other files, whose every line would be a finding.
 const NOT_READ: [&str; 5] = ["slurmdbd.", "topology.", "plugstack.", "acct_gather.", "job_container."];
@@ -31,8 +29,9 @@ pub fn lint(global: &Global, asked: &Lint) -> Done {
 
 fn version(asked: Option<Version>) -> Result<Version, Error> {
     let Some(version) = asked else {
-        output::tell(&format!("Judging for Slurm {USUAL_VERSION}; --slurm-version names another release."));
-        return Ok(USUAL_VERSION);
+        let usual = Version::USUAL;
+        output::tell(&format!("Judging for Slurm {usual}; --slurm-version names another release."));
+        return Ok(usual);
     };
     let (oldest, newest) = (Version::OLDEST, Version::NEWEST);
     if version < oldest {

@@ -12,6 +12,7 @@ mod faults;
 mod harms;
 mod harness;
 mod hca;
+mod init;
 mod interruptions;
 mod lifecycle;
 mod lint;

@@ -105,6 +105,13 @@ fn refused(subject: &Subject) -> Vec<Conflict<'_>> {
             "add Contain to PrologFlags",
         ),
         (
+            (["NamespaceType", "JobContainerType"].iter())
+                .find_map(|key| subject.with_plugin(key, "linux").or(subject.with_plugin(key, "tmpfs")))
+                .filter(|_| !contains && subject.since(25, 11)),
+            "a namespace plugin needs PrologFlags=Contain",
+            "add Contain to PrologFlags",
+        ),
+        (
             conf.setting("MaxJobId")
                 .filter(|_| number("MaxJobId").is_some() && number("FirstJobId") > number("MaxJobId")),
             "MaxJobId is below FirstJobId",

@@ -16,10 +16,11 @@ pub const RULE: Rule = Rule {
     fix: "Move the key, or end the line above it with a backslash.",
 };
 
-const HOMES: [(Section, &str); 5] = [
+const HOMES: [(Section, &str); 6] = [
     (Section::Global, "on a line of its own in slurm.conf"),
     (Section::Node, "on a NodeName line"),
     (Section::Partition, "on a PartitionName line"),
+    (Section::PowerAction, "on a PowerAction line"),
     (Section::Cgroup, "in cgroup.conf"),
     (Section::Gres, "in gres.conf"),
 ];

@@ -11,7 +11,7 @@ pub const RULE: Rule = Rule {
     summary: "This release of Slurm no longer has a key or a value",
     effect: "Slurm ignores some of these, so that the setting silently has no effect, and refuses to start \
         with others. Old guides and upgrades bring them.",
-    detection: "Keys and values are looked up in a table made from the source of Slurm 19.05 to 25.05.",
+    detection: "Keys and values are looked up in a table made from the source of Slurm 19.05 to 26.05.",
     fix: "Remove it, or write what the finding names in its place.",
 };
 
@@ -60,7 +60,7 @@ fn of_value(known: &Known, value: &str, version: Version) -> Option<crate::Findi
         return Some(RULE.error(cause).fix(fix));
     }
     let message =
-        choices.items(value).into_iter().find_map(|item| match choices.standing(item, version) {
+        choices.items(value, version).into_iter().find_map(|item| match choices.standing(item, version) {
             Standing::Gone(release) => Some(format!("{}={item} went with Slurm {release}", known.name)),
             Standing::Early(release) => {
                 Some(format!("{}={item} needs Slurm {release}, not {version}", known.name))

@@ -14,18 +14,15 @@ pub const RULE: Rule = Rule {
     fix: "Keep one line.",
 };
 
-/// Several of each may run from 24.05.
-const SCRIPTS: [&str; 4] = ["Prolog", "Epilog", "PrologSlurmctld", "EpilogSlurmctld"];
-
 pub fn check(subject: &Subject, notes: &mut Notes) {
     for survey in subject.surveys.iter().filter(|survey| survey.dialect != Dialect::Gres) {
         let mut latest: HashMap<String, &Setting> = HashMap::new();
         for setting in survey.lines().map(|line| line[0].as_ref()) {
+            let known = slurm::options::lookup(survey.dialect.top_section(), &setting.key);
             let may_repeat = survey.dialect.section_after(&setting.key).is_some()
                 || setting.is("SlurmctldHost")
-                || (subject.since(24, 5) && SCRIPTS.iter().any(|key| setting.is(key)));
-            let is_known = slurm::options::lookup(survey.dialect.top_section(), &setting.key).is_some();
-            if is_known
+                || (subject.since(24, 5) && known.is_some_and(|known| known.may_repeat()));
+            if known.is_some()
                 && !may_repeat
                 && let Some(earlier) = latest.insert(setting.key.to_ascii_lowercase(), setting)
                 && earlier.value != setting.value

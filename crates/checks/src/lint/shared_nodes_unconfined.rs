@@ -20,7 +20,8 @@ pub fn check(subject: &Subject, notes: &mut Notes) {
     let shared = subject.shared_partitions();
     let Some((first, _)) = shared.first() else { return };
     let has = |key, word| subject.with(key, word).is_some();
-    let (uses_cgroups, cgroup) = (has("TaskPlugin", "cgroup"), subject.survey(Dialect::Cgroup));
+    let (uses_cgroups, cgroup) =
+        (subject.with_plugin("TaskPlugin", "cgroup").is_some(), subject.survey(Dialect::Cgroup));
     if uses_cgroups && cgroup.is_none() {
         return notes.skip(&RULE, "there is no cgroup.conf beside slurm.conf");
     }
@@ -28,7 +29,7 @@ pub fn check(subject: &Subject, notes: &mut Notes) {
         uses_cgroups && cgroup.and_then(|file| file.conf.setting(key)).and_then(Setting::switch) == Some(true)
     };
     let holds_cores = constrains("ConstrainCores")
-        || has("TaskPlugin", "affinity")
+        || subject.with_plugin("TaskPlugin", "affinity").is_some()
         || has("SlurmdParameters", "config_overrides");
     let holds_memory = constrains("ConstrainRAMSpace") || has("JobAcctGatherParams", "OverMemoryKill");
     let has_gpus = shared.iter().flat_map(|(_, nodes)| nodes).any(|node| gpus(node) > 0);

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+pub use slurm::gres::{Resource, gres_count, resources_in};
 use slurm::{
     Conf, ConfNode, ConfPartition, Dialect, Error, Flaw, Place, Setting, Survey, Version,
     options::{self, Known, Section},
@@ -96,6 +97,11 @@ impl Subject {
         self.conf().setting(key).filter(holds)
     }
 
+    /// The global option `key`, if it names `plugin` and no "none" beside it turns all of them off.
+    pub fn with_plugin(&self, key: &str, plugin: &str) -> Option<&Setting> {
+        self.with(key, plugin).filter(|_| !self.since(23, 11) || self.with(key, "none").is_none())
+    }
+
     /// The setting, if an item of its list fits in lower case.
     pub fn with_item(&self, key: &str, fits: impl Fn(&str) -> bool) -> Option<&Setting> {
         self.conf().setting(key).filter(|setting| setting.value.to_lowercase().split(',').any(&fits))
@@ -121,7 +127,7 @@ impl Subject {
     pub fn shared_partitions(&self) -> Vec<(&ConfPartition, Vec<&ConfNode>)> {
         let is_shared = |partition: &&ConfPartition| {
             let sharing = partition.get("OverSubscribe").unwrap_or("NO").to_ascii_uppercase();
-            sharing.starts_with("FORCE") || (self.splits_nodes() && sharing != "EXCLUSIVE")
+            sharing.starts_with("FORCE") || (self.splits_nodes() && !partition.gives_whole_nodes())
         };
         let all: HashMap<_, _> = self.conf().nodes().iter().map(|node| (&node.name, node)).collect();
         let nodes = |partition: &ConfPartition| -> Vec<_> {
@@ -145,46 +151,13 @@ fn is_prose(texts: &[(String, String)], error: &Error) -> bool {
     line.is_some_and(|line| !line.contains('='))
 }
 
-/// One item of a node's `Gres=`.
-pub struct Resource<'a> {
-    pub name: &'a str,
-    pub model: Option<&'a str>,
-    pub count: u64,
-}
-
 pub fn resources(node: &ConfNode) -> impl Iterator<Item = Resource<'_>> {
     resources_in(node.get("Gres").unwrap_or_default())
-}
-
-pub fn resources_in(gres: &str) -> impl Iterator<Item = Resource<'_>> {
-    let items = gres.split(',');
-    // A socket list such as `(S:0,1)` has commas of its own.
-    items.filter(|item| item.starts_with(char::is_alphabetic)).map(|item| {
-        let item = item.split('(').next().unwrap_or_default();
-        let mut parts: Vec<_> = item.split(':').filter(|&part| part != "no_consume").collect();
-        let count = parts.get(1..).and_then(<[_]>::last).and_then(|last| gres_count(last));
-        parts.truncate(parts.len() - usize::from(count.is_some()));
-        let name = parts.first().copied().unwrap_or_default();
-        Resource { name, model: parts.get(1).copied(), count: count.unwrap_or(1) }
-    })
 }
 
 pub fn gpus(node: &ConfNode) -> u64 {
     let gpus = resources(node).filter(|resource| resource.name == "gpu");
     gpus.fold(0, |sum, resource| sum.saturating_add(resource.count))
-}
-
-/// A count such as `4` or `40G`.
-pub fn gres_count(text: &str) -> Option<u64> {
-    let digits = text.trim_end_matches(char::is_alphabetic);
-    let unit = text[digits.len()..].to_ascii_lowercase();
-    let (letter, base) = match (unit.strip_suffix("ib"), unit.strip_suffix('b')) {
-        (Some(letter), _) => (letter, 1024_u64),
-        (_, Some(letter)) => (letter, 1000),
-        _ => (unit.as_str(), 1024),
-    };
-    let power = ["", "k", "m", "g", "t", "p"].iter().position(|known| *known == letter)?;
-    digits.parse::<u64>().ok()?.checked_mul(base.pow(power as u32))
 }
 
 /// The first node of each `NodeName` line.

@@ -11,7 +11,7 @@ pub const RULE: Rule = Rule {
     id: "unknown-option",
     summary: "This release of Slurm has no such key",
     effect: "Slurm refuses the file.",
-    detection: "Each key is looked up in a table made from the source of Slurm 19.05 to 25.05.",
+    detection: "Each key is looked up in a table made from the source of Slurm 19.05 to 26.05.",
     fix: "Correct the spelling, or remove a key that belongs to a later release.",
 };
 

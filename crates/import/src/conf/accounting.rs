@@ -24,11 +24,16 @@ pub fn is_on_primary(conf: &Conf, primary: &Host, ledger: &mut Ledger) -> bool {
         && conf.get("AccountingStorageBackupHost").is_none();
     if fits {
         KEYS.iter().filter_map(|key| conf.setting(key)).for_each(|setting| ledger.carry(setting));
+        let name = &primary.name;
         ledger.note(format!(
-            "with `accounting = true`, `apply` takes over slurmdbd and its database on {}; \
-             add your users with their `account` first, and compare the plan with slurmdbd.conf",
-            primary.name
+            "with `accounting = true`, `apply` takes over slurmdbd on {name}, and keeps its slurmdbd.conf and its database; \
+             list a user only with the `account` that is that user's default now"
         ));
+        if conf.get("AccountingStorageHost") != Some(name) {
+            ledger.note(format!(
+                "AccountingStorageHost becomes {name}, where every node can reach that slurmdbd"
+            ));
+        }
     }
     fits
 }

@@ -1,17 +1,18 @@
-//! What a `NodeName` line says besides names and addresses.
+//! What a `NodeName` line says besides names, addresses and `Gres`.
 
 use model::Hardware;
 use slurm::{ConfNode, Setting, options::Scope};
 
-use super::{gpus, ledger::Ledger};
+use super::ledger::Ledger;
 use crate::{file::Options, probe};
 
 const LAYOUT: [&str; 5] = ["Boards", "Sockets", "SocketsPerBoard", "CoresPerSocket", "ThreadsPerCore"];
+/// What Slurm counts without `RealMemory`.
+const DEFAULT_MEMORY_MIB: u64 = 1;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Figures {
     pub hardware: Option<Hardware>,
-    pub gpus: Option<String>,
     pub options: Options,
 }
 
@@ -24,13 +25,19 @@ pub fn figures(node: &ConfNode, ledger: &mut Ledger) -> Figures {
         .map(|mib| Hardware { sockets, cores_per_socket, threads: node.threads(), memory: mib << 20 })
         .filter(|hardware| probe::hardware(hardware).is_ok());
 
-    // Without this option Slurm is given one CPU for each core.
-    let counts_cores = node.cpus() == sockets.saturating_mul(cores_per_socket);
-    let cores_are_known = hardware.is_some() || node.get("CoresPerSocket").is_some();
-    let keeps_cpus = !counts_cores || (!cores_are_known && node.get("CPUs").is_some());
     let mut options = Options::new();
-    options.extend(keeps_cpus.then(|| ("CPUs", node.cpus().to_string())));
-    options.extend(memory_mib.map(|mib| ("RealMemory", mib.to_string())));
+    // Without this option Slurm is given one CPU for each core.
+    if hardware.is_none_or(|hardware| hardware.cores() != node.cpus()) {
+        options.push(("CPUs", node.cpus().to_string()));
+    }
+    let boards = node.settings.find("Boards").and_then(Setting::number).filter(|&boards| boards > 1);
+    options.extend(boards.map(|boards| ("Boards", boards.to_string())));
+    if hardware.is_none() {
+        let layout =
+            [("Sockets", sockets), ("CoresPerSocket", cores_per_socket), ("ThreadsPerCore", node.threads())];
+        options.extend(layout.map(|(key, count)| (key, count.to_string())));
+    }
+    options.push(("RealMemory", memory_mib.unwrap_or(DEFAULT_MEMORY_MIB).to_string()));
 
     for setting in node
         .settings
@@ -42,17 +49,12 @@ pub fn figures(node: &ConfNode, ledger: &mut Ledger) -> Figures {
                 setting,
                 format!("it does not fit the sockets and cores, so Slurm counts {}", node.cpus()),
             );
-        } else if setting.is("CPUs") && keeps_cpus {
-            ledger.carry(setting);
         } else if setting.is("CPUs") || LAYOUT.iter().any(|key| setting.is(key)) {
-            match hardware {
-                Some(_) => ledger.carry(setting),
-                None => ledger.list(setting, "left to discovery, as `hardware` needs the node's memory too"),
-            }
+            ledger.carry(setting);
         } else if setting.is("RealMemory") {
             match memory_mib {
                 Some(_) => ledger.carry(setting),
-                None => ledger.list(setting, "left to discovery, as a node cannot have no memory"),
+                None => ledger.list(setting, "a node cannot have no memory, so it gets 1 MiB"),
             }
         } else if setting.is("State") && ["UNKNOWN", "IDLE"].contains(&&*setting.value.to_ascii_uppercase()) {
             ledger.list(setting, "not needed; a node's state follows from its registering");
@@ -60,5 +62,5 @@ pub fn figures(node: &ConfNode, ledger: &mut Ledger) -> Figures {
             options.extend(ledger.pass(Scope::Node, setting));
         }
     }
-    Figures { hardware, gpus: gpus::of_node(node, ledger), options }
+    Figures { hardware, options }
 }

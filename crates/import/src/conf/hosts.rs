@@ -9,18 +9,31 @@ use super::{
     controllers::{self, Controller},
     ledger::Ledger,
 };
-use crate::{Error, names, subnet};
+use crate::{Companions, Error, names, subnet};
 
-type Lookup<'a> = dyn Fn(&str) -> Option<Ipv4Addr> + 'a;
+pub type Lookup<'a> = dyn Fn(&str) -> Option<Ipv4Addr> + 'a;
 
 pub struct Host<'a> {
     /// In `slurm.conf`.
     pub old_name: &'a str,
     pub name: String,
-    /// `None` for a controller that runs no jobs.
+    /// `None` for a machine that runs no jobs.
     pub node: Option<&'a ConfNode>,
     pub address: Option<Ipv4Addr>,
     pub is_controller: bool,
+    /// Its position among the visits.
+    pub visit: Option<usize>,
+    /// Its own, where it was visited and reads them.
+    pub files: Option<&'a Companions>,
+}
+
+/// A machine that `init` has logged in to.
+pub struct Visit<'a> {
+    pub hostname: &'a str,
+    /// On the network that Slurm seems to use.
+    pub address: Ipv4Addr,
+    pub all_addresses: Vec<Ipv4Addr>,
+    pub files: &'a Companions,
 }
 
 impl Host<'_> {
@@ -28,7 +41,8 @@ impl Host<'_> {
         match (self.is_controller, self.node) {
             (true, Some(_)) => &["controller", "compute"],
             (true, None) => &["controller"],
-            (false, _) => &[],
+            (false, Some(_)) => &[],
+            (false, None) => &["login"],
         }
     }
 }
@@ -36,6 +50,7 @@ impl Host<'_> {
 /// All hosts in written order, but with the standby after the primary, and the subnet that their addresses suggest.
 pub fn find<'a>(
     conf: &'a Conf,
+    visits: &[Visit<'a>],
     lookup: &Lookup,
     ledger: &mut Ledger,
 ) -> Result<(Vec<Host<'a>>, Option<Ipv4Net>), Error> {
@@ -53,11 +68,14 @@ pub fn find<'a>(
         node: Some(node),
         address: resolve([node.get("NodeAddr"), node.get("NodeHostname"), Some(&node.name)], lookup),
         is_controller: false,
+        visit: None,
+        files: None,
     };
     let mut hosts: Vec<Host> = conf.nodes().iter().map(host).collect();
     let kept =
         add_controllers(&mut hosts, &controllers, controllers::shared_state(conf).is_some(), lookup, ledger);
-    rename(&mut hosts, ledger);
+    add_visits(&mut hosts, conf, visits, ledger);
+    rename(&mut hosts, visits, ledger);
     let subnet = keep_one_network(&mut hosts, ledger);
 
     for (controller, host) in kept.into_iter().zip(hosts.iter().filter(|host| host.is_controller)) {
@@ -94,7 +112,8 @@ fn add_controllers<'a, 'c>(
             continue;
         }
         let address = resolve([controller.address, Some(controller.name)], lookup);
-        let found = position(hosts, controller.name, address);
+        let is_the_only_machine = controller.name == "localhost" && address.is_none() && hosts.len() == 1;
+        let found = position(hosts, controller.name, address).or(is_the_only_machine.then_some(0));
         // A cluster file takes its first controller for the primary.
         let earliest = hosts.iter().position(|host| host.is_controller).map_or(0, |primary| primary + 1);
         if found.is_some_and(|at| hosts[at].is_controller) {
@@ -108,6 +127,8 @@ fn add_controllers<'a, 'c>(
                 node: None,
                 address,
                 is_controller: true,
+                visit: None,
+                files: None,
             };
             let host = found.map_or(new, |at| hosts.remove(at));
             let at = found.map_or(earliest, |at| at.max(earliest.saturating_sub(1)));
@@ -116,6 +137,41 @@ fn add_controllers<'a, 'c>(
         }
     }
     kept
+}
+
+/// Finds each visited machine among the hosts. One that `slurm.conf` does not name only submits jobs.
+fn add_visits<'a>(hosts: &mut Vec<Host<'a>>, conf: &Conf, visits: &[Visit<'a>], ledger: &mut Ledger) {
+    let is_configless =
+        conf.get("SlurmctldParameters").is_some_and(|list| list.contains("enable_configless"));
+    let named = hosts.len();
+    for (index, visit) in visits.iter().enumerate() {
+        let by_address = || {
+            hosts.iter().position(|host| host.address.is_some_and(|own| visit.all_addresses.contains(&own)))
+        };
+        let found =
+            position(hosts, visit.hostname, None).filter(|&at| hosts[at].visit.is_none()).or_else(by_address);
+        let at = found.unwrap_or_else(|| {
+            let old_name = names::short(visit.hostname).unwrap_or(visit.hostname);
+            hosts.push(Host {
+                old_name,
+                name: String::new(),
+                node: None,
+                address: None,
+                is_controller: false,
+                visit: None,
+                files: None,
+            });
+            hosts.len() - 1
+        });
+        let host = &mut hosts[at];
+        host.visit = Some(index);
+        host.files = Some(visit.files).filter(|_| !is_configless);
+        host.address = host.address.or(Some(visit.address));
+    }
+    if hosts.len() > named {
+        let others = nodeset::fold(hosts[named..].iter().map(|host| host.old_name));
+        ledger.note(format!("slurm.conf does not name {others}, which get the role \"login\""));
+    }
 }
 
 fn position(hosts: &[Host], name: &str, address: Option<Ipv4Addr>) -> Option<usize> {
@@ -127,9 +183,14 @@ fn position(hosts: &[Host], name: &str, address: Option<Ipv4Addr>) -> Option<usi
     hosts.iter().position(has_the_name).or_else(|| hosts.iter().position(has_the_address))
 }
 
-fn rename(hosts: &mut [Host], ledger: &mut Ledger) {
-    let old_names: Vec<&str> = hosts.iter().map(|host| host.old_name).collect();
-    hosts.iter_mut().zip(names::distinct(&old_names)).for_each(|(host, name)| host.name = name);
+fn rename(hosts: &mut [Host], visits: &[Visit], ledger: &mut Ledger) {
+    let wishes: Vec<&str> = (hosts.iter())
+        .map(|host| match host.visit {
+            Some(at) if names::short(host.old_name).is_none() => visits[at].hostname,
+            _ => host.old_name,
+        })
+        .collect();
+    hosts.iter_mut().zip(names::distinct(&wishes)).for_each(|(host, name)| host.name = name);
     let renamed = || hosts.iter().filter(|host| host.name != host.old_name);
     if renamed().next().is_some() {
         ledger.note(format!(
@@ -165,10 +226,6 @@ fn keep_one_network(hosts: &mut [Host], ledger: &mut Ledger) -> Option<Ipv4Net> 
             ledger.note(format!("fill in `addresses` for {}: {why}", nodeset::fold(names)));
         }
     }
-    ledger.note(match subnet {
-        Some(subnet) => format!("the subnet {subnet} is a guess; compare it with `ip address` on a node"),
-        None => "fill in `subnet`: no address shows what it is".to_owned(),
-    });
     subnet
 }
 

@@ -1,54 +1,74 @@
-//! From a `slurm.conf`.
+//! From `slurm.conf`, `cgroup.conf` and `gres.conf`.
 
 mod accounting;
+mod cgroup;
 mod controllers;
 mod globals;
 mod gpus;
+mod gres_conf;
 mod hardware;
 mod hosts;
 mod ledger;
+mod lines;
 mod partitions;
 
 use std::net::Ipv4Addr;
 
 use slurm::Conf;
 
-use self::{hardware::Figures, hosts::Host, ledger::Ledger};
+pub(crate) use self::hosts::{Lookup, Visit, same_host};
+use self::{gpus::Resources, hardware::Figures, hosts::Host, ledger::Ledger};
 use crate::{
-    Draft, Error, SshSettings,
+    Draft, Error, SlurmFiles, SshSettings,
     file::{ClusterFile, Group, Network},
     subnet,
 };
 
-/// Writes the cluster that `conf` describes. Each of its options is carried over, or listed with
-/// its place and the reason.
+/// Writes a cluster file under which Slurm behaves as it does under `files`. Each of their options
+/// is carried over, or listed with its place and the reason.
 ///
 /// `addresses` looks up a host name. Its loopback answers are ignored.
 pub fn from_slurm_conf(
-    conf: &Conf,
+    files: &SlurmFiles,
     ssh: &SshSettings,
     addresses: &dyn Fn(&str) -> Option<Ipv4Addr>,
 ) -> Result<Draft, Error> {
-    let mut ledger = Ledger::new(conf);
-    let (hosts, subnet) = hosts::find(conf, addresses, &mut ledger)?;
+    let (mut file, _) = describe(files, &[], addresses)?;
+    file.notes.insert(0, subnet::doubt(file.networks[0].subnet));
+    ClusterFile { origin: "from a slurm.conf", ssh: ssh.clone(), ..file }.joined().into_draft()
+}
+
+/// The file with one group for each machine, and for each group its position among the visits.
+pub(crate) fn describe<'a>(
+    files: &'a SlurmFiles,
+    visits: &[Visit<'a>],
+    addresses: &Lookup,
+) -> Result<(ClusterFile, Vec<Option<usize>>), Error> {
+    let conf = &files.conf;
+    let mut ledger = Ledger::new(conf, files.version);
+    let (hosts, subnet) = hosts::find(conf, visits, addresses, &mut ledger)?;
     let mut controllers = hosts.iter().filter(|host| host.is_controller);
     let (primary, standby) = (controllers.next(), controllers.next());
     let accounting = primary.is_some_and(|primary| accounting::is_on_primary(conf, primary, &mut ledger));
     let file = ClusterFile {
-        origin: "from a slurm.conf",
         name: globals::name(conf, &mut ledger),
-        ssh: ssh.clone(),
         networks: vec![Network { name: "cluster".to_owned(), subnet, comment: subnet::GUESSED.to_owned() }],
-        groups: groups(&hosts, &mut ledger),
+        groups: groups(files, &hosts, &mut ledger)?,
+        keeps_slurms_defaults: true,
         state_dir: globals::state_dir(conf, &mut ledger),
         shares: Vec::from_iter(standby.and_then(|standby| state_share(conf, standby, &mut ledger))),
         accounting,
         options: globals::options(conf, accounting, &mut ledger),
+        cgroup: cgroup::options(&hosts, &files.beside, &mut ledger),
+        lines: lines::convert(conf, &hosts, &mut ledger),
         partitions: partitions::convert(conf, &hosts, &mut ledger),
         ..ClusterFile::default()
     };
+    ledger.note(
+        "outside Slurm's files, `apply` lifts the limit on locked memory, and tells Open MPI which network to use",
+    );
     let (notes, left_out) = ledger.close(conf);
-    ClusterFile { notes, left_out, ..file }.into_draft()
+    Ok((ClusterFile { notes, left_out, ..file }, hosts.iter().map(|host| host.visit).collect()))
 }
 
 /// Slurm needs the folder to be shared already, so the share has no `server`.
@@ -62,45 +82,40 @@ fn state_share(conf: &Conf, standby: &Host, ledger: &mut Ledger) -> Option<(Stri
     Some(("slurm-state".to_owned(), folder.to_owned()))
 }
 
-/// Joins neighbours that are alike, so that the nodes keep their order.
-fn groups(hosts: &[Host], ledger: &mut Ledger) -> Vec<Group> {
+fn groups(files: &SlurmFiles, hosts: &[Host], ledger: &mut Ledger) -> Result<Vec<Group>, Error> {
     let line_of = |host: &Host| host.node.map(|node| node.settings.head().index);
-    let mut groups: Vec<Group> = Vec::new();
+    let mut reader = gpus::Reader::new(&files.conf, &files.beside)?;
+    let mut groups = Vec::new();
     for line in hosts.chunk_by(|a, b| line_of(a) == line_of(b)) {
-        let Figures { hardware, gpus, options } =
-            line[0].node.map(|node| hardware::figures(node, ledger)).unwrap_or_default();
+        let figures = line[0].node.map(|node| hardware::figures(node, ledger)).unwrap_or_default();
         for host in line {
-            let alike = |group: &&mut Group| {
-                (group.roles, group.hardware, &group.gpus, &group.options)
-                    == (host.roles(), hardware, &gpus, &options)
-                    && group.addresses[0].is_empty() == host.address.is_none()
-            };
-            if let Some(group) = groups.last_mut().filter(alike) {
-                group.names.push(host.name.clone());
-                group.addresses[0].extend(host.address);
-            } else {
-                groups.push(Group {
-                    names: vec![host.name.clone()],
-                    roles: host.roles(),
-                    addresses: vec![host.address.into_iter().collect()],
-                    hardware,
-                    gpus: gpus.clone(),
-                    options: options.clone(),
-                    ..Group::default()
-                });
-            }
+            let Figures { hardware, mut options } = figures.clone();
+            let Resources { gpus, option, lines } = reader.of_host(host, ledger)?;
+            options.extend(option);
+            groups.push(Group {
+                names: vec![host.name.clone()],
+                roles: host.roles(),
+                addresses: vec![host.address.into_iter().collect()],
+                hardware,
+                gpus,
+                options,
+                gres: lines,
+                ..Group::default()
+            });
         }
     }
-    let undeclared = groups.iter().filter(|group| group.hardware.is_none() && group.roles != ["controller"]);
-    let discovered = nodeset::fold(undeclared.flat_map(|group| &group.names));
-    if !discovered.is_empty() {
+    reader.close(hosts.iter().all(|host| host.files.is_none()), ledger);
+    let without_memory =
+        hosts.iter().filter(|host| host.node.is_some_and(|node| node.get("RealMemory").is_none()));
+    let without_memory = nodeset::fold(without_memory.map(|host| &host.name));
+    if !without_memory.is_empty() {
         ledger.note(format!(
-            "the hardware of {discovered} will be discovered, as slurm.conf does not give all of it; \
-             jobs may get other CPUs and memory there than before"
+            "slurm.conf gives {without_memory} no RealMemory, so Slurm goes on counting 1 MiB there; \
+             remove that from their `options` to have it discovered"
         ));
     }
     if groups.iter().any(|group| group.gpus.as_deref() == Some(gpus::NONE)) {
         ledger.note("`gpus = 0` stands where slurm.conf has no GPUs; remove it to have them discovered");
     }
-    groups
+    Ok(groups)
 }

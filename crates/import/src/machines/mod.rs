@@ -2,10 +2,12 @@
 
 mod common;
 mod networks;
+mod with_slurm;
 
 use ipnet::Ipv4Net;
 use model::Hardware;
 
+pub use self::with_slurm::{SlurmMachine, from_slurm_machines};
 use crate::{
     Draft, Error, SshSettings,
     file::{ClusterFile, Group},
@@ -103,7 +105,7 @@ fn controller(
     match running.len() {
         0 => notes.push(format!("no machine runs slurmctld, so the first, {name}, is the controller")),
         1 => notes.push(format!(
-            "{name} runs Slurm already; this file has none of its options and partitions, \
+            "{name} runs Slurm, but its slurm.conf was not found, so this file has none of its options and partitions, \
              which `beowright init --from-slurm-conf` carries over"
         )),
         _ => notes.push(format!("several machines run slurmctld, but one controller is supported: {name}")),

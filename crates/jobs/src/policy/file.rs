@@ -9,9 +9,6 @@ use spec::{Cluster, Source};
 use super::{Policy, conf};
 use crate::Error;
 
-/// The one that `lint` takes too, where none is named.
-const USUAL_VERSION: Version = Version::new(24, 11);
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Syntax {
     ClusterFile,
@@ -86,7 +83,7 @@ impl PolicyFile {
             syntax: if is_toml { Syntax::ClusterFile } else { Syntax::SlurmConf },
             texts: vec![text],
             roster: None,
-            slurm_version: USUAL_VERSION,
+            slurm_version: Version::USUAL,
         }
     }
 

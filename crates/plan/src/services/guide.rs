@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 
 use model::{Bytes, size_in_words};
 use slurm::format_minutes;
-use spec::{Cluster, NodeAccess, Partition, Sharing};
+use spec::{Cluster, NodeAccess, Partition};
 
 use super::{
-    partitions::{Defaults, offers},
-    slurm_conf::history_file,
+    confinement::limits_memory,
+    partitions::{Defaults, gives_whole_nodes, offers},
+    slurm_conf::{history_file, option},
 };
 use crate::{NodePlan, Site, blueprint::Context};
 
@@ -51,20 +52,23 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context, files: &Files) {
 
 fn introduction(cluster: &Cluster, site: &Site) -> String {
     // Some releases let only root run `sacct -c`.
-    let history = match cluster.slurm.accounting {
-        Some(_) => "sacct".to_owned(),
-        None => format!("grep $USER {}", history_file(site)),
+    let has_database = cluster.slurm.accounting.is_some()
+        || option(&cluster.slurm.options, "AccountingStorageType")
+            .is_some_and(|kind| kind.ends_with("slurmdbd"));
+    let history = match history_file(cluster, site) {
+        _ if has_database => "`sacct` the jobs that have ended".to_owned(),
+        Some(file) => {
+            format!("`grep $USER {file}` on {} the jobs that have ended", cluster.controller().name)
+        }
+        None => "`squeue --me -t all` the jobs that have just ended".to_owned(),
     };
-    let place = cluster
-        .slurm
-        .accounting
-        .as_ref()
-        .map_or(format!(" on {}", cluster.controller().name), |_| String::new());
+    let stopped =
+        if limits_memory(cluster, site) { " A job that goes over its memory is stopped." } else { "" };
     let mut text = format!(
         "# Running jobs on {}\n\n`sbatch FILE` submits a job, `squeue --me` lists yours, and `scancel ID` ends one.\n\
-         `sinfo` shows the nodes, and `{history}`{place} the jobs that have ended.\n\n\
+         `sinfo` shows the nodes, and {history}.\n\n\
          - Ask for the time that you need with `--time`: a short job can start in a gap before a large one.\n\
-         - `--mem` asks for more memory than the default. A job that goes over its memory is stopped.\n",
+         - `--mem` asks for more memory than the default.{stopped}\n",
         cluster.name
     );
     let shares: Vec<_> =
@@ -108,8 +112,11 @@ fn facts(cluster: &Cluster, site: &Site, partition: &Partition) -> String {
         (limits.gpus, "GPUs"),
     ];
     let counts = counts.into_iter().filter_map(|(count, what)| Some(format!("{} {what}", count?)));
-    let sharing =
-        if partition.sharing == Sharing::Exclusive { "a job gets whole nodes" } else { "jobs share nodes" };
+    let sharing = if gives_whole_nodes(cluster, site, partition) {
+        "a job gets whole nodes"
+    } else {
+        "jobs share nodes"
+    };
     let lines = [
         (
             "Nodes",

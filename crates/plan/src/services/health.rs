@@ -9,7 +9,7 @@ use model::{
 use super::managed;
 use crate::{NodePlan, blueprint::Context};
 
-pub(crate) const PROGRAM: &str = "/etc/beowright/health-check";
+pub(crate) const PROGRAM: &str = spec::Health::PROGRAM;
 
 pub(crate) fn plan(plan: &mut NodePlan, at: &Context) {
     let Some(policy) = at.cluster.health.policy.filter(|_| at.node.roles.compute) else { return };

@@ -18,6 +18,7 @@ pub(crate) mod nat;
 pub(crate) mod node_access;
 pub mod opensm;
 mod option_merge;
+pub(crate) mod option_refusals;
 pub mod partitions;
 pub mod port_modes;
 pub(crate) mod power;

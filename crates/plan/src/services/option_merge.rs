@@ -1,7 +1,7 @@
-//! Lays the file's pass-through options over our own words for a line of `slurm.conf`.
+//! Lays the file's pass-through options over our own words for a line of one of Slurm's files.
 
 use slurm::{
-    options::{self, Scope},
+    options::{self, Section},
     quote,
 };
 use spec::SlurmOption;
@@ -41,11 +41,12 @@ fn merged_list(ours: &str, theirs: &str) -> String {
         .join(",")
 }
 
-pub fn with_options(mut ours: Words, options: &[SlurmOption], scope: Scope) -> Vec<String> {
+pub fn with_options(mut ours: Words, options: &[SlurmOption], section: impl Into<Section>) -> Vec<String> {
+    let section = section.into();
     let defaults = ours.len();
     for SlurmOption { key, value } in options {
         let is_list = LISTS_WITH_RIVALS.contains(&key.as_str())
-            || options::lookup(scope, key).is_some_and(|known| known.list);
+            || options::lookup(section, key).is_some_and(|known| known.list);
         let is_list = is_list && !value.is_empty();
         match ours[..defaults].iter_mut().find(|(our_key, _)| are_rivals(&RIVAL_KEYS, our_key, key)) {
             Some((our_key, our_value)) if our_key == key && is_list => {
@@ -58,4 +59,9 @@ pub fn with_options(mut ours: Words, options: &[SlurmOption], scope: Scope) -> V
         }
     }
     ours.iter().map(|(key, value)| format!("{key}={}", quote(value))).collect()
+}
+
+/// A line that the file gives whole.
+pub fn line(words: &[SlurmOption]) -> String {
+    words.iter().map(|word| format!("{}={}", word.key, quote(&word.value))).collect::<Vec<_>>().join(" ")
 }

@@ -1,6 +1,7 @@
 //! What a job gets in a partition when it does not say.
 
-use spec::{Cluster, Node, Partition, Sharing};
+use slurm::Version;
+use spec::{Cluster, Node, Partition, Sharing, SlurmDefaults};
 
 use super::slurm_conf::{Size, option};
 use crate::{Refusal, Site};
@@ -49,6 +50,10 @@ impl Defaults {
     pub fn of(cluster: &Cluster, site: &Site, partition: &Partition) -> Self {
         /// Until some node's hardware is known, each stands with Slurm's default of one MiB.
         const UNKNOWN: u64 = 1;
+        if cluster.slurm.defaults == SlurmDefaults::Slurm {
+            let cpus_per_gpu = partition.cpus_per_gpu.map(u64::from);
+            return Self { memory_per_cpu_mib: partition.memory_per_cpu_mib, cpus_per_gpu };
+        }
         let offers = offers(cluster, site, partition);
         let global = |key| option(&cluster.slurm.options, key);
         let limit = option(&partition.options, "MaxMemPerCPU").or(global("MaxMemPerCPU"));
@@ -70,6 +75,15 @@ impl Defaults {
     }
 }
 
+/// Whether each job of the partition gets whole nodes, by its own choice or by Slurm's `SelectType`.
+pub(crate) fn gives_whole_nodes(cluster: &Cluster, site: &Site, partition: &Partition) -> bool {
+    let is_linear_by_default =
+        cluster.slurm.defaults == SlurmDefaults::Slurm && site.controller.slurm < Version::new(23, 11);
+    partition.sharing == Sharing::Exclusive
+        || option(&cluster.slurm.options, "SelectType")
+            .map_or(is_linear_by_default, |plugin| plugin == "select/linear")
+}
+
 /// Declared defaults with which nobody could submit a job for a whole node.
 pub fn refusals(cluster: &Cluster, site: &Site) -> Vec<Refusal> {
     let mut refusals = Vec::new();
@@ -80,7 +94,10 @@ pub fn refusals(cluster: &Cluster, site: &Site) -> Vec<Refusal> {
                          each: Option<u64>,
                          of: &str,
                          sides: fn(&Offer) -> (u64, u64)| {
-            let Some(each) = each else { return };
+            // Slurm accepts such a default, and a site that we took over may have lived with it for years.
+            let Some(each) = each.filter(|_| cluster.slurm.defaults == SlurmDefaults::Beowright) else {
+                return;
+            };
             let short: Vec<_> =
                 offers.iter().filter(|offer| each.saturating_mul(sides(offer).0) > sides(offer).1).collect();
             let Some((count, there)) =

@@ -3,19 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use model::Hardware;
-use slurm::{
-    Version, format_minutes,
-    options::{self, Scope},
-};
-use spec::{Cluster, Node, NodeAccess, Partition, Sharing, SlurmOption};
+use slurm::{format_minutes, gres::resources_in, options::Scope};
+use spec::{Cluster, Node, NodeAccess, Partition, Sharing, SlurmDefaults, SlurmOption};
 
 use super::{
     accounting, health, managed,
-    option_merge::{Words, with_options, words},
+    option_merge::{Words, line, with_options, words},
     partitions::Defaults,
     slurm::{SLURMCTLD, SLURMD, TASK_PROLOG},
 };
-use crate::{Refusal, Site, site::Card};
+use crate::{Site, site::Card};
 
 /// In minutes: Slurm's default, and the most that it accepts.
 const BACKFILL_WINDOWS: (u32, u32) = (24 * 60, 30 * 24 * 60);
@@ -61,60 +58,109 @@ impl Size {
 }
 
 pub fn render(cluster: &Cluster, site: &Site) -> String {
-    let sections = [globals(cluster, site), node_lines(cluster, site), partition_lines(cluster, site)];
-    managed(&sections.map(|lines| lines.join("\n") + "\n").join("\n"))
+    let more = cluster.slurm.lines.iter().map(|words| line(words)).collect();
+    let sections = [globals(cluster, site), node_lines(cluster, site), more, partition_lines(cluster, site)];
+    let filled = sections.into_iter().filter(|lines| !lines.is_empty());
+    managed(&filled.map(|lines| lines.join("\n") + "\n").collect::<Vec<_>>().join("\n"))
+}
+
+/// Why a word of ours is in `slurm.conf`.
+#[derive(Clone, Copy, PartialEq)]
+enum Reason {
+    /// The cluster file asks for it, or the cluster needs it.
+    Asked,
+    /// We hold it better than Slurm's default, so `defaults = "slurm"` leaves it out.
+    Preferred,
+}
+
+/// Our words for the global lines, in the order in which they are written.
+struct Globals {
+    defaults: SlurmDefaults,
+    words: Words,
+}
+
+impl Globals {
+    fn add<const N: usize>(&mut self, reason: Reason, pairs: [(&str, &dyn ToString); N]) {
+        if reason == Reason::Asked || self.defaults == SlurmDefaults::Beowright {
+            self.words.extend(words(pairs));
+        }
+    }
 }
 
 fn globals(cluster: &Cluster, site: &Site) -> Vec<String> {
-    let mut ours = words([("ClusterName", &cluster.name)]);
+    use Reason::{Asked, Preferred};
+    let mut ours =
+        Globals { defaults: cluster.slurm.defaults, words: words([("ClusterName", &cluster.name)]) };
     for host in [cluster.controller()].into_iter().chain(cluster.standby()) {
-        ours.extend(words([("SlurmctldHost", &format!("{}({})", host.name, host.address))]));
+        ours.add(Asked, [("SlurmctldHost", &format!("{}({})", host.name, host.address))]);
     }
+    ours.add(
+        Asked,
+        [
+            ("SlurmUser", &"slurm"),
+            ("AuthType", &"auth/munge"),
+            ("StateSaveLocation", &site.roster.state_dir),
+            ("SlurmdSpoolDir", &site.roster.spool_dir),
+        ],
+    );
     let task_plugins = match (site.has_cgroups, site.cores_are_real) {
         (true, true) => "task/cgroup,task/affinity",
         (true, false) => "task/cgroup",
         (false, true) => "task/affinity",
         (false, false) => "task/none",
     };
-    ours.extend(words([
-        ("SlurmUser", &"slurm"),
-        ("AuthType", &"auth/munge"),
-        ("StateSaveLocation", &site.roster.state_dir),
-        ("SlurmdSpoolDir", &site.roster.spool_dir),
-        ("SlurmctldLogFile", &log_file(cluster, site, SLURMCTLD)),
-        ("SlurmdLogFile", &log_file(cluster, site, SLURMD)),
-        ("SlurmctldPidFile", &"/run/slurmctld.pid"),
-        ("SlurmdPidFile", &"/run/slurmd.pid"),
-        // A node that comes back from a reboot takes jobs again with no command typed.
-        ("ReturnToService", &2),
-        ("SchedulerType", &"sched/backfill"),
-        ("SchedulerParameters", &backfill(cluster)),
-        ("SelectType", &"select/cons_tres"),
-        ("SelectTypeParameters", &"CR_Core_Memory"),
-        ("ProctrackType", &if site.has_cgroups { "proctrack/cgroup" } else { "proctrack/linuxproc" }),
-        ("TaskPlugin", &task_plugins),
-        ("TaskProlog", &TASK_PROLOG),
-        ("MpiDefault", &if site.has_pmix { "pmix" } else { "none" }),
-        ("PropagateResourceLimitsExcept", &"MEMLOCK"),
-    ]));
+    ours.add(
+        Preferred,
+        [
+            ("SlurmctldLogFile", &log_file(cluster, site, SLURMCTLD)),
+            ("SlurmdLogFile", &log_file(cluster, site, SLURMD)),
+            ("SlurmctldPidFile", &"/run/slurmctld.pid"),
+            ("SlurmdPidFile", &"/run/slurmd.pid"),
+            // A node that comes back from a reboot takes jobs again with no command typed.
+            ("ReturnToService", &2),
+            ("SchedulerType", &"sched/backfill"),
+            ("SchedulerParameters", &backfill(cluster)),
+            ("SelectType", &"select/cons_tres"),
+        ],
+    );
+    if option(&cluster.slurm.options, "SelectType") != Some("select/linear") {
+        ours.add(Preferred, [("SelectTypeParameters", &"CR_Core_Memory")]);
+    }
+    ours.add(
+        Preferred,
+        [
+            ("ProctrackType", &if site.has_cgroups { "proctrack/cgroup" } else { "proctrack/linuxproc" }),
+            ("TaskPlugin", &task_plugins),
+        ],
+    );
+    // It is what gives a task its RDMA ports.
+    ours.add(if site.rdma.is_used { Asked } else { Preferred }, [("TaskProlog", &TASK_PROLOG)]);
+    ours.add(
+        Preferred,
+        [
+            ("MpiDefault", &if site.has_pmix { "pmix" } else { "none" }),
+            ("PropagateResourceLimitsExcept", &"MEMLOCK"),
+        ],
+    );
     let wanted = [
-        (cluster.standby().is_some(), "SlurmctldTimeout", "30"),
-        (site.gpus.iter().any(|cards| !cards.is_empty()), "GresTypes", "gpu"),
-        (cluster.infiniband.topology.is_some(), "TopologyPlugin", "topology/tree"),
+        (cluster.standby().is_some(), Preferred, "SlurmctldTimeout", "30"),
+        (site.gpus.iter().any(|cards| !cards.is_empty()), Asked, "GresTypes", "gpu"),
+        (cluster.infiniband.topology.is_some(), Asked, "TopologyPlugin", "topology/tree"),
         // A login is adopted into the step that this gives each job.
-        (cluster.slurm.node_access == NodeAccess::Jobs, "PrologFlags", "contain"),
+        (cluster.slurm.node_access == NodeAccess::Jobs, Asked, "PrologFlags", "contain"),
     ];
-    ours.extend(wanted.into_iter().filter(|word| word.0).flat_map(|(_, key, value)| words([(key, &value)])));
+    for (_, reason, key, value) in wanted.into_iter().filter(|word| word.0) {
+        ours.add(reason, [(key, &value)]);
+    }
     if cluster.health.policy.is_some() {
         let interval = &cluster.health.interval_seconds;
-        ours.extend(words([("HealthCheckProgram", &health::PROGRAM), ("HealthCheckInterval", interval)]));
+        ours.add(Asked, [("HealthCheckProgram", &health::PROGRAM), ("HealthCheckInterval", interval)]);
     }
-    ours.extend(site.roster.first_job_id.iter().flat_map(|id| words([("FirstJobId", id)])));
-    ours.extend(records(cluster, site));
-    if option(&cluster.slurm.options, "SelectType") == Some("select/linear") {
-        ours.retain(|(key, _)| key != "SelectTypeParameters");
+    if let Some(id) = &site.roster.first_job_id {
+        ours.add(Asked, [("FirstJobId", id)]);
     }
-    with_options(ours, &cluster.slurm.options, Scope::Global)
+    records(cluster, site, &mut ours);
+    with_options(ours.words, &cluster.slurm.options, Scope::Global)
 }
 
 /// A job that reaches past the window could start although it delays a larger one.
@@ -128,38 +174,63 @@ fn backfill(cluster: &Cluster) -> String {
     format!("bf_continue,bf_window={window},bf_resolution={seconds}")
 }
 
-/// Beside the queue, so that a standby writes on in the same file.
-pub(crate) fn history_file(site: &Site) -> String {
-    format!("{}/job-history.txt", site.roster.state_dir)
+/// The text file of ended jobs, if Slurm writes one. Ours is beside the queue, so that a standby writes on in it.
+pub(crate) fn history_file(cluster: &Cluster, site: &Site) -> Option<String> {
+    let chosen = option(&cluster.slurm.options, "JobCompLoc").map(str::to_owned);
+    match (option(&cluster.slurm.options, "JobCompType"), cluster.slurm.defaults) {
+        (None, SlurmDefaults::Beowright) => {
+            chosen.or(Some(format!("{}/job-history.txt", site.roster.state_dir)))
+        }
+        (Some("jobcomp/filetxt"), _) => chosen.or(Some("/var/log/slurm_jobcomp.log".to_owned())),
+        _ => None,
+    }
 }
 
 /// Where ended jobs are written down, and what follows from that.
-fn records(cluster: &Cluster, site: &Site) -> Words {
-    let mut ours = Words::new();
-    if option(&cluster.slurm.options, "JobCompType").is_none() {
-        ours.extend(words([("JobCompType", &"jobcomp/filetxt"), ("JobCompLoc", &history_file(site))]));
+fn records(cluster: &Cluster, site: &Site, ours: &mut Globals) {
+    use Reason::{Asked, Preferred};
+    if let (None, Some(file)) = (option(&cluster.slurm.options, "JobCompType"), history_file(cluster, site)) {
+        ours.add(Preferred, [("JobCompType", &"jobcomp/filetxt"), ("JobCompLoc", &file)]);
     }
-    ours.extend(site.usage_plugin.iter().flat_map(|plugin| words([("JobAcctGatherType", plugin)])));
+    if let Some(plugin) = &site.usage_plugin {
+        ours.add(Preferred, [("JobAcctGatherType", plugin)]);
+        if !site.has_cgroups {
+            ours.add(Preferred, [("JobAcctGatherParams", &"OverMemoryKill")]);
+        }
+    }
     if cluster.slurm.accounting.is_none() {
-        return ours;
+        return;
     }
+    ours.add(
+        Asked,
+        [
+            ("AccountingStorageType", &"accounting_storage/slurmdbd"),
+            ("AccountingStorageHost", &cluster.controller().name),
+        ],
+    );
+    let limits = || cluster.slurm.partitions.iter().filter_map(|partition| partition.per_user);
     let kinds: BTreeSet<_> = site.gpus.iter().flatten().filter_map(|card| card.kind.as_ref()).collect();
-    ours.extend(words([
-        ("AccountingStorageType", &"accounting_storage/slurmdbd"),
-        ("AccountingStorageHost", &cluster.controller().name),
-        (
-            "AccountingStorageTRES",
-            &kinds.iter().fold("gres/gpu".to_owned(), |all, kind| format!("{all},gres/gpu:{kind}")),
-        ),
-        ("PriorityType", &"priority/multifactor"),
-        ("PriorityWeightFairshare", &10_000),
-        ("PriorityWeightAge", &1000),
-    ]));
+    let counted = kinds.iter().fold("gres/gpu".to_owned(), |all, kind| format!("{all},gres/gpu:{kind}"));
+    let limits_gpus = limits().any(|limits| limits.gpus.is_some());
+    ours.add(if limits_gpus { Asked } else { Preferred }, [("AccountingStorageTRES", &counted)]);
+    ours.add(
+        Preferred,
+        [
+            ("PriorityType", &"priority/multifactor"),
+            ("PriorityWeightFairshare", &10_000),
+            ("PriorityWeightAge", &1000),
+        ],
+    );
     // Enforcing shuts out everyone whom the database does not know, so it waits until a limit needs it.
-    if cluster.slurm.partitions.iter().any(|partition| partition.per_user.is_some()) {
-        ours.extend(words([("AccountingStorageEnforce", &"associations,limits,qos")]));
+    if limits().next().is_some() {
+        ours.add(Asked, [("AccountingStorageEnforce", &"associations,limits,qos")]);
     }
-    ours
+}
+
+/// Whether the node's own `Gres` option names its GPUs.
+pub(crate) fn names_own_gpus(node: &Node) -> bool {
+    option(&node.options, "Gres")
+        .is_some_and(|gres| resources_in(gres).any(|item| item.name.eq_ignore_ascii_case("gpu")))
 }
 
 fn gres(cards: &[Card]) -> String {
@@ -193,7 +264,7 @@ fn node_lines(cluster: &Cluster, site: &Site) -> Vec<String> {
                 ("RealMemory", &size.memory_mib),
             ]));
         }
-        if !gres.is_empty() {
+        if !gres.is_empty() && !names_own_gpus(first) {
             ours.extend(words([("Gres", gres)]));
         }
         with_options(ours, &first.options, Scope::Node).join(" ")
@@ -203,9 +274,16 @@ fn node_lines(cluster: &Cluster, site: &Site) -> Vec<String> {
 
 fn partition_lines(cluster: &Cluster, site: &Site) -> Vec<String> {
     let line = |partition: &Partition| {
+        let nodes = if partition.follows_all {
+            "ALL".to_owned()
+        } else {
+            nodeset::fold(partition.nodes.iter().map(|&position| &cluster.nodes[position].name))
+        };
+        let is_exclusive = partition.sharing == Sharing::Exclusive
+            && option(&partition.options, "Exclusive").is_none_or(|kind| kind.eq_ignore_ascii_case("user"));
         let mut ours = words([
             ("PartitionName", &partition.name),
-            ("Nodes", &nodeset::fold(partition.nodes.iter().map(|&position| &cluster.nodes[position].name))),
+            ("Nodes", &nodes),
             ("Default", &if partition.default { "YES" } else { "NO" }),
             ("MaxTime", &format_minutes(partition.max_minutes)),
             ("State", &"UP"),
@@ -216,39 +294,11 @@ fn partition_lines(cluster: &Cluster, site: &Site) -> Vec<String> {
             ("DefCpuPerGPU", defaults.cpus_per_gpu.map(|cpus| cpus.to_string())),
             ("DefaultTime", partition.default_minutes.map(|minutes| format_minutes(Some(minutes)))),
             ("MaxCPUsPerNode", partition.max_cpus_per_node.map(|cpus| cpus.to_string())),
-            ("OverSubscribe", (partition.sharing == Sharing::Exclusive).then(|| "EXCLUSIVE".to_owned())),
+            ("OverSubscribe", is_exclusive.then(|| "EXCLUSIVE".to_owned())),
             ("QOS", partition.per_user.map(|_| accounting::qos(partition))),
         ];
         ours.extend(optional.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))));
         with_options(ours, &partition.options, Scope::Partition).join(" ")
     };
     cluster.slurm.partitions.iter().map(line).collect()
-}
-
-/// The file's options that this release of Slurm would refuse or ignore.
-pub(crate) fn refusals(cluster: &Cluster, version: Version) -> Vec<Refusal> {
-    let global = cluster.slurm.options.iter().map(|option| (Scope::Global, option));
-    let of_nodes =
-        cluster.nodes.iter().flat_map(|node| node.options.iter()).map(|option| (Scope::Node, option));
-    let of_partitions = cluster
-        .slurm
-        .partitions
-        .iter()
-        .flat_map(|partition| &partition.options)
-        .map(|option| (Scope::Partition, option));
-    let problem = |(scope, SlurmOption { key, value }): (Scope, &SlurmOption)| {
-        let known = options::lookup(scope, key)?;
-        match (known.works_in(version), known.added.filter(|&added| version < added)) {
-            (true, _) => options::value_problem(key, value, version),
-            (false, Some(added)) => {
-                Some(format!("{key} came with Slurm {added}, and the nodes have {version}"))
-            }
-            (false, None) => Some(format!("{key} no longer works in Slurm {version}")),
-        }
-    };
-    let problems: BTreeSet<_> = global.chain(of_nodes).chain(of_partitions).filter_map(problem).collect();
-    problems
-        .into_iter()
-        .map(|cause| Refusal::new(cause, "change that option in the cluster file, or take it out"))
-        .collect()
 }

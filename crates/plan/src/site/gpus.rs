@@ -4,10 +4,17 @@ use std::collections::HashMap;
 
 use model::{Gpu, rdma::Stack};
 use nodeset::NodeName;
-use spec::{Cluster, GpuGroup};
+use spec::{Cluster, GpuGroup, Node};
 
 use super::{Known, Notes};
-use crate::{Member, services::slurm_conf::option, survey};
+use crate::{
+    Member,
+    services::{
+        confinement::keeps_own_gres,
+        slurm_conf::{names_own_gpus, option},
+    },
+    survey,
+};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Card {
@@ -27,9 +34,7 @@ pub fn settle(
     let facts: HashMap<_, _> = known.iter().copied().collect();
     let (mut all, mut warnings, mut overclaims) = (Vec::new(), Vec::new(), Vec::new());
     for (node, member) in cluster.nodes.iter().zip(members) {
-        let is_own =
-            option(&node.options, "Gres").is_some_and(|gres| gres.to_ascii_lowercase().contains("gpu"));
-        if !node.roles.compute || is_own {
+        if !node.roles.compute || (node.gpus.is_none() && names_own_gpus(node)) {
             all.push(Vec::new());
             continue;
         }
@@ -41,6 +46,9 @@ pub fn settle(
             ),
             None => discovered(&member.gpus),
         };
+        let cards = listed(node).filter(|listed| kinds(listed) == kinds(&cards)).unwrap_or(cards);
+        // The site's own file may name slices of cards, or another maker's.
+        let facts = facts.filter(|facts| !keeps_own_gres(cluster, node, facts));
         if let Some(facts) = facts.filter(|facts| !survey::awaits_gpu_driver(cluster, facts)) {
             let (wanted, found) = (cards.len(), facts.gpus.len());
             let idle = (facts.gpu_cards as usize).saturating_sub(found);
@@ -78,6 +86,24 @@ pub fn settle(
     });
     notes.refuse(overclaims, "install NVIDIA's driver, as `packages` can, and reboot if it is there already; or correct `gpus`: slurmd would not start");
     all
+}
+
+/// The cards that the node's `gres` lines name, if they name only whole NVIDIA cards.
+fn listed(node: &Node) -> Option<Vec<Card>> {
+    let mut cards = Vec::new();
+    for line in node.gres.as_deref()?.iter().filter(|line| option(line, "Name") == Some("gpu")) {
+        let minors = slurm::gres::nvidia_minors(option(line, "File").or(option(line, "Files"))?)?;
+        let kind = option(line, "Type").map(str::to_owned);
+        cards.extend(minors.into_iter().map(|minor| Card { minor, kind: kind.clone() }));
+    }
+    cards.sort_by_key(|card| card.minor);
+    Some(cards)
+}
+
+fn kinds(cards: &[Card]) -> Vec<&Option<String>> {
+    let mut kinds: Vec<_> = cards.iter().map(|card| &card.kind).collect();
+    kinds.sort();
+    kinds
 }
 
 fn discovered(found: &[Gpu]) -> Vec<Card> {

@@ -9,7 +9,7 @@ use spec::{Cluster, Node};
 use super::{Known, Notes};
 use crate::{
     Member, Roster,
-    services::slurm_conf::{Size, overrides_hardware},
+    services::slurm_conf::{Size, option, overrides_hardware},
 };
 
 /// The kernel's count of memory moves a little from boot to boot.
@@ -48,7 +48,7 @@ pub fn settle(cluster: &Cluster, known: &Known, roster: Option<&Roster>, told: &
             (old, found) => found.or(old),
         };
         let hardware = node.hardware.or(baseline);
-        if node.roles.compute && hardware.is_none() {
+        if node.roles.compute && hardware.is_none() && option(&node.options, "CPUs").is_none() {
             notes.push((
                 &node.name,
                 "its hardware is neither declared nor seen yet, so it stands in slurm.conf with one CPU"

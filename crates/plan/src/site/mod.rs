@@ -227,7 +227,8 @@ impl Site {
             rdma: rdma::settle(cluster, known, &members, &mut notes),
             cores_are_real: hardware::cores_are_real(cluster, &members),
             mpi_subnets: services::mpi::subnets(cluster),
-            usage_plugin: cluster.slurm.accounting.as_ref().map(|_| USAGE_PLUGIN.to_owned()),
+            usage_plugin: (cluster.slurm.accounting.is_some() || !has_cgroups)
+                .then(|| USAGE_PLUGIN.to_owned()),
             roster: Roster {
                 name: cluster.name.clone(),
                 members,
@@ -266,7 +267,7 @@ impl Site {
         versions.sort();
         versions.dedup();
         self.refusals.extend(
-            versions.into_iter().flat_map(|version| services::slurm_conf::refusals(cluster, version)),
+            versions.into_iter().flat_map(|version| services::option_refusals::refusals(cluster, version)),
         );
         self.refusals.extend(services::partitions::refusals(cluster, &self));
         self
@@ -296,7 +297,7 @@ fn has_cgroups(
         node.roles.compute && is_v2 && machine.slurm < Version::new(22, 5)
     };
     let nodes = cluster.nodes.iter().zip(members).zip(machines).filter(lacks);
-    let cause = "its Slurm is too old for cgroup v2, so no job is kept to its memory and GPUs";
+    let cause = "its Slurm is too old for cgroup v2, so no cgroup keeps a job to its memory and GPUs";
     let next = "boot it with systemd.unified_cgroup_hierarchy=0";
     let nodes: Vec<_> = nodes.map(|((node, _), _)| &node.name).collect();
     match cluster.slurm.node_access {

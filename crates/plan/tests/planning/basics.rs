@@ -19,8 +19,10 @@ fn every_option_that_we_write_works_in_every_release_of_slurm() {
         max_cpus_per_node = 2
         per_user = { gpus = 1 }"#;
     let cluster = Scene::new(all).cluster;
-    for version in ["19.05", "20.02", "20.11", "21.08", "22.05", "23.02", "23.11", "24.05", "24.11", "25.05"]
-    {
+    for version in [
+        "19.05", "20.02", "20.11", "21.08", "22.05", "23.02", "23.11", "24.05", "24.11", "25.05", "25.11",
+        "26.05",
+    ] {
         let version: Version = version.parse().unwrap();
         for release in &RELEASES {
             let site = Site::assume(&cluster, release, version);

@@ -109,3 +109,37 @@ fn a_job_with_whole_nodes_gets_all_of_their_memory() {
         &[" State=UP OverSubscribe=EXCLUSIVE\n"],
     );
 }
+
+#[test]
+fn with_slurms_defaults_a_node_keeps_the_gres_conf_that_the_site_wrote() {
+    let mut scene = Scene::new("hardware = { gpus = 1 }\n[slurm]\ndefaults = \"slurm\"");
+    let content = Some("AutoDetect=nvml\n".into());
+    scene
+        .node("n1")
+        .sight
+        .0
+        .insert("/etc/slurm/gres.conf".into(), model::PathInfo::File { uid: 0, size: 16, content });
+    assert!(!scene.resources(1).contains("gres.conf"));
+    assert!(matches!(&scene.refusals()[..], [only] if only.starts_with("n2")), "{:?}", scene.refusals());
+    assert_has(&scene.resources(2), &["Name=gpu File=/dev/nvidia0\n"]);
+}
+
+#[test]
+fn an_option_of_cgroup_conf_replaces_ours_and_other_resources_join_the_gpus() {
+    let scene = Scene::new(
+        "hardware = { gpus = 1 }\noptions.Gres = \"nic:2\"\n[slurm.cgroup]\nConstrainSwapSpace = false",
+    );
+    assert_has(
+        &scene.resources(1),
+        &["ConstrainRAMSpace=yes\nConstrainSwapSpace=NO\n", " Gres=gpu:1,nic:2\n"],
+    );
+}
+
+#[test]
+fn without_cgroups_a_job_over_its_memory_is_still_stopped() {
+    let cluster = Scene::new("").cluster;
+    let release = plan::Release::named("ubuntu-22.04").unwrap();
+    let conf =
+        plan::services::slurm_conf::render(&cluster, &plan::Site::assume(&cluster, release, release.slurm));
+    assert_has(&conf, &["JobAcctGatherType=jobacct_gather/linux\n", "JobAcctGatherParams=OverMemoryKill\n"]);
+}

@@ -41,6 +41,14 @@ impl ConfPartition {
     pub fn get(&self, key: &str) -> Option<&str> {
         self.settings.get(key)
     }
+
+    /// Whether each job gets whole nodes. From 26.05, `Exclusive` overrides `OverSubscribe=EXCLUSIVE`.
+    pub fn gives_whole_nodes(&self) -> bool {
+        let is = |key, word: &str| self.get(key).is_some_and(|value| value.eq_ignore_ascii_case(word));
+        is("Exclusive", "NODE")
+            || is("Exclusive", "TOPO")
+            || (is("OverSubscribe", "EXCLUSIVE") && !is("Exclusive", "NO") && !is("Exclusive", "NONE"))
+    }
 }
 
 impl Conf {
@@ -103,7 +111,7 @@ impl Conf {
         &self.partitions
     }
 
-    /// The `NodeSet`, `DownNodes` and `FrontendName` lines.
+    /// The `NodeSet`, `DownNodes`, `FrontendName` and `PowerAction` lines.
     pub fn other_lines(&self) -> &[Settings] {
         &self.other_lines
     }

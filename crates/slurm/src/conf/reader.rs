@@ -20,7 +20,7 @@ const MAX_DEPTH: usize = 16;
 const MAX_FLAWS: usize = 1000;
 
 /// Keys that take the rest of their line for themselves.
-const HEADS: [&str; 5] = ["NodeName", "PartitionName", "NodeSet", "DownNodes", "FrontendName"];
+const HEADS: [&str; 6] = ["NodeName", "PartitionName", "NodeSet", "DownNodes", "FrontendName", "PowerAction"];
 
 type Include<'a> = dyn FnMut(&str) -> Result<String, String> + 'a;
 

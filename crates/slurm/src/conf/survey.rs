@@ -26,6 +26,7 @@ impl Dialect {
             (Self::Slurm, "nodeset") => Some(Section::NodeSet),
             (Self::Slurm, "downnodes") => Some(Section::DownNodes),
             (Self::Slurm, "frontendname") => Some(Section::Frontend),
+            (Self::Slurm, "poweraction") => Some(Section::PowerAction),
             (Self::Gres, _) => Some(Section::Gres),
             _ => None,
         }

@@ -48,13 +48,32 @@ impl Known {
 }
 
 impl Choices {
-    /// The words of a value.
-    pub fn items<'v>(&self, value: &'v str) -> Vec<&'v str> {
-        if self.marks.contains(&"many") {
+    /// The words of a value that this release looks at.
+    pub fn items<'v>(&self, value: &'v str, version: Version) -> Vec<&'v str> {
+        if self.turns_off(value, version) {
+            Vec::new()
+        } else if self.marks.contains(&"many") {
             value.split(',').filter(|item| !item.is_empty()).collect()
         } else {
             vec![value]
         }
+    }
+
+    /// The plugins called `none` went with 23.11, and Slurm looks for the word instead.
+    fn turns_off(&self, value: &str, version: Version) -> bool {
+        if !self.marks.contains(&"anynone") || version < Version::new(23, 11) {
+            return false;
+        }
+        let value = value.to_ascii_lowercase();
+        if self.key == "TopologyPlugin" && version >= Version::new(25, 5) {
+            return ["none", "default"].contains(&value.strip_prefix("topology/").unwrap_or(&value));
+        }
+        value.contains("none")
+    }
+
+    /// Whether the words name plugins, of which a site may have its own.
+    pub fn are_plugins(&self) -> bool {
+        self.kind().is_some()
     }
 
     /// Whether a word that it does not know keeps this release from starting.
@@ -65,7 +84,7 @@ impl Choices {
 
     pub fn standing(&self, item: &str, version: Version) -> Standing {
         let name = match self.kind() {
-            Some(kind) => item.strip_prefix(kind).or(self.may_be_bare(item, version).then_some(item)),
+            Some(kind) => item.strip_prefix(kind).or(self.may_be_bare(version).then_some(item)),
             None => Some(item),
         };
         let Some(word) = name.and_then(|name| self.words.iter().find(|word| self.matches(word, name))) else {
@@ -93,11 +112,9 @@ impl Choices {
         self.marks.iter().copied().find(|mark| mark.ends_with('/'))
     }
 
-    fn may_be_bare(&self, item: &str, version: Version) -> bool {
+    fn may_be_bare(&self, version: Version) -> bool {
         let bare = self.marks.iter().find(|mark| mark.starts_with("bare"));
-        // The plugins called `none` went then, and Slurm looks for the word instead.
-        (item == "none" && version >= Version::new(23, 11))
-            || bare.is_some_and(|mark| release_after(mark, '+').is_none_or(|since| since <= version))
+        bare.is_some_and(|mark| release_after(mark, '+').is_none_or(|since| since <= version))
     }
 
     fn matches(&self, word: &str, name: &str) -> bool {

@@ -1,7 +1,9 @@
 //! The keys of Slurm's configuration files, and the releases in which each works.
 
 mod choices;
+mod forms;
 mod kind;
+mod refusal;
 mod values;
 
 use std::sync::LazyLock;
@@ -9,6 +11,7 @@ use std::sync::LazyLock;
 pub use choices::{Choices, Standing};
 pub use kind::Kind;
 pub(crate) use kind::count;
+pub use refusal::{Plugins, RefusedWord};
 pub use values::value_problem;
 
 use crate::Version;
@@ -24,7 +27,7 @@ pub enum Scope {
 }
 
 /// A [`Scope`], or one of the other places where a key may stand.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Section {
     Global,
     Node,
@@ -32,6 +35,7 @@ pub enum Section {
     NodeSet,
     DownNodes,
     Frontend,
+    PowerAction,
     /// In `cgroup.conf`.
     Cgroup,
     /// In `gres.conf`.
@@ -47,6 +51,7 @@ impl Section {
             "[nodeset]" => Self::NodeSet,
             "[downnodes]" => Self::DownNodes,
             "[frontend]" => Self::Frontend,
+            "[poweraction]" => Self::PowerAction,
             "[cgroup]" => Self::Cgroup,
             "[gres]" => Self::Gres,
             _ => return None,
@@ -81,6 +86,11 @@ pub struct Known {
 }
 
 impl Known {
+    /// From 24.05 Slurm runs every script that a line with this key names. Before, it runs the last.
+    pub fn may_repeat(&self) -> bool {
+        ["Prolog", "Epilog", "PrologSlurmctld", "EpilogSlurmctld"].contains(&self.name)
+    }
+
     pub fn works_in(&self, version: Version) -> bool {
         self.added.is_none_or(|added| added <= version) && self.removed.is_none_or(|gone| version < gone)
     }

@@ -1,5 +1,7 @@
 //! `gpus` in a node group's `hardware`.
 
+use slurm::gres::Resource;
+
 use crate::{
     GpuGroup,
     fault::Fault,
@@ -46,14 +48,12 @@ pub fn read(field: &Field) -> Result<Vec<GpuGroup>, Fault> {
     Ok(groups)
 }
 
-/// Whether a node's `Gres` names these GPUs and nothing else.
-pub fn are_all_of(gres: &str, gpus: &[GpuGroup]) -> bool {
-    let entry = |GpuGroup { model, count }: &GpuGroup| match model {
-        Some(model) => format!("gpu:{model}:{count}"),
-        None => format!("gpu:{count}"),
+/// Whether the GPUs that a node's `Gres` names are just these.
+pub fn are_all_of(named: &[Resource], gpus: &[GpuGroup]) -> bool {
+    let is_named = |group: &GpuGroup| {
+        named.iter().any(|item| item.model == group.model.as_deref() && item.count == u64::from(group.count))
     };
-    let given: Vec<_> = gres.split_terminator(',').collect();
-    given.len() == gpus.len() && gpus.iter().all(|group| given.contains(&entry(group).as_str()))
+    named.iter().filter(|item| item.count > 0).count() == gpus.len() && gpus.iter().all(is_named)
 }
 
 /// The model keeps its case, because a job must ask for it in the same.

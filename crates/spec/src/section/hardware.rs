@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use model::Hardware;
-use slurm::options::Scope;
+use slurm::{gres::resources_in, options::Scope};
 
 use super::{
     gpus,
     options::{self, Written},
+    slurm_lines,
 };
 use crate::{
-    GpuGroup, SlurmOption,
+    GpuGroup, SlurmDefaults, SlurmLine, SlurmOption,
     fault::{Fault, Faults, Span},
     field::{Field, Table},
     layout::{CORES_PER_SOCKET, CPUS_OF_A_NODE, SOCKETS, THREADS},
@@ -26,23 +27,45 @@ pub struct Declared {
     pub hardware: Option<Hardware>,
     pub gpus: Option<Arc<[GpuGroup]>>,
     pub options: Arc<[SlurmOption]>,
+    pub gres: Option<Arc<[SlurmLine]>>,
 }
 
-pub fn read(group: &Table) -> Result<Declared, Faults> {
+pub fn read(group: &Table, defaults: SlurmDefaults) -> Result<Declared, Faults> {
     let table = group.optional("hardware", Field::table)?;
     let gpus = table.as_ref().map(|table| table.located("gpus", gpus::read)).transpose()?.flatten();
     let beyond_gpus = table.filter(|table| gpus.is_none() || table.fields().count() > 1);
     let declared =
         beyond_gpus.map(|table| hardware(&table).map(|hardware| (hardware, table.span))).transpose()?;
     let options = options::read(group, Scope::Node, |option| match option.name {
-        "Gres" => option.yields_to(&gpus, "`gpus`", |gpus| gpus::are_all_of(&option.value, gpus)),
+        "Gres" => gres_passes(option, gpus.as_ref(), defaults),
+        // `hardware` has no boards, needs the memory, and holds only figures that a real machine may have.
+        "Boards" if defaults == SlurmDefaults::Slurm => Ok(true),
+        "Sockets" | "CoresPerSocket" | "ThreadsPerCore"
+            if defaults == SlurmDefaults::Slurm && declared.is_none() =>
+        {
+            Ok(true)
+        }
         _ => passes(option, declared.as_ref()),
     })?;
     Ok(Declared {
         hardware: declared.map(|(hardware, _)| hardware),
         gpus: gpus.map(|(gpus, _)| gpus.into()),
         options: options.into(),
+        gres: slurm_lines::gres(group)?.map(Into::into),
     })
+}
+
+/// Beside `gpus`, it names the same GPUs or none, and may add other resources.
+fn gres_passes(
+    option: &Written,
+    gpus: Option<&(Vec<GpuGroup>, Span)>,
+    defaults: SlurmDefaults,
+) -> Result<bool, Fault> {
+    let Some((gpus, span)) = gpus else { return Ok(true) };
+    let (named, others): (Vec<_>, Vec<_>) = resources_in(&option.value).partition(|item| item.name == "gpu");
+    let only_adds = named.is_empty() && !others.is_empty();
+    option.must_agree(only_adds || gpus::are_all_of(&named, gpus), "`gpus`", span)?;
+    Ok(!others.is_empty() || defaults == SlurmDefaults::Slurm)
 }
 
 fn hardware(table: &Table) -> Result<Hardware, Fault> {

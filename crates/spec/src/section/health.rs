@@ -6,7 +6,7 @@ use model::expected::{HealthPolicy, SiteScript};
 
 use super::nodes::Nodes;
 use crate::{
-    Health, Scoped, Slurm,
+    Health, Scoped, Slurm, SlurmDefaults,
     fault::{Fault, Faults, gather},
     field::{Field, Table, Text},
     layout::{CLEAN_RUNS, HEALTH_ACTIONS, HEALTH_SECONDS, PERCENT, SCRIPT_SECONDS, SEVERITIES},
@@ -32,9 +32,12 @@ pub fn read(root: &Table, nodes: &Nodes, slurm: Option<&Slurm>) -> Result<Health
         Some(table) => Ok(table.optional(key, |field| field.number(range))?.unwrap_or(default)),
         None => Ok::<_, Fault>(default),
     };
-    let has_own_program =
-        slurm.is_some_and(|slurm| slurm.options.iter().any(|option| option.key == OWN_PROGRAM));
-    let action = action(table.as_ref(), has_own_program)?;
+    let program = slurm.and_then(|slurm| slurm.options.iter().find(|option| option.key == OWN_PROGRAM));
+    let has_own_program = program.is_some_and(|program| program.value != Health::PROGRAM);
+    let is_asked_for = table.is_some()
+        || program.is_some()
+        || slurm.is_none_or(|slurm| slurm.defaults == SlurmDefaults::Beowright);
+    let action = if is_asked_for { action(table.as_ref(), has_own_program)? } else { Action::Off };
     let workers = nodes.all.iter().filter(|node| node.roles.compute).count();
     let percent = number("max_drained_percent", &PERCENT, Health::USUAL_DRAINED_PERCENT)?;
     let max_drained = Health::share_of(workers, percent);

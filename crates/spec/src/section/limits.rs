@@ -2,7 +2,7 @@
 
 use super::{hardware::MAX_MEMORY_MIB, options::Written};
 use crate::{
-    Sharing, UserLimits,
+    Sharing, SlurmDefaults, UserLimits,
     fault::{Fault, Span},
     field::{Field, Table},
     layout::{CPUS_OF_A_NODE, PER_USER, SHARING, USER_LIMITS},
@@ -12,6 +12,7 @@ use crate::{
 
 /// What `[slurm]` settles for all partitions.
 pub struct Inherited {
+    pub defaults: SlurmDefaults,
     pub sharing: Option<(Sharing, Span)>,
     pub accounting: bool,
 }
@@ -23,7 +24,7 @@ pub struct Limits {
     pub cpus_per_gpu: Option<(u32, Span)>,
     pub max_cpus_per_node: Option<(u32, Span)>,
     pub per_user: Option<(UserLimits, Span)>,
-    /// `OverSubscribe=EXCLUSIVE` stands in for `sharing`.
+    /// `OverSubscribe=EXCLUSIVE` or `Exclusive=NODE` stands in for `sharing`.
     exclusive_by_option: bool,
 }
 
@@ -77,6 +78,16 @@ impl Limits {
                     Sharing::Exclusive => is("exclusive"),
                 }),
             },
+            "Exclusive" => {
+                let is_whole = is("node") || is("topo");
+                self.exclusive_by_option = is_whole || (self.exclusive_by_option && is("user"));
+                match &self.sharing {
+                    Some((sharing, span)) if (*sharing == Sharing::Exclusive) != is_whole => {
+                        Err(option.contradicts("`sharing`", span))
+                    }
+                    _ => Ok(true),
+                }
+            }
             "DefaultTime" => {
                 option.settle(values::time_limit(&option.text())?, "`default_time`", &mut self.default_time)
             }

@@ -21,6 +21,7 @@ mod packages;
 mod partitions;
 mod scheduler;
 mod shares;
+mod slurm_lines;
 mod ssh;
 mod standby;
 mod subnet;

@@ -5,9 +5,10 @@ use nodeset::{BadName, NodeName};
 use super::{
     adapters, hardware, interfaces,
     networks::{self, Networks},
+    scheduler,
 };
 use crate::{
-    Node, Roles,
+    Node, Roles, SlurmDefaults,
     fault::{Fault, Faults, Span, gather},
     field::{Field, Table, Text},
     ranges::{Budget, Member},
@@ -46,6 +47,7 @@ pub fn read(root: &Table, networks: &Networks) -> Result<Nodes, Faults> {
     };
     let mut reader = Reader {
         networks,
+        defaults: scheduler::defaults(root)?,
         name_budget: Budget::new("nodes", nodeset::MAX_NAMES),
         address_budget: Budget::new("addresses", MAX_ADDRESSES),
         names: HashMap::new(),
@@ -72,6 +74,7 @@ pub fn read(root: &Table, networks: &Networks) -> Result<Nodes, Faults> {
 /// What the groups so far have taken, and where.
 struct Reader<'a> {
     networks: &'a Networks,
+    defaults: SlurmDefaults,
     name_budget: Budget,
     address_budget: Budget,
     /// In lower case, since the resolver ignores case.
@@ -102,7 +105,7 @@ impl Reader<'_> {
             faults.keep(interfaces::read(group, self.networks, &joined))
         });
         let hosts = faults.keep(group.optional("ssh_host", |field| self.ssh_hosts(field, &names)));
-        let hardware = faults.keep(hardware::read(group));
+        let hardware = faults.keep(hardware::read(group, self.defaults));
         let link = faults.keep(adapters::link(group)).zip(faults.keep(adapters::read(group)));
         let (
             Some(names),
@@ -130,6 +133,7 @@ impl Reader<'_> {
             hardware: declared.hardware,
             gpus: declared.gpus.clone(),
             options: Arc::clone(&declared.options),
+            gres: declared.gres.clone(),
         }));
         Ok(())
     }

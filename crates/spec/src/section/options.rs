@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use slurm::options::{self, Scope};
+use slurm::options::{self, Scope, Section};
 
 use crate::{
     SlurmOption,
@@ -78,25 +78,40 @@ impl Written {
 pub fn read(
     owner: &Table,
     scope: Scope,
+    passes: impl FnMut(&Written) -> Result<bool, Fault>,
+) -> Result<Vec<SlurmOption>, Faults> {
+    read_fields(&owner.fields_of("options")?, scope.into(), passes)
+}
+
+pub fn read_fields(
+    fields: &[Field],
+    section: Section,
     mut passes: impl FnMut(&Written) -> Result<bool, Fault>,
 ) -> Result<Vec<SlurmOption>, Faults> {
     let mut seen = HashMap::new();
-    let kept = gather(owner.fields_of("options")?.iter().map(|field| {
-        let option = written(field, scope)?;
+    let kept = gather(fields.iter().map(|field| {
+        let option = written(field, section)?;
         if let Some(first) = seen.insert(option.name, option.key_span.clone()) {
             let message = format!("the option `{}` is given twice", option.name);
             return Err(Fault::new(&option.key_span, message, "keep one; Slurm ignores case").against(&first));
         }
-        Ok(passes(&option)?.then(|| SlurmOption { key: option.name.to_owned(), value: option.value }))
+        let values = if !passes(&option)? {
+            Vec::new()
+        } else if options::lookup(section, option.name).is_some_and(|known| known.may_repeat()) {
+            field.texts()?.iter().map(|text| text.value.to_owned()).collect()
+        } else {
+            vec![option.value]
+        };
+        Ok(Vec::from_iter(values.into_iter().map(|value| SlurmOption { key: option.name.to_owned(), value })))
     }))?;
     Ok(kept.into_iter().flatten().collect())
 }
 
-fn written(field: &Field, scope: Scope) -> Result<Written, Fault> {
+fn written(field: &Field, section: Section) -> Result<Written, Fault> {
     let key = &field.key;
     let line_start = LINE_STARTS.into_iter().find(|word| word.eq_ignore_ascii_case(key.value));
-    let name = line_start.or_else(|| Some(options::lookup(scope, key.value)?.name));
-    let name = name.ok_or_else(|| unknown(key, scope))?;
+    let name = line_start.or_else(|| Some(options::lookup(section, key.value)?.name));
+    let name = name.ok_or_else(|| unknown(key, section))?;
     let option =
         Written { name, value: field.slurm_value()?, key_span: key.span.clone(), value_span: field.span() };
     match name {
@@ -122,18 +137,25 @@ fn written(field: &Field, scope: Scope) -> Result<Written, Fault> {
     }
 }
 
-fn unknown(key: &Text, scope: Scope) -> Fault {
+fn unknown(key: &Text, section: Section) -> Fault {
     let homes = [
-        (Scope::Global, "[slurm.options]"),
-        (Scope::Partition, "the `options` of a partition"),
-        (Scope::Node, "the `options` of [[nodes]]"),
+        (Section::Global, "[slurm.options]"),
+        (Section::Partition, "the `options` of a partition"),
+        (Section::Node, "the `options` of [[nodes]]"),
+        (Section::Cgroup, "[slurm.cgroup]"),
+        (Section::Gres, "the `gres` of [[nodes]]"),
     ];
     let other_scope = homes.into_iter().find_map(|(scope, home)| {
         Some(format!("`{}` belongs in {home}", options::lookup(scope, key.value)?.name))
     });
+    let manual = match section {
+        Section::Cgroup => "cgroup",
+        Section::Gres => "gres",
+        _ => "slurm",
+    };
     let help = key_check::home(key.value)
         .or(other_scope)
-        .or_else(|| nearest(key.value, options::names(scope)).map(did_you_mean))
-        .unwrap_or_else(|| "see `man slurm.conf` for the options".to_owned());
+        .or_else(|| nearest(key.value, options::names(section)).map(did_you_mean))
+        .unwrap_or_else(|| format!("see `man {manual}.conf` for the options"));
     key.malformed(format!("unknown Slurm option {}", key.quoted()), help)
 }

@@ -9,7 +9,7 @@ use super::{
     options::{self, Written},
 };
 use crate::{
-    Node, Partition,
+    Node, Partition, SlurmDefaults,
     fault::{Fault, Faults, Span, gather},
     field::{Field, Table, Text},
     ranges::Budget,
@@ -29,6 +29,7 @@ pub fn read(slurm: &Table, nodes: &Nodes, inherited: &Inherited) -> Result<Vec<P
         return Ok(vec![Partition {
             name: "main".to_owned(),
             nodes: compute,
+            follows_all: false,
             default: true,
             max_minutes: None,
             default_minutes: None,
@@ -44,7 +45,10 @@ pub fn read(slurm: &Table, nodes: &Nodes, inherited: &Inherited) -> Result<Vec<P
         Reader { nodes, inherited, compute, budget: Budget::new("nodes over all partitions", MAX_MEMBERS) };
     let read = gather(fields.iter().map(|field| reader.partition(field)))?;
     let (mut partitions, claims): (Vec<_>, Vec<_>) = read.into_iter().unzip();
-    partitions[default_index(&claims)?].default = true;
+    let is_claimed = claims.iter().flatten().any(|(yes, _)| *yes);
+    if is_claimed || inherited.defaults == SlurmDefaults::Beowright {
+        partitions[default_index(&claims)?].default = true;
+    }
     Ok(partitions)
 }
 
@@ -94,9 +98,12 @@ impl Reader<'_> {
             _ => limits.passes(option),
         })?;
         limits.check_time(&table, max_time.as_ref())?;
+        let written = table.optional("nodes", Field::texts)?.unwrap_or_default();
+        let says_all = matches!(&written[..], [only] if is_all(only.value));
         let partition = Partition {
             name,
             nodes: members,
+            follows_all: says_all && self.inherited.defaults == SlurmDefaults::Slurm,
             default: false,
             sharing: limits.sharing(),
             max_minutes: max_time.and_then(|(minutes, _)| minutes),

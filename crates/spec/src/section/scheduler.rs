@@ -1,6 +1,6 @@
 //! `[slurm]` and `[slurm.options]`.
 
-use slurm::options::Scope;
+use slurm::options::{Scope, Section};
 
 use super::{
     accounts,
@@ -8,13 +8,13 @@ use super::{
     nodes::Nodes,
     notes::Notes,
     options::{self, Written},
-    partitions, standby,
+    partitions, slurm_lines, standby,
 };
 use crate::{
-    Node, NodeAccess, Share, Sharing, Slurm, SlurmOption, User,
+    Node, NodeAccess, Share, Sharing, Slurm, SlurmDefaults, SlurmOption, User,
     fault::{Fault, Faults, Span},
     field::{Field, Table, Text},
-    layout::NODE_ACCESS,
+    layout::{NODE_ACCESS, SLURM_DEFAULTS},
     values::folder,
 };
 
@@ -32,12 +32,16 @@ pub fn read(
     let absent = toml_edit::Table::new();
     let table = root.optional("slurm", Field::table)?.unwrap_or(Table::root(&absent));
     let mut keys = Keys::read(&table)?;
-    let inherited = Inherited { sharing: keys.sharing.clone(), accounting: keys.accounting.is_some() };
+    let defaults = defaults(root)?;
+    let inherited =
+        Inherited { defaults, sharing: keys.sharing.clone(), accounting: keys.accounting.is_some() };
     let mut faults = Faults::default();
-    let options = faults.keep(global_options(&table, &mut keys, name, nodes));
+    let options = faults.keep(global_options(&table, &mut keys, name, nodes, defaults));
+    let other_files = faults.keep(cgroup(&table)).zip(faults.keep(slurm_lines::of_slurm_conf(&table, nodes)));
     let accounts = faults.keep(accounts::declared(&table));
     let partitions = faults.keep(partitions::read(&table, nodes, &inherited));
-    let ((options, accounts), partitions) = options.zip(accounts).zip(partitions).ok_or(faults)?;
+    let (((options, accounts), partitions), (cgroup, lines)) =
+        options.zip(accounts).zip(partitions).zip(other_files).ok_or(faults)?;
     if let Some(shares) = shares {
         standby::check_state_dir(keys.state_dir.as_ref(), nodes, shares)?;
     }
@@ -45,12 +49,28 @@ pub fn read(
         accounts::set_aside(&accounts, users, notes);
     }
     Ok(Slurm {
+        defaults,
+        cgroup,
+        lines,
         state_dir: keys.state_dir.map(|(path, _)| path),
         accounting: keys.accounting.map(|_| accounts::with_those_of_users(accounts, users)),
         node_access: keys.job_access.map_or(NodeAccess::Open, |(access, _)| access),
         options,
         partitions,
     })
+}
+
+pub fn defaults(root: &Table) -> Result<SlurmDefaults, Fault> {
+    let choose =
+        |field: &Field| field.choice(SLURM_DEFAULTS, [SlurmDefaults::Beowright, SlurmDefaults::Slurm]);
+    let chosen = root.optional("slurm", |slurm| slurm.table()?.optional("defaults", choose))?;
+    Ok(chosen.flatten().unwrap_or(SlurmDefaults::Beowright))
+}
+
+fn cgroup(slurm: &Table) -> Result<Option<Vec<SlurmOption>>, Faults> {
+    let read =
+        |table: Table| options::read_fields(&Vec::from_iter(table.fields()), Section::Cgroup, |_| Ok(true));
+    slurm.optional("cgroup", Field::table)?.map(read).transpose()
 }
 
 /// The keys that an option can contradict, each with its place.
@@ -82,9 +102,11 @@ fn global_options(
     keys: &mut Keys,
     name: &Text,
     nodes: &Nodes,
+    defaults: SlurmDefaults,
 ) -> Result<Vec<SlurmOption>, Faults> {
     let any_sharing = keys.sharing.clone().or_else(|| first_sharing_of_a_partition(table));
-    options::read(table, Scope::Global, |option| match option.name {
+    let mut options = options::read(table, Scope::Global, |option| match option.name {
+        "PowerAction" => Err(option.set_by("`lines` in [slurm]")),
         "ClusterName" => {
             option.must_agree(option.value.eq_ignore_ascii_case(name.value), "`name`", &name.span)
         }
@@ -110,7 +132,12 @@ fn global_options(
             option.yields_to(&keys.accounting, "`accounting`", |_| option.value == SLURMDBD_PORT)
         }
         _ => Ok(true),
-    })
+    })?;
+    // `sharing` rests on it, and before 23.11 Slurm's own default is another.
+    if defaults == SlurmDefaults::Slurm && any_sharing.is_some() {
+        options.push(SlurmOption { key: "SelectType".to_owned(), value: "select/cons_tres".to_owned() });
+    }
+    Ok(options)
 }
 
 /// Its faults are reported with the partition.
