@@ -24,21 +24,17 @@ pub fn name(conf: &Conf, ledger: &mut Ledger) -> String {
     "cluster".to_owned()
 }
 
-/// The folder stays where it is, however badly chosen, because the queue is in it.
+/// A lasting folder stays where it is, because the queue is in it.
 pub fn state_dir(conf: &Conf, ledger: &mut Ledger) -> Option<String> {
     let Some(setting) = conf.setting("StateSaveLocation") else {
         ledger.note("state_dir is /var/spool, where Slurm keeps its queue when slurm.conf names no folder");
         return Some("/var/spool".to_owned());
     };
-    let (_, path) = ledger.pass(Scope::Global, setting)?;
-    if is_temporary(&path) {
-        ledger.note(format!(
-            "{}: state_dir {path} is a temporary folder, where the queue may not survive a reboot; \
-             it is kept because the queue is there now",
-            setting.place
-        ));
+    if is_temporary(&setting.value) {
+        ledger.list(setting, "a reboot can erase it, so `apply` moves the queue to a lasting folder");
+        return None;
     }
-    Some(path)
+    ledger.pass(Scope::Global, setting).map(|(_, path)| path)
 }
 
 pub fn is_temporary(folder: &str) -> bool {
