@@ -94,7 +94,8 @@ fn nvswitches_get_their_fabric_manager_or_stop_the_run() {
     assert_eq!(with(ignoring, &[]).refusals(), NONE);
     assert_has(&service(&with(ignoring, &["nvidia-fabricmanager-550"]), 1).unwrap(), &["wanted: Current"]);
     let mut provided = with("", &["nvidia-fabricmanager-550"]);
-    assert_eq!((provided.refusals().len(), service(&provided, 2)), (0, None));
+    assert_eq!(provided.refusals(), NONE);
+    assert_has(&service(&provided, 2).unwrap(), &["wanted: Off"]);
     assert_has(&service(&provided, 1).unwrap(), &["wanted: On"]);
     provided.node("n1").gpus.clear();
     assert_has(&service(&provided, 1).unwrap(), &["wanted: AtBoot"]);

@@ -22,8 +22,11 @@ fn is_silenced(cluster: &Cluster, position: usize) -> bool {
 
 /// Its package must match the driver's source and version, so only the admin can name it.
 fn is_provided(cluster: &Cluster, facts: &Facts) -> bool {
-    facts.sight.exists(PROGRAM)
-        || cluster.packages.iter().any(|name| name.contains("fabricmanager") || name.starts_with("nvlink5"))
+    facts.sight.exists(PROGRAM) || is_in_packages(cluster)
+}
+
+fn is_in_packages(cluster: &Cluster) -> bool {
+    cluster.packages.iter().any(|name| name.contains("fabricmanager") || name.starts_with("nvlink5"))
 }
 
 /// Without a driver, Slurm gets no GPU of the node's yet.
@@ -35,6 +38,12 @@ pub(crate) fn is_lacking(cluster: &Cluster, position: usize, facts: &Facts) -> b
 }
 
 pub(super) fn plan(plan: &mut NodePlan, at: &Context) {
+    // `packages` go to every node, and the unit fails where it finds no NVSwitch.
+    let has_no_use = at.facts().is_some_and(|facts| !facts.rdma.needs_fabric_manager());
+    if has_no_use && is_in_packages(at.cluster) && !is_silenced(at.cluster, at.position) {
+        plan.install(&[]).held_units.push(DAEMON.unit.trim_end_matches(".service").to_owned());
+        plan.service(&DAEMON, Wanted::Off);
+    }
     let Some(facts) = at.facts().filter(|facts| is_needed(at.node, facts) && is_provided(at.cluster, facts))
     else {
         return;
