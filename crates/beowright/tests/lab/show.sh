@@ -7,7 +7,7 @@ shift 3
 
 for folder in /var/spool /var/log /var/lib/slurm /mnt; do mount -t tmpfs none $folder; done
 ip link set lo up
-ip route add local 10.0.0.0/8 dev lo
+# Only the primary has an address. With the standby's too, it would tell itself to stand down.
 ip address add 10.0.0.1/32 dev lo
 echo 'hosts: files' >/mnt/nsswitch && mount --bind /mnt/nsswitch /etc/nsswitch.conf
 mount --bind "$site/hosts" /etc/hosts
