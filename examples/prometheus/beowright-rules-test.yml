@@ -17,6 +17,7 @@ tests:
     interval: 1m
     input_series:
       - { series: 'beowright_source_up{instance="head", source="slurm"}', values: 0x11 }
+      - { series: 'beowright_source_up{instance="head", source="alertmanager"}', values: 0x11 }
       - { series: 'beowright_source_up{instance="head", source="gpus"}', values: 1x11 }
       - { series: 'up{job="node", instance="n1"}', values: 0x11 }
     alert_rule_test:
@@ -24,8 +25,10 @@ tests:
       - eval_time: 10m
         alertname: MonitorSourceFailing
         exp_alerts:
-          - exp_labels: { instance: head, source: slurm, severity: warning }
+          - exp_labels: { instance: head, source: slurm, severity: warning, sent_by: serve }
             exp_annotations: { summary: "The source slurm of `serve` on head is failing" }
+          - exp_labels: { instance: head, source: alertmanager, severity: warning }
+            exp_annotations: { summary: "The source alertmanager of `serve` on head is failing" }
       - eval_time: 10m
         alertname: NodeExporterDown
         exp_alerts:
@@ -57,7 +60,7 @@ tests:
       - eval_time: 6m
         alertname: GpuMemoryErrors
         exp_alerts:
-          - exp_labels: { node: n1, gpu: "1", severity: critical }
+          - exp_labels: { node: n1, gpu: "1", severity: critical, sent_by: serve }
             exp_annotations: { summary: GPU 1 of n1 has uncorrected memory errors }
       - eval_time: 6m
         alertname: GpuHot
@@ -77,11 +80,11 @@ tests:
       - eval_time: 6m
         alertname: GpuMemoryErrors
         exp_alerts:
-          - exp_labels: { node: n1, gpu: "1", severity: critical }
+          - exp_labels: { node: n1, gpu: "1", severity: critical, sent_by: serve }
             exp_annotations: { summary: GPU 1 of n1 has uncorrected memory errors }
-          - exp_labels: { node: n1, gpu: "2", severity: critical }
+          - exp_labels: { node: n1, gpu: "2", severity: critical, sent_by: serve }
             exp_annotations: { summary: GPU 2 of n1 has uncorrected memory errors }
-          - exp_labels: { node: n1, gpu: "3", severity: critical }
+          - exp_labels: { node: n1, gpu: "3", severity: critical, sent_by: serve }
             exp_annotations: { summary: GPU 3 of n1 has uncorrected memory errors }
 
   - name: an alert of serve, unless it is silenced there

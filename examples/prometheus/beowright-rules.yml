@@ -12,7 +12,10 @@ groups:
       - alert: MonitorSourceFailing
         expr: beowright_source_up == 0
         for: 10m
-        labels: { severity: warning }
+        labels:
+          severity: warning
+          # `serve` tells of the others itself.
+          sent_by: '{{ if ne $labels.source "alertmanager" }}serve{{ end }}'
         annotations:
           summary: "The source {{ $labels.source }} of `serve` on {{ $labels.instance }} is failing"
       - alert: NodeExporterDown
@@ -29,17 +32,6 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.mountpoint }} on {{ $labels.instance }} will be full within six hours"
-      - alert: GpuMemoryErrors
-        # With its default counters, DCGM's exporter has all but the first.
-        expr: |
-          beowright_gpu_uncorrected_ecc_errors_total > 0
-          or beowright_gpu_row_remap_failed > 0
-          or increase(beowright_gpu_uncorrectable_remapped_rows_total[1h]) > 0
-          or beowright_gpu_last_xid == 48
-          or beowright_gpu_last_xid == 95
-        labels: { severity: critical }
-        annotations:
-          summary: "GPU {{ $labels.gpu }} of {{ $labels.node }} has uncorrected memory errors"
       - alert: GpuHot
         expr: beowright_gpu_temperature_celsius >= 90
         for: 5m
@@ -56,3 +48,14 @@ groups:
         labels: { sent_by: serve }
         annotations:
           summary: "{{ $labels.kind }}: {{ $labels.subject }}"
+      - alert: GpuMemoryErrors
+        # With its default counters, DCGM's exporter has all but the first.
+        expr: |
+          beowright_gpu_uncorrected_ecc_errors_total > 0
+          or beowright_gpu_row_remap_failed > 0
+          or increase(beowright_gpu_uncorrectable_remapped_rows_total[1h]) > 0
+          or beowright_gpu_last_xid == 48
+          or beowright_gpu_last_xid == 95
+        labels: { severity: critical, sent_by: serve }
+        annotations:
+          summary: "GPU {{ $labels.gpu }} of {{ $labels.node }} has uncorrected memory errors"

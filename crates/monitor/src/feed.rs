@@ -1,6 +1,6 @@
 //! What is watched beside the fabric, as plain data, and how it is plugged in. Unknown is `None`, never 0.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -166,6 +166,10 @@ pub struct GpuListing {
     pub devices: Option<usize>,
     /// What nvidia-smi says of those that are lost.
     pub losses: Vec<String>,
+    /// By a GPU's index: what nvidia-smi writes in place of a value that it has failed to read.
+    pub failures: BTreeMap<u32, String>,
+    /// Why nvidia-smi lists none at all.
+    pub complaint: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

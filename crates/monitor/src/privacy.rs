@@ -10,11 +10,14 @@ pub struct Privacy {
     pub nodes: bool,
     /// Who has run what, and on which account.
     pub history: bool,
+    /// When and why nodes were out of service.
+    #[serde(default)]
+    pub events: bool,
 }
 
 impl Privacy {
     /// It stands in for settings that could not be read.
-    pub const ALL: Self = Self { jobs: true, nodes: true, history: true };
+    pub const ALL: Self = Self { jobs: true, nodes: true, history: true, events: true };
 
     /// From the output of `scontrol show config` or `sacctmgr show config`.
     pub fn of_config(shown: &str) -> Self {
@@ -24,12 +27,17 @@ impl Privacy {
             lists.flat_map(|list| list.split(',')).map(|word| word.trim().to_lowercase()).collect();
         let has = |wanted: &[&str]| words.iter().any(|word| wanted.contains(&word.as_str()));
         let (jobs, nodes) = (has(&["jobs"]), has(&["nodes", "partitions"]));
-        Self { jobs, nodes, history: jobs || nodes || has(&["accounts", "usage", "users"]) }
+        Self {
+            jobs,
+            nodes,
+            history: jobs || nodes || has(&["accounts", "usage", "users"]),
+            events: has(&["events"]),
+        }
     }
 
     /// From the output of `sacctmgr show config`, which has slurmdbd's own settings only if that has answered.
-    pub fn lets_all_read_accounting(shown: &str) -> bool {
-        shown.contains("SlurmDBD configuration") && !Self::of_config(shown).history
+    pub fn of_accounting(shown: &str) -> Self {
+        if shown.contains("SlurmDBD configuration") { Self::of_config(shown) } else { Self::ALL }
     }
 }
 
@@ -40,15 +48,16 @@ mod tests {
     #[test]
     fn each_word_hides_its_part() {
         let of = |list| Privacy::of_config(&format!("PrologFlags = jobs\nPrivateData      = {list}\n"));
-        assert_eq!([of("none"), of("cloud,events,reservations")], [Privacy::default(); 2]);
+        assert_eq!([of("none"), of("cloud,reservations")], [Privacy::default(); 2]);
         assert_eq!(of("usage"), Privacy { history: true, ..Privacy::default() });
-        assert_eq!(of("cloud,jobs"), Privacy { nodes: false, ..Privacy::ALL });
-        assert_eq!(of("jobs,partitions"), Privacy::ALL);
+        assert_eq!(of("events"), Privacy { events: true, ..Privacy::default() });
+        assert_eq!(of("cloud,events,jobs"), Privacy { nodes: false, ..Privacy::ALL });
+        assert_eq!(of("events,jobs,partitions"), Privacy::ALL);
     }
 
     #[test]
     fn the_history_is_public_only_if_slurmdbd_says_so() {
-        let is_public = |rest| Privacy::lets_all_read_accounting(&format!("PrivateData = none\n{rest}"));
+        let is_public = |rest| !Privacy::of_accounting(&format!("PrivateData = none\n{rest}")).history;
         assert!(is_public("\nSlurmDBD configuration:\nPrivateData = none\n"));
         assert!(!is_public("\nSlurmDBD configuration:\nPrivateData = jobs\n") && !is_public(""));
     }

@@ -16,7 +16,7 @@ const MOST_CHANGES: usize = 24;
 /// Fewer may have failed by themselves.
 const LEAST_FOLDED: usize = 3;
 /// Once a switch is back, its nodes need a while to register with Slurm.
-const RETURN_SECONDS: f64 = 300.0;
+pub const RETURN_SECONDS: f64 = 300.0;
 
 /// An alert as it is stored.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -73,6 +73,11 @@ impl Book {
         let named = |key: &Option<String>| Some(&firing.get(key.as_ref()?)?.alert);
         let covers = recovered.silences.iter().map(|own| Cover::new(own.clone(), named(&own.matcher.key)));
         Self { silences: covers.collect(), firing, last_event: recovered.last_event, ..Self::default() }
+    }
+
+    /// Takes up the alerts that ended shortly before a restart.
+    pub fn recall(&mut self, ended: Vec<Alert>) {
+        self.returned.extend(ended.into_iter().filter(|alert| alert.kind == AlertKind::SwitchDown));
     }
 
     pub fn take_effects(&mut self) -> Effects {

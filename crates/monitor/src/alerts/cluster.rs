@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use checks::{Skipped, cluster::health::ALERT_MARK};
 
-use super::{Condition, Judgement};
+use super::{Condition, Judgement, Unplugged};
 use crate::{
     api::{Alert, AlertKind, Finding, Severity, Source, SourceState},
     feed::{Health, Node, Slurm},
@@ -35,17 +35,23 @@ enum Outage {
     Silent,
 }
 
+fn is_rebooting(node: &Node) -> bool {
+    node.has_flag("reboot_issued")
+}
+
 fn outage(node: &Node) -> Option<Outage> {
     match node.state.as_str() {
+        // Slurm also powers a node down that has failed to start.
+        "down" if !is_rebooting(node) => Some(Outage::Down),
         _ if node.is_off_on_purpose() => None,
         "future" => None,
-        "down" => Some(Outage::Down),
         "error" => Some(Outage::InError),
         _ => node.has_flag("not_responding").then_some(Outage::Silent),
     }
 }
 
-pub fn judge_slurm(slurm: &Slurm, alerts: &[Alert]) -> Judgement {
+pub fn judge_slurm(slurm: &Slurm, alerts: &[Alert], unplugged: &Unplugged) -> Judgement {
+    let stranded = unplugged.cut_off();
     let (cut_off, at_fault) =
         (nodes_of(alerts, |kind| kind == AlertKind::SwitchDown), nodes_of(alerts, |_| true));
     let condition = |node: &Node| {
@@ -68,22 +74,28 @@ pub fn judge_slurm(slurm: &Slurm, alerts: &[Alert]) -> Judgement {
             (None, false) => return None,
         };
         let is_explained = cut_off.contains(&name.to_lowercase())
+            || stranded.contains(&name.to_lowercase())
             || (reason.starts_with(ALERT_MARK) && at_fault.contains(&name.to_lowercase()));
         let condition = Condition::new(SLURM, kind, name, name.clone(), format!("{name} is {what}"));
         // A restart of slurmd misses one ping.
         let patience = if outage(node) == Some(Outage::Silent) { 2 } else { 1 };
         Some(Condition { patience, ..condition.on([name]).fix(fix).explained_if(is_explained) })
     };
-    let drained: HashSet<_> =
-        slurm.nodes.iter().filter(|node| node.is_drained()).map(|node| node.name.clone()).collect();
-    // A drained node that goes down is drained still.
-    Judgement::new(SLURM, slurm.nodes.iter().filter_map(condition).collect())
-        .blind_to(move |alert| alert.kind == AlertKind::NodeDrained && drained.contains(&alert.subject))
+    let names = |is_meant: fn(&Node) -> bool| -> HashSet<_> {
+        slurm.nodes.iter().filter(|node| is_meant(node)).map(|node| node.name.clone()).collect()
+    };
+    let (drained, rebooting) = (names(Node::is_drained), names(is_rebooting));
+    // A drained node that goes down is drained still, and one that reboots is not back yet.
+    Judgement::new(SLURM, slurm.nodes.iter().filter_map(condition).collect()).blind_to(move |alert| {
+        let unchanged = if alert.kind == AlertKind::NodeDrained { &drained } else { &rebooting };
+        unchanged.contains(&alert.subject)
+    })
 }
 
-/// `unplugged` has the hosts, in lower case, whose lost link was accepted as normal.
-pub fn judge_health(health: &Health, alerts: &[Alert], unplugged: &HashSet<String>) -> Judgement {
-    let cut_off = nodes_of(alerts, |kind| matches!(kind, AlertKind::SwitchDown | AlertKind::LinkDown));
+pub fn judge_health(health: &Health, alerts: &[Alert], unplugged: &Unplugged) -> Judgement {
+    let mut cut_off = nodes_of(alerts, |kind| matches!(kind, AlertKind::SwitchDown | AlertKind::LinkDown));
+    cut_off.extend(unplugged.cut_off());
+    let unplugged = &unplugged.hosts();
     let findings = health.report.findings.iter().map(|finding| Finding::new(HEALTH, finding, Vec::new()));
     let of_gpus = alerts.iter().filter(|alert| alert.source == GPUS && alert.severity == Severity::Error);
     let with_bad_gpus: HashSet<_> =

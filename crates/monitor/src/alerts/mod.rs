@@ -7,9 +7,11 @@ mod silence;
 mod silencing;
 #[cfg(test)]
 mod tests;
+mod unplugged;
 
-pub use book::{Book, Entry, Notice};
-pub use silence::{Names, check_silence};
+pub use book::{Book, Entry, Notice, RETURN_SECONDS};
+pub use silence::{Names, check_silence, upgrade_silence};
+pub use unplugged::Unplugged;
 
 use crate::api::{Alert, AlertKind, Finding, Severity};
 

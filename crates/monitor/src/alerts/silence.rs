@@ -74,8 +74,7 @@ impl Names {
         if self.0.contains(&spelled(text)) || self.check_list(text).is_ok() {
             return Ok(text.to_owned());
         }
-        let list =
-            Vec::from_iter(text.split([',', ' ', '\t', '\n']).filter(|word| !word.is_empty())).join(",");
+        let list = with_commas(text);
         self.check_list(&list).map(|()| list)
     }
 
@@ -93,6 +92,20 @@ impl Names {
         };
         let hint = nearest.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default();
         Err(format!("the monitor knows no node or device `{}`{hint}", nodeset::fold(&unknown)))
+    }
+}
+
+fn with_commas(text: &str) -> String {
+    Vec::from_iter(text.split([',', ' ', '\t', '\n']).filter(|word| !word.is_empty())).join(",")
+}
+
+/// A silence without `covers` was stored as it was typed, perhaps with blanks between its names.
+pub fn upgrade_silence(silence: &mut Silence, is_one_name: impl Fn(&str) -> bool) {
+    let is_as_typed = silence.covers.is_empty();
+    if let Some(device) =
+        silence.matcher.device.as_mut().filter(|text| is_as_typed && !is_one_name(text.trim()))
+    {
+        *device = with_commas(device);
     }
 }
 

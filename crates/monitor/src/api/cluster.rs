@@ -25,7 +25,7 @@ pub struct Node {
     /// The summaries of its alerts.
     pub troubles: Vec<String>,
     pub alerts: Vec<AlertRef>,
-    /// The ids of those that run on it.
+    /// The ids of those that run on it. A guest gets none where Slurm keeps jobs private.
     pub jobs: Vec<String>,
     pub gpus: Vec<Dated<feed::Gpu>>,
     /// Its ports on the fabric.

@@ -50,7 +50,7 @@ pub async fn describe(State(service): State<Service>) -> Json<Access> {
     let link_file = service.own_token().map(|_| service.settings().state.join(LINK_FILE));
     Json(Access {
         signed_in: service.role() == Role::Admin,
-        is_partial: privacy.jobs || privacy.nodes,
+        is_partial: privacy.jobs || privacy.nodes || privacy.events,
         link_file: link_file.map(|path| path.display().to_string()),
     })
 }

@@ -7,7 +7,7 @@ use crate::{
     Picture, Time,
     api::Crossing,
     feed::{Gpu, Gpus, Node, Slurm},
-    picture::{GPUS, HEALTH, SLURM},
+    picture::{HEALTH, SLURM},
 };
 
 pub fn families(picture: &Arc<Picture>, now: Time) -> Vec<Family> {
@@ -28,7 +28,6 @@ pub fn families(picture: &Arc<Picture>, now: Time) -> Vec<Family> {
             },
         ));
     }
-    families.extend(picture.gpus.iter().filter(|_| picture.is_fresh(GPUS, now)).flat_map(gpus));
     families
 }
 
@@ -128,7 +127,7 @@ fn crossings(picture: &Picture, slurm: &Arc<Slurm>, now: Time) -> [Family; 3] {
     ]
 }
 
-fn gpus(gpus: &Arc<Gpus>) -> [Family; 9] {
+pub fn gpus(gpus: &Arc<Gpus>) -> [Family; 9] {
     let of_each = |name: &str, help: &str, value: fn(&Gpu) -> Option<f64>| {
         let gpus = gpus.clone();
         Family::new(format!("beowright_gpu_{name}"), help, move |lines| {

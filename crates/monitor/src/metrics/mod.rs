@@ -32,6 +32,7 @@ pub fn render(service: &Service, now: Time) -> Pieces {
         own::families(&picture, service.store().bytes(), now),
         service.slurm_for_its_nodes().as_ref().map(cluster::nodes).unwrap_or_default(),
         cluster::families(&picture, now),
+        service.gpus_for_their_figures().iter().flat_map(cluster::gpus).collect(),
         links::families(&picture, &fabrics, now),
         ports::families(&fabrics),
     ];

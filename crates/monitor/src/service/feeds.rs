@@ -6,17 +6,20 @@ use super::{Monitor, Service, start::repeat};
 use crate::{
     Feed, Feeds, Picture,
     alerts::{
+        Unplugged,
         cluster::{judge_health, judge_slurm},
-        gpus::{NormalRows, Wanted, judge_gpus},
+        gpus::{FullSets, NormalRows, Wanted, judge_gpus},
     },
-    feed::{Gpus, Health, JobReport, Slurm},
+    feed::{Gpus, Health, JobReport, Node, Slurm},
     lock, now,
     picture::{GPUS, HEALTH, JOB_REPORT, SLURM},
     store::Write,
 };
 
-/// Its name among the store's memories.
+/// Their names among the store's memories.
 const NORMAL_ROWS: &str = "gpus/normal-rows";
+const FULL_SETS: &str = "gpus/full-sets";
+pub const UNPLUGGED: &str = "unplugged";
 
 /// Of the feeds that there are, by the name of their source.
 pub fn intervals(feeds: &Feeds) -> impl Iterator<Item = (&'static str, Duration)> + use<> {
@@ -66,6 +69,18 @@ fn run<T: Reading>(monitor: &Monitor, name: &'static str, feed: Option<Feed<T>>)
     });
 }
 
+/// Must come after the book is read: a watcher takes up an accepted loss before its alert ends.
+fn unplugged(service: &Service, nodes: &[Node]) -> Unplugged {
+    let mut unplugged = lock(&service.0.unplugged);
+    let losses: Vec<_> = service.0.watchers.values().flat_map(|(hosts, _)| lock(hosts).clone()).collect();
+    let before = unplugged.clone();
+    unplugged.update(&losses, nodes, now());
+    if *unplugged != before {
+        service.store().commit(vec![Write::memory(UNPLUGGED.to_owned(), &*unplugged)]);
+    }
+    unplugged.clone()
+}
+
 impl Reading for Slurm {
     fn prepare(&self, service: &Service) {
         service.set_privacy(self.privacy);
@@ -79,7 +94,7 @@ impl Reading for Slurm {
     fn follow_up(&self, service: &Service) {
         service.trace(None);
         let causes = service.book().causes();
-        service.judge(judge_slurm(self, &causes), Vec::new());
+        service.judge(judge_slurm(self, &causes, &unplugged(service, &self.nodes)), Vec::new());
         let summary = self.summary();
         let trends = [
             ("jobs_running", Some(summary.jobs_running as f64)),
@@ -98,8 +113,8 @@ impl Reading for Health {
     }
 
     fn follow_up(&self, service: &Service) {
-        let unplugged = service.0.watchers.values().flat_map(|(hosts, _)| lock(hosts).clone()).collect();
-        service.judge(judge_health(self, &service.picture().alerts, &unplugged), Vec::new());
+        let causes = service.book().causes();
+        service.judge(judge_health(self, &causes, &unplugged(service, &[])), Vec::new());
     }
 }
 
@@ -120,7 +135,11 @@ impl Reading for Gpus {
         let mut normal = stored.clone();
         normal.accept(self, &service.book().accepted(GPUS));
         let memory = (normal != stored).then(|| Write::memory(NORMAL_ROWS.to_owned(), &normal));
-        service.judge(judge_gpus(self, wanted, &normal), Vec::from_iter(memory));
+        let known: FullSets = service.store().memory(FULL_SETS).ok().flatten().unwrap_or_default();
+        let mut full = known.clone();
+        full.learn(self, wanted);
+        let learned = (full != known).then(|| Write::memory(FULL_SETS.to_owned(), &full));
+        service.judge(judge_gpus(self, wanted, &normal, &full), memory.into_iter().chain(learned).collect());
         service.store().record_trends(now(), &[("gpu_utilization", self.summary().utilization)]);
     }
 }

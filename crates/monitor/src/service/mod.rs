@@ -23,7 +23,7 @@ use tokio::sync::watch;
 
 use crate::{
     Picture, Privacy, Settings,
-    alerts::{Book, Condition, Judgement, cluster::LASTING_FAILURES},
+    alerts::{Book, Condition, Judgement, Unplugged, cluster::LASTING_FAILURES},
     api::{AlertKind, JobRef, SourceState},
     deliver::Outbox,
     lock, now,
@@ -49,6 +49,7 @@ struct Shared {
     routes: Mutex<HashMap<String, Arc<Routes>>>,
     /// By subnet: the hosts whose lost link was accepted as normal, and the bell of its thread.
     watchers: HashMap<String, (Mutex<Vec<String>>, Bell)>,
+    unplugged: Mutex<Unplugged>,
     /// By source: failures in a row.
     streaks: Mutex<HashMap<String, u32>>,
     privacy: Mutex<Option<Privacy>>,

@@ -6,7 +6,7 @@ use super::Service;
 use crate::{
     Picture, Privacy, Time,
     api::{Alert, AlertKind, Event, EventKind, EventQuery, Silence, Trend},
-    feed::{Health, Slurm},
+    feed::{Gpus, Health, Slurm},
     lock, now,
     picture::{GPUS, HEALTH, JOB_REPORT, SLURM},
     store::Write,
@@ -99,6 +99,28 @@ impl Service {
         picture.slurm.clone().filter(|_| picture.is_fresh(SLURM, now()) && !self.privacy().nodes)
     }
 
+    /// The picture with Slurm's nodes, also where its queue is private. That is empty then, and must not be counted.
+    pub(crate) fn picture_of_nodes(&self) -> Arc<Picture> {
+        let (whole, privacy) = (self.whole_picture(), self.privacy());
+        if !privacy.jobs || privacy.nodes {
+            return self.picture();
+        }
+        let without_jobs =
+            |slurm: &Arc<Slurm>| Arc::new(Slurm { nodes: slurm.nodes.clone(), jobs: Vec::new(), privacy });
+        Arc::new(Picture { slurm: whole.slurm.as_ref().map(without_jobs), ..self.for_guests(&whole) })
+    }
+
+    /// For every reader, since what a GPU measures is nothing that Slurm hides.
+    pub(crate) fn gpus_for_their_figures(&self) -> Option<Arc<Gpus>> {
+        let picture = self.whole_picture();
+        picture.gpus.clone().filter(|_| picture.is_fresh(GPUS, now()))
+    }
+
+    /// Then alerts may fire that this reader does not get.
+    pub(crate) fn withholds_nodes(&self) -> bool {
+        self.privacy().nodes
+    }
+
     /// Whether there is a report that this reader may not see.
     pub(crate) fn withholds_report(&self) -> bool {
         self.whole_picture().job_report.is_some() && self.picture().job_report.is_none()
@@ -126,7 +148,9 @@ impl Service {
 
     /// The one that ended last comes first.
     pub(crate) async fn resolved_alerts(&self, limit: usize) -> Result<Vec<Alert>, String> {
-        let alerts = self.aside(move |service| service.store().resolved_alerts(limit)).await??;
+        let mut alerts = self.aside(move |service| service.store().resolved_alerts(limit)).await??;
+        let privacy = self.privacy();
+        alerts.retain(|alert| !(privacy.events && is_a_node_event(alert.kind)));
         Ok(self.readable(alerts))
     }
 
@@ -136,8 +160,11 @@ impl Service {
         let privacy = self.privacy();
         events.retain_mut(|event| {
             let shown = match (event.kind, event.alert_kind) {
+                (_, Some(kind)) if privacy.events && is_a_node_event(kind) => Shown::Not,
                 (EventKind::Silenced | EventKind::Unsilenced, _) => of_free_text(privacy),
-                (EventKind::Drained | EventKind::Failed, Some(_)) if privacy.nodes => Shown::Not,
+                (EventKind::Drained | EventKind::Failed, Some(_)) if privacy.nodes || privacy.events => {
+                    Shown::Not
+                }
                 (_, Some(kind)) => shown(kind, event.subnet.is_some(), &event.subject, privacy),
                 (_, None) => Shown::Whole,
             };
@@ -171,6 +198,11 @@ fn shown(kind: AlertKind, is_of_a_fabric: bool, subject: &str, privacy: Privacy)
         _ if privacy.nodes => Shown::Not,
         _ => Shown::Whole,
     }
+}
+
+/// Such as `sacctmgr show events` lists.
+fn is_a_node_event(kind: AlertKind) -> bool {
+    matches!(kind, AlertKind::NodeDown | AlertKind::NodeDrained)
 }
 
 fn of_free_text(privacy: Privacy) -> Shown {

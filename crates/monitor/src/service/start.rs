@@ -12,15 +12,16 @@ use super::{Bell, Log, Role, Service, Shared, drain, feeds, reading::PRIVACY, su
 use crate::{
     Error, Feeds, Picture, Privacy, Settings,
     alerts::{
-        Book,
+        Book, RETURN_SECONDS,
         cluster::{SERVE, judge_sources},
+        upgrade_silence,
     },
     api::{EventKind, Source, SourceState},
     deliver::{self, Outbox},
     lock, now,
     picture::STORE,
     secret,
-    store::{Store, Write},
+    store::{Recovered, Store, Write},
     watch::{Censuses, Reader, Watcher, source_name},
 };
 
@@ -54,6 +55,7 @@ impl Monitor {
             .map(|subnet| Watcher::new(&subnet.name, settings.clone(), censuses.clone(), &store, now()));
         let watchers = watchers.collect::<Result<Vec<_>, _>>()?;
 
+        let book = last_book(&store, &recovered, &watchers);
         let sources = sources(&settings, &feeds);
         let names: HashSet<_> = sources.iter().map(|source| source.name.clone()).collect();
         let picture = Picture { name: settings.name.clone(), started: now(), sources, ..Picture::default() };
@@ -63,7 +65,8 @@ impl Monitor {
             privacy: Mutex::new(privacy),
             own_token: own_token.transpose()?,
             picture: tokio::sync::watch::Sender::new(Arc::new(picture)),
-            book: Mutex::new(Book::new(&recovered)),
+            book: Mutex::new(book),
+            unplugged: Mutex::new(store.memory(feeds::UNPLUGGED)?.unwrap_or_default()),
             outboxes: Outbox::for_each(&settings.alerts.targets, &recovered.letters),
             routes: Mutex::default(),
             watchers: Iterator::zip(settings.subnets.iter(), &watchers)
@@ -154,6 +157,18 @@ impl From<fabric::Error> for Error {
         let (cause, next) = text.split_once("\n  next: ").unwrap_or((&text, "check the file"));
         Self::new(cause, next)
     }
+}
+
+/// As the last run left it.
+fn last_book(store: &Store, recovered: &Recovered, watchers: &[Watcher]) -> Book {
+    let mut recovered = recovered.clone();
+    for silence in &mut recovered.silences {
+        upgrade_silence(silence, |name| watchers.iter().any(|watcher| watcher.remembers_device(name)));
+    }
+    let mut book = Book::new(&recovered);
+    // The store itself tells of damage there, which is no reason not to start.
+    book.recall(store.resolved_since(now() - RETURN_SECONDS).unwrap_or_default());
+    book
 }
 
 fn check(settings: &Settings, feeds: &Feeds) -> Result<(), Error> {

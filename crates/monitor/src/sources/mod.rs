@@ -1,6 +1,6 @@
 //! The feeds for Slurm, node health, GPUs and the job report.
 
-mod gpus;
+pub(crate) mod gpus;
 mod health;
 pub mod slurm;
 mod standby;
@@ -36,11 +36,16 @@ pub fn of_cluster(way: &Way, installed_on: Option<&str>, interval: Duration) -> 
         of_slurm(interval, || Direct::new(host(), Some(way.cluster.clone())))
     };
     let has_log = installed_on.is_none_or(|node| node == way.cluster.controller().name.as_str());
+    let gpu_nodes = gpus::GpuNodes::default();
+    let read_gpus = gpus::of_cluster(way, gpu_nodes.clone());
     Feeds {
+        slurm: feeds.slurm.map(|Feed { interval, mut read }| {
+            Feed::new(interval, move || read().inspect(|slurm| gpu_nodes.take_from(slurm)))
+        }),
         primary: installed_on.and_then(|node| standby::primary(way, node)),
         job_report: feeds.job_report.filter(|_| has_log || way.cluster.slurm.accounting.is_some()),
         health: Some(health::feed(way.clone())),
-        gpus: gpus::of_cluster(way).map(|read| Feed::new(interval, read)),
+        gpus: read_gpus.map(|read| Feed::new(interval, read)),
         ..feeds
     }
 }

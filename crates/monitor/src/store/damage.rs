@@ -14,7 +14,7 @@ impl Store {
     /// Looks through the whole file, so that damage shows before somebody needs that part.
     pub fn verify(&self) {
         let look = || {
-            let connection = open::connect(&self.folder.join(open::FILE))?;
+            let connection = open::connect(&self.folder.join(open::FILE), self.log_index)?;
             TABLES
                 .iter()
                 .try_for_each(|table| connection.prepare(&format!("SELECT * FROM {table}")).map(drop))?;

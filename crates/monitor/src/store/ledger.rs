@@ -8,7 +8,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Store, open};
 use crate::{
-    Error,
+    Error, Time,
     alerts::Entry,
     api::{Alert, Event, EventQuery, Silence},
     deliver::Letter,
@@ -76,7 +76,7 @@ pub(super) fn drop_superseded(waiting: &mut Vec<Write>, newer: &[Write]) {
 }
 
 /// Where the last run left off.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Recovered {
     pub last_event: u64,
     pub firing: Vec<Entry>,
@@ -135,6 +135,12 @@ impl Store {
         let query = "SELECT body FROM alerts WHERE resolved IS NOT NULL ORDER BY resolved DESC LIMIT ?";
         let limit = limit.min(MOST_EVENTS_ASKED) as i64;
         let entries = self.read(|transaction| bodies::<Entry>(transaction, query, [limit]))?;
+        Ok(entries.into_iter().map(|entry| entry.alert).collect())
+    }
+
+    pub fn resolved_since(&self, time: Time) -> Result<Vec<Alert>, String> {
+        let query = "SELECT body FROM alerts WHERE resolved > ?";
+        let entries = self.read(|transaction| bodies::<Entry>(transaction, query, [time]))?;
         Ok(entries.into_iter().map(|entry| entry.alert).collect())
     }
 }

@@ -31,6 +31,7 @@ pub struct Store {
     max_bytes: u64,
     writer: Mutex<Connection>,
     reader: Mutex<Connection>,
+    log_index: open::LogIndex,
     /// What is not yet on disk, oldest first.
     waiting: Mutex<Vec<Write>>,
     failure: Mutex<Option<String>>,

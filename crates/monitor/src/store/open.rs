@@ -40,7 +40,7 @@ impl Store {
         let mut may_lack_ids = !has_reserve(folder);
         // A full disk must leave room for SQLite's own files.
         give_up_reserve(folder);
-        let mut writer = connect(&path).map_err(unusable)?;
+        let (mut writer, log_index) = connect_first(&path).map_err(unusable)?;
         let number = |query| writer.query_row(query, [], |row| row.get::<_, i64>(0)).map_err(unusable);
         let found = (number("PRAGMA application_id")?, number("PRAGMA user_version")?);
         match found {
@@ -69,7 +69,8 @@ impl Store {
         Ok(Self {
             folder: folder.to_owned(),
             max_bytes,
-            reader: Mutex::new(connect(&path).map_err(unusable)?),
+            reader: Mutex::new(connect(&path, log_index).map_err(unusable)?),
+            log_index,
             writer: Mutex::new(writer),
             waiting: Mutex::default(),
             failure: Mutex::new(failure),
@@ -81,10 +82,9 @@ impl Store {
 
     /// Whether the store in this folder has that memory. It makes no store, and leaves it to `open` to refuse a bad one.
     pub fn remembers(folder: &Path, name: &str) -> bool {
-        let connection = Connection::open_with_flags(folder.join(FILE), OpenFlags::SQLITE_OPEN_READ_WRITE);
         let query = "SELECT EXISTS (SELECT 1 FROM memories WHERE name = ?)";
-        connection
-            .and_then(|connection| connection.query_row(query, [name], |row| row.get(0)))
+        connect_first(&folder.join(FILE))
+            .and_then(|(connection, _)| connection.query_row(query, [name], |row| row.get(0)))
             .unwrap_or(false)
     }
 }
@@ -118,8 +118,35 @@ fn lock_folder(folder: &Path) -> Result<File, Error> {
     Ok(held)
 }
 
-pub fn connect(path: &Path) -> rusqlite::Result<Connection> {
-    let connection = Connection::open(path)?;
+/// Where SQLite keeps the index of its log. All connections of a process must agree on it.
+#[derive(Clone, Copy)]
+pub enum LogIndex {
+    InAFile,
+    /// It needs no room on the disk, but no other program can open the store meanwhile.
+    InMemory,
+}
+
+fn connect_first(path: &Path) -> rusqlite::Result<(Connection, LogIndex)> {
+    use ErrorCode::*;
+    let with = |log_index| {
+        let connection = connect(path, log_index)?;
+        // The first read makes the index.
+        connection.query_row("PRAGMA user_version", [], |_| Ok(()))?;
+        Ok((connection, log_index))
+    };
+    with(LogIndex::InAFile).or_else(|error: rusqlite::Error| match error.sqlite_error_code() {
+        Some(SystemIoFailure | DiskFull | CannotOpen) => with(LogIndex::InMemory),
+        _ => Err(error),
+    })
+}
+
+pub fn connect(path: &Path, log_index: LogIndex) -> rusqlite::Result<Connection> {
+    let vfs = match log_index {
+        LogIndex::InAFile => "unix",
+        LogIndex::InMemory => "unix-excl",
+    };
+    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let connection = Connection::open_with_flags_and_vfs(path, flags, vfs)?;
     connection.busy_timeout(Duration::from_secs(2))?;
     connection.execute_batch("PRAGMA temp_store = MEMORY")?;
     Ok(connection)

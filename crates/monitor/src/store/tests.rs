@@ -221,3 +221,30 @@ fn damage_shows_wherever_it_is_met_and_does_not_pass() {
         assert_eq!(store.recovered().unwrap().last_event, 1);
     }
 }
+
+/// It runs itself once more, in a process that may not write a single byte to a file.
+#[test]
+fn a_store_opens_on_a_full_disk_without_its_reserve() {
+    const FOLDER: &str = "BEOWRIGHT_TEST_FULL_STORE";
+    if let Some(folder) = std::env::var_os(FOLDER).map(PathBuf::from) {
+        assert!(Store::remembers(&folder, "kept"));
+        let store = Store::open(&folder, 100 * MIB).unwrap();
+        note(&store, &mut Book::new(&store.recovered().unwrap()), "b");
+        store.verify();
+        assert_eq!(event_ids(&store), [2, 1]);
+        assert!(store.fault().unwrap().starts_with("cannot write to"));
+        return;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let store = Store::open(folder.path(), 100 * MIB).unwrap();
+    note(&store, &mut Book::default(), "a");
+    store.commit(vec![Write::memory("kept".to_owned(), &1)]);
+    drop(store);
+    open::give_up_reserve(folder.path());
+    let mut again = std::process::Command::new("sh");
+    again.args(["-c", "trap '' XFSZ; ulimit -f 0; exec \"$0\" opens_on_a_full_disk"]);
+    let output = again.arg(std::env::current_exe().unwrap()).env(FOLDER, folder.path()).output().unwrap();
+    let said = String::from_utf8_lossy(&output.stdout);
+    assert!(said.contains("ok. 1 passed"), "{said}");
+    assert_eq!(event_ids(&Store::open(folder.path(), 100 * MIB).unwrap()), [1]);
+}

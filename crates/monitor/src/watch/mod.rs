@@ -167,9 +167,14 @@ impl Watcher {
         self.remembered = Some(after);
     }
 
-    /// In lower case: those whose lost link was accepted as normal.
+    /// In lower case: those whose lost link was accepted as normal, once for each such link.
     pub fn unplugged_hosts(&self) -> Vec<String> {
         self.memory.accepted.hosts()
+    }
+
+    /// Whether the last run knew a device of this name.
+    pub fn remembers_device(&self, name: &str) -> bool {
+        self.remembered.iter().flat_map(Topology::nodes).any(|node| node.name().eq_ignore_ascii_case(name))
     }
 
     /// That of the last sweep.

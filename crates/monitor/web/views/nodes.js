@@ -68,7 +68,7 @@ function adapter(end) {
  * @returns {(import("../parts/table.js").Column<Api.Node> | false)[]}
  */
 function columns(site, all) {
-  const hasSlurm = site.slurm !== null;
+  const hasSlurm = all.some((node) => node.slurm !== null);
   /** @param {Api.Node} node */
   const name = (node) => [
     h("span.status", {}, mark(node.health), h("b", {}, node.name)),
@@ -99,7 +99,7 @@ function columns(site, all) {
       cell: gpus,
       sortBy: ({ slurm }) => slurm?.gpus_allocated,
     },
-    hasSlurm && {
+    site.slurm !== null && {
       title: "Jobs",
       cell: ({ name: node, jobs }) => jobs.length > 0 && link(href("jobs", { node }), plural(jobs.length, "job")),
       sortBy: ({ jobs }) => jobs.length,

@@ -100,6 +100,7 @@ function verdict(site, loud, firing) {
     return say(loud[0]?.severity ?? "warning", title, hurt(site, loud), silenced);
   }
   if (doubts.length > 0) return say("unknown", "Not everything is known", silenced || "No alert fires.", ...doubts);
+  if (site.health === "unknown") return say("unknown", "Not everything is known", "Sign in to see the nodes.");
   if (silenced) return say("info", "Nothing new is wrong", silenced);
   if (site.findings > 0) return say("info", "No alert fires", `The checks have ${plural(site.findings, "finding")}.`);
   return say("ok", "Nothing is wrong", "No alert fires, and every source is up to date.");

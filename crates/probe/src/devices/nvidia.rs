@@ -17,8 +17,6 @@ const FABRIC_QUERY: &str = "--query-gpu=fabric.state,fabric.status,pci.bus_id";
 /// The kernel cuts `nv-fabricmanager` short.
 const FABRIC_MANAGER: &str = "nv-fabricmanage";
 const CSV: &str = "--format=csv,noheader,nounits";
-/// They stand in place of a value. So do `N/A` and `Not Supported`, which are no fault.
-const FAILURES: [&str; 4] = ["requires reset", "is lost", "Unknown Error", "ERR!"];
 const BUSY_PERCENT: u32 = 50;
 const MOST_LINES: usize = 50;
 /// Higher numbers are the driver's control devices.
@@ -100,7 +98,7 @@ fn parse(listing: &str) -> GpuReport {
     };
     let mut report = GpuReport::default();
     for line in listing.lines().map(str::trim).filter(|line| !line.is_empty()) {
-        let failure = cells(line).into_iter().find(|cell| FAILURES.iter().any(|words| cell.contains(words)));
+        let failure = cells(line).into_iter().find(|cell| crate::gpus::is_a_failure(cell));
         match state(line) {
             Some(gpu) => {
                 report.complaints.extend(failure.map(|cell| format!("{}: {cell}", gpu.pci)));

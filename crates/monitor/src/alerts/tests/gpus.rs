@@ -1,6 +1,8 @@
+use model::evidence::GpuText;
+
 use super::*;
 use crate::{
-    alerts::gpus::{NormalRows, Wanted, judge_gpus},
+    alerts::gpus::{FullSets, NormalRows, Wanted, judge_gpus},
     feed::{Gpu, GpuListing, Gpus},
 };
 
@@ -9,12 +11,28 @@ fn listing(first: Gpu, count: u32, losses: &[&str]) -> Gpus {
     let others = (1..count).map(|index| Gpu { index, ..Gpu::default() });
     let gpus = [first].into_iter().chain(others).map(|gpu| Gpu { node: "n1".into(), ..gpu }).collect();
     let losses = losses.iter().map(|&line| line.to_owned()).collect();
-    let listings = vec![GpuListing { node: "n1".into(), devices: Some(count as usize), losses }];
+    let listings = vec![GpuListing {
+        node: "n1".into(),
+        devices: Some(count as usize),
+        losses,
+        ..GpuListing::default()
+    }];
     Gpus { gpus, listings, unreachable: Vec::new() }
 }
 
 fn news(book: &mut Book, gpus: &Gpus, wanted: Wanted, normal: &NormalRows) -> Vec<String> {
-    (0..2).for_each(|_| book.judge(judge_gpus(gpus, wanted, normal), 0.0));
+    news_with(book, gpus, wanted, normal, &mut FullSets::default())
+}
+
+fn news_with(
+    book: &mut Book,
+    gpus: &Gpus,
+    wanted: Wanted,
+    normal: &NormalRows,
+    full: &mut FullSets,
+) -> Vec<String> {
+    full.learn(gpus, wanted);
+    (0..2).for_each(|_| book.judge(judge_gpus(gpus, wanted, normal, full), 0.0));
     let line =
         |Notice { alert, .. }| if alert.resolved.is_some() { "resolved".to_owned() } else { alert.summary };
     book.take_effects().notices.into_iter().map(line).collect()
@@ -67,4 +85,72 @@ fn remapped_rows_are_an_alert_until_their_count_is_accepted() {
     normal.accept(&rows(1), &book.accepted("gpus"));
     assert_eq!(news(&mut book, &rows(1), Wanted::NoSlurm, &normal), ["resolved"]);
     assert!(news(&mut book, &rows(2), Wanted::NoSlurm, &normal)[0].contains("2 rows"));
+}
+
+/// Each step has what nvidia-smi prints on n1, and what people are told then.
+fn assert_story(count: Option<u32>, steps: &[(String, &[&str])]) {
+    let slurm =
+        Slurm { nodes: vec![Node { name: "n1".into(), gpus: count, ..Node::default() }], ..Slurm::default() };
+    let wanted = if count.is_some() { Wanted::By(&slurm) } else { Wanted::NoSlurm };
+    let (mut book, mut full) = (Book::default(), FullSets::default());
+    for (text, told) in steps {
+        let mut gpus = Gpus::default();
+        crate::sources::gpus::add(&mut gpus, "n1", Ok(GpuText::Smi(text.clone())));
+        assert_eq!(news_with(&mut book, &gpus, wanted, &NormalRows::default(), &mut full), *told, "{text}");
+    }
+}
+
+fn row(index: u32, busy: &str, temperature: &str) -> String {
+    format!("{index}, GPU-{index}, {busy}, 1, 81559, {temperature}, 70.1, 0, NVIDIA H100\n")
+}
+
+#[test]
+fn a_failure_in_place_of_a_value_is_an_alert() {
+    let with = |busy, temperature| row(0, "5", "30") + &row(1, busy, temperature);
+    assert_story(
+        Some(2),
+        &[
+            (with("[Not Supported]", "[N/A]"), &[]),
+            (with("[Unknown Error]", "30"), &["GPU 1 of n1 cannot be read: nvidia-smi says [Unknown Error]"]),
+            (with("5", "30"), &["resolved"]),
+            (with("5", "ERR!"), &["GPU 1 of n1 cannot be read: nvidia-smi says ERR!"]),
+        ],
+    );
+    assert_story(None, &[(["ERR!"; 9].join(", "), &["n1 has lost 1 GPU"])]);
+}
+
+#[test]
+fn a_gpu_stays_lost_while_they_cannot_be_counted_and_no_card_has_come_back() {
+    assert_story(
+        Some(2),
+        &[
+            (row(0, "5", "30"), &["n1 shows 1 of the 2 GPUs that Slurm gives it"]),
+            (row(0, "[N/A]", "30"), &[]),
+            (row(0, "[N/A]", "30") + &row(1, "5", "30"), &["resolved"]),
+        ],
+    );
+    let split = |cards| (0..cards).map(|index| row(index, "[N/A]", "30")).collect::<String>();
+    assert_story(
+        Some(21),
+        &[
+            (split(3), &[]),
+            (split(1) + "GPU is lost", &["n1 has lost 1 GPU"]),
+            (split(2), &[]),
+            (split(3), &["resolved"]),
+        ],
+    );
+}
+
+#[test]
+fn the_loss_of_all_gpus_is_an_alert() {
+    for none in [
+        "No devices were found",
+        "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver. Make sure that it runs.",
+        "Failed to initialize NVML: Driver/library version mismatch\nNVML library version: 550.54",
+    ] {
+        assert_story(Some(0), &[(none.into(), &[])]);
+        let told = ["n1 shows 0 of the 1 GPU that Slurm gives it"];
+        assert_story(Some(1), &[(none.into(), &told), (row(0, "5", "30"), &["resolved"])]);
+        assert_story(None, &[("GPU is lost".into(), &["n1 has lost 1 GPU"]), (none.into(), &[])]);
+    }
 }

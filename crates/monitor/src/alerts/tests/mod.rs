@@ -1,4 +1,5 @@
 mod gpus;
+mod outages;
 mod silences;
 
 use super::{cluster::*, *};
@@ -177,14 +178,14 @@ fn nodes_behind_a_dead_switch_or_off_on_purpose_make_no_alert() {
         node("a", "idle", "drain"),
         node("b", "down", ""),
         node("c", "down", ""),
-        node("d", "down", "powered_down"),
+        node("d", "down", "reboot_issued"),
         node("e", "idle", ""),
     ];
     let mut switch =
         Condition::new("s", AlertKind::SwitchDown, "x", "leaf".into(), String::new()).on(["C"]).alert;
     switch.subnet = Some("s".into());
     let mut book = Book::default();
-    book.judge(judge_slurm(&Slurm { nodes, ..Slurm::default() }, &[switch]), 0.0);
+    book.judge(judge_slurm(&Slurm { nodes, ..Slurm::default() }, &[switch], &Unplugged::default()), 0.0);
     let summaries: Vec<_> = book.entries().map(|entry| entry.alert.summary.as_str()).collect();
     assert_eq!(summaries, ["b is down: no reason is given", "a is drained: no reason is given"]);
 }
@@ -214,21 +215,6 @@ fn a_finding_stays_while_its_rule_cannot_look_at_its_node() {
     assert_eq!(examine(&mut book, Some(checks::Severity::Error), &[always]), ["+n1"]);
     assert_eq!(examine(&mut book, None, &[always, "n[1-2]: nvidia-smi: it failed"]), NOTHING);
     assert_eq!(examine(&mut book, None, &[always, "n2: it failed", "n1: its finding is silenced"]), ["-n1"]);
-}
-
-#[test]
-fn nodes_have_a_while_to_follow_their_switch_back() {
-    let mut switch = Condition::new("s", AlertKind::SwitchDown, "x", "leaf".into(), String::new()).on(["a"]);
-    switch.alert.subnet = Some("s".into());
-    let mut book = Book::default();
-    assert_eq!([look(&mut book, &[switch]), look(&mut book, &[])].concat(), ["+leaf", "-leaf"]);
-    let nodes = vec![Node { name: "a".into(), state: "down".into(), ..Node::default() }];
-    let slurm = Slurm { nodes, ..Slurm::default() };
-    for (now, news) in [(309.0, &[][..]), (310.0, &["+a"])] {
-        book.expire(now);
-        book.judge(judge_slurm(&slurm, &book.causes()), now);
-        assert_eq!(told(&mut book), news);
-    }
 }
 
 #[test]
@@ -264,7 +250,7 @@ fn a_node_that_is_silent_or_in_error_has_one_alert_also_once_it_is_down() {
             ..Node::default()
         };
         let nodes = ["a", "b", "c"].into_iter().zip(states).map(node).collect();
-        book.judge(judge_slurm(&Slurm { nodes, ..Slurm::default() }, &[]), 0.0);
+        book.judge(judge_slurm(&Slurm { nodes, ..Slurm::default() }, &[], &Unplugged::default()), 0.0);
         Vec::from_iter(book.take_effects().notices.into_iter().map(|notice| notice.alert.summary))
     };
     let (silent, booting) = (("mixed", "not_responding"), ("idle", "not_responding powering_up"));
@@ -281,7 +267,9 @@ fn a_nodes_own_view_of_an_accepted_link_or_of_a_bad_gpu_is_no_second_alert() {
     let health = Health { report: checks::Report { findings, skipped: Vec::new() }, ..Health::default() };
     let lost = Condition::new("gpus", AlertKind::GpuLost, "n2", "n2".into(), String::new()).on(["n2"]);
     let mut book = Book::default();
-    book.judge(judge_health(&health, &[lost.alert], &["n1".to_owned()].into()), 0.0);
+    let (mut unplugged, at_work) = (Unplugged::default(), [Node { name: "n1".into(), ..Node::default() }]);
+    [0.0, 300.0].into_iter().for_each(|now| unplugged.update(&["n1".to_owned()], &at_work, now));
+    book.judge(judge_health(&health, &[lost.alert], &unplugged), 0.0);
     assert_eq!(Vec::from_iter(book.entries().map(|entry| entry.alert.rule.as_deref())), [Some("disk-full")]);
 }
 

@@ -50,3 +50,16 @@ fn ending_the_silence_of_one_alert_ends_all_of_its_own_and_none_of_the_others() 
     assert_eq!(look(&mut book, &both), NOTHING);
     assert_eq!(Vec::from_iter(book.entries().map(|entry| entry.alert.silenced_by)), [None, Some(1)]);
 }
+
+#[test]
+fn a_silence_that_was_stored_with_blanks_covers_all_that_it_names() {
+    for (device, told) in
+        [("node13  node[14,16]", &["+node15"][..]), ("node13 mlx5_0", &["+node13", "+node14", "+node15"])]
+    {
+        let mut stored = Book::default().silence(of_device(device), None, 0.0);
+        stored.covers.clear();
+        upgrade_silence(&mut stored, |name| name == "node13 mlx5_0");
+        let mut book = Book::new(&Recovered { silences: vec![stored], ..Recovered::default() });
+        assert_eq!(look(&mut book, &[down("node13"), down("node14"), down("node15")]), told);
+    }
+}

@@ -16,7 +16,7 @@ use crate::{
 };
 
 pub async fn nodes(State(service): State<Service>) -> LazyJson {
-    let picture = service.picture();
+    let picture = service.picture_of_nodes();
     let sources: Vec<_> =
         [SLURM, HEALTH, GPUS].into_iter().filter_map(|name| picture.source(name, now())).collect();
     let is_current = sources.iter().all(|source| source.state == SourceState::Ok);

@@ -6,6 +6,8 @@ mod fabric;
 mod openapi;
 mod overview;
 mod search;
+#[cfg(test)]
+mod tests;
 mod view;
 
 use axum::{

@@ -25,7 +25,9 @@ const LULL: Duration = Duration::from_millis(100);
 pub async fn overview(State(service): State<Service>) -> Json<Overview> {
     let (picture, time) = (service.picture(), now());
     let sources: Vec<_> = picture.sources(time).collect();
-    let unknown = sources.iter().any(|source| source.state != SourceState::Ok).then_some(Health::Unknown);
+    let is_partial =
+        service.withholds_nodes() || sources.iter().any(|source| source.state != SourceState::Ok);
+    let unknown = is_partial.then_some(Health::Unknown);
     Json(Overview {
         name: picture.name.clone(),
         version: env!("CARGO_PKG_VERSION").to_owned(),

@@ -29,7 +29,7 @@ pub fn parse(node: &str, text: &str) -> Result<(Vec<Gpu>, GpuListing), String> {
         return Err("DCGM's exporter lists no GPU".to_owned());
     }
     let devices = cards.values().map(|card| card.instances.keys().flatten().count().max(1)).sum();
-    let listing = GpuListing { node: node.to_owned(), devices: Some(devices), losses: Vec::new() };
+    let listing = GpuListing { node: node.to_owned(), devices: Some(devices), ..GpuListing::default() };
     Ok((cards.into_iter().map(|(index, card)| gpu(node, index, card)).collect(), listing))
 }
 

@@ -1,6 +1,7 @@
 //! GPUs: from DCGM's exporter where a node runs one, else from nvidia-smi.
 
 mod dcgm;
+mod rota;
 mod smi;
 
 use std::{
@@ -8,30 +9,28 @@ use std::{
     net::{SocketAddr, ToSocketAddrs},
     path::Path,
     thread,
-    time::{Duration, Instant},
 };
 
 use model::evidence::{GpuText, Probed, ReadGpus};
 use ops::watch::{Lookout, Way, local_environment};
-use probe::gpus::{DCGM_PORT, SMI_FINDS_NONE, ask_exporter};
+use probe::gpus::{DCGM_PORT, ask_exporter};
 
+pub use self::rota::GpuNodes;
+use self::rota::Rota;
 use crate::feed::{Gpus, Unreachable};
 
-/// How long a node that has no GPU, and declares none, is left in peace.
-const REST: Duration = Duration::from_secs(3600);
-/// The same for one that cannot be reached, since each try holds up the others.
-const AWAY_REST: Duration = Duration::from_secs(300);
 const EXPORTERS_AT_ONCE: usize = 32;
 const NO_TOOL: &str = "it has neither DCGM's exporter on port 9400 nor nvidia-smi";
 
-fn add(all: &mut Gpus, node: &str, text: Probed<GpuText>) {
+pub(crate) fn add(all: &mut Gpus, node: &str, text: Probed<GpuText>) {
     let read = text.and_then(|text| match text {
         GpuText::Dcgm(text) => dcgm::parse(node, &text),
         GpuText::Smi(text) => smi::parse(node, &text),
     });
     match read {
         Ok((gpus, listing)) => {
-            let reason = "nvidia-smi lists no GPU".to_owned();
+            let why = listing.complaint.as_ref().map(|line| format!(": {line}")).unwrap_or_default();
+            let reason = format!("nvidia-smi lists no GPU{why}");
             all.unreachable.extend(gpus.is_empty().then(|| Unreachable { node: node.to_owned(), reason }));
             all.gpus.extend(gpus);
             all.listings.push(listing);
@@ -57,17 +56,15 @@ fn ask_exporters<T: Sync>(
 }
 
 /// `None` where the file says that no node has GPUs.
-pub fn of_cluster(way: &Way) -> Option<impl FnMut() -> Probed<Gpus> + use<>> {
+pub fn of_cluster(way: &Way, of_slurm: GpuNodes) -> Option<impl FnMut() -> Probed<Gpus> + use<>> {
     let may_have =
         |node: &&spec::Node| node.gpus.as_ref().map_or(node.roles.compute, |groups| !groups.is_empty());
     let (cluster, has_key, mut lookout) = (way.cluster.clone(), way.has_key, Lookout::new(way.clone()));
     cluster.nodes.iter().find(may_have)?;
-    // Those that have shown GPUs have no time here.
-    let mut rests_until: HashMap<_, Option<Instant>> = HashMap::new();
+    let declared = cluster.nodes.iter().filter(|node| node.gpus.is_some());
+    let mut rota = Rota::new(declared.map(|node| node.name.to_string()).collect(), of_slurm);
     Some(move || {
-        let is_due = |node: &&spec::Node| {
-            rests_until.get(&node.name).copied().flatten().is_none_or(|until| until <= Instant::now())
-        };
+        let is_due = |node: &&spec::Node| rota.is_due(node.name.as_str());
         let nodes: Vec<_> = cluster.nodes.iter().filter(may_have).filter(is_due).collect();
         // The admin's machine need not be on the cluster's network, so from there each node is asked over SSH.
         let direct = |node: &&spec::Node| {
@@ -82,24 +79,15 @@ pub fn of_cluster(way: &Way) -> Option<impl FnMut() -> Probed<Gpus> + use<>> {
         let mut all = Gpus::default();
         for (node, text) in nodes.into_iter().zip(exported) {
             let answer = told.remove(&node.name).map(|answer| answer.map_err(|fault| fault.to_string()));
-            let is_expected = node.gpus.is_some() || rests_until.get(&node.name) == Some(&None);
-            match answer.unwrap_or(Ok(Ok(text))) {
-                Ok(Ok(None)) if !is_expected => {
-                    rests_until.insert(node.name.clone(), Some(Instant::now() + REST));
-                    lookout.let_go(&node.name);
-                }
-                // Node health tells of a node that is away. nvidia-smi also fails where there is no GPU.
-                Err(_) | Ok(Err(_)) if !is_expected => {
-                    _ = rests_until.insert(node.name.clone(), Some(Instant::now() + AWAY_REST))
-                }
-                Ok(Ok(Some(GpuText::Smi(text)))) if !is_expected && text.trim() == SMI_FINDS_NONE => {
-                    _ = rests_until.insert(node.name.clone(), Some(Instant::now() + AWAY_REST))
-                }
-                answer => {
-                    rests_until.insert(node.name.clone(), None);
-                    let text = answer.flatten().and_then(|text| text.ok_or_else(|| NO_TOOL.to_owned()));
-                    add(&mut all, node.name.as_str(), text);
-                }
+            let answer = answer.unwrap_or(Ok(Ok(text))).flatten();
+            if rota.takes(node.name.as_str(), &answer) {
+                add(
+                    &mut all,
+                    node.name.as_str(),
+                    answer.and_then(|text| text.ok_or_else(|| NO_TOOL.to_owned())),
+                );
+            } else if matches!(answer, Ok(None)) {
+                lookout.let_go(&node.name);
             }
         }
         Ok(all)

@@ -1,10 +1,11 @@
 //! nvidia-smi's answer to `probe::gpus::SMI_FIELDS`. What it does not know, it writes as words in brackets.
 
-use probe::gpus::{SMI_FINDS_NONE, tells_of_a_lost_gpu};
+use probe::gpus::{is_a_failure, tells_of_a_lost_gpu, tells_of_no_gpu};
 
 use super::{bytes, figure};
 use crate::feed::{Gpu, GpuListing};
 
+const COLUMNS: usize = 9;
 const LONGEST_QUOTE: usize = 200;
 
 fn quoted(text: &str) -> String {
@@ -12,23 +13,37 @@ fn quoted(text: &str) -> String {
 }
 
 pub fn parse(node: &str, text: &str) -> Result<(Vec<Gpu>, GpuListing), String> {
-    let (losses, others): (Vec<_>, Vec<_>) = text.lines().partition(|line| tells_of_a_lost_gpu(line));
-    let gpus: Vec<_> = others.into_iter().filter_map(|line| gpu(node, line)).collect();
-    if gpus.is_empty() && losses.is_empty() && !text.contains(SMI_FINDS_NONE) {
+    let (mut gpus, mut may_be_split) = (Vec::new(), false);
+    let mut listing = GpuListing { node: node.to_owned(), ..GpuListing::default() };
+    for line in text.lines() {
+        let cells: Vec<_> = line.splitn(COLUMNS, ',').map(str::trim).collect();
+        let failure = cells.iter().find(|cell| cells.len() == COLUMNS && is_a_failure(cell));
+        match gpu(node, &cells).filter(|_| !tells_of_a_lost_gpu(line)) {
+            Some(gpu) => {
+                // A card that is split by MIG has no utilization, and its instances are not listed.
+                may_be_split |= gpu.utilization.is_none() && !gpu.needs_reset && !is_a_failure(cells[2]);
+                listing
+                    .failures
+                    .extend(failure.filter(|_| !gpu.needs_reset).map(|cell| (gpu.index, quoted(cell))));
+                gpus.push(gpu);
+            }
+            None if failure.is_some() || tells_of_a_lost_gpu(line) => listing.losses.push(quoted(line)),
+            None if tells_of_no_gpu(line) => listing.complaint = Some(quoted(line)),
+            None => {}
+        }
+    }
+    if gpus.is_empty() && listing.losses.is_empty() && listing.complaint.is_none() {
         return Err(format!("nvidia-smi lists no GPU: {}", quoted(text)));
     }
-    // A card that is split by MIG has no utilization, and its instances are not listed.
-    let may_be_split = gpus.iter().any(|gpu| gpu.utilization.is_none() && !gpu.needs_reset);
-    let losses = losses.into_iter().map(quoted).collect();
-    let listing =
-        GpuListing { node: node.to_owned(), devices: (!may_be_split).then_some(gpus.len()), losses };
+    listing.devices = (!may_be_split).then_some(gpus.len());
     Ok((gpus, listing))
 }
 
-fn gpu(node: &str, line: &str) -> Option<Gpu> {
-    let fields: Vec<_> = line.splitn(9, ',').map(str::trim).collect();
-    let [index, uuid, busy, used, total, temperature, power, errors, model] = fields[..] else { return None };
-    let word = |text: &str| (!text.is_empty() && !text.starts_with('[')).then(|| text.to_owned());
+fn gpu(node: &str, cells: &[&str]) -> Option<Gpu> {
+    let [index, uuid, busy, used, total, temperature, power, errors, model] = cells[..] else { return None };
+    let word = |text: &str| {
+        (!text.is_empty() && !text.starts_with('[') && !is_a_failure(text)).then(|| text.to_owned())
+    };
     Some(Gpu {
         node: node.to_owned(),
         index: index.parse().ok()?,
@@ -43,7 +58,7 @@ fn gpu(node: &str, line: &str) -> Option<Gpu> {
         uncorrected_ecc_errors: errors.parse().ok(),
         uncorrectable_remapped_rows: None,
         row_remap_failed: None,
-        needs_reset: line.contains("requires reset"),
+        needs_reset: cells.iter().any(|cell| cell.contains("requires reset")),
         last_xid: None,
     })
 }

@@ -15,7 +15,7 @@ use slurm::{
 };
 use spec::{Cluster, Health};
 
-use super::Desk;
+use super::{Desk, privacy::PrivacyReader};
 use crate::{
     Privacy,
     feed::{Job, JobReport, Node, Slurm},
@@ -26,11 +26,12 @@ const REPORT_DAYS: i64 = 30;
 pub struct Direct {
     host: SlurmHost,
     cluster: Option<Arc<Cluster>>,
+    privacy: PrivacyReader,
 }
 
 impl Direct {
     pub fn new(host: SlurmHost, cluster: Option<Arc<Cluster>>) -> Self {
-        Self { host, cluster }
+        Self { host, cluster, privacy: PrivacyReader::default() }
     }
 
     fn nodes(&mut self) -> Result<Vec<(NodeStatus, Detail)>, String> {
@@ -60,8 +61,7 @@ impl Desk for Direct {
         let queue = self.host.run(&queue_detail::command(mark)).map_err(silent)?;
         let jobs = queue_detail::parse(&queue, mark).map_err(|error| error.to_string())?;
         // After the queue, so that no job is shown under settings that are older than it is.
-        let config = self.host.run(&["scontrol", "show", "config"]);
-        let privacy = config.map_or(Privacy::ALL, |shown| Privacy::of_config(&shown));
+        let privacy = self.privacy.read(|argv| self.host.run(argv), crate::now());
         Ok(Slurm { nodes, jobs: jobs.into_iter().map(job).collect(), privacy })
     }
 
@@ -79,7 +79,7 @@ impl Desk for Direct {
         let json = serde_json::to_value(&report).map_err(|error| error.to_string())?;
         // Without accounting this fails, and the history is a log on the controller.
         let config = self.host.run(&["sacctmgr", "show", "config"]);
-        let is_public = config.is_ok_and(|shown| Privacy::lets_all_read_accounting(&shown));
+        let is_public = config.is_ok_and(|shown| !Privacy::of_accounting(&shown).history);
         Ok(JobReport { json, html: Some(render::html_page(&document)), is_public })
     }
 

@@ -2,6 +2,7 @@
 
 mod broker;
 mod direct;
+mod privacy;
 
 pub use self::broker::answer_monitor;
 pub(super) use self::{broker::Broker, direct::Direct, direct::gpu_nodes};
