@@ -76,6 +76,35 @@ fn a_list_that_lacks_a_line_or_is_there_twice_is_refused() {
     }
 }
 
+#[test]
+fn a_switch_that_the_list_lacks_is_no_host() {
+    let list = |peers: &[(u16, u8, &str)]| {
+        let row = |(own, (lid, port, name)): (u8, &(u16, u8, &str))| {
+            format!(
+                "  1 {own}[  ] ==( 4X 25.78125 Gbps Active/  LinkUp)==> {lid} {port}[  ] \"{name}\" ( )\n"
+            )
+        };
+        let rows: String = (1..).zip([(2, 1, "n1 mlx5_0")].iter().chain(peers)).map(row).collect();
+        parse_dump(&format!("Switch: 0x0002c90300200001 leaf1:\n{rows}"))
+    };
+    let managed = "MF0;spine1:MSB7800/U1";
+    for peers in [
+        &[(7, 1, "spine1")][..],
+        &[(7, 1, "ibs1")],
+        &[(7, 2, "Quantum Mellanox Technologies")],
+        &[(7, 1, managed), (7, 2, managed)],
+        &[(7, 1, "rack1 ibs1"), (7, 2, "rack1 ibs1")],
+    ] {
+        let error = list(peers).unwrap_err();
+        assert!(error.cause.contains("cut off or filtered") && error.cause.contains(peers[0].2), "{peers:?}");
+        assert_eq!(error.line, 3);
+    }
+    // Two hosts with one LID are a fault of the fabric, and not of the list.
+    for peers in [[(7, 1, "n2 ibp1s0"), (7, 1, "n3 HCA-1")], [(0, 1, "n2 mlx4_0"), (0, 2, "n2 mlx4_0")]] {
+        assert_eq!(list(&peers).unwrap().cables().count(), 3, "{peers:?}");
+    }
+}
+
 proptest! {
     #![proptest_config(seeded(400))]
 

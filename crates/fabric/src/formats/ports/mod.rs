@@ -6,12 +6,12 @@ mod devices;
 mod link_info;
 mod report;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 pub use devices::adopt_guids;
 
 use super::{BadLine, dump_line, warnings};
-use crate::{End, Gap, GapKind, Guid, Kind, Rate, Status, Topology, plain_text};
+use crate::{End, Gap, GapKind, Guid, Kind, Rate, Status, Topology, UNICAST_LIDS, plain_text};
 
 const AGAIN: &str = "save the whole output again, as with `iblinkinfo -l > FILE` or `ibnetdiscover > FILE`";
 /// No adapter has more.
@@ -106,18 +106,40 @@ fn topology(mut rows: Vec<Numbered>) -> Result<(Topology, Vec<End>), BadLine> {
     Ok((topology, ends))
 }
 
+/// Whether this is what a driver or a factory calls an adapter, as in `n1 mlx5_0` or `n1 HCA-1`.
+fn describes_an_adapter(name: &str) -> bool {
+    const MODELS: [&str; 7] =
+        ["HCA", "ConnectX", "ConnectIB", "Connect-IB", "InfiniHost", "BlueField", "Aggregation Node"];
+    const DEVICES: [&str; 8] = ["mlx", "mthca", "qib", "hfi", "ipath", "ibp", "ibs", "ibo"];
+    let is_device = |word: &str| {
+        let mut numbers = DEVICES.iter().filter_map(|device| word.strip_prefix(device));
+        numbers.any(|number| number.starts_with(|c: char| c.is_ascii_digit()))
+    };
+    MODELS.iter().any(|model| name.contains(model)) || name.split(' ').skip(1).any(is_device)
+}
+
 /// Older releases of iblinkinfo list only switches, as does `--switches-only`. A host is then known from the line
 /// of its switch. Without `-l` that lacks its GUID, so it gets a small one that no vendor has.
-fn add_unlisted_hosts(rows: &mut Vec<Numbered>) {
+///
+/// A switch that a partial list lacks looks much the same, so a device must show that it is an adapter.
+fn add_unlisted_hosts<'a>(rows: &mut Vec<Numbered<'a>>) {
     let kinds = devices::kinds(rows);
     if kinds.iter().any(|&kind| kind != Kind::Switch) || rows.iter().any(|(_, row)| row.status.is_none()) {
         return;
     }
     let counterparts = Counterparts::new(rows);
-    let is_host = |row: &Row| {
-        row.far.is_some_and(|far| (1..=MOST_PORTS_OF_AN_ADAPTER).contains(&far.port))
-            && counterparts.of(row).is_empty()
+    // Only a switch has one address for several ports.
+    let mut ports = HashMap::<_, HashSet<_>>::new();
+    for side in rows.iter().flat_map(|(_, row)| [Some(row.near), row.far]).flatten() {
+        ports.entry((side.lid, side.guid, side.name)).or_default().insert(side.port);
+    }
+    let is_adapter = |far: Side<'a>| {
+        let has_address = far.guid.is_some() || UNICAST_LIDS.contains(&far.lid);
+        (1..=MOST_PORTS_OF_AN_ADAPTER).contains(&far.port)
+            && describes_an_adapter(far.name)
+            && !(has_address && ports[&(far.lid, far.guid, far.name)].len() > 1)
     };
+    let is_host = |row: &Row<'a>| row.far.is_some_and(is_adapter) && counterparts.of(row).is_empty();
     let hosts: Vec<_> = rows
         .iter()
         .filter(|(_, row)| is_host(row))
