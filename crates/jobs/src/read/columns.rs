@@ -45,6 +45,9 @@ pub enum Column {
     ReqGres,
     /// A layout lists it as `FreeText`, and has its position too.
     JobName,
+    /// A layout lists these two as `Unused`, and has their positions too.
+    CpuTime,
+    CpuTimeRaw,
     /// Any that is not used, and that users fill with what they like.
     FreeText,
     Unused,
@@ -129,7 +132,11 @@ impl Layout {
                 .iter()
                 .position(|name| name.as_ref().trim_ascii().eq_ignore_ascii_case(wanted))
         };
-        positions[Column::JobName as usize] = position_of(b"JobName").map(|position| position as u16);
+        for (column, name) in
+            [(Column::JobName, "JobName"), (Column::CpuTime, "CPUTime"), (Column::CpuTimeRaw, "CPUTimeRAW")]
+        {
+            positions[column as usize] = position_of(name.as_bytes()).map(|position| position as u16);
+        }
         let constraints = position_of(b"Constraints");
         (known.iter().flatten().count() >= 2).then_some(Self { columns, constraints, positions })
     }

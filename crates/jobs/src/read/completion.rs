@@ -6,6 +6,8 @@
 //! ```text
 //! JobId UserId | Name | JobState ... ProcCnt | WorkDir | ReservationName Tres Account | WcKey | Cluster SubmitTime ...
 //! ```
+//!
+//! A full disk cuts a record anywhere, and the next one then follows it, often on the same line.
 
 use memchr::memmem;
 
@@ -13,12 +15,13 @@ use super::{
     blocks::{Lines, first_line},
     columns::{COLUMNS, Column},
     row::{self, Fault},
-    values::until,
+    values::{digits, leading_digits, until},
     worker::{Remark, Worker},
 };
 
 /// Slurm limits a name to 1,024 bytes, and a folder has no more than 4,096.
 const MOST_RECORD_BYTES: usize = 16 << 10;
+const CUT: Fault = Fault::Sense("it is cut off or damaged");
 
 pub struct CompletionLog;
 
@@ -28,22 +31,29 @@ impl Lines for CompletionLog {
         if matches!(line.trim_ascii(), [] | [0x1a] | [b'#', ..]) {
             return length;
         }
-        let mut more_lines = 0;
-        while self.begins_record(line) && !is_whole(&text[..length]) && length < MOST_RECORD_BYTES {
-            let (next, next_length) = first_line(&text[length..]);
-            if next_length == 0 || (self.begins_record(next) && !ends_in_users_text(&text[..length])) {
-                break;
-            }
-            if self.begins_record(next) {
-                worker.remark(Remark::RecordInText);
-            }
-            length += next_length;
-            more_lines += 1;
+        while self.begins_record(line)
+            && !is_whole(&text[..length])
+            && length < text.len().min(MOST_RECORD_BYTES)
+        {
+            length += first_line(&text[length..]).1;
         }
-        if let Err(fault) = add(text[..length].trim_ascii(), worker) {
-            worker.skip(fault, line);
+        let last_line = worker.line + line_breaks(&text[..length - 1]);
+        let (mut record, mut follows_a_cut) = (text[..length].trim_ascii(), false);
+        while let Some(at) = cut(record) {
+            worker.skip(CUT, first_line(&record[..at]).0);
+            worker.line += line_breaks(&record[..at]);
+            (record, follows_a_cut) = (&record[at..], true);
         }
-        worker.line += more_lines;
+        match add(record, worker) {
+            Err(fault) => worker.skip(fault, first_line(record).0),
+            // What looks cut may be a name, which then chose this record's user and name.
+            Ok(()) if follows_a_cut => {
+                let id = worker.last_job().map(|job| job.id);
+                worker.asides().never_ours.extend(id);
+            }
+            Ok(()) => {}
+        }
+        worker.line = last_line;
         length
     }
 
@@ -64,36 +74,66 @@ fn rfind(text: &[u8], key: &str) -> Option<usize> {
     memmem::rfind(text, key.as_bytes())
 }
 
-/// What follows the last of the keys, if they all stand in this order.
-fn after<'a>(text: &'a [u8], keys: &[&str]) -> Option<&'a [u8]> {
-    keys.iter().try_fold(text, |rest, key| Some(&rest[find(rest, key)? + key.len()..]))
+fn line_breaks(text: &[u8]) -> u64 {
+    memchr::memchr_iter(b'\n', text).count() as u64
+}
+
+/// Whether the key's last value is one that Slurm could have written.
+fn has(text: &[u8], key: &str, parses: fn(&[u8]) -> bool) -> bool {
+    rfind(text, key).is_some_and(|at| parses(&text[at + key.len()..]))
+}
+
+fn begins_with_state(text: &[u8]) -> bool {
+    text.first().is_some_and(u8::is_ascii_uppercase)
+}
+
+fn begins_with_time(text: &[u8]) -> bool {
+    match leading_digits(text) {
+        Some((_, [b'-', _, _, b'-', _, _, b'T', _, _, b':', _, _, b':', _, b'0'..=b'9', ..])) => true,
+        Some((since_1970, _)) => since_1970 >= 1_000_000_000,
+        None => [&b"Unknown"[..], b"unknown", b"None"].iter().any(|word| text.starts_with(word)),
+    }
+}
+
+/// Each stretch from `JobState` up to `WorkDir` that has a state and both times, with its place. The last comes
+/// first, and is Slurm's unless the folder imitates them all.
+fn runs(text: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
+    let mut end = text.len();
+    let candidates = memmem::rfind_iter(text, b" JobState=").map(move |start| {
+        let keys = &text[start..std::mem::replace(&mut end, start)];
+        (start, &keys[..find(keys, " WorkDir=").unwrap_or(keys.len())])
+    });
+    candidates.filter(|(_, keys)| {
+        has(keys, " JobState=", begins_with_state)
+            && [" StartTime=", " EndTime="].iter().all(|key| has(keys, key, begins_with_time))
+    })
 }
 
 fn is_whole(record: &[u8]) -> bool {
-    after(record, &[" StartTime=", " EndTime=", " SubmitTime="]).is_some()
+    runs(record).next().is_some_and(|(at, _)| has(&record[at..], " SubmitTime=", begins_with_time))
 }
 
-/// Where a line breaks off among Slurm's own keys, the record was cut, and the next line is another.
-fn ends_in_users_text(beginning: &[u8]) -> bool {
-    let own_keys = |name| after(name, &[" JobState=", " Partition=", " TimeLimit="]);
-    after(beginning, &[" Name="])
-        .is_some_and(|name| own_keys(name).is_none_or(|rest| find(rest, " WorkDir=").is_some()))
+/// Where, after its own beginning, the text looks like that of another record.
+fn other_beginnings(text: &[u8]) -> impl Iterator<Item = usize> {
+    memmem::find_iter(text, b"JobId=").filter(move |&at| {
+        let (id, rest) = until(&text[at + "JobId=".len()..], b' ');
+        at > 0 && digits(id).is_some() && rest.starts_with(b"UserId=")
+    })
 }
 
-/// The keys from `JobState` up to `WorkDir`, in the text from `Name` on. Of several such, the last is Slurm's
-/// unless the folder imitates them all.
-fn keys_of_the_run<'a>(text: &'a [u8], worker: &mut Worker) -> &'a [u8] {
-    let mut end = text.len();
-    let candidates = memmem::rfind_iter(text, b" JobState=").map(|start| {
-        let keys = &text[start..std::mem::replace(&mut end, start)];
-        &keys[..find(keys, " WorkDir=").unwrap_or(keys.len())]
-    });
-    let mut whole = candidates.filter(|keys| after(keys, &[" StartTime=", " EndTime="]).is_some());
-    let last = whole.next().unwrap_or(text);
-    if whole.next().is_some() {
-        worker.remark(Remark::RecordInText);
-    }
-    last
+/// Where the first record breaks off and another begins. That one has a run of its own, which a folder's text
+/// lacks, and it does not begin within the first one's name.
+fn cut(text: &[u8]) -> Option<usize> {
+    other_beginnings(text).find(|&at| {
+        let (before, next) = text.split_at(at);
+        let has_group = find(next, " Name=").is_some_and(|name| find(&next[..name], " GroupId=").is_some());
+        let is_past_the_name =
+            has(before, " JobState=", begins_with_state) || has(before, " SubmitTime=", begins_with_time);
+        runs(next).next().is_some()
+            && (find(before, " Name=").is_none()
+                || runs(before).next().is_some()
+                || (is_past_the_name && has_group))
+    })
 }
 
 fn pairs(text: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
@@ -104,21 +144,29 @@ fn add(record: &[u8], worker: &mut Worker) -> Result<(), Fault> {
     if !record.starts_with(b"JobId=") {
         return Err(Fault::Sense("it does not begin with JobId="));
     }
+    let mut runs = runs(record);
+    let (run_at, run) = runs.next().ok_or(CUT)?;
+    let (before_run, from_run) = record.split_at(run_at);
+    if !has(from_run, " SubmitTime=", begins_with_time) {
+        return Err(CUT);
+    }
+    if runs.next().is_some() || other_beginnings(record).next().is_some() {
+        worker.remark(Remark::RecordInText);
+    }
     let mut cells: [Option<&[u8]>; COLUMNS] = [None; COLUMNS];
     let mut keep_first = |column: Column, value| _ = cells[column as usize].get_or_insert(value);
-    let (head, from_name) =
-        record.split_at(find(record, " Name=").or_else(|| find(record, " JobState=")).unwrap_or(0));
-    for (key, value) in pairs(if head.is_empty() { record } else { head }) {
+    let (head, name) = before_run.split_at(find(before_run, " Name=").unwrap_or(run_at));
+    for (key, value) in pairs(head) {
         match key {
             b"JobId" => keep_first(Column::JobId, value),
             b"UserId" => keep_first(Column::User, until(value, b'(').0),
             _ => {}
         }
     }
-    if let Some(name) = from_name.strip_prefix(b" Name=") {
-        keep_first(Column::JobName, &name[..find(name, " JobState=").unwrap_or(name.len())]);
+    if let Some(name) = name.strip_prefix(b" Name=") {
+        keep_first(Column::JobName, name);
     }
-    for (key, value) in pairs(keys_of_the_run(from_name, worker)) {
+    for (key, value) in pairs(run) {
         match key {
             // A run that was requeued is logged once its job is pending again.
             b"JobState" if value == b"PENDING" => keep_first(Column::State, b"REQUEUED"),
@@ -133,10 +181,9 @@ fn add(record: &[u8], worker: &mut Worker) -> Result<(), Fault> {
             _ => {}
         }
     }
-    let submit = rfind(from_name, " SubmitTime=").unwrap_or(from_name.len());
+    let submit = rfind(from_run, " SubmitTime=").unwrap_or(from_run.len());
     let mut cluster = None;
-    for (key, value) in
-        pairs(&from_name[rfind(&from_name[..submit], " ReservationName=").unwrap_or(0)..submit])
+    for (key, value) in pairs(&from_run[rfind(&from_run[..submit], " ReservationName=").unwrap_or(0)..submit])
     {
         match key {
             b"Tres" => keep_first(Column::ReqTres, value),
@@ -146,7 +193,7 @@ fn add(record: &[u8], worker: &mut Worker) -> Result<(), Fault> {
         }
     }
     let (mut array, mut task) = (None, None);
-    for (key, value) in pairs(&from_name[submit..]) {
+    for (key, value) in pairs(&from_run[submit..]) {
         match key {
             b"SubmitTime" => keep_first(Column::Submit, value),
             b"EligibleTime" => keep_first(Column::Eligible, value),

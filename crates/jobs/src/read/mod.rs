@@ -209,7 +209,7 @@ impl Reader {
         }
         history.repeated_records = merge::drop_repeats(&mut history.blocks, &history.names);
         pbs::count_suspensions(&mut history.blocks, &asides);
-        history.own_jobs = own_jobs::leave_out(&mut history, &asides.named_like_ours.into_iter().collect());
+        history.own_jobs = own_jobs::leave_out(&mut history, &asides);
         if history.own_jobs > 0 {
             (history.span, history.firsts) = extent(history.jobs());
         }
@@ -225,6 +225,8 @@ fn end_running_jobs(history: &mut History) {
     history.blocks.par_iter_mut().flatten_iter().for_each(|job| {
         if job.start.is_some() && job.end.is_none() {
             job.end = last;
+            let covered = job.run().map_or(0, |(start, end)| (end - start).max(0));
+            job.suspended = i64::from(job.suspended).min(covered) as u32;
         }
     });
 }

@@ -2,6 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
+use super::worker::Asides;
 use crate::{History, Job, JobId, Kind, Name, Stage, calendar::DAY};
 
 /// They run as this user.
@@ -40,8 +41,10 @@ fn is_as_small_as_a_trial(job: &Job) -> bool {
         && job.end.is_some_and(|end| end.get() - start <= MOST_SECONDS)
 }
 
-/// `named` are the jobs that bear one of our names. Returns how many jobs it left out.
-pub fn leave_out(history: &mut History, named: &HashSet<JobId>) -> u64 {
+/// Returns how many jobs it left out.
+pub fn leave_out(history: &mut History, asides: &Asides) -> u64 {
+    let [named, never_ours] =
+        [&asides.named_like_ours, &asides.never_ours].map(|ids| ids.iter().collect::<HashSet<&JobId>>());
     let users = history.names.all(Kind::User);
     let is_own_user: Vec<_> = users.iter().map(|user| stands_for(user.as_bytes(), USER)).collect();
     if named.is_empty() && !is_own_user.contains(&true) {
@@ -61,6 +64,9 @@ pub fn leave_out(history: &mut History, named: &HashSet<JobId>) -> u64 {
     };
     let count = |blocks: &[Vec<Job>]| blocks.iter().map(Vec::len).sum::<usize>();
     let before = count(&history.blocks);
-    history.blocks.iter_mut().for_each(|block| block.retain(|job| !is_own(job)));
+    history
+        .blocks
+        .iter_mut()
+        .for_each(|block| block.retain(|job| !is_own(job) || never_ours.contains(&job.id)));
     (before - count(&history.blocks)) as u64
 }

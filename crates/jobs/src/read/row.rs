@@ -166,10 +166,8 @@ fn times<'a>(cells: &impl Cells<'a>, job: &mut Job, worker: &mut Worker) -> Resu
         return Ok(());
     };
 
-    let elapsed = || {
-        let raw = || cells.get(Column::ElapsedRaw).and_then(values::count).map(u64::from);
-        cells.get(Column::Elapsed).and_then(values::duration).or_else(raw).map(|seconds| seconds as i64)
-    };
+    let ran = seconds_run(cells, job.held.cpus);
+    let elapsed = || ran.or_else(|| Some(values::duration(cells.get(Column::Elapsed)?)? as i64));
     let is_over =
         end.is_some() || (cells.get(Column::End).is_none() && cells.text(Column::State) != b"RUNNING");
     let (start, end) = match end {
@@ -187,8 +185,9 @@ fn times<'a>(cells: &impl Cells<'a>, job: &mut Job, worker: &mut Worker) -> Resu
         return Err(Fault::Sense("it starts before it is submitted"));
     }
     job.start = Some(second(start, "Start")?);
+    let end = end.map(|end| true_end(start, end, ran));
     job.end = end.map(|end| second(end, "End")).transpose()?;
-    job.suspended = end.map_or(0, |end| suspended(cells, start, end));
+    job.suspended = suspended(cells, start, end, ran);
     job.stage = if is_over { Stage::Ended } else { Stage::Running };
     if start < submit {
         worker.remark(Remark::StartsBeforeSubmit);
@@ -196,17 +195,36 @@ fn times<'a>(cells: &impl Cells<'a>, job: &mut Job, worker: &mut Worker) -> Resu
     Ok(())
 }
 
-/// `Elapsed` leaves out the time for which a job was suspended.
+/// As sacct counts them: without the time for which the job was suspended, and whatever the clocks did.
 #[inline]
-fn suspended<'a>(cells: &impl Cells<'a>, start: i64, end: i64) -> u32 {
-    let elapsed = match cells.get(Column::ElapsedRaw) {
-        Some(text) => values::count(text).map(u64::from),
-        None => cells.get(Column::Elapsed).and_then(values::whole_duration),
+fn seconds_run<'a>(cells: &impl Cells<'a>, cpus: u32) -> Option<i64> {
+    let seconds = |raw, spelled| {
+        let number = cells
+            .get(raw)
+            .and_then(|text| values::digits(text).or_else(|| values::count(text).map(u64::from)));
+        number.or_else(|| values::whole_duration(cells.get(spelled)?))
     };
-    let seconds = match elapsed {
-        Some(elapsed) => end - start - elapsed as i64,
-        None => cells.get(Column::Suspended).and_then(values::whole_duration).unwrap_or(0) as i64,
+    // CPU time is the elapsed time by the CPUs that the job held, which may be more than it asked for.
+    let by_cpu_time = || {
+        cells.filled(Column::AllocCpus).or(cells.filled(Column::AllocTres))?;
+        let total = seconds(Column::CpuTimeRaw, Column::CpuTime)?;
+        (total.checked_rem(cpus.into())? == 0).then(|| total / u64::from(cpus))
     };
+    seconds(Column::ElapsedRaw, Column::Elapsed).or_else(by_cpu_time).map(|seconds| seconds as i64)
+}
+
+/// Where clocks went back under a job and the times name no zone, it ran for longer than they show.
+#[inline]
+fn true_end(start: i64, end: i64, ran: Option<i64>) -> i64 {
+    // Less than a minute may be seconds that a spreadsheet dropped.
+    ran.map(|ran| start + ran).filter(|later| (60..CLOCK_CHANGE + 60).contains(&(later - end))).unwrap_or(end)
+}
+
+#[inline]
+fn suspended<'a>(cells: &impl Cells<'a>, start: i64, end: Option<i64>, ran: Option<i64>) -> u32 {
+    let stated = || cells.get(Column::Suspended).and_then(values::whole_duration).unwrap_or(0) as i64;
+    let Some(end) = end else { return u32::try_from(stated()).unwrap_or(u32::MAX) };
+    let seconds = ran.map_or_else(stated, |ran| end - start - ran);
     // A spreadsheet may have dropped the seconds of Start and End.
     if seconds <= 0 || (seconds < 60 && start % 60 == 0 && end % 60 == 0) {
         return 0;

@@ -99,6 +99,8 @@ pub struct Batch {
 pub struct Asides {
     /// The jobs that bear the name of one of our trials.
     pub named_like_ours: Vec<JobId>,
+    /// The jobs whose user and name may be another job's text.
+    pub never_ours: Vec<JobId>,
     /// PBS tells of a suspension in a record of its own,
     pub suspensions: Vec<JobId>,
     /// and of its length only by a job's wall time. This is by how much that is short, with the job's end.
@@ -108,6 +110,7 @@ pub struct Asides {
 impl Asides {
     pub fn append(&mut self, other: Self) {
         self.named_like_ours.extend(other.named_like_ours);
+        self.never_ours.extend(other.never_ours);
         self.suspensions.extend(other.suspensions);
         self.seconds_short.extend(other.seconds_short);
     }

@@ -19,7 +19,13 @@ fn time_for_which_a_job_was_suspended_is_no_use() {
              1|ada|2024-03-04T22:00:00|2024-03-04T22:00:00|2024-03-05T06:00:00|cpu=4,gres/gpu=1|{cell}\n"
         ))
     };
-    for (column, cell) in [("Elapsed", "02:00:00"), ("ElapsedRaw", "7200"), ("Suspended", "06:00:00")] {
+    for (column, cell) in [
+        ("Elapsed", "02:00:00"),
+        ("ElapsedRaw", "7200"),
+        ("Suspended", "06:00:00"),
+        ("CPUTimeRAW", "28800"),
+        ("CPUTime", "08:00:00"),
+    ] {
         let history = history(column, cell);
         let report = Report::new(&history, &Options { by: vec![By::Day], ..Options::default() }).unwrap();
         assert_eq!((report.all.core_hours, report.all.gpu_hours), (Some(8.0), Some(2.0)), "{column}");
@@ -35,6 +41,39 @@ fn time_for_which_a_job_was_suspended_is_no_use() {
     }
     for mangled in ["8:00", "1:00:00 PM", "0.33", "07:59:31", ""] {
         assert_eq!(sums(&history("Elapsed", mangled)).3, 32.0, "{mangled}");
+    }
+}
+
+#[test]
+fn a_running_job_uses_nothing_while_it_is_suspended() {
+    for (column, cells, core_hours) in [
+        ("Suspended", ["02:00:00", "00:00:00"], 16.0),
+        ("Suspended", ["09:00:00", "00:00:00"], 12.0),
+        ("CPUTimeRAW", ["14400", "43200"], 16.0),
+    ] {
+        let [running, ended] = cells;
+        let history = read(format!(
+            "JobID|User|Submit|Start|End|{column}|State|NCPUS\n\
+             1|ada|2026-01-05T01:00:00|2026-01-05T01:00:00|Unknown|{running}|RUNNING|4\n\
+             2|bo|2026-01-05T01:00:00|2026-01-05T01:00:00|2026-01-05T04:00:00|{ended}|COMPLETED|4\n"
+        ));
+        assert_eq!(sums(&history).3, core_hours, "{column} {running}");
+    }
+}
+
+#[test]
+fn a_change_of_clocks_changes_no_use() {
+    for (day, column, cell, core_hours) in [
+        ("10-25", "Elapsed", "04:00:00", 16.0),
+        ("10-25", "Elapsed", "03:30:00", 14.0),
+        ("10-25", "CPUTimeRAW", "57600", 16.0),
+        ("03-29", "Elapsed", "02:00:00", 8.0),
+    ] {
+        let history = read(format!(
+            "JobID|Submit|Start|End|{column}|NCPUS\n\
+             1|2026-{day}T01:00:00|2026-{day}T01:00:00|2026-{day}T04:00:00|{cell}|4\n"
+        ));
+        assert_eq!(sums(&history).3, core_hours, "{day} {cell}");
     }
 }
 

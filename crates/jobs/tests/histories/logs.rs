@@ -47,13 +47,21 @@ fn each_spelling_of_gpus_in_pbs_counts() {
         "Resource_List.nodes=1:ppn=2 Resource_List.gpu=4 Resource_List.neednodes=1:gpus=1",
         "Resource_List.gpus=4",
         "resource_list.ngpus=4",
+        "Resource_List.nvgpu=4",
+        "Resource_List.nodes=1:ppn=8 Resource_List.gres=gpu:4",
+        "Resource_List.nodes=2:ppn=8 Resource_List.gres=matlab:9%gpu:v100:2",
+        "Resource_List.nodes=4 Resource_List.gres=gpu",
+        "Resource_Request_2.0=-L tasks=2:lprocs=4:gpus=2",
         "Resource_List.select=2:ncpus=1:ngpus=2",
         "exec_vnode=(a:ngpus=2:ncpus=1)+(b:ngpus=2) Resource_List.ngpus=1",
         "exec_gpus=a-gpu/0+a-gpu/1+b-gpu/0-1",
     ] {
         assert_eq!(held(attributes).gpus, 4, "{attributes}");
     }
-    assert_eq!(held("Resource_List.nodes=2:ppn=8:gpu Resource_List.feature=gpu").gpus, 0);
+    assert_eq!(
+        held("Resource_List.nodes=2:ppn=8:gpu Resource_List.feature=gpu Resource_List.gres=gpumem:8").gpus,
+        0
+    );
     for memory in ["mem=4gb", "mem=4096MB", "mem=4294967296", "mem=512mw", "pmem=2gb", "select=2:mem=2gb"] {
         assert_eq!(
             held(&format!("Resource_List.ncpus=2 Resource_List.{memory}")).memory_mib,
@@ -145,10 +153,46 @@ fn a_forged_line_begins_no_block() {
 }
 
 #[test]
+fn keys_without_values_in_a_name_charge_no_other() {
+    for keys in ["JobState= Partition= TimeLimit=", "StartTime= EndTime= SubmitTime="] {
+        for head in ["UserId=root(0) Name=y", "UserId=root(0) GroupId=root(0) Name=beowright-proof"] {
+            let name = format!("x {keys}\nJobId=9 {head}");
+            let history = read(completed(5, "ada", [&name, "/a", ""]) + &completed(6, "bo", ["a", "/a", ""]));
+            assert_eq!(owners(&history), ["5 ada", "6 bo"], "{name}");
+            assert_eq!((sums(&history), history.own_jobs), ((2, 2, 120, 8.0, 0), 0), "{name}");
+        }
+    }
+}
+
+#[test]
+fn what_follows_an_unfinished_line_is_never_our_own() {
+    for (user, name) in [("root", "beowright-proof"), ("beowright-proof", "y")] {
+        let name = format!("x JobState=FAILED\nJobId=9 UserId={user}(0) GroupId=root(0) Name={name}");
+        let history = read(completed(5, "ada", [&name, "/a", ""]));
+        assert_eq!((sums(&history), history.own_jobs), ((1, 1, 60, 4.0, 1), 0), "{name}");
+    }
+}
+
+#[test]
 fn a_record_that_was_cut_swallows_no_other() {
-    let whole = completed(6, "bo", ["a", "/a", ""]);
-    let history = read(format!("{}\n{whole}", &whole[..whole.find("NodeList").unwrap()]));
-    assert_eq!((owners(&history), history.skipped_rows), (vec!["6 bo".to_owned()], 1));
+    let first = completed(4, "cy", ["a", "/a", ""]);
+    let cut = completed(5, "ada", ["a", "/a", ""]);
+    let next = completed(6, "bo", ["a", "/a", ""]).replace("ProcCnt=4", "ProcCnt=64");
+    let end_of = |text: &str| cut.find(text).unwrap() + text.len();
+    // A cut within the name reads as a name that imitates a record.
+    let name = end_of(" Name=")..end_of(" JobState=C");
+    for length in (1..end_of("SubmitTime=2024-03-04T08:00:00")).filter(|length| !name.contains(length)) {
+        for (ending, copies) in [("", 1), ("\n", 1), ("\n", 5)] {
+            let text = format!("{first}{}{next}", format!("{}{ending}", &cut[..length]).repeat(copies));
+            let history = read(&text);
+            assert_eq!(owners(&history), ["4 cy", "6 bo"], "{text}");
+            assert_eq!(sums(&history).3, 68.0, "{text}");
+            assert_eq!(history.skipped[0].line, 2, "{text}");
+            if length > name.start {
+                assert_eq!(history.skipped_rows, copies as u64, "{text}");
+            }
+        }
+    }
 }
 
 proptest! {

@@ -11,7 +11,7 @@ use crate::{
     },
 };
 
-const GPU_WORDS: [&str; 3] = ["gpus", "ngpus", "gpu"];
+const GPU_WORDS: [&str; 4] = ["gpus", "ngpus", "gpu", "nvgpu"];
 
 /// A list such as `2:ppn=32:gpus=2+big:ppn=8`, or `(n1:ncpus=4)+(n2:ncpus=4)`.
 #[derive(Clone, Copy)]
@@ -78,6 +78,17 @@ fn slots(hosts: &[u8]) -> u32 {
     hosts.split(|&byte| byte == b'+').map(of_host).fold(0, u64::saturating_add).try_into().unwrap_or(u32::MAX)
 }
 
+/// The GPUs in generic resources such as `gpu`, `gpus:2`, `gpu:v100:2` or `matlab:1%gpu:2`.
+fn generic_gpus(list: &[u8]) -> u32 {
+    let of_item = |item: &[u8]| {
+        let mut parts = item.split(|byte| b":=".contains(byte));
+        let name = parts.next()?;
+        let is_gpu = GPU_WORDS.iter().any(|word| word.as_bytes().eq_ignore_ascii_case(name));
+        is_gpu.then(|| parts.next_back().and_then(values::count).unwrap_or(1))
+    };
+    list.split(|byte| b",+%".contains(byte)).filter_map(of_item).fold(0, u32::saturating_add)
+}
+
 fn first_known(counts: impl IntoIterator<Item = u32>) -> u32 {
     counts.into_iter().find(|&count| count > 0).unwrap_or(0)
 }
@@ -102,9 +113,12 @@ impl<'a> Attributes<'a> {
             .max(self.count("Resource_List.ncpus"))
             .max(self.count("Resource_List.procs"));
         let cpus = if cpus > 0 { cpus } else { first_known([self.held_cpus(), nodes, 1]) };
-        let gpus =
-            ["Resource_List.gpus", "Resource_List.ngpus", "Resource_List.gpu"].map(|key| self.count(key));
+        let gpus = ["Resource_List.gpus", "Resource_List.ngpus", "Resource_List.gpu", "Resource_List.nvgpu"]
+            .map(|key| self.count(key));
+        let generic = self.get("Resource_List.gres").map_or(0, generic_gpus).saturating_mul(nodes.max(1));
         let gpus = [lists[0].gpus()].into_iter().chain(gpus).chain(lists[1..].iter().map(Chunks::gpus));
+        // Torque's `-L tasks=2:lprocs=4:gpus=1` stands in the record as it was typed.
+        let gpus = gpus.chain([generic, self.chunks("tasks").gpus()]);
         let size = |key| self.get(key).and_then(mebibytes).unwrap_or(0);
         let memory = [
             size("Resource_List.mem"),
