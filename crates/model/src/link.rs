@@ -69,6 +69,8 @@ pub struct FoundLink {
     pub manager: Option<LinkManager>,
     /// Wireless, or part of a bond, bridge or VLAN: its configuration holds more than addresses.
     pub is_complex: bool,
+    /// It has an IPv6 address that neither a router nor DHCP gave it.
+    pub has_static_ipv6: bool,
     /// Of its default route.
     pub gateway: Option<Ipv4Addr>,
     /// ifupdown's files that define it.

@@ -22,7 +22,7 @@ use std::{
 use model::{Account, Bytes, Facts, Failure, Hardware, Sight};
 use nodeset::NodeName;
 use slurm::{Conf, Version};
-use spec::{Cluster, Node, NodeAccess};
+use spec::{Cluster, Node, NodeAccess, Sharing, SlurmDefaults};
 
 use self::notes::{Notes, grouped};
 pub use self::{
@@ -222,7 +222,7 @@ impl Site {
         let gpus = gpus::settle(cluster, known, &members, &mut shrunk, &mut notes);
         let mut gids = before.map(|roster| roster.groups.clone()).unwrap_or_default();
         let groups = groups::settle(cluster, known, &ids.people, &mut gids, &mut notes);
-        let has_cgroups = has_cgroups(cluster, &members, &machines, &controller, &mut notes);
+        let has_cgroups = has_cgroups(cluster, &members, &machines, &controller, &gpus, &mut notes);
         let site = Self {
             rdma: rdma::settle(cluster, known, &members, &mut notes),
             cores_are_real: hardware::cores_are_real(cluster, &members),
@@ -289,6 +289,7 @@ fn has_cgroups(
     members: &[Member],
     machines: &[Option<Machine>],
     controller: &Machine,
+    gpus: &[Vec<Card>],
     notes: &mut Notes,
 ) -> bool {
     let lacks = |((node, member), machine): &((&Node, &Member), &Option<Machine>)| {
@@ -300,7 +301,18 @@ fn has_cgroups(
     let cause = "its Slurm is too old for cgroup v2, so no cgroup keeps a job to its memory and GPUs";
     let next = "boot it with systemd.unified_cgroup_hierarchy=0";
     let nodes: Vec<_> = nodes.map(|((node, _), _)| &node.name).collect();
+    // Memory can be measured instead, but nothing else keeps a job from another's GPU.
+    let shared = cluster.slurm.partitions.iter().filter(|partition| partition.sharing != Sharing::Exclusive);
+    let is_real =
+        |&position: &usize| machines[position].as_ref().is_some_and(|machine| machine.facts.is_some());
+    let mut with_gpus = shared.flat_map(|partition| partition.nodes.iter().copied()).filter(is_real);
+    let shares_gpus = cluster.slurm.defaults == SlurmDefaults::Beowright
+        && with_gpus.any(|position| !gpus[position].is_empty());
     match cluster.slurm.node_access {
+        NodeAccess::Open if shares_gpus => notes.refuse(
+            nodes.iter().map(|&node| (node, cause.to_owned())),
+            &format!("{next}, or give the partitions with GPUs sharing = \"exclusive\""),
+        ),
         NodeAccess::Jobs => notes.refuse(
             nodes.iter().map(|&node| (node, format!("{cause}, and `node_access` cannot work"))),
             next,

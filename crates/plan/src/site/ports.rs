@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use model::{Facts, rdma::LinkLayer};
+use model::{Facts, LinkManager, rdma::LinkLayer};
 use spec::{Cluster, NetworkKind, Node, Port};
 
 use super::{Known, Notes, Observed, Refusal};
@@ -60,6 +60,19 @@ fn can_be_managed(
             ),
             "configure that network yourself, and leave `interface` out".to_owned(),
         ),
+        // ifupdown keeps IPv6 in a stanza of its own, which stays.
+        (Some(link), _)
+            if link.has_static_ipv6
+                && link.manager != Some(LinkManager::Ifupdown)
+                && !Topic::Interface(&network.name).is_claimed(facts) =>
+        {
+            (
+                format!(
+                    "has a static IPv6 address on {interface}, which would be lost with its present settings"
+                ),
+                "configure that network yourself, and leave `interface` out".to_owned(),
+            )
+        }
         (_, Some((other, _))) if !Topic::Interface(&network.name).is_claimed(facts) => {
             (format!("has {address} on {other}, and the file names {interface}"), name_it)
         }

@@ -163,3 +163,10 @@ fn without_dns_an_interface_keeps_its_name_servers_also_once_the_lease_is_gone()
         assert_eq!(scene.resources(1), first);
     }
 }
+
+#[test]
+fn an_interface_with_a_static_ipv6_address_is_not_taken_over() {
+    let mut scene = Scene::with_network("interface = \"eno1\"", "");
+    scene.node("n1").networking.links[0].has_static_ipv6 = true;
+    assert_has(&scene.site().unfit[0].1.message, &["has a static IPv6 address on eno1"]);
+}

@@ -122,6 +122,7 @@ fn fresh(node: &spec::Node) -> Facts {
                 name: "eno1".into(),
                 manager: Some(LinkManager::Networkd),
                 is_complex: false,
+                has_static_ipv6: false,
                 gateway: None,
                 defined_in: Vec::new(),
                 resolver: Default::default(),

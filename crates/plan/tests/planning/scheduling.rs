@@ -82,6 +82,8 @@ fn a_slurm_that_predates_cgroup_v2_runs_without_confinement_and_says_so() {
     }
     assert_has(&scene.conf(), &["ProctrackType=proctrack/linuxproc\nTaskPlugin=task/affinity\n"]);
     assert_has(&scene.site().warnings[0], &["n[1-2]: its Slurm is too old for cgroup v2"]);
+    scene.node("n1").gpus = vec![model::Gpu { minor: 0, model: Default::default() }];
+    assert_has(&scene.refusals()[0], &["n[1-2]: its Slurm is too old for cgroup v2"]);
 }
 
 #[test]
