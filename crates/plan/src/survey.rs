@@ -89,7 +89,7 @@ pub fn survey(cluster: &Cluster, roster: Option<&Roster>) -> Survey {
             cluster.monitor.prometheus.map(|_| crate::services::monitor::prometheus::CONF.to_owned()),
         );
     }
-    read.extend(exports().map(|(share, _)| crate::services::exports::file(share)));
+    read.extend(cluster.shares.iter().map(crate::services::exports::file));
     read.extend(crate::services::interfaces::files_to_read(cluster));
     read.sort();
     read.dedup();

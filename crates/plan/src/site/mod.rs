@@ -5,6 +5,7 @@ mod gpus;
 pub(crate) mod groups;
 mod hardware;
 pub(crate) mod ids;
+mod leavers;
 mod monitoring;
 mod munge_key;
 mod notes;
@@ -133,6 +134,7 @@ impl Site {
         ports::check_way_out(cluster, &known, &mut notes);
         port_modes::check(cluster, &known, &mut notes);
         storage::check(cluster, &known, &mut notes);
+        leavers::check_exports(cluster, seen, &mut notes.refusals);
         notes.warnings.extend(fitness::warnings(cluster, &known, &controller));
 
         let installed = seen.controller.packages.contains_key(survey::SLURM_PLUGINS);

@@ -159,3 +159,24 @@ fn no_mount_honours_setuid_or_devices_and_none_is_restarted_for_that() {
     let restarted = scene.plan(1).items().into_iter().flat_map(|item| item.restarts);
     assert_eq!(restarted.filter(|unit| unit.ends_with("mount")).count(), 0);
 }
+
+#[test]
+fn no_node_leaves_while_an_export_without_a_server_lists_it() {
+    let refusals = |client: &str, is_ours: bool| {
+        let before = Scene::new("[[nodes]]\nnames = \"old\"\naddresses = { lan = \"10.0.0.9\" }\n");
+        let mut scene = Scene::new("[shares.data]\npath = \"/data\"\n");
+        scene.roster = Some(before.site().roster);
+        let content = Some(format!("/data {client}(rw)\n").into());
+        let file = model::PathInfo::File { uid: 0, size: 1, content };
+        scene.node("head").sight.0.insert("/etc/exports.d/beowright-data.exports".into(), file);
+        if is_ours {
+            scene.node("head").topics.insert("export data".into());
+        }
+        scene.refusals().into_iter().filter(|cause| cause.contains("exporting")).collect::<Vec<_>>()
+    };
+    for client in ["10.0.0.9", "10.0.0.0/28"] {
+        assert_eq!(refusals(client, true), ["old would leave, and head would go on exporting /data there"]);
+    }
+    assert_eq!(refusals("10.0.0.2", true), [""; 0]);
+    assert_eq!(refusals("10.0.0.9", false), [""; 0]);
+}
