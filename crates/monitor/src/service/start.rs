@@ -43,7 +43,10 @@ impl Monitor {
     pub fn start(settings: Settings, feeds: Feeds, log: Log) -> Result<Self, Error> {
         let settings = Arc::new(settings);
         check(&settings, &feeds)?;
-        let readers = settings.subnets.iter().map(|subnet| Reader::new(&subnet.origin, &settings.names));
+        let readers = settings
+            .subnets
+            .iter()
+            .map(|subnet| Reader::new(&subnet.origin, &settings.names, &settings.state));
         let readers = readers.collect::<Result<Vec<_>, _>>()?;
         let store = Store::open(&settings.state, settings.max_store_bytes)?;
         let recovered = store.recovered()?;

@@ -2,7 +2,8 @@
 
 use std::{
     collections::HashMap,
-    path::PathBuf,
+    fs,
+    path::{Path, PathBuf},
     sync::Arc,
     time::{Instant, SystemTime},
 };
@@ -21,11 +22,14 @@ use super::{
 };
 use crate::{
     picture::{Layout, Routes},
+    secret,
     settings::Origin,
 };
 
 /// The tables cost more than a sweep, so they are read only this often while nothing changes.
 const SWEEPS_PER_TABLES: u32 = 20;
+/// In the store's folder: the port that was chosen where no adapter is named.
+const PORT_FILE: &str = "default-port";
 
 pub enum Reader {
     Live(Box<Live>),
@@ -35,7 +39,9 @@ pub enum Reader {
 pub struct Live {
     access: Access,
     /// The port that was chosen, where `access` leaves a choice. Another one may be on another fabric.
-    chosen: Option<LocalPort>,
+    chosen: Option<String>,
+    /// Keeps `chosen` over a restart.
+    port_file: Option<PathBuf>,
     session: Option<Session>,
     sweeper: Sweeper,
     /// Of the last sweep.
@@ -61,16 +67,9 @@ pub struct Saved {
 
 impl Reader {
     /// A file must be sound at the start. A fabric may come later.
-    pub fn new(origin: &Origin, names: &NameMap) -> Result<Self, Error> {
+    pub fn new(origin: &Origin, names: &NameMap, state: &Path) -> Result<Self, Error> {
         Ok(match origin {
-            Origin::Live(access) => Self::Live(Box::new(Live {
-                access: access.clone(),
-                chosen: None,
-                session: None,
-                sweeper: Sweeper::default(),
-                counters: Arc::default(),
-                tables: None,
-            })),
+            Origin::Live(access) => Self::Live(Box::new(Live::new(access, state))),
             Origin::Saved(path) => Self::Saved(Box::new(Saved::read(path.clone(), names)?)),
         })
     }
@@ -123,15 +122,43 @@ impl Reader {
 }
 
 impl Live {
+    fn new(access: &Access, state: &Path) -> Self {
+        let is_default = access.simulator.is_none() && access.adapter.is_none();
+        let port_file = is_default.then(|| state.join(PORT_FILE));
+        let remembered = port_file.as_ref().and_then(|path| fs::read_to_string(path).ok());
+        Self {
+            access: access.clone(),
+            chosen: remembered.map(|line| line.trim().to_owned()),
+            port_file,
+            session: None,
+            sweeper: Sweeper::default(),
+            counters: Arc::default(),
+            tables: None,
+        }
+    }
+
     fn open(&mut self) -> Result<Session, Error> {
         let mut access = self.access.clone();
         if access.simulator.is_none()
-            && let Some(local) = choose(local_ports(), &access, self.chosen.as_ref())
+            && let Some(local) = self.keep_to(local_ports())
         {
-            (access.adapter, access.port) = (Some(local.adapter.clone()), Some(local.port));
-            self.chosen = Some(local);
+            (access.adapter, access.port) = (Some(local.adapter), Some(local.port));
         }
         Session::open(&access)
+    }
+
+    /// Chooses one of these ports, and remembers it.
+    fn keep_to(&mut self, ports: Vec<LocalPort>) -> Option<LocalPort> {
+        let local = choose(ports, &self.access, self.chosen.as_deref())?;
+        let name = port_name(&local);
+        if let Some(path) = &self.port_file
+            && (self.chosen.as_ref() != Some(&name) || !path.exists())
+        {
+            // A full disk must not stop the sweeps, and the store raises its own alert.
+            let _ = secret::write(path, &name);
+        }
+        self.chosen = Some(name);
+        Some(local)
     }
 
     fn sweep(&mut self, names: &NameMap, last: Option<&Layout>) -> Result<Sight, Error> {
@@ -175,11 +202,13 @@ impl Stages for Asking<'_> {
     }
 }
 
+fn port_name(local: &LocalPort) -> String {
+    format!("{}:{}", local.adapter, local.port)
+}
+
 /// The earlier port while it exists, else the first active one, else the first with a link.
-fn choose(ports: Vec<LocalPort>, access: &Access, earlier: Option<&LocalPort>) -> Option<LocalPort> {
-    let is_earlier = |local: &LocalPort| {
-        earlier.is_some_and(|own| (&own.adapter, own.port) == (&local.adapter, local.port))
-    };
+fn choose(ports: Vec<LocalPort>, access: &Access, earlier: Option<&str>) -> Option<LocalPort> {
+    let is_earlier = |local: &LocalPort| earlier.is_some_and(|name| name == port_name(local));
     let fits = |local: &LocalPort| {
         local.is_infiniband
             && access.adapter.as_ref().is_none_or(|name| *name == local.adapter)
@@ -214,7 +243,7 @@ impl Saved {
 }
 
 /// `None` for a pipe, which can be read only once.
-fn modified(path: &std::path::Path) -> Option<SystemTime> {
+fn modified(path: &Path) -> Option<SystemTime> {
     path.metadata().ok().filter(|file| file.is_file())?.modified().ok()
 }
 
@@ -235,11 +264,24 @@ mod tests {
     }
 
     #[test]
+    fn a_restart_keeps_to_a_port_that_is_down() {
+        let state = tempfile::tempdir().unwrap();
+        let after_start = |ports: Vec<LocalPort>| {
+            Live::new(&Access::default(), state.path()).keep_to(ports).map(|local| local.adapter)
+        };
+        assert_eq!(after_start(vec![port("a", State::Active), port("b", State::Active)]).unwrap(), "a");
+        assert_eq!(after_start(Vec::new()), None);
+        assert_eq!(after_start(vec![port("a", State::Down), port("b", State::Active)]).unwrap(), "a");
+        assert_eq!(after_start(vec![port("b", State::Active)]).unwrap(), "b");
+        assert_eq!(after_start(vec![port("a", State::Active), port("b", State::Down)]).unwrap(), "b");
+    }
+
+    #[test]
     fn the_port_that_was_chosen_is_kept_while_it_exists() {
         let chosen = |ports: &[(&str, State)], earlier: Option<&str>| {
             let ports = ports.iter().map(|&(adapter, state)| port(adapter, state)).collect();
-            let earlier = earlier.map(|adapter| port(adapter, State::Active));
-            choose(ports, &Access::default(), earlier.as_ref()).map(|local| local.adapter)
+            let earlier = earlier.map(|adapter| format!("{adapter}:1"));
+            choose(ports, &Access::default(), earlier.as_deref()).map(|local| local.adapter)
         };
         assert_eq!(chosen(&[("a", State::Down)], None), None);
         assert_eq!(chosen(&[("a", State::Init), ("b", State::Active)], None).unwrap(), "b");
