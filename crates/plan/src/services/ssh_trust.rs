@@ -9,7 +9,7 @@ use model::{Bytes, Place, Wanted};
 use spec::Cluster;
 
 use super::managed;
-use crate::{NodePlan, Site, Stage, blueprint::Context, node_plan::Daemon};
+use crate::{NodePlan, Site, Stage, blueprint::Context, node_plan::Daemon, survey::SSHD_CONFIG};
 
 pub const SSH: &str = "ssh";
 pub const SERVICE: Daemon =
@@ -19,7 +19,7 @@ pub struct Files {
     known_hosts: Bytes,
     trusted_addresses: Bytes,
     client: Bytes,
-    server: Bytes,
+    server: String,
 }
 
 impl Files {
@@ -41,8 +41,7 @@ impl Files {
                 "EnableSSHKeysign yes\nHost{patterns}\n    HostbasedAuthentication yes\n"
             ))
             .into(),
-            server: managed(&format!("Match User {}\n    HostbasedAuthentication yes\n", users.join(",")))
-                .into(),
+            server: format!("Match User {}\n    HostbasedAuthentication yes\n", users.join(",")),
         }
     }
 }
@@ -53,10 +52,12 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context, files: &Files) {
     if !at.cluster.users.is_empty() {
         plan.block("/etc/ssh/shosts.equiv", Place::Last, files.trusted_addresses.clone());
         plan.file("/etc/ssh/ssh_config.d/90-beowright.conf", files.client.clone());
-        let for_all = || managed("HostbasedAuthentication yes\n").into();
-        let server =
-            if at.machine.release.sshd_matches_in_drop_ins { files.server.clone() } else { for_all() };
-        plan.file("/etc/ssh/sshd_config.d/90-beowright.conf", server).restarts(&[SSH]);
+        if at.machine.release.sshd_matches_in_drop_ins {
+            plan.file("/etc/ssh/sshd_config.d/90-beowright.conf", managed(&files.server)).restarts(&[SSH]);
+        } else {
+            // `Match all` keeps a line that is appended later out of our condition.
+            plan.block(SSHD_CONFIG, Place::Last, format!("{}Match all\n", files.server)).restarts(&[SSH]);
+        }
     }
     plan.service(&SERVICE, Wanted::Current);
 }

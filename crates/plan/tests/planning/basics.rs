@@ -264,3 +264,16 @@ fn the_proof_job_has_one_account_of_its_own_everywhere() {
         &["n1: uid 841, which beowright-proof needs, belongs to latecomer"],
     );
 }
+
+#[test]
+fn ssh_trust_holds_for_listed_users_alone_on_an_old_sshd_too() {
+    let limited = "Match User alice\n    HostbasedAuthentication yes\n";
+    let mut scene = Scene::new("[users.alice]");
+    assert_has(&scene.resources(1), &["sshd_config.d/90-beowright.conf", limited]);
+    for node in ["head", "n1", "n2"] {
+        scene.node(node).os.codename = "focal".into();
+    }
+    let resources = scene.resources(1);
+    assert!(resources.contains(&format!("{limited}Match all\n")), "{resources}");
+    assert!(!resources.contains("sshd_config.d/90-beowright.conf"), "{resources}");
+}
