@@ -141,11 +141,11 @@ impl<'a> LiveJobs<'a> {
             reader.add_ids_named_like_ours(named.lines().filter_map(|id| id.parse().ok()));
             ("sacct".to_owned(), self.accounted(since, until)?, note)
         } else if self.has_log() {
-            let note =
-                "Without accounting, the history has only jobs that have ended, and Slurm records no GPUs.";
+            let note = "Without accounting, the history has only jobs that have ended, and Slurm records no GPUs \
+                 and no suspension, so suspended time counts as use. Bill from accounting.";
             (self.setting("JobCompLoc").to_owned(), self.logged()?, Some(note.to_owned()))
         } else {
-            return Err(self.failure("Slurm keeps no job history here\n  next: `beowright apply` sets up the log, and accounting = true a database"));
+            return Err(self.failure("Slurm keeps no job history here\n  next: under [slurm], set accounting = true, and apply. For a plain log, apply with Beowright's defaults, or set JobCompType = \"jobcomp/filetxt\" under [slurm.options]"));
         };
         let name = match &self.place {
             Place::Controller(connection) => format!("{}:{name}", connection.controller),
