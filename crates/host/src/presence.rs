@@ -33,14 +33,15 @@ fn accounts(names: &[String]) -> Result<Vec<(UserEntry, bool)>> {
     let is_alone =
         |user: &UserEntry| all.users.iter().all(|other| other.uid != user.uid || names.contains(&other.name));
     let users = names.iter().filter(|&name| login.as_ref() != Some(name)).filter_map(|name| all.user(name));
-    let users = users.filter(|user| user.uid != 0 && is_alone(user));
+    let own_cgroups = facts::text("/proc/self/cgroup");
+    let users = users.filter(|user| user.uid != 0 && is_alone(user) && !is_in_slice(&own_cgroups, user.uid));
     Ok(users.map(|user| (user.clone(), locked.contains(&user.name))).collect())
 }
 
 pub fn find(names: &[String]) -> Result<Vec<Presence>> {
     let running = processes(Path::new("/proc"))?;
     let presence = |(user, is_locked): (UserEntry, bool)| {
-        let own = running.iter().filter(|(uid, _)| *uid == user.uid).map(|(_, process)| process.clone());
+        let own = running.iter().filter_map(|process| process.as_work_of(user.uid));
         Presence { processes: own.collect(), user: user.name, is_locked }
     };
     Ok(accounts(names)?.into_iter().map(presence).collect())
@@ -58,8 +59,8 @@ pub fn evict(names: &[String]) -> Result<Vec<Presence>> {
     }
     let remaining = || -> Result<Vec<Pid>> {
         let mut all = processes(Path::new("/proc"))?;
-        all.retain(|(uid, _)| users.iter().any(|(user, _)| user.uid == *uid));
-        Ok(all.into_iter().map(|(_, process)| Pid::from_raw(process.pid)).collect())
+        all.retain(|process| users.iter().any(|(user, _)| process.as_work_of(user.uid).is_some()));
+        Ok(all.into_iter().map(|process| Pid::from_raw(process.pid)).collect())
     };
     let (began, mut signal) = (Instant::now(), Some(Signal::SIGTERM));
     while began.elapsed() < 3 * GRACE {
@@ -77,8 +78,20 @@ pub fn evict(names: &[String]) -> Result<Vec<Presence>> {
     Ok(find(names)?.into_iter().filter(|presence| !presence.processes.is_empty()).collect())
 }
 
-/// Each living one, with its real uid.
-fn processes(proc: &Path) -> Result<Vec<(u32, Process)>> {
+struct Running {
+    pid: i32,
+    program: String,
+    /// The real one.
+    uid: u32,
+    cgroups: String,
+    /// In another pid namespace than ours, where the same uid may be someone else.
+    is_in_container: bool,
+}
+
+/// Each living one.
+fn processes(proc: &Path) -> Result<Vec<Running>> {
+    let namespace = |folder: &Path| fs::read_link(folder.join("ns/pid")).ok();
+    let ours = namespace(&proc.join("self"));
     let read = |entry: fs::DirEntry| {
         let pid = entry.file_name().to_str()?.parse().ok()?;
         let status = facts::text(entry.path().join("status"));
@@ -89,24 +102,41 @@ fn processes(proc: &Path) -> Result<Vec<(u32, Process)>> {
         }
         let uid = field("Uid:")?.split_whitespace().next()?.parse().ok()?;
         let program = field("Name:")?.to_owned();
-        let kind = kind_of(&program, uid, &facts::text(entry.path().join("cgroup")));
-        Some((uid, Process { pid, program, kind }))
+        let cgroups = facts::text(entry.path().join("cgroup"));
+        let is_in_container = ours.is_some() && namespace(&entry.path()).is_some_and(|own| Some(own) != ours);
+        Some(Running { pid, program, uid, cgroups, is_in_container })
     };
     Ok(fs::read_dir(proc).at("read", proc)?.flatten().filter_map(read).collect())
 }
 
-fn kind_of(program: &str, uid: u32, cgroups: &str) -> ProcessKind {
-    let manager = format!("/user@{uid}.service/init.scope");
-    match program {
-        "sshd" | "sshd-session" => ProcessKind::Login,
-        "systemd" | "(sd-pam)" if cgroups.lines().any(|line| line.ends_with(&manager)) => {
-            ProcessKind::Manager
+impl Running {
+    /// logind ends all of a user's slice, so what `sudo` has started there counts too.
+    fn as_work_of(&self, uid: u32) -> Option<Process> {
+        let is_of_job = self.cgroups.lines().any(|line| line.contains("slurm") && line.contains("/step_"));
+        let is_own = self.uid == uid && (!self.is_in_container || is_of_job);
+        if !is_own && !is_in_slice(&self.cgroups, uid) {
+            return None;
         }
-        _ if cgroups.lines().any(|line| line.contains("slurm") && line.contains("/step_")) => {
-            ProcessKind::OfJob
-        }
-        _ => ProcessKind::Other,
+        let manager = format!("/user@{uid}.service/init.scope");
+        let kind = match self.program.as_str() {
+            "sshd" | "sshd-session" if is_own => ProcessKind::Login,
+            "systemd" | "(sd-pam)" if self.cgroups.lines().any(|line| line.ends_with(&manager)) => {
+                ProcessKind::Manager
+            }
+            _ if is_of_job => ProcessKind::OfJob,
+            _ => ProcessKind::Other,
+        };
+        Some(Process { pid: self.pid, program: self.program.clone(), kind })
     }
+}
+
+/// A container's own slice of that name lies deeper.
+fn is_in_slice(cgroups: &str, uid: u32) -> bool {
+    let slice = format!("/user.slice/user-{uid}.slice");
+    cgroups
+        .lines()
+        .filter_map(|line| line.splitn(3, ':').nth(2))
+        .any(|path| Path::new(path).starts_with(&slice))
 }
 
 /// Each starter's place while the account is open, and while it is locked.
@@ -165,15 +195,40 @@ mod tests {
             fs::write(folder.join("cgroup"), cgroup + "\n").unwrap();
         }
         let found = processes(proc.path()).unwrap();
-        let mut found: Vec<_> =
-            found.iter().map(|(uid, process)| (process.pid, *uid, process.kind)).collect();
+        let found = found.iter().filter_map(|process| process.as_work_of(2001));
+        let mut found: Vec<_> = found.map(|process| (process.pid, process.kind)).collect();
         found.sort();
         use ProcessKind::*;
-        assert_eq!(found, [(1, 2001, Login), (2, 2001, Manager), (3, 2001, Other), (4, 2001, OfJob)]);
+        assert_eq!(found, [(1, Login), (2, Manager), (3, Other), (4, OfJob)]);
     }
 
     #[test]
     fn root_is_never_one_to_evict() {
         assert_eq!(find(&["root".to_owned(), "no-such-user".to_owned()]).unwrap(), []);
+    }
+
+    #[test]
+    fn all_of_a_slice_counts_and_a_container_that_shares_the_uid_does_not() {
+        let proc = tempfile::tempdir().unwrap();
+        for (pid, uid, namespace, cgroup) in [
+            ("self", 0, "ours", "/system.slice/ssh.service"),
+            ("1", 0, "ours", "/user.slice/user-2001.slice/session-3.scope"),
+            ("2", 2001, "ours", "/system.slice/cron.service"),
+            ("3", 100_000, "other", "/user.slice/user-2001.slice/user@2001.service/podman.scope"),
+            ("4", 2001, "other", "/system.slice/slurmstepd.scope/job_7/step_0/user/task_0"),
+            ("5", 2001, "other", "/system.slice/docker-1.scope"),
+            ("6", 2001, "other", "/machine.slice/a.scope/user.slice/user-2001.slice/session-1.scope"),
+            ("7", 0, "ours", "/user.slice/user-20010.slice/session-4.scope"),
+        ] {
+            let folder = proc.path().join(pid);
+            fs::create_dir_all(folder.join("ns")).unwrap();
+            std::os::unix::fs::symlink(namespace, folder.join("ns/pid")).unwrap();
+            fs::write(folder.join("status"), format!("Name:\ttmux\nState:\tS\nUid:\t{uid}\n")).unwrap();
+            fs::write(folder.join("cgroup"), format!("0::{cgroup}\n")).unwrap();
+        }
+        let all = processes(proc.path()).unwrap();
+        let mut pids: Vec<_> = all.iter().filter_map(|process| Some(process.as_work_of(2001)?.pid)).collect();
+        pids.sort();
+        assert_eq!(pids, [1, 2, 3, 4]);
     }
 }

@@ -39,6 +39,8 @@ pub struct Departure {
     /// The accounts that this run locks.
     locks: HashSet<(NodeName, String)>,
     nodes: HashSet<NodeName>,
+    /// An apply with `-w`. It replaces the ledger's file, after which no run would know who is leaving.
+    is_partial: bool,
     may_evict: bool,
     assume_no_jobs: bool,
 }
@@ -60,7 +62,9 @@ fn users_of(applied: &Applied) -> BTreeSet<String> {
 impl Departure {
     pub fn of_apply(task: &Task, ledger: &Ledger, changes: &[NodeChange]) -> Self {
         let staying = task.cluster.users.iter().map(|user| user.name.clone()).collect();
-        Self::new(task, ledger, ledger.applied.iter().flat_map(users_of).collect(), &staying, changes)
+        let listed = ledger.applied.iter().flat_map(users_of).collect();
+        let is_partial = task.cluster.nodes.iter().any(|node| !task.selection.has(node.name.as_str()));
+        Self { is_partial, ..Self::new(task, ledger, listed, &staying, changes) }
     }
 
     pub fn of_undo(task: &Task, ledger: &Ledger, before: Option<&Applied>, changes: &[NodeChange]) -> Self {
@@ -93,6 +97,7 @@ impl Departure {
             nodes: nodes.chain(locks.iter().map(|(node, _)| node)).cloned().collect(),
             leaving,
             locks,
+            is_partial: false,
             may_evict: task.consent.evict,
             assume_no_jobs: task.consent.assume_no_jobs,
         }
@@ -100,6 +105,7 @@ impl Departure {
 
     /// Adds to the plan what is to be ended, and why that is refused.
     pub fn announce(&self, connection: &Connection, guard: &Guard, plan: &mut Plan) -> Result<(), Error> {
+        plan.refusals.extend(self.refusal_of_part());
         let presences = self.presences(connection);
         let stays_open = presences.iter().filter(|(node, presence)| {
             self.leaving.contains(&presence.user)
@@ -144,6 +150,12 @@ impl Departure {
         connection.failures.extend(failures);
         remains.retain(|_, remains| self.may_evict || !remains.is_work());
         self.end(connection, &remains, report)
+    }
+
+    fn refusal_of_part(&self) -> Option<Refusal> {
+        let users = Vec::from_iter(self.leaving.iter().map(String::as_str)).join(", ");
+        let cause = format!("-w would remove {users} from only a part of the cluster");
+        (self.is_partial && !self.leaving.is_empty()).then(|| Refusal::new(cause, "apply without -w"))
     }
 
     fn shuts_out(&self, node: &NodeName, presence: &Presence) -> bool {
@@ -370,19 +382,24 @@ mod tests {
     }
 
     /// bob leaves, and is locked on n1 by this run. carol left earlier.
+    fn departure(may_evict: bool) -> Departure {
+        Departure {
+            leaving: ["bob".to_owned()].into(),
+            gone: ["bob", "carol"].map(str::to_owned).into(),
+            locks: [(node("n1"), "bob".to_owned())].into(),
+            nodes: ["n1", "n2"].map(node).into(),
+            is_partial: false,
+            may_evict,
+            assume_no_jobs: false,
+        }
+    }
+
     fn causes(
         may_evict: bool,
         queue: &str,
         found: &[(&str, &str, bool, ProcessKind)],
     ) -> (Vec<String>, usize) {
-        let departure = Departure {
-            leaving: ["bob".to_owned()].into(),
-            gone: ["bob", "carol"].map(str::to_owned).into(),
-            locks: [(node("n1"), "bob".to_owned())].into(),
-            nodes: ["n1", "n2"].map(node).into(),
-            may_evict,
-            assume_no_jobs: false,
-        };
+        let departure = departure(may_evict);
         let presence = |&(name, user, is_locked, kind): &(&str, &str, bool, ProcessKind)| {
             let processes = vec![Process { pid: 9, program: "vim".to_owned(), kind }];
             (node(name), Presence { user: user.to_owned(), is_locked, processes })
@@ -418,5 +435,16 @@ mod tests {
         let of_job = [("n1", "bob", false, ProcessKind::OfJob)];
         assert_eq!(causes(true, QUEUE, &of_job).1, 1);
         assert_eq!(causes(false, "", &of_job).0.len(), 1);
+    }
+
+    #[test]
+    fn a_user_is_not_removed_from_a_part_of_the_cluster() {
+        assert!(departure(true).refusal_of_part().is_none());
+        let partial = Departure { is_partial: true, ..departure(true) };
+        assert_eq!(
+            partial.refusal_of_part().unwrap().cause,
+            "-w would remove bob from only a part of the cluster"
+        );
+        assert!(Departure { leaving: BTreeSet::new(), ..partial }.refusal_of_part().is_none());
     }
 }
