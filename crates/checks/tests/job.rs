@@ -10,6 +10,10 @@ const NOW: i64 = 1_798_226_281;
 
 /// Of a job with these `KEY=VALUE`s, while ignis is drained.
 fn explained(fields: &str, more: Value) -> Finding {
+    judge(&of_job(fields, more)).findings.pop().unwrap()
+}
+
+fn of_job(fields: &str, more: Value) -> Evidence {
     let mut evidence: Evidence = model::stored::decode(1, include_bytes!("formats/bundle-1.json")).unwrap();
     let inventory = evidence.nodes[0].found.as_mut().unwrap().inventory.as_mut().unwrap();
     let view = inventory.view.as_mut().unwrap().as_mut().unwrap();
@@ -22,7 +26,7 @@ fn explained(fields: &str, more: Value) -> Finding {
     let mut job = json!({"fields": fields, "queue": [], "reservations": "", "limits": [], "log": []});
     job.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     evidence.job = serde_json::from_value(job).unwrap();
-    judge(&evidence).findings.pop().unwrap()
+    evidence
 }
 
 #[track_caller]
@@ -111,4 +115,22 @@ fn a_failed_prolog_is_no_signal() {
     assert_eq!(says("JobState=CANCELLED NodeList=rympha", log, "Prolog").severity, Severity::Error);
     let log = json!({"log": ["error: TaskProlog failed status=1"]});
     says("JobState=FAILED ExitCode=1:0 NodeList=rympha", log, "TaskProlog /etc/beowright/task-prolog failed");
+}
+
+#[test]
+fn a_prolog_that_failed_before_a_requeue_is_not_the_cause() {
+    let line = "error: [job 7] prolog failed status=1:0";
+    let told = |fields: &str| {
+        let mut evidence = of_job(fields, json!({}));
+        let jobs =
+            model::evidence::JobConditions { script_failures: vec![line.to_owned()], ..Default::default() };
+        evidence.nodes[0].found.as_mut().unwrap().jobs = Some(jobs);
+        judge(&evidence).findings.pop().unwrap().message
+    };
+    for place in ["NodeList=rympha", "NodeList=aura Restarts=1"] {
+        assert!(told(&format!("JobState=FAILED ExitCode=3:0 {place}")).contains("status 3"), "{place}");
+    }
+    assert!(told("JobState=CANCELLED NodeList=aura").contains("failed on aura"));
+    assert!(told("Reason=launch_failed_requeued_held Restarts=1").contains("failed on aura"));
+    says("JobState=FAILED ExitCode=3:0 NodeList=rympha Restarts=1", json!({"log": [line]}), "status 3");
 }

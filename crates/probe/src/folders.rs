@@ -104,14 +104,19 @@ pub fn write_and_forget(folder: &Path, bytes: usize) -> io::Result<()> {
     match File::options().write(true).mode(0o600).custom_flags(OFlag::O_TMPFILE.bits()).open(folder) {
         Ok(mut file) => file.write_all(&block),
         Err(error) if unsupported.contains(&error.raw_os_error()) => {
-            let path = folder.join(format!(".beowright-probe-{}-{}", host::logs::now(), std::process::id()));
-            let written =
-                File::create_new(&path).and_then(|mut file| file.write_all(&block).and(file.sync_all()));
-            let _ = fs::remove_file(path);
-            written
+            let mut file = create_and_unlink(folder)?;
+            file.write_all(&block).and_then(|()| file.sync_all())
         }
         Err(error) => Err(error),
     }
+}
+
+/// The name goes before the write, which may hang until this process has ended.
+fn create_and_unlink(folder: &Path) -> io::Result<File> {
+    let path = folder.join(format!(".beowright-probe-{}-{}", host::logs::now(), std::process::id()));
+    let file = File::create_new(&path)?;
+    let _ = fs::remove_file(path);
+    Ok(file)
 }
 
 #[cfg(test)]
@@ -125,5 +130,13 @@ mod tests {
         assert!(files::entries(folder.path()).is_empty());
         let missing = write_and_forget(&folder.path().join("missing"), BLOCK).unwrap_err();
         assert_eq!(files::write_fault(&missing), WriteFault::Missing);
+    }
+
+    #[test]
+    fn a_named_file_has_lost_its_name_before_it_is_written() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut file = create_and_unlink(folder.path()).unwrap();
+        assert!(files::entries(folder.path()).is_empty());
+        file.write_all(b"x").unwrap();
     }
 }

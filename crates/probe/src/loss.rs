@@ -24,6 +24,8 @@ const PATIENCE: Duration = Duration::from_millis(900);
 const SENT_WITHOUT_LOSS: u32 = 240;
 const MOST_SENT: u32 = 800;
 const ENOUGH_LOST: u32 = 8;
+/// Of at most `MOST_SENT`, this many are a finding.
+const PROVING_LOST: u32 = 4;
 const LIMIT: Duration = Duration::from_secs(3);
 /// A bad cable spoils long packets far more often than short ones. These fit through any tunnel.
 const PING_BYTES: usize = 1180;
@@ -43,10 +45,16 @@ pub fn count(listener: SocketAddrV4) -> Option<Loss> {
     let address = *listener.ip();
     let link = Link::towards(address);
     let handshakes = tally(|| lost_handshakes(listener)).filter(|tally| tally.lost < tally.sent)?;
-    let pings = (handshakes.lost == 0).then(|| large_pings(address)).flatten().filter(|tally| tally.lost > 0);
+    let pings = worse_pings(handshakes, || large_pings(address));
     let Tally { sent, lost } = pings.unwrap_or(handshakes);
     let was_busy = lost > 0 && link.is_some_and(|link| link.was_busy());
     Some(Loss { address, sent, lost, is_of_large: pings.is_some(), was_busy })
+}
+
+/// They are sent unless the handshakes prove loss, and count where they lose a greater share.
+fn worse_pings(handshakes: Tally, send: impl FnOnce() -> Option<Tally>) -> Option<Tally> {
+    let pings = (handshakes.lost < PROVING_LOST).then(send).flatten();
+    pings.filter(|pings| pings.lost * handshakes.sent > handshakes.lost * pings.sent)
 }
 
 /// Sends batches until it is sure either way. Each tells how many of its packets were lost.
@@ -157,5 +165,13 @@ mod tests {
         let address = SocketAddrV4::new(Ipv4Addr::LOCALHOST, listener.local_addr().unwrap().port());
         assert_eq!(lost_handshakes(address), Some(0));
         assert_eq!(count(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 0)), None);
+    }
+
+    #[test]
+    fn one_lost_handshake_does_not_hide_a_bad_cable() {
+        let (once, cable) = (Tally { sent: 800, lost: 1 }, Tally { sent: 120, lost: 9 });
+        assert_eq!(worse_pings(once, || Some(cable)), Some(cable));
+        assert_eq!(worse_pings(once, || Some(Tally { sent: 240, lost: 0 })), None);
+        assert_eq!(worse_pings(Tally { sent: 80, lost: 8 }, || Some(Tally { sent: 40, lost: 19 })), None);
     }
 }

@@ -59,6 +59,14 @@ impl Table {
         Self(pids.filter_map(Entry::read).map(|entry| (entry.pid, entry)).collect())
     }
 
+    pub fn living_below(&self, pid: u32) -> Vec<u32> {
+        let living = self.0.values().filter(|entry| entry.state != 'Z');
+        living
+            .filter(|entry| self.ancestors(entry).any(|above| above.pid == pid))
+            .map(|entry| entry.pid)
+            .collect()
+    }
+
     /// From its parent upwards. Ids that were used again while the table was read could make a loop.
     pub fn ancestors(&self, entry: &Entry) -> impl Iterator<Item = &Entry> {
         std::iter::successors(self.0.get(&entry.parent), |entry| self.0.get(&entry.parent)).take(self.0.len())
@@ -77,6 +85,17 @@ mod tests {
         let own = &table.0[&std::process::id()];
         assert_eq!(own.uid(), Some(nix::unistd::getuid().as_raw()));
         assert_eq!(table.ancestors(own).next().unwrap().pid, std::os::unix::process::parent_id());
+    }
+
+    #[test]
+    fn only_living_descendants_are_below_a_process() {
+        let entry = |(pid, parent, state): (u32, u32, char)| {
+            (pid, Entry { pid, parent, name: String::new(), state, cpu_seconds: 0.0, started: 0.0 })
+        };
+        let rows = [(1, 0, 'S'), (2, 1, 'S'), (3, 2, 'S'), (4, 3, 'R'), (5, 2, 'Z'), (6, 1, 'S')];
+        let mut below = Table(rows.map(entry).into()).living_below(2);
+        below.sort();
+        assert_eq!(below, [3, 4]);
     }
 
     proptest! {

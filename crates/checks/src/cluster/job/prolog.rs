@@ -22,10 +22,19 @@ pub(super) fn failure(case: &Case, job: &Job) -> Option<Failure> {
         node.found.jobs.iter().flat_map(|jobs| &jobs.script_failures).any(|line| line.contains(&mark))
     };
     let says = |words: &str| job.evidence.log.iter().any(|line| line.contains(words));
-    let mut nodes: Vec<_> = case.nodes.iter().filter(logged).collect();
+    // A failed prolog requeues a job, and the logs keep it when the job has started again.
+    let has_nodes =
+        job.state() != "PENDING" && !own.is_empty() && job.get("NodeList") != Some("None assigned");
+    let has_started_again = has_nodes && job.number("Restarts").is_some_and(|count| count > 0);
+    let is_of_last_start =
+        |node: &&Seen| !has_started_again && (!has_nodes || own.iter().any(|name| name == node.name));
+    let mut nodes: Vec<_> = case.nodes.iter().filter(logged).filter(is_of_last_start).collect();
     let option = if says("TaskProlog failed") {
         "TaskProlog"
-    } else if !nodes.is_empty() || says(&mark) || job.get("ExitCode") == Some(PROLOG_FAILED) {
+    } else if !nodes.is_empty()
+        || (says(&mark) && !has_started_again)
+        || job.get("ExitCode") == Some(PROLOG_FAILED)
+    {
         "Prolog"
     } else {
         return unlogged(case, job, &own);

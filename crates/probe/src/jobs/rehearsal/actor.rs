@@ -13,14 +13,15 @@ use model::evidence::{Need, Probed, Rehearsal, StepOutcome};
 use nix::{
     sched::{CloneFlags, setns},
     sys::{
+        prctl,
         resource::{RLIM_INFINITY, Resource, setrlimit},
-        signal::{SigSet, Signal},
+        signal::{SigSet, Signal, kill},
     },
-    unistd::{Gid, Uid, setgid, setgroups, setuid},
+    unistd::{Gid, Pid, Uid, setgid, setgroups, setuid},
 };
 
-use super::{Part, Scene, User, commands, outcome_of, places, step};
-use crate::processes;
+use super::{Part, Role, SECONDS, Scene, User, commands, outcome_of, places, step};
+use crate::{background::Pending, jobs::table::Table, processes};
 
 /// A job brings its soft limits from where it was submitted, but cannot go above slurmd's hard ones.
 const LIMITS: [(&str, Resource); 6] = [
@@ -40,6 +41,8 @@ const MEMORY_MIB: usize = 256;
 pub fn rehearse() -> Probed<()> {
     let part: Part = serde_json::from_reader(io::stdin().lock()).map_err(|error| error.to_string())?;
     let mut scene = Scene::default();
+    // What a script leaves in the background then stays below this process.
+    let _ = prctl::set_child_subreaper(true);
     if let Some(slurmd) = part.slurmd {
         inherit(slurmd, &mut scene);
     }
@@ -55,7 +58,17 @@ pub fn rehearse() -> Probed<()> {
             step(format!("allocate {MEMORY_MIB} MiB"), Need::Always, outcome_of(allocate())),
         ]);
     }
-    if scene.steps.iter().all(|step| step.outcome == StepOutcome::Passed) {
+    let has_room = scene.steps.iter().all(|step| step.outcome == StepOutcome::Passed);
+    if has_room && part.role == Role::StandIn {
+        // The person's part has these steps.
+        scene.steps.clear();
+        let own = part.clone();
+        // It must be over in time to clean up before the agent ends this process.
+        match Pending::start(SECONDS - 4, move || commands::perform(&own)).wait() {
+            Ok(commands) => scene.add(commands),
+            Err(_) => scene.steps.push(step("run programs", Need::LikePeers, StepOutcome::Slow)),
+        }
+    } else if has_room {
         let places = places::start(&part);
         let commands = commands::perform(&part);
         scene.add(places());
@@ -68,9 +81,26 @@ pub fn rehearse() -> Probed<()> {
         }
         scene.add(commands);
     }
+    end_descendants();
     let Scene { steps, surroundings } = scene;
     let rehearsal = Rehearsal { user: part.user.name, groups: part.user.groups, steps, surroundings };
     serde_json::to_writer(io::stdout().lock(), &rehearsal).map_err(|error| error.to_string())
+}
+
+/// With `SIGTERM` first, so that they can remove their sockets.
+fn end_descendants() {
+    for round in 0..20 {
+        let left = Table::read().living_below(std::process::id());
+        if left.is_empty() {
+            return;
+        }
+        let signal = if round < 5 { Signal::SIGTERM } else { Signal::SIGKILL };
+        for pid in left {
+            // It may have ended meanwhile.
+            let _ = kill(Pid::from_raw(pid.cast_signed()), signal);
+        }
+        thread::sleep(Duration::from_millis(50));
+    }
 }
 
 /// What cannot be taken on, as when slurmd has just ended, stays as it is.

@@ -15,7 +15,7 @@ use model::{
     without_secrets,
 };
 
-use super::{Part, Scene, Stage, places::described, step};
+use super::{Part, Role, Scene, Stage, places::described, step};
 use crate::{background::Pending, installation::run, jobs::table::Table};
 
 const SECONDS: u64 = 6;
@@ -34,7 +34,8 @@ const MOST_CHARACTERS: usize = 400;
 
 pub fn perform(part: &Part) -> Scene {
     let make = |folder: &str| nix::unistd::mkdtemp(format!("{folder}/.beowright-XXXXXX").as_str()).ok();
-    let home = ["/tmp", "/var/tmp", "/dev/shm"].into_iter().find_map(make);
+    let home =
+        ["/tmp", "/var/tmp", "/dev/shm"].into_iter().filter(|_| part.role == Role::StandIn).find_map(make);
     let user = &part.user;
     let variables = [
         ("PATH", USUAL_PATH),
@@ -46,9 +47,13 @@ pub fn perform(part: &Part) -> Scene {
     let environment = variables.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
     let mut shell = Shell { environment, scene: Scene::default() };
     shell.scene.surroundings.insert("the user's shell".to_owned(), user.shell.clone());
-    shell.attempt("look up its own name", Need::Always, &["id", "-un"]);
-    shell.attempt("start its login shell", Need::Comfort, &[&user.shell, "-c", "exit 0"]);
-    if let Some(stage) = &part.node {
+    match part.role {
+        Role::Person => shell.attempt("look up its own name", Need::Always, &["id", "-un"]),
+        Role::StandIn => {
+            shell.attempt("start its login shell", Need::Comfort, &[&user.shell, "-c", "exit 0"])
+        }
+    };
+    if let (Role::StandIn, Some(stage)) = (part.role, &part.node) {
         shell.attempt("run a script of sh", Need::Always, &["/bin/sh", "-c", "exit 0"]);
         shell.attempt("run a script of bash", Need::Always, &["/usr/bin/env", "bash", "-c", "exit 0"]);
         shell.log_in();

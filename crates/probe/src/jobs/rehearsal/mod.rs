@@ -1,7 +1,8 @@
 //! Tries what a job does, as a user and without Slurm, so that it works on a full or a drained node.
 //!
 //! The agent starts a copy of itself for each user. That copy takes on what a job inherits from slurmd,
-//! becomes the user, and goes through the steps.
+//! becomes the user, and goes through the steps. A second copy runs the login scripts and programs under an account
+//! that is no person's, since they may do anything in that account's name.
 
 mod actor;
 mod commands;
@@ -11,6 +12,7 @@ use std::collections::BTreeMap;
 
 pub use actor::rehearse;
 use model::{
+    Account,
     evidence::{Daemon, Need, Probed, Rehearsal, Step, StepOutcome},
     expected::Expected,
     wire::Exec,
@@ -34,12 +36,21 @@ const LOOK_UP_SECONDS: u64 = 12;
 /// What the copy is told.
 #[derive(Clone, Serialize, Deserialize)]
 struct Part {
+    role: Role,
     user: User,
     /// Whose mounts and limits a job inherits.
     slurmd: Option<u32>,
     shares: Vec<String>,
     /// `None` where only the account is tried.
     node: Option<Stage>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+enum Role {
+    /// Uses files, folders and devices.
+    Person,
+    /// Runs scripts and programs.
+    StandIn,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -74,7 +85,8 @@ pub fn start(expected: &Expected, setting: &Setting) -> impl FnOnce() -> Probed<
         Pending::start(SECONDS + LOOK_UP_SECONDS, move || {
             // An account that is missing has its own rule.
             let user = look_up(&own.installation, &name)?;
-            Some(perform(&Part { user, slurmd, shares, node: (position == 0).then(|| stage(&own)) }))
+            let node = (position == 0).then(|| stage(&own));
+            Some(perform_both(&own.installation, Part { role: Role::Person, user, slurmd, shares, node }))
         })
     };
     let pending: Vec<_> = users(expected).into_iter().enumerate().map(start).collect();
@@ -126,6 +138,26 @@ fn stage(setting: &Setting) -> Stage {
     }
 }
 
+impl Part {
+    /// With the person's groups and shell, so that it may run what the person may.
+    fn for_stand_in(&self, account: User) -> Self {
+        let user = User { groups: self.user.groups.clone(), shell: self.user.shell.clone(), ..account };
+        Self { role: Role::StandIn, user, ..self.clone() }
+    }
+}
+
+fn perform_both(installation: &Installation, part: Part) -> Probed<Rehearsal> {
+    let account = [Account::PROOF, "nobody"].into_iter().find_map(|name| look_up(installation, name));
+    let second =
+        part.for_stand_in(account.ok_or_else(|| "it has no user nobody to run programs as".to_owned())?);
+    let programs = Pending::start(SECONDS + LOOK_UP_SECONDS, move || perform(&second));
+    let (own, programs) = (perform(&part), programs.wait());
+    let (mut rehearsal, programs) = (own?, programs??);
+    rehearsal.steps.extend(programs.steps);
+    rehearsal.surroundings.extend(programs.surroundings);
+    Ok(rehearsal)
+}
+
 fn perform(part: &Part) -> Probed<Rehearsal> {
     // The agent may have been started through a loader of its own.
     let own = host::tools::text("/proc/self/cmdline");
@@ -165,5 +197,27 @@ impl Scene {
     fn add(&mut self, other: Self) {
         self.steps.extend(other.steps);
         self.surroundings.extend(other.surroundings);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stand_in_has_the_persons_groups_and_shell_but_not_the_identity() {
+        let user = |name: &str, uid: u32, shell: &str| User {
+            name: name.to_owned(),
+            uid,
+            gid: uid,
+            groups: [(name.to_owned(), uid)].into(),
+            home: format!("/home/{name}"),
+            shell: shell.to_owned(),
+        };
+        let alice = user("alice", 2001, "/bin/zsh");
+        let part = Part { role: Role::Person, user: alice, slurmd: None, shares: Vec::new(), node: None };
+        let second = part.for_stand_in(user("nobody", 65534, "/usr/sbin/nologin")).user;
+        assert_eq!((second.name.as_str(), second.uid, second.shell.as_str()), ("nobody", 65534, "/bin/zsh"));
+        assert_eq!(second.groups, part.user.groups);
     }
 }
