@@ -22,6 +22,10 @@ pub const RESOURCE: &str = "slurm.conf";
 const USUAL_MAILERS: [&str; 2] = ["/bin/mail", "/usr/bin/mail"];
 const NEXT: &str =
     "put the program there and make it executable, or take that option out of the cluster file";
+const NEXT_IN_FORCE: &str = "put the program there and make it executable, or take that option out of the cluster \
+    file; `apply` keeps the node drained until then";
+/// How many of the listed users are asked, until one may run a program.
+const USERS_TRIED: usize = 8;
 const MISSING: i32 = 3;
 const NOT_EXECUTABLE: i32 = 4;
 
@@ -117,9 +121,14 @@ impl Program {
 
     fn probe(&self, user: Option<&str>) -> Exec {
         let paths = if self.harm == Harm::DrainsNode { "$1" } else { "\"$1\"" };
+        // Root may run what no user can.
+        let for_users = match (self.runner, user) {
+            (Runner::Anyone, None) => " && [ -n \"$(find -L \"$path\" -maxdepth 0 -perm /011)\" ]",
+            _ => "",
+        };
         let script = format!(
             "IFS=; for path in {paths}; do printf '%s\\n' \"$path\"; [ -e \"$path\" ] || exit {MISSING}; \
-             [ -f \"$path\" ] && [ -r \"$path\" ] && [ -x \"$path\" ] || exit {NOT_EXECUTABLE}; done"
+             [ -f \"$path\" ] && [ -r \"$path\" ] && [ -x \"$path\" ]{for_users} || exit {NOT_EXECUTABLE}; done"
         );
         Exec { user: user.map(str::to_owned), ..Exec::new(["sh", "-c", &script, "sh", &self.path], 10) }
     }
@@ -133,7 +142,7 @@ impl Program {
             (Some(MISSING), Runner::Anyone) => "is missing, or out of users' reach",
             (Some(NOT_EXECUTABLE), Runner::Root) => "is not executable",
             (Some(NOT_EXECUTABLE), Runner::Slurm) => "is not executable for Slurm's user",
-            (Some(NOT_EXECUTABLE), Runner::Anyone) => "is not executable for all users",
+            (Some(NOT_EXECUTABLE), Runner::Anyone) => "is not executable for users",
             _ => "cannot be looked at, as on a hung mount",
         };
         let effect = match self.harm {
@@ -158,6 +167,7 @@ enum Standing {
 
 pub struct Programs {
     slurm_user: String,
+    users: Vec<String>,
     wanted: Vec<(NodeName, Program, Standing)>,
 }
 
@@ -212,7 +222,8 @@ impl Programs {
                 wanted.push((node.name.clone(), program.clone(), standing));
             }
         }
-        Self { slurm_user: next.get("SlurmUser").unwrap_or("root").to_owned(), wanted }
+        let users = cluster.users.iter().take(USERS_TRIED).map(|user| user.name.clone()).collect();
+        Self { slurm_user: next.get("SlurmUser").unwrap_or("root").to_owned(), users, wanted }
     }
 
     /// A fault that the run would bring about is refused. One that is there already is that node's alone.
@@ -223,7 +234,11 @@ impl Programs {
             match (standing, harm) {
                 (Standing::InForce, Harm::Slight) => slight.push((node, fault)),
                 (Standing::InForce, Harm::DrainsNode | Harm::FailsJobs) => {
-                    connection.failures.push(NodeFailure::new(&node, RESOURCE, Refusal::new(fault, NEXT)));
+                    connection.failures.push(NodeFailure::new(
+                        &node,
+                        RESOURCE,
+                        Refusal::new(fault, NEXT_IN_FORCE),
+                    ));
                 }
                 _ => fresh.push((node, fault)),
             }
@@ -257,23 +272,33 @@ impl Programs {
         let mut faults = Vec::new();
         for group in Vec::from_iter(due).chunk_by(|a, b| a.1 == b.1) {
             let program = &group[0].1;
-            let user = match program.runner {
-                Runner::Root => None,
-                Runner::Slurm => Some(self.slurm_user.as_str()),
-                Runner::Anyone => Some("nobody"),
+            let users: &[String] = match program.runner {
+                Runner::Root => &[],
+                Runner::Slurm => std::slice::from_ref(&self.slurm_user),
+                Runner::Anyone => &self.users,
             };
-            let mut unanswered: BTreeMap<_, _> =
+            let mut open: BTreeMap<NodeName, Standing> =
                 group.iter().map(|(node, _, standing)| (node.clone(), *standing)).collect();
-            // Before the first apply, a node lacks Slurm's user.
-            for user in [user, None] {
-                let calls: Vec<_> =
-                    unanswered.keys().map(|node| (node.clone(), program.probe(user))).collect();
+            let mut found = BTreeMap::<NodeName, (Standing, String)>::new();
+            // Root looks where none of them exists, as before the first apply.
+            for user in users.iter().map(|user| Some(user.as_str())).chain([None]) {
+                let asked = open.keys().filter(|node| user.is_some() || !found.contains_key(*node));
+                let calls: Vec<_> = asked.map(|node| (node.clone(), program.probe(user))).collect();
                 for (node, answer) in connection.fleet.call_each(calls) {
-                    let Ok(output) = answer else { continue };
-                    let found = unanswered.remove(&node).zip(program.fault(&output));
-                    faults.extend(found.map(|(standing, fault)| (node, program.harm, standing, fault)));
+                    let (Ok(output), Some(standing)) = (answer, open.get(&node).copied()) else { continue };
+                    let fault = program.fault(&output);
+                    if fault.is_none() || output.timed_out {
+                        open.remove(&node);
+                    }
+                    match fault {
+                        Some(fault) => found.insert(node, (standing, fault)),
+                        None => found.remove(&node),
+                    };
                 }
             }
+            faults.extend(
+                found.into_iter().map(|(node, (standing, fault))| (node, program.harm, standing, fault)),
+            );
         }
         faults
     }
@@ -327,5 +352,16 @@ mod tests {
         assert_eq!(fault(), None);
         put("b", 0o644);
         assert!(fault().unwrap().starts_with(&format!("the Epilog {shown}/b is not executable")));
+    }
+
+    #[test]
+    fn a_task_prolog_may_be_for_a_group_but_not_for_its_owner_alone() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let program = programs(&format!("TaskProlog={}\n", file.path().display())).remove(0);
+        for (mode, is_fault) in [(0o750, false), (0o700, true)] {
+            fs::set_permissions(file.path(), fs::Permissions::from_mode(mode)).unwrap();
+            let output = host::tools::execute(&program.probe(None), None).unwrap();
+            assert_eq!(program.fault(&output).is_some(), is_fault);
+        }
     }
 }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use model::{
-    STATE_DIR,
+    Account, STATE_DIR,
     wire::{Exec, Output},
 };
 use nodeset::NodeName;
@@ -16,7 +16,10 @@ use slurm::nodes::{NodeStatus, Reason};
 use spec::Cluster;
 
 use crate::{
-    Error, NodeFailure, Report, Unproven, connection::Connection, culprits, programs, proof_user,
+    Error, NodeFailure, Report, Unproven,
+    connection::Connection,
+    culprits, programs,
+    proof_user::{self, Admission},
     registration,
 };
 
@@ -157,6 +160,15 @@ impl Prover<'_, '_> {
         }
         let verdict = match verdict {
             Verdict::Failed(why) => self.without_culprits(partition, &nodes, &why, report)?,
+            // Slurm lets such a job wait, and does not say why.
+            Verdict::Busy | Verdict::NotStarted(_)
+                if Admission::to(self.cluster, partition) == Admission::Closed =>
+            {
+                Verdict::NotStarted(format!(
+                    "the partition {partition} has AllowAccounts; add the account {} to that list",
+                    Account::PROOF
+                ))
+            }
             verdict => verdict,
         };
         nodes.retain(|node| self.connection.is_in(node));
@@ -211,7 +223,7 @@ impl Prover<'_, '_> {
         }
     }
 
-    /// As root where the site's rules keep our own user out.
+    /// As root where a rule on users or groups keeps our own out.
     fn submit(&self, partition: &str, nodes: &[NodeName]) -> Result<Verdict, Error> {
         let submit = |user: Option<&str>| {
             let exec =
@@ -245,6 +257,9 @@ impl Prover<'_, '_> {
 
     fn command(&self, partition: &str, nodes: &[NodeName]) -> Vec<String> {
         let mut argv = launcher(self.site.has_pmix, partition, nodes, JOB_NAME);
+        if let Admission::Labelled(account) = Admission::to(self.cluster, partition) {
+            argv.push(format!("--account={account}"));
+        }
         let mut add = |words: &[&str]| argv.extend(words.iter().map(|&word| word.to_owned()));
 
         if !self.site.has_pmix {
@@ -287,12 +302,20 @@ pub fn judge(output: &Output, nodes: &[NodeName]) -> Verdict {
             Verdict::NotStarted(format!("Slurm would not start the job: {why}"))
         }
         Some(why) => Verdict::Failed(why.to_owned()),
+        None if !output.succeeded() && output.stderr.lines().any(denies_task_prolog) => {
+            Verdict::NotStarted("the job's user may not run the TaskProlog".to_owned())
+        }
         None if !output.succeeded() => Verdict::Failed(output.complaint()),
         None if nodes.iter().all(|node| said.contains(&(Some(node.as_str()), Some(nodes.len())))) => {
             Verdict::Passed
         }
         None => Verdict::Failed("its ranks did not find each other".to_owned()),
     }
+}
+
+/// A site may keep it for a group of its people.
+fn denies_task_prolog(line: &str) -> bool {
+    line.contains("task_prolog") && line.contains("Permission denied")
 }
 
 #[cfg(test)]
@@ -325,5 +348,12 @@ mod tests {
             let stderr = format!("srun: error: Unable to allocate resources: {why}\n");
             assert!(matches!(verdict(1, "", &stderr), Verdict::Failed(_)));
         }
+    }
+
+    #[test]
+    fn a_task_prolog_for_one_group_says_nothing_of_the_nodes() {
+        let denied = "slurmstepd: error: Could not run slurm task_prolog [/opt/p]: Permission denied\n";
+        assert!(matches!(verdict(1, "", denied), Verdict::NotStarted(_)));
+        assert!(matches!(verdict(1, "", "error: TaskProlog failed status=1\n"), Verdict::Failed(_)));
     }
 }

@@ -1,6 +1,7 @@
 //! Makes the changes that were shown, stage by stage, and then proves the result.
 
 mod restart;
+mod unfit;
 
 use std::{
     collections::{HashMap, HashSet},
@@ -162,7 +163,9 @@ impl<'a, 'c> Attempt<'a, 'c> {
             self.stages(Stage::Exports..=Stage::Mounts)?;
             self.prepare_restart()?;
         }
+        self.drain_unfit()?;
         self.restart_slurm()?;
+        self.settle_unfit()?;
         self.seen.departure.finish(self.connection, self.report)?;
         self.stages(Stage::Accounts..=Stage::Monitor)?;
         if self.task.selection.is_all() {
