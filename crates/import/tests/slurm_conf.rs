@@ -229,6 +229,77 @@ fn only_a_database_on_the_primary_is_taken_over() {
     }
 }
 
+fn value<'a>(options: &'a [SlurmOption], key: &str) -> Option<&'a str> {
+    options.iter().find(|option| option.key == key).map(|option| option.value.as_str())
+}
+
+#[test]
+fn a_database_in_another_domain_is_not_the_primarys() {
+    for (controller, database, is_taken) in [
+        ("head.hpc.example(10.0.0.100)", "head.central.example", false),
+        ("head.hpc.example(10.0.0.100)", "head.hpc.example", true),
+        ("head.hpc.example(10.0.0.100)", "head", true),
+        ("n7(10.0.0.100)", "n7.central.example", false),
+        ("n7.hpc.example", "n7.lan", true),
+    ] {
+        let draft = draft(&format!(
+            "SlurmctldHost={controller}\nAccountingStorageType=accounting_storage/slurmdbd\n\
+             AccountingStorageHost={database}\nNodeName=n1"
+        ));
+        assert_eq!(cluster(&draft).slurm.accounting.is_some(), is_taken, "{controller} {database}");
+    }
+}
+
+#[test]
+fn a_name_or_a_path_is_no_secret() {
+    let draft = draft(
+        "SlurmctldHost=head\nAuthAltParameters=jwt_key=/etc/slurm/secrets/jwt.key\nNodeName=n1\n\
+         PartitionName=p Nodes=n1 AllowAccounts=secretlab AllowGroups=topsecret",
+    );
+    let slurm = cluster(&draft).slurm;
+    assert_eq!(value(&slurm.options, "AuthAltParameters"), Some("jwt_key=/etc/slurm/secrets/jwt.key"));
+    assert_eq!(value(&slurm.partitions[0].options, "AllowAccounts"), Some("secretlab"));
+    assert_eq!(value(&slurm.partitions[0].options, "AllowGroups"), Some("topsecret"));
+}
+
+#[test]
+fn what_slurm_does_not_inherit_stays_off() {
+    let draft = draft(
+        "SlurmctldHost=head\nNodeName=n1\nPartitionName=DEFAULT SuspendTime=600 PowerDownOnIdle=YES ExclusiveUser=YES \
+         ExclusiveTopo=YES DisableRootJobs=YES SelectTypeParameters=CR_Core Hidden=YES\n\
+         PartitionName=a Nodes=n1\nPartitionName=b Nodes=n1 SuspendTime=60",
+    );
+    let [a, b] = &cluster(&draft).slurm.partitions[..] else { panic!("two partitions") };
+    assert!(a.options.iter().map(|option| &option.key).eq(["Hidden"]));
+    assert_eq!(value(&b.options, "SuspendTime"), Some("60"));
+    assert!(has_note(&draft, "slurm.conf:3: ExclusiveUser=YES"));
+}
+
+#[test]
+fn lists_of_nodes_follow_a_new_name() {
+    let draft = draft(
+        "SlurmctldHost=head\nSuspendExcNodes=n[1,3].lan:1,n4\nNodeName=n[1-3].lan,n4\n\
+         PartitionName=p Nodes=ALL AllocNodes=n2.lan,gate",
+    );
+    let slurm = cluster(&draft).slurm;
+    assert_eq!(value(&slurm.options, "SuspendExcNodes"), Some("n[1,3]:1,n4"));
+    assert_eq!(value(&slurm.partitions[0].options, "AllocNodes"), Some("n2,gate"));
+}
+
+#[test]
+fn a_node_keeps_its_item_of_a_list_in_a_new_order() {
+    let draft = draft(
+        "SlurmctldHost=n2\nSlurmctldHost=n1\nStateSaveLocation=/srv/state\n\
+         NodeName=n[1-3] BcastAddr=10.1.0.[1-3] Port=7001-7003",
+    );
+    let nodes = cluster(&draft).nodes;
+    assert_eq!(nodes.len(), 3);
+    for (node, n) in nodes.iter().zip([2, 1, 3]) {
+        assert_eq!(value(&node.options, "BcastAddr").unwrap(), format!("10.1.0.{n}"));
+        assert_eq!(value(&node.options, "Port").unwrap(), format!("700{n}"));
+    }
+}
+
 const GLOBALS: &str = "ClusterName=c ClusterName=$x StateSaveLocation=/tmp StateSaveLocation=rel SlurmUser=root \
     FastSchedule=1 killwait=30 KillWait=007 SelectType=select/linear SchedulerType=sched/wiki Odd=1 Sockets=2 \
     BackupController=b SlurmctldHost=n1 ControlMachine=x GresTypes=gpu MailProg=`x` Prolog=/a\\#b JobCompPass=x \

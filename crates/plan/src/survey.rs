@@ -76,6 +76,9 @@ pub fn survey(cluster: &Cluster, roster: Option<&Roster>) -> Survey {
             RELEASES.iter().map(|release| release.slurm_file(crate::services::confinement::GRES_CONF)),
         );
     }
+    for name in crate::site::served::files(cluster) {
+        read.extend(RELEASES.iter().map(|release| release.slurm_file(name)));
+    }
     if cluster.slurm.node_access == NodeAccess::Jobs {
         read.extend([PAM_SSHD, PAM_SESSION].map(str::to_owned));
     }

@@ -1,6 +1,7 @@
 //! Slurm's file and output formats, and what differs between its releases. No I/O.
 
 mod conf;
+pub mod configless;
 mod error;
 pub mod gres;
 pub mod impact;

@@ -18,6 +18,9 @@ impl Version {
     /// Assumed where nobody names a release: the newest that our tests run.
     pub const USUAL: Self = Self::new(24, 11);
 
+    /// The first that runs each of several `Prolog` or `Epilog` lines, not only the last.
+    pub const RUNS_EVERY_SCRIPT: Self = Self::new(24, 5);
+
     pub const fn new(year: u8, month: u8) -> Self {
         Self { year, month }
     }

@@ -4,7 +4,7 @@ use import::{Companions, Draft, SlurmFiles, SshSettings};
 use ops::Error;
 use serde_json::json;
 
-use super::{Done, bad_input, joined_ranges};
+use super::{Done, bad_input, copied, joined_ranges};
 use crate::{
     cli::{Global, Init},
     output::{self, Ending},
@@ -62,9 +62,9 @@ pub fn init(global: &Global, init: Init) -> Done {
 
 fn from_slurm_conf(path: &Path, init: &Init, ssh: &SshSettings) -> Result<Draft, Error> {
     let mut read = |named: &str| {
-        // A copied slurm.conf still names its includes by their place on the cluster, so its own folder is tried too.
-        let beside = path.with_file_name(Path::new(named).file_name().unwrap_or_default());
-        match [Path::new(".").join(named), beside].into_iter().find(|path| path.symlink_metadata().is_ok()) {
+        let mut places =
+            [Path::new(".").join(named)].into_iter().chain(copied::places(path, Path::new(named)));
+        match places.find(|path| path.symlink_metadata().is_ok()) {
             // A pipe or a device could keep us waiting for ever.
             Some(found) if !found.is_file() => Err("it is not a file".to_owned()),
             found => found

@@ -4,7 +4,7 @@ use checks::{Report, lint::File};
 use ops::Error;
 use slurm::{Dialect, Version};
 
-use super::{Done, bad_input};
+use super::{Done, bad_input, copied};
 use crate::{
     cli::{ConfKind, Global, Lint},
     findings, output,
@@ -81,10 +81,11 @@ fn lint_file(path: &Path, dialect: Dialect, version: Version) -> Result<Report, 
         Ok(found) if !found.is_file() => Err("it is not a file".to_owned()),
         _ => spec::read_verbatim(&Path::new(".").join(path)).map_err(|error| error.message().to_owned()),
     };
-    // A copy still names its includes by their place on the cluster, so its own folder is tried too.
-    let beside = |included: &Path| path.with_file_name(included.file_name().unwrap_or_default());
     let mut include = |included: &str| {
-        read(included.as_ref()).or_else(|why| read(&beside(included.as_ref())).map_err(|_| why))
+        let included = Path::new(included);
+        read(included).or_else(|why| {
+            copied::places(path, included).iter().find_map(|place| read(place.as_path()).ok()).ok_or(why)
+        })
     };
     checks::lint::lint(&files, version, &mut include).map_err(bad_input)
 }

@@ -3,6 +3,7 @@
 mod bench;
 mod change;
 mod check;
+mod copied;
 mod dashboards;
 mod explain;
 mod fabric;

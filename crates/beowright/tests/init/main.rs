@@ -82,9 +82,13 @@ fn globals(conf: &Conf) -> BTreeMap<&str, Vec<&str>> {
 fn no_setting_is_added_or_changed_but_those_listed() {
     for site in sites::all() {
         for (release, slurm) in [("debian-12", "22.05"), ("debian-13", "24.11")] {
-            let import = Import::of(&site.files, "", release);
+            let import = Import::of(&site.files, &format!("--slurm-version {slurm}"), release);
             let (before, after) = (import.folder.conf("before"), import.conf());
             let (mut old, mut new) = (globals(&before), globals(&after));
+            if let Some(scripts) = old.get_mut("Prolog").filter(|_| slurm == "22.05") {
+                import.lists("Prolog=/bin/false: Slurm 22.05 runs only the last");
+                scripts.remove(0);
+            }
             for key in &site.changes {
                 assert_ne!(old.remove(key), new.remove(key));
                 import.lists(key);
@@ -281,4 +285,76 @@ fn a_broken_file_beside_slurm_conf_is_named() {
         assert_eq!(init.status.code(), Some(2));
         assert!(String::from_utf8_lossy(&init.stderr).contains(&format!("before/{name}:2: ")), "{init:?}");
     }
+}
+
+fn with_gres(lines: &str, gres: &str) -> Import {
+    let conf = format!("{BASE}GresTypes=gpu\n{lines}\n{NODE}");
+    Import::of(&[("slurm.conf", conf), ("gres.conf", gres.into())], "", "debian-13")
+}
+
+#[test]
+fn a_served_gres_conf_loses_no_node() {
+    let lines = "SlurmctldParameters=enable_configless\nNodeName=one Gres=gpu:1\nNodeName=two Gres=gpu:2";
+    let unfitting = with_gres(lines, "Name=gpu File=/dev/nvidia[2-3]\n");
+    assert_eq!(
+        unfitting.file("head", "gres.conf").unwrap(),
+        "NodeName=one,two Name=gpu File=/dev/nvidia[2-3]\n"
+    );
+    unfitting.lists("plugstack.conf, topology.conf");
+
+    let own = "NodeName=two Name=gpu File=/dev/nvidia[2-3]\n";
+    let served = with_gres(lines, own).file("head", "gres.conf").unwrap();
+    assert_eq!(served, format!("NodeName=one Name=gpu File=/dev/nvidia0\n{own}"));
+}
+
+#[test]
+fn a_type_of_gpu_matches_in_any_case() {
+    let line = "Name=gpu Type=a100 File=/dev/nvidia[2-3]\n";
+    let import = with_gres("NodeName=g1 Gres=gpu:A100:2", line);
+    assert_eq!(import.file("g1", "gres.conf").unwrap(), line);
+    assert_eq!(import.conf().nodes()[0].get("Gres"), Some("gpu:A100:2"));
+}
+
+#[test]
+fn one_machines_files_do_not_reach_the_others_in_silence() {
+    with_gres("NodeName=g[1-2] Gres=gpu:1", "AutoDetect=nvml\n").lists("without a NodeName go to g[1-2];");
+    Import::of_site("cgroup").lists("n[1-2] will get the cgroup.conf that is beside slurm.conf");
+}
+
+#[test]
+fn a_copy_finds_its_includes_in_folders_of_their_own() {
+    let temporary = tempfile::tempdir().unwrap();
+    fs::create_dir_all(temporary.path().join("before/conf.d")).unwrap();
+    let files = [
+        ("slurm.conf", format!("{BASE}Include /nowhere/slurm/conf.d/nodes.conf\n")),
+        ("conf.d/nodes.conf", "NodeName=right NodeAddr=10.0.0.2\n".to_owned()),
+        ("nodes.conf", "Unreadable\n".to_owned()),
+        ("hosts", "10.0.0.1 head\n".to_owned()),
+    ];
+    let folder = Folder::with(temporary.path(), &files);
+    let init = folder.run("init --from-slurm-conf before --hosts-file before/hosts -f -");
+    assert!(String::from_utf8_lossy(&init.stdout).contains("names = \"right\""), "{init:?}");
+    let lint = folder.run("lint before");
+    let found = String::from_utf8_lossy(&lint.stdout);
+    assert!(
+        lint.status.code() < Some(2)
+            && !found.contains("include-unreadable")
+            && !found.contains("conf-syntax"),
+        "{lint:?}"
+    );
+}
+
+#[test]
+fn a_node_has_a_suspend_time_from_slurm_26_05() {
+    let import = Import::of_lines("NodeName=m SuspendTime=60", "", "debian-13 --slurm-version 26.05");
+    assert_eq!(import.conf().nodes()[0].get("SuspendTime"), Some("60"));
+    assert!(import.refusal_after("", "").contains("SuspendTime came with Slurm 26.05"));
+}
+
+#[test]
+fn several_epilogs_need_a_slurm_that_runs_them_all() {
+    let import = Import::of_lines("Epilog=/a\nEpilog=/b", "", "debian-13");
+    assert_eq!(globals(&import.conf())["Epilog"], ["/a", "/b"]);
+    let render = import.folder.run("render after --assume debian-12");
+    assert!(String::from_utf8_lossy(&render.stderr).contains("Epilog names several scripts"), "{render:?}");
 }

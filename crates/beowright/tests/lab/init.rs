@@ -57,7 +57,7 @@ fn compare_sites(lab: &Lab, release: &str, version: &str) {
     let mut devices = 0;
     for site in sites::all() {
         let folder = Folder::with(&lab.path(&format!("sites/{}", site.name)), &site.files);
-        let notes = folder.init("");
+        let notes = folder.init(&format!("--slurm-version {version}"));
         folder.render(release);
         let [before, after] = shown(lab, &folder).map(|side| settings(&folder, &side.exits(0).stdout));
         assert!(before.len() > 200, "{before:?}");

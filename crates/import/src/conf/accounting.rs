@@ -3,7 +3,7 @@
 use slurm::Conf;
 
 use super::{
-    hosts::{Host, same_host},
+    hosts::{Host, Lookup, resolve, same_host},
     ledger::Ledger,
 };
 
@@ -11,15 +11,9 @@ use super::{
 pub const KEYS: [&str; 3] = ["AccountingStorageType", "AccountingStorageHost", "AccountingStoragePort"];
 
 /// True for a lone slurmdbd on the primary, at the usual port. Any other keeps its options.
-pub fn is_on_primary(conf: &Conf, primary: &Host, ledger: &mut Ledger) -> bool {
-    let is_primary = |host: &str| {
-        ["localhost", "127.0.0.1"].contains(&host)
-            || same_host(host, primary.old_name)
-            || conf.controllers().first().is_some_and(|name| same_host(host, name))
-            || host.parse().is_ok_and(|address| primary.address == Some(address))
-    };
+pub fn is_on_primary(conf: &Conf, primary: &Host, lookup: &Lookup, ledger: &mut Ledger) -> bool {
     let fits = conf.get("AccountingStorageType") == Some("accounting_storage/slurmdbd")
-        && conf.get("AccountingStorageHost").is_none_or(is_primary)
+        && conf.get("AccountingStorageHost").is_none_or(|host| is_primary(host, conf, primary, lookup))
         && conf.get("AccountingStoragePort").is_none_or(|port| port == "6819")
         && conf.get("AccountingStorageBackupHost").is_none();
     if fits {
@@ -36,4 +30,17 @@ pub fn is_on_primary(conf: &Conf, primary: &Host, ledger: &mut Ledger) -> bool {
         }
     }
     fits
+}
+
+fn is_primary(host: &str, conf: &Conf, primary: &Host, lookup: &Lookup) -> bool {
+    let names: Vec<&str> = conf.controllers().into_iter().take(1).chain([primary.old_name]).collect();
+    // Another domain may have a machine of the same short name.
+    let fits_the_domain = || match resolve([Some(host)], lookup).zip(primary.address) {
+        Some((found, own)) => found == own,
+        None => !names.iter().any(|name| name.contains('.')),
+    };
+    ["localhost", "127.0.0.1"].contains(&host)
+        || host.parse().is_ok_and(|address| primary.address == Some(address))
+        || names.iter().any(|name| host.eq_ignore_ascii_case(name))
+        || (names.iter().any(|name| same_host(host, name)) && (!host.contains('.') || fits_the_domain()))
 }

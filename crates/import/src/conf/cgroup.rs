@@ -11,7 +11,7 @@ use super::{globals::in_force, hosts::Host, ledger::Ledger};
 use crate::{Companions, file::Options};
 
 /// `None` leaves each node the file that it has. `shared` stands in for the nodes that were not asked.
-pub fn options(hosts: &[Host], shared: &Companions, ledger: &mut Ledger) -> Option<Options> {
+pub fn options(hosts: &[Host], shared: &Companions, is_served: bool, ledger: &mut Ledger) -> Option<Options> {
     let workers = || hosts.iter().filter(|host| host.node.is_some());
     let own: Vec<_> = workers().filter_map(|host| Some(host.files?.cgroup.as_ref())).collect();
     let file = own.first().copied().unwrap_or(shared.cgroup.as_ref());
@@ -29,6 +29,11 @@ pub fn options(hosts: &[Host], shared: &Companions, ledger: &mut Ledger) -> Opti
     let unasked = nodeset::fold(workers().filter(|host| host.files.is_none()).map(|host| &host.name));
     if !own.is_empty() && !unasked.is_empty() {
         ledger.note(format!("{unasked} will get the cgroup.conf that the other nodes have"));
+    } else if !is_served && !unasked.is_empty() {
+        ledger.note(format!(
+            "{unasked} will get the cgroup.conf that is beside slurm.conf; if a node's own differs, \
+             use `beowright init HOSTS`, which reads each"
+        ));
     }
     let mut options = Options::new();
     for setting in in_force(&file.conf) {

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, path::Path};
 
 use slurm::{
-    Conf, Setting,
+    Conf, Setting, Version,
     options::{Known, Scope, lookup},
 };
 
@@ -41,13 +41,24 @@ pub fn is_temporary(folder: &str) -> bool {
     ["/tmp", "/var/tmp", "/run", "/var/run", "/dev/shm"].iter().any(|top| Path::new(folder).starts_with(top))
 }
 
-pub fn options(conf: &Conf, accounting: bool, ledger: &mut Ledger) -> Options {
+pub fn options(conf: &Conf, version: Option<Version>, accounting: bool, ledger: &mut Ledger) -> Options {
     let has_own_key = |setting: &Setting| {
         let always = controllers::KEYS.iter().chain(&["ClusterName", "StateSaveLocation"]);
         always.chain(accounting::KEYS.iter().filter(|_| accounting)).any(|key| setting.is(key))
     };
-    let settings = in_force(conf).into_iter().filter(|setting| !has_own_key(setting));
-    let mut options: Options = settings.filter_map(|setting| option(setting, ledger)).collect();
+    let settings: Vec<&Setting> =
+        in_force(conf).into_iter().filter(|setting| !has_own_key(setting)).collect();
+    let runs_only_the_last = version.filter(|&version| version < Version::RUNS_EVERY_SCRIPT);
+    let mut options = Options::new();
+    for (at, &setting) in settings.iter().enumerate() {
+        let has_a_later = settings.get(at + 1).is_some_and(|next| next.is(&setting.key));
+        match runs_only_the_last.filter(|_| has_a_later) {
+            Some(version) => {
+                ledger.list(setting, format!("Slurm {version} runs only the last of these lines"))
+            }
+            None => options.extend(option(setting, ledger)),
+        }
+    }
     keep_overrides(conf, &mut options, ledger);
     if conf.get("SlurmdSpoolDir").is_none() {
         // slurmd finds its running jobs there.

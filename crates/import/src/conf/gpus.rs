@@ -30,6 +30,8 @@ pub struct Resources {
 pub struct Reader<'a> {
     /// The `gres.conf` for the nodes whose own was not read.
     shared: Option<GresConf<'a>>,
+    /// The controller serves it, so its lines hold for every node, whether they fit or not.
+    is_served: bool,
     used_lines: HashSet<usize>,
     /// Without `gpu` in `GresTypes`, Slurm ignores the nodes' GPUs.
     counts_gpus: bool,
@@ -43,6 +45,7 @@ impl<'a> Reader<'a> {
     pub fn new(conf: &Conf, shared: &'a Companions) -> Result<Self, Error> {
         Ok(Self {
             shared: shared.gres.as_ref().map(GresConf::new).transpose()?,
+            is_served: super::configless::is_on(conf),
             used_lines: HashSet::new(),
             counts_gpus: conf
                 .get("GresTypes")
@@ -65,14 +68,14 @@ impl<'a> Reader<'a> {
         let own_file = host.files.and_then(|files| files.gres.as_ref()).map(GresConf::new).transpose()?;
         let share = match (host.files, &self.shared) {
             (Some(_), _) => Some(own_file.as_ref().map(|file| file.share_of(&node.name)).unwrap_or_default()),
-            (None, Some(file)) => {
-                Some(narrowed(file.share_of(&node.name), &wanted)).filter(|share| describes(share, &gpus))
-            }
+            (None, Some(file)) => Some(narrowed(file.share_of(&node.name), &wanted)).filter(|share| {
+                describes(share, &gpus) || (self.is_served && share.gpu_lines().next().is_some())
+            }),
             (None, None) => None,
         };
         if let Some(share) = share.as_ref().filter(|_| host.files.is_none()) {
             self.used_lines.extend(share.resources.iter().map(|(position, _)| position));
-            if share.resources.iter().any(|(_, line)| line.get("NodeName").is_none()) {
+            if !self.is_served && share.has_unnamed_lines() {
                 self.presumed.push(host.name.clone());
             }
         }
@@ -106,9 +109,9 @@ impl<'a> Reader<'a> {
                 nodeset::fold(&self.undescribed)
             ));
         }
-        if self.presumed.len() > 1 {
+        if !self.presumed.is_empty() {
             ledger.note(format!(
-                "the lines of gres.conf without a NodeName go to all of {}; if their files differ, \
+                "the lines of gres.conf without a NodeName go to {}; if a node's own file differs, \
                  use `beowright init HOSTS`, which reads each",
                 nodeset::fold(&self.presumed)
             ));
@@ -135,7 +138,9 @@ fn total(gpus: &[&Resource]) -> u64 {
 
 /// False for lines that were written for another machine.
 fn describes(share: &Share, gpus: &[&Resource]) -> bool {
-    let is_wanted = |model| gpus.iter().any(|item| item.model.is_none_or(|wanted| wanted == model));
+    let is_wanted = |model: &str| {
+        gpus.iter().any(|item| item.model.is_none_or(|wanted| wanted.eq_ignore_ascii_case(model)))
+    };
     let count = share.gpu_lines().fold(0, |sum: u64, line| sum.saturating_add(line.count()));
     share.detects()
         || share.gpu_lines().any(|line| line.get("NodeName").is_some())

@@ -25,6 +25,8 @@ pub struct Line<'a> {
 #[derive(Default)]
 pub struct Share<'f, 'a> {
     pub detection: Option<&'a Setting>,
+    /// Whether a line that names the node gives `detection`.
+    has_own_detection: bool,
     /// Each with its position in the file. All have a `Name`.
     pub resources: Vec<(usize, &'f Line<'a>)>,
 }
@@ -60,7 +62,12 @@ impl<'a> GresConf<'a> {
         positions.sort_unstable();
         positions.dedup();
         let lines = positions.into_iter().map(|at| (at, &self.lines[at]));
-        Share { detection, resources: lines.filter(|(_, line)| line.get("Name").is_some()).collect() }
+        let has_own_detection = own.iter().any(|&at| self.lines[at].find("AutoDetect").is_some());
+        Share {
+            detection,
+            has_own_detection,
+            resources: lines.filter(|(_, line)| line.get("Name").is_some()).collect(),
+        }
     }
 }
 
@@ -95,6 +102,12 @@ impl Share<'_, '_> {
 
     pub fn detects(&self) -> bool {
         self.detection.is_some_and(|setting| !setting.value.eq_ignore_ascii_case("off"))
+    }
+
+    /// Whether any of it comes from a line without `NodeName`.
+    pub fn has_unnamed_lines(&self) -> bool {
+        (self.detection.is_some() && !self.has_own_detection)
+            || self.resources.iter().any(|(_, line)| line.get("NodeName").is_none())
     }
 
     /// As the lines of a file for this node alone.

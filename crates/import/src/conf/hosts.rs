@@ -86,7 +86,7 @@ pub fn find<'a>(
 }
 
 /// The first of these addresses or names that leads to a usable address.
-fn resolve<'a>(hosts: impl IntoIterator<Item = Option<&'a str>>, lookup: &Lookup) -> Option<Ipv4Addr> {
+pub fn resolve<'a>(hosts: impl IntoIterator<Item = Option<&'a str>>, lookup: &Lookup) -> Option<Ipv4Addr> {
     let mut addresses =
         hosts.into_iter().flatten().filter_map(|host| host.parse().ok().or_else(|| lookup(host)));
     addresses.find(|&address| subnet::is_usable(address))
@@ -141,8 +141,7 @@ fn add_controllers<'a, 'c>(
 
 /// Finds each visited machine among the hosts. One that `slurm.conf` does not name only submits jobs.
 fn add_visits<'a>(hosts: &mut Vec<Host<'a>>, conf: &Conf, visits: &[Visit<'a>], ledger: &mut Ledger) {
-    let is_configless =
-        conf.get("SlurmctldParameters").is_some_and(|list| list.contains("enable_configless"));
+    let is_configless = super::configless::is_on(conf);
     let named = hosts.len();
     for (index, visit) in visits.iter().enumerate() {
         let by_address = || {
@@ -195,7 +194,7 @@ fn rename(hosts: &mut [Host], visits: &[Visit], ledger: &mut Ledger) {
     if renamed().next().is_some() {
         ledger.note(format!(
             "{} became {}, as a node's name must be a short host name of its own; \
-             jobs on a renamed node have to end before `apply`",
+             jobs on a renamed node have to end before `apply`, and a topology.conf needs the new names",
             nodeset::fold(renamed().map(|host| host.old_name)),
             nodeset::fold(renamed().map(|host| &host.name)),
         ));

@@ -176,12 +176,21 @@ fn is_secret(setting: &Setting) -> bool {
     // The first names munge's socket, and the second a program.
     let is_path =
         ["accountingstoragepass", "jobcomppassscript"].contains(&key.as_str()) && value.starts_with('/');
-    if is_path {
+    // Without one of these, such as `AllowGroups`, a partition would be open to all.
+    let is_of_a_line = [Section::Node, Section::Partition]
+        .into_iter()
+        .any(|section| options::lookup(section, &setting.key).is_some());
+    if is_path || is_of_a_line {
         return false;
     }
-    key.contains("pass")
-        || is_url_with_login
-        || ["password", "passwd=", "secret", "token="].iter().any(|word| value.contains(word))
+    let mut sub_keys = value.split([',', ';', '&', ' ']).flat_map(|word| word.rsplit('=').skip(1));
+    key.contains("pass") || is_url_with_login || sub_keys.any(names_a_secret)
+}
+
+fn names_a_secret(sub_key: &str) -> bool {
+    let names_a_place = ["file", "path", "dir", "script"].into_iter().any(|end| sub_key.ends_with(end));
+    let has_the_word = ["password", "passwd", "secret"].into_iter().any(|word| sub_key.contains(word));
+    sub_key.ends_with("token") || (has_the_word && !names_a_place)
 }
 
 fn home_of(setting: &Setting) -> Option<&'static str> {

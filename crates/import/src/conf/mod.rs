@@ -2,6 +2,7 @@
 
 mod accounting;
 mod cgroup;
+mod configless;
 mod controllers;
 mod globals;
 mod gpus;
@@ -10,6 +11,7 @@ mod hardware;
 mod hosts;
 mod ledger;
 mod lines;
+mod node_lists;
 mod partitions;
 
 use std::net::Ipv4Addr;
@@ -49,8 +51,9 @@ pub(crate) fn describe<'a>(
     let (hosts, subnet) = hosts::find(conf, visits, addresses, &mut ledger)?;
     let mut controllers = hosts.iter().filter(|host| host.is_controller);
     let (primary, standby) = (controllers.next(), controllers.next());
-    let accounting = primary.is_some_and(|primary| accounting::is_on_primary(conf, primary, &mut ledger));
-    let file = ClusterFile {
+    let accounting =
+        primary.is_some_and(|primary| accounting::is_on_primary(conf, primary, addresses, &mut ledger));
+    let mut file = ClusterFile {
         name: globals::name(conf, &mut ledger),
         networks: vec![Network { name: "cluster".to_owned(), subnet, comment: subnet::GUESSED.to_owned() }],
         groups: groups(files, &hosts, &mut ledger)?,
@@ -58,12 +61,16 @@ pub(crate) fn describe<'a>(
         state_dir: globals::state_dir(conf, &mut ledger),
         shares: Vec::from_iter(standby.and_then(|standby| state_share(conf, standby, &mut ledger))),
         accounting,
-        options: globals::options(conf, accounting, &mut ledger),
-        cgroup: cgroup::options(&hosts, &files.beside, &mut ledger),
+        options: globals::options(conf, files.version, accounting, &mut ledger),
+        cgroup: cgroup::options(&hosts, &files.beside, configless::is_on(conf), &mut ledger),
         lines: lines::convert(conf, &hosts, &mut ledger),
         partitions: partitions::convert(conf, &hosts, &mut ledger),
         ..ClusterFile::default()
     };
+    let new_names = node_lists::NewNames::of(&hosts);
+    new_names.put_into(&mut file.options);
+    file.partitions.iter_mut().for_each(|partition| new_names.put_into(&mut partition.options));
+    configless::note(conf, &mut ledger);
     ledger.note(
         "outside Slurm's files, `apply` lifts the limit on locked memory, and tells Open MPI which network to use",
     );
@@ -85,12 +92,14 @@ fn state_share(conf: &Conf, standby: &Host, ledger: &mut Ledger) -> Option<(Stri
 fn groups(files: &SlurmFiles, hosts: &[Host], ledger: &mut Ledger) -> Result<Vec<Group>, Error> {
     let line_of = |host: &Host| host.node.map(|node| node.settings.head().index);
     let mut reader = gpus::Reader::new(&files.conf, &files.beside)?;
+    let own_items = node_lists::OwnItems::of(&files.conf);
     let mut groups = Vec::new();
     for line in hosts.chunk_by(|a, b| line_of(a) == line_of(b)) {
         let figures = line[0].node.map(|node| hardware::figures(node, ledger)).unwrap_or_default();
         for host in line {
             let Figures { hardware, mut options } = figures.clone();
             let Resources { gpus, option, lines } = reader.of_host(host, ledger)?;
+            own_items.put_into(&mut options, host.old_name);
             options.extend(option);
             groups.push(Group {
                 names: vec![host.name.clone()],

@@ -113,7 +113,7 @@ fn a_slurm_conf_gets_the_defaults_of_its_release() {
 
 #[test]
 fn each_value_of_exclusive_is_known() {
-    let conf = |more| format!("NodeName=n CPUs=8\nPartitionName=DEFAULT {more}\nPartitionName=p Nodes=n\n");
+    let conf = |more| format!("NodeName=n CPUs=8\nPartitionName=p Nodes=n {more}\n");
     for (more, is_exclusive, unmodelled) in [
         ("Exclusive=NODE", true, ""),
         ("exclusive=node OverSubscribe=NO", true, ""),

@@ -24,7 +24,7 @@ pub fn plan(plan: &mut NodePlan, at: &Context) {
     if !at.node.roles.compute && !serves_files {
         return;
     }
-    let gres = serves_files.then(|| gres_of_all(at.cluster)).flatten().or_else(|| own_gres(at));
+    let gres = if serves_files { gres_of_all(at) } else { own_gres(at) };
     for (name, lines) in [("cgroup.conf", cgroup(at)), (GRES_CONF, gres)] {
         let Some(lines) = lines else { continue };
         let text: String = lines.into_iter().map(|line| line + "\n").collect();
@@ -33,9 +33,8 @@ pub fn plan(plan: &mut NodePlan, at: &Context) {
 }
 
 /// Nodes may then fetch Slurm's files from the controller, and not read their own.
-fn is_configless(cluster: &Cluster) -> bool {
-    option(&cluster.slurm.options, "SlurmctldParameters")
-        .is_some_and(|list| list.to_ascii_lowercase().contains("enable_configless"))
+pub(crate) fn is_configless(cluster: &Cluster) -> bool {
+    option(&cluster.slurm.options, "SlurmctldParameters").is_some_and(slurm::configless::is_enabled_by)
 }
 
 /// Whether `TaskPlugin` is to have `task/cgroup`, where the nodes can.
@@ -89,29 +88,38 @@ pub(crate) fn keeps_own_gres(cluster: &Cluster, node: &Node, facts: &Facts) -> b
 
 /// `None` leaves the node's file as it is.
 fn own_gres(at: &Context) -> Option<Vec<String>> {
-    if let Some(lines) = &at.node.gres {
-        return Some(lines.iter().map(|words| line(words)).collect());
-    }
-    let adds_nothing = at.cluster.slurm.defaults == SlurmDefaults::Slurm;
-    let cards = &at.site.gpus[at.position];
-    if cards.is_empty() || at.facts().is_some_and(|facts| keeps_own_gres(at.cluster, at.node, facts)) {
-        return None;
-    }
-    let line = |card: &Card| {
-        let kind: String = card.kind.iter().map(|kind| format!(" Type={kind}")).collect();
-        let cores = near_cores(at, card).filter(|_| !adds_nothing).map(|cores| format!(" Cores={cores}"));
-        format!("Name=gpu{kind} File=/dev/nvidia{}{}", card.minor, cores.unwrap_or_default())
-    };
-    Some(cards.iter().map(line).collect())
+    let is_kept = at.facts().is_some_and(|facts| keeps_own_gres(at.cluster, at.node, facts));
+    let has_lines = at.node.gres.is_some() || !at.site.gpus[at.position].is_empty();
+    (has_lines && !is_kept).then(|| gres_lines(at, at.position))
 }
 
-/// The lines that the file gives, each for its nodes. `None` if it gives none.
-fn gres_of_all(cluster: &Cluster) -> Option<Vec<String>> {
+/// For the node at `position`: the lines that the file gives it, or else one for each of its cards.
+fn gres_lines(at: &Context, position: usize) -> Vec<String> {
+    if let Some(lines) = &at.cluster.nodes[position].gres {
+        return lines.iter().map(|words| line(words)).collect();
+    }
+    let adds_cores = position == at.position && at.cluster.slurm.defaults == SlurmDefaults::Beowright;
+    let line = |card: &Card| {
+        let kind: String = card.kind.iter().map(|kind| format!(" Type={kind}")).collect();
+        let cores = near_cores(at, card).filter(|_| adds_cores).map(|cores| format!(" Cores={cores}"));
+        format!("Name=gpu{kind} File=/dev/nvidia{}{}", card.minor, cores.unwrap_or_default())
+    };
+    at.site.gpus[position].iter().map(line).collect()
+}
+
+/// The file that the controller serves, with every node's lines. `None` leaves it as it is.
+fn gres_of_all(at: &Context) -> Option<Vec<String>> {
+    let nodes = &at.cluster.nodes;
+    let is_the_sites = at.facts().is_some_and(|facts| keeps_own_gres(at.cluster, at.node, facts));
+    if is_the_sites && nodes.iter().all(|node| node.gres.is_none()) {
+        return None;
+    }
+    let each: Vec<_> =
+        nodes.iter().enumerate().map(|(position, node)| (&node.name, gres_lines(at, position))).collect();
     let mut all = Vec::new();
-    for alike in cluster.nodes.chunk_by(|a, b| a.gres == b.gres) {
-        let names = nodeset::fold(alike.iter().map(|node| &node.name));
-        let lines = alike[0].gres.as_deref().unwrap_or_default();
-        all.extend(lines.iter().map(|words| format!("NodeName={names} {}", line(words))));
+    for alike in each.chunk_by(|a, b| a.1 == b.1) {
+        let names = nodeset::fold(alike.iter().map(|(name, _)| *name));
+        all.extend(alike[0].1.iter().map(|line| format!("NodeName={names} {line}")));
     }
     Some(all).filter(|all| !all.is_empty())
 }

@@ -29,7 +29,30 @@ pub(crate) fn refusals(cluster: &Cluster, version: Version) -> Vec<Refusal> {
     };
     let problems: BTreeSet<_> = distinct_options(cluster).into_iter().flat_map(problems).collect();
     let refusal = |cause| Refusal::new(cause, "change that option in the cluster file, or take it out");
-    problems.into_iter().map(refusal).chain(logins_without_cgroups(cluster)).collect()
+    problems
+        .into_iter()
+        .map(refusal)
+        .chain(scripts_that_would_not_run(cluster, version))
+        .chain(logins_without_cgroups(cluster))
+        .collect()
+}
+
+fn scripts_that_would_not_run(cluster: &Cluster, version: Version) -> Vec<Refusal> {
+    let first = Version::RUNS_EVERY_SCRIPT;
+    let mut seen = HashSet::new();
+    let keys = cluster.slurm.options.iter().map(|option| option.key.as_str());
+    let scripts =
+        keys.filter(|key| options::lookup(Section::Global, key).is_some_and(|known| known.may_repeat()));
+    let repeated: BTreeSet<&str> = scripts.filter(|key| version < first && !seen.insert(*key)).collect();
+    let refusal = |key: &str| {
+        Refusal::new(
+            format!(
+                "{key} names several scripts, and Slurm {version} would run only the last; it runs all from {first}"
+            ),
+            "keep one script, which may call the others",
+        )
+    };
+    repeated.into_iter().map(refusal).collect()
 }
 
 /// Thousands of nodes may repeat one.

@@ -12,6 +12,7 @@ mod notes;
 mod port_modes;
 mod ports;
 mod rdma;
+pub(crate) mod served;
 mod state;
 mod storage;
 
@@ -135,6 +136,7 @@ impl Site {
         port_modes::check(cluster, &known, &mut notes);
         storage::check(cluster, &known, &mut notes);
         leavers::check_exports(cluster, seen, &mut notes.refusals);
+        served::check(cluster, &known, &mut notes);
         notes.warnings.extend(fitness::warnings(cluster, &known, &controller));
 
         let installed = seen.controller.packages.contains_key(survey::SLURM_PLUGINS);

@@ -145,3 +145,27 @@ fn without_cgroups_a_job_over_its_memory_is_still_stopped() {
         plan::services::slurm_conf::render(&cluster, &plan::Site::assume(&cluster, release, release.slurm));
     assert_has(&conf, &["JobAcctGatherType=jobacct_gather/linux\n", "JobAcctGatherParams=OverMemoryKill\n"]);
 }
+
+#[test]
+fn a_node_does_not_lose_a_file_that_the_controller_serves() {
+    let mut scene = Scene::new("[slurm.options]\nSlurmctldParameters = \"enable_configless\"");
+    let put = |scene: &mut Scene, node: &str, path: &str, text: &'static str| {
+        let file = model::PathInfo::File { uid: 0, size: 1, content: Some(text.into()) };
+        scene.node(node).sight.0.insert(path.into(), file);
+    };
+    let losses = |scene: &Scene| -> Vec<String> {
+        scene.refusals().into_iter().filter(|cause| cause.contains("the controller serves")).collect()
+    };
+    let plugstack = "/etc/slurm/plugstack.conf";
+    assert!(plan::survey::survey(&scene.cluster, None).look.read.iter().any(|path| path == plugstack));
+    put(&mut scene, "head", plugstack, "required pyxis.so\n");
+    put(&mut scene, "n1", "/usr/sbin/slurmd", "");
+    put(&mut scene, "n1", plugstack, "# the package's\n");
+    let found = losses(&scene);
+    assert!(
+        matches!(&found[..], [only] if only.starts_with("n1: ") && only.ends_with("plugstack.conf")),
+        "{found:?}"
+    );
+    put(&mut scene, "n1", plugstack, "required pyxis.so\n");
+    assert!(losses(&scene).is_empty());
+}

@@ -22,6 +22,16 @@ const MAX_FLAWS: usize = 1000;
 /// Keys that take the rest of their line for themselves.
 const HEADS: [&str; 6] = ["NodeName", "PartitionName", "NodeSet", "DownNodes", "FrontendName", "PowerAction"];
 
+/// Slurm accepts these on `PartitionName=DEFAULT`, and reads them only from a partition's own line.
+const NOT_INHERITED: [&str; 6] = [
+    "DisableRootJobs",
+    "ExclusiveTopo",
+    "ExclusiveUser",
+    "PowerDownOnIdle",
+    "SelectTypeParameters",
+    "SuspendTime",
+];
+
 type Include<'a> = dyn FnMut(&str) -> Result<String, String> + 'a;
 
 pub(super) fn read(file_name: &str, text: &str, include: &mut Include) -> Result<Conf, Error> {
@@ -173,10 +183,18 @@ impl Reader {
             if self.survey.is_none() {
                 check_numbers(&line)?;
             }
-            if is_default { self.node_defaults = Some(line) } else { self.nodes(&line)? }
+            if is_default {
+                self.node_defaults = Some(line.without(&["GresConf"]))
+            } else {
+                self.nodes(&line)?
+            }
         } else if head.is("PartitionName") {
             let line = Settings::new(head, own, self.partition_defaults.as_ref())?;
-            if is_default { self.partition_defaults = Some(line) } else { self.partition(line)? }
+            if is_default {
+                self.partition_defaults = Some(line.without(&NOT_INHERITED))
+            } else {
+                self.partition(line)?
+            }
         } else {
             let line = Settings::new(head, own, None)?;
             if head.is("DownNodes") && line.get("State").is_none_or(is_down) {

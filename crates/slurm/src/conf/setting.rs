@@ -68,6 +68,12 @@ impl Settings {
         Ok(Self { head: head.clone(), rest: rest.into() })
     }
 
+    pub(super) fn without(self, keys: &[&str]) -> Self {
+        let rest =
+            self.rest.iter().filter(|setting| !keys.iter().any(|key| setting.is(key))).cloned().collect();
+        Self { head: self.head, rest }
+    }
+
     /// The pair that opens the line, such as `NodeName=n[1-4]`.
     pub fn head(&self) -> &Setting {
         &self.head
