@@ -45,6 +45,11 @@ pub fn check(service: &Service, method: &Method, path: &str) -> Result<(), Refus
     Err(Refusal(StatusCode::UNAUTHORIZED, format!("{why}; {next}")))
 }
 
+/// For a question about one job, on a route that guests may read.
+pub fn check_queue(service: &Service) -> Result<(), Refusal> {
+    check(service, &Method::GET, "/api/v1/jobs")
+}
+
 pub async fn describe(State(service): State<Service>) -> Json<Access> {
     let privacy = service.known_privacy().unwrap_or_default();
     let link_file = service.own_token().map(|_| service.settings().state.join(LINK_FILE));

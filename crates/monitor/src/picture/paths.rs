@@ -1,7 +1,7 @@
 //! Which jobs cross which links: each of a job's nodes is taken to talk to each other one.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::Arc,
 };
 
@@ -92,6 +92,15 @@ impl Routes {
         Some(Trace { links: links.collect(), is_whole })
     }
 
+    /// The cables of adapters that bear the name of none of Slurm's nodes. Any of them may be a node's all the same.
+    fn stray_links(&self, slurm: &Slurm) -> Vec<usize> {
+        let layout = &self.layout;
+        let claimed: HashSet<End> =
+            slurm.nodes.iter().flat_map(|node| layout.ports_of_host(&node.name)).copied().collect();
+        let is_stray = |end: &End| !layout.known.is_switch(end.guid) && !claimed.contains(end);
+        (0..layout.links.len()).filter(|&link| layout.links[link].ends.iter().any(is_stray)).collect()
+    }
+
     fn hop(&self, switch: usize, lid: u16) -> Option<Hop> {
         *self.hops[switch].get(usize::from(self.tables.port(switch, lid)?))?
     }
@@ -105,11 +114,20 @@ pub struct Paths {
     /// By link: positions in `slurm.jobs`.
     jobs: Vec<Vec<u32>>,
     are_whole: bool,
+    /// The ids of the jobs on several nodes, one of which has no known adapter in any subnet.
+    unplaced: HashSet<String>,
+    /// The adapters' cables that such a job may cross, though it is not traced there.
+    doubted: HashSet<usize>,
 }
 
 impl Paths {
-    /// Traces only the jobs that `earlier` has not traced over the same routes.
-    pub(crate) fn new(routes: Arc<Routes>, slurm: Arc<Slurm>, earlier: Option<&Self>) -> Self {
+    /// Traces only the jobs that `earlier` has not traced over the same routes. `others` are the other subnets.
+    pub(crate) fn new(
+        routes: Arc<Routes>,
+        slurm: Arc<Slurm>,
+        earlier: Option<&Self>,
+        others: &[&Layout],
+    ) -> Self {
         let earlier = earlier.filter(|earlier| Arc::ptr_eq(&earlier.routes, &routes));
         let (mut links, mut jobs) = (HashMap::new(), vec![Vec::new(); routes.layout.links.len()]);
         for (at, job) in slurm.jobs.iter().enumerate().filter(|(_, job)| job.is_running()) {
@@ -121,18 +139,19 @@ impl Paths {
             own.links.iter().for_each(|&link| jobs[link as usize].push(at as u32));
             links.insert(job.id.clone(), (at, own));
         }
-        let are_whole = links.values().all(|(_, trace)| trace.is_whole);
-        Self { routes, slurm, links, jobs, are_whole }
+        let (unplaced, doubted) = doubts(&routes, &slurm, others);
+        let are_whole = doubted.is_empty() && links.values().all(|(_, trace)| trace.is_whole);
+        Self { routes, slurm, links, jobs, are_whole, unplaced, doubted }
     }
 
-    /// Whether no job's paths lead out of sight.
+    /// Whether no job's paths lead out of sight, or to an adapter that is not known to be its own.
     pub fn are_whole(&self) -> bool {
         self.are_whole
     }
 
-    /// Whether the cable at this port was known when the tables were read.
+    /// Whether the cable at this port was known when the tables were read, and no job may end there untraced.
     pub fn covers(&self, end: End) -> bool {
-        self.routes.layout.link_at(end).is_some()
+        self.routes.layout.link_at(end).is_some_and(|link| !self.doubted.contains(&link))
     }
 
     /// Those that cross the cable at this port.
@@ -144,6 +163,36 @@ impl Paths {
     /// One end of each cable that a running job crosses, and whether those are all.
     pub fn links_of(&self, job: &str) -> Option<(impl Iterator<Item = End> + use<'_>, bool)> {
         let (_, Trace { links, is_whole }) = self.links.get(job)?;
-        Some((links.iter().map(|&link| self.routes.layout.links[link as usize].ends[0]), *is_whole))
+        let is_all = *is_whole && !self.unplaced.contains(job);
+        Some((links.iter().map(|&link| self.routes.layout.links[link as usize].ends[0]), is_all))
     }
+}
+
+/// The `unplaced` and `doubted` of `Paths`.
+fn doubts(routes: &Routes, slurm: &Slurm, others: &[&Layout]) -> (HashSet<String>, HashSet<usize>) {
+    let (layout, strays) = (&*routes.layout, routes.stray_links(slurm));
+    let is_on = |layout: &Layout, node: &str| !layout.ports_of_host(node).is_empty();
+    let (mut unplaced, mut doubted) = (HashSet::new(), HashSet::new());
+    let mut may_use_strays = false;
+    for job in slurm.jobs.iter().filter(|job| job.is_running() && job.nodes.len() > 1) {
+        let (here, absent): (Vec<&str>, Vec<&str>) =
+            job.nodes.iter().map(String::as_str).partition(|&node| is_on(layout, node));
+        let unknown = absent.iter().filter(|&&node| !others.iter().any(|&other| is_on(other, node))).count();
+        if unknown > 0 {
+            unplaced.insert(job.id.clone());
+        }
+        // Without an adapter that could be its own, a node is off the fabric. A path takes two that are on it.
+        let possible = unknown.min(strays.len());
+        if possible == 0 || here.len() + possible < 2 {
+            continue;
+        }
+        may_use_strays = true;
+        if let [alone] = here[..] {
+            doubted.extend(layout.ports_of_host(alone).iter().filter_map(|&end| layout.link_at(end)));
+        }
+    }
+    if may_use_strays {
+        doubted.extend(strays);
+    }
+    (unplaced, doubted)
 }

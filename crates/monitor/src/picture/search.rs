@@ -16,17 +16,37 @@ pub struct Match {
 
 /// The best first.
 pub fn devices(topology: &Topology, text: &str) -> Vec<Match> {
-    // One end tells a cable.
-    let text = text.split("<->").flat_map(|end| end.split('↔')).next().unwrap_or_default();
+    let mut ends = text.split("<->").flat_map(|end| end.split('↔'));
+    let near = of_one_end(topology, ends.next().unwrap_or_default());
+    let far = ends.next().filter(|far| !far.trim().is_empty());
+    let far = far.map(|far| of_one_end(topology, far)).unwrap_or_default();
+    // One port tells a cable.
+    if far.is_empty() || near.iter().all(|found| found.port.is_some()) {
+        return near;
+    }
+    let far: HashSet<_> = far.iter().map(|found| (found.guid, found.port)).collect();
+    let mut cables = Vec::new();
+    for found in near {
+        for (own, peer) in topology.node(found.guid).into_iter().flat_map(|node| node.cabled()) {
+            if far.contains(&(peer.guid, None)) || far.contains(&(peer.guid, Some(peer.port))) {
+                cables.push(Match { port: Some(own.port), ..found });
+            }
+        }
+    }
+    cables
+}
+
+fn of_one_end(topology: &Topology, text: &str) -> Vec<Match> {
     let text = text.trim_matches(|c: char| c.is_whitespace() || "\"'`,".contains(c)).to_lowercase();
-    let mut found = named(topology, &text);
+    let text = without_node_label(&text);
+    let mut found = named(topology, text);
     if found.is_empty() {
-        found = ports(topology, &text);
+        found = ports(topology, text);
     }
     // A number is a LID, but may be meant as the end of a name.
     if found.is_empty() || text.parse::<u16>().is_ok() {
         let exact: HashSet<_> = found.iter().map(|found| found.guid).collect();
-        found.extend(partly_named(topology, &text).into_iter().filter(|other| !exact.contains(&other.guid)));
+        found.extend(partly_named(topology, text).into_iter().filter(|other| !exact.contains(&other.guid)));
     }
     found
 }
@@ -53,22 +73,52 @@ fn named(topology: &Topology, text: &str) -> Vec<Match> {
         };
         topology.nodes().iter().filter(bears).map(|node| exact(node.guid, None)).collect()
     };
-    let whole = bearing(&HashSet::from([text.to_owned()]));
+    let whole = bearing(&HashSet::from([text.to_owned(), text.replace([':', '/'], " ")]));
     // Blanks may part names too, as in `node13 node14`, but not in `leaf2 port 3`.
-    let is_a_list = || text.split_whitespace().take(8).all(|word| !bearing(&node_set(word)).is_empty());
+    let is_a_list = || {
+        text.split_whitespace()
+            .take(8)
+            .all(|word| is_like_a_host(word) || !bearing(&node_set(word)).is_empty())
+    };
     if whole.is_empty() && is_a_list() { bearing(&node_set(text)) } else { whole }
 }
 
-/// As in `leaf2 port 3`, `leaf2:3`, `leaf2/3`, `leaf2[3]` and `leaf2 3`.
+/// Such as `node99`, but neither `port`, `3` nor `mlx5_0`.
+fn is_like_a_host(word: &str) -> bool {
+    word.starts_with(char::is_alphabetic)
+        && word.contains(|c: char| c.is_ascii_digit())
+        && !word.contains('_')
+}
+
+/// The nodes of `nodename=node07 arch=x86_64`, as scontrol prints them.
+fn without_node_label(text: &str) -> &str {
+    match text.split_once('=') {
+        Some(("nodename" | "nodelist" | "nodes" | "batchhost", rest)) => {
+            rest.split_whitespace().next().unwrap_or(text)
+        }
+        _ => text,
+    }
+}
+
+/// As in `leaf2 port 3`, `leaf2:3`, `leaf2/3`, `leaf2[3]`, `leaf2 3` and ibdiagnet's `leaf2/U1/P3`.
 fn ports(topology: &Topology, text: &str) -> Vec<Match> {
     let (devices, number) = match text.split_once(" port ") {
         Some((name, rest)) => {
+            let name = name.trim_end_matches([',', ' ']);
             let exact = named(topology, name.trim());
             let devices = if exact.is_empty() { partly_named(topology, name) } else { exact };
             (devices, rest.trim().split(|c: char| !c.is_ascii_digit()).next().unwrap_or_default())
         }
         None => match text.trim_end_matches(']').rsplit_once([':', '/', '[', ' ']) {
-            Some((name, number)) => (named(topology, name.trim().trim_matches('"')), number),
+            Some((name, number)) => {
+                let name = name.trim().trim_matches('"');
+                let mut devices = named(topology, name);
+                if devices.is_empty() {
+                    devices =
+                        name.rsplit_once("/u").map(|(name, _)| named(topology, name)).unwrap_or_default();
+                }
+                (devices, number.strip_prefix('p').unwrap_or(number))
+            }
             None => return Vec::new(),
         },
     };
@@ -84,9 +134,10 @@ fn partly_named(topology: &Topology, text: &str) -> Vec<Match> {
         let name = node.name().to_lowercase();
         text.split_whitespace().all(|word| name.contains(word))
     });
-    // A short number is part of many GUIDs, so they count only where no name fits.
+    // A few digits are part of many GUIDs, and a short decimal number is meant as a LID or a job.
     let digits = text.replace(':', "");
-    if nodes.is_empty() && !digits.is_empty() {
+    let shortest = if text.bytes().all(|byte| byte.is_ascii_digit()) { 6 } else { 4 };
+    if nodes.is_empty() && digits.len() >= shortest {
         nodes = all(&|node| node.guid.to_string().contains(&digits));
     }
     nodes.sort_by_cached_key(|node| node.host_name().map_or(node.short_name().len(), str::len));
@@ -128,15 +179,45 @@ fn without_domain(name: &str) -> String {
     name.split('.').next().unwrap_or(name).to_lowercase()
 }
 
+/// As in `4101`, `job 812_7`, `JobId=4101 JobName=x` and the step `4101.batch`.
+pub fn job_id_in(text: &str) -> Option<String> {
+    let text = text.trim().to_lowercase();
+    let word = match text.strip_prefix("jobid").or(text.strip_prefix("job")) {
+        Some(rest) => rest.trim_start_matches([' ', '=', ':']).split_whitespace().next()?,
+        None => text.as_str(),
+    };
+    let (id, step) = word.split_once('.').unwrap_or((word, ""));
+    let is_an_id = id.split(['_', '+']).next()?.parse::<u32>().is_ok()
+        && id.chars().all(|c| c.is_ascii_digit() || "_+[]-,:%".contains(c))
+        && step.chars().all(|c| c.is_ascii_alphanumeric());
+    is_an_id.then(|| id.to_owned())
+}
+
+/// Whether `id` is `own`, its array, or one of the waiting tasks in such as `812_[1,5-99:2%4]`.
+fn names_job(id: &str, own: &str) -> bool {
+    let is_a_task = || -> Option<bool> {
+        let (array, task) = id.split_once('_')?;
+        let task: u32 = task.parse().ok()?;
+        let list = own.strip_prefix(array)?.strip_prefix("_[")?.split(['%', ']']).next()?;
+        let holds = |run: &str| -> Option<bool> {
+            let (range, step) = run.split_once(':').unwrap_or((run, "1"));
+            let (first, last) = range.split_once('-').unwrap_or((range, range));
+            let [first, last, step] = [first, last, step].map(|number| number.parse::<u32>().ok());
+            Some(task <= last? && task.checked_sub(first?)?.is_multiple_of(step?))
+        };
+        Some(list.split(',').any(|run| holds(run) == Some(true)))
+    };
+    own == id || own.split(['_', '+']).next() == Some(id) || is_a_task() == Some(true)
+}
+
 /// Each with whether the text is its id. The best first.
 pub fn jobs<'a>(all: &'a [Job], text: &str) -> Vec<(&'a Job, bool)> {
     let text = text.trim().to_lowercase();
-    let id = text.strip_prefix("jobid").or(text.strip_prefix("job")).unwrap_or(&text);
-    let id = id.trim_start_matches([' ', '=']);
+    let id = job_id_in(&text);
     let words: Vec<_> = text.split_whitespace().map(|word| word.trim_matches(['(', ')', ','])).collect();
-    let nodes = node_set(&text);
+    let nodes = node_set(without_node_label(&text));
     let rate = |job: &'a Job| {
-        let is_exact = job.id == id || job.id.split(['_', '+']).next() == Some(id);
+        let is_exact = id.as_deref().is_some_and(|id| names_job(id, &job.id));
         let texts = [&job.id, &job.name, &job.user, &job.partition].into_iter();
         let texts = texts.chain(&job.account).chain(&job.reason);
         let told = texts.map(|text| text.to_lowercase()).collect::<Vec<_>>().join(" ");
@@ -197,6 +278,32 @@ mod tests {
             texts.iter().for_each(|text| assert_eq!(found(&topology, text), wanted, "{text}"));
         }
         assert_eq!(found(&topology, "eaf"), "leaf1 leaf2 leaf3 leaf4");
+    }
+
+    #[test]
+    fn other_tools_spellings_find_their_device() {
+        let mut topology = fabric();
+        let leaf = topology.find("leaf2").unwrap().0.guid;
+        topology.port_mut(End { guid: leaf, port: 0 }).unwrap().lid = Some(18);
+        let cases: [(&str, &[&str]); 5] = [
+            ("c1 c2", &["c[1-2] c99", "c99 c1 c2", "NodeList=c[1-2]"]),
+            ("c7", &["c7:mlx5_0", "NodeName=c7", "NodeName=c7 Arch=x86_64"]),
+            ("leaf2/3", &["leaf2/U1/P3", "LID 18, port 3", "leaf2 <-> c7", "leaf2 ↔ c7 mlx5_0 port 1"]),
+            ("leaf2", &["leaf2 <->"]),
+            ("", &["300", "000", "leaf2 <-> c1", "c98 c99"]),
+        ];
+        for (wanted, texts) in cases {
+            texts.iter().for_each(|text| assert_eq!(found(&topology, text), wanted, "{text}"));
+        }
+    }
+
+    #[test]
+    fn a_step_or_a_waiting_task_finds_its_job() {
+        let all = ["4101", "812_2", "812_[1,5-99:2%4]"].map(|id| Job { id: id.into(), ..Job::default() });
+        let ids = |text| jobs(&all, text).iter().map(|(job, _)| job.id.clone()).collect::<Vec<_>>().join(" ");
+        assert_eq!(["4101.0", "4101.batch", "JobId=4101 JobName=x"].map(ids), ["4101"; 3]);
+        assert_eq!(["812_7", "812_1", "812_99.0"].map(ids), ["812_[1,5-99:2%4]"; 3]);
+        assert_eq!(["812_6", "812_101", "81_7", "4101.0.0.1"].map(ids), [""; 4]);
     }
 
     #[test]

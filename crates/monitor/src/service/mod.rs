@@ -143,7 +143,9 @@ impl Service {
         let Some(slurm) = picture.slurm.as_ref().filter(|_| !routes.is_empty()) else { return };
         let paths = routes.iter().map(|(subnet, routes)| {
             let earlier = picture.paths.get(subnet).map(Arc::as_ref);
-            (subnet.clone(), Arc::new(Paths::new(routes.clone(), slurm.clone(), earlier)))
+            let others = picture.subnets.iter().filter(|other| other.name != *subnet);
+            let others: Vec<_> = others.map(|other| &*other.layout).collect();
+            (subnet.clone(), Arc::new(Paths::new(routes.clone(), slurm.clone(), earlier, &others)))
         });
         let paths = paths.collect();
         self.publish(|picture| {

@@ -4,44 +4,88 @@
 /** `port 3` must not fit port 13. A node set may have blanks in its brackets. */
 const TERMS = /\b(?:port|lid)\s+\d+\b|(?:\[[^\]]*\]|\S)+/g;
 const NODE_SETS = /(?:\[[^\]]*\]|[^,])+/g;
+const ADDRESSES = /\b(?:0x[\da-f]{16}|lid \d+)\b/g;
+const LABELS = /\b(?:jobid|nodename|nodelist|nodes|batchhost)=|\bjob(?:id)?:?\s+(?=\d)/g;
 
 /**
- * Those items in whose texts each term stands. A term that is some item's whole text, as a node's name is, does not
- * fit a longer word.
+ * Those items in whose texts each term stands, and one of several names. A term that is some item's whole text, as a
+ * node's name is, does not fit a longer word.
  * @template T
  * @param {T[]} items
- * @param {(item: T) => unknown[]} textsOf
+ * @param {(item: T) => unknown[]} textsOf The first is its name.
  * @param {string} query
+ * @param {boolean} [hasAllNodes] Otherwise `c1` may be a node that no item names, and must not fit `c10`.
  */
-export function fitting(items, textsOf, query) {
-  const terms = (query.toLowerCase().replace(/<->|↔/g, " ").match(TERMS) ?? [])
+export function fitting(items, textsOf, query, hasAllNodes = false) {
+  const [plain, isCable] = [query.toLowerCase().replace(LABELS, ""), /<->|↔/.test(query)];
+  const pasted = (plain.replace(/<->|↔/g, " ").replace(/\blid[:=]/g, "lid ").match(TERMS) ?? [])
     .map((term) => term.replace(/^[("']+|[)"',]+$/g, "").replace(/\s+/g, " "))
     .filter(Boolean);
-  if (terms.length === 0) return items;
+  if (pasted.length === 0) return items;
   const texts = items.map((item) => textsOf(item).map((text) => String(text ?? "").toLowerCase()));
-  const tests = terms.map((term) =>
-    testOf(term, /^(port|lid) /.test(term) || texts.some((own) => own.includes(term))),
-  );
-  return items.filter((_, at) => {
-    const all = texts[at].join(" ");
-    return tests.every((fits) => fits(all));
+  const joined = texts.map((own) => own.join(" "));
+  const terms = pasted.map((term) => meant(term, joined));
+  const shapes = terms.map((term) => term.replace(/(\[[^\]]*\]|\d)+/g, "#"));
+  const tests = terms.map((term, at) => {
+    const isWhole = term !== pasted[at] || /^(port|lid) /.test(term) || texts.some((own) => own.includes(term));
+    const hasItsLike = !term.startsWith("port ") && shapes.filter((shape) => shape === shapes[at]).length > 1;
+    const isName = !isCable && (hasItsLike || term.includes("[") || texts.some(([name]) => name === term));
+    return { isName, fits: testOf(term, isWhole, hasAllNodes) };
   });
+  const [names, others] = [tests.filter(({ isName }) => isName), tests.filter(({ isName }) => !isName)];
+  return items.filter((_, at) => {
+    const passes = (/** @type {(typeof tests)[0]} */ { fits }) => fits(joined[at]);
+    return others.every(passes) && (names.length === 0 || names.some(passes));
+  });
+}
+
+/**
+ * A number is first a LID. A domain or a job's step is dropped, unless it stands in some text.
+ * @param {string} term
+ * @param {string[]} texts
+ */
+function meant(term, texts) {
+  if (/^(\d+|0x[\da-f]{1,4})$/.test(term)) {
+    const lid = `lid ${Number(term)}`;
+    return !/^0\d/.test(term) && texts.some(testOf(lid, true, true)) ? lid : term;
+  }
+  if (texts.some((text) => text.includes(term))) return term;
+  return term.replace(/(?<=[\w\]])\.[a-z][\w.-]*/g, "").replace(/^([\d_+]+)\.\d+$/, "$1");
 }
 
 /**
  * @param {string} term
  * @param {boolean} isWhole
+ * @param {boolean} hasAllNodes
  * @returns {(text: string) => boolean}
  */
-function testOf(term, isWhole) {
-  if (isWhole) {
-    const word = new RegExp(`(?<![a-z0-9])${literally(term)}(?![a-z0-9])`);
-    return (text) => word.test(text);
-  }
+function testOf(term, isWhole, hasAllNodes) {
   const guid = /^(0x)?[\da-f:]{7,}$/.test(term) && term.replace(/^0x|:/g, "").replace(/^0+(?=.)/, "");
   const sets = /[[,]/.test(term) ? (term.match(NODE_SETS) ?? []).map(nodeSet) : [];
   const hasNode = (/** @type {string} */ text) => text.split(/[^\w-]+/).some((word) => sets.some((has) => has(word)));
-  return (text) => text.includes(term) || (guid && text.includes(guid)) || (sets.length > 0 && hasNode(text));
+  const isOther = (/** @type {string} */ text) => (sets.length > 0 && hasNode(text)) || hasTask(text, term);
+  if (isWhole || (!hasAllNodes && !guid && /^[a-z].*\d$/.test(term))) {
+    const word = new RegExp(`(?<![a-z0-9])${literally(term)}(?![${isWhole ? "a-z" : ""}0-9])`);
+    return (text) => word.test(text) || isOther(text);
+  }
+  // A few digits are part of many GUIDs and LIDs.
+  if (/^(\d{1,5}|[\da-f]{1,3})$/.test(term)) return (text) => text.replace(ADDRESSES, "").includes(term);
+  return (text) => text.includes(term) || (guid && text.includes(guid)) || isOther(text);
+}
+
+/**
+ * Whether a task such as `812_7` is among those that wait as `812_[1,5-99:2%4]`.
+ * @param {string} text
+ * @param {string} term
+ */
+function hasTask(text, term) {
+  const [, array, task] = /^(\d+)_(\d+)$/.exec(term) ?? [];
+  if (!array) return false;
+  const list = new RegExp(`(?<!\\d)${array}_\\[([^%\\]]+)`).exec(text)?.[1];
+  return (list?.split(",") ?? []).some((run) => {
+    const [first, last, step = 1] = run.split(/[-:]/).map(Number);
+    return Number(task) >= first && Number(task) <= (last ?? first) && (Number(task) - first) % step === 0;
+  });
 }
 
 /** @param {string} text */

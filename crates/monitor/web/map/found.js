@@ -1,9 +1,11 @@
 // @ts-check
 // What a search on the map finds.
 
+import * as api from "../core/api.js";
 import { h } from "../core/dom.js";
 import { plural, portName, shortName } from "../core/format.js";
 import { href, mapHref } from "../core/route.js";
+import { isOld } from "../core/seen.js";
 import { section } from "../parts/basics.js";
 import { jobHealth } from "../views/jobs.js";
 import { rows } from "./rows.js";
@@ -52,12 +54,22 @@ export function bestOf(found, site) {
 }
 
 /**
+ * Why a search may have missed a job, as a further sentence.
+ * @param {Api.Overview} site
+ */
+export function whyNoJob({ slurm, sources }) {
+  if (!slurm && api.access().data?.is_partial) return " Sign in to find jobs too.";
+  const isUnread = slurm ? isOld(slurm.seen) : sources.some(({ name }) => name === "slurm");
+  return isUnread ? " Whether a job fits is unknown, until Slurm answers." : "";
+}
+
+/**
  * @param {Api.Found} found
  * @param {Api.Overview} site
  */
 export function foundLists(found, site) {
   const { q, devices, jobs, jobs_total: total } = found;
-  if (devices.length + jobs.length === 0) return h("p", {}, "Nothing fits.");
+  if (devices.length + jobs.length === 0) return h("p", {}, `Nothing fits.${whyNoJob(site)}`);
   const ofDevices = rows(devices, (device) => deviceRow(device, site), { toAll: href("links", { q }) });
   const ofJobs = rows(jobs, jobRow, { most: MOST_JOBS, total, toAll: href("jobs", { q }) });
   const lists = [

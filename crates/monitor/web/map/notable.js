@@ -1,6 +1,7 @@
 // @ts-check
 // What is most worth a look on the map, while nothing is selected.
 
+import * as api from "../core/api.js";
 import { h } from "../core/dom.js";
 import { percent, plural, portName, shortName } from "../core/format.js";
 import { cableHref, href, mapHref } from "../core/route.js";
@@ -22,13 +23,27 @@ const ORDERS = {
 };
 
 /**
+ * The GUIDs of the switches whose alert fires. It outlasts the sight of them, and its first port is their own.
+ * @param {string} subnet
+ * @param {Api.Overview} site
+ */
+function reportedDown(subnet, site) {
+  const all = (site.alerts.length < site.alerts_firing && api.alerts({}).data?.alerts) || site.alerts;
+  const own = all.filter((alert) => alert.kind === "switch-down" && alert.subnet === subnet);
+  return new Set(own.map(({ ports }) => ports[0]?.guid));
+}
+
+/**
  * @param {Api.FabricMap} fabric
  * @param {import("./colours.js").Colouring} colouring
  * @param {Api.Overview} site
  */
 export function notable({ devices, links: all, subnet }, colouring, site) {
   const [heading, weight, predicate] = ORDERS[colouring];
-  const isDeadSwitch = (/** @type {Api.Device} */ device) => device.kind === "switch" && isDead(device);
+  const reported = reportedDown(subnet, site);
+  /** @param {Api.Device} device */
+  const isDeadSwitch = (device) =>
+    device.kind === "switch" && (isDead(device) || (device.presence === "unseen" && reported.has(device.guid)));
   const dead = devices.filter(isDeadSwitch);
   // A dead switch stands for its cables.
   const links = all.filter(({ a, b }) => !isDeadSwitch(devices[a]) && !isDeadSwitch(devices[b]));
@@ -39,7 +54,7 @@ export function notable({ devices, links: all, subnet }, colouring, site) {
     to: mapHref({ subnet, device: device.guid }),
     tone: "error",
     name: shortName(device.name),
-    remark: presenceName(device).toLowerCase(),
+    remark: isDead(device) ? presenceName(device).toLowerCase() : "down, and now out of sight",
   }));
   /** @type {(cable: Api.MapLink) => import("./rows.js").Row} */
   const describe = (cable) => {

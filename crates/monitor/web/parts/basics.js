@@ -210,7 +210,8 @@ export function searchBox(label, props = {}) {
  * @template T
  * @param {T[]} items
  * @param {(item: T) => unknown[]} texts
+ * @param {boolean} [hasAllNodes]
  */
-export function searched(items, texts) {
-  return fitting(items, texts, route().query.q ?? "");
+export function searched(items, texts, hasAllNodes) {
+  return fitting(items, texts, route().query.q ?? "", hasAllNodes);
 }

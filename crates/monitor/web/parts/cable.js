@@ -77,11 +77,12 @@ export function cableFacts(cable) {
  * @param {string} note
  */
 export function cableJobs({ jobs, job_count: counted, state }, note) {
-  const why = "That takes Slurm, and the forwarding tables of each switch on the way.";
+  const why = "That takes Slurm, the forwarding tables of each switch on the way, and adapters named as their nodes.";
   if (jobs === null) return h("p.note", {}, `Which jobs cross it is ${UNKNOWN}. ${why}`);
   return [
     jobs.length > 0 ? jobChips(jobs) : h("p", {}, state === "down" ? "None while it is down." : "None."),
-    !isExact(counted) && h("p.note", {}, "Some paths are out of sight, so there may be more, or others by now."),
+    !isExact(counted) &&
+      h("p.note", {}, "Some paths are out of sight or cannot be traced, so there may be more, or others by now."),
     h("p.note", {}, note),
   ];
 }

@@ -6,6 +6,7 @@ import { h } from "../core/dom.js";
 import { cableName, rate } from "../core/format.js";
 import { cableHref, trendsHref } from "../core/route.js";
 import { tally } from "../core/seen.js";
+import { whyNoJob } from "../map/found.js";
 import { choice, chosenOf, empty, faults, figure, filterChip, heading, link, meter, quoted } from "../parts/basics.js";
 import { searchBox, status, whenLoaded } from "../parts/basics.js";
 import { cableState } from "../parts/cable.js";
@@ -37,7 +38,8 @@ export function links({ query }, site) {
   const list = whenLoaded(
     api.links({ ...wanted, offset: firstRow(), limit: PAGE_ROWS }),
     ({ total, note, links: page }) => {
-      if (page.length === 0) return empty("No link fits.", total > 0 && pageLink("First page", { page: null }));
+      const nothing = `No link fits.${wanted.search && total === 0 ? whyNoJob(site) : ""}`;
+      if (page.length === 0) return empty(nothing, total > 0 && pageLink("First page", { page: null }));
       const hasJobs = site.slurm !== null;
       const rows = table(
         columns(site.subnets.length > 1, hasJobs),

@@ -24,11 +24,12 @@ export function nodes(_, site) {
     const showsAll = chosenOf("show", FILTERS) === "all";
     const chosen = all.filter((node) => (showsAll || node.health !== "ok") && hasChosenNode([node.name]));
     chosen.sort((a, b) => WORST_FIRST.indexOf(a.health) - WORST_FIRST.indexOf(b.health));
-    const found = searched(chosen, (node) => [
+    const textsOf = (/** @type {Api.Node} */ node) => [
       ...[node.name, stateOf(node), node.slurm?.partitions, node.slurm?.reason, node.slurm?.reason_user],
       ...remarks(node),
       ...node.ports.map(addressOf),
-    ]);
+    ];
+    const found = searched(chosen, textsOf, chosen.length === all.length);
     if (found.length === 0) return empty(all.length > 0 ? "No node fits." : "No node is known yet.");
     return longTable(columns(site, all), found, ({ name }) => name);
   });

@@ -85,6 +85,11 @@ fn addresses_find_their_device(site: &Site, browser: &mut Browser) {
         browser.read("tbody", &[&host.name[..6]]);
     }
     browser.read("tbody", &[&format!("LID {lid}"), &port_guid]);
+    paste(browser, "node");
+    browser.until("document.querySelectorAll('tbody tr').length > 1");
+    paste(browser, &lid.to_string());
+    browser.until("document.querySelectorAll('tbody tr').length == 1");
+    browser.read("tbody", &[&host.name[..6]]);
 }
 
 fn back_leads_to_the_earlier_selection(browser: &mut Browser) {
@@ -106,7 +111,11 @@ fn lists_take_node_sets_and_reasons(browser: &mut Browser) {
         ("links", "node[11-14]", 4, "node14"),
         ("links", "leaf2 port 3", 1, "leaf2 port 3"),
         ("jobs", "(Resources)", 1, "sweep"),
+        ("nodes", "node13 node14", 2, "node14"),
         ("jobs", "c[10-11]", 2, "tenth"),
+        ("nodes", "node12.example.org", 1, "node12"),
+        ("jobs", "JobId=4101", 1, "burnin"),
+        ("jobs", "job 4103", 1, "tenth"),
     ];
     for (view, text, count, word) in cases {
         go_to(browser, view);
@@ -114,6 +123,9 @@ fn lists_take_node_sets_and_reasons(browser: &mut Browser) {
         browser.until(&format!("document.querySelectorAll('tbody tr').length == {count}"));
         browser.read("tbody", &[word]);
     }
+    // It is idle, and its name starts those of busy nodes.
+    paste(browser, "node1");
+    browser.read("main", &["No job fits"]);
 }
 
 fn a_node_has_only_its_own_jobs(browser: &mut Browser) {

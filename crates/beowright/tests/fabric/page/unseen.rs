@@ -83,6 +83,9 @@ fn without_its_own_cable_the_monitor_knows_only_the_past(site: &mut Site, browse
     browser.read(".notices", &["is out of sight", "own cable"]);
     site.client.sweeps(3);
 
+    go_to(browser, "map");
+    browser.read(".panel section", &["Switches that are down", "leaf4", "now out of sight"]);
+    go_to(browser, "jobs");
     browser.read("tbody tr", &["climate", "at least 1 faulty"]);
     browser.read("tbody tr:last-child", &["lattice", "unknown"]);
     assert_eq!(browser.eval("document.querySelectorAll('main .mark.ok').length"), 0);

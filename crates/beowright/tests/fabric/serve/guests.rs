@@ -144,10 +144,10 @@ fn a_guest_reads_no_more_than_slurm_shows_everyone() {
         assert!(leaks.is_empty(), "{privacy:?}: {leaks:#?}");
         assert_eq!([all.contains("job_id="), all.contains("slurm_node_drained{")], [hidden < 2, hidden < 3]);
         assert_eq!(client.ask("GET /metrics?view=guest", &[], "").body.contains("job_id="), hidden < 2);
-        assert_eq!(
-            client.ask_as_guest("GET /api/v1/jobs", &[], "").status,
-            if hidden < 2 { 200 } else { 401 }
-        );
+        for route in ["jobs", "links?job=7", "links?search=job+7"] {
+            let status = client.ask_as_guest(&format!("GET /api/v1/{route}"), &[], "").status;
+            assert_eq!(status, if hidden < 2 { 200 } else { 401 }, "{route}");
+        }
         assert_eq!(client.get::<Jobs>("/jobs").jobs[0].job.user, "JOB-SECRET");
     }
     *slurm.lock().unwrap() = Err("squeue printed JOB-SECRET".to_owned());

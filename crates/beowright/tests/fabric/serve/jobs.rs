@@ -8,7 +8,7 @@ use std::{
 
 use monitor::{
     Feed, Feeds,
-    api::{EventKind, JobDetail, Jobs, Links, SourceState},
+    api::{Count, EventKind, JobDetail, Jobs, Links, SourceState},
     feed::{Job, Node, Slurm},
 };
 
@@ -116,6 +116,20 @@ fn jobs_cross_the_links_that_ibtracert_names_and_alerts_name_them() {
         (job.link_count, job.link_errors)
     };
     assert_eq!([counts("3"), counts("4")], [(Some(0), Some(0)), (None, None)]);
+    let jobs_of = |node: &str| client.get::<Links>(&format!("/links?search={node}")).links[0].job_count;
+    let are_all_exact =
+        || client.get::<Links>("/links").links.iter().all(|link| link.job_count.exact().is_some());
+    eventually("a job off the fabric leaves no doubt", are_all_exact);
+
+    // Slurm has another name for node07.
+    {
+        let mut slurm = slurm.lock().unwrap();
+        let slurm = slurm.as_mut().unwrap();
+        (slurm.nodes[6].name, slurm.jobs[0].nodes[2]) = ("gpu07".to_owned(), "gpu07".to_owned());
+    }
+    eventually("the doubt", || jobs_of("node07") == Count::UNKNOWN);
+    assert_eq!(client.get::<JobDetail>("/jobs/1").job.crossing.unwrap().sick, Count::UNKNOWN);
+    assert_eq!([jobs_of("node02"), jobs_of("node13")], [Count::Exactly(1), Count::Exactly(0)]);
 
     *slurm.lock().unwrap() = Err("slurmctld does not answer".to_owned());
     eventually("Slurm fails", || client.source("slurm").state == SourceState::Failing);
@@ -123,5 +137,8 @@ fn jobs_cross_the_links_that_ibtracert_names_and_alerts_name_them() {
         !client.metrics().contains("beowright_slurm_")
             && client.get::<Links>("/links").links[0].jobs.is_none()
     );
+    for text in ["job+2", "4101"] {
+        assert_eq!(client.ask(&format!("GET /api/v1/links?search={text}"), &[], "").status, 503, "{text}");
+    }
     client.sweeps(1);
 }

@@ -99,13 +99,22 @@ fn known_nodes(picture: &Picture, health: Health) -> ByName {
     nodes
 }
 
-pub fn find_job<'a>(picture: &'a Picture, id: &str) -> Answer<&'a feed::Job> {
-    picture.jobs().iter().find(|job| job.id == id).ok_or_else(|| match picture.source(SLURM, now()) {
+/// Refuses where the lack of a job in the queue proves nothing.
+pub fn check_queue_is_current(picture: &Picture) -> Answer<()> {
+    match picture.source(SLURM, now()) {
         Some(source) if source.state != SourceState::Ok => {
-            Refusal::unavailable("whether there is a job of that id is unknown, until Slurm answers")
+            Err(Refusal::unavailable("whether there is a job of that id is unknown, until Slurm answers"))
         }
-        _ => Refusal::not_found("no job of that id is queued or running"),
-    })
+        _ => Ok(()),
+    }
+}
+
+pub fn find_job<'a>(picture: &'a Picture, id: &str) -> Answer<&'a feed::Job> {
+    if let Some(job) = picture.jobs().iter().find(|job| job.id == id) {
+        return Ok(job);
+    }
+    check_queue_is_current(picture)?;
+    Err(Refusal::not_found("no job of that id is queued or running"))
 }
 
 pub fn job_with_links(picture: &Picture, job: &feed::Job) -> Job {

@@ -6,12 +6,18 @@ use axum::{
 };
 use fabric::{End, Guid};
 
-use super::{Answer, Asked, Refusal, cluster::find_job, overview::since, paged, search::checked};
+use super::{
+    Answer, Asked, Refusal,
+    cluster::{check_queue_is_current, find_job},
+    overview::since,
+    paged,
+    search::checked,
+};
 use crate::{
     Picture, Service,
     api::*,
     feed,
-    http::reply::LazyJson,
+    http::{access, reply::LazyJson},
     now,
     picture::{View, search},
 };
@@ -78,14 +84,18 @@ pub async fn map(State(service): State<Service>, Asked(query): Asked<SubnetQuery
 /// Each as a position in `views`, and one in its links.
 type Places = HashSet<(usize, usize)>;
 
-fn crossed_by<'a>(views: &[View], jobs: impl Iterator<Item = &'a feed::Job>) -> Places {
-    let of_job =
-        |job| views.iter().enumerate().filter_map(move |(at, view)| Some((at, view.links_of(job)?.0)));
-    jobs.flat_map(of_job).flat_map(|(at, links)| links.into_iter().map(move |link| (at, link))).collect()
+fn crossed_by(picture: &Picture, views: &[View], job: &feed::Job) -> Answer<Places> {
+    if job.is_running() && picture.crossing(job, now()).is_none() {
+        return Err(Refusal::unavailable(format!("the links of job {} are unknown", job.id)));
+    }
+    // One that waited may have started since.
+    check_queue_is_current(picture)?;
+    let own = views.iter().enumerate().filter_map(|(at, view)| Some((at, view.links_of(job)?.0)));
+    Ok(own.flat_map(|(at, links)| links.into_iter().map(move |link| (at, link))).collect())
 }
 
 /// Those of the devices and ports that the text names, or else of the job, or else of what it fits in part.
-fn searched(views: &[View], jobs: &[feed::Job], text: &str) -> Places {
+fn searched(service: &Service, picture: &Picture, views: &[View], text: &str) -> Answer<Places> {
     let (mut exact, mut partial) = (Places::new(), Places::new());
     for (at, layout) in views.iter().map(|view| &view.subnet.layout).enumerate() {
         for found in search::devices(&layout.known, text) {
@@ -96,8 +106,19 @@ fn searched(views: &[View], jobs: &[feed::Job], text: &str) -> Places {
             if found.is_exact { &mut exact } else { &mut partial }.extend(links);
         }
     }
-    let named = search::jobs(jobs, text).into_iter().filter_map(|(job, is_exact)| is_exact.then_some(job));
-    [exact, crossed_by(views, named)].into_iter().find(|links| !links.is_empty()).unwrap_or(partial)
+    if !exact.is_empty() {
+        return Ok(exact);
+    }
+    let mut crossed = Places::new();
+    for (job, _) in search::jobs(picture.jobs(), text).into_iter().filter(|(_, is_exact)| *is_exact) {
+        crossed.extend(crossed_by(picture, views, job)?);
+    }
+    let found = if crossed.is_empty() { partial } else { crossed };
+    if found.is_empty() && search::job_id_in(text).is_some() {
+        access::check_queue(service)?;
+        check_queue_is_current(picture)?;
+    }
+    Ok(found)
 }
 
 pub async fn links(State(service): State<Service>, Asked(query): Asked<LinkQuery>) -> Answer<LazyJson> {
@@ -105,14 +126,11 @@ pub async fn links(State(service): State<Service>, Asked(query): Asked<LinkQuery
     let views = views(&picture, query.subnet.as_deref())?;
     let mut filters = Vec::new();
     if let Some(id) = &query.job {
-        let job = find_job(&picture, id)?;
-        if job.is_running() && picture.crossing(job, now()).is_none() {
-            return Err(Refusal::unavailable(format!("the links of job {id} are unknown")));
-        }
-        filters.push(crossed_by(&views, [job].into_iter()));
+        access::check_queue(&service)?;
+        filters.push(crossed_by(&picture, &views, find_job(&picture, id)?)?);
     }
     if let Some(text) = query.search.as_deref().filter(|text| !text.trim().is_empty()) {
-        filters.push(searched(&views, picture.jobs(), checked(text)?));
+        filters.push(searched(&service, &picture, &views, checked(text)?)?);
     }
     let mut links = Vec::new();
     for (at, view) in views.iter().enumerate() {
