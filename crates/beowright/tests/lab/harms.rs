@@ -63,9 +63,10 @@ fn a_full_state_folder_stops_apply_and_undo(lab: &Lab) {
 
 fn a_file_that_slurm_cannot_start_with_goes_back(lab: &Lab) {
     let file = lab.file();
+    lab.run(&["run", "--sudo", "--", "echo required /no_such.so >/etc/no_such.conf"]).exits(0);
     // slurmctld dies of the first, and every slurmd of the second.
     for (option, word) in
-        [("JobSubmitPlugins = \"lua\"", "lua"), ("TaskPlugin = \"task/no_such\"", "no_such")]
+        [("JobSubmitPlugins = \"lua\"", "lua"), ("PlugStackConfig = \"/etc/no_such.conf\"", "no_such")]
     {
         lab.edit("[slurm.options]", &format!("[slurm.options]\n{option}"));
         lab.apply().exits(1).says(word).says("the last good slurm.conf is back");
