@@ -181,7 +181,9 @@ fn system_users_avoid_numbers_that_are_taken() {
         .flatten()
         .map(|machine| machine.own_accounts.iter().map(|account| account.uid).collect())
         .collect();
-    assert_eq!((uids, site.refusals), (vec![vec![801, 811], vec![801, 107], vec![801, 107]], Vec::new()));
+    // Of slurm, the proof job's user and munge.
+    assert_eq!(uids, [[801, 840, 811], [801, 840, 107], [801, 840, 107]]);
+    assert_eq!(site.refusals, []);
 }
 
 #[test]
