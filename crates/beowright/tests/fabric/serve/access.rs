@@ -144,8 +144,8 @@ fn every_route_of_the_openapi_document_answers() {
         .iter()
         .filter(|(path, item)| path.starts_with("/api/") && item["get"].is_object());
     for (path, item) in paths.filter(|(path, _)| !path.ends_with("/live") && !path.ends_with("{id}")) {
-        let answer: Value =
-            serve.get(&path["/api/v1".len()..].replace("{guid}", &a.guid.to_string()).replace("{port}", "1"));
+        let route = path["/api/v1".len()..].replace("{guid}", &a.guid.to_string()).replace("{port}", "1");
+        let answer: Value = serve.get(&route.replace("/search", "/search?q=node"));
         let reference =
             item["get"]["responses"]["200"]["content"]["application/json"]["schema"]["$ref"].as_str();
         if let Some(schema) = reference.and_then(|reference| document.pointer(&reference[1..])) {
@@ -157,6 +157,7 @@ fn every_route_of_the_openapi_document_answers() {
     for (route, status) in [
         ("/links?limit=-1", 400),
         ("/links?limt=1", 400),
+        ("/search", 400),
         ("/map?subnet=x", 404),
         ("/devices/x", 400),
         ("/jobs/1", 404),
