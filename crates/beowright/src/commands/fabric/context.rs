@@ -154,11 +154,14 @@ pub fn completeness(topology: &Topology) -> Ending {
     own.inspect(|&end| {
         output::warn(&format!("{} has no link, so nothing else can be seen from it", topology.label(end)))
     });
-    let has_cables = topology.cables().next().is_some();
-    if !has_cables && own.is_none() && topology.gaps.is_empty() {
+    // `--local` looks at one port, and follows no cable.
+    let is_linked =
+        |end: fabric::End| end.port > 0 && topology.status(end).is_some_and(|status| status.has_link());
+    let has_link = topology.cables().next().is_some() || topology.origin.is_some_and(is_linked);
+    if !has_link && own.is_none() && topology.gaps.is_empty() {
         output::warn("no fabric was seen: the port that looked has no link");
     }
-    Ending::fine_if(topology.gaps.is_empty() && own.is_none() && has_cables)
+    Ending::fine_if(topology.gaps.is_empty() && own.is_none() && has_link)
 }
 
 pub fn m_key(path: &Path) -> Result<u64, Error> {
