@@ -1,6 +1,7 @@
 //! How many packets are lost on the way to a peer and back.
 //!
-//! The peer's kernel answers each probe, so a busy CPU on either side loses none.
+//! The peer's kernel answers each probe, so a busy CPU on either side loses none. A probe is lost only if later
+//! ones are answered before it: a machine that pauses, as virtual ones do, answers late but in order.
 
 use std::{
     net::{Ipv4Addr, SocketAddrV4, TcpStream, UdpSocket},
@@ -19,8 +20,10 @@ use nix::{
 use crate::{network, ping};
 
 const BATCH: u32 = 40;
-/// After a second, the kernel sends a lost SYN again.
-const PATIENCE: Duration = Duration::from_millis(900);
+/// Sent after a batch that lacks answers.
+const FOLLOWERS: u32 = 8;
+/// For a batch, for its followers, and for what they overtook. After a second, the kernel sends a lost SYN again.
+const PATIENCE: Duration = Duration::from_millis(300);
 const SENT_WITHOUT_LOSS: u32 = 240;
 const MOST_SENT: u32 = 800;
 const ENOUGH_LOST: u32 = 8;
@@ -44,7 +47,7 @@ struct Tally {
 pub fn count(listener: SocketAddrV4) -> Option<Loss> {
     let address = *listener.ip();
     let link = Link::towards(address);
-    let handshakes = tally(|| lost_handshakes(listener)).filter(|tally| tally.lost < tally.sent)?;
+    let handshakes = tally(|| Handshakes::to(listener).batch()).filter(|tally| tally.lost < tally.sent)?;
     let pings = worse_pings(handshakes, || large_pings(address));
     let Tally { sent, lost } = pings.unwrap_or(handshakes);
     let was_busy = lost > 0 && link.is_some_and(|link| link.was_busy());
@@ -57,33 +60,126 @@ fn worse_pings(handshakes: Tally, send: impl FnOnce() -> Option<Tally>) -> Optio
     pings.filter(|pings| pings.lost * handshakes.sent > handshakes.lost * pings.sent)
 }
 
-/// Sends batches until it is sure either way. Each tells how many of its packets were lost.
-fn tally(mut batch: impl FnMut() -> Option<u32>) -> Option<Tally> {
+/// Sends batches until it is sure either way.
+fn tally(mut batch: impl FnMut() -> Option<Tally>) -> Option<Tally> {
     let (began, mut tally) = (Instant::now(), Tally::default());
     let enough_sent = |lost| if lost == 0 { SENT_WITHOUT_LOSS } else { MOST_SENT };
     while tally.sent < enough_sent(tally.lost) && tally.lost < ENOUGH_LOST && began.elapsed() < LIMIT {
-        tally = Tally { sent: tally.sent + BATCH, lost: tally.lost + batch()? };
+        let Tally { sent, lost } = batch()?;
+        tally = Tally { sent: tally.sent + sent, lost: tally.lost + lost };
     }
     Some(tally)
 }
 
-fn lost_handshakes(listener: SocketAddrV4) -> Option<u32> {
-    let start = |_| {
-        let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
-        let socket = socket(AddressFamily::Inet, SockType::Stream, flags, None).ok()?;
-        let started = connect(socket.as_raw_fd(), &SockaddrIn::from(listener));
-        matches!(started, Ok(()) | Err(Errno::EINPROGRESS)).then(|| TcpStream::from(socket))
-    };
-    let streams: Vec<_> = (0..BATCH).map(start).collect::<Option<_>>()?;
-    let (deadline, mut lost) = (Instant::now() + PATIENCE, 0);
-    for stream in streams {
-        let left = PollTimeout::try_from(deadline.saturating_duration_since(Instant::now())).ok()?;
-        lost += u32::from(poll(&mut [PollFd::new(stream.as_fd(), PollFlags::POLLOUT)], left).ok()? == 0);
-        if stream.take_error().ok()?.is_some() {
-            return None;
+#[derive(Clone, Copy)]
+enum Group {
+    Batch,
+    Followers,
+}
+
+trait Probes {
+    fn send(&mut self, group: Group, count: u32) -> Option<()>;
+
+    /// How many of the group have an answer, once there are `wanted` or [`PATIENCE`] is over.
+    fn answered(&mut self, group: Group, wanted: u32) -> Option<u32>;
+
+    /// Nothing counts as sent if the way stood still.
+    fn batch(&mut self) -> Option<Tally> {
+        self.send(Group::Batch, BATCH)?;
+        if self.answered(Group::Batch, BATCH)? < BATCH {
+            self.send(Group::Followers, FOLLOWERS)?;
+            if self.answered(Group::Followers, 1)? == 0 {
+                return Some(Tally::default());
+            }
         }
+        Some(Tally { sent: BATCH, lost: BATCH.saturating_sub(self.answered(Group::Batch, BATCH)?) })
     }
-    Some(lost)
+}
+
+/// Whether any is ready before the deadline.
+fn ready(polled: &mut [PollFd], deadline: Instant) -> Option<bool> {
+    let left = PollTimeout::try_from(deadline.saturating_duration_since(Instant::now())).ok()?;
+    Some(poll(polled, left).ok()? > 0)
+}
+
+struct Handshakes {
+    listener: SocketAddrV4,
+    waiting: [Vec<TcpStream>; 2],
+    answered: [u32; 2],
+}
+
+impl Handshakes {
+    fn to(listener: SocketAddrV4) -> Self {
+        Self { listener, waiting: Default::default(), answered: [0; 2] }
+    }
+}
+
+impl Probes for Handshakes {
+    fn send(&mut self, group: Group, count: u32) -> Option<()> {
+        let start = |_| {
+            let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
+            let socket = socket(AddressFamily::Inet, SockType::Stream, flags, None).ok()?;
+            let started = connect(socket.as_raw_fd(), &SockaddrIn::from(self.listener));
+            matches!(started, Ok(()) | Err(Errno::EINPROGRESS)).then(|| TcpStream::from(socket))
+        };
+        self.waiting[group as usize] = (0..count).map(start).collect::<Option<_>>()?;
+        Some(())
+    }
+
+    fn answered(&mut self, group: Group, wanted: u32) -> Option<u32> {
+        let (waiting, answered) = (&mut self.waiting[group as usize], &mut self.answered[group as usize]);
+        let deadline = Instant::now() + PATIENCE;
+        while *answered < wanted {
+            let mut polled: Vec<_> =
+                waiting.iter().map(|stream| PollFd::new(stream.as_fd(), PollFlags::POLLOUT)).collect();
+            if !ready(&mut polled, deadline)? {
+                break;
+            }
+            let ended: Vec<_> = polled.iter().map(|stream| stream.any() == Some(true)).collect();
+            let mut ended = ended.into_iter();
+            for stream in waiting.extract_if(.., |_| ended.next() == Some(true)) {
+                if stream.take_error().ok()?.is_some() {
+                    return None;
+                }
+                *answered += 1;
+            }
+        }
+        Some(*answered)
+    }
+}
+
+struct Pings<'a> {
+    socket: &'a UdpSocket,
+    requests: [Vec<u8>; 2],
+    answered: [u32; 2],
+}
+
+impl Probes for Pings<'_> {
+    fn send(&mut self, group: Group, count: u32) -> Option<()> {
+        for _ in 0..count {
+            // A packet that our own firewall drops is an error here, and lost like any other.
+            let _ = self.socket.send(&self.requests[group as usize]);
+            thread::sleep(PING_GAP);
+        }
+        Some(())
+    }
+
+    fn answered(&mut self, group: Group, wanted: u32) -> Option<u32> {
+        let (deadline, mut packet) = (Instant::now() + PATIENCE, [0; 2 * PING_BYTES]);
+        while self.answered[group as usize] < wanted
+            && ready(&mut [PollFd::new(self.socket.as_fd(), PollFlags::POLLIN)], deadline)?
+        {
+            if let Ok(read) = self.socket.recv(&mut packet) {
+                for (request, answered) in self.requests.iter().zip(&mut self.answered) {
+                    *answered += u32::from(ping::is_reply(&packet[..read], request));
+                }
+            }
+            if deadline.elapsed() > LIMIT {
+                return None;
+            }
+        }
+        Some(self.answered[group as usize])
+    }
 }
 
 fn large_pings(address: Ipv4Addr) -> Option<Tally> {
@@ -93,31 +189,13 @@ fn large_pings(address: Ipv4Addr) -> Option<Tally> {
     socket.set_nonblocking(true).ok()?;
     let mut id = std::process::id() as u16;
     tally(|| {
-        id = id.wrapping_add(1);
+        let requests = [(); 2].map(|()| {
+            id = id.wrapping_add(1);
+            ping::echo_request(PING_BYTES, id)
+        });
         // A firewall that limits the rate of pings takes most of a batch at once, and harms no job.
-        lost_pings(&socket, &ping::echo_request(PING_BYTES, id)).filter(|&lost| lost < BATCH / 2)
+        Pings { socket: &socket, requests, answered: [0; 2] }.batch().filter(|batch| batch.lost < BATCH / 2)
     })
-}
-
-fn lost_pings(socket: &UdpSocket, request: &[u8]) -> Option<u32> {
-    for _ in 0..BATCH {
-        // A packet that our own firewall drops is an error here, and lost like any other.
-        let _ = socket.send(request);
-        thread::sleep(PING_GAP);
-    }
-    let (deadline, mut lost, mut packet) = (Instant::now() + PATIENCE, BATCH, [0; 2 * PING_BYTES]);
-    while lost > 0 {
-        let left = PollTimeout::try_from(deadline.saturating_duration_since(Instant::now())).ok()?;
-        if poll(&mut [PollFd::new(socket.as_fd(), PollFlags::POLLIN)], left).ok()? == 0 {
-            break;
-        }
-        lost -=
-            u32::from(socket.recv(&mut packet).is_ok_and(|read| ping::is_reply(&packet[..read], request)));
-        if deadline.elapsed() > LIMIT {
-            return None;
-        }
-    }
-    Some(lost)
 }
 
 /// Our interface, and what it had carried each way when the count began.
@@ -153,17 +231,37 @@ mod tests {
 
     #[test]
     fn a_rare_loss_gets_more_packets_and_a_heavy_one_few() {
-        assert_eq!(tally(|| Some(0)), Some(Tally { sent: SENT_WITHOUT_LOSS, lost: 0 }));
-        assert_eq!(tally(|| Some(12)), Some(Tally { sent: BATCH, lost: 12 }));
+        let batch = |lost| Some(Tally { sent: BATCH, lost });
+        assert_eq!(tally(|| batch(0)), Some(Tally { sent: SENT_WITHOUT_LOSS, lost: 0 }));
+        assert_eq!(tally(|| batch(12)), Some(Tally { sent: BATCH, lost: 12 }));
         let mut once = std::iter::once(1);
-        assert_eq!(tally(|| once.next().or(Some(0))), Some(Tally { sent: MOST_SENT, lost: 1 }));
+        assert_eq!(tally(|| batch(once.next().unwrap_or(0))), Some(Tally { sent: MOST_SENT, lost: 1 }));
+    }
+
+    /// The number of answers at each look.
+    impl Probes for std::vec::IntoIter<u32> {
+        fn send(&mut self, _: Group, _: u32) -> Option<()> {
+            Some(())
+        }
+
+        fn answered(&mut self, _: Group, _: u32) -> Option<u32> {
+            self.next()
+        }
+    }
+
+    #[test]
+    fn a_late_answer_is_no_loss() {
+        let batch = |answers: &[u32]| Vec::from(answers).into_iter().batch();
+        assert_eq!(batch(&[16, 1, 40]), Some(Tally { sent: BATCH, lost: 0 }), "the pause ended");
+        assert_eq!(batch(&[16, 0]), Some(Tally::default()), "the pause goes on");
+        assert_eq!(batch(&[37, 1, 37]), Some(Tally { sent: BATCH, lost: 3 }), "later ones overtook them");
     }
 
     #[test]
     fn an_open_port_loses_nothing_and_a_closed_one_tells_nothing() {
         let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
         let address = SocketAddrV4::new(Ipv4Addr::LOCALHOST, listener.local_addr().unwrap().port());
-        assert_eq!(lost_handshakes(address), Some(0));
+        assert_eq!(Handshakes::to(address).batch(), Some(Tally { sent: BATCH, lost: 0 }));
         assert_eq!(count(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 0)), None);
     }
 
