@@ -152,13 +152,20 @@ impl Sim {
 
     /// Waits until the master has dealt with all that has happened.
     pub fn settle(&self) {
+        self.settle_while_asked(0.0);
+    }
+
+    /// The master also counts as activity each answer to a monitor, which asks this often in a second.
+    pub fn settle_while_asked(&self, rate: f64) {
         let activity =
             || finish(self.command("fabric sm --json"), &[0, 1]).json()["managers"][0]["activity"].as_u64();
         let mut last = None;
         eventually("a quiet master", || {
-            let now = activity();
-            let is_quiet = last.zip(now).is_some_and(|(last, now)| now <= last + 2);
-            last = now;
+            let (asked, now) = (Instant::now(), activity());
+            let is_quiet = last.zip(now).is_some_and(|((since, last), now): ((Instant, u64), u64)| {
+                now <= last + 2 + (since.elapsed().as_secs_f64() * rate) as u64
+            });
+            last = now.map(|now| (asked, now));
             is_quiet
         });
     }

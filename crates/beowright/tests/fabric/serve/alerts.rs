@@ -228,7 +228,7 @@ fn a_switch_that_dies_during_a_sweep_is_one_alert() {
         serve.firing(&["switch-down"]);
         sim.console(&["ReLink {spine3}"]);
         serve.firing(&[]);
-        sim.settle();
+        sim.settle_while_asked(100.0);
     }
     assert_eq!(fired(&serve), vec!["the switch spine3 is down"; cuts]);
 }
