@@ -8,4 +8,5 @@ mod network;
 mod rdma;
 mod scene;
 mod scheduling;
+mod snapshots;
 mod storage;

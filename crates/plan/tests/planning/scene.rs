@@ -63,7 +63,7 @@ impl Scene {
 
     pub fn site(&self) -> Site {
         let seen = Observed {
-            controller: &self.facts["head"],
+            controller: &self.facts[&self.cluster.controller().name],
             facts: &self.facts,
             roster: self.roster.as_ref(),
             conf: None,
