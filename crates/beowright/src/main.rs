@@ -16,15 +16,15 @@ fn main() -> ExitCode {
     let words: Vec<_> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
     match words.split_first() {
         Some((first, [])) if first == "agent" => {
-            host::serve(&mut probe::Prober::default());
+            agent::serve(&mut agent::probe::Prober::default());
             ExitCode::SUCCESS
         }
         Some((first, [])) if first == "agent-health" => output::exit_code(commands::health()),
-        Some((first, [])) if first == "agent-watch" => ending(probe::watch::serve()),
-        Some((first, [])) if first == "agent-rehearse" => ending(probe::rehearse()),
+        Some((first, [])) if first == "agent-watch" => ending(agent::probe::watch::serve()),
+        Some((first, [])) if first == "agent-rehearse" => ending(agent::probe::rehearse()),
         Some((first, [])) if first == "agent-slurm" => ending(monitor::sources::slurm::answer_monitor()),
-        Some((first, [])) if first == "agent-trial" => ending(host::conduct_trial()),
-        Some((first, [])) if first == "agent-firmware" => ending(host::hca::burn::conduct()),
+        Some((first, [])) if first == "agent-trial" => ending(agent::conduct_trial()),
+        Some((first, [])) if first == "agent-firmware" => ending(agent::hca::burn::conduct()),
         Some((first, rest)) if first == "lab-internal" => ending(lab::internal(rest)),
         _ => output::exit_code(commands::dispatch(cli::Cli::parse())),
     }

@@ -24,7 +24,7 @@ static LOST_OUTPUT: OnceLock<io::Error> = OnceLock::new();
 
 /// Makes text from anywhere safe for a terminal, and colours it. The colour is dropped where it is not wanted.
 pub fn paint(style: Style, text: &str) -> String {
-    format!("{style}{}{style:#}", model::printable(text))
+    format!("{style}{}{style:#}", protocol::printable(text))
 }
 
 /// For text that went through [`paint`].
@@ -82,17 +82,17 @@ impl Ending {
     }
 }
 
-pub fn exit_code(ending: Result<Ending, ops::Error>) -> ExitCode {
+pub fn exit_code(ending: Result<Ending, connection::Error>) -> ExitCode {
     let code = match ending {
         Ok(Ending::Fine) => 0,
         Ok(Ending::Failed) => 1,
-        Err(ops::Error::Nodes { failures, .. }) => {
+        Err(connection::Error::Nodes { failures, .. }) => {
             show::failures(&failures);
             1
         }
         Err(error) => {
             complain(&error.to_string());
-            if matches!(error, ops::Error::Usage(_)) { 2 } else { 1 }
+            if matches!(error, connection::Error::Usage(_)) { 2 } else { 1 }
         }
     };
     if let Some(error) = LOST_OUTPUT.get() {

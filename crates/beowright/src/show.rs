@@ -1,8 +1,8 @@
 //! Plans, reports and tables as people read them.
 
-pub use model::words::counted;
-use model::{Action, Change};
-use ops::{NodeFailure, Outcome, Plan, Report, fold};
+use connection::{NodeFailure, Outcome, Plan, Report, fold};
+pub use protocol::words::counted;
+use protocol::{Action, Change};
 
 use crate::output::{self, BOLD, CYAN, GREEN, PLAIN, RED, YELLOW, paint};
 
@@ -33,7 +33,7 @@ pub fn change(nodes: &str, change: &Change) -> String {
     text
 }
 
-fn tally(changes: &[ops::NodeChange]) -> String {
+fn tally(changes: &[connection::NodeChange]) -> String {
     let nodes: std::collections::HashSet<_> = changes.iter().map(|change| &change.node).collect();
     format!("{} on {}", counted(changes.len(), "change"), counted(nodes.len(), "node"))
 }
@@ -97,7 +97,7 @@ pub fn warnings(warnings: &[String]) {
 
 pub fn failures(failures: &[NodeFailure]) {
     for group in fold(failures.iter().map(|failed| (&failed.node, &failed.failure))) {
-        let (nodes, model::Failure { resource, message }) = (&group.nodes, group.what);
+        let (nodes, protocol::Failure { resource, message }) = (&group.nodes, group.what);
         output::complain(&match resource.as_str() {
             "refused" => format!("refused: {message}"),
             "connection" | "node" | "controller" | "registration" | "slurm" | "lock" => {
@@ -113,7 +113,7 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [
     table.load_style(comfy_table::presets::NOTHING).set_header(header);
     table.add_rows(
         rows.into_iter()
-            .map(|row| row.map(|cell| model::printable(&cell.replace(['\n', '\t'], " ")).into_owned())),
+            .map(|row| row.map(|cell| protocol::printable(&cell.replace(['\n', '\t'], " ")).into_owned())),
     );
     for column in table.column_iter_mut() {
         column.set_padding((0, 2));

@@ -6,9 +6,9 @@ use std::{
     time::Duration,
 };
 
+use connection::{Access, Console, Error, Plan};
 use fleet::Operator;
 use nodeset::NodeName;
-use ops::{Access, Console, Error, Plan};
 
 use crate::{cli::Global, output, show};
 

@@ -41,7 +41,7 @@ fn what_is_missing_is_named() {
 
 #[test]
 fn the_cluster_file_is_the_recorded_policy_wherever_it_is_named() {
-    let other = "../crates/jobs/tests/recorded/exclusive.toml";
+    let other = "../crates/decide/jobs/tests/recorded/exclusive.toml";
     for policies in [&[other][..], &[other, "gpu-ib.toml"], &["gpu-ib.toml", other]] {
         let flags = policies.join(" --policy ");
         let replay = jobs(&format!(

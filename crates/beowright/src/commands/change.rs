@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use ops::{Error, Plan, Report, Undone};
+use connection::{Error, Plan, Report, Undone};
 use plan::Release;
 use slurm::Version;
 
@@ -14,7 +14,7 @@ use crate::{
 };
 
 pub fn plan(global: &Global, how: &Changing, check: bool) -> Done {
-    let plan = match ops::plan(&Loaded::new(global)?.changing(how), &terminal::access(global)?) {
+    let plan = match deploy::plan(&Loaded::new(global)?.changing(how), &terminal::access(global)?) {
         Err(Error::Nodes { failures, unreachable }) => {
             let warnings = vec!["nothing can be planned without the controller".to_owned()];
             Plan { failures, unreachable, warnings, ..Plan::default() }
@@ -34,11 +34,11 @@ pub fn plan(global: &Global, how: &Changing, check: bool) -> Done {
 }
 
 pub fn apply(global: &Global, how: &Changing) -> Done {
-    conclude(global, ops::apply(&Loaded::new(global)?.changing(how), &terminal::access(global)?))
+    conclude(global, deploy::apply(&Loaded::new(global)?.changing(how), &terminal::access(global)?))
 }
 
 pub fn undo(global: &Global, queue: &Queue, run: Option<&str>) -> Done {
-    conclude(global, ops::undo(&Loaded::new(global)?.task(queue), run, &terminal::access(global)?))
+    conclude(global, deploy::undo(&Loaded::new(global)?.task(queue), run, &terminal::access(global)?))
 }
 
 fn conclude(global: &Global, outcome: Result<Report, Error>) -> Done {
@@ -58,7 +58,7 @@ fn conclude(global: &Global, outcome: Result<Report, Error>) -> Done {
 
 pub fn history(global: &Global, run: Option<&str>, last_file: bool) -> Done {
     let loaded = Loaded::new(global)?;
-    let history = ops::history(&loaded.cluster, &loaded.selection, run, &terminal::access(global)?)?;
+    let history = connection::history(&loaded.cluster, &loaded.selection, run, &terminal::access(global)?)?;
     if global.json {
         output::print_json(&history);
     } else if last_file {
@@ -68,7 +68,7 @@ pub fn history(global: &Global, run: Option<&str>, last_file: bool) -> Done {
     } else if history.runs.is_empty() {
         output::print("No runs yet.\n");
     } else {
-        let row = |run: &ops::Run| {
+        let row = |run: &connection::Run| {
             let what = match (&run.undoes, run.undone) {
                 (Some(other), _) => format!("undo of {other}"),
                 (None, Undone::No) => "apply".to_owned(),
@@ -97,7 +97,7 @@ pub fn history(global: &Global, run: Option<&str>, last_file: bool) -> Done {
                     .iter()
                     .fold("\n".to_owned(), |text, group| text + &show::change(&group.nodes, &group.what)),
             );
-            for ops::NodeFailure { node, failure } in detail.failures {
+            for connection::NodeFailure { node, failure } in detail.failures {
                 output::print(&output::paint(
                     output::RED,
                     &format!("failed {} on {node}: {}\n", failure.resource, failure.message),
@@ -119,8 +119,8 @@ pub fn render(global: &Global, dir: &Path, assume: Option<&str>, slurm: Option<V
         )));
     }
     let rendered = match assume.and_then(Release::named) {
-        Some(release) => ops::render_assumed(&task, dir, release, slurm)?,
-        None => ops::render(&task, dir, &terminal::access(global)?)?,
+        Some(release) => deploy::render_assumed(&task, dir, release, slurm)?,
+        None => deploy::render(&task, dir, &terminal::access(global)?)?,
     };
     if global.json {
         output::print_json(&rendered);

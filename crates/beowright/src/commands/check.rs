@@ -1,10 +1,8 @@
 use std::collections::HashSet;
 
 use checks::cluster::Evidence;
-use ops::{
-    Error,
-    check::{Bundle, Options},
-};
+use connection::Error;
+use diagnose::check::{Bundle, Options};
 
 use super::{Done, Loaded, bad_input};
 use crate::{
@@ -19,11 +17,16 @@ pub fn check(global: &Global, check: Check) -> Done {
         Some(folder) => (saved(folder)?, None),
         None => {
             let loaded = Loaded::new(global)?;
-            ops::check::check_silences(&loaded.cluster, &check.ignore)?;
+            connection::check_silences(&loaded.cluster, &check.ignore)?;
             let bundle = check.bundle.as_deref().map(Bundle::prepare).transpose()?;
             let options = Options { deep: check.deep, job: check.job, simulator: check.sim };
             (
-                ops::check::gather(&loaded.cluster, &loaded.selection, &options, &terminal::access(global)?)?,
+                diagnose::check::gather(
+                    &loaded.cluster,
+                    &loaded.selection,
+                    &options,
+                    &terminal::access(global)?,
+                )?,
                 bundle,
             )
         }
@@ -48,7 +51,7 @@ pub fn check(global: &Global, check: Check) -> Done {
 }
 
 fn saved(folder: &std::path::Path) -> Result<Evidence, Error> {
-    let evidence = ops::check::read_bundle(folder)?;
+    let evidence = diagnose::check::read_bundle(folder)?;
     output::tell(&format!("The cluster {} at {}.", evidence.cluster, show::time(evidence.taken)));
     Ok(evidence)
 }
@@ -70,7 +73,7 @@ fn keep_to(report: &mut checks::Report, evidence: &Evidence, range: &str) -> Res
 
 /// What Slurm runs on a node. It is silent on a healthy one.
 pub fn health() -> Done {
-    let (report, deed) = ops::check_health()?;
+    let (report, deed) = diagnose::check_health()?;
     if !report.findings.is_empty() {
         findings::print(&checks::Report { skipped: Vec::new(), ..report.clone() });
     }

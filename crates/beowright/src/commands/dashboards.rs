@@ -2,7 +2,7 @@
 
 use std::{fs, io, path::Path};
 
-use ops::Error;
+use connection::Error;
 use serde_json::json;
 
 use super::Done;

@@ -1,4 +1,4 @@
-use ops::Error;
+use connection::Error;
 
 use super::Done;
 use crate::{

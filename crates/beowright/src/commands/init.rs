@@ -1,7 +1,7 @@
 use std::{fs, io, path::Path};
 
+use connection::Error;
 use import::{Companions, Draft, SlurmFiles, SshSettings};
-use ops::Error;
 use serde_json::json;
 
 use super::{Done, bad_input, copied, joined_ranges};
@@ -29,7 +29,7 @@ pub fn init(global: &Global, init: Init) -> Done {
         (None, Some(range)) => {
             let hosts = nodeset::expand(&range)
                 .map_err(|error| bad_input(format!("the hosts {range:?} are wrong: {error}")))?;
-            ops::from_machines(&init.name, &hosts, &ssh, &terminal::access(global)?)?
+            deploy::from_machines(&init.name, &hosts, &ssh, &terminal::access(global)?)?
         }
         _ => {
             let next = "run `beowright init '192.168.0.[1-3]' --user admin`, or `beowright init --from-slurm-conf FILE`";
@@ -79,5 +79,5 @@ fn from_slurm_conf(path: &Path, init: &Init, ssh: &SshSettings) -> Result<Draft,
         files.beside = Companions::default();
     }
     let hosts = init.hosts_file.as_deref().map(spec::read_lossy).transpose().map_err(bad_input)?;
-    import::from_slurm_conf(&files, ssh, &ops::resolver(hosts.as_deref())).map_err(bad_input)
+    import::from_slurm_conf(&files, ssh, &deploy::resolver(hosts.as_deref())).map_err(bad_input)
 }

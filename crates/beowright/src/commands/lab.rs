@@ -1,7 +1,7 @@
 use std::{os::unix::process::CommandExt, path::PathBuf};
 
+use connection::Error;
 use lab::{Accelerator, Power, UpRequest};
-use ops::Error;
 use serde_json::json;
 
 use super::{Done, lab_fabric};

@@ -1,7 +1,7 @@
 use std::path::Path;
 
+use connection::Error;
 use lab::simulation::{self, FabricReport, Shape};
-use ops::Error;
 use serde_json::json;
 
 use super::lab::{failed, result};

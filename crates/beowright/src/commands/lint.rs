@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 
 use checks::{Report, lint::File};
-use ops::Error;
+use connection::Error;
 use slurm::{Dialect, Version};
 
 use super::{Done, bad_input, copied};

@@ -1,7 +1,7 @@
 //! `node maintenance`.
 
+use connection::{Error, Window};
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
-use ops::{Error, Window};
 use serde_json::json;
 
 use super::{Done, Loaded, joined_ranges};
@@ -21,11 +21,12 @@ pub fn maintenance(global: &Global, asked: &Maintenance) -> Done {
     let access = terminal::access(global)?;
     let (windows, warnings) = match (times, &asked.cancel) {
         (Some((start, minutes)), _) => {
-            let (window, warnings) = ops::reserve_window(&cluster, &selection, start, minutes, &access)?;
+            let (window, warnings) =
+                connection::reserve_window(&cluster, &selection, start, minutes, &access)?;
             (vec![window], warnings)
         }
-        (None, Some(name)) => (ops::cancel_window(&cluster, name, &access)?, Vec::new()),
-        (None, None) => (ops::list_windows(&cluster, &access)?, Vec::new()),
+        (None, Some(name)) => (connection::cancel_window(&cluster, name, &access)?, Vec::new()),
+        (None, None) => (connection::list_windows(&cluster, &access)?, Vec::new()),
     };
     if global.json {
         output::print_json(&json!({ "windows": windows, "warnings": warnings }));

@@ -21,7 +21,8 @@ mod serve;
 mod topology;
 
 pub use check::health;
-use ops::{Error, Selection, Task};
+use connection::{Error, Selection};
+use deploy::Task;
 use spec::{Cluster, Source};
 
 use crate::{
@@ -92,7 +93,7 @@ impl Loaded {
             cluster: &self.cluster,
             text: self.source.text(),
             selection: &self.selection,
-            consent: ops::Consent {
+            consent: deploy::Consent {
                 assume_no_jobs: queue.assume_no_jobs,
                 abandon_jobs: queue.abandon_jobs,
                 evict: queue.evict,

@@ -1,4 +1,4 @@
-use ops::Error;
+use connection::Error;
 use serde_json::json;
 use slurm::nodes::NodeStatus;
 
@@ -31,15 +31,15 @@ pub fn node(global: &Global, action: Node) -> Done {
     let Loaded { cluster, selection, .. } = Loaded::with_nodes(global, range.as_deref())?;
     let access = terminal::access(global)?;
     let nodes = match action {
-        Node::Reboot { .. } => return reboot(global, ops::reboot(&cluster, &selection, &access)?),
+        Node::Reboot { .. } => return reboot(global, connection::reboot(&cluster, &selection, &access)?),
         Node::List { .. } | Node::Maintenance(_) | Node::Topology { .. } => {
-            ops::list_nodes(&cluster, &selection, &access)?
+            connection::list_nodes(&cluster, &selection, &access)?
         }
         Node::Drain { reason, .. } => {
             let reason = reason.unwrap_or_else(|| format!("drained by {}", access.admin));
-            ops::drain(&cluster, &selection, &reason, &access)?
+            connection::drain(&cluster, &selection, &reason, &access)?
         }
-        Node::Resume { .. } => ops::resume(&cluster, &selection, &access)?,
+        Node::Resume { .. } => connection::resume(&cluster, &selection, &access)?,
     };
     if global.json {
         output::print_json(&json!({ "nodes": nodes.iter().map(as_json).collect::<Vec<_>>() }));
@@ -52,7 +52,7 @@ pub fn node(global: &Global, action: Node) -> Done {
     Ok(Ending::Fine)
 }
 
-fn reboot(global: &Global, report: ops::Report) -> Done {
+fn reboot(global: &Global, report: connection::Report) -> Done {
     let nodes: Vec<_> = report.changes.iter().map(|made| &made.node).collect();
     if global.json {
         output::print_json(

@@ -3,7 +3,7 @@
 use std::{fs, path::Path};
 
 use clap::CommandFactory;
-use ops::Error;
+use connection::Error;
 
 use super::Done;
 use crate::{

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
+use connection::{NodeFailure, fold};
 use fleet::{Ran, RunAs};
-use ops::{NodeFailure, fold};
 use serde_json::json;
 
 use super::{Done, Loaded};
@@ -15,7 +15,7 @@ pub fn run(global: &Global, run: &Run) -> Done {
     let loaded = Loaded::new(global)?;
     let how = RunAs { root: run.sudo, limit: run.limit.map(|seconds| Duration::from_secs(seconds.into())) };
     let answers =
-        ops::run(&loaded.cluster, &loaded.selection, &run.command, how, &terminal::access(global)?)?;
+        connection::run(&loaded.cluster, &loaded.selection, &run.command, how, &terminal::access(global)?)?;
     let ran = || answers.iter().filter_map(|(node, answer)| Some((node, answer.as_ref().ok()?)));
     let faults = answers
         .iter()

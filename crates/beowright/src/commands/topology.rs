@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use model::rdma::{Adapter, Distance, GpuDevice, Inventory, NumaNode, PciDevice, Port};
-use ops::NodeLayout;
+use diagnose::NodeLayout;
+use protocol::rdma::{Adapter, Distance, GpuDevice, Inventory, NumaNode, PciDevice, Port};
 use serde_json::{Value, json};
 
 use super::{Done, Loaded};
@@ -16,14 +16,14 @@ use crate::{
 
 pub fn topology(global: &Global, range: Option<&str>) -> Done {
     let Loaded { cluster, selection, .. } = Loaded::with_nodes(global, range)?;
-    let (layouts, failures) = ops::layouts(&cluster, &selection, &terminal::access(global)?)?;
+    let (layouts, failures) = diagnose::layouts(&cluster, &selection, &terminal::access(global)?)?;
     if global.json {
         output::print_json(
             &json!({ "nodes": layouts.iter().map(as_json).collect::<Vec<_>>(), "failures": failures }),
         );
     } else {
         let trees: Vec<_> = layouts.iter().map(|layout| (&layout.node, tree(layout))).collect();
-        let groups = ops::fold(trees.iter().map(|(node, tree)| (*node, tree))).into_iter();
+        let groups = connection::fold(trees.iter().map(|(node, tree)| (*node, tree))).into_iter();
         let texts: Vec<_> =
             groups.map(|group| paint(BOLD, &group.nodes) + &paint(PLAIN, group.what)).collect();
         output::print(&texts.join("\n"));

@@ -32,7 +32,7 @@ fn each_tools_output_shows_the_fabric_and_its_silent_device() {
         assert_has(&findings[0], &["error ib-device-silent", "leaf2 port 3"]);
     }
 
-    sim.write("alone", include_str!("../../../fabric/tests/data/without-links.txt"));
+    sim.write("alone", include_str!("../../../base/fabric/tests/data/without-links.txt"));
     assert_has(&sim.run("fabric check --from alone", 1).out, &["no fabric was seen: gpu07"]);
     assert_has(&sim.run("fabric discover --from alone", 1).err, &["no fabric was seen"]);
     assert_eq!(sim.run("fabric topology-conf --from alone", 1).out, "");

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::harness::{Sim, assert_has, field};
 
-const MIXED: &[u8] = include_bytes!("../../../fabric/tests/data/mixed.txt");
+const MIXED: &[u8] = include_bytes!("../../../base/fabric/tests/data/mixed.txt");
 
 /// Each device's record, whatever their order and blanks.
 fn records(dump: &str) -> BTreeSet<Vec<String>> {

@@ -30,7 +30,7 @@ fn mending_and_ending_leave_nothing_behind() {
 
 #[test]
 fn a_cluster_file_gets_a_fabric_of_its_own_nodes() {
-    let file = include_bytes!("../../../spec/tests/data/gpu-ib.toml");
+    let file = include_bytes!("../../../decide/spec/tests/data/gpu-ib.toml");
     let sim = Sim::with_files("cluster", &[("cluster.toml", file)]);
     let healthy = serde_json::json!({ "findings": [], "skipped": [] });
     assert_eq!(sim.run("fabric check --interval 0 --json", 0).json(), healthy);

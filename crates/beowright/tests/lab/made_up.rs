@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use model::rdma::Inventory;
+use protocol::rdma::Inventory;
 
 use crate::harness::Lab;
 
@@ -13,7 +13,7 @@ impl Lab {
     /// It lasts over reboots. The node keeps its own interfaces, which gain what IPoIB would show.
     pub fn fit(&self, node: &str, machine: &Inventory) {
         let tree = tempfile::tempdir().unwrap();
-        madeup::write(machine, tree.path());
+        fixtures::write(machine, tree.path());
         let packed = Command::new("sh").args(["-c", "tar cz * | base64"]).current_dir(tree.path()).output();
         let unit = "[Unit]\nBefore=ssh.service\n[Service]\nType=oneshot\nExecStart=/usr/local/bin/madeup\n\
                     [Install]\nRequiredBy=ssh.service";

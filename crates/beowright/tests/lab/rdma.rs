@@ -50,7 +50,7 @@ fn id(serial: u64, adapter: u64) -> String {
 fn build_the_machines(lab: &Lab) {
     let mut net = String::new();
     for (serial, node) in (1..).zip(NODES) {
-        let mut machine = madeup::gpu_server(serial as u16);
+        let mut machine = fixtures::gpu_server(serial as u16);
         machine.adapters[0].ports[0].interfaces[0].can_connect = true;
         machine.adapters[1].ports[0].interfaces.clear();
         // The host may have no more processors than these two.

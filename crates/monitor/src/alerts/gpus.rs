@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use model::words::counted;
+use protocol::words::counted;
 use serde::{Deserialize, Serialize};
 
 use super::{Condition, Judgement};

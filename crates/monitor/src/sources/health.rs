@@ -3,7 +3,7 @@
 use std::{collections::HashSet, thread, time::Duration};
 
 use checks::Severity;
-use ops::watch::{Lookout, Way};
+use diagnose::watch::{Lookout, Way};
 
 use crate::feed::{Feed, Health, Unreachable};
 

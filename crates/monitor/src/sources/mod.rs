@@ -7,7 +7,7 @@ mod standby;
 
 use std::time::Duration;
 
-use ops::watch::{Lookout, SlurmHost, Way};
+use diagnose::watch::{Lookout, SlurmHost, Way};
 
 use self::slurm::{Broker, Desk, Direct};
 use crate::{Feed, Feeds};

@@ -6,8 +6,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use model::{evidence::IsRunning, expected::WatchSettings};
-use ops::watch::{Lookout, Way};
+use diagnose::watch::{Lookout, Way};
+use protocol::{evidence::IsRunning, expected::WatchSettings};
 
 use crate::{feed::Primary, lock};
 

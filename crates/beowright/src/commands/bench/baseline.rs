@@ -5,10 +5,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use ops::{
-    Error,
-    bench::{Baseline, Outcome},
-};
+use bench::{Baseline, Outcome};
+use connection::Error;
 
 use crate::{commands::bad_input, output};
 
@@ -74,7 +72,7 @@ fn read(path: &Path, bench: &str) -> Result<Baseline, Error> {
     match Baseline::decode(&spec::read_text(path).map_err(bad_input)?) {
         Ok(baseline) if baseline.bench == bench => Ok(baseline),
         Ok(baseline) => Err(refuse(format!("is a baseline of `bench {}`", baseline.bench))),
-        Err(model::stored::Unreadable::Damaged(why)) => Err(refuse(format!("is not a baseline: {why}"))),
+        Err(protocol::stored::Unreadable::Damaged(why)) => Err(refuse(format!("is not a baseline: {why}"))),
         Err(why) => Err(Error::Usage(format!("{} {why}", path.display()))),
     }
 }

@@ -4,8 +4,8 @@ mod tables;
 
 use std::time::Duration;
 
+use bench::{NetOptions, Outcome, RdmaOptions, Request, ScaleOptions};
 use checks::bench::rdma::Verb;
-use ops::bench::{self, NetOptions, Outcome, RdmaOptions, Request, ScaleOptions};
 use serde::Serialize;
 use spec::Cluster;
 

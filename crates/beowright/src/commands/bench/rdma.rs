@@ -1,7 +1,7 @@
 //! The tables of `bench rdma`.
 
+use bench::RdmaResults;
 use checks::bench::rdma::{Memory, NcclRun, RdmaFlow, RdmaPort};
-use ops::bench::RdmaResults;
 
 use super::tables::{against, rate, time, worst};
 use crate::show::table;

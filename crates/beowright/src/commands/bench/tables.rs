@@ -1,7 +1,7 @@
 //! Measurements as people read them.
 
+use bench::{AllReduce, MpiResults, NetResults, Outcome, ScaleResults};
 use checks::bench::{Flow, PingPong, Step, Unit, below_baseline::Compared};
-use ops::bench::{AllReduce, MpiResults, NetResults, Outcome, ScaleResults};
 
 use crate::{
     output::{PLAIN, paint},

@@ -13,7 +13,7 @@ use crate::{
 
 pub fn check(context: &Context, watch: Duration, against: Option<&Path>) -> Done {
     if let Some(cluster) = &context.cluster {
-        ops::check::check_silences(cluster, &[])?;
+        connection::check_silences(cluster, &[])?;
     }
     let mut baseline = against.map(|path| context.read(path)).transpose()?;
     let mut evidence = match &context.source.from {

@@ -6,8 +6,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use connection::Error;
 use fabric::{Access, Depth, Guid, Kind, Limits, NameMap, Session, Snapshot, Topology};
-use ops::Error;
 use spec::Cluster;
 
 use super::failed;

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use connection::Error;
 use fabric::{
     Depth, End, Failure, Guid, Snapshot, Topology,
     counters::{Change, Counter, Reading, Sweep, Sweeper},
 };
-use ops::Error;
 use serde::{Serialize, Serializer};
 
 use super::{

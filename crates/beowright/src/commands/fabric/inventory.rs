@@ -5,12 +5,12 @@ use std::{
     path::Path,
 };
 
+use connection::Error;
 use fabric::{
     Depth, Kind, Node, Snapshot, State, Status, Topology,
     formats::{self, Listed, ListedLink, Listing},
     slurm_tree::slurm_tree,
 };
-use ops::Error;
 use serde_json::json;
 
 use super::{

@@ -5,11 +5,11 @@ use std::{
     time::{Duration, Instant},
 };
 
+use connection::Error;
 use fabric::{
     Depth, End, Session, Topology,
     counters::{self, Change, Counter, Reading, Sweep, Sweeper},
 };
-use ops::Error;
 use serde::Serialize;
 
 use super::{

@@ -1,8 +1,10 @@
 //! `sm`.
 
-use fabric::Depth;
-use fabric::managers::{self, Manager, Role};
-use ops::Error;
+use connection::Error;
+use fabric::{
+    Depth,
+    managers::{self, Manager, Role},
+};
 use serde_json::json;
 
 use super::{

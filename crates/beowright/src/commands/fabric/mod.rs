@@ -12,9 +12,9 @@ mod screen;
 mod text;
 mod top;
 
+use connection::Error;
 use context::Context;
 pub(super) use context::m_key;
-use ops::Error;
 
 use super::Done;
 use crate::cli::{

@@ -2,13 +2,13 @@
 
 use std::{collections::HashMap, thread, time::Duration};
 
+use connection::Error;
 use fabric::{
     Cable, Depth, End, State, Topology,
     counters::{Change, Counter, Sweeper},
     formats::ListedLink,
     tables::Tables,
 };
-use ops::Error;
 use serde::Serialize;
 use serde_json::json;
 

@@ -6,6 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use connection::Error;
 use nix::{
     poll::{PollFd, PollFlags, PollTimeout, poll},
     sys::{
@@ -14,7 +15,6 @@ use nix::{
         termios::{self, LocalFlags, SetArg, SpecialCharacterIndices, Termios},
     },
 };
-use ops::Error;
 
 use crate::output;
 

@@ -2,11 +2,9 @@ mod tables;
 
 use std::{path::Path, time::Duration};
 
-use model::rdma::PortMode;
-use ops::{
-    Error, NodeFailure,
-    hca::{self, FirmwareOptions, ModeOptions, Scope},
-};
+use connection::{Error, NodeFailure};
+use firmware::{FirmwareOptions, ModeOptions, Scope};
+use protocol::rdma::PortMode;
 use serde::Serialize;
 
 use super::{Done, Loaded};
@@ -31,7 +29,7 @@ pub fn hca(global: &Global, asked: Hca) -> Done {
         .map_or(Scope::ThisMachine, |loaded| Scope::Cluster(&loaded.cluster, &loaded.selection));
     let access = terminal::access(global)?;
     let outcome = match asked.action {
-        Action::List => hca::list(scope, &access)
+        Action::List => firmware::list(scope, &access)
             .map(|listing| conclude(global, &listing, tables::listing, &[], &listing.failures)),
         Action::SetMode { mode, device, port } => {
             let mode = match mode {
@@ -39,16 +37,18 @@ pub fn hca(global: &Global, asked: Hca) -> Done {
                 Mode::Eth => PortMode::Eth,
                 Mode::Vpi => PortMode::Vpi,
             };
-            hca::set_mode(scope, &ModeOptions { mode, device, port }, &access).map(|set| {
+            firmware::set_mode(scope, &ModeOptions { mode, device, port }, &access).map(|set| {
                 conclude(global, &set, |set| tables::modes(set, is_local), &set.warnings, &set.failures)
             })
         }
         Action::Firmware { image, from_psid, to_psid, without_backup, wait } => {
             let (psid_change, link_limit) = (from_psid.zip(to_psid), Duration::from_secs(wait.into()));
-            hca::firmware(scope, &FirmwareOptions { image, psid_change, without_backup, link_limit }, &access)
-                .map(|updates| {
-                    conclude(global, &updates, tables::updates, &updates.warnings, &updates.failures)
-                })
+            firmware::firmware(
+                scope,
+                &FirmwareOptions { image, psid_change, without_backup, link_limit },
+                &access,
+            )
+            .map(|updates| conclude(global, &updates, tables::updates, &updates.warnings, &updates.failures))
         }
     };
     if let (Err(Error::Nodes { failures, .. }), true) = (&outcome, global.json) {

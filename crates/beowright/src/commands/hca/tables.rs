@@ -1,9 +1,7 @@
 //! Cards and their changes as people read them.
 
-use ops::{
-    fold,
-    hca::{Listed, Listing, ModesSet, Status, Updates},
-};
+use connection::fold;
+use firmware::{Listed, Listing, ModesSet, Status, Updates};
 
 use crate::{
     output::{PLAIN, paint},

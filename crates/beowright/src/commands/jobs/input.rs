@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
+use connection::Error;
+use diagnose::LiveJobs;
 use jobs::{
     History, Period, ReadOptions, Reader, Zone,
     policy::{Policy, PolicyFile, Syntax},
 };
-use ops::{Error, LiveJobs};
 use plan::Roster;
 
 use crate::{

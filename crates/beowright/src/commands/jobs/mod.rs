@@ -1,6 +1,7 @@
 mod input;
 mod print;
 
+use connection::Error;
 use jobs::{
     policy::{FairShare, Policy},
     render::{self, Document},
@@ -8,7 +9,6 @@ use jobs::{
     report::{By, Options, Report},
     tune::Tuning,
 };
-use ops::Error;
 
 use self::input::{Input, cluster_file, moment, policy_file};
 use super::{Done, bad_input};

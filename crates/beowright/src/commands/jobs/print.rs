@@ -43,7 +43,7 @@ fn table(Table { header, rows, word_columns }: &Table) -> String {
     let safe = |cells: &Vec<String>| {
         cells
             .iter()
-            .map(|cell| model::printable(&cell.replace(['\n', '\t'], " ")).into_owned())
+            .map(|cell| protocol::printable(&cell.replace(['\n', '\t'], " ")).into_owned())
             .collect::<Vec<_>>()
     };
     let mut table = comfy_table::Table::new();

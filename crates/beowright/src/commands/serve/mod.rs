@@ -13,6 +13,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use connection::Error;
 use fabric::NameMap;
 use monitor::{
     Monitor, Settings,
@@ -20,7 +21,6 @@ use monitor::{
     secret,
     settings::{Address, Target, TargetKind, Tls},
 };
-use ops::Error;
 use serde_json::json;
 
 use super::{Done, bad_input};

@@ -2,12 +2,13 @@
 
 use std::{path::Path, sync::Arc, time::Duration};
 
+use connection::Error;
+use diagnose::watch::Way;
 use monitor::{
     Feeds, Settings,
     settings::{Address, Alerts, Http, Subnet, Target, TargetKind, Tls},
     sources,
 };
-use ops::{Error, watch::Way};
 use spec::{Cluster, NodeLink, SecretFile};
 
 use super::{bad_input, state_folder, subnets};
@@ -21,7 +22,7 @@ pub fn site(global: &Global, asked: &Serve) -> Result<(Settings, Feeds), Error> 
     if global.file != Path::new("cluster.toml") || global.file.exists() {
         let cluster =
             Arc::new(spec::read(&global.file).and_then(|source| source.parse()).map_err(bad_input)?);
-        ops::check::check_silences(&cluster, &[])?;
+        connection::check_silences(&cluster, &[])?;
         let spec::Monitor { interval_seconds, max_store_bytes, .. } = cluster.monitor;
         settings = Settings {
             name: Some(cluster.name.clone()),

@@ -2,12 +2,12 @@
 
 use std::{env, path::Path};
 
+use connection::Error;
 use fabric::{Access, transport::local_ports};
 use monitor::{
     Settings,
     settings::{Origin, Subnet},
 };
-use ops::Error;
 
 use super::bad_input;
 use crate::{cli::serve::Fabrics, commands::fabric::m_key};

@@ -4,7 +4,7 @@ mod firmware;
 mod modes;
 mod rdma;
 
-use model::rdma::{Inventory, RoceVersion};
+use protocol::rdma::{Inventory, RoceVersion};
 use serde_json::{Value, json};
 
 use crate::harness::{ALL, Lab, MINIMAL};
@@ -39,19 +39,19 @@ fn cards_are_listed_set_burnt_and_measured() {
 
 /// One ConnectX-6 with two ports, which are two functions and two devices.
 fn server(serial: u16) -> Inventory {
-    let mut machine = madeup::gpu_server(serial);
+    let mut machine = fixtures::gpu_server(serial);
     machine.gpus.clear();
     machine.devices.retain(|device| !device.is_gpu());
     machine.devices[1] =
-        model::rdma::PciDevice { address: "0000:13:00.1".into(), ..machine.devices[0].clone() };
+        protocol::rdma::PciDevice { address: "0000:13:00.1".into(), ..machine.devices[0].clone() };
     machine.adapters[1].pci = Some(machine.devices[1].address.clone());
     machine
 }
 
 /// An OEM's ConnectX-3, whose second port is the node's way in.
 fn second_hand() -> Inventory {
-    let mut machine = madeup::desktop(3);
-    machine.adapters[0].ports[1] = madeup::roce(2, "eno1", [10, 0, 0, 3].into(), RoceVersion::V1);
+    let mut machine = fixtures::desktop(3);
+    machine.adapters[0].ports[1] = fixtures::roce(2, "eno1", [10, 0, 0, 3].into(), RoceVersion::V1);
     machine.adapters[0].ports[1].megabits = Some(40_000);
     machine
 }
@@ -71,8 +71,8 @@ fn install_stand_ins(lab: &Lab, node: &str) {
 
 fn fit(lab: &Lab, node: &str, machine: &Inventory) {
     let mut script = "mkdir -p /var/lib/madeup; cd /var/lib/madeup; rm -rf cards\n".to_owned();
-    for card in model::hca::Card::all(machine) {
-        let format = if card.kind == model::hca::Kind::Mlx4 { "FS2" } else { "FS4" };
+    for card in protocol::hca::Card::all(machine) {
+        let format = if card.kind == protocol::hca::Kind::Mlx4 { "FS2" } else { "FS4" };
         let (folder, version, psid) =
             (format!("cards/{}", card.address), card.firmware.unwrap(), card.psid.unwrap());
         script += &format!("mkdir -p {folder}; echo {format} {version} {psid} >{folder}/flash\n");

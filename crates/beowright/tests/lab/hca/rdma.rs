@@ -9,8 +9,8 @@ const LEFT_BEHIND: &str = "grep -lsa -e '^ib_[a-z]*_' -e '^timeout.--kill' /proc
 
 pub fn story(lab: &Lab) {
     for (node, serial) in ALL.into_iter().zip(1..) {
-        let mut machine = madeup::gpu_server(serial);
-        madeup::load(&mut machine, &["nvidia_peermem"]);
+        let mut machine = fixtures::gpu_server(serial);
+        fixtures::load(&mut machine, &["nvidia_peermem"]);
         fit(lab, node, &machine);
     }
     healthy_rails_have_no_findings(lab);

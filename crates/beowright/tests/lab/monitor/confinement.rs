@@ -1,6 +1,6 @@
 //! What the monitor and its key cannot do.
 
-use model::wire::{Exec, Look, Put, Request};
+use protocol::wire::{Exec, Look, Put, Request};
 use serde_json::json;
 
 use crate::harness::{Lab, eventually};

@@ -1,4 +1,4 @@
-use model::evidence::GpuText;
+use protocol::evidence::GpuText;
 
 use super::*;
 use crate::{

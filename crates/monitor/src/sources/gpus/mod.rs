@@ -11,9 +11,9 @@ use std::{
     thread,
 };
 
-use model::evidence::{GpuText, Probed, ReadGpus};
-use ops::watch::{Lookout, Way, local_environment};
-use probe::gpus::{DCGM_PORT, ask_exporter};
+use agent::probe::gpus::{DCGM_PORT, ask_exporter};
+use diagnose::watch::{Lookout, Way, local_environment};
+use protocol::evidence::{GpuText, Probed, ReadGpus};
 
 pub use self::rota::GpuNodes;
 use self::rota::Rota;
@@ -97,7 +97,7 @@ pub fn of_cluster(way: &Way, of_slurm: GpuNodes) -> Option<impl FnMut() -> Probe
 /// This machine's own, and those of the Slurm nodes that run the exporter. `None` without Slurm and without a GPU.
 pub fn without_a_file(has_slurm: bool) -> Option<impl FnMut() -> Probed<Gpus>> {
     let environment = local_environment();
-    let has_own = probe::is_in_path("nvidia-smi", &environment) || Path::new("/dev/nvidia0").exists();
+    let has_own = agent::probe::is_in_path("nvidia-smi", &environment) || Path::new("/dev/nvidia0").exists();
     let hostname = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
     let own_name = hostname.trim().split('.').next().unwrap_or_default().to_owned();
     // While Slurm is silent, its last list holds.
@@ -108,8 +108,8 @@ pub fn without_a_file(has_slurm: bool) -> Option<impl FnMut() -> Probed<Gpus>> {
         let mut others = asked.or_else(|why| listed.clone().ok_or(why))?;
         listed = Some(others.clone());
         if others.extract_if(.., |(name, _)| *name == own_name).count() > 0 || has_own {
-            let text =
-                probe::gpus::read(&environment).and_then(|text| text.ok_or_else(|| NO_TOOL.to_owned()));
+            let text = agent::probe::gpus::read(&environment)
+                .and_then(|text| text.ok_or_else(|| NO_TOOL.to_owned()));
             add(&mut all, &own_name, text);
         }
         let texts =

@@ -6,8 +6,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use model::evidence::{GpuText, Probed};
-use probe::gpus::tells_of_no_gpu;
+use agent::probe::gpus::tells_of_no_gpu;
+use protocol::evidence::{GpuText, Probed};
 
 use crate::{feed::Slurm, lock};
 

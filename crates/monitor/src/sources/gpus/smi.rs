@@ -1,6 +1,6 @@
-//! nvidia-smi's answer to `probe::gpus::SMI_FIELDS`. What it does not know, it writes as words in brackets.
+//! nvidia-smi's answer to `agent::probe::gpus::SMI_FIELDS`. What it does not know, it writes as words in brackets.
 
-use probe::gpus::{is_a_failure, tells_of_a_lost_gpu, tells_of_no_gpu};
+use agent::probe::gpus::{is_a_failure, tells_of_a_lost_gpu, tells_of_no_gpu};
 
 use super::{bytes, figure};
 use crate::feed::{Gpu, GpuListing};

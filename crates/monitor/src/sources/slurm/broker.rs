@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use ops::watch::{CLUSTER_FILE, SLURM_SOCKET, SlurmHost};
+use diagnose::watch::{CLUSTER_FILE, SLURM_SOCKET, SlurmHost};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 

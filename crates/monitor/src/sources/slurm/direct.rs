@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use diagnose::watch::SlurmHost;
 use jobs::{
     Period,
     policy::Policy,
     render,
     report::{self, Report},
 };
-use ops::watch::SlurmHost;
 use slurm::{
     nodes::{self, Detail, NodeStatus},
     queue_detail,

@@ -5,7 +5,10 @@ mod direct;
 mod privacy;
 
 pub use self::broker::answer_monitor;
-pub(super) use self::{broker::Broker, direct::Direct, direct::gpu_nodes};
+pub(super) use self::{
+    broker::Broker,
+    direct::{Direct, gpu_nodes},
+};
 use crate::feed::{JobReport, Slurm};
 
 /// All that the monitor wants of Slurm.

@@ -1,0 +1,340 @@
+//! The conversation with the agent on a node: one JSON document a line, each way.
+//!
+//! Both ends are always the same build, so this format needs no version.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use crate::{
+    Bytes, Change, Facts, Failure, Item, Sight,
+    bench::{
+        FindPort, Hold, Listen, Measure, Measured, Port, Release, Scratch, StartServer, StopServer,
+        SurveyRdma, Timed, Timing,
+    },
+    evidence::{
+        CrossEvidence, CrossExamine, Examine, ExamineFabric, Examined, GpuText, IsRunning, Probed, ReadClock,
+        ReadGpus, Tidy,
+    },
+    hca::{
+        BurnState, Cards, ForgetBurn, Image, InspectImage, ListCards, ModeChange, SetModes, StartBurn,
+        WatchBurn,
+    },
+    presence::{Evict, FindPresence, Presence},
+    rdma::{FindManagers, FoundSubnets},
+    secrets::SwapSecrets,
+};
+
+/// Starts each of the agent's lines, which tells them from a login script's.
+pub const FRAME_PREFIX: &str = "@beowright ";
+
+/// How often each end shows the other that it is alive.
+pub const PULSE: Duration = Duration::from_secs(1);
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Frame<Reply> {
+    Ready,
+    Pulse,
+    /// Why the answer takes long.
+    Note(String),
+    Reply(Result<Reply, String>),
+}
+
+/// A request, with the type of its answer.
+pub trait Call: Into<Request> {
+    type Reply: Serialize + DeserializeOwned;
+
+    /// How long the answer may take although the node shows life.
+    fn limit(&self) -> Duration;
+}
+
+macro_rules! calls {
+    ($($call:ident -> $reply:ty, $limit:expr;)*) => {
+        #[derive(Debug, Serialize, Deserialize)]
+        pub enum Request {
+            Pulse,
+            $($call($call),)*
+        }
+        $(
+            impl From<$call> for Request {
+                fn from(call: $call) -> Self {
+                    Self::$call(call)
+                }
+            }
+
+            impl Call for $call {
+                type Reply = $reply;
+
+                fn limit(&self) -> Duration {
+                    let seconds: fn(&Self) -> u64 = $limit;
+                    Duration::from_secs(seconds(self))
+                }
+            }
+        )*
+    };
+}
+
+/// A package installation over a slow line is the longest step.
+const LONGEST_STEP: u64 = 2 * 60 * 60;
+
+calls! {
+    Lock -> (), |_| LONGEST_STEP;
+    ReadClock -> f64, |_| 10;
+    Examine -> Examined, |_| 60;
+    CrossExamine -> CrossEvidence, |_| 60;
+    ExamineFabric -> Probed<serde_json::Value>, |_| 300;
+    FindManagers -> Probed<FoundSubnets>, |_| 300;
+    Tidy -> (), |_| 20;
+    ReadGpus -> Probed<Option<GpuText>>, |_| 40;
+    IsRunning -> bool, |_| 20;
+    Survey -> Facts, |_| 60;
+    Look -> Sight, |_| 60;
+    Exec -> Output, |exec| exec.seconds + 30;
+    FindPort -> Port, |_| 60;
+    Listen -> u16, |_| 60;
+    Measure -> Measured, |measure| u64::from(measure.milliseconds) / 500 + 90;
+    Scratch -> (), |_| 60;
+    Hold -> Output, |hold| hold.0.seconds + 30;
+    Timed -> Timing, |timed| timed.0.seconds + 30;
+    Release -> (), |_| 60;
+    SurveyRdma -> crate::rdma::Inventory, |_| 60;
+    StartServer -> Result<u16, Output>, |server| server.exec.seconds + 30;
+    StopServer -> Option<Output>, |_| 60;
+    ListCards -> Cards, |_| 300;
+    SetModes -> (Vec<ModeChange>, Option<String>), |_| LONGEST_STEP;
+    InspectImage -> Result<Image, String>, |_| 300;
+    StartBurn -> (), |_| 300;
+    WatchBurn -> Option<BurnState>, |_| 60;
+    ForgetBurn -> (), |_| 60;
+    FindPresence -> Vec<Presence>, |_| 60;
+    Evict -> Vec<Presence>, |_| 600;
+    FindPackages -> Result<Vec<String>, String>, |_| 900;
+    Put -> (), |_| 60;
+    SwapSecrets -> Vec<Bytes>, |_| 300;
+    LastWords -> Option<String>, |_| 60;
+    FindDeaths -> Vec<Failure>, |_| 60;
+    ListJobSteps -> Vec<JobStep>, |_| 60;
+    Reclaim -> (), |_| 90;
+    PutBack -> Outcome, |_| 300;
+    Preview -> Outcome, |_| 90;
+    Converge -> Outcome, |_| LONGEST_STEP;
+    PreviewRevert -> Outcome, |_| 90;
+    Revert -> Outcome, |_| LONGEST_STEP;
+    Trial -> (), |_| 90;
+    Confirm -> Verdict, |_| 60;
+}
+
+/// Takes the node's lock until the connection ends.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Lock {
+    pub holder: String,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Survey {
+    /// Names and numbers to look up among users and groups.
+    pub accounts: Vec<String>,
+    pub packages: Vec<String>,
+    pub units: Vec<String>,
+    /// Folders that must have room.
+    pub room: Vec<String>,
+    pub folders: Vec<String>,
+    pub networking: bool,
+    pub volumes: bool,
+    /// Programs that only read.
+    pub probes: Vec<Exec>,
+    pub look: Look,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Look {
+    pub stat: Vec<String>,
+    pub read: Vec<String>,
+}
+
+/// Runs a program without a shell. It is for probes: changes go through resources.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Exec {
+    pub argv: Vec<String>,
+    pub env: Vec<(String, String)>,
+    pub stdin: Bytes,
+    /// Root, unless given.
+    pub user: Option<String>,
+    pub seconds: u64,
+}
+
+impl Exec {
+    pub fn new<S: AsRef<str>>(argv: impl IntoIterator<Item = S>, seconds: u64) -> Self {
+        let argv = argv.into_iter().map(|word| word.as_ref().to_owned()).collect();
+        Self { argv, seconds, ..Self::default() }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Output {
+    /// `None` after a signal or the time limit.
+    pub code: Option<i32>,
+    pub timed_out: bool,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Output {
+    pub fn succeeded(&self) -> bool {
+        self.code == Some(0)
+    }
+
+    /// The first lines of its complaint, on one line.
+    pub fn complaint(&self) -> String {
+        let said = if self.stderr.trim().is_empty() { &self.stdout } else { &self.stderr };
+        let lines = said.lines().map(str::trim).filter(|line| line.contains(char::is_alphanumeric));
+        let said = lines.take(4).collect::<Vec<_>>().join("; ");
+        match (self.timed_out, said.is_empty(), self.code) {
+            (true, true, _) => "it did not finish in time".to_owned(),
+            (true, false, _) => format!("it did not finish in time: {said}"),
+            (false, true, Some(code)) => format!("it exited with status {code}"),
+            (false, true, None) => "it was killed".to_owned(),
+            (false, false, _) => said,
+        }
+    }
+}
+
+/// Answers with those of these packages that apt's sources do not offer, or with why it cannot tell.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct FindPackages {
+    pub names: Vec<String>,
+}
+
+/// Writes or removes one of our own records, for root's eyes only. It is not journalled.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Put {
+    /// Relative to [`crate::STATE_DIR`].
+    pub name: String,
+    pub content: Option<Bytes>,
+}
+
+/// The line of a unit's log that best says what is wrong with it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct LastWords {
+    pub unit: String,
+    pub log_file: Option<String>,
+}
+
+/// Which of these units, each of which was started a moment ago, has died since.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct FindDeaths(pub Vec<LastWords>);
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ListJobSteps;
+
+/// A step of a job that runs on the node.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct JobStep {
+    pub job: String,
+    pub user: String,
+    /// Since its start.
+    pub seconds: u64,
+}
+
+/// Has a node write its claims anew, with one for each of these items that it has from us.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Reclaim {
+    pub items: Vec<Item>,
+}
+
+/// Takes back what a run has done so far to the files that these units read. Secrets stay.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct PutBack {
+    pub run: String,
+    pub readers: Vec<String>,
+}
+
+/// What it would take for the node to have these items, and none of ours besides.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Preview {
+    pub items: Vec<Item>,
+    /// Topics whose resources stay as they are, wanted or not.
+    pub spared: Vec<String>,
+}
+
+/// Gives back the `leaving` resources, then makes the items in order, up to the first failure.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Converge {
+    pub run: String,
+    pub leaving: Vec<String>,
+    pub items: Vec<Item>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct PreviewRevert {
+    pub undone: String,
+    /// The services that follow, to take up the restored files.
+    pub then: Vec<Item>,
+    /// Files whose restored content the caller must see.
+    pub peek: Vec<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Revert {
+    pub run: String,
+    pub undone: String,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Outcome {
+    pub changes: Vec<Change>,
+    pub failure: Option<Failure>,
+    /// Resources that we made and that are no longer wanted.
+    pub leaving: Vec<Leaving>,
+    /// What cannot be taken back.
+    pub kept: Vec<String>,
+    pub peeked: BTreeMap<String, Bytes>,
+    /// Of a revert: the resources that the journal has a step for.
+    #[serde(default)]
+    pub journalled: Vec<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Leaving {
+    pub id: String,
+    pub topic: Option<String>,
+}
+
+/// Has the node make a change that may cut it off. The agent answers and ends, and a service does the work.
+/// That service takes the change back unless [`Confirm`] arrives over a new connection in time.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Trial {
+    /// Tells this trial from an earlier one.
+    pub token: u64,
+    pub seconds: u64,
+    pub work: TrialWork,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum TrialWork {
+    Converge(Converge),
+    Revert(Revert),
+}
+
+impl Trial {
+    /// Under this name a node journals the confirmed trials of a run, apart from its other steps.
+    pub fn journal_of(run: &str) -> String {
+        format!("{run}.network")
+    }
+
+    /// The record behind [`Facts::reverted`], for [`Put`].
+    pub const REVERTED: &str = "trial/reverted";
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Confirm {
+    pub token: u64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Verdict {
+    /// This connection is older than the change, so it proves nothing.
+    Pending,
+    Kept(Outcome),
+    Reverted(String),
+}

@@ -1,0 +1,108 @@
+//! Gathers each service's resources for a node.
+
+use protocol::{Bytes, Facts};
+use spec::{Cluster, Node};
+
+use crate::{
+    Machine, NodePlan, Site,
+    services::{
+        accounting, clock, confinement, dhcp, guide, health, hosts, interfaces, kernel_headers, monitor, mpi,
+        munge, nat, node_access, opensm, power, rdma, shares, slurm, slurm_conf, ssh_trust, topology, users,
+    },
+};
+
+/// What a service needs to know to plan one node.
+pub(crate) struct Context<'a> {
+    pub cluster: &'a Cluster,
+    pub site: &'a Site,
+    pub position: usize,
+    pub node: &'a Node,
+    pub machine: &'a Machine,
+}
+
+impl Context<'_> {
+    pub fn is_primary(&self) -> bool {
+        self.node.name == self.cluster.controller().name
+    }
+
+    /// `None` for a node that is only assumed.
+    pub fn facts(&self) -> Option<&Facts> {
+        self.machine.facts.as_deref()
+    }
+
+    pub fn read(&self, path: &str) -> Option<String> {
+        Some(self.facts()?.sight.content(path)?.text().into_owned())
+    }
+}
+
+/// Holds the files that list all nodes. Each is made once, and shared by every node's plan.
+pub struct Blueprint<'a> {
+    cluster: &'a Cluster,
+    site: &'a Site,
+    pub slurm_conf: Bytes,
+    topology_conf: Option<Bytes>,
+    hosts: Bytes,
+    machinefile: Bytes,
+    trust: ssh_trust::Files,
+    guide: guide::Files,
+    monitor: Option<monitor::Files>,
+    opensm: Option<opensm::Files>,
+}
+
+impl<'a> Blueprint<'a> {
+    pub fn new(cluster: &'a Cluster, site: &'a Site) -> Self {
+        Self {
+            cluster,
+            site,
+            slurm_conf: slurm_conf::render(cluster, site).into(),
+            topology_conf: topology::render(cluster),
+            hosts: hosts::lines(cluster).into(),
+            machinefile: mpi::machinefile(cluster, site).into(),
+            trust: ssh_trust::Files::new(cluster, site),
+            guide: guide::Files::new(cluster, site),
+            monitor: monitor::Files::new(cluster, site),
+            opensm: opensm::Files::new(cluster, site),
+        }
+    }
+
+    /// `None` for a node that cannot be worked on.
+    pub fn node(&self, position: usize) -> Option<NodePlan> {
+        let (cluster, site) = (self.cluster, self.site);
+        let at = Context {
+            cluster,
+            site,
+            position,
+            node: cluster.nodes.get(position)?,
+            machine: site.machines.get(position)?.as_ref()?,
+        };
+        let mut plan = NodePlan::default();
+        interfaces::plan(&mut plan, &at);
+        hosts::plan(&mut plan, &at, &self.hosts);
+        users::plan(&mut plan, &at);
+        dhcp::plan(&mut plan, &at);
+        shares::plan(&mut plan, &at);
+        power::plan(&mut plan);
+        crate::services::logind::plan(&mut plan, &at);
+        crate::services::port_modes::plan(&mut plan, &at);
+        clock::plan(&mut plan, &at);
+        monitor::plan(&mut plan, &at, self.monitor.as_ref());
+        ssh_trust::plan(&mut plan, &at, &self.trust);
+        rdma::plan(&mut plan, &at);
+        kernel_headers::plan(&mut plan, &at);
+        opensm::plan(&mut plan, &at, self.opensm.as_ref());
+        mpi::plan(&mut plan, &at, &self.machinefile);
+        munge::plan(&mut plan, &at);
+        confinement::plan(&mut plan, &at);
+        accounting::plan(&mut plan, &at);
+        health::plan(&mut plan, &at);
+        topology::plan(&mut plan, &at, self.topology_conf.as_ref());
+        slurm::plan(&mut plan, &at, &self.slurm_conf);
+        node_access::plan(&mut plan, &at);
+        guide::plan(&mut plan, &at, &self.guide);
+        plan.install(&cluster.packages.iter().map(String::as_str).collect::<Vec<_>>());
+        nat::prepare(&mut plan, &at);
+        plan.close_packages();
+        nat::plan(&mut plan, &at);
+        Some(plan)
+    }
+}

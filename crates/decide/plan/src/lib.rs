@@ -1,0 +1,24 @@
+//! From a cluster and its nodes' facts to each node's resources. No I/O.
+//!
+//! `Site` settles what the file leaves open, and `Blueprint` asks each service for its resources.
+
+mod blueprint;
+mod node_plan;
+mod release;
+mod roster;
+pub mod services;
+mod site;
+mod stage;
+pub mod survey;
+
+pub use blueprint::Blueprint;
+pub use node_plan::NodePlan;
+pub use release::{RELEASES, Release};
+pub use roster::{Member, Roster, SeenAdapters};
+pub use site::{
+    Machine, Observed, Refusal, Site, TOOK_BACK, ids::OWN_ACCOUNTS, is_usable_key, state_folder_in_use,
+};
+pub use stage::Stage;
+
+/// The programs that `slurm.conf` names and that we write ourselves.
+pub const OWN_PROGRAMS: [&str; 2] = [services::slurm::TASK_PROLOG, services::health::PROGRAM];

@@ -1,0 +1,213 @@
+//! One node's resources, each in its stage.
+
+use std::borrow::Cow;
+
+use protocol::{
+    Bytes, Directory, Facts, FileState, Item, Packages, Permissions, Place, Resource, Service, Wanted,
+};
+
+use crate::{
+    Release, Stage,
+    services::{accounting, clock, logind, munge, slurm, ssh_trust},
+    stage::Topic,
+};
+
+#[derive(Debug, Clone)]
+pub(crate) struct Planned {
+    stage: Stage,
+    item: Item,
+    bears_on_jobs: bool,
+}
+
+impl Planned {
+    pub fn restarts(&mut self, units: &[&str]) -> &mut Self {
+        self.item.restarts.extend(units.iter().map(|&unit| unit.to_owned()));
+        self
+    }
+
+    pub fn in_stage(&mut self, stage: Stage) -> &mut Self {
+        self.stage = stage;
+        self
+    }
+
+    pub fn about(&mut self, topic: Topic) -> &mut Self {
+        self.item.topic = Some(topic.to_string());
+        self
+    }
+
+    /// A change to it calls for the proof job.
+    pub fn bears_on_jobs(&mut self) -> &mut Self {
+        self.bears_on_jobs = true;
+        self
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct NodePlan {
+    planned: Vec<Planned>,
+    packages: Packages,
+    /// Topics that we no longer manage here, and leave as they are.
+    pub spared: Vec<String>,
+}
+
+impl NodePlan {
+    /// In the order in which they are made.
+    pub fn items(&self) -> Vec<Item> {
+        Stage::ALL.into_iter().flat_map(|stage| self.items_of(stage)).collect()
+    }
+
+    pub fn items_of(&self, stage: Stage) -> Vec<Item> {
+        self.planned
+            .iter()
+            .filter(|planned| planned.stage == stage)
+            .map(|planned| planned.item.clone())
+            .collect()
+    }
+
+    pub fn bears_on_jobs(&self, resource: &str) -> bool {
+        self.planned.iter().any(|planned| planned.bears_on_jobs && planned.item.resource.id() == resource)
+    }
+
+    /// For a node that leaves. All else that we put there goes back to how it was; its packages and
+    /// addresses stay.
+    pub fn retirement(release: &Release, facts: &Facts) -> Self {
+        let stays = |topic: &&String| matches!(Topic::parse(topic), Some(Topic::Interface(_) | Topic::Ofed));
+        let mut plan =
+            Self { spared: facts.topics.iter().filter(stays).cloned().collect(), ..Self::default() };
+        slurm::retire(&mut plan, release);
+        munge::retire(&mut plan);
+        plan.refresh(&[clock::SERVICE, ssh_trust::SERVICE, logind::service()]);
+        plan
+    }
+
+    /// After an undo: restarts whatever reads a file that was restored.
+    pub fn refreshment() -> Self {
+        let mut plan = Self::default();
+        plan.refresh(&[
+            clock::SERVICE,
+            ssh_trust::SERVICE,
+            logind::service(),
+            munge::SERVICE,
+            accounting::MARIADB,
+            slurm::CONTROLLER,
+            slurm::WORKER,
+        ]);
+        plan
+    }
+
+    fn refresh(&mut self, daemons: &[Daemon]) {
+        for daemon in daemons {
+            self.service(daemon, Wanted::Current);
+        }
+    }
+
+    pub(crate) fn add(&mut self, resource: Resource) -> &mut Planned {
+        let (position, item) = (self.planned.len(), Item { resource, restarts: Vec::new(), topic: None });
+        self.planned.push(Planned { stage: Stage::Files, item, bears_on_jobs: false });
+        &mut self.planned[position]
+    }
+
+    pub(crate) fn file(&mut self, path: impl Into<String>, content: impl Into<Bytes>) -> &mut Planned {
+        self.file_as(path, content, Permissions::of("root", 0o644))
+    }
+
+    pub(crate) fn file_as(
+        &mut self,
+        path: impl Into<String>,
+        content: impl Into<Bytes>,
+        permissions: Permissions,
+    ) -> &mut Planned {
+        let state = Some(FileState::Regular { content: content.into(), permissions });
+        self.add(Resource::File { path: path.into(), state, secret: false })
+    }
+
+    pub(crate) fn block(&mut self, path: &str, place: Place, body: impl Into<Bytes>) -> &mut Planned {
+        self.add(Resource::Block { path: path.to_owned(), place, body: body.into() })
+    }
+
+    pub(crate) fn folder(
+        &mut self,
+        path: &str,
+        permissions: Permissions,
+        only_if_unused: bool,
+    ) -> &mut Planned {
+        self.add(Resource::Directory(Directory { path: path.to_owned(), permissions, only_if_unused }))
+    }
+
+    pub(crate) fn service(&mut self, daemon: &Daemon, wanted: Wanted) -> &mut Planned {
+        let service = Service {
+            unit: daemon.unit.to_string(),
+            wanted,
+            reloads: daemon.reloads,
+            port: daemon.port,
+            log_file: daemon.log_file.clone(),
+        };
+        self.add(Resource::Service(service)).in_stage(daemon.stage)
+    }
+
+    /// Each node gets all of its packages in one transaction.
+    pub(crate) fn install(&mut self, names: &[&str]) -> &mut Packages {
+        for &name in names {
+            if !self.packages.names.iter().any(|known| known == name) {
+                self.packages.names.push(name.to_owned());
+            }
+        }
+        &mut self.packages
+    }
+
+    /// They are not removed when nothing asks for them any more.
+    pub(crate) fn spare_packages(&mut self, names: &[&str]) {
+        self.packages.spared.extend(names.iter().map(|&name| name.to_owned()));
+    }
+
+    pub(crate) fn spare(&mut self, topic: Topic) {
+        self.spared.push(topic.to_string());
+    }
+
+    /// All that `fill` adds is made in this stage, and serves this topic.
+    pub(crate) fn section(&mut self, stage: Stage, topic: Topic, fill: impl FnOnce(&mut Self)) {
+        let start = self.planned.len();
+        fill(self);
+        for planned in &mut self.planned[start..] {
+            planned.in_stage(stage).about(topic);
+        }
+    }
+
+    /// A unit of our own, started at boot.
+    pub(crate) fn own_unit(&mut self, unit: &str, text: &str) {
+        self.file(format!("/etc/systemd/system/{unit}"), crate::services::managed(text)).restarts(&[unit]);
+        self.service(&Daemon::named(unit), Wanted::On);
+    }
+
+    /// Comes after every service has asked for its packages.
+    pub(crate) fn close_packages(&mut self) {
+        let packages = std::mem::take(&mut self.packages);
+        self.add(Resource::Packages(packages)).in_stage(Stage::Base).bears_on_jobs();
+    }
+
+    pub(crate) fn bring_forward(&mut self, stage: Stage, to: Stage) {
+        self.planned
+            .iter_mut()
+            .filter(|planned| planned.stage == stage)
+            .for_each(|planned| planned.stage = to);
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Daemon {
+    pub unit: Cow<'static, str>,
+    pub stage: Stage,
+    pub reloads: bool,
+    pub port: Option<u16>,
+    pub log_file: Option<String>,
+}
+
+impl Daemon {
+    pub const fn new(unit: &'static str, stage: Stage) -> Self {
+        Self { unit: Cow::Borrowed(unit), stage, reloads: false, port: None, log_file: None }
+    }
+
+    pub fn named(unit: &str) -> Self {
+        Self { unit: unit.to_owned().into(), ..Self::new("", Stage::Files) }
+    }
+}

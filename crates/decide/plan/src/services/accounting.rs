@@ -1,0 +1,122 @@
+//! slurmdbd with MariaDB on the primary controller, and the accounts and limits in it.
+
+use protocol::{Account, Figures, Permissions, Resource, Row, Wanted};
+use spec::{DEFAULT_ACCOUNT, Partition, UserLimits};
+
+use super::{managed, slurm_conf::option};
+use crate::{NodePlan, Stage, blueprint::Context, node_plan::Daemon, stage::Topic};
+
+const SLURMDBD: &str = "slurmdbd";
+const DATABASE: &str = "mariadb";
+const DATABASE_PACKAGE: &str = "mariadb-server";
+pub const MARIADB: Daemon = Daemon::new(DATABASE, Stage::Database);
+pub const CONF: &str = "slurmdbd.conf";
+
+/// The QOS that holds a partition's limits. Slurm keeps such names in lower case.
+pub fn qos(partition: &Partition) -> String {
+    format!("beowright-{}", partition.name.to_ascii_lowercase())
+}
+
+pub fn plan(plan: &mut NodePlan, at: &Context) {
+    // The database is job history, which outlives the key that asked for it.
+    plan.spare_packages(&[DATABASE_PACKAGE, SLURMDBD]);
+    let Some(accounting) = at.cluster.slurm.accounting.as_ref().filter(|_| at.is_primary()) else {
+        return plan.spare(Topic::Accounts);
+    };
+    plan.install(&[SLURMDBD]).held_units.push(SLURMDBD.to_owned());
+    let port = option(&at.cluster.slurm.options, "AccountingStoragePort")
+        .and_then(|port| port.parse().ok())
+        .unwrap_or(6819);
+    let log_file = format!("/var/log/{}/slurmdbd.log", at.machine.release.slurm_folder);
+    let daemon = Daemon {
+        port: Some(port),
+        log_file: Some(log_file.clone()),
+        ..Daemon::new(SLURMDBD, Stage::Database)
+    };
+    let path = at.machine.release.slurm_file(CONF);
+    if at.facts().is_some_and(|facts| facts.sight.exists(&path) && !Topic::Database.is_claimed(facts)) {
+        // Someone has set it up already, with a database and a password of their own.
+        plan.service(&daemon, Wanted::On);
+    } else {
+        database(plan, at);
+        plan.section(Stage::Database, Topic::Database, |plan| {
+            let settings = format!(
+                "AuthType=auth/munge\nDbdHost=localhost\nDbdPort={port}\nSlurmUser=slurm\nLogFile={log_file}\n\
+                 PidFile=/run/slurmdbd/slurmdbd.pid\nStorageType=accounting_storage/mysql\nStorageHost=localhost\n\
+                 StorageUser=slurm\nStorageLoc=slurm_acct_db\nParameters=PreserveCaseUser\n"
+            );
+            plan.file_as(path, managed(&settings), Permissions::of("slurm", 0o600)).restarts(&[SLURMDBD]);
+            // MariaDB knows the user slurm by its socket, so there is no password to keep. slurmdbd could make
+            // its database itself, but with some releases of the client library it dies right afterwards.
+            let unit = "[Unit]\nWants=mariadb.service\nAfter=mariadb.service munge.service\n\n[Service]\nRuntimeDirectory=slurmdbd\n\
+                ExecStartPre=+/usr/bin/mariadb --defaults-file=/etc/mysql/debian.cnf -e \"\
+                CREATE DATABASE IF NOT EXISTS slurm_acct_db; \
+                CREATE USER IF NOT EXISTS slurm@localhost IDENTIFIED VIA unix_socket; \
+                GRANT ALL ON slurm_acct_db.* TO slurm@localhost\"\nRestart=on-failure\nRestartSec=10\n";
+            plan.file("/etc/systemd/system/slurmdbd.service.d/beowright.conf", managed(unit)).restarts(&[SLURMDBD]);
+            plan.service(&daemon, Wanted::On);
+        });
+    }
+
+    let limited = || {
+        at.cluster.slurm.partitions.iter().filter_map(|partition| Some((qos(partition), partition.per_user?)))
+    };
+    for (name, _) in limited() {
+        plan.add(Resource::Accounting(Row::Qos(name), Figures::new()))
+            .in_stage(Stage::Database)
+            .about(Topic::Accounts);
+    }
+    let cluster = || at.cluster.name.clone();
+    let figure = |name: &str, value: u32| Figures::from([(name.to_owned(), value.into())]);
+    plan.section(Stage::Accounts, Topic::Accounts, |plan| {
+        for account in &accounting.accounts {
+            let row = Row::Account { cluster: cluster(), name: account.name.clone() };
+            plan.add(Resource::Accounting(row, figure(Row::SHARES, account.shares)));
+        }
+        for user in &at.cluster.users {
+            let account = user.account.as_deref().unwrap_or(DEFAULT_ACCOUNT).to_owned();
+            let row = Row::Association { cluster: cluster(), user: user.name.clone(), account };
+            plan.add(Resource::Accounting(row, figure(Row::IS_DEFAULT, 1)));
+        }
+        // Apart from everyone's, so that our jobs count against nobody's limits or fair share.
+        let proof = || Account::PROOF.to_owned();
+        if accounting.accounts.iter().all(|account| account.name != Account::PROOF) {
+            let row = Row::Account { cluster: cluster(), name: proof() };
+            plan.add(Resource::Accounting(row, figure(Row::SHARES, 1)));
+        }
+        let row = Row::Association { cluster: cluster(), user: proof(), account: proof() };
+        plan.add(Resource::Accounting(row, figure(Row::IS_DEFAULT, 1)));
+        for (name, limits) in limited() {
+            plan.add(Resource::Accounting(Row::Limits(name), figures(limits)));
+        }
+    });
+}
+
+fn database(plan: &mut NodePlan, at: &Context) {
+    plan.install(&[DATABASE_PACKAGE]).held_units.push(DATABASE.to_owned());
+    let memory =
+        at.site.members()[at.position].hardware.or(at.node.hardware).map_or(0, |found| found.memory_mib());
+    let pool_mib = (memory / 20).clamp(128, 4096) / 128 * 128;
+    let settings = format!("[mysqld]\ninnodb_buffer_pool_size={pool_mib}M\ninnodb_lock_wait_timeout=900\n");
+    // It is read before the distribution's and the site's files, so theirs win.
+    plan.file("/etc/mysql/mariadb.conf.d/10-beowright.cnf", managed(&settings))
+        .restarts(&[DATABASE])
+        .in_stage(Stage::Database)
+        .about(Topic::Database);
+    plan.service(&MARIADB, Wanted::On);
+}
+
+fn figures(limits: UserLimits) -> Figures {
+    let counts = [
+        (Row::RUNNING_JOBS, limits.running_jobs),
+        (Row::SUBMITTED_JOBS, limits.submitted_jobs),
+        ("node", limits.nodes),
+        ("cpu", limits.cpus),
+        ("gres/gpu", limits.gpus),
+    ];
+    let all = counts
+        .map(|(name, count)| (name, count.map(u64::from)))
+        .into_iter()
+        .chain([("mem", limits.memory_mib)]);
+    all.filter_map(|(name, figure)| Some((name.to_owned(), figure?))).collect()
+}

@@ -1,0 +1,45 @@
+//! Host names, and the address that each stands for.
+
+use protocol::{Bytes, Place, Resource};
+use spec::Cluster;
+
+use super::managed;
+use crate::{
+    NodePlan, Stage,
+    blueprint::Context,
+    survey::{CLOUD_INIT, HOSTS_TEMPLATE},
+};
+
+const HOSTS: &str = "/etc/hosts";
+
+/// A node's plain name is its address on the main network, and `NAME-NETWORK` that on another.
+pub fn lines(cluster: &Cluster) -> String {
+    let mut text = String::new();
+    for node in &cluster.nodes {
+        text += &format!("{} {}\n", node.address, node.name);
+        for &(network, address) in &node.other_addresses {
+            text += &format!("{address} {}-{}\n", node.name, cluster.networks[network].name);
+        }
+    }
+    text
+}
+
+pub fn plan(plan: &mut NodePlan, at: &Context, lines: &Bytes) {
+    let name = at.node.name.to_string();
+    if at.machine.has_cloud_init {
+        let settings = managed("preserve_hostname: true\nmanage_etc_hosts: false\n");
+        plan.file(format!("{}/99-beowright.cfg", CLOUD_INIT), settings).in_stage(Stage::Base);
+    }
+    if at.machine.has_hosts_template {
+        // A machine's user data outranks that setting, and then this template becomes /etc/hosts at each boot.
+        plan.block(HOSTS_TEMPLATE, Place::Last, lines.clone()).in_stage(Stage::Base);
+        let own_names = ["{{fqdn}}", "{{hostname}}"].map(str::to_owned).into();
+        plan.add(Resource::OffLoopback { path: HOSTS_TEMPLATE.to_owned(), own_names }).in_stage(Stage::Base);
+    }
+    // The name resolves before the machine takes it, or sudo would wait for DNS.
+    plan.block(HOSTS, Place::First, lines.clone()).in_stage(Stage::Base);
+    plan.add(Resource::OffLoopback { path: HOSTS.to_owned(), own_names: vec![name.clone()] })
+        .in_stage(Stage::Base);
+    plan.file("/etc/hostname", format!("{name}\n")).in_stage(Stage::Base);
+    plan.add(Resource::Hostname(name)).in_stage(Stage::Base);
+}

@@ -1,0 +1,242 @@
+//! Static addresses, in the files of whichever program configures each interface already.
+
+use std::collections::BTreeSet;
+
+use protocol::{Link, LinkManager, Networking, Permissions, Place, Resolver, Resource, rdma::IpoibMode};
+use spec::{Cluster, Network, NetworkKind, Port};
+
+use super::{managed, thunderbolt};
+use crate::{NodePlan, Stage, blueprint::Context, stage::Topic};
+
+/// Below what DHCP clients give their routes, so the declared gateway wins.
+const METRIC: u32 = 50;
+const INTERFACES: &str = "/etc/network/interfaces";
+
+pub(crate) fn manager(networking: &Networking, interface: &str) -> Option<LinkManager> {
+    networking.link(interface).and_then(|link| link.manager).or(networking.usual_manager)
+}
+
+struct Settings<'a> {
+    link: Link,
+    resolver: Resolver,
+    network: &'a Network,
+    /// The boot does not wait for it.
+    is_optional: bool,
+}
+
+pub fn plan(plan: &mut NodePlan, at: &Context) {
+    let (mut plain_dns, mut reads_drop_ins, mut authorises) = (Vec::new(), false, false);
+    for port in at.cluster.ports(at.node) {
+        let topic = Topic::Interface(&port.network.name);
+        let Some(settings) = settings(at, port) else {
+            plan.spare(topic);
+            continue;
+        };
+        let Link { name, manager, .. } = &settings.link;
+        let (id, found) = (Link::id(name), at.facts().map(|facts| &facts.networking));
+        // networkd never writes a plain file, so what we only keep of its settings does not belong there.
+        let belongs_there = match manager {
+            LinkManager::NetworkManager => false,
+            LinkManager::Networkd | LinkManager::Netplan => !port.network.dns.is_empty(),
+            LinkManager::Ifupdown => true,
+        };
+        if belongs_there && found.is_some_and(|found| found.resolver_is_plain) {
+            let servers = settings.resolver.servers.iter().map(|server| format!("nameserver {server}\n"));
+            let search = settings.domains(" ").map(|domains| format!("search {domains}\n"));
+            plain_dns.extend(servers.chain(search).map(|line| (topic, line)));
+        }
+        let stage = if port.network.kind.is_rdma() && settings.is_optional {
+            Stage::RdmaNetwork
+        } else {
+            Stage::Network
+        };
+        plan.section(stage, topic, |plan| {
+            if let Some(mode) = settings.link.mode {
+                // Only the newest releases of systemd-networkd and netplan can set it themselves. udev's own
+                // `ATTR` would leave out the line break, without which the kernel refuses the word.
+                let run = format!("RUN+=\"/bin/sh -c '{}'\"", set_mode(name, mode));
+                let rule = |key| format!("ACTION==\"add\", SUBSYSTEM==\"net\", {key}==\"{name}\", {run}\n");
+                let path = format!("/etc/udev/rules.d/90-beowright-{name}.rules");
+                plan.file(path, managed(&["KERNEL", "NAME"].map(rule).concat()));
+            }
+            if port.network.kind == NetworkKind::Thunderbolt && !std::mem::replace(&mut authorises, true) {
+                thunderbolt::plan(plan, at);
+            }
+            let (path, mode, text) = settings.file();
+            if let Some(found) = found.filter(|_| *manager == LinkManager::Ifupdown) {
+                if !found.ifupdown_reads_drop_ins && !std::mem::replace(&mut reads_drop_ins, true) {
+                    plan.block(INTERFACES, Place::Last, format!("source {INTERFACES}.d/beowright-*\n"));
+                }
+                for other in
+                    found.link(name).iter().flat_map(|link| &link.defined_in).filter(|other| **other != path)
+                {
+                    plan.add(Resource::SetAside { path: other.clone(), interface: name.clone() })
+                        .restarts(&[&id]);
+                }
+            }
+            plan.file_as(path, managed(&text), Permissions::of("root", mode)).restarts(&[&id]);
+            plan.add(Resource::Link(settings.link.clone())).bears_on_jobs();
+        });
+    }
+    if let Some(&(topic, _)) = plain_dns.first() {
+        let lines: String = plain_dns.into_iter().map(|(_, line)| line).collect();
+        plan.block("/etc/resolv.conf", Place::First, lines).in_stage(Stage::Network).about(topic);
+    }
+}
+
+fn settings<'a>(at: &Context, port: Port<'a>) -> Option<Settings<'a>> {
+    let (name, network) = (port.interface?, port.network);
+    let manager = match at.facts() {
+        Some(facts) => manager(&facts.networking, name)?,
+        None => at.machine.release.link_manager(),
+    };
+    // The gateway's own way out, and its name servers, belong to its uplink.
+    let is_gateway = network.gateway.as_ref().is_some_and(|gateway| gateway.address == port.address);
+    Some(Settings {
+        link: Link {
+            name: name.to_owned(),
+            manager,
+            address: ipnet::Ipv4Net::new(port.address, network.subnet.prefix_len()).ok()?,
+            mtu: at.site.rdma.mtu(network),
+            mode: at.site.rdma.ipoib_mode(network),
+            gateway: network.gateway.as_ref().filter(|_| !is_gateway).map(|gateway| gateway.address),
+        },
+        resolver: match &network.dns[..] {
+            [] => kept_resolver(at, name, manager),
+            _ if is_gateway => Resolver::default(),
+            servers => Resolver { servers: servers.to_vec(), domains: Vec::new() },
+        },
+        network,
+        is_optional: network.name != at.cluster.main_network().name,
+    })
+}
+
+/// Our file replaces the interface's settings, and takes over the name servers that came with them. From then on
+/// it is their record, since a manager forgets them while a cable is out.
+fn kept_resolver(at: &Context, name: &str, manager: LinkManager) -> Resolver {
+    let keys = match manager {
+        LinkManager::Networkd => ["DNS=", "Domains="],
+        LinkManager::Netplan => ["nameservers: {addresses:", "search:"],
+        LinkManager::NetworkManager => ["dns=", "dns-search="],
+        LinkManager::Ifupdown => ["dns-nameservers ", "dns-search "],
+    };
+    match at.read(&path(manager, name)) {
+        Some(ours) => Resolver::from_lines(&ours, keys),
+        None => at
+            .facts()
+            .and_then(|facts| Some(facts.networking.link(name)?.resolver.clone()))
+            .unwrap_or_default(),
+    }
+}
+
+/// Each outranks the manager's other files for this interface, and leaves them alone.
+fn path(manager: LinkManager, name: &str) -> String {
+    match manager {
+        LinkManager::Networkd => format!("/etc/systemd/network/05-beowright-{name}.network"),
+        LinkManager::Netplan => format!("/etc/netplan/90-beowright-{name}.yaml"),
+        LinkManager::NetworkManager => {
+            format!("/etc/NetworkManager/system-connections/{}.nmconnection", Link::profile(name))
+        }
+        LinkManager::Ifupdown => format!("{INTERFACES}.d/beowright-{name}"),
+    }
+}
+
+/// Those of ours that may hold name servers which the cluster file does not.
+pub(crate) fn files_to_read(cluster: &Cluster) -> impl Iterator<Item = String> {
+    use LinkManager::{Ifupdown, Netplan, NetworkManager, Networkd};
+    let ports = cluster.nodes.iter().flat_map(|node| cluster.ports(node));
+    let names: BTreeSet<_> =
+        ports.filter(|port| port.network.dns.is_empty()).filter_map(|port| port.interface).collect();
+    names
+        .into_iter()
+        .flat_map(|name| [Networkd, Netplan, NetworkManager, Ifupdown].map(|manager| path(manager, name)))
+}
+
+fn set_mode(interface: &str, mode: IpoibMode) -> String {
+    format!("echo {mode} >/sys/class/net/{interface}/mode")
+}
+
+fn line<T>(value: Option<T>, words: impl FnOnce(T) -> String) -> String {
+    value.map(|value| words(value) + "\n").unwrap_or_default()
+}
+
+impl Settings<'_> {
+    /// Its path, mode and text.
+    fn file(&self) -> (String, u32, String) {
+        let (mode, text) = match self.link.manager {
+            LinkManager::Networkd => (0o644, self.networkd()),
+            LinkManager::Netplan => (0o600, self.netplan()),
+            LinkManager::NetworkManager => (0o600, self.keyfile()),
+            LinkManager::Ifupdown => (0o644, self.stanza()),
+        };
+        (path(self.link.manager, &self.link.name), mode, text)
+    }
+
+    fn servers(&self, between: &str) -> Option<String> {
+        let servers: Vec<_> = self.resolver.servers.iter().map(ToString::to_string).collect();
+        (!servers.is_empty()).then(|| servers.join(between))
+    }
+
+    /// They mean nothing without a server.
+    fn domains(&self, between: &str) -> Option<String> {
+        let Resolver { servers, domains } = &self.resolver;
+        (!servers.is_empty() && !domains.is_empty()).then(|| domains.join(between))
+    }
+
+    fn networkd(&self) -> String {
+        let Link { name, address, mtu, gateway, .. } = &self.link;
+        format!(
+            "[Match]\nName={name}\n\n[Link]\nRequiredForOnline={}\n",
+            if self.is_optional { "no" } else { "yes" }
+        ) + &line(*mtu, |mtu| format!("MTUBytes={mtu}"))
+            + &format!("\n[Network]\nAddress={address}\nConfigureWithoutCarrier=yes\n")
+            + &line(self.servers(" "), |servers| format!("DNS={servers}"))
+            + &line(self.domains(" "), |domains| format!("Domains={domains}"))
+            + &line(*gateway, |gateway| format!("\n[Route]\nGateway={gateway}\nMetric={METRIC}"))
+    }
+
+    /// netplan merges entries of one id, and networkd takes the first by name. So ours has an id that sorts first.
+    fn netplan(&self) -> String {
+        let Link { name, address, mtu, gateway, .. } = &self.link;
+        let search = self.domains("\", \"").map(|domains| format!(",\n        search: [\"{domains}\"]"));
+        let search = search.unwrap_or_default();
+        format!(
+            "network:\n  version: 2\n  ethernets:\n    00-beowright-{name}:\n      renderer: networkd\n      \
+             match: {{name: \"{name}\"}}\n      addresses: [{address}]\n      optional: {}\n",
+            self.is_optional
+        ) + &line(*mtu, |mtu| format!("      mtu: {mtu}"))
+            + &line(self.servers(", "), |servers| {
+                format!("      nameservers: {{addresses: [{servers}]{search}}}")
+            })
+            + &line(*gateway, |gateway| {
+                format!("      routes: [{{to: 0.0.0.0/0, via: {gateway}, metric: {METRIC}}}]")
+            })
+    }
+
+    fn keyfile(&self) -> String {
+        let Link { name, address, mtu, mode, gateway, .. } = &self.link;
+        let kind = if mode.is_some() { "infiniband" } else { "ethernet" };
+        format!(
+            "[connection]\nid={}\ntype={kind}\ninterface-name={name}\nautoconnect-priority=999\n\n[{kind}]\n",
+            Link::profile(name)
+        ) + &line(*mode, |mode| format!("transport-mode={mode}"))
+            + &line(*mtu, |mtu| format!("mtu={mtu}"))
+            + &format!("\n[ipv4]\nmethod=manual\naddress1={address}\n")
+            + &line(self.servers(";"), |servers| format!("dns={servers};"))
+            + &line(self.domains(";"), |domains| format!("dns-search={domains};"))
+            + &line(*gateway, |gateway| format!("gateway={gateway}\nroute-metric={METRIC}"))
+    }
+
+    fn stanza(&self) -> String {
+        let Link { name, address, mtu, gateway, .. } = &self.link;
+        let comes_late =
+            self.network.kind == NetworkKind::Thunderbolt || self.network.kind.is_rdma() && self.is_optional;
+        let start = if comes_late { "allow-hotplug" } else { "auto" };
+        format!("{start} {name}\niface {name} inet static\n    address {address}\n")
+            + &line(self.link.mode, |mode| format!("    pre-up {} || true", set_mode(name, mode)))
+            + &line(*mtu, |mtu| format!("    mtu {mtu}"))
+            + &line(self.servers(" "), |servers| format!("    dns-nameservers {servers}"))
+            + &line(self.domains(" "), |domains| format!("    dns-search {domains}"))
+            + &line(*gateway, |gateway| format!("    gateway {gateway}\n    metric {METRIC}"))
+    }
+}

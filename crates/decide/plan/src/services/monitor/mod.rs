@@ -1,0 +1,82 @@
+//! `serve` on the monitor nodes, the way by which it asks the others for their health, and Prometheus.
+
+mod key;
+pub mod prometheus;
+mod service;
+mod watched;
+
+use protocol::{
+    Bytes, STATE_DIR,
+    expected::{HealthSettings, WatchSettings},
+};
+use spec::{Cluster, Node};
+
+pub use self::service::{CLUSTER_FILE, SLURM_SOCKET};
+use super::managed;
+use crate::{NodePlan, Site, blueprint::Context};
+
+/// The name of the unit, and of the account on every node.
+pub const NAME: &str = WatchSettings::MONITOR;
+
+/// What a monitor node gets from the admin's machine.
+#[derive(Debug, Default)]
+pub struct Carried {
+    /// The cluster file as written.
+    pub text: String,
+    pub node_name_map: Option<Bytes>,
+    /// The words that start this build on a node. `None` where no node was reached.
+    pub program: Option<String>,
+}
+
+pub fn nodes(cluster: &Cluster) -> impl Iterator<Item = &Node> {
+    cluster.nodes.iter().filter(|node| node.roles.monitor)
+}
+
+/// Made once for all nodes.
+pub(crate) struct Files {
+    key: key::Key,
+    authorized_key: Bytes,
+}
+
+impl Files {
+    /// `None` for a cluster without a monitor.
+    pub fn new(cluster: &Cluster, site: &Site) -> Option<Self> {
+        nodes(cluster).next()?;
+        let key = key::Key::from_munge(&site.munge_key);
+        Some(Self { authorized_key: watched::authorized_key(cluster, &key.public).into(), key })
+    }
+}
+
+pub(crate) fn plan(plan: &mut NodePlan, at: &Context, files: Option<&Files>) {
+    // Admins may have come to log in with it.
+    plan.spare_packages(&["sudo"]);
+    let Some(files) = files else { return };
+    watched::plan(plan, at, &files.authorized_key);
+    if at.node.roles.monitor {
+        service::plan(plan, at, &files.key.private);
+    }
+    prometheus::plan(plan, at);
+}
+
+/// A script that starts the build which applied last, with this one argument.
+fn launching(argument: &str) -> String {
+    format!("#!/bin/sh\n{}", managed(&format!("set -- {argument}\n. {}\n", launcher())))
+}
+
+fn launcher() -> String {
+    format!("{STATE_DIR}/{}", HealthSettings::LAUNCHER)
+}
+
+/// Changes with a secret file's content, and tells nothing of it. In a comment, it has `apply` restart whatever
+/// reads that file.
+fn fingerprint(at: &Context, file: &spec::SecretFile) -> String {
+    let content = at.facts().map(|facts| facts.sight.content(&file.path.to_string_lossy()));
+    match content {
+        None => "not looked at".to_owned(),
+        Some(None) => "missing".to_owned(),
+        Some(Some(content)) => {
+            let tag = key::derive(&at.site.munge_key, &[b"fingerprint ", &**content].concat());
+            tag[..4].iter().map(|byte| format!("{byte:02x}")).collect()
+        }
+    }
+}

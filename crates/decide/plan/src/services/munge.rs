@@ -1,0 +1,44 @@
+//! One key on every node.
+
+use protocol::{FileState, Permissions, Resource, Wanted};
+
+use super::slurm::{SLURMCTLD, SLURMD};
+use crate::{NodePlan, Stage, blueprint::Context, node_plan::Daemon};
+
+pub const KEY: &str = "/etc/munge/munge.key";
+/// The controller's own copy, under `STATE_DIR`.
+pub const KEPT_KEY: &str = "cluster/munge.key";
+pub const NEW_KEY_COMMAND: &str = "beowright apply --new-munge-key";
+pub const KEY_BYTES: usize = 128;
+const MUNGE: &str = "munge";
+pub(crate) const SERVICE: Daemon = Daemon::new(MUNGE, Stage::Files);
+
+/// Tells keys apart, and nothing of them.
+pub fn fingerprint(key: &[u8]) -> String {
+    let digest = ring::digest::digest(&ring::digest::SHA256, &[b"beowright munge key ", key].concat());
+    digest.as_ref()[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+pub fn is_key(resource: &str) -> bool {
+    resource == key(None).id()
+}
+
+fn key(state: Option<FileState>) -> Resource {
+    Resource::File { path: KEY.to_owned(), state, secret: true }
+}
+
+pub(crate) fn plan(plan: &mut NodePlan, at: &Context) {
+    plan.install(&[MUNGE]).held_units.push(MUNGE.to_owned());
+    // munged refuses to start where others could reach its key.
+    plan.folder("/etc/munge", Permissions::of(MUNGE, 0o700), false);
+    let state =
+        FileState::Regular { content: at.site.munge_key.clone(), permissions: Permissions::of(MUNGE, 0o400) };
+    // munged reads the key only at its start. Slurm's daemons then register anew at once.
+    plan.add(key(Some(state))).restarts(&[MUNGE, SLURMCTLD, SLURMD]).bears_on_jobs();
+    plan.service(&SERVICE, Wanted::On).bears_on_jobs();
+}
+
+pub(crate) fn retire(plan: &mut NodePlan) {
+    plan.service(&SERVICE, Wanted::Off);
+    plan.add(key(None));
+}

@@ -1,0 +1,58 @@
+//! The gateway node's NAT, beside whatever firewall it has.
+
+use protocol::Permissions;
+use spec::{Nat, Port};
+
+use super::{managed, managed_script};
+use crate::{NodePlan, Stage, blueprint::Context, stage::Topic, survey::PACKET_FILTERS};
+
+const SCRIPT: &str = "/etc/beowright/nat";
+const UNIT: &str = "beowright-nat.service";
+const NFTABLES: &str = "nftables";
+
+fn duty<'a>(at: &Context<'a>) -> Option<(Port<'a>, &'a Nat)> {
+    let nat = |port: Port<'a>| Some((port, port.network.nat()?));
+    at.cluster.ports(at.node).filter_map(nat).find(|(_, nat)| nat.node == at.position)
+}
+
+fn lacks_filter(at: &Context) -> bool {
+    at.facts().is_some_and(|facts| !PACKET_FILTERS.iter().any(|program| facts.sight.exists(program)))
+}
+
+pub fn prepare(plan: &mut NodePlan, at: &Context) {
+    let is_claimed =
+        |port: Port| at.facts().is_some_and(|facts| Topic::Routing(&port.network.name).is_claimed(facts));
+    if duty(at).is_some() && lacks_filter(at) {
+        plan.install(&[NFTABLES]);
+    } else if duty(at).is_some() || at.cluster.ports(at.node).any(is_claimed) {
+        plan.spare_packages(&[NFTABLES]);
+    }
+}
+
+pub fn plan(plan: &mut NodePlan, at: &Context) {
+    let Some((Port { network, interface: Some(inner), .. }, Nat { uplink, .. })) = duty(at) else { return };
+    if lacks_filter(at) {
+        // The others must wait for this node's packages, which still come in one transaction.
+        plan.bring_forward(Stage::Base, Stage::Uplink);
+    }
+    plan.section(Stage::Uplink, Topic::Routing(&network.name), |plan| {
+        let script = managed_script(include_str!("nat.sh"));
+        plan.file_as(SCRIPT, script, Permissions::of("root", 0o755)).restarts(&[UNIT]);
+        // udev applies these to an adapter that is plugged in later.
+        let switches = [inner, uplink].map(|name| format!("net/ipv4/conf/{name}/forwarding = 1\n"));
+        plan.file("/etc/sysctl.d/90-beowright-nat.conf", managed(&switches.concat()));
+        let command = |action| format!("{SCRIPT} {action} {inner} {} {uplink}", network.subnet);
+        plan.own_unit(
+            UNIT,
+            &format!(
+                "[Unit]\nDescription=NAT for the cluster\n\
+                 After=network.target nftables.service netfilter-persistent.service ufw.service\n\
+                 ReloadPropagatedFrom=nftables.service\n\n\
+                 [Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart={up}\nExecReload={up}\nExecStop={}\n\n\
+                 [Install]\nWantedBy=multi-user.target\n",
+                command("down"),
+                up = command("up"),
+            ),
+        );
+    });
+}

@@ -1,0 +1,79 @@
+//! `node_access = "jobs"`: SSH to a compute node only while a job runs there, and then inside that job.
+
+use protocol::Place;
+use spec::NodeAccess;
+
+use super::managed;
+use crate::{
+    NodePlan, Stage,
+    blueprint::Context,
+    survey::{PAM_SESSION, PAM_SSHD},
+};
+
+const ADMIN_GROUPS: [&str; 2] = ["sudo", "admin"];
+const JOB_SESSION: &str = "beowright-job-session";
+
+pub fn plan(plan: &mut NodePlan, at: &Context) {
+    let roles = at.node.roles;
+    // People must log in somewhere to submit.
+    if at.cluster.slurm.node_access != NodeAccess::Jobs || !roles.compute || roles.login || roles.controller {
+        return;
+    }
+    plan.install(&["libpam-slurm-adopt"]);
+    let monitor = super::monitor::nodes(at.cluster).next().map(|_| super::monitor::NAME);
+    let admins = ["root"].into_iter().chain(monitor).chain(at.site.roster.admins.iter().map(String::as_str));
+    let tests = [format!("user in {}", admins.collect::<Vec<_>>().join(":"))];
+    let tests: Vec<_> =
+        tests.into_iter().chain(ADMIN_GROUPS.map(|group| format!("user ingroup {group}"))).collect();
+    // An admin jumps over Slurm's module, so nothing that ails Slurm can shut one out.
+    let unless_admin = |kind: &str, lines: &[&str]| {
+        let jump = |(index, test)| {
+            format!(
+                "{kind} [success={} default=ignore] pam_succeed_if.so quiet {test}\n",
+                tests.len() - 1 - index + lines.len()
+            )
+        };
+        tests
+            .iter()
+            .enumerate()
+            .map(jump)
+            .chain(lines.iter().map(|line| format!("{kind} {line}\n")))
+            .collect::<String>()
+    };
+    let mut block = unless_admin("account", &["required pam_slurm_adopt.so"]);
+    if let Some(session) =
+        at.read(PAM_SSHD).zip(at.read(PAM_SESSION)).and_then(|(sshd, common)| job_session(&sshd, &common))
+    {
+        plan.file(format!("/etc/pam.d/{JOB_SESSION}"), managed(&session)).in_stage(Stage::Workers);
+        block +=
+            &unless_admin("session", &[&format!("substack {JOB_SESSION}"), "[default=done] pam_permit.so"]);
+    }
+    plan.block(PAM_SSHD, Place::First, block).in_stage(Stage::Workers);
+}
+
+/// sshd's own session without pam_systemd, which would take the login out of the job's cgroup again.
+fn job_session(sshd: &str, common: &str) -> Option<String> {
+    let theirs = sshd.split_once(protocol::BLOCK_END).map_or(sshd, |(_, rest)| rest);
+    let is_include = |line: &str| line.split_whitespace().eq(["@include", "common-session"]);
+    let lines = theirs.lines().flat_map(|line| if is_include(line) { common.lines() } else { line.lines() });
+    let lines: Vec<_> =
+        lines.filter(|line| line.trim_start_matches([' ', '\t', '-']).starts_with("session")).collect();
+    let is_systemd = |line: &&str| line.contains("pam_systemd.so");
+    // Its place stays taken, since earlier lines jump by counting.
+    let kept =
+        lines.iter().map(|line| if is_systemd(line) { "session optional pam_permit.so" } else { line });
+    lines.iter().any(is_systemd).then(|| kept.map(|line| format!("{line}\n")).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_jobs_session_is_the_usual_one_without_systemd() {
+        let sshd = "session x\n# END Beowright\n@include common-auth\nsession a\n@include  common-session\n#session b\n";
+        let session = job_session(sshd, "session c\n-session optional pam_systemd.so\n");
+        assert_eq!(session.unwrap(), "session a\nsession c\nsession optional pam_permit.so\n");
+        assert_eq!(job_session(sshd, "session c\n"), None);
+    }
+}

@@ -1,0 +1,111 @@
+//! OpenSM, on each InfiniBand port of the nodes with the role `subnet-manager`.
+
+mod partitions;
+mod qos;
+pub mod release;
+
+use std::collections::BTreeSet;
+
+use protocol::{Bytes, Facts, Permissions, Resource, Wanted};
+use spec::{Cluster, Node};
+
+use super::{managed, managed_script};
+use crate::{NodePlan, Site, Stage, blueprint::Context, node_plan::Daemon, stage::Topic};
+
+pub(crate) const PACKAGE: &str = "opensm";
+const UNIT: &str = "beowright-opensm.service";
+/// With the argument `ready`, it waits for the managers and prints the routing engine in use.
+pub const SCRIPT: &str = "/etc/beowright/opensm";
+/// The distribution's unit and OFED's. Each would start a second manager on the same port.
+const OTHER_UNITS: [&str; 2] = ["opensm", "opensmd"];
+const PARTITIONS: &str = "/etc/opensm/partitions.conf";
+const POLICY: &str = "/etc/opensm/qos-policy.conf";
+pub const HIGHEST_PRIORITY: u8 = 15;
+
+/// Those that list all nodes, and are the same on every manager.
+pub(crate) struct Files {
+    partitions: Bytes,
+    policy: Option<Bytes>,
+}
+
+impl Files {
+    pub fn new(cluster: &Cluster, site: &Site) -> Option<Self> {
+        cluster.subnet_managers().next()?;
+        Some(Self {
+            partitions: managed(&partitions::render(cluster, site)).into(),
+            policy: qos::policy(cluster, site).map(|text| managed(&text).into()),
+        })
+    }
+}
+
+pub fn is_manager(resource: &str) -> bool {
+    [UNIT].iter().chain(&OTHER_UNITS).any(|unit| Resource::service_id(unit) == resource)
+}
+
+pub fn is_claimed(facts: &Facts) -> bool {
+    Topic::SubnetManager.is_claimed(facts)
+}
+
+/// The highest is kept for taking over, so that it can also be done by hand.
+fn priority(cluster: &Cluster, node: &Node) -> u8 {
+    let rank = cluster.subnet_managers().take_while(|other| other.name != node.name).take(14).count() as u8;
+    (HIGHEST_PRIORITY - u8::from(!cluster.infiniband.take_over) - rank).max(1)
+}
+
+/// `ftree` refuses a tree that has lost a cable. `updn` then still avoids credit loops, and `minhop` routes anything.
+fn engines(cluster: &Cluster) -> Vec<&str> {
+    let mut engines: Vec<_> = cluster.infiniband.routing.iter().map(String::as_str).collect();
+    let fallbacks: &[_] = if engines.contains(&"ftree") { &["updn", "minhop"] } else { &["minhop"] };
+    for fallback in fallbacks {
+        if !engines.contains(fallback) {
+            engines.push(fallback);
+        }
+    }
+    engines
+}
+
+fn conf(at: &Context) -> String {
+    let policy = qos::options(at.cluster).map(|options| format!("qos_policy_file {POLICY}\n{options}"));
+    format!(
+        "sm_priority {}\n# A standby takes over after 30 seconds of silence.\nsminfo_polling_timeout 5000\n\
+         polling_retry_number 4\nrouting_engine {}\npartition_config_file {PARTITIONS}\n\
+         log_max_size 100\nforce_log_flush TRUE\n{}",
+        priority(at.cluster, at.node),
+        engines(at.cluster).join(","),
+        policy.unwrap_or_default()
+    )
+}
+
+pub(crate) fn plan(plan: &mut NodePlan, at: &Context, files: Option<&Files>) {
+    let Some(files) = files.filter(|_| at.node.roles.subnet_manager) else { return };
+    plan.install(&[PACKAGE]).held_units.extend(OTHER_UNITS.map(str::to_owned));
+    plan.section(Stage::SubnetManagers, Topic::SubnetManager, |plan| {
+        plan.file("/etc/opensm/opensm.conf", managed(&conf(at))).restarts(&[UNIT]);
+        plan.file(PARTITIONS, files.partitions.clone()).restarts(&[UNIT]);
+        if let Some(policy) = &files.policy {
+            plan.file(POLICY, policy.clone()).restarts(&[UNIT]);
+        }
+        let declared: Vec<_> = at.node.adapters.ports.iter().map(ToString::to_string).collect();
+        let script = managed_script(include_str!("opensm.sh"))
+            .replace("declared=''", &format!("declared='{}'", declared.join(" ")));
+        plan.file_as(SCRIPT, script, Permissions::of("root", 0o755)).restarts(&[UNIT]);
+        for unit in OTHER_UNITS {
+            plan.service(&Daemon::named(unit), Wanted::Off);
+        }
+        plan.own_unit(
+            UNIT,
+            &format!(
+                "[Unit]\nDescription=OpenSM on each InfiniBand port\nAfter=beowright-rdma.service\n\
+                 Before=network-online.target remote-fs-pre.target\n\n\
+                 [Service]\nExecStart={SCRIPT} run\nRuntimeDirectory=beowright-opensm\nRestart=always\nRestartSec=5\n\n\
+                 [Install]\nWantedBy=multi-user.target\n"
+            ),
+        );
+    });
+}
+
+/// The port GUIDs of these nodes, as last seen.
+fn guids(site: &Site, nodes: &BTreeSet<usize>) -> Vec<String> {
+    let guids = nodes.iter().flat_map(|&position| &site.members()[position].adapters.port_guids);
+    guids.map(|guid| format!("{guid:#018x}")).collect()
+}

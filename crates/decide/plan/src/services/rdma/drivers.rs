@@ -1,0 +1,90 @@
+//! The RDMA stack, its modules, and the adapters' descriptions.
+
+use protocol::{Permissions, rdma::Inventory};
+use spec::NetworkKind;
+
+use super::{gpudirect, interface_of, is_on_infiniband, ofed};
+use crate::{
+    NodePlan, Stage,
+    blueprint::Context,
+    services::{managed, managed_script},
+    stage::Topic,
+};
+
+const SCRIPT: &str = "/etc/beowright/rdma";
+const UNIT: &str = "beowright-rdma.service";
+/// OFED has builds of its own, which these must not replace.
+const STACK: [&str; 6] =
+    ["rdma-core", "ibverbs-providers", "ibverbs-utils", "infiniband-diags", "perftest", "mstflint"];
+
+pub fn plan(plan: &mut NodePlan, at: &Context) {
+    let found = at.facts().map(|facts| &facts.rdma);
+    plan.install(&["ethtool", "kmod"]);
+    if found.is_none_or(|found| found.devices.iter().any(|device| device.is_mellanox_adapter())) {
+        // mstfwreset runs its programs, and the package mstflint does not ask for it.
+        plan.install(&["pciutils"]);
+    }
+    if ofed::is_the_stack(at) {
+        plan.spare_packages(&STACK);
+    } else {
+        plan.install(&STACK);
+        if found.is_none_or(has_kernel_names) {
+            // Before the package, whose own rule would rename `mlx5_0` at the next boot.
+            let rule = r#"ACTION=="add", SUBSYSTEM=="infiniband", PROGRAM="rdma_rename %k NAME_KERNEL""#;
+            plan.file("/etc/udev/rules.d/60-rdma-persistent-naming.rules", managed(&format!("{rule}\n")))
+                .in_stage(Stage::Base);
+        }
+    }
+    plan.section(Stage::Drivers, Topic::Drivers, |plan| {
+        let modules = modules(at, found);
+        let listed: String = modules.iter().map(|module| format!("{module}\n")).collect();
+        plan.file("/etc/modules-load.d/beowright-rdma.conf", managed(&listed));
+        let calls = format!("load {}\ndescribe {}\n{}", modules.join(" "), at.node.name, roce_versions(at));
+        let script = managed_script(include_str!("rdma.sh")) + "\n" + &calls;
+        plan.file_as(SCRIPT, script, Permissions::of("root", 0o755)).restarts(&[UNIT]).bears_on_jobs();
+        plan.own_unit(
+            UNIT,
+            &format!(
+                "[Unit]\nDescription=RDMA adapters\nAfter=systemd-modules-load.service rdma-hw.target openibd.service\n\
+                 Before=slurmd.service\n\n[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart={SCRIPT}\n\n\
+                 [Install]\nWantedBy=multi-user.target\n"
+            ),
+        );
+    });
+}
+
+/// udev's own names start with the kind of link.
+fn has_kernel_names(found: &Inventory) -> bool {
+    !found
+        .adapters
+        .iter()
+        .any(|adapter| ["ib", "roce", "iw", "op"].iter().any(|kind| adapter.name.starts_with(kind)))
+}
+
+fn modules(at: &Context, found: Option<&Inventory>) -> Vec<&'static str> {
+    let mut modules = Vec::new();
+    for device in found.iter().flat_map(|found| &found.devices).filter(|device| device.is_mellanox_adapter())
+    {
+        let module = if device.is_before_connectx_4() { "mlx4_ib" } else { "mlx5_ib" };
+        if !modules.contains(&module) {
+            modules.push(module);
+        }
+    }
+    modules.extend(["ib_uverbs", "rdma_ucm"]);
+    if is_on_infiniband(at.cluster, at.node) {
+        modules.extend(["ib_umad", "ib_ipoib"]);
+    }
+    if gpudirect::of(at) == Some(gpudirect::Way::Peermem) {
+        modules.push("nvidia_peermem");
+    }
+    modules
+}
+
+fn roce_versions(at: &Context) -> String {
+    let call = |port: spec::Port| {
+        let NetworkKind::Roce(_) = port.network.kind else { return None };
+        let version = at.site.rdma.roce_version(port.network).number();
+        Some(format!("roce {} {version}\n", interface_of(port, at.facts())?))
+    };
+    at.cluster.ports(at.node).filter_map(call).collect()
+}

@@ -1,0 +1,200 @@
+//! Volumes, NFS exports and mounts. Mounts are systemd's units, so `/etc/fstab` stays as it is.
+
+use std::{borrow::Cow, path::Path};
+
+use protocol::{Mount, MountLimits, Permissions, Resource, Volume, Wanted};
+use spec::{Cluster, Export, Lvm, Share};
+
+use super::{exports, managed};
+use crate::{NodePlan, Stage, blueprint::Context, node_plan::Daemon, stage::Topic};
+
+const NFS_SERVER: &str = "nfs-server";
+const SERVER: Daemon = Daemon {
+    unit: Cow::Borrowed(NFS_SERVER),
+    stage: Stage::Exports,
+    reloads: true,
+    port: Some(2049),
+    log_file: None,
+};
+/// Whoever may write to a share could otherwise leave a way to another user's rights there.
+const LIMITS: MountLimits = MountLimits::CLOSED;
+const SERVER_PACKAGE: &str = "nfs-kernel-server";
+const CLIENT_PACKAGE: &str = "nfs-common";
+
+pub(crate) fn volume(lvm: &Lvm) -> Volume {
+    Volume { group: lvm.group.clone(), name: lvm.volume.clone(), bytes: lvm.size }
+}
+
+/// Under any of the server's names and addresses.
+pub(crate) fn is_mount_of(cluster: &Cluster, share: &Share, export: &Export, mount: &Mount) -> bool {
+    let server = &cluster.nodes[export.server];
+    let is_server = |host: &str| {
+        host.split('.').next() == Some(server.name.as_str())
+            || cluster.ports(server).any(|port| port.address.to_string() == host)
+    };
+    mount
+        .source
+        .split_once(':')
+        .is_some_and(|(host, path)| is_server(host) && path.trim_end_matches('/') == share.path)
+}
+
+/// As `systemd-escape --path` gives it.
+fn unit_name(path: &str) -> String {
+    let escape = |(index, byte): (usize, u8)| match byte {
+        b'/' => "-".to_owned(),
+        b'.' if index > 0 => ".".to_owned(),
+        _ if byte.is_ascii_alphanumeric() || byte == b'_' => char::from(byte).to_string(),
+        _ => format!("\\x{byte:02x}"),
+    };
+    path.trim_matches('/').bytes().enumerate().map(escape).collect()
+}
+
+pub fn is_mount(resource: &str) -> bool {
+    resource.starts_with(&Resource::service_id("")) && resource.ends_with(".mount")
+}
+
+pub fn is_export(resource: &str) -> bool {
+    resource.strip_prefix("file ").is_some_and(|path| path.starts_with(exports::FOLDER))
+}
+
+/// Whether `resource` is the mount of a share in which `path` lies.
+pub fn is_mount_over(resource: &str, path: &str) -> bool {
+    let is_it = |folder: &Path| {
+        resource == Resource::service_id(&format!("{}.mount", unit_name(&folder.to_string_lossy())))
+    };
+    Path::new(path).ancestors().any(is_it)
+}
+
+pub(crate) fn plan(plan: &mut NodePlan, at: &Context) {
+    let mut nfs_server = None;
+    for share in &at.cluster.shares {
+        match &share.export {
+            Some(export) if export.server == at.position => {
+                serve(plan, at, share, export);
+                nfs_server = Some(Wanted::On);
+            }
+            Some(export) => mount(plan, at, share, export),
+            None => {
+                let topics = [Topic::Volume, Topic::Export, Topic::Mount].map(|topic| topic(&share.name));
+                topics.into_iter().for_each(|topic| plan.spare(topic));
+                plan.spare_packages(&[SERVER_PACKAGE, CLIENT_PACKAGE]);
+                if at.facts().is_some_and(|facts| Topic::Export(&share.name).is_claimed(facts)) {
+                    nfs_server.get_or_insert(Wanted::Current);
+                }
+            }
+        }
+    }
+    if let Some(wanted) = nfs_server {
+        plan.service(&SERVER, wanted).about(Topic::FileServer);
+    }
+}
+
+fn serve(plan: &mut NodePlan, at: &Context, share: &Share, export: &Export) {
+    let path = &share.path;
+    if let Some(volume) = export.lvm.as_ref().map(volume) {
+        let settings = format!("What={}\nWhere={path}\nOptions=nofail,{LIMITS}\n", volume.device());
+        plan.section(Stage::Volumes, Topic::Volume(&share.name), |plan| {
+            plan.add(Resource::Volume(volume));
+            mount_unit(plan, share, &settings, "local-fs.target");
+            plan.service(&Daemon::named(&format!("{}.mount", unit_name(path))), Wanted::On);
+            limit_live_mount(plan, share);
+        });
+    }
+    // Without `lvm`, a volume that holds the share's files stays mounted.
+    let keeps_volume = export.lvm.is_none()
+        && at.facts().is_some_and(|facts| {
+            Topic::Volume(&share.name).is_claimed(facts) && facts.mount_at(path).is_some()
+        });
+    if keeps_volume {
+        plan.spare(Topic::Volume(&share.name));
+    }
+    plan.install(&[SERVER_PACKAGE]).held_units.push(NFS_SERVER.to_owned());
+    plan.section(Stage::Exports, Topic::Export(&share.name), |plan| {
+        let is_undeclared = export.owner.is_none() && export.group.is_none() && export.mode.is_none();
+        plan.folder(path, permissions(at, share, export), is_undeclared);
+        // Without its volume, clients would write to the empty folder beneath.
+        let only_mounted = export.lvm.is_some() || keeps_volume;
+        let lines = exports::lines(at, path, export, only_mounted);
+        plan.file(exports::file(share), managed(&lines)).restarts(&[NFS_SERVER]);
+    });
+}
+
+/// What the file leaves out stays as it is on a folder that holds files.
+fn permissions(at: &Context, share: &Share, export: &Export) -> Permissions {
+    let is_state = share.path == at.site.roster.state_dir;
+    let owner = export.owner.as_deref().unwrap_or(if is_state { "slurm" } else { "root" });
+    let person = at.site.people.iter().find(|person| person.name == owner).map(|person| person.group.clone());
+    let known = || {
+        Some(at.facts()?.user(owner)?.gid)
+            .and_then(|gid| at.facts()?.groups.iter().find(|group| group.gid == gid))
+    };
+    let group =
+        person.or_else(|| known().map(|group| group.name.clone())).unwrap_or_else(|| owner.to_owned());
+    let mode = match (&export.owner, &export.group) {
+        (None, None) if share.homes || is_state => 0o755,
+        (None, None) => 0o1777,
+        _ => 0o2775,
+    };
+    let found = at.facts().and_then(|facts| facts.folders.get(&share.path));
+    let found = found.filter(|folder| folder.entries.iter().any(|name| name != "lost+found"));
+    let usual = found
+        .map_or(Permissions { owner: owner.to_owned(), group, mode }, |folder| folder.permissions.clone());
+    Permissions {
+        owner: export.owner.clone().unwrap_or(usual.owner),
+        group: export.group.clone().unwrap_or(usual.group),
+        mode: export.mode.unwrap_or(usual.mode),
+    }
+}
+
+fn mount(plan: &mut NodePlan, at: &Context, share: &Share, export: &Export) {
+    plan.install(&[CLIENT_PACKAGE]);
+    let (path, name) = (&share.path, unit_name(&share.path));
+    let found: Vec<_> =
+        at.facts().iter().flat_map(|facts| &facts.mounts).filter(|mount| mount.path == *path).collect();
+
+    let server = at.cluster.nodes[export.server].address;
+    let settings = format!(
+        "What={server}:{path}\nWhere={path}\nType=nfs4\nOptions=hard,nofail,{LIMITS}\nTimeoutSec=60\nForceUnmount=yes\n"
+    );
+    plan.section(Stage::Mounts, Topic::Mount(&share.name), |plan| {
+        mount_unit(plan, share, &settings, "remote-fs.target");
+        // After a boot without the server, the next access mounts it. Meanwhile nobody can write beneath it.
+        let trigger = format!("{name}.automount");
+        let text = format!("[Automount]\nWhere={path}\n\n[Install]\nWantedBy=remote-fs.target\n");
+        plan.file(format!("/etc/systemd/system/{trigger}"), managed(&text));
+        // A trigger cannot be laid under a mount that is there already.
+        let is_covered = !found.is_empty() && !found.iter().any(|mount| mount.is_trigger());
+        plan.service(&Daemon::named(&trigger), if is_covered { Wanted::AtBoot } else { Wanted::On });
+        plan.service(&Daemon::named(&format!("{name}.mount")), Wanted::On).bears_on_jobs();
+        limit_live_mount(plan, share);
+    });
+}
+
+/// A unit's options count only when it mounts, and a mount that is there already may be in use.
+fn limit_live_mount(plan: &mut NodePlan, share: &Share) {
+    plan.add(Resource::MountLimits { path: share.path.clone(), limits: LIMITS });
+}
+
+/// It asks for no restart: a mount is never swapped beneath its users, and `site` refuses one of another source.
+fn mount_unit(plan: &mut NodePlan, share: &Share, settings: &str, target: &str) {
+    let unit = format!("{}.mount", unit_name(&share.path));
+    // With a start limit, a few accesses while the server is down would fail the unit for good.
+    let text = format!(
+        "[Unit]\nDescription=The share {}\nStartLimitIntervalSec=0\n\n[Mount]\n{settings}\n[Install]\nWantedBy={target}\n",
+        share.name
+    );
+    plan.file(format!("/etc/systemd/system/{unit}"), managed(&text));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_unit_is_named_after_its_path() {
+        assert_eq!(
+            ["/mnt/data-aura", "/.a/b.c/é_+"].map(unit_name),
+            [r"mnt-data\x2daura", r"\x2ea-b.c-\xc3\xa9_\x2b"]
+        );
+    }
+}

@@ -1,0 +1,143 @@
+//! Slurm's packages, folders and daemons.
+
+use std::{collections::BTreeSet, path::Path};
+
+use protocol::{Action, Bytes, Change, Link, Permissions, Resource, Wanted};
+use slurm::Version;
+
+use super::{
+    managed, managed_script, opensm, rdma, shares,
+    slurm_conf::{log_file, option},
+};
+use crate::{NodePlan, Release, Stage, blueprint::Context, node_plan::Daemon};
+
+pub const SLURMCTLD: &str = "slurmctld";
+pub const SLURMD: &str = "slurmd";
+pub(crate) const CONTROLLER: Daemon = Daemon::new(SLURMCTLD, Stage::Controller);
+pub(crate) const WORKER: Daemon = Daemon::new(SLURMD, Stage::Workers);
+/// At the same place in every release, since all nodes share one `slurm.conf`.
+pub(crate) const TASK_PROLOG: &str = "/etc/beowright/task-prolog";
+
+/// What users notice of a change, if anything.
+pub fn interruption(change: &Change) -> Option<&'static str> {
+    let controller = change.resource == Resource::service_id(SLURMCTLD);
+    match change.action {
+        Action::Restart if controller => Some("Slurm's commands wait for a moment; jobs go on"),
+        Action::Update if change.resource == protocol::StateMove::id(SLURMCTLD) => {
+            Some("slurmctld is stopped while its state is copied; jobs go on")
+        }
+        Action::Stop if controller => Some("Slurm stops"),
+        Action::Restart if change.resource.starts_with(Link::ID_PREFIX) => {
+            Some("its connections may drop; the node goes back by itself if SSH is lost")
+        }
+        Action::Restart | Action::Stop if shares::is_mount(&change.resource) => {
+            Some("the folder is unmounted")
+        }
+        Action::Restart | Action::Stop if opensm::is_manager(&change.resource) => {
+            Some("no port comes up until a subnet manager runs again; standbys go first, and traffic goes on")
+        }
+        _ => None,
+    }
+}
+
+pub(crate) fn plan(plan: &mut NodePlan, at: &Context, conf: &Bytes) {
+    let roles = at.node.roles;
+    let packages = plan.install(&["slurm-client"]);
+    packages.frozen.extend(["slurm", "libslurm"].map(str::to_owned));
+    packages.held_units.extend([SLURMCTLD, SLURMD].map(str::to_owned));
+
+    let log_files =
+        [(roles.controller, SLURMCTLD), (roles.compute, SLURMD)].into_iter().filter(|(wanted, _)| *wanted);
+    let log_folders = log_files
+        .filter_map(|(_, daemon)| Some(log_file(at.cluster, at.site, daemon).rsplit_once('/')?.0.to_owned()));
+    for folder in log_folders.collect::<BTreeSet<_>>() {
+        own_folder(plan, at, &folder, Permissions::of("slurm", 0o755));
+    }
+
+    if roles.controller {
+        plan.install(&[SLURMCTLD]);
+        // Its state or its database may be on a machine that boots later.
+        let unit = "[Unit]\nWants=network-online.target\nAfter=network-online.target remote-fs.target slurmdbd.service\n\n\
+                    [Service]\nRestart=on-failure\nRestartSec=10\n";
+        plan.file("/etc/systemd/system/slurmctld.service.d/beowright.conf", managed(unit));
+    }
+    // On a share, root is nobody everywhere but on the server.
+    let state_dir = &at.site.roster.state_dir;
+    let share = at.cluster.shares.iter().find(|share| Path::new(state_dir).starts_with(&share.path));
+    match share.and_then(|share| Some((share, share.export.as_ref()?))) {
+        Some((share, _)) if share.path == *state_dir => {}
+        Some((_, export)) if export.server != at.position => {}
+        None if !at.is_primary() => {}
+        _ => own_folder(plan, at, state_dir, Permissions::of("slurm", 0o755)),
+    }
+    super::state_move::plan(plan, at);
+    plan.file(at.machine.release.slurm_conf(), conf.clone()).restarts(&[SLURMCTLD, SLURMD]).bears_on_jobs();
+    if roles.compute {
+        // From 22.05 on, slurmd asks systemd for its cgroup over D-Bus.
+        plan.install(&[SLURMD, "dbus"]);
+        own_folder(plan, at, &at.site.roster.spool_dir, Permissions::of("slurm", 0o755));
+        plan.file_as(TASK_PROLOG, task_prolog(at), Permissions::of("root", 0o755)).bears_on_jobs();
+        // Services do not read limits.conf, and jobs inherit this limit.
+        let mut unit = managed(
+            "[Unit]\nWants=network-online.target\nAfter=munge.service network-online.target\n\n[Service]\nLimitMEMLOCK=infinity\n",
+        );
+        if !at.site.gpus[at.position].is_empty() {
+            unit += "# The driver's device files appear with their first use.\nExecStartPre=-/usr/bin/nvidia-smi -L\n";
+        }
+        plan.file("/etc/systemd/system/slurmd.service.d/beowright.conf", unit)
+            .restarts(&[SLURMD])
+            .bears_on_jobs();
+    }
+
+    let controller = if roles.controller && !at.is_primary() {
+        Daemon::new(SLURMCTLD, Stage::Standby)
+    } else {
+        CONTROLLER
+    };
+    for (wanted, daemon, key, usual) in
+        [(roles.controller, controller, "SlurmctldPort", 6817), (roles.compute, WORKER, "SlurmdPort", 6818)]
+    {
+        let own = option(&at.node.options, "Port").filter(|_| daemon.unit == SLURMD);
+        let port = own
+            .or(option(&at.cluster.slurm.options, key))
+            .map_or(Some(usual), |port| port.split('-').next()?.parse().ok());
+        let log_file = Some(log_file(at.cluster, at.site, &daemon.unit));
+        plan.service(&Daemon { port, log_file, ..daemon }, if wanted { Wanted::On } else { Wanted::Off })
+            .bears_on_jobs();
+    }
+}
+
+/// Slurm fills in `%n` and `%h` itself, and makes such a folder on its own.
+fn own_folder(plan: &mut NodePlan, at: &Context, path: &str, permissions: Permissions) {
+    let name = at.machine.release.slurm_folder;
+    let is_slurms =
+        ["/var/lib", "/var/log"].iter().any(|top| Path::new(path).starts_with(format!("{top}/{name}")));
+    if path.starts_with('/') && !path.contains('%') {
+        plan.folder(path, permissions, !is_slurms);
+    }
+}
+
+pub(crate) fn retire(plan: &mut NodePlan, release: &Release) {
+    for daemon in [WORKER, CONTROLLER] {
+        plan.service(&daemon, Wanted::Off).in_stage(Stage::Files);
+    }
+    plan.add(Resource::File { path: release.slurm_conf(), state: None, secret: false });
+}
+
+/// Slurm runs this before each task, and puts what it exports into the task's environment.
+fn task_prolog(at: &Context) -> String {
+    let binding = match at.machine.release.prrte_params {
+        Some(_) => "PRTE_MCA_hwloc_default_binding_policy",
+        None => "OMPI_MCA_hwloc_base_binding_policy",
+    };
+    let mut script = include_str!("task-prolog.sh").replace("OMPI_MCA_hwloc_base_binding_policy", binding);
+    if (Version::new(22, 5)..Version::new(23, 11)).contains(&at.machine.slurm) {
+        script += "\n# This release's srun does not take -c over from sbatch.\n";
+        script +=
+            "[ -n \"$SRUN_CPUS_PER_TASK\" ] || echo \"export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK\"\n";
+    }
+    if at.site.rdma.is_used {
+        script = script.replacen('\n', &format!("\n. {}\n", rdma::JOB_ENVIRONMENT), 1);
+    }
+    managed_script(&script)
+}

@@ -1,0 +1,63 @@
+//! Lets each listed user go from node to node as themselves, on the word of the node's host key.
+//!
+//! Host-based trust needs no key in anyone's home. So root never writes where a user could have laid a link,
+//! and it works alike for local, shared and directory homes. It never applies to root.
+
+use std::borrow::Cow;
+
+use protocol::{Bytes, Place, Wanted};
+use spec::Cluster;
+
+use super::managed;
+use crate::{NodePlan, Site, Stage, blueprint::Context, node_plan::Daemon, survey::SSHD_CONFIG};
+
+pub const SSH: &str = "ssh";
+pub const SERVICE: Daemon =
+    Daemon { unit: Cow::Borrowed(SSH), stage: Stage::Files, reloads: true, port: None, log_file: None };
+
+pub struct Files {
+    known_hosts: Bytes,
+    trusted_addresses: Bytes,
+    client: Bytes,
+    server: String,
+}
+
+impl Files {
+    pub fn new(cluster: &Cluster, site: &Site) -> Self {
+        let (mut known_hosts, mut trusted_addresses, mut patterns) =
+            (String::new(), String::new(), String::new());
+        for member in site.members() {
+            let (name, address) = (member.name.as_str().to_ascii_lowercase(), member.address);
+            known_hosts.extend(member.host_key.iter().map(|key| format!("{name},{address} {key}\n")));
+            // sshd does not look names up, so it knows a client by its address.
+            trusted_addresses += &format!("{address}\n");
+            patterns += &format!(" {} {address}", member.name);
+        }
+        let users: Vec<_> = cluster.users.iter().map(|user| user.name.as_str()).collect();
+        Self {
+            known_hosts: known_hosts.into(),
+            trusted_addresses: trusted_addresses.into(),
+            client: managed(&format!(
+                "EnableSSHKeysign yes\nHost{patterns}\n    HostbasedAuthentication yes\n"
+            ))
+            .into(),
+            server: format!("Match User {}\n    HostbasedAuthentication yes\n", users.join(",")),
+        }
+    }
+}
+
+pub(crate) fn plan(plan: &mut NodePlan, at: &Context, files: &Files) {
+    plan.install(&["openssh-client"]);
+    plan.block("/etc/ssh/ssh_known_hosts", Place::First, files.known_hosts.clone());
+    if !at.cluster.users.is_empty() {
+        plan.block("/etc/ssh/shosts.equiv", Place::Last, files.trusted_addresses.clone());
+        plan.file("/etc/ssh/ssh_config.d/90-beowright.conf", files.client.clone());
+        if at.machine.release.sshd_matches_in_drop_ins {
+            plan.file("/etc/ssh/sshd_config.d/90-beowright.conf", managed(&files.server)).restarts(&[SSH]);
+        } else {
+            // `Match all` keeps a line that is appended later out of our condition.
+            plan.block(SSHD_CONFIG, Place::Last, format!("{}Match all\n", files.server)).restarts(&[SSH]);
+        }
+    }
+    plan.service(&SERVICE, Wanted::Current);
+}

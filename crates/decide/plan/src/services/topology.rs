@@ -1,0 +1,21 @@
+//! `topology.conf`, with which Slurm keeps a job's nodes under few switches.
+
+use protocol::Bytes;
+use spec::Cluster;
+
+use super::{
+    managed,
+    slurm::{SLURMCTLD, SLURMD},
+};
+use crate::{NodePlan, blueprint::Context};
+
+pub(crate) fn render(cluster: &Cluster) -> Option<Bytes> {
+    cluster.infiniband.topology.as_ref().map(|tree| managed(&tree.to_string()).into())
+}
+
+pub(crate) fn plan(plan: &mut NodePlan, at: &Context, conf: Option<&Bytes>) {
+    if let Some(conf) = conf {
+        let path = at.machine.release.slurm_conf().replace("slurm.conf", "topology.conf");
+        plan.file(path, conf.clone()).restarts(&[SLURMCTLD, SLURMD]).bears_on_jobs();
+    }
+}

@@ -1,0 +1,110 @@
+//! Whether a machine is what the file takes it for, and one that we can work on.
+
+use protocol::Facts;
+use slurm::Version;
+use spec::{Cluster, Node};
+
+use super::{Known, Machine, Refusal, grouped, notes::told_once, ports};
+use crate::{
+    RELEASES, Release,
+    survey::{
+        CLOUD_INIT, FOREIGN_PREFIXES, FOREIGN_SLURM_PACKAGE, HOSTS_TEMPLATE, SLURM_PLUGINS,
+        SLURM_PLUGINS_RECORD, SLURM_PROGRAMS, SSHD_CONFIG,
+    },
+};
+
+pub const TOOK_BACK: &str = "it took its last network change back";
+
+/// A refusal's cause continues a sentence about the node.
+pub fn examine(
+    cluster: &Cluster,
+    node: &Node,
+    facts: &Facts,
+    controller: Option<Version>,
+) -> Result<Machine, Refusal> {
+    let release = Release::of(&facts.os).ok_or_else(|| {
+        let names: Vec<_> = RELEASES.iter().map(|release| release.name).collect();
+        Refusal::new(
+            format!("runs {}, which is not supported", facts.os.pretty_name),
+            format!("install one of {}", names.join(", ")),
+        )
+    })?;
+    ports::examine(cluster, node, facts)?;
+    let slurm =
+        facts.packages.get(SLURM_PLUGINS).and_then(|version| version.parse().ok()).unwrap_or(release.slurm);
+    if !(Version::OLDEST..=Version::NEWEST).contains(&slurm) {
+        let next = format!("install a Slurm from {} to {}", Version::OLDEST, Version::NEWEST);
+        return Err(Refusal::new(format!("has Slurm {slurm}, which is not supported"), next));
+    }
+    if let Some(controller) = controller.filter(|controller| !controller.accepts_node(slurm)) {
+        return Err(Refusal::new(
+            format!("has Slurm {slurm} ({}), which cannot join a controller with {controller}", release.name),
+            "install the controller's release on it",
+        ));
+    }
+    Ok(Machine {
+        release,
+        slurm,
+        can_set_clock: facts.can_set_clock,
+        has_cloud_init: facts.sight.exists(CLOUD_INIT),
+        has_hosts_template: facts.sight.exists(HOSTS_TEMPLATE),
+        own_accounts: Vec::new(),
+        facts: None,
+    })
+}
+
+pub fn foreign_slurm(known: &Known) -> Vec<Refusal> {
+    let trace = |facts: &Facts| {
+        if facts.packages.contains_key(FOREIGN_SLURM_PACKAGE) {
+            return Some(format!("the package {FOREIGN_SLURM_PACKAGE}"));
+        }
+        let unpackaged = (!facts.sight.exists(SLURM_PLUGINS_RECORD)).then_some("/usr");
+        let prefixes = FOREIGN_PREFIXES.into_iter().chain(unpackaged);
+        let mut paths =
+            prefixes.flat_map(|prefix| SLURM_PROGRAMS.map(|program| format!("{prefix}/{program}")));
+        paths.find(|path| facts.sight.exists(path))
+    };
+    let found = grouped(known.iter().filter_map(|&(name, facts)| Some((name, trace(facts)?))));
+    let refusal = |(nodes, trace)| {
+        Refusal::new(
+            format!("{nodes}: Slurm was not installed from the distribution ({trace})"),
+            "remove that Slurm once its queue is empty: a second one beside it could not read its state",
+        )
+    };
+    found.into_iter().map(refusal).collect()
+}
+
+pub fn warnings(cluster: &Cluster, known: &Known, controller: &Machine) -> Vec<String> {
+    let mut found = Vec::new();
+    for &(name, facts) in known {
+        let sshd = facts.sight.content(SSHD_CONFIG).map(|config| config.text().to_ascii_lowercase());
+        let includes =
+            |line: &str| line.trim_start().starts_with("include") && line.contains("sshd_config.d/");
+        if !cluster.users.is_empty() && sshd.is_some_and(|config| !config.lines().any(includes)) {
+            let advice = "add `Include /etc/ssh/sshd_config.d/*.conf` at its top";
+            found.push((
+                name,
+                format!("users get neither SSH trust nor their keys, because {SSHD_CONFIG} reads no drop-in files; {advice}"),
+            ));
+        }
+        if let Some(why) = &facts.reverted {
+            found.push((name, format!("{TOOK_BACK}: {why}")));
+        }
+        if facts.can_set_clock && !controller.can_set_clock {
+            found.push((
+                name,
+                "time is not synced with the controller, which cannot set its own clock".to_owned(),
+            ));
+        }
+        if let Some(release) = Release::of(&facts.os).filter(|release| *release != controller.release) {
+            let (own, head) = (release.name, controller.release.name);
+            found.push((
+                name,
+                format!(
+                    "{own} beside the controller's {head}: one MPI job cannot span two releases of Open MPI"
+                ),
+            ));
+        }
+    }
+    told_once(found).collect()
+}

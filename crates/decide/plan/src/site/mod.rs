@@ -1,0 +1,330 @@
+//! Settles what the cluster file leaves open, from the facts and from what the controller remembers.
+
+mod fitness;
+mod gpus;
+pub(crate) mod groups;
+mod hardware;
+pub(crate) mod ids;
+mod leavers;
+mod monitoring;
+mod munge_key;
+mod notes;
+mod port_modes;
+mod ports;
+mod rdma;
+pub(crate) mod served;
+mod state;
+mod storage;
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use nodeset::NodeName;
+use protocol::{Account, Bytes, Facts, Failure, Hardware, Sight};
+use slurm::{Conf, Version};
+use spec::{Cluster, Node, NodeAccess, Sharing, SlurmDefaults};
+
+use self::notes::{Notes, grouped};
+pub use self::{
+    fitness::TOOK_BACK, gpus::Card, munge_key::is_usable_key, notes::Refusal, rdma::Rdma,
+    state::state_folder_in_use,
+};
+use crate::{Member, Release, Roster, services, survey};
+
+/// It reads `/proc`, so it works with or without cgroups.
+const USAGE_PLUGIN: &str = "jobacct_gather/linux";
+
+pub struct Observed<'a> {
+    pub controller: &'a Facts,
+    /// Of every node that answered, the controller too.
+    pub facts: &'a HashMap<NodeName, Arc<Facts>>,
+    pub roster: Option<&'a Roster>,
+    /// The controller's present `slurm.conf`.
+    pub conf: Option<&'a Conf>,
+    /// The answer to [`survey::state_look`].
+    pub state: &'a Sight,
+    /// The key of earlier runs.
+    pub munge_key: Option<&'a Bytes>,
+    /// Used only if no node has a key.
+    pub fresh_munge_key: Bytes,
+}
+
+/// A node that can be worked on.
+#[derive(Debug, Clone)]
+pub struct Machine {
+    pub release: &'static Release,
+    pub slurm: Version,
+    pub can_set_clock: bool,
+    pub has_cloud_init: bool,
+    pub has_hosts_template: bool,
+    /// Beyond [`Site::people`]: the system's, and local twins of a directory's users.
+    pub own_accounts: Vec<Account>,
+    /// `None` where it is only assumed.
+    pub facts: Option<Arc<Facts>>,
+}
+
+#[derive(Debug)]
+pub struct Site {
+    pub controller: Machine,
+    /// By position in the cluster file. `None` for a node that did not answer or is unfit.
+    pub machines: Vec<Option<Machine>>,
+    /// By position: what `slurm.conf` says of each node.
+    pub hardware: Vec<Option<Hardware>>,
+    pub gpus: Vec<Vec<Card>>,
+    pub rdma: Rdma,
+    /// Compute nodes that have lost cores, memory or GPUs since they were first seen.
+    pub shrunk: Vec<NodeName>,
+    pub roster: Roster,
+    /// Those that we create. A directory's users are only checked.
+    pub people: Vec<Account>,
+    /// Name and gid.
+    pub groups: Vec<(String, u32)>,
+    pub munge_key: Bytes,
+    /// The temporary folder out of which slurmctld's state moves.
+    pub state_leaves: Option<String>,
+    /// The caller fills it in.
+    pub carried: services::monitor::Carried,
+    pub mpi_subnets: String,
+    /// What measures each job.
+    pub usage_plugin: Option<String>,
+    pub has_cgroups: bool,
+    pub has_pmix: bool,
+    /// Tasks can be bound to the cores that `slurm.conf` lists.
+    pub cores_are_real: bool,
+    pub unfit: Vec<(NodeName, Failure)>,
+    pub refusals: Vec<Refusal>,
+    pub warnings: Vec<String>,
+}
+
+impl Site {
+    /// Fails only where the controller is unfit, since nothing can be planned then.
+    pub fn settle(cluster: &Cluster, seen: &Observed) -> Result<Self, Refusal> {
+        let head = cluster.controller();
+        let mut controller = fitness::examine(cluster, head, seen.controller, None)
+            .map_err(|why| Refusal::new(format!("it {}", why.cause), why.next))?;
+
+        controller.facts = seen.facts.get(&head.name).cloned();
+        let (mut notes, mut unfit, mut fit) = (Notes::default(), Vec::new(), Vec::new());
+        for node in &cluster.nodes {
+            let Some(facts) = seen.facts.get(&node.name) else { continue };
+            match fitness::examine(cluster, node, facts, Some(controller.slurm)) {
+                Ok(machine) => fit.push((node, facts, machine)),
+                Err(why) => unfit.push((node.name.clone(), Failure::new("node", format!("it {why}")))),
+            }
+        }
+        let known: Vec<_> = fit.iter().map(|(node, facts, _)| (&node.name, &***facts)).collect();
+        notes.refusals.extend(fitness::foreign_slurm(&known));
+        // On a node that is ours already, another name in slurm.conf is a hand edit to repair.
+        let ours: HashSet<_> =
+            seen.roster.iter().flat_map(|roster| &roster.members).map(|member| member.address).collect();
+        let newcomers = fit.iter().filter(|(node, ..)| !ours.contains(&node.address));
+        let newcomers: Vec<_> = newcomers.map(|(node, facts, _)| (&node.name, &***facts)).collect();
+        notes.refusals.extend(state::other_controller(cluster, seen.controller, &newcomers));
+        let ids = ids::settle(cluster, &known, seen.roster, &mut notes.refusals);
+        let folders = state::settle(
+            cluster,
+            seen,
+            &controller,
+            ids.slurm_uid(),
+            &mut notes.refusals,
+            &mut notes.warnings,
+        );
+        ports::check_uplink(cluster, &known, &mut notes);
+        ports::check_way_out(cluster, &known, &mut notes);
+        port_modes::check(cluster, &known, &mut notes);
+        storage::check(cluster, &known, &mut notes);
+        leavers::check_exports(cluster, seen, &mut notes.refusals);
+        served::check(cluster, &known, &mut notes);
+        notes.warnings.extend(fitness::warnings(cluster, &known, &controller));
+
+        let installed = seen.controller.packages.contains_key(survey::SLURM_PLUGINS);
+        let has_pmix = !installed || seen.controller.sight.exists(&survey::pmix_plugin());
+        if !has_pmix {
+            notes.warnings.push(
+                "this build of Slurm has no PMIx plugin, so MPI programs start with mpirun, not with srun"
+                    .into(),
+            );
+        }
+        let complete = |(node, facts, machine): (&'_ Node, &Arc<Facts>, Machine)| {
+            (
+                node.name.clone(),
+                Machine {
+                    own_accounts: ids.own_accounts(Some(facts)),
+                    facts: Some(facts.clone()),
+                    ..machine
+                },
+            )
+        };
+        let mut by_name: HashMap<_, _> = fit.into_iter().map(complete).collect();
+        let machines = cluster.nodes.iter().map(|node| by_name.remove(&node.name)).collect();
+        let mut site =
+            Self::from_parts(cluster, &known, seen.roster, (controller, machines), ids, folders, notes);
+        site.munge_key = munge_key::settle(cluster, seen, &known, &mut site.refusals);
+        site.state_leaves = state::folder_to_leave(cluster, seen);
+        ports::remember_aliases(cluster, seen, &mut site.roster.members);
+        site.roster.admins.extend(seen.controller.login.iter().filter(|name| is_plain(name)).cloned());
+        // Before 23.02, running jobs do not survive a change of this plugin.
+        if let Some(conf) = seen.conf.filter(|_| site.controller.slurm < Version::new(23, 2)) {
+            let present = conf.get("JobAcctGatherType");
+            site.usage_plugin = present
+                .filter(|&plugin| site.usage_plugin.is_some() || plugin == USAGE_PLUGIN)
+                .map(str::to_owned);
+        }
+        Ok(Self { has_pmix, unfit, ..site })
+    }
+
+    /// For fresh machines of one release with the declared hardware. It needs no node.
+    pub fn assume(cluster: &Cluster, release: &'static Release, slurm: Version) -> Self {
+        Self::assume_remembering(cluster, release, slurm, None)
+    }
+
+    /// The same, with the hardware that the controller remembers where none is declared.
+    pub fn assume_remembering(
+        cluster: &Cluster,
+        release: &'static Release,
+        slurm: Version,
+        roster: Option<&Roster>,
+    ) -> Self {
+        let mut notes = Notes::default();
+        let ids = ids::settle(cluster, &[], None, &mut notes.refusals);
+        let controller = Machine {
+            release,
+            slurm,
+            can_set_clock: true,
+            has_cloud_init: false,
+            has_hosts_template: false,
+            own_accounts: ids.own_accounts(None),
+            facts: None,
+        };
+        let machines = vec![Some(controller.clone()); cluster.nodes.len()];
+        Self::from_parts(
+            cluster,
+            &[],
+            roster,
+            (controller, machines),
+            ids,
+            state::usual_folders(cluster, release),
+            notes,
+        )
+    }
+
+    fn from_parts(
+        cluster: &Cluster,
+        known: &Known,
+        before: Option<&Roster>,
+        (controller, machines): (Machine, Vec<Option<Machine>>),
+        ids: ids::Ids,
+        (state_dir, spool_dir): (String, String),
+        mut notes: Notes,
+    ) -> Self {
+        notes.warnings.extend(cluster.notes.iter().cloned());
+        monitoring::check(cluster, known, &mut notes);
+        let hardware::Settled { members, hardware, mut shrunk } =
+            hardware::settle(cluster, known, before, &mut notes);
+        let gpus = gpus::settle(cluster, known, &members, &mut shrunk, &mut notes);
+        let mut gids = before.map(|roster| roster.groups.clone()).unwrap_or_default();
+        let groups = groups::settle(cluster, known, &ids.people, &mut gids, &mut notes);
+        let has_cgroups = has_cgroups(cluster, &members, &machines, &controller, &gpus, &mut notes);
+        let site = Self {
+            rdma: rdma::settle(cluster, known, &members, &mut notes),
+            cores_are_real: hardware::cores_are_real(cluster, &members),
+            mpi_subnets: services::mpi::subnets(cluster),
+            usage_plugin: (cluster.slurm.accounting.is_some() || !has_cgroups)
+                .then(|| USAGE_PLUGIN.to_owned()),
+            roster: Roster {
+                name: cluster.name.clone(),
+                members,
+                ids: ids.all,
+                directory_users: ids.directory.into_iter().map(|user| user.name).collect(),
+                groups: gids,
+                admins: match &cluster.ssh.user {
+                    Some(user) => [user.clone()].into(),
+                    None => before.map(|roster| roster.admins.clone()).unwrap_or_default(),
+                },
+                state_dir,
+                spool_dir,
+                first_job_id: before.and_then(|roster| roster.first_job_id),
+            },
+            controller,
+            machines,
+            hardware,
+            gpus,
+            shrunk,
+            people: ids.people,
+            groups,
+            munge_key: Bytes::default(),
+            state_leaves: None,
+            carried: Default::default(),
+            has_pmix: true,
+            has_cgroups,
+            unfit: Vec::new(),
+            refusals: notes.refusals,
+            warnings: notes.warnings,
+        };
+        site.with_options_checked(cluster)
+    }
+
+    fn with_options_checked(mut self, cluster: &Cluster) -> Self {
+        let mut versions: Vec<_> = self.machines.iter().flatten().map(|machine| machine.slurm).collect();
+        versions.sort();
+        versions.dedup();
+        self.refusals.extend(
+            versions.into_iter().flat_map(|version| services::option_refusals::refusals(cluster, version)),
+        );
+        self.refusals.extend(services::partitions::refusals(cluster, &self));
+        self
+    }
+
+    pub(crate) fn members(&self) -> &[Member] {
+        &self.roster.members
+    }
+}
+
+/// It can stand in a list of PAM's.
+fn is_plain(name: &str) -> bool {
+    name.chars().all(|c| c.is_ascii_alphanumeric() || "._-@".contains(c))
+}
+
+/// Slurm knows cgroup v2 from 22.05 on, and all nodes share one choice of plugins.
+fn has_cgroups(
+    cluster: &Cluster,
+    members: &[Member],
+    machines: &[Option<Machine>],
+    controller: &Machine,
+    gpus: &[Vec<Card>],
+    notes: &mut Notes,
+) -> bool {
+    let lacks = |((node, member), machine): &((&Node, &Member), &Option<Machine>)| {
+        let machine = machine.as_ref().unwrap_or(controller);
+        let is_v2 = member.hardware.map_or(machine.release.boots_with_cgroup_v2, |_| member.has_cgroup_v2);
+        node.roles.compute && is_v2 && machine.slurm < Version::new(22, 5)
+    };
+    let nodes = cluster.nodes.iter().zip(members).zip(machines).filter(lacks);
+    let cause = "its Slurm is too old for cgroup v2, so no cgroup keeps a job to its memory and GPUs";
+    let next = "boot it with systemd.unified_cgroup_hierarchy=0";
+    let nodes: Vec<_> = nodes.map(|((node, _), _)| &node.name).collect();
+    // Memory can be measured instead, but nothing else keeps a job from another's GPU.
+    let shared = cluster.slurm.partitions.iter().filter(|partition| partition.sharing != Sharing::Exclusive);
+    let is_real =
+        |&position: &usize| machines[position].as_ref().is_some_and(|machine| machine.facts.is_some());
+    let mut with_gpus = shared.flat_map(|partition| partition.nodes.iter().copied()).filter(is_real);
+    let shares_gpus = cluster.slurm.defaults == SlurmDefaults::Beowright
+        && with_gpus.any(|position| !gpus[position].is_empty());
+    match cluster.slurm.node_access {
+        NodeAccess::Open if shares_gpus => notes.refuse(
+            nodes.iter().map(|&node| (node, cause.to_owned())),
+            &format!("{next}, or give the partitions with GPUs sharing = \"exclusive\""),
+        ),
+        NodeAccess::Jobs => notes.refuse(
+            nodes.iter().map(|&node| (node, format!("{cause}, and `node_access` cannot work"))),
+            next,
+        ),
+        NodeAccess::Open => notes.warn(nodes.iter().map(|&node| (node, format!("{cause}; {next}")))),
+    }
+    nodes.is_empty()
+}
+
+/// The fit nodes with their facts, in written order.
+type Known<'a> = [(&'a NodeName, &'a Facts)];

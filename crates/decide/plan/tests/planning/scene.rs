@@ -1,0 +1,147 @@
+//! A cluster file with made-up facts.
+
+use std::{collections::HashMap, sync::Arc};
+
+use nodeset::NodeName;
+use plan::{Blueprint, NodePlan, Observed, Roster, Site};
+use protocol::{
+    Facts, FileState, FoundLink, GroupEntry, Hardware, LinkManager, Networking, Os, Resource, Sight,
+    UserEntry,
+};
+use spec::{Cluster, Source};
+
+pub const GIB: u64 = 1 << 30;
+const FILE: &str = r#"
+name = "test"
+[networks.lan]
+subnet = "10.0.0.0/24"
+[[nodes]]
+names = "head"
+roles = ["controller"]
+addresses = { lan = "10.0.0.1" }
+[[nodes]]
+names = "n[1-2]"
+addresses = { lan = "10.0.0.[2-3]" }
+"#;
+
+pub struct Scene {
+    pub cluster: Cluster,
+    pub facts: HashMap<NodeName, Arc<Facts>>,
+    pub roster: Option<Roster>,
+}
+
+impl Scene {
+    /// `more` goes on from the last group of nodes.
+    pub fn new(more: &str) -> Self {
+        Self::with_network("", more)
+    }
+
+    pub fn with_network(keys: &str, more: &str) -> Self {
+        Self::of(&(FILE.replace("[networks.lan]", &format!("[networks.lan]\n{keys}")) + more))
+    }
+
+    pub fn of(text: &str) -> Self {
+        let cluster = Source::new("cluster.toml", text).parse().unwrap();
+        let facts = cluster.nodes.iter().map(|node| (node.name.clone(), Arc::new(fresh(node)))).collect();
+        Self { cluster, facts, roster: None }
+    }
+
+    pub fn node(&mut self, name: &str) -> &mut Facts {
+        Arc::make_mut(self.facts.get_mut(name).unwrap())
+    }
+
+    pub fn user(&mut self, node: &str, name: &str, id: u32, local: bool) {
+        self.node(node).users.push(UserEntry {
+            name: name.into(),
+            uid: id,
+            gid: id,
+            home: "/".into(),
+            local,
+        });
+        self.node(node).groups.push(GroupEntry { name: name.into(), gid: id, members: Vec::new(), local });
+    }
+
+    pub fn site(&self) -> Site {
+        let seen = Observed {
+            controller: &self.facts[&self.cluster.controller().name],
+            facts: &self.facts,
+            roster: self.roster.as_ref(),
+            conf: None,
+            state: &Sight::default(),
+            munge_key: None,
+            fresh_munge_key: "fresh".into(),
+        };
+        Site::settle(&self.cluster, &seen).unwrap()
+    }
+
+    pub fn conf(&self) -> String {
+        Blueprint::new(&self.cluster, &self.site()).slurm_conf.text().into_owned()
+    }
+
+    pub fn plan(&self, position: usize) -> NodePlan {
+        Blueprint::new(&self.cluster, &self.site()).node(position).unwrap()
+    }
+
+    /// Each resource's id, and under it the text of a file or block.
+    pub fn resources(&self, position: usize) -> String {
+        let text = |item: protocol::Item| match &item.resource {
+            Resource::File { state: Some(FileState::Regular { content, .. }), .. }
+            | Resource::Block { body: content, .. } => {
+                format!("{}\n{}", item.resource.id(), content.text())
+            }
+            other => format!("{} {other:?}\n", other.id()),
+        };
+        self.plan(position).items().into_iter().map(text).collect()
+    }
+
+    pub fn refusals(&self) -> Vec<String> {
+        self.site().refusals.into_iter().map(|refusal| refusal.cause).collect()
+    }
+}
+
+fn fresh(node: &spec::Node) -> Facts {
+    Facts {
+        rdma: Default::default(),
+        hostname: "debian".into(),
+        login: None,
+        os: Os { pretty_name: "Debian 12".into(), codename: "bookworm".into() },
+        hardware: Hardware { sockets: 2, cores_per_socket: 4, threads: 2, memory: 32 * GIB },
+        addresses: vec![("eno1".into(), format!("{}/24", node.address).parse().unwrap())],
+        host_key: Some("ssh-ed25519 AAAA".into()),
+        can_set_clock: true,
+        users: Vec::new(),
+        groups: Vec::new(),
+        packages: Default::default(),
+        units: Default::default(),
+        gpus: Vec::new(),
+        gpu_cards: 0,
+        has_cgroup_v2: true,
+        mounts: Vec::new(),
+        networking: Networking {
+            links: vec![FoundLink {
+                name: "eno1".into(),
+                manager: Some(LinkManager::Networkd),
+                is_complex: false,
+                has_static_ipv6: false,
+                gateway: None,
+                defined_in: Vec::new(),
+                resolver: Default::default(),
+            }],
+            ..Networking::default()
+        },
+        volume_groups: None,
+        folders: Default::default(),
+        probes: Default::default(),
+        topics: Default::default(),
+        reverted: None,
+        full_folders: Vec::new(),
+        sight: Sight::default(),
+    }
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "no {part:?} in\n{text}");
+    }
+}

@@ -1,0 +1,262 @@
+//! Users and groups. A static binary cannot load NSS modules, so `getent` asks the directory.
+
+use std::{collections::HashSet, fs, io, path::Path, thread, time::Duration};
+
+use protocol::{Account, AccountKind, GroupEntry, Permissions, UserEntry, wire::Exec};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    error::{At, Error, Result, if_present},
+    files::{self, Access},
+    presence,
+    process::{execute, patiently, run},
+};
+
+/// An expiry day long past, which shuts out keys and host trust as well as passwords.
+const LOCKED_EXPIRY: &str = "1";
+const NO_HOME: &str = "/nonexistent";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Standing {
+    Absent,
+    Locked,
+    /// Open, but its home folder is missing.
+    Homeless,
+    Open,
+}
+
+pub struct Accounts {
+    pub users: Vec<UserEntry>,
+    pub groups: Vec<GroupEntry>,
+}
+
+fn parse_users(text: &str, local: bool) -> impl Iterator<Item = UserEntry> {
+    text.lines().filter_map(move |line| match line.split(':').collect::<Vec<_>>()[..] {
+        [name, _, uid, gid, _, home, ..] => Some(UserEntry {
+            name: name.to_owned(),
+            uid: uid.parse().ok()?,
+            gid: gid.parse().ok()?,
+            home: home.to_owned(),
+            local,
+        }),
+        _ => None,
+    })
+}
+
+fn parse_groups(text: &str, local: bool) -> impl Iterator<Item = GroupEntry> {
+    text.lines().filter_map(move |line| {
+        let mut fields = line.split(':');
+        let (name, gid) = (fields.next()?.to_owned(), fields.nth(1)?.parse().ok()?);
+        let members = fields.next().unwrap_or_default().split_terminator(',').map(str::to_owned).collect();
+        Some(GroupEntry { name, gid, members, local })
+    })
+}
+
+fn read(path: &str) -> Result<String> {
+    Ok(files::read_bounded(path.as_ref()).at("read", path)?.text().into_owned())
+}
+
+pub fn locked_users() -> Result<HashSet<String>> {
+    let shadow = read("/etc/shadow")?;
+    let locked = shadow.lines().filter(|line| line.split(':').nth(7) == Some(LOCKED_EXPIRY));
+    Ok(locked.filter_map(|line| Some(line.split_once(':')?.0.to_owned())).collect())
+}
+
+fn getent<'a>(database: &'a str, keys: impl Iterator<Item = &'a String>) -> Result<String> {
+    let mut keys = keys.map(String::as_str).peekable();
+    if keys.peek().is_none() {
+        return Ok(String::new());
+    }
+    let output = execute(&Exec::new(["getent", database].into_iter().chain(keys), 20), None)?;
+    // Status 2 only says that some key is unknown.
+    match output.code {
+        Some(0 | 2) => Ok(output.stdout),
+        _ => Err(Error::Command { command: format!("getent {database}"), complaint: output.complaint() }),
+    }
+}
+
+impl Accounts {
+    pub fn local() -> Result<Self> {
+        Ok(Self {
+            users: parse_users(&read("/etc/passwd")?, true).collect(),
+            groups: parse_groups(&read("/etc/group")?, true).collect(),
+        })
+    }
+
+    /// The local accounts, and what LDAP or SSSD holds under these names and numbers.
+    pub fn with_directory(keys: &[String]) -> Result<Self> {
+        let mut all = Self::local()?;
+        let is_user = |key: &String| all.users.iter().any(|u| u.name == *key || key.parse() == Ok(u.uid));
+        let is_group = |key: &String| all.groups.iter().any(|g| g.name == *key || key.parse() == Ok(g.gid));
+        let users = getent("passwd", keys.iter().filter(|key| !is_user(key)))?;
+        let groups = getent("group", keys.iter().filter(|key| !is_group(key)))?;
+        all.users.extend(parse_users(&users, false));
+        all.groups.extend(parse_groups(&groups, false));
+        Ok(all)
+    }
+
+    pub fn user(&self, name: &str) -> Option<&UserEntry> {
+        self.users.iter().find(|user| user.name == name)
+    }
+
+    pub fn group(&self, name: &str) -> Option<&GroupEntry> {
+        self.groups.iter().find(|group| group.name == name)
+    }
+
+    pub fn user_name(&self, uid: u32) -> String {
+        self.users
+            .iter()
+            .find(|user| user.uid == uid)
+            .map_or_else(|| uid.to_string(), |user| user.name.clone())
+    }
+
+    pub fn group_name(&self, gid: u32) -> String {
+        self.groups.iter().find(|g| g.gid == gid).map_or_else(|| gid.to_string(), |group| group.name.clone())
+    }
+
+    pub fn access(&self, permissions: &Permissions) -> Result<Access> {
+        let Permissions { owner, group, mode } = permissions;
+        let all = Self::with_directory(&[owner.clone(), group.clone()])?;
+        let missing =
+            |what: &str, name: &str| Error::refused(format!("there is no {what} {name}"), "apply again");
+        let uid = self.user(owner).or(all.user(owner)).map(|user| user.uid).or(owner.parse().ok());
+        let gid = self.group(group).or(all.group(group)).map(|group| group.gid).or(group.parse().ok());
+        Ok(Access {
+            uid: uid.ok_or_else(|| missing("user", owner))?,
+            gid: gid.ok_or_else(|| missing("group", group))?,
+            mode: *mode,
+        })
+    }
+
+    pub fn standing(&self, account: &Account) -> Result<Standing> {
+        let Some(user) = self.user(&account.name) else { return Ok(Standing::Absent) };
+        if account.kind != AccountKind::Person {
+            return Ok(Standing::Open);
+        }
+        Ok(if locked_users()?.contains(&account.name) {
+            Standing::Locked
+        } else if !makes_home(account, user) || home_exists(&user.home)? {
+            Standing::Open
+        } else {
+            Standing::Homeless
+        })
+    }
+
+    /// An account is never deleted: its number still owns files.
+    pub fn set(&self, account: &Account, from: Standing, to: Standing) -> Result<()> {
+        let name = account.name.as_str();
+        if matches!(to, Standing::Absent | Standing::Locked) {
+            presence::put_starters_away(name)?;
+            return run(&["usermod", "--expiredate", LOCKED_EXPIRY, name]).map(drop);
+        }
+        match from {
+            Standing::Absent => self.create(account)?,
+            Standing::Locked => {
+                presence::bring_starters_back(name)?;
+                run(&["usermod", "--expiredate", "", name])?;
+                presence::start_if_lingering(name);
+            }
+            Standing::Homeless | Standing::Open => {}
+        }
+        match Self::local()?.user(name) {
+            Some(user) if makes_home(account, user) => make_home(user),
+            _ => Ok(()),
+        }
+    }
+
+    fn create(&self, account: &Account) -> Result<()> {
+        let (uid, gid) = (account.uid.to_string(), account.gid.to_string());
+        if !Self::with_directory(std::slice::from_ref(&gid))?.groups.iter().any(|g| g.gid == account.gid) {
+            run(&["groupadd", "--gid", &gid, &account.group])?;
+        }
+        let home =
+            account.home.as_ref().map_or_else(|| format!("/home/{}", account.name), |home| home.path.clone());
+        let mut argv = vec!["useradd", "--uid", &uid, "--gid", &gid, "--no-create-home", "--no-log-init"];
+        argv.extend(match account.kind {
+            // `*` matches no password, yet sshd does not take the account for locked.
+            AccountKind::Person => vec!["--home-dir", &home, "--shell", "/bin/bash", "--password", "*"],
+            AccountKind::System => vec!["--home-dir", NO_HOME, "--shell", "/usr/sbin/nologin", "--system"],
+            AccountKind::Robot => {
+                vec!["--home-dir", &home, "--shell", "/bin/sh", "--password", "*", "--system"]
+            }
+        });
+        argv.push(&account.name);
+        run(&argv).map(drop)
+    }
+}
+
+fn makes_home(account: &Account, user: &UserEntry) -> bool {
+    account.kind == AccountKind::Person
+        && user.home != NO_HOME
+        && !account.home.as_ref().is_some_and(|home| home.is_remote)
+}
+
+fn home_exists(home: &str) -> Result<bool> {
+    let path = home.to_owned();
+    Ok(if_present(patiently(move || fs::metadata(path))).at("look at", home)?.is_some())
+}
+
+/// Where `/home` is shared, every node tries at once, and root may be nobody on all but the server.
+fn make_home(user: &UserEntry) -> Result<()> {
+    if home_exists(&user.home)? {
+        return Ok(());
+    }
+    let Err(error) = draft_home(user) else { return Ok(()) };
+    for _ in 0..10 {
+        if home_exists(&user.home)? {
+            return Ok(());
+        }
+        thread::sleep(Duration::from_millis(500));
+    }
+    Err(match error {
+        Error::Io { source, .. } if source.kind() == io::ErrorKind::PermissionDenied => {
+            Error::refused(format!("root may not create {} here", user.home), "create it on the file server")
+        }
+        other => other,
+    })
+}
+
+fn draft_home(user: &UserEntry) -> Result<()> {
+    let home = Path::new(&user.home);
+    let node = nix::unistd::gethostname().unwrap_or_default();
+    let draft = home.with_file_name(format!(".{}.{}.beowright~", user.name, node.to_string_lossy()));
+    let name = draft.to_string_lossy();
+    files::make_parents(home, 0o755)?;
+    if_present(fs::remove_dir_all(&draft)).at("remove", &draft)?;
+    fs::create_dir(&draft).at("create", home)?;
+    let filled = (|| {
+        if Path::new("/etc/skel").is_dir() {
+            run(&["cp", "-RT", "/etc/skel", &name])?;
+        }
+        run(&["chmod", "750", &name])?;
+        run(&["chown", "-hR", &format!("{}:{}", user.uid, user.gid), &name])?;
+        fs::rename(&draft, home).at("create", home)
+    })();
+    if filled.is_err() {
+        let _ = fs::remove_dir_all(&draft);
+    }
+    filled
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lines_that_are_no_accounts_are_passed_over() {
+        let users: Vec<_> =
+            parse_users("+::::::\n\nalice:x:2001:2002:A, B:/home/a:/bin/sh\nshort:x:1\n", true).collect();
+        let alice =
+            UserEntry { name: "alice".into(), uid: 2001, gid: 2002, home: "/home/a".into(), local: true };
+        assert_eq!(users, [alice]);
+        assert_eq!(
+            parse_groups("+:::\nstaff:x:50:a,b\n", true).collect::<Vec<_>>(),
+            [GroupEntry {
+                name: "staff".into(),
+                gid: 50,
+                members: vec!["a".into(), "b".into()],
+                local: true
+            }]
+        );
+    }
+}

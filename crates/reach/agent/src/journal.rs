@@ -1,0 +1,193 @@
+//! What a node remembers: each run's steps, what we have claimed, and which units await a restart.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs::{self, OpenOptions},
+    io::Write,
+    os::unix::fs::OpenOptionsExt,
+    path::{Path, PathBuf},
+};
+
+use protocol::{
+    STATE_DIR,
+    stored::{self, COPIES_DIR, Copied},
+};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use crate::{
+    error::{At, Error, Result, if_present},
+    files,
+    step::{Edit, Sides, Step},
+};
+
+/// Of the journal's entries, the claims and a trial's records.
+const VERSION: u32 = 1;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub step: Step,
+    pub claim: ClaimChange,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum ClaimChange {
+    Unchanged,
+    Taken,
+    GivenBack(Box<Step>),
+}
+
+/// What to give back when it leaves the cluster file.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Claims {
+    /// The first step on each resource, which holds how it was before us.
+    pub steps: BTreeMap<String, Step>,
+    pub packages: BTreeSet<String>,
+    /// Packages that came in only as their dependencies.
+    pub pulled_in: BTreeSet<String>,
+}
+
+pub struct Journal {
+    folder: PathBuf,
+}
+
+pub fn encode<T: Serialize>(record: &T, path: &Path) -> Result<Vec<u8>> {
+    stored::encode(VERSION, record).at("write", path)
+}
+
+pub fn decode<T: DeserializeOwned>(json: &[u8], path: &Path) -> Result<T> {
+    stored::decode(VERSION, json).map_err(|why| Error::Record(path.to_owned(), why))
+}
+
+impl Journal {
+    pub fn at(folder: PathBuf) -> Self {
+        Self { folder }
+    }
+
+    fn run_file(&self, run: &str) -> PathBuf {
+        self.folder.join("journal").join(format!("{run}.jsonl"))
+    }
+
+    /// Returns once the entry is on disk.
+    pub fn append(&self, run: &str, entry: &Entry) -> Result<()> {
+        let path = self.run_file(run);
+        files::make_parents(&path, 0o700)?;
+        // The first line break closes an entry that a crash or a full disk cut short.
+        let line = [b"\n".as_slice(), &encode(entry, &path)?, b"\n"].concat();
+        let mut file =
+            OpenOptions::new().append(true).create(true).mode(0o600).open(&path).at("write", &path)?;
+        file.write_all(&line).and_then(|()| file.sync_all()).at("write", &path)?;
+        files::sync_parent(&path)
+    }
+
+    /// An entry that was cut short is passed over: its step was never made.
+    pub fn entries(&self, run: &str) -> Result<Vec<Entry>> {
+        let path = self.run_file(run);
+        let text = if_present(fs::read(&path)).at("read", &path)?.unwrap_or_default();
+        let whole = |line: &&[u8]| {
+            !serde_json::from_slice::<serde::de::IgnoredAny>(line).is_err_and(|error| error.is_eof())
+        };
+        text.split(|&byte| byte == b'\n').filter(whole).map(|line| decode(line, &path)).collect()
+    }
+
+    pub fn discard(&self, run: &str) -> Result<()> {
+        files::remove(&self.run_file(run))
+    }
+
+    fn claims_file(&self) -> PathBuf {
+        self.folder.join(Copied::Claims.name())
+    }
+
+    /// Only the node's own journal has one.
+    fn claims_copy(&self) -> Option<PathBuf> {
+        Some(Path::new(COPIES_DIR).join(self.claims_file().strip_prefix(STATE_DIR).ok()?))
+    }
+
+    /// From the copy, a secret file is given back by deleting it.
+    pub fn copy_claims(&self, claims: &Claims) -> Result<()> {
+        let Some(path) = self.claims_copy() else { return Ok(()) };
+        let mut copy = claims.clone();
+        for step in copy.steps.values_mut() {
+            if let Edit::File { secret: true, file, .. } = &mut step.edit {
+                *file = Sides { before: None, after: None };
+            }
+        }
+        files::keep_record(&path, &encode(&copy, &path)?)
+    }
+
+    pub fn claims(&self) -> Result<Claims> {
+        for path in [self.claims_file()].into_iter().chain(self.claims_copy()) {
+            if let Some(json) = if_present(fs::read(&path)).at("read", &path)? {
+                return decode(&json, &path);
+            }
+        }
+        Ok(Claims::default())
+    }
+
+    pub fn save_claims(&self, claims: &Claims) -> Result<()> {
+        let path = self.claims_file();
+        files::make_parents(&path, 0o700)?;
+        files::replace(&path, &encode(claims, &path)?, None)
+    }
+
+    /// Work that a change made due, and that must still happen if the run is killed first.
+    pub fn due(&self) -> Result<BTreeSet<String>> {
+        let folder = self.folder.join("due");
+        let entries = if_present(fs::read_dir(&folder)).at("read", &folder)?.into_iter().flatten().flatten();
+        Ok(entries.filter_map(|entry| entry.file_name().into_string().ok()).collect())
+    }
+
+    pub fn set_due(&self, name: &str, due: bool) -> Result<()> {
+        let path = self.folder.join("due").join(name);
+        if !due {
+            return files::remove(&path);
+        }
+        files::make_parents(&path, 0o700)?;
+        fs::write(&path, "").at("write", &path)?;
+        files::sync_parent(&path)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn entry() -> Entry {
+        let edit = Edit::Hostname(Sides { before: "debian".into(), after: "aura".into() });
+        let step = Step { id: "hostname".into(), edit, restarts: vec![], new_folders: vec![], topic: None };
+        Entry { step, claim: ClaimChange::Taken }
+    }
+
+    #[test]
+    fn an_entry_cut_at_any_byte_loses_no_other() {
+        let folder = tempfile::tempdir().unwrap();
+        let journal = Journal::at(folder.path().into());
+        journal.append("a", &entry()).unwrap();
+        let whole = fs::read(journal.run_file("a")).unwrap();
+        for cut in 0..whole.len() - 1 {
+            fs::write(journal.run_file("a"), [&whole, &whole[..cut], &whole].concat()).unwrap();
+            assert_eq!(journal.entries("a").unwrap(), [entry(), entry()], "cut at {cut}");
+        }
+    }
+
+    /// Whole, since writing it again gives the same document.
+    fn assert_opens_whole<T: Serialize + DeserializeOwned>(json: &str) {
+        let path = Path::new("sample");
+        let again = encode(&decode::<T>(json.as_bytes(), path).unwrap(), path).unwrap();
+        let value = |json: &[u8]| serde_json::from_slice::<serde_json::Value>(json).unwrap();
+        assert_eq!(value(&again), value(json.as_bytes()));
+    }
+
+    #[test]
+    fn version_1_opens_whole() {
+        include_str!("../tests/formats/journal-1.jsonl").lines().for_each(assert_opens_whole::<Entry>);
+        assert_opens_whole::<Claims>(include_str!("../tests/formats/claims-1.json"));
+        assert_opens_whole::<Entry>(include_str!("../tests/formats/journal-port-mode-1.json"));
+        assert_opens_whole::<protocol::hca::Burn>(include_str!("../tests/formats/burn-1.json"));
+    }
+
+    #[test]
+    fn a_newer_format_is_refused_by_its_number() {
+        let error = decode::<Claims>(br#"{"version": 2, "else": []}"#, Path::new("claims.json")).unwrap_err();
+        assert!(error.to_string().contains("claims.json has format 2"), "{error}");
+    }
+}

@@ -1,0 +1,170 @@
+//! NVIDIA's device files and libraries, and what its driver says of each GPU.
+
+use std::{fs, thread};
+
+use protocol::evidence::{Devices, GpuReport, GpuState, Probed};
+
+use super::Machine;
+use crate::probe::files;
+
+/// Without the persistence daemon, it starts each GPU anew.
+const SMI_SECONDS: u64 = 20;
+const QUERY: &str = "--query-gpu=pci.bus_id,ecc.errors.uncorrected.volatile.total,retired_pages.pending,\
+    utilization.gpu,pcie.link.gen.current,pcie.link.gen.max";
+/// These two are apart, since older drivers refuse them.
+const ROWS_QUERY: &str = "--query-remapped-rows=gpu_bus_id,remapped_rows.pending,remapped_rows.failure";
+const FABRIC_QUERY: &str = "--query-gpu=fabric.state,fabric.status,pci.bus_id";
+/// The kernel cuts `nv-fabricmanager` short.
+const FABRIC_MANAGER: &str = "nv-fabricmanage";
+const CSV: &str = "--format=csv,noheader,nounits";
+const BUSY_PERCENT: u32 = 50;
+const MOST_LINES: usize = 50;
+/// Higher numbers are the driver's control devices.
+const LAST_MINOR: u32 = 253;
+
+pub fn device_files(machine: &Machine) -> Vec<u32> {
+    let minors = machine.names_in("dev").filter_map(|name| name.strip_prefix("nvidia")?.parse().ok());
+    minors.filter(|&minor| minor <= LAST_MINOR).collect()
+}
+
+/// By its process, whoever has started it.
+pub fn runs_fabric_manager(machine: &Machine) -> bool {
+    let mut processes = machine.names_in("proc").filter(|name| name.parse::<u32>().is_ok());
+    processes.any(|pid| machine.text(&format!("proc/{pid}/comm")).trim() == FABRIC_MANAGER)
+}
+
+/// The file that its link leads to bears the version.
+pub fn libcuda(machine: &Machine) -> Option<String> {
+    let debians = format!("usr/lib/{}-linux-gnu", std::env::consts::ARCH);
+    [&debians, "usr/lib64", "usr/lib"].into_iter().find_map(|folder| {
+        let file = fs::canonicalize(machine.path(folder).join("libcuda.so.1")).ok()?;
+        Some(files::name(&file).strip_prefix("libcuda.so.")?.to_owned())
+            .filter(|version| version.contains('.'))
+    })
+}
+
+pub fn report(machine: &Machine, devices: &Devices) -> Probed<GpuReport> {
+    let cards = devices.inventory.devices.iter().filter(|device| device.is_gpu());
+    let driven = cards.filter(|card| card.driver.as_deref() == Some("nvidia")).count();
+    // As root, it would load the driver and make the files: a change, and one that hides a fault.
+    if driven == 0 || devices.gpu_files.len() < driven {
+        return Err("nvidia-smi was not run, since the driver or its device files are missing".to_owned());
+    }
+    let output = (machine.run)(&["nvidia-smi", QUERY, CSV], SMI_SECONDS)?;
+    let mut report = parse(&output.stdout);
+    if output.timed_out {
+        report.complaints.push(format!("no answer within {SMI_SECONDS} s"));
+    } else if !output.succeeded() && report.complaints.is_empty() {
+        report.complaints.push(output.complaint());
+    }
+    if report.complaints.is_empty() {
+        let ask = |query| machine.stdout(&["nvidia-smi", query, CSV]).unwrap_or_default();
+        // One after the other, they could outlast the probe.
+        thread::scope(|scope| {
+            let fabric = scope.spawn(|| ask(FABRIC_QUERY));
+            add_rows(&mut report, &ask(ROWS_QUERY));
+            add_fabric(&mut report, &fabric.join().unwrap_or_default());
+        });
+    }
+    Ok(report)
+}
+
+fn cells(line: &str) -> Vec<&str> {
+    line.split(',').map(str::trim).collect()
+}
+
+/// As the kernel writes it: `00000000:3B:00.0` is `0000:3b:00.0`.
+fn address(cell: &str) -> Option<String> {
+    let (domain, rest) = cell.split_once(':')?;
+    Some(format!("{:04x}:{}", u32::from_str_radix(domain, 16).ok()?, rest.to_ascii_lowercase()))
+}
+
+fn is_yes(cell: &str) -> bool {
+    ["Yes", "1"].contains(&cell)
+}
+
+fn parse(listing: &str) -> GpuReport {
+    let state = |line: &str| {
+        let [bus, errors, pending, load, generation, best] = cells(line)[..] else { return None };
+        Some(GpuState {
+            pci: address(bus)?,
+            uncorrected_errors: errors.parse().unwrap_or(0),
+            awaits_reset: is_yes(pending),
+            is_worn_out: false,
+            fabric_fault: None,
+            is_busy: load.parse().is_ok_and(|percent: u32| percent >= BUSY_PERCENT),
+            generations: generation.parse().ok().zip(best.parse().ok()),
+        })
+    };
+    let mut report = GpuReport::default();
+    for line in listing.lines().map(str::trim).filter(|line| !line.is_empty()) {
+        let failure = cells(line).into_iter().find(|cell| crate::probe::gpus::is_a_failure(cell));
+        match state(line) {
+            Some(gpu) => {
+                report.complaints.extend(failure.map(|cell| format!("{}: {cell}", gpu.pci)));
+                report.gpus.push(gpu);
+            }
+            None => report.complaints.push(line.to_owned()),
+        }
+    }
+    report.complaints.truncate(MOST_LINES);
+    report
+}
+
+fn add_rows(report: &mut GpuReport, listing: &str) {
+    for line in listing.lines() {
+        let [bus, pending, failure] = cells(line)[..] else { continue };
+        for gpu in report.gpus.iter_mut().filter(|gpu| Some(&gpu.pci) == address(bus).as_ref()) {
+            gpu.awaits_reset |= is_yes(pending);
+            gpu.is_worn_out = is_yes(failure);
+        }
+    }
+}
+
+/// A GPU without an NVSwitch, or before Hopper, has no state.
+fn add_fabric(report: &mut GpuReport, listing: &str) {
+    for line in listing.lines() {
+        let [state, status, bus] = cells(line)[..] else { continue };
+        let is_well = ["success", "n/a"].iter().any(|word| status.to_ascii_lowercase().contains(word));
+        let fault = match state {
+            "Not Started" | "In Progress" => state,
+            "Completed" if !is_well => status,
+            _ => continue,
+        };
+        for gpu in report.gpus.iter_mut().filter(|gpu| Some(&gpu.pci) == address(bus).as_ref()) {
+            gpu.fabric_fault = Some(fault.to_owned());
+        }
+    }
+}
+
+/// The first line of each kind of Xid on each GPU, so that a job's flood of one kind hides no other.
+pub fn logged_errors(machine: &Machine) -> Probed<Vec<String>> {
+    let log = machine.stdout(&["journalctl", "--dmesg", "--since=-24h", "--output=cat", "--no-pager"])?;
+    let mut lines: Vec<String> = Vec::new();
+    for line in log.lines().filter(|line| line.starts_with("NVRM: Xid")) {
+        let kind = line.split_inclusive(',').next().unwrap_or(line);
+        if lines.len() < MOST_LINES && !lines.iter().any(|known| known.starts_with(kind)) {
+            lines.push(line.to_owned());
+        }
+    }
+    Ok(lines)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::probe::seeded())]
+
+        #[test]
+        fn no_line_of_a_listing_is_lost(line in r"(00000000:3B:00\.0|, |\[N/A\]|Yes|-1|99999999999999999999|é|:){1,12}") {
+            let mut report = parse(&line);
+            add_rows(&mut report, &line);
+            add_fabric(&mut report, &line);
+            prop_assert_eq!(report.gpus.len() + report.complaints.len(), 1);
+        }
+    }
+}

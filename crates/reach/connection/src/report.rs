@@ -1,0 +1,119 @@
+//! What the operations return. The field names are those of `--json`.
+
+use std::{collections::HashMap, hash::Hash};
+
+use nodeset::NodeName;
+use plan::Refusal;
+use protocol::{Change, Failure};
+use serde::{Deserialize, Serialize};
+
+use crate::Run;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// Bad usage or input.
+    #[error("{0}")]
+    Usage(String),
+    /// A node that nothing can be done without, and any others that failed with it.
+    #[error("a node failed")]
+    Nodes { failures: Vec<NodeFailure>, unreachable: Vec<NodeName> },
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl Error {
+    pub fn on(node: &NodeName, resource: &str, message: impl ToString) -> Self {
+        Self::Nodes { failures: vec![NodeFailure::new(node, resource, message)], unreachable: Vec::new() }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct NodeChange {
+    pub node: NodeName,
+    #[serde(flatten)]
+    pub change: Change,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct NodeFailure {
+    pub node: NodeName,
+    #[serde(flatten)]
+    pub failure: Failure,
+}
+
+impl NodeFailure {
+    pub fn new(node: &NodeName, resource: &str, message: impl ToString) -> Self {
+        Self { node: node.clone(), failure: Failure::new(resource, message) }
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Plan {
+    /// Removals come first.
+    pub changes: Vec<NodeChange>,
+    pub unreachable: Vec<NodeName>,
+    /// Why a node is unreachable, or cannot be worked on.
+    pub failures: Vec<NodeFailure>,
+    pub removed_nodes: Vec<NodeName>,
+    /// While there is one, nothing is changed.
+    pub refusals: Vec<Refusal>,
+    pub warnings: Vec<String>,
+    pub last_run: Option<Run>,
+}
+
+impl Plan {
+    pub fn add_changes(&mut self, node: &NodeName, changes: &[Change]) {
+        self.changes
+            .extend(changes.iter().map(|change| NodeChange { node: node.clone(), change: change.clone() }));
+    }
+
+    pub fn put_removals_first(&mut self) {
+        self.changes.sort_by_key(|planned| !planned.change.action.takes_away());
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Report {
+    /// `None` where there was nothing to change.
+    pub run: Option<String>,
+    pub changes: Vec<NodeChange>,
+    pub failures: Vec<NodeFailure>,
+    pub warnings: Vec<String>,
+    /// Nodes on which the proof job ran.
+    pub proven: Vec<NodeName>,
+    pub unproven: Vec<Unproven>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Unproven {
+    pub node: NodeName,
+    pub reason: String,
+}
+
+/// One thing, and the nodes that share it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Folded<T> {
+    /// As a range.
+    pub nodes: String,
+    #[serde(flatten)]
+    pub what: T,
+}
+
+/// In the order of first appearance.
+pub fn fold<'a, T: Eq + Hash + Clone>(pairs: impl IntoIterator<Item = (&'a NodeName, T)>) -> Vec<Folded<T>> {
+    let (mut positions, mut groups) = (HashMap::new(), Vec::<(T, Vec<&NodeName>)>::new());
+    for (node, what) in pairs {
+        let position = *positions.entry(what.clone()).or_insert_with(|| {
+            groups.push((what, Vec::new()));
+            groups.len() - 1
+        });
+        groups[position].1.push(node);
+    }
+    groups.into_iter().map(|(what, nodes)| Folded { nodes: nodeset::fold(nodes), what }).collect()
+}
+
+/// Says each text once, after the nodes that it holds for.
+pub fn folded_lines(pairs: &[(NodeName, String)]) -> impl Iterator<Item = String> {
+    let groups = fold(pairs.iter().map(|(node, text)| (node, text)));
+    groups.into_iter().map(|group| format!("{}: {}", group.nodes, group.what))
+}

@@ -1,0 +1,192 @@
+//! SSH, delivery of the binary and fan-out. It knows nothing about what runs on the nodes.
+
+mod bundle;
+mod fault;
+mod handshake;
+mod link;
+mod password;
+mod route;
+mod run;
+mod session;
+mod ssh;
+
+use std::{
+    collections::HashMap,
+    io,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use futures_util::{StreamExt, stream};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nodeset::NodeName;
+use protocol::wire::Call;
+use tokio::runtime::Runtime;
+
+use crate::{bundle::Bundle, password::Password, session::Session, ssh::Passage};
+pub use crate::{
+    fault::Fault,
+    route::Target,
+    run::{Ran, RunAs, shell_line},
+    ssh::{Settings, quote},
+};
+
+/// How the fleet reaches the person at the terminal.
+pub trait Operator: Send + Sync {
+    /// Called at most once, when the first node asks. The error says why there is none.
+    fn sudo_password(&self, node: &NodeName) -> Result<String, String>;
+
+    fn note(&self, node: &NodeName, text: &str);
+}
+
+pub type Answers<T> = Vec<(NodeName, Result<T, Fault>)>;
+
+/// What every connection needs.
+struct Shared {
+    settings: Settings,
+    operator: Arc<dyn Operator>,
+    password: Password,
+    passage: Mutex<Passage>,
+}
+
+impl Shared {
+    fn passage(&self) -> MutexGuard<'_, Passage> {
+        self.passage.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// One SSH connection to each node's agent. Dropping it ends them, which frees their locks.
+pub struct Fleet {
+    sessions: HashMap<NodeName, Session>,
+    shared: Arc<Shared>,
+    bundle: Option<Bundle>,
+    runtime: Runtime,
+}
+
+impl Fleet {
+    pub fn new(settings: Settings, operator: Arc<dyn Operator>) -> io::Result<Self> {
+        // Each connection holds three pipes, and the usual soft limit is 1,024.
+        if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+            let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
+        }
+        // Its thread keeps the connections alive while the caller waits for an answer from the user.
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+        let jump = settings.jump.as_ref().map(Target::usual_route);
+        let passage = Mutex::new(Passage { jump, is_fresh: false });
+        let shared = Arc::new(Shared { settings, operator, password: Password::default(), passage });
+        Ok(Self { sessions: HashMap::new(), shared, bundle: None, runtime })
+    }
+
+    /// Starts the agent on each target that has none yet, and returns those where that failed.
+    pub fn connect(&mut self, targets: &[Target]) -> io::Result<Vec<(NodeName, Fault)>> {
+        let bundle = match self.bundle.take() {
+            Some(bundle) => bundle,
+            None => Bundle::of_this_program()?,
+        };
+        self.locate_jump(targets);
+        let opening =
+            targets.iter().filter(|target| !self.sessions.contains_key(&target.name)).map(|target| async {
+                let start = async |route| handshake::start_agent(&self.shared, &route, &bundle).await;
+                let link = target.try_routes(&self.shared.settings, start).await;
+                (target.name.clone(), link.map(|link| Session::start(link, self.shared.clone())))
+            });
+        let opened = self.fan_out(opening, self.shared.settings.logins_at_once());
+        self.bundle = Some(bundle);
+        Ok(self.keep_sessions(opened))
+    }
+
+    /// Like `connect`, with a key whose forced command is an agent. Nothing is delivered.
+    pub fn attach(&mut self, targets: &[Target]) -> Vec<(NodeName, Fault)> {
+        let opening =
+            targets.iter().filter(|target| !self.sessions.contains_key(&target.name)).map(|target| async {
+                let link = handshake::meet_agent(&self.shared, &target.usual_route()).await;
+                (target.name.clone(), link.map(|link| Session::start(link, self.shared.clone())))
+            });
+        let opened = self.fan_out(opening, self.shared.settings.logins_at_once());
+        self.keep_sessions(opened)
+    }
+
+    fn keep_sessions(&mut self, opened: Answers<Session>) -> Vec<(NodeName, Fault)> {
+        let mut faults = Vec::new();
+        for (name, session) in opened {
+            match session {
+                Ok(session) => drop(self.sessions.insert(name, session)),
+                Err(fault) => faults.push((name, fault)),
+            }
+        }
+        faults
+    }
+
+    pub fn is_connected(&self, node: &NodeName) -> bool {
+        self.sessions.contains_key(node)
+    }
+
+    /// Frees the copy of this program that `connect` holds, for a fleet that lives long.
+    pub fn forget_program(&mut self) {
+        self.bundle = None;
+    }
+
+    /// The shell words that start this build on a node that it has reached.
+    pub fn program(&self) -> Option<String> {
+        self.bundle.as_ref().map(Bundle::command)
+    }
+
+    /// Ends the connection, which frees the node's lock. Later ones share nothing with earlier ones.
+    pub fn disconnect(&mut self, node: &NodeName) {
+        self.sessions.remove(node);
+        self.shared.passage().is_fresh = true;
+    }
+
+    /// So that `ssh` knows a node at the address that it was given.
+    pub fn remember_key(&self, host: &str, key: &str) -> io::Result<()> {
+        route::remember_key(&self.shared.settings, host, key)
+    }
+
+    /// The jump node may itself have moved.
+    fn locate_jump(&self, targets: &[Target]) {
+        let Some(jump) = self.shared.settings.jump.as_ref().filter(|jump| jump.elsewhere.is_some()) else {
+            return;
+        };
+        if targets.iter().all(|target| target.name == jump.name || self.sessions.contains_key(&target.name)) {
+            return;
+        }
+        let enter = async |route| run::open_shell(&self.shared, &route, false).await.map(|_| route);
+        if let Ok(route) = self.runtime.block_on(jump.try_routes(&self.shared.settings, enter)) {
+            self.shared.passage().jump = Some(route);
+        }
+    }
+
+    /// Sends each node its request. The answers come in the same order.
+    pub fn call_each<C: Call>(&self, calls: impl IntoIterator<Item = (NodeName, C)>) -> Answers<C::Reply> {
+        let asking = calls.into_iter().map(|(name, call)| async move {
+            let answer = self.ask(&name, call).await;
+            (name, answer)
+        });
+        self.fan_out(asking, self.shared.settings.fanout)
+    }
+
+    pub fn call<C: Call>(&self, node: &NodeName, call: C) -> Result<C::Reply, Fault> {
+        self.runtime.block_on(self.ask(node, call))
+    }
+
+    async fn ask<C: Call>(&self, node: &NodeName, call: C) -> Result<C::Reply, Fault> {
+        self.sessions.get(node).ok_or(Fault::NotConnected)?.ask(call).await
+    }
+
+    /// Runs a command, as [`shell_line`] reads it, on each target. It needs no agent, so it leaves nothing behind.
+    pub fn run(&self, targets: &[Target], command: &[String], how: RunAs) -> Answers<Ran> {
+        self.locate_jump(targets);
+        let running = targets.iter().map(|target| async move {
+            (target.name.clone(), run::run(&self.shared, target, command, how).await)
+        });
+        self.fan_out(running, self.shared.settings.logins_at_once())
+    }
+
+    /// A slow node holds up only its own slot.
+    fn fan_out<T>(&self, jobs: impl Iterator<Item = impl Future<Output = T>>, width: usize) -> Vec<T> {
+        let numbered = jobs.enumerate().map(|(index, job)| async move { (index, job.await) });
+        let mut done: Vec<_> =
+            self.runtime.block_on(stream::iter(numbered).buffer_unordered(width.max(1)).collect());
+        done.sort_by_key(|(index, _)| *index);
+        done.into_iter().map(|(_, result)| result).collect()
+    }
+}

@@ -1,0 +1,108 @@
+//! One command over one login.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::time::timeout;
+
+use crate::{
+    Shared,
+    fault::{self, Fault, Reached},
+    handshake::{as_root, become_root, next_word, saying},
+    link::{Heard, Link},
+    route::{Route, Target},
+    ssh::quote,
+};
+
+const MOST_OUTPUT: usize = 16 << 20;
+/// What ssh exits with when it has failed itself.
+const SSH_FAILED: i32 = 255;
+
+#[derive(Debug, Clone, Copy)]
+pub struct RunAs {
+    pub root: bool,
+    /// For the command itself.
+    pub limit: Option<Duration>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Ran {
+    /// `None` where it ran into the limit.
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+/// One word is a line for the shell. Several are a program and its arguments, and arrive as they are.
+pub fn shell_line(words: &[String]) -> String {
+    match words {
+        [line] => line.clone(),
+        _ => words.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" "),
+    }
+}
+
+/// Only shell syntax is worth starting bash for.
+fn for_sh(words: &[String]) -> String {
+    match words {
+        [line] if quote(line) != *line => format!("exec bash -c {}", quote(line)),
+        _ => shell_line(words),
+    }
+}
+
+/// The command travels on standard input, so no login shell has a say in its quoting.
+/// Our marks on both outputs part the command's text from a login script's.
+pub async fn run(
+    shared: &Arc<Shared>,
+    target: &Target,
+    command: &[String],
+    how: RunAs,
+) -> Result<Ran, Fault> {
+    let link = target.try_routes(&shared.settings, async |route| open_shell(shared, &route, how.root).await);
+    finish(link.await?, command, how).await
+}
+
+pub async fn open_shell(shared: &Arc<Shared>, target: &Route, as_its_root: bool) -> Result<Link, Fault> {
+    let remote = if as_its_root {
+        as_root("exec /bin/sh")
+    } else {
+        format!("exec /bin/sh -c '{}; exec /bin/sh'", saying("hello"))
+    };
+    let mut link = Link::open(shared, target, &remote)?;
+    if as_its_root {
+        become_root(&mut link).await?;
+    } else {
+        next_word(&mut link).await?;
+        fault::host_key_changed(&link.complaints()).map_or(Ok(()), Err)?;
+        link.reached = Reached::Root;
+    }
+    Ok(link)
+}
+
+async fn finish(mut link: Link, command: &[String], how: RunAs) -> Result<Ran, Fault> {
+    let mark = format!("{}begin", protocol::wire::FRAME_PREFIX);
+    link.say(format!("echo {mark} >&2; {} </dev/null\n", for_sh(command)).as_bytes()).await?;
+    link.close_input();
+
+    let mut stdout = Vec::new();
+    let listen = async {
+        loop {
+            match link.hear().await {
+                Heard::Line(line) if stdout.len() <= MOST_OUTPUT => stdout.extend(line),
+                Heard::Line(_) | Heard::PasswordPrompt => {}
+                Heard::End => break,
+            }
+        }
+    };
+    let finished = timeout(how.limit.unwrap_or(Duration::MAX), listen).await.is_ok();
+    let code = if finished { Some(link.exit_code().await.unwrap_or(SSH_FAILED)) } else { None };
+    let complaints = link.complaints();
+    let lost = ["not responding", "closed by remote host", "Broken pipe", "Connection reset"];
+    if code == Some(SSH_FAILED) && lost.iter().any(|phrase| complaints.contains(phrase)) {
+        return Err(link.cause_of_end().await);
+    }
+    if stdout.len() > MOST_OUTPUT {
+        stdout.truncate(MOST_OUTPUT);
+        stdout.extend(b"\n[cut off after 16 MiB]\n");
+    }
+    let stderr = complaints.split_once(&format!("{mark}\n")).map_or(complaints.as_str(), |(_, after)| after);
+    Ok(Ran { code, stdout: String::from_utf8_lossy(&stdout).into_owned(), stderr: stderr.to_owned() })
+}

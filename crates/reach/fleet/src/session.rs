@@ -1,0 +1,107 @@
+//! The conversation with one agent. A task keeps it alive between requests.
+
+use std::{sync::Arc, time::Duration};
+
+use protocol::wire::{Call, FRAME_PREFIX, Frame, PULSE, Request};
+use serde_json::Value;
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::{Instant, MissedTickBehavior, interval},
+};
+
+use crate::{
+    Shared,
+    fault::Fault,
+    link::{Heard, Link},
+};
+
+type Answer = oneshot::Sender<Result<Value, Fault>>;
+
+struct Question {
+    request: Request,
+    limit: Duration,
+    answer: Answer,
+}
+
+pub struct Session(mpsc::UnboundedSender<Question>);
+
+impl Session {
+    pub fn start(link: Link, shared: Arc<Shared>) -> Self {
+        let (sender, mut questions) = mpsc::unbounded_channel();
+        tokio::spawn(async move {
+            let mut open = None;
+            let Err(fault) = converse(link, &shared, &mut questions, &mut open).await else { return };
+            // Every later question gets the first cause.
+            if let Some(answer) = open {
+                let _ = answer.send(Err(fault.clone()));
+            }
+            while let Some(question) = questions.recv().await {
+                let _ = question.answer.send(Err(fault.clone()));
+            }
+        });
+        Self(sender)
+    }
+
+    pub async fn ask<C: Call>(&self, call: C) -> Result<C::Reply, Fault> {
+        let (answer, answered) = oneshot::channel();
+        self.0
+            .send(Question { limit: call.limit(), request: call.into(), answer })
+            .map_err(|_| Fault::NotConnected)?;
+        serde_json::from_value(answered.await.map_err(|_| Fault::NotConnected)??).map_err(garbled)
+    }
+}
+
+fn garbled(error: serde_json::Error) -> Fault {
+    Fault::Ended(format!("a message was garbled: {error}"))
+}
+
+async fn send(link: &mut Link, request: &Request) -> Result<(), Fault> {
+    let mut line = serde_json::to_vec(request).map_err(garbled)?;
+    line.push(b'\n');
+    link.say(&line).await
+}
+
+async fn converse(
+    mut link: Link,
+    shared: &Shared,
+    questions: &mut mpsc::UnboundedReceiver<Question>,
+    open: &mut Option<Answer>,
+) -> Result<(), Fault> {
+    let mut pulse = interval(PULSE);
+    pulse.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    // Silence is counted in our own pulses, so a pause of this process is not blamed on the node.
+    let (mut silence, mut asked, mut limit) = (Duration::ZERO, Instant::now(), Duration::ZERO);
+    loop {
+        tokio::select! {
+            heard = link.hear() => {
+                let line = match heard {
+                    Heard::Line(line) => line,
+                    Heard::PasswordPrompt => continue,
+                    Heard::End => return Err(link.cause_of_end().await),
+                };
+                let Some(frame) = line.strip_prefix(FRAME_PREFIX.as_bytes()) else { continue };
+                silence = Duration::ZERO;
+                match serde_json::from_slice(frame).map_err(garbled)? {
+                    Frame::Ready | Frame::Pulse => {}
+                    Frame::Note(text) => shared.operator.note(&link.target.name, &text),
+                    Frame::Reply(reply) => drop(open.take().map(|answer| answer.send(reply.map_err(Fault::Agent)))),
+                }
+            }
+            question = questions.recv(), if open.is_none() => {
+                let Some(question) = question else { return Ok(()) };
+                (*open, asked, limit) = (Some(question.answer), Instant::now(), question.limit);
+                send(&mut link, &question.request).await?;
+            }
+            _ = pulse.tick() => {
+                silence += PULSE;
+                if silence > link.patience() + PULSE {
+                    return Err(link.hangs("no sign of life"));
+                }
+                if open.is_some() && asked.elapsed() > limit {
+                    return Err(Fault::Hangs { what: "a step has not finished", seconds: limit.as_secs() });
+                }
+                send(&mut link, &Request::Pulse).await?;
+            }
+        }
+    }
+}

@@ -1,0 +1,367 @@
+//! Makes the changes that were shown, stage by stage, and then proves the result.
+
+mod restart;
+mod unfit;
+
+use std::{
+    collections::{HashMap, HashSet},
+    ops::RangeInclusive,
+};
+
+use connection::{
+    Access, Connection, Error, NodeFailure, Report, all_failures,
+    ledger::{self, Applied, Ledger, Record},
+    registration::{self, Background},
+    target,
+};
+use nodeset::NodeName;
+use plan::{
+    Refusal, Stage,
+    services::{shares::is_mount, slurm::SLURMD, slurm_conf::log_file},
+    survey,
+};
+use protocol::{
+    expected::HealthSettings,
+    wire::{Converge, Put, TrialWork},
+};
+
+use crate::{
+    Task, daemons, devices, guard,
+    inspect::{Inspection, Work, excuse_bystanders, inspect},
+    leavers, network, ofed, proof, shares,
+    stages::{refused, restarts_slurm, run_stage, stage_call},
+    subnet,
+};
+
+pub fn apply(task: &Task, access: &Access) -> Result<Report, Error> {
+    connection::check_silences(task.cluster, &[])?;
+    let mut connection = Connection::to_all(task.cluster, access)?;
+    let mut report = Report::default();
+    // Nodes may come within reach once the jump node has its address, the archive may hold another Slurm
+    // than the plan took it for, and drivers show adapters and GPUs. Each is then planned for.
+    for may_replan in [true, true, true, false] {
+        let has_begun = report.run.is_some();
+        let begun = inspect(&mut connection, task, Some("apply"))
+            .and_then(|seen| Attempt::begin(&mut connection, task, seen, &mut report));
+        let mut attempt = match begun {
+            Ok(attempt) => attempt,
+            Err(error) if !has_begun => return Err(error),
+            Err(error) => {
+                report.failures = stopped_halfway(&connection, error)?;
+                break;
+            }
+        };
+        let outcome = attempt.carry_out(may_replan);
+        if !matches!(outcome, Ok(Next::Replan)) {
+            attempt.close(outcome.err())?;
+            break;
+        }
+    }
+    Ok(report)
+}
+
+/// The second plan was declined or refused, and the report must still say what the first one changed.
+fn stopped_halfway(connection: &Connection, error: Error) -> Result<Vec<NodeFailure>, Error> {
+    let message = "the rest was not agreed to\n  next: apply again to finish, or undo";
+    let is_failure = matches!(error, Error::Nodes { .. });
+    all_failures(
+        connection,
+        Some(if is_failure { error } else { Error::on(&connection.controller, "run", message) }),
+    )
+}
+
+enum Next {
+    Done,
+    Replan,
+}
+
+struct Attempt<'a, 'c> {
+    connection: &'a mut Connection<'c>,
+    task: &'a Task<'a>,
+    seen: Inspection,
+    ledger: Ledger,
+    /// `None` where there is nothing to change.
+    record: Option<Record>,
+    /// How many of the report's changes an earlier attempt made, and the record holds already.
+    recorded: usize,
+    report: &'a mut Report,
+}
+
+impl<'a, 'c> Attempt<'a, 'c> {
+    /// Asks, and writes down what is about to happen, so that the next run can finish it and `undo` can find it.
+    fn begin(
+        connection: &'a mut Connection<'c>,
+        task: &'a Task<'a>,
+        mut seen: Inspection,
+        report: &'a mut Report,
+    ) -> Result<Self, Error> {
+        refused(connection, &seen.plan.refusals)?;
+        if !seen.plan.changes.is_empty() {
+            connection.access.console.confirm(&seen.plan)?;
+            refused(connection, &seen.guard.refusals(connection)?)?;
+        }
+        // A second plan knows better than the first, but these two are told only once.
+        report.warnings.retain(|warning| {
+            [plan::TOOK_BACK, ofed::AT_NEXT_BOOT].iter().any(|words| warning.contains(words))
+        });
+        report.warnings.extend(seen.plan.warnings.iter().cloned());
+
+        let recorded = report.changes.len();
+        seen.departure.begin(connection, report)?;
+        seen.recovery.carry_out(connection);
+        let (found, old) = (&seen.found, &seen.found.ledger);
+        let applied = Applied {
+            roster: found.site.roster.clone(),
+            file: task.text.to_owned(),
+            slurm_conf: old.slurm_conf().cloned(),
+        };
+        // The cluster outlives an undo of the run that rebuilds its ledger.
+        let before = old.applied.clone().or_else(|| found.has_lost_ledger.then(|| applied.clone()));
+        let mut ledger = Ledger { applied: Some(applied), leaving: found.leavers.clone(), ..old.clone() };
+        ledger.key_holders = leavers::key_holders(task.cluster, found);
+        ledger.shares_checked &= ledger.applied == old.applied && seen.work.is_empty();
+        let bears_on_jobs = seen
+            .work
+            .iter()
+            .any(|work| work.preview.changes.iter().any(|change| work.plan.bears_on_jobs(&change.resource)));
+        let workers = task.cluster.nodes.iter().filter(|node| node.roles.compute).map(|node| &node.name);
+        ledger.unproven = workers
+            .filter(|name| old.unproven.contains(*name) || bears_on_jobs && task.selection.has(name.as_str()))
+            .cloned()
+            .collect();
+
+        let told = task
+            .selection
+            .nodes(task.cluster)
+            .filter(|node| found.facts.get(&node.name).is_some_and(|facts| facts.reverted.is_some()));
+        connection.ask_each(told.map(|node| (node.name.clone(), network::forget_revert())));
+        if !found.has_munge_key && !task.new_munge_key {
+            ledger::keep_munge_key(connection, Some(&found.site.munge_key))?;
+        }
+        let members = seen.work.iter().map(|work| &work.member);
+        let record = ledger.open_apply(connection, before.as_ref(), members, &seen.plan)?;
+        report.run = record.as_ref().and(ledger.runs.last()).map(|run| run.id.clone());
+        if ledger != *old || seen.recovery.rewrites_ledger {
+            ledger.save(connection)?;
+        }
+        Ok(Self { connection, task, seen, ledger, record, recorded, report })
+    }
+
+    fn carry_out(&mut self, may_replan: bool) -> Result<Next, Error> {
+        self.choose_health_build();
+        if !self.seen.work.is_empty() {
+            if self.change_network(Stage::Network)? && may_replan && self.reach_more()? {
+                return Ok(Next::Replan);
+            }
+            self.report.warnings.extend(ofed::deliver(self.connection, self.task, &self.seen.found.facts)?);
+            self.stages(Stage::Volumes..=Stage::Drivers)?;
+            if may_replan && (self.devices_are_not_as_planned() | self.slurm_is_not_as_planned()?) {
+                return Ok(Next::Replan);
+            }
+            self.start_subnet_managers()?;
+            self.change_network(Stage::RdmaNetwork)?;
+            self.stages(Stage::Exports..=Stage::Mounts)?;
+            self.prepare_restart()?;
+        }
+        self.drain_unfit()?;
+        self.restart_slurm()?;
+        self.settle_unfit()?;
+        self.seen.departure.finish(self.connection, self.report)?;
+        self.stages(Stage::Accounts..=Stage::Monitor)?;
+        if self.task.selection.is_all() {
+            leavers::after_apply(
+                self.connection,
+                (self.task.cluster, &self.seen.found),
+                &mut self.ledger,
+                self.report,
+            )?;
+        }
+        self.verify()?;
+        Ok(Next::Done)
+    }
+
+    /// The health check and the monitor run the build that applied last. That lies in our own folder, so a plan
+    /// shows only the monitor's restart.
+    fn choose_health_build(&mut self) {
+        let cluster = self.task.cluster;
+        let Some(program) = self.connection.fleet.program() else { return };
+        let is_watched = plan::services::monitor::nodes(cluster).next().is_some();
+        let runs_it =
+            |node: &&spec::Node| is_watched || node.roles.compute && cluster.health.policy.is_some();
+        let put = Put {
+            name: HealthSettings::LAUNCHER.to_owned(),
+            content: Some(format!("exec {program} \"$@\"\n").into()),
+        };
+        let nodes = self.task.selection.nodes(cluster).filter(runs_it);
+        self.connection.ask_each(nodes.map(|node| (node.name.clone(), put.clone())));
+    }
+
+    fn call(&self, work: &Work, stage: Stage) -> Option<Converge> {
+        // A share stays exported while some node cannot let go of it.
+        let is_in_use = matches!(stage, Stage::Exports | Stage::Mounts)
+            && self.connection.failures.iter().any(|failed| is_mount(&failed.failure.resource));
+        let leaving = if is_in_use { &[][..] } else { &work.preview.leaving };
+        stage_call(self.report.run.as_deref().unwrap_or_default(), stage, &work.plan, leaving)
+    }
+
+    fn stages(&mut self, stages: RangeInclusive<Stage>) -> Result<(), Error> {
+        for stage in Stage::ALL.into_iter().filter(|stage| stages.contains(stage)) {
+            let calls = self
+                .seen
+                .work
+                .iter()
+                .filter_map(|work| Some((work.member.name.clone(), self.call(work, stage)?)));
+            let calls = calls.collect();
+            run_stage(self.connection, stage, calls, self.report)?;
+        }
+        Ok(())
+    }
+
+    /// For the nodes whose plan showed a change in this stage.
+    fn due_calls(&self, stage: Stage) -> impl Iterator<Item = (NodeName, Converge)> {
+        self.seen.work.iter().filter_map(move |work| {
+            let call = self.call(work, stage)?;
+            let ids: Vec<_> = call.items.iter().map(|item| item.resource.id()).collect();
+            let differs = !call.leaving.is_empty()
+                || work.preview.changes.iter().any(|change| ids.contains(&change.resource));
+            differs.then(|| (work.member.name.clone(), call))
+        })
+    }
+
+    fn devices_are_not_as_planned(&mut self) -> bool {
+        let loaded = self.due_calls(Stage::Drivers).map(|(node, _)| node).collect();
+        devices::have_appeared(self.connection, self.task, &self.seen.found.facts, loaded)
+    }
+
+    fn start_subnet_managers(&mut self) -> Result<(), Error> {
+        let calls: HashMap<_, _> = self.due_calls(Stage::SubnetManagers).collect();
+        if !calls.is_empty() && !self.seen.unasked.is_empty() {
+            let found = &self.seen.found;
+            let mut rivals = subnet::rivals(self.connection, self.task, &found.facts, &found.site.roster);
+            let next =
+                "mend that; or write take_over = true in [infiniband], to start ours whatever runs there";
+            let blind = rivals.unasked.iter().filter(|_| !self.task.cluster.infiniband.take_over);
+            rivals.refusals.extend(blind.map(|why| Refusal::new(why, next)));
+            refused(self.connection, &rivals.refusals)?;
+        }
+        subnet::start_managers(self.connection, self.task, &self.seen.found.facts, calls, self.report)
+    }
+
+    /// Returns whether any node had something to change.
+    fn change_network(&mut self, stage: Stage) -> Result<bool, Error> {
+        let trials: Vec<_> =
+            self.due_calls(stage).map(|(node, call)| (node, TrialWork::Converge(call))).collect();
+        let has_trials = !trials.is_empty();
+        network::on_trial(self.connection, self.task.cluster, "apply", trials, self.report)?;
+        if stage != Stage::Network {
+            return Ok(has_trials);
+        }
+        let worked: HashSet<_> = self.seen.work.iter().map(|work| &work.member.name).collect();
+        let members = self.ledger.applied.iter_mut().flat_map(|applied| &mut applied.roster.members);
+        for (member, node) in
+            members.zip(&self.task.cluster.nodes).filter(|(member, _)| worked.contains(&member.name))
+        {
+            let has_moved =
+                self.seen.found.facts.get(&node.name).is_some_and(|facts| !facts.has_address(node.address));
+            if has_moved && self.connection.is_in(&node.name) {
+                self.report.warnings.extend(network::note_arrival(
+                    self.connection,
+                    self.task.cluster,
+                    member,
+                ));
+            }
+        }
+        Ok(has_trials)
+    }
+
+    fn reach_more(&mut self) -> Result<bool, Error> {
+        let cluster = self.task.cluster;
+        self.connection.retry(cluster.nodes.iter().map(|node| target(cluster, node)))
+    }
+
+    fn slurm_is_not_as_planned(&mut self) -> Result<bool, Error> {
+        let found = &self.seen.found;
+        if found.facts[&self.connection.controller].packages.contains_key(survey::SLURM_PLUGINS) {
+            return Ok(false);
+        }
+        let now = self.connection.ask_controller(survey::survey(self.task.cluster, self.ledger.roster()))?;
+        let version = now.packages.get(survey::SLURM_PLUGINS).and_then(|version| version.parse().ok());
+        Ok(version != Some(found.site.controller.slurm) || !now.sight.exists(&survey::pmix_plugin()))
+    }
+
+    /// Packages take minutes, and the queue has moved on meanwhile.
+    fn prepare_restart(&mut self) -> Result<(), Error> {
+        let connection = &*self.connection;
+        refused(connection, &self.seen.programs.late_refusals(connection))?;
+        if self.seen.conf_changes {
+            refused(connection, guard::trial(connection, &self.seen.slurm_conf)?.as_slice())?;
+        }
+        if !self.seen.guard.controller_runs || !restarts_slurm(&self.seen.plan) {
+            return Ok(());
+        }
+        let staying: HashSet<_> = self
+            .task
+            .cluster
+            .nodes
+            .iter()
+            .filter(|node| node.roles.compute)
+            .map(|node| node.name.as_str())
+            .collect();
+        let closed =
+            registration::close_doors(connection, |name| self.seen.conf_changes && !staying.contains(name))?;
+        let refusals = self.seen.guard.refusals(connection)?;
+        if !refusals.is_empty() {
+            registration::reopen(connection, &closed)?;
+        }
+        refused(connection, &refusals)
+    }
+
+    fn verify(&mut self) -> Result<(), Error> {
+        let (task, connection) = (self.task, &mut *self.connection);
+        let workers = task
+            .selection
+            .nodes(task.cluster)
+            .filter(|node| node.roles.compute)
+            .map(|node| node.name.clone());
+        let site = &self.seen.found.site;
+        let background =
+            Background { slurmd_log: Some(log_file(task.cluster, site, SLURMD)), shrunk: &site.shrunk };
+        let statuses = registration::wait(connection, workers.collect(), &background, self.report)?;
+        if !self.ledger.shares_checked {
+            self.ledger.shares_checked =
+                shares::probe(connection, task, self.report) && task.selection.is_all();
+        }
+        let due: Vec<_> =
+            statuses.into_iter().filter(|(name, _)| self.ledger.unproven.contains(name)).collect();
+        proof::prove(connection, task.cluster, site, &due, self.report)?;
+        for name in &self.report.proven {
+            self.ledger.unproven.remove(name);
+        }
+        Ok(())
+    }
+
+    /// An error in mid-run becomes part of the report, which must still say what was changed.
+    fn close(mut self, error: Option<Error>) -> Result<(), Error> {
+        let logs = self.log_files();
+        daemons::notice_deaths(self.connection, &logs, self.report);
+        self.report.warnings.extend(excuse_bystanders(self.connection, self.task, &self.seen.found.leavers));
+        if error.is_some() {
+            self.report.warnings.extend(leavers::unfinished(&self.ledger));
+        }
+        self.report.failures = all_failures(self.connection, error)?;
+        let saved = match self.record {
+            Some(record) => self.ledger.close_run(
+                self.connection,
+                record,
+                &self.report.changes[self.recorded..],
+                &self.report.failures,
+            ),
+            None if self.ledger != self.seen.found.ledger => self.ledger.save(self.connection),
+            None => Ok(()),
+        };
+        if saved.is_err() && self.report.failures.is_empty() {
+            self.report.failures = all_failures(self.connection, saved.err())?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,84 @@
+//! Watches the daemons that a run has started, and helps slurmctld to a database that it has not met.
+
+use std::collections::BTreeMap;
+
+use connection::{Connection, Error, NodeFailure, Report, registration};
+use nodeset::NodeName;
+use plan::services::slurm::SLURMCTLD;
+use protocol::{
+    Action, Resource,
+    wire::{Exec, FindDeaths, LastWords},
+};
+
+/// Slurm's daemons write most of their complaints only to a file.
+#[derive(Default)]
+pub struct LogFiles(pub BTreeMap<&'static str, String>);
+
+/// A daemon that the run started and that has died since is that node's first failure. Whatever else went
+/// wrong there is likely to follow from it.
+pub fn notice_deaths(connection: &mut Connection, logs: &LogFiles, report: &Report) {
+    let mut started = BTreeMap::<_, BTreeMap<_, _>>::new();
+    for made in report.changes.iter().filter(|made| connection.fleet.is_connected(&made.node)) {
+        let Some(unit) = Resource::unit_of(&made.change.resource) else { continue };
+        let units = started.entry(made.node.clone()).or_default();
+        match made.change.action {
+            Action::Start | Action::Restart => drop(units.insert(unit, logs.0.get(unit).cloned())),
+            Action::Stop => drop(units.remove(unit)),
+            _ => {}
+        }
+    }
+    let calls = started.into_iter().map(|(node, units)| {
+        let units = units.into_iter().map(|(unit, log_file)| LastWords { unit: unit.to_owned(), log_file });
+        (node, FindDeaths(units.collect()))
+    });
+    for (node, deaths) in connection.fleet.call_each(calls) {
+        for failure in deaths.unwrap_or_default() {
+            connection.blame(NodeFailure { node: node.clone(), failure });
+        }
+    }
+}
+
+/// slurmctld opens its port before it reads its state and meets the database, and may die of either.
+pub fn await_controller(connection: &mut Connection, logs: &LogFiles, report: &Report) -> Result<(), Error> {
+    // Whether it answers is asked again when the nodes register.
+    let _ = registration::statuses(connection)?;
+    notice_deaths(connection, logs, report);
+    connection.need_controller()
+}
+
+/// From 24.11 on, slurmctld keeps a cluster id after the name in this file, and refuses a database that has
+/// another. Given the name alone, it takes the database's id.
+const DROP_CLUSTER_ID: &str = r#"cd "$1" && grep -qs '|' clustername || exit 0
+printf %s "$(cut -d '|' -f 1 clustername)" >.clustername.new && mv .clustername.new clustername"#;
+
+/// Lets slurmctld join a database that it has not worked with: a first one, or one that was made anew.
+/// Returns whether it is to join one.
+pub fn introduce_database(
+    connection: &Connection,
+    (cluster, state_dir): (&str, &str),
+    has_worked_with_it: bool,
+) -> Result<bool, Error> {
+    // Without an id, slurmctld would wait for the database for ever.
+    let Ok(listed) =
+        connection.slurm(&["sacctmgr", "--noheader", "--parsable2", "list", "cluster", cluster])?
+    else {
+        return Ok(false);
+    };
+    if has_worked_with_it && !listed.trim().is_empty() {
+        return Ok(false);
+    }
+    let exec = Exec {
+        user: Some("slurm".to_owned()),
+        ..Exec::new(["sh", "-c", DROP_CLUSTER_ID, "sh", state_dir], 30)
+    };
+    let output = connection.ask_controller(exec)?;
+    let failed = |why| {
+        Error::on(&connection.controller, "slurm", format!("cannot write {state_dir}/clustername: {why}"))
+    };
+    if output.succeeded() { Ok(true) } else { Err(failed(output.complaint())) }
+}
+
+/// A standby reads the cluster id only at its start, and cannot take over without it while the database is away.
+pub fn tell_standby_the_id(connection: &mut Connection, standby: &NodeName) {
+    connection.ask_each([(standby.clone(), Exec::new(["systemctl", "try-restart", SLURMCTLD], 120))]);
+}

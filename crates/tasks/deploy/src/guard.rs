@@ -1,0 +1,397 @@
+//! Refuses a change that jobs would not survive, and a `slurm.conf` that Slurm would not read.
+
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    sync::Arc,
+};
+
+use connection::{Connection, Error, NodeChange, ledger::Ledger, registration};
+use nodeset::NodeName;
+use plan::{
+    Refusal, Release,
+    services::{
+        shares::{is_mount, is_mount_over},
+        slurm::{SLURMCTLD, SLURMD},
+    },
+    survey,
+};
+use protocol::{
+    Action, Bytes, Change, Facts, Link, PathInfo, Resource, StateMove,
+    wire::{Exec, Look},
+};
+use slurm::{
+    Conf, Version,
+    impact::{Hazard, enforces_accounts, hazards},
+    queue::{self, Job},
+};
+use spec::Cluster;
+
+use crate::{
+    Consent,
+    recovery::conf_of,
+    saved_state::{ControllerStart, EMPTY_QUEUE_BYTES},
+};
+
+const JOBS_NAMED: usize = 50;
+
+/// The first of many jobs, and how many follow.
+pub fn listed(jobs: impl ExactSizeIterator<Item = String>) -> String {
+    let rest = jobs.len().checked_sub(JOBS_NAMED).filter(|&rest| rest > 0).map(|rest| format!("{rest} more"));
+    jobs.take(JOBS_NAMED).chain(rest).collect::<Vec<_>>().join(", ")
+}
+
+/// The controller's present `slurm.conf`, with its includes.
+pub fn present_conf(connection: &Connection, controller: &Facts) -> Option<Result<Conf, slurm::Error>> {
+    let path = Release::of(&controller.os)?.slurm_conf();
+    let mut include = |path: &str| {
+        let look = Look { stat: Vec::new(), read: vec![path.to_owned()] };
+        let sight = connection.fleet.call(&connection.controller, look).map_err(|fault| fault.to_string())?;
+        sight.content(path).map(|text| text.text().into_owned()).ok_or_else(|| "it cannot be read".to_owned())
+    };
+    Some(Conf::parse(&path, &controller.sight.content(&path)?.text(), &mut include))
+}
+
+pub fn parse(text: &Bytes) -> Option<Conf> {
+    Conf::parse("slurm.conf", &text.text(), &mut |_| Ok(String::new())).ok()
+}
+
+fn slurm_of(facts: &Facts) -> Option<Version> {
+    facts.packages.get(survey::SLURM_PLUGINS)?.parse().ok()
+}
+
+enum Danger {
+    Hazard(Hazard),
+    /// To the jobs that run on these nodes, which alone get the file.
+    HazardOn(Hazard, HashSet<String>),
+    Everything(String),
+    /// To the jobs that run on these nodes.
+    OnNodes(String, HashSet<String>),
+    /// To the jobs of all but these users.
+    Enforcement(HashSet<String>),
+}
+
+impl Danger {
+    fn hits(&self, job: &Job) -> bool {
+        let runs_on =
+            |names: &HashSet<String>| job.holds_nodes() && job.nodes.iter().any(|node| names.contains(node));
+        match self {
+            Self::Hazard(hazard) => hazard.hits(job),
+            Self::HazardOn(hazard, names) => hazard.hits(job) && runs_on(names),
+            Self::Everything(_) => true,
+            Self::Enforcement(known) => !known.contains(&job.user),
+            Self::OnNodes(_, names) => runs_on(names),
+        }
+    }
+
+    fn clause(&self) -> String {
+        match self {
+            Self::Hazard(hazard) | Self::HazardOn(hazard, _) => hazard.to_string(),
+            Self::Everything(clause) | Self::OnNodes(clause, _) => clause.clone(),
+            Self::Enforcement(_) => {
+                "only users who were in the file already keep their jobs once limits are enforced".to_owned()
+            }
+        }
+    }
+}
+
+/// The cluster before a run, and what the run would change.
+pub struct Scene<'a> {
+    pub cluster: &'a Cluster,
+    /// Of the controller, and of the other nodes that answered.
+    pub facts: &'a HashMap<NodeName, Arc<Facts>>,
+    pub ledger: &'a Ledger,
+    /// The controller's `slurm.conf`, or the nodes' if it has none.
+    pub present: Option<&'a Result<Conf, slurm::Error>>,
+    /// `None` where `slurm.conf` stays as it is.
+    pub next_conf: Option<&'a Bytes>,
+    pub next_state_dir: Option<&'a str>,
+    pub changes: &'a [NodeChange],
+    pub consent: Consent,
+}
+
+/// What a run would do to jobs. The queue is asked anew at each `refusals`, since it moves.
+pub struct Guard {
+    dangers: Vec<Danger>,
+    /// The share that holds the state would go from beneath slurmctld.
+    loses_state: bool,
+    pub controller_runs: bool,
+    /// A standby that runs while the primary does not.
+    deputy: Option<NodeName>,
+    state_dir: Option<String>,
+    start: Option<(ControllerStart, StateFolder)>,
+    consent: Consent,
+}
+
+/// How much can be told of the state folder before the run.
+#[derive(Clone, Copy)]
+enum StateFolder {
+    Ready,
+    /// The run makes it, mends it or makes its owner.
+    Unmade,
+    /// It lies in a share that the run mounts.
+    Unmounted,
+}
+
+impl Scene<'_> {
+    fn controller_start(
+        &self,
+        state_dir: Option<&str>,
+        moves_state: bool,
+    ) -> Option<(ControllerStart, StateFolder)> {
+        let head = &self.cluster.controller().name;
+        let own =
+            || self.changes.iter().filter(|planned| planned.node == *head).map(|planned| &planned.change);
+        let starts = |change: &Change| matches!(change.action, Action::Start | Action::Restart);
+        own().find(|change| starts(change) && Resource::unit_of(&change.resource) == Some(SLURMCTLD))?;
+
+        let to = self.next_state_dir.or(state_dir)?.to_owned();
+        let from = state_dir.unwrap_or(&to).to_owned();
+        let present =
+            self.present.and_then(|conf| conf.as_ref().ok()).filter(|_| self.facts[head].runs(SLURMCTLD));
+        let user = present.map_or("slurm", |conf| conf.get("SlurmUser").unwrap_or("root")).to_owned();
+        // A running slurmctld saves its queue where it is. One that is down reads it where it will be.
+        let first_used = if self.facts[head].runs(SLURMCTLD) { &from } else { &to };
+        let is_made =
+            self.changes.iter().any(|planned| planned.change.resource == Resource::folder_id(first_used));
+        let folder = if own().any(|change| starts(change) && is_mount_over(&change.resource, first_used)) {
+            StateFolder::Unmounted
+        } else if is_made || self.facts[head].user(&user).is_none() {
+            StateFolder::Unmade
+        } else {
+            StateFolder::Ready
+        };
+        // Before a first apply, a node that is off has no jobs.
+        let has_run =
+            self.ledger.slurm_conf().is_some() || self.facts.values().any(|facts| facts.runs(SLURMD));
+        let may_work =
+            |name: &&NodeName| self.facts.get(*name).map_or(has_run, |facts| conf_of(facts).is_some());
+        let workers = self.cluster.nodes.iter().filter(|node| node.roles.compute).map(|node| &node.name);
+        let listed: HashSet<_> = self.cluster.nodes.iter().map(|node| &node.name).collect();
+        let workers = workers.chain(self.facts.keys().filter(|name| !listed.contains(name))).filter(may_work);
+        let standby = self.cluster.standby().map(|node| node.name.clone());
+        Some((
+            ControllerStart {
+                from,
+                to,
+                moves_state,
+                user,
+                standby,
+                workers: workers.cloned().collect(),
+                consent: self.consent,
+            },
+            folder,
+        ))
+    }
+}
+
+impl Guard {
+    pub fn new(scene: &Scene) -> Self {
+        let Scene { ledger, present, next_conf, changes, .. } = *scene;
+        let head = &scene.cluster.controller().name;
+        let controller = &scene.facts[head];
+        let nodes_where = |holds: &dyn Fn(&Change) -> bool| -> BTreeSet<_> {
+            changes
+                .iter()
+                .filter(|planned| holds(&planned.change))
+                .map(|planned| planned.node.to_string())
+                .collect()
+        };
+        let stops = |unit: &str| {
+            nodes_where(&|change| {
+                change.action == Action::Stop && change.resource == Resource::service_id(unit)
+            })
+        };
+        let installed =
+            [controller].into_iter().chain(scene.facts.values()).find_map(|facts| slurm_of(facts));
+        let mut dangers = Vec::new();
+        if let (Some(version), Some(next)) = (installed, next_conf.and_then(parse)) {
+            // The daemons run on the file that is there or, after a hand edit, on the one applied last.
+            let applied = ledger.slurm_conf().and_then(parse);
+            let mut clauses = HashSet::new();
+            let found = present
+                .into_iter()
+                .flatten()
+                .chain(&applied)
+                .flat_map(|before| hazards(before, &next, version));
+            dangers.extend(found.filter(|hazard| clauses.insert(hazard.to_string())).map(Danger::Hazard));
+            if enforces_accounts(&next) && applied.as_ref().is_some_and(|before| !enforces_accounts(before)) {
+                let users = ledger.roster().into_iter().flat_map(|roster| roster.ids.keys().cloned());
+                dangers.push(Danger::Enforcement(users.chain(["root".to_owned()]).collect()));
+            }
+            if let (Some(Err(error)), None) = (present, &applied) {
+                dangers
+                    .push(Danger::Everything(format!("the present slurm.conf cannot be compared ({error})")));
+            }
+        }
+        if stops(SLURMCTLD).contains(head.as_str()) {
+            dangers = vec![Danger::Everything("slurmctld stops".to_owned())];
+        }
+        let unmounts = |change: &Change| change.action == Action::Stop && is_mount(&change.resource);
+        let loses_address = |change: &Change| {
+            change.resource.starts_with(Link::ID_PREFIX) && change.diff.contains("\n-address ")
+        };
+        for (what, nodes) in [
+            ("slurmd stops", stops(SLURMD)),
+            ("a share is unmounted", nodes_where(&unmounts)),
+            ("an address is taken away", nodes_where(&loses_address)),
+        ] {
+            if !nodes.is_empty() {
+                dangers.push(Danger::OnNodes(
+                    format!("{what} on {}", nodeset::fold(&nodes)),
+                    nodes.into_iter().collect(),
+                ));
+            }
+        }
+        // The state goes along with `slurm.conf`. Until it has, the roster may be ahead of it.
+        let moves_state = changes.iter().any(|planned| planned.change.resource == StateMove::id(SLURMCTLD));
+        dangers.retain(|danger| {
+            !(moves_state && matches!(danger, Danger::Hazard(hazard) if hazard.is_state_move()))
+        });
+        let state_dir = plan::state_folder_in_use(
+            ledger.roster().filter(|_| !moves_state),
+            present.and_then(|conf| conf.as_ref().ok()),
+        )
+        .map(str::to_owned);
+        let under_state = |change: &Change| {
+            unmounts(change)
+                && state_dir.as_ref().is_some_and(|folder| is_mount_over(&change.resource, folder))
+        };
+        let loses_state =
+            nodes_where(&under_state).contains(head.as_str()) && !stops(SLURMCTLD).contains(head.as_str());
+        let controller_runs = controller.runs(SLURMCTLD);
+        let is_in_charge = |name: &NodeName| {
+            !controller_runs && scene.facts.get(name).is_some_and(|facts| facts.runs(SLURMCTLD))
+        };
+        Self {
+            loses_state,
+            dangers,
+            controller_runs,
+            deputy: scene.cluster.standby().map(|node| node.name.clone()).filter(is_in_charge),
+            start: scene.controller_start(state_dir.as_deref(), moves_state),
+            state_dir,
+            consent: scene.consent,
+        }
+    }
+
+    /// For nodes whose own `slurm.conf` changes while the controller's may not.
+    pub fn mind_own_conf(&mut self, nodes: &[&NodeName], (before, after): (&Bytes, &Bytes), facts: &Facts) {
+        let (Some(before), Some(after), Some(version)) = (parse(before), parse(after), slurm_of(facts))
+        else {
+            return;
+        };
+        let names: HashSet<_> = nodes.iter().map(|node| node.to_string()).collect();
+        let found = hazards(&before, &after, version).into_iter();
+        self.dangers.extend(found.map(|hazard| Danger::HazardOn(hazard, names.clone())));
+    }
+
+    /// For a change that no job on these nodes survives.
+    pub fn mind_running_jobs<'a>(&mut self, clause: &str, nodes: impl Iterator<Item = &'a NodeName>) {
+        let names: HashSet<_> = nodes.map(ToString::to_string).collect();
+        self.dangers.extend((!names.is_empty()).then(|| Danger::OnNodes(clause.to_owned(), names)));
+    }
+
+    pub fn starts_controller(&self) -> bool {
+        self.start.is_some()
+    }
+
+    /// Just before slurmctld starts, when its folder is as it will find it.
+    pub fn last_look(&self, connection: &Connection) -> Result<Option<Refusal>, Error> {
+        self.start.as_ref().map_or(Ok(None), |(start, _)| start.refusal(connection))
+    }
+
+    /// The same, for a start with the files from before the run.
+    pub fn look_back(&self, connection: &Connection) -> Result<Option<Refusal>, Error> {
+        let Some((start, _)) = &self.start else { return Ok(None) };
+        ControllerStart { to: start.from.clone(), ..start.clone() }.refusal(connection)
+    }
+
+    /// For a run whose plan has checked that the new state folder holds a copy of the state.
+    pub fn allowing_copied_state(mut self) -> Self {
+        self.dangers.retain(|danger| !matches!(danger, Danger::Hazard(hazard) if hazard.is_state_move()));
+        self
+    }
+
+    pub fn refusals(&self, connection: &Connection) -> Result<Vec<Refusal>, Error> {
+        let is_held = self.controller_runs || self.deputy.is_some();
+        let of_start = match &self.start {
+            Some((start, StateFolder::Ready)) => start.refusal(connection)?,
+            Some((start, StateFolder::Unmade)) if !is_held => start.forgotten_jobs(connection)?,
+            _ => None,
+        };
+        Ok(of_start.into_iter().chain(self.of_changes(connection)?).collect())
+    }
+
+    fn of_changes(&self, connection: &Connection) -> Result<Vec<Refusal>, Error> {
+        if let Some(folder) = self.state_dir.as_ref().filter(|_| self.loses_state && self.controller_runs) {
+            let cause = format!("the share that holds Slurm's state in {folder} would be unmounted");
+            return Ok(vec![Refusal::new(
+                cause,
+                "keep that share, or move the state with `state_dir` first",
+            )]);
+        }
+        let Some(first) = self.dangers.first() else { return Ok(Vec::new()) };
+        let mut jobs = match self.queue(connection)? {
+            Ok(jobs) => jobs,
+            Err(_) if self.consent.assume_no_jobs => Vec::new(),
+            Err(why) => {
+                let cause = format!(
+                    "{}, and the queue cannot be read to see whether that kills jobs: {why}",
+                    first.clause()
+                );
+                return Ok(vec![Refusal::new(cause, "start slurmctld, or pass --assume-no-jobs")]);
+            }
+        };
+        jobs.sort_by_cached_key(|job| (job.id.len(), job.id.clone()));
+        let refusal = |danger: &Danger| {
+            let victims: Vec<_> = jobs.extract_if(.., |job| danger.hits(job)).collect();
+            let named = victims
+                .iter()
+                .map(|job| format!("job {} ({}, {})", job.id, job.user, job.state.to_lowercase()));
+            let cause = format!("{}, which would kill {}", danger.clause(), listed(named));
+            let remedy = if let Danger::Hazard(hazard) = danger { hazard.remedy() } else { None };
+            let remedy = remedy.map(|remedy| format!(", or {remedy}")).unwrap_or_default();
+            let next = format!(
+                "wait for those jobs (`beowright node drain` keeps new ones off a node), cancel them{remedy}"
+            );
+            (!victims.is_empty()).then(|| Refusal::new(cause, next))
+        };
+        Ok(self.dangers.iter().filter_map(refusal).collect())
+    }
+
+    pub fn queue(&self, connection: &Connection) -> Result<Result<Vec<Job>, String>, Error> {
+        if self.controller_runs {
+            return registration::jobs(connection);
+        }
+        if let Some(deputy) = &self.deputy {
+            return Ok(match connection.fleet.call(deputy, Exec::new(queue::COMMAND, 60)) {
+                Ok(output) if output.succeeded() => {
+                    queue::parse(&output.stdout).map_err(|error| error.to_string())
+                }
+                Ok(output) => Err(output.complaint()),
+                Err(fault) => Err(fault.to_string()),
+            });
+        }
+        let Some(folder) = &self.state_dir else { return Ok(Ok(Vec::new())) };
+        let [_, saved] = survey::state_files(folder);
+        Ok(match connection.ask_controller(survey::state_look([folder.as_str()]))?.get(&saved) {
+            PathInfo::Missing | PathInfo::File { size: ..EMPTY_QUEUE_BYTES, .. } => Ok(Vec::new()),
+            _ => Err(format!("slurmctld is not running, and {saved} holds jobs")),
+        })
+    }
+}
+
+/// Has Slurm's own parser read the new file, before any daemon depends on it.
+pub fn trial(connection: &Connection, conf: &Bytes) -> Result<Option<Refusal>, Error> {
+    let env = vec![("SLURM_CONF".to_owned(), "/dev/stdin".to_owned())];
+    let exec = Exec { env, stdin: conf.clone(), ..Exec::new(["scontrol", "show", "aliases"], 60) };
+    // Without Slurm's client there is no verdict yet. It is asked again once the packages are in.
+    let Ok(output) = connection.fleet.call(&connection.controller, exec) else { return Ok(None) };
+    let cause = format!(
+        "Slurm refuses the new slurm.conf: {}",
+        output.complaint().replace("/dev/stdin", "slurm.conf")
+    );
+    Ok(output
+        .stderr
+        .contains("fatal:")
+        .then(|| Refusal::new(cause, "correct that option in the cluster file")))
+}

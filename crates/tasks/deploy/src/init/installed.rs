@@ -1,0 +1,101 @@
+//! Reads the Slurm that machines have already.
+
+use fleet::{Fleet, Target};
+use import::{Companions, Draft, Error, SlurmFiles, SlurmMachine, SshSettings};
+use plan::services::slurm::{SLURMCTLD, SLURMD};
+use protocol::{
+    Facts, PathInfo, Sight,
+    wire::{Exec, Look, Survey},
+};
+use slurm::Conf;
+
+use super::{by_getent, machine};
+
+/// Debian's, its older one, and where a build from source usually has it.
+const FOLDERS: [&str; 4] = ["/etc/slurm", "/etc/slurm-llnl", "/usr/local/etc", "/opt/slurm/etc"];
+const FILES: [&str; 3] = ["slurm.conf", "cgroup.conf", "gres.conf"];
+
+pub fn survey() -> Survey {
+    let read = FOLDERS.iter().flat_map(|folder| FILES.map(|file| format!("{folder}/{file}"))).collect();
+    Survey { look: Look { stat: Vec::new(), read }, ..Survey::default() }
+}
+
+/// `None` where no machine has a `slurm.conf` that is in use.
+pub fn carry_over(
+    fleet: &Fleet,
+    answered: &[(&Target, Facts)],
+    ssh: &SshSettings,
+) -> Option<Result<Draft, Error>> {
+    let with_conf =
+        || answered.iter().filter_map(|(target, facts)| Some((*target, facts, slurm_conf(facts)?)));
+    let (target, facts, path) = (with_conf().find(|(_, facts, _)| facts.runs(SLURMCTLD)))
+        .or_else(|| with_conf().find(|(_, facts, path)| is_its_controller(facts, path)))
+        .or_else(|| with_conf().find(|(_, facts, _)| facts.runs(SLURMD)))?;
+    let run = |argv: &[&str]| Some(fleet.call(&target.name, Exec::new(argv, 30)).ok()?.stdout);
+    let text = facts.sight.content(&path)?.text();
+    let draft = || {
+        let version = run(&["scontrol", "--version"]).and_then(|printed| printed.parse().ok());
+        let files = SlurmFiles::read(&path, &text, version, &mut |path| read(fleet, target, facts, path))
+            .map_err(|error| on(target, error))?;
+        let visit = |(target, facts): &(&Target, Facts)| {
+            let own = slurm_conf(facts).unwrap_or_else(|| path.clone());
+            let files = Companions::beside(&own, &mut |path| read(fleet, target, facts, path));
+            Ok(SlurmMachine {
+                machine: machine(&target.host, facts),
+                files: files.map_err(|error| on(target, error))?,
+            })
+        };
+        let visited = answered.iter().map(visit).collect::<Result<Vec<_>, Error>>()?;
+        let mut draft = import::from_slurm_machines(&files, &visited, ssh, &by_getent(run))?;
+        let differs = |(_, facts, path): &(_, &Facts, String)| {
+            facts.sight.content(path).is_some_and(|own| own.text() != text)
+        };
+        let others = nodeset::fold(with_conf().filter(differs).map(|(target, ..)| &target.host));
+        if !others.is_empty() {
+            draft.note(&format!(
+                "slurm.conf on {others} differs from that on {}, which they will get",
+                target.host
+            ));
+        }
+        Ok(draft)
+    };
+    Some(draft())
+}
+
+fn slurm_conf(facts: &Facts) -> Option<String> {
+    FOLDERS
+        .iter()
+        .map(|folder| format!("{folder}/slurm.conf"))
+        .find(|path| facts.sight.content(path).is_some())
+}
+
+/// Slurm may only be stopped for now. A machine that has another cluster's file lying about is a fresh one.
+fn is_its_controller(facts: &Facts, path: &str) -> bool {
+    let parse = |text: &protocol::Bytes| Conf::parse(path, &text.text(), &mut |_| Ok(String::new())).ok();
+    let short = |host: &str| host.split('.').next().map(str::to_ascii_lowercase);
+    let conf = facts.sight.content(path).and_then(parse);
+    conf.is_some_and(|conf| {
+        conf.controllers()
+            .first()
+            .is_some_and(|&host| host == "localhost" || short(host) == short(&facts.hostname))
+    })
+}
+
+/// What the survey has not brought is an included file.
+fn read(fleet: &Fleet, target: &Target, facts: &Facts, path: &str) -> Result<Option<String>, String> {
+    let text = |sight: &Sight| match sight.get(path) {
+        PathInfo::Missing => Ok(None),
+        PathInfo::File { content: Some(content), .. } => Ok(Some(content.text().into_owned())),
+        PathInfo::Unknown(why) => Err(why.clone()),
+        PathInfo::Folder | PathInfo::File { .. } => Err("it cannot be read as a file".to_owned()),
+    };
+    if facts.sight.0.contains_key(path) {
+        return text(&facts.sight);
+    }
+    let look = Look { stat: Vec::new(), read: vec![path.to_owned()] };
+    text(&fleet.call(&target.name, look).map_err(|fault| fault.to_string())?)
+}
+
+fn on(target: &Target, error: Error) -> Error {
+    Error::Input(format!("{}: {error}", target.host))
+}

@@ -1,0 +1,82 @@
+//! A new munge key. Nodes take it up one by one, and meanwhile they do not believe each other, so no job may run.
+
+use std::collections::HashMap;
+
+use connection::{Connection, Error, Plan, ledger};
+use nodeset::NodeName;
+use plan::{
+    Refusal,
+    services::munge::{KEY, is_key},
+};
+use protocol::{
+    Bytes,
+    wire::{Look, PreviewRevert},
+};
+use spec::Cluster;
+
+use crate::{Task, guard::Guard, inspect::Findings};
+
+const CLAUSE: &str = "the munge key changes";
+
+/// The key that the controller shares with its nodes is to go. Repairing one node's key is no such change.
+pub fn is_planned(cluster: &Cluster, found: &Findings) -> bool {
+    let key_of = |name: &NodeName| found.facts.get(name).and_then(|facts| facts.sight.content(KEY));
+    let head = &cluster.controller().name;
+    let Some(present) = key_of(head).filter(|present| **present != found.site.munge_key) else {
+        return false;
+    };
+    let is_elsewhere = |key| found.facts.keys().any(|name| name != head && key_of(name) == Some(key));
+    is_elsewhere(present) || !is_elsewhere(&found.site.munge_key)
+}
+
+pub fn guard_apply(task: &Task, found: &Findings, guard: &mut Guard) -> Option<Refusal> {
+    if !is_planned(task.cluster, found) {
+        return None;
+    }
+    let nodes = task.cluster.nodes.iter().map(|node| &node.name);
+    guard.mind_running_jobs(CLAUSE, nodes.clone());
+    let behind: Vec<_> = nodes.filter(|name| !task.selection.has(name.as_str())).collect();
+    let cause = format!("-w would leave {} with a different munge key", nodeset::fold(&behind));
+    (!behind.is_empty()).then(|| Refusal::new(cause, "apply without -w"))
+}
+
+/// The keys that an undo would put back.
+pub struct Restored(HashMap<NodeName, Bytes>);
+
+impl Restored {
+    pub fn foresee(connection: &mut Connection, undone: &str, plan: &Plan) -> Self {
+        let nodes = || {
+            plan.changes
+                .iter()
+                .filter(|planned| is_key(&planned.change.resource))
+                .map(|planned| &planned.node)
+        };
+        let look = Look { stat: Vec::new(), read: vec![KEY.to_owned()] };
+        let present: HashMap<_, _> =
+            connection.ask_each(nodes().map(|node| (node.clone(), look.clone()))).into_iter().collect();
+        let peek = PreviewRevert { undone: undone.to_owned(), then: Vec::new(), peek: look.read };
+        let previews = connection.ask_each(nodes().map(|node| (node.clone(), peek.clone())));
+        let differing = previews.into_iter().filter_map(|(node, mut outcome)| {
+            let key = outcome.peeked.remove(KEY)?;
+            (*present.get(&node)?.content(KEY)? != key).then_some((node, key))
+        });
+        Self(differing.collect())
+    }
+
+    pub fn guard(&self, cluster: &Cluster, guard: &mut Guard) {
+        let hits_all = self.0.contains_key(&cluster.controller().name);
+        let nodes = cluster.nodes.iter().map(|node| &node.name);
+        guard.mind_running_jobs(CLAUSE, nodes.filter(|name| hits_all || self.0.contains_key(*name)));
+    }
+
+    /// Where the whole cluster goes back to one key, the next apply must not change it again.
+    pub fn keep(&self, connection: &Connection, cluster: &Cluster) -> Result<(), Error> {
+        let Some(key) = self.0.get(&connection.controller) else { return Ok(()) };
+        if self.0.values().filter(|own| *own == key).count() < cluster.nodes.len().min(2)
+            || !plan::is_usable_key(key)
+        {
+            return Ok(());
+        }
+        ledger::keep_munge_key(connection, Some(key))
+    }
+}

@@ -1,0 +1,56 @@
+//! `plan`, `apply`, `undo`, `render` and `init`: the order of their steps, and the guard before them.
+
+mod apply;
+pub mod culprits;
+mod daemons;
+mod departure;
+mod devices;
+mod guard;
+mod init;
+mod inspect;
+mod key_change;
+mod leavers;
+mod network;
+mod ofed;
+mod packages;
+mod programs;
+pub mod proof;
+mod recovery;
+mod render;
+mod saved_state;
+mod shares;
+mod stages;
+mod subnet;
+mod undo;
+mod vault;
+
+pub use apply::apply;
+use connection::Selection;
+pub use init::{from_machines, resolver};
+pub use inspect::plan;
+pub use render::{Rendered, render, render_assumed};
+pub use undo::undo;
+
+/// What `plan`, `apply` and `undo` work on.
+pub struct Task<'a> {
+    pub cluster: &'a spec::Cluster,
+    /// The cluster file as written. The controller keeps the last one applied.
+    pub text: &'a str,
+    pub selection: &'a Selection,
+    pub consent: Consent,
+    /// Gives the cluster a new munge key.
+    pub new_munge_key: bool,
+    /// An ibsim's socket, to ask for subnet managers in place of the nodes' fabric.
+    pub simulator: Option<&'a str>,
+}
+
+/// What the admin has agreed to beyond the plan.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Consent {
+    /// Takes the queue for empty where it cannot be asked for.
+    pub assume_no_jobs: bool,
+    /// Starts slurmctld although it kills running jobs that its saved state lacks.
+    pub abandon_jobs: bool,
+    /// Ends the jobs and processes of removed users.
+    pub evict: bool,
+}

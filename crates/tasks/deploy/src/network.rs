@@ -1,0 +1,111 @@
+//! Network changes, which each node takes back by itself unless a new connection confirms them.
+
+use std::{
+    collections::{HashMap, HashSet},
+    thread,
+    time::{Duration, Instant},
+};
+
+use connection::{Connection, Error, NodeFailure, Report};
+use fleet::Fault;
+use nodeset::NodeName;
+use plan::Member;
+use protocol::wire::{Confirm, Put, Trial, TrialWork, Verdict};
+use spec::Cluster;
+
+use crate::stages::take_outcomes;
+
+const RESOURCE: &str = "network";
+/// A manager may take this long to make a change, and as long again to take it back.
+const MANAGER_SECONDS: u64 = 45;
+
+/// All nodes change at once, since they may be moving to another subnet together with the jump node.
+pub fn on_trial(
+    connection: &mut Connection,
+    cluster: &Cluster,
+    verb: &str,
+    work: Vec<(NodeName, TrialWork)>,
+    report: &mut Report,
+) -> Result<(), Error> {
+    if work.is_empty() {
+        return Ok(());
+    }
+    let token = getrandom::u64().unwrap_or_else(|_| std::process::id().into());
+    // Each of two ways to the jump node, and of two to the node, may have to time out.
+    let seconds = 4 * connection.access.timeout.as_secs() + 10 + work.len() as u64 / 2;
+    connection.progress(&format!("addresses; a node that loses SSH goes back by itself after {seconds} s"));
+    let locked: Vec<_> =
+        connection.nodes().into_iter().filter(|node| connection.holds_lock_of(node)).collect();
+    let (jump, others): (Vec<_>, Vec<_>) =
+        work.into_iter().partition(|(node, _)| Some(node) == cluster.ssh.jump.as_ref());
+    let (cuts_all, mut ordered) = (!jump.is_empty(), Vec::new());
+    for group in [others, jump] {
+        let orders = group.into_iter().map(|(node, work)| (node, Trial { token, seconds, work }));
+        ordered.extend(connection.ask_each(orders).into_iter().map(|(node, ())| node));
+    }
+    let limit = Duration::from_secs(seconds + 2 * MANAGER_SECONDS);
+    await_verdicts(connection, ordered.clone(), token, limit, report)?;
+    if cuts_all {
+        let ordered: HashSet<_> = ordered.iter().collect();
+        let bystanders: Vec<_> =
+            connection.nodes().into_iter().filter(|node| !ordered.contains(node)).collect();
+        for (node, fault) in connection.redial(&bystanders)? {
+            connection.drop_for(&node, fault);
+        }
+    }
+    connection.need_controller()?;
+    connection.lock(verb, locked)
+}
+
+fn await_verdicts(
+    connection: &mut Connection,
+    mut open: Vec<NodeName>,
+    token: u64,
+    limit: Duration,
+    report: &mut Report,
+) -> Result<(), Error> {
+    let began = Instant::now();
+    let mut silent = HashMap::new();
+    while !open.is_empty() && began.elapsed() < limit {
+        thread::sleep(Duration::from_secs(1));
+        silent = connection.redial(&open)?.into_iter().collect();
+        let verdicts = connection.fleet.call_each(open.drain(..).map(|node| (node, Confirm { token })));
+        let mut kept = Vec::new();
+        for (node, verdict) in verdicts {
+            match verdict {
+                Ok(Verdict::Kept(outcome)) => kept.push((node, outcome)),
+                Ok(Verdict::Reverted(why)) => {
+                    let _ = connection.fleet.call(&node, forget_revert());
+                    let next = "check its `interface`, address, `mtu` and `gateway`, and that this machine can reach that address";
+                    let message = format!("it took the change back by itself: {why}\n  next: {next}");
+                    connection.drop_out(NodeFailure::new(&node, RESOURCE, message));
+                }
+                Ok(Verdict::Pending) | Err(_) => open.push(node),
+            }
+        }
+        take_outcomes(connection, kept, report);
+    }
+    for node in open {
+        let fault = silent.remove(&node).unwrap_or(Fault::NotConnected);
+        let message = format!("it has not answered since the change, which it takes back by itself; {fault}");
+        connection.unreachable.push(node.clone());
+        connection.drop_out(NodeFailure::new(&node, RESOURCE, message));
+    }
+    Ok(())
+}
+
+/// From now on it is looked for at its new address, and known there. Returns a warning if it cannot be.
+pub fn note_arrival(connection: &Connection, cluster: &Cluster, member: &mut Member) -> Option<String> {
+    member.former = None;
+    // A gateway is reached on its uplink, and its inner address may be any router's on another day.
+    let mut gateways = cluster.networks.iter().filter_map(|network| network.gateway.as_ref());
+    let is_gateway = member.ssh_host.is_some() && gateways.any(|gateway| gateway.address == member.address);
+    let key = member.host_key.as_ref().filter(|_| !is_gateway)?;
+    let error = connection.fleet.remember_key(&member.address.to_string(), key).err()?;
+    Some(format!("cannot add {} to your known_hosts: {error}", member.address))
+}
+
+/// For a node whose revert has been reported.
+pub fn forget_revert() -> Put {
+    Put { name: Trial::REVERTED.to_owned(), content: None }
+}

@@ -1,0 +1,88 @@
+//! What an undo will leave unlike, which is said before it asks.
+
+use std::collections::{HashMap, HashSet};
+
+use connection::{Folded, folded_lines};
+use nodeset::NodeName;
+use protocol::{Action, Bytes, Change};
+
+const RESOURCES_NAMED: usize = 5;
+
+/// Slurm needs one `slurm.conf` everywhere. An empty one stands for none, as on a node that has left.
+pub fn differing_confs(head: &NodeName, confs: &HashMap<NodeName, Bytes>) -> Option<String> {
+    let wanted = confs.get(head).filter(|conf| !conf.is_empty());
+    let differs = |(_, conf): &(&NodeName, &Bytes)| !conf.is_empty() && Some(*conf) != wanted;
+    let others: Vec<_> = confs.iter().filter(differs).map(|(node, _)| node).collect();
+    (!others.is_empty()).then(|| {
+        format!(
+            "this undo leaves {} with a different slurm.conf than {head}, and Slurm needs the same on all nodes\n  \
+             next: `beowright apply` afterwards, with the file that you want",
+            nodeset::fold(others)
+        )
+    })
+}
+
+/// The changes that the controller has on record and a node's journal does not.
+pub fn lost_steps(made: &[Folded<Change>], journalled: &HashMap<NodeName, HashSet<String>>) -> Vec<String> {
+    let mut lost = HashMap::<&NodeName, Vec<&str>>::new();
+    // A restart leaves nothing to take back.
+    for Folded { nodes, what } in
+        made.iter().filter(|made| !matches!(made.what.action, Action::Restart | Action::Reload))
+    {
+        for name in nodeset::expand(nodes).unwrap_or_default() {
+            if let Some((node, _)) =
+                journalled.get_key_value(name.as_str()).filter(|(_, ids)| !ids.contains(&what.resource))
+            {
+                lost.entry(node).or_default().push(&what.resource);
+            }
+        }
+    }
+    let tell = |(node, ids): (&NodeName, Vec<&str>)| {
+        let rest = ids.len().saturating_sub(RESOURCES_NAMED);
+        let rest = if rest > 0 { format!(" and {rest} more") } else { String::new() };
+        let named = ids[..ids.len().min(RESOURCES_NAMED)].join(", ");
+        (
+            node.clone(),
+            format!(
+                "its journal of this run lacks a step, as when it is cut short, so this stays as it is: {named}{rest}"
+            ),
+        )
+    };
+    let mut lines: Vec<_> = lost.into_iter().map(tell).collect();
+    lines.sort();
+    folded_lines(&lines).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn node(name: &str) -> NodeName {
+        name.parse().unwrap()
+    }
+
+    #[test]
+    fn a_node_that_leaves_is_not_unlike_the_others() {
+        let confs =
+            |texts: [&str; 3]| ["a", "b", "c"].map(node).into_iter().zip(texts.map(Bytes::from)).collect();
+        assert_eq!(differing_confs(&node("a"), &confs(["x", "x", ""])), None);
+        assert!(differing_confs(&node("a"), &confs(["x", "y", ""])).unwrap().contains("leaves b with"));
+        assert!(differing_confs(&node("a"), &confs(["", "y", "y"])).unwrap().contains("leaves b,c with"));
+    }
+
+    #[test]
+    fn a_step_that_one_journal_lacks_is_named() {
+        let made = |resource: &str, action| Folded {
+            nodes: "a,b,off".into(),
+            what: Change { resource: resource.into(), action, diff: "".into() },
+        };
+        let made = [made("file /x", Action::Update), made("service y", Action::Restart)];
+        let journalled = [(node("a"), ["file /x".to_owned()].into()), (node("b"), HashSet::new())].into();
+        assert_eq!(
+            lost_steps(&made, &journalled),
+            [
+                "b: its journal of this run lacks a step, as when it is cut short, so this stays as it is: file /x"
+            ]
+        );
+    }
+}

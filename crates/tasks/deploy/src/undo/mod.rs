@@ -1,0 +1,332 @@
+//! Takes back the newest apply, from each node's own journal.
+
+mod gaps;
+
+use std::collections::{HashMap, HashSet};
+
+use connection::{
+    Access, Connection, Error, NodeChange, NodeFailure, Outcome, Plan, Report, Undone, all_failures,
+    folded_lines,
+    ledger::{self, Ledger, Record, Run, no_such_run},
+    member_target, registration, target,
+};
+use fleet::Target;
+use nodeset::NodeName;
+use plan::{
+    Member, NodePlan, RELEASES, Release, Stage,
+    services::{
+        shares::{is_export, is_mount},
+        slurm::{SLURMCTLD, SLURMD},
+    },
+    survey,
+};
+use protocol::{
+    Action, Bytes, Resource,
+    wire::{PreviewRevert, Revert, Trial, TrialWork},
+};
+use spec::Cluster;
+
+use crate::{
+    Task,
+    daemons::{self, LogFiles},
+    departure::Departure,
+    guard::{self, Guard, Scene},
+    inspect::survey_nodes,
+    key_change, leavers, network,
+    programs::{Confs, Programs},
+    recovery::conf_of,
+    stages::{refused, restarts_slurm, run_stage, stage_call, take_outcomes},
+    vault,
+};
+
+/// The position of the run to take back. One that is partly undone may be passed, since a dead node never answers.
+fn choose(ledger: &Ledger, asked: Option<&str>) -> Result<Option<usize>, Error> {
+    let stands = |run: &Run| run.undoes.is_none() && run.undone != Undone::Yes;
+    let Some(id) = asked else { return Ok(ledger.runs.iter().rposition(stands)) };
+    let position = ledger.runs.iter().position(|run| run.id == id).ok_or_else(|| no_such_run(id))?;
+    if !stands(&ledger.runs[position]) {
+        return Err(Error::Usage(format!(
+            "run {id} is an undo, or is undone already\n  next: `beowright apply` makes changes again"
+        )));
+    }
+    match ledger.runs[position + 1..].iter().rfind(|run| stands(run) && run.undone == Undone::No) {
+        Some(later) => Err(Error::Usage(format!(
+            "run {} came after {id} and builds on it\n  next: undo that one first",
+            later.id
+        ))),
+        None => Ok(Some(position)),
+    }
+}
+
+pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report, Error> {
+    let mut connection = Connection::to_controller(task.cluster, access)?;
+    connection.lock("undo", [])?;
+    let mut ledger = Ledger::load(&connection)?;
+    let Some(position) = choose(&ledger, asked)? else {
+        return Ok(Report { warnings: vec!["there is no run left to undo".to_owned()], ..Report::default() });
+    };
+    let undone = ledger.runs[position].clone();
+    let Record { before, members, detail, .. } = Record::load(&connection, &undone.id)?;
+    // The file knows best how to reach a node today.
+    let current: HashMap<_, _> = task.cluster.nodes.iter().map(|node| (&node.name, node)).collect();
+    let targets =
+        members.iter().map(|member| match current.get(&member.name).map(|node| target(task.cluster, node)) {
+            // The run may have moved it, and the file may have either address by now.
+            Some(Target { elsewhere: None, name, host }) => {
+                let other = [member.address]
+                    .into_iter()
+                    .chain(member.former)
+                    .find(|address| address.to_string() != host);
+                Target { name, host, elsewhere: other }
+            }
+            Some(target) => target,
+            None => member_target(member),
+        });
+    connection.reach(&targets.collect::<Vec<_>>())?;
+    let nodes: Vec<_> = members.iter().map(|member| member.name.clone()).collect();
+    connection.lock("undo", nodes.iter().cloned())?;
+
+    let refreshment = NodePlan::refreshment();
+    let Foreseen { mut plan, mut guard, rewired, journalled, odd_conf } =
+        preview(&mut connection, task, &ledger, &undone, &nodes, &refreshment)?;
+    let keys = key_change::Restored::foresee(&mut connection, &undone.id, &plan);
+    keys.guard(task.cluster, &mut guard);
+    let gaps: Vec<_> = gaps::lost_steps(&detail.changes, &journalled).into_iter().chain(odd_conf).collect();
+    plan.warnings.extend(gaps.iter().cloned());
+    // An undo that was cut off has not shown that the run cannot be taken back whole.
+    let has_failed_before = (ledger.runs.iter())
+        .any(|run| run.undoes.as_ref() == Some(&undone.id) && run.outcome == Outcome::Failed);
+    let departure = Departure::of_undo(task, &ledger, before.as_ref(), &plan.changes);
+    departure.announce(&connection, &guard, &mut plan)?;
+    refused(&connection, &plan.refusals)?;
+    refused(&connection, &guard.refusals(&connection)?)?;
+    if !plan.changes.is_empty() {
+        access.console.confirm(&plan)?;
+        refused(&connection, &guard.refusals(&connection)?)?;
+    }
+
+    let run = Run { nodes: undone.nodes.clone(), ..Run::begin(&access.admin, Some(undone.id.clone())) };
+    let mut report = Report { run: Some(run.id.clone()), warnings: gaps, ..Report::default() };
+    departure.begin(&mut connection, &mut report)?;
+    let record = Record { before: ledger.applied.clone(), members, ..Record::default() };
+    record.save(&connection, &run.id)?;
+    // Until every node has answered, a node that the run added is one that still has to be cleaned.
+    ledger.leaving.extend(record.members.iter().cloned());
+    (ledger.applied, ledger.shares_checked) = (before, false);
+    ledger.runs[position].undone = Undone::Partly;
+    ledger.runs.push(run.clone());
+    ledger.save(&connection)?;
+
+    let mut carry_out = || {
+        connection.progress(&format!("taking back run {}", undone.id));
+        if guard.controller_runs && restarts_slurm(&plan) {
+            registration::close_doors(&connection, |_| false)?;
+        }
+        vault::give_back(&mut connection, &nodes)?;
+        keys.keep(&connection, task.cluster)?;
+        let revert = Revert { run: run.id.clone(), undone: undone.id.clone() };
+        for wave in waves(task.cluster, &plan, &nodes) {
+            let outcomes = connection.ask_each(wave.into_iter().map(|node| (node.clone(), revert.clone())));
+            take_outcomes(&mut connection, outcomes, &mut report);
+        }
+        let mut is_restored = connection.failures.is_empty();
+        let logs = LogFiles::default();
+        let restarted = Stage::ALL.into_iter().try_for_each(|stage| {
+            if stage == Stage::Controller {
+                refused(&connection, guard.last_look(&connection)?.as_slice())?;
+            }
+            let call = stage_call(&run.id, stage, &refreshment, &[]);
+            let calls = nodes.iter().filter_map(|node| Some((node.clone(), call.clone()?))).collect();
+            run_stage(&mut connection, stage, calls, &mut report)?;
+            if stage == Stage::Controller && guard.starts_controller() {
+                daemons::await_controller(&mut connection, &logs, &report)?;
+            }
+            Ok(())
+        });
+        daemons::notice_deaths(&mut connection, &logs, &report);
+        let restarts = |made: &NodeChange| {
+            made.change.action == Action::Restart && made.change.resource == Resource::service_id(SLURMCTLD)
+        };
+        if restarted.is_ok() && task.cluster.standby().is_some() && report.changes.iter().any(restarts) {
+            registration::save_partitions(&connection)?;
+        }
+        departure.finish(&mut connection, &mut report)?;
+        leavers::after_undo(&mut connection, &record.members, &mut ledger, &mut report)?;
+        let failed = connection.failures.len();
+        let revert = Revert { undone: Trial::journal_of(&undone.id), ..revert };
+        restore_networks(&mut connection, task.cluster, &record.members, &rewired, revert, &mut report)?;
+        is_restored &= connection.failures.len() == failed;
+        // Repeating an undo that failed must not take back the run before. But a restored file
+        // may be one that no daemon starts with, so a second try ends the matter.
+        if is_restored && (connection.failures.is_empty() && restarted.is_ok() || has_failed_before) {
+            ledger.runs[position].undone = Undone::Yes;
+            ledger.leaving.clear();
+            if ledger.applied.is_none() {
+                ledger::keep_munge_key(&connection, None)?;
+                vault::discard(&connection)?;
+            }
+        }
+        restarted.and_then(|()| await_workers(&mut connection, &mut report))
+    };
+    let error = carry_out().err();
+    report.failures = all_failures(&connection, error)?;
+    if let Err(error) = ledger.close_run(&connection, record, &report.changes, &report.failures) {
+        report.failures = all_failures(&connection, Some(error))?;
+    }
+    Ok(report)
+}
+
+/// The jump node may lose its way to the others, so it goes last, unless they all go back to another subnet.
+fn restore_networks(
+    connection: &mut Connection,
+    cluster: &Cluster,
+    members: &[Member],
+    rewired: &HashSet<NodeName>,
+    revert: Revert,
+    report: &mut Report,
+) -> Result<(), Error> {
+    let jump = members
+        .iter()
+        .find(|member| Some(&member.name) == cluster.ssh.jump.as_ref() && member.former.is_none());
+    let trials = rewired.iter().map(|node| (node.clone(), TrialWork::Revert(revert.clone())));
+    let (last, first): (Vec<_>, Vec<_>) =
+        trials.partition(|(node, _)| jump.is_some_and(|jump| jump.name == *node));
+    network::on_trial(connection, cluster, "undo", first, report)?;
+    // The next try needs it to reach those that have failed.
+    if !connection.failures.is_empty() {
+        return Ok(());
+    }
+    let done: HashSet<_> =
+        connection.nodes().into_iter().filter(|node| last.iter().all(|(jump, _)| jump != node)).collect();
+    network::on_trial(connection, cluster, "undo", last, report)?;
+    connection.excuse(|node| done.contains(node));
+    Ok(())
+}
+
+/// File servers, the gateway and the master subnet manager go last, since the others need them until they
+/// are done. Where a share or its client comes back, they go first.
+fn waves<'a>(cluster: &Cluster, plan: &Plan, nodes: &'a [NodeName]) -> [Vec<&'a NodeName>; 2] {
+    let gateways = cluster.networks.iter().filter_map(|network| Some(network.nat()?.node));
+    let exports = || plan.changes.iter().filter(|planned| is_export(&planned.change.resource));
+    let providers: HashSet<_> = exports()
+        .map(|planned| &planned.node)
+        .chain(gateways.map(|position| &cluster.nodes[position].name))
+        .chain(cluster.subnet_managers().take(1).map(|node| &node.name))
+        .collect();
+    let (providers, others) = nodes.iter().partition(|node| providers.contains(node));
+    let mounts =
+        |planned: &NodeChange| planned.change.action == Action::Start && is_mount(&planned.change.resource);
+    if exports().any(|planned| planned.change.action == Action::Create) || plan.changes.iter().any(mounts) {
+        [providers, others]
+    } else {
+        [others, providers]
+    }
+}
+
+/// How things were may have been broken, so a node that stays away is no failure of the undo.
+fn await_workers(connection: &mut Connection, report: &mut Report) -> Result<(), Error> {
+    let slurmd = Resource::service_id(SLURMD);
+    let restarted = report
+        .changes
+        .iter()
+        .filter(|made| made.change.resource == slurmd && made.change.action == Action::Restart);
+    let restarted: Vec<_> = restarted.map(|made| made.node.clone()).collect();
+    let known = connection.failures.len();
+    if !restarted.is_empty() {
+        registration::wait(connection, restarted, &Default::default(), report)?;
+    }
+    let absent: Vec<_> =
+        connection.failures.drain(known..).map(|failed| (failed.node, failed.failure.message)).collect();
+    report.warnings.extend(folded_lines(&absent));
+    Ok(())
+}
+
+struct Foreseen {
+    plan: Plan,
+    guard: Guard,
+    /// The nodes whose network goes back.
+    rewired: HashSet<NodeName>,
+    /// The resources that each node's journal has a step for.
+    journalled: HashMap<NodeName, HashSet<String>>,
+    /// Which nodes would be left with another `slurm.conf`.
+    odd_conf: Option<String>,
+}
+
+fn preview(
+    connection: &mut Connection,
+    task: &Task,
+    ledger: &Ledger,
+    undone: &Run,
+    nodes: &[NodeName],
+    refreshment: &NodePlan,
+) -> Result<Foreseen, Error> {
+    let peek: Vec<_> = RELEASES.iter().map(Release::slurm_conf).collect();
+    let call = PreviewRevert { undone: undone.id.clone(), then: refreshment.items(), peek };
+    let mut plan = Plan { last_run: Some(undone.clone()), ..Plan::default() };
+    let (mut restored, mut kept) = (HashMap::new(), Vec::new());
+    let mut journalled = HashMap::<_, HashSet<_>>::new();
+    for (node, outcome) in connection.ask_each(nodes.iter().map(|node| (node.clone(), call.clone()))) {
+        plan.add_changes(&node, &outcome.changes);
+        restored.extend(outcome.peeked.into_values().map(|conf| (node.clone(), conf)));
+        kept.extend(outcome.kept.into_iter().map(|text| (node.clone(), text)));
+        journalled.insert(node.clone(), outcome.journalled.into_iter().collect());
+        if let Some(failure) = outcome.failure {
+            connection.drop_out(NodeFailure { node, failure });
+        }
+    }
+    let network = PreviewRevert { undone: Trial::journal_of(&undone.id), then: Vec::new(), peek: Vec::new() };
+    let mut rewired = HashSet::new();
+    let outcomes = connection.ask_each(nodes.iter().map(|node| (node.clone(), network.clone())));
+    for (node, outcome) in outcomes.into_iter().filter(|(_, outcome)| !outcome.journalled.is_empty()) {
+        plan.add_changes(&node, &outcome.changes);
+        journalled.entry(node.clone()).or_default().extend(outcome.journalled);
+        rewired.extend((!outcome.changes.is_empty()).then_some(node));
+    }
+    plan.put_removals_first();
+
+    // The nodes that the run left alone matter only to Slurm, and one that is off is no failure.
+    let head = connection.controller.clone();
+    let involved: HashSet<_> = nodes.iter().chain([&head]).cloned().collect();
+    let bears_on_all = !restored.is_empty() || restarts_slurm(&plan);
+    let others = task.cluster.nodes.iter().filter(|node| bears_on_all && !involved.contains(&node.name));
+    let others: Vec<_> = others.map(|node| target(task.cluster, node)).collect();
+    connection.reach(&others)?;
+    let names = involved.iter().cloned().chain(others.into_iter().map(|target| target.name));
+    let facts = survey_nodes(connection, names, &survey::survey(task.cluster, ledger.roster()));
+    connection.excuse(|node| !involved.contains(node));
+    connection.need_controller()?;
+    (plan.warnings, plan.failures) = (folded_lines(&kept).collect(), connection.failures.clone());
+
+    let present = guard::present_conf(connection, &facts[&head]);
+    if let Some((release, next)) = Release::of(&facts[&head].os).zip(restored.values().next()) {
+        let touched = task.cluster.nodes.iter().filter(|node| restored.contains_key(&node.name));
+        let next = restored.get(&head).unwrap_or(next);
+        let confs = Confs { path: &release.slurm_conf(), next, present: present.as_ref() };
+        plan.refusals
+            .extend(Programs::new(task.cluster, touched, &confs, &plan.changes).refusals(connection));
+    }
+    let mut guard = Guard::new(&Scene {
+        cluster: task.cluster,
+        facts: &facts,
+        ledger,
+        present: present.as_ref(),
+        next_conf: restored.get(&head),
+        next_state_dir: None,
+        changes: &plan.changes,
+        consent: task.consent,
+    });
+    let conf_now = |node: &NodeName| facts.get(node).and_then(|facts| conf_of(facts));
+    let mut own_moves = HashMap::<_, (_, Vec<_>)>::new();
+    for (node, after) in restored.iter().filter(|(_, after)| Some(*after) != restored.get(&head)) {
+        if let Some(before) = conf_now(node) {
+            own_moves.entry((&**before, &**after)).or_insert(((before, after), Vec::new())).1.push(node);
+        }
+    }
+    for (confs, nodes) in own_moves.into_values() {
+        guard.mind_own_conf(&nodes, confs, &facts[&head]);
+    }
+    let after = |node: &NodeName| restored.get(node).or(conf_now(node)).cloned().unwrap_or_default();
+    let confs: HashMap<_, Bytes> = facts.keys().map(|node| (node.clone(), after(node))).collect();
+    let odd_conf = gaps::differing_confs(&head, &confs).filter(|_| !restored.is_empty());
+    Ok(Foreseen { plan, guard, rewired, journalled, odd_conf })
+}

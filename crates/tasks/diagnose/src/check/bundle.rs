@@ -1,0 +1,185 @@
+//! A check's evidence in a folder, to be judged again elsewhere.
+
+use std::{
+    fs,
+    io::{self, BufRead, BufReader, Read},
+    ops::Range,
+    path::{Path, PathBuf},
+};
+
+use checks::{Report, cluster::Evidence};
+use connection::Error;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::read::MultiGzDecoder;
+use protocol::{
+    stored::{self, Unreadable},
+    without_secrets,
+};
+use serde_json::Value;
+
+const VERSION: u32 = 1;
+const EVIDENCE: &str = "evidence.json";
+const REPORT: &str = "report.json";
+const MOST_BYTES: u64 = 4 << 30;
+const TAR_MARK: Range<usize> = 257..262;
+
+/// A folder that a bundle may be written to.
+pub struct Bundle(PathBuf);
+
+impl Bundle {
+    /// Comes before the check, so that a wrong path costs no time. An earlier bundle is replaced.
+    pub fn prepare(folder: &Path) -> Result<Self, Error> {
+        let refuse = |why: String| {
+            Error::Usage(format!(
+                "cannot put a bundle in {}: {why}\n  next: name a new or empty folder",
+                folder.display()
+            ))
+        };
+        fs::create_dir_all(folder).map_err(|error| refuse(error.to_string()))?;
+        if [EVIDENCE, REPORT].iter().any(|name| folder.join(name).exists()) && read_bundle(folder).is_err() {
+            return Err(refuse(format!("its {EVIDENCE} or {REPORT} is not of a bundle")));
+        }
+        Ok(Self(folder.to_owned()))
+    }
+
+    pub fn write(&self, evidence: &Evidence, report: &Report) -> Result<(), Error> {
+        let mut evidence = evidence.clone();
+        // What a user's job printed is theirs, and a site's script may hold a password.
+        evidence.job.iter_mut().for_each(|job| job.error_file = None);
+        let scripts = evidence.nodes.iter_mut().flat_map(|record| &mut record.expected.scripts);
+        scripts.for_each(|script| script.text.clear());
+        let report = if evidence.job.is_some() { &checks::cluster::judge(&evidence) } else { report };
+        for (name, value) in
+            [(EVIDENCE, serde_json::to_value(&evidence)), (REPORT, serde_json::to_value(report))]
+        {
+            let path = self.0.join(name);
+            let text = value.and_then(|value| stored::encode_readably(VERSION, &scrubbed(value)));
+            text.map_err(io::Error::from)
+                .and_then(|text| fs::write(&path, text))
+                .map_err(|error| Error::Failed(format!("cannot write {}: {error}", path.display())))?;
+        }
+        Ok(())
+    }
+}
+
+fn scrubbed(value: Value) -> Value {
+    match value {
+        Value::String(text) => without_queries(&without_secrets(&text)).into(),
+        Value::Array(items) => items.into_iter().map(scrubbed).collect(),
+        Value::Object(fields) => {
+            Value::Object(fields.into_iter().map(|(key, value)| (key, scrubbed(value))).collect())
+        }
+        other => other,
+    }
+}
+
+/// A URL's query may hold a key under any name.
+fn without_queries(text: &str) -> String {
+    let ends = |c: char| c.is_whitespace() || c == '"' || c == '\'';
+    let mut safe = String::with_capacity(text.len());
+    for word in text.split_inclusive(ends) {
+        let bare = word.trim_end_matches(ends);
+        let query = bare.find("://").and_then(|url| bare[url..].find('?').map(|mark| url + mark + 1));
+        match query.filter(|&start| start < bare.len()) {
+            Some(start) => safe.extend([&word[..start], "(removed)", &word[bare.len()..]]),
+            None => safe.push_str(word),
+        }
+    }
+    safe
+}
+
+/// From the folder, from its evidence file, or from standard input for `-`.
+pub fn read_bundle(place: &Path) -> Result<Evidence, Error> {
+    let path = if place.is_dir() { evidence_in(place) } else { place.to_owned() };
+    let refuse = |why: String| Error::Usage(format!("the bundle {} {why}", path.display()));
+    let next = "\n  next: name a folder that `beowright check --bundle` has written";
+    let json = read_json(&path).map_err(|error| refuse(format!("cannot be read: {error}{next}")))?;
+    if json.get(TAR_MARK) == Some(b"ustar") || json.starts_with(b"PK\x03\x04") {
+        return Err(refuse("is an archive\n  next: unpack it, and name the folder".to_owned()));
+    }
+    let evidence: Evidence = stored::decode(VERSION, &json).map_err(|error| match error {
+        Unreadable::Damaged(why) => refuse(format!(
+            "is damaged: {why}\n  next: copy it again, or save a new one with `check --bundle`"
+        )),
+        other => refuse(other.to_string()),
+    })?;
+    if evidence.nodes.is_empty() {
+        return Err(refuse(format!("holds no evidence{next}")));
+    }
+    Ok(evidence)
+}
+
+fn evidence_in(folder: &Path) -> PathBuf {
+    let (plain, packed) = (folder.join(EVIDENCE), folder.join(format!("{EVIDENCE}.gz")));
+    if !plain.exists() && packed.exists() { packed } else { plain }
+}
+
+/// As UTF-8, though it may be gzipped, or UTF-16 as Windows' shell saves it.
+fn read_json(path: &Path) -> io::Result<Vec<u8>> {
+    let too_large = || io::Error::other("it holds more than 4 GiB");
+    let source: Box<dyn Read> = if path == Path::new("-") {
+        Box::new(io::stdin())
+    } else if fs::metadata(path)?.len() > MOST_BYTES {
+        return Err(too_large());
+    } else {
+        Box::new(fs::File::open(path)?)
+    };
+    let mut source = BufReader::new(source);
+    let source: Box<dyn Read> = match source.fill_buf()? {
+        [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(source)),
+        // Such as /dev/zero, which would fill the memory.
+        [0, 0, ..] => return Err(io::Error::other("it holds no text")),
+        _ => Box::new(source),
+    };
+    let mut json = Vec::new();
+    DecodeReaderBytesBuilder::new()
+        .strip_bom(true)
+        .build(source)
+        .take(MOST_BYTES + 1)
+        .read_to_end(&mut json)?;
+    if json.len() as u64 > MOST_BYTES { Err(too_large()) } else { Ok(json) }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    const SAMPLE: &str = include_str!("../../../../decide/checks/tests/formats/bundle-1.json");
+
+    fn read(name: &str, bytes: &[u8]) -> Result<Evidence, String> {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join(name), bytes).unwrap();
+        read_bundle(folder.path()).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn a_bundle_opens_however_it_was_saved_or_sent() {
+        let plain = read(EVIDENCE, SAMPLE.as_bytes()).unwrap();
+        let marked = format!("\u{feff}{SAMPLE}");
+        let utf16: Vec<_> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        gzip.write_all(&utf16).unwrap();
+        assert_eq!(read(EVIDENCE, marked.as_bytes()).unwrap(), plain);
+        assert_eq!(read("evidence.json.gz", &gzip.finish().unwrap()).unwrap(), plain);
+    }
+
+    #[test]
+    fn a_urls_query_stays_out_of_a_bundle() {
+        for (text, safe) in [
+            ("Loc=https://me:pw@es/é?key=1&b=2 Next=1\n", "Loc=https://(removed)@es/é?(removed) Next=1\n"),
+            ("\"http://a/?k=1\" http://b?token=2", "\"http://a/?(removed)\" http://b?(removed)"),
+            ("why? http://a/b? a?b=c", "why? http://a/b? a?b=c"),
+        ] {
+            assert_eq!(scrubbed(Value::from(text)), Value::from(safe));
+        }
+    }
+
+    #[test]
+    fn a_fault_is_placed_at_its_line() {
+        let refusal =
+            read(EVIDENCE, b"{\n\"version\": 1,\n\"taken\": \"noon\",\n\"nodes\": []\n}").unwrap_err();
+        assert!(refusal.contains("\"noon\", expected i64 at line 3"), "{refusal}");
+    }
+}

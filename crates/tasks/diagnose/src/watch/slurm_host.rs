@@ -1,0 +1,80 @@
+//! Slurm's commands, on this machine or on a controller.
+
+use std::cell::RefCell;
+
+use jobs::{Period, ReadOptions};
+use protocol::wire::{Exec, Output};
+
+use super::{Lookout, in_words};
+use crate::{LiveJobs, health, job_history::local_environment};
+
+/// Slurm's commands try each controller for a while.
+const SECONDS: u64 = 40;
+const SECONDS_AT_THE_START: u64 = 5;
+
+pub enum SlurmHost {
+    Here,
+    /// Through the admin's login.
+    Controller(Box<Lookout>),
+}
+
+impl SlurmHost {
+    pub fn is_installed_here() -> bool {
+        agent::probe::is_in_path("scontrol", &local_environment())
+    }
+
+    /// While Slurm is silent, it may. The monitor waits for this before it listens, so the wait is short.
+    pub fn may_have_history_here() -> bool {
+        let is_out_of_reach = || LiveJobs::here().is_ok_and(|live| live.is_out_of_reach_here());
+        agent::probe::Pending::start(SECONDS_AT_THE_START, is_out_of_reach).wait() != Ok(true)
+    }
+
+    /// What the command prints, with times in seconds since 1970.
+    pub fn run(&mut self, argv: &[impl AsRef<str>]) -> Result<String, String> {
+        let mut exec = Exec::new(argv, SECONDS);
+        // The second keeps a job array's list of tasks whole.
+        let settings = [("SLURM_TIME_FORMAT", "%s"), ("SLURM_BITSTR_LEN", "0")];
+        exec.env.extend(settings.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        let output = match self {
+            Self::Here => agent::probe::run(&Exec { env: [local_environment(), exec.env].concat(), ..exec })?,
+            Self::Controller(lookout) => on_a_controller(lookout, &exec)?,
+        };
+        if output.succeeded() { Ok(output.stdout) } else { Err(output.complaint()) }
+    }
+
+    /// Leaves a node alone that is out of service already. `limit` is shared with the health check.
+    pub fn drain(&mut self, node: &str, reason: &str, limit: u32) -> Result<bool, String> {
+        let host = RefCell::new(self);
+        health::drain_for_alert(&|argv| host.borrow_mut().run(argv), node, reason, limit)
+    }
+
+    /// With what the controller remembers of the nodes' hardware, where that can be read.
+    pub fn history(&mut self, period: Period) -> Result<(jobs::History, Option<plan::Roster>), String> {
+        // The history has a connection of its own, which must not be the one that finds a password wrong.
+        self.run(&["scontrol", "--version"])?;
+        let live = match &*self {
+            Self::Here => LiveJobs::here(),
+            Self::Controller(lookout) => LiveJobs::connect(&lookout.way.cluster, &lookout.way.access),
+        };
+        let live = live.map_err(in_words)?;
+        let options = ReadOptions { zone: live.zone.clone(), date_order: None, keeps_node_lists: true };
+        Ok((live.read(period, options).map_err(in_words)?, live.roster))
+    }
+}
+
+/// The one that answered last, else the primary, else the standby.
+fn on_a_controller(lookout: &mut Lookout, exec: &Exec) -> Result<Output, String> {
+    let cluster = lookout.way.cluster.clone();
+    let mut controllers: Vec<_> = [cluster.controller()].into_iter().chain(cluster.standby()).collect();
+    controllers.sort_by_key(|node| !lookout.holds(&node.name));
+    let mut causes = Vec::new();
+    for controller in controllers {
+        for (node, answer) in lookout.ask(&[controller], exec.clone())? {
+            match answer {
+                Ok(output) => return Ok(output),
+                Err(fault) => causes.push(format!("{node}: {fault}")),
+            }
+        }
+    }
+    Err(causes.join("\n"))
+}

@@ -1,0 +1,170 @@
+//! `hca firmware`: one node at a time, up to the first failure.
+
+mod choice;
+mod file;
+mod service;
+mod update;
+
+use std::{path::PathBuf, time::Duration};
+
+use connection::{Access, Error, NodeFailure, Plan, folded_lines, reboot};
+use nodeset::NodeName;
+use protocol::{
+    Bytes,
+    hca::{CardBurn, Cards, Depth, Image, InspectImage},
+};
+use serde::Serialize;
+
+use self::{
+    choice::{Work, choose},
+    service::Service,
+    update::{Update, follow},
+};
+use super::{Scope, no_card, reach::Reach};
+
+pub struct FirmwareOptions {
+    pub image: PathBuf,
+    /// The cards' PSID and the image's.
+    pub psid_change: Option<(String, String)>,
+    /// Goes on where secure firmware allows none.
+    pub without_backup: bool,
+    /// For a card's links to come back.
+    pub link_limit: Duration,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Status {
+    Current,
+    Updated,
+    /// It is the machine that the command runs on.
+    NeedsReboot,
+    Failed,
+    /// An earlier node stopped the run.
+    NotStarted,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Updates {
+    pub version: String,
+    pub psid: String,
+    pub nodes: Vec<NodeUpdate>,
+    pub failures: Vec<NodeFailure>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct NodeUpdate {
+    pub node: NodeName,
+    pub status: Status,
+    /// This run has left it out of service.
+    pub drained: bool,
+    pub cards: Vec<CardUpdate>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct CardUpdate {
+    pub address: String,
+    pub old_version: String,
+    pub old_psid: String,
+    /// Its path on the node.
+    pub backup: Option<String>,
+}
+
+pub fn firmware(scope: Scope, options: &FirmwareOptions, access: &Access) -> Result<Updates, Error> {
+    let content = file::read(&options.image)?;
+    scope.need_root()?;
+    let mut reach = Reach::open(scope, access, true)?;
+    let found = settled_cards(&mut reach)?;
+    let image = inspect(&reach, &found, &content, options)?;
+    let mut choice = choose(&found, &image, options)?;
+
+    // Those that others rest on go last, the primary controller last of all.
+    let missed =
+        |work: &Work| reach.declared(&work.node).and_then(|(cluster, node)| reboot::missed(cluster, node));
+    let is_primary = |work: &Work| {
+        reach.declared(&work.node).is_some_and(|(cluster, node)| cluster.controller().name == node.name)
+    };
+    choice.work.sort_by_key(|work| (missed(work).is_some(), is_primary(work)));
+    let mut plan = Plan::default();
+    for work in choice.work.iter().filter(|work| work.is_needed()) {
+        plan.add_changes(&work.node, &work.changes(&image));
+        choice.warnings.extend(
+            missed(work).map(|what| (work.node.clone(), format!("while it resets or reboots, {what}"))),
+        );
+    }
+    plan.warnings = folded_lines(&choice.warnings).collect();
+    if !plan.changes.is_empty() {
+        access.console.confirm(&plan)?;
+    }
+
+    let (version, psid) = (image.version.clone(), image.psid.clone());
+    let mut updates =
+        Updates { version, psid, nodes: Vec::new(), failures: Vec::new(), warnings: plan.warnings };
+    for work in &choice.work {
+        let (service, link_limit) = (Service::of(&work.node), options.link_limit);
+        let mut update = Update {
+            work,
+            image: &image,
+            content: &content,
+            link_limit,
+            service,
+            state: None,
+            is_contested: false,
+            warnings: Vec::new(),
+        };
+        let has_stopped = updates
+            .nodes
+            .iter()
+            .any(|earlier| matches!(earlier.status, Status::Failed | Status::NeedsReboot));
+        let status = match (work.is_needed(), has_stopped) {
+            (false, _) => Status::Current,
+            (true, true) => Status::NotStarted,
+            (true, false) => update.run(&mut reach).unwrap_or_else(|why| {
+                updates.failures.push(NodeFailure::new(&work.node, "firmware", why));
+                Status::Failed
+            }),
+        };
+        let card = |card: &CardBurn| CardUpdate {
+            address: card.address.clone(),
+            old_version: card.before.version.clone(),
+            old_psid: card.before.psid.clone(),
+            backup: card.backup.clone(),
+        };
+        let (cards, drained) = (update.cards().map(card).collect(), update.service.is_drained);
+        updates.nodes.push(NodeUpdate { node: work.node.clone(), status, drained, cards });
+        updates.warnings.extend(update.warnings);
+    }
+    Ok(updates)
+}
+
+/// Each node's cards, once no burn of an earlier run is at work.
+fn settled_cards(reach: &mut Reach) -> Result<Vec<(NodeName, Cards)>, Error> {
+    loop {
+        let (found, failures) = reach.cards(Depth::Settings);
+        if !failures.is_empty() {
+            return Err(Error::Nodes { failures, unreachable: Vec::new() });
+        }
+        let is_burning = |cards: &Cards| cards.burn.as_ref().is_some_and(|state| state.is_running);
+        let Some((node, _)) = found.iter().find(|(_, cards)| is_burning(cards)) else { return Ok(found) };
+        reach.progress(node, "waiting for the burn that an earlier run began");
+        follow(reach, node, &mut None, None).map_err(|why| Error::on(node, "firmware", why))?;
+    }
+}
+
+/// The admin's machine need not have mstflint, so a node does it.
+fn inspect(
+    reach: &Reach,
+    found: &[(NodeName, Cards)],
+    content: &Bytes,
+    options: &FirmwareOptions,
+) -> Result<Image, Error> {
+    let with_card = found.iter().find(|(_, cards)| cards.physical().next().is_some());
+    let (node, _) = with_card.ok_or_else(|| no_card(found))?;
+    let verdict =
+        reach.call(node, InspectImage(content.clone())).map_err(|fault| Error::on(node, "node", fault))?;
+    verdict.map_err(|why| {
+        let next = "download the .bin for the card's PSID again, and compare its checksum";
+        Error::Usage(format!("{} is no sound firmware image: {why}\n  next: {next}", options.image.display()))
+    })
+}
