@@ -91,8 +91,8 @@ pub fn report(report: &Report) -> String {
     paint(PLAIN, &text)
 }
 
-pub fn warnings(warnings: &[String]) {
-    warnings.iter().for_each(|warning| output::warn(warning));
+pub fn warnings(warnings: &[impl ToString]) {
+    warnings.iter().for_each(|warning| output::warn(&warning.to_string()));
 }
 
 pub fn failures(failures: &[NodeFailure]) {

@@ -9,6 +9,7 @@ use std::{
 use connection::{Access, Console, Error, Plan};
 use fleet::Operator;
 use nodeset::NodeName;
+use protocol::Problem;
 
 use crate::{cli::Global, output, show};
 
@@ -23,7 +24,7 @@ pub fn access(global: &Global) -> Result<Access, Error> {
         Ok(text) => Ok(text.lines().next().unwrap_or_default().to_owned()),
         // The report itself could quote the password.
         Err(error) => {
-            Err(Error::Usage(format!("--sudo-password-file {}: {}", path.display(), error.message())))
+            Err(Error::usage(format!("--sudo-password-file {}: {}", path.display(), error.message())))
         }
     };
     let password = global.sudo_password_file.as_deref().map(first_line).transpose()?;
@@ -80,10 +81,10 @@ pub fn ask(question: &str) -> Result<(), Error> {
         io::stdin().lock().lines().next().and_then(Result::ok).map(|line| line.trim().to_lowercase());
     match answer.as_deref() {
         Some("y" | "yes") => Ok(()),
-        Some(_) => Err(Error::Failed("declined, so nothing was changed".to_owned())),
+        Some(_) => Err(Error::failed("declined, so nothing was changed")),
         None => {
             output::tell("");
-            Err(Error::Usage("there is nobody to ask, so nothing was changed\n  next: pass --yes".to_owned()))
+            Err(Error::Usage(Problem::new("there is nobody to ask, so nothing was changed", "pass --yes")))
         }
     }
 }

@@ -1,13 +1,15 @@
 use std::{fmt::Display, path::Path};
 
+use protocol::Problem;
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
     ClusterFile(#[from] spec::Error),
-    #[error("{cause}\n  next: {next}")]
-    Input { cause: String, next: String },
-    #[error("{cause}\n  next: {next}")]
-    Failed { cause: String, next: String },
+    #[error("{0}")]
+    Input(Problem),
+    #[error("{0}")]
+    Failed(Problem),
     /// Worded as `ssh` words it, because the user reads it among the output of `ssh`.
     #[error("{0}")]
     Connect(String),
@@ -16,23 +18,23 @@ pub enum Error {
 impl Error {
     /// Whether the request was wrong, in which case nothing was touched.
     pub fn is_bad_input(&self) -> bool {
-        matches!(self, Self::ClusterFile(_) | Self::Input { .. })
+        matches!(self, Self::ClusterFile(_) | Self::Input(_))
     }
 
     pub(crate) fn input(cause: impl Into<String>, next: impl Into<String>) -> Self {
-        Self::Input { cause: cause.into(), next: next.into() }
+        Self::Input(Problem::new(cause, next))
     }
 
     pub(crate) fn failed(cause: impl Into<String>, next: impl Into<String>) -> Self {
-        Self::Failed { cause: cause.into(), next: next.into() }
+        Self::Failed(Problem::new(cause, next))
     }
 }
 
 impl From<fabric::Error> for Error {
     fn from(error: fabric::Error) -> Self {
         match error {
-            fabric::Error::Input { cause, next } => Self::Input { cause, next },
-            fabric::Error::Failed { cause, next } => Self::Failed { cause, next },
+            fabric::Error::Input(problem) => Self::Input(problem),
+            fabric::Error::Failed(problem) => Self::Failed(problem),
             fabric::Error::NoAdapter => Self::Connect(error.to_string()),
         }
     }

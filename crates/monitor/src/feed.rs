@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use protocol::Problem;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -13,18 +14,18 @@ use crate::{Privacy, Time};
 /// is, so it names the cause and the next step, and no secret.
 pub struct Feed<T> {
     pub interval: Duration,
-    pub read: Box<dyn FnMut() -> Result<T, String> + Send>,
+    pub read: Box<dyn FnMut() -> Result<T, Problem> + Send>,
 }
 
 impl<T> Feed<T> {
-    pub fn new(interval: Duration, read: impl FnMut() -> Result<T, String> + Send + 'static) -> Self {
+    pub fn new(interval: Duration, read: impl FnMut() -> Result<T, Problem> + Send + 'static) -> Self {
         Self { interval, read: Box::new(read) }
     }
 }
 
 /// Drains the node of the first argument, with the second as the reason. `false` is a node that was out of service
 /// already. Past the limit on drained nodes it fails: a fault that many cables show is not theirs.
-pub type Drain = Box<dyn FnMut(&str, &str) -> Result<bool, String> + Send>;
+pub type Drain = Box<dyn FnMut(&str, &str) -> Result<bool, Problem> + Send>;
 
 pub type Primary = Arc<dyn Fn() -> bool + Send + Sync>;
 

@@ -21,6 +21,8 @@ mod watch;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use protocol::Problem;
+
 pub use feed::{Feed, Feeds};
 pub use picture::Picture;
 pub use privacy::Privacy;
@@ -38,18 +40,7 @@ pub fn now() -> Time {
 }
 
 /// Why the monitor cannot start.
-#[derive(Debug, thiserror::Error)]
-#[error("{cause}\n  next: {next}")]
-pub struct Error {
-    cause: String,
-    next: String,
-}
-
-impl Error {
-    fn new(cause: impl Into<String>, next: impl Into<String>) -> Self {
-        Self { cause: cause.into(), next: next.into() }
-    }
-}
+pub type Error = Problem;
 
 /// One source's panic must not end the others.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -1,23 +1,33 @@
+use protocol::Problem;
+
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{}", Problem::from(self.clone()))]
 pub enum Error {
-    #[error(
-        "this machine has no InfiniBand adapter\n  next: run this on a node of the fabric, read a saved topology \
-         with --from FILE, or try `beowright lab up --fabric fat-tree`"
-    )]
     NoAdapter,
     /// The request was wrong, and nothing was touched.
-    #[error("{cause}\n  next: {next}")]
-    Input { cause: String, next: String },
-    #[error("{cause}\n  next: {next}")]
-    Failed { cause: String, next: String },
+    Input(Problem),
+    Failed(Problem),
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::NoAdapter => Self::new(
+                "this machine has no InfiniBand adapter",
+                "run this on a node of the fabric, read a saved topology with --from FILE, or try \
+                 `beowright lab up --fabric fat-tree`",
+            ),
+            Error::Input(problem) | Error::Failed(problem) => problem,
+        }
+    }
 }
 
 impl Error {
     pub(crate) fn input(cause: impl Into<String>, next: impl Into<String>) -> Self {
-        Self::Input { cause: cause.into(), next: next.into() }
+        Self::Input(Problem::new(cause, next))
     }
 
     pub(crate) fn failed(cause: impl Into<String>, next: impl Into<String>) -> Self {
-        Self::Failed { cause: cause.into(), next: next.into() }
+        Self::Failed(Problem::new(cause, next))
     }
 }

@@ -2,6 +2,8 @@ use std::{cell::RefCell, collections::HashSet, fmt, sync::Arc};
 
 use serde::{Deserialize, Deserializer, Serialize};
 
+use crate::Problem;
+
 /// A difference on one node, as people see it. It never holds a secret.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Change {
@@ -51,11 +53,11 @@ impl fmt::Display for Action {
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Failure {
     pub resource: String,
-    pub message: String,
+    pub message: Problem,
 }
 
 impl Failure {
-    pub fn new(resource: impl Into<String>, message: impl ToString) -> Self {
-        Self { resource: resource.into(), message: message.to_string() }
+    pub fn new(resource: impl Into<String>, message: impl Into<Problem>) -> Self {
+        Self { resource: resource.into(), message: message.into() }
     }
 }

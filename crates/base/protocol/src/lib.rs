@@ -11,6 +11,7 @@ mod hardware;
 pub mod hca;
 mod link;
 pub mod presence;
+mod problem;
 mod rate;
 pub mod rdma;
 mod resource;
@@ -27,6 +28,7 @@ pub use change::{Action, Change, Failure};
 pub use facts::{Facts, FoundFolder, GroupEntry, Os, PathInfo, Sight, UnitState, UserEntry};
 pub use hardware::{Gpu, Hardware};
 pub use link::{FoundLink, Link, LinkManager, LinkState, Networking, Resolver};
+pub use problem::{Problem, Warning, WarningKind, Warnings};
 pub use rate::{BadRate, Rate, Speed, Width};
 pub use resource::{
     Account, AccountKind, BLOCK_BEGIN, BLOCK_END, Directory, FileState, Home, Item, Packages, Permissions,

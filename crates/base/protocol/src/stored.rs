@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
+use crate::Problem;
+
 /// Has a second copy of the records without which a later run would go wrong. None holds a secret.
 pub const COPIES_DIR: &str = "/var/backups/beowright";
 
@@ -36,11 +38,31 @@ struct Versioned<T> {
 
 /// Each continues a sentence that starts with the file's name.
 #[derive(Debug, thiserror::Error)]
+#[error("{}", Problem::from(self))]
 pub enum Unreadable {
-    #[error("is damaged: {0}\n  next: restore it, or move it away and lose what it holds")]
     Damaged(#[from] serde_json::Error),
-    #[error("has format {found}, and this release reads {known}\n  next: use a newer Beowright")]
     OtherVersion { found: u32, known: u32 },
+}
+
+impl From<&Unreadable> for Problem {
+    fn from(why: &Unreadable) -> Self {
+        match why {
+            Unreadable::Damaged(why) => {
+                Self::new(format!("is damaged: {why}"), "restore it, or move it away and lose what it holds")
+            }
+            Unreadable::OtherVersion { found, known } => Self::new(
+                format!("has format {found}, and this release reads {known}"),
+                "use a newer Beowright",
+            ),
+        }
+    }
+}
+
+impl Unreadable {
+    /// The whole sentence.
+    pub fn of(&self, file: impl std::fmt::Display) -> Problem {
+        Problem::from(self).map_cause(|why| format!("{file} {why}"))
+    }
 }
 
 pub fn encode<T: Serialize>(version: u32, record: &T) -> serde_json::Result<Vec<u8>> {

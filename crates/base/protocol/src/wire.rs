@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, time::Duration};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
-    Bytes, Change, Facts, Failure, Item, Sight,
+    Bytes, Change, Facts, Failure, Item, Problem, Sight,
     bench::{
         FindPort, Hold, Listen, Measure, Measured, Port, Release, Scratch, StartServer, StopServer,
         SurveyRdma, Timed, Timing,
@@ -37,7 +37,7 @@ pub enum Frame<Reply> {
     Pulse,
     /// Why the answer takes long.
     Note(String),
-    Reply(Result<Reply, String>),
+    Reply(Result<Reply, Problem>),
 }
 
 /// A request, with the type of its answer.
@@ -101,7 +101,7 @@ calls! {
     StartServer -> Result<u16, Output>, |server| server.exec.seconds + 30;
     StopServer -> Option<Output>, |_| 60;
     ListCards -> Cards, |_| 300;
-    SetModes -> (Vec<ModeChange>, Option<String>), |_| LONGEST_STEP;
+    SetModes -> (Vec<ModeChange>, Option<Problem>), |_| LONGEST_STEP;
     InspectImage -> Result<Image, String>, |_| 300;
     StartBurn -> (), |_| 300;
     WatchBurn -> Option<BurnState>, |_| 60;

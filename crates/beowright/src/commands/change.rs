@@ -4,6 +4,7 @@ use std::path::Path;
 
 use connection::{Error, Plan, Report, Undone};
 use plan::Release;
+use protocol::{Problem, Warnings};
 use slurm::Version;
 
 use super::{Done, Loaded};
@@ -16,7 +17,7 @@ use crate::{
 pub fn plan(global: &Global, how: &Changing, check: bool) -> Done {
     let plan = match deploy::plan(&Loaded::new(global)?.changing(how), &terminal::access(global)?) {
         Err(Error::Nodes { failures, unreachable }) => {
-            let warnings = vec!["nothing can be planned without the controller".to_owned()];
+            let warnings = Warnings::from_iter(["nothing can be planned without the controller"]);
             Plan { failures, unreachable, warnings, ..Plan::default() }
         }
         other => other?,
@@ -62,9 +63,7 @@ pub fn history(global: &Global, run: Option<&str>, last_file: bool) -> Done {
     if global.json {
         output::print_json(&history);
     } else if last_file {
-        output::print_raw(
-            history.file.ok_or_else(|| Error::Failed("no file has been applied".to_owned()))?.as_bytes(),
-        );
+        output::print_raw(history.file.ok_or_else(|| Error::failed("no file has been applied"))?.as_bytes());
     } else if history.runs.is_empty() {
         output::print("No runs yet.\n");
     } else {
@@ -112,10 +111,9 @@ pub fn render(global: &Global, dir: &Path, assume: Option<&str>, slurm: Option<V
     let loaded = Loaded::new(global)?;
     let task = loaded.task(&Queue::default());
     if let Some(version) = slurm.filter(|version| !(Version::OLDEST..=Version::NEWEST).contains(version)) {
-        return Err(Error::Usage(format!(
-            "Slurm {version} is not supported\n  next: choose one from {} to {}",
-            Version::OLDEST,
-            Version::NEWEST
+        return Err(Error::Usage(Problem::new(
+            format!("Slurm {version} is not supported"),
+            format!("choose one from {} to {}", Version::OLDEST, Version::NEWEST),
         )));
     }
     let rendered = match assume.and_then(Release::named) {

@@ -3,6 +3,7 @@
 use std::{fs, io, path::Path};
 
 use connection::Error;
+use protocol::Problem;
 use serde_json::json;
 
 use super::Done;
@@ -24,13 +25,13 @@ pub fn dashboards(global: &Global, folder: &Path) -> Done {
         fs::read(folder.join(name)).is_ok_and(|found| found != text.as_bytes())
     };
     if let Some((name, _)) = FILES.iter().find(is_edited) {
-        return Err(Error::Usage(format!(
-            "{} exists, with other content\n  next: {next}",
-            folder.join(name).display()
+        return Err(Error::Usage(Problem::new(
+            format!("{} exists, with other content", folder.join(name).display()),
+            next,
         )));
     }
     let failed = |error: io::Error| {
-        Error::Usage(format!("cannot write into {}: {error}\n  next: {next}", folder.display()))
+        Error::Usage(Problem::new(format!("cannot write into {}: {error}", folder.display()), next))
     };
     fs::create_dir_all(folder).map_err(failed)?;
     FILES.iter().try_for_each(|(name, text)| fs::write(folder.join(name), text)).map_err(failed)?;

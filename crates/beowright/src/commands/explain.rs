@@ -17,8 +17,9 @@ pub fn explain(global: &Global, rule: Option<&str>, markdown: bool) -> Done {
 
 fn one(global: &Global, id: &str) -> Result<(), Error> {
     let id = if id.starts_with("site-") { "site-script" } else { id };
-    let rule =
-        checks::find_rule(id).map_err(|hint| Error::Usage(format!("there is no rule `{id}`{hint}")))?;
+    let rule = checks::find_rule(id).map_err(|problem| {
+        Error::usage(problem.map_cause(|hint| format!("there is no rule `{id}`{hint}")))
+    })?;
     if global.json {
         output::print_json(rule);
         return Ok(());

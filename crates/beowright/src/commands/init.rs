@@ -2,6 +2,7 @@ use std::{fs, io, path::Path};
 
 use connection::Error;
 use import::{Companions, Draft, SlurmFiles, SshSettings};
+use protocol::Problem;
 use serde_json::json;
 
 use super::{Done, bad_input, copied, joined_ranges};
@@ -14,9 +15,9 @@ use crate::{
 pub fn init(global: &Global, init: Init) -> Done {
     let (file, to_stdout) = (&global.file, global.file == Path::new("-"));
     if !to_stdout && !init.force && file.symlink_metadata().is_ok() {
-        return Err(Error::Usage(format!(
-            "{} exists already\n  next: name another file with -f, or pass --force",
-            file.display()
+        return Err(Error::Usage(Problem::new(
+            format!("{} exists already", file.display()),
+            "name another file with -f, or pass --force",
         )));
     }
     let config = init.ssh_config.as_deref().map(std::path::absolute).transpose().map_err(bad_input)?;
@@ -33,7 +34,7 @@ pub fn init(global: &Global, init: Init) -> Done {
         }
         _ => {
             let next = "run `beowright init '192.168.0.[1-3]' --user admin`, or `beowright init --from-slurm-conf FILE`";
-            return Err(Error::Usage(format!("name either the machines or a slurm.conf\n  next: {next}")));
+            return Err(Error::Usage(Problem::new("name either the machines or a slurm.conf", next)));
         }
     };
 
@@ -41,7 +42,7 @@ pub fn init(global: &Global, init: Init) -> Done {
         let written =
             file.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(file, &draft.text));
         written
-            .map_err(|error: io::Error| Error::Failed(format!("cannot write {}: {error}", file.display())))?;
+            .map_err(|error: io::Error| Error::failed(format!("cannot write {}: {error}", file.display())))?;
     }
     draft.notes.iter().for_each(|note| output::tell(&format!("note: {note}")));
     if global.json {

@@ -11,7 +11,7 @@ use crate::{
 };
 
 pub(super) fn failed(error: lab::Error) -> Error {
-    if error.is_bad_input() { Error::Usage(error.to_string()) } else { Error::Failed(error.to_string()) }
+    if error.is_bad_input() { Error::usage(error.to_string()) } else { Error::failed(error.to_string()) }
 }
 
 pub(super) fn result(global: &Global, document: &impl serde::Serialize, text: &str) {
@@ -48,7 +48,7 @@ pub fn lab(global: &Global, dir: PathBuf, action: Lab) -> Done {
             let line: Vec<_> =
                 (!command.is_empty()).then(|| fleet::shell_line(&command)).into_iter().collect();
             let error = lab::ssh_command(&dir, &node, &line).map_err(failed)?.exec();
-            return Err(Error::Failed(format!("cannot run ssh: {error}")));
+            return Err(Error::failed(format!("cannot run ssh: {error}")));
         }
         Lab::Power { node, state } => {
             let (power, word) = match state {

@@ -2,6 +2,7 @@ use std::path::{Path, PathBuf};
 
 use checks::{Report, lint::File};
 use connection::Error;
+use protocol::Problem;
 use slurm::{Dialect, Version};
 
 use super::{Done, bad_input, copied};
@@ -36,7 +37,10 @@ fn version(asked: Option<Version>) -> Result<Version, Error> {
     let (oldest, newest) = (Version::OLDEST, Version::NEWEST);
     if version < oldest {
         let next = format!("name a release from {oldest} to {newest}");
-        return Err(Error::Usage(format!("the options of Slurm {version} are not known\n  next: {next}")));
+        return Err(Error::Usage(Problem::new(
+            format!("the options of Slurm {version} are not known"),
+            next,
+        )));
     }
     if version > newest {
         output::warn(&format!("options that came after Slurm {newest} will be reported as unknown"));
@@ -52,9 +56,9 @@ fn dialect(path: &Path, kind: Option<ConfKind>) -> Result<Dialect, Error> {
         Some(ConfKind::Cgroup) => Dialect::Cgroup,
         Some(ConfKind::Gres) => Dialect::Gres,
         None if NOT_READ.iter().any(|other| name.starts_with(other)) || name.ends_with(".toml") => {
-            return Err(Error::Usage(format!(
-                "{}: lint reads slurm.conf, cgroup.conf and gres.conf\n  next: if it is one of them, pass --kind",
-                path.display()
+            return Err(Error::Usage(Problem::new(
+                format!("{}: lint reads slurm.conf, cgroup.conf and gres.conf", path.display()),
+                "if it is one of them, pass --kind",
             )));
         }
         None if name.contains("slurm.conf") => Dialect::Slurm,

@@ -2,6 +2,7 @@
 
 use connection::{Error, Window};
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
+use protocol::Problem;
 use serde_json::json;
 
 use super::{Done, Loaded, joined_ranges};
@@ -44,8 +45,9 @@ pub fn maintenance(global: &Global, asked: &Maintenance) -> Done {
 
 fn minutes(flag: &str, text: &str) -> Result<u32, Error> {
     let wrong = || {
-        Error::Usage(format!(
-            "{flag} {text:?} is not a length of time\n  next: write one such as 90m, 4h or 1d12h"
+        Error::Usage(Problem::new(
+            format!("{flag} {text:?} is not a length of time"),
+            "write one such as 90m, 4h or 1d12h",
         ))
     };
     spec::parse_minutes(text).flatten().ok_or_else(wrong)
@@ -64,7 +66,8 @@ fn start_second(text: &str) -> Result<i64, Error> {
         Some(_) => "has passed",
         None => "is not a time",
     };
-    Err(Error::Usage(format!(
-        "--start {text:?} {cause}\n  next: write `now`, a delay such as +2d, or a time such as 2027-01-05T08:00"
+    Err(Error::Usage(Problem::new(
+        format!("--start {text:?} {cause}"),
+        "write `now`, a delay such as +2d, or a time such as 2027-01-05T08:00",
     )))
 }

@@ -23,6 +23,7 @@ mod topology;
 pub use check::health;
 use connection::{Error, Selection};
 use deploy::Task;
+use protocol::Problem;
 use spec::{Cluster, Source};
 
 use crate::{
@@ -36,7 +37,7 @@ pub fn dispatch(Cli { command, global }: Cli) -> Done {
     let takes_nodes =
         !matches!(command, Command::Undo { .. } | Command::Lab { .. } | Command::Jobs(_) | Command::Serve(_));
     if global.nodes.is_some() && !takes_nodes {
-        return Err(Error::Usage("this command works on the whole cluster\n  next: leave -w out".to_owned()));
+        return Err(Error::Usage(Problem::new("this command works on the whole cluster", "leave -w out")));
     }
     match command {
         Command::Init(init) => init::init(&global, init),
@@ -66,7 +67,7 @@ pub fn dispatch(Cli { command, global }: Cli) -> Done {
 }
 
 fn bad_input(error: impl ToString) -> Error {
-    Error::Usage(error.to_string())
+    Error::usage(error.to_string())
 }
 
 /// The cluster file and the chosen nodes, checked before any connection is made.

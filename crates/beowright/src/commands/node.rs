@@ -1,4 +1,5 @@
 use connection::Error;
+use protocol::Problem;
 use serde_json::json;
 use slurm::nodes::NodeStatus;
 
@@ -24,9 +25,10 @@ pub fn node(global: &Global, action: Node) -> Done {
     };
     let range = joined_ranges(names, global);
     if range.is_none() && !matches!(action, Node::List { .. }) {
-        return Err(Error::Usage(
-            "no node is named\n  next: name them after the command, or with -w".to_owned(),
-        ));
+        return Err(Error::Usage(Problem::new(
+            "no node is named",
+            "name them after the command, or with -w",
+        )));
     }
     let Loaded { cluster, selection, .. } = Loaded::with_nodes(global, range.as_deref())?;
     let access = terminal::access(global)?;

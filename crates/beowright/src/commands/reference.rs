@@ -25,7 +25,7 @@ pub fn man(dir: Option<&Path>) -> Done {
         None => clap_mangen::Man::new(Cli::command()).render(&mut page),
     };
     written.map_err(|error| {
-        Error::Failed(format!(
+        Error::failed(format!(
             "cannot write the man pages to {}: {error}",
             dir.unwrap_or("-".as_ref()).display()
         ))

@@ -1,5 +1,6 @@
 //! What `check`, `lint`, `fabric check` and `bench` report.
 
+use fabric::counters::Counter;
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -29,6 +30,19 @@ pub struct Finding {
     pub sufferers: Vec<String>,
     #[serde(flatten)]
     pub place: Option<Place>,
+    /// For code that treats some findings of a rule apart.
+    #[serde(skip)]
+    pub variant: Option<Variant>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Variant {
+    /// The PCI bus does not answer, as on a node under heavy load for a while.
+    SilentBus,
+    /// Only its counters show that the port once had a link.
+    EarlierLink,
+    /// That counter rises.
+    Rising(Counter),
 }
 
 /// Where in a configuration file.
@@ -50,6 +64,7 @@ impl Finding {
             symptoms: Vec::new(),
             sufferers: Vec::new(),
             place: None,
+            variant: None,
         }
     }
 
@@ -77,6 +92,10 @@ impl Finding {
         Self { fix: fix.into(), ..self }
     }
 
+    pub fn variant(self, variant: Variant) -> Self {
+        Self { variant: Some(variant), ..self }
+    }
+
     pub fn at(self, file: impl Into<String>, line: usize) -> Self {
         Self { place: Some(Place { file: file.into(), line }), ..self }
     }
@@ -87,6 +106,22 @@ impl Finding {
 pub struct Skipped {
     pub rule: String,
     pub reason: String,
+    /// `None` where the rule was skipped as a whole, or its finding is silenced.
+    #[serde(skip)]
+    pub gap: Option<Gap>,
+}
+
+/// The nodes that a rule could not look at.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Gap {
+    pub nodes: Vec<String>,
+    pub why: String,
+}
+
+impl Skipped {
+    pub fn new(rule: impl Into<String>, reason: impl Into<String>) -> Self {
+        Self { rule: rule.into(), reason: reason.into(), gap: None }
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -7,5 +7,5 @@ mod finding;
 pub mod lint;
 mod rule;
 
-pub use finding::{Finding, Place, Report, Severity, Skipped};
+pub use finding::{Finding, Gap, Place, Report, Severity, Skipped, Variant};
 pub use rule::{Family, Rule, families, find_rule, manual};

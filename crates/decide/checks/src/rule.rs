@@ -2,6 +2,8 @@
 
 use std::fmt::Write;
 
+use protocol::Problem;
+
 use crate::{Finding, Severity, Skipped};
 
 /// What a rule says of itself. Each text is Markdown that also reads well in a terminal.
@@ -30,7 +32,7 @@ impl Rule {
     }
 
     pub fn skipped(&self, reason: impl Into<String>) -> Skipped {
-        Skipped { rule: self.id.to_owned(), reason: reason.into() }
+        Skipped::new(self.id, reason)
     }
 }
 
@@ -50,14 +52,14 @@ pub fn families() -> Vec<Family> {
 }
 
 /// The rule of that id, or else the end of a message: the id that is nearest to it, and the next step.
-pub fn find_rule(id: &str) -> Result<&'static Rule, String> {
+pub fn find_rule(id: &str) -> Result<&'static Rule, Problem> {
     let rules: Vec<_> = families().into_iter().flat_map(|family| family.rules).collect();
     let likeness = |rule: &Rule| strsim::jaro_winkler(rule.id, id) + f64::from(rule.id.contains(id));
     rules.iter().copied().find(|rule| rule.id == id).ok_or_else(|| {
         let nearest = rules.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
         let guess =
             nearest.filter(|rule| likeness(rule) > 0.8).map(|rule| format!("; did you mean `{}`?", rule.id));
-        format!("{}\n  next: `beowright explain` lists the rules", guess.unwrap_or_default())
+        Problem::new(guess.unwrap_or_default(), "`beowright explain` lists the rules")
     })
 }
 

@@ -3,7 +3,7 @@
 use std::{collections::HashSet, net::Ipv4Addr};
 
 use ipnet::Ipv4Net;
-use protocol::Hardware;
+use protocol::{Hardware, Problem};
 
 use crate::{Draft, Error, SshSettings};
 
@@ -92,9 +92,11 @@ impl ClusterFile {
         let text = self.text();
         let complete = self.groups.iter().flat_map(|group| &group.addresses).all(|list| !list.is_empty());
         if complete {
-            spec::Source::new("cluster.toml", &text).parse().map_err(|error| Error::Refused {
-                message: error.message().to_owned(),
-                help: error.help().to_owned(),
+            spec::Source::new("cluster.toml", &text).parse().map_err(|error| {
+                Error::Refused(Problem::new(
+                    format!("cannot write a valid cluster file: {}", error.message()),
+                    error.help(),
+                ))
             })?;
         }
         let notes = self.notes.iter().chain(&self.left_out).map(|note| printable(note)).collect();

@@ -3,6 +3,8 @@
 //! All sources fill a `file::ClusterFile`, which alone knows how to write TOML. What that file may
 //! hold is decided by `spec`: `probe` asks it, so that no rule is stated twice.
 
+use protocol::Problem;
+
 mod conf;
 mod file;
 mod machines;
@@ -36,6 +38,6 @@ pub struct SshSettings {
 pub enum Error {
     #[error("{0}")]
     Input(String),
-    #[error("cannot write a valid cluster file: {message}\n  next: {help}")]
-    Refused { message: String, help: String },
+    #[error("{0}")]
+    Refused(Problem),
 }

@@ -3,6 +3,8 @@
 //! A [`Reader`] turns files into a [`History`]. [`report`] sums it up, [`replay`] schedules it anew under a
 //! [`policy`], and [`tune`] searches policies. Each result is plain data, which [`render`] puts into words.
 
+use protocol::Problem;
+
 mod calendar;
 mod history;
 mod job;
@@ -25,20 +27,26 @@ pub use stats::{Change, Waits};
 /// Input that cannot be used.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
-pub struct Error(String);
+pub struct Error(Problem);
 
 impl Error {
     fn new(cause: impl std::fmt::Display, next: impl std::fmt::Display) -> Self {
-        Self(format!("{cause}\n  next: {next}"))
+        Self(Problem::new(cause.to_string(), next.to_string()))
     }
 
     fn at(self, place: impl std::fmt::Display) -> Self {
-        Self(format!("{place}: {}", self.0))
+        Self(self.0.context(place))
+    }
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        error.0
     }
 }
 
 impl From<spec::Error> for Error {
     fn from(error: spec::Error) -> Self {
-        Self(error.to_string())
+        Self(error.to_string().into())
     }
 }

@@ -15,9 +15,7 @@ pub use blueprint::Blueprint;
 pub use node_plan::NodePlan;
 pub use release::{RELEASES, Release};
 pub use roster::{Member, Roster, SeenAdapters};
-pub use site::{
-    Machine, Observed, Refusal, Site, TOOK_BACK, ids::OWN_ACCOUNTS, is_usable_key, state_folder_in_use,
-};
+pub use site::{Machine, Observed, Refusal, Site, ids::OWN_ACCOUNTS, is_usable_key, state_folder_in_use};
 pub use stage::Stage;
 
 /// The programs that `slurm.conf` names and that we write ourselves.

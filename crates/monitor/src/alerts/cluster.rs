@@ -15,8 +15,6 @@ use crate::{
 pub const SERVE: &str = "serve";
 /// After this many failures in a row, the store or a receiver has an alert.
 pub const LASTING_FAILURES: u32 = 4;
-/// Why `check` skips a rule that did look.
-const SILENCED: &str = "its finding is silenced";
 const PORT_DOWN: &str = "ib-port-down";
 /// The rules of `check` that see what the source of GPUs sees sooner.
 const OF_BAD_GPUS: [&str; 2] = ["gpu-error", "gpu-missing"];
@@ -127,15 +125,14 @@ pub fn judge_health(health: &Health, alerts: &[Alert], unplugged: &Unplugged) ->
     })
 }
 
-/// Why a rule could not look at any of these nodes, as details of an alert. Such a reason starts with its nodes.
+/// Why a rule could not look at any of these nodes, as details of an alert.
 fn gaps(skipped: &[Skipped], rule: &str, nodes: &[String]) -> Vec<String> {
     let nodes: HashSet<_> = nodes.iter().collect();
-    let gap = |skipped: &Skipped| {
-        let (place, why) = skipped.reason.split_once(": ").filter(|&(_, why)| why != SILENCED)?;
-        let is_here = nodeset::expand(place).ok()?.iter().any(|node| nodes.contains(node));
-        is_here.then(|| format!("not judged: {why}"))
-    };
-    skipped.iter().filter(|skipped| skipped.rule == rule).filter_map(gap).collect()
+    let gaps =
+        skipped.iter().filter(|skipped| skipped.rule == rule).filter_map(|skipped| skipped.gap.as_ref());
+    gaps.filter(|gap| gap.nodes.iter().any(|node| nodes.contains(node)))
+        .map(|gap| format!("not judged: {}", gap.why))
+        .collect()
 }
 
 /// `streaks` has how often each has failed in a row.
@@ -143,7 +140,9 @@ pub fn judge_sources(sources: &[Source], streaks: &HashMap<String, u32>) -> Judg
     let condition = |source: &Source| {
         let name = &source.name;
         let (cause, next) = match (source.state, &source.error) {
-            (SourceState::Failing, Some(error)) => error.split_once("\n  next: ").unwrap_or((error, "")),
+            (SourceState::Failing, Some(error)) => {
+                (error.cause.as_str(), error.next.as_deref().unwrap_or_default())
+            }
             (SourceState::Stale, _) => {
                 ("it has not answered for three intervals", "see whether what it reads has hung")
             }

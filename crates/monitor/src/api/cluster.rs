@@ -132,13 +132,16 @@ pub struct Finding {
     pub evidence: String,
     pub fix: String,
     pub symptoms: Vec<String>,
+    #[serde(skip)]
+    pub variant: Option<checks::Variant>,
 }
 
 impl Finding {
     pub fn new(source: &str, finding: &checks::Finding, ports: Vec<PortRef>) -> Self {
-        let checks::Finding { rule, severity, nodes, message, evidence, fix, symptoms, .. } = finding.clone();
+        let checks::Finding { rule, severity, nodes, message, evidence, fix, symptoms, variant, .. } =
+            finding.clone();
         let (source, severity) = (source.to_owned(), severity.into());
-        Self { source, rule, severity, nodes, ports, message, evidence, fix, symptoms }
+        Self { source, rule, severity, nodes, ports, message, evidence, fix, symptoms, variant }
     }
 }
 

@@ -44,7 +44,8 @@ pub struct Source {
     pub name: String,
     pub state: SourceState,
     /// Why the last try failed.
-    pub error: Option<String>,
+    #[schemars(with = "Option<String>")]
+    pub error: Option<protocol::Problem>,
     /// `null` for the store and for where alerts go.
     pub interval_seconds: Option<f64>,
     /// The end of the last try that worked.

@@ -7,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use protocol::Problem;
 use serde_json::Value;
 use ureq::{
     Agent,
@@ -31,13 +32,13 @@ const CA_BUNDLES: [&str; 2] = ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/t
 
 pub enum Failure {
     Passing {
-        error: String,
+        error: Problem,
         retry_after: Option<Duration>,
     },
     /// It takes no message until somebody corrects its URL or its settings.
-    Shut(String),
+    Shut(Problem),
     /// It may be this very message that it does not take.
-    Refused(String),
+    Refused(Problem),
 }
 
 /// What can be known at the start. A file may come later.
@@ -103,8 +104,9 @@ impl Client {
                 ureq::Error::Io(error) => error.to_string(),
                 other => other.to_string(),
             };
-            let error = format!(
-                "cannot reach it: {cause}\n  next: check its URL and the network; alerts wait for it"
+            let error = Problem::new(
+                format!("cannot reach it: {cause}"),
+                "check its URL and the network; alerts wait for it",
             );
             Failure::Passing { error, retry_after: None }
         })?;
@@ -122,13 +124,11 @@ impl Client {
             format!("it answered {status}{}", if is_a_word { format!(": {said}") } else { String::new() });
         Err(match status.as_u16() {
             408 | 429 | 500.. => Failure::Passing {
-                error: format!("{cause}\n  next: see its own log; alerts wait for it"),
+                error: Problem::new(cause, "see its own log; alerts wait for it"),
                 retry_after: asked.map(|seconds| Duration::from_secs(seconds.clamp(1, LONGEST_ASKED_PAUSE))),
             },
-            400 | 413 | 422 => {
-                Failure::Refused(format!("{cause}\n  next: check its URL, and see its own log"))
-            }
-            _ => Failure::Shut(format!("{cause}\n  next: correct its URL; alerts wait for it")),
+            400 | 413 | 422 => Failure::Refused(Problem::new(cause, "check its URL, and see its own log")),
+            _ => Failure::Shut(Problem::new(cause, "correct its URL; alerts wait for it")),
         })
     }
 }

@@ -114,7 +114,7 @@ impl Courier<'_> {
         self.finish(&needless);
         let url = client::url(&self.outbox.target).map_err(|error| {
             self.lacks_address = true;
-            service.failed(kind.name(), error.to_string());
+            service.failed(kind.name(), error);
             Some(Duration::from_secs(2))
         })?;
         if std::mem::take(&mut self.lacks_address) {
@@ -163,14 +163,14 @@ impl Courier<'_> {
             }
             Err(Failure::Shut(error)) => {
                 if !std::mem::replace(&mut self.is_shut, true) {
-                    self.note(format!("{} takes no messages: {}", kind.name(), first_line(&error)));
+                    self.note(format!("{} takes no messages: {}", kind.name(), error.headline()));
                 }
                 service.failed_for_good(kind.name(), error);
                 return Err(None);
             }
             Err(Failure::Refused(error)) => {
                 self.outbox.mark_refused(&letters, now());
-                self.give_up(letters.clone(), first_line(&error));
+                self.give_up(letters.clone(), error.headline());
                 service.failed_for_good(kind.name(), error);
             }
         }
@@ -212,8 +212,4 @@ impl Courier<'_> {
         });
         alerts
     }
-}
-
-fn first_line(text: &str) -> &str {
-    text.lines().next().unwrap_or_default()
 }

@@ -17,6 +17,7 @@ use std::{
 pub(crate) use bell::Bell;
 pub(crate) use changes::Denial;
 use fabric::End;
+use protocol::Problem;
 pub(crate) use reading::Role;
 pub use start::Monitor;
 use tokio::sync::watch;
@@ -169,7 +170,7 @@ impl Service {
         });
     }
 
-    pub(crate) fn failed(&self, name: &str, error: String) {
+    pub(crate) fn failed(&self, name: &str, error: Problem) {
         *lock(&self.0.streaks).entry(name.to_owned()).or_default() += 1;
         if self.picture().source(name, now()).is_some_and(|source| source.error.as_ref() != Some(&error)) {
             (self.0.log)(&format!("{name}: {error}"));
@@ -183,7 +184,7 @@ impl Service {
     }
 
     /// For a failure that will not pass by itself, and so is an alert at once.
-    pub(crate) fn failed_for_good(&self, name: &str, error: String) {
+    pub(crate) fn failed_for_good(&self, name: &str, error: Problem) {
         lock(&self.0.streaks).insert(name.to_owned(), LASTING_FAILURES);
         self.failed(name, error);
     }

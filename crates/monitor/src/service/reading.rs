@@ -87,7 +87,7 @@ impl Service {
         }
         picture.job_report = picture.job_report.filter(|report| report.is_public && !privacy.history);
         for source in picture.sources.iter_mut().filter(|source| may_quote_secrets(&source.name, privacy)) {
-            source.error = source.error.take().map(|_| WITHHELD.to_owned());
+            source.error = source.error.take().map(|_| WITHHELD.into());
         }
         picture.alerts = Arc::new(self.readable(whole.alerts.to_vec()));
         picture

@@ -8,6 +8,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use protocol::Problem;
+
 use super::{Bell, Log, Role, Service, Shared, drain, feeds, reading::PRIVACY, subnets};
 use crate::{
     Error, Feeds, Picture, Privacy, Settings,
@@ -154,14 +156,6 @@ impl Drop for Monitor {
     }
 }
 
-impl From<fabric::Error> for Error {
-    fn from(error: fabric::Error) -> Self {
-        let text = error.to_string();
-        let (cause, next) = text.split_once("\n  next: ").unwrap_or((&text, "check the file"));
-        Self::new(cause, next)
-    }
-}
-
 /// As the last run left it.
 fn last_book(store: &Store, recovered: &Recovered, watchers: &[Watcher]) -> Book {
     let mut recovered = recovered.clone();
@@ -245,14 +239,14 @@ pub(super) fn repeat(
     source: &str,
     interval: Duration,
     bell: &Bell,
-    mut work: impl FnMut(Instant) -> Result<(), String>,
+    mut work: impl FnMut(Instant) -> Result<(), Problem>,
 ) {
     const LONGEST_RETRY: Duration = Duration::from_secs(30);
     loop {
         let started = Instant::now();
         let outcome = catch_unwind(AssertUnwindSafe(|| work(started)));
         let outcome = outcome.unwrap_or_else(|_| {
-            Err("Beowright has a fault\n  next: report it, with the service's log".to_owned())
+            Err(Problem::new("Beowright has a fault", "report it, with the service's log"))
         });
         let pause = if outcome.is_ok() { interval } else { interval.min(LONGEST_RETRY) };
         outcome.unwrap_or_else(|error| service.failed(source, error));

@@ -23,7 +23,7 @@ pub fn watch(service: &Service, name: &str, mut reader: Reader, mut watcher: Wat
     let has_slurm = service.picture().source(SLURM, now()).is_some();
     repeat(service, &source, settings.interval, bell, |started| {
         let is_first = watcher.layout().is_none();
-        let sight = reader.sweep(&settings.names, watcher.layout()).map_err(|error| error.to_string())?;
+        let sight = reader.sweep(&settings.names, watcher.layout())?;
         // The book keeps what was accepted until a sweep has taken it up, also across a restart.
         let accepted = service.book().accepted(&source);
         watcher.accept(&accepted, &sight.topology);

@@ -4,6 +4,7 @@ use std::{collections::HashSet, thread, time::Duration};
 
 use checks::Severity;
 use diagnose::watch::{Lookout, Way};
+use protocol::Problem;
 
 use crate::feed::{Feed, Health, Unreachable};
 
@@ -33,7 +34,7 @@ fn troubles(health: &Health) -> HashSet<(String, Vec<String>)> {
     findings.map(|finding| (finding.rule.clone(), finding.nodes.clone())).collect()
 }
 
-fn read(way: &Way) -> Result<Health, String> {
+fn read(way: &Way) -> Result<Health, Problem> {
     let evidence = Lookout::new(way.clone()).examine()?;
     let mut health = Health { report: checks::cluster::judge(&evidence), ..Health::default() };
     for finding in health.report.findings.iter_mut().filter(|finding| finding.rule == TOLD_BY_SLURM) {
@@ -51,7 +52,10 @@ fn read(way: &Way) -> Result<Health, String> {
         && health.examined.is_empty()
     {
         let first = &health.unreachable[0].node;
-        return Err(format!("no node can be examined. {first}: {}\n  next: {}", absence.cause, absence.next));
+        return Err(Problem::new(
+            format!("no node can be examined. {first}: {}", absence.cause),
+            &absence.next,
+        ));
     }
     Ok(health)
 }

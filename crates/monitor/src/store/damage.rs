@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use protocol::Problem;
 use rusqlite::ErrorCode;
 
 use super::{Store, open};
@@ -41,9 +42,9 @@ impl Store {
     fn note_damage(&self, cause: impl Display) {
         lock(&self.damage).get_or_insert_with(|| {
             let path = self.folder.join(open::FILE);
-            format!(
-                "{} is damaged: {cause}\n  next: stop the monitor, and restore that file or move it away and lose the history",
-                path.display()
+            Problem::new(
+                format!("{} is damaged: {cause}", path.display()),
+                "stop the monitor, and restore that file or move it away and lose the history",
             )
         });
     }

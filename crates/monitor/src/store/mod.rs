@@ -18,6 +18,7 @@ mod trim;
 use std::{fs::File, path::PathBuf, sync::Mutex};
 
 pub use ledger::{Recovered, Write};
+use protocol::Problem;
 use rusqlite::{Connection, ErrorCode, Transaction};
 pub use samples::Sample;
 
@@ -34,9 +35,9 @@ pub struct Store {
     log_index: open::LogIndex,
     /// What is not yet on disk, oldest first.
     waiting: Mutex<Vec<Write>>,
-    failure: Mutex<Option<String>>,
+    failure: Mutex<Option<Problem>>,
     /// Unlike a failure, it does not pass.
-    damage: Mutex<Option<String>>,
+    damage: Mutex<Option<Problem>>,
     /// The last run may have given out ids that it could not store.
     pub may_lack_ids: bool,
     _lock: File,
@@ -63,7 +64,7 @@ impl Store {
     pub fn commit_or_refuse(&self, writes: &[Write]) -> Result<(), String> {
         let (mut connection, mut waiting) = (lock(&self.writer), lock(&self.waiting));
         self.write(&mut connection, &waiting, writes)
-            .map_err(|error| self.fault().unwrap_or(error.to_string()))?;
+            .map_err(|error| self.fault().map_or(error.to_string(), |fault| fault.to_string()))?;
         waiting.clear();
         Ok(())
     }
@@ -79,12 +80,12 @@ impl Store {
     }
 
     /// Why something is not being stored.
-    pub fn failure(&self) -> Option<String> {
+    pub fn failure(&self) -> Option<Problem> {
         lock(&self.failure).clone()
     }
 
     /// Why something cannot be read or stored.
-    pub fn fault(&self) -> Option<String> {
+    pub fn fault(&self) -> Option<Problem> {
         let damage = lock(&self.damage).clone();
         damage.or_else(|| self.failure())
     }
@@ -127,7 +128,7 @@ impl Store {
             _ => "check that disk; alerts are still delivered",
         };
         *lock(&self.failure) =
-            Some(format!("cannot write to {}: {error}\n  next: {next}", self.folder.display()));
+            Some(Problem::new(format!("cannot write to {}: {error}", self.folder.display()), next));
         open::give_up_reserve(&self.folder);
         // After this the log is written from its start, in space that it has already.
         let _ = connection.execute_batch("PRAGMA wal_checkpoint(RESTART)");

@@ -9,6 +9,7 @@ use std::{
     time::Duration,
 };
 
+use protocol::Problem;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 use super::{Store, transact};
@@ -161,8 +162,8 @@ fn create(connection: &mut Connection) -> rusqlite::Result<()> {
     })
 }
 
-pub fn lack_of_room(folder: &Path, error: &io::Error) -> String {
-    format!("cannot write to {}: {error}\n  next: free some space there", folder.display())
+pub fn lack_of_room(folder: &Path, error: &io::Error) -> Problem {
+    Problem::new(format!("cannot write to {}: {error}", folder.display()), "free some space there")
 }
 
 pub fn has_reserve(folder: &Path) -> bool {

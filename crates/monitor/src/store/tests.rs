@@ -108,7 +108,7 @@ fn a_failing_store_gives_back_the_room_of_what_is_too_old() {
     let store = without_waiting_for_the_disk(Store::open(folder.path(), 100 * MIB).unwrap());
     (1..=40).for_each(|second| sweep(&store, START + f64::from(second), 1.0, 4000));
     lock(&store.writer).execute_batch("PRAGMA wal_checkpoint(RESTART)").unwrap();
-    *lock(&store.failure) = Some("the disk is full".to_owned());
+    *lock(&store.failure) = Some("the disk is full".into());
     let left_at = |now| {
         (0..200).for_each(|_| store.trim(now));
         (
@@ -129,7 +129,7 @@ fn events_wait_in_memory_while_nothing_can_be_written() {
     limit(1);
     (0..3).for_each(|_| note(&store, &mut book, &"b".repeat(9000)));
     store.recover();
-    assert!(store.failure().unwrap().contains("free some space"));
+    assert!(store.failure().unwrap().to_string().contains("free some space"));
     assert_eq!((event_ids(&store), store.recovered().unwrap().last_event), (vec![4, 3, 2, 1], 1));
     limit(1000);
     store.recover();
@@ -216,7 +216,7 @@ fn damage_shows_wherever_it_is_met_and_does_not_pass() {
         lock(&store.writer).execute_batch("DROP TABLE shards").unwrap();
         meet(&store);
         store.recover();
-        assert!(store.fault().unwrap().contains("is damaged: no such table: shards"));
+        assert!(store.fault().unwrap().to_string().contains("is damaged: no such table: shards"));
         note(&store, &mut Book::default(), "a");
         assert_eq!(store.recovered().unwrap().last_event, 1);
     }
@@ -232,7 +232,7 @@ fn a_store_opens_on_a_full_disk_without_its_reserve() {
         note(&store, &mut Book::new(&store.recovered().unwrap()), "b");
         store.verify();
         assert_eq!(event_ids(&store), [2, 1]);
-        assert!(store.fault().unwrap().starts_with("cannot write to"));
+        assert!(store.fault().unwrap().cause.starts_with("cannot write to"));
         return;
     }
     let folder = tempfile::tempdir().unwrap();

@@ -310,7 +310,7 @@ impl Watcher {
             let ports = ends.iter().take(PORTS_PER_FINDING).map(|&end| layout.port_ref(end)).collect();
             subnet.findings.push(Finding::new(&self.source, finding, ports));
         }
-        for checks::Skipped { rule, mut reason } in found.report.skipped {
+        for checks::Skipped { rule, mut reason, .. } in found.report.skipped {
             if subnet.is_live && evidence.routing.is_none() && rule.starts_with("ib-route-") {
                 "the forwarding tables are about to be read".clone_into(&mut reason);
             }

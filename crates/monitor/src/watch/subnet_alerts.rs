@@ -2,7 +2,10 @@
 
 use std::collections::HashSet;
 
-use checks::fabric::{capped, counted};
+use checks::{
+    Variant,
+    fabric::{capped, counted},
+};
 use fabric::{counters::Counter, diff::Difference, managers::Role};
 
 use super::{Scene, Visibility, links};
@@ -44,8 +47,7 @@ fn findings(scene: &Scene, of_links: &[Condition]) -> Vec<Condition> {
         let is_explained = finding.ports.iter().any(|port| taken.contains(&links::end_of(port)));
         let mut condition = of_finding(scene, finding).explained_if(is_explained);
         condition.patience = if scene.subnet.is_live { settling } else { 1 };
-        condition.alert.acceptable = (finding.rule == "ib-port-down"
-            && finding.evidence.contains("an earlier link"))
+        condition.alert.acceptable = finding.variant == Some(Variant::EarlierLink)
             || (finding.rule == "ib-uplinks-uneven" && !finding.ports.is_empty());
         condition
     });
@@ -54,9 +56,9 @@ fn findings(scene: &Scene, of_links: &[Condition]) -> Vec<Condition> {
 
 /// Some rules make one finding of all their ports, and the first of those changes from sweep to sweep.
 fn of_finding(scene: &Scene, finding: &Finding) -> Condition {
-    let topic = match finding.rule.as_str() {
-        CONGESTION | ROUTE_HOLE => Some(""),
-        PACKETS_DROPPED => Counter::all().map(Counter::name).find(|name| finding.message.starts_with(name)),
+    let topic = match (finding.rule.as_str(), finding.variant) {
+        (CONGESTION | ROUTE_HOLE, _) => Some(""),
+        (_, Some(Variant::Rising(counter))) => Some(counter.name()),
         _ => None,
     };
     match (topic, finding.ports.first()) {

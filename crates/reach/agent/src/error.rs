@@ -3,28 +3,54 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use protocol::Problem;
+
 pub type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Debug, thiserror::Error)]
+#[error("{}", Problem::from(self))]
 pub enum Error {
-    #[error("the disk is full: cannot write {0}\n  next: free some space there, then apply again")]
     DiskFull(PathBuf),
-    #[error("cannot {verb} {path}: {source}")]
-    Io { verb: &'static str, path: PathBuf, source: io::Error },
-    #[error("{0} {1}")]
+    Io {
+        verb: &'static str,
+        path: PathBuf,
+        source: io::Error,
+    },
     Record(PathBuf, protocol::stored::Unreadable),
-    #[error("`{command}` failed: {complaint}")]
-    Command { command: String, complaint: String },
+    Command {
+        command: String,
+        complaint: String,
+    },
     /// What is to go is still needed. It stays, and the run goes on.
-    #[error("{0}")]
     InUse(String),
-    #[error("{cause}\n  next: {next}")]
-    Refused { cause: String, next: String },
+    Refused(Problem),
+}
+
+impl From<&Error> for Problem {
+    fn from(error: &Error) -> Self {
+        match error {
+            Error::DiskFull(path) => Self::new(
+                format!("the disk is full: cannot write {}", path.display()),
+                "free some space there, then apply again",
+            ),
+            Error::Io { verb, path, source } => format!("cannot {verb} {}: {source}", path.display()).into(),
+            Error::Record(path, why) => why.of(path.display()),
+            Error::Command { command, complaint } => format!("`{command}` failed: {complaint}").into(),
+            Error::InUse(why) => why.as_str().into(),
+            Error::Refused(problem) => problem.clone(),
+        }
+    }
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        Self::from(&error)
+    }
 }
 
 impl Error {
     pub fn refused(cause: impl Into<String>, next: impl Into<String>) -> Self {
-        Self::Refused { cause: cause.into(), next: next.into() }
+        Self::Refused(Problem::new(cause, next))
     }
 }
 

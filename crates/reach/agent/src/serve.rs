@@ -15,7 +15,7 @@ use std::{
 
 use nix::sys::stat::{Mode, umask};
 use protocol::{
-    STATE_DIR,
+    Problem, STATE_DIR,
     evidence::{CrossEvidence, CrossExamine, Examine, ExamineFabric, Examined, GpuText, Probed},
     expected::HealthSettings,
     rdma::{FindManagers, FoundSubnets},
@@ -88,7 +88,7 @@ pub fn serve_narrowly(probes: &mut dyn Probes, narrow: &dyn Fn(Request) -> Probe
     {
         match narrow(request) {
             Ok(request) => answer(request, &line, trial_was_open, probes),
-            Err(why) => send(&Frame::<()>::Reply(Err(why))),
+            Err(why) => send(&Frame::<()>::Reply(Err(why.into()))),
         }
     }
     bench::release();
@@ -124,7 +124,7 @@ fn send<Reply: Serialize>(frame: &Frame<Reply>) {
 }
 
 fn reply<C: Call>(call: &C, work: impl FnOnce(&C) -> Result<C::Reply>) {
-    send(&Frame::Reply(work(call).map_err(|error| error.to_string())));
+    send(&Frame::Reply(work(call).map_err(Problem::from)));
 }
 
 fn answer(request: Request, line: &Line, trial_was_open: bool, probes: &mut dyn Probes) {

@@ -153,7 +153,7 @@ fn machine() -> Result<Machine<'static>> {
 fn succeeded(outcome: Outcome) -> Result<Outcome> {
     match &outcome.failure {
         Some(failure) => {
-            Err(Error::Command { command: failure.resource.clone(), complaint: failure.message.clone() })
+            Err(Error::Refused(failure.message.clone().context(format!("`{}` failed", failure.resource))))
         }
         None => Ok(outcome),
     }

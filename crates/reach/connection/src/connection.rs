@@ -10,7 +10,10 @@ use std::{
 use fleet::{Answers, Fault, Fleet, Operator, Ran, RunAs, Settings, Target};
 use nodeset::NodeName;
 use plan::Member;
-use protocol::wire::{Call, Exec, Lock, Output};
+use protocol::{
+    Problem,
+    wire::{Call, Exec, Lock, Output},
+};
 use spec::{Cluster, Node};
 
 use crate::{Error, NodeFailure, Plan};
@@ -44,15 +47,15 @@ impl Access {
         if let Some(Err(error)) = config.as_ref().map(std::fs::File::open) {
             let path = config.unwrap_or_default();
             let next = "correct its path; `beowright lab up` writes one for a practice cluster";
-            return Err(Error::Usage(format!(
-                "cannot read the SSH configuration {}: {error}\n  next: {next}",
-                path.display()
+            return Err(Error::Usage(Problem::new(
+                format!("cannot read the SSH configuration {}: {error}", path.display()),
+                next,
             )));
         }
         let Self { timeout, fanout, accept_new_host_keys, .. } = *self;
         let settings = Settings { user, config, jump, timeout, fanout, accept_new_host_keys };
         Fleet::new(settings, self.console.clone())
-            .map_err(|error| Error::Failed(format!("cannot start: {error}")))
+            .map_err(|error| Error::failed(format!("cannot start: {error}")))
     }
 
     pub fn fleet_of(&self, cluster: &Cluster) -> Result<Fleet, Error> {
@@ -73,14 +76,14 @@ impl Selection {
     pub fn parse(range: Option<&str>, cluster: &Cluster) -> Result<Self, Error> {
         let Some(range) = range else { return Ok(Self(None)) };
         let names = nodeset::expand(range)
-            .map_err(|error| Error::Usage(format!("the node set {range:?} is wrong: {error}")))?;
+            .map_err(|error| Error::usage(format!("the node set {range:?} is wrong: {error}")))?;
         let all: HashSet<_> = cluster.nodes.iter().map(|node| &node.name).collect();
         let known = |name: &String| name.parse().ok().filter(|name| all.contains(name));
         let unknown: Vec<_> = names.iter().filter(|name| known(name).is_none()).collect();
         if names.is_empty() || !unknown.is_empty() {
             let nodes = nodeset::fold(cluster.nodes.iter().map(|node| &node.name));
             let cause = format!("the cluster file has no node {:?}", nodeset::fold(unknown));
-            return Err(Error::Usage(format!("{cause}\n  next: choose among {nodes}")));
+            return Err(Error::Usage(Problem::new(cause, format!("choose among {nodes}"))));
         }
         Ok(Self(Some(names.iter().filter_map(known).collect())))
     }
@@ -133,7 +136,7 @@ pub fn run(
 }
 
 pub fn unreadable_self(error: std::io::Error) -> Error {
-    Error::Failed(format!("cannot read this program, to copy it to the nodes: {error}"))
+    Error::failed(format!("cannot read this program, to copy it to the nodes: {error}"))
 }
 
 pub struct Connection<'a> {
@@ -226,7 +229,7 @@ impl<'a> Connection<'a> {
                 .get(&failed.node)
                 .filter(|fault| !matches!(fault, Fault::Unreachable(_) | Fault::Hangs { .. }))
             {
-                failed.failure.message = fault.to_string();
+                failed.failure.message = fault.into();
             }
         }
         let back: HashSet<_> = targets.iter().map(|target| target.name.clone()).collect();
@@ -327,7 +330,7 @@ impl<'a> Connection<'a> {
             |output: Output| if output.succeeded() { Ok(output.stdout) } else { Err(output.complaint()) };
         match self.fleet.call(&self.controller, Exec::new(argv, 60)) {
             Ok(output) => Ok(said(output)),
-            Err(Fault::Agent(why)) => Ok(Err(why)),
+            Err(Fault::Agent(why)) => Ok(Err(why.to_string())),
             Err(fault) => Err(Error::on(&self.controller, "connection", fault)),
         }
     }
@@ -373,8 +376,9 @@ pub fn check_silences(cluster: &Cluster, more: &[String]) -> Result<(), Error> {
     for (id, place) in
         in_file.chain(more.iter().map(|id| (id, "--ignore"))).filter(|(id, _)| !is_a_script(id))
     {
-        checks::find_rule(id)
-            .map_err(|hint| Error::Usage(format!("{place} names `{id}`, which is no rule{hint}")))?;
+        checks::find_rule(id).map_err(|problem| {
+            Error::usage(problem.map_cause(|hint| format!("{place} names `{id}`, which is no rule{hint}")))
+        })?;
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use nodeset::NodeName;
 use plan::{Member, Roster};
 use protocol::{
-    Bytes, Change, PathInfo, STATE_DIR,
+    Bytes, Change, PathInfo, Problem, STATE_DIR,
     stored::{self, Copied},
     wire::{Look, Put},
 };
@@ -130,12 +130,12 @@ fn fetch(connection: &Connection, path: String) -> Result<Option<Bytes>, Error> 
 }
 
 pub fn load<T: DeserializeOwned>(connection: &Connection, path: String) -> Result<Option<T>, Error> {
-    let failed = |why| Error::on(&connection.controller, "ledger", format!("{path} {why}"));
+    let failed = |why: stored::Unreadable| Error::on(&connection.controller, "ledger", why.of(&path));
     fetch(connection, path.clone())?.map(|json| stored::decode(VERSION, &json).map_err(failed)).transpose()
 }
 
 pub fn store<T: Serialize>(connection: &Connection, name: String, record: &T) -> Result<(), Error> {
-    let json = stored::encode(VERSION, record).map_err(|error| Error::Failed(error.to_string()))?;
+    let json = stored::encode(VERSION, record).map_err(|error| Error::failed(error.to_string()))?;
     connection.ask_controller(Put { name, content: Some(json.into()) })
 }
 
@@ -296,7 +296,7 @@ pub fn history(
 }
 
 pub fn no_such_run(id: &str) -> Error {
-    Error::Usage(format!("there is no run {id:?}\n  next: `beowright history` lists them"))
+    Error::Usage(Problem::new(format!("there is no run {id:?}"), "`beowright history` lists them"))
 }
 
 #[cfg(test)]

@@ -18,4 +18,6 @@ pub use ledger::{History, Outcome, Run, RunDetail, Undone, history};
 pub use maintenance::{Window, cancel_window, list_windows, reserve_window};
 pub use nodes::{drain, list_nodes, resume};
 pub use reboot::reboot;
-pub use report::{Error, Folded, NodeChange, NodeFailure, Plan, Report, Unproven, fold, folded_lines};
+pub use report::{
+    Error, Folded, NodeChange, NodeFailure, Plan, Report, Unproven, fold, folded_lines, folded_problems,
+};

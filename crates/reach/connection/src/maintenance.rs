@@ -1,5 +1,6 @@
 //! Maintenance windows: reservations into which Slurm lets no job reach.
 
+use protocol::Problem;
 use serde::Serialize;
 use spec::Cluster;
 
@@ -54,7 +55,7 @@ pub fn reserve_window(
     let nodes =
         nodeset::fold(selection.nodes(cluster).filter(|node| node.roles.compute).map(|node| &node.name));
     if nodes.is_empty() {
-        return Err(Error::Usage("none of those nodes runs jobs\n  next: name compute nodes".to_owned()));
+        return Err(Error::Usage(Problem::new("none of those nodes runs jobs", "name compute nodes")));
     }
     let connection = Connection::to_slurm(cluster, access)?;
     let taken = windows(&connection)?;
@@ -63,7 +64,7 @@ pub fn reserve_window(
         .find(|name| taken.iter().all(|window| window.name != *name));
     let name = name.unwrap_or_default();
     // scontrol reads a time in the zone of its environment, and before 23.02 not as seconds.
-    let when = jiff::Timestamp::from_second(start).map_err(|error| Error::Usage(error.to_string()))?;
+    let when = jiff::Timestamp::from_second(start).map_err(|error| Error::usage(error.to_string()))?;
     let words = [
         format!("ReservationName={name}"),
         format!("StartTime={}", when.strftime("%Y-%m-%dT%H:%M:%S")),
@@ -107,8 +108,9 @@ pub fn reserve_window(
 pub fn cancel_window(cluster: &Cluster, name: &str, access: &Access) -> Result<Vec<Window>, Error> {
     let connection = Connection::to_slurm(cluster, access)?;
     if windows(&connection)?.iter().all(|window| window.name != name) {
-        return Err(Error::Usage(format!(
-            "there is no maintenance window {name:?}\n  next: `beowright node maintenance` lists them"
+        return Err(Error::Usage(Problem::new(
+            format!("there is no maintenance window {name:?}"),
+            "`beowright node maintenance` lists them",
         )));
     }
     slurm(&connection, &["scontrol", "delete", &format!("ReservationName={name}")])?;

@@ -1,5 +1,6 @@
 //! Slurm's view of the nodes.
 
+use protocol::Problem;
 use slurm::nodes::NodeStatus;
 use spec::Cluster;
 
@@ -10,7 +11,10 @@ pub fn selected(connection: &Connection, selection: &Selection) -> Result<Vec<No
         Error::on(
             &connection.controller,
             "slurm",
-            format!("Slurm does not answer: {why}\n  next: `beowright apply` sets it up and starts it"),
+            Problem::new(
+                format!("Slurm does not answer: {why}"),
+                "`beowright apply` sets it up and starts it",
+            ),
         )
     };
     let mut nodes = registration::statuses(connection)?.map_err(silent)?;
@@ -34,7 +38,7 @@ pub fn drain(
     access: &Access,
 ) -> Result<Vec<NodeStatus>, Error> {
     if reason.trim().is_empty() || reason.contains(char::is_control) {
-        return Err(Error::Usage("the reason must be one line of text".to_owned()));
+        return Err(Error::usage("the reason must be one line of text"));
     }
     change(cluster, selection, access, "drain", Some(reason), |_| true)
 }
@@ -55,9 +59,9 @@ fn change(
     needs_it: impl Fn(&NodeStatus) -> bool,
 ) -> Result<Vec<NodeStatus>, Error> {
     if let Some(node) = selection.nodes(cluster).find(|node| !node.roles.compute) {
-        return Err(Error::Usage(format!(
-            "{} runs no jobs, so Slurm does not list it\n  next: name only compute nodes",
-            node.name
+        return Err(Error::Usage(Problem::new(
+            format!("{} runs no jobs, so Slurm does not list it", node.name),
+            "name only compute nodes",
         )));
     }
     let connection = Connection::to_slurm(cluster, access)?;
@@ -67,7 +71,7 @@ fn change(
         return Err(Error::on(
             &node.name,
             "slurm",
-            "Slurm does not know it yet\n  next: `beowright apply` adds it",
+            Problem::new("Slurm does not know it yet", "`beowright apply` adds it"),
         ));
     }
     let names: Vec<_> = before.iter().filter(|status| needs_it(status)).map(|status| &status.name).collect();

@@ -10,7 +10,7 @@ use std::{
 
 use nodeset::NodeName;
 use protocol::{
-    Action, Change,
+    Action, Change, Problem,
     wire::{Exec, Lock},
 };
 use slurm::nodes::NodeStatus;
@@ -103,7 +103,10 @@ fn reboot_group(
             Error::on(
                 &connection.controller,
                 "slurm",
-                format!("the queue cannot be read: {why}\n  next: run this again; the nodes stay drained"),
+                Problem::new(
+                    format!("the queue cannot be read: {why}"),
+                    "run this again; the nodes stay drained",
+                ),
             )
         })?;
         let busy: HashSet<_> = jobs
@@ -176,9 +179,9 @@ pub fn cycle(
         back.extend(away.extract_if(.., |node| now.get(node).is_some_and(|id| Some(id) != before.get(node))));
     }
     for node in away {
-        let message = format!(
-            "it is not back after {} minutes, and stays drained\n  next: look at its console",
-            BOOT_LIMIT.as_secs() / 60
+        let message = Problem::new(
+            format!("it is not back after {} minutes, and stays drained", BOOT_LIMIT.as_secs() / 60),
+            "look at its console",
         );
         connection.drop_out(NodeFailure::new(&node, RESOURCE, message));
     }

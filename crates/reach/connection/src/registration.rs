@@ -8,7 +8,10 @@ use std::{
 
 use nodeset::NodeName;
 use plan::services::slurm::{SLURMCTLD, SLURMD};
-use protocol::wire::{Exec, LastWords};
+use protocol::{
+    Problem,
+    wire::{Exec, LastWords},
+};
 use slurm::{
     nodes::{self, NodeStatus, Reason},
     queue::{self, Job},
@@ -195,7 +198,7 @@ fn silent_controller(connection: &Connection, why: &str) -> Error {
     Error::on(
         &connection.controller,
         "service slurmctld",
-        format!("slurmctld does not answer: {why}{log}\n  next: {next}"),
+        Problem::new(format!("slurmctld does not answer: {why}{log}"), next),
     )
 }
 
@@ -204,18 +207,24 @@ fn not_registered(
     node: &NodeName,
     status: Option<NodeStatus>,
     background: &Background,
-) -> String {
+) -> Problem {
     match status {
-        None => "the running slurmctld does not know it\n  next: restart slurmctld".to_owned(),
-        Some(NodeStatus { invalid: true, reason, .. }) => format!(
-            "Slurm rejects it: {}\n  next: repair the node, or declare the `hardware` that it has",
-            reason.map_or_else(|| "it has less than slurm.conf says".to_owned(), |reason| reason.text)
+        None => Problem::new("the running slurmctld does not know it", "restart slurmctld"),
+        Some(NodeStatus { invalid: true, reason, .. }) => Problem::new(
+            format!(
+                "Slurm rejects it: {}",
+                reason.map_or_else(|| "it has less than slurm.conf says".to_owned(), |reason| reason.text)
+            ),
+            "repair the node, or declare the `hardware` that it has",
         ),
-        Some(_) => format!(
-            "it has not registered with Slurm after {} s{}\n  next: check that it and the controller reach each other's \
+        Some(_) => Problem::new(
+            format!(
+                "it has not registered with Slurm after {} s{}",
+                LIMIT.as_secs(),
+                log_line(connection, node, SLURMD, background.slurmd_log.clone())
+            ),
+            "check that it and the controller reach each other's \
              Slurm ports, and that their clocks agree",
-            LIMIT.as_secs(),
-            log_line(connection, node, SLURMD, background.slurmd_log.clone())
         ),
     }
 }

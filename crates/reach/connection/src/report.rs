@@ -4,8 +4,8 @@ use std::{collections::HashMap, hash::Hash};
 
 use nodeset::NodeName;
 use plan::Refusal;
-use protocol::{Change, Failure};
-use serde::{Deserialize, Serialize};
+use protocol::{Change, Failure, Problem, Warnings};
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::Run;
 
@@ -13,16 +13,24 @@ use crate::Run;
 pub enum Error {
     /// Bad usage or input.
     #[error("{0}")]
-    Usage(String),
+    Usage(Problem),
     /// A node that nothing can be done without, and any others that failed with it.
     #[error("a node failed")]
     Nodes { failures: Vec<NodeFailure>, unreachable: Vec<NodeName> },
     #[error("{0}")]
-    Failed(String),
+    Failed(Problem),
 }
 
 impl Error {
-    pub fn on(node: &NodeName, resource: &str, message: impl ToString) -> Self {
+    pub fn usage(problem: impl Into<Problem>) -> Self {
+        Self::Usage(problem.into())
+    }
+
+    pub fn failed(problem: impl Into<Problem>) -> Self {
+        Self::Failed(problem.into())
+    }
+
+    pub fn on(node: &NodeName, resource: &str, message: impl Into<Problem>) -> Self {
         Self::Nodes { failures: vec![NodeFailure::new(node, resource, message)], unreachable: Vec::new() }
     }
 }
@@ -42,7 +50,7 @@ pub struct NodeFailure {
 }
 
 impl NodeFailure {
-    pub fn new(node: &NodeName, resource: &str, message: impl ToString) -> Self {
+    pub fn new(node: &NodeName, resource: &str, message: impl Into<Problem>) -> Self {
         Self { node: node.clone(), failure: Failure::new(resource, message) }
     }
 }
@@ -56,9 +64,22 @@ pub struct Plan {
     pub failures: Vec<NodeFailure>,
     pub removed_nodes: Vec<NodeName>,
     /// While there is one, nothing is changed.
+    #[serde(serialize_with = "in_parts")]
     pub refusals: Vec<Refusal>,
-    pub warnings: Vec<String>,
+    pub warnings: Warnings,
     pub last_run: Option<Run>,
+}
+
+/// Unlike other problems, a refusal has its two parts as fields in JSON.
+fn in_parts<S: Serializer>(refusals: &[Refusal], serializer: S) -> Result<S::Ok, S::Error> {
+    #[derive(Serialize)]
+    struct Parts<'a> {
+        cause: &'a str,
+        next: Option<&'a str>,
+    }
+    serializer.collect_seq(
+        refusals.iter().map(|refusal| Parts { cause: &refusal.cause, next: refusal.next.as_deref() }),
+    )
 }
 
 impl Plan {
@@ -78,7 +99,7 @@ pub struct Report {
     pub run: Option<String>,
     pub changes: Vec<NodeChange>,
     pub failures: Vec<NodeFailure>,
-    pub warnings: Vec<String>,
+    pub warnings: Warnings,
     /// Nodes on which the proof job ran.
     pub proven: Vec<NodeName>,
     pub unproven: Vec<Unproven>,
@@ -116,4 +137,10 @@ pub fn fold<'a, T: Eq + Hash + Clone>(pairs: impl IntoIterator<Item = (&'a NodeN
 pub fn folded_lines(pairs: &[(NodeName, String)]) -> impl Iterator<Item = String> {
     let groups = fold(pairs.iter().map(|(node, text)| (node, text)));
     groups.into_iter().map(|group| format!("{}: {}", group.nodes, group.what))
+}
+
+/// The same for problems.
+pub fn folded_problems(pairs: &[(NodeName, Problem)]) -> impl Iterator<Item = Problem> {
+    let groups = fold(pairs.iter().map(|(node, problem)| (node, problem)));
+    groups.into_iter().map(|group| group.what.clone().context(group.nodes))
 }

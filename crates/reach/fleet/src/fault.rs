@@ -1,46 +1,96 @@
 //! Why a node cannot be worked on, told from what `ssh`, `sudo` and the shell said.
 
+use protocol::Problem;
+
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{}", Problem::from(self))]
 pub enum Fault {
-    #[error("unreachable: {0}\n  next: check its power, its cable, its address and its sshd")]
     Unreachable(String),
-    #[error(
-        "it hangs: {what} for {seconds} s\n  next: look at its console, or allow more time with --timeout"
-    )]
-    Hangs { what: &'static str, seconds: u64 },
-    #[error(
-        "its SSH host key has changed\n  next: if it was reinstalled, remove the old key{}; otherwise find out what \
-         answers at its address", removal.as_ref().map(|command| format!(" with `{command}`")).unwrap_or_default()
-    )]
-    HostKeyChanged { removal: Option<String> },
-    #[error(
-        "its SSH host key is not known\n  next: check and accept it once with `ssh {0}`, or pass --accept-new-host-keys"
-    )]
+    Hangs {
+        what: &'static str,
+        seconds: u64,
+    },
+    HostKeyChanged {
+        removal: Option<String>,
+    },
     HostKeyUnknown(String),
-    #[error("it refuses the SSH login: {said}\n  next: install your key with `ssh-copy-id {login}`")]
-    LoginRefused { said: String, login: String },
-    #[error("sudo is refused: {0}\n  next: let the SSH user run any command with sudo, or log in as root")]
+    LoginRefused {
+        said: String,
+        login: String,
+    },
     SudoRefused(String),
-    #[error("sudo needs a password, and {0}\n  next: run in a terminal, or pass --sudo-password-file")]
     NoPassword(String),
-    #[error("sudo refused the password\n  next: check the password; it must be the same on every node")]
     WrongPassword,
-    #[error(
-        "the disk is full: no room for the agent in {}\n  next: free some space there",
-        protocol::STATE_DIR
-    )]
     DiskFull,
-    #[error("its processor is {0}, and this build is for {own}\n  next: use a build for {0}", own = std::env::consts::ARCH)]
     OtherProcessor(String),
-    #[error("cannot run ssh: {0}\n  next: install OpenSSH's client (package openssh-client)")]
     NoSsh(String),
-    #[error("the connection ended: {0}")]
     Ended(String),
-    #[error("it is not connected")]
     NotConnected,
     /// The agent works, and says this.
-    #[error("{0}")]
-    Agent(String),
+    Agent(Problem),
+}
+
+impl From<&Fault> for Problem {
+    fn from(fault: &Fault) -> Self {
+        match fault {
+            Fault::Unreachable(said) => Self::new(
+                format!("unreachable: {said}"),
+                "check its power, its cable, its address and its sshd",
+            ),
+            Fault::Hangs { what, seconds } => Self::new(
+                format!("it hangs: {what} for {seconds} s"),
+                "look at its console, or allow more time with --timeout",
+            ),
+            Fault::HostKeyChanged { removal } => {
+                let how = removal.as_ref().map(|command| format!(" with `{command}`")).unwrap_or_default();
+                let next = format!(
+                    "if it was reinstalled, remove the old key{how}; otherwise find out what answers at its address"
+                );
+                Self::new("its SSH host key has changed", next)
+            }
+            Fault::HostKeyUnknown(login) => Self::new(
+                "its SSH host key is not known",
+                format!("check and accept it once with `ssh {login}`, or pass --accept-new-host-keys"),
+            ),
+            Fault::LoginRefused { said, login } => Self::new(
+                format!("it refuses the SSH login: {said}"),
+                format!("install your key with `ssh-copy-id {login}`"),
+            ),
+            Fault::SudoRefused(said) => Self::new(
+                format!("sudo is refused: {said}"),
+                "let the SSH user run any command with sudo, or log in as root",
+            ),
+            Fault::NoPassword(why) => Self::new(
+                format!("sudo needs a password, and {why}"),
+                "run in a terminal, or pass --sudo-password-file",
+            ),
+            Fault::WrongPassword => Self::new(
+                "sudo refused the password",
+                "check the password; it must be the same on every node",
+            ),
+            Fault::DiskFull => Self::new(
+                format!("the disk is full: no room for the agent in {}", protocol::STATE_DIR),
+                "free some space there",
+            ),
+            Fault::OtherProcessor(its) => Self::new(
+                format!("its processor is {its}, and this build is for {}", std::env::consts::ARCH),
+                format!("use a build for {its}"),
+            ),
+            Fault::NoSsh(why) => Self::new(
+                format!("cannot run ssh: {why}"),
+                "install OpenSSH's client (package openssh-client)",
+            ),
+            Fault::Ended(said) => format!("the connection ended: {said}").into(),
+            Fault::NotConnected => "it is not connected".into(),
+            Fault::Agent(problem) => problem.clone(),
+        }
+    }
+}
+
+impl From<Fault> for Problem {
+    fn from(fault: Fault) -> Self {
+        Self::from(&fault)
+    }
 }
 
 impl Fault {

@@ -8,7 +8,7 @@ use std::{
 
 use connection::{Error, proof_user};
 use nodeset::NodeName;
-use protocol::{bench::Hold, wire::Exec};
+use protocol::{Problem, bench::Hold, wire::Exec};
 use slurm::nodes::{self, NodeStatus};
 
 use super::site::Site;
@@ -59,7 +59,7 @@ impl Site<'_> {
     pub fn find_idle(&mut self, named_may_be_outside: bool) -> Result<Option<Offer>, Error> {
         let Some(statuses) = self.statuses_after_waiting()? else {
             if let Some(partition) = &self.request.partition {
-                return Err(Error::Failed(format!(
+                return Err(Error::failed(format!(
                     "Slurm does not answer, so there is no partition {partition}"
                 )));
             }
@@ -99,10 +99,10 @@ impl Site<'_> {
             if !shown.succeeded() {
                 // Otherwise a slip in it would look like a cluster without Slurm.
                 let setup = self.on_controller(&["true"])?;
-                let failed = || Error::Failed(format!("--setup fails: {}", setup.complaint()));
+                let failed = || Error::failed(format!("--setup fails: {}", setup.complaint()));
                 return setup.succeeded().then_some(None).ok_or_else(failed);
             }
-            let all = nodes::parse(&shown.stdout).map_err(|error| Error::Failed(error.to_string()))?;
+            let all = nodes::parse(&shown.stdout).map_err(|error| Error::failed(error.to_string()))?;
             let statuses: HashMap<_, _> =
                 all.into_iter().map(|status| (status.name.clone(), status)).collect();
             let mut busy = self.names();
@@ -130,7 +130,7 @@ impl Site<'_> {
         if let Some(asked) = &self.request.partition {
             if !open.contains_key(asked) {
                 let next = format!("choose among {}", open.keys().cloned().collect::<Vec<_>>().join(", "));
-                return Err(Error::Usage(format!("Slurm has no open partition {asked}\n  next: {next}")));
+                return Err(Error::Usage(Problem::new(format!("Slurm has no open partition {asked}"), next)));
             }
             open.retain(|name, _| name == asked);
         }
@@ -190,7 +190,7 @@ impl Site<'_> {
         let output = match self.connection.fleet.call(&self.connection.controller, Hold(exec)) {
             Ok(output) => output,
             Err(fleet::Fault::Agent(why)) => {
-                return Ok(Err(why.lines().next().unwrap_or_default().to_owned()));
+                return Ok(Err(why.headline().to_owned()));
             }
             Err(fault) => return Err(Error::on(&self.connection.controller, "connection", fault)),
         };

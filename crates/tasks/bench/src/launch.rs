@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use connection::Error;
 use nodeset::NodeName;
 use protocol::{
+    Problem,
     bench::{Scratch, Timing},
     wire::{Exec, Look},
 };
@@ -58,7 +59,7 @@ impl<'a> Launcher<'a> {
         let nodes: Vec<_> =
             request.selection.nodes(request.cluster).filter(|node| node.roles.compute).collect();
         if nodes.is_empty() {
-            return Err(Error::Usage("none of these nodes runs jobs\n  next: name compute nodes".to_owned()));
+            return Err(Error::Usage(Problem::new("none of these nodes runs jobs", "name compute nodes")));
         }
         let mut site = Site::open(request, nodes)?;
         let offer = site.find_idle(false)?;
@@ -101,7 +102,7 @@ impl<'a> Launcher<'a> {
             controller
         } else {
             let next = "install MPI's compiler, or put it on the PATH with --setup 'module load openmpi'";
-            return Err(Error::on(first, "mpicc", format!("{}\n  next: {next}", on_node.complaint())));
+            return Err(Error::on(first, "mpicc", Problem::new(on_node.complaint(), next)));
         };
         let look = Look { read: vec![path.clone()], ..Look::default() };
         let sight =
@@ -145,8 +146,9 @@ impl<'a> Launcher<'a> {
             };
             complaints += &format!("\n  {}: {why}", self.name());
         }
-        Err(Error::Failed(format!(
-            "an MPI job does not start{complaints}\n  next: `beowright check` looks for the cause"
+        Err(Error::Failed(Problem::new(
+            format!("an MPI job does not start{complaints}"),
+            "`beowright check` looks for the cause",
         )))
     }
 

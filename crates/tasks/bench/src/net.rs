@@ -6,6 +6,7 @@ use checks::bench::{
     Figure, Flow, NodePort, Unit, bench_failed, judge_network, link_asymmetric, packet_loss, unhindered,
 };
 use connection::{Access, Error, Selection};
+use protocol::Problem;
 use serde::Serialize;
 use spec::{Cluster, Network, Node};
 
@@ -65,10 +66,9 @@ pub fn quick_net(cluster: &Cluster, selection: &Selection, access: &Access) -> c
                 Error::Nodes { failures, .. } => {
                     format!("{} failed", nodeset::fold(failures.iter().map(|failed| &failed.node)))
                 }
-                other => other.to_string(),
+                Error::Usage(problem) | Error::Failed(problem) => problem.cause,
             };
-            let lines: Vec<_> =
-                text.lines().map(str::trim).filter(|line| !line.starts_with("next:")).collect();
+            let lines: Vec<_> = text.lines().map(str::trim).collect();
             checks::Report {
                 findings: Vec::new(),
                 skipped: vec![link_asymmetric::RULE.skipped(lines.join("; "))],
@@ -88,9 +88,9 @@ pub fn net(request: &Request, options: &NetOptions) -> Result<Outcome<NetResults
     let nodes: Vec<_> = request.selection.nodes(request.cluster).filter(is_meant).collect();
     if nodes.len() < 2 {
         let next = "name two or more with -w; a node that runs no jobs counts only when it is named";
-        return Err(Error::Usage(format!(
-            "there is no pair of nodes on `{}` to measure\n  next: {next}",
-            network.name
+        return Err(Error::Usage(Problem::new(
+            format!("there is no pair of nodes on `{}` to measure", network.name),
+            next,
         )));
     }
     let mut site = Site::open(request, nodes)?;
@@ -141,9 +141,9 @@ pub(super) fn network<'c>(cluster: &'c Cluster, name: Option<&str>) -> Result<&'
     let Some(name) = name else { return Ok(cluster.mpi_network()) };
     cluster.networks.iter().find(|network| network.name == name).ok_or_else(|| {
         let names: Vec<_> = cluster.networks.iter().map(|network| network.name.as_str()).collect();
-        Error::Usage(format!(
-            "the cluster file has no network {name}\n  next: choose among {}",
-            names.join(", ")
+        Error::Usage(Problem::new(
+            format!("the cluster file has no network {name}"),
+            format!("choose among {}", names.join(", ")),
         ))
     })
 }

@@ -6,6 +6,7 @@ use checks::{Report, Rule};
 use connection::{Connection, Error, target};
 use nodeset::NodeName;
 use protocol::{
+    Problem,
     bench::{Release, Timed, Timing},
     wire::{Exec, Output},
 };
@@ -36,7 +37,7 @@ impl<'a> Site<'a> {
         let mut connection = Connection::to_slurm(request.cluster, request.access)?;
         connection.reach(&nodes.iter().map(|node| target(request.cluster, node)).collect::<Vec<_>>())?;
         let token =
-            getrandom::u64().map_err(|error| Error::Failed(format!("cannot draw a number: {error}")))?;
+            getrandom::u64().map_err(|error| Error::failed(format!("cannot draw a number: {error}")))?;
         let (jobs, report, left_out) = Default::default();
         let mut site = Self { request, connection, nodes, jobs, report, token, left_out };
         site.forget_dropped();
@@ -57,9 +58,10 @@ impl<'a> Site<'a> {
 
     pub fn forget_dropped(&mut self) {
         let failures = self.connection.failures.iter();
-        let first_line = |text: &str| text.lines().next().unwrap_or_default().to_owned();
-        let why: BTreeMap<_, _> =
-            failures.map(|failed| (failed.node.clone(), first_line(&failed.failure.message))).collect();
+
+        let why: BTreeMap<_, _> = failures
+            .map(|failed| (failed.node.clone(), failed.failure.message.headline().to_owned()))
+            .collect();
         self.leave_out(|node| why.get(&node.name).cloned());
     }
 
@@ -83,8 +85,9 @@ impl<'a> Site<'a> {
             "fewer than two nodes are free to measure"
         };
         let reasons = self.reasons().map(|reason| format!("\n  {reason}")).collect::<String>();
-        Err(Error::Failed(format!(
-            "{cause}{reasons}\n  next: try again later, or give busy nodes a longer --wait"
+        Err(Error::Failed(Problem::new(
+            format!("{cause}{reasons}"),
+            "try again later, or give busy nodes a longer --wait",
         )))
     }
 

@@ -14,7 +14,7 @@ use connection::{
 use nodeset::NodeName;
 use plan::{OWN_ACCOUNTS, Refusal};
 use protocol::{
-    Account, Action, Change,
+    Account, Action, Change, Problem,
     presence::{Evict, FindPresence, Presence, Process, ProcessKind},
     words::counted,
 };
@@ -259,10 +259,13 @@ impl Departure {
         {
             // Until the account is locked, its user can start more.
             for Presence { user, processes, .. } in survivors.into_iter().filter(|left| left.is_locked) {
-                let message = format!(
-                    "these outlive a kill, or are started again: {}\n  next: `systemctl status PID` there shows what \
+                let message = Problem::new(
+                    format!(
+                        "these outlive a kill, or are started again: {}",
+                        process_lines(&processes).join(", ")
+                    ),
+                    "`systemctl status PID` there shows what \
                      starts one; a hung mount can hold it",
-                    process_lines(&processes).join(", ")
                 );
                 connection.failures.push(NodeFailure::new(&node, &format!("processes of {user}"), message));
             }

@@ -8,7 +8,7 @@ use connection::{Access, Error, unreadable_self};
 use fleet::Target;
 use import::{Draft, Machine, SshSettings};
 use plan::services::slurm::{SLURMCTLD, SLURMD};
-use protocol::{Facts, wire::Survey};
+use protocol::{Facts, Problem, wire::Survey};
 
 const PEOPLE: std::ops::Range<u32> = 1000..60_000;
 
@@ -23,7 +23,7 @@ pub fn from_machines(
         !host.starts_with('-') && host.chars().all(|c| c.is_ascii_alphanumeric() || "._-@".contains(c))
     };
     if let Some(host) = hosts.iter().find(|host| !is_host(host)) {
-        return Err(Error::Usage(format!("{host:?} is no host name or IPv4 address")));
+        return Err(Error::usage(format!("{host:?} is no host name or IPv4 address")));
     }
     // The machines' own names are not known yet.
     let target = |(index, host): (usize, &String)| {
@@ -39,17 +39,17 @@ pub fn from_machines(
     for (target, (name, answer)) in targets.iter().zip(answers) {
         match faults.remove(&name).map_or(answer, Err) {
             Ok(facts) => answered.push((target, facts)),
-            Err(fault) => failures.push(format!("{}: {fault}", target.host)),
+            Err(fault) => failures.push(Problem::from(fault).context(&target.host)),
         }
     }
-    if !failures.is_empty() {
-        return Err(Error::Failed(failures.join("\n")));
+    if let Some(problem) = Problem::join(failures) {
+        return Err(Error::failed(problem));
     }
     let draft = installed::carry_over(&fleet, &answered, ssh).unwrap_or_else(|| {
         let machines: Vec<_> = answered.iter().map(|(target, facts)| machine(&target.host, facts)).collect();
         import::from_machines(name, &machines, ssh)
     });
-    draft.map_err(|error| Error::Failed(error.to_string()))
+    draft.map_err(|error| Error::failed(error.to_string()))
 }
 
 fn machine(host: &str, facts: &Facts) -> Machine {

@@ -18,7 +18,7 @@ use plan::{
     survey,
 };
 use protocol::{
-    Bytes, Facts, Link,
+    Bytes, Facts, Link, Problem,
     wire::{Outcome, Preview, Survey},
 };
 
@@ -115,7 +115,7 @@ pub fn gather(connection: &mut Connection, task: &Task, lock_for: Option<&str>) 
 
     let mut fresh = vec![0; munge::KEY_BYTES];
     getrandom::fill(&mut fresh)
-        .map_err(|error| Error::Failed(format!("cannot make a munge key: {error}")))?;
+        .map_err(|error| Error::failed(format!("cannot make a munge key: {error}")))?;
     let has_munge_key = munge_key.is_some() && !task.new_munge_key;
     let munge_key = task.new_munge_key.then(|| fresh.clone().into()).or(munge_key);
     let seen = Observed {
@@ -290,9 +290,10 @@ fn explain_silence(cluster: &spec::Cluster, plan: &mut Plan) {
         .find(|planned| planned.change.resource.starts_with(Link::ID_PREFIX));
     let Some(NodeChange { node: jump, .. }) = jump else { return };
     for failed in plan.failures.iter_mut().filter(|failed| failed.failure.resource == "connection") {
-        let cause = failed.failure.message.lines().next().unwrap_or_default();
-        failed.failure.message = format!(
-            "{cause}\n  next: `apply` gives {jump} its address first, and then tries this node again"
+        let cause = failed.failure.message.headline();
+        failed.failure.message = Problem::new(
+            cause,
+            format!("`apply` gives {jump} its address first, and then tries this node again"),
         );
     }
 }
@@ -300,9 +301,9 @@ fn explain_silence(cluster: &spec::Cluster, plan: &mut Plan) {
 fn full_disks(task: &Task, facts: &HashMap<NodeName, Arc<Facts>>) -> Vec<NodeFailure> {
     let nodes = task.selection.nodes(task.cluster).filter_map(|node| facts.get_key_value(&node.name));
     let failure = |(node, facts): (&NodeName, &Arc<Facts>)| {
-        let message = format!(
-            "the disk is full: no room in {}\n  next: free some space there",
-            facts.full_folders.join(" or ")
+        let message = Problem::new(
+            format!("the disk is full: no room in {}", facts.full_folders.join(" or ")),
+            "free some space there",
         );
         NodeFailure::new(node, "node", message)
     };
@@ -336,7 +337,7 @@ pub fn excuse_bystanders(connection: &mut Connection, task: &Task, leavers: &[Me
     let leaving: HashSet<_> = leavers.iter().map(|member| &member.name).collect();
     let excused = connection.excuse(|node| leaving.contains(node) || !task.selection.has(node.as_str()));
     let tell = |NodeFailure { node, failure }| {
-        let cause = failure.message.lines().next().unwrap_or_default();
+        let cause = failure.message.headline();
         let text = if leaving.contains(&node) {
             format!(
                 "it leaves without being cleaned ({cause}). If it runs again, disable its slurmd and delete {}",
@@ -372,8 +373,8 @@ pub(crate) fn carried(task: &Task, program: Option<String>) -> Result<Carried, E
         return Ok(Carried::default());
     }
     let read = |path: &std::path::PathBuf| {
-        fabric::NameMap::read(path).map_err(|error| Error::Usage(error.to_string()))?;
-        spec::read_text(path).map(Into::into).map_err(|error| Error::Usage(error.to_string()))
+        fabric::NameMap::read(path).map_err(|error| Error::usage(error.to_string()))?;
+        spec::read_text(path).map(Into::into).map_err(|error| Error::usage(error.to_string()))
     };
     let node_name_map = task.cluster.infiniband.node_name_map.as_ref().map(read).transpose()?;
     Ok(Carried { text: task.text.to_owned(), node_name_map, program })

@@ -12,7 +12,7 @@ use plan::{
     Member,
     services::munge::{KEY, NEW_KEY_COMMAND, fingerprint},
 };
-use protocol::{Bytes, wire::Look};
+use protocol::{Bytes, Problem, Warning, WarningKind, wire::Look};
 use spec::Cluster;
 
 use crate::{inspect::Findings, key_change, vault};
@@ -65,18 +65,22 @@ pub fn key_holders(cluster: &Cluster, found: &Findings) -> Vec<KeyHolder> {
     [holders, new].concat()
 }
 
-fn warning(holders: &[KeyHolder], excused: &HashSet<Identity>, key: &[u8]) -> Option<String> {
+fn warning(holders: &[KeyHolder], excused: &HashSet<Identity>, key: &[u8]) -> Option<Warning> {
     let key = fingerprint(key);
     let holding =
         holders.iter().filter(|holder| holder.keys.contains(&key) && !excused.contains(&holder.machine()));
     let names: BTreeSet<_> = holding.map(|holder| &holder.name).collect();
     (!names.is_empty()).then(|| {
-        format!("{} {EXPOSED}\n  next: the key must change: run `{NEW_KEY_COMMAND}`", nodeset::fold(names))
+        let cause = format!("{} {EXPOSED}", nodeset::fold(names));
+        Warning::new(
+            WarningKind::KeyExposed,
+            Problem::new(cause, format!("the key must change: run `{NEW_KEY_COMMAND}`")),
+        )
     })
 }
 
 /// For a plan. A leaver that answers is about to be cleaned.
-pub fn warning_ahead(connection: &Connection, cluster: &Cluster, found: &Findings) -> Option<String> {
+pub fn warning_ahead(connection: &Connection, cluster: &Cluster, found: &Findings) -> Option<Warning> {
     let answering = found.leavers.iter().filter(|member| connection.is_in(&member.name));
     let excused = machines(answering.chain(&found.site.roster.members));
     warning(&key_holders(cluster, found), &excused, &found.site.munge_key)
@@ -165,7 +169,7 @@ fn see_off(
         ledger.key_holders.retain(|holder| !clean.contains(&holder.name));
     }
     let members = machines(ledger.roster().into_iter().flat_map(|roster| &roster.members));
-    report.warnings.retain(|warning| !warning.contains(EXPOSED));
+    report.warnings.retain(|warning| warning.kind != Some(WarningKind::KeyExposed));
     report.warnings.extend(key.and_then(|key| warning(&ledger.key_holders, &members, key)));
     Ok(())
 }

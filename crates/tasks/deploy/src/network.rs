@@ -10,7 +10,10 @@ use connection::{Connection, Error, NodeFailure, Report};
 use fleet::Fault;
 use nodeset::NodeName;
 use plan::Member;
-use protocol::wire::{Confirm, Put, Trial, TrialWork, Verdict};
+use protocol::{
+    Problem,
+    wire::{Confirm, Put, Trial, TrialWork, Verdict},
+};
 use spec::Cluster;
 
 use crate::stages::take_outcomes;
@@ -77,7 +80,7 @@ fn await_verdicts(
                 Ok(Verdict::Reverted(why)) => {
                     let _ = connection.fleet.call(&node, forget_revert());
                     let next = "check its `interface`, address, `mtu` and `gateway`, and that this machine can reach that address";
-                    let message = format!("it took the change back by itself: {why}\n  next: {next}");
+                    let message = Problem::new(format!("it took the change back by itself: {why}"), next);
                     connection.drop_out(NodeFailure::new(&node, RESOURCE, message));
                 }
                 Ok(Verdict::Pending) | Err(_) => open.push(node),

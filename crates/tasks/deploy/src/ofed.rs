@@ -12,14 +12,14 @@ use connection::{Connection, Error, NodeFailure};
 use nodeset::NodeName;
 use plan::{Refusal, services::rdma::ofed};
 use protocol::{
-    Bytes, Facts, STATE_DIR,
+    Bytes, Facts, Problem, STATE_DIR, Warning, WarningKind,
     wire::{Exec, Put},
 };
 use spec::Driver;
 
 use crate::Task;
 
-pub const AT_NEXT_BOOT: &str = "OFED's drivers take the place of the loaded ones at the next boot";
+const AT_NEXT_BOOT: &str = "OFED's drivers take the place of the loaded ones at the next boot";
 const PIECE_BYTES: u64 = 4 << 20;
 /// Real ones have about 400 MB.
 const MAX_BYTES: u64 = 4 << 30;
@@ -57,10 +57,10 @@ pub fn deliver(
     connection: &mut Connection,
     task: &Task,
     facts: &HashMap<NodeName, Arc<Facts>>,
-) -> Result<Option<String>, Error> {
+) -> Result<Option<Warning>, Error> {
     let Some((archive, nodes)) = need(task, facts) else { return Ok(None) };
     connection.progress("OFED's archive");
-    let unreadable = |error: io::Error| Error::Failed(format!("cannot read {}: {error}", archive.display()));
+    let unreadable = |error: io::Error| Error::failed(format!("cannot read {}: {error}", archive.display()));
     let (file, mut pieces) = (open(archive).map_err(unreadable)?, 0);
     loop {
         let mut piece = Vec::new();
@@ -77,11 +77,12 @@ pub fn deliver(
     for (node, output) in connection.ask_each(nodes.iter().map(|node| (node.clone(), unpack.clone()))) {
         if !output.succeeded() {
             let next = "name the MLNX_OFED_LINUX archive for this node's release in `ofed_archive`";
-            let message = format!("{}: {}\n  next: {next}", archive.display(), output.complaint());
+            let message = Problem::new(format!("{}: {}", archive.display(), output.complaint()), next);
             connection.drop_out(NodeFailure::new(&node, "OFED", message));
         }
     }
     connection.need_controller()?;
     let served = nodeset::fold(nodes.iter().filter(|node| connection.is_in(node)));
-    Ok((!served.is_empty()).then(|| format!("{served}: {AT_NEXT_BOOT}")))
+    Ok((!served.is_empty())
+        .then(|| Warning::new(WarningKind::DriversAtNextBoot, format!("{served}: {AT_NEXT_BOOT}"))))
 }

@@ -14,7 +14,7 @@ use connection::{
 use nodeset::NodeName;
 use plan::{Site, services::slurm_conf::option};
 use protocol::{
-    Account, STATE_DIR,
+    Account, Problem, STATE_DIR,
     wire::{Exec, Output},
 };
 use slurm::nodes::{NodeStatus, Reason};
@@ -122,7 +122,7 @@ fn taken_out(node: &NodeName, what: &str, reason: &Reason) -> NodeFailure {
     let next = format!(
         "read slurmd's log there and mend the cause; then `beowright node resume {node}`, and apply again"
     );
-    NodeFailure::new(node, RESOURCE, format!("{what}: {}\n  next: {next}", reason.text))
+    NodeFailure::new(node, RESOURCE, Problem::new(format!("{what}: {}", reason.text), next))
 }
 
 impl Prover<'_, '_> {
@@ -133,12 +133,12 @@ impl Prover<'_, '_> {
         for (node, output) in self.connection.ask_each(nodes.iter().map(|node| (node.clone(), exec.clone())))
         {
             if !output.succeeded() {
-                self.fail(&node, format!("mpicc fails: {}", output.complaint()));
+                self.fail(&node, format!("mpicc fails: {}", output.complaint()).into());
             }
         }
     }
 
-    fn fail(&mut self, node: &NodeName, message: String) {
+    fn fail(&mut self, node: &NodeName, message: Problem) {
         self.connection.drop_out(NodeFailure::new(node, RESOURCE, message));
     }
 
@@ -178,7 +178,7 @@ impl Prover<'_, '_> {
                 Verdict::NotStarted(why) => report.unproven.push(Unproven { node, reason: why.clone() }),
                 Verdict::Failed(why) => {
                     let next = "check that no firewall stands between the nodes, and read slurmd's log there";
-                    self.fail(&node, format!("an MPI job fails: {why}\n  next: {next}"));
+                    self.fail(&node, Problem::new(format!("an MPI job fails: {why}"), next));
                 }
             }
         }
@@ -195,7 +195,10 @@ impl Prover<'_, '_> {
     ) -> Result<Verdict, Error> {
         for suspects in culprits::find(nodes, why, SEARCH_LIMIT, |nodes| self.run(partition, nodes))? {
             if let ([node], Verdict::Failed(why)) = (suspects.nodes, suspects.verdict) {
-                self.fail(node, format!("an MPI job fails on it: {why}\n  next: read slurmd's log there"));
+                self.fail(
+                    node,
+                    Problem::new(format!("an MPI job fails on it: {why}"), "read slurmd's log there"),
+                );
             }
         }
         let verdict = self.run(partition, nodes)?;

@@ -9,7 +9,7 @@ use std::{
 
 use connection::{Access, Connection, Error, NodeFailure};
 use plan::{Blueprint, Release, Site};
-use protocol::{Bytes, FileState, Resource};
+use protocol::{Bytes, FileState, Problem, Resource, Warnings};
 use serde::Serialize;
 use slurm::Version;
 
@@ -24,7 +24,7 @@ pub struct Rendered {
     pub nodes: usize,
     pub files: usize,
     pub failures: Vec<NodeFailure>,
-    pub warnings: Vec<String>,
+    pub warnings: Warnings,
 }
 
 pub fn render(task: &Task, folder: &Path, access: &Access) -> Result<Rendered, Error> {
@@ -35,7 +35,7 @@ pub fn render(task: &Task, folder: &Path, access: &Access) -> Result<Rendered, E
     rendered.warnings.extend(inspect::excuse_bystanders(&mut connection, task, &found.leavers));
     rendered
         .warnings
-        .extend(found.site.refusals.iter().map(|refusal| format!("apply would refuse: {refusal}")));
+        .extend(found.site.refusals.iter().map(|refusal| refusal.clone().context("apply would refuse")));
     Ok(Rendered { failures: connection.failures, ..rendered })
 }
 
@@ -49,7 +49,7 @@ pub fn render_assumed(
     let mut site = Site::assume(task.cluster, release, slurm.unwrap_or(release.slurm));
     site.carried = crate::inspect::carried(task, None)?;
     if !site.refusals.is_empty() {
-        return Err(Error::Usage(
+        return Err(Error::usage(
             site.refusals.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"),
         ));
     }
@@ -62,15 +62,11 @@ fn check_folder(folder: &Path) -> Result<(), Error> {
         Err(error) => error.kind() == io::ErrorKind::NotFound,
     };
     let cause = format!("{} holds something that `render` did not write", folder.display());
-    if is_free {
-        Ok(())
-    } else {
-        Err(Error::Usage(format!("{cause}\n  next: name a new or an empty folder")))
-    }
+    if is_free { Ok(()) } else { Err(Error::Usage(Problem::new(cause, "name a new or an empty folder"))) }
 }
 
 fn write(task: &Task, site: &Site, folder: &Path) -> Result<Rendered, Error> {
-    let failed = |error: io::Error| Error::Failed(format!("cannot write into {}: {error}", folder.display()));
+    let failed = |error: io::Error| Error::failed(format!("cannot write into {}: {error}", folder.display()));
     let blueprint = Blueprint::new(task.cluster, site);
     let selected =
         task.cluster.nodes.iter().enumerate().filter(|(_, node)| task.selection.has(node.name.as_str()));

@@ -6,14 +6,14 @@ use connection::{Connection, NodeFailure, Report};
 use nodeset::NodeName;
 use plan::{Refusal, services::exports};
 use protocol::{
-    Facts, PathInfo,
+    Facts, PathInfo, Problem,
     wire::{Exec, Output},
 };
 use spec::Share;
 
 use crate::Task;
 
-const NEXT: &str = "next: mount it: a share without `server` is checked, not managed";
+const NEXT: &str = "mount it: a share without `server` is checked, not managed";
 
 fn resource(share: &Share) -> String {
     format!("share {}", share.path)
@@ -37,7 +37,7 @@ pub fn missing(task: &Task, facts: &HashMap<NodeName, Arc<Facts>>) -> Vec<NodeFa
                 PathInfo::Unknown(why) => why,
                 PathInfo::Missing | PathInfo::File { .. } => "there is no such folder",
             };
-            failures.push(NodeFailure::new(node, &resource(share), format!("{cause}\n  {NEXT}")));
+            failures.push(NodeFailure::new(node, &resource(share), Problem::new(cause, NEXT)));
         }
     }
     failures
@@ -98,10 +98,12 @@ pub fn probe(connection: &mut Connection, task: &Task, report: &mut Report) -> b
                 "it is not shared: what is written there does not appear on {}",
                 nodeset::fold(&blind)
             );
-            connection.failures.push(NodeFailure::new(&head, &resource, format!("{cause}\n  {NEXT}")));
+            connection.failures.push(NodeFailure::new(&head, &resource, Problem::new(cause, NEXT)));
         } else {
-            let message =
-                format!("it is not shared: what is written on {head} does not appear there\n  {NEXT}");
+            let message = Problem::new(
+                format!("it is not shared: what is written on {head} does not appear there"),
+                NEXT,
+            );
             connection.failures.extend(blind.iter().map(|node| NodeFailure::new(node, &resource, &message)));
         }
     }

@@ -13,7 +13,7 @@ use plan::{
     services::opensm::{self, release},
 };
 use protocol::{
-    Facts, printable,
+    Facts, Problem, printable,
     rdma::{FindManagers, FoundManager, FoundSubnets},
     wire::{Converge, Exec},
 };
@@ -141,8 +141,9 @@ pub fn start_managers(
             continue;
         };
         if let Some(failed) = failed {
-            let message = format!(
-                "it was left as it is, since that of {failed} failed\n  next: mend that one, and apply again"
+            let message = Problem::new(
+                format!("it was left as it is, since that of {failed} failed"),
+                "mend that one, and apply again",
             );
             connection.failures.push(NodeFailure::new(node, "subnet manager", message));
             continue;
@@ -161,7 +162,7 @@ fn is_ready(connection: &mut Connection, task: &Task, node: &NodeName, report: &
     let ready = Exec::new([opensm::SCRIPT, "ready"], READY_SECONDS);
     let Some((_, output)) = connection.ask_each([(node.clone(), ready)]).pop() else { return false };
     if !output.succeeded() {
-        let message = format!("{}\n  next: read /var/log/opensm.*.log on that node", output.complaint());
+        let message = Problem::new(output.complaint(), "read /var/log/opensm.*.log on that node");
         connection.failures.push(NodeFailure::new(node, "subnet manager", message));
     } else if let Some(wanted) = task.cluster.infiniband.routing.first()
         && let Some(used) = output.stdout.lines().find(|used| used != wanted)

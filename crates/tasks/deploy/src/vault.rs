@@ -37,7 +37,7 @@ impl Vault {
             return Ok(stand_in(known.number));
         }
         let number =
-            getrandom::u64().map_err(|error| Error::Failed(format!("cannot draw a number: {error}")))?;
+            getrandom::u64().map_err(|error| Error::failed(format!("cannot draw a number: {error}")))?;
         self.secrets.push(Withdrawn { number, content: secret.clone() });
         Ok(stand_in(number))
     }

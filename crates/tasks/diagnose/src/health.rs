@@ -11,6 +11,7 @@ use checks::{
 };
 use connection::Error;
 use protocol::{
+    Problem,
     expected::{HealthPolicy, HealthSettings},
     stored,
     wire::Exec,
@@ -30,11 +31,12 @@ const SLURM_SECONDS: u64 = 5;
 /// With what it did in Slurm, or why it did nothing.
 pub fn check_health() -> Result<(Report, Option<String>), Error> {
     let path = HealthSettings::PATH;
-    let unread = |why: String| Error::Failed(format!("{path} {why}"));
-    let bytes = fs::read(path)
-        .map_err(|error| unread(format!("cannot be read: {error}\n  next: `beowright apply` writes it")))?;
+    let unread = |why: Problem| Error::failed(why.map_cause(|why| format!("{path} {why}")));
+    let bytes = fs::read(path).map_err(|error| {
+        unread(Problem::new(format!("cannot be read: {error}"), "`beowright apply` writes it"))
+    })?;
     let HealthSettings { policy, node } =
-        stored::decode(HealthSettings::VERSION, &bytes).map_err(|error| unread(error.to_string()))?;
+        stored::decode(HealthSettings::VERSION, &bytes).map_err(|error| unread(Problem::from(&error)))?;
     let found = agent::probe::examine_locally(&node);
     let conf = found.conf.as_ref().ok().cloned();
     let name = conf
@@ -53,7 +55,7 @@ pub fn check_health() -> Result<(Report, Option<String>), Error> {
     let env = conf.map(|conf| conf.environment).unwrap_or_default();
     let run = |argv: &[&str]| {
         let output = agent::probe::run(&Exec { env: env.clone(), ..Exec::new(argv, SLURM_SECONDS) })?;
-        if output.succeeded() { Ok(output.stdout) } else { Err(output.complaint()) }
+        if output.succeeded() { Ok(output.stdout) } else { Err(output.complaint().into()) }
     };
     let slurm = Slurm { run: &run, name };
     let deed = match health::reason(&report) {
@@ -79,16 +81,17 @@ fn log(line: &str) {
 }
 
 /// Runs one of Slurm's commands, and returns what it prints.
-type Run<'a> = &'a dyn Fn(&[&str]) -> Result<String, String>;
+type Run<'a> = &'a dyn Fn(&[&str]) -> Result<String, Problem>;
 
 /// Takes a node out of service for the monitor, within the limit that it shares with the health check.
-pub(crate) fn drain_for_alert(run: Run, node: &str, reason: &str, limit: u32) -> Result<bool, String> {
+pub(crate) fn drain_for_alert(run: Run, node: &str, reason: &str, limit: u32) -> Result<bool, Problem> {
     let slurm = Slurm { run, name: node.to_owned() };
     let is_due = || {
         let statuses = slurm.statuses(None)?;
         match slurm.standing(&statuses).map_err(|_| format!("Slurm gives {node} no jobs"))? {
-            Standing::InService if health::drained(&statuses) >= limit as usize => Err(format!(
-                "the limit on drained nodes, {limit}, is reached\n  next: resume one, or raise `max_drained_percent` in [health]"
+            Standing::InService if health::drained(&statuses) >= limit as usize => Err(Problem::new(
+                format!("the limit on drained nodes, {limit}, is reached"),
+                "resume one, or raise `max_drained_percent` in [health]",
             )),
             standing => Ok(standing == Standing::InService),
         }
@@ -105,7 +108,7 @@ pub(crate) fn drain_for_alert(run: Run, node: &str, reason: &str, limit: u32) ->
             _ => thread::sleep(Duration::from_millis(200)),
         }
     }
-    Err("health checks held the lock all the while".to_owned())
+    Err("health checks held the lock all the while".into())
 }
 
 struct Slurm<'a> {
@@ -114,25 +117,25 @@ struct Slurm<'a> {
 }
 
 impl Slurm<'_> {
-    fn scontrol(&self, words: &[&str]) -> Result<String, String> {
+    fn scontrol(&self, words: &[&str]) -> Result<String, Problem> {
         (self.run)(&[&["scontrol"], words].concat())
     }
 
-    fn statuses(&self, only: Option<&str>) -> Result<Vec<NodeStatus>, String> {
+    fn statuses(&self, only: Option<&str>) -> Result<Vec<NodeStatus>, Problem> {
         let words: Vec<_> = nodes::COMMAND[1..].iter().copied().chain(only).collect();
-        nodes::parse(&self.scontrol(&words)?).map_err(|error| error.to_string())
+        nodes::parse(&self.scontrol(&words)?).map_err(|error| error.to_string().into())
     }
 
-    fn standing(&self, statuses: &[NodeStatus]) -> Result<Standing, String> {
+    fn standing(&self, statuses: &[NodeStatus]) -> Result<Standing, Problem> {
         let own = statuses.iter().find(|status| status.name == self.name);
-        own.map(health::standing).ok_or_else(|| format!("it does not know {}", self.name))
+        own.map(health::standing).ok_or_else(|| format!("it does not know {}", self.name).into())
     }
 
-    fn update(&self, words: &[&str]) -> Result<(), String> {
+    fn update(&self, words: &[&str]) -> Result<(), Problem> {
         self.scontrol(&[&["update", &format!("NodeName={}", self.name)], words].concat()).map(drop)
     }
 
-    fn drain(&self, policy: HealthPolicy, reason: &str) -> Result<Option<String>, String> {
+    fn drain(&self, policy: HealthPolicy, reason: &str) -> Result<Option<String>, Problem> {
         let is_settled = fs::read_to_string(STATE).is_ok_and(|state| state == SETTLED);
         if policy.max_drained > 0 || !is_settled {
             let _ = fs::write(STATE, "0");
@@ -171,7 +174,7 @@ impl Slurm<'_> {
     }
 
     /// Also with `action = "report"`, so that no drain outlives the setting that made it.
-    fn resume(&self, policy: HealthPolicy) -> Result<Option<String>, String> {
+    fn resume(&self, policy: HealthPolicy) -> Result<Option<String>, Problem> {
         let state = fs::read_to_string(Path::new(STATE)).unwrap_or_default();
         if state == SETTLED {
             return Ok(None);
@@ -199,7 +202,7 @@ struct Lock<'a>(&'a Slurm<'a>);
 
 impl<'a> Lock<'a> {
     /// `None` while another node has it.
-    fn take(slurm: &'a Slurm) -> Result<Option<Self>, String> {
+    fn take(slurm: &'a Slurm) -> Result<Option<Self>, Problem> {
         let (name, node) = (format!("ReservationName={LOCK}"), format!("Nodes={}", slurm.name));
         let words = [
             "create",
@@ -213,7 +216,7 @@ impl<'a> Lock<'a> {
         ];
         match slurm.scontrol(&words) {
             Ok(_) => Ok(Some(Self(slurm))),
-            Err(why) if why.contains("Duplicate reservation name") => Ok(None),
+            Err(why) if why.cause.contains("Duplicate reservation name") => Ok(None),
             Err(why) => Err(why),
         }
     }

@@ -3,7 +3,10 @@
 use connection::{Access, Connection, Error, ledger::Ledger};
 use jobs::{OWN_JOB_NAMES, Period, ReadOptions, Reader, SACCT_COLUMNS, Zone};
 use plan::Roster;
-use protocol::wire::{Exec, Look, Output};
+use protocol::{
+    Problem,
+    wire::{Exec, Look, Output},
+};
 use spec::Cluster;
 
 const DAY: i64 = 86_400;
@@ -29,7 +32,7 @@ impl Place<'_> {
         match self {
             Self::Controller(connection) => connection.ask_controller(exec),
             Self::Here => agent::probe::run(&Exec { env: [local_environment(), exec.env].concat(), ..exec })
-                .map_err(Error::Failed),
+                .map_err(Error::failed),
         }
     }
 
@@ -60,8 +63,10 @@ impl<'a> LiveJobs<'a> {
             .slurm(&["scontrol", "show", "config"])?
             .or_else(|why| applied.ok_or(why))
             .map_err(|why| {
-            let message =
-                format!("Slurm does not answer: {why}\n  next: `beowright apply` sets it up and starts it");
+            let message = Problem::new(
+                format!("Slurm does not answer: {why}"),
+                "`beowright apply` sets it up and starts it",
+            );
             Error::on(&connection.controller, "slurm", message)
         })?;
         let path = connection.slurm(&["readlink", "-f", LOCALTIME])?.unwrap_or_default().trim().to_owned();
@@ -78,7 +83,10 @@ impl<'a> LiveJobs<'a> {
     /// Through this machine's own Slurm commands.
     pub(crate) fn here() -> Result<Self, Error> {
         let silent = |why| {
-            Error::Failed(format!("Slurm does not answer: {why}\n  next: `beowright check` names the cause"))
+            Error::Failed(Problem::new(
+                format!("Slurm does not answer: {why}"),
+                "`beowright check` names the cause",
+            ))
         };
         let settings = Place::Here.stdout(&["scontrol", "show", "config"])?.map_err(silent)?;
         let path = std::fs::canonicalize(LOCALTIME).unwrap_or_default();
@@ -96,10 +104,10 @@ impl<'a> LiveJobs<'a> {
         self.setting("SLURM_VERSION").parse().ok()
     }
 
-    fn failure(&self, message: impl ToString) -> Error {
+    fn failure(&self, message: impl Into<Problem>) -> Error {
         match &self.place {
-            Place::Controller(connection) => Error::on(&connection.controller, "slurm", message.to_string()),
-            Place::Here => Error::Failed(message.to_string()),
+            Place::Controller(connection) => Error::on(&connection.controller, "slurm", message),
+            Place::Here => Error::failed(message),
         }
     }
 
@@ -144,7 +152,9 @@ impl<'a> LiveJobs<'a> {
                  and no suspension, so suspended time counts as use. Bill from accounting.";
             (self.setting("JobCompLoc").to_owned(), self.logged()?, Some(note.to_owned()))
         } else {
-            return Err(self.failure("Slurm keeps no job history here\n  next: under [slurm], set accounting = true, and apply. For a plain log, apply with Beowright's defaults, or set JobCompType = \"jobcomp/filetxt\" under [slurm.options]"));
+            let next = "under [slurm], set accounting = true, and apply. For a plain log, apply with Beowright's \
+                        defaults, or set JobCompType = \"jobcomp/filetxt\" under [slurm.options]";
+            return Err(self.failure(Problem::new("Slurm keeps no job history here", next)));
         };
         let name = match &self.place {
             Place::Controller(connection) => format!("{}:{name}", connection.controller),
@@ -169,9 +179,9 @@ impl<'a> LiveJobs<'a> {
             Exec::new([&["sacct", "-aXDP", "-S", &utc(since), "-E", &utc(until)], flags].concat(), 600);
         let output = self.place.exec(Exec { env: env.into(), ..sacct })?;
         if !output.succeeded() {
-            return Err(self.failure(format!(
-                "sacct failed: {}\n  next: see `systemctl status slurmdbd` on the primary controller",
-                output.complaint()
+            return Err(self.failure(Problem::new(
+                format!("sacct failed: {}", output.complaint()),
+                "see `systemctl status slurmdbd` on the primary controller",
             )));
         }
         Ok(output.stdout)
@@ -200,7 +210,7 @@ impl<'a> LiveJobs<'a> {
                         "only the controller has that log; with accounting = true, any node has the history"
                     }
                 };
-                self.failure(format!("cannot read the job completion log: {why}\n  next: {next}"))
+                self.failure(Problem::new(format!("cannot read the job completion log: {why}"), next))
             })?;
             text += &read;
             if read.len() < PIECE_MIB << 20 {

@@ -9,7 +9,10 @@ pub use burn::{FirmwareOptions, Status, Updates, firmware};
 use connection::{Error, Selection};
 pub use list::{Listed, Listing, list};
 use nodeset::NodeName;
-use protocol::hca::{Cards, Kind};
+use protocol::{
+    Problem,
+    hca::{Cards, Kind},
+};
 pub use set_mode::{ModeOptions, ModesSet, set_mode};
 use spec::Cluster;
 
@@ -22,7 +25,7 @@ pub enum Scope<'a> {
 impl Scope<'_> {
     fn need_root(self) -> Result<(), Error> {
         if matches!(self, Self::ThisMachine) && !agent::hca::is_root() {
-            return Err(Error::Usage("only root may change a card\n  next: run this with sudo".to_owned()));
+            return Err(Error::Usage(Problem::new("only root may change a card", "run this with sudo")));
         }
         Ok(())
     }
@@ -38,5 +41,5 @@ fn no_card(found: &[(NodeName, Cards)]) -> Error {
         "`lspci -d 15b3:` shows what the bus has"
     };
     let nodes = nodeset::fold(found.iter().map(|(node, _)| node));
-    Error::Failed(format!("there is no ConnectX card to change on {nodes}\n  next: {next}"))
+    Error::Failed(Problem::new(format!("there is no ConnectX card to change on {nodes}"), next))
 }

@@ -6,6 +6,7 @@ use connection::{Access, Connection, Error, NodeFailure, target};
 use fleet::{Answers, Fault};
 use nodeset::NodeName;
 use protocol::{
+    Problem,
     hca::{Cards, Depth, ForgetBurn, InspectImage, ListCards, SetModes, StartBurn, WatchBurn},
     wire::{Call, Exec},
 };
@@ -15,15 +16,15 @@ use super::Scope;
 
 /// A call that this process can answer itself.
 pub trait Anywhere: Call {
-    fn here(&self) -> Result<Self::Reply, String>;
+    fn here(&self) -> Result<Self::Reply, Problem>;
 }
 
 macro_rules! answered_here {
     ($($call:ty => $work:expr;)*) => {$(
         impl Anywhere for $call {
-            fn here(&self) -> Result<Self::Reply, String> {
+            fn here(&self) -> Result<Self::Reply, Problem> {
                 let work: fn(&Self) -> _ = $work;
-                work(self).map_err(|error| error.to_string())
+                work(self).map_err(Problem::from)
             }
         }
     )*};

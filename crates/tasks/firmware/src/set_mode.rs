@@ -3,6 +3,7 @@
 use connection::{Access, Error, NodeChange, NodeFailure, Plan, folded_lines};
 use nodeset::NodeName;
 use protocol::{
+    Problem, Warnings,
     hca::{Card, CardPort, Cards, Depth, ModeChange, ModeStore, PortSetting, SetModes},
     rdma::PortMode,
 };
@@ -23,7 +24,7 @@ pub struct ModesSet {
     /// Nodes with a chosen port that does not run in the mode yet.
     pub restart: Vec<NodeName>,
     pub failures: Vec<NodeFailure>,
-    pub warnings: Vec<String>,
+    pub warnings: Warnings,
 }
 
 impl ModeOptions {
@@ -57,7 +58,7 @@ pub fn set_mode(scope: Scope, options: &ModeOptions, access: &Access) -> Result<
 
     let mut set = ModesSet { failures: plan.failures, warnings: plan.warnings, ..ModesSet::default() };
     for (node, answer) in reach.call_each(calls) {
-        let (made, failure) = answer.unwrap_or_else(|fault| (Vec::new(), Some(fault.to_string())));
+        let (made, failure) = answer.unwrap_or_else(|fault| (Vec::new(), Some(fault.into())));
         set.changes
             .extend(made.iter().map(|change| NodeChange { node: node.clone(), change: change.describe() }));
         set.failures.extend(failure.map(|why| NodeFailure::new(&node, "port mode", why)));
@@ -90,13 +91,13 @@ fn decide(
     }
     for (node, cards) in found {
         let (ports, ssh_addresses) = (options.ports(cards), reach.ssh_addresses(node));
-        let mut refuse = |why: String| refusals.push(NodeFailure::new(node, "node", why));
+        let mut refuse = |why: Problem| refusals.push(NodeFailure::new(node, "node", why));
         if cards.burn.as_ref().is_some_and(|state| state.is_running) {
-            refuse("firmware is being burnt there\n  next: wait until it has ended".to_owned());
+            refuse(Problem::new("firmware is being burnt there", "wait until it has ended"));
             continue;
         }
         if cards.physical().any(|card| card.mode_store == ModeStore::Unknown) {
-            refuse("mstconfig is not installed\n  next: install the package mstflint".to_owned());
+            refuse(Problem::new("mstconfig is not installed", "install the package mstflint"));
             continue;
         }
         if ports.is_empty() {
@@ -110,7 +111,7 @@ fn decide(
                 Err(refusal) if card.mode_store == ModeStore::Fixed && has_a_choice => {
                     warnings.push((node.clone(), refusal.cause))
                 }
-                Err(refusal) => refuse(refusal.to_string()),
+                Err(refusal) => refuse(refusal),
             }
             let declared = reach
                 .declared(node)
@@ -143,9 +144,10 @@ fn decide(
         });
     }
     if found.iter().all(|(_, cards)| options.ports(cards).is_empty()) {
-        return Err(Error::Usage(
-            "no card has such a port\n  next: `beowright hca list` shows the devices and ports".to_owned(),
-        ));
+        return Err(Error::Usage(Problem::new(
+            "no card has such a port",
+            "`beowright hca list` shows the devices and ports",
+        )));
     }
     warnings.dedup();
     plan.warnings.extend(folded_lines(&warnings));

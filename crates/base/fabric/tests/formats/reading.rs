@@ -138,10 +138,7 @@ fn other_damage_is_named() {
         ("{\"version\": 1, \"topo".to_owned(), "cut off"),
     ] {
         let error = read(text).unwrap_err();
-        assert!(
-            matches!(error, Error::Input { .. }) && error.to_string().contains(words),
-            "{words}: {error}"
-        );
+        assert!(matches!(error, Error::Input(_)) && error.to_string().contains(words), "{words}: {error}");
     }
 }
 

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use serde::{Deserialize, Serialize};
 
 use super::{Card, CardPort, Kind, LOCKDOWN, LOCKDOWN_NEXT};
-use crate::{Action, Change, rdma::PortMode};
+use crate::{Action, Change, Problem, rdma::PortMode};
 
 /// Where a card's modes for the next boot are kept.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -81,13 +81,6 @@ impl ModeChange {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{cause}\n  next: {next}")]
-pub struct ModeRefusal {
-    pub cause: String,
-    pub next: &'static str,
-}
-
 impl Card {
     /// `None` where the next boot has that mode already.
     pub fn mode_change(
@@ -95,9 +88,9 @@ impl Card {
         port: &CardPort,
         after: Option<PortMode>,
         ssh_addresses: &[IpAddr],
-    ) -> Result<Option<ModeChange>, ModeRefusal> {
+    ) -> Result<Option<ModeChange>, Problem> {
         let name = self.name();
-        let refuse = |cause: String, next| Err(ModeRefusal { cause, next });
+        let refuse = |cause: String, next: &str| Err(Problem::new(cause, next));
         let stays = after.is_some() && after == port.mode;
         match self.mode_store {
             // No mode can have been set since this boot.
@@ -191,7 +184,7 @@ mod tests {
         let port = CardPort { mode: Some(Ib), ..CardPort::default() };
         assert_eq!(card.mode_change(&port, Some(Ib), &[]), Ok(None));
         let refusal = card.mode_change(&port, Some(Eth), &[]).unwrap_err();
-        assert!(refusal.cause.contains("Secure Boot") && refusal.next.contains("mstflint_access"));
+        assert!(refusal.cause.contains("Secure Boot") && refusal.next.unwrap().contains("mstflint_access"));
     }
 
     #[test]

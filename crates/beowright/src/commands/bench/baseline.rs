@@ -7,6 +7,7 @@ use std::{
 
 use bench::{Baseline, Outcome};
 use connection::Error;
+use protocol::Problem;
 
 use crate::{commands::bad_input, output};
 
@@ -33,12 +34,12 @@ impl<'a> Baselines<'a> {
             if path == Path::new("-") || (path.exists() && read(path, bench).is_err()) {
                 let cause =
                     format!("{} is not a baseline of `bench {bench}`, so it is not replaced", path.display());
-                return Err(Error::Usage(format!("{cause}\n  next: save to another file")));
+                return Err(Error::Usage(Problem::new(cause, "save to another file")));
             }
             let draft = draft_of(path);
             fs::write(&draft, "")
                 .and_then(|()| fs::remove_file(&draft))
-                .map_err(|error| Error::Usage(unwritable(path, error)))?;
+                .map_err(|error| Error::usage(unwritable(path, error)))?;
         }
         Ok(Self { bench, cluster, earlier, target })
     }
@@ -50,7 +51,7 @@ impl<'a> Baselines<'a> {
     pub fn save<R>(&self, outcome: &Outcome<R>) -> Result<(), Error> {
         let Some(path) = &self.target else { return Ok(()) };
         if outcome.figures.is_empty() {
-            return Err(Error::Failed(format!(
+            return Err(Error::failed(format!(
                 "nothing was measured, so {} was not written",
                 path.display()
             )));
@@ -60,7 +61,7 @@ impl<'a> Baselines<'a> {
             Baseline::of(self.bench, self.cluster, outcome).encode().and_then(|json| fs::write(&draft, json));
         written
             .and_then(|()| fs::rename(&draft, path))
-            .map_err(|error| Error::Failed(unwritable(path, error)))?;
+            .map_err(|error| Error::failed(unwritable(path, error)))?;
         output::tell(&format!("Saved the baseline {}.", path.display()));
         Ok(())
     }
@@ -68,12 +69,12 @@ impl<'a> Baselines<'a> {
 
 fn read(path: &Path, bench: &str) -> Result<Baseline, Error> {
     let next = format!("name a file that `bench {bench} --save` wrote");
-    let refuse = |cause: String| Error::Usage(format!("{} {cause}\n  next: {next}", path.display()));
+    let refuse = |cause: String| Error::Usage(Problem::new(format!("{} {cause}", path.display()), &next));
     match Baseline::decode(&spec::read_text(path).map_err(bad_input)?) {
         Ok(baseline) if baseline.bench == bench => Ok(baseline),
         Ok(baseline) => Err(refuse(format!("is a baseline of `bench {}`", baseline.bench))),
         Err(protocol::stored::Unreadable::Damaged(why)) => Err(refuse(format!("is not a baseline: {why}"))),
-        Err(why) => Err(Error::Usage(format!("{} {why}", path.display()))),
+        Err(why) => Err(Error::usage(why.of(path.display()))),
     }
 }
 
@@ -81,6 +82,6 @@ fn draft_of(path: &Path) -> PathBuf {
     path.with_extension(format!("draft-{}", std::process::id()))
 }
 
-fn unwritable(path: &Path, error: std::io::Error) -> String {
-    format!("cannot write {}: {error}\n  next: check its folder", path.display())
+fn unwritable(path: &Path, error: std::io::Error) -> Problem {
+    Problem::new(format!("cannot write {}: {error}", path.display()), "check its folder")
 }

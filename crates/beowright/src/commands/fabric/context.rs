@@ -8,6 +8,7 @@ use std::{
 
 use connection::Error;
 use fabric::{Access, Depth, Guid, Kind, Limits, NameMap, Session, Snapshot, Topology};
+use protocol::Problem;
 use spec::Cluster;
 
 use super::failed;
@@ -49,9 +50,10 @@ impl<'a> Context<'a> {
     pub fn session(&self) -> Result<Session, Error> {
         let source = self.source;
         if source.from.is_some() {
-            return Err(Error::Usage(
-                "this needs the live fabric, not a saved topology\n  next: leave --from out".to_owned(),
-            ));
+            return Err(Error::Usage(Problem::new(
+                "this needs the live fabric, not a saved topology",
+                "leave --from out",
+            )));
         }
         let (window, per_device, retries) = (source.window, source.per_device, source.retries);
         let access = Access {
@@ -115,7 +117,10 @@ impl<'a> Context<'a> {
             found.map(|found| found.iter().map(|(node, _)| node.guid).collect());
         let Some(range) = &self.global.nodes else { return Ok(chosen) };
         let names = nodeset::expand(range).map_err(|error| {
-            bad_input(format!("-w {range}: {error}\n  next: write a range such as gpu[01-04],head"))
+            Error::Usage(Problem::new(
+                format!("-w {range}: {error}"),
+                "write a range such as gpu[01-04],head",
+            ))
         })?;
         let (wanted, mut seen): (HashSet<_>, _) =
             (names.iter().map(|name| name.to_lowercase()).collect(), HashSet::new());
@@ -129,8 +134,9 @@ impl<'a> Context<'a> {
         }
         let absent = nodeset::fold(names.iter().filter(|name| !seen.contains(&name.to_lowercase())));
         if !absent.is_empty() {
-            return Err(bad_input(format!(
-                "no adapter on the fabric belongs to {absent}\n  next: `beowright fabric hosts` lists them"
+            return Err(Error::Usage(Problem::new(
+                format!("no adapter on the fabric belongs to {absent}"),
+                "`beowright fabric hosts` lists them",
             )));
         }
         Ok(chosen)
@@ -167,9 +173,9 @@ pub fn completeness(topology: &Topology) -> Ending {
 pub fn m_key(path: &Path) -> Result<u64, Error> {
     // The report itself could quote the key.
     let refuse = |cause: &str| {
-        bad_input(format!(
-            "--m-key-file {}: {cause}\n  next: write the key alone in it, as 0x and hex digits",
-            path.display()
+        Error::Usage(Problem::new(
+            format!("--m-key-file {}: {cause}", path.display()),
+            "write the key alone in it, as 0x and hex digits",
         ))
     };
     let text = spec::read_text(path).map_err(|error| refuse(error.message()))?;

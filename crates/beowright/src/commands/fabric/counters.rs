@@ -7,6 +7,7 @@ use fabric::{
     Depth, End, Failure, Guid, Snapshot, Topology,
     counters::{Change, Counter, Reading, Sweep, Sweeper},
 };
+use protocol::Problem;
 use serde::{Serialize, Serializer};
 
 use super::{
@@ -44,9 +45,9 @@ pub fn counters(context: &Context, request: &Counters) -> Done {
     if let Some(path) = context.source.from.as_ref().filter(|_| !request.reset && !request.reset_saturated) {
         let Snapshot { topology, counters } = context.read(path)?;
         let mut sweep = counters.ok_or_else(|| {
-            Error::Usage(format!(
-                "{} holds no counters\n  next: save them with `beowright fabric counters --save FILE`",
-                path.display()
+            Error::Usage(Problem::new(
+                format!("{} holds no counters", path.display()),
+                "save them with `beowright fabric counters --save FILE`",
             ))
         })?;
         let wanted: std::collections::HashSet<_> =

@@ -11,6 +11,7 @@ use fabric::{
     formats::{self, Listed, ListedLink, Listing},
     slurm_tree::slurm_tree,
 };
+use protocol::Problem;
 use serde_json::json;
 
 use super::{
@@ -23,9 +24,10 @@ use crate::{cli::fabric::Format, output};
 
 pub fn discover(context: &Context, format: Format, save: Option<&Path>) -> Done {
     if context.global.json && format != Format::Summary {
-        return Err(Error::Usage(
-            "--json and --format both say what to print\n  next: leave one out".to_owned(),
-        ));
+        return Err(Error::Usage(Problem::new(
+            "--json and --format both say what to print",
+            "leave one out",
+        )));
     }
     let judges_links = save.is_some() || matches!(format, Format::Dot | Format::Svg);
     let topology = context.topology(if judges_links { Depth::Ports } else { Depth::Cables })?;
@@ -146,9 +148,10 @@ pub fn links(context: &Context, device: Option<&str>) -> Done {
 pub fn topology_conf(context: &Context) -> Done {
     let topology = context.topology(Depth::Cables)?;
     if topology.cables().next().is_none() {
-        return Err(Error::Failed(
-            "no fabric was seen, so nothing says how the nodes are cabled\n  next: `beowright fabric check` names the cause".to_owned(),
-        ));
+        return Err(Error::Failed(Problem::new(
+            "no fabric was seen, so nothing says how the nodes are cabled",
+            "`beowright fabric check` names the cause",
+        )));
     }
     let compute = context.cluster.as_ref().map(spec::Cluster::compute_names);
     let spellings: Option<HashMap<_, _>> =
@@ -161,8 +164,9 @@ pub fn topology_conf(context: &Context) -> Done {
         "run `rdma-ndd` on the hosts, which puts their names into their adapters, or give a --node-name-map";
     if tree.switches().is_empty() {
         let whose = if compute.is_some() { "a compute node of the cluster file" } else { "a host" };
-        return Err(Error::Failed(format!(
-            "no adapter on the fabric bears the name of {whose}\n  next: {naming}"
+        return Err(Error::Failed(Problem::new(
+            format!("no adapter on the fabric bears the name of {whose}"),
+            naming,
         )));
     }
     let nameless =

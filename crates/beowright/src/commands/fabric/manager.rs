@@ -5,6 +5,7 @@ use fabric::{
     Depth,
     managers::{self, Manager, Role},
 };
+use protocol::Problem;
 use serde_json::json;
 
 use super::{
@@ -59,10 +60,13 @@ pub fn managers(context: &Context, sweep: bool) -> Done {
     let ending: Ending = completeness(&topology);
     match masters.len() {
         1 => Ok(ending),
-        0 => Err(Error::Failed(
-            "no subnet manager is master\n  next: start one, as with `systemctl enable --now opensm`"
-                .to_owned(),
-        )),
-        count => Err(Error::Failed(format!("{count} subnet managers are master\n  next: stop all but one"))),
+        0 => Err(Error::Failed(Problem::new(
+            "no subnet manager is master",
+            "start one, as with `systemctl enable --now opensm`",
+        ))),
+        count => Err(Error::Failed(Problem::new(
+            format!("{count} subnet managers are master"),
+            "stop all but one",
+        ))),
     }
 }

@@ -15,6 +15,7 @@ mod top;
 use connection::Error;
 use context::Context;
 pub(super) use context::m_key;
+use protocol::Problem;
 
 use super::Done;
 use crate::cli::{
@@ -26,7 +27,7 @@ pub fn fabric(global: &Global, Fabric { action, source }: Fabric) -> Done {
     let takes_nodes =
         matches!(action, Action::Hosts | Action::Links { .. } | Action::Counters(_) | Action::Top(_));
     if global.nodes.is_some() && !takes_nodes {
-        return Err(Error::Usage("this command works on the whole fabric\n  next: leave -w out".to_owned()));
+        return Err(Error::Usage(Problem::new("this command works on the whole fabric", "leave -w out")));
     }
     let rests_on_the_file = matches!(action, Action::Check { .. } | Action::TopologyConf);
     let context = Context::new(global, &source, rests_on_the_file)?;
@@ -50,7 +51,7 @@ pub fn fabric(global: &Global, Fabric { action, source }: Fabric) -> Done {
 
 fn failed(error: fabric::Error) -> Error {
     match error {
-        fabric::Error::Input { .. } => Error::Usage(error.to_string()),
-        _ => Error::Failed(error.to_string()),
+        fabric::Error::Input(_) => Error::usage(error),
+        _ => Error::failed(error),
     }
 }

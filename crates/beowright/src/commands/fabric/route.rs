@@ -9,6 +9,7 @@ use fabric::{
     formats::ListedLink,
     tables::Tables,
 };
+use protocol::Problem;
 use serde::Serialize;
 use serde_json::json;
 
@@ -38,9 +39,9 @@ pub fn route(context: &Context, source: &str, destination: &str, watch: Option<D
     let named_lid =
         topology.port(to).and_then(|port| port.lids().find(|&lid| destination.parse() == Ok(lid)));
     let lid = named_lid.or(topology.lid(to)).ok_or_else(|| {
-        Error::Failed(format!(
-            "{} has no LID, so no route leads to it\n  next: run `beowright fabric sm`",
-            topology.label(to)
+        Error::Failed(Problem::new(
+            format!("{} has no LID, so no route leads to it", topology.label(to)),
+            "run `beowright fabric sm`",
         ))
     })?;
     let path = context
@@ -87,9 +88,10 @@ pub fn route(context: &Context, source: &str, destination: &str, watch: Option<D
     }
     completeness(&topology);
     match stop {
-        Some(stop) => {
-            Err(Error::Failed(format!("the route ends early: {stop}\n  next: run `beowright fabric check`")))
-        }
+        Some(stop) => Err(Error::Failed(Problem::new(
+            format!("the route ends early: {stop}"),
+            "run `beowright fabric check`",
+        ))),
         None => Ok(Ending::fine_if(hops.iter().all(|hop| hop.healthy == Some(true)))),
     }
 }

@@ -30,7 +30,7 @@ impl Pause {
         let set: SigSet = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP].into_iter().collect();
         let signals = set.thread_block().and_then(|()| SignalFd::new(&set));
         Ok(Self {
-            signals: signals.map_err(|error| Error::Failed(format!("cannot catch signals: {error}")))?,
+            signals: signals.map_err(|error| Error::failed(format!("cannot catch signals: {error}")))?,
             reads_keys: false,
         })
     }

@@ -4,7 +4,7 @@ use std::{path::Path, time::Duration};
 
 use connection::{Error, NodeFailure};
 use firmware::{FirmwareOptions, ModeOptions, Scope};
-use protocol::rdma::PortMode;
+use protocol::{Problem, Warning, rdma::PortMode};
 use serde::Serialize;
 
 use super::{Done, Loaded};
@@ -21,7 +21,7 @@ pub fn hca(global: &Global, asked: Hca) -> Done {
     let is_local = asked.local || global.file == Path::new("cluster.toml") && !global.file.exists();
     if is_local && global.nodes.is_some() {
         let next = "name the cluster file with -f, or leave -w out to work on this machine";
-        return Err(Error::Usage(format!("-w chooses among a cluster file's nodes\n  next: {next}")));
+        return Err(Error::Usage(Problem::new("-w chooses among a cluster file's nodes", next)));
     }
     let loaded = (!is_local).then(|| Loaded::new(global)).transpose()?;
     let scope = loaded
@@ -61,7 +61,7 @@ fn conclude<T: Serialize>(
     global: &Global,
     result: &T,
     words: impl Fn(&T) -> String,
-    warnings: &[String],
+    warnings: &[Warning],
     failures: &[NodeFailure],
 ) -> Ending {
     if global.json {

@@ -9,6 +9,7 @@ use jobs::{
     policy::{Policy, PolicyFile, Syntax},
 };
 use plan::Roster;
+use protocol::Problem;
 
 use crate::{
     cli::{
@@ -113,10 +114,9 @@ pub fn cluster_file(global: &Global) -> Result<Option<PolicyFile>, Error> {
 fn live_cluster(global: &Global) -> Result<spec::Cluster, Error> {
     match cluster_file(global)? {
         Some(file) if file.syntax == Syntax::ClusterFile => file.cluster().map_err(bad_input),
-        _ => Err(bad_input(format!(
-            "no history is named, and there is no cluster file to reach the live cluster by\n  next: name one with -f, or save a \
-             history: {}",
-            jobs::sacct_command()
+        _ => Err(Error::Usage(Problem::new(
+            "no history is named, and there is no cluster file to reach the live cluster by",
+            format!("name one with -f, or save a history: {}", jobs::sacct_command()),
         ))),
     }
 }
@@ -133,9 +133,10 @@ fn period(asked: &Histories, zone: &Zone) -> Result<Period, Error> {
         until: moment("--until", asked.until.as_ref(), zone)?,
     };
     match period.since.zip(period.until) {
-        Some((since, until)) if since >= until => Err(bad_input(
-            "--since is not before --until\n  next: --until names the first moment that is left out",
-        )),
+        Some((since, until)) if since >= until => Err(Error::Usage(Problem::new(
+            "--since is not before --until",
+            "--until names the first moment that is left out",
+        ))),
         _ => Ok(period),
     }
 }

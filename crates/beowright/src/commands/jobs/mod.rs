@@ -9,6 +9,7 @@ use jobs::{
     report::{By, Options, Report},
     tune::Tuning,
 };
+use protocol::Problem;
 
 use self::input::{Input, cluster_file, moment, policy_file};
 use super::{Done, bad_input};
@@ -26,9 +27,14 @@ pub fn jobs(global: &Global, action: &Jobs) -> Done {
     | Jobs::Tune(cli::Tune { histories, .. })) = action;
     let format = match (histories.format, action) {
         (Format::Table | Format::Json, _) if global.json => Format::Json,
-        _ if global.json => return Err(bad_input("--json contradicts --format\n  next: give one of them")),
+        _ if global.json => {
+            return Err(Error::Usage(Problem::new("--json contradicts --format", "give one of them")));
+        }
         (Format::Diff, Jobs::Report(_) | Jobs::Replay(_)) => {
-            return Err(bad_input("only `jobs tune` makes a diff\n  next: choose another --format"));
+            return Err(Error::Usage(Problem::new(
+                "only `jobs tune` makes a diff",
+                "choose another --format",
+            )));
         }
         (format, _) => format,
     };
@@ -115,8 +121,7 @@ fn replay(global: &Global, asked: &cli::Replay, format: Format) -> Result<(), Er
         let next = "name a cluster file or a slurm.conf with --policy, or give --cores N";
         let processors = asked.cores.or(input.history.processors);
         policies.push(Policy::flat(
-            processors
-                .ok_or_else(|| bad_input(format!("there is no cluster to replay on\n  next: {next}")))?,
+            processors.ok_or_else(|| Error::Usage(Problem::new("there is no cluster to replay on", next)))?,
         ));
     }
     for policy in &mut policies {
@@ -142,9 +147,10 @@ fn tune(global: &Global, asked: &cli::Tune, format: Format) -> Result<(), Error>
     let file = match &asked.policy {
         Some(path) => policy_file(path)?,
         None => cluster_file(global)?.ok_or_else(|| {
-            bad_input(
-                "there are no settings to tune\n  next: name a cluster file or a slurm.conf with --policy",
-            )
+            Error::Usage(Problem::new(
+                "there are no settings to tune",
+                "name a cluster file or a slurm.conf with --policy",
+            ))
         })?,
     };
     let input = Input::read(global, &asked.histories, false)?;

@@ -21,6 +21,7 @@ use monitor::{
     secret,
     settings::{Address, Target, TargetKind, Tls},
 };
+use protocol::Problem;
 use serde_json::json;
 
 use super::{Done, bad_input};
@@ -34,10 +35,11 @@ pub fn serve(global: &Global, asked: &Serve) -> Done {
     obey(asked, &mut settings)?;
     if settings.subnets.is_empty() && feeds.slurm.is_none() && feeds.health.is_none() && feeds.gpus.is_none()
     {
-        return Err(bad_input(
-            "there is nothing to watch: no InfiniBand adapter, no Slurm and no cluster file\n  next: name a cluster file \
-             with -f or a saved topology with --from, or try `beowright lab up --fabric fat-tree` and --sim",
-        ));
+        return Err(Error::Usage(Problem::new(
+            "there is nothing to watch: no InfiniBand adapter, no Slurm and no cluster file",
+            "name a cluster file with -f or a saved topology with --from, or try \
+             `beowright lab up --fabric fat-tree` and --sim",
+        )));
     }
     let server = Server::bind(&settings.http).map_err(bad_input)?;
     let (url, state) = (server.url(), settings.state.clone());
@@ -60,7 +62,7 @@ pub fn serve(global: &Global, asked: &Serve) -> Done {
     };
     server
         .run(monitor.service().clone(), announce)
-        .map_err(|error| Error::Failed(format!("cannot serve: {error}")))?;
+        .map_err(|error| Error::failed(format!("cannot serve: {error}")))?;
     Ok(Ending::Fine)
 }
 
@@ -107,9 +109,10 @@ fn obey(asked: &Serve, settings: &mut Settings) -> Result<(), Error> {
     for (kind, address) in addresses.into_iter().filter_map(|(kind, address)| Some((kind, address?))) {
         // The message about a missing file would show the secret.
         if matches!(&address, Address::File(path) if path.to_string_lossy().contains("://")) {
-            return Err(bad_input(
-                "a webhook's URL is a secret, and no argument\n  next: write it in a file, and name that",
-            ));
+            return Err(Error::Usage(Problem::new(
+                "a webhook's URL is a secret, and no argument",
+                "write it in a file, and name that",
+            )));
         }
         own.targets.retain(|target| target.kind != kind);
         own.targets.push(Target { kind, address });
@@ -129,8 +132,9 @@ fn state_folder(asked: &Serve) -> Result<PathBuf, Error> {
         )
     };
     let folder = asked.state.clone().or_else(|| variable("STATE_DIRECTORY")).or(of_root).or_else(of_user);
-    folder
-        .ok_or_else(|| bad_input("there is no home folder for the store\n  next: name a folder with --state"))
+    folder.ok_or_else(|| {
+        Error::Usage(Problem::new("there is no home folder for the store", "name a folder with --state"))
+    })
 }
 
 /// For a unit of `Type=notify`.

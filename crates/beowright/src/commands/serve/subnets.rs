@@ -8,8 +8,8 @@ use monitor::{
     Settings,
     settings::{Origin, Subnet},
 };
+use protocol::Problem;
 
-use super::bad_input;
 use crate::{cli::serve::Fabrics, commands::fabric::m_key};
 
 /// That of the first active port. Its name does not depend on which that is, so its history stays.
@@ -68,7 +68,10 @@ fn live(name: &str, access: Access) -> Subnet {
 pub fn of_adapter(text: &str) -> Result<Subnet, Error> {
     let (adapter, port) = text.split_once(':').map_or((text, None), |(adapter, port)| (adapter, Some(port)));
     let refusal = |_| {
-        bad_input(format!("`{text}` names no port of an adapter\n  next: write it as mlx5_0 or mlx5_0:1"))
+        Error::Usage(Problem::new(
+            format!("`{text}` names no port of an adapter"),
+            "write it as mlx5_0 or mlx5_0:1",
+        ))
     };
     let port = port.map(str::parse).transpose().map_err(refusal)?;
     Ok(live(text, Access { adapter: Some(adapter.to_owned()), port, ..Access::default() }))

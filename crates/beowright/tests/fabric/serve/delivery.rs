@@ -134,8 +134,9 @@ fn a_receiver_is_found_by_getent_and_trusted_by_the_systems_roots() {
         "#!/bin/sh\n[ \"$*\" = 'ahosts -- hooks.test' ] && echo '127.0.0.1       STREAM hooks.test'\n",
     );
     fs::set_permissions(sim.path("bin/getent"), fs::Permissions::from_mode(0o755)).unwrap();
-    let has_failed =
-        |serve: &Serve, cause: &str| serve.source("webhook").error.is_some_and(|error| error.contains(cause));
+    let has_failed = |serve: &Serve, cause: &str| {
+        serve.source("webhook").error.is_some_and(|error| error.to_string().contains(cause))
+    };
 
     let serve = Serve::start(&sim, "--webhook-file hook");
     sim.run("lab break cable", 0);

@@ -150,7 +150,7 @@ fn a_guest_reads_no_more_than_slurm_shows_everyone() {
         }
         assert_eq!(client.get::<Jobs>("/jobs").jobs[0].job.user, "JOB-SECRET");
     }
-    *slurm.lock().unwrap() = Err("squeue printed JOB-SECRET".to_owned());
+    *slurm.lock().unwrap() = Err("squeue printed JOB-SECRET".into());
     eventually("its alert", || client.alerts().iter().any(|alert| alert.summary.contains("squeue printed")));
     assert!(!all_that_a_guest_reads(client).contains("SECRET"));
 }

@@ -131,7 +131,7 @@ fn jobs_cross_the_links_that_ibtracert_names_and_alerts_name_them() {
     assert_eq!(client.get::<JobDetail>("/jobs/1").job.crossing.unwrap().sick, Count::UNKNOWN);
     assert_eq!([jobs_of("node02"), jobs_of("node13")], [Count::Exactly(1), Count::Exactly(0)]);
 
-    *slurm.lock().unwrap() = Err("slurmctld does not answer".to_owned());
+    *slurm.lock().unwrap() = Err("slurmctld does not answer".into());
     eventually("Slurm fails", || client.source("slurm").state == SourceState::Failing);
     assert!(
         !client.metrics().contains("beowright_slurm_")

@@ -87,7 +87,7 @@ fn a_full_disk_stops_the_history_but_neither_events_nor_alerts() {
     serve.sweeps(1);
     fill("first");
     eventually("the store fails", || serve.source("store").state == SourceState::Failing);
-    assert_has(&serve.source("store").error.unwrap(), &["full", "next: free some space"]);
+    assert_has(&serve.source("store").error.unwrap().to_string(), &["full", "next: free some space"]);
     sim.run("lab break cable node16", 0);
     serve.firing(&["link-down", "source-failing"]);
     receiver.wait_for(2);

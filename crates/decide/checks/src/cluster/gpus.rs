@@ -12,9 +12,6 @@ const GPUS_FAIL: &str = "its gpus fail";
 /// For a later rule to ask whether the node's GPUs are known to be out of order.
 pub const NO_GPUS: Trouble = Trouble::Saying(GPUS_FAIL);
 
-/// A node under heavy load may show this for a while.
-pub const SILENT_BUS: &str = "its PCI bus does not answer";
-
 pub fn effects() -> Vec<Effect> {
     [GPUS_FAIL, "gres.conf", "gres/gpu", "/dev/nvidia", "nvidia-", "libnvidia"].map(Effect::mention).to_vec()
 }

@@ -2,8 +2,7 @@
 
 use slurm::nodes::{NodeStatus, Reason};
 
-use super::gpus::SILENT_BUS;
-use crate::{Finding, Report, Severity};
+use crate::{Finding, Report, Severity, Variant};
 
 /// It marks a drain as the health check's. Whoever drains the node anew replaces it.
 const MARK: &str = "beowright health: ";
@@ -32,8 +31,7 @@ pub fn may_pass(report: &Report) -> bool {
     ];
     let mut errors = report.findings.iter().filter(|finding| finding.severity == Severity::Error).peekable();
     let is_passing = |finding: &Finding| {
-        PASSING.contains(&finding.rule.as_str())
-            || finding.rule == "gpu-missing" && finding.message.contains(SILENT_BUS)
+        PASSING.contains(&finding.rule.as_str()) || finding.variant == Some(Variant::SilentBus)
     };
     errors.peek().is_some() && errors.all(is_passing)
 }

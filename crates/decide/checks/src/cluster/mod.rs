@@ -46,10 +46,7 @@ pub fn judge(evidence: &Evidence) -> Report {
     let mut report = case.close();
     if evidence.trials.is_none() {
         let deep = RULES.iter().filter(|entry| entry.reach == Reach::Deep).map(|entry| entry.rule.id);
-        let skip = |rule: &str| Skipped {
-            rule: rule.to_owned(),
-            reason: "only --deep starts jobs and measures links".to_owned(),
-        };
+        let skip = |rule: &str| Skipped::new(rule, "only --deep starts jobs and measures links");
         report.skipped.extend(deep.chain(["link-asymmetric"]).map(skip));
     }
     report.findings.sort_by_key(|finding| finding.severity);

@@ -4,7 +4,7 @@ use super::{
     Verdicts, View, congestion, device_silent, duplicate_guid, duplicate_lid, link_degraded, mtu_mismatch,
     node_missing, port_down, port_inactive, route_hole, route_loop, uplinks_uneven, view::Rise, words,
 };
-use crate::{Finding, Rule, Severity};
+use crate::{Finding, Rule, Severity, Variant};
 
 pub static RULE: Rule = Rule {
     id: "ib-packets-dropped",
@@ -71,7 +71,13 @@ pub fn check(view: &View, verdicts: &mut Verdicts) {
         let place = if ports.len() == 1 { String::new() } else { format!("{} ports, such as ", ports.len()) };
         let message = format!("{} is rising at {place}{}", counter.name(), view.cable(first));
         let lines = words::lines(ports.into_iter().map(|(_, line)| line));
-        verdicts.add(Finding::new(RULE.id, severity, message).seen(lines).fix(fix(counter)), explained);
+        verdicts.add(
+            Finding::new(RULE.id, severity, message)
+                .variant(Variant::Rising(counter))
+                .seen(lines)
+                .fix(fix(counter)),
+            explained,
+        );
     }
 }
 

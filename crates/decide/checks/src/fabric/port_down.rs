@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use fabric::{End, Guid, Physical, State};
 
 use super::{Verdicts, View, words};
-use crate::{Finding, Rule};
+use crate::{Finding, Rule, Variant};
 
 pub static RULE: Rule = Rule {
     id: "ib-port-down",
@@ -183,7 +183,7 @@ fn once_up_finding(view: &View, ends: &[End], message: String, cause: &str) -> F
     let fix = format!(
         "{cause}. If that is on purpose, forget it as with `beowright fabric counters --reset {guid} {port}`"
     );
-    RULE.warning(message).seen(words::lines(lines)).fix(fix)
+    RULE.warning(message).variant(Variant::EarlierLink).seen(words::lines(lines)).fix(fix)
 }
 
 /// Those to other switches make one finding, as they do when a switch loses power.

@@ -17,9 +17,7 @@ impl Examination {
         let findings = std::mem::take(&mut self.report.findings);
         for (finding, ports) in findings.into_iter().zip(std::mem::take(&mut self.ports)) {
             if is_silenced(cluster, &finding.rule, &finding.nodes) {
-                self.report
-                    .skipped
-                    .push(Skipped { rule: finding.rule, reason: "its finding is silenced".to_owned() });
+                self.report.skipped.push(Skipped::new(finding.rule, "its finding is silenced"));
             } else {
                 self.report.findings.push(finding);
                 self.ports.push(ports);

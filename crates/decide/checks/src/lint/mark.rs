@@ -59,7 +59,7 @@ impl Notes {
             self.noted.push((finding.at(&*place.file, place.line), spot));
         } else if *count == MOST_FINDINGS + 1 {
             let reason = format!("only its first {MOST_FINDINGS} findings are shown");
-            self.skipped.push(crate::Skipped { rule: finding.rule, reason });
+            self.skipped.push(crate::Skipped::new(finding.rule, reason));
         }
     }
 

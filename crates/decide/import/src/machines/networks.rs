@@ -3,6 +3,7 @@
 use std::{collections::HashSet, net::Ipv4Addr};
 
 use ipnet::Ipv4Net;
+use protocol::Problem;
 
 use super::Machine;
 use crate::{
@@ -107,6 +108,5 @@ fn apart(machines: &[Machine]) -> Error {
         let own = if own.is_empty() { "none".to_owned() } else { own.join(", ") };
         lines.push(format!("{}: {own}", machine.host().escape_debug()));
     }
-    lines.push("next: put them on one subnet, and name each machine once".to_owned());
-    Error::Input(lines.join("\n  "))
+    Error::Refused(Problem::new(lines.join("\n  "), "put them on one subnet, and name each machine once"))
 }

@@ -131,7 +131,7 @@ impl Policy {
             ));
         }
         if let Some(refusal) = services::partitions::refusals(cluster, &site).first() {
-            return Err(Error::new(format!("{name}: {}", refusal.cause), &refusal.next));
+            return Err(Error(refusal.clone().context(name)));
         }
         let written = services::slurm_conf::render(cluster, &site);
         let conf = Conf::parse(&format!("the slurm.conf of {name}"), &written, &mut |_| Err(String::new()));

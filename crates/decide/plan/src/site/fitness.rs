@@ -1,6 +1,6 @@
 //! Whether a machine is what the file takes it for, and one that we can work on.
 
-use protocol::Facts;
+use protocol::{Facts, Warning, WarningKind};
 use slurm::Version;
 use spec::{Cluster, Node};
 
@@ -12,8 +12,6 @@ use crate::{
         SLURM_PLUGINS_RECORD, SLURM_PROGRAMS, SSHD_CONFIG,
     },
 };
-
-pub const TOOK_BACK: &str = "it took its last network change back";
 
 /// A refusal's cause continues a sentence about the node.
 pub fn examine(
@@ -74,6 +72,13 @@ pub fn foreign_slurm(known: &Known) -> Vec<Refusal> {
     found.into_iter().map(refusal).collect()
 }
 
+pub fn reverted_changes(known: &Known) -> Vec<Warning> {
+    let found = known.iter().filter_map(|&(name, facts)| {
+        Some((name, format!("it took its last network change back: {}", facts.reverted.as_ref()?)))
+    });
+    told_once(found).map(|text| Warning::new(WarningKind::NetworkReverted, text)).collect()
+}
+
 pub fn warnings(cluster: &Cluster, known: &Known, controller: &Machine) -> Vec<String> {
     let mut found = Vec::new();
     for &(name, facts) in known {
@@ -86,9 +91,6 @@ pub fn warnings(cluster: &Cluster, known: &Known, controller: &Machine) -> Vec<S
                 name,
                 format!("users get neither SSH trust nor their keys, because {SSHD_CONFIG} reads no drop-in files; {advice}"),
             ));
-        }
-        if let Some(why) = &facts.reverted {
-            found.push((name, format!("{TOOK_BACK}: {why}")));
         }
         if facts.can_set_clock && !controller.can_set_clock {
             found.push((

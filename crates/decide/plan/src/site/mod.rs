@@ -22,14 +22,13 @@ use std::{
 };
 
 use nodeset::NodeName;
-use protocol::{Account, Bytes, Facts, Failure, Hardware, Sight};
+use protocol::{Account, Bytes, Facts, Failure, Hardware, Sight, Warnings};
 use slurm::{Conf, Version};
 use spec::{Cluster, Node, NodeAccess, Sharing, SlurmDefaults};
 
 use self::notes::{Notes, grouped};
 pub use self::{
-    fitness::TOOK_BACK, gpus::Card, munge_key::is_usable_key, notes::Refusal, rdma::Rdma,
-    state::state_folder_in_use,
+    gpus::Card, munge_key::is_usable_key, notes::Refusal, rdma::Rdma, state::state_folder_in_use,
 };
 use crate::{Member, Release, Roster, services, survey};
 
@@ -95,7 +94,7 @@ pub struct Site {
     pub cores_are_real: bool,
     pub unfit: Vec<(NodeName, Failure)>,
     pub refusals: Vec<Refusal>,
-    pub warnings: Vec<String>,
+    pub warnings: Warnings,
 }
 
 impl Site {
@@ -103,7 +102,7 @@ impl Site {
     pub fn settle(cluster: &Cluster, seen: &Observed) -> Result<Self, Refusal> {
         let head = cluster.controller();
         let mut controller = fitness::examine(cluster, head, seen.controller, None)
-            .map_err(|why| Refusal::new(format!("it {}", why.cause), why.next))?;
+            .map_err(|why| why.map_cause(|cause| format!("it {cause}")))?;
 
         controller.facts = seen.facts.get(&head.name).cloned();
         let (mut notes, mut unfit, mut fit) = (Notes::default(), Vec::new(), Vec::new());
@@ -111,7 +110,10 @@ impl Site {
             let Some(facts) = seen.facts.get(&node.name) else { continue };
             match fitness::examine(cluster, node, facts, Some(controller.slurm)) {
                 Ok(machine) => fit.push((node, facts, machine)),
-                Err(why) => unfit.push((node.name.clone(), Failure::new("node", format!("it {why}")))),
+                Err(why) => unfit.push((
+                    node.name.clone(),
+                    Failure::new("node", why.map_cause(|cause| format!("it {cause}"))),
+                )),
             }
         }
         let known: Vec<_> = fit.iter().map(|(node, facts, _)| (&node.name, &***facts)).collect();
@@ -137,14 +139,14 @@ impl Site {
         storage::check(cluster, &known, &mut notes);
         leavers::check_exports(cluster, seen, &mut notes.refusals);
         served::check(cluster, &known, &mut notes);
+        notes.warnings.extend(fitness::reverted_changes(&known));
         notes.warnings.extend(fitness::warnings(cluster, &known, &controller));
 
         let installed = seen.controller.packages.contains_key(survey::SLURM_PLUGINS);
         let has_pmix = !installed || seen.controller.sight.exists(&survey::pmix_plugin());
         if !has_pmix {
             notes.warnings.push(
-                "this build of Slurm has no PMIx plugin, so MPI programs start with mpirun, not with srun"
-                    .into(),
+                "this build of Slurm has no PMIx plugin, so MPI programs start with mpirun, not with srun",
             );
         }
         let complete = |(node, facts, machine): (&'_ Node, &Arc<Facts>, Machine)| {

@@ -1,35 +1,19 @@
 //! What stops a run, and what the admin should know.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
 use nodeset::NodeName;
-use protocol::Facts;
+use protocol::{Facts, Problem, Warnings};
 
 use super::Known;
 
 /// Why nothing may be changed.
-#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
-pub struct Refusal {
-    pub cause: String,
-    pub next: String,
-}
-
-impl Refusal {
-    pub fn new(cause: impl Into<String>, next: impl Into<String>) -> Self {
-        Self { cause: cause.into(), next: next.into() }
-    }
-}
-
-impl fmt::Display for Refusal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}\n  next: {}", self.cause, self.next)
-    }
-}
+pub type Refusal = Problem;
 
 #[derive(Default)]
 pub struct Notes {
     pub refusals: Vec<Refusal>,
-    pub warnings: Vec<String>,
+    pub warnings: Warnings,
 }
 
 impl Notes {

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, path::Path};
 
-use protocol::{Facts, PathInfo};
+use protocol::{Facts, PathInfo, Warnings};
 use slurm::Conf;
 use spec::Cluster;
 
@@ -68,7 +68,7 @@ pub fn settle(
     controller: &Machine,
     slurm_uid: u32,
     refusals: &mut Vec<Refusal>,
-    warnings: &mut Vec<String>,
+    warnings: &mut Warnings,
 ) -> (String, String) {
     let head = &cluster.controller().name;
     let holds_state = |folder: &str| holds_state(seen, folder);

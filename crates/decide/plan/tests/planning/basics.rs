@@ -72,12 +72,12 @@ fn hardware_is_remembered_through_absence_noise_and_loss_but_may_grow() {
     scene.roster = Some(scene.site().roster);
     scene.facts.remove("n1");
     scene.node("n2").hardware.memory -= 40 << 20;
-    assert_eq!((scene.conf(), scene.site().warnings), (first.clone(), Vec::new()));
+    assert_eq!((scene.conf(), scene.warnings()), (first.clone(), Vec::new()));
 
     scene.node("n2").hardware.memory = 24 * GIB;
     assert_eq!(scene.conf(), first);
     assert_has(
-        &scene.site().warnings[0],
+        &scene.warnings()[0],
         &["n2: it had 8 cores and 32768 MiB, and now has 8 cores and 24576 MiB"],
     );
     scene.node("n2").hardware.memory = 64 * GIB;
@@ -204,11 +204,11 @@ fn a_machine_that_is_not_what_the_file_says_is_left_alone() {
     scene.node("n2").os.codename = "trixie".into();
     let site = scene.site();
     assert_has(
-        &site.unfit[0].1.message,
+        &site.unfit[0].1.message.to_string(),
         &["lacks its address 10.0.0.2 on network lan, and has 10.0.0.99/24 on eno1"],
     );
     assert_has(
-        &site.unfit[1].1.message,
+        &site.unfit[1].1.message.to_string(),
         &["has Slurm 24.11 (debian-13), which cannot join a controller with 22.05"],
     );
     assert!(Blueprint::new(&scene.cluster, &site).node(1).is_none());

@@ -105,7 +105,7 @@ fn state_that_slurm_does_not_own_is_not_moved() {
 fn a_new_cluster_gets_no_temporary_state_folder_but_a_share_is_none() {
     let site = Scene::new("[slurm]\nstate_dir = '/var/tmp/slurm'").site();
     assert_eq!(site.roster.state_dir, USUAL);
-    assert_has(&site.warnings[0], &["a reboot can erase /var/tmp/slurm"]);
+    assert_has(&site.warnings[0].to_string(), &["a reboot can erase /var/tmp/slurm"]);
     let shared = Scene::new("[slurm]\nstate_dir = '/var/tmp/slurm'\n[shares.s]\npath = '/var/tmp/slurm'");
     assert_eq!(shared.site().roster.state_dir, "/var/tmp/slurm");
 }

@@ -15,7 +15,7 @@ fn with_file(scene: &mut Scene, path: &str, text: &str) {
 fn a_cluster_without_the_role_gets_nothing_of_it() {
     let scene = Scene::new("[monitor]\nprometheus = true\n[alerts]\nwebhook_file = 'beside'\n");
     assert!(!scene.resources(0).contains("beowright-monitor") && scene.refusals().is_empty());
-    assert_has(&scene.site().warnings.concat(), &["`prometheus` has no effect"]);
+    assert_has(&scene.warnings().concat(), &["`prometheus` has no effect"]);
 }
 
 #[test]
@@ -58,7 +58,7 @@ fn a_missing_token_stops_apply_and_a_missing_webhook_does_not() {
     assert_eq!(scene.refusals(), ["eye: the `token_file` /t is missing"]);
     with_file(&mut scene, "/t", "open-sesame");
     assert_eq!(scene.refusals(), [""; 0]);
-    assert_has(&scene.site().warnings.concat(), &["eye: the `webhook_file` /w is missing"]);
+    assert_has(&scene.warnings().concat(), &["eye: the `webhook_file` /w is missing"]);
 
     // Another secret restarts the service, and no plan shows either.
     let before = scene.resources(EYE);

@@ -42,11 +42,14 @@ fn an_interface_that_is_absent_bonded_or_the_wrong_one_is_not_touched() {
     scene.node("n1").networking.links[0].name = "enp3s0".into();
     scene.node("n2").networking.links[0].is_complex = true;
     let unfit = scene.site().unfit;
-    assert_has(&unfit[0].1.message, &["has no interface eno1; it has enp3s0"]);
-    assert_has(&unfit[1].1.message, &["in a bond, bridge or VLAN"]);
+    assert_has(&unfit[0].1.message.to_string(), &["has no interface eno1; it has enp3s0"]);
+    assert_has(&unfit[1].1.message.to_string(), &["in a bond, bridge or VLAN"]);
     scene.node("n2").networking.links[0].is_complex = false;
     scene.node("n2").addresses[0].0 = "eno2".into();
-    assert_has(&scene.site().unfit[1].1.message, &["has 10.0.0.3 on eno2, and the file names eno1"]);
+    assert_has(
+        &scene.site().unfit[1].1.message.to_string(),
+        &["has 10.0.0.3 on eno2, and the file names eno1"],
+    );
 }
 
 #[test]
@@ -144,7 +147,7 @@ fn without_dns_an_interface_keeps_its_name_servers_also_once_the_lease_is_gone()
         link.resolver = Resolver::from_lists("192.0.2.53 192.0.2.54", "a.example b.example");
         let first = scene.resources(1);
         assert_has(&first, &parts);
-        assert_eq!(scene.site().warnings, [""; 0]);
+        assert_eq!(scene.warnings(), [""; 0]);
 
         let asked = plan::survey::survey(&scene.cluster, None).look.read;
         for item in scene.plan(1).items_of(Stage::Network) {
@@ -168,5 +171,5 @@ fn without_dns_an_interface_keeps_its_name_servers_also_once_the_lease_is_gone()
 fn an_interface_with_a_static_ipv6_address_is_not_taken_over() {
     let mut scene = Scene::with_network("interface = \"eno1\"", "");
     scene.node("n1").networking.links[0].has_static_ipv6 = true;
-    assert_has(&scene.site().unfit[0].1.message, &["has a static IPv6 address on eno1"]);
+    assert_has(&scene.site().unfit[0].1.message.to_string(), &["has a static IPv6 address on eno1"]);
 }

@@ -44,7 +44,7 @@ pub fn servers() -> [Inventory; 3] {
 }
 
 fn warnings(scene: &Scene) -> String {
-    scene.site().warnings.join("\n")
+    scene.warnings().join("\n")
 }
 
 #[test]
@@ -86,7 +86,7 @@ fn an_interface_may_come_with_its_driver_but_a_wrong_name_is_told() {
     assert!(later.iter().any(|item| item.resource.id() == "interface ib0"));
     let unfit = scene.site().unfit;
     assert_eq!(unfit.len(), 1);
-    assert_has(&unfit[0].1.message, &["has no interface ib0; it has eno1, ibp19s0"]);
+    assert_has(&unfit[0].1.message.to_string(), &["has no interface ib0; it has eno1, ibp19s0"]);
 }
 
 #[test]

@@ -94,6 +94,10 @@ impl Scene {
         self.plan(position).items().into_iter().map(text).collect()
     }
 
+    pub fn warnings(&self) -> Vec<String> {
+        self.site().warnings.iter().map(ToString::to_string).collect()
+    }
+
     pub fn refusals(&self) -> Vec<String> {
         self.site().refusals.into_iter().map(|refusal| refusal.cause).collect()
     }

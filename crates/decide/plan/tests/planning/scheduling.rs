@@ -41,7 +41,7 @@ fn a_lost_gpu_is_a_warning_and_one_that_never_was_a_refusal() {
     scene.roster = Some(scene.site().roster);
     scene.node("n1").gpus.pop();
     assert_eq!(scene.conf(), conf);
-    assert_has(&scene.site().warnings[0], &["n1: it had 4 GPUs, and now has 3"]);
+    assert_has(&scene.warnings()[0], &["n1: it had 4 GPUs, and now has 3"]);
     assert_eq!(
         with_gpus("hardware = { gpus = 4 }").refusals(),
         ["n2: the file gives it 4 GPUs, and it has 2"]
@@ -81,7 +81,7 @@ fn a_slurm_that_predates_cgroup_v2_runs_without_confinement_and_says_so() {
         scene.node(node).os.codename = "jammy".into();
     }
     assert_has(&scene.conf(), &["ProctrackType=proctrack/linuxproc\nTaskPlugin=task/affinity\n"]);
-    assert_has(&scene.site().warnings[0], &["n[1-2]: its Slurm is too old for cgroup v2"]);
+    assert_has(&scene.warnings()[0], &["n[1-2]: its Slurm is too old for cgroup v2"]);
     scene.node("n1").gpus = vec![protocol::Gpu { minor: 0, model: Default::default() }];
     assert_has(&scene.refusals()[0], &["n[1-2]: its Slurm is too old for cgroup v2"]);
 }

@@ -27,7 +27,7 @@ fn a_volume_needs_room_only_for_what_it_lacks_and_never_shrinks() {
     );
     assert_eq!(with_volume(4, &[6]).refusals(), [""; 0]);
     assert_eq!(
-        with_volume(0, &[12]).site().warnings,
+        with_volume(0, &[12]).warnings(),
         ["head: the volume vg/data keeps its 12 GiB, since a volume is never shrunk"]
     );
     let mut scene = with_volume(0, &[]);

@@ -191,10 +191,12 @@ fn nodes_behind_a_dead_switch_or_off_on_purpose_make_no_alert() {
 }
 
 /// What people are told after a look at n1 and n2.
-fn examine(book: &mut Book, found: Option<checks::Severity>, skips: &[&str]) -> Vec<String> {
+fn examine(book: &mut Book, found: Option<checks::Severity>, skips: &[(&[&str], &str)]) -> Vec<String> {
     let findings = found.map(|severity| checks::Finding::new("gpu-error", severity, "bad").on(["n1"]));
-    let skipped =
-        skips.iter().map(|&reason| checks::Skipped { rule: "gpu-error".into(), reason: reason.into() });
+    let skipped = skips.iter().map(|&(nodes, why)| {
+        let gap = checks::Gap { nodes: nodes.iter().map(|&node| node.into()).collect(), why: why.into() };
+        checks::Skipped { gap: (!nodes.is_empty()).then_some(gap), ..checks::Skipped::new("gpu-error", why) }
+    });
     let report = checks::Report { findings: findings.into_iter().collect(), skipped: skipped.collect() };
     let health = Health { report, examined: vec!["n1".into(), "n2".into()], unreachable: Vec::new() };
     book.judge(judge_health(&health, &[], &Default::default()), 0.0);
@@ -211,10 +213,13 @@ fn a_finding_of_another_severity_is_another_alert() {
 
 #[test]
 fn a_finding_stays_while_its_rule_cannot_look_at_its_node() {
-    let (mut book, always) = (Book::default(), "n[1-2]: one card is unknown");
+    let (mut book, always) = (Book::default(), (&["n1", "n2"][..], "one card is unknown"));
     assert_eq!(examine(&mut book, Some(checks::Severity::Error), &[always]), ["+n1"]);
-    assert_eq!(examine(&mut book, None, &[always, "n[1-2]: nvidia-smi: it failed"]), NOTHING);
-    assert_eq!(examine(&mut book, None, &[always, "n2: it failed", "n1: its finding is silenced"]), ["-n1"]);
+    assert_eq!(examine(&mut book, None, &[always, (&["n1", "n2"], "nvidia-smi: it failed")]), NOTHING);
+    assert_eq!(
+        examine(&mut book, None, &[always, (&["n2"], "it failed"), (&[], "its finding is silenced")]),
+        ["-n1"]
+    );
 }
 
 #[test]

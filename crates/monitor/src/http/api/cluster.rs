@@ -175,8 +175,11 @@ pub async fn job(State(service): State<Service>, Path(id): Path<String>) -> Answ
 pub async fn findings(State(service): State<Service>) -> Json<Findings> {
     let picture = service.picture();
     let of_nodes = picture.health.iter().flat_map(|health| health.report.skipped.clone());
-    let of_nodes =
-        of_nodes.map(|checks::Skipped { rule, reason }| Skipped { source: HEALTH.to_owned(), rule, reason });
+    let of_nodes = of_nodes.map(|checks::Skipped { rule, reason, .. }| Skipped {
+        source: HEALTH.to_owned(),
+        rule,
+        reason,
+    });
     let dated = |value: Finding| Dated { seen: picture.seen(&value.source, now()), value };
     Json(Findings {
         sources: picture

@@ -30,9 +30,9 @@ fn views(picture: &Picture, name: Option<&str>) -> Answer<Vec<View>> {
         source.name.strip_prefix("fabric:").is_some_and(|own| name.is_none_or(|name| name == own))
     };
     match (views.is_empty(), picture.sources(now()).find(is_meant)) {
-        (true, Some(source)) => {
-            Err(Refusal::unavailable(source.error.unwrap_or("the first sweep is under way".to_owned())))
-        }
+        (true, Some(source)) => Err(Refusal::unavailable(
+            source.error.unwrap_or("the first sweep is under way".into()).to_string(),
+        )),
         (true, None) if name.is_some() => {
             Err(Refusal::not_found("there is no such subnet; /api/v1/overview lists them"))
         }

@@ -67,7 +67,7 @@ fn why_unknown(picture: &Picture) -> Option<String> {
     let is_blind = picture.subnets.iter().any(|subnet| subnet.layout.is_blind());
     let otherwise =
         if is_blind { "the monitor's own cable is down" } else { "no sweep has ended lately; try again" };
-    let cause = source.error.unwrap_or_else(|| otherwise.to_owned());
+    let cause = source.error.unwrap_or_else(|| otherwise.into());
     Some(format!("the state of {} is unknown: {cause}", source.name))
 }
 

@@ -13,7 +13,10 @@ use std::{
 
 use agent::probe::gpus::{DCGM_PORT, ask_exporter};
 use diagnose::watch::{Lookout, Way, local_environment};
-use protocol::evidence::{GpuText, Probed, ReadGpus};
+use protocol::{
+    Problem,
+    evidence::{GpuText, Probed, ReadGpus},
+};
 
 pub use self::rota::GpuNodes;
 use self::rota::Rota;
@@ -56,7 +59,7 @@ fn ask_exporters<T: Sync>(
 }
 
 /// `None` where the file says that no node has GPUs.
-pub fn of_cluster(way: &Way, of_slurm: GpuNodes) -> Option<impl FnMut() -> Probed<Gpus> + use<>> {
+pub fn of_cluster(way: &Way, of_slurm: GpuNodes) -> Option<impl FnMut() -> Result<Gpus, Problem> + use<>> {
     let may_have =
         |node: &&spec::Node| node.gpus.as_ref().map_or(node.roles.compute, |groups| !groups.is_empty());
     let (cluster, has_key, mut lookout) = (way.cluster.clone(), way.has_key, Lookout::new(way.clone()));
@@ -95,7 +98,7 @@ pub fn of_cluster(way: &Way, of_slurm: GpuNodes) -> Option<impl FnMut() -> Probe
 }
 
 /// This machine's own, and those of the Slurm nodes that run the exporter. `None` without Slurm and without a GPU.
-pub fn without_a_file(has_slurm: bool) -> Option<impl FnMut() -> Probed<Gpus>> {
+pub fn without_a_file(has_slurm: bool) -> Option<impl FnMut() -> Result<Gpus, Problem>> {
     let environment = local_environment();
     let has_own = agent::probe::is_in_path("nvidia-smi", &environment) || Path::new("/dev/nvidia0").exists();
     let hostname = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();

@@ -11,6 +11,7 @@ use std::{
 };
 
 use diagnose::watch::{CLUSTER_FILE, SLURM_SOCKET, SlurmHost};
+use protocol::Problem;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
@@ -33,8 +34,8 @@ enum Question {
 pub struct Broker(Option<BufReader<UnixStream>>);
 
 impl Broker {
-    fn ask<T: DeserializeOwned>(&mut self, question: &Question) -> Result<T, String> {
-        let mut exchange = || -> io::Result<Result<T, String>> {
+    fn ask<T: DeserializeOwned>(&mut self, question: &Question) -> Result<T, Problem> {
+        let mut exchange = || -> io::Result<Result<T, Problem>> {
             let mut stream = match self.0.take() {
                 Some(stream) => stream,
                 None => BufReader::new(UnixStream::connect(SLURM_SOCKET)?),
@@ -48,19 +49,20 @@ impl Broker {
             Ok(answer)
         };
         exchange().unwrap_or_else(|error| {
-            Err(format!(
-                "{SLURM_SOCKET} does not answer: {error}\n  next: read `journalctl -t beowright-monitor`"
+            Err(Problem::new(
+                format!("{SLURM_SOCKET} does not answer: {error}"),
+                "read `journalctl -t beowright-monitor`",
             ))
         })
     }
 }
 
 impl Desk for Broker {
-    fn view(&mut self) -> Result<Slurm, String> {
+    fn view(&mut self) -> Result<Slurm, Problem> {
         self.ask(&Question::View).map(|(nodes, jobs, privacy)| Slurm { nodes, jobs, privacy })
     }
 
-    fn job_report(&mut self) -> Result<JobReport, String> {
+    fn job_report(&mut self) -> Result<JobReport, Problem> {
         let report = self.ask(&Question::JobReport);
         let report = report.map(|(json, html, is_public)| JobReport { json, html, is_public });
         // That gives the memory of a month's jobs back.
@@ -68,7 +70,7 @@ impl Desk for Broker {
         report
     }
 
-    fn drain(&mut self, node: &str, reason: &str) -> Result<bool, String> {
+    fn drain(&mut self, node: &str, reason: &str) -> Result<bool, Problem> {
         self.ask(&Question::Drain { node: node.to_owned(), reason: reason.to_owned() })
     }
 }
@@ -98,13 +100,13 @@ fn answer(
         if input.by_ref().take(LONGEST_QUESTION).read_line(&mut line)? == 0 {
             return Ok(());
         }
-        let answer: Result<Value, String> = match serde_json::from_str(&line)? {
+        let answer: Result<Value, Problem> = match serde_json::from_str(&line)? {
             Question::View => desk.view().map(|view| json!([view.nodes, view.jobs, view.privacy])),
             Question::JobReport => {
                 desk.job_report().map(|report| json!([report.json, report.html, report.is_public]))
             }
             Question::Drain { node, reason } if may_drain => desk.drain(&node, &reason).map(Value::Bool),
-            Question::Drain { .. } => Err("the cluster file has no `drain = true` in [alerts]".to_owned()),
+            Question::Drain { .. } => Err("the cluster file has no `drain = true` in [alerts]".into()),
         };
         output.write_all(format!("{}\n", json!(answer)).as_bytes())?;
         output.flush()?;
@@ -118,15 +120,15 @@ mod tests {
     struct Drains(Vec<String>);
 
     impl Desk for Drains {
-        fn view(&mut self) -> Result<Slurm, String> {
+        fn view(&mut self) -> Result<Slurm, Problem> {
             Ok(Slurm::default())
         }
 
-        fn job_report(&mut self) -> Result<JobReport, String> {
-            Err("no history".to_owned())
+        fn job_report(&mut self) -> Result<JobReport, Problem> {
+            Err("no history".into())
         }
 
-        fn drain(&mut self, node: &str, _: &str) -> Result<bool, String> {
+        fn drain(&mut self, node: &str, _: &str) -> Result<bool, Problem> {
             self.0.push(node.to_owned());
             Ok(true)
         }
@@ -143,7 +145,7 @@ mod tests {
             let mut broker = Broker(Some(BufReader::new(near)));
             assert_eq!(broker.view(), Ok(Slurm::default()));
             assert_eq!(broker.drain("n1", "why").is_ok(), may_drain);
-            assert_eq!(broker.job_report(), Err("no history".to_owned()));
+            assert_eq!(broker.job_report(), Err("no history".into()));
             assert_eq!(other_side.join().unwrap().unwrap().len(), usize::from(may_drain));
         }
     }

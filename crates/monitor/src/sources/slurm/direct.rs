@@ -9,6 +9,7 @@ use jobs::{
     render,
     report::{self, Report},
 };
+use protocol::Problem;
 use slurm::{
     nodes::{self, Detail, NodeStatus},
     queue_detail,
@@ -34,14 +35,14 @@ impl Direct {
         Self { host, cluster, privacy: PrivacyReader::default() }
     }
 
-    fn nodes(&mut self) -> Result<Vec<(NodeStatus, Detail)>, String> {
+    fn nodes(&mut self) -> Result<Vec<(NodeStatus, Detail)>, Problem> {
         let shown = self.host.run(nodes::DETAILED_COMMAND).map_err(silent)?;
-        nodes::parse_in_detail(&shown).map_err(|error| error.to_string())
+        nodes::parse_in_detail(&shown).map_err(|error| error.to_string().into())
     }
 }
 
 /// The name and the address of each node that Slurm gives GPUs.
-pub fn gpu_nodes() -> Result<Vec<(String, String)>, String> {
+pub fn gpu_nodes() -> Result<Vec<(String, String)>, Problem> {
     let nodes = Direct::new(SlurmHost::Here, None).nodes()?.into_iter();
     let with_gpus = nodes.filter(|(_, detail)| detail.gpus > 0);
     Ok(with_gpus
@@ -49,13 +50,12 @@ pub fn gpu_nodes() -> Result<Vec<(String, String)>, String> {
         .collect())
 }
 
-fn silent(why: String) -> String {
-    let next = if why.contains("\n  next: ") { "" } else { "\n  next: `beowright check` names the cause" };
-    format!("Slurm does not answer: {why}{next}")
+fn silent(why: Problem) -> Problem {
+    why.context("Slurm does not answer").or_next("`beowright check` names the cause")
 }
 
 impl Desk for Direct {
-    fn view(&mut self) -> Result<Slurm, String> {
+    fn view(&mut self) -> Result<Slurm, Problem> {
         let nodes = self.nodes()?.into_iter().map(node).collect();
         let mark = getrandom::u64().map_err(|error| format!("no random numbers: {error}"))?;
         let queue = self.host.run(&queue_detail::command(mark)).map_err(silent)?;
@@ -65,7 +65,7 @@ impl Desk for Direct {
         Ok(Slurm { nodes, jobs: jobs.into_iter().map(job).collect(), privacy })
     }
 
-    fn job_report(&mut self) -> Result<JobReport, String> {
+    fn job_report(&mut self) -> Result<JobReport, Problem> {
         let period = Period { since: Some(crate::now() as i64 - REPORT_DAYS * 86_400), until: None };
         let (history, roster) = self.host.history(period)?;
         // Without the nodes' sizes, the report leaves capacity out.
@@ -83,7 +83,7 @@ impl Desk for Direct {
         Ok(JobReport { json, html: Some(render::html_page(&document)), is_public })
     }
 
-    fn drain(&mut self, node: &str, reason: &str) -> Result<bool, String> {
+    fn drain(&mut self, node: &str, reason: &str) -> Result<bool, Problem> {
         let limit = match &self.cluster {
             Some(cluster) => cluster.health.max_drained,
             None => Health::share_of(self.nodes()?.len(), Health::USUAL_DRAINED_PERCENT),

@@ -4,6 +4,8 @@ mod broker;
 mod direct;
 mod privacy;
 
+use protocol::Problem;
+
 pub use self::broker::answer_monitor;
 pub(super) use self::{
     broker::Broker,
@@ -13,9 +15,9 @@ use crate::feed::{JobReport, Slurm};
 
 /// All that the monitor wants of Slurm.
 pub(super) trait Desk {
-    fn view(&mut self) -> Result<Slurm, String>;
+    fn view(&mut self) -> Result<Slurm, Problem>;
 
-    fn job_report(&mut self) -> Result<JobReport, String>;
+    fn job_report(&mut self) -> Result<JobReport, Problem>;
 
-    fn drain(&mut self, node: &str, reason: &str) -> Result<bool, String>;
+    fn drain(&mut self, node: &str, reason: &str) -> Result<bool, Problem>;
 }

@@ -1,5 +1,7 @@
 //! Reads `PrivateData`, of slurmctld and of slurmdbd.
 
+use protocol::Problem;
+
 use crate::{Privacy, Time};
 
 /// slurmdbd may be slow or away, which must not hold up each look at the queue.
@@ -12,7 +14,7 @@ pub struct PrivacyReader {
 }
 
 impl PrivacyReader {
-    pub fn read(&mut self, mut run: impl FnMut(&[&str]) -> Result<String, String>, now: Time) -> Privacy {
+    pub fn read(&mut self, mut run: impl FnMut(&[&str]) -> Result<String, Problem>, now: Time) -> Privacy {
         let Ok(shown) = run(&["scontrol", "show", "config"]) else { return Privacy::ALL };
         let mut privacy = Privacy::of_config(&shown);
         if shown.contains("accounting_storage/slurmdbd") {
@@ -47,7 +49,7 @@ mod tests {
                 (_, Some(list)) => {
                     Ok(format!("PrivateData = none\n\nSlurmDBD configuration:\nPrivateData = {list}\n"))
                 }
-                (_, None) => Err("no answer".to_owned()),
+                (_, None) => Err("no answer".into()),
             };
             assert_eq!(
                 reader.read(run, now),

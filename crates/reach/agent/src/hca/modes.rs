@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, net::IpAddr, path::PathBuf};
 
 use protocol::{
+    Problem,
     hca::{Card, CardPort, Depth, Kind, ModeChange, ModeStore, PortSetting, SetModes},
     rdma::PortMode,
 };
@@ -106,8 +107,7 @@ pub fn change_to(wanted: &PortSetting) -> Result<Option<ModeChange>> {
     let Some(port) = port.filter(|_| !wanted.only_if_it_can || card.mode_store != ModeStore::Fixed) else {
         return Ok(None);
     };
-    card.mode_change(port, Some(wanted.mode), &wanted.ssh_addresses)
-        .map_err(|refusal| Error::refused(refusal.cause, refusal.next))
+    card.mode_change(port, Some(wanted.mode), &wanted.ssh_addresses).map_err(Error::Refused)
 }
 
 /// What cannot go back stays, and the undo goes on.
@@ -143,7 +143,7 @@ pub fn make(change: &ModeChange) -> Result<()> {
 }
 
 /// The reply is what was changed, and the failure that ended it.
-pub fn set_modes(SetModes(settings): &SetModes) -> Result<(Vec<ModeChange>, Option<String>)> {
+pub fn set_modes(SetModes(settings): &SetModes) -> Result<(Vec<ModeChange>, Option<Problem>)> {
     super::burn::refuse_while_running()?;
     let mut made = Vec::new();
     let outcome: Result<()> = settings.iter().try_for_each(|setting| {
@@ -153,7 +153,7 @@ pub fn set_modes(SetModes(settings): &SetModes) -> Result<(Vec<ModeChange>, Opti
         }
         Ok(())
     });
-    Ok((made, outcome.err().map(|error| error.to_string())))
+    Ok((made, outcome.err().map(Problem::from)))
 }
 
 #[cfg(test)]

@@ -14,6 +14,7 @@ use checks::bench::{
 use connection::{Error, folded_lines};
 use nodeset::NodeName;
 use protocol::{
+    Problem,
     bench::SurveyRdma,
     rdma::{Inventory, LinkLayer, PortState, RoceVersion},
 };
@@ -77,8 +78,9 @@ pub fn rdma(request: &Request, options: &RdmaOptions) -> Result<Outcome<RdmaResu
     let nodes: Vec<_> = request.selection.nodes(cluster).filter(is_meant).collect();
     if nodes.len() < 2 {
         let next = "name two or more with -w; a node that runs no jobs counts only when it is named";
-        return Err(Error::Usage(format!(
-            "RDMA is measured against a peer, and there is no pair of nodes\n  next: {next}"
+        return Err(Error::Usage(Problem::new(
+            "RDMA is measured against a peer, and there is no pair of nodes",
+            next,
         )));
     }
     let mut site = Site::open(request, nodes)?;
@@ -160,7 +162,7 @@ fn network<'c>(cluster: &'c Cluster, name: Option<&str>) -> Result<Option<&'c Ne
     let first = net::network(cluster, name)?;
     if name.is_some() && !first.kind.is_rdma() {
         let next = "name one of kind ipoib or roce, or leave --network out to take the active ports";
-        return Err(Error::Usage(format!("the network {} has no RDMA\n  next: {next}", first.name)));
+        return Err(Error::Usage(Problem::new(format!("the network {} has no RDMA", first.name), next)));
     }
     Ok([first].into_iter().chain(&cluster.networks).find(|network| network.kind.is_rdma()))
 }
@@ -180,7 +182,7 @@ fn kits(site: &mut Site) -> Result<HashMap<NodeName, Kit>, Error> {
     let mut tools: HashMap<_, _> =
         site.connection.ask_each(names.iter().map(|node| (node.clone(), find.clone()))).into_iter().collect();
     if let Some(failed) = tools.values().find(|output| !output.succeeded()) {
-        return Err(Error::Failed(format!("--setup fails: {}", failed.complaint())));
+        return Err(Error::failed(format!("--setup fails: {}", failed.complaint())));
     }
     let inventories = site.connection.ask_each(names.into_iter().map(|node| (node, SurveyRdma)));
     site.forget_dropped();
@@ -252,7 +254,10 @@ fn equip<'a>(
     if equipped.len() < 2 && !lacking.is_empty() {
         let reasons: String =
             lines.into_iter().chain(site.reasons()).map(|line| format!("\n  {line}")).collect();
-        return Err(Error::Failed(format!("fewer than two nodes can measure RDMA{reasons}\n  next: {fix}")));
+        return Err(Error::Failed(Problem::new(
+            format!("fewer than two nodes can measure RDMA{reasons}"),
+            fix,
+        )));
     }
     site.leave_out(|node| lacking.iter().find(|(name, _)| *name == node.name).map(|(_, why)| why.clone()));
     site.need(2)?;

@@ -132,7 +132,7 @@ fn run(
 /// `None` if Slurm gives one of them no GPU.
 fn fewest_gpus_in_slurm(site: &Site, names: &[String]) -> Result<Option<usize>, Error> {
     let shown = site.on_controller(nodes::DETAILED_COMMAND)?.stdout;
-    let all = nodes::parse_in_detail(&shown).map_err(|error| Error::Failed(error.to_string()))?;
+    let all = nodes::parse_in_detail(&shown).map_err(|error| Error::failed(error.to_string()))?;
     let counts = all.iter().filter(|(status, _)| names.contains(&status.name)).map(|(_, detail)| detail.gpus);
     Ok(counts.min().filter(|&count| count > 0).map(|count| count as usize))
 }

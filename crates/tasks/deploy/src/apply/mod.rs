@@ -21,6 +21,7 @@ use plan::{
     survey,
 };
 use protocol::{
+    Problem, WarningKind,
     expected::HealthSettings,
     wire::{Converge, Put, TrialWork},
 };
@@ -62,7 +63,7 @@ pub fn apply(task: &Task, access: &Access) -> Result<Report, Error> {
 
 /// The second plan was declined or refused, and the report must still say what the first one changed.
 fn stopped_halfway(connection: &Connection, error: Error) -> Result<Vec<NodeFailure>, Error> {
-    let message = "the rest was not agreed to\n  next: apply again to finish, or undo";
+    let message = Problem::new("the rest was not agreed to", "apply again to finish, or undo");
     let is_failure = matches!(error, Error::Nodes { .. });
     all_failures(
         connection,
@@ -102,7 +103,7 @@ impl<'a, 'c> Attempt<'a, 'c> {
         }
         // A second plan knows better than the first, but these two are told only once.
         report.warnings.retain(|warning| {
-            [plan::TOOK_BACK, ofed::AT_NEXT_BOOT].iter().any(|words| warning.contains(words))
+            matches!(warning.kind, Some(WarningKind::NetworkReverted | WarningKind::DriversAtNextBoot))
         });
         report.warnings.extend(seen.plan.warnings.iter().cloned());
 

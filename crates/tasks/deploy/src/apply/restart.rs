@@ -11,7 +11,7 @@ use plan::{
         slurm_conf::log_file,
     },
 };
-use protocol::{Bytes, Resource, wire::PutBack};
+use protocol::{Bytes, Problem, Resource, wire::PutBack};
 use slurm::impact::has_database;
 
 use super::Attempt;
@@ -107,10 +107,12 @@ impl Attempt<'_, '_> {
                 Ok(()) => "Slurm runs with them",
                 Err(_) => "slurmctld was not started with them",
             };
-            self.report.warnings.push(format!(
-                "Slurm could not go on with the new files, so the last good slurm.conf is back, with the files beside it; \
-                 {how}\n  next: mend the cause below, or take the change out of the cluster file, and apply again"
-            ));
+            let cause = format!(
+                "Slurm could not go on with the new files, so the last good slurm.conf is back, with the \
+                 files beside it; {how}"
+            );
+            let next = "mend the cause below, or take the change out of the cluster file, and apply again";
+            self.report.warnings.push(Problem::new(cause, next));
         }
         self.connection.expel(failures);
     }

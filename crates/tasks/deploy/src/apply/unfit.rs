@@ -48,7 +48,7 @@ impl Attempt<'_, '_> {
             let mut failures = connection.failures.iter();
             let failed =
                 failures.find(|failed| failed.node == *node && failed.failure.resource == programs::RESOURCE);
-            let fault = failed.and_then(|failed| failed.failure.message.lines().next());
+            let fault = failed.map(|failed| failed.failure.message.headline());
             match next_move(by_a_person(status), fault) {
                 Some(Move::Drain(reason)) => set_state(connection, &[&status.name], "drain", Some(&reason))?,
                 // One that does not answer was not looked at.

@@ -4,20 +4,23 @@ use std::collections::{HashMap, HashSet};
 
 use connection::{Folded, folded_lines};
 use nodeset::NodeName;
-use protocol::{Action, Bytes, Change};
+use protocol::{Action, Bytes, Change, Problem};
 
 const RESOURCES_NAMED: usize = 5;
 
 /// Slurm needs one `slurm.conf` everywhere. An empty one stands for none, as on a node that has left.
-pub fn differing_confs(head: &NodeName, confs: &HashMap<NodeName, Bytes>) -> Option<String> {
+pub fn differing_confs(head: &NodeName, confs: &HashMap<NodeName, Bytes>) -> Option<Problem> {
     let wanted = confs.get(head).filter(|conf| !conf.is_empty());
     let differs = |(_, conf): &(&NodeName, &Bytes)| !conf.is_empty() && Some(*conf) != wanted;
     let others: Vec<_> = confs.iter().filter(differs).map(|(node, _)| node).collect();
     (!others.is_empty()).then(|| {
-        format!(
-            "this undo leaves {} with a different slurm.conf than {head}, and Slurm needs the same on all nodes\n  \
-             next: `beowright apply` afterwards, with the file that you want",
-            nodeset::fold(others)
+        Problem::new(
+            format!(
+                "this undo leaves {} with a different slurm.conf than {head}, and Slurm needs the same \
+                 on all nodes",
+                nodeset::fold(others)
+            ),
+            "`beowright apply` afterwards, with the file that you want",
         )
     })
 }
@@ -66,8 +69,10 @@ mod tests {
         let confs =
             |texts: [&str; 3]| ["a", "b", "c"].map(node).into_iter().zip(texts.map(Bytes::from)).collect();
         assert_eq!(differing_confs(&node("a"), &confs(["x", "x", ""])), None);
-        assert!(differing_confs(&node("a"), &confs(["x", "y", ""])).unwrap().contains("leaves b with"));
-        assert!(differing_confs(&node("a"), &confs(["", "y", "y"])).unwrap().contains("leaves b,c with"));
+        assert!(differing_confs(&node("a"), &confs(["x", "y", ""])).unwrap().cause.contains("leaves b with"));
+        assert!(
+            differing_confs(&node("a"), &confs(["", "y", "y"])).unwrap().cause.contains("leaves b,c with")
+        );
     }
 
     #[test]

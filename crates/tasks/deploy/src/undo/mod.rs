@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 
 use connection::{
     Access, Connection, Error, NodeChange, NodeFailure, Outcome, Plan, Report, Undone, all_failures,
-    folded_lines,
+    folded_lines, folded_problems,
     ledger::{self, Ledger, Record, Run, no_such_run},
     member_target, registration, target,
 };
@@ -21,7 +21,7 @@ use plan::{
     survey,
 };
 use protocol::{
-    Action, Bytes, Resource,
+    Action, Bytes, Problem, Resource, Warnings,
     wire::{PreviewRevert, Revert, Trial, TrialWork},
 };
 use spec::Cluster;
@@ -45,14 +45,15 @@ fn choose(ledger: &Ledger, asked: Option<&str>) -> Result<Option<usize>, Error> 
     let Some(id) = asked else { return Ok(ledger.runs.iter().rposition(stands)) };
     let position = ledger.runs.iter().position(|run| run.id == id).ok_or_else(|| no_such_run(id))?;
     if !stands(&ledger.runs[position]) {
-        return Err(Error::Usage(format!(
-            "run {id} is an undo, or is undone already\n  next: `beowright apply` makes changes again"
+        return Err(Error::Usage(Problem::new(
+            format!("run {id} is an undo, or is undone already"),
+            "`beowright apply` makes changes again",
         )));
     }
     match ledger.runs[position + 1..].iter().rfind(|run| stands(run) && run.undone == Undone::No) {
-        Some(later) => Err(Error::Usage(format!(
-            "run {} came after {id} and builds on it\n  next: undo that one first",
-            later.id
+        Some(later) => Err(Error::Usage(Problem::new(
+            format!("run {} came after {id} and builds on it", later.id),
+            "undo that one first",
         ))),
         None => Ok(Some(position)),
     }
@@ -63,7 +64,10 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
     connection.lock("undo", [])?;
     let mut ledger = Ledger::load(&connection)?;
     let Some(position) = choose(&ledger, asked)? else {
-        return Ok(Report { warnings: vec!["there is no run left to undo".to_owned()], ..Report::default() });
+        return Ok(Report {
+            warnings: Warnings::from_iter(["there is no run left to undo"]),
+            ..Report::default()
+        });
     };
     let undone = ledger.runs[position].clone();
     let Record { before, members, detail, .. } = Record::load(&connection, &undone.id)?;
@@ -91,7 +95,11 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
         preview(&mut connection, task, &ledger, &undone, &nodes, &refreshment)?;
     let keys = key_change::Restored::foresee(&mut connection, &undone.id, &plan);
     keys.guard(task.cluster, &mut guard);
-    let gaps: Vec<_> = gaps::lost_steps(&detail.changes, &journalled).into_iter().chain(odd_conf).collect();
+    let gaps: Warnings = gaps::lost_steps(&detail.changes, &journalled)
+        .into_iter()
+        .map(Problem::from)
+        .chain(odd_conf)
+        .collect();
     plan.warnings.extend(gaps.iter().cloned());
     // An undo that was cut off has not shown that the run cannot be taken back whole.
     let has_failed_before = (ledger.runs.iter())
@@ -237,7 +245,7 @@ fn await_workers(connection: &mut Connection, report: &mut Report) -> Result<(),
     }
     let absent: Vec<_> =
         connection.failures.drain(known..).map(|failed| (failed.node, failed.failure.message)).collect();
-    report.warnings.extend(folded_lines(&absent));
+    report.warnings.extend(folded_problems(&absent));
     Ok(())
 }
 
@@ -249,7 +257,7 @@ struct Foreseen {
     /// The resources that each node's journal has a step for.
     journalled: HashMap<NodeName, HashSet<String>>,
     /// Which nodes would be left with another `slurm.conf`.
-    odd_conf: Option<String>,
+    odd_conf: Option<Problem>,
 }
 
 fn preview(

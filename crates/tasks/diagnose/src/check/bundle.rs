@@ -12,6 +12,7 @@ use connection::Error;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 use protocol::{
+    Problem,
     stored::{self, Unreadable},
     without_secrets,
 };
@@ -30,9 +31,9 @@ impl Bundle {
     /// Comes before the check, so that a wrong path costs no time. An earlier bundle is replaced.
     pub fn prepare(folder: &Path) -> Result<Self, Error> {
         let refuse = |why: String| {
-            Error::Usage(format!(
-                "cannot put a bundle in {}: {why}\n  next: name a new or empty folder",
-                folder.display()
+            Error::Usage(Problem::new(
+                format!("cannot put a bundle in {}: {why}", folder.display()),
+                "name a new or empty folder",
             ))
         };
         fs::create_dir_all(folder).map_err(|error| refuse(error.to_string()))?;
@@ -56,7 +57,7 @@ impl Bundle {
             let text = value.and_then(|value| stored::encode_readably(VERSION, &scrubbed(value)));
             text.map_err(io::Error::from)
                 .and_then(|text| fs::write(&path, text))
-                .map_err(|error| Error::Failed(format!("cannot write {}: {error}", path.display())))?;
+                .map_err(|error| Error::failed(format!("cannot write {}: {error}", path.display())))?;
         }
         Ok(())
     }
@@ -91,20 +92,23 @@ fn without_queries(text: &str) -> String {
 /// From the folder, from its evidence file, or from standard input for `-`.
 pub fn read_bundle(place: &Path) -> Result<Evidence, Error> {
     let path = if place.is_dir() { evidence_in(place) } else { place.to_owned() };
-    let refuse = |why: String| Error::Usage(format!("the bundle {} {why}", path.display()));
-    let next = "\n  next: name a folder that `beowright check --bundle` has written";
-    let json = read_json(&path).map_err(|error| refuse(format!("cannot be read: {error}{next}")))?;
+    let refuse =
+        |why: Problem| Error::usage(why.map_cause(|why| format!("the bundle {} {why}", path.display())));
+    let next = "name a folder that `beowright check --bundle` has written";
+    let json =
+        read_json(&path).map_err(|error| refuse(Problem::new(format!("cannot be read: {error}"), next)))?;
     if json.get(TAR_MARK) == Some(b"ustar") || json.starts_with(b"PK\x03\x04") {
-        return Err(refuse("is an archive\n  next: unpack it, and name the folder".to_owned()));
+        return Err(refuse(Problem::new("is an archive", "unpack it, and name the folder")));
     }
     let evidence: Evidence = stored::decode(VERSION, &json).map_err(|error| match error {
-        Unreadable::Damaged(why) => refuse(format!(
-            "is damaged: {why}\n  next: copy it again, or save a new one with `check --bundle`"
+        Unreadable::Damaged(why) => refuse(Problem::new(
+            format!("is damaged: {why}"),
+            "copy it again, or save a new one with `check --bundle`",
         )),
-        other => refuse(other.to_string()),
+        other => refuse(Problem::from(&other)),
     })?;
     if evidence.nodes.is_empty() {
-        return Err(refuse(format!("holds no evidence{next}")));
+        return Err(refuse(Problem::new("holds no evidence", next)));
     }
     Ok(evidence)
 }

@@ -42,7 +42,7 @@ pub fn check(
     };
     if let Some(path) = &cluster.infiniband.node_name_map {
         fabric::NameMap::read(path)
-            .map_err(|error| Error::Usage(error.to_string()))?
+            .map_err(|error| Error::usage(error.to_string()))?
             .apply(&mut seen.topology);
     }
     Ok(checks::fabric::check_unsilenced(&seen, is_declared.then_some(cluster)))

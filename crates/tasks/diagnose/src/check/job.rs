@@ -4,6 +4,7 @@ use checks::cluster::{Evidence, JobEvidence, Neighbour, Record};
 use connection::Error;
 use fleet::Fleet;
 use protocol::{
+    Problem,
     evidence::SlurmConf,
     wire::{Exec, Output},
 };
@@ -63,8 +64,9 @@ pub fn check_id(id: &str) -> Result<(), Error> {
     if id.splitn(2, ['_', '+']).all(is_number) {
         return Ok(());
     }
-    Err(Error::Usage(format!(
-        "{id:?} is not a job's id\n  next: give one such as 4711, or 4711_3 for a task of an array"
+    Err(Error::Usage(Problem::new(
+        format!("{id:?} is not a job's id"),
+        "give one such as 4711, or 4711_3 for a task of an array",
     )))
 }
 
@@ -81,7 +83,7 @@ pub fn look_up(fleet: &Fleet, evidence: &Evidence, id: &str) -> Result<JobEviden
         .collect();
     job.fields = fields(controller, id, &owners).ok_or_else(|| {
         let next = "check the id with `squeue` or `sacct`";
-        Error::Usage(format!("Slurm knows no job {id}, and its history has none\n  next: {next}"))
+        Error::Usage(Problem::new(format!("Slurm knows no job {id}, and its history has none"), next))
     })?;
     let get = |key: &str| job.fields.get(key).map_or("", String::as_str);
     job.controller_log = preemptions(controller, get("JobId"));

@@ -14,6 +14,7 @@ use connection::{Access, Error, Selection, target, unreadable_self};
 use fleet::{Fault, Fleet};
 use nodeset::NodeName;
 use protocol::{
+    Problem,
     evidence::{Examine, Examined, ReadClock, Tidy},
     expected::Expected,
 };
@@ -44,7 +45,7 @@ pub fn gather(
     let mut fleet = access.fleet_of(cluster)?;
     let faults: HashMap<_, _> = fleet.connect(&targets).map_err(unreadable_self)?.into_iter().collect();
     if let Some(fault) = faults.values().find(|fault| matches!(fault, Fault::NoSsh(_))) {
-        return Err(Error::Failed(fault.to_string()));
+        return Err(Error::failed(fault));
     }
 
     let nonce = nonce()?;
@@ -63,7 +64,7 @@ pub fn gather(
 }
 
 pub(crate) fn nonce() -> Result<String, Error> {
-    let number = getrandom::u64().map_err(|error| Error::Failed(format!("no random numbers: {error}")))?;
+    let number = getrandom::u64().map_err(|error| Error::failed(format!("no random numbers: {error}")))?;
     Ok(format!("{number:x}"))
 }
 
@@ -181,8 +182,8 @@ fn read_clocks(fleet: &Fleet, nodes: &[&Expected], fanout: usize) -> HashMap<Nod
 }
 
 fn absence(fault: &Fault) -> Absence {
-    let text = fault.to_string();
-    let (cause, next) = text.split_once("\n  next: ").unwrap_or((&text, "look at its console and its sshd"));
+    let Problem { cause, next } = fault.into();
+    let next = next.unwrap_or_else(|| "look at its console and its sshd".to_owned());
     let kind = match fault {
         Fault::Unreachable(_) | Fault::Hangs { .. } | Fault::Ended(_) | Fault::NotConnected => {
             AbsenceKind::Silent
@@ -190,5 +191,5 @@ fn absence(fault: &Fault) -> Absence {
         Fault::DiskFull => AbsenceKind::DiskFull,
         _ => AbsenceKind::Refusing,
     };
-    Absence { cause: cause.to_owned(), next: next.to_owned(), kind }
+    Absence { cause, next, kind }
 }

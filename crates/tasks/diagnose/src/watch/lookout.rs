@@ -9,7 +9,7 @@ use checks::cluster::Evidence;
 use connection::{Access, Console, Error, Plan, target, unreadable_self};
 use fleet::{Answers, Fault, Fleet, Operator};
 use nodeset::NodeName;
-use protocol::wire::Call;
+use protocol::{Problem, wire::Call};
 use spec::{Cluster, Node};
 
 use super::in_words;
@@ -57,7 +57,7 @@ impl Console for Unattended {
     fn progress(&self, _: &str) {}
 
     fn confirm(&self, _: &Plan) -> Result<(), Error> {
-        Err(Error::Failed("`serve` changes no node".to_owned()))
+        Err(Error::failed("`serve` changes no node"))
     }
 }
 
@@ -72,7 +72,7 @@ impl Lookout {
     }
 
     /// With the nodes that could not be reached.
-    fn reach(&mut self, nodes: &[&Node]) -> Result<(&mut Fleet, HashMap<NodeName, Fault>), String> {
+    fn reach(&mut self, nodes: &[&Node]) -> Result<(&mut Fleet, HashMap<NodeName, Fault>), Problem> {
         let way = &self.way;
         let fleet = match self.fleet.take() {
             Some(fleet) => fleet,
@@ -95,12 +95,12 @@ impl Lookout {
             *way.console.password.lock().unwrap_or_else(PoisonError::into_inner) = Some(refused);
         }
         match faults.iter().find(|(_, fault)| matches!(fault, Fault::NoSsh(_))) {
-            Some((_, fault)) => Err(fault.to_string()),
+            Some((_, fault)) => Err(fault.into()),
             None => Ok((fleet, faults.into_iter().collect())),
         }
     }
 
-    pub fn ask<C: Call + Clone>(&mut self, nodes: &[&Node], call: C) -> Result<Answers<C::Reply>, String> {
+    pub fn ask<C: Call + Clone>(&mut self, nodes: &[&Node], call: C) -> Result<Answers<C::Reply>, Problem> {
         let (fleet, mut faults) = self.reach(nodes)?;
         let mut answers = fleet.call_each(nodes.iter().map(|node| (node.name.clone(), call.clone())));
         for (node, answer) in &mut answers {
@@ -126,7 +126,7 @@ impl Lookout {
     }
 
     /// The evidence of `check`, less the fabric's. It ends the connections, and with them the probes' ports.
-    pub fn examine(mut self) -> Result<Evidence, String> {
+    pub fn examine(mut self) -> Result<Evidence, Problem> {
         let (cluster, fanout) = (self.way.cluster.clone(), self.way.access.fanout);
         let (fleet, faults) = self.reach(&cluster.nodes.iter().collect::<Vec<_>>())?;
         let positions: Vec<_> = (0..cluster.nodes.len()).collect();
@@ -146,7 +146,8 @@ fn of_the_key(fault: Fault) -> Fault {
         other => return other,
     };
     let account = plan::services::monitor::NAME;
-    Fault::Agent(format!(
-        "{cause}\n  next: run `beowright apply`, and let {account} through any AllowUsers of its sshd"
+    Fault::Agent(Problem::new(
+        cause,
+        format!("run `beowright apply`, and let {account} through any AllowUsers of its sshd"),
     ))
 }

@@ -6,17 +6,18 @@ mod slurm_host;
 use connection::Error;
 pub use lookout::{Lookout, Way};
 pub use plan::services::monitor::{CLUSTER_FILE, SLURM_SOCKET};
+use protocol::Problem;
 pub use slurm_host::SlurmHost;
 
 pub use crate::job_history::local_environment;
 
 /// For a page or a log, where nothing is folded by node.
-fn in_words(error: Error) -> String {
+fn in_words(error: Error) -> Problem {
     match error {
         Error::Nodes { failures, .. } => {
-            let lines = failures.iter().map(|failed| format!("{}: {}", failed.node, failed.failure.message));
-            lines.collect::<Vec<_>>().join("\n")
+            let each = failures.into_iter().map(|failed| failed.failure.message.context(failed.node));
+            Problem::join(each).unwrap_or_else(|| "a node failed".into())
         }
-        other => other.to_string(),
+        Error::Usage(problem) | Error::Failed(problem) => problem,
     }
 }

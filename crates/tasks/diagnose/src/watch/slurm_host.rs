@@ -3,7 +3,10 @@
 use std::cell::RefCell;
 
 use jobs::{Period, ReadOptions};
-use protocol::wire::{Exec, Output};
+use protocol::{
+    Problem,
+    wire::{Exec, Output},
+};
 
 use super::{Lookout, in_words};
 use crate::{LiveJobs, health, job_history::local_environment};
@@ -30,7 +33,7 @@ impl SlurmHost {
     }
 
     /// What the command prints, with times in seconds since 1970.
-    pub fn run(&mut self, argv: &[impl AsRef<str>]) -> Result<String, String> {
+    pub fn run(&mut self, argv: &[impl AsRef<str>]) -> Result<String, Problem> {
         let mut exec = Exec::new(argv, SECONDS);
         // The second keeps a job array's list of tasks whole.
         let settings = [("SLURM_TIME_FORMAT", "%s"), ("SLURM_BITSTR_LEN", "0")];
@@ -39,17 +42,17 @@ impl SlurmHost {
             Self::Here => agent::probe::run(&Exec { env: [local_environment(), exec.env].concat(), ..exec })?,
             Self::Controller(lookout) => on_a_controller(lookout, &exec)?,
         };
-        if output.succeeded() { Ok(output.stdout) } else { Err(output.complaint()) }
+        if output.succeeded() { Ok(output.stdout) } else { Err(output.complaint().into()) }
     }
 
     /// Leaves a node alone that is out of service already. `limit` is shared with the health check.
-    pub fn drain(&mut self, node: &str, reason: &str, limit: u32) -> Result<bool, String> {
+    pub fn drain(&mut self, node: &str, reason: &str, limit: u32) -> Result<bool, Problem> {
         let host = RefCell::new(self);
         health::drain_for_alert(&|argv| host.borrow_mut().run(argv), node, reason, limit)
     }
 
     /// With what the controller remembers of the nodes' hardware, where that can be read.
-    pub fn history(&mut self, period: Period) -> Result<(jobs::History, Option<plan::Roster>), String> {
+    pub fn history(&mut self, period: Period) -> Result<(jobs::History, Option<plan::Roster>), Problem> {
         // The history has a connection of its own, which must not be the one that finds a password wrong.
         self.run(&["scontrol", "--version"])?;
         let live = match &*self {
@@ -63,7 +66,7 @@ impl SlurmHost {
 }
 
 /// The one that answered last, else the primary, else the standby.
-fn on_a_controller(lookout: &mut Lookout, exec: &Exec) -> Result<Output, String> {
+fn on_a_controller(lookout: &mut Lookout, exec: &Exec) -> Result<Output, Problem> {
     let cluster = lookout.way.cluster.clone();
     let mut controllers: Vec<_> = [cluster.controller()].into_iter().chain(cluster.standby()).collect();
     controllers.sort_by_key(|node| !lookout.holds(&node.name));
@@ -72,9 +75,9 @@ fn on_a_controller(lookout: &mut Lookout, exec: &Exec) -> Result<Output, String>
         for (node, answer) in lookout.ask(&[controller], exec.clone())? {
             match answer {
                 Ok(output) => return Ok(output),
-                Err(fault) => causes.push(format!("{node}: {fault}")),
+                Err(fault) => causes.push(Problem::from(fault).context(node)),
             }
         }
     }
-    Err(causes.join("\n"))
+    Err(Problem::join(causes).unwrap_or_else(|| "no controller answers".into()))
 }

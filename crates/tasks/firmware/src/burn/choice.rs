@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
-use connection::{Error, folded_lines};
+use connection::{Error, folded_problems};
 use nodeset::NodeName;
 use protocol::{
-    Action, Change,
+    Action, Change, Problem,
     hca::{Card, CardBurn, Cards, Image, Kind, Phase},
     rdma::version_numbers,
 };
@@ -73,7 +73,7 @@ pub fn choose(
     let from = match &options.psid_change {
         Some((_, to)) if *to != image.psid => {
             let cause = format!("the image is for the PSID {}, and --to-psid names {to}", image.psid);
-            return Err(Error::Usage(format!("{cause}\n  next: check that this is the right image")));
+            return Err(Error::Usage(Problem::new(cause, "check that this is the right image")));
         }
         change => change.as_ref().map(|(from, _)| from),
     };
@@ -105,7 +105,7 @@ pub fn choose(
                 let next = "finish that first, with its new or its old image";
                 refusals.push((
                     node.clone(),
-                    format!("the burn of {} is unfinished\n  next: {next}", open.address),
+                    Problem::new(format!("the burn of {} is unfinished", open.address), next),
                 ));
             }
         }
@@ -133,7 +133,7 @@ pub fn choose(
     if refusals.is_empty() {
         return Ok(choice);
     }
-    let mut lines: Vec<_> = folded_lines(&refusals).collect();
+    let mut lines: Vec<_> = folded_problems(&refusals).map(|refusal| refusal.to_string()).collect();
     let fit = choice
         .work
         .iter()
@@ -144,12 +144,12 @@ pub fn choose(
             .filter(|fit| !fit.is_empty())
             .map(|fit| format!("-w {fit} takes only the others")),
     );
-    Err(Error::Usage(format!("refused, so nothing was changed\n{}", lines.join("\n"))))
+    Err(Error::usage(format!("refused, so nothing was changed\n{}", lines.join("\n"))))
 }
 
-fn mismatch(card: &Card, image: &Image) -> String {
+fn mismatch(card: &Card, image: &Image) -> Problem {
     let (name, new) = (card.name(), &image.psid);
-    let Some(psid) = card.flash_psid() else { return unreadable(card) };
+    let Some(psid) = card.flash_psid() else { return unreadable(card).into() };
     let next = match card.flash.as_ref().and_then(|flash| never_takes(flash, image)) {
         Some(why) => format!("get the image for {psid}; {why}"),
         None => format!(
@@ -157,7 +157,7 @@ fn mismatch(card: &Card, image: &Image) -> String {
              the wrong board's image ruins a card"
         ),
     };
-    format!("PSID mismatch: {name} has {psid}, and the image is for {new}\n  next: {next}")
+    Problem::new(format!("PSID mismatch: {name} has {psid}, and the image is for {new}"), next)
 }
 
 fn unreadable(card: &Card) -> String {
@@ -178,21 +178,22 @@ fn prepare(
     earlier: Option<&CardBurn>,
     image: &Image,
     options: &FirmwareOptions,
-) -> Result<CardBurn, String> {
+) -> Result<CardBurn, Problem> {
     let before = card.flash.clone().ok_or_else(|| unreadable(card))?;
     if let Some(why) = never_takes(&before, image) {
-        return Err(format!(
-            "{} cannot take the image: {why}\n  next: get the image for {}",
-            card.name(),
-            before.psid
+        return Err(Problem::new(
+            format!("{} cannot take the image: {why}", card.name()),
+            format!("get the image for {}", before.psid),
         ));
     }
     if before.is_secure && !before.is_same_as(image) && !options.without_backup {
-        return Err(format!(
-            "{} has secure firmware, which cannot be read for a backup\n  next: keep its maker's image of {} at hand, \
+        return Err(Problem::new(
+            format!("{} has secure firmware, which cannot be read for a backup", card.name()),
+            format!(
+                "keep its maker's image of {} at hand, \
              and pass --without-backup",
-            card.name(),
-            before.version
+                before.version
+            ),
         ));
     }
     let why_reboot = match card.kind {

@@ -8,14 +8,14 @@ use std::{
 
 use connection::Error;
 use flate2::read::MultiGzDecoder;
-use protocol::Bytes;
+use protocol::{Bytes, Problem};
 
 /// Twice the largest flash of a ConnectX card.
 const MOST_BYTES: u64 = 128 << 20;
 
 pub fn read(path: &Path) -> Result<Bytes, Error> {
     let refuse =
-        |cause: &str, next: &str| Error::Usage(format!("{}: {cause}\n  next: {next}", path.display()));
+        |cause: &str, next: &str| Error::Usage(Problem::new(format!("{}: {cause}", path.display()), next));
     let read =
         if path == Path::new("-") { capped(io::stdin().lock()) } else { File::open(path).and_then(capped) };
     let mut content =

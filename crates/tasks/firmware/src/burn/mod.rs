@@ -10,7 +10,7 @@ use std::{path::PathBuf, time::Duration};
 use connection::{Access, Error, NodeFailure, Plan, folded_lines, reboot};
 use nodeset::NodeName;
 use protocol::{
-    Bytes,
+    Bytes, Problem, Warnings,
     hca::{CardBurn, Cards, Depth, Image, InspectImage},
 };
 use serde::Serialize;
@@ -50,7 +50,7 @@ pub struct Updates {
     pub psid: String,
     pub nodes: Vec<NodeUpdate>,
     pub failures: Vec<NodeFailure>,
-    pub warnings: Vec<String>,
+    pub warnings: Warnings,
 }
 
 #[derive(Debug, Serialize)]
@@ -165,6 +165,9 @@ fn inspect(
         reach.call(node, InspectImage(content.clone())).map_err(|fault| Error::on(node, "node", fault))?;
     verdict.map_err(|why| {
         let next = "download the .bin for the card's PSID again, and compare its checksum";
-        Error::Usage(format!("{} is no sound firmware image: {why}\n  next: {next}", options.image.display()))
+        Error::Usage(Problem::new(
+            format!("{} is no sound firmware image: {why}", options.image.display()),
+            next,
+        ))
     })
 }

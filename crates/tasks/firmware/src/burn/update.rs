@@ -9,7 +9,7 @@ use connection::reboot;
 use fleet::Fault;
 use nodeset::NodeName;
 use protocol::{
-    Bytes,
+    Bytes, Problem,
     hca::{Burn, BurnState, CardBurn, Cards, Depth, ForgetBurn, Image, Phase, StartBurn, WatchBurn},
     wire::Lock,
 };
@@ -43,7 +43,7 @@ impl Update<'_> {
     }
 
     /// The error says what failed, what is on each card, and what to do.
-    pub fn run(&mut self, reach: &mut Reach) -> Result<Status, String> {
+    pub fn run(&mut self, reach: &mut Reach) -> Result<Status, Problem> {
         let cause = match self.steps(reach) {
             Ok(status) => return Ok(status),
             Err(cause) => cause,
@@ -52,10 +52,13 @@ impl Update<'_> {
         let is_touched =
             self.work.record.is_some() || is_running || self.cards().any(|card| card.phase >= Phase::Burning);
         if self.is_contested {
-            return Err(format!(
-                "{cause}\n  node: {}\n  next: let the other run end. Then run this again, or `beowright node resume {}` \
+            return Err(Problem::new(
+                format!("{cause}\n  node: {}", self.service.standing),
+                format!(
+                    "let the other run end. Then run this again, or `beowright node resume {}` \
                  if the node is up to date and still drained",
-                self.service.standing, self.work.node
+                    self.work.node
+                ),
             ));
         }
         if is_touched {
@@ -68,11 +71,11 @@ impl Update<'_> {
             self.cards().map(|card| format!("card {}", card.in_words(&self.image.version, is_running))),
         );
         lines.push(format!("node: {}", self.service.standing));
-        lines.push("next: remove the cause and run this again, which goes on from here".to_owned());
-        lines.extend(
+        let mut next = vec!["remove the cause and run this again, which goes on from here".to_owned()];
+        next.extend(
             self.ways_back(reach).iter().map(|command| format!("to go back, on the node: {command}")),
         );
-        Err(lines.join("\n  "))
+        Err(Problem::new(lines.join("\n  "), next.join("\n  ")))
     }
 
     /// What mstflint needs depends on whether the new image waits on the flash or runs, so the cards are asked.
@@ -153,7 +156,7 @@ impl Update<'_> {
             "starting the burn. It goes on if this command is cut off; run it again to finish",
         );
         match reach.call(node, StartBurn { burn: burn.clone(), content: self.content.clone() }) {
-            Err(Fault::Agent(why)) => return Err(why),
+            Err(Fault::Agent(why)) => return Err(why.to_string()),
             // Without an answer, it may have begun all the same.
             _ => self.state = Some(BurnState { burn, is_running: true }),
         }
@@ -172,7 +175,7 @@ impl Update<'_> {
         };
         let back = reboot::cycle(connection, cluster, vec![self.work.node.clone()]);
         match (connection.failures.iter().find(|failed| failed.node == self.work.node), back) {
-            (Some(failed), _) => Err(failed.failure.message.clone()),
+            (Some(failed), _) => Err(failed.failure.message.to_string()),
             (None, back) => back.map(|_| true).map_err(|error| error.to_string()),
         }
     }
@@ -240,7 +243,7 @@ pub fn follow(
                 let at_work = state.burn.cards.iter().filter(|card| card.phase != Phase::Waiting);
                 at_work.map(|card| card.in_words(&state.burn.image.version, true)).collect()
             }
-            Err(Fault::Agent(why)) => return Err(why),
+            Err(Fault::Agent(why)) => return Err(why.to_string()),
             Err(_) if heard.elapsed() > SILENCE_LIMIT => {
                 let minutes = SILENCE_LIMIT.as_secs() / 60;
                 return Err(format!(

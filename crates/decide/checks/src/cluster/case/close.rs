@@ -1,7 +1,7 @@
 //! From the causes to the report.
 
-use super::{Case, Cause, NODES};
-use crate::{Finding, Report, Skipped};
+use super::{Case, Cause, Lines, MOST_LINES, NODES};
+use crate::{Finding, Gap, Report, Skipped};
 
 const SILENCED: &str = "its finding is silenced";
 
@@ -22,16 +22,21 @@ impl Case<'_> {
         silenced.extend(self.others.extract_if(.., |finding| self.evidence.silences(finding)));
         findings.append(&mut self.others);
         findings.sort_by_key(|finding| finding.severity);
-        let own = self.skips.into_iter().flat_map(|(rule, lines)| {
-            lines.finish(&[]).into_iter().map(move |reason| Skipped { rule: rule.clone(), reason })
-        });
-        let silenced =
-            silenced.into_iter().map(|finding| Skipped { rule: finding.rule, reason: SILENCED.to_owned() });
+        let own = self.skips.into_iter().flat_map(|(rule, lines)| skipped(&rule, lines));
+        let silenced = silenced.into_iter().map(|finding| Skipped::new(finding.rule, SILENCED));
         Report {
             findings,
             skipped: own.chain(self.evidence.others.skipped.clone()).chain(silenced).collect(),
         }
     }
+}
+
+fn skipped(rule: &str, lines: Lines) -> Vec<Skipped> {
+    let gap =
+        |why: &String| (why != SILENCED).then(|| Gap { nodes: lines.nodes[why].clone(), why: why.clone() });
+    let mut gaps = lines.order.iter().take(MOST_LINES).map(gap).collect::<Vec<_>>().into_iter();
+    let reasons = lines.finish(&[]).into_iter();
+    reasons.map(|reason| Skipped { gap: gaps.next().flatten(), ..Skipped::new(rule, reason) }).collect()
 }
 
 impl Cause {

@@ -24,7 +24,10 @@ pub fn judge(case: &mut Case) {
         .filter(|node| gpus::wanted(*node).is_some() && !node.expected.rdma.needs_a_port())
     {
         if let Some(Err(why)) = &node.found.devices {
-            let finding = RULE.error(gpus::SILENT_BUS).seen(format!("the files of its devices give {why}"));
+            let finding = RULE
+                .error("its PCI bus does not answer")
+                .variant(crate::Variant::SilentBus)
+                .seen(format!("the files of its devices give {why}"));
             case.blame(node.name, finding.fix(FIX), gpus::effects());
         }
     }
