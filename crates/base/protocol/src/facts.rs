@@ -31,6 +31,8 @@ pub struct Facts {
     pub groups: Vec<GroupEntry>,
     /// Versions of the installed packages among those asked for.
     pub packages: BTreeMap<String, String>,
+    /// Empty unless asked for. The one that the daemons' units start comes first.
+    pub slurms: Vec<InstalledSlurm>,
     pub units: BTreeMap<String, UnitState>,
     pub mounts: Vec<Mount>,
     /// Empty unless asked for.
@@ -68,9 +70,33 @@ impl Facts {
         self.mounts.iter().rfind(|mount| mount.path == path)
     }
 
+    pub fn distributions_slurm(&self) -> Option<&InstalledSlurm> {
+        self.slurms.iter().find(|slurm| slurm.origin == SlurmOrigin::Distribution)
+    }
+
     pub fn runs(&self, unit: &str) -> bool {
         self.units.get(unit).is_some_and(|state| state.running)
     }
+}
+
+/// Slurm's programs under one prefix, whoever put them there.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct InstalledSlurm {
+    /// As its package or its programs word it. `None` where they do not tell, or the package is half installed.
+    pub version: Option<String>,
+    /// Such as `/usr` or `/opt/slurm`.
+    pub prefix: String,
+    pub origin: SlurmOrigin,
+    pub has_pmix_plugin: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum SlurmOrigin {
+    Distribution,
+    /// Another package, such as one of SchedMD's.
+    Package(String),
+    /// No package that we know. It holds the path of one of the programs.
+    Unpackaged(String),
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

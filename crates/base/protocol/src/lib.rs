@@ -25,7 +25,9 @@ pub mod words;
 pub use accounting::{Figures, Row};
 pub use bytes::Bytes;
 pub use change::{Action, Change, Failure};
-pub use facts::{Facts, FoundFolder, GroupEntry, Os, PathInfo, Sight, UnitState, UserEntry};
+pub use facts::{
+    Facts, FoundFolder, GroupEntry, InstalledSlurm, Os, PathInfo, Sight, SlurmOrigin, UnitState, UserEntry,
+};
 pub use hardware::{Gpu, Hardware};
 pub use link::{FoundLink, Link, LinkManager, LinkState, Networking, Resolver};
 pub use problem::{Problem, Warning, WarningKind, Warnings};

@@ -139,6 +139,7 @@ pub struct Survey {
     /// Folders that must have room.
     pub room: Vec<String>,
     pub folders: Vec<String>,
+    pub slurms: bool,
     pub networking: bool,
     pub volumes: bool,
     /// Programs that only read.

@@ -158,7 +158,7 @@ pub enum Command {
 }
 
 fn releases() -> PossibleValuesParser {
-    PossibleValuesParser::new(plan::RELEASES.iter().map(|release| release.name))
+    PossibleValuesParser::new(platform::PLATFORMS.iter().map(|platform| platform.name))
 }
 
 #[derive(Args, Default)]

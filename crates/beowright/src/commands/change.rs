@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use connection::{Error, Plan, Report, Undone};
-use plan::Release;
+use platform::Platform;
 use protocol::{Problem, Warnings};
 use slurm::Version;
 
@@ -116,8 +116,8 @@ pub fn render(global: &Global, dir: &Path, assume: Option<&str>, slurm: Option<V
             format!("choose one from {} to {}", Version::OLDEST, Version::NEWEST),
         )));
     }
-    let rendered = match assume.and_then(Release::named) {
-        Some(release) => deploy::render_assumed(&task, dir, release, slurm)?,
+    let rendered = match assume.and_then(Platform::named) {
+        Some(platform) => deploy::render_assumed(&task, dir, platform, slurm)?,
         None => deploy::render(&task, dir, &terminal::access(global)?)?,
     };
     if global.json {

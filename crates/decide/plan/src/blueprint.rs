@@ -1,10 +1,11 @@
 //! Gathers each service's resources for a node.
 
+use platform::Platform;
 use protocol::{Bytes, Facts};
 use spec::{Cluster, Node};
 
 use crate::{
-    Machine, NodePlan, Site,
+    NodePlan, NodeProfile, Site,
     services::{
         accounting, clock, confinement, dhcp, guide, health, hosts, interfaces, kernel_headers, monitor, mpi,
         munge, nat, node_access, opensm, power, rdma, shares, slurm, slurm_conf, ssh_trust, topology, users,
@@ -17,7 +18,8 @@ pub(crate) struct Context<'a> {
     pub site: &'a Site,
     pub position: usize,
     pub node: &'a Node,
-    pub machine: &'a Machine,
+    pub platform: &'static Platform,
+    pub profile: &'a NodeProfile,
 }
 
 impl Context<'_> {
@@ -27,7 +29,7 @@ impl Context<'_> {
 
     /// `None` for a node that is only assumed.
     pub fn facts(&self) -> Option<&Facts> {
-        self.machine.facts.as_deref()
+        self.profile.facts.as_deref()
     }
 
     pub fn read(&self, path: &str) -> Option<String> {
@@ -68,12 +70,14 @@ impl<'a> Blueprint<'a> {
     /// `None` for a node that cannot be worked on.
     pub fn node(&self, position: usize) -> Option<NodePlan> {
         let (cluster, site) = (self.cluster, self.site);
+        let profile = site.profiles.get(position)?.as_ref()?;
         let at = Context {
             cluster,
             site,
             position,
             node: cluster.nodes.get(position)?,
-            machine: site.machines.get(position)?.as_ref()?,
+            platform: profile.platform,
+            profile,
         };
         let mut plan = NodePlan::default();
         interfaces::plan(&mut plan, &at);
@@ -99,7 +103,7 @@ impl<'a> Blueprint<'a> {
         slurm::plan(&mut plan, &at, &self.slurm_conf);
         node_access::plan(&mut plan, &at);
         guide::plan(&mut plan, &at, &self.guide);
-        plan.install(&cluster.packages.iter().map(String::as_str).collect::<Vec<_>>());
+        plan.install_named(&cluster.packages);
         nat::prepare(&mut plan, &at);
         plan.close_packages();
         nat::plan(&mut plan, &at);

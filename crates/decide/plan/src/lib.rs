@@ -3,8 +3,8 @@
 //! `Site` settles what the file leaves open, and `Blueprint` asks each service for its resources.
 
 mod blueprint;
+pub mod installed_slurm;
 mod node_plan;
-mod release;
 mod roster;
 pub mod services;
 mod site;
@@ -13,9 +13,11 @@ pub mod survey;
 
 pub use blueprint::Blueprint;
 pub use node_plan::NodePlan;
-pub use release::{RELEASES, Release};
 pub use roster::{Member, Roster, SeenAdapters};
-pub use site::{Machine, Observed, Refusal, Site, ids::OWN_ACCOUNTS, is_usable_key, state_folder_in_use};
+pub use site::{
+    NodeProfile, Observed, Refusal, Site, commonest_key, ids::OWN_ACCOUNTS, is_usable_key,
+    state_folder_in_use,
+};
 pub use stage::Stage;
 
 /// The programs that `slurm.conf` names and that we write ourselves.

@@ -2,12 +2,13 @@
 
 use std::borrow::Cow;
 
+use platform::{Platform, Software};
 use protocol::{
     Bytes, Directory, Facts, FileState, Item, Packages, Permissions, Place, Resource, Service, Wanted,
 };
 
 use crate::{
-    Release, Stage,
+    Stage,
     services::{accounting, clock, logind, munge, slurm, ssh_trust},
     stage::Topic,
 };
@@ -70,22 +71,23 @@ impl NodePlan {
 
     /// For a node that leaves. All else that we put there goes back to how it was; its packages and
     /// addresses stay.
-    pub fn retirement(release: &Release, facts: &Facts) -> Self {
+    pub fn retirement(platform: &Platform, facts: &Facts) -> Self {
         let stays = |topic: &&String| matches!(Topic::parse(topic), Some(Topic::Interface(_) | Topic::Ofed));
         let mut plan =
             Self { spared: facts.topics.iter().filter(stays).cloned().collect(), ..Self::default() };
-        slurm::retire(&mut plan, release);
+        slurm::retire(&mut plan, platform);
         munge::retire(&mut plan);
-        plan.refresh(&[clock::SERVICE, ssh_trust::SERVICE, logind::service()]);
+        plan.refresh(&[clock::service(platform), ssh_trust::service(platform), logind::service()]);
         plan
     }
 
     /// After an undo: restarts whatever reads a file that was restored.
     pub fn refreshment() -> Self {
         let mut plan = Self::default();
+        // One plan serves all nodes, and a node ignores the units that it lacks.
+        plan.refresh(&Platform::distinct(clock::service));
+        plan.refresh(&Platform::distinct(ssh_trust::service));
         plan.refresh(&[
-            clock::SERVICE,
-            ssh_trust::SERVICE,
             logind::service(),
             munge::SERVICE,
             accounting::MARIADB,
@@ -146,18 +148,28 @@ impl NodePlan {
     }
 
     /// Each node gets all of its packages in one transaction.
-    pub(crate) fn install(&mut self, names: &[&str]) -> &mut Packages {
-        for &name in names {
+    pub(crate) fn install(&mut self, platform: &Platform, needs: &[Software]) -> &mut Packages {
+        needs.iter().for_each(|&software| self.install_named(platform.packages(software)));
+        &mut self.packages
+    }
+
+    /// For names that only the cluster file or the node can give.
+    pub(crate) fn install_named(&mut self, names: &[impl AsRef<str>]) {
+        for name in names.iter().map(AsRef::as_ref) {
             if !self.packages.names.iter().any(|known| known == name) {
                 self.packages.names.push(name.to_owned());
             }
         }
-        &mut self.packages
     }
 
     /// They are not removed when nothing asks for them any more.
-    pub(crate) fn spare_packages(&mut self, names: &[&str]) {
-        self.packages.spared.extend(names.iter().map(|&name| name.to_owned()));
+    pub(crate) fn spare_packages(&mut self, platform: &Platform, needs: &[Software]) {
+        let names = needs.iter().flat_map(|&software| platform.packages(software));
+        self.packages.spared.extend(names.map(|&name| name.to_owned()));
+    }
+
+    pub(crate) fn packages(&mut self) -> &mut Packages {
+        &mut self.packages
     }
 
     pub(crate) fn spare(&mut self, topic: Topic) {
@@ -193,7 +205,7 @@ impl NodePlan {
     }
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Daemon {
     pub unit: Cow<'static, str>,
     pub stage: Stage,

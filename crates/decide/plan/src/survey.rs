@@ -1,5 +1,6 @@
 //! What to ask each node before planning.
 
+use platform::{PLATFORMS, Platform, Software};
 use protocol::{
     Facts,
     stored::Copied,
@@ -8,7 +9,7 @@ use protocol::{
 use spec::{Cluster, NodeAccess};
 
 use crate::{
-    RELEASES, Release, Roster,
+    Roster,
     services::{
         accounting,
         slurm::{SLURMCTLD, SLURMD},
@@ -16,29 +17,12 @@ use crate::{
     site::{groups, ids},
 };
 
-/// Every Slurm package of the distribution depends on this one.
-pub const SLURM_PLUGINS: &str = "slurm-wlm-basic-plugins";
-/// It is there as soon as dpkg has unpacked the package, so also after an installation that was cut off.
-pub const SLURM_PLUGINS_RECORD: &str = "/var/lib/dpkg/info/slurm-wlm-basic-plugins.list";
-/// SchedMD's own packages.
-pub const FOREIGN_SLURM_PACKAGE: &str = "slurm-smd";
-pub const SLURM_PROGRAMS: [&str; 3] = ["sbin/slurmctld", "sbin/slurmd", "bin/sinfo"];
-pub const FOREIGN_PREFIXES: [&str; 3] = ["/usr/local", "/opt/slurm", "/usr/local/slurm"];
 pub const CLOUD_INIT: &str = "/etc/cloud/cloud.cfg.d";
-pub const HOSTS_TEMPLATE: &str = "/etc/cloud/templates/hosts.debian.tmpl";
 pub const SSHD_CONFIG: &str = "/etc/ssh/sshd_config";
 
 pub const SSHD: &str = "/usr/sbin/sshd";
 pub const PAM_SSHD: &str = "/etc/pam.d/sshd";
-pub const PAM_SESSION: &str = "/etc/pam.d/common-session";
 pub const PACKET_FILTERS: [&str; 3] = ["/usr/sbin/iptables", "/sbin/iptables", "/usr/sbin/nft"];
-
-pub fn pmix_plugin() -> String {
-    format!(
-        "/usr/lib/{}-linux-gnu/slurm-wlm/mpi_pmix.so",
-        std::env::consts::ARCH.replace("powerpc64", "powerpc64le")
-    )
-}
 
 /// Those of the file that may bring NVIDIA's driver.
 pub(crate) fn nvidia_packages(cluster: &Cluster) -> impl Iterator<Item = &str> {
@@ -57,30 +41,24 @@ pub fn awaits_gpu_driver(cluster: &Cluster, facts: &Facts) -> bool {
 
 pub fn survey(cluster: &Cluster, roster: Option<&Roster>) -> Survey {
     let mut stat: Vec<_> = cluster.shares.iter().map(|share| share.path.clone()).collect();
-    for prefix in FOREIGN_PREFIXES.into_iter().chain(["/usr"]) {
-        stat.extend(SLURM_PROGRAMS.map(|program| format!("{prefix}/{program}")));
-    }
-    stat.extend([
-        CLOUD_INIT.to_owned(),
-        HOSTS_TEMPLATE.to_owned(),
-        SLURM_PLUGINS_RECORD.to_owned(),
-        pmix_plugin(),
-    ]);
+    stat.push(CLOUD_INIT.to_owned());
+    stat.extend(Platform::distinct(|platform| platform.paths.hosts_template.to_owned()));
     stat.extend([Copied::Claims, Copied::Ledger].into_iter().flat_map(Copied::paths));
     stat.push(crate::services::rdma::fabric_manager::PROGRAM.to_owned());
     stat.extend(PACKET_FILTERS.map(str::to_owned));
-    stat.extend(RELEASES.iter().map(|release| release.slurm_file(accounting::CONF)));
-    let mut read: Vec<_> = RELEASES.iter().map(Release::slurm_conf).collect();
+    stat.extend(Platform::distinct(|platform| platform.slurm_file(accounting::CONF)));
+    let mut read: Vec<_> = PLATFORMS.iter().map(Platform::slurm_conf).collect();
     if cluster.slurm.defaults == spec::SlurmDefaults::Slurm {
         read.extend(
-            RELEASES.iter().map(|release| release.slurm_file(crate::services::confinement::GRES_CONF)),
+            PLATFORMS.iter().map(|platform| platform.slurm_file(crate::services::confinement::GRES_CONF)),
         );
     }
     for name in crate::site::served::files(cluster) {
-        read.extend(RELEASES.iter().map(|release| release.slurm_file(name)));
+        read.extend(PLATFORMS.iter().map(|platform| platform.slurm_file(name)));
     }
     if cluster.slurm.node_access == NodeAccess::Jobs {
-        read.extend([PAM_SSHD, PAM_SESSION].map(str::to_owned));
+        read.push(PAM_SSHD.to_owned());
+        read.extend(Platform::distinct(|platform| platform.paths.pam_session.to_owned()));
     }
     let exports = || cluster.shares.iter().filter_map(|share| Some((share, share.export.as_ref()?)));
     let has_keys = cluster.users.iter().any(|user| !user.ssh_keys.is_empty());
@@ -101,12 +79,11 @@ pub fn survey(cluster: &Cluster, roster: Option<&Roster>) -> Survey {
     Survey {
         room: ["/", "/tmp", "/var/lib", "/var/log"].into_iter().chain(slurms).map(str::to_owned).collect(),
         accounts: [ids::keys_to_look_up(cluster, roster), groups::keys_to_look_up(cluster)].concat(),
-        packages: [SLURM_PLUGINS, FOREIGN_SLURM_PACKAGE]
-            .into_iter()
-            .chain(nvidia_packages(cluster))
-            .chain([crate::services::opensm::PACKAGE])
+        packages: nvidia_packages(cluster)
+            .chain(Platform::distinct(|platform| platform.packages(Software::OpenSm)).concat())
             .map(str::to_owned)
             .collect(),
+        slurms: true,
         units: [SLURMCTLD, SLURMD].map(str::to_owned).into(),
         folders: exports().map(|(share, _)| share.path.clone()).collect(),
         networking: cluster.networks.iter().any(|network| network.interface.is_some())

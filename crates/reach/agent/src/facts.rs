@@ -14,11 +14,10 @@ use protocol::{
 
 use crate::{
     accounts::Accounts,
-    apt::Installed,
     error::{At, Result, if_present},
-    files, gpus, hardware,
+    files, gpus, hardware, installed_slurm,
     journal::Journal,
-    link_manager, mounts,
+    link_manager, mounts, package_manager,
     process::{execute, patiently},
     systemd, trial, volume,
 };
@@ -26,14 +25,17 @@ use crate::{
 pub fn survey(asked: &Survey) -> Result<Facts> {
     let accounts = Accounts::with_directory(&asked.accounts)?;
     let (root, mounts) = (Path::new("/"), mounts::parse(&text("/proc/mounts")));
-    // Another family has no dpkg and perhaps no systemd. The caller refuses it by its name.
-    let mut packages =
-        if Path::new("/var/lib/dpkg").is_dir() { Installed::read()?.versions } else { Default::default() };
+    // Another family has another package manager and perhaps no systemd. The caller refuses it by its name.
+    let installed =
+        package_manager::find().map(|manager| manager.installed()).transpose()?.unwrap_or_default();
+    let os = os();
+    let slurms = if asked.slurms { installed_slurm::survey(&os, &installed) } else { Vec::new() };
+    let mut packages = installed.versions;
     packages.retain(|name, _| asked.packages.contains(name));
     Ok(Facts {
         hostname: hostname()?,
         login: login(),
-        os: os(),
+        os,
         hardware: hardware::discover(root)?,
         gpus: gpus::discover(root),
         gpu_cards: gpus::count_cards(root),
@@ -46,6 +48,7 @@ pub fn survey(asked: &Survey) -> Result<Facts> {
         users: accounts.users,
         groups: accounts.groups,
         packages,
+        slurms,
         units: systemd::observe(&asked.units.iter().map(String::as_str).collect::<Vec<_>>())?,
         mounts,
         networking: if asked.networking { link_manager::survey() } else { Default::default() },

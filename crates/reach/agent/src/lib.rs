@@ -4,7 +4,6 @@
 
 mod accounting;
 mod accounts;
-mod apt;
 mod bench;
 mod converge;
 mod describe;
@@ -16,6 +15,7 @@ mod groups;
 mod hangup;
 mod hardware;
 pub mod hca;
+mod installed_slurm;
 mod job_steps;
 mod journal;
 mod link;
@@ -25,6 +25,7 @@ pub mod logs;
 mod machine;
 mod mounts;
 mod name_servers;
+mod package_manager;
 mod part;
 mod presence;
 pub mod probe;
@@ -45,7 +46,6 @@ pub use serve::{Probes, serve, serve_narrowly};
 pub mod tools {
     pub use crate::{
         accounts::Accounts,
-        apt::Installed,
         facts::{hostname, login, os, text},
         hardware::discover as discover_hardware,
         mounts::parse_with_options as parse_mounts,

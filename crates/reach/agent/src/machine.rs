@@ -14,12 +14,12 @@ use protocol::{
 use crate::{
     accounting::Database,
     accounts::{Accounts, Standing},
-    apt::{self, Installed},
     error::{At, Error, Result},
     facts, files, groups, hangup,
     hca::modes,
     journal::{Claims, Journal},
     link, mounts,
+    package_manager::{self, Transaction},
     part::{self, Part},
     secrets, state_move,
     step::{Edit, Sides, Step, content},
@@ -261,13 +261,13 @@ impl<'a> Machine<'a> {
     }
 
     fn packages_edit(&self, present: &[String], absent: &[String], rules: &Packages) -> Result<Option<Edit>> {
-        let installed = Installed::read()?;
+        let installed = package_manager::require()?.installed()?;
         let install: Vec<_> = present.iter().filter(|name| !installed.has(name)).cloned().collect();
         let rivals = rules.replaces.iter().filter(|(new, _)| install.contains(new)).map(|(_, old)| old);
         let remove: Vec<_> =
             absent.iter().chain(rivals).filter(|name| installed.has_files_of(name)).cloned().collect();
         let was_cut_off = self.is_due(INSTALLATION)
-            || installed.half_done().any(|name| self.claims.pulled_in.contains(name));
+            || installed.half_done.iter().any(|name| self.claims.pulled_in.contains(name));
         let needed = !install.is_empty() || !remove.is_empty() || was_cut_off;
         Ok(needed.then(|| Edit::Packages { install, remove, rules: rules.clone() }))
     }
@@ -365,6 +365,7 @@ impl<'a> Machine<'a> {
     }
 
     fn change_packages(&mut self, install: &[String], remove: &[String], rules: &Packages) -> Result<()> {
+        let manager = package_manager::require()?;
         let (was_cut_off, claimed) = (self.is_due(INSTALLATION), self.claims.packages.clone());
         self.set_due(INSTALLATION, true)?;
         // A rival that comes back with an undo was there before us.
@@ -377,13 +378,20 @@ impl<'a> Machine<'a> {
             self.claims.pulled_in.extend(new.into_iter().filter(|name| !install.contains(name)));
             self.journal.save_claims(&self.claims)
         };
-        let apt = apt::Apt { note: self.note, abandoned: self.abandoned };
-        let change = apt::Transaction { install, remove, ours: &ours, pulled_in: &pulled_in, rules };
-        let outcome = apt.transact(&change, &mut announce);
+        let change = Transaction {
+            install,
+            remove,
+            ours: &ours,
+            pulled_in: &pulled_in,
+            rules,
+            note: self.note,
+            abandoned: self.abandoned,
+        };
+        let outcome = manager.transact(&change, &mut announce);
         if outcome.is_ok() || !was_cut_off {
             self.set_due(INSTALLATION, false)?;
         }
-        let installed = Installed::read()?;
+        let installed = manager.installed()?;
         self.claims.pulled_in.retain(|name| outcome.is_err() || installed.has(name));
         self.claims.packages.retain(|name| {
             if outcome.is_err() {
@@ -398,9 +406,10 @@ impl<'a> Machine<'a> {
         self.reread_accounts()?;
         self.units.clear();
         match install.iter().find(|name| !installed.has(name)) {
-            Some(name) => {
-                Err(Error::refused(format!("apt did not install {name}"), "use the package's real name"))
-            }
+            Some(name) => Err(Error::refused(
+                format!("{} did not install {name}", manager.name()),
+                "use the package's real name",
+            )),
             None => Ok(()),
         }
     }

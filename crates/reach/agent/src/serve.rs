@@ -177,7 +177,9 @@ fn answer(request: Request, line: &Line, trial_was_open: bool, probes: &mut dyn 
         Request::ForgetBurn(call) => reply(&call, |_| hca::burn::forget()),
         Request::FindPresence(call) => reply(&call, |call| crate::presence::find(&call.users)),
         Request::Evict(call) => reply(&call, |call| crate::presence::evict(&call.users)),
-        Request::FindPackages(call) => reply(&call, |call| crate::apt::not_on_offer(&call.names)),
+        Request::FindPackages(call) => {
+            reply(&call, |call| crate::package_manager::require()?.not_on_offer(&call.names))
+        }
         Request::Put(call) => reply(&call, put),
         Request::SwapSecrets(call) => {
             reply(&call, |call| crate::secrets::swap(&[STATE_DIR, COPIES_DIR].map(Path::new), call))

@@ -8,19 +8,20 @@ use std::{
 use connection::{Connection, Error, NodeChange, ledger::Ledger, registration};
 use nodeset::NodeName;
 use plan::{
-    Refusal, Release,
+    Refusal, installed_slurm,
     services::{
         shares::{is_mount, is_mount_over},
         slurm::{SLURMCTLD, SLURMD},
     },
     survey,
 };
+use platform::Platform;
 use protocol::{
     Action, Bytes, Change, Facts, Link, PathInfo, Resource, StateMove,
     wire::{Exec, Look},
 };
 use slurm::{
-    Conf, Version,
+    Conf,
     impact::{Hazard, enforces_accounts, hazards},
     queue::{self, Job},
 };
@@ -42,7 +43,7 @@ pub fn listed(jobs: impl ExactSizeIterator<Item = String>) -> String {
 
 /// The controller's present `slurm.conf`, with its includes.
 pub fn present_conf(connection: &Connection, controller: &Facts) -> Option<Result<Conf, slurm::Error>> {
-    let path = Release::of(&controller.os)?.slurm_conf();
+    let path = Platform::of(&controller.os)?.slurm_conf();
     let mut include = |path: &str| {
         let look = Look { stat: Vec::new(), read: vec![path.to_owned()] };
         let sight = connection.fleet.call(&connection.controller, look).map_err(|fault| fault.to_string())?;
@@ -55,9 +56,8 @@ pub fn parse(text: &Bytes) -> Option<Conf> {
     Conf::parse("slurm.conf", &text.text(), &mut |_| Ok(String::new())).ok()
 }
 
-fn slurm_of(facts: &Facts) -> Option<Version> {
-    facts.packages.get(survey::SLURM_PLUGINS)?.parse().ok()
-}
+/// Without the release of Slurm, nobody can tell which changes it survives.
+const UNKNOWN_SLURM: &str = "slurm.conf changes under a Slurm whose release cannot be told";
 
 enum Danger {
     Hazard(Hazard),
@@ -201,19 +201,19 @@ impl Guard {
                 change.action == Action::Stop && change.resource == Resource::service_id(unit)
             })
         };
-        let installed =
-            [controller].into_iter().chain(scene.facts.values()).find_map(|facts| slurm_of(facts));
+        let installed = installed_slurm::of_cluster(controller, scene.facts.values().map(|facts| &**facts));
         let mut dangers = Vec::new();
-        if let (Some(version), Some(next)) = (installed, next_conf.and_then(parse)) {
+        if let Some(next) = next_conf.and_then(parse) {
             // The daemons run on the file that is there or, after a hand edit, on the one applied last.
             let applied = ledger.slurm_conf().and_then(parse);
-            let mut clauses = HashSet::new();
-            let found = present
-                .into_iter()
-                .flatten()
-                .chain(&applied)
-                .flat_map(|before| hazards(before, &next, version));
-            dangers.extend(found.filter(|hazard| clauses.insert(hazard.to_string())).map(Danger::Hazard));
+            let mut befores = present.into_iter().flatten().chain(&applied);
+            if let Some(version) = installed {
+                let mut clauses = HashSet::new();
+                let found = befores.flat_map(|before| hazards(before, &next, version));
+                dangers.extend(found.filter(|hazard| clauses.insert(hazard.to_string())).map(Danger::Hazard));
+            } else if befores.next().is_some() {
+                dangers.push(Danger::Everything(UNKNOWN_SLURM.to_owned()));
+            }
             if enforces_accounts(&next) && applied.as_ref().is_some_and(|before| !enforces_accounts(before)) {
                 let users = ledger.roster().into_iter().flat_map(|roster| roster.ids.keys().cloned());
                 dangers.push(Danger::Enforcement(users.chain(["root".to_owned()]).collect()));
@@ -275,9 +275,9 @@ impl Guard {
 
     /// For nodes whose own `slurm.conf` changes while the controller's may not.
     pub fn mind_own_conf(&mut self, nodes: &[&NodeName], (before, after): (&Bytes, &Bytes), facts: &Facts) {
-        let (Some(before), Some(after), Some(version)) = (parse(before), parse(after), slurm_of(facts))
-        else {
-            return;
+        let (Some(before), Some(after)) = (parse(before), parse(after)) else { return };
+        let Some(version) = installed_slurm::of_cluster(facts, []) else {
+            return self.mind_running_jobs(UNKNOWN_SLURM, nodes.iter().copied());
         };
         let names: HashSet<_> = nodes.iter().map(|node| node.to_string()).collect();
         let found = hazards(&before, &after, version).into_iter();
@@ -395,3 +395,6 @@ pub fn trial(connection: &Connection, conf: &Bytes) -> Result<Option<Refusal>, E
         .contains("fatal:")
         .then(|| Refusal::new(cause, "correct that option in the cluster file")))
 }
+
+#[cfg(test)]
+mod installed_slurm_tests;

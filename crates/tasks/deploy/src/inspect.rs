@@ -13,10 +13,11 @@ use connection::{
 use fleet::Target;
 use nodeset::NodeName;
 use plan::{
-    Blueprint, Member, NodePlan, Observed, Refusal, Release, Site,
+    Blueprint, Member, NodePlan, Observed, Refusal, Site,
     services::{monitor::Carried, munge, slurm::SLURMCTLD},
     survey,
 };
+use platform::Platform;
 use protocol::{
     Bytes, Facts, Link, Problem,
     wire::{Outcome, Preview, Survey},
@@ -104,7 +105,7 @@ pub fn gather(connection: &mut Connection, task: &Task, lock_for: Option<&str>) 
     let conf =
         guard::present_conf(connection, controller).or_else(|| Some(Ok(witnesses.as_ref()?.conf.clone())));
     let readable = conf.as_ref().and_then(|conf| conf.as_ref().ok());
-    let usual = Release::of(&controller.os).map(|release| release.slurm_state("slurmctld"));
+    let usual = Platform::of(&controller.os).map(|platform| platform.slurm_state("slurmctld"));
     let folders = [
         plan::state_folder_in_use(ledger.roster(), readable),
         plan::state_folder_in_use(None, readable),
@@ -249,7 +250,7 @@ pub fn inspect(
     let departure = Departure::of_apply(task, &found.ledger, &plan.changes);
     departure.announce(connection, &guard, &mut plan)?;
     let confs = Confs {
-        path: &site.controller.release.slurm_conf(),
+        path: &site.controller.platform.slurm_conf(),
         next: &slurm_conf,
         present: found.conf.as_ref(),
     };
@@ -317,11 +318,11 @@ fn retirements(connection: &mut Connection, found: &Findings) -> Vec<(Member, No
     for member in &found.leavers {
         let Some(facts) = found.facts.get(&member.name) else { continue };
         let has_stayed = facts.addresses.iter().any(|(_, net)| staying.contains(&net.addr()));
-        match Release::of(&facts.os)
+        match Platform::of(&facts.os)
             .filter(|_| member.host_key.is_none() || facts.host_key == member.host_key)
         {
             _ if has_stayed => {}
-            Some(release) => plans.push((member.clone(), NodePlan::retirement(release, facts))),
+            Some(platform) => plans.push((member.clone(), NodePlan::retirement(platform, facts))),
             None => connection.drop_out(NodeFailure::new(
                 &member.name,
                 "node",

@@ -71,9 +71,9 @@ pub fn prove(
 ) -> Result<(), Error> {
     // One job can span neither two partitions nor two releases of Open MPI.
     let mut groups: BTreeMap<(&str, Option<&str>), Vec<NodeName>> = BTreeMap::new();
-    let machines = cluster.nodes.iter().zip(&site.machines);
+    let machines = cluster.nodes.iter().zip(&site.profiles);
     let releases: HashMap<_, _> =
-        machines.filter_map(|(node, machine)| Some((&node.name, machine.as_ref()?.release.name))).collect();
+        machines.filter_map(|(node, machine)| Some((&node.name, machine.as_ref()?.platform.name))).collect();
     let is_open = |name: &&String| {
         let partition = cluster.slurm.partitions.iter().find(|partition| partition.name == **name);
         partition.is_some_and(|partition| {

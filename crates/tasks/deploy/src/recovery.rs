@@ -1,16 +1,14 @@
 //! Notices that a node has lost our records, and makes up for them.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{HashMap, HashSet},
     sync::Arc,
 };
 
 use connection::{Connection, Selection};
 use nodeset::NodeName;
-use plan::{
-    Member, NodePlan, Refusal, Release,
-    services::{munge, slurm::SLURMD},
-};
+use plan::{Member, NodePlan, Refusal, services::slurm::SLURMD};
+use platform::Platform;
 use protocol::{
     Bytes, Facts, MANAGED_NOTICE, STATE_DIR,
     stored::{COPIES_DIR, Copied},
@@ -30,7 +28,7 @@ const HIGHEST_JOB: &str =
     r#"zgrep -ahoE '\[[0-9]+\.|JobId=[0-9]+|[Jj]ob [0-9]+' "$1"* | tr -dc '0-9\n' | sort -n | tail -n 1"#;
 
 pub fn conf_of(facts: &Facts) -> Option<&Bytes> {
-    facts.sight.content(&Release::of(&facts.os)?.slurm_conf())
+    facts.sight.content(&Platform::of(&facts.os)?.slurm_conf())
 }
 
 fn is_ours(conf: &Bytes) -> bool {
@@ -62,12 +60,7 @@ impl Witnesses {
 
     /// The key that most of them have. A controller that was installed anew may have made itself another.
     pub fn munge_key<'a>(&self, facts: &'a AllFacts) -> Option<&'a Bytes> {
-        let mut votes = BTreeMap::<&[u8], (usize, &Bytes)>::new();
-        let keys = self.nodes.iter().filter_map(|node| facts[node].sight.content(munge::KEY));
-        for key in keys.filter(|key| plan::is_usable_key(key)) {
-            votes.entry(key).or_insert((0, key)).0 += 1;
-        }
-        votes.into_values().max_by_key(|(count, _)| *count).map(|(_, key)| key)
+        plan::commonest_key(self.nodes.iter().map(|node| &*facts[node]), plan::is_usable_key)
     }
 
     /// The compute nodes that the lost ledger had, as far as `slurm.conf` tells.

@@ -8,7 +8,8 @@ use std::{
 };
 
 use connection::{Access, Connection, Error, NodeFailure};
-use plan::{Blueprint, Release, Site};
+use plan::{Blueprint, Site};
+use platform::Platform;
 use protocol::{Bytes, FileState, Problem, Resource, Warnings};
 use serde::Serialize;
 use slurm::Version;
@@ -42,11 +43,11 @@ pub fn render(task: &Task, folder: &Path, access: &Access) -> Result<Rendered, E
 pub fn render_assumed(
     task: &Task,
     folder: &Path,
-    release: &'static Release,
+    platform: &'static Platform,
     slurm: Option<Version>,
 ) -> Result<Rendered, Error> {
     check_folder(folder)?;
-    let mut site = Site::assume(task.cluster, release, slurm.unwrap_or(release.slurm));
+    let mut site = Site::assume(task.cluster, platform, slurm.unwrap_or(platform.slurm));
     site.carried = crate::inspect::carried(task, None)?;
     if !site.refusals.is_empty() {
         return Err(Error::usage(

@@ -116,8 +116,8 @@ impl PolicyFile {
 impl Policy {
     /// As `apply` would set it up. `name` is what messages call it.
     pub fn of_cluster(name: String, cluster: &Cluster, roster: Option<&Roster>) -> Result<Self, Error> {
-        let release = &plan::RELEASES[0];
-        let site = Site::assume_remembering(cluster, release, release.slurm, roster);
+        let platform = &platform::PLATFORMS[0];
+        let site = Site::assume_remembering(cluster, platform, platform.slurm, roster);
         let is_unknown =
             |(node, hardware): &(&spec::Node, &Option<_>)| node.roles.compute && hardware.is_none();
         let unknown: Vec<_> =
@@ -135,7 +135,7 @@ impl Policy {
         }
         let written = services::slurm_conf::render(cluster, &site);
         let conf = Conf::parse(&format!("the slurm.conf of {name}"), &written, &mut |_| Err(String::new()));
-        let mut policy = conf::policy(&name, &conf.map_err(conf_error)?, release.slurm)?;
+        let mut policy = conf::policy(&name, &conf.map_err(conf_error)?, platform.slurm)?;
 
         // These live in the accounting database.
         for partition in &mut policy.partitions {

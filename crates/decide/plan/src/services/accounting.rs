@@ -1,5 +1,6 @@
 //! slurmdbd with MariaDB on the primary controller, and the accounts and limits in it.
 
+use platform::Software;
 use protocol::{Account, Figures, Permissions, Resource, Row, Wanted};
 use spec::{DEFAULT_ACCOUNT, Partition, UserLimits};
 
@@ -8,7 +9,6 @@ use crate::{NodePlan, Stage, blueprint::Context, node_plan::Daemon, stage::Topic
 
 const SLURMDBD: &str = "slurmdbd";
 const DATABASE: &str = "mariadb";
-const DATABASE_PACKAGE: &str = "mariadb-server";
 pub const MARIADB: Daemon = Daemon::new(DATABASE, Stage::Database);
 pub const CONF: &str = "slurmdbd.conf";
 
@@ -19,21 +19,21 @@ pub fn qos(partition: &Partition) -> String {
 
 pub fn plan(plan: &mut NodePlan, at: &Context) {
     // The database is job history, which outlives the key that asked for it.
-    plan.spare_packages(&[DATABASE_PACKAGE, SLURMDBD]);
+    plan.spare_packages(at.platform, &[Software::MariaDb, Software::Slurmdbd]);
     let Some(accounting) = at.cluster.slurm.accounting.as_ref().filter(|_| at.is_primary()) else {
         return plan.spare(Topic::Accounts);
     };
-    plan.install(&[SLURMDBD]).held_units.push(SLURMDBD.to_owned());
+    plan.install(at.platform, &[Software::Slurmdbd]).held_units.push(SLURMDBD.to_owned());
     let port = option(&at.cluster.slurm.options, "AccountingStoragePort")
         .and_then(|port| port.parse().ok())
         .unwrap_or(6819);
-    let log_file = format!("/var/log/{}/slurmdbd.log", at.machine.release.slurm_folder);
+    let log_file = at.platform.slurm_log(SLURMDBD);
     let daemon = Daemon {
         port: Some(port),
         log_file: Some(log_file.clone()),
         ..Daemon::new(SLURMDBD, Stage::Database)
     };
-    let path = at.machine.release.slurm_file(CONF);
+    let path = at.platform.slurm_file(CONF);
     if at.facts().is_some_and(|facts| facts.sight.exists(&path) && !Topic::Database.is_claimed(facts)) {
         // Someone has set it up already, with a database and a password of their own.
         plan.service(&daemon, Wanted::On);
@@ -93,13 +93,13 @@ pub fn plan(plan: &mut NodePlan, at: &Context) {
 }
 
 fn database(plan: &mut NodePlan, at: &Context) {
-    plan.install(&[DATABASE_PACKAGE]).held_units.push(DATABASE.to_owned());
+    plan.install(at.platform, &[Software::MariaDb]).held_units.push(DATABASE.to_owned());
     let memory =
         at.site.members()[at.position].hardware.or(at.node.hardware).map_or(0, |found| found.memory_mib());
     let pool_mib = (memory / 20).clamp(128, 4096) / 128 * 128;
     let settings = format!("[mysqld]\ninnodb_buffer_pool_size={pool_mib}M\ninnodb_lock_wait_timeout=900\n");
     // It is read before the distribution's and the site's files, so theirs win.
-    plan.file("/etc/mysql/mariadb.conf.d/10-beowright.cnf", managed(&settings))
+    plan.file(format!("{}/10-beowright.cnf", at.platform.paths.mariadb_drop_ins), managed(&settings))
         .restarts(&[DATABASE])
         .in_stage(Stage::Database)
         .about(Topic::Database);

@@ -1,21 +1,25 @@
 //! Every node follows the controller's clock, since munge refuses credentials from another time.
 
+use platform::{Platform, Software};
 use protocol::{Place, Wanted};
 
 use super::managed;
 use crate::{NodePlan, Stage, blueprint::Context, node_plan::Daemon};
 
-const CHRONY: &str = "chrony";
-pub const SERVICE: Daemon = Daemon::new(CHRONY, Stage::Files);
-const RIVALS: [&str; 4] = ["systemd-timesyncd", "ntp", "ntpsec", "openntpd"];
+pub fn service(platform: &Platform) -> Daemon {
+    Daemon::new(platform.units.chrony, Stage::Files)
+}
 
 pub fn plan(plan: &mut NodePlan, at: &Context) {
-    if !at.machine.can_set_clock || !at.site.controller.can_set_clock {
+    if !at.profile.can_set_clock || !at.site.controller.can_set_clock {
         return;
     }
-    let packages = plan.install(&[CHRONY]);
-    packages.replaces.extend(RIVALS.map(|rival| (CHRONY.to_owned(), rival.to_owned())));
-    packages.held_units.push(CHRONY.to_owned());
+    let packages = plan.install(at.platform, &[Software::Chrony]);
+    for &chrony in at.platform.packages(Software::Chrony) {
+        let rivals = at.platform.packages(Software::ChronyRivals).iter();
+        packages.replaces.extend(rivals.map(|&rival| (chrony.to_owned(), rival.to_owned())));
+    }
+    packages.held_units.push(at.platform.units.chrony.to_owned());
 
     let mut settings = String::new();
     if !at.is_primary() {
@@ -29,11 +33,10 @@ pub fn plan(plan: &mut NodePlan, at: &Context) {
     } else if let Some(standby) = at.cluster.standby() {
         settings += &format!("server {} iburst\n", standby.address);
     }
-    if at.machine.release.chrony_reads_drop_ins {
-        plan.file("/etc/chrony/conf.d/beowright.conf", managed(&settings))
-    } else {
-        plan.block("/etc/chrony/chrony.conf", Place::Last, settings)
+    match at.platform.paths.chrony_drop_ins {
+        Some(folder) => plan.file(format!("{folder}/beowright.conf"), managed(&settings)),
+        None => plan.block(at.platform.paths.chrony_conf, Place::Last, settings),
     }
-    .restarts(&[CHRONY]);
-    plan.service(&SERVICE, Wanted::On);
+    .restarts(&[at.platform.units.chrony]);
+    plan.service(&service(at.platform), Wanted::On);
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use platform::Platform;
 use protocol::Facts;
 use slurm::{
     Version,
@@ -15,7 +16,7 @@ use super::{
     slurm::SLURMD,
     slurm_conf::option,
 };
-use crate::{NodePlan, Release, Site, blueprint::Context, site::Card};
+use crate::{NodePlan, Site, blueprint::Context, site::Card};
 
 pub const GRES_CONF: &str = "gres.conf";
 
@@ -28,7 +29,7 @@ pub fn plan(plan: &mut NodePlan, at: &Context) {
     for (name, lines) in [("cgroup.conf", cgroup(at)), (GRES_CONF, gres)] {
         let Some(lines) = lines else { continue };
         let text: String = lines.into_iter().map(|line| line + "\n").collect();
-        plan.file(at.machine.release.slurm_file(name), managed(&text)).restarts(&[SLURMD]).bears_on_jobs();
+        plan.file(at.platform.slurm_file(name), managed(&text)).restarts(&[SLURMD]).bears_on_jobs();
     }
 }
 
@@ -56,7 +57,7 @@ pub(crate) fn limits_memory(cluster: &Cluster, site: &Site) -> bool {
 
 /// `None` leaves the node's file as it is.
 fn cgroup(at: &Context) -> Option<Vec<String>> {
-    let (slurm, version) = (&at.cluster.slurm, at.machine.slurm);
+    let (slurm, version) = (&at.cluster.slurm, at.profile.slurm);
     let mut ours = Words::new();
     if slurm.defaults == SlurmDefaults::Beowright && at.site.has_cgroups {
         if version < Version::new(23, 11) {
@@ -80,7 +81,7 @@ fn cgroup(at: &Context) -> Option<Vec<String>> {
 /// Whether the node has a `gres.conf` of the site's making, which nothing in the cluster file replaces.
 pub(crate) fn keeps_own_gres(cluster: &Cluster, node: &Node, facts: &Facts) -> bool {
     let present =
-        Release::of(&facts.os).and_then(|release| facts.sight.content(&release.slurm_file(GRES_CONF)));
+        Platform::of(&facts.os).and_then(|platform| facts.sight.content(&platform.slurm_file(GRES_CONF)));
     cluster.slurm.defaults == SlurmDefaults::Slurm
         && node.gres.is_none()
         && present.is_some_and(|text| !text.text().starts_with(&managed("")))

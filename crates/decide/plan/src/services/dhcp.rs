@@ -1,33 +1,31 @@
 //! Leases for a network's guests, from a dnsmasq of our own that answers on one interface and serves no names.
 
+use platform::Software;
 use spec::Dhcp;
 
 use super::managed;
 use crate::{NodePlan, Stage, blueprint::Context, stage::Topic};
-
-/// The program without the distribution's service, which would take port 53.
-const DNSMASQ: &str = "dnsmasq-base";
 
 pub fn plan(plan: &mut NodePlan, at: &Context) {
     for port in at.cluster.ports(at.node) {
         let (network, topic) = (port.network, Topic::Routing(&port.network.name));
         let Some(interface) = port.interface else {
             plan.spare(topic);
-            plan.spare_packages(&[DNSMASQ]);
+            plan.spare_packages(at.platform, &[Software::Dnsmasq]);
             continue;
         };
         let Some(Dhcp { first, last, .. }) = network.dhcp.filter(|dhcp| dhcp.server == at.position) else {
             continue;
         };
-        plan.install(&[DNSMASQ]);
-        let name = &network.name;
+        plan.install(at.platform, &[Software::Dnsmasq]);
+        let (name, leases) = (&network.name, at.platform.paths.dnsmasq_leases);
         // An option without a value is not sent. Left out, each would name this node.
         let router: String = network.gateway.iter().map(|gateway| format!(",{}", gateway.address)).collect();
         let dns: String = network.dns.iter().map(|server| format!(",{server}")).collect();
         let mtu: String = network.mtu.iter().map(|mtu| format!("dhcp-option=option:mtu,{mtu}\n")).collect();
         let settings = format!(
             "port=0\ninterface={interface}\nexcept-interface=lo\nbind-dynamic\n\
-             dhcp-range={first},{last},{},12h\ndhcp-lease-max={}\ndhcp-leasefile=/var/lib/misc/beowright-{name}.leases\n\
+             dhcp-range={first},{last},{},12h\ndhcp-lease-max={}\ndhcp-leasefile={leases}/beowright-{name}.leases\n\
              dhcp-option=option:router{router}\ndhcp-option=option:dns-server{dns}\n{mtu}",
             network.subnet.netmask(),
             u64::from(last.to_bits() - first.to_bits()) + 1,

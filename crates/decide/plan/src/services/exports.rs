@@ -33,10 +33,10 @@ pub(crate) fn lines(at: &Context, path: &str, export: &Export, only_mounted: boo
 
 /// Each address from which a node may come.
 fn node_addresses<'a>(at: &'a Context) -> impl Iterator<Item = Ipv4Addr> + 'a {
-    let nodes = at.cluster.nodes.iter().zip(at.site.members()).zip(&at.site.machines);
-    nodes.flat_map(|((node, member), machine)| {
+    let nodes = at.cluster.nodes.iter().zip(at.site.members()).zip(&at.site.profiles);
+    nodes.flat_map(|((node, member), profile)| {
         // One that is to move and is off now will boot at its old address.
-        let former = member.former.filter(|_| machine.is_none());
+        let former = member.former.filter(|_| profile.is_none());
         at.cluster.ports(node).map(|port| port.address).chain(former).chain(member.aliases.iter().copied())
     })
 }

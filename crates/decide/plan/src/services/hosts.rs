@@ -4,11 +4,7 @@ use protocol::{Bytes, Place, Resource};
 use spec::Cluster;
 
 use super::managed;
-use crate::{
-    NodePlan, Stage,
-    blueprint::Context,
-    survey::{CLOUD_INIT, HOSTS_TEMPLATE},
-};
+use crate::{NodePlan, Stage, blueprint::Context, survey::CLOUD_INIT};
 
 const HOSTS: &str = "/etc/hosts";
 
@@ -26,15 +22,16 @@ pub fn lines(cluster: &Cluster) -> String {
 
 pub fn plan(plan: &mut NodePlan, at: &Context, lines: &Bytes) {
     let name = at.node.name.to_string();
-    if at.machine.has_cloud_init {
+    if at.profile.has_cloud_init {
         let settings = managed("preserve_hostname: true\nmanage_etc_hosts: false\n");
         plan.file(format!("{}/99-beowright.cfg", CLOUD_INIT), settings).in_stage(Stage::Base);
     }
-    if at.machine.has_hosts_template {
+    if at.profile.has_hosts_template {
+        let template = at.platform.paths.hosts_template;
         // A machine's user data outranks that setting, and then this template becomes /etc/hosts at each boot.
-        plan.block(HOSTS_TEMPLATE, Place::Last, lines.clone()).in_stage(Stage::Base);
+        plan.block(template, Place::Last, lines.clone()).in_stage(Stage::Base);
         let own_names = ["{{fqdn}}", "{{hostname}}"].map(str::to_owned).into();
-        plan.add(Resource::OffLoopback { path: HOSTS_TEMPLATE.to_owned(), own_names }).in_stage(Stage::Base);
+        plan.add(Resource::OffLoopback { path: template.to_owned(), own_names }).in_stage(Stage::Base);
     }
     // The name resolves before the machine takes it, or sudo would wait for DNS.
     plan.block(HOSTS, Place::First, lines.clone()).in_stage(Stage::Base);

@@ -88,7 +88,7 @@ fn settings<'a>(at: &Context, port: Port<'a>) -> Option<Settings<'a>> {
     let (name, network) = (port.interface?, port.network);
     let manager = match at.facts() {
         Some(facts) => manager(&facts.networking, name)?,
-        None => at.machine.release.link_manager(),
+        None => at.platform.link_manager,
     };
     // The gateway's own way out, and its name servers, belong to its uplink.
     let is_gateway = network.gateway.as_ref().is_some_and(|gateway| gateway.address == port.address);

@@ -1,5 +1,6 @@
 //! Compilers, numerical libraries and Open MPI.
 
+use platform::Software;
 use protocol::{Bytes, Place};
 use spec::Cluster;
 
@@ -7,21 +8,6 @@ use super::{managed, rdma};
 use crate::{NodePlan, Site, blueprint::Context};
 
 pub const MACHINEFILE: &str = "/etc/beowright/machinefile";
-
-const PACKAGES: [&str; 11] = [
-    "gcc",
-    "g++",
-    "gfortran",
-    "make",
-    "libc6-dev",
-    "openmpi-bin",
-    "libopenmpi-dev",
-    // Slurm's plugin opens `libpmix.so`, a name that only this package has.
-    "libpmix-dev",
-    "libopenblas-dev",
-    "liblapack-dev",
-    "liblapacke-dev",
-];
 
 pub(crate) fn machinefile(cluster: &Cluster, site: &Site) -> String {
     let workers = cluster.nodes.iter().zip(&site.hardware).filter(|(node, _)| node.roles.compute);
@@ -45,14 +31,17 @@ pub(crate) fn subnets(cluster: &Cluster) -> String {
 }
 
 pub(crate) fn plan(plan: &mut NodePlan, at: &Context, machinefile: &Bytes) {
-    plan.install(&PACKAGES);
+    plan.install(
+        at.platform,
+        &[Software::Compilers, Software::OpenMpi, Software::Pmix, Software::LinearAlgebra],
+    );
     // A subnet, unlike an interface name, is the same on every node and cannot match docker0 or an uplink.
     let subnet = at.cluster.main_network().subnet;
     let mut settings = format!("btl_tcp_if_include = {}\n", at.site.mpi_subnets);
     // mpirun starts one helper a node through srun. Without this, srun gives that helper the cores
     // of a single task, and all of the node's ranks would crowd onto them.
     let launcher = "plm_slurm_args = --overcommit\n";
-    if let Some(path) = at.machine.release.prrte_params {
+    if let Some(path) = at.platform.paths.prrte_params {
         let unbound = if at.site.cores_are_real { "" } else { "hwloc_default_binding_policy = none\n" };
         plan.block(path, Place::Last, format!("prte_if_include = {subnet}\n{launcher}{unbound}"))
             .bears_on_jobs();
@@ -60,7 +49,7 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context, machinefile: &Bytes) {
         settings += &format!("oob_tcp_if_include = {subnet}\n{launcher}");
     }
     settings += rdma::open_mpi(at);
-    plan.block("/etc/openmpi/openmpi-mca-params.conf", Place::Last, settings).bears_on_jobs();
+    plan.block(at.platform.paths.open_mpi_params, Place::Last, settings).bears_on_jobs();
     plan.file(MACHINEFILE, machinefile.clone());
     plan.file(
         "/etc/security/limits.d/90-beowright.conf",

@@ -1,5 +1,6 @@
 //! One key on every node.
 
+use platform::Software;
 use protocol::{FileState, Permissions, Resource, Wanted};
 
 use super::slurm::{SLURMCTLD, SLURMD};
@@ -28,7 +29,7 @@ fn key(state: Option<FileState>) -> Resource {
 }
 
 pub(crate) fn plan(plan: &mut NodePlan, at: &Context) {
-    plan.install(&[MUNGE]).held_units.push(MUNGE.to_owned());
+    plan.install(at.platform, &[Software::Munge]).held_units.push(MUNGE.to_owned());
     // munged refuses to start where others could reach its key.
     plan.folder("/etc/munge", Permissions::of(MUNGE, 0o700), false);
     let state =

@@ -1,5 +1,6 @@
 //! The gateway node's NAT, beside whatever firewall it has.
 
+use platform::Software;
 use protocol::Permissions;
 use spec::{Nat, Port};
 
@@ -8,7 +9,6 @@ use crate::{NodePlan, Stage, blueprint::Context, stage::Topic, survey::PACKET_FI
 
 const SCRIPT: &str = "/etc/beowright/nat";
 const UNIT: &str = "beowright-nat.service";
-const NFTABLES: &str = "nftables";
 
 fn duty<'a>(at: &Context<'a>) -> Option<(Port<'a>, &'a Nat)> {
     let nat = |port: Port<'a>| Some((port, port.network.nat()?));
@@ -23,9 +23,9 @@ pub fn prepare(plan: &mut NodePlan, at: &Context) {
     let is_claimed =
         |port: Port| at.facts().is_some_and(|facts| Topic::Routing(&port.network.name).is_claimed(facts));
     if duty(at).is_some() && lacks_filter(at) {
-        plan.install(&[NFTABLES]);
+        plan.install(at.platform, &[Software::Nftables]);
     } else if duty(at).is_some() || at.cluster.ports(at.node).any(is_claimed) {
-        plan.spare_packages(&[NFTABLES]);
+        plan.spare_packages(at.platform, &[Software::Nftables]);
     }
 }
 

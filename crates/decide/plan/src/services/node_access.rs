@@ -1,16 +1,12 @@
 //! `node_access = "jobs"`: SSH to a compute node only while a job runs there, and then inside that job.
 
+use platform::Software;
 use protocol::Place;
 use spec::NodeAccess;
 
 use super::managed;
-use crate::{
-    NodePlan, Stage,
-    blueprint::Context,
-    survey::{PAM_SESSION, PAM_SSHD},
-};
+use crate::{NodePlan, Stage, blueprint::Context, survey::PAM_SSHD};
 
-const ADMIN_GROUPS: [&str; 2] = ["sudo", "admin"];
 const JOB_SESSION: &str = "beowright-job-session";
 
 pub fn plan(plan: &mut NodePlan, at: &Context) {
@@ -19,12 +15,14 @@ pub fn plan(plan: &mut NodePlan, at: &Context) {
     if at.cluster.slurm.node_access != NodeAccess::Jobs || !roles.compute || roles.login || roles.controller {
         return;
     }
-    plan.install(&["libpam-slurm-adopt"]);
+    plan.install(at.platform, &[Software::PamSlurmAdopt]);
     let monitor = super::monitor::nodes(at.cluster).next().map(|_| super::monitor::NAME);
     let admins = ["root"].into_iter().chain(monitor).chain(at.site.roster.admins.iter().map(String::as_str));
     let tests = [format!("user in {}", admins.collect::<Vec<_>>().join(":"))];
-    let tests: Vec<_> =
-        tests.into_iter().chain(ADMIN_GROUPS.map(|group| format!("user ingroup {group}"))).collect();
+    let tests: Vec<_> = tests
+        .into_iter()
+        .chain(at.platform.admin_groups.iter().map(|group| format!("user ingroup {group}")))
+        .collect();
     // An admin jumps over Slurm's module, so nothing that ails Slurm can shut one out.
     let unless_admin = |kind: &str, lines: &[&str]| {
         let jump = |(index, test)| {
@@ -41,8 +39,10 @@ pub fn plan(plan: &mut NodePlan, at: &Context) {
             .collect::<String>()
     };
     let mut block = unless_admin("account", &["required pam_slurm_adopt.so"]);
-    if let Some(session) =
-        at.read(PAM_SSHD).zip(at.read(PAM_SESSION)).and_then(|(sshd, common)| job_session(&sshd, &common))
+    if let Some(session) = at
+        .read(PAM_SSHD)
+        .zip(at.read(at.platform.paths.pam_session))
+        .and_then(|(sshd, common)| job_session(&sshd, &common))
     {
         plan.file(format!("/etc/pam.d/{JOB_SESSION}"), managed(&session)).in_stage(Stage::Workers);
         block +=

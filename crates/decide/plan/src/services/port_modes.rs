@@ -1,5 +1,6 @@
 //! The modes that the file declares for the ports of ConnectX cards.
 
+use platform::Software;
 use protocol::{
     Facts, Resource,
     hca::{Card, CardPort, PortSetting},
@@ -40,7 +41,7 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context) {
     if at.node.adapters.modes.is_empty() {
         return;
     }
-    plan.install(&["mstflint"]);
+    plan.install(at.platform, &[Software::Mstflint]);
     for card in at.facts().into_iter().flat_map(cards) {
         for port in &card.ports {
             let Some(mode) = declared(at.node, &card, port) else { continue };

@@ -2,6 +2,7 @@
 
 use std::{borrow::Cow, path::Path};
 
+use platform::Software;
 use protocol::{Mount, MountLimits, Permissions, Resource, Volume, Wanted};
 use spec::{Cluster, Export, Lvm, Share};
 
@@ -18,8 +19,6 @@ const SERVER: Daemon = Daemon {
 };
 /// Whoever may write to a share could otherwise leave a way to another user's rights there.
 const LIMITS: MountLimits = MountLimits::CLOSED;
-const SERVER_PACKAGE: &str = "nfs-kernel-server";
-const CLIENT_PACKAGE: &str = "nfs-common";
 
 pub(crate) fn volume(lvm: &Lvm) -> Volume {
     Volume { group: lvm.group.clone(), name: lvm.volume.clone(), bytes: lvm.size }
@@ -77,7 +76,7 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context) {
             None => {
                 let topics = [Topic::Volume, Topic::Export, Topic::Mount].map(|topic| topic(&share.name));
                 topics.into_iter().for_each(|topic| plan.spare(topic));
-                plan.spare_packages(&[SERVER_PACKAGE, CLIENT_PACKAGE]);
+                plan.spare_packages(at.platform, &[Software::NfsServer, Software::NfsClient]);
                 if at.facts().is_some_and(|facts| Topic::Export(&share.name).is_claimed(facts)) {
                     nfs_server.get_or_insert(Wanted::Current);
                 }
@@ -108,7 +107,7 @@ fn serve(plan: &mut NodePlan, at: &Context, share: &Share, export: &Export) {
     if keeps_volume {
         plan.spare(Topic::Volume(&share.name));
     }
-    plan.install(&[SERVER_PACKAGE]).held_units.push(NFS_SERVER.to_owned());
+    plan.install(at.platform, &[Software::NfsServer]).held_units.push(NFS_SERVER.to_owned());
     plan.section(Stage::Exports, Topic::Export(&share.name), |plan| {
         let is_undeclared = export.owner.is_none() && export.group.is_none() && export.mode.is_none();
         plan.folder(path, permissions(at, share, export), is_undeclared);
@@ -147,7 +146,7 @@ fn permissions(at: &Context, share: &Share, export: &Export) -> Permissions {
 }
 
 fn mount(plan: &mut NodePlan, at: &Context, share: &Share, export: &Export) {
-    plan.install(&[CLIENT_PACKAGE]);
+    plan.install(at.platform, &[Software::NfsClient]);
     let (path, name) = (&share.path, unit_name(&share.path));
     let found: Vec<_> =
         at.facts().iter().flat_map(|facts| &facts.mounts).filter(|mount| mount.path == *path).collect();

@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeSet, path::Path};
 
+use platform::Platform;
+use platform::Software;
 use protocol::{Action, Bytes, Change, Link, Permissions, Resource, Wanted};
 use slurm::Version;
 
@@ -9,7 +11,7 @@ use super::{
     managed, managed_script, opensm, rdma, shares,
     slurm_conf::{log_file, option},
 };
-use crate::{NodePlan, Release, Stage, blueprint::Context, node_plan::Daemon};
+use crate::{NodePlan, Stage, blueprint::Context, node_plan::Daemon};
 
 pub const SLURMCTLD: &str = "slurmctld";
 pub const SLURMD: &str = "slurmd";
@@ -42,8 +44,8 @@ pub fn interruption(change: &Change) -> Option<&'static str> {
 
 pub(crate) fn plan(plan: &mut NodePlan, at: &Context, conf: &Bytes) {
     let roles = at.node.roles;
-    let packages = plan.install(&["slurm-client"]);
-    packages.frozen.extend(["slurm", "libslurm"].map(str::to_owned));
+    let packages = plan.install(at.platform, &[Software::SlurmClient]);
+    packages.frozen.extend(at.platform.packaging.slurm_prefixes.iter().map(|&prefix| prefix.to_owned()));
     packages.held_units.extend([SLURMCTLD, SLURMD].map(str::to_owned));
 
     let log_files =
@@ -55,7 +57,7 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context, conf: &Bytes) {
     }
 
     if roles.controller {
-        plan.install(&[SLURMCTLD]);
+        plan.install(at.platform, &[Software::Slurmctld]);
         // Its state or its database may be on a machine that boots later.
         let unit = "[Unit]\nWants=network-online.target\nAfter=network-online.target remote-fs.target slurmdbd.service\n\n\
                     [Service]\nRestart=on-failure\nRestartSec=10\n";
@@ -71,10 +73,10 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context, conf: &Bytes) {
         _ => own_folder(plan, at, state_dir, Permissions::of("slurm", 0o755)),
     }
     super::state_move::plan(plan, at);
-    plan.file(at.machine.release.slurm_conf(), conf.clone()).restarts(&[SLURMCTLD, SLURMD]).bears_on_jobs();
+    plan.file(at.platform.slurm_conf(), conf.clone()).restarts(&[SLURMCTLD, SLURMD]).bears_on_jobs();
     if roles.compute {
         // From 22.05 on, slurmd asks systemd for its cgroup over D-Bus.
-        plan.install(&[SLURMD, "dbus"]);
+        plan.install(at.platform, &[Software::Slurmd, Software::Dbus]);
         own_folder(plan, at, &at.site.roster.spool_dir, Permissions::of("slurm", 0o755));
         plan.file_as(TASK_PROLOG, task_prolog(at), Permissions::of("root", 0o755)).bears_on_jobs();
         // Services do not read limits.conf, and jobs inherit this limit.
@@ -109,7 +111,7 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context, conf: &Bytes) {
 
 /// Slurm fills in `%n` and `%h` itself, and makes such a folder on its own.
 fn own_folder(plan: &mut NodePlan, at: &Context, path: &str, permissions: Permissions) {
-    let name = at.machine.release.slurm_folder;
+    let name = at.platform.paths.slurm_folder;
     let is_slurms =
         ["/var/lib", "/var/log"].iter().any(|top| Path::new(path).starts_with(format!("{top}/{name}")));
     if path.starts_with('/') && !path.contains('%') {
@@ -117,21 +119,21 @@ fn own_folder(plan: &mut NodePlan, at: &Context, path: &str, permissions: Permis
     }
 }
 
-pub(crate) fn retire(plan: &mut NodePlan, release: &Release) {
+pub(crate) fn retire(plan: &mut NodePlan, platform: &Platform) {
     for daemon in [WORKER, CONTROLLER] {
         plan.service(&daemon, Wanted::Off).in_stage(Stage::Files);
     }
-    plan.add(Resource::File { path: release.slurm_conf(), state: None, secret: false });
+    plan.add(Resource::File { path: platform.slurm_conf(), state: None, secret: false });
 }
 
 /// Slurm runs this before each task, and puts what it exports into the task's environment.
 fn task_prolog(at: &Context) -> String {
-    let binding = match at.machine.release.prrte_params {
+    let binding = match at.platform.paths.prrte_params {
         Some(_) => "PRTE_MCA_hwloc_default_binding_policy",
         None => "OMPI_MCA_hwloc_base_binding_policy",
     };
     let mut script = include_str!("task-prolog.sh").replace("OMPI_MCA_hwloc_base_binding_policy", binding);
-    if (Version::new(22, 5)..Version::new(23, 11)).contains(&at.machine.slurm) {
+    if (Version::new(22, 5)..Version::new(23, 11)).contains(&at.profile.slurm) {
         script += "\n# This release's srun does not take -c over from sbatch.\n";
         script +=
             "[ -n \"$SRUN_CPUS_PER_TASK\" ] || echo \"export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK\"\n";

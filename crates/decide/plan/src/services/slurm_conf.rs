@@ -33,10 +33,7 @@ pub(crate) fn overrides_hardware(cluster: &Cluster) -> bool {
 pub fn log_file(cluster: &Cluster, site: &Site, daemon: &str) -> String {
     let chosen =
         option(&cluster.slurm.options, if daemon == SLURMD { "SlurmdLogFile" } else { "SlurmctldLogFile" });
-    chosen.map_or_else(
-        || format!("/var/log/{}/{daemon}.log", site.controller.release.slurm_folder),
-        str::to_owned,
-    )
+    chosen.map_or_else(|| site.controller.platform.slurm_log(daemon), str::to_owned)
 }
 
 /// What Slurm may hand out on a node.

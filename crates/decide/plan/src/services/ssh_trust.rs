@@ -3,17 +3,16 @@
 //! Host-based trust needs no key in anyone's home. So root never writes where a user could have laid a link,
 //! and it works alike for local, shared and directory homes. It never applies to root.
 
-use std::borrow::Cow;
-
+use platform::{Platform, Software};
 use protocol::{Bytes, Place, Wanted};
 use spec::Cluster;
 
 use super::managed;
 use crate::{NodePlan, Site, Stage, blueprint::Context, node_plan::Daemon, survey::SSHD_CONFIG};
 
-pub const SSH: &str = "ssh";
-pub const SERVICE: Daemon =
-    Daemon { unit: Cow::Borrowed(SSH), stage: Stage::Files, reloads: true, port: None, log_file: None };
+pub fn service(platform: &Platform) -> Daemon {
+    Daemon { reloads: true, ..Daemon::new(platform.units.sshd, Stage::Files) }
+}
 
 pub struct Files {
     known_hosts: Bytes,
@@ -47,17 +46,19 @@ impl Files {
 }
 
 pub(crate) fn plan(plan: &mut NodePlan, at: &Context, files: &Files) {
-    plan.install(&["openssh-client"]);
+    plan.install(at.platform, &[Software::SshClient]);
     plan.block("/etc/ssh/ssh_known_hosts", Place::First, files.known_hosts.clone());
     if !at.cluster.users.is_empty() {
         plan.block("/etc/ssh/shosts.equiv", Place::Last, files.trusted_addresses.clone());
         plan.file("/etc/ssh/ssh_config.d/90-beowright.conf", files.client.clone());
-        if at.machine.release.sshd_matches_in_drop_ins {
-            plan.file("/etc/ssh/sshd_config.d/90-beowright.conf", managed(&files.server)).restarts(&[SSH]);
+        if at.platform.sshd_matches_in_drop_ins {
+            plan.file("/etc/ssh/sshd_config.d/90-beowright.conf", managed(&files.server))
+                .restarts(&[at.platform.units.sshd]);
         } else {
             // `Match all` keeps a line that is appended later out of our condition.
-            plan.block(SSHD_CONFIG, Place::Last, format!("{}Match all\n", files.server)).restarts(&[SSH]);
+            plan.block(SSHD_CONFIG, Place::Last, format!("{}Match all\n", files.server))
+                .restarts(&[at.platform.units.sshd]);
         }
     }
-    plan.service(&SERVICE, Wanted::Current);
+    plan.service(&service(at.platform), Wanted::Current);
 }

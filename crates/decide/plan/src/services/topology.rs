@@ -15,7 +15,7 @@ pub(crate) fn render(cluster: &Cluster) -> Option<Bytes> {
 
 pub(crate) fn plan(plan: &mut NodePlan, at: &Context, conf: Option<&Bytes>) {
     if let Some(conf) = conf {
-        let path = at.machine.release.slurm_conf().replace("slurm.conf", "topology.conf");
+        let path = at.platform.slurm_file("topology.conf");
         plan.file(path, conf.clone()).restarts(&[SLURMCTLD, SLURMD]).bears_on_jobs();
     }
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use protocol::{Account, AccountKind, Home, Resource};
 
-use super::{managed, ssh_trust::SSH};
+use super::managed;
 use crate::{NodePlan, Stage, blueprint::Context, survey::SSHD};
 
 /// Outside the homes, so that root never writes where a user could have laid a link.
@@ -12,7 +12,7 @@ const KEYS: &str = "/etc/beowright/authorized_keys";
 const USUAL_KEY_FILES: &str = ".ssh/authorized_keys .ssh/authorized_keys2";
 
 pub fn plan(plan: &mut NodePlan, at: &Context) {
-    for account in at.machine.own_accounts.iter().chain(&at.site.people) {
+    for account in at.profile.own_accounts.iter().chain(&at.site.people) {
         let home = home(at, account);
         plan.add(Resource::Account(Account { home, ..account.clone() })).in_stage(Stage::Base);
     }
@@ -67,9 +67,10 @@ fn keys(plan: &mut NodePlan, at: &Context) {
         theirs.split(' ').filter(|file| *file != ours && *file != "none").chain([&*ours]).collect();
     let setting = format!("AuthorizedKeysFile {}\n", files.join(" "));
     let names: Vec<_> = holders.iter().map(|user| user.name.as_str()).collect();
-    let text = match at.machine.release.sshd_matches_in_drop_ins {
+    let text = match at.platform.sshd_matches_in_drop_ins {
         true => format!("Match User {}\n    {setting}", names.join(",")),
         false => setting,
     };
-    plan.file("/etc/ssh/sshd_config.d/90-beowright-keys.conf", managed(&text)).restarts(&[SSH]);
+    plan.file("/etc/ssh/sshd_config.d/90-beowright-keys.conf", managed(&text))
+        .restarts(&[at.platform.units.sshd]);
 }

@@ -1,16 +1,14 @@
 //! Whether a machine is what the file takes it for, and one that we can work on.
 
-use protocol::{Facts, Warning, WarningKind};
+use platform::{PLATFORMS, Platform};
+use protocol::{Facts, SlurmOrigin, Warning, WarningKind};
 use slurm::Version;
 use spec::{Cluster, Node};
 
-use super::{Known, Machine, Refusal, grouped, notes::told_once, ports};
+use super::{Known, NodeProfile, Refusal, grouped, notes::told_once, ports};
 use crate::{
-    RELEASES, Release,
-    survey::{
-        CLOUD_INIT, FOREIGN_PREFIXES, FOREIGN_SLURM_PACKAGE, HOSTS_TEMPLATE, SLURM_PLUGINS,
-        SLURM_PLUGINS_RECORD, SLURM_PROGRAMS, SSHD_CONFIG,
-    },
+    installed_slurm,
+    survey::{CLOUD_INIT, SSHD_CONFIG},
 };
 
 /// A refusal's cause continues a sentence about the node.
@@ -19,33 +17,35 @@ pub fn examine(
     node: &Node,
     facts: &Facts,
     controller: Option<Version>,
-) -> Result<Machine, Refusal> {
-    let release = Release::of(&facts.os).ok_or_else(|| {
-        let names: Vec<_> = RELEASES.iter().map(|release| release.name).collect();
+) -> Result<NodeProfile, Refusal> {
+    let platform = Platform::of(&facts.os).ok_or_else(|| {
+        let names: Vec<_> = PLATFORMS.iter().map(|platform| platform.name).collect();
         Refusal::new(
             format!("runs {}, which is not supported", facts.os.pretty_name),
             format!("install one of {}", names.join(", ")),
         )
     })?;
     ports::examine(cluster, node, facts)?;
-    let slurm =
-        facts.packages.get(SLURM_PLUGINS).and_then(|version| version.parse().ok()).unwrap_or(release.slurm);
+    let slurm = facts.distributions_slurm().and_then(installed_slurm::version).unwrap_or(platform.slurm);
     if !(Version::OLDEST..=Version::NEWEST).contains(&slurm) {
         let next = format!("install a Slurm from {} to {}", Version::OLDEST, Version::NEWEST);
         return Err(Refusal::new(format!("has Slurm {slurm}, which is not supported"), next));
     }
     if let Some(controller) = controller.filter(|controller| !controller.accepts_node(slurm)) {
         return Err(Refusal::new(
-            format!("has Slurm {slurm} ({}), which cannot join a controller with {controller}", release.name),
+            format!(
+                "has Slurm {slurm} ({}), which cannot join a controller with {controller}",
+                platform.name
+            ),
             "install the controller's release on it",
         ));
     }
-    Ok(Machine {
-        release,
+    Ok(NodeProfile {
+        platform,
         slurm,
         can_set_clock: facts.can_set_clock,
         has_cloud_init: facts.sight.exists(CLOUD_INIT),
-        has_hosts_template: facts.sight.exists(HOSTS_TEMPLATE),
+        has_hosts_template: facts.sight.exists(platform.paths.hosts_template),
         own_accounts: Vec::new(),
         facts: None,
     })
@@ -53,14 +53,11 @@ pub fn examine(
 
 pub fn foreign_slurm(known: &Known) -> Vec<Refusal> {
     let trace = |facts: &Facts| {
-        if facts.packages.contains_key(FOREIGN_SLURM_PACKAGE) {
-            return Some(format!("the package {FOREIGN_SLURM_PACKAGE}"));
-        }
-        let unpackaged = (!facts.sight.exists(SLURM_PLUGINS_RECORD)).then_some("/usr");
-        let prefixes = FOREIGN_PREFIXES.into_iter().chain(unpackaged);
-        let mut paths =
-            prefixes.flat_map(|prefix| SLURM_PROGRAMS.map(|program| format!("{prefix}/{program}")));
-        paths.find(|path| facts.sight.exists(path))
+        facts.slurms.iter().find_map(|slurm| match &slurm.origin {
+            SlurmOrigin::Distribution => None,
+            SlurmOrigin::Package(name) => Some(format!("the package {name}")),
+            SlurmOrigin::Unpackaged(program) => Some(program.clone()),
+        })
     };
     let found = grouped(known.iter().filter_map(|&(name, facts)| Some((name, trace(facts)?))));
     let refusal = |(nodes, trace)| {
@@ -79,7 +76,7 @@ pub fn reverted_changes(known: &Known) -> Vec<Warning> {
     told_once(found).map(|text| Warning::new(WarningKind::NetworkReverted, text)).collect()
 }
 
-pub fn warnings(cluster: &Cluster, known: &Known, controller: &Machine) -> Vec<String> {
+pub fn warnings(cluster: &Cluster, known: &Known, controller: &NodeProfile) -> Vec<String> {
     let mut found = Vec::new();
     for &(name, facts) in known {
         let sshd = facts.sight.content(SSHD_CONFIG).map(|config| config.text().to_ascii_lowercase());
@@ -98,8 +95,8 @@ pub fn warnings(cluster: &Cluster, known: &Known, controller: &Machine) -> Vec<S
                 "time is not synced with the controller, which cannot set its own clock".to_owned(),
             ));
         }
-        if let Some(release) = Release::of(&facts.os).filter(|release| *release != controller.release) {
-            let (own, head) = (release.name, controller.release.name);
+        if let Some(platform) = Platform::of(&facts.os).filter(|platform| *platform != controller.platform) {
+            let (own, head) = (platform.name, controller.platform.name);
             found.push((
                 name,
                 format!(

@@ -22,15 +22,20 @@ use std::{
 };
 
 use nodeset::NodeName;
+use platform::Platform;
 use protocol::{Account, Bytes, Facts, Failure, Hardware, Sight, Warnings};
 use slurm::{Conf, Version};
 use spec::{Cluster, Node, NodeAccess, Sharing, SlurmDefaults};
 
 use self::notes::{Notes, grouped};
 pub use self::{
-    gpus::Card, munge_key::is_usable_key, notes::Refusal, rdma::Rdma, state::state_folder_in_use,
+    gpus::Card,
+    munge_key::{commonest_key, is_usable_key},
+    notes::Refusal,
+    rdma::Rdma,
+    state::state_folder_in_use,
 };
-use crate::{Member, Release, Roster, services, survey};
+use crate::{Member, Roster, services};
 
 /// It reads `/proc`, so it works with or without cgroups.
 const USAGE_PLUGIN: &str = "jobacct_gather/linux";
@@ -42,7 +47,7 @@ pub struct Observed<'a> {
     pub roster: Option<&'a Roster>,
     /// The controller's present `slurm.conf`.
     pub conf: Option<&'a Conf>,
-    /// The answer to [`survey::state_look`].
+    /// The answer to [`crate::survey::state_look`].
     pub state: &'a Sight,
     /// The key of earlier runs.
     pub munge_key: Option<&'a Bytes>,
@@ -52,8 +57,8 @@ pub struct Observed<'a> {
 
 /// A node that can be worked on.
 #[derive(Debug, Clone)]
-pub struct Machine {
-    pub release: &'static Release,
+pub struct NodeProfile {
+    pub platform: &'static Platform,
     pub slurm: Version,
     pub can_set_clock: bool,
     pub has_cloud_init: bool,
@@ -66,9 +71,9 @@ pub struct Machine {
 
 #[derive(Debug)]
 pub struct Site {
-    pub controller: Machine,
+    pub controller: NodeProfile,
     /// By position in the cluster file. `None` for a node that did not answer or is unfit.
-    pub machines: Vec<Option<Machine>>,
+    pub profiles: Vec<Option<NodeProfile>>,
     /// By position: what `slurm.conf` says of each node.
     pub hardware: Vec<Option<Hardware>>,
     pub gpus: Vec<Vec<Card>>,
@@ -109,7 +114,7 @@ impl Site {
         for node in &cluster.nodes {
             let Some(facts) = seen.facts.get(&node.name) else { continue };
             match fitness::examine(cluster, node, facts, Some(controller.slurm)) {
-                Ok(machine) => fit.push((node, facts, machine)),
+                Ok(profile) => fit.push((node, facts, profile)),
                 Err(why) => unfit.push((
                     node.name.clone(),
                     Failure::new("node", why.map_cause(|cause| format!("it {cause}"))),
@@ -142,27 +147,27 @@ impl Site {
         notes.warnings.extend(fitness::reverted_changes(&known));
         notes.warnings.extend(fitness::warnings(cluster, &known, &controller));
 
-        let installed = seen.controller.packages.contains_key(survey::SLURM_PLUGINS);
-        let has_pmix = !installed || seen.controller.sight.exists(&survey::pmix_plugin());
+        let installed = seen.controller.distributions_slurm().filter(|slurm| slurm.version.is_some());
+        let has_pmix = installed.is_none_or(|slurm| slurm.has_pmix_plugin);
         if !has_pmix {
             notes.warnings.push(
                 "this build of Slurm has no PMIx plugin, so MPI programs start with mpirun, not with srun",
             );
         }
-        let complete = |(node, facts, machine): (&'_ Node, &Arc<Facts>, Machine)| {
+        let complete = |(node, facts, profile): (&'_ Node, &Arc<Facts>, NodeProfile)| {
             (
                 node.name.clone(),
-                Machine {
+                NodeProfile {
                     own_accounts: ids.own_accounts(Some(facts)),
                     facts: Some(facts.clone()),
-                    ..machine
+                    ..profile
                 },
             )
         };
         let mut by_name: HashMap<_, _> = fit.into_iter().map(complete).collect();
-        let machines = cluster.nodes.iter().map(|node| by_name.remove(&node.name)).collect();
+        let profiles = cluster.nodes.iter().map(|node| by_name.remove(&node.name)).collect();
         let mut site =
-            Self::from_parts(cluster, &known, seen.roster, (controller, machines), ids, folders, notes);
+            Self::from_parts(cluster, &known, seen.roster, (controller, profiles), ids, folders, notes);
         site.munge_key = munge_key::settle(cluster, seen, &known, &mut site.refusals);
         site.state_leaves = state::folder_to_leave(cluster, seen);
         ports::remember_aliases(cluster, seen, &mut site.roster.members);
@@ -178,21 +183,21 @@ impl Site {
     }
 
     /// For fresh machines of one release with the declared hardware. It needs no node.
-    pub fn assume(cluster: &Cluster, release: &'static Release, slurm: Version) -> Self {
-        Self::assume_remembering(cluster, release, slurm, None)
+    pub fn assume(cluster: &Cluster, platform: &'static Platform, slurm: Version) -> Self {
+        Self::assume_remembering(cluster, platform, slurm, None)
     }
 
     /// The same, with the hardware that the controller remembers where none is declared.
     pub fn assume_remembering(
         cluster: &Cluster,
-        release: &'static Release,
+        platform: &'static Platform,
         slurm: Version,
         roster: Option<&Roster>,
     ) -> Self {
         let mut notes = Notes::default();
         let ids = ids::settle(cluster, &[], None, &mut notes.refusals);
-        let controller = Machine {
-            release,
+        let controller = NodeProfile {
+            platform,
             slurm,
             can_set_clock: true,
             has_cloud_init: false,
@@ -200,14 +205,14 @@ impl Site {
             own_accounts: ids.own_accounts(None),
             facts: None,
         };
-        let machines = vec![Some(controller.clone()); cluster.nodes.len()];
+        let profiles = vec![Some(controller.clone()); cluster.nodes.len()];
         Self::from_parts(
             cluster,
             &[],
             roster,
-            (controller, machines),
+            (controller, profiles),
             ids,
-            state::usual_folders(cluster, release),
+            state::usual_folders(cluster, platform),
             notes,
         )
     }
@@ -216,7 +221,7 @@ impl Site {
         cluster: &Cluster,
         known: &Known,
         before: Option<&Roster>,
-        (controller, machines): (Machine, Vec<Option<Machine>>),
+        (controller, profiles): (NodeProfile, Vec<Option<NodeProfile>>),
         ids: ids::Ids,
         (state_dir, spool_dir): (String, String),
         mut notes: Notes,
@@ -228,7 +233,7 @@ impl Site {
         let gpus = gpus::settle(cluster, known, &members, &mut shrunk, &mut notes);
         let mut gids = before.map(|roster| roster.groups.clone()).unwrap_or_default();
         let groups = groups::settle(cluster, known, &ids.people, &mut gids, &mut notes);
-        let has_cgroups = has_cgroups(cluster, &members, &machines, &controller, &gpus, &mut notes);
+        let has_cgroups = has_cgroups(cluster, &members, &profiles, &controller, &gpus, &mut notes);
         let site = Self {
             rdma: rdma::settle(cluster, known, &members, &mut notes),
             cores_are_real: hardware::cores_are_real(cluster, &members),
@@ -250,7 +255,7 @@ impl Site {
                 first_job_id: before.and_then(|roster| roster.first_job_id),
             },
             controller,
-            machines,
+            profiles,
             hardware,
             gpus,
             shrunk,
@@ -269,7 +274,7 @@ impl Site {
     }
 
     fn with_options_checked(mut self, cluster: &Cluster) -> Self {
-        let mut versions: Vec<_> = self.machines.iter().flatten().map(|machine| machine.slurm).collect();
+        let mut versions: Vec<_> = self.profiles.iter().flatten().map(|profile| profile.slurm).collect();
         versions.sort();
         versions.dedup();
         self.refusals.extend(
@@ -293,24 +298,24 @@ fn is_plain(name: &str) -> bool {
 fn has_cgroups(
     cluster: &Cluster,
     members: &[Member],
-    machines: &[Option<Machine>],
-    controller: &Machine,
+    profiles: &[Option<NodeProfile>],
+    controller: &NodeProfile,
     gpus: &[Vec<Card>],
     notes: &mut Notes,
 ) -> bool {
-    let lacks = |((node, member), machine): &((&Node, &Member), &Option<Machine>)| {
-        let machine = machine.as_ref().unwrap_or(controller);
-        let is_v2 = member.hardware.map_or(machine.release.boots_with_cgroup_v2, |_| member.has_cgroup_v2);
-        node.roles.compute && is_v2 && machine.slurm < Version::new(22, 5)
+    let lacks = |((node, member), profile): &((&Node, &Member), &Option<NodeProfile>)| {
+        let profile = profile.as_ref().unwrap_or(controller);
+        let is_v2 = member.hardware.map_or(profile.platform.boots_with_cgroup_v2, |_| member.has_cgroup_v2);
+        node.roles.compute && is_v2 && profile.slurm < Version::new(22, 5)
     };
-    let nodes = cluster.nodes.iter().zip(members).zip(machines).filter(lacks);
+    let nodes = cluster.nodes.iter().zip(members).zip(profiles).filter(lacks);
     let cause = "its Slurm is too old for cgroup v2, so no cgroup keeps a job to its memory and GPUs";
     let next = "boot it with systemd.unified_cgroup_hierarchy=0";
     let nodes: Vec<_> = nodes.map(|((node, _), _)| &node.name).collect();
     // Memory can be measured instead, but nothing else keeps a job from another's GPU.
     let shared = cluster.slurm.partitions.iter().filter(|partition| partition.sharing != Sharing::Exclusive);
     let is_real =
-        |&position: &usize| machines[position].as_ref().is_some_and(|machine| machine.facts.is_some());
+        |&position: &usize| profiles[position].as_ref().is_some_and(|profile| profile.facts.is_some());
     let mut with_gpus = shared.flat_map(|partition| partition.nodes.iter().copied()).filter(is_real);
     let shares_gpus = cluster.slurm.defaults == SlurmDefaults::Beowright
         && with_gpus.any(|position| !gpus[position].is_empty());

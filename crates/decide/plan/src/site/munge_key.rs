@@ -36,17 +36,31 @@ pub fn is_usable_key(key: &[u8]) -> bool {
     flaw(key, true).is_none()
 }
 
+/// The key that most of these nodes have, among those that pass. A tie has the same winner in every run.
+pub fn commonest_key<'a>(
+    nodes: impl IntoIterator<Item = &'a Facts>,
+    passes: impl Fn(&[u8]) -> bool,
+) -> Option<&'a Bytes> {
+    let mut votes = BTreeMap::<&[u8], (usize, &Bytes)>::new();
+    for key in nodes.into_iter().filter_map(key_of) {
+        votes.entry(key).or_insert((0, key)).0 += 1;
+    }
+    votes.into_values().filter(|(_, key)| passes(key)).max_by_key(|(count, _)| *count).map(|(_, key)| key)
+}
+
+fn key_of(facts: &Facts) -> Option<&Bytes> {
+    facts.sight.content(KEY)
+}
+
 /// The one that the controller keeps, or else the one that it runs on, the commonest, or a new one.
 pub fn settle(cluster: &Cluster, seen: &Observed, known: &Known, refusals: &mut Vec<Refusal>) -> Bytes {
-    fn key_of(facts: &Facts) -> Option<&Bytes> {
-        facts.sight.content(KEY)
-    }
-    let mut votes: BTreeMap<&[u8], usize> = BTreeMap::new();
-    known.iter().filter_map(|(_, facts)| key_of(facts)).for_each(|key| *votes.entry(key).or_default() += 1);
-    let own = key_of(seen.controller).map(|key| &**key);
-    let is_shared = |key: &[u8]| votes.get(key).is_some_and(|&count| count > 1 || known.len() == 1);
+    let nodes = || known.iter().map(|&(_, facts)| facts);
+    let is_shared = |key: &[u8]| {
+        let holders = nodes().filter_map(key_of).filter(|held| ***held == *key).count();
+        holders > 1 || holders == 1 && known.len() == 1
+    };
     let has_served = seen.roster.is_some() || seen.controller.runs(SLURMCTLD);
-    let flaw = |key: &[u8]| flaw(key, has_served && is_shared(key));
+    let flaw = |key: &[u8]| flaw(key, has_served && key.len() > LONGEST && is_shared(key));
     if let Some(kept) = seen.munge_key {
         let Some(flaw) = flaw(kept) else { return kept.clone() };
         refusals.push(Refusal::new(
@@ -56,8 +70,6 @@ pub fn settle(cluster: &Cluster, seen: &Observed, known: &Known, refusals: &mut 
             ),
         ));
     }
-    let usable = votes.iter().filter(|(key, _)| flaw(key).is_none());
-    let commonest = usable.max_by_key(|(_, count)| **count).map(|(key, _)| *key);
-    let adopted = own.filter(|key| flaw(key).is_none()).or(commonest);
-    adopted.map_or_else(|| seen.fresh_munge_key.clone(), |key| key.to_vec().into())
+    let own = key_of(seen.controller).filter(|key| flaw(key).is_none());
+    own.or_else(|| commonest_key(nodes(), |key| flaw(key).is_none())).unwrap_or(&seen.fresh_munge_key).clone()
 }

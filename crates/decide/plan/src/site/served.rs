@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
+use platform::Platform;
 use protocol::Facts;
 use slurm::configless::{FOR_ALL, FOR_SLURMD};
 use spec::{Cluster, Node, SlurmDefaults};
 
 use super::{Known, Notes};
-use crate::{Release, services::confinement::is_configless, survey::SLURM_PROGRAMS};
+use crate::services::confinement::is_configless;
 
 /// The files that the controller may serve and that `apply` does not write.
 pub(crate) fn files(cluster: &Cluster) -> Vec<&'static str> {
@@ -42,8 +43,8 @@ fn lost_files(
     own: &Facts,
     controller: &Facts,
 ) -> Option<Vec<&'static str>> {
-    let (here, there) = (Release::of(&own.os)?, Release::of(&controller.os)?);
-    let has_slurm = SLURM_PROGRAMS.iter().any(|program| own.sight.exists(&format!("/usr/{program}")));
+    let (here, there) = (Platform::of(&own.os)?, Platform::of(&controller.os)?);
+    let has_slurm = own.slurms.iter().any(|slurm| slurm.prefix == "/usr");
     if !has_slurm || own.sight.exists(&here.slurm_conf()) {
         return None;
     }

@@ -2,13 +2,14 @@
 
 use std::{collections::HashMap, path::Path};
 
+use platform::Platform;
 use protocol::{Facts, PathInfo, Warnings};
 use slurm::Conf;
 use spec::Cluster;
 
-use super::{Known, Machine, Observed, Refusal, grouped};
+use super::{Known, NodeProfile, Observed, Refusal, grouped};
 use crate::{
-    Release, Roster,
+    Roster,
     services::{
         slurm::{SLURMCTLD, SLURMD},
         slurm_conf::option,
@@ -54,18 +55,18 @@ pub fn folder_to_leave(cluster: &Cluster, seen: &Observed) -> Option<String> {
 }
 
 /// The state and spool folders of a new cluster.
-pub fn usual_folders(cluster: &Cluster, release: &Release) -> (String, String) {
+pub fn usual_folders(cluster: &Cluster, platform: &Platform) -> (String, String) {
     (
-        declared(cluster).map_or_else(|| release.slurm_state(SLURMCTLD), str::to_owned),
+        declared(cluster).map_or_else(|| platform.slurm_state(SLURMCTLD), str::to_owned),
         option(&cluster.slurm.options, "SlurmdSpoolDir")
-            .map_or_else(|| release.slurm_state(SLURMD), str::to_owned),
+            .map_or_else(|| platform.slurm_state(SLURMD), str::to_owned),
     )
 }
 
 pub fn settle(
     cluster: &Cluster,
     seen: &Observed,
-    controller: &Machine,
+    controller: &NodeProfile,
     slurm_uid: u32,
     refusals: &mut Vec<Refusal>,
     warnings: &mut Warnings,
@@ -79,7 +80,7 @@ pub fn settle(
     let running = seen.controller.runs(SLURMCTLD);
     let in_use = state_folder_in_use(seen.roster, seen.conf)
         .filter(|folder| seen.roster.is_some() || running || holds_state(folder));
-    let (mut state_dir, mut spool_dir) = usual_folders(cluster, controller.release);
+    let (mut state_dir, mut spool_dir) = usual_folders(cluster, controller.platform);
 
     if let Some(old) = in_use {
         let lasts = !is_temporary(cluster, old);
@@ -157,7 +158,7 @@ pub fn other_controller(cluster: &Cluster, head_facts: &Facts, known: &Known) ->
     let mut witnesses = Vec::new();
     for &(name, facts) in known {
         let Some(text) =
-            Release::of(&facts.os).and_then(|release| facts.sight.content(&release.slurm_conf()))
+            Platform::of(&facts.os).and_then(|platform| facts.sight.content(&platform.slurm_conf()))
         else {
             continue;
         };

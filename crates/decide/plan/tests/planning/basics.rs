@@ -1,6 +1,7 @@
 //! Hardware, options, accounts and the key.
 
-use plan::{Blueprint, RELEASES, Site};
+use plan::{Blueprint, Site};
+use platform::PLATFORMS;
 use protocol::{FileState, PathInfo, Resource};
 use slurm::{
     Conf, Version,
@@ -24,8 +25,8 @@ fn every_option_that_we_write_works_in_every_release_of_slurm() {
         "26.05",
     ] {
         let version: Version = version.parse().unwrap();
-        for release in &RELEASES {
-            let site = Site::assume(&cluster, release, version);
+        for platform in PLATFORMS {
+            let site = Site::assume(&cluster, platform, version);
             let text = Blueprint::new(&cluster, &site).slurm_conf.text().into_owned();
             let conf = Conf::parse("slurm.conf", &text, &mut |_| unreachable!()).unwrap();
             let global = conf.globals().map(|setting| (Scope::Global, setting));
@@ -160,8 +161,8 @@ fn a_directorys_user_is_checked_and_not_created() {
     scene.user("n2", "alice", 50_000, true);
     let site = scene.site();
     let has_alice =
-        |machine: &plan::Machine| machine.own_accounts.iter().any(|account| account.name == "alice");
-    assert_eq!(site.machines.iter().flatten().map(has_alice).collect::<Vec<_>>(), [false, false, true]);
+        |profile: &plan::NodeProfile| profile.own_accounts.iter().any(|account| account.name == "alice");
+    assert_eq!(site.profiles.iter().flatten().map(has_alice).collect::<Vec<_>>(), [false, false, true]);
 
     // The directory is down.
     let scene = Scene { roster: Some(site.roster), ..Scene::new("[users.alice]") };
@@ -176,10 +177,10 @@ fn system_users_avoid_numbers_that_are_taken() {
     scene.user("head", "tss", 107, true);
     let site = scene.site();
     let uids: Vec<Vec<_>> = site
-        .machines
+        .profiles
         .iter()
         .flatten()
-        .map(|machine| machine.own_accounts.iter().map(|account| account.uid).collect())
+        .map(|profile| profile.own_accounts.iter().map(|account| account.uid).collect())
         .collect();
     // Of slurm, the proof job's user and munge.
     assert_eq!(uids, [[801, 840, 811], [801, 840, 107], [801, 840, 107]]);
@@ -252,8 +253,8 @@ fn the_proof_job_has_one_account_of_its_own_everywhere() {
     let mut scene = Scene::new("[users.alice]\n[slurm]\naccounting = true\n");
     scene.user("n2", "squatter", 840, true);
     let site = scene.site();
-    for machine in site.machines.iter().flatten() {
-        let proof = machine.own_accounts.iter().find(|account| account.name == "beowright-proof").unwrap();
+    for profile in site.profiles.iter().flatten() {
+        let proof = profile.own_accounts.iter().find(|account| account.name == "beowright-proof").unwrap();
         assert_eq!((proof.uid, proof.gid, proof.kind), (841, 841, protocol::AccountKind::System));
     }
     let ids: Vec<_> = scene.plan(0).items().iter().map(|item| item.resource.id()).collect();
@@ -278,4 +279,21 @@ fn ssh_trust_holds_for_listed_users_alone_on_an_old_sshd_too() {
     let resources = scene.resources(1);
     assert!(resources.contains(&format!("{limited}Match all\n")), "{resources}");
     assert!(!resources.contains("sshd_config.d/90-beowright.conf"), "{resources}");
+}
+
+#[test]
+fn a_slurm_from_elsewhere_is_refused_by_its_package_or_program() {
+    use protocol::SlurmOrigin::{Distribution, Package, Unpackaged};
+    let mut scene = Scene::new("");
+    scene.node("head").slurms = vec![fixtures::slurm("22.05.8-4", Distribution)];
+    scene.node("n1").slurms = vec![fixtures::slurm("25.05.1-1", Package("slurm-smd".into()))];
+    scene.node("n2").slurms = vec![
+        fixtures::slurm("22.05.8-4", Distribution),
+        fixtures::slurm("24.05.2", Unpackaged("/apps/slurm/sbin/slurmd".into())),
+    ];
+    let refused = |node, trace| format!("{node}: Slurm was not installed from the distribution ({trace})");
+    assert_eq!(
+        scene.refusals(),
+        [refused("n2", "/apps/slurm/sbin/slurmd"), refused("n1", "the package slurm-smd")]
+    );
 }

@@ -1,4 +1,5 @@
-use plan::{Blueprint, RELEASES, Site};
+use plan::{Blueprint, Site};
+use platform::PLATFORMS;
 use protocol::PathInfo;
 
 use crate::scene::{Scene, assert_has};
@@ -36,7 +37,7 @@ fn only_the_monitor_holds_the_key_and_only_it_may_use_it() {
 #[test]
 fn an_assumed_site_lets_no_key_in() {
     let cluster = Scene::new(MONITOR).cluster;
-    let site = Site::assume(&cluster, &RELEASES[0], RELEASES[0].slurm);
+    let site = Site::assume(&cluster, &PLATFORMS[0], PLATFORMS[0].slurm);
     let keys =
         Blueprint::new(&cluster, &site).node(1).unwrap().items().into_iter().find_map(|item| {
             match item.resource {

@@ -4,10 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use nodeset::NodeName;
 use plan::{Blueprint, NodePlan, Observed, Roster, Site};
-use protocol::{
-    Facts, FileState, FoundLink, GroupEntry, Hardware, LinkManager, Networking, Os, Resource, Sight,
-    UserEntry,
-};
+use protocol::{Facts, FileState, GroupEntry, Resource, Sight, UserEntry};
 use spec::{Cluster, Source};
 
 pub const GIB: u64 = 1 << 30;
@@ -42,7 +39,11 @@ impl Scene {
 
     pub fn of(text: &str) -> Self {
         let cluster = Source::new("cluster.toml", text).parse().unwrap();
-        let facts = cluster.nodes.iter().map(|node| (node.name.clone(), Arc::new(fresh(node)))).collect();
+        let facts = cluster
+            .nodes
+            .iter()
+            .map(|node| (node.name.clone(), Arc::new(fixtures::fresh_node(node.address))))
+            .collect();
         Self { cluster, facts, roster: None }
     }
 
@@ -100,46 +101,6 @@ impl Scene {
 
     pub fn refusals(&self) -> Vec<String> {
         self.site().refusals.into_iter().map(|refusal| refusal.cause).collect()
-    }
-}
-
-fn fresh(node: &spec::Node) -> Facts {
-    Facts {
-        rdma: Default::default(),
-        hostname: "debian".into(),
-        login: None,
-        os: Os { pretty_name: "Debian 12".into(), codename: "bookworm".into() },
-        hardware: Hardware { sockets: 2, cores_per_socket: 4, threads: 2, memory: 32 * GIB },
-        addresses: vec![("eno1".into(), format!("{}/24", node.address).parse().unwrap())],
-        host_key: Some("ssh-ed25519 AAAA".into()),
-        can_set_clock: true,
-        users: Vec::new(),
-        groups: Vec::new(),
-        packages: Default::default(),
-        units: Default::default(),
-        gpus: Vec::new(),
-        gpu_cards: 0,
-        has_cgroup_v2: true,
-        mounts: Vec::new(),
-        networking: Networking {
-            links: vec![FoundLink {
-                name: "eno1".into(),
-                manager: Some(LinkManager::Networkd),
-                is_complex: false,
-                has_static_ipv6: false,
-                gateway: None,
-                defined_in: Vec::new(),
-                resolver: Default::default(),
-            }],
-            ..Networking::default()
-        },
-        volume_groups: None,
-        folders: Default::default(),
-        probes: Default::default(),
-        topics: Default::default(),
-        reverted: None,
-        full_folders: Vec::new(),
-        sight: Sight::default(),
     }
 }
 

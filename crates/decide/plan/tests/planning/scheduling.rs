@@ -139,9 +139,9 @@ fn an_option_of_cgroup_conf_replaces_ours_and_other_resources_join_the_gpus() {
 #[test]
 fn without_cgroups_a_job_over_its_memory_is_still_stopped() {
     let cluster = Scene::new("").cluster;
-    let release = plan::Release::named("ubuntu-22.04").unwrap();
+    let platform = platform::Platform::named("ubuntu-22.04").unwrap();
     let conf =
-        plan::services::slurm_conf::render(&cluster, &plan::Site::assume(&cluster, release, release.slurm));
+        plan::services::slurm_conf::render(&cluster, &plan::Site::assume(&cluster, platform, platform.slurm));
     assert_has(&conf, &["JobAcctGatherType=jobacct_gather/linux\n", "JobAcctGatherParams=OverMemoryKill\n"]);
 }
 
@@ -158,7 +158,7 @@ fn a_node_does_not_lose_a_file_that_the_controller_serves() {
     let plugstack = "/etc/slurm/plugstack.conf";
     assert!(plan::survey::survey(&scene.cluster, None).look.read.iter().any(|path| path == plugstack));
     put(&mut scene, "head", plugstack, "required pyxis.so\n");
-    put(&mut scene, "n1", "/usr/sbin/slurmd", "");
+    scene.node("n1").slurms.push(fixtures::slurm("22.05.8-4", protocol::SlurmOrigin::Distribution));
     put(&mut scene, "n1", plugstack, "# the package's\n");
     let found = losses(&scene);
     assert!(

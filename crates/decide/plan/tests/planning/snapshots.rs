@@ -2,7 +2,8 @@
 
 use std::{collections::HashMap, fmt::Write};
 
-use plan::{Blueprint, RELEASES, Site, Stage};
+use plan::{Blueprint, Site, Stage};
+use platform::PLATFORMS;
 use protocol::{FileState, Item, LinkManager, Resource, unified_diff};
 use spec::Cluster;
 
@@ -81,10 +82,10 @@ fn assert_variants(name: &str, variants: impl IntoIterator<Item = (String, Strin
 fn each_example_on_each_release() {
     for (name, file) in EXAMPLES {
         let cluster = Scene::of(file).cluster;
-        let on = |release: &'static plan::Release| {
-            (release.name.to_owned(), whole(&cluster, &Site::assume(&cluster, release, release.slurm)))
+        let on = |platform: &'static platform::Platform| {
+            (platform.name.to_owned(), whole(&cluster, &Site::assume(&cluster, platform, platform.slurm)))
         };
-        assert_variants(name, RELEASES.iter().map(on));
+        assert_variants(name, PLATFORMS.iter().map(on));
     }
 }
 

@@ -1,6 +1,6 @@
 //! What should be alike on all nodes.
 
-use std::{collections::BTreeMap, fs, path::Path};
+use std::{collections::BTreeMap, fs};
 
 use protocol::{
     UserEntry,
@@ -10,7 +10,7 @@ use protocol::{
 
 use crate::{
     probe::{background::Pending, files, mpi, munge, network, node::Setting, processes},
-    tools::{Accounts, Installed, text},
+    tools::{Accounts, text},
 };
 
 /// Kernel parameters that bear on jobs, and whose defaults do not depend on the hardware.
@@ -87,8 +87,8 @@ pub fn start<'a>(
 
 /// The versions of all, and those of `wanted` that are missing.
 fn packages(setting: &Setting, mut wanted: Vec<String>) -> Probed<(BTreeMap<String, String>, Vec<String>)> {
-    if Path::new("/var/lib/dpkg/status").exists() {
-        let installed = Installed::read().map_err(|error| error.to_string())?;
+    if let Some(manager) = crate::package_manager::find() {
+        let installed = manager.installed().map_err(|error| error.to_string())?;
         wanted.retain(|name| !installed.has(name));
         return Ok((installed.versions, wanted));
     }

@@ -282,12 +282,15 @@ impl<'a, 'c> Attempt<'a, 'c> {
 
     fn slurm_is_not_as_planned(&mut self) -> Result<bool, Error> {
         let found = &self.seen.found;
-        if found.facts[&self.connection.controller].packages.contains_key(survey::SLURM_PLUGINS) {
+        let before = found.facts[&self.connection.controller].distributions_slurm();
+        if before.is_some_and(|slurm| slurm.version.is_some()) {
             return Ok(false);
         }
         let now = self.connection.ask_controller(survey::survey(self.task.cluster, self.ledger.roster()))?;
-        let version = now.packages.get(survey::SLURM_PLUGINS).and_then(|version| version.parse().ok());
-        Ok(version != Some(found.site.controller.slurm) || !now.sight.exists(&survey::pmix_plugin()))
+        Ok(now.distributions_slurm().is_none_or(|slurm| {
+            plan::installed_slurm::version(slurm) != Some(found.site.controller.slurm)
+                || !slurm.has_pmix_plugin
+        }))
     }
 
     /// Packages take minutes, and the queue has moved on meanwhile.

@@ -13,13 +13,14 @@ use connection::{
 use fleet::Target;
 use nodeset::NodeName;
 use plan::{
-    Member, NodePlan, RELEASES, Release, Stage,
+    Member, NodePlan, Stage,
     services::{
         shares::{is_export, is_mount},
         slurm::{SLURMCTLD, SLURMD},
     },
     survey,
 };
+use platform::{PLATFORMS, Platform};
 use protocol::{
     Action, Bytes, Problem, Resource, Warnings,
     wire::{PreviewRevert, Revert, Trial, TrialWork},
@@ -268,7 +269,7 @@ fn preview(
     nodes: &[NodeName],
     refreshment: &NodePlan,
 ) -> Result<Foreseen, Error> {
-    let peek: Vec<_> = RELEASES.iter().map(Release::slurm_conf).collect();
+    let peek: Vec<_> = PLATFORMS.iter().map(Platform::slurm_conf).collect();
     let call = PreviewRevert { undone: undone.id.clone(), then: refreshment.items(), peek };
     let mut plan = Plan { last_run: Some(undone.clone()), ..Plan::default() };
     let (mut restored, mut kept) = (HashMap::new(), Vec::new());
@@ -306,10 +307,10 @@ fn preview(
     (plan.warnings, plan.failures) = (folded_lines(&kept).collect(), connection.failures.clone());
 
     let present = guard::present_conf(connection, &facts[&head]);
-    if let Some((release, next)) = Release::of(&facts[&head].os).zip(restored.values().next()) {
+    if let Some((platform, next)) = Platform::of(&facts[&head].os).zip(restored.values().next()) {
         let touched = task.cluster.nodes.iter().filter(|node| restored.contains_key(&node.name));
         let next = restored.get(&head).unwrap_or(next);
-        let confs = Confs { path: &release.slurm_conf(), next, present: present.as_ref() };
+        let confs = Confs { path: &platform.slurm_conf(), next, present: present.as_ref() };
         plan.refusals
             .extend(Programs::new(task.cluster, touched, &confs, &plan.changes).refusals(connection));
     }

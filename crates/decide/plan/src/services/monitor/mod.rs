@@ -5,6 +5,7 @@ pub mod prometheus;
 mod service;
 mod watched;
 
+use platform::Software;
 use protocol::{
     Bytes, STATE_DIR,
     expected::{HealthSettings, WatchSettings},
@@ -49,7 +50,7 @@ impl Files {
 
 pub(crate) fn plan(plan: &mut NodePlan, at: &Context, files: Option<&Files>) {
     // Admins may have come to log in with it.
-    plan.spare_packages(&["sudo"]);
+    plan.spare_packages(at.platform, &[Software::Sudo]);
     let Some(files) = files else { return };
     watched::plan(plan, at, &files.authorized_key);
     if at.node.roles.monitor {

@@ -2,6 +2,7 @@
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 
+use platform::Software;
 use protocol::Wanted;
 use spec::Cluster;
 
@@ -19,6 +20,7 @@ const CREDENTIAL: &str = "/run/prometheus-beowright/credential";
 pub(super) fn plan(plan: &mut NodePlan, at: &Context) {
     let Some(address) = at.cluster.monitor.prometheus else { return };
     plan.section(Stage::Monitor, Topic::Monitor, |plan| {
+        plan.install(at.platform, &[Software::NodeExporter]);
         daemon(plan, EXPORTER, (at.node.address, EXPORTER_PORT).into(), "");
         if !at.node.roles.monitor {
             return;
@@ -34,13 +36,14 @@ pub(super) fn plan(plan: &mut NodePlan, at: &Context) {
                 file.path.display()
             )
         });
+        plan.install(at.platform, &[Software::Prometheus]);
         daemon(plan, PROMETHEUS, address, &credential.unwrap_or_default());
     });
 }
 
 /// Left alone, each would listen on all addresses. `ARGS` in `/etc/default` stays the site's.
 fn daemon(plan: &mut NodePlan, name: &'static str, address: SocketAddr, more: &str) {
-    plan.install(&[name]).held_units.push(name.to_owned());
+    plan.packages().held_units.push(name.to_owned());
     let unit = format!(
         "[Unit]\nWants=network-online.target\nAfter=network-online.target\n\n[Service]\n{more}ExecStart=\n\
          ExecStart=/usr/bin/{name} --web.listen-address={address} $ARGS\nRestart=on-failure\nRestartSec=5\n"

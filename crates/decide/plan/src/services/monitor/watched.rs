@@ -2,11 +2,12 @@
 
 use std::collections::HashSet;
 
+use platform::Software;
 use protocol::{Account, AccountKind, Bytes, Home, Permissions, Resource, expected::WatchSettings, stored};
 use spec::Cluster;
 
 use super::{NAME, launching, managed};
-use crate::{NodePlan, Stage, blueprint::Context, services::ssh_trust::SSH};
+use crate::{NodePlan, Stage, blueprint::Context};
 
 /// It belongs to root, so the account cannot change what it may do.
 const HOME: &str = "/etc/beowright/watch";
@@ -24,7 +25,7 @@ pub fn authorized_key(cluster: &Cluster, public_key: &str) -> String {
 }
 
 pub fn plan(plan: &mut NodePlan, at: &Context, authorized_key: &Bytes) {
-    plan.install(&["sudo"]);
+    plan.install(at.platform, &[Software::Sudo]);
     plan.add(Resource::Account(account(at))).in_stage(Stage::Base);
     let admin = at.cluster.ssh.user.clone().or_else(|| at.site.roster.admins.first().cloned());
     let settings = WatchSettings { node: at.cluster.expected(at.position), admin };
@@ -37,19 +38,20 @@ pub fn plan(plan: &mut NodePlan, at: &Context, authorized_key: &Bytes) {
     let keys = format!("{HOME}/.ssh/authorized_keys");
     plan.file(&keys, authorized_key.clone());
     // The site may keep its keys elsewhere, or let certificates in.
-    if at.machine.release.sshd_matches_in_drop_ins {
+    if at.platform.sshd_matches_in_drop_ins {
         let only_that = format!(
             "Match User {NAME}\n    AuthorizedKeysFile {keys}\n    ForceCommand {}\n    \
              DisableForwarding yes\n    PermitTTY no\n",
             command()
         );
-        plan.file("/etc/ssh/sshd_config.d/80-beowright-monitor.conf", managed(&only_that)).restarts(&[SSH]);
+        plan.file("/etc/ssh/sshd_config.d/80-beowright-monitor.conf", managed(&only_that))
+            .restarts(&[at.platform.units.sshd]);
     }
 }
 
 /// Its number may differ from node to node: it owns no shared file, and asks Slurm nothing itself.
 fn account(at: &Context) -> Account {
-    let planned = at.machine.own_accounts.iter().chain(&at.site.people);
+    let planned = at.profile.own_accounts.iter().chain(&at.site.people);
     let mut taken: HashSet<_> = planned.flat_map(|account| [account.uid, account.gid]).collect();
     if let Some(facts) = at.facts() {
         taken.extend(

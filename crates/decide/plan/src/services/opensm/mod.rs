@@ -6,13 +6,13 @@ pub mod release;
 
 use std::collections::BTreeSet;
 
+use platform::Software;
 use protocol::{Bytes, Facts, Permissions, Resource, Wanted};
 use spec::{Cluster, Node};
 
 use super::{managed, managed_script};
 use crate::{NodePlan, Site, Stage, blueprint::Context, node_plan::Daemon, stage::Topic};
 
-pub(crate) const PACKAGE: &str = "opensm";
 const UNIT: &str = "beowright-opensm.service";
 /// With the argument `ready`, it waits for the managers and prints the routing engine in use.
 pub const SCRIPT: &str = "/etc/beowright/opensm";
@@ -78,7 +78,7 @@ fn conf(at: &Context) -> String {
 
 pub(crate) fn plan(plan: &mut NodePlan, at: &Context, files: Option<&Files>) {
     let Some(files) = files.filter(|_| at.node.roles.subnet_manager) else { return };
-    plan.install(&[PACKAGE]).held_units.extend(OTHER_UNITS.map(str::to_owned));
+    plan.install(at.platform, &[Software::OpenSm]).held_units.extend(OTHER_UNITS.map(str::to_owned));
     plan.section(Stage::SubnetManagers, Topic::SubnetManager, |plan| {
         plan.file("/etc/opensm/opensm.conf", managed(&conf(at))).restarts(&[UNIT]);
         plan.file(PARTITIONS, files.partitions.clone()).restarts(&[UNIT]);

@@ -1,10 +1,10 @@
 //! The distributions' OpenSM brings an NDR subnet up, and then packets of more than some 400 bytes are lost. NVIDIA's
 //! does not have that fault, and no release up to 3.3.24 has the mend.
 
+use platform::{Platform, Software};
 use protocol::{Facts, Speed, rdma::version_numbers};
 use spec::{Cluster, Node};
 
-use super::PACKAGE;
 use crate::{Refusal, services::rdma::ofed};
 
 /// NVIDIA's releases are numbered from 4.
@@ -22,7 +22,11 @@ pub fn known_speed(cluster: &Cluster, manager: &Node, facts: &Facts) -> Option<S
 pub fn refusal(cluster: &Cluster, manager: &Node, facts: &Facts, speed: Option<Speed>) -> Option<Refusal> {
     let speed = speed.filter(|&speed| speed >= Speed::Ndr)?;
     let has_archive = matches!(cluster.infiniband.driver, Some(spec::Driver::Ofed { archive: Some(_) }));
-    let installed = facts.packages.get(PACKAGE).map(|version| version.rsplit(':').next().unwrap_or(version));
+    let mut names =
+        Platform::of(&facts.os).into_iter().flat_map(|platform| platform.packages(Software::OpenSm));
+    let installed = names
+        .find_map(|&name| facts.packages.get(name))
+        .map(|version| version.rsplit(':').next().unwrap_or(version));
     let (which, mend) = match (installed, &facts.rdma.stack.ofed) {
         (Some(version), _) if version_numbers(version)[..] > LAST_WITHOUT_NDR[..] => return None,
         // Its `ready` tells if apt has not brought NVIDIA's after all.

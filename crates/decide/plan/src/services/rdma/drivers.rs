@@ -1,5 +1,6 @@
 //! The RDMA stack, its modules, and the adapters' descriptions.
 
+use platform::Software;
 use protocol::{Permissions, rdma::Inventory};
 use spec::NetworkKind;
 
@@ -14,20 +15,26 @@ use crate::{
 const SCRIPT: &str = "/etc/beowright/rdma";
 const UNIT: &str = "beowright-rdma.service";
 /// OFED has builds of its own, which these must not replace.
-const STACK: [&str; 6] =
-    ["rdma-core", "ibverbs-providers", "ibverbs-utils", "infiniband-diags", "perftest", "mstflint"];
+const STACK: [Software; 6] = [
+    Software::RdmaCore,
+    Software::VerbsProviders,
+    Software::VerbsTools,
+    Software::InfinibandDiags,
+    Software::Perftest,
+    Software::Mstflint,
+];
 
 pub fn plan(plan: &mut NodePlan, at: &Context) {
     let found = at.facts().map(|facts| &facts.rdma);
-    plan.install(&["ethtool", "kmod"]);
+    plan.install(at.platform, &[Software::Ethtool, Software::Kmod]);
     if found.is_none_or(|found| found.devices.iter().any(|device| device.is_mellanox_adapter())) {
         // mstfwreset runs its programs, and the package mstflint does not ask for it.
-        plan.install(&["pciutils"]);
+        plan.install(at.platform, &[Software::Pciutils]);
     }
     if ofed::is_the_stack(at) {
-        plan.spare_packages(&STACK);
+        plan.spare_packages(at.platform, &STACK);
     } else {
-        plan.install(&STACK);
+        plan.install(at.platform, &STACK);
         if found.is_none_or(has_kernel_names) {
             // Before the package, whose own rule would rename `mlx5_0` at the next boot.
             let rule = r#"ACTION=="add", SUBSYSTEM=="infiniband", PROGRAM="rdma_rename %k NAME_KERNEL""#;

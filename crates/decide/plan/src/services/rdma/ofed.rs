@@ -1,5 +1,6 @@
 //! A vendor's OFED: left alone where it is installed, and else installed from the packages in its archive.
 
+use platform::Software;
 use protocol::{Facts, STATE_DIR};
 use spec::{Cluster, Driver, Node};
 
@@ -8,8 +9,6 @@ use crate::{NodePlan, Stage, blueprint::Context, services::managed, stage::Topic
 
 /// Under [`STATE_DIR`]. `apply` unpacks the archive's packages there.
 pub const FOLDER: &str = "ofed";
-/// The drivers, their libraries and the usual tools.
-const PACKAGE: &str = "mlnx-ofed-basic";
 
 pub(crate) fn is_the_stack(at: &Context) -> bool {
     let is_asked_for = matches!(at.cluster.infiniband.driver, Some(Driver::Ofed { .. }));
@@ -45,8 +44,10 @@ pub(super) fn plan(plan: &mut NodePlan, at: &Context) {
         plan.file("/etc/apt/sources.list.d/beowright-ofed.list", managed(&source))
             .in_stage(Stage::Base)
             .about(Topic::Ofed);
-        plan.install(&[PACKAGE]);
+        plan.install(at.platform, &[Software::Ofed]);
     } else if at.facts().is_some_and(|facts| facts.rdma.stack.ofed.is_some()) {
-        plan.install(&[]).frozen.extend(["rdma-core", "libibverbs", "ibverbs"].map(str::to_owned));
+        plan.packages()
+            .frozen
+            .extend(at.platform.packaging.rdma_prefixes.iter().map(|&prefix| prefix.to_owned()));
     }
 }

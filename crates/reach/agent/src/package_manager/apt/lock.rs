@@ -13,7 +13,7 @@ use nix::{
 };
 use protocol::words::duration;
 
-use super::Apt;
+use super::Session;
 use crate::{
     error::{Error, Result},
     facts,
@@ -75,7 +75,7 @@ impl fmt::Display for Holder {
     }
 }
 
-impl Apt<'_> {
+impl Session<'_> {
     pub(super) fn wait_for_locks(&self) -> Result<()> {
         let (began, mut patience, mut next_note) = (Instant::now(), Duration::ZERO, Duration::ZERO);
         while let Some(holder) = LOCKS.into_iter().find_map(Holder::of) {

@@ -7,7 +7,7 @@ use std::{
 
 use protocol::{STATE_DIR, wire::Exec};
 
-use super::Apt;
+use super::Session;
 use crate::{
     error::{At, Result},
     files,
@@ -63,7 +63,7 @@ fn folder_aside(package: &str) -> PathBuf {
     Path::new(STATE_DIR).join("removed").join(package)
 }
 
-impl Apt<'_> {
+impl Session<'_> {
     /// Purges the package where that loses nothing, so that anyone who installs it again gets it whole.
     /// Otherwise only its login scripts go, to our own folder.
     pub(super) fn clear_login_scripts(&self, package: &str) -> Result<()> {

@@ -1,11 +1,11 @@
 //! Installs and removes Debian packages.
 
-mod installed;
 mod lock;
 mod login_scripts;
 mod offer;
+mod status;
 
-use std::{collections::BTreeSet, sync::atomic::AtomicBool};
+use std::{collections::BTreeSet, path::Path, sync::atomic::AtomicBool};
 
 use nix::sys::statvfs::statvfs;
 use protocol::{
@@ -13,7 +13,8 @@ use protocol::{
     wire::{Exec, Output},
 };
 
-pub use self::{installed::Installed, offer::not_on_offer};
+use self::status::Status;
+use super::{Announce, Installed, PackageManager, Transaction};
 use crate::{
     error::{Error, Result},
     process::{execute, run},
@@ -25,40 +26,38 @@ const INSTALL_SECONDS: u64 = 90 * 60;
 /// With less than this, dpkg could not even write its own records.
 const LEAST_FREE_BYTES: u64 = 16 << 20;
 
-pub struct Apt<'a> {
-    pub note: &'a dyn Fn(String),
-    /// Nobody waits for the outcome any more.
-    pub abandoned: &'a AtomicBool,
-}
+pub struct Apt;
 
-pub struct Transaction<'a> {
-    pub install: &'a [String],
-    pub remove: &'a [String],
-    /// All that we have installed, by name or as a dependency.
-    pub ours: &'a BTreeSet<String>,
-    /// Our packages' dependencies. Beyond `remove`, only these may go.
-    pub pulled_in: &'a BTreeSet<String>,
-    pub rules: &'a Packages,
-}
-
-type Announce<'a> = &'a mut dyn FnMut(BTreeSet<String>) -> Result<()>;
-
-impl Transaction<'_> {
-    fn is_ours(&self, name: &String) -> bool {
-        self.ours.contains(name) || self.remove.contains(name)
+impl PackageManager for Apt {
+    fn name(&self) -> &'static str {
+        "apt"
     }
 
-    fn wants(&self, name: &String) -> bool {
-        let is_listed = self.rules.names.contains(name) || self.rules.spared.contains(name);
-        self.install.contains(name) || is_listed && !self.remove.contains(name)
+    fn is_in_use(&self) -> bool {
+        Path::new("/var/lib/dpkg/status").exists()
+    }
+
+    fn installed(&self) -> Result<Installed> {
+        Ok(Status::read()?.installed)
+    }
+
+    fn not_on_offer(&self, names: &[String]) -> Result<std::result::Result<Vec<String>, String>> {
+        offer::not_on_offer(names)
+    }
+
+    fn transact(&self, change: &Transaction, announce: Announce) -> Result<Vec<String>> {
+        Session { note: change.note, abandoned: change.abandoned }.transact(change, announce)
     }
 }
 
-impl Apt<'_> {
-    /// Removes, then installs. Returns the packages that stay because others need them.
-    ///
-    /// `announce` is told the new packages before dpkg starts.
-    pub fn transact(&self, change: &Transaction, announce: Announce) -> Result<Vec<String>> {
+/// The calls of apt and dpkg that make up one transaction.
+struct Session<'a> {
+    note: &'a dyn Fn(String),
+    abandoned: &'a AtomicBool,
+}
+
+impl Session<'_> {
+    fn transact(&self, change: &Transaction, announce: Announce) -> Result<Vec<String>> {
         let Transaction { install, remove, pulled_in, rules, .. } = *change;
         for folder in ["/var/lib/dpkg", "/var/cache/apt", "/usr"] {
             let free = statvfs(folder)
@@ -79,11 +78,11 @@ impl Apt<'_> {
         let mut kept = Vec::new();
         // A package's script may fail to stop a unit that is held.
         if !dropped.is_empty() {
-            let installed = Installed::read()?;
+            let installed = Status::read()?.installed;
             dropped.retain(|name| installed.has_files_of(name));
             kept = self.drop_unneeded(&dropped, pulled_in)?;
         }
-        let remnants = Installed::read()?.remnants;
+        let remnants = Status::read()?.remnants;
         for name in remnants.iter().filter(|name| change.is_ours(name) && !change.wants(name)) {
             self.clear_login_scripts(name)?;
         }
@@ -95,7 +94,7 @@ impl Apt<'_> {
 
     /// apt marks all that is to go before the first goes, and cannot itself go on from the middle.
     fn finish_removal(&self, change: &Transaction, held: &[&str]) -> Result<()> {
-        let going = Installed::read()?.going;
+        let going = Status::read()?.going;
         let going: Vec<_> = going.iter().filter(|name| change.is_ours(name)).collect();
         if going.is_empty() {
             return Ok(());
@@ -110,7 +109,7 @@ impl Apt<'_> {
             }
         }
         // They are wanted or needed after all, and are repaired like an installation that was cut off.
-        let left = Installed::read()?.going;
+        let left = Status::read()?.going;
         let marks: String = going
             .iter()
             .filter(|&&name| left.contains(name))
@@ -124,7 +123,7 @@ impl Apt<'_> {
         self.wait_for_locks()?;
         // It fails while something is half unpacked, which the next lines repair.
         let configured = packager(&["dpkg", "--force-confold", "--configure", "--pending"], INSTALL_SECONDS)?;
-        let broken = Vec::from_iter(Installed::read()?.half_unpacked);
+        let broken = Vec::from_iter(Status::read()?.half_unpacked);
         if !configured.succeeded() || !broken.is_empty() {
             self.apt_get(&["install", "--fix-broken", "--no-remove", "--reinstall"], &broken)?;
         }

@@ -1,24 +1,21 @@
 //! What dpkg has on record.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use crate::{error::Result, process::run};
+use crate::{error::Result, package_manager::Installed, process::run};
 
 #[derive(Default)]
-pub struct Installed {
-    pub versions: BTreeMap<String, String>,
-    provided: BTreeSet<String>,
+pub struct Status {
+    pub installed: Installed,
     /// Cut off while their files were being unpacked or deleted.
-    pub(super) half_unpacked: BTreeSet<String>,
-    /// They have their files, but do not work yet, or no longer.
-    unconfigured: BTreeSet<String>,
+    pub half_unpacked: BTreeSet<String>,
     /// Marked for removal, and not yet gone.
-    pub(super) going: BTreeSet<String>,
+    pub going: BTreeSet<String>,
     /// Removed, but for their configuration files.
-    pub(super) remnants: BTreeSet<String>,
+    pub remnants: BTreeSet<String>,
 }
 
-impl Installed {
+impl Status {
     pub fn read() -> Result<Self> {
         let format =
             "--showformat=${Package}\t${db:Status-Abbrev}\t${Version}\t${Provides}\t${Architecture}\n";
@@ -34,12 +31,12 @@ impl Installed {
             };
             match status.as_bytes() {
                 [_, b'H', ..] | [_, _, b'R'] => drop(all.half_unpacked.insert(name.to_owned())),
-                [_, b'U' | b'F', ..] => drop(all.unconfigured.insert(name.to_owned())),
+                [_, b'U' | b'F', ..] => drop(all.installed.half_done.insert(name.to_owned())),
                 [_, b'i' | b'W' | b't', ..] => {
-                    all.versions.insert(name.to_owned(), version.to_owned());
-                    all.provided.insert(format!("{name}:{architecture}"));
+                    all.installed.versions.insert(name.to_owned(), version.to_owned());
+                    all.installed.provided.insert(format!("{name}:{architecture}"));
                     let names = provides.split(',').filter_map(|entry| entry.split_whitespace().next());
-                    all.provided.extend(names.map(str::to_owned));
+                    all.installed.provided.extend(names.map(str::to_owned));
                 }
                 [_, b'c', ..] => {
                     all.remnants.insert(name.to_owned());
@@ -51,21 +48,8 @@ impl Installed {
                 all.going.insert(name.to_owned());
             }
         }
+        all.installed.half_done.extend(all.half_unpacked.iter().chain(&all.going).cloned());
         all
-    }
-
-    pub fn has(&self, name: &str) -> bool {
-        self.versions.contains_key(name) || self.provided.contains(name)
-    }
-
-    /// Whole or in part.
-    pub fn has_files_of(&self, name: &str) -> bool {
-        self.versions.contains_key(name) || self.half_done().any(|half| half == name)
-    }
-
-    /// Those that a run of apt has set out to install or to remove.
-    pub fn half_done(&self) -> impl Iterator<Item = &String> {
-        self.half_unpacked.iter().chain(&self.unconfigured).chain(&self.going)
     }
 }
 
@@ -75,23 +59,27 @@ mod tests {
 
     #[test]
     fn only_configured_packages_and_what_they_provide_count() {
-        let installed = Installed::parse(
+        let status = Status::parse(
             "gcc\tii \t4:12\tc-compiler, cc (= 1)\tamd64\nmunge\trc \t0.5\t\tamd64\n\
              make\tiU \t4.3\t\tamd64\ng++\tiHR\t12\t\tamd64\nheld\thi \t1\t\tall\n",
         );
-        let had: Vec<_> =
-            ["gcc", "gcc:amd64", "cc", "munge", "make", "g++", "held"].map(|name| installed.has(name)).into();
+        let had: Vec<_> = ["gcc", "gcc:amd64", "cc", "munge", "make", "g++", "held"]
+            .map(|name| status.installed.has(name))
+            .into();
         assert_eq!(had, [true, true, true, false, false, false, true]);
-        assert_eq!(Vec::from_iter(installed.half_unpacked), ["g++"]);
+        assert_eq!(Vec::from_iter(status.half_unpacked), ["g++"]);
     }
 
     #[test]
     fn a_removal_that_was_cut_off_shows_what_is_still_to_go() {
-        let installed = Installed::parse(
+        let status = Status::parse(
             "a\trc \t1\t\tall\nb\trH \t1\t\tall\nc\trF \t1\t\tall\nd\tri \t1\t\tall\ne\tii \t1\t\tall\n",
         );
-        assert_eq!(["a", "b", "c", "d"].map(|name| installed.has_files_of(name)), [false, true, true, true]);
-        assert_eq!(Vec::from_iter(installed.going), ["b", "c", "d"]);
-        assert_eq!(Vec::from_iter(installed.remnants), ["a"]);
+        assert_eq!(
+            ["a", "b", "c", "d"].map(|name| status.installed.has_files_of(name)),
+            [false, true, true, true]
+        );
+        assert_eq!(Vec::from_iter(status.going), ["b", "c", "d"]);
+        assert_eq!(Vec::from_iter(status.remnants), ["a"]);
     }
 }

@@ -6,12 +6,11 @@ use std::{
     path::Path,
 };
 
-use super::{Installed, UPDATE_SECONDS, apt_errors, packager};
+use super::{Status, UPDATE_SECONDS, apt_errors, packager};
 use crate::error::{At, Result};
 
-/// The inner error says why the sources could not be asked.
 pub fn not_on_offer(names: &[String]) -> Result<std::result::Result<Vec<String>, String>> {
-    let installed = Installed::read()?;
+    let installed = Status::read()?.installed;
     let names: Vec<_> = names.iter().filter(|name| !installed.has(name)).cloned().collect();
     if names.is_empty() {
         return Ok(Ok(names));

@@ -1,0 +1,101 @@
+use protocol::LinkManager;
+use slurm::Version;
+
+use crate::{Packaging, Paths, Platform, Software, Units};
+
+pub const DEBIAN_12: Platform = Platform {
+    name: "debian-12",
+    codename: "bookworm",
+    slurm: Version::new(22, 5),
+    packaging: Packaging {
+        manager: "apt",
+        settings: "/etc/apt",
+        names,
+        kernel_headers,
+        slurm_prefixes: &["slurm", "libslurm"],
+        rdma_prefixes: &["rdma-core", "libibverbs", "ibverbs"],
+    },
+    units: Units { chrony: "chrony", sshd: "ssh" },
+    paths: Paths {
+        slurm_folder: "slurm",
+        slurm_plugins: "slurm-wlm",
+        libraries,
+        chrony_conf: "/etc/chrony/chrony.conf",
+        chrony_drop_ins: Some("/etc/chrony/conf.d"),
+        hosts_template: "/etc/cloud/templates/hosts.debian.tmpl",
+        pam_session: "/etc/pam.d/common-session",
+        open_mpi_params: "/etc/openmpi/openmpi-mca-params.conf",
+        prrte_params: None,
+        mariadb_drop_ins: "/etc/mysql/mariadb.conf.d",
+        mariadb_root_login: "/etc/mysql/debian.cnf",
+        dnsmasq_leases: "/var/lib/misc",
+        service_environments: "/etc/default",
+    },
+    link_manager: LinkManager::Ifupdown,
+    admin_groups: &["sudo", "admin"],
+    sshd_matches_in_drop_ins: true,
+    boots_with_cgroup_v2: true,
+};
+
+pub const DEBIAN_13: Platform = Platform {
+    name: "debian-13",
+    codename: "trixie",
+    slurm: Version::new(24, 11),
+    paths: Paths { prrte_params: Some("/etc/openmpi/prte-mca-params.conf"), ..DEBIAN_12.paths },
+    ..DEBIAN_12
+};
+
+fn names(software: Software) -> &'static [&'static str] {
+    match software {
+        Software::Chrony => &["chrony"],
+        Software::ChronyRivals => &["systemd-timesyncd", "ntp", "ntpsec", "openntpd"],
+        Software::Compilers => &["gcc", "g++", "gfortran", "make", "libc6-dev"],
+        Software::Dbus => &["dbus"],
+        Software::Dnsmasq => &["dnsmasq-base"],
+        Software::Ethtool => &["ethtool"],
+        Software::InfinibandDiags => &["infiniband-diags"],
+        Software::Kmod => &["kmod"],
+        Software::LinearAlgebra => &["libopenblas-dev", "liblapack-dev", "liblapacke-dev"],
+        Software::MariaDb => &["mariadb-server"],
+        Software::Mstflint => &["mstflint"],
+        Software::Munge => &["munge"],
+        Software::NfsClient => &["nfs-common"],
+        Software::NfsServer => &["nfs-kernel-server"],
+        Software::Nftables => &["nftables"],
+        Software::NodeExporter => &["prometheus-node-exporter"],
+        Software::Ofed => &["mlnx-ofed-basic"],
+        Software::OpenMpi => &["openmpi-bin", "libopenmpi-dev"],
+        Software::OpenSm => &["opensm"],
+        Software::PamSlurmAdopt => &["libpam-slurm-adopt"],
+        Software::Pciutils => &["pciutils"],
+        Software::Perftest => &["perftest"],
+        // Slurm's plugin opens `libpmix.so`, a name that only this package has.
+        Software::Pmix => &["libpmix-dev"],
+        Software::Prometheus => &["prometheus"],
+        Software::RdmaCore => &["rdma-core"],
+        Software::SlurmBase => &["slurm-wlm-basic-plugins"],
+        Software::SlurmBaseOfSchedMd => &["slurm-smd"],
+        Software::SlurmClient => &["slurm-client"],
+        Software::Slurmctld => &["slurmctld"],
+        Software::Slurmd => &["slurmd"],
+        Software::Slurmdbd => &["slurmdbd"],
+        Software::SshClient => &["openssh-client"],
+        Software::Sudo => &["sudo"],
+        Software::VerbsProviders => &["ibverbs-providers"],
+        Software::VerbsTools => &["ibverbs-utils"],
+    }
+}
+
+/// The flavour, such as `cloud-amd64`, has a package that follows each new kernel.
+fn kernel_headers(kernel: &str) -> Vec<String> {
+    let flavour: Vec<_> =
+        kernel.split('-').skip_while(|part| part.starts_with(|c: char| c.is_ascii_digit())).collect();
+    if flavour.is_empty() {
+        return Vec::new();
+    }
+    [kernel, &flavour.join("-")].map(|name| format!("linux-headers-{name}")).into()
+}
+
+fn libraries() -> String {
+    format!("lib/{}-linux-gnu", std::env::consts::ARCH.replace("powerpc64", "powerpc64le"))
+}

@@ -1,0 +1,157 @@
+//! What differs between distributions. Other crates ask a node's `Platform` for package names, units and paths.
+//!
+//! A new platform is one constant, in its family's file or in a new one, and one line in [`PLATFORMS`].
+
+mod debian;
+mod software;
+mod ubuntu;
+
+use protocol::{LinkManager, Os};
+use slurm::Version;
+
+pub use self::software::Software;
+
+pub static PLATFORMS: &[Platform] =
+    &[debian::DEBIAN_12, debian::DEBIAN_13, ubuntu::UBUNTU_20_04, ubuntu::UBUNTU_22_04, ubuntu::UBUNTU_24_04];
+
+/// One release of a distribution.
+#[derive(Debug)]
+pub struct Platform {
+    /// As `--assume` takes it.
+    pub name: &'static str,
+    /// From `/etc/os-release`.
+    pub codename: &'static str,
+    /// What its archive holds. An installed Slurm counts instead.
+    pub slurm: Version,
+    pub packaging: Packaging,
+    pub units: Units,
+    pub paths: Paths,
+    /// What its installer sets up on a server.
+    pub link_manager: LinkManager,
+    /// Their members may use sudo.
+    pub admin_groups: &'static [&'static str],
+    /// OpenSSH before 8.4 ignores `Match` in an included file.
+    pub sshd_matches_in_drop_ins: bool,
+    pub boots_with_cgroup_v2: bool,
+}
+
+#[derive(Debug)]
+pub struct Packaging {
+    /// The package manager, as messages call it.
+    pub manager: &'static str,
+    /// The folder with its settings and sources.
+    pub settings: &'static str,
+    pub names: fn(Software) -> &'static [&'static str],
+    /// From `uname -r`: the headers of that kernel, and of those that will follow it. None for an unknown kernel.
+    pub kernel_headers: fn(&str) -> Vec<String>,
+    /// How the names of all of Slurm's packages begin.
+    pub slurm_prefixes: &'static [&'static str],
+    /// The same for the packages that OFED replaces with its own builds.
+    pub rdma_prefixes: &'static [&'static str],
+}
+
+/// Only the systemd units whose names differ between distributions.
+#[derive(Debug)]
+pub struct Units {
+    pub chrony: &'static str,
+    pub sshd: &'static str,
+}
+
+#[derive(Debug)]
+pub struct Paths {
+    /// The name of Slurm's folder under `/etc`, `/var/lib` and `/var/log`.
+    pub slurm_folder: &'static str,
+    /// The name of the folder of Slurm's plugins, among the libraries.
+    pub slurm_plugins: &'static str,
+    /// The folder of shared libraries, relative to a prefix such as `/usr`.
+    pub libraries: fn() -> String,
+    pub chrony_conf: &'static str,
+    /// `None` where chrony reads no drop-in files.
+    pub chrony_drop_ins: Option<&'static str>,
+    /// cloud-init makes `/etc/hosts` from it.
+    pub hosts_template: &'static str,
+    /// The PAM file with the session modules that all logins share.
+    pub pam_session: &'static str,
+    pub open_mpi_params: &'static str,
+    /// Open MPI 5 starts its ranks through PRRTE, which reads this file of its own.
+    pub prrte_params: Option<&'static str>,
+    pub mariadb_drop_ins: &'static str,
+    /// The client's settings with which root gets into MariaDB.
+    pub mariadb_root_login: &'static str,
+    /// The folder in which dnsmasq may keep leases.
+    pub dnsmasq_leases: &'static str,
+    /// The folder in which an admin sets a service's environment.
+    pub service_environments: &'static str,
+}
+
+impl PartialEq for Platform {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Platform {
+    pub fn named(name: &str) -> Option<&'static Self> {
+        PLATFORMS.iter().find(|platform| platform.name == name)
+    }
+
+    pub fn of(os: &Os) -> Option<&'static Self> {
+        PLATFORMS.iter().find(|platform| platform.codename == os.codename)
+    }
+
+    /// Each distinct answer, in the table's order. For code that does not know the node's platform yet.
+    pub fn distinct<T: PartialEq>(ask: impl Fn(&'static Self) -> T) -> Vec<T> {
+        let mut answers = Vec::new();
+        for answer in PLATFORMS.iter().map(ask) {
+            if !answers.contains(&answer) {
+                answers.push(answer);
+            }
+        }
+        answers
+    }
+
+    pub fn packages(&self, software: Software) -> &'static [&'static str] {
+        (self.packaging.names)(software)
+    }
+
+    pub fn slurm_state(&self, daemon: &str) -> String {
+        format!("/var/lib/{}/{daemon}", self.paths.slurm_folder)
+    }
+
+    pub fn slurm_log(&self, daemon: &str) -> String {
+        format!("/var/log/{}/{daemon}.log", self.paths.slurm_folder)
+    }
+
+    pub fn slurm_conf_folder(&self) -> String {
+        format!("/etc/{}", self.paths.slurm_folder)
+    }
+
+    pub fn slurm_conf(&self) -> String {
+        self.slurm_file("slurm.conf")
+    }
+
+    pub fn slurm_file(&self, name: &str) -> String {
+        format!("{}/{name}", self.slurm_conf_folder())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_row_is_found_by_its_name_and_by_its_os() {
+        for platform in PLATFORMS {
+            let os = Os { codename: platform.codename.to_owned(), ..Os::default() };
+            assert!(Platform::named(platform.name).is_some_and(|found| std::ptr::eq(found, platform)));
+            assert_eq!(Platform::of(&os), Some(platform));
+            assert!((Version::OLDEST..=Version::NEWEST).contains(&platform.slurm), "{}", platform.name);
+        }
+        assert_eq!(Platform::of(&Os::default()), None);
+    }
+
+    #[test]
+    fn advice_names_a_package_once() {
+        assert_eq!(Software::Perftest.in_advice(), "perftest");
+    }
+}

@@ -1,0 +1,57 @@
+use crate::Platform;
+
+/// Something that a node needs. Each platform says which packages bring it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Software {
+    Chrony,
+    /// The other time daemons, which chrony replaces.
+    ChronyRivals,
+    /// For C, C++ and Fortran, with make.
+    Compilers,
+    Dbus,
+    /// The program without the distribution's service, which would take port 53.
+    Dnsmasq,
+    Ethtool,
+    InfinibandDiags,
+    Kmod,
+    /// BLAS and LAPACK.
+    LinearAlgebra,
+    MariaDb,
+    Mstflint,
+    Munge,
+    NfsClient,
+    NfsServer,
+    Nftables,
+    NodeExporter,
+    /// From OFED's archive: the drivers, their libraries and the usual tools.
+    Ofed,
+    OpenMpi,
+    OpenSm,
+    PamSlurmAdopt,
+    Pciutils,
+    Perftest,
+    /// The library under the name that Slurm's plugin opens.
+    Pmix,
+    Prometheus,
+    RdmaCore,
+    /// The package that all of the distribution's Slurm packages depend on.
+    SlurmBase,
+    /// The same among the packages that are built from SchedMD's recipe.
+    SlurmBaseOfSchedMd,
+    SlurmClient,
+    Slurmctld,
+    Slurmd,
+    Slurmdbd,
+    SshClient,
+    Sudo,
+    /// The drivers of libibverbs.
+    VerbsProviders,
+    VerbsTools,
+}
+
+impl Software {
+    /// Its packages in words, for a message that may be about a node of any platform.
+    pub fn in_advice(self) -> String {
+        Platform::distinct(|platform| platform.packages(self).join(" and ")).join(" or ")
+    }
+}

@@ -1,0 +1,26 @@
+//! Which release of Slurm a cluster runs, from what its nodes report.
+
+use platform::Platform;
+use protocol::{Facts, InstalledSlurm, evidence::Daemon};
+use slurm::Version;
+
+pub fn version(slurm: &InstalledSlurm) -> Option<Version> {
+    slurm.version.as_ref()?.parse().ok()
+}
+
+/// The release that decides what a new `slurm.conf` does to jobs. It is the controller's. For a controller without
+/// Slurm it is the newest on the other nodes, or else the one that the controller would get.
+///
+/// `None` where a Slurm is there and does not tell its release, or runs and cannot be found.
+pub fn of_cluster<'a>(controller: &Facts, others: impl IntoIterator<Item = &'a Facts>) -> Option<Version> {
+    let has_slurm = |facts: &Facts| {
+        !facts.slurms.is_empty()
+            || [Daemon::Slurmctld, Daemon::Slurmd].iter().any(|daemon| facts.runs(daemon.unit()))
+    };
+    let own = |facts: &Facts| version(facts.slurms.first()?);
+    if has_slurm(controller) {
+        return own(controller);
+    }
+    let newest = others.into_iter().filter(|facts| has_slurm(facts)).map(own).max();
+    newest.unwrap_or_else(|| Some(Platform::of(&controller.os)?.slurm))
+}

@@ -1,0 +1,144 @@
+//! Finds each Slurm on this node, whoever installed it.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use platform::{Platform, Software};
+use protocol::{InstalledSlurm, Os, SlurmOrigin, wire::Exec};
+
+use crate::{
+    package_manager::Installed,
+    process::{execute, patiently, run_for},
+};
+
+/// Where packages put it.
+const SYSTEM_PREFIX: &str = "/usr";
+/// A Slurm that was built by hand usually comes before a package's in `PATH`.
+const USUAL_PREFIXES: [&str; 4] = ["/usr/local", "/opt/slurm", "/usr/local/slurm", SYSTEM_PREFIX];
+/// The daemons come first, since they answer `-V` before they look for a `slurm.conf`.
+const PROGRAMS: [&str; 3] = ["sbin/slurmctld", "sbin/slurmd", "bin/sinfo"];
+/// `sinfo` reads its configuration even for `-V`, and without one it asks DNS for a controller.
+const LEAST_CONF: &str = "ClusterName=none\nSlurmctldHost=localhost\n";
+const SECONDS: u64 = 5;
+
+/// The Slurm that the daemons' units start comes first. Only one without a package is run.
+pub fn survey(os: &Os, packages: &Installed) -> Vec<InstalledSlurm> {
+    let units = run_for(&["systemctl", "show", "--property=ExecStart", "slurmctld", "slurmd"], SECONDS);
+    let mut prefixes = Vec::new();
+    for prefix in started_prefixes(&units.unwrap_or_default()).chain(USUAL_PREFIXES.map(PathBuf::from)) {
+        if !prefixes.contains(&prefix) {
+            prefixes.push(prefix);
+        }
+    }
+    prefixes.iter().filter_map(|prefix| examine(prefix, Platform::of(os), packages)).collect()
+}
+
+/// The folders under a prefix in which a build of Slurm may have its plugins.
+pub fn plugin_folders(prefix: &Path) -> impl Iterator<Item = PathBuf> {
+    let of_packages = Platform::distinct(|platform| {
+        [platform.paths.slurm_plugins, "slurm"].map(|name| format!("{}/{name}", (platform.paths.libraries)()))
+    });
+    let all = of_packages.into_iter().flatten().chain(["lib64/slurm", "lib/slurm"].map(str::to_owned));
+    all.map(move |folder| prefix.join(folder))
+}
+
+/// From lines such as `ExecStart={ path=/opt/slurm/sbin/slurmd ; argv[]=... }`.
+fn started_prefixes(shown: &str) -> impl Iterator<Item = PathBuf> {
+    shown.lines().filter_map(|line| {
+        let program = Path::new(line.split_once("path=")?.1.split(' ').next()?);
+        program.file_name()?.to_str().filter(|name| name.starts_with("slurm"))?;
+        // `/sbin` is a link to `/usr/sbin`, and no second installation.
+        let folder = program.parent()?.to_owned();
+        Some(patiently(move || fs::canonicalize(folder)).ok()?.parent()?.to_owned())
+    })
+}
+
+fn examine(prefix: &Path, platform: Option<&Platform>, packages: &Installed) -> Option<InstalledSlurm> {
+    let package = |software| {
+        let names = platform.filter(|_| prefix == Path::new(SYSTEM_PREFIX))?.packages(software);
+        let name = *names.iter().find(|name| packages.has_files_of(name))?;
+        Some((name, packages.versions.get(name).cloned()))
+    };
+    let (origin, version) = if let Some((name, version)) = package(Software::SlurmBaseOfSchedMd) {
+        (SlurmOrigin::Package(name.to_owned()), version)
+    } else if let Some((_, version)) = package(Software::SlurmBase) {
+        (SlurmOrigin::Distribution, version)
+    } else {
+        let program = first_present(PROGRAMS.map(|program| prefix.join(program)).into())?;
+        let program = program.to_string_lossy().into_owned();
+        let version = told_version(&program);
+        (SlurmOrigin::Unpackaged(program), version)
+    };
+    let plugins = plugin_folders(prefix).map(|folder| folder.join("mpi_pmix.so")).collect();
+    Some(InstalledSlurm {
+        version,
+        prefix: prefix.to_string_lossy().into_owned(),
+        origin,
+        has_pmix_plugin: first_present(plugins).is_some(),
+    })
+}
+
+/// The prefix may lie on a share whose server is down.
+fn first_present(paths: Vec<PathBuf>) -> Option<PathBuf> {
+    patiently(move || Ok(paths.into_iter().find(|path| path.exists()))).ok()?
+}
+
+fn told_version(program: &str) -> Option<String> {
+    let env = vec![("SLURM_CONF".to_owned(), "/dev/stdin".to_owned())];
+    let exec = Exec { env, stdin: LEAST_CONF.into(), ..Exec::new([program, "-V"], SECONDS) };
+    let output = execute(&exec, None).ok().filter(|output| output.succeeded())?;
+    output.stdout.split_whitespace().next_back().map(str::to_owned)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn a_package_tells_the_origin_and_version_of_what_is_in_usr() {
+        let found = |prefix: &Path, packages: &Installed| {
+            examine(prefix, Platform::named("debian-12"), packages).map(|slurm| (slurm.origin, slurm.version))
+        };
+        let (usr, mut packages) = (Path::new("/usr"), Installed::default());
+        packages.half_done.insert("slurm-wlm-basic-plugins".to_owned());
+        assert_eq!(found(usr, &packages), Some((SlurmOrigin::Distribution, None)));
+        packages.versions.insert("slurm-smd".to_owned(), "25.05.1-1".to_owned());
+        let of_schedmd = (SlurmOrigin::Package("slurm-smd".to_owned()), Some("25.05.1-1".to_owned()));
+        assert_eq!(found(usr, &packages), Some(of_schedmd));
+        assert_eq!(found(tempfile::tempdir().unwrap().path(), &packages), None);
+    }
+
+    #[test]
+    fn a_build_from_source_is_found_through_its_unit_and_asked_for_its_version() {
+        let folder = tempfile::tempdir().unwrap();
+        let prefix = folder.path().canonicalize().unwrap();
+        let program = prefix.join("sbin/slurmd").to_string_lossy().into_owned();
+        ["sbin", "lib/slurm"].iter().for_each(|name| fs::create_dir_all(prefix.join(name)).unwrap());
+        fs::write(&program, "").unwrap();
+        let shown = format!(
+            "ExecStart={{ path=/bin/sh ; argv[]=sh }}\n\nExecStart={{ path={program} ; argv[]=x }}\n"
+        );
+        assert_eq!(Vec::from_iter(started_prefixes(&shown)), std::slice::from_ref(&prefix));
+
+        let found = || examine(&prefix, None, &Installed::default()).unwrap();
+        let mute = InstalledSlurm {
+            version: None,
+            prefix: prefix.to_string_lossy().into_owned(),
+            origin: SlurmOrigin::Unpackaged(program.clone()),
+            has_pmix_plugin: false,
+        };
+        assert_eq!(found(), mute);
+
+        // Another process writes the script, since a file that a thread of ours holds open could not be run.
+        let script = r#"printf '#!/bin/sh\ngrep -q ClusterName $SLURM_CONF && echo slurm 23.11.4\n' >"$0"; chmod +x "$0""#;
+        fs::remove_file(&program).unwrap();
+        run_for(&["sh", "-c", script, &program], 60).unwrap();
+        symlink(&program, prefix.join("lib/slurm/mpi_pmix.so")).unwrap();
+        let version = Some("23.11.4".to_owned());
+        assert_eq!(found(), InstalledSlurm { version, has_pmix_plugin: true, ..mute });
+    }
+}

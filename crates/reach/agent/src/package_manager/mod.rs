@@ -1,0 +1,96 @@
+//! What the agent needs of a package manager. A new one is a module that implements `PackageManager`, and an
+//! entry in `MANAGERS`.
+
+mod apt;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::atomic::AtomicBool,
+};
+
+use protocol::Packages;
+
+use crate::error::{Error, Result};
+
+const MANAGERS: &[&dyn PackageManager] = &[&apt::Apt];
+
+pub trait PackageManager {
+    /// As messages call it.
+    fn name(&self) -> &'static str;
+
+    /// Whether it keeps the record of this node's packages.
+    fn is_in_use(&self) -> bool;
+
+    fn installed(&self) -> Result<Installed>;
+
+    /// Those of the names that are neither installed nor in any source. It changes nothing on the node.
+    /// The inner error says why the sources could not be asked.
+    fn not_on_offer(&self, names: &[String]) -> Result<std::result::Result<Vec<String>, String>>;
+
+    /// Finishes a transaction that was cut off, removes, then installs, and obeys the `rules`.
+    /// Returns the packages that stay because others need them.
+    fn transact(&self, change: &Transaction, announce: Announce) -> Result<Vec<String>>;
+}
+
+/// `None` on a system of another family.
+pub fn find() -> Option<&'static dyn PackageManager> {
+    MANAGERS.iter().copied().find(|manager| manager.is_in_use())
+}
+
+pub fn require() -> Result<&'static dyn PackageManager> {
+    find().ok_or_else(|| {
+        Error::refused(
+            "it has no package manager that Beowright can drive",
+            "install a supported system on it",
+        )
+    })
+}
+
+#[derive(Default)]
+pub struct Installed {
+    /// Of the packages that are whole.
+    pub versions: BTreeMap<String, String>,
+    /// The other names that those go by.
+    provided: BTreeSet<String>,
+    /// A transaction has set out to install or to remove these, and was cut off.
+    pub half_done: BTreeSet<String>,
+}
+
+impl Installed {
+    pub fn has(&self, name: &str) -> bool {
+        self.versions.contains_key(name) || self.provided.contains(name)
+    }
+
+    /// Whole or in part.
+    pub fn has_files_of(&self, name: &str) -> bool {
+        self.versions.contains_key(name) || self.half_done.contains(name)
+    }
+}
+
+pub struct Transaction<'a> {
+    pub install: &'a [String],
+    pub remove: &'a [String],
+    /// All that we have installed, by name or as a dependency.
+    pub ours: &'a BTreeSet<String>,
+    /// Our packages' dependencies. Beyond `remove`, only these may go.
+    pub pulled_in: &'a BTreeSet<String>,
+    pub rules: &'a Packages,
+    /// Tells the admin of a wait.
+    pub note: &'a dyn Fn(String),
+    /// Nobody waits for the outcome any more.
+    pub abandoned: &'a AtomicBool,
+}
+
+/// Is told the new packages, dependencies too, before the first of them is unpacked.
+pub type Announce<'a> = &'a mut dyn FnMut(BTreeSet<String>) -> Result<()>;
+
+impl Transaction<'_> {
+    fn is_ours(&self, name: &String) -> bool {
+        self.ours.contains(name) || self.remove.contains(name)
+    }
+
+    fn wants(&self, name: &String) -> bool {
+        let is_listed = self.rules.names.contains(name) || self.rules.spared.contains(name);
+        self.install.contains(name) || is_listed && !self.remove.contains(name)
+    }
+}
