@@ -4,8 +4,10 @@ mod cli;
 mod commands;
 mod findings;
 mod output;
+mod progress;
 mod show;
 mod terminal;
+mod verbose;
 
 use std::process::ExitCode;
 

@@ -11,7 +11,7 @@ use std::{
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
-use crate::show;
+use crate::{progress, show};
 
 pub const RED: Style = AnsiColor::Red.on_default();
 pub const GREEN: Style = AnsiColor::Green.on_default();
@@ -29,16 +29,19 @@ pub fn paint(style: Style, text: &str) -> String {
 
 /// For text that went through [`paint`].
 pub fn print(text: &str) {
+    progress::end();
     keep_error(anstream::stdout().lock().write_all(text.as_bytes()));
 }
 
 /// For a document that must arrive byte for byte.
 pub fn print_raw(bytes: &[u8]) {
+    progress::end();
     let mut stdout = io::stdout().lock();
     keep_error(stdout.write_all(bytes).and_then(|()| stdout.flush()));
 }
 
 pub fn print_json(document: &impl Serialize) {
+    progress::end();
     let mut stdout = io::BufWriter::new(io::stdout().lock());
     let written = serde_json::to_writer_pretty(&mut stdout, document).map_err(io::Error::from);
     keep_error(written.and_then(|()| stdout.write_all(b"\n")).and_then(|()| stdout.flush()));
@@ -54,7 +57,7 @@ fn keep_error(written: io::Result<()>) {
 
 /// For text that went through [`paint`].
 pub fn print_aside(text: &str) {
-    let _ = anstream::stderr().lock().write_all(text.as_bytes());
+    progress::write_above(text);
 }
 
 pub fn tell(line: &str) {
@@ -83,6 +86,7 @@ impl Ending {
 }
 
 pub fn exit_code(ending: Result<Ending, connection::Error>) -> ExitCode {
+    progress::end();
     let code = match ending {
         Ok(Ending::Fine) => 0,
         Ok(Ending::Failed) => 1,

@@ -11,7 +11,7 @@ use fleet::Operator;
 use nodeset::NodeName;
 use protocol::Problem;
 
-use crate::{cli::Global, output, show};
+use crate::{cli::Global, output, progress, show};
 
 struct Terminal {
     yes: bool,
@@ -44,41 +44,44 @@ pub fn access(global: &Global) -> Result<Access, Error> {
 impl Operator for Terminal {
     fn sudo_password(&self, node: &NodeName) -> Result<String, String> {
         let ask = || {
-            rpassword::prompt_password(format!("sudo password (for {node} and any other node that asks): "))
+            // This question goes to the terminal itself, wherever standard error goes.
+            let question = format!("sudo password (for {node} and any other node that asks): ");
+            progress::prompt("", || rpassword::prompt_password(question))
         };
         self.password.clone().map_or_else(ask, Ok).map_err(|_| "there is no terminal to ask on".to_owned())
     }
 
     fn note(&self, node: &NodeName, text: &str) {
-        self.progress(&format!("{node}: {text}"));
+        output::tell(&format!("... {node}: {text}"));
     }
 }
 
 impl Console for Terminal {
     fn progress(&self, text: &str) {
-        output::tell(&format!("... {text}"));
+        progress::stage(text);
     }
 
     fn confirm(&self, plan: &Plan) -> Result<(), Error> {
+        progress::end();
         match (self.json, self.yes) {
             (false, _) => output::print(&show::plan(plan)),
             (true, false) => output::print_aside(&show::plan(plan)),
             (true, true) => {}
         }
-        if self.yes {
-            return Ok(());
+        if !self.yes {
+            show::warnings(&plan.warnings);
+            show::failures(&plan.failures);
+            ask("Make these changes?")?;
         }
-        show::warnings(&plan.warnings);
-        show::failures(&plan.failures);
-        ask("Make these changes?")
+        progress::meanwhile("starting the run");
+        Ok(())
     }
 }
 
 /// Anything but a yes is an error.
 pub fn ask(question: &str) -> Result<(), Error> {
-    output::print_aside(&format!("{question} [y/N] "));
-    let answer =
-        io::stdin().lock().lines().next().and_then(Result::ok).map(|line| line.trim().to_lowercase());
+    let read = || io::stdin().lock().lines().next().and_then(Result::ok);
+    let answer = progress::prompt(&format!("{question} [y/N] "), read).map(|line| line.trim().to_lowercase());
     match answer.as_deref() {
         Some("y" | "yes") => Ok(()),
         Some(_) => Err(Error::failed("declined, so nothing was changed")),

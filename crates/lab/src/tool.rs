@@ -60,7 +60,10 @@ pub fn command(program: &str) -> Command {
 
 /// Runs a command to its end and returns what it printed.
 pub fn output(command: &mut Command, action: &str) -> Result<String, Error> {
+    let words = [command.get_program()].into_iter().chain(command.get_args());
+    let step = activity::Step::begin(format_args!("{action}: `{}`", activity::command_line(words)));
     let output = command.stdin(Stdio::null()).output().doing(action)?;
+    step.end(output.status);
     if !output.status.success() {
         let complaint = last_lines(&String::from_utf8_lossy(&output.stderr));
         return Err(format!("{}{complaint}", output.status)).doing(action);

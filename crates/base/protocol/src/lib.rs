@@ -10,6 +10,7 @@ mod facts;
 mod hardware;
 pub mod hca;
 mod link;
+pub mod logging;
 pub mod presence;
 mod problem;
 mod rate;

@@ -37,12 +37,13 @@ pub enum Frame<Reply> {
     Pulse,
     /// Why the answer takes long.
     Note(String),
+    Ran(crate::logging::CommandLog),
     Reply(Result<Reply, Problem>),
 }
 
 /// A request, with the type of its answer.
 pub trait Call: Into<Request> {
-    type Reply: Serialize + DeserializeOwned;
+    type Reply: Serialize + DeserializeOwned + 'static;
 
     /// How long the answer may take although the node shows life.
     fn limit(&self) -> Duration;
@@ -54,6 +55,15 @@ macro_rules! calls {
         pub enum Request {
             Pulse,
             $($call($call),)*
+        }
+
+        impl Request {
+            pub fn name(&self) -> &'static str {
+                match self {
+                    Self::Pulse => "Pulse",
+                    $(Self::$call(_) => stringify!($call),)*
+                }
+            }
         }
         $(
             impl From<$call> for Request {

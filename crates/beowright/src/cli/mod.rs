@@ -12,7 +12,7 @@ pub mod serve;
 use std::path::PathBuf;
 
 pub use bench::{Bench, Benchmark};
-use clap::{Args, Parser, Subcommand, ValueEnum, builder::PossibleValuesParser, value_parser};
+use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum, builder::PossibleValuesParser, value_parser};
 pub use lint::{ConfKind, Lint};
 pub use serve::Serve;
 
@@ -48,6 +48,9 @@ pub struct Global {
     /// Skip the question that precedes a change
     #[arg(short, long, global = true)]
     pub yes: bool,
+    /// Log each step, remote command and duration to standard error; -vv logs more
+    #[arg(short, long, global = true, action = ArgAction::Count)]
+    pub verbose: u8,
     /// How long a node may take to let us in, or stay silent afterwards
     #[arg(long, global = true, value_name = "SECONDS", default_value_t = 20, value_parser = value_parser!(u64).range(1..=3600))]
     pub timeout: u64,

@@ -11,10 +11,13 @@ use super::{Done, Loaded};
 use crate::{
     cli::{Changing, Global, Queue},
     output::{self, Ending},
-    show, terminal,
+    progress, show, terminal,
 };
 
+const LOOKING: &str = "looking at the nodes";
+
 pub fn plan(global: &Global, how: &Changing, check: bool) -> Done {
+    progress::meanwhile(LOOKING);
     let plan = match deploy::plan(&Loaded::new(global)?.changing(how), &terminal::access(global)?) {
         Err(Error::Nodes { failures, unreachable }) => {
             let warnings = Warnings::from_iter(["nothing can be planned without the controller"]);
@@ -35,10 +38,12 @@ pub fn plan(global: &Global, how: &Changing, check: bool) -> Done {
 }
 
 pub fn apply(global: &Global, how: &Changing) -> Done {
+    progress::meanwhile(LOOKING);
     conclude(global, deploy::apply(&Loaded::new(global)?.changing(how), &terminal::access(global)?))
 }
 
 pub fn undo(global: &Global, queue: &Queue, run: Option<&str>) -> Done {
+    progress::meanwhile(LOOKING);
     conclude(global, deploy::undo(&Loaded::new(global)?.task(queue), run, &terminal::access(global)?))
 }
 

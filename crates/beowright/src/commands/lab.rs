@@ -8,6 +8,7 @@ use super::{Done, lab_fabric};
 use crate::{
     cli::{Global, Lab, Switch},
     output::{self, Ending, PLAIN, paint},
+    progress,
 };
 
 pub(super) fn failed(error: lab::Error) -> Error {
@@ -29,7 +30,8 @@ pub fn lab(global: &Global, dir: PathBuf, action: Lab) -> Done {
         Lab::Mend => lab_fabric::mend(global, &dir)?,
         Lab::Up { release, vm, preinstall, fabric: None, .. } => {
             let request = UpRequest { file: global.file.clone(), dir: dir.clone(), release, vm, preinstall };
-            let up = lab::up(&request, &mut |step| output::tell(&format!("... {step}"))).map_err(failed)?;
+            progress::meanwhile("preparing the lab");
+            let up = lab::up(&request, &mut progress::stage).map_err(failed)?;
             let left_out: String = up.left_out.iter().map(|what| format!("Left out: {what}\n")).collect();
             let file = fleet::quote(&dir.join("cluster.toml").to_string_lossy());
             let kind = match up.vm {
@@ -55,10 +57,12 @@ pub fn lab(global: &Global, dir: PathBuf, action: Lab) -> Done {
                 Switch::On => (Power::On, "on"),
                 Switch::Off => (Power::Off, "off"),
             };
+            progress::meanwhile(&format!("switching {node} {word}"));
             lab::power(&dir, &node, power).map_err(failed)?;
             result(global, &json!({ "node": node, "power": word }), &format!("{node} is {word}."));
         }
         Lab::Down => {
+            progress::meanwhile("removing the lab");
             let down = lab::down(&dir).map_err(failed)?;
             result(
                 global,

@@ -7,17 +7,17 @@ use serde_json::json;
 use super::lab::{failed, result};
 use crate::{
     cli::{Global, fabric::Break},
-    output,
+    progress,
 };
 
 pub fn up(global: &Global, dir: &Path, shape: &str, on: Option<&str>) -> Result<(), Error> {
     let shape = Shape::parse(shape, global.file.clone()).map_err(failed)?;
-    announce(global, &simulation::up(dir, &shape, on, &mut progress).map_err(failed)?);
+    announce(global, &simulation::up(dir, &shape, on, &mut progress::stage).map_err(failed)?);
     Ok(())
 }
 
 pub fn mend(global: &Global, dir: &Path) -> Result<(), Error> {
-    announce(global, &simulation::mend(dir, &mut progress).map_err(failed)?);
+    announce(global, &simulation::mend(dir, &mut progress::stage).map_err(failed)?);
     Ok(())
 }
 
@@ -26,10 +26,6 @@ pub fn break_it(global: &Global, dir: &Path, request: &Break) -> Result<(), Erro
         simulation::inject(dir, request.fault, request.device.as_deref(), request.port).map_err(failed)?;
     result(global, &json!({ "done": done }), &done);
     Ok(())
-}
-
-fn progress(step: &str) {
-    output::tell(&format!("... {step}"));
 }
 
 fn announce(global: &Global, report: &FabricReport) {

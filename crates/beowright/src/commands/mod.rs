@@ -34,6 +34,8 @@ use crate::{
 type Done = Result<Ending, Error>;
 
 pub fn dispatch(Cli { command, global }: Cli) -> Done {
+    crate::verbose::start(global.verbose);
+    let _whole = activity::Step::begin(concat!("beowright ", env!("CARGO_PKG_VERSION")));
     let takes_nodes =
         !matches!(command, Command::Undo { .. } | Command::Lab { .. } | Command::Jobs(_) | Command::Serve(_));
     if global.nodes.is_some() && !takes_nodes {
@@ -83,6 +85,7 @@ impl Loaded {
     }
 
     fn with_nodes(global: &Global, nodes: Option<&str>) -> Result<Self, Error> {
+        let _step = activity::Step::begin(format_args!("read {}", global.file.display()));
         let source = spec::read(&global.file).map_err(bad_input)?;
         let cluster = source.load().map_err(bad_input)?;
         let selection = Selection::parse(nodes, &cluster)?;

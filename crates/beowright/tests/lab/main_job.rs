@@ -106,6 +106,8 @@ fn sixteen_ranks_run_every_way(lab: &Lab) {
         assert!(lines.len() == 16 && lines.iter().all(|line| line.contains(" ranks=16 ")), "{output}");
         assert!(ALL.iter().all(|node| output.contains(&format!("host={node} "))), "{output}");
     }
+    let demo = batch(lab, "-N 3 -n 16", "srun ./a.out");
+    assert!(ranks(&demo).len() == 16 && !demo.contains("srun:"), "{demo}");
     let hybrid = batch(lab, "-N 3 -n 6 -c 3", "mpirun ./a.out\nsrun ./a.out");
     assert_eq!(
         ranks(&hybrid).iter().filter(|line| line.contains("ranks=6 threads=3 ")).count(),

@@ -5,7 +5,7 @@ use protocol::{Bytes, Facts};
 use spec::{Cluster, Node};
 
 use crate::{
-    NodePlan, NodeProfile, Site,
+    NodePlan, NodeProfile, Site, Subsystem,
     services::{
         accounting, clock, confinement, dhcp, guide, health, hosts, interfaces, kernel_headers, monitor, mpi,
         munge, nat, node_access, opensm, power, rdma, shares, slurm, slurm_conf, ssh_trust, topology, users,
@@ -80,33 +80,33 @@ impl<'a> Blueprint<'a> {
             profile,
         };
         let mut plan = NodePlan::default();
-        interfaces::plan(&mut plan, &at);
-        hosts::plan(&mut plan, &at, &self.hosts);
-        users::plan(&mut plan, &at);
-        dhcp::plan(&mut plan, &at);
-        shares::plan(&mut plan, &at);
-        power::plan(&mut plan);
-        crate::services::logind::plan(&mut plan, &at);
-        crate::services::port_modes::plan(&mut plan, &at);
-        clock::plan(&mut plan, &at);
-        monitor::plan(&mut plan, &at, self.monitor.as_ref());
-        ssh_trust::plan(&mut plan, &at, &self.trust);
-        rdma::plan(&mut plan, &at);
-        kernel_headers::plan(&mut plan, &at);
-        opensm::plan(&mut plan, &at, self.opensm.as_ref());
-        mpi::plan(&mut plan, &at, &self.machinefile);
-        munge::plan(&mut plan, &at);
-        confinement::plan(&mut plan, &at);
-        accounting::plan(&mut plan, &at);
-        health::plan(&mut plan, &at);
-        topology::plan(&mut plan, &at, self.topology_conf.as_ref());
-        slurm::plan(&mut plan, &at, &self.slurm_conf);
-        node_access::plan(&mut plan, &at);
-        guide::plan(&mut plan, &at, &self.guide);
+        interfaces::plan(plan.under(Subsystem::Network), &at);
+        hosts::plan(plan.under(Subsystem::Names), &at, &self.hosts);
+        users::plan(plan.under(Subsystem::Users), &at);
+        dhcp::plan(plan.under(Subsystem::Network), &at);
+        shares::plan(plan.under(Subsystem::Shares), &at);
+        power::plan(plan.under(Subsystem::System));
+        crate::services::logind::plan(plan.under(Subsystem::System), &at);
+        crate::services::port_modes::plan(plan.under(Subsystem::Infiniband), &at);
+        clock::plan(plan.under(Subsystem::System), &at);
+        monitor::plan(plan.under(Subsystem::Monitor), &at, self.monitor.as_ref());
+        ssh_trust::plan(plan.under(Subsystem::Ssh), &at, &self.trust);
+        rdma::plan(plan.under(Subsystem::Infiniband), &at);
+        kernel_headers::plan(plan.under(Subsystem::Infiniband), &at);
+        opensm::plan(plan.under(Subsystem::Infiniband), &at, self.opensm.as_ref());
+        mpi::plan(plan.under(Subsystem::Mpi), &at, &self.machinefile);
+        munge::plan(plan.under(Subsystem::Munge), &at);
+        confinement::plan(plan.under(Subsystem::Slurm), &at);
+        accounting::plan(plan.under(Subsystem::Accounting), &at);
+        health::plan(plan.under(Subsystem::Health), &at);
+        topology::plan(plan.under(Subsystem::Slurm), &at, self.topology_conf.as_ref());
+        slurm::plan(plan.under(Subsystem::Slurm), &at, &self.slurm_conf);
+        node_access::plan(plan.under(Subsystem::Ssh), &at);
+        guide::plan(plan.under(Subsystem::Guide), &at, &self.guide);
         plan.install_named(&cluster.packages);
-        nat::prepare(&mut plan, &at);
-        plan.close_packages();
-        nat::plan(&mut plan, &at);
+        nat::prepare(plan.under(Subsystem::Network), &at);
+        plan.under(Subsystem::Packages).close_packages();
+        nat::plan(plan.under(Subsystem::Network), &at);
         Some(plan)
     }
 }

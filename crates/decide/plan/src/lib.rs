@@ -9,6 +9,7 @@ mod roster;
 pub mod services;
 mod site;
 mod stage;
+mod subsystem;
 pub mod survey;
 
 pub use blueprint::Blueprint;
@@ -19,6 +20,7 @@ pub use site::{
     state_folder_in_use,
 };
 pub use stage::Stage;
+pub use subsystem::Subsystem;
 
 /// The programs that `slurm.conf` names and that we write ourselves.
 pub const OWN_PROGRAMS: [&str; 2] = [services::slurm::TASK_PROLOG, services::health::PROGRAM];

@@ -8,7 +8,7 @@ use protocol::{
 };
 
 use crate::{
-    Stage,
+    Stage, Subsystem,
     services::{accounting, clock, logind, munge, slurm, ssh_trust},
     stage::Topic,
 };
@@ -16,6 +16,7 @@ use crate::{
 #[derive(Debug, Clone)]
 pub(crate) struct Planned {
     stage: Stage,
+    subsystem: Subsystem,
     item: Item,
     bears_on_jobs: bool,
 }
@@ -47,6 +48,8 @@ impl Planned {
 pub struct NodePlan {
     planned: Vec<Planned>,
     packages: Packages,
+    /// What the next resources are for.
+    subsystem: Subsystem,
     /// Topics that we no longer manage here, and leave as they are.
     pub spared: Vec<String>,
 }
@@ -67,6 +70,16 @@ impl NodePlan {
 
     pub fn bears_on_jobs(&self, resource: &str) -> bool {
         self.planned.iter().any(|planned| planned.bears_on_jobs && planned.item.resource.id() == resource)
+    }
+
+    pub fn subsystems(&self) -> impl Iterator<Item = (&Resource, Subsystem)> {
+        self.planned.iter().map(|planned| (&planned.item.resource, planned.subsystem))
+    }
+
+    /// All that is added from here on is for this subsystem.
+    pub(crate) fn under(&mut self, subsystem: Subsystem) -> &mut Self {
+        self.subsystem = subsystem;
+        self
     }
 
     /// For a node that leaves. All else that we put there goes back to how it was; its packages and
@@ -105,7 +118,12 @@ impl NodePlan {
 
     pub(crate) fn add(&mut self, resource: Resource) -> &mut Planned {
         let (position, item) = (self.planned.len(), Item { resource, restarts: Vec::new(), topic: None });
-        self.planned.push(Planned { stage: Stage::Files, item, bears_on_jobs: false });
+        self.planned.push(Planned {
+            stage: Stage::Files,
+            subsystem: self.subsystem,
+            item,
+            bears_on_jobs: false,
+        });
         &mut self.planned[position]
     }
 

@@ -25,7 +25,10 @@ pub fn await_ssh(lab: &Lab, nodes: &[&Node], booted: &[&Node]) -> Result<(), Err
         Kind::Vms => 240 + 60 * count,
     });
     let began = Instant::now();
+    let batch = activity::Batch::of(nodes.len(), "node");
     for node in nodes {
+        let _waiting =
+            (batch.part(&node.name), activity::Step::begin(format_args!("{}: wait for SSH", node.name)));
         let key = await_host_key(lab, node, began, patience)?;
         Disk::of(&lab.home(), node).record_host_key(&key)?;
     }

@@ -149,7 +149,9 @@ impl Courier<'_> {
             ),
         };
         let started = Instant::now();
-        match self.client.post(&url, &body) {
+        match activity::Step::begin(format_args!("notify {}", kind.name()))
+            .end_with(self.client.post(&url, &body))
+        {
             Ok(()) => {
                 self.finish(&letters);
                 self.is_shut = false;

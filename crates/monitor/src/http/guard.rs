@@ -167,6 +167,8 @@ impl Guard {
         service: &Service,
         answer: impl FnOnce(Role, Request) -> F,
     ) -> Response {
+        // Neither the query nor a header: they may hold a token.
+        let step = activity::Step::begin(format_args!("{} {}", request.method(), request.uri().path()));
         let [accept, authorization] =
             ["accept", "authorization"].map(|name| text(request.headers(), name).unwrap_or_default());
         let wants_a_page = accept.contains("text/html");
@@ -187,6 +189,7 @@ impl Guard {
         for (name, value) in SAFE_HEADERS {
             response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
         }
+        step.end(response.status());
         response
     }
 }

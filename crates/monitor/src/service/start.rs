@@ -244,7 +244,8 @@ pub(super) fn repeat(
     const LONGEST_RETRY: Duration = Duration::from_secs(30);
     loop {
         let started = Instant::now();
-        let outcome = catch_unwind(AssertUnwindSafe(|| work(started)));
+        let step = activity::Step::begin(format_args!("read {source}"));
+        let outcome = catch_unwind(AssertUnwindSafe(|| step.end_with(work(started))));
         let outcome = outcome.unwrap_or_else(|_| {
             Err(Problem::new("Beowright has a fault", "report it, with the service's log"))
         });

@@ -5,9 +5,9 @@ use std::{
     io::{self, Read, Seek, SeekFrom, Write},
     os::unix::process::CommandExt,
     process::Command,
-    sync::mpsc,
+    sync::{OnceLock, mpsc},
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use nix::{
@@ -19,6 +19,7 @@ use nix::{
 };
 use protocol::{
     UserEntry,
+    logging::CommandLog,
     wire::{Exec, Output},
 };
 
@@ -27,6 +28,9 @@ use crate::error::{At, Error, Result};
 const PATH: &str = "/usr/sbin:/usr/bin:/sbin:/bin";
 const MOST_OUTPUT: u64 = 64 << 20;
 pub const GRACE: Duration = Duration::from_secs(5);
+
+/// Takes the log of each command, where that is read on another machine.
+pub static LOG_READER: OnceLock<fn(CommandLog)> = OnceLock::new();
 
 /// Runs a short command that must succeed, and returns what it printed.
 pub fn run(argv: &[&str]) -> Result<String> {
@@ -43,7 +47,14 @@ pub fn run_for(argv: &[&str], seconds: u64) -> Result<String> {
 }
 
 pub fn execute(exec: &Exec, user: Option<&UserEntry>) -> Result<Output> {
-    spawn_and_wait(exec, user).at("run", exec.argv.first().map_or("", String::as_str))
+    let began = Instant::now();
+    let output = spawn_and_wait(exec, user).at("run", exec.argv.first().map_or("", String::as_str));
+    let log = CommandLog::new(exec, output.as_ref().ok(), began.elapsed());
+    match LOG_READER.get() {
+        Some(tell) => tell(log),
+        None => log.write("here"),
+    }
+    output
 }
 
 pub fn input(exec: &Exec) -> io::Result<File> {

@@ -64,6 +64,7 @@ pub trait Probes {
 
 /// Returns when the admin's side is gone and the step in hand is finished.
 pub fn serve(probes: &mut dyn Probes) {
+    let _ = process::LOG_READER.set(|log| send(&Frame::<()>::Ran(log)));
     serve_narrowly(probes, &Ok);
 }
 

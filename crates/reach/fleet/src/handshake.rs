@@ -124,9 +124,11 @@ pub async fn start_agent(shared: &Arc<Shared>, target: &Route, bundle: &Bundle) 
     }
     let mut files = bundle.files.iter();
     while next_word(&mut link).await? == "send" {
-        let (_, content) =
+        let (name, content) =
             files.next().ok_or_else(|| Fault::Ended("the node asked for too many files".into()))?;
-        link.say(content).await?;
+        let step =
+            activity::Step::begin(format_args!("{}: send {name}, {} bytes", target.name, content.len()));
+        step.end_with(link.say(content).await)?;
     }
     Ok(link)
 }

@@ -16,6 +16,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
+use activity::{Batch, Step};
 use futures_util::{StreamExt, stream};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nodeset::NodeName;
@@ -84,10 +85,13 @@ impl Fleet {
         };
         self.locate_jump(targets);
         let opening =
-            targets.iter().filter(|target| !self.sessions.contains_key(&target.name)).map(|target| async {
-                let start = async |route| handshake::start_agent(&self.shared, &route, &bundle).await;
-                let link = target.try_routes(&self.shared.settings, start).await;
-                (target.name.clone(), link.map(|link| Session::start(link, self.shared.clone())))
+            targets.iter().filter(|target| !self.sessions.contains_key(&target.name)).map(|target| {
+                (target.name.clone(), async {
+                    let step = Step::begin(format_args!("{}: log in and start the agent", target.name));
+                    let start = async |route| handshake::start_agent(&self.shared, &route, &bundle).await;
+                    let link = step.end_with(target.try_routes(&self.shared.settings, start).await);
+                    link.map(|link| Session::start(link, self.shared.clone()))
+                })
             });
         let opened = self.fan_out(opening, self.shared.settings.logins_at_once());
         self.bundle = Some(bundle);
@@ -97,9 +101,13 @@ impl Fleet {
     /// Like `connect`, with a key whose forced command is an agent. Nothing is delivered.
     pub fn attach(&mut self, targets: &[Target]) -> Vec<(NodeName, Fault)> {
         let opening =
-            targets.iter().filter(|target| !self.sessions.contains_key(&target.name)).map(|target| async {
-                let link = handshake::meet_agent(&self.shared, &target.usual_route()).await;
-                (target.name.clone(), link.map(|link| Session::start(link, self.shared.clone())))
+            targets.iter().filter(|target| !self.sessions.contains_key(&target.name)).map(|target| {
+                (target.name.clone(), async {
+                    let step = Step::begin(format_args!("{}: log in", target.name));
+                    let link =
+                        step.end_with(handshake::meet_agent(&self.shared, &target.usual_route()).await);
+                    link.map(|link| Session::start(link, self.shared.clone()))
+                })
             });
         let opened = self.fan_out(opening, self.shared.settings.logins_at_once());
         self.keep_sessions(opened)
@@ -157,33 +165,41 @@ impl Fleet {
 
     /// Sends each node its request. The answers come in the same order.
     pub fn call_each<C: Call>(&self, calls: impl IntoIterator<Item = (NodeName, C)>) -> Answers<C::Reply> {
-        let asking = calls.into_iter().map(|(name, call)| async move {
-            let answer = self.ask(&name, call).await;
-            (name, answer)
-        });
+        let asking =
+            calls.into_iter().map(|(name, call)| (name.clone(), async move { self.ask(&name, call).await }));
         self.fan_out(asking, self.shared.settings.fanout)
     }
 
     pub fn call<C: Call>(&self, node: &NodeName, call: C) -> Result<C::Reply, Fault> {
+        let batch = Batch::of(1, "node");
+        let _part = batch.part(node);
         self.runtime.block_on(self.ask(node, call))
     }
 
     async fn ask<C: Call>(&self, node: &NodeName, call: C) -> Result<C::Reply, Fault> {
-        self.sessions.get(node).ok_or(Fault::NotConnected)?.ask(call).await
+        self.sessions.get(node).ok_or(Fault::NotConnected)?.ask(node, call).await
     }
 
     /// Runs a command, as [`shell_line`] reads it, on each target. It needs no agent, so it leaves nothing behind.
     pub fn run(&self, targets: &[Target], command: &[String], how: RunAs) -> Answers<Ran> {
         self.locate_jump(targets);
-        let running = targets.iter().map(|target| async move {
-            (target.name.clone(), run::run(&self.shared, target, command, how).await)
-        });
+        let running =
+            targets.iter().map(|target| (target.name.clone(), run::run(&self.shared, target, command, how)));
         self.fan_out(running, self.shared.settings.logins_at_once())
     }
 
     /// A slow node holds up only its own slot.
-    fn fan_out<T>(&self, jobs: impl Iterator<Item = impl Future<Output = T>>, width: usize) -> Vec<T> {
-        let numbered = jobs.enumerate().map(|(index, job)| async move { (index, job.await) });
+    fn fan_out<T>(
+        &self,
+        jobs: impl Iterator<Item = (NodeName, impl Future<Output = T>)>,
+        width: usize,
+    ) -> Vec<(NodeName, T)> {
+        let jobs: Vec<_> = jobs.collect();
+        let batch = &Batch::of(jobs.len(), "node");
+        let numbered = jobs.into_iter().enumerate().map(|(index, (node, job))| async move {
+            let _part = batch.part(&node);
+            (index, (node, job.await))
+        });
         let mut done: Vec<_> =
             self.runtime.block_on(stream::iter(numbered).buffer_unordered(width.max(1)).collect());
         done.sort_by_key(|(index, _)| *index);

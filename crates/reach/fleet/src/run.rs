@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use activity::Step;
 use tokio::time::timeout;
 
 use crate::{
@@ -56,8 +57,17 @@ pub async fn run(
     command: &[String],
     how: RunAs,
 ) -> Result<Ran, Fault> {
+    let step = Step::begin(format_args!("{}: log in", target.name));
     let link = target.try_routes(&shared.settings, async |route| open_shell(shared, &route, how.root).await);
-    finish(link.await?, command, how).await
+    let link = step.end_with(link.await)?;
+    let step = Step::begin(format_args!("{}: run {}", target.name, activity::command_line(command)));
+    let ran = finish(link, command, how).await;
+    match &ran {
+        Ok(Ran { code: Some(code), .. }) => step.end(format_args!("exit {code}")),
+        Ok(_) => step.end("timed out"),
+        Err(_) => step.end("failed"),
+    }
+    ran
 }
 
 pub async fn open_shell(shared: &Arc<Shared>, target: &Route, as_its_root: bool) -> Result<Link, Fault> {

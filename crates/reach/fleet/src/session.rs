@@ -2,7 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use protocol::wire::{Call, FRAME_PREFIX, Frame, PULSE, Request};
+use nodeset::NodeName;
+use protocol::{
+    logging::RequestLog,
+    wire::{Call, FRAME_PREFIX, Frame, PULSE, Request},
+};
 use serde_json::Value;
 use tokio::{
     sync::{mpsc, oneshot},
@@ -42,12 +46,19 @@ impl Session {
         Self(sender)
     }
 
-    pub async fn ask<C: Call>(&self, call: C) -> Result<C::Reply, Fault> {
+    pub async fn ask<C: Call>(&self, node: &NodeName, call: C) -> Result<C::Reply, Fault> {
+        let (limit, request) = (call.limit(), call.into());
+        let log = RequestLog::begin(node.as_str(), &request);
+        let reply = self.exchange(request, limit).await;
+        let reply = reply.and_then(|reply| serde_json::from_value(reply).map_err(garbled));
+        log.end(&reply);
+        reply
+    }
+
+    async fn exchange(&self, request: Request, limit: Duration) -> Result<Value, Fault> {
         let (answer, answered) = oneshot::channel();
-        self.0
-            .send(Question { limit: call.limit(), request: call.into(), answer })
-            .map_err(|_| Fault::NotConnected)?;
-        serde_json::from_value(answered.await.map_err(|_| Fault::NotConnected)??).map_err(garbled)
+        self.0.send(Question { limit, request, answer }).map_err(|_| Fault::NotConnected)?;
+        answered.await.map_err(|_| Fault::NotConnected)?
     }
 }
 
@@ -58,6 +69,9 @@ fn garbled(error: serde_json::Error) -> Fault {
 async fn send(link: &mut Link, request: &Request) -> Result<(), Fault> {
     let mut line = serde_json::to_vec(request).map_err(garbled)?;
     line.push(b'\n');
+    if !matches!(request, Request::Pulse) {
+        activity::detail(format_args!("{}:   request: {} bytes", link.target.name, line.len()));
+    }
     link.say(&line).await
 }
 
@@ -71,6 +85,8 @@ async fn converse(
     pulse.set_missed_tick_behavior(MissedTickBehavior::Delay);
     // Silence is counted in our own pulses, so a pause of this process is not blamed on the node.
     let (mut silence, mut asked, mut limit) = (Duration::ZERO, Instant::now(), Duration::ZERO);
+    // A request that is one command is logged as that request.
+    let mut is_command = false;
     loop {
         tokio::select! {
             heard = link.hear() => {
@@ -84,12 +100,18 @@ async fn converse(
                 match serde_json::from_slice(frame).map_err(garbled)? {
                     Frame::Ready | Frame::Pulse => {}
                     Frame::Note(text) => shared.operator.note(&link.target.name, &text),
-                    Frame::Reply(reply) => drop(open.take().map(|answer| answer.send(reply.map_err(Fault::Agent)))),
+                    Frame::Ran(_) if is_command => {}
+                    Frame::Ran(command) => command.write(link.target.name.as_str()),
+                    Frame::Reply(reply) => {
+                        activity::detail(format_args!("{}:   reply: {} bytes", link.target.name, frame.len()));
+                        drop(open.take().map(|answer| answer.send(reply.map_err(Fault::Agent))));
+                    }
                 }
             }
             question = questions.recv(), if open.is_none() => {
                 let Some(question) = question else { return Ok(()) };
                 (*open, asked, limit) = (Some(question.answer), Instant::now(), question.limit);
+                is_command = question.request.command().is_some();
                 send(&mut link, &question.request).await?;
             }
             _ = pulse.tick() => {

@@ -89,8 +89,9 @@ impl Settings {
     }
 
     pub(crate) fn command(&self, target: &Route, passage: &Passage, remote: &str) -> Command {
-        let mut command = Command::new("ssh");
-        command.args(self.arguments(target, passage)).arg(remote).kill_on_drop(true);
+        let (mut command, arguments) = (Command::new("ssh"), self.arguments(target, passage));
+        activity::detail(format_args!("{}: ssh {}", target.name, activity::command_line(&arguments)));
+        command.args(arguments).arg(remote).kill_on_drop(true);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

@@ -60,13 +60,14 @@ struct Run<'a, T, J> {
 impl Session {
     /// Ends when every task has been finished, one way or the other.
     pub(crate) fn run<T>(&mut self, job: &mut impl Job<T>, queue: Queue<T>) -> Result<(), Error> {
-        let window = usize::from(self.limits.window.max(1));
+        let (window, sent) = (usize::from(self.limits.window.max(1)), self.sent);
         let (flights, free) = ((0..window).map(|_| None).collect(), (0..window).collect());
         let mut run = Run { session: self, job, queue, flights, free, last_answer: Instant::now() };
         let mut reply = [0; 256];
         loop {
             run.fill()?;
             let Some(deadline) = run.flights.iter().flatten().map(|flight| flight.deadline).min() else {
+                activity::detail(format_args!("fabric: {} MADs sent", run.session.sent - sent));
                 return Ok(());
             };
             let wait = deadline.saturating_duration_since(Instant::now());

@@ -15,7 +15,7 @@ use crate::{
     cli::{Bench, Benchmark, Global},
     findings,
     output::{self, Ending},
-    terminal,
+    progress, terminal,
 };
 
 pub fn bench(global: &Global, asked: Bench) -> Done {
@@ -36,6 +36,7 @@ pub fn bench(global: &Global, asked: Bench) -> Done {
         user: asked.user,
         setup: asked.setup,
     };
+    progress::meanwhile("reserving the nodes");
     match asked.which {
         Benchmark::Net { all_pairs, network, seconds, streams, port } => {
             let (time, all_pairs) = (Duration::from_secs_f64(seconds), all_pairs.then_some(true));

@@ -79,7 +79,9 @@ impl<'a> Context<'a> {
         step: impl FnOnce(&mut Session) -> Result<T, fabric::Error>,
     ) -> Result<T, Error> {
         let (started, sent) = (Instant::now(), session.sent());
+        let log = activity::Step::begin(name);
         let outcome = step(session).map_err(failed)?;
+        log.end(format_args!("{} MADs", session.sent() - sent));
         if self.source.stats {
             output::tell(&format!(
                 "{name}: {} MADs in {:.3} s",
@@ -97,6 +99,7 @@ impl<'a> Context<'a> {
     }
 
     pub fn read(&self, path: &Path) -> Result<Snapshot, Error> {
+        let _step = activity::Step::begin(format_args!("read {}", path.display()));
         let mut snapshot = Snapshot::read(path).map_err(failed)?;
         self.names.apply(&mut snapshot.topology);
         Ok(snapshot)

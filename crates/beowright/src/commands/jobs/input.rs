@@ -17,7 +17,7 @@ use crate::{
         jobs::{DateOrder, Histories},
     },
     commands::bad_input,
-    output, terminal,
+    output, progress, terminal,
 };
 
 const MOST_ROWS_SHOWN: usize = 20;
@@ -40,6 +40,7 @@ impl Input {
         let options =
             ReadOptions { zone: given_zone.clone().unwrap_or_default(), date_order, keeps_node_lists };
         let period_in_files = period(asked, &options.zone)?;
+        progress::meanwhile("reading the history");
         let mut input = if asked.files.is_empty() {
             let (cluster, access) = (live_cluster(global)?, terminal::access(global)?);
             let live = LiveJobs::connect(&cluster, &access)?;
@@ -50,7 +51,10 @@ impl Input {
             Self { history, period: live.covered(period), roster: live.roster, slurm_version }
         } else {
             let mut reader = Reader::new(options);
-            asked.files.iter().try_for_each(|file| reader.add_file(file)).map_err(bad_input)?;
+            for file in &asked.files {
+                let _step = activity::Step::begin(format_args!("read {}", file.display()));
+                reader.add_file(file).map_err(bad_input)?;
+            }
             Self {
                 history: reader.finish().map_err(bad_input)?,
                 period: period_in_files,

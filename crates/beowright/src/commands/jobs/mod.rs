@@ -19,6 +19,7 @@ use crate::{
         jobs::{self as cli, Format, Jobs},
     },
     output::{self, Ending},
+    progress,
 };
 
 pub fn jobs(global: &Global, action: &Jobs) -> Done {
@@ -75,6 +76,7 @@ fn report(global: &Global, asked: &cli::Report, format: Format) -> Result<(), Er
     }
     let split = moment("--split", asked.split.as_ref(), &history.zone)?;
     let options = Options { by, period: input.period, split, cluster: cluster.as_ref() };
+    progress::meanwhile("summing up");
     let report = Report::new(history, &options).map_err(bad_input)?;
     if format != Format::Table {
         input.warn_of_skipped_rows();
@@ -137,6 +139,7 @@ fn replay(global: &Global, asked: &cli::Replay, format: Format) -> Result<(), Er
         cli::Scheduler::Slurm => Scheduler::Slurm,
     };
     input.warn_of_skipped_rows();
+    progress::meanwhile("replaying");
     let workload = Workload::new(&input.history, input.period, &policies[0]).map_err(bad_input)?;
     let replays = Replays::of(&workload, &policies, subject, scheduler);
     print(format, &replays, || render::replay_csv(&workload, &replays), || render::replay_document(&replays));
@@ -156,6 +159,7 @@ fn tune(global: &Global, asked: &cli::Tune, format: Format) -> Result<(), Error>
     let input = Input::read(global, &asked.histories, false)?;
     input.warn_of_skipped_rows();
     let file = input.knowing_the_cluster(file);
+    progress::meanwhile("trying settings");
     let workload = file
         .policy()
         .and_then(|policy| Workload::new(&input.history, input.period, &policy))

@@ -12,6 +12,9 @@ use super::{
 };
 use crate::policy::Policy;
 
+/// Progress is told for so many jobs at a time, to keep its lock out of the inner loop.
+const COUNTED_AT_ONCE: u32 = 4096;
+
 /// Jobs are indexes in `Admitted::tasks`.
 pub trait Discipline {
     /// Seconds after a job's end until its nodes can be given to another.
@@ -81,6 +84,7 @@ impl<'a, M: Machine> Simulation<'a, M> {
     pub fn run<D: Discipline>(mut self, mut discipline: D) -> (Vec<Run>, Vec<u32>) {
         let mut arrivals = self.admitted.tasks.iter().zip(0_u32..).peekable();
         let mut ready = Vec::new();
+        let batch = activity::Batch::of(self.admitted.tasks.len(), "job");
         loop {
             let times = [
                 arrivals.peek().map(|(task, _)| task.release),
@@ -95,6 +99,9 @@ impl<'a, M: Machine> Simulation<'a, M> {
                 self.gate.iter_mut().for_each(|gate| gate.end(job, &mut ready));
             }
             while let Some((_, job)) = arrivals.next_if(|(task, _)| task.release == now) {
+                if (job + 1) % COUNTED_AT_ONCE == 0 {
+                    batch.advance(COUNTED_AT_ONCE as usize);
+                }
                 match &mut self.gate {
                     Some(gate) => gate.arrive(job, &mut ready),
                     None => ready.push(job),

@@ -72,6 +72,7 @@ pub struct Run {
 impl Schedule {
     /// Replays the first `count` demands.
     pub fn of(workload: &Workload, count: usize, policy: &Policy, scheduler: Scheduler) -> Self {
+        let _step = activity::Step::begin(format_args!("replay {count} jobs under {}", policy.name));
         let admitted = Admitted::new(workload, count, policy);
         let (runs, placements) = match policy.is_flat {
             true => simulate(Flat::new(policy), &admitted, workload, policy, scheduler),

@@ -200,8 +200,12 @@ impl Replays {
     /// The first policy is the recorded one. `subject` is a position among them.
     pub fn of(workload: &Workload, policies: &[Policy], subject: usize, scheduler: Scheduler) -> Self {
         let count = workload.demands.len();
-        let schedules: Vec<_> =
-            policies.par_iter().map(|policy| Schedule::of(workload, count, policy, scheduler)).collect();
+        let batch = activity::Batch::of(policies.len(), "replay");
+        let replay = |policy: &Policy| {
+            let _part = batch.part(&policy.name);
+            Schedule::of(workload, count, policy, scheduler)
+        };
+        let schedules: Vec<_> = policies.par_iter().map(replay).collect();
         let figures_of = |(policy, schedule)| Figures::of(workload, policy, schedule, 0..count);
         let (figures, fidelity): (Vec<_>, _) = rayon::join(
             || policies.par_iter().zip(&schedules).map(figures_of).collect(),

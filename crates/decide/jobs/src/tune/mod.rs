@@ -114,8 +114,10 @@ impl Search<'_> {
             }
         }
         let (workload, cut) = (self.workload, self.cut);
+        let batch = activity::Batch::of(new.len(), "candidate");
         self.tried.par_extend(new.into_par_iter().map(|(policy, edits)| {
             let schedule = Schedule::of(workload, cut, &policy, Scheduler::Slurm);
+            batch.advance(1);
             Tried { earlier: Figures::of(workload, &policy, &schedule, 0..cut), edits, policy }
         }));
     }
@@ -234,7 +236,9 @@ impl Tuning {
                 .collect(),
         );
 
-        let mut trials: Vec<_> = search.tried.par_iter().map(|tried| search.trial(tried)).collect();
+        let batch = activity::Batch::of(search.tried.len(), "full replay");
+        let trials = search.tried.par_iter().map(|tried| search.trial(tried));
+        let mut trials: Vec<_> = trials.inspect(|_| batch.advance(1)).collect();
         let (best, today, baseline) =
             (search.best(), trials[0].clone(), search.whole_schedule(&search.tried[0]));
         let choice = best.map(|index| trials[index].clone());
