@@ -34,6 +34,7 @@ pub fn access(global: &Global) -> Result<Access, Error> {
     });
     Ok(Access {
         console: Arc::new(Terminal { yes: global.yes, json: global.json, password }),
+        transport: fleet::Transport::Ssh,
         timeout: Duration::from_secs(global.timeout),
         fanout: global.fanout.into(),
         accept_new_host_keys: global.accept_new_host_keys,

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use fleet::{Answers, Fault, Fleet, Operator, Ran, RunAs, Settings, Target};
+use fleet::{Answers, Fault, Fleet, Operator, Ran, RunAs, Settings, Stopwatch, Target, Transport};
 use nodeset::NodeName;
 use plan::Member;
 use protocol::{
@@ -30,6 +30,7 @@ pub trait Console: Operator {
 #[derive(Clone)]
 pub struct Access {
     pub console: Arc<dyn Console>,
+    pub transport: Transport,
     pub timeout: Duration,
     pub fanout: usize,
     pub accept_new_host_keys: bool,
@@ -54,7 +55,7 @@ impl Access {
         }
         let Self { timeout, fanout, accept_new_host_keys, .. } = *self;
         let settings = Settings { user, config, jump, timeout, fanout, accept_new_host_keys };
-        Fleet::new(settings, self.console.clone())
+        Fleet::new(self.transport.clone(), settings, self.console.clone())
             .map_err(|error| Error::failed(format!("cannot start: {error}")))
     }
 
@@ -346,6 +347,15 @@ impl<'a> Connection<'a> {
         let others: Vec<_> = nodes.into_iter().filter(|node| self.locked.insert(node.clone())).collect();
         self.ask_each(others.into_iter().map(|node| (node, lock.clone())));
         Ok(())
+    }
+
+    /// With [`Self::sleep`], for every wait for nodes, so that a simulated fleet need not really wait.
+    pub fn stopwatch(&self) -> Stopwatch {
+        self.access.transport.stopwatch()
+    }
+
+    pub fn sleep(&self, duration: Duration) {
+        self.access.transport.sleep(duration);
     }
 
     pub fn progress(&self, text: &str) {

@@ -4,8 +4,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    thread,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use nodeset::NodeName;
@@ -123,7 +122,7 @@ fn reboot_group(
                     nodeset::fold(waiting.iter().map(|node| &node.name))
                 ));
             }
-            thread::sleep(POLL);
+            connection.sleep(POLL);
             continue;
         }
         let back = cycle(connection, cluster, idle.iter().map(|node| node.name.clone()).collect())?;
@@ -171,9 +170,9 @@ pub fn cycle(
         }
     }
     away.retain(|node| connection.is_in(node));
-    let (began, mut back) = (Instant::now(), Vec::new());
+    let (began, mut back) = (connection.stopwatch(), Vec::new());
     while !away.is_empty() && began.elapsed() < BOOT_LIMIT {
-        thread::sleep(POLL);
+        connection.sleep(POLL);
         connection.redial(&away)?;
         let now = boot_ids(connection, &away);
         back.extend(away.extract_if(.., |node| now.get(node).is_some_and(|id| Some(id) != before.get(node))));
@@ -198,9 +197,9 @@ fn put_back(
     ours: &HashSet<&str>,
     report: &mut Report,
 ) -> Result<(), Error> {
-    let began = Instant::now();
+    let began = connection.stopwatch();
     while registration::statuses(connection)?.is_err() && began.elapsed() < SLURM_LIMIT {
-        thread::sleep(POLL);
+        connection.sleep(POLL);
     }
     let drained: Vec<_> = nodes.iter().filter(|node| ours.contains(node.as_str())).collect();
     set_state(connection, &drained, "resume", None)?;

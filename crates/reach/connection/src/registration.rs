@@ -1,10 +1,6 @@
 //! Waits until Slurm knows each node, and respects what people have done to nodes.
 
-use std::{
-    collections::HashMap,
-    thread,
-    time::{Duration, Instant},
-};
+use std::{collections::HashMap, time::Duration};
 
 use nodeset::NodeName;
 use plan::services::slurm::{SLURMCTLD, SLURMD};
@@ -121,7 +117,7 @@ pub fn wait(
     background: &Background,
     report: &mut Report,
 ) -> Result<Vec<(NodeName, NodeStatus)>, Error> {
-    let (began, mut nudged, mut resumed, mut told) = (Instant::now(), false, false, false);
+    let (began, mut nudged, mut resumed, mut told) = (connection.stopwatch(), false, false, false);
     let mut known = loop {
         nodes.retain(|node| connection.is_in(node));
         let known = statuses(connection)?.map_err(|why| silent_controller(connection, &why))?;
@@ -163,7 +159,7 @@ pub fn wait(
         } else if !std::mem::replace(&mut told, true) {
             connection.progress(&format!("waiting for {} to register", nodeset::fold(&waiting)));
         }
-        thread::sleep(Duration::from_millis(250));
+        connection.sleep(Duration::from_millis(250));
     };
 
     let (mut registered, mut drains) = (Vec::new(), Vec::new());

@@ -9,6 +9,7 @@ mod route;
 mod run;
 mod session;
 mod ssh;
+mod transport;
 
 use std::{
     collections::HashMap,
@@ -29,6 +30,7 @@ pub use crate::{
     route::Target,
     run::{Ran, RunAs, shell_line},
     ssh::{Settings, quote},
+    transport::{SimulatedAgent, Simulation, Stopwatch, Transport},
 };
 
 /// How the fleet reaches the person at the terminal.
@@ -43,6 +45,7 @@ pub type Answers<T> = Vec<(NodeName, Result<T, Fault>)>;
 
 /// What every connection needs.
 struct Shared {
+    transport: Transport,
     settings: Settings,
     operator: Arc<dyn Operator>,
     password: Password,
@@ -64,7 +67,7 @@ pub struct Fleet {
 }
 
 impl Fleet {
-    pub fn new(settings: Settings, operator: Arc<dyn Operator>) -> io::Result<Self> {
+    pub fn new(transport: Transport, settings: Settings, operator: Arc<dyn Operator>) -> io::Result<Self> {
         // Each connection holds three pipes, and the usual soft limit is 1,024.
         if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
             let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
@@ -73,12 +76,19 @@ impl Fleet {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         let jump = settings.jump.as_ref().map(Target::usual_route);
         let passage = Mutex::new(Passage { jump, is_fresh: false });
-        let shared = Arc::new(Shared { settings, operator, password: Password::default(), passage });
+        let shared =
+            Arc::new(Shared { transport, settings, operator, password: Password::default(), passage });
         Ok(Self { sessions: HashMap::new(), shared, bundle: None, runtime })
     }
 
     /// Starts the agent on each target that has none yet, and returns those where that failed.
     pub fn connect(&mut self, targets: &[Target]) -> io::Result<Vec<(NodeName, Fault)>> {
+        if let Transport::Simulated(simulation) = &self.shared.transport {
+            let new = targets.iter().filter(|target| !self.sessions.contains_key(&target.name));
+            let opened =
+                new.map(|target| (target.name.clone(), simulation.connect(target).map(Session::Simulated)));
+            return Ok(self.keep_sessions(opened.collect()));
+        }
         let bundle = match self.bundle.take() {
             Some(bundle) => bundle,
             None => Bundle::of_this_program()?,
@@ -146,7 +156,10 @@ impl Fleet {
 
     /// So that `ssh` knows a node at the address that it was given.
     pub fn remember_key(&self, host: &str, key: &str) -> io::Result<()> {
-        route::remember_key(&self.shared.settings, host, key)
+        match self.shared.transport {
+            Transport::Ssh => route::remember_key(&self.shared.settings, host, key),
+            Transport::Simulated(_) => Ok(()),
+        }
     }
 
     /// The jump node may itself have moved.

@@ -9,7 +9,7 @@ use tokio::{
 };
 
 use crate::{
-    Shared,
+    Shared, Transport,
     fault::{self, Fault, Reached},
     password::Attempt,
     route::Route,
@@ -39,6 +39,9 @@ pub struct Link {
 
 impl Link {
     pub fn open(shared: &Arc<Shared>, target: &Route, remote: &str) -> Result<Self, Fault> {
+        if let Transport::Simulated(_) = shared.transport {
+            return Err(Fault::Ended("a simulated node has an agent, and no shell".to_owned()));
+        }
         let mut child = shared.settings.command(target, &shared.passage(), remote).spawn().map_err(
             |error| match error.kind() {
                 std::io::ErrorKind::NotFound => Fault::NoSsh(error.to_string()),

@@ -14,20 +14,23 @@ use tokio::{
 };
 
 use crate::{
-    Shared,
+    Shared, SimulatedAgent,
     fault::Fault,
     link::{Heard, Link},
 };
 
 type Answer = oneshot::Sender<Result<Value, Fault>>;
 
-struct Question {
+pub struct Question {
     request: Request,
     limit: Duration,
     answer: Answer,
 }
 
-pub struct Session(mpsc::UnboundedSender<Question>);
+pub enum Session {
+    Ssh(mpsc::UnboundedSender<Question>),
+    Simulated(Box<dyn SimulatedAgent>),
+}
 
 impl Session {
     pub fn start(link: Link, shared: Arc<Shared>) -> Self {
@@ -43,7 +46,7 @@ impl Session {
                 let _ = question.answer.send(Err(fault.clone()));
             }
         });
-        Self(sender)
+        Self::Ssh(sender)
     }
 
     pub async fn ask<C: Call>(&self, node: &NodeName, call: C) -> Result<C::Reply, Fault> {
@@ -56,8 +59,12 @@ impl Session {
     }
 
     async fn exchange(&self, request: Request, limit: Duration) -> Result<Value, Fault> {
+        let questions = match self {
+            Self::Ssh(questions) => questions,
+            Self::Simulated(agent) => return agent.answer(request),
+        };
         let (answer, answered) = oneshot::channel();
-        self.0.send(Question { limit, request, answer }).map_err(|_| Fault::NotConnected)?;
+        questions.send(Question { limit, request, answer }).map_err(|_| Fault::NotConnected)?;
         answered.await.map_err(|_| Fault::NotConnected)?
     }
 }

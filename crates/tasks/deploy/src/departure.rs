@@ -2,8 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
-    thread,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use connection::{
@@ -284,7 +283,7 @@ fn cancel_jobs(connection: &Connection, owners: &[&String]) -> Result<(), Error>
     let failed = |why| {
         Error::on(&connection.controller, "slurm", format!("cannot cancel a removed user's jobs: {why}"))
     };
-    let (began, mut complaint, mut scancel) = (Instant::now(), String::new(), vec!["scancel"]);
+    let (began, mut complaint, mut scancel) = (connection.stopwatch(), String::new(), vec!["scancel"]);
     loop {
         let mut jobs = registration::jobs(connection)?.map_err(failed)?;
         // A job on a dead node does not finish ending.
@@ -307,7 +306,7 @@ fn cancel_jobs(connection: &Connection, owners: &[&String]) -> Result<(), Error>
                 scancel.push("--cron");
             }
         }
-        thread::sleep(Duration::from_millis(250));
+        connection.sleep(Duration::from_millis(250));
     }
 }
 

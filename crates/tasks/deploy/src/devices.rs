@@ -3,8 +3,7 @@
 use std::{
     collections::{HashMap, HashSet},
     sync::Arc,
-    thread,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use connection::Connection;
@@ -48,14 +47,14 @@ pub fn have_appeared(
 
 /// Without a link, a port would not show the master that runs there already.
 fn await_links(connection: &mut Connection, mut nodes: Vec<NodeName>) {
-    let began = Instant::now();
+    let began = connection.stopwatch();
     while !nodes.is_empty() && began.elapsed() < LINK_PATIENCE {
         connection.progress("waiting for the InfiniBand links");
         let mut now = connection.ask_each(nodes.into_iter().map(|node| (node, Survey::default())));
         now.retain(|(_, facts)| facts.rdma.infiniband_ports().any(|(_, port)| !port.has_link()));
         nodes = now.into_iter().map(|(node, _)| node).collect();
         if !nodes.is_empty() {
-            thread::sleep(Duration::from_secs(10));
+            connection.sleep(Duration::from_secs(10));
         }
     }
 }

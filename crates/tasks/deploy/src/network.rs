@@ -2,8 +2,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    thread,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use connection::{Connection, Error, NodeFailure, Report};
@@ -67,10 +66,10 @@ fn await_verdicts(
     limit: Duration,
     report: &mut Report,
 ) -> Result<(), Error> {
-    let began = Instant::now();
+    let began = connection.stopwatch();
     let mut silent = HashMap::new();
     while !open.is_empty() && began.elapsed() < limit {
-        thread::sleep(Duration::from_secs(1));
+        connection.sleep(Duration::from_secs(1));
         silent = connection.redial(&open)?.into_iter().collect();
         let verdicts = connection.fleet.call_each(open.drain(..).map(|node| (node, Confirm { token })));
         let mut kept = Vec::new();

@@ -2,8 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
-    thread,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use connection::{
@@ -241,11 +240,11 @@ impl Prover<'_, '_> {
     /// Returns whether there were any.
     fn fail_those_taken_out(&mut self, nodes: &[NodeName]) -> Result<bool, Error> {
         let (named, owned) = (format!("--name={JOB_NAME}"), format!("--user={},root", self.user));
-        let (ours, began) = (["squeue", "--all", "--noheader", &named, &owned], Instant::now());
+        let (ours, began) = (["squeue", "--all", "--noheader", &named, &owned], self.connection.stopwatch());
         while began.elapsed() < EPILOG_LIMIT
             && self.connection.slurm(&ours)?.is_ok_and(|jobs| !jobs.is_empty())
         {
-            thread::sleep(Duration::from_millis(100).max(began.elapsed() / 8));
+            self.connection.sleep(Duration::from_millis(100).max(began.elapsed() / 8));
         }
         let statuses = registration::statuses(self.connection)?.unwrap_or_default();
         let out = statuses.iter().filter(|status| status.drain || status.state == "down");
