@@ -82,6 +82,14 @@ pub fn report(report: &Report) -> String {
         Some(run) => format!("Run {run}: made {}.\n", tally(&report.changes)),
         None => no_changes(report.failures.is_empty()).to_owned(),
     };
+    for (heading, changes) in [
+        ("Planned, but no longer needed", &report.unneeded),
+        ("Needed, though not planned", &report.unplanned),
+    ] {
+        for group in fold(changes.iter().map(|one| (&one.node, (one.change.action, &one.change.resource)))) {
+            text += &format!("{heading}: {} {} on {}.\n", group.what.0, group.what.1, group.nodes);
+        }
+    }
     if !report.proven.is_empty() {
         text += &format!("An MPI job ran on {}.\n", nodeset::fold(&report.proven));
     }

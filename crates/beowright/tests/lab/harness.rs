@@ -55,6 +55,13 @@ impl Ran {
             .unwrap_or_else(|error| panic!("{error}:\n{}\n{}", self.stdout, self.stderr))
     }
 
+    #[track_caller]
+    pub fn went_as_planned(self) -> Self {
+        let report = self.json();
+        assert_eq!([&report["unneeded"], &report["unplanned"]], [&Value::Array(Vec::new()); 2]);
+        self
+    }
+
     /// Each as `NODE ACTION RESOURCE`.
     pub fn changes(&self) -> Vec<String> {
         let line = |change: &Value| {

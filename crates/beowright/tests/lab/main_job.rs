@@ -19,8 +19,13 @@ fn story(release: &str) {
     let lab = Lab::up(MINIMAL, release);
     let bare = lab.root("ignis", FOOTPRINT);
     plan_changes_nothing(&lab, &bare);
-    let report = lab.apply().exits(0).json();
-    assert_eq!(report["proven"], json!(ALL));
+    let mut planned = lab.run(&["plan", "--json"]).exits(0).changes();
+    let apply = lab.apply().exits(0).went_as_planned();
+    let mut made = apply.changes();
+    planned.sort();
+    made.sort();
+    assert_eq!(planned, made);
+    assert_eq!(apply.json()["proven"], json!(ALL));
     nodes_are_set_up(&lab);
     crate::check::a_healthy_cluster_has_no_findings(&lab);
     sixteen_ranks_run_every_way(&lab);
@@ -224,7 +229,8 @@ fn ranks_get_their_cores_on_discovered_hardware(lab: &Lab) {
 fn undoing_everything_leaves_bare_machines(lab: &Lab, bare: &str) {
     let mut last = String::new();
     loop {
-        let undo = lab.undo().exits(0);
+        let undo = lab.undo().exits(0).went_as_planned();
+        assert!(!undo.stderr.contains("lacks a step"), "{}", undo.stderr);
         if undo.json()["run"].is_null() {
             break;
         }

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use nodeset::NodeName;
 use plan::{Member, Roster};
 use protocol::{
-    Bytes, Change, PathInfo, Problem, STATE_DIR,
+    Bytes, Change, PathInfo, Problem, Resource, STATE_DIR,
     stored::{self, Copied},
     wire::{Look, Put},
 };
@@ -81,6 +81,9 @@ pub struct Record {
     /// Empty once the run has ended.
     pub planned: Vec<Folded<Change>>,
     pub detail: RunDetail,
+    /// Those of its changes that packages have made, or may have. A journal need not have a step for them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub by_packages: Vec<Folded<Change>>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -214,7 +217,7 @@ impl Ledger {
     }
 }
 
-fn folded(changes: &[NodeChange]) -> Vec<Folded<Change>> {
+pub fn folded(changes: &[NodeChange]) -> Vec<Folded<Change>> {
     let groups = fold(changes.iter().map(|made| (&made.node, &made.change)));
     groups.into_iter().map(|group| Folded { nodes: group.nodes, what: group.what.clone() }).collect()
 }
@@ -225,6 +228,7 @@ impl Record {
         let to_do: HashSet<_> =
             plan.changes.iter().map(|next| (next.node.as_str(), &next.change.resource)).collect();
         let unseen: HashSet<_> = plan.failures.iter().map(|failed| failed.node.as_str()).collect();
+        let installs = self.planned.iter().any(|planned| planned.what.resource == Resource::PACKAGES);
         let mut count = 0;
         for Folded { nodes, what } in std::mem::replace(&mut self.planned, folded(&plan.changes)) {
             let mut nodes = nodeset::expand(&nodes).unwrap_or_default();
@@ -232,9 +236,9 @@ impl Record {
                 !unseen.contains(node.as_str()) && !to_do.contains(&(node.as_str(), &what.resource))
             });
             count += nodes.len();
-            self.detail
-                .changes
-                .extend((!nodes.is_empty()).then(|| Folded { nodes: nodeset::fold(&nodes), what }));
+            let made = (!nodes.is_empty()).then(|| Folded { nodes: nodeset::fold(&nodes), what });
+            self.by_packages.extend(made.clone().filter(|_| installs));
+            self.detail.changes.extend(made);
         }
         count
     }

@@ -98,6 +98,10 @@ pub struct Report {
     /// `None` where there was nothing to change.
     pub run: Option<String>,
     pub changes: Vec<NodeChange>,
+    /// Planned, and no longer needed when their turn came. Like `unplanned`, it is told where no node failed midway.
+    pub unneeded: Vec<NodeChange>,
+    /// Those of `changes` that the plan did not have.
+    pub unplanned: Vec<NodeChange>,
     pub failures: Vec<NodeFailure>,
     pub warnings: Warnings,
     /// Nodes on which the proof job ran.

@@ -15,6 +15,7 @@ mod ofed;
 mod packages;
 mod programs;
 pub mod proof;
+mod reconcile;
 mod recovery;
 mod render;
 mod saved_state;

@@ -9,7 +9,7 @@ use std::{
 };
 
 use connection::{
-    Access, Connection, Error, NodeFailure, Report, all_failures,
+    Access, Connection, Error, NodeChange, NodeFailure, Report, all_failures,
     ledger::{self, Applied, Ledger, Record},
     registration::{self, Background},
     target,
@@ -29,7 +29,9 @@ use protocol::{
 use crate::{
     Task, daemons, devices, guard,
     inspect::{Inspection, Work, excuse_bystanders, inspect},
-    leavers, network, ofed, proof, shares,
+    leavers, network, ofed, proof,
+    reconcile::{reconcile, reconcile_first_part},
+    shares,
     stages::{refused, restarts_slurm, run_stage, stage_call},
     subnet,
 };
@@ -40,10 +42,11 @@ pub fn apply(task: &Task, access: &Access) -> Result<Report, Error> {
     let mut report = Report::default();
     // Nodes may come within reach once the jump node has its address, the archive may hold another Slurm
     // than the plan took it for, and drivers show adapters and GPUs. Each is then planned for.
+    let mut given_up = None;
     for may_replan in [true, true, true, false] {
         let has_begun = report.run.is_some();
         let begun = inspect(&mut connection, task, Some("apply"))
-            .and_then(|seen| Attempt::begin(&mut connection, task, seen, &mut report));
+            .and_then(|seen| Attempt::begin(&mut connection, task, seen, given_up.take(), &mut report));
         let mut attempt = match begun {
             Ok(attempt) => attempt,
             Err(error) if !has_begun => return Err(error),
@@ -56,6 +59,9 @@ pub fn apply(task: &Task, access: &Access) -> Result<Report, Error> {
         if !matches!(outcome, Ok(Next::Replan)) {
             attempt.close(outcome.err())?;
             break;
+        }
+        if attempt.has_kept_all_nodes() {
+            given_up = Some(GivenUp { planned: attempt.seen.plan.changes, start: attempt.recorded });
         }
     }
     Ok(report)
@@ -76,6 +82,13 @@ enum Next {
     Replan,
 }
 
+/// A plan that a second one replaces.
+struct GivenUp {
+    planned: Vec<NodeChange>,
+    /// Where its changes start in the report.
+    start: usize,
+}
+
 struct Attempt<'a, 'c> {
     connection: &'a mut Connection<'c>,
     task: &'a Task<'a>,
@@ -94,6 +107,7 @@ impl<'a, 'c> Attempt<'a, 'c> {
         connection: &'a mut Connection<'c>,
         task: &'a Task<'a>,
         mut seen: Inspection,
+        given_up: Option<GivenUp>,
         report: &'a mut Report,
     ) -> Result<Self, Error> {
         refused(connection, &seen.plan.refusals)?;
@@ -107,6 +121,9 @@ impl<'a, 'c> Attempt<'a, 'c> {
         });
         report.warnings.extend(seen.plan.warnings.iter().cloned());
 
+        if let Some(GivenUp { planned, start }) = given_up.filter(|_| seen.plan.failures.is_empty()) {
+            reconcile_first_part(&planned, &seen.plan.changes, report, start);
+        }
         let recorded = report.changes.len();
         seen.departure.begin(connection, report)?;
         seen.recovery.carry_out(connection);
@@ -176,6 +193,10 @@ impl<'a, 'c> Attempt<'a, 'c> {
                 &mut self.ledger,
                 self.report,
             )?;
+        }
+        if self.has_kept_all_nodes() {
+            let by_packages = reconcile(&self.seen.plan.changes, self.report, self.recorded);
+            self.record.iter_mut().for_each(|record| record.by_packages.extend(ledger::folded(&by_packages)));
         }
         self.verify()?;
         Ok(Next::Done)
@@ -342,6 +363,11 @@ impl<'a, 'c> Attempt<'a, 'c> {
             self.ledger.unproven.remove(name);
         }
         Ok(())
+    }
+
+    /// No node that had something to change has dropped out.
+    fn has_kept_all_nodes(&self) -> bool {
+        self.seen.work.iter().all(|work| self.connection.is_in(&work.member.name))
     }
 
     /// An error in mid-run becomes part of the report, which must still say what was changed.

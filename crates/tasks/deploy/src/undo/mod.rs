@@ -35,6 +35,7 @@ use crate::{
     inspect::survey_nodes,
     key_change, leavers, network,
     programs::{Confs, Programs},
+    reconcile::reconcile,
     recovery::conf_of,
     stages::{refused, restarts_slurm, run_stage, stage_call, take_outcomes},
     vault,
@@ -71,7 +72,7 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
         });
     };
     let undone = ledger.runs[position].clone();
-    let Record { before, members, detail, .. } = Record::load(&connection, &undone.id)?;
+    let Record { before, members, detail, by_packages, .. } = Record::load(&connection, &undone.id)?;
     // The file knows best how to reach a node today.
     let current: HashMap<_, _> = task.cluster.nodes.iter().map(|node| (&node.name, node)).collect();
     let targets =
@@ -96,11 +97,10 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
         preview(&mut connection, task, &ledger, &undone, &nodes, &refreshment)?;
     let keys = key_change::Restored::foresee(&mut connection, &undone.id, &plan);
     keys.guard(task.cluster, &mut guard);
-    let gaps: Warnings = gaps::lost_steps(&detail.changes, &journalled)
-        .into_iter()
-        .map(Problem::from)
-        .chain(odd_conf)
-        .collect();
+    let mut own_steps = detail.changes;
+    own_steps.retain(|made| !by_packages.contains(made));
+    let gaps: Warnings =
+        gaps::lost_steps(&own_steps, &journalled).into_iter().map(Problem::from).chain(odd_conf).collect();
     plan.warnings.extend(gaps.iter().cloned());
     // An undo that was cut off has not shown that the run cannot be taken back whole.
     let has_failed_before = (ledger.runs.iter())
@@ -165,6 +165,9 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
         let revert = Revert { undone: Trial::journal_of(&undone.id), ..revert };
         restore_networks(&mut connection, task.cluster, &record.members, &rewired, revert, &mut report)?;
         is_restored &= connection.failures.len() == failed;
+        if restarted.is_ok() && connection.failures.is_empty() {
+            reconcile(&plan.changes, &mut report, 0);
+        }
         // Repeating an undo that failed must not take back the run before. But a restored file
         // may be one that no daemon starts with, so a second try ends the matter.
         if is_restored && (connection.failures.is_empty() && restarted.is_ok() || has_failed_before) {
