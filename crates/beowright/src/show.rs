@@ -2,7 +2,7 @@
 
 use connection::{NodeFailure, Outcome, Plan, Report, fold};
 pub use protocol::words::counted;
-use protocol::{Action, Change};
+use protocol::{Action, Change, Subject};
 
 use crate::output::{self, BOLD, CYAN, GREEN, PLAIN, RED, YELLOW, paint};
 
@@ -17,7 +17,7 @@ pub fn change(nodes: &str, change: &Change) -> String {
     let mut text = format!(
         "{} {} on {}{}\n",
         paint(style.bold(), &change.action.to_string()),
-        paint(BOLD, &change.resource),
+        paint(BOLD, &change.resource.to_string()),
         paint(PLAIN, nodes),
         paint(YELLOW, &interruption.unwrap_or_default())
     );
@@ -106,9 +106,14 @@ pub fn warnings(warnings: &[impl ToString]) {
 pub fn failures(failures: &[NodeFailure]) {
     for group in fold(failures.iter().map(|failed| (&failed.node, &failed.failure))) {
         let (nodes, protocol::Failure { resource, message }) = (&group.nodes, group.what);
-        output::complain(&match resource.as_str() {
-            "refused" => format!("refused: {message}"),
-            "connection" | "node" | "controller" | "registration" | "slurm" | "lock" => {
+        output::complain(&match resource {
+            Subject::Refused => format!("refused: {message}"),
+            Subject::Connection
+            | Subject::Node
+            | Subject::Controller
+            | Subject::Registration
+            | Subject::Slurm
+            | Subject::Lock => {
                 format!("{nodes}: {message}")
             }
             _ => format!("{nodes}: {resource}: {message}"),
@@ -136,7 +141,7 @@ mod tests {
     #[test]
     fn no_changes_is_said_only_when_all_is_well() {
         assert_eq!([plan(&Plan::default()), report(&Report::default())], ["No changes.\n"; 2]);
-        let failures = vec![NodeFailure::new(&"n1".parse().unwrap(), "connection", "it is off")];
+        let failures = vec![NodeFailure::new(&"n1".parse().unwrap(), Subject::Connection, "it is off")];
         let refusals = vec![plan::Refusal::new("a job runs", "wait")];
         assert_eq!(plan(&Plan { refusals, ..Plan::default() }), "");
         assert_eq!(plan(&Plan { failures: failures.clone(), ..Plan::default() }), "");

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::spelling::spelled;
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Row {
     Account {
@@ -29,12 +31,21 @@ impl Row {
     pub const RUNNING_JOBS: &str = "running jobs";
     pub const SUBMITTED_JOBS: &str = "submitted jobs";
 
-    pub fn id(&self) -> String {
-        match self {
-            Self::Account { name, .. } => format!("account {name}"),
-            Self::Association { user, account, .. } => format!("association {user} in {account}"),
-            Self::Qos(name) => format!("qos {name}"),
-            Self::Limits(name) => format!("limits {name}"),
+    pub fn id(&self) -> RowId {
+        match self.clone() {
+            Self::Account { name, .. } => RowId::Account(name),
+            Self::Association { user, account, .. } => RowId::Association(user, account),
+            Self::Qos(name) => RowId::Qos(name),
+            Self::Limits(name) => RowId::Limits(name),
         }
+    }
+}
+
+spelled! {
+    pub enum RowId {
+        Account(name: String) = "account {}",
+        Association(user: String, account: String) = "association {} in {}",
+        Qos(name: String) = "qos {}",
+        Limits(qos: String) = "limits {}",
     }
 }

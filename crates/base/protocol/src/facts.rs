@@ -4,7 +4,7 @@ use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Bytes, Gpu, Hardware, Mount, Networking, Permissions, VolumeGroup, rdma::Inventory, wire::Output,
+    Bytes, Gpu, Hardware, Mount, Networking, Permissions, Topic, VolumeGroup, rdma::Inventory, wire::Output,
 };
 
 /// What a node is like before anything is decided.
@@ -44,7 +44,7 @@ pub struct Facts {
     /// By the name of the program.
     pub probes: BTreeMap<String, Output>,
     /// Of the resources that we have claimed here.
-    pub topics: BTreeSet<String>,
+    pub topics: BTreeSet<Topic>,
     /// Why the node took its last network change back, if nobody has been told yet.
     pub reverted: Option<String>,
     /// Those asked for in which a user can write nothing more: one for each file system.

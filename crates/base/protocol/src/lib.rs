@@ -17,15 +17,18 @@ mod rate;
 pub mod rdma;
 mod resource;
 pub mod secrets;
+mod spelling;
 mod storage;
 pub mod stored;
+mod subject;
 mod text;
+mod topic;
 pub mod wire;
 pub mod words;
 
-pub use accounting::{Figures, Row};
+pub use accounting::{Figures, Row, RowId};
 pub use bytes::Bytes;
-pub use change::{Action, Change, Failure};
+pub use change::{Action, Change, Effect, Failure};
 pub use facts::{
     Facts, FoundFolder, GroupEntry, InstalledSlurm, Os, PathInfo, Sight, SlurmOrigin, UnitState, UserEntry,
 };
@@ -35,10 +38,12 @@ pub use problem::{Problem, Warning, WarningKind, Warnings};
 pub use rate::{BadRate, Rate, Speed, Width};
 pub use resource::{
     Account, AccountKind, BLOCK_BEGIN, BLOCK_END, Directory, FileState, Home, Item, Packages, Permissions,
-    Place, Resource, Service, Wanted, marked,
+    Place, Resource, ResourceId, Service, Wanted, marked,
 };
 pub use storage::{Mount, MountLimits, StateMove, Volume, VolumeGroup, size_in_words};
+pub use subject::Subject;
 pub use text::{printable, unified_diff, without_secrets};
+pub use topic::Topic;
 
 /// Where a node keeps the binary and its journal, and the controller its ledger.
 pub const STATE_DIR: &str = "/var/lib/beowright";

@@ -40,10 +40,9 @@ pub struct Link {
 }
 
 impl Link {
-    pub const ID_PREFIX: &str = "interface ";
-
-    pub fn id(name: &str) -> String {
-        format!("{}{name}", Self::ID_PREFIX)
+    /// What the files of this interface name in [`crate::Item::restarts`].
+    pub fn reader(name: &str) -> String {
+        format!("interface {name}")
     }
 
     /// Of NetworkManager's connection.

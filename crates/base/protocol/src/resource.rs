@@ -1,8 +1,13 @@
 //! What a node should have.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 
-use crate::{Bytes, Figures, Link, MountLimits, Row, StateMove, Volume, hca::PortSetting};
+use crate::{
+    Bytes, Figures, Link, Mount, MountLimits, Row, RowId, StateMove, Topic, Volume, hca::PortSetting,
+    spelling::spelled,
+};
 
 pub const BLOCK_BEGIN: &str = "# BEGIN Beowright";
 pub const BLOCK_END: &str = "# END Beowright";
@@ -19,96 +24,95 @@ pub struct Item {
     /// Units that read this resource when they start.
     pub restarts: Vec<String>,
     /// The part of the cluster file that it serves. A service that has one stops when it is no longer wanted.
-    pub topic: Option<String>,
+    pub topic: Option<Topic>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub enum Resource {
-    /// A whole file, or its absence.
-    File {
-        path: String,
-        state: Option<FileState>,
-        secret: bool,
-    },
-    /// Marked lines in a file whose other lines belong to others.
-    Block {
-        path: String,
-        place: Place,
-        body: Bytes,
-    },
-    /// A hosts file in which no loopback line holds a name from our block, nor one of this node's own.
-    OffLoopback {
-        path: String,
-        own_names: Vec<String>,
-    },
-    /// One of ifupdown's files, with its IPv4 settings for this interface commented out.
-    SetAside {
-        path: String,
-        interface: String,
-    },
-    Directory(Directory),
-    Hostname(String),
-    Packages(Packages),
-    Account(Account),
-    Group {
-        name: String,
-        gid: u32,
-    },
-    Membership {
-        user: String,
-        group: String,
-    },
-    Service(Service),
-    Link(Link),
-    Volume(Volume),
-    /// Of whatever is mounted there now. Nothing is unmounted for it.
-    MountLimits {
-        path: String,
-        limits: MountLimits,
-    },
-    StateMove(StateMove),
-    Accounting(Row, Figures),
-    /// From the next boot on.
-    PortMode(PortSetting),
-}
-
-impl Resource {
-    pub const PACKAGES: &str = "packages";
-
-    /// Names the resource in plans and in the journal.
-    pub fn id(&self) -> String {
-        match self {
-            Self::File { path, .. } => format!("file {path}"),
-            Self::Block { path, .. } => format!("block {path}"),
-            Self::OffLoopback { path, .. } => format!("loopback {path}"),
-            Self::Directory(directory) => Self::folder_id(&directory.path),
-            Self::Hostname(_) => "hostname".to_owned(),
-            Self::Packages(_) => Self::PACKAGES.to_owned(),
-            Self::Account(account) => format!("{}{}", Account::ID_PREFIX, account.name),
-            Self::SetAside { path, interface } => format!("stanza {interface} in {path}"),
-            Self::Group { name, .. } => format!("group {name}"),
-            Self::Membership { user, group } => format!("member {user} of {group}"),
-            Self::Service(service) => Self::service_id(&service.unit),
-            Self::Link(link) => Link::id(&link.name),
-            Self::Volume(volume) => format!("volume {}/{}", volume.group, volume.name),
-            Self::MountLimits { path, .. } => format!("options of {path}"),
-            Self::StateMove(moved) => StateMove::id(&moved.unit),
-            Self::Accounting(row, _) => row.id(),
-            Self::PortMode(setting) => PortSetting::id(&setting.address, setting.port),
+/// Defines [`Resource`] and [`ResourceId`] from one row for each kind: what the node should have, and after `=>`
+/// its id, with the type and value of each part and the words in which it is shown and stored.
+macro_rules! resources {
+    ($(
+        $(#[$doc:meta])* $kind:ident $({ $($field:ident: $field_type:ty),+ })? $(($($name:ident: $type:ty),+))?
+            => $id:ident $(($($part:ident: $part_type:ty = $value:expr),+))? = $pattern:literal;
+    )* @others $($others:tt)*) => {
+        #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+        pub enum Resource {
+            $($(#[$doc])* $kind $({ $($field: $field_type),+ })? $(($($type),+))?,)*
         }
+
+        impl Resource {
+            #[allow(unused_variables, reason = "an id needs only some of the fields")]
+            pub fn id(&self) -> ResourceId {
+                match self {
+                    $(Self::$kind $({ $($field),+ })? $(($($name),+))? => ResourceId::$id $(($($value.clone()),+))?,)*
+                }
+            }
+        }
+
+        spelled! {
+            /// Names what is changed: in plans, in the journal and in the records of runs.
+            pub enum ResourceId {
+                $($id $(($($part: $part_type),+))? = $pattern,)*
+                $($others)*
+            }
+        }
+    };
+}
+
+resources! {
+    /// A whole file, or its absence.
+    File { path: String, state: Option<FileState>, secret: bool } => File(path: String = path) = "file {}";
+    /// Marked lines in a file whose other lines belong to others.
+    Block { path: String, place: Place, body: Bytes } => Block(path: String = path) = "block {}";
+    /// A hosts file in which no loopback line holds a name from our block, nor one of this node's own.
+    OffLoopback { path: String, own_names: Vec<String> } => Loopback(path: String = path) = "loopback {}";
+    /// One of ifupdown's files, with its IPv4 settings for this interface commented out.
+    SetAside { path: String, interface: String }
+        => Stanza(interface: String = interface, path: String = path) = "stanza {} in {}";
+    Directory(folder: Directory) => Folder(path: String = folder.path) = "folder {}";
+    Hostname(name: String) => Hostname = "hostname";
+    Packages(packages: Packages) => Packages = "packages";
+    Account(account: Account) => User(name: String = account.name) = "user {}";
+    Group { name: String, gid: u32 } => Group(name: String = name) = "group {}";
+    Membership { user: String, group: String }
+        => Membership(user: String = user, group: String = group) = "member {} of {}";
+    Service(service: Service) => Service(unit: String = service.unit) = "service {}";
+    Link(link: Link) => Interface(name: String = link.name) = "interface {}";
+    Volume(volume: Volume) => Volume(group: String = volume.group, name: String = volume.name) = "volume {}/{}";
+    /// Of whatever is mounted there now. Nothing is unmounted for it.
+    MountLimits { path: String, limits: MountLimits } => MountLimits(path: String = path) = "options of {}";
+    StateMove(moved: StateMove) => State(unit: String = moved.unit) = "state of {}";
+    Accounting(row: Row, figures: Figures) => Accounting(row: RowId = row.id()) = "{}";
+    /// From the next boot on.
+    PortMode(setting: PortSetting)
+        => PortMode(port: u8 = setting.port, card: String = setting.address) = "mode of port {} of {}";
+
+    // These are changed too, but no journal holds them, and no undo brings them back.
+    @others
+    Jobs(user: String) = "jobs of {}",
+    Processes(user: String) = "processes of {}",
+    Machine = "machine",
+    Firmware(card: String) = "firmware of {}",
+    AllFirmware = "firmware",
+    /// From the records of another version.
+    Unknown(words: String) = "{}",
+}
+
+impl ResourceId {
+    pub fn service(unit: &str) -> Self {
+        Self::Service(unit.to_owned())
     }
 
-    pub fn folder_id(path: &str) -> String {
-        format!("folder {path}")
+    pub fn is_service(&self, unit: &str) -> bool {
+        matches!(self, Self::Service(own) if own == unit)
     }
 
-    /// The unit, if `id` names a service.
-    pub fn unit_of(id: &str) -> Option<&str> {
-        id.strip_prefix("service ")
+    pub fn is_file(&self, path: &str) -> bool {
+        matches!(self, Self::File(own) if own == path)
     }
 
-    pub fn service_id(unit: &str) -> String {
-        format!("service {unit}")
+    /// The folder, if this is one of systemd's mount units.
+    pub fn mount_point(&self) -> Option<PathBuf> {
+        if let Self::Service(unit) = self { Mount::point_of(unit) } else { None }
     }
 }
 
@@ -175,7 +179,6 @@ pub struct Account {
 }
 
 impl Account {
-    pub const ID_PREFIX: &str = "user ";
     /// The user, and the Slurm account, of our own trial jobs.
     pub const PROOF: &str = "beowright-proof";
 }

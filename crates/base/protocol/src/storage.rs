@@ -1,6 +1,6 @@
 //! Logical volumes, mounts, and state that changes its folder.
 
-use std::fmt;
+use std::{fmt, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -47,6 +47,19 @@ pub struct Mount {
 }
 
 impl Mount {
+    /// The folder of one of systemd's mount units, which is named after it.
+    pub fn point_of(unit: &str) -> Option<PathBuf> {
+        let escaped = unit.strip_suffix(".mount")?.replace('-', "/");
+        let mut pieces = escaped.split("\\x");
+        let mut path = Vec::from(pieces.next()?);
+        for piece in pieces {
+            let (byte, rest) = piece.split_at_checked(2)?;
+            path.push(u8::from_str_radix(byte, 16).ok()?);
+            path.extend(rest.bytes());
+        }
+        Some(PathBuf::from("/").join(String::from_utf8(path).ok()?))
+    }
+
     pub fn is_remote(&self) -> bool {
         ["nfs", "nfs4", "cifs", "lustre", "beegfs", "ceph", "gpfs", "fuse.glusterfs"]
             .contains(&self.kind.as_str())
@@ -92,10 +105,6 @@ pub struct StateMove {
 }
 
 impl StateMove {
-    pub fn id(unit: &str) -> String {
-        format!("state of {unit}")
-    }
-
     pub fn reversed(&self) -> Self {
         Self { from: self.to.clone(), to: self.from.clone(), ..self.clone() }
     }
@@ -112,6 +121,16 @@ pub fn size_in_words(bytes: u64) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_mount_unit_tells_its_folder() {
+        let units =
+            [r"mnt-data\x2daura.mount", r"\x2ea-b.c-\xc3\xa9_\x2b.mount", "srv.automount", r"\x2.mount"];
+        assert_eq!(
+            units.map(Mount::point_of),
+            [Some("/mnt/data-aura".into()), Some("/.a/b.c/é_+".into()), None, None]
+        );
+    }
 
     #[test]
     fn sizes_are_short() {

@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, time::Duration};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
-    Bytes, Change, Facts, Failure, Item, Problem, Sight,
+    Bytes, Change, Facts, Failure, Item, Problem, ResourceId, Sight, Topic,
     bench::{
         FindPort, Hold, Listen, Measure, Measured, Port, Release, Scratch, StartServer, StopServer,
         SurveyRdma, Timed, Timing,
@@ -265,14 +265,14 @@ pub struct PutBack {
 pub struct Preview {
     pub items: Vec<Item>,
     /// Topics whose resources stay as they are, wanted or not.
-    pub spared: Vec<String>,
+    pub spared: Vec<Topic>,
 }
 
 /// Gives back the `leaving` resources, then makes the items in order, up to the first failure.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Converge {
     pub run: String,
-    pub leaving: Vec<String>,
+    pub leaving: Vec<ResourceId>,
     pub items: Vec<Item>,
 }
 
@@ -293,6 +293,7 @@ pub struct Revert {
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Outcome {
+    #[serde(with = "crate::change::with_effects")]
     pub changes: Vec<Change>,
     pub failure: Option<Failure>,
     /// Resources that we made and that are no longer wanted.
@@ -302,13 +303,13 @@ pub struct Outcome {
     pub peeked: BTreeMap<String, Bytes>,
     /// Of a revert: the resources that the journal has a step for.
     #[serde(default)]
-    pub journalled: Vec<String>,
+    pub journalled: Vec<ResourceId>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Leaving {
-    pub id: String,
-    pub topic: Option<String>,
+    pub id: ResourceId,
+    pub topic: Option<Topic>,
 }
 
 /// Has the node make a change that may cut it off. The agent answers and ends, and a service does the work.

@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use connection::{NodeFailure, fold};
 use fleet::{Ran, RunAs};
+use protocol::Subject;
 use serde_json::json;
 
 use super::{Done, Loaded};
@@ -17,9 +18,9 @@ pub fn run(global: &Global, run: &Run) -> Done {
     let answers =
         connection::run(&loaded.cluster, &loaded.selection, &run.command, how, &terminal::access(global)?)?;
     let ran = || answers.iter().filter_map(|(node, answer)| Some((node, answer.as_ref().ok()?)));
-    let faults = answers
-        .iter()
-        .filter_map(|(node, answer)| Some(NodeFailure::new(node, "connection", answer.as_ref().err()?)));
+    let faults = answers.iter().filter_map(|(node, answer)| {
+        Some(NodeFailure::new(node, Subject::Connection, answer.as_ref().err()?))
+    });
     let faults: Vec<_> = faults.collect();
 
     if global.json {

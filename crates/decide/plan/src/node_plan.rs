@@ -4,13 +4,13 @@ use std::borrow::Cow;
 
 use platform::{Platform, Software};
 use protocol::{
-    Bytes, Directory, Facts, FileState, Item, Packages, Permissions, Place, Resource, Service, Wanted,
+    Bytes, Directory, Facts, FileState, Item, Packages, Permissions, Place, Resource, ResourceId, Service,
+    Topic, Wanted,
 };
 
 use crate::{
     Stage, Subsystem,
     services::{accounting, clock, logind, munge, slurm, ssh_trust},
-    stage::Topic,
 };
 
 #[derive(Debug, Clone)]
@@ -33,7 +33,7 @@ impl Planned {
     }
 
     pub fn about(&mut self, topic: Topic) -> &mut Self {
-        self.item.topic = Some(topic.to_string());
+        self.item.topic = Some(topic);
         self
     }
 
@@ -51,7 +51,7 @@ pub struct NodePlan {
     /// What the next resources are for.
     subsystem: Subsystem,
     /// Topics that we no longer manage here, and leave as they are.
-    pub spared: Vec<String>,
+    pub spared: Vec<Topic>,
 }
 
 impl NodePlan {
@@ -68,8 +68,8 @@ impl NodePlan {
             .collect()
     }
 
-    pub fn bears_on_jobs(&self, resource: &str) -> bool {
-        self.planned.iter().any(|planned| planned.bears_on_jobs && planned.item.resource.id() == resource)
+    pub fn bears_on_jobs(&self, resource: &ResourceId) -> bool {
+        self.planned.iter().any(|planned| planned.bears_on_jobs && planned.item.resource.id() == *resource)
     }
 
     pub fn subsystems(&self) -> impl Iterator<Item = (&Resource, Subsystem)> {
@@ -85,7 +85,7 @@ impl NodePlan {
     /// For a node that leaves. All else that we put there goes back to how it was; its packages and
     /// addresses stay.
     pub fn retirement(platform: &Platform, facts: &Facts) -> Self {
-        let stays = |topic: &&String| matches!(Topic::parse(topic), Some(Topic::Interface(_) | Topic::Ofed));
+        let stays = |topic: &&Topic| matches!(topic, Topic::Interface(_) | Topic::Ofed);
         let mut plan =
             Self { spared: facts.topics.iter().filter(stays).cloned().collect(), ..Self::default() };
         slurm::retire(&mut plan, platform);
@@ -191,7 +191,7 @@ impl NodePlan {
     }
 
     pub(crate) fn spare(&mut self, topic: Topic) {
-        self.spared.push(topic.to_string());
+        self.spared.push(topic);
     }
 
     /// All that `fill` adds is made in this stage, and serves this topic.
@@ -199,7 +199,7 @@ impl NodePlan {
         let start = self.planned.len();
         fill(self);
         for planned in &mut self.planned[start..] {
-            planned.in_stage(stage).about(topic);
+            planned.in_stage(stage).about(topic.clone());
         }
     }
 

@@ -1,8 +1,6 @@
-//! The order in which a cluster is changed, and the parts of the cluster file that resources serve.
+//! The order in which a cluster is changed.
 
-use std::fmt;
-
-use protocol::wire::Leaving;
+use protocol::{Topic, wire::Leaving};
 
 /// All nodes finish one stage before any starts the next.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -78,7 +76,7 @@ impl Stage {
 
     /// A share goes in the opposite order to how it came, and slurmdbd once slurmctld no longer needs it.
     pub fn of_leaving(leaving: &Leaving) -> Self {
-        match leaving.topic.as_deref().and_then(Topic::parse) {
+        match leaving.topic {
             Some(Topic::Interface(_)) => Self::Network,
             Some(Topic::Mount(_)) => Self::Volumes,
             // A subnet manager goes once its successors run.
@@ -87,68 +85,7 @@ impl Stage {
             Some(Topic::Database | Topic::Accounts) => Self::Accounts,
             // Before its packages go, and before it sees the rest of the change as faults.
             Some(Topic::Monitor) => Self::Volumes,
-            Some(Topic::Routing(_) | Topic::Drivers | Topic::Ofed) | None => Self::Files,
-        }
-    }
-}
-
-/// Each holds the name of its network or share. Their words are part of the journal's format.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Topic<'a> {
-    Interface(&'a str),
-    /// NAT and DHCP.
-    Routing(&'a str),
-    Volume(&'a str),
-    Export(&'a str),
-    Mount(&'a str),
-    FileServer,
-    Drivers,
-    Ofed,
-    SubnetManager,
-    Database,
-    Accounts,
-    Monitor,
-}
-
-impl<'a> Topic<'a> {
-    pub fn parse(text: &'a str) -> Option<Self> {
-        Some(match text.split_once(' ').unwrap_or((text, "")) {
-            ("interface", name) => Self::Interface(name),
-            ("routing", name) => Self::Routing(name),
-            ("volume", name) => Self::Volume(name),
-            ("export", name) => Self::Export(name),
-            ("mount", name) => Self::Mount(name),
-            ("nfs", _) => Self::FileServer,
-            ("drivers", _) => Self::Drivers,
-            ("ofed", _) => Self::Ofed,
-            ("subnet-manager", _) => Self::SubnetManager,
-            ("database", _) => Self::Database,
-            ("accounts", _) => Self::Accounts,
-            ("monitor", _) => Self::Monitor,
-            _ => return None,
-        })
-    }
-
-    pub fn is_claimed(self, facts: &protocol::Facts) -> bool {
-        facts.topics.contains(&self.to_string())
-    }
-}
-
-impl fmt::Display for Topic<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Interface(name) => write!(f, "interface {name}"),
-            Self::Routing(name) => write!(f, "routing {name}"),
-            Self::Volume(name) => write!(f, "volume {name}"),
-            Self::Export(name) => write!(f, "export {name}"),
-            Self::Mount(name) => write!(f, "mount {name}"),
-            Self::FileServer => f.write_str("nfs"),
-            Self::Drivers => f.write_str("drivers"),
-            Self::Ofed => f.write_str("ofed"),
-            Self::SubnetManager => f.write_str("subnet-manager"),
-            Self::Database => f.write_str("database"),
-            Self::Accounts => f.write_str("accounts"),
-            Self::Monitor => f.write_str("monitor"),
+            Some(Topic::Routing(_) | Topic::Drivers | Topic::Ofed | Topic::Unknown(_)) | None => Self::Files,
         }
     }
 }

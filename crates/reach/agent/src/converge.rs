@@ -3,7 +3,7 @@
 use std::{collections::HashSet, fs};
 
 use protocol::{
-    Action, Change, Failure, Item, Resource,
+    Action, Change, Failure, Item, Resource, ResourceId, Subject,
     wire::{Converge, Leaving, Outcome, Preview, PreviewRevert, PutBack, Revert},
 };
 
@@ -28,7 +28,7 @@ impl<'m, 'a> Pass<'m, 'a> {
         Self { machine, run, outcome: Outcome::default() }
     }
 
-    fn attempt(&mut self, id: &str, work: impl FnOnce(&mut Self) -> Result<()>) {
+    fn attempt(&mut self, id: &ResourceId, work: impl FnOnce(&mut Self) -> Result<()>) {
         if self.outcome.failure.is_some() {
             return;
         }
@@ -37,7 +37,7 @@ impl<'m, 'a> Pass<'m, 'a> {
         match result {
             Ok(()) => {}
             Err(Error::InUse(why)) => self.machine.kept.push(why),
-            Err(error) => self.outcome.failure = Some(Failure::new(id, error)),
+            Err(error) => self.outcome.failure = Some(Failure::new(id.clone(), error)),
         }
     }
 
@@ -57,12 +57,12 @@ impl<'m, 'a> Pass<'m, 'a> {
         Ok(())
     }
 
-    fn set_claim(&mut self, id: &str, step: Option<Step>) -> Result<()> {
+    fn set_claim(&mut self, id: &ResourceId, step: Option<Step>) -> Result<()> {
         if self.run.is_none() {
             return Ok(());
         }
         match step {
-            Some(step) => self.machine.claims.steps.insert(id.to_owned(), step),
+            Some(step) => self.machine.claims.steps.insert(id.clone(), step),
             None => self.machine.claims.steps.remove(id),
         };
         self.machine.journal.save_claims(&self.machine.claims)
@@ -79,11 +79,16 @@ impl<'m, 'a> Pass<'m, 'a> {
         Ok(())
     }
 
-    fn give_back(&mut self, ids: &[String]) {
+    fn give_back(&mut self, ids: &[ResourceId]) {
         let mut firsts: Vec<_> =
             ids.iter().filter_map(|id| self.machine.claims.steps.get(id).cloned()).collect();
         // A mount fails to stop while it is in use, and its automount would detach it all the same.
-        firsts.sort_by_key(|first| (first.turn_to_go_back(), first.id.ends_with(".automount")));
+        firsts.sort_by_key(|first| {
+            (
+                first.turn_to_go_back(),
+                matches!(&first.id, ResourceId::Service(unit) if unit.ends_with(".automount")),
+            )
+        });
         for first in firsts {
             let id = &first.id;
             self.attempt(id, |pass| {
@@ -116,8 +121,8 @@ impl<'m, 'a> Pass<'m, 'a> {
         if old == new {
             return Ok(());
         }
-        let diff = format!("-for {old}\n+for {new}\n").into();
-        self.outcome.changes.push(Change { resource: id.clone(), action: Action::Update, diff });
+        let diff = format!("-for {old}\n+for {new}\n");
+        self.outcome.changes.push(Change::new(id.clone(), Action::Update, diff));
         self.set_claim(&id, Some(Step { topic: item.topic.clone(), ..first.clone() }))
     }
 
@@ -125,7 +130,7 @@ impl<'m, 'a> Pass<'m, 'a> {
         self.outcome.journalled = entries.iter().map(|entry| entry.step.id.clone()).collect();
         // A run that was resumed may have made a step twice. The first knows how things were.
         let mut seen = HashSet::new();
-        entries.retain(|entry| entry.step.id == Resource::PACKAGES || seen.insert(entry.step.id.clone()));
+        entries.retain(|entry| entry.step.id == ResourceId::Packages || seen.insert(entry.step.id.clone()));
         entries.reverse();
         entries.sort_by_key(|entry| (entry.step.takes_up_files(), !entry.step.goes_back_first()));
         let off = entries.iter().filter_map(|entry| match &entry.step.edit {
@@ -163,14 +168,14 @@ impl<'m, 'a> Pass<'m, 'a> {
     }
 
     fn finish(mut self) -> Result<Outcome> {
-        let id = Resource::service_id(MANAGER);
+        let id = ResourceId::service(MANAGER);
         if self.run.is_some() {
             self.attempt(&id, |pass| pass.machine.reload_manager_if_due());
             if let Err(error) = self.machine.journal.copy_claims(&self.machine.claims) {
-                self.outcome.failure.get_or_insert_with(|| Failure::new("node", error));
+                self.outcome.failure.get_or_insert_with(|| Failure::new(Subject::Node, error));
             }
         } else if self.machine.is_due(MANAGER) {
-            self.outcome.changes.push(Change { resource: id, action: Action::Reload, diff: "".into() });
+            self.outcome.changes.push(Change::new(id, Action::Reload, ""));
         }
         self.outcome.kept = std::mem::take(&mut self.machine.kept);
         Ok(self.outcome)

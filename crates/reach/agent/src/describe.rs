@@ -1,7 +1,7 @@
 //! Puts a step into words. No secret passes through here.
 
 use protocol::{
-    AccountKind, Action, Change, Figures, FileState, LinkState, Permissions, Service, UnitState,
+    AccountKind, Action, Change, Effect, Figures, FileState, LinkState, Permissions, Service, UnitState,
     size_in_words, unified_diff,
 };
 
@@ -72,7 +72,32 @@ pub fn describe(step: &Step) -> Change {
             changed_lines(&figure_lines(before), &figure_lines(after)),
         ),
     };
-    Change { resource: step.id.clone(), action, diff: diff.into() }
+    Change { effects: effects(step, action), ..Change::new(step.id.clone(), action, diff) }
+}
+
+fn effects(step: &Step, action: Action) -> Vec<Effect> {
+    match &step.edit {
+        Edit::Service { service, .. } => match (action, step.id.mount_point()) {
+            (Action::Start, Some(folder)) => vec![Effect::Mounts(folder)],
+            (Action::Restart, Some(folder)) => vec![Effect::Unmounts(folder.clone()), Effect::Mounts(folder)],
+            (Action::Stop, Some(folder)) => vec![Effect::Unmounts(folder)],
+            (Action::Start, None) => vec![Effect::Starts(service.unit.clone())],
+            (Action::Restart, None) => vec![Effect::Restarts(service.unit.clone())],
+            (Action::Stop, None) => vec![Effect::Stops(service.unit.clone())],
+            _ => Vec::new(),
+        },
+        Edit::Link { name, state: Sides { before, after }, .. } => {
+            let fixed = before.fixed.iter().filter(|address| !after.fixed.contains(address));
+            let leased = before.leased.iter().filter(|address| !after.leased.contains(address));
+            let lost = fixed.chain(leased).copied().map(Effect::RemovesAddress);
+            [Effect::ResetsInterface(name.clone())].into_iter().chain(lost).collect()
+        }
+        Edit::Account { account, .. } if action == Action::Lock => {
+            vec![Effect::LocksUser(account.name.clone())]
+        }
+        Edit::StateMove(moved) => vec![Effect::MovesState(moved.unit.clone())],
+        _ => Vec::new(),
+    }
 }
 
 fn presence(before: bool, after: bool) -> Action {

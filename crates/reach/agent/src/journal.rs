@@ -9,7 +9,7 @@ use std::{
 };
 
 use protocol::{
-    STATE_DIR,
+    ResourceId, STATE_DIR,
     stored::{self, COPIES_DIR, Copied},
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -40,7 +40,7 @@ pub enum ClaimChange {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Claims {
     /// The first step on each resource, which holds how it was before us.
-    pub steps: BTreeMap<String, Step>,
+    pub steps: BTreeMap<ResourceId, Step>,
     pub packages: BTreeSet<String>,
     /// Packages that came in only as their dependencies.
     pub pulled_in: BTreeSet<String>,
@@ -153,7 +153,8 @@ mod tests {
 
     fn entry() -> Entry {
         let edit = Edit::Hostname(Sides { before: "debian".into(), after: "aura".into() });
-        let step = Step { id: "hostname".into(), edit, restarts: vec![], new_folders: vec![], topic: None };
+        let step =
+            Step { id: ResourceId::Hostname, edit, restarts: vec![], new_folders: vec![], topic: None };
         Entry { step, claim: ClaimChange::Taken }
     }
 

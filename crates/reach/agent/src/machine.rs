@@ -104,8 +104,8 @@ impl<'a> Machine<'a> {
                 groups::edit_membership(&self.accounts, user, group, true)?
             }
             Resource::Link(wanted) => {
-                let id = Link::id(&wanted.name);
-                link::edit_to(wanted, self.is_due(&id), self.claims.steps.get(&id).map(|first| &first.edit))?
+                let first = self.claims.steps.get(&item.resource.id()).map(|first| &first.edit);
+                link::edit_to(wanted, self.is_due(&Link::reader(&wanted.name)), first)?
             }
             Resource::PortMode(wanted) => modes::change_to(wanted)?.map(Edit::PortMode),
             Resource::Volume(wanted) => volume::edit_to(wanted)?,
@@ -349,7 +349,7 @@ impl<'a> Machine<'a> {
             }
             Edit::Link { name, manager, state, goes_back } => {
                 link::set(name, *manager, state, *goes_back)?;
-                self.set_due(&step.id, false)
+                self.set_due(&Link::reader(name), false)
             }
             Edit::PortMode(change) => modes::make(change),
             Edit::Volume { volume, before } => volume::make(volume, before.as_ref()),

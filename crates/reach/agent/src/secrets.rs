@@ -137,7 +137,13 @@ mod tests {
             })
         });
         let edit = Edit::File { path: path.into(), secret, file: Sides { before, after } };
-        Step { id: "file".into(), edit, restarts: vec![], new_folders: vec![], topic: None }
+        Step {
+            id: protocol::ResourceId::File(path.display().to_string()),
+            edit,
+            restarts: vec![],
+            new_folders: vec![],
+            topic: None,
+        }
     }
 
     #[test]
@@ -151,7 +157,7 @@ mod tests {
             Entry { step: conf, claim: ClaimChange::GivenBack(key.clone().into()) },
         ];
         entries.iter().for_each(|entry| journal.append("a", entry).unwrap());
-        let claims = Claims { steps: [("file".into(), key)].into(), ..Claims::default() };
+        let claims = Claims { steps: [(key.id.clone(), key)].into(), ..Claims::default() };
         journal.save_claims(&claims).unwrap();
         fs::create_dir(state.join("trial")).unwrap();
         for copy in ["trial/claims.json", "journal/.claims.json.beowright~", ".key.beowright~"] {

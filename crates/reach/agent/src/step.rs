@@ -5,8 +5,8 @@
 use std::path::PathBuf;
 
 use protocol::{
-    Account, Figures, FileState, LinkManager, LinkState, Packages, Permissions, Row, Service, UnitState,
-    Volume,
+    Account, Figures, FileState, LinkManager, LinkState, Packages, Permissions, ResourceId, Row, Service,
+    Topic, UnitState, Volume,
 };
 use serde::{Deserialize, Serialize};
 
@@ -14,13 +14,13 @@ use crate::{accounts::Standing, part::Part, volume::VolumeState};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Step {
-    pub id: String,
+    pub id: ResourceId,
     pub edit: Edit,
     pub restarts: Vec<String>,
     /// Folders that the step creates on its way, deepest first.
     pub new_folders: Vec<PathBuf>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub topic: Option<String>,
+    pub topic: Option<Topic>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -10,7 +10,7 @@ use std::{
 };
 
 use protocol::{
-    Failure, Resource, Service, UnitState,
+    Failure, ResourceId, Service, UnitState,
     wire::{FindDeaths, LastWords},
 };
 
@@ -89,7 +89,7 @@ pub fn deaths(FindDeaths(units): &FindDeaths) -> Result<Vec<Failure>> {
         let (mut journal, mut file) = read_logs(unit, log_file.as_deref());
         logs::end_at_last_death(&mut journal, &mut file);
         Failure::new(
-            Resource::service_id(unit),
+            ResourceId::service(unit),
             quoting(unit, "started, and then died", on_one_line(&journal, &file)),
         )
     };

@@ -11,7 +11,7 @@ use fleet::{Answers, Fault, Fleet, Operator, Ran, RunAs, Settings, Stopwatch, Ta
 use nodeset::NodeName;
 use plan::Member;
 use protocol::{
-    Problem,
+    Problem, Subject,
     wire::{Call, Exec, Lock, Output},
 };
 use spec::{Cluster, Node};
@@ -294,7 +294,11 @@ impl<'a> Connection<'a> {
         if !answers {
             self.unreachable.push(node.clone());
         }
-        self.drop_out(NodeFailure::new(node, if answers { "node" } else { "connection" }, fault));
+        self.drop_out(NodeFailure::new(
+            node,
+            if answers { Subject::Node } else { Subject::Connection },
+            fault,
+        ));
     }
 
     /// Takes these nodes' failures off the list, for the caller to tell more mildly.
@@ -322,7 +326,7 @@ impl<'a> Connection<'a> {
     pub fn ask_controller<C: Call>(&self, call: C) -> Result<C::Reply, Error> {
         self.fleet
             .call(&self.controller, call)
-            .map_err(|fault| Error::on(&self.controller, "controller", fault))
+            .map_err(|fault| Error::on(&self.controller, Subject::Controller, fault))
     }
 
     /// Runs one of Slurm's commands on the controller. The inner error is that command's complaint.
@@ -332,7 +336,7 @@ impl<'a> Connection<'a> {
         match self.fleet.call(&self.controller, Exec::new(argv, 60)) {
             Ok(output) => Ok(said(output)),
             Err(Fault::Agent(why)) => Ok(Err(why.to_string())),
-            Err(fault) => Err(Error::on(&self.controller, "connection", fault)),
+            Err(fault) => Err(Error::on(&self.controller, Subject::Connection, fault)),
         }
     }
 
@@ -342,7 +346,7 @@ impl<'a> Connection<'a> {
         if self.locked.insert(self.controller.clone()) {
             self.fleet
                 .call(&self.controller, lock.clone())
-                .map_err(|fault| Error::on(&self.controller, "lock", fault))?;
+                .map_err(|fault| Error::on(&self.controller, Subject::Lock, fault))?;
         }
         let others: Vec<_> = nodes.into_iter().filter(|node| self.locked.insert(node.clone())).collect();
         self.ask_each(others.into_iter().map(|node| (node, lock.clone())));

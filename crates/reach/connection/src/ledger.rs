@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use nodeset::NodeName;
 use plan::{Member, Roster};
 use protocol::{
-    Bytes, Change, PathInfo, Problem, Resource, STATE_DIR,
+    Bytes, Change, PathInfo, Problem, ResourceId, STATE_DIR, Subject,
     stored::{self, Copied},
     wire::{Look, Put},
 };
@@ -126,14 +126,14 @@ fn fetch(connection: &Connection, path: String) -> Result<Option<Bytes>, Error> 
     let sight = connection.ask_controller(Look { stat: Vec::new(), read: vec![path.clone()] })?;
     match sight.get(&path) {
         PathInfo::Unknown(why) => {
-            Err(Error::on(&connection.controller, "ledger", format!("cannot read {path}: {why}")))
+            Err(Error::on(&connection.controller, Subject::Ledger, format!("cannot read {path}: {why}")))
         }
         _ => Ok(sight.content(&path).cloned()),
     }
 }
 
 pub fn load<T: DeserializeOwned>(connection: &Connection, path: String) -> Result<Option<T>, Error> {
-    let failed = |why: stored::Unreadable| Error::on(&connection.controller, "ledger", why.of(&path));
+    let failed = |why: stored::Unreadable| Error::on(&connection.controller, Subject::Ledger, why.of(&path));
     fetch(connection, path.clone())?.map(|json| stored::decode(VERSION, &json).map_err(failed)).transpose()
 }
 
@@ -228,7 +228,7 @@ impl Record {
         let to_do: HashSet<_> =
             plan.changes.iter().map(|next| (next.node.as_str(), &next.change.resource)).collect();
         let unseen: HashSet<_> = plan.failures.iter().map(|failed| failed.node.as_str()).collect();
-        let installs = self.planned.iter().any(|planned| planned.what.resource == Resource::PACKAGES);
+        let installs = self.planned.iter().any(|planned| planned.what.resource == ResourceId::Packages);
         let mut count = 0;
         for Folded { nodes, what } in std::mem::replace(&mut self.planned, folded(&plan.changes)) {
             let mut nodes = nodeset::expand(&nodes).unwrap_or_default();
@@ -250,7 +250,7 @@ impl Record {
     pub fn load(connection: &Connection, run: &str) -> Result<Self, Error> {
         let path = format!("{STATE_DIR}/{}", Self::name(run));
         load(connection, path.clone())?
-            .ok_or_else(|| Error::on(&connection.controller, "ledger", format!("{path} is missing")))
+            .ok_or_else(|| Error::on(&connection.controller, Subject::Ledger, format!("{path} is missing")))
     }
 
     pub fn save(&self, connection: &Connection, run: &str) -> Result<(), Error> {

@@ -1,6 +1,6 @@
 //! Maintenance windows: reservations into which Slurm lets no job reach.
 
-use protocol::Problem;
+use protocol::{Problem, Subject};
 use serde::Serialize;
 use spec::Cluster;
 
@@ -18,7 +18,7 @@ pub struct Window {
 
 /// With times as seconds, whatever the controller's zone.
 fn slurm(connection: &Connection, argv: &[&str]) -> Result<String, Error> {
-    let failed = |why| Error::on(&connection.controller, "slurm", format!("Slurm refuses: {why}"));
+    let failed = |why| Error::on(&connection.controller, Subject::Slurm, format!("Slurm refuses: {why}"));
     connection.slurm(&[&["env", "SLURM_TIME_FORMAT=%s"], argv].concat())?.map_err(failed)
 }
 
@@ -74,8 +74,9 @@ pub fn reserve_window(
     let command = ["TZ=UTC", "scontrol", "create", "reservation", "Users=root", "Flags=MAINT,IGNORE_JOBS"];
     slurm(&connection, &command.into_iter().chain(words.iter().map(String::as_str)).collect::<Vec<_>>())?;
     let window = windows(&connection)?.into_iter().find(|window| window.name == name);
-    let window = window
-        .ok_or_else(|| Error::on(&connection.controller, "slurm", "the new reservation is not listed"))?;
+    let window = window.ok_or_else(|| {
+        Error::on(&connection.controller, Subject::Slurm, "the new reservation is not listed")
+    })?;
 
     let running = slurm(
         &connection,

@@ -1,6 +1,6 @@
 //! Slurm's view of the nodes.
 
-use protocol::Problem;
+use protocol::{Problem, Subject};
 use slurm::nodes::NodeStatus;
 use spec::Cluster;
 
@@ -10,7 +10,7 @@ pub fn selected(connection: &Connection, selection: &Selection) -> Result<Vec<No
     let silent = |why| {
         Error::on(
             &connection.controller,
-            "slurm",
+            Subject::Slurm,
             Problem::new(
                 format!("Slurm does not answer: {why}"),
                 "`beowright apply` sets it up and starts it",
@@ -70,7 +70,7 @@ fn change(
     if let Some(node) = selection.nodes(cluster).find(|node| !known.contains(node.name.as_str())) {
         return Err(Error::on(
             &node.name,
-            "slurm",
+            Subject::Slurm,
             Problem::new("Slurm does not know it yet", "`beowright apply` adds it"),
         ));
     }

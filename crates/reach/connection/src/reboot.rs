@@ -9,7 +9,7 @@ use std::{
 
 use nodeset::NodeName;
 use protocol::{
-    Action, Change, Problem,
+    Action, Change, Problem, ResourceId, Subject,
     wire::{Exec, Lock},
 };
 use slurm::nodes::NodeStatus;
@@ -22,7 +22,6 @@ use crate::{
     target,
 };
 
-const RESOURCE: &str = "machine";
 const REASON: &str = "Beowright is rebooting this node";
 const POLL: Duration = Duration::from_secs(2);
 /// A large server's firmware alone takes minutes.
@@ -30,11 +29,7 @@ const BOOT_LIMIT: Duration = Duration::from_secs(20 * 60);
 const SLURM_LIMIT: Duration = Duration::from_secs(180);
 
 fn restart() -> Change {
-    Change {
-        resource: RESOURCE.to_owned(),
-        action: Action::Restart,
-        diff: "once its jobs have ended\n".into(),
-    }
+    Change::new(ResourceId::Machine, Action::Restart, "once its jobs have ended\n")
 }
 
 pub fn reboot(cluster: &Cluster, selection: &Selection, access: &Access) -> Result<Report, Error> {
@@ -101,7 +96,7 @@ fn reboot_group(
         let jobs = registration::jobs(connection)?.map_err(|why| {
             Error::on(
                 &connection.controller,
-                "slurm",
+                Subject::Slurm,
                 Problem::new(
                     format!("the queue cannot be read: {why}"),
                     "run this again; the nodes stay drained",
@@ -164,7 +159,7 @@ pub fn cycle(
         if let Some(output) = output.ok().filter(|output| output.code.is_some_and(|code| code != 0)) {
             connection.drop_out(NodeFailure::new(
                 &node,
-                RESOURCE,
+                ResourceId::Machine,
                 format!("it does not reboot: {}", output.complaint()),
             ));
         }
@@ -182,7 +177,7 @@ pub fn cycle(
             format!("it is not back after {} minutes, and stays drained", BOOT_LIMIT.as_secs() / 60),
             "look at its console",
         );
-        connection.drop_out(NodeFailure::new(&node, RESOURCE, message));
+        connection.drop_out(NodeFailure::new(&node, ResourceId::Machine, message));
     }
     if cluster.ssh.jump.as_ref().is_some_and(|jump| back.contains(jump)) {
         connection.redial(&connection.nodes())?;

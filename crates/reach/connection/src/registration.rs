@@ -5,7 +5,7 @@ use std::{collections::HashMap, time::Duration};
 use nodeset::NodeName;
 use plan::services::slurm::{SLURMCTLD, SLURMD};
 use protocol::{
-    Problem,
+    Problem, ResourceId, Subject,
     wire::{Exec, LastWords},
 };
 use slurm::{
@@ -51,7 +51,11 @@ pub fn set_state<S: AsRef<str>>(
     let words = state_command(nodes, state, reason);
     let argv: Vec<_> = words.iter().map(String::as_str).collect();
     let failed = |why| {
-        Error::on(&connection.controller, "slurm", format!("cannot {state} {}: {why}", nodeset::fold(nodes)))
+        Error::on(
+            &connection.controller,
+            Subject::Slurm,
+            format!("cannot {state} {}: {why}", nodeset::fold(nodes)),
+        )
     };
     connection.slurm(&argv)?.map(drop).map_err(failed)
 }
@@ -174,7 +178,7 @@ pub fn wait(
             }
             status => connection.drop_out(NodeFailure::new(
                 &node,
-                "registration",
+                Subject::Registration,
                 not_registered(connection, &node, status, background),
             )),
         }
@@ -193,7 +197,7 @@ fn silent_controller(connection: &Connection, why: &str) -> Error {
     let next = "read `journalctl -u slurmctld` there; `beowright undo` goes back to the last settings";
     Error::on(
         &connection.controller,
-        "service slurmctld",
+        ResourceId::service("slurmctld"),
         Problem::new(format!("slurmctld does not answer: {why}{log}"), next),
     )
 }

@@ -4,7 +4,7 @@ use std::{collections::HashMap, hash::Hash};
 
 use nodeset::NodeName;
 use plan::Refusal;
-use protocol::{Change, Failure, Problem, Warnings};
+use protocol::{Change, Failure, Problem, Subject, Warnings};
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::Run;
@@ -30,7 +30,7 @@ impl Error {
         Self::Failed(problem.into())
     }
 
-    pub fn on(node: &NodeName, resource: &str, message: impl Into<Problem>) -> Self {
+    pub fn on(node: &NodeName, resource: impl Into<Subject>, message: impl Into<Problem>) -> Self {
         Self::Nodes { failures: vec![NodeFailure::new(node, resource, message)], unreachable: Vec::new() }
     }
 }
@@ -50,7 +50,7 @@ pub struct NodeFailure {
 }
 
 impl NodeFailure {
-    pub fn new(node: &NodeName, resource: &str, message: impl Into<Problem>) -> Self {
+    pub fn new(node: &NodeName, resource: impl Into<Subject>, message: impl Into<Problem>) -> Self {
         Self { node: node.clone(), failure: Failure::new(resource, message) }
     }
 }

@@ -8,7 +8,7 @@ use std::{
 
 use connection::{Error, proof_user};
 use nodeset::NodeName;
-use protocol::{Problem, bench::Hold, wire::Exec};
+use protocol::{Problem, Subject, bench::Hold, wire::Exec};
 use slurm::nodes::{self, NodeStatus};
 
 use super::site::Site;
@@ -192,7 +192,7 @@ impl Site<'_> {
             Err(fleet::Fault::Agent(why)) => {
                 return Ok(Err(why.headline().to_owned()));
             }
-            Err(fault) => return Err(Error::on(&self.connection.controller, "connection", fault)),
+            Err(fault) => return Err(Error::on(&self.connection.controller, Subject::Connection, fault)),
         };
         let pairs = output.stdout.lines().filter_map(|line| line.split_once('='));
         let env: Vec<_> = pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use connection::Error;
 use nodeset::NodeName;
 use protocol::{
-    Problem,
+    Problem, Subject,
     bench::{Scratch, Timing},
     wire::{Exec, Look},
 };
@@ -102,13 +102,17 @@ impl<'a> Launcher<'a> {
             controller
         } else {
             let next = "install MPI's compiler, or put it on the PATH with --setup 'module load openmpi'";
-            return Err(Error::on(first, "mpicc", Problem::new(on_node.complaint(), next)));
+            return Err(Error::on(first, Subject::Compiler, Problem::new(on_node.complaint(), next)));
         };
         let look = Look { read: vec![path.clone()], ..Look::default() };
-        let sight =
-            site.connection.fleet.call(builder, look).map_err(|fault| Error::on(builder, "node", fault))?;
-        let program =
-            sight.content(&path).ok_or_else(|| Error::on(builder, "mpicc", "its program cannot be read"))?;
+        let sight = site
+            .connection
+            .fleet
+            .call(builder, look)
+            .map_err(|fault| Error::on(builder, Subject::Node, fault))?;
+        let program = sight
+            .content(&path)
+            .ok_or_else(|| Error::on(builder, Subject::Compiler, "its program cannot be read"))?;
         self.make_scratch(site.names(), Some(program.clone()))
     }
 
@@ -120,7 +124,9 @@ impl<'a> Launcher<'a> {
         let call = Scratch { program, ..self.scratch.clone() };
         let answers =
             self.site.connection.fleet.call_each(nodes.into_iter().map(|node| (node, call.clone())));
-        answers.into_iter().try_for_each(|(node, made)| made.map_err(|fault| Error::on(&node, "node", fault)))
+        answers
+            .into_iter()
+            .try_for_each(|(node, made)| made.map_err(|fault| Error::on(&node, Subject::Node, fault)))
     }
 
     /// Under a way that the library does not speak, each rank runs alone and reports success.

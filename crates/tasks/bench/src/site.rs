@@ -6,7 +6,7 @@ use checks::{Report, Rule};
 use connection::{Connection, Error, target};
 use nodeset::NodeName;
 use protocol::{
-    Problem,
+    Problem, Subject,
     bench::{Release, Timed, Timing},
     wire::{Exec, Output},
 };
@@ -103,7 +103,7 @@ impl<'a> Site<'a> {
     }
 
     pub fn run(&self, node: &NodeName, exec: Exec) -> Result<Timing, Error> {
-        self.connection.fleet.call(node, Timed(exec)).map_err(|fault| Error::on(node, "node", fault))
+        self.connection.fleet.call(node, Timed(exec)).map_err(|fault| Error::on(node, Subject::Node, fault))
     }
 
     pub fn on_controller(&self, argv: &[&str]) -> Result<Output, Error> {

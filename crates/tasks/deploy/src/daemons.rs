@@ -6,7 +6,7 @@ use connection::{Connection, Error, NodeFailure, Report, registration};
 use nodeset::NodeName;
 use plan::services::slurm::SLURMCTLD;
 use protocol::{
-    Action, Resource,
+    Action, ResourceId, Subject,
     wire::{Exec, FindDeaths, LastWords},
 };
 
@@ -19,10 +19,10 @@ pub struct LogFiles(pub BTreeMap<&'static str, String>);
 pub fn notice_deaths(connection: &mut Connection, logs: &LogFiles, report: &Report) {
     let mut started = BTreeMap::<_, BTreeMap<_, _>>::new();
     for made in report.changes.iter().filter(|made| connection.fleet.is_connected(&made.node)) {
-        let Some(unit) = Resource::unit_of(&made.change.resource) else { continue };
+        let ResourceId::Service(unit) = &made.change.resource else { continue };
         let units = started.entry(made.node.clone()).or_default();
         match made.change.action {
-            Action::Start | Action::Restart => drop(units.insert(unit, logs.0.get(unit).cloned())),
+            Action::Start | Action::Restart => drop(units.insert(unit, logs.0.get(unit.as_str()).cloned())),
             Action::Stop => drop(units.remove(unit)),
             _ => {}
         }
@@ -73,7 +73,11 @@ pub fn introduce_database(
     };
     let output = connection.ask_controller(exec)?;
     let failed = |why| {
-        Error::on(&connection.controller, "slurm", format!("cannot write {state_dir}/clustername: {why}"))
+        Error::on(
+            &connection.controller,
+            Subject::Slurm,
+            format!("cannot write {state_dir}/clustername: {why}"),
+        )
     };
     if output.succeeded() { Ok(true) } else { Err(failed(output.complaint())) }
 }

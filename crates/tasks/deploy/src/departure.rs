@@ -13,7 +13,7 @@ use connection::{
 use nodeset::NodeName;
 use plan::{OWN_ACCOUNTS, Refusal};
 use protocol::{
-    Account, Action, Change, Problem,
+    Action, Change, Effect, Problem, ResourceId, Subject,
     presence::{Evict, FindPresence, Presence, Process, ProcessKind},
     words::counted,
 };
@@ -76,12 +76,13 @@ impl Departure {
         staying: &BTreeSet<String>,
         changes: &[NodeChange],
     ) -> Self {
-        let lock = |NodeChange { node, change }: &NodeChange| {
-            let user = change.resource.strip_prefix(Account::ID_PREFIX)?;
-            (change.action == Action::Lock && !staying.contains(user))
-                .then(|| (node.clone(), user.to_owned()))
-        };
-        let locks: HashSet<_> = changes.iter().filter_map(lock).collect();
+        let effects =
+            changes.iter().flat_map(|made| made.change.effects.iter().map(|effect| (&made.node, effect)));
+        let locks = effects.filter_map(|(node, effect)| match effect {
+            Effect::LocksUser(user) if !staying.contains(user) => Some((node.clone(), user.clone())),
+            _ => None,
+        });
+        let locks: HashSet<_> = locks.collect();
         let leaving = &listed - staying;
         let known = ledger.roster().into_iter().flat_map(|roster| roster.ids.keys());
         let known = known.chain(task.cluster.users.iter().map(|user| &user.name));
@@ -141,7 +142,7 @@ impl Departure {
     /// Once the accounts are locked, for what was started meanwhile.
     pub fn finish(&self, connection: &mut Connection, report: &mut Report) -> Result<(), Error> {
         let mut remains = self.look(connection)?;
-        let failure = |refusal| NodeFailure::new(&connection.controller, "refused", refusal);
+        let failure = |refusal| NodeFailure::new(&connection.controller, Subject::Refused, refusal);
         let failures: Vec<_> = self.refusals(&remains).into_iter().map(failure).collect();
         connection.failures.extend(failures);
         remains.retain(|_, remains| self.may_evict || !remains.is_work());
@@ -266,7 +267,7 @@ impl Departure {
                     "`systemctl status PID` there shows what \
                      starts one; a hung mount can hold it",
                 );
-                connection.failures.push(NodeFailure::new(&node, &format!("processes of {user}"), message));
+                connection.failures.push(NodeFailure::new(&node, ResourceId::Processes(user), message));
             }
         }
         report.changes.extend(changes(&connection.controller, remains));
@@ -281,7 +282,11 @@ fn is_ending(job: &Job) -> bool {
 /// Again and again, since a job may submit its successor as it ends.
 fn cancel_jobs(connection: &Connection, owners: &[&String]) -> Result<(), Error> {
     let failed = |why| {
-        Error::on(&connection.controller, "slurm", format!("cannot cancel a removed user's jobs: {why}"))
+        Error::on(
+            &connection.controller,
+            Subject::Slurm,
+            format!("cannot cancel a removed user's jobs: {why}"),
+        )
     };
     let (began, mut complaint, mut scancel) = (connection.stopwatch(), String::new(), vec!["scancel"]);
     loop {
@@ -352,21 +357,19 @@ impl Remains {
 }
 
 fn changes(controller: &NodeName, remains: &BTreeMap<String, Remains>) -> Vec<NodeChange> {
-    let stop = |node: &NodeName, resource: String, lines: Vec<String>| {
+    let stop = |node: &NodeName, resource: ResourceId, lines: Vec<String>| {
         let diff: String = lines.iter().map(|line| format!("-{line}\n")).collect();
-        NodeChange {
-            node: node.clone(),
-            change: Change { resource, action: Action::Stop, diff: diff.into() },
-        }
+        NodeChange { node: node.clone(), change: Change::new(resource, Action::Stop, diff) }
     };
     let mut changes = Vec::new();
     for (user, Remains { jobs, processes }) in remains {
-        changes
-            .extend((!jobs.is_empty()).then(|| stop(controller, format!("jobs of {user}"), job_lines(jobs))));
+        changes.extend(
+            (!jobs.is_empty()).then(|| stop(controller, ResourceId::Jobs(user.clone()), job_lines(jobs))),
+        );
         changes.extend(
             processes
                 .iter()
-                .map(|(node, found)| stop(node, format!("processes of {user}"), process_lines(found))),
+                .map(|(node, found)| stop(node, ResourceId::Processes(user.clone()), process_lines(found))),
         );
     }
     changes

@@ -1,7 +1,9 @@
 //! Refuses a change that jobs would not survive, and a `slurm.conf` that Slurm would not read.
 
+mod effects;
+
 use std::{
-    collections::{BTreeSet, HashMap, HashSet},
+    collections::{HashMap, HashSet},
     sync::Arc,
 };
 
@@ -9,15 +11,12 @@ use connection::{Connection, Error, NodeChange, ledger::Ledger, registration};
 use nodeset::NodeName;
 use plan::{
     Refusal, installed_slurm,
-    services::{
-        shares::{is_mount, is_mount_over},
-        slurm::{SLURMCTLD, SLURMD},
-    },
+    services::slurm::{SLURMCTLD, SLURMD},
     survey,
 };
 use platform::Platform;
 use protocol::{
-    Action, Bytes, Change, Facts, Link, PathInfo, Resource, StateMove,
+    Bytes, Facts, PathInfo, ResourceId,
     wire::{Exec, Look},
 };
 use slurm::{
@@ -27,6 +26,7 @@ use slurm::{
 };
 use spec::Cluster;
 
+use self::effects::Consequences;
 use crate::{
     Consent,
     recovery::conf_of,
@@ -136,13 +136,12 @@ impl Scene<'_> {
     fn controller_start(
         &self,
         state_dir: Option<&str>,
-        moves_state: bool,
+        follows: &Consequences,
     ) -> Option<(ControllerStart, StateFolder)> {
         let head = &self.cluster.controller().name;
-        let own =
-            || self.changes.iter().filter(|planned| planned.node == *head).map(|planned| &planned.change);
-        let starts = |change: &Change| matches!(change.action, Action::Start | Action::Restart);
-        own().find(|change| starts(change) && Resource::unit_of(&change.resource) == Some(SLURMCTLD))?;
+        if !follows.controller_starts {
+            return None;
+        }
 
         let to = self.next_state_dir.or(state_dir)?.to_owned();
         let from = state_dir.unwrap_or(&to).to_owned();
@@ -151,9 +150,11 @@ impl Scene<'_> {
         let user = present.map_or("slurm", |conf| conf.get("SlurmUser").unwrap_or("root")).to_owned();
         // A running slurmctld saves its queue where it is. One that is down reads it where it will be.
         let first_used = if self.facts[head].runs(SLURMCTLD) { &from } else { &to };
-        let is_made =
-            self.changes.iter().any(|planned| planned.change.resource == Resource::folder_id(first_used));
-        let folder = if own().any(|change| starts(change) && is_mount_over(&change.resource, first_used)) {
+        let is_made = self
+            .changes
+            .iter()
+            .any(|planned| planned.change.resource == ResourceId::Folder(first_used.clone()));
+        let folder = if follows.mounts_over(first_used) {
             StateFolder::Unmounted
         } else if is_made || self.facts[head].user(&user).is_none() {
             StateFolder::Unmade
@@ -173,7 +174,7 @@ impl Scene<'_> {
             ControllerStart {
                 from,
                 to,
-                moves_state,
+                moves_state: follows.moves_state,
                 user,
                 standby,
                 workers: workers.cloned().collect(),
@@ -189,18 +190,7 @@ impl Guard {
         let Scene { ledger, present, next_conf, changes, .. } = *scene;
         let head = &scene.cluster.controller().name;
         let controller = &scene.facts[head];
-        let nodes_where = |holds: &dyn Fn(&Change) -> bool| -> BTreeSet<_> {
-            changes
-                .iter()
-                .filter(|planned| holds(&planned.change))
-                .map(|planned| planned.node.to_string())
-                .collect()
-        };
-        let stops = |unit: &str| {
-            nodes_where(&|change| {
-                change.action == Action::Stop && change.resource == Resource::service_id(unit)
-            })
-        };
+        let follows = Consequences::of(head, changes);
         let installed = installed_slurm::of_cluster(controller, scene.facts.values().map(|facts| &**facts));
         let mut dangers = Vec::new();
         if let Some(next) = next_conf.and_then(parse) {
@@ -223,27 +213,14 @@ impl Guard {
                     .push(Danger::Everything(format!("the present slurm.conf cannot be compared ({error})")));
             }
         }
-        if stops(SLURMCTLD).contains(head.as_str()) {
+        if follows.controller_stops {
             dangers = vec![Danger::Everything("slurmctld stops".to_owned())];
         }
-        let unmounts = |change: &Change| change.action == Action::Stop && is_mount(&change.resource);
-        let loses_address = |change: &Change| {
-            change.resource.starts_with(Link::ID_PREFIX) && change.diff.contains("\n-address ")
-        };
-        for (what, nodes) in [
-            ("slurmd stops", stops(SLURMD)),
-            ("a share is unmounted", nodes_where(&unmounts)),
-            ("an address is taken away", nodes_where(&loses_address)),
-        ] {
-            if !nodes.is_empty() {
-                dangers.push(Danger::OnNodes(
-                    format!("{what} on {}", nodeset::fold(&nodes)),
-                    nodes.into_iter().collect(),
-                ));
-            }
-        }
+        dangers.extend(follows.losses.iter().map(|(loss, nodes)| {
+            Danger::OnNodes(format!("{loss} on {}", nodeset::fold(nodes)), nodes.iter().cloned().collect())
+        }));
         // The state goes along with `slurm.conf`. Until it has, the roster may be ahead of it.
-        let moves_state = changes.iter().any(|planned| planned.change.resource == StateMove::id(SLURMCTLD));
+        let moves_state = follows.moves_state;
         dangers.retain(|danger| {
             !(moves_state && matches!(danger, Danger::Hazard(hazard) if hazard.is_state_move()))
         });
@@ -252,12 +229,8 @@ impl Guard {
             present.and_then(|conf| conf.as_ref().ok()),
         )
         .map(str::to_owned);
-        let under_state = |change: &Change| {
-            unmounts(change)
-                && state_dir.as_ref().is_some_and(|folder| is_mount_over(&change.resource, folder))
-        };
-        let loses_state =
-            nodes_where(&under_state).contains(head.as_str()) && !stops(SLURMCTLD).contains(head.as_str());
+        let loses_state = !follows.controller_stops
+            && state_dir.as_ref().is_some_and(|folder| follows.unmounts_over(folder));
         let controller_runs = controller.runs(SLURMCTLD);
         let is_in_charge = |name: &NodeName| {
             !controller_runs && scene.facts.get(name).is_some_and(|facts| facts.runs(SLURMCTLD))
@@ -267,7 +240,7 @@ impl Guard {
             dangers,
             controller_runs,
             deputy: scene.cluster.standby().map(|node| node.name.clone()).filter(is_in_charge),
-            start: scene.controller_start(state_dir.as_deref(), moves_state),
+            start: scene.controller_start(state_dir.as_deref(), &follows),
             state_dir,
             consent: scene.consent,
         }

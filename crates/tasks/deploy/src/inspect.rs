@@ -19,7 +19,7 @@ use plan::{
 };
 use platform::Platform;
 use protocol::{
-    Bytes, Facts, Link, Problem,
+    Bytes, Facts, Problem, ResourceId, Subject,
     wire::{Outcome, Preview, Survey},
 };
 
@@ -129,7 +129,7 @@ pub fn gather(connection: &mut Connection, task: &Task, lock_for: Option<&str>) 
         fresh_munge_key: fresh.into(),
     };
     let mut site =
-        Site::settle(cluster, &seen).map_err(|why| Error::on(&connection.controller, "node", why))?;
+        Site::settle(cluster, &seen).map_err(|why| Error::on(&connection.controller, Subject::Node, why))?;
     site.carried = crate::inspect::carried(task, connection.fleet.program())?;
     for (node, failure) in site.unfit.iter().cloned() {
         connection.drop_out(NodeFailure { node, failure });
@@ -288,9 +288,9 @@ fn explain_silence(cluster: &spec::Cluster, plan: &mut Plan) {
         .changes
         .iter()
         .filter(is_jumps)
-        .find(|planned| planned.change.resource.starts_with(Link::ID_PREFIX));
+        .find(|planned| matches!(planned.change.resource, ResourceId::Interface(_)));
     let Some(NodeChange { node: jump, .. }) = jump else { return };
-    for failed in plan.failures.iter_mut().filter(|failed| failed.failure.resource == "connection") {
+    for failed in plan.failures.iter_mut().filter(|failed| failed.failure.resource == Subject::Connection) {
         let cause = failed.failure.message.headline();
         failed.failure.message = Problem::new(
             cause,
@@ -306,7 +306,7 @@ fn full_disks(task: &Task, facts: &HashMap<NodeName, Arc<Facts>>) -> Vec<NodeFai
             format!("the disk is full: no room in {}", facts.full_folders.join(" or ")),
             "free some space there",
         );
-        NodeFailure::new(node, "node", message)
+        NodeFailure::new(node, Subject::Node, message)
     };
     nodes.filter(|(_, facts)| !facts.full_folders.is_empty()).map(failure).collect()
 }
@@ -325,7 +325,7 @@ fn retirements(connection: &mut Connection, found: &Findings) -> Vec<(Member, No
             Some(platform) => plans.push((member.clone(), NodePlan::retirement(platform, facts))),
             None => connection.drop_out(NodeFailure::new(
                 &member.name,
-                "node",
+                Subject::Node,
                 "another machine answers at its address",
             )),
         }

@@ -4,10 +4,7 @@ use std::collections::HashMap;
 
 use connection::{Connection, Error, Plan, ledger};
 use nodeset::NodeName;
-use plan::{
-    Refusal,
-    services::munge::{KEY, is_key},
-};
+use plan::{Refusal, services::munge::KEY};
 use protocol::{
     Bytes,
     wire::{Look, PreviewRevert},
@@ -48,7 +45,7 @@ impl Restored {
         let nodes = || {
             plan.changes
                 .iter()
-                .filter(|planned| is_key(&planned.change.resource))
+                .filter(|planned| planned.change.resource.is_file(KEY))
                 .map(|planned| &planned.node)
         };
         let look = Look { stat: Vec::new(), read: vec![KEY.to_owned()] };

@@ -10,14 +10,13 @@ use fleet::Fault;
 use nodeset::NodeName;
 use plan::Member;
 use protocol::{
-    Problem,
+    Problem, Subject,
     wire::{Confirm, Put, Trial, TrialWork, Verdict},
 };
 use spec::Cluster;
 
 use crate::stages::take_outcomes;
 
-const RESOURCE: &str = "network";
 /// A manager may take this long to make a change, and as long again to take it back.
 const MANAGER_SECONDS: u64 = 45;
 
@@ -80,7 +79,7 @@ fn await_verdicts(
                     let _ = connection.fleet.call(&node, forget_revert());
                     let next = "check its `interface`, address, `mtu` and `gateway`, and that this machine can reach that address";
                     let message = Problem::new(format!("it took the change back by itself: {why}"), next);
-                    connection.drop_out(NodeFailure::new(&node, RESOURCE, message));
+                    connection.drop_out(NodeFailure::new(&node, Subject::Network, message));
                 }
                 Ok(Verdict::Pending) | Err(_) => open.push(node),
             }
@@ -91,7 +90,7 @@ fn await_verdicts(
         let fault = silent.remove(&node).unwrap_or(Fault::NotConnected);
         let message = format!("it has not answered since the change, which it takes back by itself; {fault}");
         connection.unreachable.push(node.clone());
-        connection.drop_out(NodeFailure::new(&node, RESOURCE, message));
+        connection.drop_out(NodeFailure::new(&node, Subject::Network, message));
     }
     Ok(())
 }

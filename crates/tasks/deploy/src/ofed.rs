@@ -12,7 +12,7 @@ use connection::{Connection, Error, NodeFailure};
 use nodeset::NodeName;
 use plan::{Refusal, services::rdma::ofed};
 use protocol::{
-    Bytes, Facts, Problem, STATE_DIR, Warning, WarningKind,
+    Bytes, Facts, Problem, STATE_DIR, Subject, Warning, WarningKind,
     wire::{Exec, Put},
 };
 use spec::Driver;
@@ -78,7 +78,7 @@ pub fn deliver(
         if !output.succeeded() {
             let next = "name the MLNX_OFED_LINUX archive for this node's release in `ofed_archive`";
             let message = Problem::new(format!("{}: {}", archive.display(), output.complaint()), next);
-            connection.drop_out(NodeFailure::new(&node, "OFED", message));
+            connection.drop_out(NodeFailure::new(&node, Subject::Ofed, message));
         }
     }
     connection.need_controller()?;

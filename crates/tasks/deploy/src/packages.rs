@@ -2,16 +2,17 @@
 
 use connection::{Connection, NodeChange, Plan, folded_lines};
 use plan::Refusal;
-use protocol::{Action, Resource, wire::FindPackages};
+use protocol::{Action, ResourceId, wire::FindPackages};
 use spec::Cluster;
 
 /// Refuses those that apt lacks. Returns where it cannot tell, as before a gateway is set up.
 pub fn look_up(connection: &Connection, cluster: &Cluster, plan: &mut Plan) -> Vec<String> {
     let installs = |planned: &&NodeChange| {
-        planned.change.resource == Resource::PACKAGES && planned.change.action == Action::Install
+        planned.change.resource == ResourceId::Packages && planned.change.action == Action::Install
     };
-    let new_sources =
-        plan.changes.iter().filter(|planned| planned.change.resource.starts_with("file /etc/apt/"));
+    let new_sources = plan.changes.iter().filter(
+        |planned| matches!(&planned.change.resource, ResourceId::File(path) if path.starts_with("/etc/apt/")),
+    );
     let new_sources: std::collections::HashSet<_> = new_sources.map(|planned| &planned.node).collect();
     let nodes = plan.changes.iter().filter(installs).map(|planned| &planned.node);
     let nodes = nodes

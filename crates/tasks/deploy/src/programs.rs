@@ -7,16 +7,14 @@ use std::{
 
 use connection::{Connection, NodeChange, NodeFailure, Plan, folded_lines};
 use nodeset::NodeName;
-use plan::{Refusal, services::shares::is_mount_over};
+use plan::Refusal;
 use protocol::{
-    Action, Resource,
+    Action, ResourceId, Subject,
     wire::{Exec, Output},
 };
 use slurm::Conf;
 use spec::{Cluster, Node};
 
-/// Of the failure of a node on which any job would fail.
-pub const RESOURCE: &str = "slurm.conf";
 /// Slurm's own defaults, so naming one changes nothing.
 const USUAL_MAILERS: [&str; 2] = ["/bin/mail", "/usr/bin/mail"];
 const NEXT: &str =
@@ -190,13 +188,12 @@ impl Programs {
         let next = next.unwrap_or_default();
         let in_force: Vec<_> =
             confs.present.into_iter().flatten().flat_map(|conf| named_in(conf, folder)).collect();
-        let nodes_with = |holds: &dyn Fn(&str, Action) -> bool| -> HashSet<_> {
+        let nodes_with = |holds: &dyn Fn(&ResourceId, Action) -> bool| -> HashSet<_> {
             let found =
                 changes.iter().filter(|planned| holds(&planned.change.resource, planned.change.action));
             found.map(|planned| &planned.node).collect()
         };
-        let conf_id = format!("file {}", confs.path);
-        let joining = nodes_with(&|id, action| id == conf_id && action == Action::Create);
+        let joining = nodes_with(&|id, action| id.is_file(confs.path) && action == Action::Create);
         let (nodes, mut wanted) = (Vec::from_iter(nodes), Vec::new());
         // Our own are resources like any other.
         for program in named_in(&next, folder)
@@ -208,8 +205,8 @@ impl Programs {
             let may_be_packaged =
                 (is_systems || !cluster.packages.is_empty()) && !path.starts_with("/usr/local");
             let awaited = nodes_with(&|id, action| {
-                id == Resource::PACKAGES && action == Action::Install && may_be_packaged
-                    || is_mount_over(id, &program.path)
+                *id == ResourceId::Packages && action == Action::Install && may_be_packaged
+                    || id.mount_point().is_some_and(|folder| path.starts_with(folder))
             });
             for node in nodes.iter().filter(|node| program.runs_on(node)) {
                 let is_old = in_force.contains(&program) && !joining.contains(&node.name);
@@ -235,7 +232,7 @@ impl Programs {
                 (Standing::InForce, Harm::DrainsNode | Harm::FailsJobs) => {
                     connection.failures.push(NodeFailure::new(
                         &node,
-                        RESOURCE,
+                        Subject::Programs,
                         Refusal::new(fault, NEXT_IN_FORCE),
                     ));
                 }

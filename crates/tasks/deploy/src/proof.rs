@@ -13,16 +13,15 @@ use connection::{
 use nodeset::NodeName;
 use plan::{Site, services::slurm_conf::option};
 use protocol::{
-    Account, Problem, STATE_DIR,
+    Account, Problem, STATE_DIR, Subject,
     wire::{Exec, Output},
 };
 use slurm::nodes::{NodeStatus, Reason};
 use spec::Cluster;
 
-use crate::{culprits, programs};
+use crate::culprits;
 
 const PROGRAM: &str = include_str!("proof.c");
-const RESOURCE: &str = "proof job";
 /// The search for the nodes that spoil a job ends after this long.
 const SEARCH_LIMIT: Duration = Duration::from_secs(300);
 /// For the site's `Epilog`, whose failure shows only once it has ended.
@@ -86,7 +85,7 @@ pub fn prove(
         }
     }
     // A job would only drain these.
-    let lacking = connection.failures.iter().filter(|failed| failed.failure.resource == programs::RESOURCE);
+    let lacking = connection.failures.iter().filter(|failed| failed.failure.resource == Subject::Programs);
     let lacking: HashSet<_> = lacking.map(|failed| &failed.node).collect();
     for (node, status) in due.iter().filter(|(node, _)| connection.is_in(node) && !lacking.contains(node)) {
         let reason = match status.partitions.iter().find(is_open) {
@@ -121,7 +120,7 @@ fn taken_out(node: &NodeName, what: &str, reason: &Reason) -> NodeFailure {
     let next = format!(
         "read slurmd's log there and mend the cause; then `beowright node resume {node}`, and apply again"
     );
-    NodeFailure::new(node, RESOURCE, Problem::new(format!("{what}: {}", reason.text), next))
+    NodeFailure::new(node, Subject::ProofJob, Problem::new(format!("{what}: {}", reason.text), next))
 }
 
 impl Prover<'_, '_> {
@@ -138,7 +137,7 @@ impl Prover<'_, '_> {
     }
 
     fn fail(&mut self, node: &NodeName, message: Problem) {
-        self.connection.drop_out(NodeFailure::new(node, RESOURCE, message));
+        self.connection.drop_out(NodeFailure::new(node, Subject::ProofJob, message));
     }
 
     fn prove_partition(

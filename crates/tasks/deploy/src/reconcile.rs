@@ -6,14 +6,14 @@
 use std::collections::{HashMap, HashSet};
 
 use connection::{NodeChange, Report};
-use protocol::{Action, Change, Resource};
+use protocol::{Action, Change, ResourceId};
 
 /// For a plan that every node has carried out. Its changes are those of the report from `start` on.
 ///
 /// Returns the changes that packages have made, for which no journal has a step.
 pub fn reconcile(planned: &[NodeChange], report: &mut Report, start: usize) -> Vec<NodeChange> {
     let mut made = report.changes.split_off(start);
-    let packages = made.iter().filter(|made| made.change.resource == Resource::PACKAGES);
+    let packages = made.iter().filter(|made| made.change.resource == ResourceId::Packages);
     let with_packages: HashSet<_> = packages.map(|made| made.node.clone()).collect();
     let mut open = HashMap::<_, Vec<usize>>::new();
     for (position, made) in made.iter().enumerate() {
@@ -53,7 +53,7 @@ pub fn reconcile_first_part(planned: &[NodeChange], next: &[NodeChange], report:
 fn may_come_with_packages(change: &Change) -> bool {
     match change.action {
         Action::Create | Action::Update | Action::Start => true,
-        Action::Stop => Resource::unit_of(&change.resource).is_some(),
+        Action::Stop => matches!(change.resource, ResourceId::Service(_)),
         Action::Remove | Action::Install | Action::Lock | Action::Restart | Action::Reload => false,
     }
 }
@@ -61,18 +61,19 @@ fn may_come_with_packages(change: &Change) -> bool {
 #[cfg(test)]
 mod tests {
     use Action::*;
+    use ResourceId::{File, Folder, Packages, Service};
 
     use super::*;
 
-    fn changes(list: &[(Action, &str)]) -> Vec<NodeChange> {
-        let change = |&(action, resource): &(Action, &str)| NodeChange {
+    fn changes(list: &[(Action, ResourceId)]) -> Vec<NodeChange> {
+        let change = |(action, resource): &(Action, ResourceId)| NodeChange {
             node: "n1".parse().unwrap(),
-            change: Change { resource: resource.into(), action, diff: "".into() },
+            change: Change::new(resource.clone(), *action, ""),
         };
         list.iter().map(change).collect()
     }
 
-    fn after(planned: &[(Action, &str)], made: &[(Action, &str)]) -> Report {
+    fn after(planned: &[(Action, ResourceId)], made: &[(Action, ResourceId)]) -> Report {
         let mut report = Report { changes: changes(made), ..Report::default() };
         reconcile(&changes(planned), &mut report, 0);
         report
@@ -80,25 +81,33 @@ mod tests {
 
     #[test]
     fn what_packages_bring_is_made_as_planned() {
-        let planned =
-            [(Install, "packages"), (Create, "file /key"), (Start, "service a"), (Create, "folder /f")];
-        let report = after(&planned, &[(Install, "packages"), (Update, "file /key"), (Restart, "service a")]);
+        let planned = [
+            (Install, Packages),
+            (Create, File("/key".into())),
+            (Start, Service("a".into())),
+            (Create, Folder("/f".into())),
+        ];
+        let report = after(
+            &planned,
+            &[(Install, Packages), (Update, File("/key".into())), (Restart, Service("a".into()))],
+        );
         assert_eq!((report.changes, report.unneeded, report.unplanned), (changes(&planned), vec![], vec![]));
     }
 
     #[test]
     fn nothing_else_is_claimed_and_both_differences_are_told() {
-        let made = [(Update, "file /b")];
-        let report = after(&[(Create, "folder /f")], &made);
+        let made = [(Update, File("/b".into()))];
+        let report = after(&[(Create, Folder("/f".into()))], &made);
         assert_eq!((report.changes, report.unplanned), (changes(&made), changes(&made)));
-        assert_eq!(report.unneeded, changes(&[(Create, "folder /f")]));
-        let report = after(&[(Remove, "packages"), (Restart, "service a")], &[(Remove, "packages")]);
-        assert_eq!((report.changes.len(), report.unneeded), (1, changes(&[(Restart, "service a")])));
+        assert_eq!(report.unneeded, changes(&[(Create, Folder("/f".into()))]));
+        let report = after(&[(Remove, Packages), (Restart, Service("a".into()))], &[(Remove, Packages)]);
+        assert_eq!((report.changes.len(), report.unneeded), (1, changes(&[(Restart, Service("a".into()))])));
     }
 
     #[test]
     fn a_second_plan_takes_over_what_is_still_to_do() {
-        let first = changes(&[(Install, "packages"), (Create, "folder /f"), (Create, "file /a")]);
+        let first =
+            changes(&[(Install, Packages), (Create, Folder("/f".into())), (Create, File("/a".into()))]);
         let mut report = Report { changes: first[..1].to_vec(), ..Report::default() };
         reconcile_first_part(&first, &first[2..], &mut report, 0);
         assert_eq!((report.changes, report.unneeded), (first[..2].to_vec(), vec![]));

@@ -6,7 +6,7 @@ use connection::{Connection, NodeFailure, Report};
 use nodeset::NodeName;
 use plan::{Refusal, services::exports};
 use protocol::{
-    Facts, PathInfo, Problem,
+    Facts, PathInfo, Problem, Subject,
     wire::{Exec, Output},
 };
 use spec::Share;
@@ -15,8 +15,8 @@ use crate::Task;
 
 const NEXT: &str = "mount it: a share without `server` is checked, not managed";
 
-fn resource(share: &Share) -> String {
-    format!("share {}", share.path)
+fn resource(share: &Share) -> Subject {
+    Subject::Share(share.path.clone())
 }
 
 /// A share that is only Slurm's state concerns the controllers alone.
@@ -37,7 +37,7 @@ pub fn missing(task: &Task, facts: &HashMap<NodeName, Arc<Facts>>) -> Vec<NodeFa
                 PathInfo::Unknown(why) => why,
                 PathInfo::Missing | PathInfo::File { .. } => "there is no such folder",
             };
-            failures.push(NodeFailure::new(node, &resource(share), Problem::new(cause, NEXT)));
+            failures.push(NodeFailure::new(node, resource(share), Problem::new(cause, NEXT)));
         }
     }
     failures
@@ -98,13 +98,15 @@ pub fn probe(connection: &mut Connection, task: &Task, report: &mut Report) -> b
                 "it is not shared: what is written there does not appear on {}",
                 nodeset::fold(&blind)
             );
-            connection.failures.push(NodeFailure::new(&head, &resource, Problem::new(cause, NEXT)));
+            connection.failures.push(NodeFailure::new(&head, resource.clone(), Problem::new(cause, NEXT)));
         } else {
             let message = Problem::new(
                 format!("it is not shared: what is written on {head} does not appear there"),
                 NEXT,
             );
-            connection.failures.extend(blind.iter().map(|node| NodeFailure::new(node, &resource, &message)));
+            connection
+                .failures
+                .extend(blind.iter().map(|node| NodeFailure::new(node, resource.clone(), &message)));
         }
     }
     passed

@@ -7,7 +7,7 @@ use plan::{
     services::slurm::{SLURMCTLD, SLURMD},
 };
 use protocol::{
-    Resource,
+    ResourceId, Subject,
     wire::{Converge, Leaving, Outcome},
 };
 
@@ -16,7 +16,7 @@ pub fn refused(connection: &Connection, refusals: &[Refusal]) -> Result<(), Erro
         return Ok(());
     }
     let failures =
-        refusals.iter().map(|refusal| NodeFailure::new(&connection.controller, "refused", refusal));
+        refusals.iter().map(|refusal| NodeFailure::new(&connection.controller, Subject::Refused, refusal));
     Err(Error::Nodes {
         failures: connection.failures.iter().cloned().chain(failures).collect(),
         unreachable: connection.unreachable.clone(),
@@ -24,7 +24,7 @@ pub fn refused(connection: &Connection, refusals: &[Refusal]) -> Result<(), Erro
 }
 
 pub fn restarts_slurm(plan: &Plan) -> bool {
-    let daemons = [SLURMCTLD, SLURMD].map(Resource::service_id);
+    let daemons = [SLURMCTLD, SLURMD].map(ResourceId::service);
     plan.changes.iter().any(|planned| daemons.contains(&planned.change.resource))
 }
 

@@ -13,7 +13,7 @@ use plan::{
     services::opensm::{self, release},
 };
 use protocol::{
-    Facts, Problem, printable,
+    Facts, Problem, Subject, printable,
     rdma::{FindManagers, FoundManager, FoundSubnets},
     wire::{Converge, Exec},
 };
@@ -145,7 +145,7 @@ pub fn start_managers(
                 format!("it was left as it is, since that of {failed} failed"),
                 "mend that one, and apply again",
             );
-            connection.failures.push(NodeFailure::new(node, "subnet manager", message));
+            connection.failures.push(NodeFailure::new(node, Subject::SubnetManager, message));
             continue;
         }
         let made = report.changes.len();
@@ -163,7 +163,7 @@ fn is_ready(connection: &mut Connection, task: &Task, node: &NodeName, report: &
     let Some((_, output)) = connection.ask_each([(node.clone(), ready)]).pop() else { return false };
     if !output.succeeded() {
         let message = Problem::new(output.complaint(), "read /var/log/opensm.*.log on that node");
-        connection.failures.push(NodeFailure::new(node, "subnet manager", message));
+        connection.failures.push(NodeFailure::new(node, Subject::SubnetManager, message));
     } else if let Some(wanted) = task.cluster.infiniband.routing.first()
         && let Some(used) = output.stdout.lines().find(|used| used != wanted)
     {

@@ -4,7 +4,7 @@ use connection::{Access, Connection, Error, ledger::Ledger};
 use jobs::{OWN_JOB_NAMES, Period, ReadOptions, Reader, SACCT_COLUMNS, Zone};
 use plan::Roster;
 use protocol::{
-    Problem,
+    Problem, Subject,
     wire::{Exec, Look, Output},
 };
 use spec::Cluster;
@@ -67,7 +67,7 @@ impl<'a> LiveJobs<'a> {
                 format!("Slurm does not answer: {why}"),
                 "`beowright apply` sets it up and starts it",
             );
-            Error::on(&connection.controller, "slurm", message)
+            Error::on(&connection.controller, Subject::Slurm, message)
         })?;
         let path = connection.slurm(&["readlink", "-f", LOCALTIME])?.unwrap_or_default().trim().to_owned();
         let sight = connection.ask_controller(Look { stat: Vec::new(), read: vec![path.clone()] })?;
@@ -106,7 +106,7 @@ impl<'a> LiveJobs<'a> {
 
     fn failure(&self, message: impl Into<Problem>) -> Error {
         match &self.place {
-            Place::Controller(connection) => Error::on(&connection.controller, "slurm", message),
+            Place::Controller(connection) => Error::on(&connection.controller, Subject::Slurm, message),
             Place::Here => Error::failed(message),
         }
     }

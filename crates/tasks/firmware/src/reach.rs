@@ -6,7 +6,7 @@ use connection::{Access, Connection, Error, NodeFailure, target};
 use fleet::{Answers, Fault};
 use nodeset::NodeName;
 use protocol::{
-    Problem,
+    Problem, Subject,
     hca::{Cards, Depth, ForgetBurn, InspectImage, ListCards, SetModes, StartBurn, WatchBurn},
     wire::{Call, Exec},
 };
@@ -106,7 +106,7 @@ impl<'a> Reach<'a> {
         for (node, answer) in self.call_each(calls) {
             match answer {
                 Ok(cards) => found.push((node, cards)),
-                Err(fault) => failures.push(NodeFailure::new(&node, "node", fault)),
+                Err(fault) => failures.push(NodeFailure::new(&node, Subject::Node, fault)),
             }
         }
         (found, failures)

@@ -3,7 +3,7 @@
 use connection::{Access, Error, NodeChange, NodeFailure, Plan, folded_lines};
 use nodeset::NodeName;
 use protocol::{
-    Problem, Warnings,
+    Problem, ResourceId, Subject, Warnings,
     hca::{Card, CardPort, Cards, Depth, ModeChange, ModeStore, PortSetting, SetModes},
     rdma::PortMode,
 };
@@ -61,12 +61,13 @@ pub fn set_mode(scope: Scope, options: &ModeOptions, access: &Access) -> Result<
         let (made, failure) = answer.unwrap_or_else(|fault| (Vec::new(), Some(fault.into())));
         set.changes
             .extend(made.iter().map(|change| NodeChange { node: node.clone(), change: change.describe() }));
-        set.failures.extend(failure.map(|why| NodeFailure::new(&node, "port mode", why)));
+        set.failures.extend(failure.map(|why| NodeFailure::new(&node, Subject::PortMode, why)));
     }
     for (node, cards) in &found {
         let differs = |(card, port): &(&Card, &CardPort)| {
             let is_new = set.changes.iter().any(|made| {
-                made.node == *node && made.change.resource == PortSetting::id(&card.address, port.number)
+                made.node == *node
+                    && made.change.resource == ResourceId::PortMode(port.number, card.address.clone())
             });
             let runs_so = port.mode == Some(options.mode) || options.mode == PortMode::Vpi && !is_new;
             !runs_so && (is_new || port.next_mode == Some(options.mode))
@@ -91,7 +92,7 @@ fn decide(
     }
     for (node, cards) in found {
         let (ports, ssh_addresses) = (options.ports(cards), reach.ssh_addresses(node));
-        let mut refuse = |why: Problem| refusals.push(NodeFailure::new(node, "node", why));
+        let mut refuse = |why: Problem| refusals.push(NodeFailure::new(node, Subject::Node, why));
         if cards.burn.as_ref().is_some_and(|state| state.is_running) {
             refuse(Problem::new("firmware is being burnt there", "wait until it has ended"));
             continue;

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use serde::{Deserialize, Serialize};
 
 use super::{Card, CardPort, Kind, LOCKDOWN, LOCKDOWN_NEXT};
-use crate::{Action, Change, Problem, rdma::PortMode};
+use crate::{Action, Change, Problem, ResourceId, rdma::PortMode};
 
 /// Where a card's modes for the next boot are kept.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,10 +36,6 @@ pub struct PortSetting {
 }
 
 impl PortSetting {
-    pub fn id(address: &str, port: u8) -> String {
-        format!("mode of {}", Self::port_name(address, port))
-    }
-
     pub fn port_name(address: &str, port: u8) -> String {
         format!("port {port} of {address}")
     }
@@ -62,6 +58,10 @@ pub struct ModeChange {
 }
 
 impl ModeChange {
+    pub fn id(&self) -> ResourceId {
+        ResourceId::PortMode(self.port, self.address.clone())
+    }
+
     pub fn describe(&self) -> Change {
         let unset =
             if self.is_udev_rule { "the card's own setting" } else { "unknown until mstflint is installed" };
@@ -76,8 +76,8 @@ impl ModeChange {
             .restart
             .as_ref()
             .map_or("it runs so already".to_owned(), |how| format!("it takes effect after {how}"));
-        let diff = format!("-{before}\n+{after}\n{rule}{restart}\n").into();
-        Change { resource: PortSetting::id(&self.address, self.port), action: Action::Update, diff }
+        let diff = format!("-{before}\n+{after}\n{rule}{restart}\n");
+        Change::new(self.id(), Action::Update, diff)
     }
 }
 

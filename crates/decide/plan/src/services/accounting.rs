@@ -1,11 +1,11 @@
 //! slurmdbd with MariaDB on the primary controller, and the accounts and limits in it.
 
 use platform::Software;
-use protocol::{Account, Figures, Permissions, Resource, Row, Wanted};
+use protocol::{Account, Figures, Permissions, Resource, Row, Topic, Wanted};
 use spec::{DEFAULT_ACCOUNT, Partition, UserLimits};
 
 use super::{managed, slurm_conf::option};
-use crate::{NodePlan, Stage, blueprint::Context, node_plan::Daemon, stage::Topic};
+use crate::{NodePlan, Stage, blueprint::Context, node_plan::Daemon};
 
 const SLURMDBD: &str = "slurmdbd";
 const DATABASE: &str = "mariadb";

@@ -1,14 +1,15 @@
 //! Leases for a network's guests, from a dnsmasq of our own that answers on one interface and serves no names.
 
 use platform::Software;
+use protocol::Topic;
 use spec::Dhcp;
 
 use super::managed;
-use crate::{NodePlan, Stage, blueprint::Context, stage::Topic};
+use crate::{NodePlan, Stage, blueprint::Context};
 
 pub fn plan(plan: &mut NodePlan, at: &Context) {
     for port in at.cluster.ports(at.node) {
-        let (network, topic) = (port.network, Topic::Routing(&port.network.name));
+        let (network, topic) = (port.network, Topic::Routing(port.network.name.clone()));
         let Some(interface) = port.interface else {
             plan.spare(topic);
             plan.spare_packages(at.platform, &[Software::Dnsmasq]);

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use protocol::{Link, LinkManager, Networking, Permissions, Place, Resolver, Resource, rdma::IpoibMode};
+use protocol::{
+    Link, LinkManager, Networking, Permissions, Place, Resolver, Resource, Topic, rdma::IpoibMode,
+};
 use spec::{Cluster, Network, NetworkKind, Port};
 
 use super::{managed, thunderbolt};
-use crate::{NodePlan, Stage, blueprint::Context, stage::Topic};
+use crate::{NodePlan, Stage, blueprint::Context};
 
 /// Below what DHCP clients give their routes, so the declared gateway wins.
 const METRIC: u32 = 50;
@@ -27,13 +29,13 @@ struct Settings<'a> {
 pub fn plan(plan: &mut NodePlan, at: &Context) {
     let (mut plain_dns, mut reads_drop_ins, mut authorises) = (Vec::new(), false, false);
     for port in at.cluster.ports(at.node) {
-        let topic = Topic::Interface(&port.network.name);
+        let topic = Topic::Interface(port.network.name.clone());
         let Some(settings) = settings(at, port) else {
             plan.spare(topic);
             continue;
         };
         let Link { name, manager, .. } = &settings.link;
-        let (id, found) = (Link::id(name), at.facts().map(|facts| &facts.networking));
+        let (id, found) = (Link::reader(name), at.facts().map(|facts| &facts.networking));
         // networkd never writes a plain file, so what we only keep of its settings does not belong there.
         let belongs_there = match manager {
             LinkManager::NetworkManager => false,
@@ -43,7 +45,7 @@ pub fn plan(plan: &mut NodePlan, at: &Context) {
         if belongs_there && found.is_some_and(|found| found.resolver_is_plain) {
             let servers = settings.resolver.servers.iter().map(|server| format!("nameserver {server}\n"));
             let search = settings.domains(" ").map(|domains| format!("search {domains}\n"));
-            plain_dns.extend(servers.chain(search).map(|line| (topic, line)));
+            plain_dns.extend(servers.chain(search).map(|line| (topic.clone(), line)));
         }
         let stage = if port.network.kind.is_rdma() && settings.is_optional {
             Stage::RdmaNetwork
@@ -78,7 +80,7 @@ pub fn plan(plan: &mut NodePlan, at: &Context) {
             plan.add(Resource::Link(settings.link.clone())).bears_on_jobs();
         });
     }
-    if let Some(&(topic, _)) = plain_dns.first() {
+    if let Some((topic, _)) = plain_dns.first().cloned() {
         let lines: String = plain_dns.into_iter().map(|(_, line)| line).collect();
         plan.block("/etc/resolv.conf", Place::First, lines).in_stage(Stage::Network).about(topic);
     }

@@ -1,7 +1,8 @@
 //! DKMS builds NVIDIA's driver and OFED against these, and no package depends on them.
 
 use super::rdma::ofed;
-use crate::{NodePlan, blueprint::Context, stage::Topic, survey};
+use crate::{NodePlan, blueprint::Context, survey};
+use protocol::Topic;
 
 pub fn plan(plan: &mut NodePlan, at: &Context) {
     let Some(facts) = at.facts() else { return };

@@ -20,10 +20,6 @@ pub fn fingerprint(key: &[u8]) -> String {
     digest.as_ref()[..8].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-pub fn is_key(resource: &str) -> bool {
-    resource == key(None).id()
-}
-
 fn key(state: Option<FileState>) -> Resource {
     Resource::File { path: KEY.to_owned(), state, secret: true }
 }

@@ -1,11 +1,11 @@
 //! The gateway node's NAT, beside whatever firewall it has.
 
 use platform::Software;
-use protocol::Permissions;
+use protocol::{Permissions, Topic};
 use spec::{Nat, Port};
 
 use super::{managed, managed_script};
-use crate::{NodePlan, Stage, blueprint::Context, stage::Topic, survey::PACKET_FILTERS};
+use crate::{NodePlan, Stage, blueprint::Context, survey::PACKET_FILTERS};
 
 const SCRIPT: &str = "/etc/beowright/nat";
 const UNIT: &str = "beowright-nat.service";
@@ -20,8 +20,9 @@ fn lacks_filter(at: &Context) -> bool {
 }
 
 pub fn prepare(plan: &mut NodePlan, at: &Context) {
-    let is_claimed =
-        |port: Port| at.facts().is_some_and(|facts| Topic::Routing(&port.network.name).is_claimed(facts));
+    let is_claimed = |port: Port| {
+        at.facts().is_some_and(|facts| Topic::Routing(port.network.name.clone()).is_claimed(facts))
+    };
     if duty(at).is_some() && lacks_filter(at) {
         plan.install(at.platform, &[Software::Nftables]);
     } else if duty(at).is_some() || at.cluster.ports(at.node).any(is_claimed) {
@@ -35,7 +36,7 @@ pub fn plan(plan: &mut NodePlan, at: &Context) {
         // The others must wait for this node's packages, which still come in one transaction.
         plan.bring_forward(Stage::Base, Stage::Uplink);
     }
-    plan.section(Stage::Uplink, Topic::Routing(&network.name), |plan| {
+    plan.section(Stage::Uplink, Topic::Routing(network.name.clone()), |plan| {
         let script = managed_script(include_str!("nat.sh"));
         plan.file_as(SCRIPT, script, Permissions::of("root", 0o755)).restarts(&[UNIT]);
         // udev applies these to an adapter that is plugged in later.

@@ -1,13 +1,13 @@
 //! Volumes, NFS exports and mounts. Mounts are systemd's units, so `/etc/fstab` stays as it is.
 
-use std::{borrow::Cow, path::Path};
+use std::borrow::Cow;
 
 use platform::Software;
-use protocol::{Mount, MountLimits, Permissions, Resource, Volume, Wanted};
+use protocol::{Mount, MountLimits, Permissions, Resource, ResourceId, Topic, Volume, Wanted};
 use spec::{Cluster, Export, Lvm, Share};
 
 use super::{exports, managed};
-use crate::{NodePlan, Stage, blueprint::Context, node_plan::Daemon, stage::Topic};
+use crate::{NodePlan, Stage, blueprint::Context, node_plan::Daemon};
 
 const NFS_SERVER: &str = "nfs-server";
 const SERVER: Daemon = Daemon {
@@ -48,20 +48,8 @@ fn unit_name(path: &str) -> String {
     path.trim_matches('/').bytes().enumerate().map(escape).collect()
 }
 
-pub fn is_mount(resource: &str) -> bool {
-    resource.starts_with(&Resource::service_id("")) && resource.ends_with(".mount")
-}
-
-pub fn is_export(resource: &str) -> bool {
-    resource.strip_prefix("file ").is_some_and(|path| path.starts_with(exports::FOLDER))
-}
-
-/// Whether `resource` is the mount of a share in which `path` lies.
-pub fn is_mount_over(resource: &str, path: &str) -> bool {
-    let is_it = |folder: &Path| {
-        resource == Resource::service_id(&format!("{}.mount", unit_name(&folder.to_string_lossy())))
-    };
-    Path::new(path).ancestors().any(is_it)
+pub fn is_export(resource: &ResourceId) -> bool {
+    matches!(resource, ResourceId::File(path) if path.starts_with(exports::FOLDER))
 }
 
 pub(crate) fn plan(plan: &mut NodePlan, at: &Context) {
@@ -74,10 +62,11 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context) {
             }
             Some(export) => mount(plan, at, share, export),
             None => {
-                let topics = [Topic::Volume, Topic::Export, Topic::Mount].map(|topic| topic(&share.name));
+                let topics =
+                    [Topic::Volume, Topic::Export, Topic::Mount].map(|topic| topic(share.name.clone()));
                 topics.into_iter().for_each(|topic| plan.spare(topic));
                 plan.spare_packages(at.platform, &[Software::NfsServer, Software::NfsClient]);
-                if at.facts().is_some_and(|facts| Topic::Export(&share.name).is_claimed(facts)) {
+                if at.facts().is_some_and(|facts| Topic::Export(share.name.clone()).is_claimed(facts)) {
                     nfs_server.get_or_insert(Wanted::Current);
                 }
             }
@@ -92,7 +81,7 @@ fn serve(plan: &mut NodePlan, at: &Context, share: &Share, export: &Export) {
     let path = &share.path;
     if let Some(volume) = export.lvm.as_ref().map(volume) {
         let settings = format!("What={}\nWhere={path}\nOptions=nofail,{LIMITS}\n", volume.device());
-        plan.section(Stage::Volumes, Topic::Volume(&share.name), |plan| {
+        plan.section(Stage::Volumes, Topic::Volume(share.name.clone()), |plan| {
             plan.add(Resource::Volume(volume));
             mount_unit(plan, share, &settings, "local-fs.target");
             plan.service(&Daemon::named(&format!("{}.mount", unit_name(path))), Wanted::On);
@@ -102,13 +91,13 @@ fn serve(plan: &mut NodePlan, at: &Context, share: &Share, export: &Export) {
     // Without `lvm`, a volume that holds the share's files stays mounted.
     let keeps_volume = export.lvm.is_none()
         && at.facts().is_some_and(|facts| {
-            Topic::Volume(&share.name).is_claimed(facts) && facts.mount_at(path).is_some()
+            Topic::Volume(share.name.clone()).is_claimed(facts) && facts.mount_at(path).is_some()
         });
     if keeps_volume {
-        plan.spare(Topic::Volume(&share.name));
+        plan.spare(Topic::Volume(share.name.clone()));
     }
     plan.install(at.platform, &[Software::NfsServer]).held_units.push(NFS_SERVER.to_owned());
-    plan.section(Stage::Exports, Topic::Export(&share.name), |plan| {
+    plan.section(Stage::Exports, Topic::Export(share.name.clone()), |plan| {
         let is_undeclared = export.owner.is_none() && export.group.is_none() && export.mode.is_none();
         plan.folder(path, permissions(at, share, export), is_undeclared);
         // Without its volume, clients would write to the empty folder beneath.
@@ -155,7 +144,7 @@ fn mount(plan: &mut NodePlan, at: &Context, share: &Share, export: &Export) {
     let settings = format!(
         "What={server}:{path}\nWhere={path}\nType=nfs4\nOptions=hard,nofail,{LIMITS}\nTimeoutSec=60\nForceUnmount=yes\n"
     );
-    plan.section(Stage::Mounts, Topic::Mount(&share.name), |plan| {
+    plan.section(Stage::Mounts, Topic::Mount(share.name.clone()), |plan| {
         mount_unit(plan, share, &settings, "remote-fs.target");
         // After a boot without the server, the next access mounts it. Meanwhile nobody can write beneath it.
         let trigger = format!("{name}.automount");

@@ -4,11 +4,11 @@ use std::{collections::BTreeSet, path::Path};
 
 use platform::Platform;
 use platform::Software;
-use protocol::{Action, Bytes, Change, Link, Permissions, Resource, Wanted};
+use protocol::{Bytes, Change, Effect, Permissions, Resource, Wanted};
 use slurm::Version;
 
 use super::{
-    managed, managed_script, opensm, rdma, shares,
+    managed, managed_script, opensm, rdma,
     slurm_conf::{log_file, option},
 };
 use crate::{NodePlan, Stage, blueprint::Context, node_plan::Daemon};
@@ -22,24 +22,21 @@ pub(crate) const TASK_PROLOG: &str = "/etc/beowright/task-prolog";
 
 /// What users notice of a change, if anything.
 pub fn interruption(change: &Change) -> Option<&'static str> {
-    let controller = change.resource == Resource::service_id(SLURMCTLD);
-    match change.action {
-        Action::Restart if controller => Some("Slurm's commands wait for a moment; jobs go on"),
-        Action::Update if change.resource == protocol::StateMove::id(SLURMCTLD) => {
+    change.effects.iter().find_map(|effect| match effect {
+        Effect::Restarts(unit) if unit == SLURMCTLD => Some("Slurm's commands wait for a moment; jobs go on"),
+        Effect::MovesState(unit) if unit == SLURMCTLD => {
             Some("slurmctld is stopped while its state is copied; jobs go on")
         }
-        Action::Stop if controller => Some("Slurm stops"),
-        Action::Restart if change.resource.starts_with(Link::ID_PREFIX) => {
+        Effect::Stops(unit) if unit == SLURMCTLD => Some("Slurm stops"),
+        Effect::ResetsInterface(_) => {
             Some("its connections may drop; the node goes back by itself if SSH is lost")
         }
-        Action::Restart | Action::Stop if shares::is_mount(&change.resource) => {
-            Some("the folder is unmounted")
-        }
-        Action::Restart | Action::Stop if opensm::is_manager(&change.resource) => {
+        Effect::Unmounts(_) => Some("the folder is unmounted"),
+        Effect::Restarts(unit) | Effect::Stops(unit) if opensm::is_manager(unit) => {
             Some("no port comes up until a subnet manager runs again; standbys go first, and traffic goes on")
         }
         _ => None,
-    }
+    })
 }
 
 pub(crate) fn plan(plan: &mut NodePlan, at: &Context, conf: &Bytes) {

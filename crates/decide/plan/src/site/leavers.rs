@@ -1,9 +1,10 @@
 //! A node that leaves must not keep a share. An export whose `server` is gone from the file is no longer rewritten.
 
+use protocol::Topic;
 use spec::Cluster;
 
 use super::{Observed, Refusal};
-use crate::{services::exports, stage::Topic};
+use crate::services::exports;
 
 pub(super) fn check_exports(cluster: &Cluster, seen: &Observed, refusals: &mut Vec<Refusal>) {
     let Some(roster) = seen.roster else { return };
@@ -12,7 +13,7 @@ pub(super) fn check_exports(cluster: &Cluster, seen: &Observed, refusals: &mut V
         for server in &cluster.nodes {
             let Some(facts) = seen.facts.get(&server.name) else { continue };
             let Some(content) = facts.sight.content(&file) else { continue };
-            if !Topic::Export(&share.name).is_claimed(facts) {
+            if !Topic::Export(share.name.clone()).is_claimed(facts) {
                 continue;
             }
             let clients = exports::clients(&content.text());

@@ -23,7 +23,7 @@ use std::{
 
 use nodeset::NodeName;
 use platform::Platform;
-use protocol::{Account, Bytes, Facts, Failure, Hardware, Sight, Warnings};
+use protocol::{Account, Bytes, Facts, Failure, Hardware, Sight, Subject, Warnings};
 use slurm::{Conf, Version};
 use spec::{Cluster, Node, NodeAccess, Sharing, SlurmDefaults};
 
@@ -117,7 +117,7 @@ impl Site {
                 Ok(profile) => fit.push((node, facts, profile)),
                 Err(why) => unfit.push((
                     node.name.clone(),
-                    Failure::new("node", why.map_cause(|cause| format!("it {cause}"))),
+                    Failure::new(Subject::Node, why.map_cause(|cause| format!("it {cause}"))),
                 )),
             }
         }

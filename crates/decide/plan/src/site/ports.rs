@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use protocol::{Facts, LinkManager, rdma::LinkLayer};
+use protocol::{Facts, LinkManager, Topic, rdma::LinkLayer};
 use spec::{Cluster, NetworkKind, Node, Port};
 
 use super::{Known, Notes, Observed, Refusal};
-use crate::{Member, services::interfaces::manager, stage::Topic};
+use crate::{Member, services::interfaces::manager};
 
 fn interfaces(facts: &Facts) -> String {
     facts.networking.links.iter().map(|link| link.name.as_str()).collect::<Vec<_>>().join(", ")
@@ -64,7 +64,7 @@ fn can_be_managed(
         (Some(link), _)
             if link.has_static_ipv6
                 && link.manager != Some(LinkManager::Ifupdown)
-                && !Topic::Interface(&network.name).is_claimed(facts) =>
+                && !Topic::Interface(network.name.clone()).is_claimed(facts) =>
         {
             (
                 format!(
@@ -73,7 +73,7 @@ fn can_be_managed(
                 "configure that network yourself, and leave `interface` out".to_owned(),
             )
         }
-        (_, Some((other, _))) if !Topic::Interface(&network.name).is_claimed(facts) => {
+        (_, Some((other, _))) if !Topic::Interface(network.name.clone()).is_claimed(facts) => {
             (format!("has {address} on {other}, and the file names {interface}"), name_it)
         }
         _ if manager(&facts.networking, interface).is_none() => (
@@ -112,7 +112,7 @@ pub fn check_way_out(cluster: &Cluster, known: &Known, notes: &mut Notes) {
         let (Some((interface, router)), 1) = (routers().next(), routers().count()) else { continue };
         let port = cluster.ports(nodes[name]).find(|port| port.interface == Some(interface));
         let Some(Port { network, .. }) =
-            port.filter(|port| !Topic::Interface(&port.network.name).is_claimed(facts))
+            port.filter(|port| !Topic::Interface(port.network.name.clone()).is_claimed(facts))
         else {
             continue;
         };

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use nodeset::NodeName;
 use protocol::{
-    Facts,
+    Facts, Topic,
     rdma::{DEFAULT_DATAGRAM_MTU, Inventory, IpoibMode, LinkLayer, MAX_DATAGRAM_MTU, RoceVersion},
 };
 use spec::{Cluster, Driver, Network, NetworkKind, Node, Port};
@@ -20,7 +20,6 @@ use crate::{
             has_card, interface_of, is_member, is_on_infiniband, is_used, job_ports, ofed,
         },
     },
-    stage::Topic,
 };
 
 const CONNECTED_MTU: u32 = 65520;

@@ -2,14 +2,11 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use protocol::{Facts, Mount, size_in_words};
+use protocol::{Facts, Mount, Topic, size_in_words};
 use spec::{Cluster, Export, Lvm, Share};
 
 use super::{Known, Notes};
-use crate::{
-    services::shares::{is_mount_of, volume},
-    stage::Topic,
-};
+use crate::services::shares::{is_mount_of, volume};
 
 pub fn check(cluster: &Cluster, known: &Known, notes: &mut Notes) {
     let mut volumes: BTreeMap<_, Vec<_>> = BTreeMap::new();
@@ -41,10 +38,7 @@ pub fn check(cluster: &Cluster, known: &Known, notes: &mut Notes) {
         cluster.shares.iter().any(|share| share.name == name && facts.mount_at(&share.path).is_some())
     };
     notes.warn_each(known, |facts| {
-        facts
-            .topics
-            .iter()
-            .find(|topic| matches!(Topic::parse(topic), Some(Topic::Mount(name)) if !stays(facts, name)))?;
+        facts.topics.iter().find(|topic| matches!(topic, Topic::Mount(name) if !stays(facts, name)))?;
         let is_going =
             |mount: &&Mount| mount.is_remote() && cluster.shares.iter().all(|share| share.path != mount.path);
         let homes = || cluster.users.iter().filter_map(|user| facts.user(&user.name));

@@ -257,7 +257,7 @@ fn the_proof_job_has_one_account_of_its_own_everywhere() {
         let proof = profile.own_accounts.iter().find(|account| account.name == "beowright-proof").unwrap();
         assert_eq!((proof.uid, proof.gid, proof.kind), (841, 841, protocol::AccountKind::System));
     }
-    let ids: Vec<_> = scene.plan(0).items().iter().map(|item| item.resource.id()).collect();
+    let ids: Vec<_> = scene.plan(0).items().iter().map(|item| item.resource.id().to_string()).collect();
     assert!(ids.contains(&"association beowright-proof in beowright-proof".to_owned()), "{ids:?}");
 
     scene.roster = Some(site.roster);

@@ -66,7 +66,7 @@ fn saved_in(folder: &str, uid: u32) -> Sight {
 /// From where to where, if it comes right before `slurm.conf`.
 fn state_move(scene: &Scene, site: &Site) -> Option<(String, String)> {
     let items = Blueprint::new(&scene.cluster, site).node(0).unwrap().items_of(Stage::Files);
-    let conf = items.iter().position(|item| item.resource.id() == "file /etc/slurm/slurm.conf").unwrap();
+    let conf = items.iter().position(|item| item.resource.id().is_file("/etc/slurm/slurm.conf")).unwrap();
     let Resource::StateMove(moved) = &items[conf - 1].resource else { return None };
     Some((moved.from.clone(), moved.to.clone()))
 }

@@ -62,7 +62,7 @@ fn only_a_gateway_without_a_packet_filter_makes_the_others_wait_for_its_packages
             .plan(0)
             .items_of(Stage::Uplink)
             .iter()
-            .map(|item| item.resource.id())
+            .map(|item| item.resource.id().to_string())
             .collect::<Vec<_>>()
             .join("\n")
     };

@@ -83,7 +83,7 @@ fn an_interface_may_come_with_its_driver_but_a_wrong_name_is_told() {
     machines[2].adapters[0].ports[0].interfaces[0].name = "ibp19s0".into();
     let scene = scene("kind = 'ipoib'", "", machines);
     let later = scene.plan(1).items_of(Stage::RdmaNetwork);
-    assert!(later.iter().any(|item| item.resource.id() == "interface ib0"));
+    assert!(later.iter().any(|item| item.resource.id() == protocol::ResourceId::Interface("ib0".into())));
     let unfit = scene.site().unfit;
     assert_eq!(unfit.len(), 1);
     assert_has(&unfit[0].1.message.to_string(), &["has no interface ib0; it has eno1, ibp19s0"]);
@@ -161,7 +161,7 @@ fn ofed_goes_only_where_it_has_a_driver_and_then_stays() {
     assert_has(&warnings(&mixed), &["n2: it keeps the distribution's drivers"]);
 
     let mut without_keys = Scene::new("");
-    without_keys.node("n1").topics.insert("ofed".into());
+    without_keys.node("n1").topics.insert(protocol::Topic::Ofed);
     assert_has(&without_keys.resources(1), &["mlnx-ofed-basic", "beowright-ofed.list"]);
 }
 

@@ -1,4 +1,4 @@
-use protocol::{FoundFolder, GroupEntry, Mount, Permissions, VolumeGroup};
+use protocol::{FoundFolder, GroupEntry, Mount, Permissions, Topic, VolumeGroup};
 
 use crate::scene::{GIB, Scene, assert_has};
 
@@ -97,13 +97,13 @@ fn homes_are_made_on_their_server_alone() {
 #[test]
 fn leaving_lvm_out_keeps_the_volume_beneath_the_export() {
     let mut scene = Scene::new(SHARE);
-    scene.node("head").topics.insert("volume data".into());
+    scene.node("head").topics.insert(Topic::Volume("data".into()));
     scene.node("head").mounts.push(Mount {
         source: "/dev/mapper/vg-data".into(),
         path: "/data".into(),
         kind: "ext4".into(),
     });
-    assert!(scene.plan(0).spared.contains(&"volume data".to_owned()));
+    assert!(scene.plan(0).spared.contains(&Topic::Volume("data".into())));
     assert_has(&scene.resources(0), &[",mountpoint)"]);
 }
 
@@ -170,7 +170,7 @@ fn no_node_leaves_while_an_export_without_a_server_lists_it() {
         let file = protocol::PathInfo::File { uid: 0, size: 1, content };
         scene.node("head").sight.0.insert("/etc/exports.d/beowright-data.exports".into(), file);
         if is_ours {
-            scene.node("head").topics.insert("export data".into());
+            scene.node("head").topics.insert(Topic::Export("data".into()));
         }
         scene.refusals().into_iter().filter(|cause| cause.contains("exporting")).collect::<Vec<_>>()
     };

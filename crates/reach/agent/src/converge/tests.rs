@@ -4,7 +4,7 @@ use std::{
     sync::atomic::AtomicBool,
 };
 
-use protocol::{FileState, Permissions, Place};
+use protocol::{FileState, Permissions, Place, Topic};
 use tempfile::TempDir;
 
 use super::*;
@@ -57,7 +57,7 @@ impl Sandbox {
     }
 
     fn apply(&self, run: &str, items: &[Item]) -> Vec<Change> {
-        let call = Preview { items: items.into(), spared: vec!["spared".into()] };
+        let call = Preview { items: items.into(), spared: vec![Topic::Mount("spared".into())] };
         let shown = preview(&mut self.machine(), &call).unwrap();
         let leaving = shown.leaving.into_iter().map(|leaving| leaving.id).collect();
         let call = Converge { run: run.into(), leaving, items: items.into() };
@@ -133,7 +133,7 @@ fn a_resumed_run_is_undone_to_before_its_first_try() {
 #[test]
 fn a_spared_topic_stays_although_it_is_no_longer_wanted() {
     let node = Sandbox::new();
-    let of = |topic: &str| Item { topic: Some(topic.into()), ..node.file(topic, "ours") };
+    let of = |topic: &str| Item { topic: Some(Topic::Mount(topic.into())), ..node.file(topic, "ours") };
     node.apply("1", &[of("spared"), of("other")]);
     node.apply("2", &[]);
     assert_eq!((node.read("spared").as_str(), node.path("other").exists()), ("ours", false));

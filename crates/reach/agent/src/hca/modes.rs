@@ -112,8 +112,7 @@ pub fn change_to(wanted: &PortSetting) -> Result<Option<ModeChange>> {
 
 /// What cannot go back stays, and the undo goes on.
 pub fn change_back(made: &ModeChange) -> Result<Option<ModeChange>> {
-    let stays =
-        |why: &str| Error::InUse(format!("the {} stays: {why}", PortSetting::id(&made.address, made.port)));
+    let stays = |why: &str| Error::InUse(format!("the {} stays: {why}", made.id()));
     let card = find(&made.address, &made.ssh_addresses).ok_or_else(|| stays("the card is gone"))?;
     let port =
         card.ports.iter().find(|port| port.number == made.port).ok_or_else(|| stays("the port is gone"))?;

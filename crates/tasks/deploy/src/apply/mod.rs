@@ -17,11 +17,11 @@ use connection::{
 use nodeset::NodeName;
 use plan::{
     Refusal, Stage,
-    services::{shares::is_mount, slurm::SLURMD, slurm_conf::log_file},
+    services::{slurm::SLURMD, slurm_conf::log_file},
     survey,
 };
 use protocol::{
-    Problem, WarningKind,
+    Problem, Subject, WarningKind,
     expected::HealthSettings,
     wire::{Converge, Put, TrialWork},
 };
@@ -73,7 +73,7 @@ fn stopped_halfway(connection: &Connection, error: Error) -> Result<Vec<NodeFail
     let is_failure = matches!(error, Error::Nodes { .. });
     all_failures(
         connection,
-        Some(if is_failure { error } else { Error::on(&connection.controller, "run", message) }),
+        Some(if is_failure { error } else { Error::on(&connection.controller, Subject::Run, message) }),
     )
 }
 
@@ -221,7 +221,7 @@ impl<'a, 'c> Attempt<'a, 'c> {
     fn call(&self, work: &Work, stage: Stage) -> Option<Converge> {
         // A share stays exported while some node cannot let go of it.
         let is_in_use = matches!(stage, Stage::Exports | Stage::Mounts)
-            && self.connection.failures.iter().any(|failed| is_mount(&failed.failure.resource));
+            && self.connection.failures.iter().any(|failed| matches!(&failed.failure.resource, Subject::Resource(id) if id.mount_point().is_some()));
         let leaving = if is_in_use { &[][..] } else { &work.preview.leaving };
         stage_call(self.report.run.as_deref().unwrap_or_default(), stage, &work.plan, leaving)
     }

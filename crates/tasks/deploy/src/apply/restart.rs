@@ -11,7 +11,7 @@ use plan::{
         slurm_conf::log_file,
     },
 };
-use protocol::{Bytes, Problem, Resource, wire::PutBack};
+use protocol::{Bytes, Problem, ResourceId, wire::PutBack};
 use slurm::impact::has_database;
 
 use super::Attempt;
@@ -78,7 +78,7 @@ impl Attempt<'_, '_> {
 
     /// Some ran before, and now none does. Then no job can have started under the new files either.
     fn has_lost_every_slurmd(&self) -> bool {
-        let (facts, unit) = (&self.seen.found.facts, Resource::service_id(SLURMD));
+        let (facts, unit) = (&self.seen.found.facts, ResourceId::service(SLURMD));
         let failed = self.connection.failures.iter().filter(|failed| failed.failure.resource == unit);
         let failed: HashSet<_> = failed.map(|failed| &failed.node).collect();
         let ran = |name: &NodeName| facts.get(name).is_some_and(|facts| facts.runs(SLURMD));

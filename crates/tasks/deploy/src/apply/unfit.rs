@@ -4,10 +4,10 @@ use connection::{
     Error,
     registration::{self, by_a_person, set_state},
 };
+use protocol::Subject;
 use slurm::nodes::{NodeStatus, Reason};
 
 use super::Attempt;
-use crate::programs;
 
 /// The start of the reason, by which a later run knows the drain as ours.
 const MARK: &str = "Beowright waits for a program: ";
@@ -31,7 +31,7 @@ impl Attempt<'_, '_> {
     /// Before such a node gets the `slurm.conf` that names the program.
     pub(super) fn drain_unfit(&mut self) -> Result<(), Error> {
         let has_any =
-            self.connection.failures.iter().any(|failed| failed.failure.resource == programs::RESOURCE);
+            self.connection.failures.iter().any(|failed| failed.failure.resource == Subject::Programs);
         if has_any && self.seen.guard.controller_runs { self.move_nodes(false) } else { Ok(()) }
     }
 
@@ -47,7 +47,7 @@ impl Attempt<'_, '_> {
             let Some(status) = statuses.iter().find(|status| status.name == node.as_str()) else { continue };
             let mut failures = connection.failures.iter();
             let failed =
-                failures.find(|failed| failed.node == *node && failed.failure.resource == programs::RESOURCE);
+                failures.find(|failed| failed.node == *node && failed.failure.resource == Subject::Programs);
             let fault = failed.map(|failed| failed.failure.message.headline());
             match next_move(by_a_person(status), fault) {
                 Some(Move::Drain(reason)) => set_state(connection, &[&status.name], "drain", Some(&reason))?,

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use connection::{Folded, folded_lines};
 use nodeset::NodeName;
-use protocol::{Action, Bytes, Change, Problem};
+use protocol::{Action, Bytes, Change, Problem, ResourceId};
 
 const RESOURCES_NAMED: usize = 5;
 
@@ -26,8 +26,11 @@ pub fn differing_confs(head: &NodeName, confs: &HashMap<NodeName, Bytes>) -> Opt
 }
 
 /// The changes that the controller has on record and a node's journal does not.
-pub fn lost_steps(made: &[Folded<Change>], journalled: &HashMap<NodeName, HashSet<String>>) -> Vec<String> {
-    let mut lost = HashMap::<&NodeName, Vec<&str>>::new();
+pub fn lost_steps(
+    made: &[Folded<Change>],
+    journalled: &HashMap<NodeName, HashSet<ResourceId>>,
+) -> Vec<String> {
+    let mut lost = HashMap::<&NodeName, Vec<String>>::new();
     // A restart leaves nothing to take back.
     for Folded { nodes, what } in
         made.iter().filter(|made| !matches!(made.what.action, Action::Restart | Action::Reload))
@@ -36,11 +39,11 @@ pub fn lost_steps(made: &[Folded<Change>], journalled: &HashMap<NodeName, HashSe
             if let Some((node, _)) =
                 journalled.get_key_value(name.as_str()).filter(|(_, ids)| !ids.contains(&what.resource))
             {
-                lost.entry(node).or_default().push(&what.resource);
+                lost.entry(node).or_default().push(what.resource.to_string());
             }
         }
     }
-    let tell = |(node, ids): (&NodeName, Vec<&str>)| {
+    let tell = |(node, ids): (&NodeName, Vec<String>)| {
         let rest = ids.len().saturating_sub(RESOURCES_NAMED);
         let rest = if rest > 0 { format!(" and {rest} more") } else { String::new() };
         let named = ids[..ids.len().min(RESOURCES_NAMED)].join(", ");
@@ -77,12 +80,11 @@ mod tests {
 
     #[test]
     fn a_step_that_one_journal_lacks_is_named() {
-        let made = |resource: &str, action| Folded {
-            nodes: "a,b,off".into(),
-            what: Change { resource: resource.into(), action, diff: "".into() },
-        };
-        let made = [made("file /x", Action::Update), made("service y", Action::Restart)];
-        let journalled = [(node("a"), ["file /x".to_owned()].into()), (node("b"), HashSet::new())].into();
+        let made =
+            |resource, action| Folded { nodes: "a,b,off".into(), what: Change::new(resource, action, "") };
+        let file = ResourceId::File("/x".into());
+        let made = [made(file.clone(), Action::Update), made(ResourceId::service("y"), Action::Restart)];
+        let journalled = [(node("a"), [file].into()), (node("b"), HashSet::new())].into();
         assert_eq!(
             lost_steps(&made, &journalled),
             [

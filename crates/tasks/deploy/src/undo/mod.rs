@@ -15,14 +15,14 @@ use nodeset::NodeName;
 use plan::{
     Member, NodePlan, Stage,
     services::{
-        shares::{is_export, is_mount},
+        shares::is_export,
         slurm::{SLURMCTLD, SLURMD},
     },
     survey,
 };
 use platform::{PLATFORMS, Platform};
 use protocol::{
-    Action, Bytes, Problem, Resource, Warnings,
+    Action, Bytes, Effect, Problem, ResourceId, Warnings,
     wire::{PreviewRevert, Revert, Trial, TrialWork},
 };
 use spec::Cluster;
@@ -153,9 +153,7 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
             Ok(())
         });
         daemons::notice_deaths(&mut connection, &logs, &report);
-        let restarts = |made: &NodeChange| {
-            made.change.action == Action::Restart && made.change.resource == Resource::service_id(SLURMCTLD)
-        };
+        let restarts = |made: &NodeChange| made.change.effects.contains(&Effect::Restarts(SLURMCTLD.into()));
         if restarted.is_ok() && task.cluster.standby().is_some() && report.changes.iter().any(restarts) {
             registration::save_partitions(&connection)?;
         }
@@ -226,8 +224,9 @@ fn waves<'a>(cluster: &Cluster, plan: &Plan, nodes: &'a [NodeName]) -> [Vec<&'a 
         .chain(cluster.subnet_managers().take(1).map(|node| &node.name))
         .collect();
     let (providers, others) = nodes.iter().partition(|node| providers.contains(node));
-    let mounts =
-        |planned: &NodeChange| planned.change.action == Action::Start && is_mount(&planned.change.resource);
+    let mounts = |planned: &NodeChange| {
+        planned.change.effects.iter().any(|effect| matches!(effect, Effect::Mounts(_)))
+    };
     if exports().any(|planned| planned.change.action == Action::Create) || plan.changes.iter().any(mounts) {
         [providers, others]
     } else {
@@ -237,11 +236,8 @@ fn waves<'a>(cluster: &Cluster, plan: &Plan, nodes: &'a [NodeName]) -> [Vec<&'a 
 
 /// How things were may have been broken, so a node that stays away is no failure of the undo.
 fn await_workers(connection: &mut Connection, report: &mut Report) -> Result<(), Error> {
-    let slurmd = Resource::service_id(SLURMD);
-    let restarted = report
-        .changes
-        .iter()
-        .filter(|made| made.change.resource == slurmd && made.change.action == Action::Restart);
+    let restart = Effect::Restarts(SLURMD.into());
+    let restarted = report.changes.iter().filter(|made| made.change.effects.contains(&restart));
     let restarted: Vec<_> = restarted.map(|made| made.node.clone()).collect();
     let known = connection.failures.len();
     if !restarted.is_empty() {
@@ -259,7 +255,7 @@ struct Foreseen {
     /// The nodes whose network goes back.
     rewired: HashSet<NodeName>,
     /// The resources that each node's journal has a step for.
-    journalled: HashMap<NodeName, HashSet<String>>,
+    journalled: HashMap<NodeName, HashSet<ResourceId>>,
     /// Which nodes would be left with another `slurm.conf`.
     odd_conf: Option<Problem>,
 }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use connection::{Error, folded_problems};
 use nodeset::NodeName;
 use protocol::{
-    Action, Change, Problem,
+    Action, Change, Problem, ResourceId,
     hca::{Card, CardBurn, Cards, Image, Kind, Phase},
     rdma::version_numbers,
 };
@@ -51,11 +51,11 @@ impl Work {
                 }
                 None => "reset the card, or reboot the node if that fails".to_owned(),
             };
-            let diff = format!("{burn}, and {start}\n").into();
-            Change { resource: format!("firmware of {}", card.address), action: Action::Update, diff }
+            let diff = format!("{burn}, and {start}\n");
+            Change::new(ResourceId::Firmware(card.address.clone()), Action::Update, diff)
         };
         let rest = "verify what an earlier run left, and put the node back into service\n";
-        let rest = Change { resource: "firmware".to_owned(), action: Action::Update, diff: rest.into() };
+        let rest = Change::new(ResourceId::AllFirmware, Action::Update, rest);
         self.cards.iter().map(change).chain((self.cards.is_empty()).then_some(rest)).collect()
     }
 }

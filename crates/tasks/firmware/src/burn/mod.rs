@@ -10,7 +10,7 @@ use std::{path::PathBuf, time::Duration};
 use connection::{Access, Error, NodeFailure, Plan, folded_lines, reboot};
 use nodeset::NodeName;
 use protocol::{
-    Bytes, Problem, Warnings,
+    Bytes, Problem, ResourceId, Subject, Warnings,
     hca::{CardBurn, Cards, Depth, Image, InspectImage},
 };
 use serde::Serialize;
@@ -121,7 +121,7 @@ pub fn firmware(scope: Scope, options: &FirmwareOptions, access: &Access) -> Res
             (false, _) => Status::Current,
             (true, true) => Status::NotStarted,
             (true, false) => update.run(&mut reach).unwrap_or_else(|why| {
-                updates.failures.push(NodeFailure::new(&work.node, "firmware", why));
+                updates.failures.push(NodeFailure::new(&work.node, ResourceId::AllFirmware, why));
                 Status::Failed
             }),
         };
@@ -148,7 +148,7 @@ fn settled_cards(reach: &mut Reach) -> Result<Vec<(NodeName, Cards)>, Error> {
         let is_burning = |cards: &Cards| cards.burn.as_ref().is_some_and(|state| state.is_running);
         let Some((node, _)) = found.iter().find(|(_, cards)| is_burning(cards)) else { return Ok(found) };
         reach.progress(node, "waiting for the burn that an earlier run began");
-        follow(reach, node, &mut None, None).map_err(|why| Error::on(node, "firmware", why))?;
+        follow(reach, node, &mut None, None).map_err(|why| Error::on(node, ResourceId::AllFirmware, why))?;
     }
 }
 
@@ -161,8 +161,9 @@ fn inspect(
 ) -> Result<Image, Error> {
     let with_card = found.iter().find(|(_, cards)| cards.physical().next().is_some());
     let (node, _) = with_card.ok_or_else(|| no_card(found))?;
-    let verdict =
-        reach.call(node, InspectImage(content.clone())).map_err(|fault| Error::on(node, "node", fault))?;
+    let verdict = reach
+        .call(node, InspectImage(content.clone()))
+        .map_err(|fault| Error::on(node, Subject::Node, fault))?;
     verdict.map_err(|why| {
         let next = "download the .bin for the card's PSID again, and compare its checksum";
         Error::Usage(Problem::new(

@@ -3,11 +3,11 @@
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use platform::Software;
-use protocol::Wanted;
+use protocol::{Topic, Wanted};
 use spec::Cluster;
 
 use super::{fingerprint, managed};
-use crate::{NodePlan, Stage, blueprint::Context, node_plan::Daemon, stage::Topic};
+use crate::{NodePlan, Stage, blueprint::Context, node_plan::Daemon};
 
 pub const CONF: &str = "/etc/prometheus/prometheus.yml";
 pub const RULES: &str = include_str!("../../../../../../examples/prometheus/beowright-rules.yml");

@@ -1,10 +1,10 @@
 //! The units of a monitor node. `serve` has no privileges; a second unit asks Slurm for it.
 
-use protocol::{FileState, Permissions, Resource, Wanted};
+use protocol::{FileState, Permissions, Resource, Topic, Wanted};
 use spec::{MonitorPlaces, Source};
 
 use super::{NAME, fingerprint, launcher, launching, managed};
-use crate::{NodePlan, Stage, blueprint::Context, node_plan::Daemon, stage::Topic};
+use crate::{NodePlan, Stage, blueprint::Context, node_plan::Daemon};
 
 pub const CLUSTER_FILE: &str = "/etc/beowright/monitor/cluster.toml";
 pub const SLURM_SOCKET: &str = "/run/beowright-monitor-slurm.socket";

@@ -7,11 +7,11 @@ pub mod release;
 use std::collections::BTreeSet;
 
 use platform::Software;
-use protocol::{Bytes, Facts, Permissions, Resource, Wanted};
+use protocol::{Bytes, Facts, Permissions, Topic, Wanted};
 use spec::{Cluster, Node};
 
 use super::{managed, managed_script};
-use crate::{NodePlan, Site, Stage, blueprint::Context, node_plan::Daemon, stage::Topic};
+use crate::{NodePlan, Site, Stage, blueprint::Context, node_plan::Daemon};
 
 const UNIT: &str = "beowright-opensm.service";
 /// With the argument `ready`, it waits for the managers and prints the routing engine in use.
@@ -38,8 +38,8 @@ impl Files {
     }
 }
 
-pub fn is_manager(resource: &str) -> bool {
-    [UNIT].iter().chain(&OTHER_UNITS).any(|unit| Resource::service_id(unit) == resource)
+pub fn is_manager(unit: &str) -> bool {
+    unit == UNIT || OTHER_UNITS.contains(&unit)
 }
 
 pub fn is_claimed(facts: &Facts) -> bool {

@@ -1,7 +1,7 @@
 //! The RDMA stack, its modules, and the adapters' descriptions.
 
 use platform::Software;
-use protocol::{Permissions, rdma::Inventory};
+use protocol::{Permissions, Topic, rdma::Inventory};
 use spec::NetworkKind;
 
 use super::{gpudirect, interface_of, is_on_infiniband, ofed};
@@ -9,7 +9,6 @@ use crate::{
     NodePlan, Stage,
     blueprint::Context,
     services::{managed, managed_script},
-    stage::Topic,
 };
 
 const SCRIPT: &str = "/etc/beowright/rdma";

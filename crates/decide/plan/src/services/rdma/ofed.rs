@@ -1,11 +1,11 @@
 //! A vendor's OFED: left alone where it is installed, and else installed from the packages in its archive.
 
 use platform::Software;
-use protocol::{Facts, STATE_DIR};
+use protocol::{Facts, STATE_DIR, Topic};
 use spec::{Cluster, Driver, Node};
 
 use super::is_member;
-use crate::{NodePlan, Stage, blueprint::Context, services::managed, stage::Topic};
+use crate::{NodePlan, Stage, blueprint::Context, services::managed};
 
 /// Under [`STATE_DIR`]. `apply` unpacks the archive's packages there.
 pub const FOLDER: &str = "ofed";

@@ -1,0 +1,29 @@
+use crate::{Facts, spelling::spelled};
+
+spelled! {
+    /// The part of the cluster file that a resource serves. These words are part of the journal's format.
+    pub enum Topic {
+        Interface(network: String) = "interface {}",
+        /// NAT and DHCP.
+        Routing(network: String) = "routing {}",
+        Volume(share: String) = "volume {}",
+        Export(share: String) = "export {}",
+        Mount(share: String) = "mount {}",
+        FileServer = "nfs",
+        Drivers = "drivers",
+        Ofed = "ofed",
+        SubnetManager = "subnet-manager",
+        Database = "database",
+        Accounts = "accounts",
+        Monitor = "monitor",
+        /// From the journal of another version.
+        Unknown(words: String) = "{}",
+    }
+}
+
+impl Topic {
+    /// Whether we have changed something for it on that node, which would go back if it left the file.
+    pub fn is_claimed(&self, facts: &Facts) -> bool {
+        facts.topics.contains(self)
+    }
+}
