@@ -244,3 +244,14 @@ fn a_failed_unit_weighs_as_much_as_jobs_need_it() {
     let quirk = with_failed("openipmi.service", &[AURA, RYMPHA, IGNIS]);
     assert!(quirk.findings.is_empty() && quirk.skipped.iter().any(|skip| skip.reason.ends_with("no match")));
 }
+
+#[test]
+fn what_a_slow_node_could_not_read_is_skipped_and_not_absent() {
+    let mut evidence = healthy();
+    let slow = inventory(&mut evidence, IGNIS);
+    (slow.limits, slow.mpi_parameters) = (Default::default(), None);
+    assert_eq!(found(&evidence), ["limits-differ ignis", "settings-differ ignis"]);
+    inventory(&mut evidence, IGNIS).unread = Some("no answer within 10 s".into());
+    assert_eq!(found(&evidence), [""; 0]);
+    assert!(judge(&evidence).skipped.iter().any(|skip| skip.rule == "limits-differ"));
+}

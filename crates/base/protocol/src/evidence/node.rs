@@ -181,6 +181,9 @@ pub struct Inventory {
     pub pmix: Probed<Pmix>,
     /// From Open MPI's parameter files; `None` without Open MPI.
     pub mpi_parameters: Option<BTreeMap<String, String>>,
+    /// Why `limits` or `mpi_parameters` are not whole, if a probe did not answer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unread: Option<String>,
     /// A port that we listen on for the time of the check, where srun would.
     pub job_port: Option<u16>,
     /// On a controller whose slurmctld runs.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::case::{Case, Seen, Trouble};
-use crate::Finding;
+use crate::{Finding, Rule};
 
 /// Values by name. `None` leaves the node out of the comparison of that one.
 pub type Traits = BTreeMap<String, Option<String>>;
@@ -68,6 +68,15 @@ impl Member<'_> {
     /// The outer `None` is a node that takes no part.
     fn value(&self, name: &str) -> Option<Option<&str>> {
         self.traits.get(name).map_or(Some(None), |value| value.as_deref().map(Some))
+    }
+}
+
+/// What a node could not read must not count as absent there, so the rule leaves that node out.
+pub fn skip_unread(case: &mut Case, rule: &Rule) {
+    for node in case.nodes.clone() {
+        if let Some(why) = node.inventory().and_then(|inventory| inventory.unread.as_ref()) {
+            case.skip(rule, node.name, why);
+        }
     }
 }
 

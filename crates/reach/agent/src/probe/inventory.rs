@@ -61,7 +61,9 @@ pub fn start<'a>(
             Ok((versions, missing)) => (Ok(versions), missing),
             Err(why) => (Err(why), Vec::new()),
         };
-        let (pmix, mpi_parameters) = mpi.wait().unwrap_or_else(|why| (Err(why), None));
+        let (mpi, unit) = (mpi.wait(), unit.wait().flatten());
+        let unread = mpi.as_ref().err().or(unit.as_ref().err()).cloned();
+        let (pmix, mpi_parameters) = mpi.unwrap_or_else(|why| (Err(why), None));
         let cpuinfo = text("/proc/cpuinfo");
         let model = cpuinfo.lines().find_map(|line| line.strip_prefix("model name")?.split_once(": "));
         Inventory {
@@ -73,12 +75,13 @@ pub fn start<'a>(
             users: users.wait().flatten(),
             login: crate::tools::login(),
             units: Ok(BTreeMap::new()),
-            limits: limits(setting).into_iter().chain(unit.wait().unwrap_or_default()).collect(),
+            limits: limits(setting).into_iter().chain(unit.unwrap_or_default()).collect(),
             settings: settings(),
             munge_key_tag: fs::read(munge::KEY).ok().map(|key| files::tag(nonce, &key)),
             slurm_commands: version.split_whitespace().next_back().map(str::to_owned),
             pmix,
             mpi_parameters,
+            unread,
             job_port: network::open_job_port(setting.conf.as_ref().ok()),
             view: None,
         }
@@ -132,22 +135,22 @@ fn limits(setting: &Setting) -> BTreeMap<String, String> {
     all
 }
 
-fn unit_limits(setting: &Setting) -> BTreeMap<String, String> {
+fn unit_limits(setting: &Setting) -> Probed<BTreeMap<String, String>> {
     let show = |arguments: &[&str]| {
         let said = setting.installation.stdout(&[&["systemctl", "show"], arguments].concat());
-        files::assignments(&said.unwrap_or_default())
+        said.map(|said| files::assignments(&said))
     };
     if !setting.processes.contains_key(&Daemon::Slurmd) {
-        return BTreeMap::new();
+        return Ok(BTreeMap::new());
     }
-    let mut limits = show(&[UNIT_LIMITS, "slurmd"]);
+    let mut limits = show(&[UNIT_LIMITS, "slurmd"])?;
     // systemd derives its default from the size of the machine.
     if let Some(tasks) = limits.get_mut("TasksMax").filter(|tasks| *tasks != "infinity")
-        && show(&["--property=DefaultTasksMax"]).get("DefaultTasksMax") == Some(tasks)
+        && show(&["--property=DefaultTasksMax"])?.get("DefaultTasksMax") == Some(tasks)
     {
         "systemd's default".clone_into(tasks);
     }
-    limits.into_iter().map(|(name, value)| (format!("slurmd's {name}"), value)).collect()
+    Ok(limits.into_iter().map(|(name, value)| (format!("slurmd's {name}"), value)).collect())
 }
 
 fn settings() -> BTreeMap<String, String> {

@@ -2,11 +2,13 @@
 //!
 //! The peer's kernel answers each probe, so a busy CPU on either side loses none. A probe is lost only if later
 //! ones are answered before it: a machine that pauses, as virtual ones do, answers late but in order.
+//!
+//! Each probe waits for the answer to the last. A burst would form a queue on a slow node, and Linux's default
+//! queue (fq_codel) drops packets that have waited 5 ms.
 
 use std::{
     net::{Ipv4Addr, SocketAddrV4, TcpStream, UdpSocket},
     os::fd::{AsFd, AsRawFd},
-    thread,
     time::{Duration, Instant},
 };
 
@@ -20,10 +22,12 @@ use protocol::evidence::Loss;
 use crate::probe::{network, ping};
 
 const BATCH: u32 = 40;
-/// Sent after a batch that lacks answers.
-const FOLLOWERS: u32 = 8;
-/// For a batch, for its followers, and for what they overtook. After a second, the kernel sends a lost SYN again.
-const PATIENCE: Duration = Duration::from_millis(300);
+/// The wait for an answer, which doubles while none comes.
+const LEAST_WAIT: Duration = Duration::from_millis(5);
+/// Short, because the kernel sends a lost SYN again after a second.
+const MOST_WAIT: Duration = Duration::from_millis(320);
+/// For answers that were overtaken by later ones.
+const GRACE: Duration = Duration::from_millis(100);
 const SENT_WITHOUT_LOSS: u32 = 240;
 const MOST_SENT: u32 = 800;
 const ENOUGH_LOST: u32 = 8;
@@ -31,9 +35,8 @@ const ENOUGH_LOST: u32 = 8;
 const PROVING_LOST: u32 = 4;
 const LIMIT: Duration = Duration::from_secs(3);
 /// A bad cable spoils long packets far more often than short ones. These fit through any tunnel.
-const PING_BYTES: usize = 1180;
-/// So that no switch has to buffer a batch.
-const PING_GAP: Duration = Duration::from_micros(100);
+const LARGE_BYTES: usize = 1180;
+const SMALL_BYTES: usize = 16;
 /// The socket also gets the peer's own pings.
 const PING_BUFFER: usize = 4 << 20;
 
@@ -47,7 +50,8 @@ struct Tally {
 pub fn count(listener: SocketAddrV4) -> Option<Loss> {
     let address = *listener.ip();
     let link = Link::towards(address);
-    let handshakes = tally(|| Handshakes::to(listener).batch()).filter(|tally| tally.lost < tally.sent)?;
+    let handshakes = tally(|| batch(Handshakes { listener, streams: Vec::new() }))
+        .filter(|tally| tally.lost < tally.sent)?;
     let pings = worse_pings(handshakes, || large_pings(address));
     let Tally { sent, lost } = pings.unwrap_or(handshakes);
     let was_busy = lost > 0 && link.is_some_and(|link| link.was_busy());
@@ -71,114 +75,94 @@ fn tally(mut batch: impl FnMut() -> Option<Tally>) -> Option<Tally> {
     Some(tally)
 }
 
-#[derive(Clone, Copy)]
-enum Group {
-    Batch,
-    Followers,
-}
-
+/// Probes are numbered from 0, in the order in which they are sent.
 trait Probes {
-    fn send(&mut self, group: Group, count: u32) -> Option<()>;
+    fn send(&mut self) -> Option<()>;
 
-    /// How many of the group have an answer, once there are `wanted` or [`PATIENCE`] is over.
-    fn answered(&mut self, group: Group, wanted: u32) -> Option<u32>;
-
-    /// Nothing counts as sent if the way stood still.
-    fn batch(&mut self) -> Option<Tally> {
-        self.send(Group::Batch, BATCH)?;
-        if self.answered(Group::Batch, BATCH)? < BATCH {
-            self.send(Group::Followers, FOLLOWERS)?;
-            if self.answered(Group::Followers, 1)? == 0 {
-                return Some(Tally::default());
-            }
-        }
-        Some(Tally { sent: BATCH, lost: BATCH.saturating_sub(self.answered(Group::Batch, BATCH)?) })
-    }
+    fn is_answered(&mut self, number: usize, deadline: Instant) -> Option<bool>;
 }
 
-/// Whether any is ready before the deadline.
-fn ready(polled: &mut [PollFd], deadline: Instant) -> Option<bool> {
+/// Nothing counts as sent if the way stood still.
+fn batch(mut probes: impl Probes) -> Option<Tally> {
+    let (mut sent, mut wait, mut unanswered) = (0, LEAST_WAIT, Vec::new());
+    while sent < BATCH || wait > LEAST_WAIT {
+        if wait > MOST_WAIT {
+            return Some(Tally::default());
+        }
+        probes.send()?;
+        if probes.is_answered(sent as usize, Instant::now() + wait)? {
+            wait = LEAST_WAIT;
+        } else {
+            unanswered.push(sent as usize);
+            wait *= 2;
+        }
+        sent += 1;
+    }
+    let (deadline, mut lost) = (Instant::now() + GRACE, 0);
+    for number in unanswered {
+        lost += u32::from(!probes.is_answered(number, deadline)?);
+    }
+    Some(Tally { sent, lost })
+}
+
+fn is_ready(socket: impl AsFd, event: PollFlags, deadline: Instant) -> Option<bool> {
     let left = PollTimeout::try_from(deadline.saturating_duration_since(Instant::now())).ok()?;
-    Some(poll(polled, left).ok()? > 0)
+    Some(poll(&mut [PollFd::new(socket.as_fd(), event)], left).ok()? > 0)
 }
 
 struct Handshakes {
     listener: SocketAddrV4,
-    waiting: [Vec<TcpStream>; 2],
-    answered: [u32; 2],
-}
-
-impl Handshakes {
-    fn to(listener: SocketAddrV4) -> Self {
-        Self { listener, waiting: Default::default(), answered: [0; 2] }
-    }
+    /// `None` once it is answered, so that a batch's connections do not close in one burst.
+    streams: Vec<Option<TcpStream>>,
 }
 
 impl Probes for Handshakes {
-    fn send(&mut self, group: Group, count: u32) -> Option<()> {
-        let start = |_| {
-            let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
-            let socket = socket(AddressFamily::Inet, SockType::Stream, flags, None).ok()?;
-            let started = connect(socket.as_raw_fd(), &SockaddrIn::from(self.listener));
-            matches!(started, Ok(()) | Err(Errno::EINPROGRESS)).then(|| TcpStream::from(socket))
-        };
-        self.waiting[group as usize] = (0..count).map(start).collect::<Option<_>>()?;
-        Some(())
+    fn send(&mut self) -> Option<()> {
+        let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
+        let socket = socket(AddressFamily::Inet, SockType::Stream, flags, None).ok()?;
+        let started = connect(socket.as_raw_fd(), &SockaddrIn::from(self.listener));
+        matches!(started, Ok(()) | Err(Errno::EINPROGRESS)).then(|| self.streams.push(Some(socket.into())))
     }
 
-    fn answered(&mut self, group: Group, wanted: u32) -> Option<u32> {
-        let (waiting, answered) = (&mut self.waiting[group as usize], &mut self.answered[group as usize]);
-        let deadline = Instant::now() + PATIENCE;
-        while *answered < wanted {
-            let mut polled: Vec<_> =
-                waiting.iter().map(|stream| PollFd::new(stream.as_fd(), PollFlags::POLLOUT)).collect();
-            if !ready(&mut polled, deadline)? {
-                break;
-            }
-            let ended: Vec<_> = polled.iter().map(|stream| stream.any() == Some(true)).collect();
-            let mut ended = ended.into_iter();
-            for stream in waiting.extract_if(.., |_| ended.next() == Some(true)) {
-                if stream.take_error().ok()?.is_some() {
-                    return None;
-                }
-                *answered += 1;
-            }
+    fn is_answered(&mut self, number: usize, deadline: Instant) -> Option<bool> {
+        let stream = self.streams.get_mut(number)?;
+        if !is_ready(stream.as_ref()?, PollFlags::POLLOUT, deadline)? {
+            return Some(false);
         }
-        Some(*answered)
+        stream.take()?.take_error().ok()?.is_none().then_some(true)
     }
 }
 
 struct Pings<'a> {
     socket: &'a UdpSocket,
-    requests: [Vec<u8>; 2],
-    answered: [u32; 2],
+    bytes: usize,
+    ids: &'a mut u16,
+    /// Each request, and whether its reply has come.
+    sent: Vec<(Vec<u8>, bool)>,
 }
 
 impl Probes for Pings<'_> {
-    fn send(&mut self, group: Group, count: u32) -> Option<()> {
-        for _ in 0..count {
-            // A packet that our own firewall drops is an error here, and lost like any other.
-            let _ = self.socket.send(&self.requests[group as usize]);
-            thread::sleep(PING_GAP);
-        }
+    fn send(&mut self) -> Option<()> {
+        *self.ids = self.ids.wrapping_add(1);
+        let request = ping::echo_request(self.bytes, *self.ids);
+        // A packet that our own firewall drops is an error here, and lost like any other.
+        let _ = self.socket.send(&request);
+        self.sent.push((request, false));
         Some(())
     }
 
-    fn answered(&mut self, group: Group, wanted: u32) -> Option<u32> {
-        let (deadline, mut packet) = (Instant::now() + PATIENCE, [0; 2 * PING_BYTES]);
-        while self.answered[group as usize] < wanted
-            && ready(&mut [PollFd::new(self.socket.as_fd(), PollFlags::POLLIN)], deadline)?
-        {
-            if let Ok(read) = self.socket.recv(&mut packet) {
-                for (request, answered) in self.requests.iter().zip(&mut self.answered) {
-                    *answered += u32::from(ping::is_reply(&packet[..read], request));
-                }
+    fn is_answered(&mut self, number: usize, deadline: Instant) -> Option<bool> {
+        let mut packet = [0; 2 * LARGE_BYTES];
+        while !self.sent.get(number)?.1 && is_ready(self.socket, PollFlags::POLLIN, deadline)? {
+            let read = self.socket.recv(&mut packet).unwrap_or(0);
+            for (request, is_answered) in &mut self.sent {
+                *is_answered |= ping::is_reply(&packet[..read], request);
             }
             if deadline.elapsed() > LIMIT {
                 return None;
             }
         }
-        Some(self.answered[group as usize])
+        Some(self.sent[number].1)
     }
 }
 
@@ -187,15 +171,16 @@ fn large_pings(address: Ipv4Addr) -> Option<Tally> {
     setsockopt(&socket, sockopt::RcvBufForce, &PING_BUFFER).ok()?;
     socket.connect((address, 0)).ok()?;
     socket.set_nonblocking(true).ok()?;
-    let mut id = std::process::id() as u16;
-    tally(|| {
-        let requests = [(); 2].map(|()| {
-            id = id.wrapping_add(1);
-            ping::echo_request(PING_BYTES, id)
-        });
-        // A firewall that limits the rate of pings takes most of a batch at once, and harms no job.
-        Pings { socket: &socket, requests, answered: [0; 2] }.batch().filter(|batch| batch.lost < BATCH / 2)
-    })
+    let mut ids = std::process::id() as u16;
+    let mut pings =
+        |bytes| tally(|| batch(Pings { socket: &socket, bytes, ids: &mut ids, sent: Vec::new() }));
+    let large = pings(LARGE_BYTES)?;
+    (large.lost == 0 || !is_rate_limit(large, pings(SMALL_BYTES)?)).then_some(large)
+}
+
+/// A firewall that limits the rate of pings takes small ones just as well, and harms no job.
+fn is_rate_limit(large: Tally, small: Tally) -> bool {
+    2 * small.lost * large.sent >= large.lost * small.sent
 }
 
 /// Our interface, and what it had carried each way when the count began.
@@ -238,30 +223,41 @@ mod tests {
         assert_eq!(tally(|| batch(once.next().unwrap_or(0))), Some(Tally { sent: MOST_SENT, lost: 1 }));
     }
 
-    /// The number of answers at each look.
-    impl Probes for std::vec::IntoIter<u32> {
-        fn send(&mut self, _: Group, _: u32) -> Option<()> {
+    /// How many later probes are sent before each one's answer comes; `None` for never.
+    struct Scripted(fn(usize) -> Option<usize>, usize);
+
+    impl Probes for Scripted {
+        fn send(&mut self) -> Option<()> {
+            self.1 += 1;
             Some(())
         }
 
-        fn answered(&mut self, _: Group, _: u32) -> Option<u32> {
-            self.next()
+        fn is_answered(&mut self, number: usize, _: Instant) -> Option<bool> {
+            Some(self.0(number).is_some_and(|delay| number + delay < self.1))
         }
     }
 
     #[test]
     fn a_late_answer_is_no_loss() {
-        let batch = |answers: &[u32]| Vec::from(answers).into_iter().batch();
-        assert_eq!(batch(&[16, 1, 40]), Some(Tally { sent: BATCH, lost: 0 }), "the pause ended");
-        assert_eq!(batch(&[16, 0]), Some(Tally::default()), "the pause goes on");
-        assert_eq!(batch(&[37, 1, 37]), Some(Tally { sent: BATCH, lost: 3 }), "later ones overtook them");
+        let pause = |number| Some(if (10..14).contains(&number) { 14 - number } else { 0 });
+        assert_eq!(batch(Scripted(pause, 0)), Some(Tally { sent: BATCH, lost: 0 }));
+        assert_eq!(batch(Scripted(|number| (number < 30).then_some(0), 0)), Some(Tally::default()));
+        let each_tenth = |number| (number % 10 != 9).then_some(0);
+        assert_eq!(batch(Scripted(each_tenth, 0)), Some(Tally { sent: BATCH + 1, lost: 4 }));
+    }
+
+    #[test]
+    fn a_limit_on_pings_is_no_bad_cable() {
+        let large = Tally { sent: 80, lost: 13 };
+        assert!(is_rate_limit(large, Tally { sent: 80, lost: 11 }));
+        assert!(!is_rate_limit(large, Tally { sent: 800, lost: 3 }));
     }
 
     #[test]
     fn an_open_port_loses_nothing_and_a_closed_one_tells_nothing() {
         let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
         let address = SocketAddrV4::new(Ipv4Addr::LOCALHOST, listener.local_addr().unwrap().port());
-        assert_eq!(Handshakes::to(address).batch(), Some(Tally { sent: BATCH, lost: 0 }));
+        assert_eq!(count(address).map(|loss| loss.lost), Some(0));
         assert_eq!(count(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 0)), None);
     }
 

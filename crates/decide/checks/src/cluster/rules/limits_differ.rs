@@ -18,9 +18,11 @@ pub const RULE: Rule = Rule {
 };
 
 pub fn judge(case: &mut Case) {
+    odd::skip_unread(case, &RULE);
     let traits = |node: Seen| {
         let is_down = node.found.daemons.get(&Daemon::Slurmd).is_some_and(|state| state.process.is_none());
-        node.inventory().filter(|_| !is_down).map(|inventory| odd::traits(&inventory.limits))
+        let inventory = node.inventory().filter(|inventory| !is_down && inventory.unread.is_none())?;
+        Some(odd::traits(&inventory.limits))
     };
     let oddities = odd::oddities(case, Among::SameSystem, traits);
     let fix = "correct the Limit lines of `systemctl cat slurmd` or the files in /etc/security, then restart slurmd";

@@ -18,8 +18,9 @@ pub const RULE: Rule = Rule {
 const FIRST_SITE_GID: u32 = 1000;
 
 pub fn judge(case: &mut Case) {
+    odd::skip_unread(case, &RULE);
     let traits = |node: Seen| {
-        let inventory = node.inventory()?;
+        let inventory = node.inventory().filter(|inventory| inventory.unread.is_none())?;
         let mut traits = odd::traits(&inventory.settings);
         traits.insert(
             "cgroup version".to_owned(),
