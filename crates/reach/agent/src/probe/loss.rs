@@ -22,7 +22,7 @@ use protocol::evidence::Loss;
 use crate::probe::{network, ping};
 
 const BATCH: u32 = 40;
-/// The wait for an answer, which doubles while none comes.
+/// The wait for an answer beyond the fastest one's time. It doubles while none comes.
 const LEAST_WAIT: Duration = Duration::from_millis(5);
 /// Short, because the kernel sends a lost SYN again after a second.
 const MOST_WAIT: Duration = Duration::from_millis(320);
@@ -82,27 +82,32 @@ trait Probes {
     fn is_answered(&mut self, number: usize, deadline: Instant) -> Option<bool>;
 }
 
-/// Nothing counts as sent if the way stood still.
+/// A batch counts for nothing if the way stood still, or if it lost some probes and held others in a queue.
 fn batch(mut probes: impl Probes) -> Option<Tally> {
-    let (mut sent, mut wait, mut unanswered) = (0, LEAST_WAIT, Vec::new());
+    let (mut sent, mut wait, mut overdue) = (0, LEAST_WAIT, Vec::new());
+    let mut fastest: Option<Duration> = None;
     while sent < BATCH || wait > LEAST_WAIT {
         if wait > MOST_WAIT {
             return Some(Tally::default());
         }
+        let began = Instant::now();
         probes.send()?;
-        if probes.is_answered(sent as usize, Instant::now() + wait)? {
+        if probes.is_answered(sent as usize, began + fastest.unwrap_or_default() + wait)? {
+            fastest = Some(began.elapsed().min(fastest.unwrap_or(MOST_WAIT)));
             wait = LEAST_WAIT;
         } else {
-            unanswered.push(sent as usize);
+            // Until the usual time is known, a late answer may only mean a long way.
+            overdue.push((sent as usize, fastest.is_some()));
             wait *= 2;
         }
         sent += 1;
     }
-    let (deadline, mut lost) = (Instant::now() + GRACE, 0);
-    for number in unanswered {
-        lost += u32::from(!probes.is_answered(number, deadline)?);
+    let (deadline, mut lost, mut was_queued) = (Instant::now() + GRACE, 0, false);
+    for (number, had_its_time) in overdue {
+        let is_late = probes.is_answered(number, deadline)?;
+        (lost, was_queued) = (lost + u32::from(!is_late), was_queued || is_late && had_its_time);
     }
-    Some(Tally { sent, lost })
+    Some(if was_queued && lost > 0 { Tally::default() } else { Tally { sent, lost } })
 }
 
 fn is_ready(socket: impl AsFd, event: PollFlags, deadline: Instant) -> Option<bool> {
@@ -242,6 +247,8 @@ mod tests {
         let pause = |number| Some(if (10..14).contains(&number) { 14 - number } else { 0 });
         assert_eq!(batch(Scripted(pause, 0)), Some(Tally { sent: BATCH, lost: 0 }));
         assert_eq!(batch(Scripted(|number| (number < 30).then_some(0), 0)), Some(Tally::default()));
+        let drops_from_a_queue = |number| (number != 10).then_some(usize::from(number == 11));
+        assert_eq!(batch(Scripted(drops_from_a_queue, 0)), Some(Tally::default()));
         let each_tenth = |number| (number % 10 != 9).then_some(0);
         assert_eq!(batch(Scripted(each_tenth, 0)), Some(Tally { sent: BATCH + 1, lost: 4 }));
     }
