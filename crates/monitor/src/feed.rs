@@ -1,12 +1,12 @@
 //! What is watched beside the fabric, as plain data, and how it is plugged in. Unknown is `None`, never 0.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
-use protocol::Problem;
+use protocol::{Problem, evidence::MonitorState};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Privacy, Time};
+use crate::{Privacy, Time, settings::TargetKind};
 
 /// Read on a thread of its own, at once and then each `interval`.
 ///
@@ -27,7 +27,25 @@ impl<T> Feed<T> {
 /// already. Past the limit on drained nodes it fails: a fault that many cables show is not theirs.
 pub type Drain = Box<dyn FnMut(&str, &str) -> Result<bool, Problem> + Send>;
 
-pub type Primary = Arc<dyn Fn() -> bool + Send + Sync>;
+/// Work that only one of several monitors should do.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Duty {
+    Drain,
+    Deliver(TargetKind),
+}
+
+impl Duty {
+    pub fn is_performed_by(self, monitor: &MonitorState) -> bool {
+        monitor.is_running
+            && match self {
+                Self::Drain => true,
+                Self::Deliver(kind) => monitor.working_receivers.iter().any(|name| name == kind.name()),
+            }
+    }
+}
+
+/// Asks whether a monitor that comes earlier in the cluster file does this work.
+pub type Primary = Arc<dyn Fn(Duty) -> bool + Send + Sync>;
 
 /// What a site lacks is left out.
 #[derive(Default)]
@@ -38,9 +56,11 @@ pub struct Feeds {
     pub job_report: Option<Feed<JobReport>>,
     /// Called only with `Alerts::drain`.
     pub drain: Option<Drain>,
-    /// At a second monitor: whether the first is at work. While it is, this one drains nothing, and drops its messages
-    /// for Slack and the webhook once the first has had time to send its own.
+    /// Set on a standby monitor. It drains nothing while the primary runs. While the primary can deliver to Slack or
+    /// the webhook, the standby drops its own messages for that receiver once the primary has had time to send them.
     pub primary: Option<Primary>,
+    /// Where this monitor marks its working receivers, for its standbys to read.
+    pub receivers_folder: Option<PathBuf>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]

@@ -130,7 +130,7 @@ pub struct Target {
     pub address: Address,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum TargetKind {
     Slack,
     Webhook,

@@ -13,8 +13,8 @@ use crate::{
         SurveyRdma, Timed, Timing,
     },
     evidence::{
-        CrossEvidence, CrossExamine, Examine, ExamineFabric, Examined, GpuText, IsRunning, Probed, ReadClock,
-        ReadGpus, Tidy,
+        CrossEvidence, CrossExamine, Examine, ExamineFabric, Examined, GpuText, IsRunning, MonitorState,
+        Probed, ReadClock, ReadGpus, ReadMonitor, Tidy,
     },
     hca::{
         BurnState, Cards, ForgetBurn, Image, InspectImage, ListCards, ModeChange, SetModes, StartBurn,
@@ -96,6 +96,7 @@ calls! {
     FindManagers -> Probed<FoundSubnets>, |_| 300;
     Tidy -> (), |_| 20;
     ReadGpus -> Probed<Option<GpuText>>, |_| 40;
+    ReadMonitor -> MonitorState, |_| 20;
     IsRunning -> bool, |_| 20;
     Survey -> Facts, |_| 60;
     Look -> Sight, |_| 60;

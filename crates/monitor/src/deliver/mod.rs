@@ -5,17 +5,20 @@
 
 mod client;
 mod formats;
+mod marker;
 mod outbox;
 #[cfg(test)]
 mod tests;
 
 use std::{
+    path::Path,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 pub use client::check;
 use client::{Client, Failure};
+use marker::Marker;
 use outbox::Sorted;
 pub use outbox::{Letter, Outbox};
 
@@ -23,7 +26,7 @@ use crate::{
     Error, HOUR, Service,
     alerts::Notice,
     api::{Alert, EventKind},
-    feed::Primary,
+    feed::{Duty, Primary},
     now,
     settings::TargetKind,
     store::Write,
@@ -56,8 +59,9 @@ pub fn introduce(service: &Service, outboxes: &[Arc<Outbox>]) -> Result<(), Erro
     Ok(())
 }
 
-pub fn run(service: &Service, outbox: &Outbox, primary: Option<Primary>) {
+pub fn run(service: &Service, outbox: &Outbox, primary: Option<Primary>, receivers_folder: Option<&Path>) {
     let kind = outbox.target.kind;
+    let marker = receivers_folder.map(|folder| Marker::new(folder, kind));
     let mut courier = Courier {
         service,
         outbox,
@@ -81,6 +85,9 @@ pub fn run(service: &Service, outbox: &Outbox, primary: Option<Primary>) {
                 (pause, true)
             }
         };
+        if let Some(marker) = &marker {
+            marker.set(service.picture().is_fresh(kind.name(), now()));
+        }
         // A new letter ends an idle pause, but not one that the receiver needs.
         let started = Instant::now();
         loop {
@@ -120,9 +127,9 @@ impl Courier<'_> {
         if std::mem::take(&mut self.lacks_address) {
             service.succeeded(kind.name(), 0.0, |_| {});
         }
-        if !letters.is_empty() && self.primary.as_ref().is_some_and(|is_at_work| is_at_work()) {
-            let patience = 2.0 * service.settings().interval.as_secs_f64() + 30.0;
-            self.finish(&self.outbox.overdue(now() - patience, MOST_WAITING));
+        if !letters.is_empty() && self.primary.as_ref().is_some_and(|performs| performs(Duty::Deliver(kind)))
+        {
+            self.finish(&self.sent_by_primary());
             return Ok(None);
         }
 
@@ -180,6 +187,16 @@ impl Courier<'_> {
             self.repeated = Some(Instant::now());
         }
         Ok(Some(if kind == TargetKind::Slack { SLACK_PACE } else { Duration::ZERO }))
+    }
+
+    /// The letters that the primary has had time to send. It reads each source at other moments than this monitor does.
+    fn sent_by_primary(&self) -> Vec<Letter> {
+        let (picture, sweep) = (self.service.picture(), self.service.settings().interval.as_secs_f64());
+        self.outbox.matching(|letter| {
+            let interval =
+                picture.source(&letter.alert.source, now()).and_then(|source| source.interval_seconds);
+            now() - letter.written > 2.0 * interval.unwrap_or(sweep).max(sweep) + 30.0
+        })
     }
 
     fn finish(&self, letters: &[Letter]) {

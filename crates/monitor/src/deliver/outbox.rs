@@ -128,6 +128,10 @@ impl Outbox {
         letters.iter().enumerate().take_while(is_overdue).map(|(_, letter)| letter.clone()).collect()
     }
 
+    pub(super) fn matching(&self, is_meant: impl Fn(&Letter) -> bool) -> Vec<Letter> {
+        lock(&self.letters).iter().filter(|letter| is_meant(letter)).cloned().collect()
+    }
+
     /// The ids of the alerts that the receiver has not heard of.
     pub(super) fn untold(&self) -> HashSet<u64> {
         lock(&self.letters).iter().filter(|letter| !letter.is_update).map(|letter| letter.alert.id).collect()

@@ -5,7 +5,7 @@ use std::{collections::HashSet, time::Duration};
 use super::{Bell, Service};
 use crate::{
     api::{Alert, AlertKind, EventKind},
-    feed::{Drain, Primary, Slurm},
+    feed::{Drain, Duty, Primary, Slurm},
     lock, now,
     picture::SLURM,
 };
@@ -17,7 +17,7 @@ pub fn run(service: &Service, bell: &Bell, mut action: Drain, primary: Option<Pr
     while bell.sleep(std::mem::replace(&mut pause, Duration::from_millis(500))) {
         let (picture, alerts) = (service.picture(), due(service));
         let Some(slurm) = picture.slurm.as_ref().filter(|_| picture.is_fresh(SLURM, now())) else { continue };
-        if alerts.is_empty() || primary.as_ref().is_some_and(|is_at_work| is_at_work()) {
+        if alerts.is_empty() || primary.as_ref().is_some_and(|performs| performs(Duty::Drain)) {
             continue;
         }
         for alert in alerts {

@@ -111,11 +111,12 @@ impl Monitor {
             monitor.threads.push(thread);
         }
         for outbox in monitor.service.0.outboxes.clone() {
-            let primary = feeds.primary.clone();
-            let thread = monitor.spawn("deliver", move |service| deliver::run(service, &outbox, primary));
+            let (primary, folder) = (feeds.primary.clone(), feeds.receivers_folder.clone());
+            let thread = monitor
+                .spawn("deliver", move |service| deliver::run(service, &outbox, primary, folder.as_deref()));
             monitor.threads.push(thread);
         }
-        let Feeds { slurm, health, gpus, job_report, drain, primary } = feeds;
+        let Feeds { slurm, health, gpus, job_report, drain, primary, .. } = feeds;
         feeds::start(&monitor, slurm, health, gpus, job_report);
         if let Some(action) = drain.filter(|_| settings.alerts.drain) {
             let bell = monitor.bell.clone();

@@ -8,6 +8,7 @@ mod standby;
 use std::time::Duration;
 
 use diagnose::watch::{Lookout, SlurmHost, Way};
+use protocol::evidence::MonitorState;
 
 use self::slurm::{Broker, Desk, Direct};
 use crate::{Feed, Feeds};
@@ -43,6 +44,7 @@ pub fn of_cluster(way: &Way, installed_on: Option<&str>, interval: Duration) -> 
             Feed::new(interval, move || read().inspect(|slurm| gpu_nodes.take_from(slurm)))
         }),
         primary: installed_on.and_then(|node| standby::primary(way, node)),
+        receivers_folder: installed_on.map(|_| MonitorState::RECEIVERS_FOLDER.into()),
         job_report: feeds.job_report.filter(|_| has_log || way.cluster.slurm.accounting.is_some()),
         health: Some(health::feed(way.clone())),
         gpus: read_gpus.map(|read| Feed::new(interval, read)),

@@ -1,17 +1,21 @@
-//! Whether a monitor that comes earlier in the cluster file is at work, and so speaks for this one.
+//! Asks the monitors that come earlier in the cluster file whether they drain and deliver, or this one must.
 
 use std::{
+    collections::HashMap,
     sync::{Arc, Mutex},
     thread,
     time::{Duration, Instant},
 };
 
 use diagnose::watch::{Lookout, Way};
-use protocol::{evidence::IsRunning, expected::WatchSettings};
+use protocol::evidence::ReadMonitor;
 
-use crate::{feed::Primary, lock};
+use crate::{
+    feed::{Duty, Primary},
+    lock,
+};
 
-/// A restart is no reason to take over, and nor is a connection that broke long ago.
+/// The standby asks twice before it takes over, since the primary may be restarting or the connection may be stale.
 const SECOND_LOOK: Duration = Duration::from_secs(6);
 const REMEMBERED: Duration = Duration::from_secs(5);
 
@@ -20,22 +24,23 @@ pub fn primary(way: &Way, own_name: &str) -> Option<Primary> {
     let monitors = way.cluster.nodes.iter().filter(|node| node.roles.monitor);
     let earlier: Vec<_> = monitors.take_while(|node| node.name.as_str() != own_name).cloned().collect();
     earlier.first()?;
-    let state = Mutex::new((Lookout::new(way.clone()), None::<(Instant, bool)>));
-    Some(Arc::new(move || {
+    let state = Mutex::new((Lookout::new(way.clone()), HashMap::<Duty, (Instant, bool)>::new()));
+    Some(Arc::new(move |duty| {
         let (lookout, last) = &mut *lock(&state);
-        if let Some((_, answer)) = last.filter(|(asked, _)| asked.elapsed() < REMEMBERED) {
+        if let Some(&(_, answer)) = last.get(&duty).filter(|(asked, _)| asked.elapsed() < REMEMBERED) {
             return answer;
         }
         let mut look = || {
-            let call = IsRunning { unit: WatchSettings::MONITOR.to_owned() };
-            let answers = lookout.ask(&Vec::from_iter(&earlier), call).unwrap_or_default();
-            answers.iter().any(|(_, runs)| *runs == Ok(true))
+            let answers = lookout.ask(&Vec::from_iter(&earlier), ReadMonitor).unwrap_or_default();
+            answers
+                .iter()
+                .any(|(_, answer)| answer.as_ref().is_ok_and(|monitor| duty.is_performed_by(monitor)))
         };
-        let is_at_work = look() || {
+        let is_performed = look() || {
             thread::sleep(SECOND_LOOK);
             look()
         };
-        *last = Some((Instant::now(), is_at_work));
-        is_at_work
+        last.insert(duty, (Instant::now(), is_performed));
+        is_performed
     }))
 }

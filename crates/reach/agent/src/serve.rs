@@ -151,6 +151,7 @@ fn answer(request: Request, line: &Line, trial_was_open: bool, probes: &mut dyn 
             Ok(())
         }),
         Request::ReadGpus(call) => reply(&call, |_| Ok(probes.read_gpus())),
+        Request::ReadMonitor(call) => reply(&call, |_| crate::probe::watch::monitor_state()),
         Request::IsRunning(call) => {
             reply(&call, |call| Ok(systemd::observe(&[&call.unit])?.values().all(|state| state.running)))
         }

@@ -18,7 +18,7 @@ pub use node::{
 };
 pub use peers::{Connection, CrossEvidence, Decoded, Loss, PeerEvidence, Ping, RocePing, Service, TokenRead};
 pub use slurm::{Daemon, DaemonState, NodeLine, Pmix, Process, SlurmConf, SlurmView};
-pub use watching::{GpuText, IsRunning, ReadGpus};
+pub use watching::{GpuText, IsRunning, MonitorState, ReadGpus, ReadMonitor};
 
 /// What a probe saw, or why it could not look.
 pub type Probed<T> = Result<T, String>;

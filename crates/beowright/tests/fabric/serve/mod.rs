@@ -9,5 +9,6 @@ mod jobs;
 mod metrics;
 mod receiver;
 pub mod running;
+mod standby;
 mod store;
 mod subnets;

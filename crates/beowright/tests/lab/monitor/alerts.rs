@@ -66,6 +66,7 @@ pub fn two_monitors_tell_once(lab: &Lab) {
 
 pub fn the_standby_tells_when_the_primary_is_gone(lab: &Lab) {
     assert_eq!(senders(lab, "finding", "site-fan"), [PRIMARY]);
+    assert_eq!(lab.root("aura", "ls /run/beowright-monitor/receivers").trim(), "webhook");
     lab.root(
         "aura",
         "systemctl stop beowright-monitor; scontrol update NodeName=rympha State=DRAIN Reason=unwatched",

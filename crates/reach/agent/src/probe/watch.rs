@@ -1,15 +1,15 @@
 //! The agent behind the monitor's key. It runs as root for a caller who is not, and tells only of this node's health.
 
-use std::{fs, net::Ipv4Addr};
+use std::{fs, net::Ipv4Addr, path::Path};
 
 use protocol::{
-    evidence::{CrossExamine, Examine, Probed},
+    evidence::{CrossExamine, Examine, MonitorState, Probed},
     expected::{Expected, WatchSettings},
     stored,
     wire::Request,
 };
 
-use crate::probe::Prober;
+use crate::{probe::Prober, systemd};
 
 const REFUSAL: &str = "this key may only ask for the node's health";
 
@@ -23,11 +23,23 @@ pub fn serve() -> Probed<()> {
     Ok(())
 }
 
+pub(crate) fn monitor_state() -> crate::error::Result<MonitorState> {
+    let is_running = systemd::observe(&[WatchSettings::MONITOR])?.values().all(|state| state.running);
+    Ok(MonitorState { is_running, working_receivers: working_receivers(MonitorState::RECEIVERS_FOLDER) })
+}
+
+/// The receivers that this node's monitor has marked as working. If the folder cannot be read, none counts as working.
+pub fn working_receivers(folder: impl AsRef<Path>) -> Vec<String> {
+    let markers = fs::read_dir(folder).into_iter().flatten().flatten();
+    markers.filter_map(|marker| marker.file_name().into_string().ok()).collect()
+}
+
 /// The caller names no script, file or account, and no address outside the cluster's networks.
 fn narrow(request: Request, node: &Expected) -> Probed<Request> {
     match request {
-        Request::ReadClock(_) | Request::ReadGpus(_) | Request::Tidy(_) => Ok(request),
-        Request::IsRunning(call) if call.unit == WatchSettings::MONITOR => Ok(call.into()),
+        Request::ReadClock(_) | Request::ReadGpus(_) | Request::ReadMonitor(_) | Request::Tidy(_) => {
+            Ok(request)
+        }
         Request::Examine(Examine { nonce, .. }) => {
             Ok(Examine { expected: node.clone(), nonce, is_witness: false, rehearses: false }.into())
         }
