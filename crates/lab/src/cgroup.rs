@@ -18,7 +18,7 @@ use nix::{
 
 use crate::{
     error::{Context, Error},
-    state::Home,
+    home::Home,
     tool,
 };
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use crate::{
-    cgroup::Group, error::Error, node, packages::image, simulation, state::Home, switch, tool, user_dir,
+    cgroup::Group, error::Error, home::Home, image, node, simulation, state::Lab, switch, tool, user_dir,
 };
 
 #[derive(Debug, Clone, Serialize)]
@@ -27,7 +27,7 @@ pub fn down(dir: &Path) -> Result<DownReport, Error> {
     }
     tool::require_root()?;
     let _lock = home.lock()?;
-    let layout = home.load().ok().flatten().map(|lab| lab.layout).unwrap_or_default();
+    let layout = Lab::load(&home).ok().flatten().map(|lab| lab.layout).unwrap_or_default();
     node::power_off_all(&home)?;
     switch::remove(&home);
     image::discard_unfinished(&home)?;

@@ -8,7 +8,8 @@ mod cgroup;
 mod cluster_file;
 mod down;
 mod error;
-mod known_hosts;
+mod home;
+mod image;
 mod layout;
 mod namespace;
 mod node;
@@ -16,20 +17,20 @@ mod outside;
 mod packages;
 pub mod simulation;
 mod ssh;
+mod ssh_proxy;
 mod state;
 mod switch;
 mod tool;
 mod up;
 mod user_dir;
-mod without_rdma;
 
 use std::{path::Path, process::Command};
 
 pub use down::{DownReport, down};
 pub use error::Error;
-pub use layout::MAX_NODES;
-pub use node::Accelerator;
-use state::{Home, Lab};
+use home::Home;
+pub use layout::{Accelerator, MAX_NODES};
+use state::Lab;
 pub use up::{UpReport, UpRequest, up};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -66,10 +67,10 @@ pub fn power(dir: &Path, node: &str, power: Power) -> Result<(), Error> {
 pub fn internal(args: &[String]) -> Result<(), Error> {
     let words: Vec<&str> = args.iter().map(String::as_str).collect();
     match words[..] {
-        ["connect", id, host, port] => ssh::connect(&Home::with_id(id)?, host, port),
-        ["console", id, node] => ssh::connect_to_console(&Home::with_id(id)?, node),
+        ["connect", id, host, port] => ssh_proxy::connect(&Home::with_id(id)?, host, port),
+        ["console", id, node] => ssh_proxy::connect_to_console(&Home::with_id(id)?, node),
         ["keep", id, node] => node::keep(&Home::with_id(id)?, node),
-        ["build-image", id] => packages::image::build(&Home::with_id(id)?),
+        ["build-image", id] => image::build(&Home::with_id(id)?),
         ["raise-counters", id] => simulation::raise_counters(id),
         ["in-machine-cgroup", program, ref args @ ..] => cgroup::exec_in_machine(program, args),
         _ => Err(Error::input("`lab-internal` is only for the lab's own use", "run `beowright lab --help`")),

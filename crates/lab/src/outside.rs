@@ -6,10 +6,10 @@ use std::{fs::File, net::Ipv4Addr};
 
 use crate::{
     error::Error,
+    home::Home,
     layout::{Node, Outside, Port},
     namespace::{self, ip},
     packages::{Mirror, relay},
-    state::Home,
     switch,
 };
 

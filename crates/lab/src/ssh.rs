@@ -1,31 +1,13 @@
 //! How `ssh` reaches the nodes, and nothing else.
 
-use std::{
-    fs::{self, File},
-    io::{self, IoSlice},
-    net::{IpAddr, SocketAddr, TcpStream},
-    os::fd::AsRawFd,
-    path::Path,
-    process::Command,
-    time::Duration,
-};
-
-use nix::{
-    errno::Errno,
-    sys::socket::{ControlMessage, MsgFlags, sendmsg},
-};
+use std::{fs, path::Path, process::Command};
 
 use crate::{
     error::{Context, Error},
+    home::Home,
     layout::Node,
-    namespace,
-    node::console,
-    state::Home,
-    switch, tool, user_dir,
+    tool, user_dir,
 };
-
-/// `ssh` does not apply its own `ConnectTimeout` while it waits for a proxy's socket.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 fn command(dir: &Path) -> Command {
     let mut ssh = tool::command("ssh");
@@ -110,43 +92,6 @@ Host *
 
 fn quote(path: &Path) -> String {
     format!("\"{}\"", path.to_string_lossy().replace('\\', "\\\\").replace('"', "\\\"").replace('%', "%%"))
-}
-
-/// The `ProxyCommand`: connects from inside the switch and hands the socket to `ssh`.
-pub fn connect(home: &Home, host: &str, port: &str) -> Result<(), Error> {
-    let refuse = |why: &str| Error::Connect(format!("ssh: connect to host {host} port {port}: {why}"));
-    let Ok(address) = host.parse::<IpAddr>() else {
-        return Err(Error::Connect(format!(
-            "ssh: Could not resolve hostname {host}: the lab has no such node"
-        )));
-    };
-    let port = port.parse().map_err(|_| refuse("Bad port"))?;
-    tool::require_root()?;
-    let switch = switch::open(home)
-        .ok_or_else(|| refuse("Network is unreachable (the lab is not running; run `beowright lab up`)"))?;
-    hand_over(&switch, SocketAddr::new(address, port), refuse)
-}
-
-/// The `ProxyCommand` of a node's console.
-pub fn connect_to_console(home: &Home, name: &str) -> Result<(), Error> {
-    let refuse = |why: &str| Error::Connect(format!("ssh: connect to host {name} port 22: {why}"));
-    tool::require_root()?;
-    let lab = home.load_existing()?;
-    let (network, address) = console::find(home, lab.node(name)?).ok_or_else(|| {
-        refuse(&format!("No route to host (it is off; run `beowright lab power {name} on`)"))
-    })?;
-    hand_over(&network, address, refuse)
-}
-
-fn hand_over(network: &File, address: SocketAddr, refuse: impl Fn(&str) -> Error) -> Result<(), Error> {
-    namespace::enter_network(network)?;
-    let socket = TcpStream::connect_timeout(&address, CONNECT_TIMEOUT)
-        .map_err(|error| refuse(error.raw_os_error().map_or(Errno::ETIMEDOUT, Errno::from_raw).desc()))?;
-    let rights = [socket.as_raw_fd()];
-    let (byte, control) = ([IoSlice::new(&[0])], [ControlMessage::ScmRights(&rights)]);
-    sendmsg::<()>(io::stdout().as_raw_fd(), &byte, &control, MsgFlags::empty(), None)
-        .map(drop)
-        .doing("hand the connection to ssh")
 }
 
 #[cfg(test)]

@@ -9,9 +9,9 @@ use nix::{
 
 use crate::{
     error::{Context, Error},
+    home::Home,
     layout::{Layout, Node, Port},
     namespace::{self, ip},
-    state::Home,
     tool,
 };
 

@@ -10,11 +10,13 @@ use serde::Serialize;
 use crate::{
     cluster_file,
     error::{Context, Error},
-    layout::{Kind, Layout, Node},
-    node::{self, Accelerator, Disk},
-    packages::{Mirror, Release, VmImage, image},
+    home::Home,
+    image::{self, VmImage},
+    layout::{Accelerator, Kind, Layout, Node},
+    node::{self, Disk},
+    packages::{Mirror, Release},
     ssh,
-    state::{Home, Lab},
+    state::Lab,
     switch, tool, user_dir,
 };
 
@@ -51,7 +53,7 @@ pub fn up(request: &UpRequest, progress: &mut dyn FnMut(&str)) -> Result<UpRepor
     let dir = user_dir::resolve(&request.dir)?;
     let home = Home::of(&dir);
     // A state that cannot be read is reported below, after the faults of the input.
-    let existing = home.load().ok().flatten().filter(|lab| lab.image.is_some());
+    let existing = Lab::load(&home).ok().flatten().filter(|lab| lab.image.is_some());
     let kind = if request.vm { Kind::Vms } else { existing.map(|lab| lab.layout.kind).unwrap_or_default() };
     let (text, left_out) = cluster_file::within_reach(source.text(), kind)?;
     let cluster = spec::Source::new(source.path(), &text).parse()?;
@@ -70,7 +72,7 @@ pub fn up(request: &UpRequest, progress: &mut dyn FnMut(&str)) -> Result<UpRepor
     }
     let _lock = home.lock()?;
     // A lab that never got its image has no disks, and need not keep to its release.
-    let mut lab = match home.load()?.filter(|lab| lab.image.is_some()) {
+    let mut lab = match Lab::load(&home)?.filter(|lab| lab.image.is_some()) {
         Some(mut lab) => {
             check_same_system(&lab, asked_release, kind)?;
             let layout = lab.layout.updated(&cluster, &|node| node::is_taken_over(&lab, node))?;

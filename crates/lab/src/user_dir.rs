@@ -7,7 +7,7 @@ use std::{
 
 use crate::{
     error::{Context, Error},
-    state::Home,
+    home::Home,
     tool,
 };
 

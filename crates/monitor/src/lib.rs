@@ -1,8 +1,8 @@
 //! Watches a cluster and its fabric.
 //!
-//! Each source runs on a thread of its own and hands what it read to the [`Service`]. That judges it, stores it, and
-//! publishes a new [`Picture`], which never changes. Requests read only the newest picture and the store, so none
-//! waits for a sweep.
+//! Each source runs on a thread of its own and hands what it read to the [`Service`]. The service turns that into
+//! alerts, stores it, and publishes a new, immutable [`ClusterStatus`]. Requests read only the newest status and the
+//! store, so no request waits for a sweep.
 
 mod alerts;
 pub mod api;
@@ -10,13 +10,15 @@ mod deliver;
 pub mod feed;
 pub mod http;
 mod metrics;
-pub mod picture;
+mod pieces;
 mod privacy;
 pub mod secret;
 mod service;
 pub mod settings;
 pub mod sources;
+pub mod status;
 mod store;
+mod wakeup;
 mod watch;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -24,10 +26,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use protocol::Problem;
 
 pub use feed::{Feed, Feeds};
-pub use picture::Picture;
 pub use privacy::Privacy;
 pub use service::{Monitor, Service};
 pub use settings::Settings;
+pub use status::ClusterStatus;
 pub use watch::has_watched;
 
 /// Seconds since 1970.

@@ -7,7 +7,7 @@ use std::{
     path::Path,
 };
 
-use crate::{Error, service::Log};
+use crate::Error;
 
 const LONGEST: usize = 4096;
 /// In the store's folder.
@@ -33,7 +33,7 @@ pub(crate) fn read(path: &Path, what: &str) -> Result<String, Error> {
 }
 
 /// The one in this folder. A new one takes its place if it is missing, or if others can read it.
-pub(crate) fn own_token(folder: &Path, log: &Log) -> Result<String, Error> {
+pub(crate) fn own_token(folder: &Path, log: &dyn Fn(&str)) -> Result<String, Error> {
     let path = folder.join(TOKEN_FILE);
     let is_private = path.metadata().is_ok_and(|file| file.mode() & 0o077 == 0);
     if is_private && let Ok(token) = read(&path, "token") {

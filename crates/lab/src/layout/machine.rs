@@ -12,7 +12,7 @@ use crate::error::Error;
 const FIRST_LOGIN_UID: u32 = 1000;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Machine {
+pub struct MachineConfig {
     pub ports: Vec<Port>,
     /// Mount points of the shares that the lab supplies.
     pub shares: Vec<String>,
@@ -50,7 +50,7 @@ pub struct Login {
     pub uid: u32,
 }
 
-impl Machine {
+impl MachineConfig {
     pub fn uplink(&self) -> Option<(&Port, Outside)> {
         self.ports.iter().find_map(|port| match port.start {
             Start::Uplink(outside) => Some((port, outside)),
@@ -87,7 +87,7 @@ pub(super) struct Draft<'a> {
 }
 
 impl Draft<'_> {
-    pub fn machine(&self, login: Login) -> Result<Machine, Error> {
+    pub fn machine(&self, login: Login) -> Result<MachineConfig, Error> {
         let (cluster, node) = (self.cluster, self.node());
         let mut ports: Vec<Port> = cluster.ports(node).map(|port| self.port(port)).collect();
         let mut behind_nat = None;
@@ -110,7 +110,7 @@ impl Draft<'_> {
         let earlier = self.before.and_then(|old| old.machine.vm.as_ref());
         let vm = (self.kind == Kind::Vms)
             .then(|| Vm::choose(cluster, self.index, self.soft_roce(&ports), earlier));
-        Ok(Machine { ports, shares, login, gpus: gpus.try_into().unwrap_or(u8::MAX), behind_nat, vm })
+        Ok(MachineConfig { ports, shares, login, gpus: gpus.try_into().unwrap_or(u8::MAX), behind_nat, vm })
     }
 
     fn soft_roce(&self, ports: &[Port]) -> Vec<String> {

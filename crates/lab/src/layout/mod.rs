@@ -10,10 +10,10 @@ use std::net::Ipv4Addr;
 
 use addresses::Addresses;
 pub use addresses::{Outside, Segment};
-pub use machine::{Login, Machine, Port, Start};
+pub use machine::{Login, MachineConfig, Port, Start};
 use serde::{Deserialize, Serialize};
 use spec::Cluster;
-pub use vm::{Vm, VolumeGroup};
+pub use vm::{Accelerator, Vm, VolumeGroup};
 
 use crate::error::Error;
 
@@ -53,7 +53,7 @@ pub struct Node {
     pub other_addresses: Vec<Ipv4Addr>,
     /// Where the lab's file says that the node is first reached, if not at `address`.
     pub ssh_host: Option<Ipv4Addr>,
-    pub machine: Machine,
+    pub machine: MachineConfig,
 }
 
 /// Says whether something other than the lab has set up a node's network since it was installed.

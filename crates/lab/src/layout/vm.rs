@@ -9,6 +9,14 @@ const DEFAULT_CPUS: Cpus = Cpus { sockets: 1, cores: 6, threads: 1 };
 /// LVM's own records and its rounding fit in this many times over.
 const GROUP_OVERHEAD: u64 = GIB;
 
+/// How QEMU runs a machine: on the processor, or emulated.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Accelerator {
+    Kvm,
+    Tcg,
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Vm {
     pub cpus: Cpus,

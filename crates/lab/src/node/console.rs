@@ -10,10 +10,9 @@ use std::{
 use super::{Disk, vm::cables};
 use crate::{
     error::{Context, Error},
+    home::Home,
     layout::Node,
-    namespace,
-    state::Home,
-    tool,
+    namespace, tool,
 };
 
 fn link(home: &Home, node: &Node) -> PathBuf {

@@ -12,10 +12,9 @@ use super::{Disk, installer, keeper::Ending};
 use crate::{
     cgroup::Group,
     error::{Context, Error},
+    home::Home,
     layout::Node,
-    namespace,
-    state::Home,
-    tool,
+    namespace, tool,
 };
 
 /// How `systemd-nspawn --keep-unit` says that the container asked for a reboot.

@@ -9,8 +9,8 @@ use nix::mount::{MsFlags, mount};
 
 use crate::{
     error::{Context, Error},
-    layout::{Machine, Node},
-    state::Home,
+    home::Home,
+    layout::{MachineConfig, Node},
     tool,
 };
 
@@ -64,7 +64,7 @@ impl Disk {
     /// Whether the disk was set up for exactly this node. Until it changes, the user's edits are left alone.
     pub fn is_installed(&self, node: &Node) -> bool {
         let record = fs::read(self.folder.join("installed.json")).unwrap_or_default();
-        serde_json::from_slice::<Machine>(&record).is_ok_and(|installed| installed == node.machine)
+        serde_json::from_slice::<MachineConfig>(&record).is_ok_and(|installed| installed == node.machine)
     }
 
     pub fn record_installed(&self, node: &Node) -> Result<(), Error> {

@@ -2,10 +2,10 @@
 
 use crate::{
     error::Error,
+    home::Home,
     layout::{Node, Port, Start},
     packages::relay,
     ssh,
-    state::Home,
 };
 
 /// For `sh -eu`, on the node's disk before it boots.

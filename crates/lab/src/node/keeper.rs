@@ -11,9 +11,10 @@ use super::{console, container, vm};
 use crate::{
     cgroup::Group,
     error::{Context, Error},
-    namespace, outside,
-    packages::{image, relay},
-    state::Home,
+    home::Home,
+    image, namespace, outside,
+    packages::relay,
+    state::Lab,
     switch, tool,
 };
 
@@ -24,7 +25,7 @@ pub enum Ending {
 
 pub fn keep(home: &Home, name: &str) -> Result<(), Error> {
     detach();
-    let lab = home.load_existing()?;
+    let lab = Lab::load_existing(home)?;
     let node = lab.node(name)?;
     let image = image::of(&lab)?;
     Group::of_node(home, node.number).join_as_keeper()?;

@@ -5,6 +5,7 @@ mod container;
 mod disk;
 mod installer;
 mod keeper;
+mod known_hosts;
 mod ready;
 mod vm;
 
@@ -13,13 +14,12 @@ use std::{fs::File, path::Path, thread, time::Duration};
 pub use disk::Disk;
 pub use keeper::keep;
 pub use ready::{await_ssh, is_taken_over};
-pub use vm::Accelerator;
 
 use crate::{
     cgroup::Group,
     error::{Context, Error},
+    home::Home,
     layout::{Kind, Node},
-    state::Home,
     switch, tool,
 };
 

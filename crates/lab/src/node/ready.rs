@@ -7,10 +7,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Disk, POLL, is_on};
+use super::{Disk, POLL, is_on, known_hosts};
 use crate::{
     error::Error,
-    known_hosts,
     layout::{Kind, Node, Start},
     namespace, ssh,
     state::Lab,

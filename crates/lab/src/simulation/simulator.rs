@@ -20,7 +20,7 @@ use nix::{fcntl::OFlag, sys::stat::Mode};
 use super::processes;
 use crate::{
     error::{Context, Error},
-    state::Home,
+    home::Home,
     tool,
 };
 

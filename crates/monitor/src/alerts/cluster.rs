@@ -4,11 +4,11 @@ use std::collections::{HashMap, HashSet};
 
 use checks::{Skipped, cluster::health::ALERT_MARK};
 
-use super::{Condition, Judgement, Unplugged};
+use super::{Condition, Evaluation, Unplugged};
 use crate::{
     api::{Alert, AlertKind, Finding, Severity, Source, SourceState},
     feed::{Health, Node, Slurm},
-    picture::{GPUS, HEALTH, SLURM, STORE},
+    status::{GPUS, HEALTH, SLURM, STORE},
 };
 
 /// The source of alerts about sources.
@@ -48,7 +48,7 @@ fn outage(node: &Node) -> Option<Outage> {
     }
 }
 
-pub fn judge_slurm(slurm: &Slurm, alerts: &[Alert], unplugged: &Unplugged) -> Judgement {
+pub fn evaluate_slurm(slurm: &Slurm, alerts: &[Alert], unplugged: &Unplugged) -> Evaluation {
     let stranded = unplugged.cut_off();
     let (cut_off, at_fault) =
         (nodes_of(alerts, |kind| kind == AlertKind::SwitchDown), nodes_of(alerts, |_| true));
@@ -84,13 +84,13 @@ pub fn judge_slurm(slurm: &Slurm, alerts: &[Alert], unplugged: &Unplugged) -> Ju
     };
     let (drained, rebooting) = (names(Node::is_drained), names(is_rebooting));
     // A drained node that goes down is drained still, and one that reboots is not back yet.
-    Judgement::new(SLURM, slurm.nodes.iter().filter_map(condition).collect()).blind_to(move |alert| {
+    Evaluation::new(SLURM, slurm.nodes.iter().filter_map(condition).collect()).with_unobserved(move |alert| {
         let unchanged = if alert.kind == AlertKind::NodeDrained { &drained } else { &rebooting };
         unchanged.contains(&alert.subject)
     })
 }
 
-pub fn judge_health(health: &Health, alerts: &[Alert], unplugged: &Unplugged) -> Judgement {
+pub fn evaluate_health(health: &Health, alerts: &[Alert], unplugged: &Unplugged) -> Evaluation {
     let mut cut_off = nodes_of(alerts, |kind| matches!(kind, AlertKind::SwitchDown | AlertKind::LinkDown));
     cut_off.extend(unplugged.cut_off());
     let unplugged = &unplugged.hosts();
@@ -114,13 +114,13 @@ pub fn judge_health(health: &Health, alerts: &[Alert], unplugged: &Unplugged) ->
         health.unreachable.iter().map(|unreachable| unreachable.node.clone()).collect();
     let examined: HashSet<_> = health.examined.iter().cloned().collect();
     let skipped = health.report.skipped.clone();
-    Judgement::new(HEALTH, conditions.collect()).blind_to(move |alert| {
+    Evaluation::new(HEALTH, conditions.collect()).with_unobserved(move |alert| {
         let rule = alert.rule.as_deref().unwrap_or_default();
         // A rule is often skipped on one node only, which says nothing of those that were examined.
         let was_examined = !alert.nodes.is_empty() && alert.nodes.iter().all(|node| examined.contains(node));
         alert.nodes.iter().any(|node| unreachable.contains(node))
             || (!was_examined && skipped.iter().any(|skipped| skipped.rule == rule))
-            // A gap that was there beside the finding does not hide it.
+            // A skip that was already listed when the alert fired does not keep it from resolving.
             || gaps(&skipped, rule, &alert.nodes).iter().any(|gap| !alert.details.contains(gap))
     })
 }
@@ -136,7 +136,7 @@ fn gaps(skipped: &[Skipped], rule: &str, nodes: &[String]) -> Vec<String> {
 }
 
 /// `streaks` has how often each has failed in a row.
-pub fn judge_sources(sources: &[Source], streaks: &HashMap<String, u32>) -> Judgement {
+pub fn evaluate_sources(sources: &[Source], streaks: &HashMap<String, u32>) -> Evaluation {
     let condition = |source: &Source| {
         let name = &source.name;
         let (cause, next) = match (source.state, &source.error) {
@@ -160,6 +160,6 @@ pub fn judge_sources(sources: &[Source], streaks: &HashMap<String, u32>) -> Judg
     let untried =
         sources.iter().filter(|source| source.name != STORE && source.successes + source.failures == 0);
     let untried: HashSet<_> = untried.map(|source| source.name.clone()).collect();
-    Judgement::new(SERVE, sources.iter().filter_map(condition).collect())
-        .blind_to(move |alert| untried.contains(&alert.subject))
+    Evaluation::new(SERVE, sources.iter().filter_map(condition).collect())
+        .with_unobserved(move |alert| untried.contains(&alert.subject))
 }

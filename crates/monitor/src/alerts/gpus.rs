@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use protocol::words::counted;
 use serde::{Deserialize, Serialize};
 
-use super::{Condition, Judgement};
+use super::{Condition, Evaluation};
 use crate::{
     api::{Alert, AlertKind, Severity},
     feed::{Gpu, GpuListing, Gpus, Slurm},
-    picture::GPUS,
+    status::GPUS,
 };
 
 const FELL_OFF_THE_BUS: u32 = 79;
@@ -72,7 +72,7 @@ fn cards(gpus: &Gpus) -> HashMap<&str, usize> {
 pub struct NormalRows(BTreeMap<String, u64>);
 
 impl NormalRows {
-    /// Takes up the counts of the GPUs that these alerts are about.
+    /// Records the present counts of the GPUs that these alerts are about.
     pub fn accept(&mut self, gpus: &Gpus, accepted: &[Alert]) {
         for gpu in &gpus.gpus {
             let is_meant = |worn: Condition| accepted.iter().any(|alert| alert.key == worn.alert.key);
@@ -82,7 +82,7 @@ impl NormalRows {
         }
     }
 
-    /// With its default counters, DCGM's exporter has no count of memory errors, but it has their trace.
+    /// With its default counters, DCGM's exporter reports no memory errors, but it reports the rows remapped after them.
     fn worn(&self, gpu: &Gpu) -> Option<Condition> {
         let normal = self.0.get(&card(gpu)).copied().unwrap_or(0);
         let rows = gpu.uncorrectable_remapped_rows.filter(|&rows| rows > normal)?;
@@ -156,7 +156,7 @@ fn lost(
     Some(Condition { patience: if losses.is_empty() { 2 } else { 1 }, ..condition })
 }
 
-pub fn judge_gpus(gpus: &Gpus, wanted: Wanted, normal: &NormalRows, full: &FullSets) -> Judgement {
+pub fn evaluate_gpus(gpus: &Gpus, wanted: Wanted, normal: &NormalRows, full: &FullSets) -> Evaluation {
     let (counts, cards) = (wanted.counts(), cards(gpus));
     let count = |node: &str| *counts.get(node)?;
     let listings: HashMap<_, _> = gpus.listings.iter().map(|listing| (&listing.node, listing)).collect();
@@ -190,7 +190,7 @@ pub fn judge_gpus(gpus: &Gpus, wanted: Wanted, normal: &NormalRows, full: &FullS
     let doubtful: HashSet<_> =
         gpus.listings.iter().filter(may_lack_some).map(|own| own.node.clone()).collect();
     let is_count_unknown = matches!(wanted, Wanted::NotYetKnown);
-    Judgement::new(GPUS, conditions).blind_to(move |alert| match alert.kind {
+    Evaluation::new(GPUS, conditions).with_unobserved(move |alert| match alert.kind {
         _ if !listed.contains(&alert.subject) => {
             known.as_ref().is_none_or(|known| known.contains(&alert.subject))
         }

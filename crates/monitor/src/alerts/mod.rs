@@ -1,15 +1,15 @@
-//! From what is wrong now to alerts that fire once and resolve. No I/O, and the time is an argument.
+//! Turns the faults that sources report into alerts that fire once and resolve. It does no I/O and reads no clock.
 
-mod book;
 pub mod cluster;
 pub mod gpus;
+mod log;
 mod silence;
 mod silencing;
 #[cfg(test)]
 mod tests;
 mod unplugged;
 
-pub use book::{Book, Entry, Notice, RETURN_SECONDS};
+pub use log::{AlertLog, Announcement, RETURN_SECONDS};
 pub use silence::{Names, check_silence, upgrade_silence};
 pub use unplugged::Unplugged;
 
@@ -20,13 +20,13 @@ use crate::api::{Alert, AlertKind, Finding, Severity};
 pub struct Condition {
     /// Its id and its times are not set.
     pub alert: Alert,
-    /// How many looks in a row must find it before it fires, and miss it before it resolves.
+    /// How many readings in a row must find it before it fires, and miss it before it resolves.
     pub patience: u8,
-    /// Another alert explains it. So it does not fire, though it goes on if it has.
+    /// It is a symptom of another alert. It starts no alert, but keeps one firing that has started already.
     pub is_explained: bool,
-    /// It is below its limit again, but not over. Its alert goes on, with the words that it has.
+    /// It is below its threshold again, but may return. Its alert keeps firing, with its text unchanged.
     pub is_lingering: bool,
-    /// For a change, which is seen only once: for how many seconds it stands.
+    /// For a one-time event such as a change of cabling: how many seconds its alert fires.
     pub lasts: Option<f64>,
 }
 
@@ -61,7 +61,7 @@ impl Condition {
         Self { alert, patience: 1, is_explained: false, is_lingering: false, lasts: None }
     }
 
-    /// For one that is known by its nodes.
+    /// For a finding that is identified by its nodes.
     pub fn of_finding(finding: &Finding) -> Self {
         let nodes = nodeset::fold(&finding.nodes);
         let subject = if nodes.is_empty() { &finding.rule } else { &nodes };
@@ -106,22 +106,27 @@ impl Condition {
     }
 }
 
-/// One look of one source.
-pub struct Judgement {
+/// What a source reports after one reading: the faults that it sees, and what it could not observe.
+pub struct Evaluation {
     pub source: String,
     pub conditions: Vec<Condition>,
     /// Whether the source could not look at what an alert is about. That alert neither changes nor resolves.
-    pub is_out_of_sight: Box<dyn Fn(&Alert) -> bool + Send>,
-    /// Cables that went down within this many seconds before their switch did were its first sign.
-    pub forewarning: f64,
+    pub is_unobserved: Box<dyn Fn(&Alert) -> bool + Send>,
+    /// Cables that went down up to this many seconds before their switch are counted as part of the switch's failure.
+    pub switch_lead_seconds: f64,
 }
 
-impl Judgement {
+impl Evaluation {
     pub fn new(source: &str, conditions: Vec<Condition>) -> Self {
-        Self { source: source.to_owned(), conditions, is_out_of_sight: Box::new(|_| false), forewarning: 0.0 }
+        Self {
+            source: source.to_owned(),
+            conditions,
+            is_unobserved: Box::new(|_| false),
+            switch_lead_seconds: 0.0,
+        }
     }
 
-    pub fn blind_to(self, is_out_of_sight: impl Fn(&Alert) -> bool + Send + 'static) -> Self {
-        Self { is_out_of_sight: Box::new(is_out_of_sight), ..self }
+    pub fn with_unobserved(self, is_unobserved: impl Fn(&Alert) -> bool + Send + 'static) -> Self {
+        Self { is_unobserved: Box::new(is_unobserved), ..self }
     }
 }

@@ -9,7 +9,7 @@ use fabric::Guid;
 use spec::Cluster;
 
 use crate::{
-    Picture,
+    ClusterStatus,
     api::{Alert, AlertKind, Matcher, NewSilence, Silence},
 };
 
@@ -51,17 +51,17 @@ impl<T: AsRef<str>> FromIterator<T> for Names {
 }
 
 impl Names {
-    pub fn of(picture: &Picture, cluster: Option<&Cluster>) -> Self {
+    pub fn of(status: &ClusterStatus, cluster: Option<&Cluster>) -> Self {
         let mut names: Vec<String> = Vec::new();
         names.extend(cluster.iter().flat_map(|cluster| &cluster.nodes).map(|node| node.name.to_string()));
-        names.extend(picture.slurm.iter().flat_map(|slurm| &slurm.nodes).map(|node| node.name.clone()));
-        names.extend(picture.gpus.iter().flat_map(|gpus| &gpus.listings).map(|listing| listing.node.clone()));
-        for device in picture.subnets.iter().flat_map(|subnet| subnet.layout.known.nodes()) {
+        names.extend(status.slurm.iter().flat_map(|slurm| &slurm.nodes).map(|node| node.name.clone()));
+        names.extend(status.gpus.iter().flat_map(|gpus| &gpus.listings).map(|listing| listing.node.clone()));
+        for device in status.subnets.iter().flat_map(|subnet| subnet.layout.known.nodes()) {
             names.extend([device.guid.to_string(), device.name().into(), device.short_name().into()]);
             names.extend(device.host_name().map(str::to_owned));
         }
         // Their source may be failing since the start.
-        for alert in picture.alerts.iter() {
+        for alert in status.alerts.iter() {
             names.extend(alert.nodes.iter().cloned());
             names.extend(alert.ports.iter().flat_map(|port| [port.guid.to_string(), port.name.clone()]));
         }
@@ -134,13 +134,13 @@ fn in_words(Matcher { key, kind, rule, device }: &Matcher, named: Option<&Alert>
 
 /// A silence, ready to be matched.
 #[derive(Clone)]
-pub struct Cover {
+pub struct ActiveSilence {
     pub silence: Silence,
     /// Each as [`spelled`].
     names: Arc<HashSet<String>>,
 }
 
-impl Cover {
+impl ActiveSilence {
     /// `named` is the alert whose key it has.
     pub fn new(mut silence: Silence, named: Option<&Alert>) -> Self {
         let device = silence.matcher.device.as_deref().unwrap_or_default().trim();
@@ -161,7 +161,7 @@ impl Cover {
             && (device.is_none() || self.names_what_is_at_fault(alert))
     }
 
-    /// Work on one node must not hide the death of its switch, nor a fault that other nodes share.
+    /// Silencing one node must not hide the failure of its switch, nor a fault that other nodes share.
     fn names_what_is_at_fault(&self, alert: &Alert) -> bool {
         let is_named = |name: &str| self.names.contains(&name.to_lowercase());
         let is_switch = alert.kind == AlertKind::SwitchDown;

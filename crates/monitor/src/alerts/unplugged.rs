@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::book::RETURN_SECONDS;
+use super::log::RETURN_SECONDS;
 use crate::{Time, feed::Node};
 
 /// By name, in lower case. It is stored.
@@ -32,7 +32,7 @@ impl Unplugged {
             .filter(|node| !node.is_off_on_purpose())
             .map(|node| node.name.to_lowercase())
             .collect();
-        // Slurm takes as long to miss a node as to take it back.
+        // Slurm needs this long both to notice that a node is gone and to take it back.
         let has_settled = |since: Time| now - since >= RETURN_SECONDS;
         let next = |(host, count): (String, usize)| {
             use Standing::*;

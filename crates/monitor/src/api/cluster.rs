@@ -15,7 +15,7 @@ pub struct Nodes {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Node {
     pub name: String,
-    /// The worst of its alerts and findings; `unknown` if it could not be asked, or its cable is out of sight.
+    /// The worst of its alerts and findings; `unknown` if it could not be asked, or its cable is unreachable.
     pub health: Health,
     /// That of `slurm` and `jobs`, or else of the source that knows it.
     pub seen: Seen,

@@ -55,7 +55,7 @@ pub enum Presence {
     Present,
     /// A cable to it has a link, but it does not answer.
     Silent,
-    /// The cables to it that are in sight have no link.
+    /// The cables to it that are in reach have no link.
     Gone,
     /// It lies behind what has gone, or behind the monitor's own dead cable, or its source is not ok.
     Unseen,
@@ -89,7 +89,7 @@ pub enum LinkState {
     /// Up, but no subnet manager has activated it.
     Inactive,
     Down,
-    /// Out of sight, from a dump, or of a source that is not ok.
+    /// Unreachable, from a dump, or of a source that is not ok.
     Unknown,
 }
 
@@ -153,28 +153,30 @@ pub struct Link {
     pub errors: Option<u64>,
     /// Those whose paths are known to cross it; `null` if `job_count` is unknown.
     pub jobs: Option<Vec<JobRef>>,
-    /// Not exact without Slurm, without forwarding tables, or where paths lead out of sight.
+    /// Not exact without Slurm, without forwarding tables, or where paths lead to an unreachable device.
     pub job_count: Count,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct LinkEnd {
-    #[schemars(with = "String")]
-    pub guid: Guid,
-    pub port: u8,
-    pub name: String,
-    #[schemars(with = "Option<String>")]
-    pub port_guid: Option<Guid>,
-    pub lid: Option<u16>,
+    #[serde(flatten)]
+    pub at: PortAddress,
     pub xmit_bytes_per_second: Option<f32>,
     /// Physical errors within the last hour, or a lower bound.
     pub errors: Option<u64>,
 }
 
-/// A port by name, with its addresses as they were last seen.
+/// A port, and the subnet that it is on.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Address {
     pub subnet: String,
+    #[serde(flatten)]
+    pub at: PortAddress,
+}
+
+/// A port by name, with its addresses as they were last seen.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct PortAddress {
     #[schemars(with = "String")]
     pub guid: Guid,
     pub port: u8,

@@ -73,7 +73,7 @@ pub struct SubnetSummary {
     /// False for a saved topology, which has no rates.
     pub live: bool,
     pub swept: Time,
-    /// The monitor's own cable is down, so all else is out of sight.
+    /// The monitor's own cable is down, so all else is unreachable.
     pub blind: bool,
     /// These three count what has gone too.
     pub switches: usize,
@@ -82,7 +82,7 @@ pub struct SubnetSummary {
     pub links_down: usize,
     /// Up, but with an error or a warning.
     pub links_sick: usize,
-    /// Out of sight, so neither of those.
+    /// Unreachable, so neither of those.
     pub links_unseen: usize,
     /// What all hosts send.
     pub bytes_per_second: Option<f64>,

@@ -53,7 +53,7 @@ impl<T> Deref for Dated<T> {
     }
 }
 
-/// A count of things, some of which may have been out of sight. At least 0 is unknown.
+/// A count of things, some of which may have been unreachable. At least 0 is unknown.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Count {

@@ -31,17 +31,17 @@ const LONGEST_ASKED_PAUSE: u64 = 3600;
 const CA_BUNDLES: [&str; 2] = ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"];
 
 pub enum Failure {
-    Passing {
+    Temporary {
         error: Problem,
         retry_after: Option<Duration>,
     },
-    /// It takes no message until somebody corrects its URL or its settings.
-    Shut(Problem),
-    /// It may be this very message that it does not take.
+    /// The receiver accepts nothing until somebody corrects its URL or its settings.
+    Permanent(Problem),
+    /// The receiver rejects this message, and may accept others.
     Refused(Problem),
 }
 
-/// What can be known at the start. A file may come later.
+/// Checks a URL that is given directly. One in a file is checked at each delivery, since the file may appear later.
 pub fn check(target: &Target) -> Result<(), Error> {
     if matches!(target.address, Address::Url(_)) { url(target).map(drop) } else { Ok(()) }
 }
@@ -74,7 +74,7 @@ pub fn url(target: &Target) -> Result<Uri, Error> {
 
 pub struct Client {
     /// Through the proxy that the environment names, if any.
-    abroad: Agent,
+    remote: Agent,
     local: Agent,
 }
 
@@ -90,14 +90,14 @@ impl Client {
                 .tls_config(tls.clone())
         };
         let agent = |config| Agent::with_parts(config, DefaultConnector::default(), Getent);
-        Self { abroad: agent(config().build()), local: agent(config().proxy(None).build()) }
+        Self { remote: agent(config().build()), local: agent(config().proxy(None).build()) }
     }
 
     pub fn post(&self, url: &Uri, body: &Value) -> Result<(), Failure> {
         let is_local =
             url.host() == Some("localhost") || literal(url).is_some_and(|address| address.is_loopback());
         let request =
-            if is_local { &self.local } else { &self.abroad }.post(url).content_type("application/json");
+            if is_local { &self.local } else { &self.remote }.post(url).content_type("application/json");
         let mut answer = request.send(body.to_string()).map_err(|error| {
             let cause = match error {
                 ureq::Error::BadUri(_) | ureq::Error::Http(_) => "its URL is not sound".to_owned(),
@@ -108,7 +108,7 @@ impl Client {
                 format!("cannot reach it: {cause}"),
                 "check its URL and the network; alerts wait for it",
             );
-            Failure::Passing { error, retry_after: None }
+            Failure::Temporary { error, retry_after: None }
         })?;
         let status = answer.status();
         if status.is_success() {
@@ -123,12 +123,12 @@ impl Client {
         let cause =
             format!("it answered {status}{}", if is_a_word { format!(": {said}") } else { String::new() });
         Err(match status.as_u16() {
-            408 | 429 | 500.. => Failure::Passing {
+            408 | 429 | 500.. => Failure::Temporary {
                 error: Problem::new(cause, "see its own log; alerts wait for it"),
                 retry_after: asked.map(|seconds| Duration::from_secs(seconds.clamp(1, LONGEST_ASKED_PAUSE))),
             },
             400 | 413 | 422 => Failure::Refused(Problem::new(cause, "check its URL, and see its own log")),
-            _ => Failure::Shut(Problem::new(cause, "correct its URL; alerts wait for it")),
+            _ => Failure::Permanent(Problem::new(cause, "correct its URL; alerts wait for it")),
         })
     }
 }

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::Letter;
 use crate::{
     Time,
     api::{Alert, PATHS_NOTE},
+    store::Notification,
 };
 
 /// Slack may split a longer text.
@@ -28,7 +28,7 @@ impl Site<'_> {
     }
 }
 
-pub fn webhook(site: &Site, Letter { alert, .. }: &Letter) -> Value {
+pub fn webhook(site: &Site, Notification { alert, .. }: &Notification) -> Value {
     json!({
         "version": 1,
         "status": if alert.resolved.is_some() { "resolved" } else { "firing" },
@@ -57,11 +57,11 @@ fn users(alert: &Alert) -> String {
     Vec::from_iter(users).join(", ")
 }
 
-/// One message, and how many of the letters it tells of. In a burst each gets only a line or two.
-pub fn slack(site: &Site, letters: &[Letter]) -> (Value, usize) {
+/// One message, and how many of the notifications it tells of. In a burst each gets only a line or two.
+pub fn slack(site: &Site, notifications: &[Notification]) -> (Value, usize) {
     let (mut parts, mut length) = (Vec::new(), 0);
-    for Letter { alert, .. } in letters {
-        let part = slack_lines(site, alert, letters.len() <= 3).join("\n");
+    for Notification { alert, .. } in notifications {
+        let part = slack_lines(site, alert, notifications.len() <= 3).join("\n");
         length += part.chars().count() + 1;
         if length > SLACK_CHARS && !parts.is_empty() {
             break;
@@ -149,26 +149,26 @@ mod tests {
         api::{AlertKind, JobRef},
     };
 
-    fn letter(text: &str) -> Letter {
+    fn notification(text: &str) -> Notification {
         let mut alert =
             Condition::new("s", AlertKind::LinkDown, "x", text.into(), text.into()).fix(text).alert;
         alert.jobs = vec![JobRef { id: "7".into(), name: text.into(), user: "ana".into() }];
-        Letter { id: 1, target: "slack".into(), written: 0.0, alert, is_update: false, refused: None }
+        Notification { id: 1, target: "slack".into(), written: 0.0, alert, is_update: false, refused: None }
     }
 
     #[test]
     fn markup_stays_text_in_slack_and_no_entity_is_cut() {
         let site = Site { name: Some("c"), url: None };
-        let (body, _) = slack(&site, &[letter("<!channel>\n&")]);
+        let (body, _) = slack(&site, &[notification("<!channel>\n&")]);
         let text = "[ERROR] c: &lt;!channel&gt; &amp;\n  jobs: 7 &lt;!channel&gt; &amp; (ana)\n  fix: &lt;!channel&gt; &amp;";
         assert_eq!((body["text"].as_str(), &body["mrkdwn"]), (Some(text), &json!(false)));
-        let (body, _) = slack(&site, &[letter(&"<".repeat(5000))]);
+        let (body, _) = slack(&site, &[notification(&"<".repeat(5000))]);
         assert!(!body["text"].as_str().unwrap().replace("&lt;", "").contains(['<', '&']));
     }
 
     #[test]
     fn alertmanager_hears_of_the_end_of_one_severity_and_the_start_of_another() {
-        let new = letter("full").alert;
+        let new = notification("full").alert;
         let old = Alert { severity: crate::api::Severity::Warning, resolved: Some(1.0), ..new.clone() };
         let body = alertmanager(&Site { name: None, url: None }, [&old, &new, &new].into_iter(), 2.0);
         assert_eq!(body.as_array().unwrap().len(), 2);
@@ -176,7 +176,7 @@ mod tests {
 
     #[test]
     fn a_burst_is_folded_into_messages_that_slack_keeps_whole() {
-        let (body, told) = slack(&Site { name: None, url: None }, &vec![letter("a link is down"); 200]);
+        let (body, told) = slack(&Site { name: None, url: None }, &vec![notification("a link is down"); 200]);
         let text = body["text"].as_str().unwrap();
         assert!(told > 50 && text.matches("[ERROR]").count() == told && text.len() < 4000);
     }

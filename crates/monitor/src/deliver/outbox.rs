@@ -6,161 +6,165 @@ use std::{
     },
 };
 
-use serde::{Deserialize, Serialize};
-
 use crate::{
     Time,
-    alerts::{Book, Notice},
+    alerts::{AlertLog, Announcement},
     api::{Alert, AlertKind},
     lock,
-    service::Bell,
     settings::{Target, TargetKind},
+    store::Notification,
+    wakeup::Wakeup,
 };
 
-/// News of an alert, for one receiver. It is stored.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Letter {
-    pub id: u64,
-    pub target: String,
-    pub written: Time,
-    pub alert: Alert,
-    /// An earlier letter told of this alert.
-    #[serde(default)]
-    pub is_update: bool,
-    /// When the receiver last refused it.
-    #[serde(skip)]
-    pub refused: Option<Time>,
-}
-
-impl Letter {
-    /// Such a letter is never given up.
-    pub(super) fn tells_what_still_fires(&self, book: &Book) -> bool {
-        self.alert.resolved.is_none() && book.entry_of(&self.alert).is_some()
+impl Notification {
+    /// A notification of an alert that still fires is never dropped.
+    pub fn is_still_firing(&self, alert_log: &AlertLog) -> bool {
+        self.alert.resolved.is_none() && alert_log.entry_of(&self.alert).is_some()
     }
 }
 
-/// A letter that was refused stands aside this long, so that it holds up no other.
+/// A notification that the receiver refused is skipped for this many seconds, so that it does not block the others.
 const REFUSED_REST: f64 = 20.0;
 
 #[derive(Default)]
-pub(super) struct Sorted {
-    pub due: Vec<Letter>,
-    /// They were held back, and their alert is over.
-    pub needless: Vec<Letter>,
+pub struct Selection {
+    pub due: Vec<Notification>,
+    /// They were held back until their alert resolved, and need not be sent.
+    pub needless: Vec<Notification>,
 }
 
 /// What one receiver has yet to be told, oldest first.
 pub struct Outbox {
     pub target: Target,
-    pub bell: Bell,
-    letters: Mutex<VecDeque<Letter>>,
+    pub wakeup: Wakeup,
+    notifications: Mutex<VecDeque<Notification>>,
     last_id: Arc<AtomicU64>,
 }
 
 impl Outbox {
-    pub fn for_each(targets: &[Target], stored: &[Letter]) -> Vec<Arc<Self>> {
-        let last_id = Arc::new(AtomicU64::new(stored.last().map_or(0, |letter| letter.id)));
+    pub fn for_each(targets: &[Target], stored: &[Notification]) -> Vec<Arc<Self>> {
+        let last_id = Arc::new(AtomicU64::new(stored.last().map_or(0, |notification| notification.id)));
         let outbox = |target: &Target| {
-            let letters =
-                stored.iter().filter(|letter| letter.target == target.kind.name()).cloned().collect();
+            let notifications = stored
+                .iter()
+                .filter(|notification| notification.target == target.kind.name())
+                .cloned()
+                .collect();
             Self {
                 target: target.clone(),
-                bell: Bell::default(),
-                letters: Mutex::new(letters),
+                wakeup: Wakeup::default(),
+                notifications: Mutex::new(notifications),
                 last_id: last_id.clone(),
             }
         };
         targets.iter().map(outbox).map(Arc::new).collect()
     }
 
-    /// The letters for these alerts, to be stored and then posted.
-    pub fn address(&self, notices: &[Notice], written: Time) -> Vec<Letter> {
-        let letter = |notice: &Notice| Letter {
+    /// The notifications for these alerts, to be stored and then enqueued.
+    pub fn notifications_for(&self, announcements: &[Announcement], written: Time) -> Vec<Notification> {
+        let notification = |announcement: &Announcement| Notification {
             id: self.last_id.fetch_add(1, Ordering::Relaxed) + 1,
             target: self.target.kind.name().to_owned(),
             written,
-            alert: notice.alert.clone(),
-            is_update: notice.is_update,
+            alert: announcement.alert.clone(),
+            is_update: announcement.is_update,
             refused: None,
         };
-        notices.iter().filter(|notice| !is_about(&notice.alert, self.target.kind)).map(letter).collect()
+        announcements
+            .iter()
+            .filter(|announcement| !is_about(&announcement.alert, self.target.kind))
+            .map(notification)
+            .collect()
     }
 
-    /// Also without any, since the end of a silence may have freed one.
-    pub fn post(&self, letters: Vec<Letter>) {
-        lock(&self.letters).extend(letters);
-        self.bell.ring();
+    /// Wakes the sender even without new notifications, since the end of a silence may have released an old one.
+    pub fn enqueue(&self, notifications: Vec<Notification>) {
+        lock(&self.notifications).extend(notifications);
+        self.wakeup.wake();
     }
 
-    /// Finds up to `most` to send. A letter waits while its alert is silenced, even if that began after it was written.
-    pub(super) fn sort(&self, book: &Book, most: usize, now: Time) -> Sorted {
-        let (letters, mut sorted) = (lock(&self.letters), Sorted::default());
-        let mut untold = HashSet::new();
-        for letter in letters.iter() {
-            let Letter { alert, refused, .. } = letter;
-            if sorted.due.len() == most {
+    /// Finds up to `most` to send. A notification waits while its alert is silenced, even if that began after it was
+    /// written.
+    pub fn select(&self, alert_log: &AlertLog, most: usize, now: Time) -> Selection {
+        let (notifications, mut selection) = (lock(&self.notifications), Selection::default());
+        let mut unannounced = HashSet::new();
+        for notification in notifications.iter() {
+            let Notification { alert, refused, .. } = notification;
+            if selection.due.len() == most {
                 break;
-            } else if untold.contains(&alert.id) {
+            } else if unannounced.contains(&alert.id) {
                 continue;
             }
-            let is_silenced = alert.resolved.is_none() && book.is_silenced(alert);
-            if letter.tells_what_still_fires(book) {
+            let is_silenced = alert.resolved.is_none() && alert_log.is_silenced(alert);
+            if notification.is_still_firing(alert_log) {
                 let is_due = !is_silenced && refused.is_none_or(|time| now - time >= REFUSED_REST);
-                sorted.due.extend(is_due.then(|| letter.clone()));
-            } else if is_silenced && !letter.is_update {
-                // Who was not told of its start is not told of its end.
-                untold.insert(alert.id);
-                sorted.needless.extend(letters.iter().filter(|other| other.alert.id == alert.id).cloned());
+                selection.due.extend(is_due.then(|| notification.clone()));
+            } else if is_silenced && !notification.is_update {
+                // A receiver that never heard that the alert fired is not told that it resolved.
+                unannounced.insert(alert.id);
+                selection
+                    .needless
+                    .extend(notifications.iter().filter(|other| other.alert.id == alert.id).cloned());
             } else if is_silenced || refused.is_some() {
-                sorted.needless.push(letter.clone());
+                selection.needless.push(notification.clone());
             } else {
-                sorted.due.push(letter.clone());
+                selection.due.push(notification.clone());
             }
         }
-        sorted
+        selection
     }
 
-    /// The first ones: those written before a time, or as many as leave `most`.
-    pub(super) fn overdue(&self, before: Time, most: usize) -> Vec<Letter> {
-        let letters = lock(&self.letters);
-        let is_overdue =
-            |(at, letter): &(usize, &Letter)| letter.written < before || at + most < letters.len();
-        letters.iter().enumerate().take_while(is_overdue).map(|(_, letter)| letter.clone()).collect()
+    /// The oldest notifications: those written before a time, and any beyond the newest `most`.
+    pub fn overdue(&self, before: Time, most: usize) -> Vec<Notification> {
+        let notifications = lock(&self.notifications);
+        let is_overdue = |(at, notification): &(usize, &Notification)| {
+            notification.written < before || at + most < notifications.len()
+        };
+        notifications
+            .iter()
+            .enumerate()
+            .take_while(is_overdue)
+            .map(|(_, notification)| notification.clone())
+            .collect()
     }
 
-    pub(super) fn matching(&self, is_meant: impl Fn(&Letter) -> bool) -> Vec<Letter> {
-        lock(&self.letters).iter().filter(|letter| is_meant(letter)).cloned().collect()
+    pub fn matching(&self, is_meant: impl Fn(&Notification) -> bool) -> Vec<Notification> {
+        lock(&self.notifications).iter().filter(|notification| is_meant(notification)).cloned().collect()
     }
 
     /// The ids of the alerts that the receiver has not heard of.
-    pub(super) fn untold(&self) -> HashSet<u64> {
-        lock(&self.letters).iter().filter(|letter| !letter.is_update).map(|letter| letter.alert.id).collect()
+    pub fn unannounced(&self) -> HashSet<u64> {
+        lock(&self.notifications)
+            .iter()
+            .filter(|notification| !notification.is_update)
+            .map(|notification| notification.alert.id)
+            .collect()
     }
 
-    pub(super) fn mark_refused(&self, refused: &[Letter], now: Time) {
+    pub fn mark_refused(&self, refused: &[Notification], now: Time) {
         let ids = ids(refused);
-        let mut letters = lock(&self.letters);
-        letters
+        let mut notifications = lock(&self.notifications);
+        notifications
             .iter_mut()
-            .filter(|letter| ids.contains(&letter.id))
-            .for_each(|letter| letter.refused = Some(now));
+            .filter(|notification| ids.contains(&notification.id))
+            .for_each(|notification| notification.refused = Some(now));
     }
 
-    pub(super) fn has_refused(&self) -> bool {
-        lock(&self.letters).iter().any(|letter| letter.refused.is_some())
+    pub fn has_refused(&self) -> bool {
+        lock(&self.notifications).iter().any(|notification| notification.refused.is_some())
     }
 
-    pub(super) fn remove(&self, done: &[Letter]) {
+    pub fn remove(&self, done: &[Notification]) {
         let ids = ids(done);
-        lock(&self.letters).retain(|letter| !ids.contains(&letter.id));
+        lock(&self.notifications).retain(|notification| !ids.contains(&notification.id));
     }
 }
 
-fn ids(letters: &[Letter]) -> HashSet<u64> {
-    letters.iter().map(|letter| letter.id).collect()
+fn ids(notifications: &[Notification]) -> HashSet<u64> {
+    notifications.iter().map(|notification| notification.id).collect()
 }
 
 /// A receiver is not told that it cannot be reached.
-pub(super) fn is_about(alert: &Alert, target: TargetKind) -> bool {
+pub fn is_about(alert: &Alert, target: TargetKind) -> bool {
     alert.kind == AlertKind::SourceFailing && alert.subject == target.name()
 }

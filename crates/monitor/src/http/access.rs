@@ -25,7 +25,7 @@ pub fn as_asked(role: Role, uri: &Uri) -> Role {
     if uri.path() == METRICS && parameters.any(|pair| pair == "view=guest") { Role::Guest } else { role }
 }
 
-/// A route that holds nothing but what is private is refused, since an empty list would be a lie.
+/// Refuses a guest the routes that hold only private data, since an empty list would look like an empty cluster.
 pub fn check(service: &Service, method: &Method, path: &str) -> Result<(), Refusal> {
     if service.role() == Role::Admin {
         return Ok(());

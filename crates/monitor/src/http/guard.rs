@@ -79,7 +79,8 @@ impl Guard {
         Self { token: service.own_token().map(hash).or(self.token), ..self }
     }
 
-    /// Another site can point its own name at this machine, and its page would then count as ours. With a secret, that
+    /// Stops DNS rebinding: another site can point its name at this machine, and its page would count as ours. With a
+    /// secret, that
     /// gains it nothing.
     fn check_host(&self, headers: &HeaderMap) -> Result<(), Refusal> {
         let Some(host) = text(headers, "host").filter(|_| self.admits_guests) else { return Ok(()) };

@@ -24,10 +24,10 @@ use axum::{
     routing::get,
 };
 use flate2::{Compression, write::GzEncoder};
-use reply::{Pieces, Refusal};
+use reply::Refusal;
 pub use server::Server;
 
-use crate::{Service, metrics, now};
+use crate::{Service, metrics, now, pieces::Pieces};
 
 const HEALTH_PROBE: &str = "/healthz";
 const METRICS: &str = "/metrics";

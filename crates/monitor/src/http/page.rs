@@ -124,8 +124,8 @@ fn send(name: &str, text: &'static str, request: &HeaderMap) -> Response {
 
 /// The job report without its head. It goes as plain text, since only the page is meant to show it.
 async fn report(State(service): State<Service>) -> Result<String, Refusal> {
-    let picture = service.picture();
-    let page = picture.job_report.as_ref().and_then(|report| report.html.as_deref());
+    let status = service.status();
+    let page = status.job_report.as_ref().and_then(|report| report.html.as_deref());
     let article = page.and_then(|page| page.get(page.find("<article")?..page.rfind("</body>")?));
     article.map(str::to_owned).ok_or_else(|| Refusal::not_found("there is no job report yet"))
 }

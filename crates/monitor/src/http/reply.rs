@@ -1,4 +1,4 @@
-//! Answers. A large one is written piece by piece as the client takes it, so many clients cost little memory.
+//! Refusals, and answers that are streamed.
 
 use std::{
     iter,
@@ -14,15 +14,13 @@ use axum::{
 use futures_util::{StreamExt, stream};
 use serde::Serialize;
 
-use crate::api::Problem;
+use crate::{
+    api::Problem,
+    pieces::{PIECE_BYTES, Pieces},
+};
 
-/// A piece takes about a millisecond to make, and then other requests have their turn.
-pub const PIECE_BYTES: usize = 128 << 10;
-
-/// An answer keeps its picture in memory.
+/// An unfinished answer keeps its `ClusterStatus` in memory, so its time is limited.
 const LONGEST_ANSWER: Duration = Duration::from_secs(120);
-
-pub type Pieces = Box<dyn Iterator<Item = Vec<u8>> + Send>;
 
 #[derive(Debug)]
 pub struct Refusal(pub StatusCode, pub String);

@@ -30,7 +30,7 @@ use tokio_rustls::TlsAcceptor;
 use super::{
     guard::{Guard, REQUEST_PATIENCE},
     priority, routes,
-    stall::Impatient,
+    stall::WriteTimeout,
     tls,
 };
 use crate::{Error, Service, lock, service::Role, settings::Http};
@@ -124,31 +124,31 @@ impl Site {
 }
 
 async fn accept(listener: tokio::net::TcpListener, tls: Option<TlsAcceptor>, site: Arc<Site>) {
-    let seats = Arc::default();
+    let open = Arc::default();
     loop {
         let Ok((stream, peer)) = listener.accept().await else {
             // Such as for lack of files.
             tokio::time::sleep(Duration::from_millis(100)).await;
             continue;
         };
-        let Some(seat) = Seat::take(&seats, peer.ip().to_canonical()) else { continue };
+        let Some(slot) = ConnectionSlot::take(&open, peer.ip().to_canonical()) else { continue };
         let _ = stream.set_nodelay(true);
-        let (stream, tls, site) = (Impatient::new(stream), tls.clone(), site.clone());
+        let (stream, tls, site) = (WriteTimeout::new(stream), tls.clone(), site.clone());
         tokio::spawn(async move {
             match tls {
-                None => converse(stream, peer, site).await,
+                None => serve_connection(stream, peer, site).await,
                 Some(tls) => {
                     if let Ok(Ok(stream)) = timeout(REQUEST_PATIENCE, tls.accept(stream)).await {
-                        converse(stream, peer, site).await;
+                        serve_connection(stream, peer, site).await;
                     }
                 }
             }
-            drop(seat);
+            drop(slot);
         });
     }
 }
 
-async fn converse(
+async fn serve_connection(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     peer: SocketAddr,
     site: Arc<Site>,
@@ -160,29 +160,29 @@ async fn converse(
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(REQUEST_PATIENCE);
     builder.max_header_size(MOST_HEAD_BYTES).max_buf_size(2 * MOST_HEAD_BYTES);
-    // A client that goes away, or is cut off, is no news.
+    // A client that disconnects or times out is not worth a log line.
     let _ = builder.serve_connection(TokioIo::new(stream), service).await;
 }
 
-type Seats = Arc<Mutex<HashMap<IpAddr, usize>>>;
+type OpenConnections = Arc<Mutex<HashMap<IpAddr, usize>>>;
 
 /// One of the connections that are allowed.
-struct Seat(Seats, IpAddr);
+struct ConnectionSlot(OpenConnections, IpAddr);
 
-impl Seat {
-    fn take(seats: &Seats, peer: IpAddr) -> Option<Self> {
-        let mut taken = lock(seats);
+impl ConnectionSlot {
+    fn take(open: &OpenConnections, peer: IpAddr) -> Option<Self> {
+        let mut taken = lock(open);
         let is_greedy =
             !peer.is_loopback() && taken.get(&peer).is_some_and(|&own| own >= MOST_FROM_ONE_MACHINE);
         if is_greedy || taken.values().sum::<usize>() >= MOST_CONNECTIONS {
             return None;
         }
         *taken.entry(peer).or_default() += 1;
-        Some(Self(seats.clone(), peer))
+        Some(Self(open.clone(), peer))
     }
 }
 
-impl Drop for Seat {
+impl Drop for ConnectionSlot {
     fn drop(&mut self) {
         let mut taken = lock(&self.0);
         let left = taken.remove(&self.1).map_or(0, |own| own - 1);

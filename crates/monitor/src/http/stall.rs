@@ -15,13 +15,13 @@ use tokio::{
 
 const LONGEST_STALL: Duration = Duration::from_secs(30);
 
-pub struct Impatient {
+pub struct WriteTimeout {
     stream: TcpStream,
     /// Runs while a write waits.
     timer: Option<Pin<Box<Sleep>>>,
 }
 
-impl Impatient {
+impl WriteTimeout {
     pub fn new(stream: TcpStream) -> Self {
         Self { stream, timer: None }
     }
@@ -36,7 +36,7 @@ impl Impatient {
     }
 }
 
-impl AsyncRead for Impatient {
+impl AsyncRead for WriteTimeout {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context,
@@ -46,7 +46,7 @@ impl AsyncRead for Impatient {
     }
 }
 
-impl AsyncWrite for Impatient {
+impl AsyncWrite for WriteTimeout {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
         let written = Pin::new(&mut self.stream).poll_write(context, bytes);
         self.timed(context, written)

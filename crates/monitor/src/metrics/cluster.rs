@@ -4,19 +4,19 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use super::Family;
 use crate::{
-    Picture, Time,
+    ClusterStatus, Time,
     api::Crossing,
     feed::{Gpu, Gpus, Node, Slurm},
-    picture::{HEALTH, SLURM},
+    status::{HEALTH, SLURM},
 };
 
-pub fn families(picture: &Arc<Picture>, now: Time) -> Vec<Family> {
+pub fn families(status: &Arc<ClusterStatus>, now: Time) -> Vec<Family> {
     let mut families = Vec::new();
-    if let Some(slurm) = picture.slurm.as_ref().filter(|_| picture.is_fresh(SLURM, now)) {
+    if let Some(slurm) = status.slurm.as_ref().filter(|_| status.is_fresh(SLURM, now)) {
         families.extend(queue(slurm, now));
-        families.extend(crossings(picture, slurm, now));
+        families.extend(crossings(status, slurm, now));
     }
-    if let Some(health) = picture.health.clone().filter(|_| picture.is_fresh(HEALTH, now)) {
+    if let Some(health) = status.health.clone().filter(|_| status.is_fresh(HEALTH, now)) {
         families.push(Family::new(
             "beowright_node_reachable",
             "Whether the node told of its health.",
@@ -101,10 +101,10 @@ fn queue(slurm: &Slurm, now: Time) -> [Family; 2] {
     ]
 }
 
-fn crossings(picture: &Picture, slurm: &Arc<Slurm>, now: Time) -> [Family; 3] {
+fn crossings(status: &ClusterStatus, slurm: &Arc<Slurm>, now: Time) -> [Family; 3] {
     let crossings =
-        slurm.jobs.iter().enumerate().filter_map(|(at, job)| Some((at, picture.crossing(job, now)?)));
-    let is_current = picture.subnets.iter().all(|subnet| picture.is_fresh(&subnet.source, now));
+        slurm.jobs.iter().enumerate().filter_map(|(at, job)| Some((at, status.crossing(job, now)?)));
+    let is_current = status.subnets.iter().all(|subnet| status.is_fresh(&subnet.source, now));
     let crossings: Arc<[_]> =
         crossings.filter(|(_, crossing)| is_current && crossing.links.least() > 0).collect();
     let family = |name: &str, help: &str, value: fn(&Crossing) -> Option<u64>| {

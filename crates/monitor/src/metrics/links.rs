@@ -6,14 +6,14 @@ use fabric::{Failure, Kind, managers::Role};
 
 use super::{Fabrics, Family, Lines, lines::Series, ports};
 use crate::{
-    Picture, Time,
+    ClusterStatus, Time,
     api::{Health, LinkState},
-    picture::Subnet,
+    status::Subnet,
 };
 
 type LinkValue = Box<dyn Fn(&Subnet, usize) -> Option<u64> + Send>;
 
-pub fn families(picture: &Arc<Picture>, fabrics: &Fabrics, now: Time) -> Vec<Family> {
+pub fn families(status: &Arc<ClusterStatus>, fabrics: &Fabrics, now: Time) -> Vec<Family> {
     let of_links = |name: &str, help, value: LinkValue| {
         fabrics.family(format!("beowright_link_{name}"), help, link_count, move |lines, subnet, link| {
             value(subnet, link).into_iter().for_each(|value| series(lines, subnet, link).integer(value));
@@ -27,7 +27,7 @@ pub fn families(picture: &Arc<Picture>, fabrics: &Fabrics, now: Time) -> Vec<Fam
         let is_up = subnet.layout.links[link].rate.is_some();
         is_up.then(|| u64::from(subnet.link_health(link) <= Health::Warning))
     };
-    let views: Vec<_> = picture.views(now).collect();
+    let views: Vec<_> = status.views(now).collect();
     let jobs = move |subnet: &Subnet, link: usize| {
         views.iter().find(|view| view.subnet.name == subnet.name)?.job_count(link).exact()
     };
@@ -51,7 +51,7 @@ pub fn families(picture: &Arc<Picture>, fabrics: &Fabrics, now: Time) -> Vec<Fam
         ),
     ];
     families.extend(of_subnets(fabrics));
-    families.extend(of_collectors(picture, fabrics, now));
+    families.extend(of_collectors(status, fabrics, now));
     families
 }
 
@@ -104,8 +104,8 @@ fn of_subnets(fabrics: &Fabrics) -> Vec<Family> {
 }
 
 /// infiniband_exporter's account of itself, which its alert rules read. A subnet that fails is an error of discovery.
-fn of_collectors(picture: &Arc<Picture>, fabrics: &Fabrics, now: Time) -> Vec<Family> {
-    let sources: Vec<_> = picture.sources(now).filter(|source| source.name.starts_with("fabric:")).collect();
+fn of_collectors(status: &Arc<ClusterStatus>, fabrics: &Fabrics, now: Time) -> Vec<Family> {
+    let sources: Vec<_> = status.sources(now).filter(|source| source.name.starts_with("fabric:")).collect();
     let mut rows = Vec::new();
     for source in sources.iter().filter(|source| source.successes + source.failures > 0) {
         let subnet = fabrics.subnets.iter().find(|subnet| subnet.source == source.name);

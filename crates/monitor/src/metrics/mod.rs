@@ -1,6 +1,6 @@
 //! `/metrics`, in Prometheus's text format.
 //!
-//! At 10,000 hosts that is over a million lines. They are written from the picture as the client takes them, by hand,
+//! At 10,000 hosts that is over a million lines. They are written from the status as the client takes them, by hand,
 //! since a registry of that many series would hold more memory than all the rest. What is not current is left out.
 
 mod cluster;
@@ -15,25 +15,25 @@ use lines::{Family, Lines};
 
 use crate::{
     Service, Time,
-    http::reply::{PIECE_BYTES, Pieces},
-    picture::Subnet,
+    pieces::{PIECE_BYTES, Pieces},
+    status::Subnet,
 };
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 pub fn render(service: &Service, now: Time) -> Pieces {
-    let picture = service.picture();
-    let is_fresh = |subnet: &&Arc<Subnet>| picture.is_fresh(&subnet.source, now);
+    let status = service.status();
+    let is_fresh = |subnet: &&Arc<Subnet>| status.is_fresh(&subnet.source, now);
     let fabrics = Fabrics {
-        subnets: picture.subnets.iter().filter(is_fresh).cloned().collect(),
-        are_several: picture.sources(now).filter(|source| source.name.starts_with("fabric:")).count() > 1,
+        subnets: status.subnets.iter().filter(is_fresh).cloned().collect(),
+        are_several: status.sources(now).filter(|source| source.name.starts_with("fabric:")).count() > 1,
     };
     let families = [
-        own::families(&picture, service.store().bytes(), now),
+        own::families(&status, service.store().bytes(), now),
         service.slurm_for_its_nodes().as_ref().map(cluster::nodes).unwrap_or_default(),
-        cluster::families(&picture, now),
+        cluster::families(&status, now),
         service.gpus_for_their_figures().iter().flat_map(cluster::gpus).collect(),
-        links::families(&picture, &fabrics, now),
+        links::families(&status, &fabrics, now),
         ports::families(&fabrics),
     ];
     let (mut families, mut lines) = (families.into_iter().flatten().peekable(), Lines::default());

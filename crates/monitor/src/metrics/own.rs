@@ -7,16 +7,16 @@ use std::{
 
 use super::Family;
 use crate::{
-    Picture, Time,
+    ClusterStatus, Time,
     api::{Severity, Source, SourceState},
-    picture::HEALTH,
+    status::HEALTH,
 };
 
-pub fn families(picture: &Arc<Picture>, store_bytes: u64, now: Time) -> Vec<Family> {
+pub fn families(status: &Arc<ClusterStatus>, store_bytes: u64, now: Time) -> Vec<Family> {
     let of_sources = |name: &str, help: &str, value: fn(&Source, Time) -> Option<f64>| {
-        let picture = picture.clone();
+        let status = status.clone();
         Family::new(format!("beowright_source_{name}"), help, move |lines| {
-            picture
+            status
                 .sources(now)
                 .for_each(|source| lines.put(&[("source", &source.name)], value(&source, now)));
         })
@@ -45,13 +45,13 @@ pub fn families(picture: &Arc<Picture>, store_bytes: u64, now: Time) -> Vec<Fami
         }),
         of_sources("failures_total", "Those that failed.", |source, _| Some(source.failures as f64)),
     ];
-    families.extend(alerts(picture));
-    families.extend(findings(picture, now));
+    families.extend(alerts(status));
+    families.extend(findings(status, now));
     families
 }
 
-fn alerts(picture: &Picture) -> [Family; 2] {
-    let (counted, listed) = (picture.alerts.clone(), picture.alerts.clone());
+fn alerts(status: &ClusterStatus) -> [Family; 2] {
+    let (counted, listed) = (status.alerts.clone(), status.alerts.clone());
     let word = |is_silenced: bool| if is_silenced { "true" } else { "false" };
     [
         Family::new("beowright_alerts", "Alerts that fire.", move |lines| {
@@ -82,10 +82,10 @@ fn alerts(picture: &Picture) -> [Family; 2] {
     ]
 }
 
-fn findings(picture: &Picture, now: Time) -> [Family; 2] {
-    let sources = picture.subnets.iter().map(|subnet| subnet.source.as_str()).chain([HEALTH]);
-    let sources: Vec<_> = sources.filter(|source| picture.is_fresh(source, now)).map(str::to_owned).collect();
-    let mut findings = picture.findings();
+fn findings(status: &ClusterStatus, now: Time) -> [Family; 2] {
+    let sources = status.subnets.iter().map(|subnet| subnet.source.as_str()).chain([HEALTH]);
+    let sources: Vec<_> = sources.filter(|source| status.is_fresh(source, now)).map(str::to_owned).collect();
+    let mut findings = status.findings();
     findings.retain(|finding| sources.contains(&finding.source));
     let distinct: BTreeSet<_> = findings
         .iter()

@@ -6,7 +6,7 @@ use fabric::{
 };
 
 use super::{Fabrics, Family, Lines, lines::Series};
-use crate::{api::LinkState, picture::Subnet};
+use crate::{api::LinkState, status::Subnet};
 
 type DeviceWriter = Box<dyn Fn(&mut Lines, &Subnet, &Node) + Send>;
 

@@ -2,21 +2,21 @@
 
 use std::{collections::HashSet, time::Duration};
 
-use super::{Bell, Service};
+use super::{Service, Wakeup};
 use crate::{
     api::{Alert, AlertKind, EventKind},
     feed::{Drain, Duty, Primary, Slurm},
     lock, now,
-    picture::SLURM,
+    status::SLURM,
 };
 
 const RETRY: Duration = Duration::from_secs(30);
 
-pub fn run(service: &Service, bell: &Bell, mut action: Drain, primary: Option<Primary>) {
+pub fn run(service: &Service, wakeup: &Wakeup, mut action: Drain, primary: Option<Primary>) {
     let (mut told, mut pause) = (HashSet::new(), Duration::ZERO);
-    while bell.sleep(std::mem::replace(&mut pause, Duration::from_millis(500))) {
-        let (picture, alerts) = (service.picture(), due(service));
-        let Some(slurm) = picture.slurm.as_ref().filter(|_| picture.is_fresh(SLURM, now())) else { continue };
+    while wakeup.sleep(std::mem::replace(&mut pause, Duration::from_millis(500))) {
+        let (status, alerts) = (service.status(), due(service));
+        let Some(slurm) = status.slurm.as_ref().filter(|_| status.is_fresh(SLURM, now())) else { continue };
         if alerts.is_empty() || primary.as_ref().is_some_and(|performs| performs(Duty::Drain)) {
             continue;
         }
@@ -25,11 +25,11 @@ pub fn run(service: &Service, bell: &Bell, mut action: Drain, primary: Option<Pr
             if outcome.is_err() {
                 pause = RETRY;
             }
-            service.amend(Vec::new(), |book, now| match outcome {
+            service.update_alerts(Vec::new(), |alert_log, now| match outcome {
                 Ok(nodes) => {
-                    book.mark_drained(&alert.key);
+                    alert_log.mark_drained(&alert.key);
                     for node in nodes {
-                        book.note_about(
+                        alert_log.note_about(
                             &alert,
                             EventKind::Drained,
                             format!("drained {node}: {}", alert.summary),
@@ -37,7 +37,9 @@ pub fn run(service: &Service, bell: &Bell, mut action: Drain, primary: Option<Pr
                         );
                     }
                 }
-                Err(error) if told.insert(alert.id) => book.note_about(&alert, EventKind::Failed, error, now),
+                Err(error) if told.insert(alert.id) => {
+                    alert_log.note_about(&alert, EventKind::Failed, error, now)
+                }
                 Err(_) => {}
             });
         }
@@ -46,8 +48,8 @@ pub fn run(service: &Service, bell: &Bell, mut action: Drain, primary: Option<Pr
 
 fn due(service: &Service) -> Vec<Alert> {
     use AlertKind::*;
-    let book = lock(&service.0.book);
-    let alerts = book.entries().filter(|entry| !entry.drained).map(|entry| &entry.alert);
+    let alert_log = lock(&service.0.alert_log);
+    let alerts = alert_log.entries().filter(|entry| !entry.drained).map(|entry| &entry.alert);
     let of_cables =
         alerts.filter(|alert| matches!(alert.kind, LinkDown | LinkFlapping | LinkErrors | LinkDegraded));
     of_cables.filter(|alert| alert.silenced_by.is_none() && !alert.nodes.is_empty()).cloned().collect()

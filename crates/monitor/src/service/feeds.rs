@@ -4,19 +4,19 @@ use std::{sync::Arc, time::Duration};
 
 use super::{Monitor, Service, start::repeat};
 use crate::{
-    Feed, Feeds, Picture,
+    ClusterStatus, Feed, Feeds,
     alerts::{
         Unplugged,
-        cluster::{judge_health, judge_slurm},
-        gpus::{FullSets, NormalRows, Wanted, judge_gpus},
+        cluster::{evaluate_health, evaluate_slurm},
+        gpus::{FullSets, NormalRows, Wanted, evaluate_gpus},
     },
     feed::{Gpus, Health, JobReport, Node, Slurm},
     lock, now,
-    picture::{GPUS, HEALTH, JOB_REPORT, SLURM},
+    status::{GPUS, HEALTH, JOB_REPORT, SLURM},
     store::Write,
 };
 
-/// Their names among the store's memories.
+/// Their names among the store's saved states.
 const NORMAL_ROWS: &str = "gpus/normal-rows";
 const FULL_SETS: &str = "gpus/full-sets";
 pub const UNPLUGGED: &str = "unplugged";
@@ -46,37 +46,37 @@ pub fn start(
 }
 
 trait Reading: Send + Sync + 'static {
-    /// What must hold before it is shown.
+    /// Runs before the reading is published.
     fn prepare(&self, _: &Service) {}
 
-    fn show(self: Arc<Self>, picture: &mut Picture);
+    fn show(self: Arc<Self>, status: &mut ClusterStatus);
 
-    /// Judges and stores it, once it is shown.
+    /// Evaluates and stores the reading, after it was published.
     fn follow_up(&self, _: &Service) {}
 }
 
 fn run<T: Reading>(monitor: &Monitor, name: &'static str, feed: Option<Feed<T>>) {
     let Some(Feed { interval, mut read }) = feed else { return };
-    let bell = monitor.bell.clone();
+    let wakeup = monitor.wakeup.clone();
     monitor.spawn(name, move |service| {
-        repeat(service, name, interval, &bell, |started| {
+        repeat(service, name, interval, &wakeup, |started| {
             let reading = Arc::new(read()?);
             reading.prepare(service);
-            service.succeeded(name, started.elapsed().as_secs_f64(), |picture| reading.clone().show(picture));
+            service.succeeded(name, started.elapsed().as_secs_f64(), |status| reading.clone().show(status));
             reading.follow_up(service);
             Ok(())
         });
     });
 }
 
-/// Must come after the book is read: a watcher takes up an accepted loss before its alert ends.
+/// Must come after the alert log is read: a watcher records an accepted loss before its alert resolves.
 fn unplugged(service: &Service, nodes: &[Node]) -> Unplugged {
     let mut unplugged = lock(&service.0.unplugged);
     let losses: Vec<_> = service.0.watchers.values().flat_map(|(hosts, _)| lock(hosts).clone()).collect();
     let before = unplugged.clone();
     unplugged.update(&losses, nodes, now());
     if *unplugged != before {
-        service.store().commit(vec![Write::memory(UNPLUGGED.to_owned(), &*unplugged)]);
+        service.store().commit(vec![Write::state(UNPLUGGED.to_owned(), &*unplugged)]);
     }
     unplugged.clone()
 }
@@ -86,15 +86,16 @@ impl Reading for Slurm {
         service.set_privacy(self.privacy);
     }
 
-    fn show(self: Arc<Self>, picture: &mut Picture) {
-        picture.slurm = Some(self);
-        picture.update.slurm += 1;
+    fn show(self: Arc<Self>, status: &mut ClusterStatus) {
+        status.slurm = Some(self);
+        status.update.slurm += 1;
     }
 
     fn follow_up(&self, service: &Service) {
         service.trace(None);
-        let causes = service.book().causes();
-        service.judge(judge_slurm(self, &causes, &unplugged(service, &self.nodes)), Vec::new());
+        let causes = service.alert_log().causes();
+        service
+            .record_evaluation(evaluate_slurm(self, &causes, &unplugged(service, &self.nodes)), Vec::new());
         let summary = self.summary();
         let trends = [
             ("jobs_running", Some(summary.jobs_running as f64)),
@@ -107,46 +108,49 @@ impl Reading for Slurm {
 }
 
 impl Reading for Health {
-    fn show(self: Arc<Self>, picture: &mut Picture) {
-        picture.health = Some(self);
-        picture.update.health += 1;
+    fn show(self: Arc<Self>, status: &mut ClusterStatus) {
+        status.health = Some(self);
+        status.update.health += 1;
     }
 
     fn follow_up(&self, service: &Service) {
-        let causes = service.book().causes();
-        service.judge(judge_health(self, &causes, &unplugged(service, &[])), Vec::new());
+        let causes = service.alert_log().causes();
+        service.record_evaluation(evaluate_health(self, &causes, &unplugged(service, &[])), Vec::new());
     }
 }
 
 impl Reading for Gpus {
-    fn show(self: Arc<Self>, picture: &mut Picture) {
-        picture.gpus = Some(self);
-        picture.update.gpus += 1;
+    fn show(self: Arc<Self>, status: &mut ClusterStatus) {
+        status.gpus = Some(self);
+        status.update.gpus += 1;
     }
 
     fn follow_up(&self, service: &Service) {
-        let picture = service.picture();
-        let wanted = match (&picture.slurm, picture.source(SLURM, now())) {
+        let status = service.status();
+        let wanted = match (&status.slurm, status.source(SLURM, now())) {
             (Some(slurm), _) => Wanted::By(slurm),
             (None, Some(_)) => Wanted::NotYetKnown,
             (None, None) => Wanted::NoSlurm,
         };
-        let stored: NormalRows = service.store().memory(NORMAL_ROWS).ok().flatten().unwrap_or_default();
+        let stored: NormalRows = service.store().load_state(NORMAL_ROWS).ok().flatten().unwrap_or_default();
         let mut normal = stored.clone();
-        normal.accept(self, &service.book().accepted(GPUS));
-        let memory = (normal != stored).then(|| Write::memory(NORMAL_ROWS.to_owned(), &normal));
-        let known: FullSets = service.store().memory(FULL_SETS).ok().flatten().unwrap_or_default();
+        normal.accept(self, &service.alert_log().accepted(GPUS));
+        let state = (normal != stored).then(|| Write::state(NORMAL_ROWS.to_owned(), &normal));
+        let known: FullSets = service.store().load_state(FULL_SETS).ok().flatten().unwrap_or_default();
         let mut full = known.clone();
         full.learn(self, wanted);
-        let learned = (full != known).then(|| Write::memory(FULL_SETS.to_owned(), &full));
-        service.judge(judge_gpus(self, wanted, &normal, &full), memory.into_iter().chain(learned).collect());
+        let learned = (full != known).then(|| Write::state(FULL_SETS.to_owned(), &full));
+        service.record_evaluation(
+            evaluate_gpus(self, wanted, &normal, &full),
+            state.into_iter().chain(learned).collect(),
+        );
         service.store().record_trends(now(), &[("gpu_utilization", self.summary().utilization)]);
     }
 }
 
 impl Reading for JobReport {
-    fn show(self: Arc<Self>, picture: &mut Picture) {
-        picture.job_report = Some(self);
-        picture.update.job_report += 1;
+    fn show(self: Arc<Self>, status: &mut ClusterStatus) {
+        status.job_report = Some(self);
+        status.update.job_report += 1;
     }
 }

@@ -1,21 +1,20 @@
-//! Where the sources' results meet: the book of alerts, the store and the picture.
+//! The shared state of a running monitor: the alert log, the store and the published status.
 
-mod amend;
-mod bell;
 mod changes;
+mod delivery;
 mod drain;
 mod feeds;
 mod reading;
 mod start;
 mod subnets;
+mod update;
 
 use std::{
     collections::{HashMap, HashSet},
     sync::{Arc, Mutex, MutexGuard},
 };
 
-pub(crate) use bell::Bell;
-pub(crate) use changes::Denial;
+pub(crate) use changes::ChangeError;
 use fabric::End;
 use protocol::Problem;
 pub(crate) use reading::Role;
@@ -23,13 +22,14 @@ pub use start::Monitor;
 use tokio::sync::watch;
 
 use crate::{
-    Picture, Privacy, Settings,
-    alerts::{Book, Condition, Judgement, Unplugged, cluster::LASTING_FAILURES},
+    ClusterStatus, Privacy, Settings,
+    alerts::{AlertLog, Condition, Evaluation, Unplugged, cluster::LASTING_FAILURES},
     api::{AlertKind, JobRef, SourceState},
     deliver::Outbox,
     lock, now,
-    picture::{Paths, Routes, SLURM},
+    status::{Paths, Routes, SLURM},
     store::{Store, Write},
+    wakeup::Wakeup,
 };
 
 /// Takes a line for people.
@@ -42,14 +42,14 @@ pub struct Service(Arc<Shared>, Role);
 struct Shared {
     settings: Arc<Settings>,
     store: Store,
-    picture: watch::Sender<Arc<Picture>>,
+    status: watch::Sender<Arc<ClusterStatus>>,
     /// Held from a change until it is stored and published, so that all three agree on the order.
-    book: Mutex<Book>,
+    alert_log: Mutex<AlertLog>,
     outboxes: Vec<Arc<Outbox>>,
     /// By subnet.
     routes: Mutex<HashMap<String, Arc<Routes>>>,
-    /// By subnet: the hosts whose lost link was accepted as normal, and the bell of its thread.
-    watchers: HashMap<String, (Mutex<Vec<String>>, Bell)>,
+    /// By subnet: the hosts whose lost link was accepted as normal, and the wakeup of its thread.
+    watchers: HashMap<String, (Mutex<Vec<String>>, Wakeup)>,
     unplugged: Mutex<Unplugged>,
     /// By source: failures in a row.
     streaks: Mutex<HashMap<String, u32>>,
@@ -66,7 +66,7 @@ impl Service {
     }
 
     /// For a handler's work that may wait for the disk.
-    pub(crate) async fn aside<T: Send + 'static>(
+    pub(crate) async fn run_blocking<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Self) -> T + Send + 'static,
     ) -> Result<T, String> {
@@ -82,29 +82,29 @@ impl Service {
         &self.0.store
     }
 
-    pub(crate) fn subscribe(&self) -> watch::Receiver<Arc<Picture>> {
-        self.0.picture.subscribe()
+    pub(crate) fn subscribe(&self) -> watch::Receiver<Arc<ClusterStatus>> {
+        self.0.status.subscribe()
     }
 
-    fn publish(&self, change: impl FnOnce(&mut Picture)) {
+    fn publish(&self, change: impl FnOnce(&mut ClusterStatus)) {
         let mut old = None;
-        self.0.picture.send_modify(|picture| {
-            let mut new = Picture::clone(picture);
+        self.0.status.send_modify(|status| {
+            let mut new = ClusterStatus::clone(status);
             change(&mut new);
             new.update.revision += 1;
-            old = Some(std::mem::replace(picture, Arc::new(new)));
+            old = Some(std::mem::replace(status, Arc::new(new)));
         });
         // Freeing a large sweep takes a while, for which no reader should wait.
         drop(old);
     }
 
-    /// Adds what Slurm knows to the conditions, and enters them.
-    fn judge(&self, mut judgement: Judgement, also: Vec<Write>) {
-        let picture = self.picture();
-        let slurm = picture
+    /// Adds the affected jobs to each condition, and applies the evaluation to the alert log.
+    fn record_evaluation(&self, mut evaluation: Evaluation, also: Vec<Write>) {
+        let status = self.status();
+        let slurm = status
             .slurm
             .as_ref()
-            .filter(|_| picture.is_fresh(SLURM, now()) && !judgement.conditions.is_empty());
+            .filter(|_| status.is_fresh(SLURM, now()) && !evaluation.conditions.is_empty());
         if let Some(slurm) = slurm {
             let mut running = HashMap::<_, Vec<_>>::new();
             for job in slurm.jobs.iter().filter(|job| job.is_running()) {
@@ -116,12 +116,12 @@ impl Service {
                 .filter(|node| node.is_off_on_purpose())
                 .map(|node| node.name.to_lowercase())
                 .collect();
-            for Condition { alert, is_explained, .. } in &mut judgement.conditions {
+            for Condition { alert, is_explained, .. } in &mut evaluation.conditions {
                 let nodes = || alert.nodes.iter().map(|node| node.to_lowercase());
                 let is_about_a_link = matches!(alert.kind, AlertKind::LinkDown | AlertKind::LinkFlapping);
                 *is_explained |= is_about_a_link && nodes().any(|node| off.contains(&node));
 
-                let paths = alert.subnet.as_ref().and_then(|subnet| picture.paths.get(subnet));
+                let paths = alert.subnet.as_ref().and_then(|subnet| status.paths.get(subnet));
                 let ends = alert.ports.iter().map(|port| End { guid: port.guid, port: port.port });
                 let crossing =
                     ends.flat_map(|end| paths.into_iter().flat_map(move |paths| paths.jobs_at(end)));
@@ -133,36 +133,36 @@ impl Service {
                 alert.jobs = jobs.map(JobRef::from).collect();
             }
         }
-        self.amend(also, |book, now| book.judge(judgement, now));
+        self.update_alerts(also, |alert_log, now| alert_log.apply(evaluation, now));
     }
 
     /// Maps the jobs to the links anew, after either has changed.
     fn trace(&self, new: Option<(&str, Routes)>) {
         let mut routes = lock(&self.0.routes);
         routes.extend(new.map(|(subnet, routes)| (subnet.to_owned(), Arc::new(routes))));
-        let picture = self.picture();
-        let Some(slurm) = picture.slurm.as_ref().filter(|_| !routes.is_empty()) else { return };
+        let status = self.status();
+        let Some(slurm) = status.slurm.as_ref().filter(|_| !routes.is_empty()) else { return };
         let paths = routes.iter().map(|(subnet, routes)| {
-            let earlier = picture.paths.get(subnet).map(Arc::as_ref);
-            let others = picture.subnets.iter().filter(|other| other.name != *subnet);
+            let earlier = status.paths.get(subnet).map(Arc::as_ref);
+            let others = status.subnets.iter().filter(|other| other.name != *subnet);
             let others: Vec<_> = others.map(|other| &*other.layout).collect();
             (subnet.clone(), Arc::new(Paths::new(routes.clone(), slurm.clone(), earlier, &others)))
         });
         let paths = paths.collect();
-        self.publish(|picture| {
-            picture.paths = paths;
-            picture.update.slurm += 1;
+        self.publish(|status| {
+            status.paths = paths;
+            status.update.slurm += 1;
         });
     }
 
     /// Publishes what a source has read, together with its success.
-    pub(crate) fn succeeded(&self, name: &str, seconds: f64, change: impl FnOnce(&mut Picture)) {
+    pub(crate) fn succeeded(&self, name: &str, seconds: f64, change: impl FnOnce(&mut ClusterStatus)) {
         if lock(&self.0.streaks).remove(name).is_some() {
             (self.0.log)(&format!("{name} works again"));
         }
-        self.publish(|picture| {
-            change(picture);
-            for source in picture.sources.iter_mut().filter(|source| source.name == name) {
+        self.publish(|status| {
+            change(status);
+            for source in status.sources.iter_mut().filter(|source| source.name == name) {
                 (source.state, source.error, source.successes) =
                     (SourceState::Ok, None, source.successes + 1);
                 (source.last_success, source.duration_seconds) = (Some(now()), Some(seconds));
@@ -172,11 +172,11 @@ impl Service {
 
     pub(crate) fn failed(&self, name: &str, error: Problem) {
         *lock(&self.0.streaks).entry(name.to_owned()).or_default() += 1;
-        if self.picture().source(name, now()).is_some_and(|source| source.error.as_ref() != Some(&error)) {
+        if self.status().source(name, now()).is_some_and(|source| source.error.as_ref() != Some(&error)) {
             (self.0.log)(&format!("{name}: {error}"));
         }
-        self.publish(|picture| {
-            for source in picture.sources.iter_mut().filter(|source| source.name == name) {
+        self.publish(|status| {
+            for source in status.sources.iter_mut().filter(|source| source.name == name) {
                 (source.state, source.error, source.failures) =
                     (SourceState::Failing, Some(error.clone()), source.failures + 1);
             }
@@ -189,7 +189,7 @@ impl Service {
         self.failed(name, error);
     }
 
-    pub(crate) fn book(&self) -> MutexGuard<'_, Book> {
-        lock(&self.0.book)
+    pub(crate) fn alert_log(&self) -> MutexGuard<'_, AlertLog> {
+        lock(&self.0.alert_log)
     }
 }

@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use super::Service;
 use crate::{
-    Picture, Privacy, Time,
+    ClusterStatus, Privacy, Time,
     api::{Alert, AlertKind, Event, EventKind, EventQuery, Silence, Trend},
     feed::{Gpus, Health, Slurm},
     lock, now,
-    picture::{GPUS, HEALTH, JOB_REPORT, SLURM},
+    status::{GPUS, HEALTH, JOB_REPORT, SLURM},
     store::Write,
 };
 
-/// Its name among the store's memories.
+/// Its name among the store's saved states.
 pub(super) const PRIVACY: &str = "slurm/privacy";
 const WITHHELD: &str = "sign in to read more";
 
@@ -57,63 +57,63 @@ impl Service {
     /// Must come before the data that it applies to is shown. It is stored, as the alerts and events are.
     pub(super) fn set_privacy(&self, privacy: Privacy) {
         if lock(&self.0.privacy).replace(privacy) != Some(privacy) {
-            self.store().commit(vec![Write::memory(PRIVACY.to_owned(), &privacy)]);
+            self.store().commit(vec![Write::state(PRIVACY.to_owned(), &privacy)]);
         }
     }
 
-    fn whole_picture(&self) -> Arc<Picture> {
-        self.0.picture.borrow().clone()
+    fn whole_status(&self) -> Arc<ClusterStatus> {
+        self.0.status.borrow().clone()
     }
 
     /// The newest. It never waits for a sweep.
-    pub fn picture(&self) -> Arc<Picture> {
-        let whole = self.whole_picture();
+    pub fn status(&self) -> Arc<ClusterStatus> {
+        let whole = self.whole_status();
         match self.role() {
             Role::Admin => whole,
             Role::Guest => Arc::new(self.for_guests(&whole)),
         }
     }
 
-    fn for_guests(&self, whole: &Picture) -> Picture {
-        let (privacy, mut picture) = (self.privacy(), whole.clone());
+    fn for_guests(&self, whole: &ClusterStatus) -> ClusterStatus {
+        let (privacy, mut status) = (self.privacy(), whole.clone());
         if privacy.jobs || privacy.nodes {
-            (picture.slurm, picture.paths) = Default::default();
-            picture.health = picture.health.map(|health| Arc::new(without_texts(&health)));
+            (status.slurm, status.paths) = Default::default();
+            status.health = status.health.map(|health| Arc::new(without_texts(&health)));
             let bare = |silence: &Silence| Silence { comment: String::new(), ..silence.clone() };
-            picture.silences = Arc::new(picture.silences.iter().map(bare).collect());
+            status.silences = Arc::new(status.silences.iter().map(bare).collect());
         }
         if privacy.nodes {
-            (picture.health, picture.gpus, picture.silences) = Default::default();
+            (status.health, status.gpus, status.silences) = Default::default();
         }
-        picture.job_report = picture.job_report.filter(|report| report.is_public && !privacy.history);
-        for source in picture.sources.iter_mut().filter(|source| may_quote_secrets(&source.name, privacy)) {
+        status.job_report = status.job_report.filter(|report| report.is_public && !privacy.history);
+        for source in status.sources.iter_mut().filter(|source| may_quote_secrets(&source.name, privacy)) {
             source.error = source.error.take().map(|_| WITHHELD.into());
         }
-        picture.alerts = Arc::new(self.readable(whole.alerts.to_vec()));
-        picture
+        status.alerts = Arc::new(self.readable(whole.alerts.to_vec()));
+        status
     }
 
     /// Slurm's nodes, also where its queue is private. Only the nodes may be read from it.
     pub(crate) fn slurm_for_its_nodes(&self) -> Option<Arc<Slurm>> {
-        let picture = self.whole_picture();
-        picture.slurm.clone().filter(|_| picture.is_fresh(SLURM, now()) && !self.privacy().nodes)
+        let status = self.whole_status();
+        status.slurm.clone().filter(|_| status.is_fresh(SLURM, now()) && !self.privacy().nodes)
     }
 
-    /// The picture with Slurm's nodes, also where its queue is private. That is empty then, and must not be counted.
-    pub(crate) fn picture_of_nodes(&self) -> Arc<Picture> {
-        let (whole, privacy) = (self.whole_picture(), self.privacy());
+    /// The status with Slurm's nodes, also where its queue is private. That is empty then, and must not be counted.
+    pub(crate) fn status_with_nodes(&self) -> Arc<ClusterStatus> {
+        let (whole, privacy) = (self.whole_status(), self.privacy());
         if !privacy.jobs || privacy.nodes {
-            return self.picture();
+            return self.status();
         }
         let without_jobs =
             |slurm: &Arc<Slurm>| Arc::new(Slurm { nodes: slurm.nodes.clone(), jobs: Vec::new(), privacy });
-        Arc::new(Picture { slurm: whole.slurm.as_ref().map(without_jobs), ..self.for_guests(&whole) })
+        Arc::new(ClusterStatus { slurm: whole.slurm.as_ref().map(without_jobs), ..self.for_guests(&whole) })
     }
 
     /// For every reader, since what a GPU measures is nothing that Slurm hides.
     pub(crate) fn gpus_for_their_figures(&self) -> Option<Arc<Gpus>> {
-        let picture = self.whole_picture();
-        picture.gpus.clone().filter(|_| picture.is_fresh(GPUS, now()))
+        let status = self.whole_status();
+        status.gpus.clone().filter(|_| status.is_fresh(GPUS, now()))
     }
 
     /// Then alerts may fire that this reader does not get.
@@ -123,7 +123,7 @@ impl Service {
 
     /// Whether there is a report that this reader may not see.
     pub(crate) fn withholds_report(&self) -> bool {
-        self.whole_picture().job_report.is_some() && self.picture().job_report.is_none()
+        self.whole_status().job_report.is_some() && self.status().job_report.is_none()
     }
 
     fn readable(&self, mut alerts: Vec<Alert>) -> Vec<Alert> {
@@ -131,7 +131,7 @@ impl Service {
             return alerts;
         }
         // An alert may be from an earlier run, and Slurm's settings may have changed since.
-        let has_answered = self.whole_picture().slurm.is_some();
+        let has_answered = self.whole_status().slurm.is_some();
         let privacy = self.privacy();
         alerts.retain_mut(|alert| {
             if privacy.jobs || !has_answered {
@@ -148,7 +148,7 @@ impl Service {
 
     /// The one that ended last comes first.
     pub(crate) async fn resolved_alerts(&self, limit: usize) -> Result<Vec<Alert>, String> {
-        let mut alerts = self.aside(move |service| service.store().resolved_alerts(limit)).await??;
+        let mut alerts = self.run_blocking(move |service| service.store().resolved_alerts(limit)).await??;
         let privacy = self.privacy();
         alerts.retain(|alert| !(privacy.events && is_a_node_event(alert.kind)));
         Ok(self.readable(alerts))
@@ -156,7 +156,7 @@ impl Service {
 
     /// Newest first.
     pub async fn events(&self, query: EventQuery) -> Result<Vec<Event>, String> {
-        let mut events = self.aside(move |service| service.store().events(&query)).await??;
+        let mut events = self.run_blocking(move |service| service.store().events(&query)).await??;
         let privacy = self.privacy();
         events.retain_mut(|event| {
             let shown = match (event.kind, event.alert_kind) {
@@ -181,7 +181,8 @@ impl Service {
         since: Time,
         interval: impl Fn(&str) -> f64 + Send + 'static,
     ) -> Result<Vec<Trend>, String> {
-        let mut trends = self.aside(move |service| service.store().trends(since, now(), interval)).await??;
+        let mut trends =
+            self.run_blocking(move |service| service.store().trends(since, now(), interval)).await??;
         let privacy = self.privacy();
         trends
             .retain(|trend| trend.name.starts_with("bytes_per_second:") || !(privacy.jobs || privacy.nodes));

@@ -10,19 +10,18 @@ use std::{
 
 use protocol::Problem;
 
-use super::{Bell, Log, Role, Service, Shared, drain, feeds, reading::PRIVACY, subnets};
+use super::{Log, Role, Service, Shared, Wakeup, delivery, drain, feeds, reading::PRIVACY, subnets};
 use crate::{
-    Error, Feeds, Picture, Privacy, Settings,
+    ClusterStatus, Error, Feeds, Privacy, Settings,
     alerts::{
-        Book, RETURN_SECONDS,
-        cluster::{SERVE, judge_sources},
+        AlertLog, RETURN_SECONDS,
+        cluster::{SERVE, evaluate_sources},
         upgrade_silence,
     },
     api::{EventKind, Source, SourceState},
     deliver::{self, Outbox},
-    lock, now,
-    picture::STORE,
-    secret,
+    lock, now, secret,
+    status::STORE,
     store::{Recovered, Store, Write},
     watch::{Censuses, Reader, Watcher, source_name},
 };
@@ -35,8 +34,8 @@ const LAST_WAIT: Duration = Duration::from_secs(3);
 /// The running sources. Dropping it ends them.
 pub struct Monitor {
     service: Service,
-    /// Never rung, only stopped.
-    pub(super) bell: Arc<Bell>,
+    /// Only ever stopped, to end the threads that sleep on it.
+    pub(super) wakeup: Arc<Wakeup>,
     /// Those that are waited for.
     threads: Vec<JoinHandle<()>>,
 }
@@ -60,23 +59,28 @@ impl Monitor {
             .map(|subnet| Watcher::new(&subnet.name, settings.clone(), censuses.clone(), &store, now()));
         let watchers = watchers.collect::<Result<Vec<_>, _>>()?;
 
-        let book = last_book(&store, &recovered, &watchers);
+        let alert_log = last_alert_log(&store, &recovered, &watchers);
         let sources = sources(&settings, &feeds);
         let names: HashSet<_> = sources.iter().map(|source| source.name.clone()).collect();
-        let picture = Picture { name: settings.name.clone(), started: now(), sources, ..Picture::default() };
-        let privacy = store.memory(PRIVACY)?.or(feeds.slurm.is_none().then(Privacy::default));
+        let status = ClusterStatus {
+            name: settings.name.clone(),
+            started: now(),
+            sources,
+            ..ClusterStatus::default()
+        };
+        let privacy = store.load_state(PRIVACY)?.or(feeds.slurm.is_none().then(Privacy::default));
         let own_token = (!settings.http.has_secret()).then(|| secret::own_token(&settings.state, &log));
         let shared = Shared {
             privacy: Mutex::new(privacy),
             own_token: own_token.transpose()?,
-            picture: tokio::sync::watch::Sender::new(Arc::new(picture)),
-            book: Mutex::new(book),
-            unplugged: Mutex::new(store.memory(feeds::UNPLUGGED)?.unwrap_or_default()),
-            outboxes: Outbox::for_each(&settings.alerts.targets, &recovered.letters),
+            status: tokio::sync::watch::Sender::new(Arc::new(status)),
+            alert_log: Mutex::new(alert_log),
+            unplugged: Mutex::new(store.load_state(feeds::UNPLUGGED)?.unwrap_or_default()),
+            outboxes: Outbox::for_each(&settings.alerts.targets, &recovered.notifications),
             routes: Mutex::default(),
             watchers: Iterator::zip(settings.subnets.iter(), &watchers)
                 .map(|(subnet, watcher)| {
-                    (subnet.name.clone(), (Mutex::new(watcher.unplugged_hosts()), Bell::default()))
+                    (subnet.name.clone(), (Mutex::new(watcher.unplugged_hosts()), Wakeup::default()))
                 })
                 .collect(),
             streaks: Mutex::default(),
@@ -85,25 +89,29 @@ impl Monitor {
             log,
         };
         let service = Service(Arc::new(shared), Role::Admin);
-        let orphans = recovered.letters.iter().filter(|letter| !names.contains(&letter.target));
-        service.amend(orphans.map(|letter| Write::LetterDone(letter.id)).collect(), |book, now| {
-            if service.store().may_lack_ids {
-                book.skip_ids(now);
-            }
-            book.note(
-                EventKind::Started,
-                SERVE.to_owned(),
-                format!("Beowright {} has started", env!("CARGO_PKG_VERSION")),
-                now,
-            );
-            book.resolve_where(now, "no longer watched", |entry| {
-                entry.alert.source != SERVE && !names.contains(&entry.alert.source)
-            });
-        });
+        let orphans =
+            recovered.notifications.iter().filter(|notification| !names.contains(&notification.target));
+        service.update_alerts(
+            orphans.map(|notification| Write::NotificationDone(notification.id)).collect(),
+            |alert_log, now| {
+                if service.store().may_lack_ids {
+                    alert_log.skip_ids(now);
+                }
+                alert_log.note(
+                    EventKind::Started,
+                    SERVE.to_owned(),
+                    format!("Beowright {} has started", env!("CARGO_PKG_VERSION")),
+                    now,
+                );
+                alert_log.resolve_where(now, "no longer watched", |entry| {
+                    entry.alert.source != SERVE && !names.contains(&entry.alert.source)
+                });
+            },
+        );
 
-        deliver::introduce(&service, &service.0.outboxes)?;
+        delivery::announce_to_new_receivers(&service, &service.0.outboxes)?;
 
-        let mut monitor = Self { service, bell: Arc::default(), threads: Vec::new() };
+        let mut monitor = Self { service, wakeup: Arc::default(), threads: Vec::new() };
         for ((subnet, reader), watcher) in settings.subnets.iter().zip(readers).zip(watchers) {
             let name = subnet.name.clone();
             let thread =
@@ -113,19 +121,19 @@ impl Monitor {
         for outbox in monitor.service.0.outboxes.clone() {
             let (primary, folder) = (feeds.primary.clone(), feeds.receivers_folder.clone());
             let thread = monitor
-                .spawn("deliver", move |service| deliver::run(service, &outbox, primary, folder.as_deref()));
+                .spawn("deliver", move |service| delivery::run(service, &outbox, primary, folder.as_deref()));
             monitor.threads.push(thread);
         }
         let Feeds { slurm, health, gpus, job_report, drain, primary, .. } = feeds;
         feeds::start(&monitor, slurm, health, gpus, job_report);
         if let Some(action) = drain.filter(|_| settings.alerts.drain) {
-            let bell = monitor.bell.clone();
-            monitor.spawn("drain", move |service| drain::run(service, &bell, action, primary));
+            let wakeup = monitor.wakeup.clone();
+            monitor.spawn("drain", move |service| drain::run(service, &wakeup, action, primary));
         }
-        let bell = monitor.bell.clone();
-        monitor.spawn("verify", move |service| verify(service, &bell));
-        let bell = monitor.bell.clone();
-        let thread = monitor.spawn("tick", move |service| tick(service, &bell));
+        let wakeup = monitor.wakeup.clone();
+        monitor.spawn("verify", move |service| verify(service, &wakeup));
+        let wakeup = monitor.wakeup.clone();
+        let thread = monitor.spawn("tick", move |service| tick(service, &wakeup));
         monitor.threads.push(thread);
         Ok(monitor)
     }
@@ -146,9 +154,9 @@ impl Monitor {
 impl Drop for Monitor {
     fn drop(&mut self) {
         let shared = &self.service.0;
-        self.bell.stop();
-        shared.watchers.values().for_each(|(_, bell)| bell.stop());
-        shared.outboxes.iter().for_each(|outbox| outbox.bell.stop());
+        self.wakeup.stop();
+        shared.watchers.values().for_each(|(_, wakeup)| wakeup.stop());
+        shared.outboxes.iter().for_each(|outbox| outbox.wakeup.stop());
         let started = Instant::now();
         while started.elapsed() < LAST_WAIT && !self.threads.iter().all(JoinHandle::is_finished) {
             thread::sleep(Duration::from_millis(10));
@@ -157,16 +165,16 @@ impl Drop for Monitor {
     }
 }
 
-/// As the last run left it.
-fn last_book(store: &Store, recovered: &Recovered, watchers: &[Watcher]) -> Book {
+/// The alert log as the last run left it.
+fn last_alert_log(store: &Store, recovered: &Recovered, watchers: &[Watcher]) -> AlertLog {
     let mut recovered = recovered.clone();
     for silence in &mut recovered.silences {
         upgrade_silence(silence, |name| watchers.iter().any(|watcher| watcher.remembers_device(name)));
     }
-    let mut book = Book::new(&recovered);
+    let mut alert_log = AlertLog::new(&recovered);
     // The store itself tells of damage there, which is no reason not to start.
-    book.recall(store.resolved_since(now() - RETURN_SECONDS).unwrap_or_default());
-    book
+    alert_log.recall(store.resolved_since(now() - RETURN_SECONDS).unwrap_or_default());
+    alert_log
 }
 
 fn check(settings: &Settings, feeds: &Feeds) -> Result<(), Error> {
@@ -180,7 +188,7 @@ fn check(settings: &Settings, feeds: &Feeds) -> Result<(), Error> {
             "leave draining off, or run this where Slurm's commands work",
         ));
     }
-    settings.alerts.targets.iter().try_for_each(deliver::check)
+    settings.alerts.targets.iter().try_for_each(deliver::client::check)
 }
 
 fn sources(settings: &Settings, feeds: &Feeds) -> Vec<Source> {
@@ -201,18 +209,18 @@ fn sources(settings: &Settings, feeds: &Feeds) -> Vec<Source> {
     subnets.chain(feeds).chain(sinks).map(source).collect()
 }
 
-fn verify(service: &Service, bell: &Bell) {
+fn verify(service: &Service, wakeup: &Wakeup) {
     let mut pause = Duration::ZERO;
-    while bell.sleep(std::mem::replace(&mut pause, VERIFY_EVERY)) {
+    while wakeup.sleep(std::mem::replace(&mut pause, VERIFY_EVERY)) {
         service.store().verify();
     }
 }
 
-/// What time alone brings about.
-fn tick(service: &Service, bell: &Bell) {
+/// Does what depends only on time: expiry, trimming and retrying the store, and alerts about failing sources.
+fn tick(service: &Service, wakeup: &Wakeup) {
     const TICKS_PER_TRIM: u32 = 120;
     for tick in 0u32.. {
-        let was_failing = !service.picture().is_fresh(STORE, now());
+        let was_failing = !service.status().is_fresh(STORE, now());
         service.store().recover();
         match service.store().fault() {
             Some(error) => service.failed(STORE, error),
@@ -222,24 +230,24 @@ fn tick(service: &Service, bell: &Bell) {
         if service.store().failure().is_some() || tick % TICKS_PER_TRIM == 0 {
             service.store().trim(now());
         }
-        let sources: Vec<_> = service.picture().sources(now()).collect();
-        let judgement = judge_sources(&sources, &lock(&service.0.streaks));
-        service.amend(Vec::new(), |book, now| {
-            book.judge(judgement, now);
-            book.expire(now);
+        let sources: Vec<_> = service.status().sources(now()).collect();
+        let evaluation = evaluate_sources(&sources, &lock(&service.0.streaks));
+        service.update_alerts(Vec::new(), |alert_log, now| {
+            alert_log.apply(evaluation, now);
+            alert_log.expire(now);
         });
-        if !bell.sleep(TICK) {
+        if !wakeup.sleep(TICK) {
             break;
         }
     }
 }
 
-/// Calls `work` each `interval` until the bell is stopped. An error, or a fault of ours, marks the source as failing.
+/// Calls `work` each `interval` until `wakeup` is stopped. An error or a panic marks the source as failing.
 pub(super) fn repeat(
     service: &Service,
     source: &str,
     interval: Duration,
-    bell: &Bell,
+    wakeup: &Wakeup,
     mut work: impl FnMut(Instant) -> Result<(), Problem>,
 ) {
     const LONGEST_RETRY: Duration = Duration::from_secs(30);
@@ -252,7 +260,7 @@ pub(super) fn repeat(
         });
         let pause = if outcome.is_ok() { interval } else { interval.min(LONGEST_RETRY) };
         outcome.unwrap_or_else(|error| service.failed(source, error));
-        if !bell.sleep(pause.saturating_sub(started.elapsed())) {
+        if !wakeup.sleep(pause.saturating_sub(started.elapsed())) {
             return;
         }
     }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use diagnose::watch::{Lookout, SlurmHost, Way};
 use protocol::evidence::MonitorState;
 
-use self::slurm::{Broker, Desk, Direct};
+use self::slurm::{Broker, Direct, SlurmSource};
 use crate::{Feed, Feeds};
 
 /// It reads a month of jobs.
@@ -52,9 +52,9 @@ pub fn of_cluster(way: &Way, installed_on: Option<&str>, interval: Duration) -> 
     }
 }
 
-/// Each has a desk of its own, so a long report holds up no sweep.
-fn of_slurm<D: Desk + Send + 'static>(interval: Duration, desk: impl Fn() -> D) -> Feeds {
-    let [mut viewer, mut reporter, mut drainer] = [desk(), desk(), desk()];
+/// Each task has its own connection to Slurm, so a long report delays neither the queue nor a drain.
+fn of_slurm<D: SlurmSource + Send + 'static>(interval: Duration, source: impl Fn() -> D) -> Feeds {
+    let [mut viewer, mut reporter, mut drainer] = [source(), source(), source()];
     Feeds {
         slurm: Some(Feed::new(interval, move || viewer.view())),
         job_report: Some(Feed::new(REPORT_INTERVAL, move || reporter.job_report())),

@@ -23,7 +23,7 @@ pub fn marked(mut spans: Vec<Span>, sweep: f64, starts: &[Time]) -> Vec<Point> {
         let is_after_gap = if step > 0.0 {
             distance - point.seconds.min(step) > (1.1 * sweep).max(step / 8.0)
         } else {
-            // A long one tells the sum of an outage, and not what happened when.
+            // A long span holds the total of an outage, and cannot say when within it the counters rose.
             let beside =
                 [Some(before), spans.get(at + 1)].into_iter().flatten().filter(|span| span.step == 0);
             let usual = beside.map(|span| span.point.seconds).reduce(f64::min).unwrap_or(0.0).max(sweep);

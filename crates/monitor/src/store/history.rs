@@ -75,7 +75,7 @@ impl Store {
     }
 }
 
-/// A sum that was watched only in part gives way to its parts while those are kept, so its gap has a place.
+/// Replaces a sum that covers a gap with its finer samples, while those are kept, so that the gap shows where it was.
 fn refined(
     mut pending: Vec<Span>,
     sweep: f64,

@@ -1,14 +1,15 @@
 //! The SQLite store.
 //!
-//! Events, alerts and undelivered letters change together, in one transaction. What cannot be written waits in memory.
+//! Events, alerts and undelivered notifications change together, in one transaction. What cannot be written waits in
+//! memory.
 //! When the disk fills up, a reserve file is given up for them, and the counters' history pauses until there is room.
 //! So a store without that file may lack the newest events, whose ids must not be given out again.
 
 mod damage;
 mod gaps;
 mod history;
-mod ledger;
 mod open;
+mod records;
 mod samples;
 #[cfg(test)]
 mod tests;
@@ -17,8 +18,8 @@ mod trim;
 
 use std::{fs::File, path::PathBuf, sync::Mutex};
 
-pub use ledger::{Recovered, Write};
 use protocol::Problem;
+pub use records::{Entry, Notification, Recovered, Write};
 use rusqlite::{Connection, ErrorCode, Transaction};
 pub use samples::Sample;
 
@@ -49,7 +50,7 @@ impl Store {
         let mut connection = lock(&self.writer);
         let mut waiting = lock(&self.waiting);
         if !waiting.is_empty() {
-            ledger::drop_superseded(&mut waiting, &writes);
+            records::drop_superseded(&mut waiting, &writes);
         }
         waiting.extend(writes);
         if waiting.is_empty() {
@@ -90,7 +91,8 @@ impl Store {
         damage.or_else(|| self.failure())
     }
 
-    /// On a disk that is read-only, not even the reserve's absence can tell the next run of a failure.
+    /// Whether writes fail and the reserve file could not be removed, as on a read-only disk. The next run then
+    /// cannot tell that events were lost.
     pub fn fails_unmarked(&self) -> bool {
         self.failure().is_some() && open::has_reserve(&self.folder)
     }
@@ -100,7 +102,7 @@ impl Store {
         if self.failure().is_none() && open::has_reserve(&self.folder) {
             return;
         }
-        self.commit(vec![Write::memory("last-recovery".to_owned(), &crate::now())]);
+        self.commit(vec![Write::state("last-recovery".to_owned(), &crate::now())]);
         let _writer = lock(&self.writer);
         if lock(&self.waiting).is_empty() {
             let lack = open::make_reserve(&self.folder).err();

@@ -82,7 +82,7 @@ impl Store {
     }
 
     /// Whether the store in this folder has that memory. It makes no store, and leaves it to `open` to refuse a bad one.
-    pub fn remembers(folder: &Path, name: &str) -> bool {
+    pub fn has_state(folder: &Path, name: &str) -> bool {
         let query = "SELECT EXISTS (SELECT 1 FROM memories WHERE name = ?)";
         connect_first(&folder.join(FILE))
             .and_then(|(connection, _)| connection.query_row(query, [name], |row| row.get(0)))

@@ -8,7 +8,7 @@ use fabric::{
 use super::*;
 use crate::{
     HOUR, Settings, Time,
-    alerts::Book,
+    alerts::AlertLog,
     api::{AlertKind, EventKind, EventQuery},
     watch::Watcher,
 };
@@ -36,9 +36,9 @@ fn sweep(store: &Store, time: Time, seconds: f64, ports: u64) {
     store.record_sweep("ib", time, ports as usize, samples);
 }
 
-fn note(store: &Store, book: &mut Book, message: &str) {
-    book.note(EventKind::Started, String::new(), message.to_owned(), START);
-    store.commit(book.take_effects().writes);
+fn note(store: &Store, alert_log: &mut AlertLog, message: &str) {
+    alert_log.note(EventKind::Started, String::new(), message.to_owned(), START);
+    store.commit(alert_log.take_effects().writes);
 }
 
 fn event_ids(store: &Store) -> Vec<u64> {
@@ -85,12 +85,12 @@ fn downsampling_keeps_every_error_once_and_a_gap_stays_a_gap() {
 #[test]
 fn the_bound_costs_old_history_and_no_event() {
     let folder = tempfile::tempdir().unwrap();
-    let (mut book, mut time) = (Book::default(), START);
+    let (mut alert_log, mut time) = (AlertLog::default(), START);
     for (bound, sweeps) in [(12 * MIB, 200), (8 * MIB, 10)] {
         let store = without_waiting_for_the_disk(Store::open(folder.path(), bound).unwrap());
         for _ in 0..sweeps {
             time += 1.0;
-            note(&store, &mut book, "a");
+            note(&store, &mut alert_log, "a");
             sweep(&store, time, 1.0, 4000);
             store.trim_if_large(time);
             assert!(folder_bytes(folder.path()) <= 12 * MIB);
@@ -98,7 +98,7 @@ fn the_bound_costs_old_history_and_no_event() {
         assert!(folder_bytes(folder.path()) <= bound, "{}", folder_bytes(folder.path()));
         let points = store.history("ib", port(3999), 0.0).unwrap();
         assert!((50..190).contains(&points.len()) && points.last().unwrap().time == time, "{}", points.len());
-        assert_eq!(event_ids(&store).len() as u64, book.last_event);
+        assert_eq!(event_ids(&store).len() as u64, alert_log.last_event);
     }
 }
 
@@ -123,11 +123,11 @@ fn a_failing_store_gives_back_the_room_of_what_is_too_old() {
 #[test]
 fn events_wait_in_memory_while_nothing_can_be_written() {
     let folder = tempfile::tempdir().unwrap();
-    let (store, mut book) = (Store::open(folder.path(), 100 * MIB).unwrap(), Book::default());
+    let (store, mut alert_log) = (Store::open(folder.path(), 100 * MIB).unwrap(), AlertLog::default());
     let limit = |pages: u32| lock(&store.writer).pragma_update(None, "max_page_count", pages).unwrap();
-    note(&store, &mut book, "a");
+    note(&store, &mut alert_log, "a");
     limit(1);
-    (0..3).for_each(|_| note(&store, &mut book, &"b".repeat(9000)));
+    (0..3).for_each(|_| note(&store, &mut alert_log, &"b".repeat(9000)));
     store.recover();
     assert!(store.failure().unwrap().to_string().contains("free some space"));
     assert_eq!((event_ids(&store), store.recovered().unwrap().last_event), (vec![4, 3, 2, 1], 1));
@@ -144,17 +144,17 @@ fn a_store_of_version_1_opens() {
         .unwrap();
     fs::write(folder.path().join(open::FILE), bytes).unwrap();
     let store = Store::open(folder.path(), 100 * MIB).unwrap();
-    let Recovered { last_event, firing, silences, letters } = store.recovered().unwrap();
+    let Recovered { last_event, firing, silences, notifications } = store.recovered().unwrap();
     let kinds: Vec<_> = firing.iter().map(|entry| entry.alert.kind).collect();
     assert_eq!(kinds, [AlertKind::SwitchDown, AlertKind::LinkErrors, AlertKind::SourceFailing]);
-    assert_eq!((last_event, event_ids(&store).len(), letters.len()), (5, 5, 2));
+    assert_eq!((last_event, event_ids(&store).len(), notifications.len()), (5, 5, 2));
     assert_eq!(silences[0].comment, "new cable");
 
     let (subnet, sick) = (firing[1].alert.subnet.as_deref().unwrap(), &firing[1].alert.ports[1]);
     let points = store.history(subnet, End { guid: sick.guid, port: sick.port }, 0.0).unwrap();
     assert!(points.len() == 7 && points.iter().map(|point| point.rise["symbol_error"]).sum::<u64>() > 23);
     assert!(!store.trends(0.0, 1e10, |_| 30.0).unwrap()[0].points.is_empty());
-    let topology: fabric::Topology = store.memory(&format!("fabric:{subnet}/topology")).unwrap().unwrap();
+    let topology: fabric::Topology = store.load_state(&format!("fabric:{subnet}/topology")).unwrap().unwrap();
     assert_eq!(topology.cables().count(), 32);
     Watcher::new(subnet, Arc::new(Settings::new(folder.path().into())), Default::default(), &store, START)
         .unwrap();
@@ -178,22 +178,24 @@ fn what_is_not_ours_to_open_is_refused_and_left_alone() {
 fn what_is_refused_is_not_stored_later_and_the_next_run_knows_that_ids_were_lost() {
     let folder = tempfile::tempdir().unwrap();
     let open = || Store::open(folder.path(), 100 * MIB).unwrap();
-    let (store, mut book) = (open(), Book::default());
-    note(&store, &mut book, "a");
+    let (store, mut alert_log) = (open(), AlertLog::default());
+    note(&store, &mut alert_log, "a");
     drop(store);
     let store = open();
     assert!(!store.may_lack_ids);
     lock(&store.writer).pragma_update(None, "max_page_count", 1).unwrap();
-    book.note(EventKind::Silenced, String::new(), "b".repeat(9000), START);
-    assert!(store.commit_or_refuse(&book.take_effects().writes).unwrap_err().contains("free some space"));
+    alert_log.note(EventKind::Silenced, String::new(), "b".repeat(9000), START);
+    assert!(
+        store.commit_or_refuse(&alert_log.take_effects().writes).unwrap_err().contains("free some space")
+    );
     assert_eq!(event_ids(&store), [1]);
     drop(store);
     assert!(open().may_lack_ids);
 
     let store = open();
     assert!(store.may_lack_ids);
-    book.skip_ids(START);
-    note(&store, &mut book, "c");
+    alert_log.skip_ids(START);
+    note(&store, &mut alert_log, "c");
     store.recover();
     store.trim(START);
     assert_eq!(event_ids(&store), [1_800_000_000_001, 1]);
@@ -217,7 +219,7 @@ fn damage_shows_wherever_it_is_met_and_does_not_pass() {
         meet(&store);
         store.recover();
         assert!(store.fault().unwrap().to_string().contains("is damaged: no such table: shards"));
-        note(&store, &mut Book::default(), "a");
+        note(&store, &mut AlertLog::default(), "a");
         assert_eq!(store.recovered().unwrap().last_event, 1);
     }
 }
@@ -227,9 +229,9 @@ fn damage_shows_wherever_it_is_met_and_does_not_pass() {
 fn a_store_opens_on_a_full_disk_without_its_reserve() {
     const FOLDER: &str = "BEOWRIGHT_TEST_FULL_STORE";
     if let Some(folder) = std::env::var_os(FOLDER).map(PathBuf::from) {
-        assert!(Store::remembers(&folder, "kept"));
+        assert!(Store::has_state(&folder, "kept"));
         let store = Store::open(&folder, 100 * MIB).unwrap();
-        note(&store, &mut Book::new(&store.recovered().unwrap()), "b");
+        note(&store, &mut AlertLog::new(&store.recovered().unwrap()), "b");
         store.verify();
         assert_eq!(event_ids(&store), [2, 1]);
         assert!(store.fault().unwrap().cause.starts_with("cannot write to"));
@@ -237,8 +239,8 @@ fn a_store_opens_on_a_full_disk_without_its_reserve() {
     }
     let folder = tempfile::tempdir().unwrap();
     let store = Store::open(folder.path(), 100 * MIB).unwrap();
-    note(&store, &mut Book::default(), "a");
-    store.commit(vec![Write::memory("kept".to_owned(), &1)]);
+    note(&store, &mut AlertLog::default(), "a");
+    store.commit(vec![Write::state("kept".to_owned(), &1)]);
     drop(store);
     open::give_up_reserve(folder.path());
     let mut again = std::process::Command::new("sh");

@@ -1,4 +1,5 @@
-//! The lost links that somebody has taken for normal. Some rules need no baseline, and would find them again.
+//! The lost links that an admin has accepted as normal. Without this list, rules that use no baseline would report
+//! them again.
 
 use fabric::{End, Topology};
 use serde::{Deserialize, Serialize};

@@ -1,4 +1,4 @@
-//! Where the watchers tell each other which of the cluster's nodes their subnets have.
+//! Which of the cluster's nodes each subnet has. All watchers share this.
 
 use std::{
     collections::HashMap,

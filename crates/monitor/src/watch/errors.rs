@@ -8,8 +8,8 @@ use fabric::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{LastReadings, Returns, Visibility, is_up};
-use crate::{HOUR, Time, api::LinkState, picture::Layout, settings::Alerts};
+use super::{LastReadings, RestartingSwitches, Visibility, is_up};
+use crate::{HOUR, Time, api::LinkState, settings::Alerts, status::Layout};
 
 /// The physical errors. The order is stored.
 pub const ERRORS: [Counter; 5] = [
@@ -31,7 +31,7 @@ pub struct ErrorLog {
     since: Option<Time>,
     #[serde(with = "as_pairs")]
     ports: BTreeMap<End, PortLog>,
-    /// Nothing is known of the time just before, so calm starts no earlier.
+    /// When watching resumed. An error-free period cannot start earlier, since nothing was read just before.
     #[serde(skip)]
     resumed: Time,
 }
@@ -53,7 +53,7 @@ pub struct Series {
     /// It has passed its limit, and has not calmed down since.
     #[serde(default)]
     pub is_raised: bool,
-    /// When it was last out of sight. Calm starts no earlier.
+    /// When the port was last unreachable. An error-free period cannot start earlier.
     #[serde(skip)]
     hidden: Time,
 }
@@ -63,7 +63,7 @@ struct Bucket {
     start: Time,
     counts: Counts,
     sweeps: u32,
-    /// The longest pause that one of its sweeps ended.
+    /// The longest time without errors before one of its sweeps found some.
     pause: f64,
 }
 
@@ -152,7 +152,7 @@ impl ErrorLog {
         sweep: &Sweep,
         before: Option<&Layout>,
         earlier: &LastReadings,
-        returns: &Returns,
+        returns: &RestartingSwitches,
         now: Time,
     ) -> BTreeSet<Guid> {
         self.age(now);
@@ -216,7 +216,8 @@ impl ErrorLog {
     /// Notes which ports have passed a limit, and which have calmed down.
     pub fn review(&mut self, visibility: &Visibility, limits: &Alerts, now: Time, calm: f64) {
         for (&end, PortLog { errors, downs, .. }) in &mut self.ports {
-            // A full counter hides whether they go on. Another one may have been full for years.
+            // A saturated counter hides whether its errors continue. Counters that have not risen are ignored: they
+            // may have been full for years.
             let matters =
                 |counter| errors.is_raised && (counter == Counter::SymbolError || errors.has_risen(counter));
             let is_hidden = visibility.hides_errors(end, matters);
@@ -262,7 +263,7 @@ impl ErrorLog {
     }
 
     /// The change as the rules of `fabric check` should see it: errors rise only if they are over the threshold.
-    pub fn as_judged(
+    pub fn for_fabric_rules(
         &self,
         change: &Change,
         limits: &Alerts,
@@ -270,25 +271,25 @@ impl ErrorLog {
         calm: f64,
         is_up: impl Fn() -> bool,
     ) -> Change {
-        let mut judged = change.clone();
+        let mut filtered = change.clone();
         for counter in Counter::all().filter(|counter| counter.is_physical()) {
-            if judged.rise.get(counter) > Some(0) {
-                judged.rise.record(counter, 0, u64::MAX);
+            if filtered.rise.get(counter) > Some(0) {
+                filtered.rise.record(counter, 0, u64::MAX);
             }
         }
         let errors = self.port(change.now.end).map(|port| &port.errors);
         if let Some(errors) =
             errors.filter(|errors| errors.is_over(limits) && self.goes_on(errors, now, calm) && is_up())
         {
-            judged.rise = Default::default();
-            errors.by_counter().for_each(|(counter, count)| judged.rise.record(counter, count, u64::MAX));
-            judged.seconds = errors.buckets.front().map_or(0.0, |first| now - first.start) + change.seconds;
+            filtered.rise = Default::default();
+            errors.by_counter().for_each(|(counter, count)| filtered.rise.record(counter, count, u64::MAX));
+            filtered.seconds = errors.buckets.front().map_or(0.0, |first| now - first.start) + change.seconds;
         }
-        judged
+        filtered
     }
 }
 
-/// The switches in sight whose links have all gone down. A tenth may have counters that are full or unread.
+/// The switches in reach whose links have all gone down. A tenth may have counters that are full or unread.
 fn collapsed(layout: &Layout, before: &Layout, downs: &BTreeMap<End, u64>) -> BTreeSet<Guid> {
     const LEAST_LINKS: usize = 3;
     let has_collapsed = |switch: &&Node| {

@@ -7,7 +7,7 @@ use fabric::{
     diff::{self, Change, Difference},
 };
 
-/// `seen`, with the devices and cables of `before` that have gone. A switch leaves its cables to its successor.
+/// `seen`, with the devices and cables of `before` that have gone. A switch that replaces another inherits its cables.
 pub fn merged(before: &Topology, seen: &Topology) -> Topology {
     let is_free = |end: End| match seen.node(end.guid) {
         Some(node) => node.port(end.port).is_some_and(|port| port.peer.is_none()),
@@ -40,7 +40,7 @@ pub fn merged(before: &Topology, seen: &Topology) -> Topology {
     known
 }
 
-/// Whether most ports in sight that led to this switch lead elsewhere now. Moving only its hosts is no replacement.
+/// Whether most ports in reach that led to this switch lead elsewhere now. Moving only its hosts is no replacement.
 fn is_replaced(switch: &Node, before: &Topology, seen: &Topology) -> bool {
     let places = || switch.cabled().map(|(_, far)| far);
     let taken = || places().filter(|&far| seen.peer(far).is_some());
@@ -49,7 +49,7 @@ fn is_replaced(switch: &Node, before: &Topology, seen: &Topology) -> bool {
         && (taken().any(is_on_a_switch) || !places().any(is_on_a_switch))
 }
 
-/// The switch that has most of its places.
+/// The switch that most of the old one's cables now lead to.
 fn successor(switch: &Node, seen: &Topology) -> Option<Guid> {
     let mut places = BTreeMap::<Guid, usize>::new();
     let takers = switch.cabled().filter_map(|(_, far)| Some(seen.peer(far)?.guid));
@@ -70,7 +70,7 @@ pub fn bare(known: &Topology) -> Topology {
     known.nodes().iter().map(|node| without_states(node, true)).collect()
 }
 
-/// Less the cables at these ports that `seen` lacks, and less what only those led to.
+/// `before` without the cables at these ports that `seen` lacks, and without the devices that only those led to.
 pub fn without(before: &Topology, ends: &[End], seen: &Topology) -> Topology {
     let mut known = before.clone();
     let unplug = |known: &mut Topology, end: End| {
@@ -79,7 +79,7 @@ pub fn without(before: &Topology, ends: &[End], seen: &Topology) -> Topology {
         }
     };
     ends.iter().filter(|&&end| seen.peer(end).is_none()).for_each(|&end| unplug(&mut known, end));
-    // What is only out of sight, as behind the monitor's own cable, still has a way to it.
+    // A device that is merely unreachable, such as behind the monitor's own dead cable, still has a known path and stays.
     let (reached_before, reached) = (reachable(before, seen), reachable(&known, seen));
     for node in reached_before.difference(&reached).filter_map(|&guid| before.node(guid)) {
         node.cabled().for_each(|(near, _)| unplug(&mut known, near));
@@ -87,7 +87,7 @@ pub fn without(before: &Topology, ends: &[End], seen: &Topology) -> Topology {
     known
 }
 
-/// The devices to which cables lead from those in sight.
+/// The devices to which cables lead from those in reach.
 fn reachable(known: &Topology, seen: &Topology) -> HashSet<Guid> {
     let mut pending: Vec<_> = seen.nodes().iter().map(|node| node.guid).collect();
     let mut reached: HashSet<_> = pending.iter().copied().collect();

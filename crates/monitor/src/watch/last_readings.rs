@@ -8,7 +8,7 @@ use fabric::{
 };
 use foldhash::HashMap;
 
-use crate::{api::LinkState, picture::Layout};
+use crate::{api::LinkState, status::Layout};
 
 #[derive(Clone, Default)]
 pub struct LastReadings {

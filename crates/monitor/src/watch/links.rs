@@ -8,16 +8,16 @@ use std::{
 use checks::fabric::{RESEAT, SlowLink, counted};
 use fabric::{End, counters::Counter};
 
-use super::{Scene, errors::Series};
+use super::{RuleContext, errors::Series};
 use crate::{
     alerts::Condition,
     api::{AlertKind, PortRef, Severity},
-    picture::{Subnet, Trouble},
+    status::{Subnet, Trouble},
 };
 
 /// `what` continues a sentence that starts with the cable.
-pub fn condition(scene: &Scene, link: usize, kind: AlertKind, what: &str) -> Condition {
-    let layout = &scene.subnet.layout;
+pub fn condition(context: &RuleContext, link: usize, kind: AlertKind, what: &str) -> Condition {
+    let layout = &context.subnet.layout;
     let ends = layout.links[link].ends;
     // Which end comes first depends on the tiers, which may change.
     let End { guid, port } = ends[0].min(ends[1]);
@@ -25,7 +25,7 @@ pub fn condition(scene: &Scene, link: usize, kind: AlertKind, what: &str) -> Con
     let summary = format!("{cable} {what}");
     let hosts = ends.into_iter().filter_map(|end| layout.known.node(end.guid)?.host_name());
     let mut condition =
-        Condition::new(&scene.subnet.source, kind, &format!("{guid}:{port}"), cable, summary).on(hosts);
+        Condition::new(&context.subnet.source, kind, &format!("{guid}:{port}"), cable, summary).on(hosts);
     condition.alert.ports = ends.map(|end| layout.port_ref(end)).into();
     condition
 }
@@ -39,18 +39,19 @@ pub fn ends_of(conditions: &[Condition]) -> HashSet<End> {
     conditions.iter().flat_map(|condition| &condition.alert.ports).map(end_of).collect()
 }
 
-pub fn add(scene: &Scene, slow_links: &[SlowLink], conditions: &mut Vec<Condition>) {
-    let layout = &scene.subnet.layout;
-    let suspects: BTreeSet<_> = scene.errors.ports().filter_map(|(end, _)| layout.link_at(end)).collect();
-    let flapping: Vec<_> = suspects.iter().filter_map(|&link| flapping(scene, link)).collect();
+pub fn add(context: &RuleContext, slow_links: &[SlowLink], conditions: &mut Vec<Condition>) {
+    let layout = &context.subnet.layout;
+    let suspects: BTreeSet<_> = context.errors.ports().filter_map(|(end, _)| layout.link_at(end)).collect();
+    let flapping: Vec<_> = suspects.iter().filter_map(|&link| flapping(context, link)).collect();
     let flapping_ends = ends_of(&flapping);
     let flaps = |condition: &Condition| flapping_ends.contains(&end_of(&condition.alert.ports[0]));
     for down in conditions.iter_mut().filter(|condition| condition.alert.kind == AlertKind::LinkDown) {
         down.is_explained |= flaps(down);
     }
-    let with_errors = suspects.iter().filter_map(|&link| errors(scene, link));
+    let with_errors = suspects.iter().filter_map(|&link| errors(context, link));
     let slow = slow_links.iter().filter_map(|slow| {
-        let condition = condition(scene, layout.link_at(slow.end)?, AlertKind::LinkDegraded, &slow.slowness);
+        let condition =
+            condition(context, layout.link_at(slow.end)?, AlertKind::LinkDegraded, &slow.slowness);
         Some(condition.seen([slow.reason.clone()]).fix(&slow.fix))
     });
     conditions.extend(with_errors.chain(slow).map(|condition| {
@@ -60,32 +61,33 @@ pub fn add(scene: &Scene, slow_links: &[SlowLink], conditions: &mut Vec<Conditio
     conditions.extend(flapping);
 }
 
-fn flapping(scene: &Scene, link: usize) -> Option<Condition> {
-    let downs = scene.subnet.layout.links[link]
+fn flapping(context: &RuleContext, link: usize) -> Option<Condition> {
+    let downs = context.subnet.layout.links[link]
         .ends
         .into_iter()
-        .filter_map(|end| Some(&scene.errors.port(end)?.downs));
+        .filter_map(|end| Some(&context.errors.port(end)?.downs));
     let count = downs.filter(|downs| downs.is_raised).map(Series::total).max()?;
-    if count < scene.settings.alerts.flaps_per_hour {
+    if count < context.settings.alerts.flaps_per_hour {
         return Some(
-            condition(scene, link, AlertKind::LinkFlapping, "has flapped, and not yet calmed down")
+            condition(context, link, AlertKind::LinkFlapping, "has flapped, and not yet calmed down")
                 .lingering(),
         );
     }
     let what = format!("is flapping: it went down {} within an hour", counted(count as usize, "time"));
     let fix = format!("unless a host keeps rebooting, the signal is too poor. {RESEAT}");
-    Some(condition(scene, link, AlertKind::LinkFlapping, &what).fix(fix))
+    Some(condition(context, link, AlertKind::LinkFlapping, &what).fix(fix))
 }
 
-fn errors(scene: &Scene, link: usize) -> Option<Condition> {
-    let (layout, limits) = (&scene.subnet.layout, &scene.settings.alerts);
-    let ports =
-        || layout.links[link].ends.into_iter().filter_map(|end| Some((end, &scene.errors.port(end)?.errors)));
+fn errors(context: &RuleContext, link: usize) -> Option<Condition> {
+    let (layout, limits) = (&context.subnet.layout, &context.settings.alerts);
+    let ports = || {
+        layout.links[link].ends.into_iter().filter_map(|end| Some((end, &context.errors.port(end)?.errors)))
+    };
     let raised = ports().map(|(_, errors)| errors).filter(|errors| errors.is_raised);
     let worst = raised.max_by_key(|errors| (errors.is_over(limits), errors.total()))?;
     if !worst.is_over(limits) {
         let what = "has had too many errors, and not yet calmed down";
-        return Some(condition(scene, link, AlertKind::LinkErrors, what).lingering());
+        return Some(condition(context, link, AlertKind::LinkErrors, what).lingering());
     }
     let symbol_errors = worst
         .by_counter()
@@ -102,7 +104,8 @@ fn errors(scene: &Scene, link: usize) -> Option<Condition> {
         })
     });
     let is_full = |(end, errors): (End, &Series)| {
-        let mut full = scene.subnet.reading(end).into_iter().flat_map(|reading| reading.counters.saturated());
+        let mut full =
+            context.subnet.reading(end).into_iter().flat_map(|reading| reading.counters.saturated());
         full.any(|counter| errors.has_risen(counter))
     };
     let reset = if ports().any(is_full) {
@@ -111,7 +114,7 @@ fn errors(scene: &Scene, link: usize) -> Option<Condition> {
         ""
     };
     let fix = format!("a connector is loose or dirty, or the cable is bent or failing. {RESEAT}{reset}");
-    Some(condition(scene, link, AlertKind::LinkErrors, &what).seen(details).fix(fix))
+    Some(condition(context, link, AlertKind::LinkErrors, &what).seen(details).fix(fix))
 }
 
 /// The worst that conditions and findings say of each link.

@@ -4,11 +4,11 @@ mod accepted;
 mod censuses;
 mod errors;
 mod known;
-mod lapses;
 mod last_readings;
 mod links;
 mod outages;
 mod reader;
+mod reading_gaps;
 mod returns;
 mod steady;
 mod subnet_alerts;
@@ -33,18 +33,18 @@ use fabric::{
     managers::Manager,
     tables::Routing,
 };
-use lapses::Lapses;
 pub use last_readings::LastReadings;
 pub use reader::Reader;
-use returns::Returns;
+use reading_gaps::ReadingGaps;
+use returns::RestartingSwitches;
 use serde::{Deserialize, Serialize};
 use visibility::Visibility;
 
 use crate::{
     Error, Settings, Time,
-    alerts::Judgement,
+    alerts::Evaluation,
     api::{Alert, Finding, LinkState, PortRef, Skipped},
-    picture::{Layout, Rates, Subnet},
+    status::{Layout, Rates, Subnet},
     store::{Store, Write},
 };
 
@@ -60,11 +60,11 @@ pub fn source_name(subnet: &str) -> String {
 
 /// Whether the store in this folder knows the subnet from an earlier run.
 pub fn has_watched(state: &Path, subnet: &str) -> bool {
-    Store::remembers(state, &format!("{}/topology", source_name(subnet)))
+    Store::has_state(state, &format!("{}/topology", source_name(subnet)))
 }
 
 /// What one sweep found.
-pub struct Sight {
+pub struct SweepResult {
     pub topology: Topology,
     /// In the order of `counters::all_ports`, or empty.
     pub counters: Arc<Sweep>,
@@ -79,14 +79,14 @@ pub struct Outcome {
     pub subnet: Subnet,
     /// Empty if this sweep has no new counters.
     pub earlier_counters: LastReadings,
-    pub judgement: Judgement,
+    pub evaluation: Evaluation,
     /// To be stored together with the alerts.
-    pub memories: Vec<Write>,
+    pub saved_states: Vec<Write>,
 }
 
-/// What outlasts a restart, beside the known topology.
+/// What a watcher saves for its next start, beside the known topology.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-struct Memory {
+struct WatcherState {
     master: Option<PortRef>,
     /// Ports that had lost their links before the first sweep.
     doubtful: Vec<End>,
@@ -94,7 +94,7 @@ struct Memory {
     #[serde(default)]
     accepted: Accepted,
     #[serde(default)]
-    returns: Returns,
+    returns: RestartingSwitches,
 }
 
 pub struct Watcher {
@@ -102,12 +102,12 @@ pub struct Watcher {
     source: String,
     settings: Arc<Settings>,
     censuses: Censuses,
-    memory: Memory,
-    stored: Memory,
+    state: WatcherState,
+    stored: WatcherState,
     /// Stands in for the last layout's `known` after a restart, and after something was accepted.
     remembered: Option<Topology>,
     last: Option<Last>,
-    lapses: Lapses,
+    reading_gaps: ReadingGaps,
     /// By port: for how many sweeps it has been idle beside busy uplinks.
     idle_streaks: HashMap<End, u32>,
 }
@@ -119,7 +119,7 @@ struct Last {
 }
 
 /// What the rules of one sweep share.
-struct Scene<'a> {
+struct RuleContext<'a> {
     subnet: &'a Subnet,
     settings: &'a Settings,
     errors: &'a ErrorLog,
@@ -136,18 +136,18 @@ impl Watcher {
         now: Time,
     ) -> Result<Self, Error> {
         let source = source_name(name);
-        let mut memory: Memory = store.memory(&format!("{source}/state"))?.unwrap_or_default();
-        memory.errors.resume(now);
-        let remembered = store.memory(&format!("{source}/topology"))?;
+        let mut state: WatcherState = store.load_state(&format!("{source}/state"))?.unwrap_or_default();
+        state.errors.resume(now);
+        let remembered = store.load_state(&format!("{source}/topology"))?;
         if let Some(known) = &remembered {
             censuses.take(name, &settings, known);
         }
         Ok(Self {
             name: name.to_owned(),
-            lapses: Lapses::recall(&source, store, remembered.as_ref())?,
+            reading_gaps: ReadingGaps::recall(&source, store, remembered.as_ref())?,
             remembered,
-            stored: Memory::default(),
-            memory,
+            stored: WatcherState::default(),
+            state,
             source,
             settings,
             censuses,
@@ -156,20 +156,20 @@ impl Watcher {
         })
     }
 
-    /// Takes it for normal that the ports of these alerts have no link.
+    /// Accepts as normal that the ports of these alerts have no link.
     pub fn accept(&mut self, alerts: &[Alert], seen: &Topology) {
         let ends: Vec<_> = alerts.iter().flat_map(|alert| &alert.ports).map(links::end_of).collect();
         let known = self.remembered.as_ref().or(self.last.as_ref().map(|last| &last.layout.known));
         let Some(before) = known.filter(|_| !ends.is_empty()) else { return };
         let after = known::without(before, &ends, seen);
-        self.memory.doubtful.retain(|end| !ends.contains(end));
-        self.memory.accepted.add(&ends, before, &after);
+        self.state.doubtful.retain(|end| !ends.contains(end));
+        self.state.accepted.add(&ends, before, &after);
         self.remembered = Some(after);
     }
 
     /// In lower case: those whose lost link was accepted as normal, once for each such link.
     pub fn unplugged_hosts(&self) -> Vec<String> {
-        self.memory.accepted.hosts()
+        self.state.accepted.hosts()
     }
 
     /// Whether the last run knew a device of this name.
@@ -182,19 +182,19 @@ impl Watcher {
         self.last.as_ref().map(|last| &*last.layout)
     }
 
-    pub fn digest(&mut self, sight: Sight, now: Time) -> Outcome {
-        let Sight { topology, counters, managers, routing, tables_seconds } = sight;
+    pub fn process(&mut self, result: SweepResult, now: Time) -> Outcome {
+        let SweepResult { topology, counters, managers, routing, tables_seconds } = result;
         let period = self.last.as_ref().map_or(0.0, |last| now - last.time).min(60.0);
         let calm = CALM_SWEEPS * period.max(self.settings.interval.as_secs_f64());
         let is_first = self.last.is_none() && self.remembered.is_none();
-        let mut memories = Vec::new();
-        let (layout, changes) = self.lay_out(topology, &mut memories);
+        let mut saved_states = Vec::new();
+        let (layout, changes) = self.lay_out(topology, &mut saved_states);
         if is_first {
             let had_a_link = counters.readings.iter().filter(|reading| reading.counters.shows_a_link());
-            self.memory.doubtful = had_a_link.map(|reading| reading.end).collect();
+            self.state.doubtful = had_a_link.map(|reading| reading.end).collect();
         }
-        self.memory.doubtful.retain(|&end| layout.known.peer(end).is_none());
-        self.memory.accepted.forget_mended(&layout.known);
+        self.state.doubtful.retain(|&end| layout.known.peer(end).is_none());
+        self.state.accepted.forget_mended(&layout.known);
 
         let is_live = managers.is_some();
         let earlier =
@@ -205,7 +205,7 @@ impl Watcher {
             Some(last) if earlier.is_none() => last.counters.clone(),
             _ => earlier_counters.followed_by(counters.clone(), &layout, earlier_layout.as_deref()),
         };
-        let (before, Memory { errors, returns, .. }) = (earlier_layout.as_deref(), &mut self.memory);
+        let (before, WatcherState { errors, returns, .. }) = (earlier_layout.as_deref(), &mut self.state);
         let collapsed = errors.record(&layout, &counters, before, &earlier_counters, returns, now);
         let boot_pause = calm.clamp(BOOT_PAUSE.0, BOOT_PAUSE.1).max(calm / 4.0);
         returns.update(&layout, before, &collapsed, now, boot_pause);
@@ -213,12 +213,12 @@ impl Watcher {
             let earlier = before.and_then(|before| earlier_counters.at(end, before));
             earlier.is_some_and(|earlier| earlier.counters.get(Counter::SymbolError).is_some())
         };
-        for (end, counts) in self.lapses.follow(&layout, &counters, is_compared, now) {
-            self.memory.errors.add(end, counts, now);
+        for (end, counts) in self.reading_gaps.follow(&layout, &counters, is_compared, now) {
+            self.state.errors.add(end, counts, now);
         }
-        memories.extend(self.lapses.memory(now));
+        saved_states.extend(self.reading_gaps.state_to_save(now));
         let visibility = Visibility { layout: layout.clone(), counters: counters.clone(), is_live };
-        self.memory.errors.review(&visibility, &self.settings.alerts, now, calm);
+        self.state.errors.review(&visibility, &self.settings.alerts, now, calm);
 
         let mut subnet = Subnet {
             name: self.name.clone(),
@@ -226,9 +226,9 @@ impl Watcher {
             swept: now,
             is_live,
             rates: earlier_counters.changes(&counters).map(|change| rates(&change)).collect(),
-            recent_errors: self.memory.errors.recent().collect(),
-            undercounted: self.lapses.undercounted(),
-            last_seen: self.lapses.last_seen(),
+            recent_errors: self.state.errors.recent().collect(),
+            undercounted: self.reading_gaps.undercounted(),
+            last_seen: self.reading_gaps.last_seen(),
             troubles: HashMap::new(),
             findings: Vec::new(),
             skipped: Vec::new(),
@@ -238,32 +238,34 @@ impl Watcher {
             tables_seconds,
         };
         let (slow_links, blind_rules) = self.examine(&mut subnet, &earlier_counters, routing, calm);
-        let scene = Scene { subnet: &subnet, settings: &self.settings, errors: &self.memory.errors, calm };
-        let mut conditions = outages::find(&scene, before, &self.memory.returns, &collapsed);
-        links::add(&scene, &slow_links, &mut conditions);
+        let context =
+            RuleContext { subnet: &subnet, settings: &self.settings, errors: &self.state.errors, calm };
+        let mut conditions = outages::find(&context, before, &self.state.returns, &collapsed);
+        links::add(&context, &slow_links, &mut conditions);
         if self.settings.alerts.unusual_ports {
-            unusual::add(&scene, &mut self.idle_streaks, &mut conditions);
+            unusual::add(&context, &mut self.idle_streaks, &mut conditions);
         }
-        let of_subnet = subnet_alerts::find(&scene, &conditions, changes, &mut self.memory.master);
+        let of_subnet = subnet_alerts::find(&context, &conditions, changes, &mut self.state.master);
         subnet.troubles = links::troubles(&subnet, &conditions);
         conditions.extend(of_subnet);
         conditions.iter_mut().for_each(|condition| condition.alert.subnet = Some(self.name.clone()));
 
-        if self.memory != self.stored {
-            memories.push(Write::memory(format!("{}/state", self.source), &self.memory));
-            self.stored = self.memory.clone();
+        if self.state != self.stored {
+            saved_states.push(Write::state(format!("{}/state", self.source), &self.state));
+            self.stored = self.state.clone();
         }
         self.last = Some(Last { time: now, layout: subnet.layout.clone(), counters: readings });
-        let judgement = Judgement { forewarning: boot_pause, ..Judgement::new(&self.source, conditions) }
-            .blind_to(subnet_alerts::blindness(blind_rules, visibility));
-        Outcome { subnet, earlier_counters, judgement, memories }
+        let evaluation =
+            Evaluation { switch_lead_seconds: boot_pause, ..Evaluation::new(&self.source, conditions) }
+                .with_unobserved(subnet_alerts::unobserved(blind_rules, visibility));
+        Outcome { subnet, earlier_counters, evaluation, saved_states }
     }
 
     /// Also returns how the cabling differs from what was known, losses aside.
     fn lay_out(
         &mut self,
         seen: Topology,
-        memories: &mut Vec<Write>,
+        saved_states: &mut Vec<Write>,
     ) -> (Arc<Layout>, Vec<fabric::diff::Difference>) {
         let (remembered, last) = (self.remembered.take(), self.last.as_ref().map(|last| &last.layout));
         if let Some(layout) = last.filter(|layout| remembered.is_none() && layout.seen == seen) {
@@ -273,7 +275,7 @@ impl Watcher {
         let known = before.map_or_else(|| seen.clone(), |before| known::merged(before, &seen));
         let changes = before.map(|before| known::changes(before, &known)).unwrap_or_default();
         if remembered.is_some() || before.is_none_or(|before| !known::is_cabled_alike(before, &known)) {
-            memories.push(Write::memory(format!("{}/topology", self.source), &known::bare(&known)));
+            saved_states.push(Write::state(format!("{}/topology", self.source), &known::bare(&known)));
         }
         self.censuses.take(&self.name, &self.settings, &known);
         (Arc::new(Layout::new(seen, known)), changes)
@@ -291,7 +293,7 @@ impl Watcher {
         let is_up = |end| layout.link_at(end).is_some_and(|link| layout.links[link].state != LinkState::Down);
         let changes = earlier.changes(&subnet.counters).map(|change| {
             let is_up = || is_up(change.now.end);
-            self.memory.errors.as_judged(&change, limits, subnet.swept, calm, is_up)
+            self.state.errors.for_fabric_rules(&change, limits, subnet.swept, calm, is_up)
         });
         let evidence = Evidence {
             counters: (!subnet.counters.readings.is_empty()).then(|| Observation::of(&layout.seen, changes)),
@@ -301,10 +303,10 @@ impl Watcher {
             baseline: Some(Snapshot { topology: layout.known.clone(), counters: None }),
         };
         let scope = self.censuses.scope(&self.name, &self.settings);
-        let found = examine(&evidence, scope.as_ref(), &self.memory.doubtful, &self.unplugged_hosts());
-        let is_watched = |end| layout.link_at(end).is_some() || self.memory.doubtful.contains(&end);
+        let found = examine(&evidence, scope.as_ref(), &self.state.doubtful, &self.unplugged_hosts());
+        let is_watched = |end| layout.link_at(end).is_some() || self.state.doubtful.contains(&end);
         for (finding, ends) in found.report.findings.iter().zip(&found.ports) {
-            if finding.nodes.is_empty() && self.memory.accepted.explains(ends, is_watched) {
+            if finding.nodes.is_empty() && self.state.accepted.explains(ends, is_watched) {
                 continue;
             }
             let ports = ends.iter().take(PORTS_PER_FINDING).map(|&end| layout.port_ref(end)).collect();

@@ -5,21 +5,21 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use checks::fabric::{RESEAT, capped, counted};
 use fabric::{End, GapKind, Guid, Physical};
 
-use super::{Returns, Scene, is_up, links};
+use super::{RestartingSwitches, RuleContext, is_up, links};
 use crate::{
     alerts::Condition,
     api::{AlertKind, LinkState},
-    picture::Layout,
+    status::Layout,
 };
 
 /// `collapsed` are the switches that answer, but have lost all their links since `before`.
 pub fn find(
-    scene: &Scene,
+    context: &RuleContext,
     before: Option<&Layout>,
-    returns: &Returns,
+    returns: &RestartingSwitches,
     collapsed: &BTreeSet<Guid>,
 ) -> Vec<Condition> {
-    let layout = &*scene.subnet.layout;
+    let layout = &*context.subnet.layout;
     let silent = layout.seen.gaps.iter().filter(|gap| gap.kind == GapKind::Silent);
     let silent: HashSet<_> = silent.map(|gap| gap.at).collect();
     let mut conditions = Vec::new();
@@ -28,14 +28,14 @@ pub fn find(
     for (at, link) in layout.links.iter().enumerate().filter(|(_, link)| link.state != LinkState::Active) {
         let [a, b] = link.ends;
         let (near, far) = if layout.is_present(a.guid) { (a, b) } else { (b, a) };
-        // From a dark port of our own, a dead switch looks like a pulled cable.
+        // When the monitor's own port has no link, a dead switch looks like a pulled cable.
         let is_own = layout.seen.origin == Some(near) && link.state == LinkState::Down;
         let leads_to_lost_switch = layout.known.is_switch(far.guid) && !layout.is_present(far.guid);
         if leads_to_lost_switch && !is_own && (link.state == LinkState::Down || silent.contains(&near)) {
             borders.entry(far.guid).or_default().push(near);
         } else if link.state == LinkState::Down {
             let is_booting = returns.has_begun(a.guid) || returns.has_begun(b.guid);
-            let condition = link_down(scene, at, is_own).explained_if(is_booting);
+            let condition = link_down(context, at, is_own).explained_if(is_booting);
             // A cable that the walk has passed went down during it.
             let is_unclear = layout.seen.peer(a).is_some() || is_one_of_several(layout, before, link.ends);
             conditions.push(Condition { patience: if is_unclear { 2 } else { 1 }, ..condition });
@@ -43,15 +43,15 @@ pub fn find(
     }
     conditions.extend(borders.iter().map(|(&switch, ends)| {
         let lies_behind_a_return = ends.iter().all(|end| returns.has_begun(end.guid));
-        switch_down(scene, switch, ends, cut_off(layout, switch, &borders), &silent)
+        switch_down(context, switch, ends, cut_off(layout, switch, &borders), &silent)
             .explained_if(lies_behind_a_return)
     }));
     conditions.extend(collapsed.iter().map(|&switch| {
-        of_switch(scene, switch, "has lost all its links at once")
+        of_switch(context, switch, "has lost all its links at once")
             .fix("it has probably restarted. Read its log, and check both power supplies")
     }));
     let returning = returns.begun().filter(|switch| !collapsed.contains(switch));
-    conditions.extend(returning.filter_map(|switch| coming_back(scene, switch)));
+    conditions.extend(returning.filter_map(|switch| coming_back(context, switch)));
     conditions
 }
 
@@ -64,9 +64,9 @@ fn is_one_of_several(layout: &Layout, before: Option<&Layout>, ends: [End; 2]) -
 }
 
 /// Its alert goes on until half of its cables are back.
-fn coming_back(scene: &Scene, switch: Guid) -> Option<Condition> {
-    let layout = &scene.subnet.layout;
-    let mut condition = of_switch(scene, switch, "is coming back").lingering();
+fn coming_back(context: &RuleContext, switch: Guid) -> Option<Condition> {
+    let layout = &context.subnet.layout;
+    let mut condition = of_switch(context, switch, "is coming back").lingering();
     let ports = &mut condition.alert.ports;
     let all = ports.len();
     ports.retain(|port| !is_up(layout, links::end_of(port)));
@@ -74,20 +74,20 @@ fn coming_back(scene: &Scene, switch: Guid) -> Option<Condition> {
 }
 
 /// `what` continues a sentence that starts with the switch.
-fn of_switch(scene: &Scene, switch: Guid, what: &str) -> Condition {
-    let layout = &scene.subnet.layout;
+fn of_switch(context: &RuleContext, switch: Guid, what: &str) -> Condition {
+    let layout = &context.subnet.layout;
     let name = layout.known.unique_name(switch).into_owned();
     let summary = format!("the switch {name} {what}");
     let mut condition =
-        Condition::new(&scene.subnet.source, AlertKind::SwitchDown, &switch.to_string(), name, summary);
+        Condition::new(&context.subnet.source, AlertKind::SwitchDown, &switch.to_string(), name, summary);
     let cables = layout.known.node(switch).into_iter().flat_map(|node| node.cabled());
     condition.alert.ports =
         cables.flat_map(|(near, far)| [near, far]).map(|end| layout.port_ref(end)).collect();
     condition
 }
 
-fn link_down(scene: &Scene, link: usize, is_own: bool) -> Condition {
-    let layout = &scene.subnet.layout;
+fn link_down(context: &RuleContext, link: usize, is_own: bool) -> Condition {
+    let layout = &context.subnet.layout;
     let ends = layout.links[link].ends;
     let states = || ends.into_iter().filter_map(|end| Some((end, layout.seen.status(end)?)));
     let fix = match states().find(|(_, status)| status.physical == Physical::Disabled) {
@@ -102,7 +102,7 @@ fn link_down(scene: &Scene, link: usize, is_own: bool) -> Condition {
     };
     let what = if is_own { "is down, and the monitor sees nothing else" } else { "is down" };
     let mut condition =
-        links::condition(scene, link, AlertKind::LinkDown, what)
+        links::condition(context, link, AlertKind::LinkDown, what)
             .seen(states().map(|(end, status)| format!("{}: {}", layout.known.label(end), status.summary())))
             .seen(is_own.then(|| {
                 "this is the monitor's own cable, so the rest of the subnet is out of sight".to_owned()
@@ -113,13 +113,13 @@ fn link_down(scene: &Scene, link: usize, is_own: bool) -> Condition {
 }
 
 fn switch_down(
-    scene: &Scene,
+    context: &RuleContext,
     switch: Guid,
     borders: &[End],
     hosts: Vec<&str>,
     silent: &HashSet<End>,
 ) -> Condition {
-    let known = &scene.subnet.layout.known;
+    let known = &context.subnet.layout.known;
     let (what, fix) = match (borders.iter().any(|end| silent.contains(end)), borders.len()) {
         (true, _) => (
             "does not answer",
@@ -136,7 +136,7 @@ fn switch_down(
     };
     let cut_off =
         if hosts.is_empty() { String::new() } else { format!("; {} cut off", counted(hosts.len(), "host")) };
-    let mut condition = of_switch(scene, switch, &format!("{what}{cut_off}"))
+    let mut condition = of_switch(context, switch, &format!("{what}{cut_off}"))
         .seen((!hosts.is_empty()).then(|| format!("cut off: {}", nodeset::fold(&hosts))))
         .seen(capped(borders.iter().map(|&end| format!("lost: {}", known.cable_label(end)))))
         .on(hosts)

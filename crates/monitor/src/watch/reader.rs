@@ -17,13 +17,13 @@ use fabric::{
 };
 
 use super::{
-    Sight,
+    SweepResult,
     steady::{self, Stages},
 };
 use crate::{
-    picture::{Layout, Routes},
     secret,
     settings::Origin,
+    status::{Layout, Routes},
 };
 
 /// The tables cost more than a sweep, so they are read only this often while nothing changes.
@@ -75,7 +75,7 @@ impl Reader {
     }
 
     /// `last` is the layout of the last sweep.
-    pub fn sweep(&mut self, names: &NameMap, last: Option<&Layout>) -> Result<Sight, Error> {
+    pub fn sweep(&mut self, names: &NameMap, last: Option<&Layout>) -> Result<SweepResult, Error> {
         match self {
             Self::Live(live) => live.sweep(names, last),
             Self::Saved(saved) => {
@@ -83,7 +83,7 @@ impl Reader {
                     **saved = Saved::read(saved.path.clone(), names)?;
                 }
                 let (topology, counters) = (saved.topology.clone(), saved.counters.clone());
-                Ok(Sight { topology, counters, managers: None, routing: None, tables_seconds: None })
+                Ok(SweepResult { topology, counters, managers: None, routing: None, tables_seconds: None })
             }
         }
     }
@@ -161,7 +161,7 @@ impl Live {
         Some(local)
     }
 
-    fn sweep(&mut self, names: &NameMap, last: Option<&Layout>) -> Result<Sight, Error> {
+    fn sweep(&mut self, names: &NameMap, last: Option<&Layout>) -> Result<SweepResult, Error> {
         // After an error, the next sweep starts with a new session.
         let mut session = self.session.take().map_or_else(|| self.open(), Ok)?;
         let mut stages = Asking { session: &mut session, sweeper: &mut self.sweeper, names };
@@ -169,7 +169,7 @@ impl Live {
             steady::sweep(&mut stages, last.map(|last| &last.seen), &self.counters)?;
         self.counters = Arc::new(counters);
         self.session = Some(session);
-        Ok(Sight {
+        Ok(SweepResult {
             routing: self
                 .tables
                 .as_ref()

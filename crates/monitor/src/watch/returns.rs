@@ -5,23 +5,23 @@ use std::collections::{BTreeMap, BTreeSet};
 use fabric::{Guid, Kind, Node};
 use serde::{Deserialize, Serialize};
 
-use crate::{Time, picture::Layout};
+use crate::{Time, status::Layout};
 
 /// It is stored, since a restart may fall into a switch's return.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Returns(BTreeMap<Guid, Return>);
+pub struct RestartingSwitches(BTreeMap<Guid, Return>);
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 enum Return {
     Awaited,
-    /// Each further cable puts `until` off.
+    /// Each cable that comes up postpones `until`.
     Begun {
         cables_up: usize,
         until: Time,
     },
 }
 
-impl Returns {
+impl RestartingSwitches {
     /// `collapsed` are the switches that answer, but have lost all their links since `before`.
     pub fn update(
         &mut self,

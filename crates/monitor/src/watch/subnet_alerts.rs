@@ -8,7 +8,7 @@ use checks::{
 };
 use fabric::{counters::Counter, diff::Difference, managers::Role};
 
-use super::{Scene, Visibility, links};
+use super::{RuleContext, Visibility, links};
 use crate::{
     alerts::Condition,
     api::{Alert, AlertKind, Finding, PortRef, Severity},
@@ -26,27 +26,27 @@ const ROUTE_HOLE: &str = "ib-route-hole";
 const READ_FROM_COUNTERS: [&str; 3] = [CONGESTION, PACKETS_DROPPED, "ib-counter-saturated"];
 
 pub fn find(
-    scene: &Scene,
+    context: &RuleContext,
     of_links: &[Condition],
     changes: Vec<Difference>,
     master: &mut Option<PortRef>,
 ) -> Vec<Condition> {
-    let mut conditions = findings(scene, of_links);
-    conditions.extend(manager_lost(scene, of_links, master.as_ref()));
-    conditions.extend(manager_changed(scene, master));
-    conditions.extend(topology_changed(scene, &changes));
+    let mut conditions = findings(context, of_links);
+    conditions.extend(manager_lost(context, of_links, master.as_ref()));
+    conditions.extend(manager_changed(context, master));
+    conditions.extend(topology_changed(context, &changes));
     conditions
 }
 
-fn findings(scene: &Scene, of_links: &[Condition]) -> Vec<Condition> {
+fn findings(context: &RuleContext, of_links: &[Condition]) -> Vec<Condition> {
     let taken = links::ends_of(of_links);
-    let settling = ((SETTLING_SECONDS / scene.settings.interval.as_secs_f64()) as u8).max(SETTLING_SWEEPS);
-    let findings = scene.subnet.findings.iter().filter(|finding| finding.severity != Severity::Info);
+    let settling = ((SETTLING_SECONDS / context.settings.interval.as_secs_f64()) as u8).max(SETTLING_SWEEPS);
+    let findings = context.subnet.findings.iter().filter(|finding| finding.severity != Severity::Info);
     let findings = findings.filter(|finding| ![SM_MISSING, LINK_DEGRADED].contains(&finding.rule.as_str()));
     let conditions = findings.map(|finding| {
         let is_explained = finding.ports.iter().any(|port| taken.contains(&links::end_of(port)));
-        let mut condition = of_finding(scene, finding).explained_if(is_explained);
-        condition.patience = if scene.subnet.is_live { settling } else { 1 };
+        let mut condition = of_finding(context, finding).explained_if(is_explained);
+        condition.patience = if context.subnet.is_live { settling } else { 1 };
         condition.alert.acceptable = finding.variant == Some(Variant::EarlierLink)
             || (finding.rule == "ib-uplinks-uneven" && !finding.ports.is_empty());
         condition
@@ -55,24 +55,28 @@ fn findings(scene: &Scene, of_links: &[Condition]) -> Vec<Condition> {
 }
 
 /// Some rules make one finding of all their ports, and the first of those changes from sweep to sweep.
-fn of_finding(scene: &Scene, finding: &Finding) -> Condition {
+fn of_finding(context: &RuleContext, finding: &Finding) -> Condition {
     let topic = match (finding.rule.as_str(), finding.variant) {
         (CONGESTION | ROUTE_HOLE, _) => Some(""),
         (_, Some(Variant::Rising(counter))) => Some(counter.name()),
         _ => None,
     };
     match (topic, finding.ports.first()) {
-        (Some(topic), _) => Condition::of_finding_at(finding, topic, scene.subnet.name.clone()),
+        (Some(topic), _) => Condition::of_finding_at(finding, topic, context.subnet.name.clone()),
         (None, Some(port)) => {
-            let label = scene.subnet.layout.known.label(links::end_of(port));
+            let label = context.subnet.layout.known.label(links::end_of(port));
             Condition::of_finding_at(finding, &format!("{}:{}", port.guid, port.port), label)
         }
         (None, None) => Condition::of_finding(finding),
     }
 }
 
-fn manager_lost(scene: &Scene, of_links: &[Condition], master: Option<&PortRef>) -> Option<Condition> {
-    let subnet = scene.subnet;
+fn manager_lost(
+    context: &RuleContext,
+    of_links: &[Condition],
+    master: Option<&PortRef>,
+) -> Option<Condition> {
+    let subnet = context.subnet;
     let finding = subnet.findings.iter().find(|finding| finding.rule == SM_MISSING)?;
     // Behind a dead switch it may be at work, unseen.
     let is_cut_off = master.is_some_and(|master| !subnet.layout.is_present(master.guid))
@@ -84,8 +88,8 @@ fn manager_lost(scene: &Scene, of_links: &[Condition], master: Option<&PortRef>)
     Some(Condition { patience: if is_cut_off { 20 } else { 1 }, ..condition })
 }
 
-fn manager_changed(scene: &Scene, last: &mut Option<PortRef>) -> Option<Condition> {
-    let subnet = scene.subnet;
+fn manager_changed(context: &RuleContext, last: &mut Option<PortRef>) -> Option<Condition> {
+    let subnet = context.subnet;
     let masters: Vec<_> =
         subnet.managers.iter().flatten().filter(|manager| manager.is(Role::Master)).collect();
     let [master] = masters[..] else { return None };
@@ -103,11 +107,11 @@ fn manager_changed(scene: &Scene, last: &mut Option<PortRef>) -> Option<Conditio
     )
     .seen(subnet.managers.iter().flatten().map(|manager| manager.describe(&subnet.layout.seen)))
     .fix(format!("unless that was meant, read opensm.log on {old_name}"));
-    Some(Condition { lasts: Some(scene.calm), ..condition })
+    Some(Condition { lasts: Some(context.calm), ..condition })
 }
 
-fn topology_changed(scene: &Scene, changes: &[Difference]) -> Option<Condition> {
-    let subnet = scene.subnet;
+fn topology_changed(context: &RuleContext, changes: &[Difference]) -> Option<Condition> {
+    let subnet = context.subnet;
     let line = |change: &Difference| format!("{} {}: {}", change.what, change.change.name(), change.message);
     let more = Some(changes.len().checked_sub(1)?).filter(|&more| more > 0);
     let more = more.map(|more| format!(", and {}", counted(more, "other change"))).unwrap_or_default();
@@ -118,11 +122,11 @@ fn topology_changed(scene: &Scene, changes: &[Difference]) -> Option<Condition> 
             .fix("if that was meant, nothing. Slurm's tree may need `beowright fabric topology-conf` again");
     condition.alert.ports =
         changes[0].after.iter().take(1).flatten().map(|&end| subnet.layout.port_ref(end)).collect();
-    Some(Condition { lasts: Some(scene.calm), ..condition })
+    Some(Condition { lasts: Some(context.calm), ..condition })
 }
 
-/// Tells which alerts this sweep can say nothing about.
-pub fn blindness(
+/// Returns a test for the alerts whose subject this sweep could not observe.
+pub fn unobserved(
     blind_rules: HashSet<&'static str>,
     visibility: Visibility,
 ) -> impl Fn(&Alert) -> bool + Send + use<> {

@@ -1,4 +1,4 @@
-//! What a sweep can tell of a cable. Of a port without a known cable there is nothing to tell, and nothing is hidden.
+//! Which facts about a cable a sweep could not observe. A port without a known cable never counts as hidden.
 
 use std::sync::Arc;
 
@@ -7,7 +7,7 @@ use fabric::{
     counters::{Counter, Counters, Reading, Sweep},
 };
 
-use crate::{api::LinkState, picture::Layout};
+use crate::{api::LinkState, status::Layout};
 
 pub struct Visibility {
     pub layout: Arc<Layout>,
@@ -17,7 +17,7 @@ pub struct Visibility {
 }
 
 impl Visibility {
-    /// Whether the cable is down or out of sight.
+    /// Whether the cable is down or unreachable.
     pub fn hides_rate(&self, end: End) -> bool {
         self.layout.link_at(end).is_some_and(|link| {
             self.layout.links[link].state == LinkState::Down || self.layout.seen.peer(end).is_none()

@@ -63,8 +63,9 @@ fn addresses_find_their_device(site: &Site, browser: &mut Browser) {
     let ends = site.client.get::<Links>("/links").links.into_iter().map(|link| link.b);
     let is_anothers_number =
         |name: &str, lid| (11..=74).contains(&lid) && !name.contains(&format!("node{lid}"));
-    let mut hosts = ends.filter(|end| end.port_guid.is_some());
-    let host = hosts.find(|end| end.lid.is_some_and(|lid| is_anothers_number(&end.name, lid))).unwrap();
+    let mut hosts = ends.filter(|end| end.at.port_guid.is_some());
+    let host =
+        hosts.find(|end| end.at.lid.is_some_and(|lid| is_anothers_number(&end.at.name, lid))).unwrap().at;
     let (lid, port_guid) = (host.lid.unwrap(), format!("{:016x}", host.port_guid.unwrap().0));
     let with_colons = [0, 4, 8, 12].map(|at| &port_guid[at..at + 4]).join(":");
     for text in [lid.to_string(), format!("{:#x}", host.guid.0), with_colons.clone()] {

@@ -37,8 +37,8 @@ fn guid(site: &Site, name: &str) -> String {
 /// A cable between switches that the job crosses: as `lab break` names it, and its address on the map.
 fn uplink(site: &Site, job: u32) -> (String, String) {
     let links = site.client.get::<JobDetail>(&format!("/jobs/{job}")).links;
-    let end = links.into_iter().find(|link| link.a.name.starts_with("spine")).unwrap().b;
-    (format!("{} {}", end.name, end.port), format!("map?device={}&port={}", end.guid, end.port))
+    let end = links.into_iter().find(|link| link.a.at.name.starts_with("spine")).unwrap().b;
+    (format!("{} {}", end.at.name, end.at.port), format!("map?device={}&port={}", end.at.guid, end.at.port))
 }
 
 #[test]

@@ -144,7 +144,7 @@ fn every_route_of_the_openapi_document_answers() {
         .iter()
         .filter(|(path, item)| path.starts_with("/api/") && item["get"].is_object());
     for (path, item) in paths.filter(|(path, _)| !path.ends_with("/live") && !path.ends_with("{id}")) {
-        let route = path["/api/v1".len()..].replace("{guid}", &a.guid.to_string()).replace("{port}", "1");
+        let route = path["/api/v1".len()..].replace("{guid}", &a.at.guid.to_string()).replace("{port}", "1");
         let answer: Value = serve.get(&route.replace("/search", "/search?q=node"));
         let reference =
             item["get"]["responses"]["200"]["content"]["application/json"]["schema"]["$ref"].as_str();

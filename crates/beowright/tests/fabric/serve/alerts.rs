@@ -66,7 +66,7 @@ fn each_fault_of_a_link_has_its_alert() {
         ]
     );
     let link = serve.get::<Links>("/links?sort=errors&limit=1").links.remove(0);
-    let history: PortHistory = serve.get(&format!("/ports/{}/1/history", link.b.guid));
+    let history: PortHistory = serve.get(&format!("/ports/{}/1/history", link.b.at.guid));
     assert_eq!(
         (link.errors, history.points.iter().map(|point| point.rise["symbol_error"]).sum::<u64>()),
         (Some(101), 101)

@@ -73,7 +73,7 @@ fn letters_outlast_a_broken_receiver_and_a_kill() {
 
     hook.script().is_broken = false;
     let _serve = Serve::start(&sim, flags);
-    eventually("both letters", || hook.news().contains(&"resolved link-down".to_owned()));
+    eventually("both notifications", || hook.news().contains(&"resolved link-down".to_owned()));
     assert_eq!(
         hook.news().iter().filter(|line| line.ends_with("link-down")).collect::<Vec<_>>(),
         ["firing link-down", "resolved link-down"]

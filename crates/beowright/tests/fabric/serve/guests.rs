@@ -85,7 +85,7 @@ fn all_that_a_guest_reads(client: Client) -> String {
     let paths = document["paths"].as_object().unwrap().keys().map(String::as_str);
     let paths = paths.filter(|path| !path.ends_with("/live") && !path.ends_with("/openapi.json"));
     let read = |path: &str| {
-        let path = path.replace("{guid}", &a.guid.to_string()).replace("{port}", &a.port.to_string());
+        let path = path.replace("{guid}", &a.at.guid.to_string()).replace("{port}", &a.at.port.to_string());
         let path = path.replace("{id}", "7").replace(['{', '}'], "");
         format!("{path}: {}\n", client.ask_as_guest(&format!("GET {path}"), &[], "").body)
     };

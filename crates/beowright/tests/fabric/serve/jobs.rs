@@ -75,7 +75,8 @@ fn jobs_cross_the_links_that_ibtracert_names_and_alerts_name_them() {
     let all = client.get::<Links>("/links").links;
     for job in &jobs {
         let hops = traced(&sim, &job.nodes);
-        let ends = |link: &monitor::api::Link| [&link.a, &link.b].map(|end| (end.name.clone(), end.port));
+        let ends =
+            |link: &monitor::api::Link| [&link.a, &link.b].map(|end| (end.at.name.clone(), end.at.port));
         let wanted: BTreeSet<_> =
             all.iter().map(ends).filter(|ends| ends.iter().any(|end| hops.contains(end))).collect();
         let of_job: BTreeSet<_> =
@@ -85,9 +86,14 @@ fn jobs_cross_the_links_that_ibtracert_names_and_alerts_name_them() {
     }
 
     // The subnet manager routes around a pulled cable, and the alert still knows who used it.
-    let uplink =
-        client.get::<JobDetail>("/jobs/1").links.into_iter().find(|link| link.b.name == "leaf4").unwrap().b;
-    sim.run(&format!("lab break cable leaf4 {}", uplink.port), 0);
+    let uplink = client
+        .get::<JobDetail>("/jobs/1")
+        .links
+        .into_iter()
+        .find(|link| link.b.at.name == "leaf4")
+        .unwrap()
+        .b;
+    sim.run(&format!("lab break cable leaf4 {}", uplink.at.port), 0);
     client.firing(&["link-down"]);
     eventually("new routes", || client.get::<Jobs>("/jobs?user=ana").jobs[0].sick_link_count == Some(0));
     // A sweep of the subnet manager that is under way would set the width back.

@@ -3,10 +3,10 @@
 use super::{cables, qemu};
 use crate::{
     error::{Context, Error},
+    home::Home,
     layout::{Node, Vm},
     node::installer::{self, call},
     packages::relay,
-    state::Home,
     switch, tool,
 };
 

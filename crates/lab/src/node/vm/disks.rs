@@ -8,10 +8,10 @@ use std::{
 use super::qemu;
 use crate::{
     error::{Context, Error},
+    home::Home,
+    image::VmImage,
     layout::{Node, Vm, VolumeGroup},
     node::Disk,
-    packages::VmImage,
-    state::Home,
     tool,
 };
 

@@ -8,14 +8,13 @@ mod qemu;
 use std::{fs::File, path::Path};
 
 use disks::Disks;
-pub use qemu::Accelerator;
 
 use super::keeper::Ending;
 use crate::{
     error::{Context, Error},
+    image::VmImage,
     layout::{Node, Vm},
     namespace,
-    packages::VmImage,
     state::Lab,
     tool,
 };

@@ -7,13 +7,11 @@ use std::{
     thread,
 };
 
-use serde::{Deserialize, Serialize};
-
 use super::{cables, disks::Disks};
 use crate::{
-    layout::{Layout, Node, Vm, VolumeGroup},
+    image::VmImage,
+    layout::{Accelerator, Layout, Node, Vm, VolumeGroup},
     node::Disk,
-    packages::VmImage,
     state::Lab,
     switch, tool,
 };
@@ -33,13 +31,6 @@ const KERNEL_OPTIONS: [&str; 3] = [
 const DRIVE_OPTIONS: &str = "if=none,cache=unsafe,discard=unmap,detect-zeroes=unmap";
 const KVM: [&str; 4] = ["-accel", "kvm", "-cpu", "host"];
 const PROBE_SECONDS: &str = "8";
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Accelerator {
-    Kvm,
-    Tcg,
-}
 
 impl Accelerator {
     /// Some hosts have a `/dev/kvm` on which guests fail or crawl, so only a kernel that boots counts.

@@ -2,7 +2,7 @@ use protocol::evidence::GpuText;
 
 use super::*;
 use crate::{
-    alerts::gpus::{FullSets, NormalRows, Wanted, judge_gpus},
+    alerts::gpus::{FullSets, NormalRows, Wanted, evaluate_gpus},
     feed::{Gpu, GpuListing, Gpus},
 };
 
@@ -20,28 +20,29 @@ fn listing(first: Gpu, count: u32, losses: &[&str]) -> Gpus {
     Gpus { gpus, listings, unreachable: Vec::new() }
 }
 
-fn news(book: &mut Book, gpus: &Gpus, wanted: Wanted, normal: &NormalRows) -> Vec<String> {
-    news_with(book, gpus, wanted, normal, &mut FullSets::default())
+fn news(alert_log: &mut AlertLog, gpus: &Gpus, wanted: Wanted, normal: &NormalRows) -> Vec<String> {
+    news_with(alert_log, gpus, wanted, normal, &mut FullSets::default())
 }
 
 fn news_with(
-    book: &mut Book,
+    alert_log: &mut AlertLog,
     gpus: &Gpus,
     wanted: Wanted,
     normal: &NormalRows,
     full: &mut FullSets,
 ) -> Vec<String> {
     full.learn(gpus, wanted);
-    (0..2).for_each(|_| book.judge(judge_gpus(gpus, wanted, normal, full), 0.0));
-    let line =
-        |Notice { alert, .. }| if alert.resolved.is_some() { "resolved".to_owned() } else { alert.summary };
-    book.take_effects().notices.into_iter().map(line).collect()
+    (0..2).for_each(|_| alert_log.apply(evaluate_gpus(gpus, wanted, normal, full), 0.0));
+    let line = |Announcement { alert, .. }| {
+        if alert.resolved.is_some() { "resolved".to_owned() } else { alert.summary }
+    };
+    alert_log.take_effects().announcements.into_iter().map(line).collect()
 }
 
 #[test]
 fn a_lost_gpu_is_an_alert_until_it_is_seen_again() {
     let nodes = vec![Node { name: "n1".into(), gpus: Some(4), ..Node::default() }];
-    let (slurm, mut book) = (Slurm { nodes, ..Slurm::default() }, Book::default());
+    let (slurm, mut alert_log) = (Slurm { nodes, ..Slurm::default() }, AlertLog::default());
     let (some, four) = (|count| listing(Gpu::default(), count, &[]), Wanted::By(&slurm));
     for (gpus, wanted, told) in [
         (some(4), four, &[][..]),
@@ -51,15 +52,16 @@ fn a_lost_gpu_is_an_alert_until_it_is_seen_again() {
         (some(4), four, &["resolved"]),
         (listing(Gpu::default(), 3, &["GPU is lost"]), Wanted::NoSlurm, &["n1 has lost 1 GPU"]),
     ] {
-        assert_eq!(news(&mut book, &gpus, wanted, &NormalRows::default()), told);
+        assert_eq!(news(&mut alert_log, &gpus, wanted, &NormalRows::default()), told);
     }
 }
 
 #[test]
 fn each_fault_of_a_card_is_an_alert_and_that_of_a_program_is_none() {
     let xid = |code| Gpu { last_xid: Some(code), ..Gpu::default() };
-    let look =
-        |book: &mut Book, gpu| news(book, &listing(gpu, 2, &[]), Wanted::NoSlurm, &NormalRows::default());
+    let look = |alert_log: &mut AlertLog, gpu| {
+        news(alert_log, &listing(gpu, 2, &[]), Wanted::NoSlurm, &NormalRows::default())
+    };
     for (gpu, what) in [
         (xid(79), "has fallen off the bus (Xid 79)"),
         (xid(48), "has had an uncorrected memory error (Xid 48)"),
@@ -67,24 +69,24 @@ fn each_fault_of_a_card_is_an_alert_and_that_of_a_program_is_none() {
         (Gpu { row_remap_failed: Some(true), ..Gpu::default() }, "cannot remap a bad row of its memory"),
         (Gpu { needs_reset: true, ..Gpu::default() }, "needs a reset"),
     ] {
-        let mut book = Book::default();
-        assert_eq!(look(&mut book, xid(13)), NOTHING);
-        assert_eq!(look(&mut book, gpu), [format!("GPU 0 of n1 {what}")]);
-        assert_eq!(look(&mut book, xid(13)), NOTHING);
-        assert_eq!(look(&mut book, xid(0)), ["resolved"]);
+        let mut alert_log = AlertLog::default();
+        assert_eq!(look(&mut alert_log, xid(13)), NOTHING);
+        assert_eq!(look(&mut alert_log, gpu), [format!("GPU 0 of n1 {what}")]);
+        assert_eq!(look(&mut alert_log, xid(13)), NOTHING);
+        assert_eq!(look(&mut alert_log, xid(0)), ["resolved"]);
     }
 }
 
 #[test]
 fn remapped_rows_are_an_alert_until_their_count_is_accepted() {
     let rows = |count| listing(Gpu { uncorrectable_remapped_rows: Some(count), ..Gpu::default() }, 1, &[]);
-    let (mut book, mut normal) = (Book::default(), NormalRows::default());
-    let told = news(&mut book, &rows(1), Wanted::NoSlurm, &normal);
+    let (mut alert_log, mut normal) = (AlertLog::default(), NormalRows::default());
+    let told = news(&mut alert_log, &rows(1), Wanted::NoSlurm, &normal);
     assert_eq!(told, ["GPU 0 of n1 has remapped 1 row after uncorrected memory errors"]);
-    book.mark_accepted(&book.causes()[0], 0.0);
-    normal.accept(&rows(1), &book.accepted("gpus"));
-    assert_eq!(news(&mut book, &rows(1), Wanted::NoSlurm, &normal), ["resolved"]);
-    assert!(news(&mut book, &rows(2), Wanted::NoSlurm, &normal)[0].contains("2 rows"));
+    alert_log.mark_accepted(&alert_log.causes()[0], 0.0);
+    normal.accept(&rows(1), &alert_log.accepted("gpus"));
+    assert_eq!(news(&mut alert_log, &rows(1), Wanted::NoSlurm, &normal), ["resolved"]);
+    assert!(news(&mut alert_log, &rows(2), Wanted::NoSlurm, &normal)[0].contains("2 rows"));
 }
 
 /// Each step has what nvidia-smi prints on n1, and what people are told then.
@@ -92,11 +94,15 @@ fn assert_story(count: Option<u32>, steps: &[(String, &[&str])]) {
     let slurm =
         Slurm { nodes: vec![Node { name: "n1".into(), gpus: count, ..Node::default() }], ..Slurm::default() };
     let wanted = if count.is_some() { Wanted::By(&slurm) } else { Wanted::NoSlurm };
-    let (mut book, mut full) = (Book::default(), FullSets::default());
+    let (mut alert_log, mut full) = (AlertLog::default(), FullSets::default());
     for (text, told) in steps {
         let mut gpus = Gpus::default();
         crate::sources::gpus::add(&mut gpus, "n1", Ok(GpuText::Smi(text.clone())));
-        assert_eq!(news_with(&mut book, &gpus, wanted, &NormalRows::default(), &mut full), *told, "{text}");
+        assert_eq!(
+            news_with(&mut alert_log, &gpus, wanted, &NormalRows::default(), &mut full),
+            *told,
+            "{text}"
+        );
     }
 }
 

@@ -14,19 +14,19 @@ fn down(node: &str) -> Condition {
 }
 
 /// Each as `+subject` or `-subject`.
-fn told(book: &mut Book) -> Vec<String> {
-    let notices = book.take_effects().notices;
-    notices
+fn told(alert_log: &mut AlertLog) -> Vec<String> {
+    let announcements = alert_log.take_effects().announcements;
+    announcements
         .iter()
-        .map(|Notice { alert, .. }| {
+        .map(|Announcement { alert, .. }| {
             format!("{}{}", if alert.resolved.is_some() { '-' } else { '+' }, alert.subject)
         })
         .collect()
 }
 
-fn look(book: &mut Book, conditions: &[Condition]) -> Vec<String> {
-    book.judge(Judgement::new("s", conditions.to_vec()), 10.0);
-    told(book)
+fn look(alert_log: &mut AlertLog, conditions: &[Condition]) -> Vec<String> {
+    alert_log.apply(Evaluation::new("s", conditions.to_vec()), 10.0);
+    told(alert_log)
 }
 
 fn silence(matcher: Matcher) -> NewSilence {
@@ -41,83 +41,90 @@ const NOTHING: [&str; 0] = [];
 
 #[test]
 fn an_alert_fires_once_also_across_a_restart() {
-    let mut book = Book::default();
-    assert_eq!(look(&mut book, &[down("a")]), ["+a"]);
-    book.judge(Judgement::new("s", vec![down("a")]), 11.0);
-    assert_eq!(book.take_effects().writes, [] as [Write; 0]);
+    let mut alert_log = AlertLog::default();
+    assert_eq!(look(&mut alert_log, &[down("a")]), ["+a"]);
+    alert_log.apply(Evaluation::new("s", vec![down("a")]), 11.0);
+    assert_eq!(alert_log.take_effects().writes, [] as [Write; 0]);
 
     let recovered = Recovered {
-        last_event: book.last_event,
-        firing: book.entries().cloned().collect(),
+        last_event: alert_log.last_event,
+        firing: alert_log.entries().cloned().collect(),
         ..Recovered::default()
     };
-    let mut book = Book::new(&recovered);
-    assert_eq!(look(&mut book, &[down("a"), down("b")]), ["+b"]);
-    book.judge(Judgement::new("another", Vec::new()), 12.0);
-    book.judge(Judgement::new("s", Vec::new()).blind_to(|alert| alert.subject == "a"), 12.0);
-    assert_eq!(told(&mut book), ["-b"]);
-    assert_eq!(look(&mut book, &[]), ["-a"]);
-    assert_eq!(look(&mut book, &[down("a")]), ["+a"]);
-    assert_eq!(book.entries().map(|entry| entry.alert.id).collect::<Vec<_>>(), [5]);
+    let mut alert_log = AlertLog::new(&recovered);
+    assert_eq!(look(&mut alert_log, &[down("a"), down("b")]), ["+b"]);
+    alert_log.apply(Evaluation::new("another", Vec::new()), 12.0);
+    alert_log.apply(Evaluation::new("s", Vec::new()).with_unobserved(|alert| alert.subject == "a"), 12.0);
+    assert_eq!(told(&mut alert_log), ["-b"]);
+    assert_eq!(look(&mut alert_log, &[]), ["-a"]);
+    assert_eq!(look(&mut alert_log, &[down("a")]), ["+a"]);
+    assert_eq!(alert_log.entries().map(|entry| entry.alert.id).collect::<Vec<_>>(), [5]);
 }
 
 #[test]
 fn the_end_of_an_accepted_loss_does_not_read_as_a_repair() {
-    let mut book = Book::default();
-    assert_eq!(look(&mut book, &[down("a"), down("b")]), ["+a", "+b"]);
-    book.mark_accepted(&book.causes()[0], 10.0);
+    let mut alert_log = AlertLog::default();
+    assert_eq!(look(&mut alert_log, &[down("a"), down("b")]), ["+a", "+b"]);
+    alert_log.mark_accepted(&alert_log.causes()[0], 10.0);
     // A sweep that was under way still sees the loss.
-    assert_eq!(look(&mut book, &[down("a"), down("b")]), NOTHING);
-    book.judge(Judgement::new("s", Vec::new()), 11.0);
-    let summaries: Vec<_> =
-        book.take_effects().notices.into_iter().map(|notice| notice.alert.summary).collect();
+    assert_eq!(look(&mut alert_log, &[down("a"), down("b")]), NOTHING);
+    alert_log.apply(Evaluation::new("s", Vec::new()), 11.0);
+    let summaries: Vec<_> = alert_log
+        .take_effects()
+        .announcements
+        .into_iter()
+        .map(|announcement| announcement.alert.summary)
+        .collect();
     assert_eq!(summaries, ["a is down (accepted as normal)", "b is down"]);
 }
 
 #[test]
 fn what_passes_or_is_explained_does_not_fire() {
-    let (mut book, patient) = (Book::default(), [Condition { patience: 2, ..down("a") }]);
+    let (mut alert_log, patient) = (AlertLog::default(), [Condition { patience: 2, ..down("a") }]);
     for conditions in [&patient[..], &[], &patient, &[down("a").explained_if(true)], &patient] {
-        assert_eq!(look(&mut book, conditions), NOTHING);
+        assert_eq!(look(&mut alert_log, conditions), NOTHING);
     }
-    assert_eq!(look(&mut book, &patient), ["+a"]);
+    assert_eq!(look(&mut alert_log, &patient), ["+a"]);
     for conditions in [&[][..], &[down("a").explained_if(true)], &[]] {
-        assert_eq!(look(&mut book, conditions), NOTHING);
+        assert_eq!(look(&mut alert_log, conditions), NOTHING);
     }
-    assert_eq!(look(&mut book, &[]), ["-a"]);
+    assert_eq!(look(&mut alert_log, &[]), ["-a"]);
 }
 
 #[test]
 fn a_change_stands_for_a_while_and_takes_up_later_ones() {
     let change = |line: &str| Condition { lasts: Some(100.0), ..down("a").seen([line.to_owned()]) };
-    let mut book = Book::default();
-    assert_eq!(look(&mut book, &[change("one")]), ["+a"]);
-    assert_eq!(look(&mut book, &[]), NOTHING);
-    book.judge(Judgement::new("s", vec![change("two")]), 50.0);
-    book.expire(149.0);
-    assert_eq!(book.entries().next().unwrap().alert.details, ["two", "one"]);
-    book.expire(150.0);
-    assert_eq!(told(&mut book), ["-a"]);
+    let mut alert_log = AlertLog::default();
+    assert_eq!(look(&mut alert_log, &[change("one")]), ["+a"]);
+    assert_eq!(look(&mut alert_log, &[]), NOTHING);
+    alert_log.apply(Evaluation::new("s", vec![change("two")]), 50.0);
+    alert_log.expire(149.0);
+    assert_eq!(alert_log.entries().next().unwrap().alert.details, ["two", "one"]);
+    alert_log.expire(150.0);
+    assert_eq!(told(&mut alert_log), ["-a"]);
 }
 
 #[test]
 fn a_silence_holds_back_only_what_it_names_until_it_ends() {
-    let mut book = Book::default();
-    book.silence(of_device("GPU[1-2]"), None, 0.0);
+    let mut alert_log = AlertLog::default();
+    alert_log.silence(of_device("GPU[1-2]"), None, 0.0);
     let switch =
         Condition::new("s", AlertKind::SwitchDown, "x", "leaf".into(), String::new()).on(["gpu1", "gpu2"]);
     assert_eq!(
-        look(&mut book, &[down("gpu1"), down("gpu2"), down("gpu3"), switch.clone()]),
+        look(&mut alert_log, &[down("gpu1"), down("gpu2"), down("gpu3"), switch.clone()]),
         ["+gpu3", "+leaf"]
     );
-    assert_eq!(look(&mut book, &[down("gpu2"), down("gpu3"), switch.clone()]), NOTHING);
-    book.expire(60.0);
-    assert_eq!(told(&mut book), ["+gpu2"]);
+    assert_eq!(look(&mut alert_log, &[down("gpu2"), down("gpu3"), switch.clone()]), NOTHING);
+    alert_log.expire(60.0);
+    assert_eq!(told(&mut alert_log), ["+gpu2"]);
 
     // Who was told of its start is told of its end.
-    book.silence(silence(Matcher { kind: Some(AlertKind::LinkDown), ..Matcher::default() }), None, 61.0);
-    assert_eq!(look(&mut book, &[down("gpu3"), down("gpu4"), switch]), ["-gpu2"]);
-    assert_eq!(book.announced().iter().map(|alert| &alert.subject).collect::<Vec<_>>(), ["gpu3", "leaf"]);
+    alert_log.silence(silence(Matcher { kind: Some(AlertKind::LinkDown), ..Matcher::default() }), None, 61.0);
+    assert_eq!(look(&mut alert_log, &[down("gpu3"), down("gpu4"), switch]), ["-gpu2"]);
+    assert_eq!(
+        alert_log.announced().iter().map(|alert| &alert.subject).collect::<Vec<_>>(),
+        ["gpu3", "leaf"]
+    );
     for refused in [
         silence(Matcher::default()),
         of_device(" "),
@@ -143,7 +150,7 @@ fn a_finding_keeps_its_alert_while_it_spreads_or_its_node_is_out_of_reach() {
             .iter()
             .map(|&node| Unreachable { node: node.into(), reason: String::new() })
             .collect();
-        judge_health(
+        evaluate_health(
             &Health {
                 report: checks::Report { findings, skipped: Vec::new() },
                 unreachable,
@@ -153,16 +160,16 @@ fn a_finding_keeps_its_alert_while_it_spreads_or_its_node_is_out_of_reach() {
             &Default::default(),
         )
     };
-    let mut book = Book::default();
-    for (judgement, news) in [
+    let mut alert_log = AlertLog::default();
+    for (evaluation, news) in [
         (health(&["n1"], &[]), &["+n1"][..]),
         (health(&["n1", "n2"], &[]), &["+n1"]),
         (health(&["n2"], &[]), &[]),
         (health(&[], &["n2"]), &[]),
         (health(&[], &["n1"]), &["-n1"]),
     ] {
-        book.judge(judgement, 0.0);
-        assert_eq!(told(&mut book), news);
+        alert_log.apply(evaluation, 0.0);
+        assert_eq!(told(&mut alert_log), news);
     }
 }
 
@@ -184,14 +191,19 @@ fn nodes_behind_a_dead_switch_or_off_on_purpose_make_no_alert() {
     let mut switch =
         Condition::new("s", AlertKind::SwitchDown, "x", "leaf".into(), String::new()).on(["C"]).alert;
     switch.subnet = Some("s".into());
-    let mut book = Book::default();
-    book.judge(judge_slurm(&Slurm { nodes, ..Slurm::default() }, &[switch], &Unplugged::default()), 0.0);
-    let summaries: Vec<_> = book.entries().map(|entry| entry.alert.summary.as_str()).collect();
+    let mut alert_log = AlertLog::default();
+    alert_log
+        .apply(evaluate_slurm(&Slurm { nodes, ..Slurm::default() }, &[switch], &Unplugged::default()), 0.0);
+    let summaries: Vec<_> = alert_log.entries().map(|entry| entry.alert.summary.as_str()).collect();
     assert_eq!(summaries, ["b is down: no reason is given", "a is drained: no reason is given"]);
 }
 
 /// What people are told after a look at n1 and n2.
-fn examine(book: &mut Book, found: Option<checks::Severity>, skips: &[(&[&str], &str)]) -> Vec<String> {
+fn examine(
+    alert_log: &mut AlertLog,
+    found: Option<checks::Severity>,
+    skips: &[(&[&str], &str)],
+) -> Vec<String> {
     let findings = found.map(|severity| checks::Finding::new("gpu-error", severity, "bad").on(["n1"]));
     let skipped = skips.iter().map(|&(nodes, why)| {
         let gap = checks::Gap { nodes: nodes.iter().map(|&node| node.into()).collect(), why: why.into() };
@@ -199,25 +211,25 @@ fn examine(book: &mut Book, found: Option<checks::Severity>, skips: &[(&[&str], 
     });
     let report = checks::Report { findings: findings.into_iter().collect(), skipped: skipped.collect() };
     let health = Health { report, examined: vec!["n1".into(), "n2".into()], unreachable: Vec::new() };
-    book.judge(judge_health(&health, &[], &Default::default()), 0.0);
-    told(book)
+    alert_log.apply(evaluate_health(&health, &[], &Default::default()), 0.0);
+    told(alert_log)
 }
 
 #[test]
 fn a_finding_of_another_severity_is_another_alert() {
-    let mut book = Book::default();
-    assert_eq!(examine(&mut book, Some(checks::Severity::Warning), &[]), ["+n1"]);
-    assert_eq!(examine(&mut book, Some(checks::Severity::Error), &[]), ["-n1", "+n1"]);
-    assert_eq!(book.entries().map(|entry| entry.alert.severity).collect::<Vec<_>>(), [Severity::Error]);
+    let mut alert_log = AlertLog::default();
+    assert_eq!(examine(&mut alert_log, Some(checks::Severity::Warning), &[]), ["+n1"]);
+    assert_eq!(examine(&mut alert_log, Some(checks::Severity::Error), &[]), ["-n1", "+n1"]);
+    assert_eq!(alert_log.entries().map(|entry| entry.alert.severity).collect::<Vec<_>>(), [Severity::Error]);
 }
 
 #[test]
 fn a_finding_stays_while_its_rule_cannot_look_at_its_node() {
-    let (mut book, always) = (Book::default(), (&["n1", "n2"][..], "one card is unknown"));
-    assert_eq!(examine(&mut book, Some(checks::Severity::Error), &[always]), ["+n1"]);
-    assert_eq!(examine(&mut book, None, &[always, (&["n1", "n2"], "nvidia-smi: it failed")]), NOTHING);
+    let (mut alert_log, always) = (AlertLog::default(), (&["n1", "n2"][..], "one card is unknown"));
+    assert_eq!(examine(&mut alert_log, Some(checks::Severity::Error), &[always]), ["+n1"]);
+    assert_eq!(examine(&mut alert_log, None, &[always, (&["n1", "n2"], "nvidia-smi: it failed")]), NOTHING);
     assert_eq!(
-        examine(&mut book, None, &[always, (&["n2"], "it failed"), (&[], "its finding is silenced")]),
+        examine(&mut alert_log, None, &[always, (&["n2"], "it failed"), (&[], "its finding is silenced")]),
         ["-n1"]
     );
 }
@@ -234,19 +246,20 @@ fn a_receivers_alert_stays_until_it_has_been_tried() {
         successes,
         failures,
     };
-    let (mut book, names) = (Book::default(), ["slack", "store"]);
+    let (mut alert_log, names) = (AlertLog::default(), ["slack", "store"]);
     let streaks = names.map(|name| (name.to_owned(), LASTING_FAILURES)).into();
     for (failures, successes, news) in
         [(1, 0, &["+slack", "+store"][..]), (0, 0, &["-store"]), (0, 1, &["-slack"])]
     {
-        book.judge(judge_sources(&names.map(|name| source(name, failures, successes)), &streaks), 0.0);
-        assert_eq!(told(&mut book), news);
+        alert_log
+            .apply(evaluate_sources(&names.map(|name| source(name, failures, successes)), &streaks), 0.0);
+        assert_eq!(told(&mut alert_log), news);
     }
 }
 
 #[test]
 fn a_node_that_is_silent_or_in_error_has_one_alert_also_once_it_is_down() {
-    let mut book = Book::default();
+    let mut alert_log = AlertLog::default();
     let mut look = |states: [(&str, &str); 3]| {
         let node = |(name, (state, flags)): (&str, (&str, &str))| Node {
             name: name.into(),
@@ -255,8 +268,11 @@ fn a_node_that_is_silent_or_in_error_has_one_alert_also_once_it_is_down() {
             ..Node::default()
         };
         let nodes = ["a", "b", "c"].into_iter().zip(states).map(node).collect();
-        book.judge(judge_slurm(&Slurm { nodes, ..Slurm::default() }, &[], &Unplugged::default()), 0.0);
-        Vec::from_iter(book.take_effects().notices.into_iter().map(|notice| notice.alert.summary))
+        alert_log
+            .apply(evaluate_slurm(&Slurm { nodes, ..Slurm::default() }, &[], &Unplugged::default()), 0.0);
+        Vec::from_iter(
+            alert_log.take_effects().announcements.into_iter().map(|announcement| announcement.alert.summary),
+        )
     };
     let (silent, booting) = (("mixed", "not_responding"), ("idle", "not_responding powering_up"));
     assert_eq!(look([silent, ("error", ""), booting]), ["b is in Slurm's state ERROR: no reason is given"]);
@@ -271,17 +287,20 @@ fn a_nodes_own_view_of_an_accepted_link_or_of_a_bad_gpu_is_no_second_alert() {
         vec![finding("ib-port-down", "n1"), finding("disk-full", "n1"), finding("gpu-error", "n2")];
     let health = Health { report: checks::Report { findings, skipped: Vec::new() }, ..Health::default() };
     let lost = Condition::new("gpus", AlertKind::GpuLost, "n2", "n2".into(), String::new()).on(["n2"]);
-    let mut book = Book::default();
+    let mut alert_log = AlertLog::default();
     let (mut unplugged, at_work) = (Unplugged::default(), [Node { name: "n1".into(), ..Node::default() }]);
     [0.0, 300.0].into_iter().for_each(|now| unplugged.update(&["n1".to_owned()], &at_work, now));
-    book.judge(judge_health(&health, &[lost.alert], &unplugged), 0.0);
-    assert_eq!(Vec::from_iter(book.entries().map(|entry| entry.alert.rule.as_deref())), [Some("disk-full")]);
+    alert_log.apply(evaluate_health(&health, &[lost.alert], &unplugged), 0.0);
+    assert_eq!(
+        Vec::from_iter(alert_log.entries().map(|entry| entry.alert.rule.as_deref())),
+        [Some("disk-full")]
+    );
 }
 
 #[test]
 fn an_alert_that_waits_to_fire_keeps_the_jobs_that_it_first_hurt() {
-    let (mut book, mut first) = (Book::default(), Condition { patience: 2, ..down("a") });
+    let (mut alert_log, mut first) = (AlertLog::default(), Condition { patience: 2, ..down("a") });
     first.alert.jobs = vec![crate::api::JobRef { id: "7".into(), name: "x".into(), user: "ana".into() }];
-    assert_eq!([look(&mut book, &[first]), look(&mut book, &[down("a")])].concat(), ["+a"]);
-    assert_eq!(book.entries().next().unwrap().alert.jobs[0].id, "7");
+    assert_eq!([look(&mut alert_log, &[first]), look(&mut alert_log, &[down("a")])].concat(), ["+a"]);
+    assert_eq!(alert_log.entries().next().unwrap().alert.jobs[0].id, "7");
 }

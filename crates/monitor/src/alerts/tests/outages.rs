@@ -12,7 +12,7 @@ fn slurm(state: &str) -> Slurm {
 
 #[test]
 fn a_node_that_is_down_has_its_alert_whatever_its_power() {
-    let mut book = Book::default();
+    let mut alert_log = AlertLog::default();
     for (state, news) in [
         ("idle+powered_down", &[][..]),
         ("down+reboot_issued", &[]),
@@ -22,8 +22,8 @@ fn a_node_that_is_down_has_its_alert_whatever_its_power() {
         ("idle", &["-a"]),
         ("down+powered_down", &["+a"]),
     ] {
-        book.judge(judge_slurm(&slurm(state), &[], &Unplugged::default()), 0.0);
-        assert_eq!(told(&mut book), news, "{state}");
+        alert_log.apply(evaluate_slurm(&slurm(state), &[], &Unplugged::default()), 0.0);
+        assert_eq!(told(&mut alert_log), news, "{state}");
     }
 }
 
@@ -32,7 +32,7 @@ fn an_accepted_loss_explains_its_host_until_that_works_without_it_or_is_back() {
     let finding = checks::Finding::new("node-unreachable", checks::Severity::Error, "silent").on(["a"]);
     let report = checks::Report { findings: vec![finding], skipped: Vec::new() };
     let (sick, well) = (Health { report, ..Health::default() }, Health::default());
-    let (mut book, mut unplugged) = (Book::default(), Unplugged::default());
+    let (mut alert_log, mut unplugged) = (AlertLog::default(), Unplugged::default());
     for (now, links, state, news) in [
         (0.0, 1, "idle", &[][..]),
         (200.0, 1, "idle", &[]),
@@ -51,9 +51,9 @@ fn an_accepted_loss_explains_its_host_until_that_works_without_it_or_is_back() {
         let slurm = slurm(state);
         unplugged.update(&vec!["a".to_owned(); links], &slurm.nodes, now);
         unplugged = serde_json::from_value(serde_json::to_value(unplugged).unwrap()).unwrap();
-        book.judge(judge_slurm(&slurm, &[], &unplugged), now);
-        book.judge(judge_health(if state == "idle" { &well } else { &sick }, &[], &unplugged), now);
-        assert_eq!(told(&mut book), news, "at {now}");
+        alert_log.apply(evaluate_slurm(&slurm, &[], &unplugged), now);
+        alert_log.apply(evaluate_health(if state == "idle" { &well } else { &sick }, &[], &unplugged), now);
+        assert_eq!(told(&mut alert_log), news, "at {now}");
     }
 }
 
@@ -61,17 +61,19 @@ fn an_accepted_loss_explains_its_host_until_that_works_without_it_or_is_back() {
 fn nodes_have_a_while_to_follow_their_switch_back_also_across_a_restart() {
     let mut switch = Condition::new("s", AlertKind::SwitchDown, "x", "leaf".into(), String::new()).on(["a"]);
     switch.alert.subnet = Some("s".into());
-    let (folder, mut book) = (tempfile::tempdir().unwrap(), Book::default());
+    let (folder, mut alert_log) = (tempfile::tempdir().unwrap(), AlertLog::default());
     let store = Store::open(folder.path(), 100 << 20).unwrap();
-    [vec![switch], Vec::new()].into_iter().for_each(|found| book.judge(Judgement::new("s", found), 10.0));
-    store.commit(book.take_effects().writes);
-    let mut restarted = Book::new(&store.recovered().unwrap());
+    [vec![switch], Vec::new()]
+        .into_iter()
+        .for_each(|found| alert_log.apply(Evaluation::new("s", found), 10.0));
+    store.commit(alert_log.take_effects().writes);
+    let mut restarted = AlertLog::new(&store.recovered().unwrap());
     restarted.recall(store.resolved_since(20.0 - RETURN_SECONDS).unwrap());
-    for mut book in [book, restarted] {
+    for mut alert_log in [alert_log, restarted] {
         for (now, news) in [(309.0, &[][..]), (310.0, &["+a"])] {
-            book.expire(now);
-            book.judge(judge_slurm(&slurm("down"), &book.causes(), &Unplugged::default()), now);
-            assert_eq!(told(&mut book), news);
+            alert_log.expire(now);
+            alert_log.apply(evaluate_slurm(&slurm("down"), &alert_log.causes(), &Unplugged::default()), now);
+            assert_eq!(told(&mut alert_log), news);
         }
     }
 }

@@ -10,9 +10,9 @@ fn a_silence_names_only_what_is_known_and_covers_all_that_it_names() {
         ("leaf2\tnode[13-14] 0x2c90300000020", &["+node15"]),
         ("node13 mlx5_0", &["+node13", "+node14", "+node15"]),
     ] {
-        let mut book = Book::default();
-        book.silence(of_device(&names.resolve(text).unwrap()), None, 0.0);
-        assert_eq!(look(&mut book, &[down("node13"), down("node14"), down("node15")]), told, "{text}");
+        let mut alert_log = AlertLog::default();
+        alert_log.silence(of_device(&names.resolve(text).unwrap()), None, 0.0);
+        assert_eq!(look(&mut alert_log, &[down("node13"), down("node14"), down("node15")]), told, "{text}");
     }
     for (text, why) in [
         ("ndoe13", "no node or device `ndoe13`; did you mean `node13`?"),
@@ -30,25 +30,26 @@ fn a_silence_names_only_what_is_known_and_covers_all_that_it_names() {
 
 #[test]
 fn ending_the_silence_of_one_alert_ends_all_of_its_own_and_none_of_the_others() {
-    let (mut book, both) = (Book::default(), [down("n1"), down("n2")]);
-    book.silence(of_device("n[1-2]"), None, 0.0);
-    assert_eq!(look(&mut book, &both), NOTHING);
-    let first = book.causes().remove(0);
+    let (mut alert_log, both) = (AlertLog::default(), [down("n1"), down("n2")]);
+    alert_log.silence(of_device("n[1-2]"), None, 0.0);
+    assert_eq!(look(&mut alert_log, &both), NOTHING);
+    let first = alert_log.causes().remove(0);
     let own = silence(Matcher { key: Some(first.key.clone()), ..Matcher::default() });
-    book.silence(own, Some(&first), 0.0);
-    let listed =
-        |book: &Book| Vec::from_iter(book.silences().into_iter().map(|own| (own.covers, own.alerts.len())));
-    assert_eq!(listed(&book), [("every alert of n[1-2]".into(), 2), ("link-down of n1".into(), 1)]);
+    alert_log.silence(own, Some(&first), 0.0);
+    let listed = |alert_log: &AlertLog| {
+        Vec::from_iter(alert_log.silences().into_iter().map(|own| (own.covers, own.alerts.len())))
+    };
+    assert_eq!(listed(&alert_log), [("every alert of n[1-2]".into(), 2), ("link-down of n1".into(), 1)]);
 
-    book.unsilence_alert(&first, 1.0);
+    alert_log.unsilence_alert(&first, 1.0);
     assert_eq!(
-        (told(&mut book), listed(&book)),
+        (told(&mut alert_log), listed(&alert_log)),
         (vec!["+n1".into()], vec![("every alert of n[1-2]".into(), 1)])
     );
-    let (firing, silences) = (book.entries().cloned().collect(), book.silences());
-    let mut book = Book::new(&Recovered { firing, silences, ..Recovered::default() });
-    assert_eq!(look(&mut book, &both), NOTHING);
-    assert_eq!(Vec::from_iter(book.entries().map(|entry| entry.alert.silenced_by)), [None, Some(1)]);
+    let (firing, silences) = (alert_log.entries().cloned().collect(), alert_log.silences());
+    let mut alert_log = AlertLog::new(&Recovered { firing, silences, ..Recovered::default() });
+    assert_eq!(look(&mut alert_log, &both), NOTHING);
+    assert_eq!(Vec::from_iter(alert_log.entries().map(|entry| entry.alert.silenced_by)), [None, Some(1)]);
 }
 
 #[test]
@@ -56,10 +57,10 @@ fn a_silence_that_was_stored_with_blanks_covers_all_that_it_names() {
     for (device, told) in
         [("node13  node[14,16]", &["+node15"][..]), ("node13 mlx5_0", &["+node13", "+node14", "+node15"])]
     {
-        let mut stored = Book::default().silence(of_device(device), None, 0.0);
+        let mut stored = AlertLog::default().silence(of_device(device), None, 0.0);
         stored.covers.clear();
         upgrade_silence(&mut stored, |name| name == "node13 mlx5_0");
-        let mut book = Book::new(&Recovered { silences: vec![stored], ..Recovered::default() });
-        assert_eq!(look(&mut book, &[down("node13"), down("node14"), down("node15")]), told);
+        let mut alert_log = AlertLog::new(&Recovered { silences: vec![stored], ..Recovered::default() });
+        assert_eq!(look(&mut alert_log, &[down("node13"), down("node14"), down("node15")]), told);
     }
 }

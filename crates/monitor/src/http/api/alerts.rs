@@ -4,15 +4,18 @@ use axum::{
     http::StatusCode,
 };
 
-use super::{Answer, Asked, Refusal};
-use crate::{Service, api::*, http::reply::LazyJson, service::Denial};
+use super::{Answer, ApiQuery, Refusal};
+use crate::{Service, api::*, http::reply::LazyJson, service::ChangeError};
 
-pub async fn alerts(State(service): State<Service>, Asked(query): Asked<AlertQuery>) -> Answer<LazyJson> {
+pub async fn alerts(
+    State(service): State<Service>,
+    ApiQuery(query): ApiQuery<AlertQuery>,
+) -> Answer<LazyJson> {
     let alerts = if query.resolved == Some(true) {
         let ended = service.resolved_alerts(query.limit.unwrap_or(100)).await;
         LazyJson::array(ended.map_err(Refusal::unavailable)?.into_iter())
     } else {
-        let firing = service.picture().alerts.clone();
+        let firing = service.status().alerts.clone();
         LazyJson::array(
             (0..firing.len()).take(query.limit.unwrap_or(usize::MAX)).map(move |at| firing[at].clone()),
         )
@@ -23,13 +26,13 @@ pub async fn alerts(State(service): State<Service>, Asked(query): Asked<AlertQue
 /// A change waits for the disk.
 async fn change<T: Send + 'static>(
     service: &Service,
-    work: impl FnOnce(&Service) -> Result<T, Denial> + Send + 'static,
+    work: impl FnOnce(&Service) -> Result<T, ChangeError> + Send + 'static,
 ) -> Answer<T> {
-    service.aside(work).await.map_err(Refusal::unavailable)?.map_err(|denial| match denial {
-        Denial::Malformed(why) => Refusal::bad_request(why),
-        Denial::NotFound(why) => Refusal::not_found(why),
-        Denial::Conflict(why) => Refusal(StatusCode::CONFLICT, why),
-        Denial::NotStored(why) => Refusal::unavailable(why),
+    service.run_blocking(work).await.map_err(Refusal::unavailable)?.map_err(|error| match error {
+        ChangeError::Malformed(why) => Refusal::bad_request(why),
+        ChangeError::NotFound(why) => Refusal::not_found(why),
+        ChangeError::Conflict(why) => Refusal(StatusCode::CONFLICT, why),
+        ChangeError::NotStored(why) => Refusal::unavailable(why),
     })
 }
 
@@ -38,7 +41,7 @@ pub async fn accept(State(service): State<Service>, Path(id): Path<String>) -> A
 }
 
 pub async fn silences(State(service): State<Service>) -> Json<Silences> {
-    Json(Silences { silences: service.picture().silences.to_vec() })
+    Json(Silences { silences: service.status().silences.to_vec() })
 }
 
 pub async fn silence(
@@ -65,7 +68,10 @@ pub async fn unsilence_alert(State(service): State<Service>, Path(id): Path<Stri
     change(&service, move |service| service.unsilence_alert(&id)).await.map(|()| StatusCode::NO_CONTENT)
 }
 
-pub async fn events(State(service): State<Service>, Asked(query): Asked<EventQuery>) -> Answer<LazyJson> {
+pub async fn events(
+    State(service): State<Service>,
+    ApiQuery(query): ApiQuery<EventQuery>,
+) -> Answer<LazyJson> {
     let events = service.events(query).await.map_err(Refusal::unavailable)?;
     Ok(LazyJson::object([("events", LazyJson::array(events.into_iter()))]))
 }

@@ -5,26 +5,26 @@ use axum::{
     extract::{Path, State},
 };
 
-use super::{Answer, Asked, Refusal, paged};
+use super::{Answer, ApiQuery, Refusal, paged};
 use crate::{
-    Picture, Service,
+    ClusterStatus, Service,
     api::*,
     feed,
     http::reply::LazyJson,
     now,
-    picture::{GPUS, HEALTH, JOB_REPORT, SLURM},
+    status::{GPUS, HEALTH, JOB_REPORT, SLURM},
 };
 
 pub async fn nodes(State(service): State<Service>) -> LazyJson {
-    let picture = service.picture_of_nodes();
+    let status = service.status_with_nodes();
     let sources: Vec<_> =
-        [SLURM, HEALTH, GPUS].into_iter().filter_map(|name| picture.source(name, now())).collect();
+        [SLURM, HEALTH, GPUS].into_iter().filter_map(|name| status.source(name, now())).collect();
     let is_current = sources.iter().all(|source| source.state == SourceState::Ok);
-    let mut nodes = known_nodes(&picture, if is_current { Health::Ok } else { Health::Unknown });
-    for job in picture.jobs().iter().filter(|job| job.is_running()) {
+    let mut nodes = known_nodes(&status, if is_current { Health::Ok } else { Health::Unknown });
+    for job in status.jobs().iter().filter(|job| job.is_running()) {
         each(&mut nodes, &job.nodes, |node| node.jobs.push(job.id.clone()));
     }
-    for alert in picture.alerts.iter() {
+    for alert in status.alerts.iter() {
         each(&mut nodes, &alert.nodes, |node| {
             node.health = node.health.min(alert.severity.health());
             node.troubles.push(alert.summary.clone());
@@ -32,12 +32,12 @@ pub async fn nodes(State(service): State<Service>) -> LazyJson {
             node.alerts.push(AlertRef { id: alert.id, kind: alert.kind, subnet, summary });
         });
     }
-    for finding in picture.findings() {
+    for finding in status.findings() {
         each(&mut nodes, &finding.nodes, |node| node.health = node.health.min(finding.severity.health()));
     }
     let mut nodes: Vec<_> = nodes.into_values().collect();
     nodes.sort_by(|a, b| fabric::natural_order(&a.name, &b.name));
-    let views: Vec<_> = picture.views(now()).collect();
+    let views: Vec<_> = status.views(now()).collect();
     let with_ports = nodes.into_iter().map(move |node| {
         let ports = views.iter().flat_map(|view| {
             view.subnet.layout.ports_of_host(&node.name).iter().map(|&end| view.address(end))
@@ -62,9 +62,9 @@ fn each(nodes: &mut ByName, names: &[String], mut change: impl FnMut(&mut Node))
     }
 }
 
-fn known_nodes(picture: &Picture, health: Health) -> ByName {
+fn known_nodes(status: &ClusterStatus, health: Health) -> ByName {
     let mut nodes = ByName::new();
-    let [of_slurm, of_health, of_gpus] = [SLURM, HEALTH, GPUS].map(|source| picture.seen(source, now()));
+    let [of_slurm, of_health, of_gpus] = [SLURM, HEALTH, GPUS].map(|source| status.seen(source, now()));
     let mut note = |name: &str, seen: Seen, change: &dyn Fn(&mut Node)| {
         let (troubles, alerts, jobs, gpus, ports) = Default::default();
         let blank = || Node {
@@ -81,16 +81,16 @@ fn known_nodes(picture: &Picture, health: Health) -> ByName {
         };
         change(nodes.entry(name.to_lowercase()).or_insert_with(blank));
     };
-    for own in picture.slurm.iter().flat_map(|slurm| &slurm.nodes) {
+    for own in status.slurm.iter().flat_map(|slurm| &slurm.nodes) {
         note(&own.name, of_slurm, &|node| node.slurm = Some(own.clone()));
     }
-    for gpu in picture.gpus.iter().flat_map(|gpus| &gpus.gpus) {
+    for gpu in status.gpus.iter().flat_map(|gpus| &gpus.gpus) {
         note(&gpu.node, of_gpus, &|node| node.gpus.push(Dated { value: gpu.clone(), seen: of_gpus }));
     }
-    picture.health.iter().flat_map(|health| &health.examined).for_each(|name| note(name, of_health, &|_| {}));
-    let without_gpus = picture.gpus.iter().flat_map(|gpus| &gpus.unreachable).map(|node| (node, of_gpus));
+    status.health.iter().flat_map(|health| &health.examined).for_each(|name| note(name, of_health, &|_| {}));
+    let without_gpus = status.gpus.iter().flat_map(|gpus| &gpus.unreachable).map(|node| (node, of_gpus));
     let unexamined =
-        picture.health.iter().flat_map(|health| &health.unreachable).map(|node| (node, of_health));
+        status.health.iter().flat_map(|health| &health.unreachable).map(|node| (node, of_health));
     for (unreachable, seen) in without_gpus.chain(unexamined) {
         note(&unreachable.node, seen, &|node| {
             (node.health, node.unreachable) = (Health::Unknown, Some(unreachable.reason.clone()))
@@ -99,9 +99,9 @@ fn known_nodes(picture: &Picture, health: Health) -> ByName {
     nodes
 }
 
-/// Refuses where the lack of a job in the queue proves nothing.
-pub fn check_queue_is_current(picture: &Picture) -> Answer<()> {
-    match picture.source(SLURM, now()) {
+/// Refuses while Slurm's data is stale, since a job that is missing from it may still exist.
+pub fn check_queue_is_current(status: &ClusterStatus) -> Answer<()> {
+    match status.source(SLURM, now()) {
         Some(source) if source.state != SourceState::Ok => {
             Err(Refusal::unavailable("whether there is a job of that id is unknown, until Slurm answers"))
         }
@@ -109,19 +109,19 @@ pub fn check_queue_is_current(picture: &Picture) -> Answer<()> {
     }
 }
 
-pub fn find_job<'a>(picture: &'a Picture, id: &str) -> Answer<&'a feed::Job> {
-    if let Some(job) = picture.jobs().iter().find(|job| job.id == id) {
+pub fn find_job<'a>(status: &'a ClusterStatus, id: &str) -> Answer<&'a feed::Job> {
+    if let Some(job) = status.jobs().iter().find(|job| job.id == id) {
         return Ok(job);
     }
-    check_queue_is_current(picture)?;
+    check_queue_is_current(status)?;
     Err(Refusal::not_found("no job of that id is queued or running"))
 }
 
-pub fn job_with_links(picture: &Picture, job: &feed::Job) -> Job {
-    let crossing = picture.crossing(job, now());
+pub fn job_with_links(status: &ClusterStatus, job: &feed::Job) -> Job {
+    let crossing = status.crossing(job, now());
     Job {
         job: job.clone(),
-        seen: picture.seen(SLURM, now()),
+        seen: status.seen(SLURM, now()),
         crossing,
         link_count: crossing.and_then(|crossing| crossing.links.figure()),
         sick_link_count: crossing.and_then(|crossing| crossing.sick.figure()),
@@ -129,9 +129,9 @@ pub fn job_with_links(picture: &Picture, job: &feed::Job) -> Job {
     }
 }
 
-pub async fn jobs(State(service): State<Service>, Asked(query): Asked<JobQuery>) -> LazyJson {
-    let picture = service.picture();
-    let (source, slurm) = (picture.source(SLURM, now()), picture.slurm.clone().unwrap_or_default());
+pub async fn jobs(State(service): State<Service>, ApiQuery(query): ApiQuery<JobQuery>) -> LazyJson {
+    let status = service.status();
+    let (source, slurm) = (status.source(SLURM, now()), status.slurm.clone().unwrap_or_default());
     let fits = |wanted: &Option<String>, own: &str| {
         wanted.as_ref().is_none_or(|wanted| wanted.eq_ignore_ascii_case(own))
     };
@@ -147,25 +147,25 @@ pub async fn jobs(State(service): State<Service>, Asked(query): Asked<JobQuery>)
             "jobs",
             LazyJson::array(
                 paged(chosen, query.offset, query.limit)
-                    .map(move |at| job_with_links(&picture, &slurm.jobs[at])),
+                    .map(move |at| job_with_links(&status, &slurm.jobs[at])),
             ),
         ),
     ])
 }
 
 pub async fn job(State(service): State<Service>, Path(id): Path<String>) -> Answer<LazyJson> {
-    let picture = service.picture();
-    let job = find_job(&picture, &id)?;
+    let status = service.status();
+    let job = find_job(&status, &id)?;
     let alerts: Vec<_> =
-        picture.alerts.iter().filter(|alert| alert.jobs.iter().any(|named| named.id == id)).collect();
+        status.alerts.iter().filter(|alert| alert.jobs.iter().any(|named| named.id == id)).collect();
     let mut links = Vec::new();
-    for view in picture.views(now()) {
+    for view in status.views(now()) {
         let (own, _) = view.links_of(job).unwrap_or_default();
         links.extend(own.into_iter().map(|link| (view.clone(), link)));
     }
     links.sort_by_cached_key(|(view, link)| view.sickness(*link));
     Ok(LazyJson::object([
-        ("job", LazyJson::value(&job_with_links(&picture, job))),
+        ("job", LazyJson::value(&job_with_links(&status, job))),
         ("alerts", LazyJson::value(&alerts)),
         ("note", LazyJson::value(&PATHS_NOTE)),
         ("links", LazyJson::array(links.into_iter().map(|(view, link)| view.link(link)))),
@@ -173,26 +173,26 @@ pub async fn job(State(service): State<Service>, Path(id): Path<String>) -> Answ
 }
 
 pub async fn findings(State(service): State<Service>) -> Json<Findings> {
-    let picture = service.picture();
-    let of_nodes = picture.health.iter().flat_map(|health| health.report.skipped.clone());
+    let status = service.status();
+    let of_nodes = status.health.iter().flat_map(|health| health.report.skipped.clone());
     let of_nodes = of_nodes.map(|checks::Skipped { rule, reason, .. }| Skipped {
         source: HEALTH.to_owned(),
         rule,
         reason,
     });
-    let dated = |value: Finding| Dated { seen: picture.seen(&value.source, now()), value };
+    let dated = |value: Finding| Dated { seen: status.seen(&value.source, now()), value };
     Json(Findings {
-        sources: picture
+        sources: status
             .sources(now())
             .filter(|source| source.name == HEALTH || source.name.starts_with("fabric:"))
             .collect(),
-        findings: picture.findings().into_iter().map(dated).collect(),
-        skipped: picture.subnets.iter().flat_map(|subnet| subnet.skipped.clone()).chain(of_nodes).collect(),
+        findings: status.findings().into_iter().map(dated).collect(),
+        skipped: status.subnets.iter().flat_map(|subnet| subnet.skipped.clone()).chain(of_nodes).collect(),
     })
 }
 
 pub async fn report(State(service): State<Service>) -> Json<Report> {
-    let picture = service.picture();
-    let report = picture.job_report.as_ref().map(|report| report.json.clone());
-    Json(Report { source: picture.source(JOB_REPORT, now()), report })
+    let status = service.status();
+    let report = status.job_report.as_ref().map(|report| report.json.clone());
+    Json(Report { source: status.source(JOB_REPORT, now()), report })
 }

@@ -49,9 +49,9 @@ pub fn routes() -> Router<Service> {
 }
 
 /// A query, which is refused in JSON like all else.
-struct Asked<T>(T);
+struct ApiQuery<T>(T);
 
-impl<T: DeserializeOwned> FromRequestParts<Service> for Asked<T> {
+impl<T: DeserializeOwned> FromRequestParts<Service> for ApiQuery<T> {
     type Rejection = Refusal;
 
     async fn from_request_parts(parts: &mut Parts, _: &Service) -> Answer<Self> {

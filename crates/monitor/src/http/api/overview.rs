@@ -8,12 +8,12 @@ use axum::{
 use futures_util::stream;
 use tokio::time::{sleep, timeout};
 
-use super::{Answer, Asked, Refusal};
+use super::{Answer, ApiQuery, Refusal};
 use crate::{
-    Picture, Service, Time,
+    ClusterStatus, Service, Time,
     api::{Dated, Health, HistoryQuery, Overview, Seen, Severity, SourceState, Trend, Trends},
     now,
-    picture::{GPUS, SLURM},
+    status::{GPUS, SLURM},
     watch::source_name,
 };
 
@@ -23,45 +23,45 @@ const PULSE: Duration = Duration::from_secs(10);
 const LULL: Duration = Duration::from_millis(100);
 
 pub async fn overview(State(service): State<Service>) -> Json<Overview> {
-    let (picture, time) = (service.picture(), now());
-    let sources: Vec<_> = picture.sources(time).collect();
+    let (status, time) = (service.status(), now());
+    let sources: Vec<_> = status.sources(time).collect();
     let is_partial =
         service.withholds_nodes() || sources.iter().any(|source| source.state != SourceState::Ok);
     let unknown = is_partial.then_some(Health::Unknown);
     Json(Overview {
-        name: picture.name.clone(),
+        name: status.name.clone(),
         version: env!("CARGO_PKG_VERSION").to_owned(),
         time,
-        health: picture
+        health: status
             .alerts
             .iter()
             .map(|alert| alert.severity.health())
             .chain(unknown)
             .min()
             .unwrap_or(Health::Ok),
-        alerts: picture.alerts.iter().take(ALERTS_SHOWN).cloned().collect(),
-        alerts_firing: picture.alerts.len(),
-        alerts_silenced: picture.alerts.iter().filter(|alert| alert.silenced_by.is_some()).count(),
-        jobs_ended: picture.ended_jobs(),
-        findings: picture.findings().iter().filter(|finding| finding.severity != Severity::Info).count(),
+        alerts: status.alerts.iter().take(ALERTS_SHOWN).cloned().collect(),
+        alerts_firing: status.alerts.len(),
+        alerts_silenced: status.alerts.iter().filter(|alert| alert.silenced_by.is_some()).count(),
+        jobs_ended: status.ended_jobs(),
+        findings: status.findings().iter().filter(|finding| finding.severity != Severity::Info).count(),
         sources,
-        subnets: picture
+        subnets: status
             .subnets
             .iter()
-            .map(|subnet| picture.dated(subnet.summary(), &subnet.source, time))
+            .map(|subnet| status.dated(subnet.summary(), &subnet.source, time))
             .collect(),
-        slurm: picture.slurm.as_ref().map(|slurm| picture.dated(slurm.summary(), SLURM, time)),
-        gpus: picture.gpus.as_ref().map(|gpus| picture.dated(gpus.summary(), GPUS, time)),
+        slurm: status.slurm.as_ref().map(|slurm| status.dated(slurm.summary(), SLURM, time)),
+        gpus: status.gpus.as_ref().map(|gpus| status.dated(gpus.summary(), GPUS, time)),
     })
 }
 
 pub async fn live(State(service): State<Service>) -> impl IntoResponse {
-    let updates = stream::unfold((service.subscribe(), true), |(mut pictures, is_first)| async move {
-        if !is_first && timeout(PULSE, pictures.changed()).await.is_ok() {
+    let updates = stream::unfold((service.subscribe(), true), |(mut statuses, is_first)| async move {
+        if !is_first && timeout(PULSE, statuses.changed()).await.is_ok() {
             sleep(LULL).await;
         }
-        let update = pictures.borrow_and_update().update;
-        Some((Ok::<_, Infallible>(sse::Event::default().json_data(update).ok()?), (pictures, false)))
+        let update = statuses.borrow_and_update().update;
+        Some((Ok::<_, Infallible>(sse::Event::default().json_data(update).ok()?), (statuses, false)))
     });
     // nginx would hold the events back.
     ([("x-accel-buffering", "no")], Sse::new(updates))
@@ -72,44 +72,43 @@ pub fn since(query: &HistoryQuery) -> Time {
 }
 
 /// The source of a trend, and whether that gave its value when it was last read.
-fn origin(picture: &Picture, trend: &str) -> (String, bool) {
+fn origin(status: &ClusterStatus, trend: &str) -> (String, bool) {
     match trend.split_once(':') {
-        Some((_, name)) => (
-            source_name(name),
-            picture.subnet(name).is_some_and(|subnet| subnet.bytes_per_second().is_some()),
-        ),
+        Some((_, name)) => {
+            (source_name(name), status.subnet(name).is_some_and(|subnet| subnet.bytes_per_second().is_some()))
+        }
         None if trend == "gpu_utilization" => {
-            (GPUS.to_owned(), picture.gpus.as_ref().is_some_and(|gpus| gpus.summary().utilization.is_some()))
+            (GPUS.to_owned(), status.gpus.as_ref().is_some_and(|gpus| gpus.summary().utilization.is_some()))
         }
         None => (SLURM.to_owned(), true),
     }
 }
 
-fn interval_of(picture: &Picture, trend: &str) -> f64 {
-    let source = picture.source(&origin(picture, trend).0, now());
+fn interval_of(status: &ClusterStatus, trend: &str) -> f64 {
+    let source = status.source(&origin(status, trend).0, now());
     let times = source.into_iter().flat_map(|source| [source.interval_seconds, source.duration_seconds]);
     times.flatten().reduce(f64::max).unwrap_or(f64::INFINITY)
 }
 
-fn dated(picture: &Picture, value: Trend) -> Dated<Trend> {
+fn dated(status: &ClusterStatus, value: Trend) -> Dated<Trend> {
     let ((source, is_known), last) =
-        (origin(picture, &value.name), value.points.last().map(|&(time, _)| time));
-    let seen = picture.seen(&source, now());
+        (origin(status, &value.name), value.points.last().map(|&(time, _)| time));
+    let seen = status.seen(&source, now());
     // A full store takes no points.
     let reach =
-        last.map(|time| time + f64::from(value.step_seconds) + 2.0 * interval_of(picture, &value.name));
+        last.map(|time| time + f64::from(value.step_seconds) + 2.0 * interval_of(status, &value.name));
     let holds = is_known && seen.is_now() && reach >= seen.at();
     Dated { value, seen: if holds { seen } else { Seen::earlier(last) } }
 }
 
 pub async fn trends(
     State(service): State<Service>,
-    Asked(query): Asked<HistoryQuery>,
+    ApiQuery(query): ApiQuery<HistoryQuery>,
 ) -> Answer<Json<Trends>> {
-    let (picture, for_store) = (service.picture(), service.picture());
+    let (status, for_store) = (service.status(), service.status());
     let trends = service.trends(since(&query), move |name| interval_of(&for_store, name)).await;
     let mut trends = trends.map_err(Refusal::unavailable)?;
     let is_wanted = |subnet: &str| query.subnet.as_ref().is_none_or(|wanted| wanted == subnet);
     trends.retain(|trend| trend.name.split_once(':').is_none_or(|(_, subnet)| is_wanted(subnet)));
-    Ok(Json(Trends { trends: trends.into_iter().map(|trend| dated(&picture, trend)).collect() }))
+    Ok(Json(Trends { trends: trends.into_iter().map(|trend| dated(&status, trend)).collect() }))
 }

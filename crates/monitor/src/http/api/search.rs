@@ -1,12 +1,12 @@
 use axum::{Json, extract::State};
 use fabric::End;
 
-use super::{Answer, Asked, Refusal, cluster::job_with_links};
+use super::{Answer, ApiQuery, Refusal, cluster::job_with_links};
 use crate::{
     Service,
     api::{Found, FoundDevice, FoundJob, SearchQuery},
     now,
-    picture::{
+    status::{
         View,
         search::{self, Match},
     },
@@ -22,18 +22,18 @@ pub fn checked(text: &str) -> Answer<&str> {
 
 pub async fn search(
     State(service): State<Service>,
-    Asked(SearchQuery { q }): Asked<SearchQuery>,
+    ApiQuery(SearchQuery { q }): ApiQuery<SearchQuery>,
 ) -> Answer<Json<Found>> {
-    let (picture, text) = (service.picture(), checked(&q)?);
+    let (status, text) = (service.status(), checked(&q)?);
     let mut devices = Vec::new();
-    for view in picture.views(now()) {
+    for view in status.views(now()) {
         let matches = search::devices(&view.subnet.layout.known, text);
         devices.extend(matches.into_iter().map(|found| device(&view, found)));
     }
     devices.sort_by_key(|device| !device.exact);
-    let jobs = search::jobs(picture.jobs(), text);
+    let jobs = search::jobs(status.jobs(), text);
     let best = jobs.iter().take(MOST_JOBS);
-    let best = best.map(|&(job, exact)| FoundJob { job: job_with_links(&picture, job), exact }).collect();
+    let best = best.map(|&(job, exact)| FoundJob { job: job_with_links(&status, job), exact }).collect();
     Ok(Json(Found { devices, jobs: best, jobs_total: jobs.len(), q }))
 }
 

@@ -37,7 +37,7 @@ async fn guest(privacy: Privacy) -> (Service, Monitor, tempfile::TempDir) {
     let folder = tempfile::tempdir().unwrap();
     let monitor = Monitor::start(Settings::new(folder.path().into()), feeds, Box::new(|_| {})).unwrap();
     let (admin, started) = (monitor.service(), Instant::now());
-    while admin.resolved_alerts(1).await.unwrap().is_empty() || admin.picture().gpus.is_none() {
+    while admin.resolved_alerts(1).await.unwrap().is_empty() || admin.status().gpus.is_none() {
         assert!(started.elapsed() < Duration::from_secs(60));
         thread::sleep(often);
     }
@@ -82,7 +82,7 @@ fn private_events_hide_past_reasons_and_not_the_present() {
             let logged = json!(guest.events(EventQuery::default()).await.unwrap());
             let resolved = json!(guest.resolved_alerts(10).await.unwrap());
             assert_eq!([logged, resolved].map(|shown| shown.to_string().contains("PAST")), [!events; 2]);
-            assert_eq!(guest.picture().alerts[0].kind, AlertKind::NodeDown);
+            assert_eq!(guest.status().alerts[0].kind, AlertKind::NodeDown);
         }
     });
 }

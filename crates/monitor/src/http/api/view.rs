@@ -3,7 +3,7 @@
 use fabric::{End, counters::Counter};
 
 use super::{Answer, Refusal};
-use crate::{Picture, api::*, now, picture::View};
+use crate::{ClusterStatus, api::*, now, status::View};
 
 impl View {
     pub(super) fn device(&self, place: usize) -> Device {
@@ -43,9 +43,12 @@ impl View {
     }
 
     pub(super) fn address(&self, end: End) -> Address {
+        Address { subnet: self.subnet.name.clone(), at: self.port_address(end) }
+    }
+
+    fn port_address(&self, end: End) -> PortAddress {
         let known = &self.subnet.layout.known;
-        Address {
-            subnet: self.subnet.name.clone(),
+        PortAddress {
             guid: end.guid,
             port: end.port,
             name: known.name(end.guid).into_owned(),
@@ -58,9 +61,8 @@ impl View {
         let (subnet, rate) = (&self.subnet, self.rate(at));
         let (error_count, job_count) = (self.link_errors(at), self.job_count(at));
         let [a, b] = subnet.layout.links[at].ends.map(|end| {
-            let Address { guid, port, name, port_guid, lid, .. } = self.address(end);
             let (xmit_bytes_per_second, errors) = (self.rates(end).xmit_bytes, self.errors(end).figure());
-            LinkEnd { guid, port, name, port_guid, lid, xmit_bytes_per_second, errors }
+            LinkEnd { at: self.port_address(end), xmit_bytes_per_second, errors }
         });
         Link {
             subnet: subnet.name.clone(),
@@ -100,14 +102,12 @@ impl View {
         }
     }
 
-    pub(super) fn source(&self, picture: &Picture) -> Answer<Source> {
-        picture
-            .source(&self.subnet.source, now())
-            .ok_or_else(|| Refusal::not_found("there is no such subnet"))
+    pub(super) fn source(&self, status: &ClusterStatus) -> Answer<Source> {
+        status.source(&self.subnet.source, now()).ok_or_else(|| Refusal::not_found("there is no such subnet"))
     }
 
-    pub(super) fn alerts(&self, picture: &Picture, is_meant: impl Fn(&PortRef) -> bool) -> Vec<Alert> {
-        let own = picture.alerts.iter().filter(|alert| alert.source == self.subnet.source);
+    pub(super) fn alerts(&self, status: &ClusterStatus, is_meant: impl Fn(&PortRef) -> bool) -> Vec<Alert> {
+        let own = status.alerts.iter().filter(|alert| alert.source == self.subnet.source);
         own.filter(|alert| alert.ports.iter().any(&is_meant)).cloned().collect()
     }
 }

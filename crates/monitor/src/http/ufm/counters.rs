@@ -17,7 +17,7 @@ use crate::{
     Service,
     http::reply::{LazyJson, Refusal},
     now,
-    picture::Rates,
+    status::Rates,
 };
 
 /// By UFM's names, such as `Infiniband_SymbolErrors`. What is not known is `null`.

@@ -13,7 +13,7 @@ use super::{
     query::Parameters,
 };
 use crate::{
-    Picture, Service,
+    ClusterStatus, Service,
     api::{Alert, AlertKind, Event, EventKind, EventQuery, PortRef},
     http::reply::{LazyJson, Refusal},
     now,
@@ -138,9 +138,9 @@ fn describe_alarm(alert: &Alert) -> UfmAlarm {
 }
 
 /// Those of UFM's built-in groups that hold the event's device.
-fn groups(picture: &Picture, event: &Event, described: &UfmEvent) -> &'static [&'static str] {
+fn groups(status: &ClusterStatus, event: &Event, described: &UfmEvent) -> &'static [&'static str] {
     let guid = event.port.as_ref().map(|port| port.guid);
-    let node = guid.and_then(|guid| picture.subnets.iter().find_map(|subnet| subnet.layout.known.node(guid)));
+    let node = guid.and_then(|guid| status.subnets.iter().find_map(|subnet| subnet.layout.known.node(guid)));
     match node.map(Node::is_switch) {
         Some(true) => &["Devices", "Switches"],
         None if described.r#type != "Computer" => &[],
@@ -156,7 +156,7 @@ pub async fn events(State(service): State<Service>, parameters: Parameters) -> R
     let query =
         EventQuery { limit: Some(if is_filtered { MOST_EVENTS } else { limit }), ..Default::default() };
     let stored = service.events(query).await.map_err(Refusal::unavailable)?;
-    let picture = service.picture();
+    let status = service.status();
     let fitting = stored.iter().filter_map(|stored| {
         let event = describe_event(stored);
         let values: [&[&str]; 5] = [
@@ -164,7 +164,7 @@ pub async fn events(State(service): State<Service>, parameters: Parameters) -> R
             &[event.r#type, &event.event_type],
             &[event.category],
             &[event.severity.name()],
-            groups(&picture, stored, &event),
+            groups(&status, stored, &event),
         ];
         let fits = FILTERS.iter().zip(values).all(|(name, values)| parameters.allows(name, values));
         fits.then_some(event)
@@ -185,12 +185,12 @@ pub async fn event(
 }
 
 pub async fn alarms(State(service): State<Service>, parameters: Parameters) -> Result<LazyJson, Refusal> {
-    let picture = service.picture();
+    let status = service.status();
     let is_wanted = |alert: &&Alert| {
         let guids: Vec<_> = alert.ports.iter().map(|port| names::guid(port.guid)).collect();
         parameters.allows("device_id", &guids.iter().map(String::as_str).collect::<Vec<_>>())
     };
-    let mut alarms: Vec<_> = picture.alerts.iter().filter(is_wanted).map(describe_alarm).collect();
+    let mut alarms: Vec<_> = status.alerts.iter().filter(is_wanted).map(describe_alarm).collect();
     alarms.sort_by_key(|alarm| alarm.id);
     parameters.answer(alarms.into_iter(), |_| true, |alarm| alarm)
 }
@@ -199,7 +199,7 @@ pub async fn alarm(
     State(service): State<Service>,
     Path(id): Path<String>,
 ) -> Result<Json<UfmAlarm>, Refusal> {
-    let picture = service.picture();
-    let found = picture.alerts.iter().find(|alert| id.parse() == Ok(alert.id));
+    let status = service.status();
+    let found = status.alerts.iter().find(|alert| id.parse() == Ok(alert.id));
     found.map(describe_alarm).map(Json).ok_or_else(|| Refusal::not_found(format!("no alarm {id:?} stands")))
 }

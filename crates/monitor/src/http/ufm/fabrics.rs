@@ -9,7 +9,7 @@ use crate::{
     Service,
     http::reply::Refusal,
     now,
-    picture::{Picture, Subnet},
+    status::{ClusterStatus, Subnet},
 };
 
 /// The subnets whose last sweep still holds.
@@ -30,11 +30,10 @@ pub struct Port {
 impl Fabrics {
     /// UFM's shapes cannot mark data as old, and an empty list would say that all has gone. So that is a refusal.
     pub fn of(service: &Service) -> Result<Self, Refusal> {
-        let (picture, now) = (service.picture(), now());
-        let holds =
-            |subnet: &&Arc<Subnet>| picture.is_fresh(&subnet.source, now) && !subnet.layout.is_blind();
-        let fresh: Vec<_> = picture.subnets.iter().filter(holds).cloned().collect();
-        match why_unknown(&picture) {
+        let (status, now) = (service.status(), now());
+        let holds = |subnet: &&Arc<Subnet>| status.is_fresh(&subnet.source, now) && !subnet.layout.is_blind();
+        let fresh: Vec<_> = status.subnets.iter().filter(holds).cloned().collect();
+        match why_unknown(&status) {
             Some(reason) if fresh.is_empty() => Err(Refusal::unavailable(reason)),
             _ => Ok(Self(fresh)),
         }
@@ -62,9 +61,9 @@ impl Fabrics {
     }
 }
 
-fn why_unknown(picture: &Picture) -> Option<String> {
-    let source = picture.sources(now()).find(|source| source.name.starts_with("fabric:"))?;
-    let is_blind = picture.subnets.iter().any(|subnet| subnet.layout.is_blind());
+fn why_unknown(status: &ClusterStatus) -> Option<String> {
+    let source = status.sources(now()).find(|source| source.name.starts_with("fabric:"))?;
+    let is_blind = status.subnets.iter().any(|subnet| subnet.layout.is_blind());
     let otherwise =
         if is_blind { "the monitor's own cable is down" } else { "no sweep has ended lately; try again" };
     let cause = source.error.unwrap_or_else(|| otherwise.into());

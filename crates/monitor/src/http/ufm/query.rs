@@ -20,7 +20,7 @@ impl<S: Sync> FromRequestParts<S> for Parameters {
         let Query(given) =
             Query::try_from_uri(&parts.uri).map_err(|error| Refusal::bad_request(error.body_text()))?;
         let parameters = Self(given);
-        // To ignore it would pass off all as the few that were asked for.
+        // Ignoring it would return everything to a client that expects a filtered list.
         if parameters.text("filter").is_some() {
             return Err(Refusal::bad_request(
                 "`filter` is not supported; /api/v1/openapi.json lists what is",

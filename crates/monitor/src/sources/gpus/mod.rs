@@ -1,7 +1,7 @@
 //! GPUs: from DCGM's exporter where a node runs one, else from nvidia-smi.
 
 mod dcgm;
-mod rota;
+mod schedule;
 mod smi;
 
 use std::{
@@ -18,8 +18,8 @@ use protocol::{
     evidence::{GpuText, Probed, ReadGpus},
 };
 
-pub use self::rota::GpuNodes;
-use self::rota::Rota;
+pub use self::schedule::GpuNodes;
+use self::schedule::PollSchedule;
 use crate::feed::{Gpus, Unreachable};
 
 const EXPORTERS_AT_ONCE: usize = 32;
@@ -65,9 +65,9 @@ pub fn of_cluster(way: &Way, of_slurm: GpuNodes) -> Option<impl FnMut() -> Resul
     let (cluster, has_key, mut lookout) = (way.cluster.clone(), way.has_key, Lookout::new(way.clone()));
     cluster.nodes.iter().find(may_have)?;
     let declared = cluster.nodes.iter().filter(|node| node.gpus.is_some());
-    let mut rota = Rota::new(declared.map(|node| node.name.to_string()).collect(), of_slurm);
+    let mut schedule = PollSchedule::new(declared.map(|node| node.name.to_string()).collect(), of_slurm);
     Some(move || {
-        let is_due = |node: &&spec::Node| rota.is_due(node.name.as_str());
+        let is_due = |node: &&spec::Node| schedule.is_due(node.name.as_str());
         let nodes: Vec<_> = cluster.nodes.iter().filter(may_have).filter(is_due).collect();
         // The admin's machine need not be on the cluster's network, so from there each node is asked over SSH.
         let direct = |node: &&spec::Node| {
@@ -83,7 +83,7 @@ pub fn of_cluster(way: &Way, of_slurm: GpuNodes) -> Option<impl FnMut() -> Resul
         for (node, text) in nodes.into_iter().zip(exported) {
             let answer = told.remove(&node.name).map(|answer| answer.map_err(|fault| fault.to_string()));
             let answer = answer.unwrap_or(Ok(Ok(text))).flatten();
-            if rota.takes(node.name.as_str(), &answer) {
+            if schedule.takes(node.name.as_str(), &answer) {
                 add(
                     &mut all,
                     node.name.as_str(),

@@ -15,7 +15,7 @@ use protocol::Problem;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::{Desk, Direct};
+use super::{Direct, SlurmSource};
 use crate::feed::{JobReport, Slurm};
 
 const LONGEST_QUESTION: u64 = 64 << 10;
@@ -57,7 +57,7 @@ impl Broker {
     }
 }
 
-impl Desk for Broker {
+impl SlurmSource for Broker {
     fn view(&mut self) -> Result<Slurm, Problem> {
         self.ask(&Question::View).map(|(nodes, jobs, privacy)| Slurm { nodes, jobs, privacy })
     }
@@ -90,7 +90,7 @@ pub fn answer_monitor() -> Result<(), String> {
 }
 
 fn answer(
-    desk: &mut impl Desk,
+    source: &mut impl SlurmSource,
     may_drain: bool,
     mut input: impl BufRead,
     mut output: impl Write,
@@ -101,11 +101,11 @@ fn answer(
             return Ok(());
         }
         let answer: Result<Value, Problem> = match serde_json::from_str(&line)? {
-            Question::View => desk.view().map(|view| json!([view.nodes, view.jobs, view.privacy])),
+            Question::View => source.view().map(|view| json!([view.nodes, view.jobs, view.privacy])),
             Question::JobReport => {
-                desk.job_report().map(|report| json!([report.json, report.html, report.is_public]))
+                source.job_report().map(|report| json!([report.json, report.html, report.is_public]))
             }
-            Question::Drain { node, reason } if may_drain => desk.drain(&node, &reason).map(Value::Bool),
+            Question::Drain { node, reason } if may_drain => source.drain(&node, &reason).map(Value::Bool),
             Question::Drain { .. } => Err("the cluster file has no `drain = true` in [alerts]".into()),
         };
         output.write_all(format!("{}\n", json!(answer)).as_bytes())?;
@@ -119,7 +119,7 @@ mod tests {
 
     struct Drains(Vec<String>);
 
-    impl Desk for Drains {
+    impl SlurmSource for Drains {
         fn view(&mut self) -> Result<Slurm, Problem> {
             Ok(Slurm::default())
         }
@@ -139,8 +139,8 @@ mod tests {
         for may_drain in [false, true] {
             let (near, far) = UnixStream::pair().unwrap();
             let other_side = std::thread::spawn(move || {
-                let mut desk = Drains(Vec::new());
-                answer(&mut desk, may_drain, BufReader::new(&far), &far).map(|()| desk.0)
+                let mut source = Drains(Vec::new());
+                answer(&mut source, may_drain, BufReader::new(&far), &far).map(|()| source.0)
             });
             let mut broker = Broker(Some(BufReader::new(near)));
             assert_eq!(broker.view(), Ok(Slurm::default()));

@@ -16,7 +16,7 @@ use slurm::{
 };
 use spec::{Cluster, Health};
 
-use super::{Desk, privacy::PrivacyReader};
+use super::{SlurmSource, privacy::PrivacyReader};
 use crate::{
     Privacy,
     feed::{Job, JobReport, Node, Slurm},
@@ -54,7 +54,7 @@ fn silent(why: Problem) -> Problem {
     why.context("Slurm does not answer").or_next("`beowright check` names the cause")
 }
 
-impl Desk for Direct {
+impl SlurmSource for Direct {
     fn view(&mut self) -> Result<Slurm, Problem> {
         let nodes = self.nodes()?.into_iter().map(node).collect();
         let mark = getrandom::u64().map_err(|error| format!("no random numbers: {error}"))?;

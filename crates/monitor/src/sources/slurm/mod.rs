@@ -13,8 +13,8 @@ pub(super) use self::{
 };
 use crate::feed::{JobReport, Slurm};
 
-/// All that the monitor wants of Slurm.
-pub(super) trait Desk {
+/// All that the monitor asks of Slurm.
+pub(super) trait SlurmSource {
     fn view(&mut self) -> Result<Slurm, Problem>;
 
     fn job_report(&mut self) -> Result<JobReport, Problem>;

@@ -12,7 +12,7 @@ use fabric::{
 use super::*;
 use crate::{
     HOUR,
-    alerts::{Book, Notice},
+    alerts::{AlertLog, Announcement},
 };
 
 const INTERVAL: f64 = 30.0;
@@ -29,7 +29,7 @@ struct Rig {
     folder: tempfile::TempDir,
     store: Store,
     watcher: Watcher,
-    book: Book,
+    alert_log: AlertLog,
     topology: Topology,
     counts: HashMap<(End, usize), u64>,
     /// The ports whose reading fails, each with the counters that it still gives.
@@ -59,7 +59,7 @@ impl Rig {
             folder,
             store,
             watcher,
-            book: Book::default(),
+            alert_log: AlertLog::default(),
             topology,
             counts: HashMap::new(),
             failing: HashMap::new(),
@@ -120,21 +120,23 @@ impl Rig {
         };
         let cabled = counters::all_ports(&self.topology).into_iter().map(reading);
         let counters = Arc::new(Sweep { readings: cabled.collect() });
-        let sight = Sight {
+        let result = SweepResult {
             topology: self.topology.clone(),
             counters,
             managers: self.is_live.then(Vec::new),
             routing: None,
             tables_seconds: None,
         };
-        self.watcher.accept(&self.book.accepted("fabric:ib"), &sight.topology);
-        let Outcome { judgement, memories, .. } = self.watcher.digest(sight, self.now);
-        self.store.commit(memories);
-        self.book.judge(judgement, self.now);
+        self.watcher.accept(&self.alert_log.accepted("fabric:ib"), &result.topology);
+        let Outcome { evaluation, saved_states, .. } = self.watcher.process(result, self.now);
+        self.store.commit(saved_states);
+        self.alert_log.apply(evaluation, self.now);
         let news =
-            self.book.take_effects().notices.into_iter().map(|Notice { alert, .. }| match alert.resolved {
-                None => format!("+{}: {}", alert.kind.name(), alert.summary),
-                Some(_) => format!("-{}", alert.kind.name()),
+            self.alert_log.take_effects().announcements.into_iter().map(|Announcement { alert, .. }| {
+                match alert.resolved {
+                    None => format!("+{}: {}", alert.kind.name(), alert.summary),
+                    Some(_) => format!("-{}", alert.kind.name()),
+                }
             });
         news.collect()
     }
@@ -207,7 +209,7 @@ fn a_full_counter_is_one_alert_until_it_is_reset() {
     rig.run(HOUR, |_, _| {});
     rig.raise("n1", 1, Counter::SymbolError, 1 << 20);
     assert_eq!(of_cables(rig.sweep()), ["+link-errors"]);
-    assert!(rig.book.entries().any(|entry| entry.alert.fix.contains("--reset-saturated")));
+    assert!(rig.alert_log.entries().any(|entry| entry.alert.fix.contains("--reset-saturated")));
     for _ in 0..3 {
         assert_eq!(rig.run(0.75 * HOUR, |_, _| {}), NOTHING);
         rig.restart();
@@ -279,7 +281,7 @@ fn a_fault_that_hovers_at_its_limit_is_one_alert() {
         rig.raise("n5", 1, Counter::LinkDowned, u64::from(sweep % 50 == 0));
     });
     assert_eq!(of_cables(news), ["+link-flapping", "+link-errors"]);
-    assert!(rig.book.entries().all(|entry| entry.alert.summary.contains("within an hour")));
+    assert!(rig.alert_log.entries().all(|entry| entry.alert.summary.contains("within an hour")));
     assert_eq!(of_cables(rig.run(HOUR, |_, _| {})), ["-link-errors", "-link-flapping"]);
 }
 
@@ -364,7 +366,7 @@ fn a_jam_that_wanders_is_one_alert_and_only_its_own_ports_hide_its_end() {
     {
         let mut rig = Rig::new();
         let firing = |rig: &Rig| {
-            let alerts = rig.book.entries().map(|entry| &entry.alert);
+            let alerts = rig.alert_log.entries().map(|entry| &entry.alert);
             Vec::from_iter(alerts.filter(|alert| alert.rule.as_deref() == Some(rule)).map(|alert| alert.id))
         };
         let jam = |rig: &mut Rig, sweep: u32| rig.raise("leaf1", 1 + (sweep % 4) as u8, counter, rise);

@@ -11,9 +11,10 @@ impl Rig {
     }
 
     fn accept_all(&mut self) {
-        let alerts = self.book.entries().map(|entry| entry.alert.clone()).filter(|alert| alert.acceptable);
+        let alerts =
+            self.alert_log.entries().map(|entry| entry.alert.clone()).filter(|alert| alert.acceptable);
         for alert in alerts.collect::<Vec<_>>() {
-            self.book.mark_accepted(&alert, self.now);
+            self.alert_log.mark_accepted(&alert, self.now);
         }
     }
 }

@@ -2,7 +2,8 @@
 
 use toml_edit::{Array, DocumentMut, Item, TableLike, Value};
 
-use crate::{cluster_file::node_groups, layout::Kind};
+use super::node_groups;
+use crate::layout::Kind;
 
 const NO_ADAPTER: &str = "a lab's nodes have no InfiniBand adapter";
 const SET_UP: [&str; 7] =
@@ -88,7 +89,7 @@ mod tests {
 
     #[test]
     fn only_infiniband_leaves_the_gpu_example() {
-        let (cluster, text, left_out) = stripped(include_str!("../../../examples/gpu-ib.toml"), Kind::Vms);
+        let (cluster, text, left_out) = stripped(include_str!("../../../../examples/gpu-ib.toml"), Kind::Vms);
         let names: Vec<_> = left_out.iter().filter_map(|line| line.split(':').next()).collect();
         assert_eq!(
             names[..4],

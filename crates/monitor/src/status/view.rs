@@ -1,10 +1,10 @@
-//! A subnet as it stands at one moment. Each answer says no more than was seen, so callers need not ask.
+//! A subnet at one moment. Its methods return unknown for whatever is stale or unreachable, so callers need no checks.
 
 use std::{cmp::Reverse, sync::Arc};
 
 use fabric::{End, Guid, Rate};
 
-use super::{Paths, Picture, Rates, Subnet};
+use super::{ClusterStatus, Paths, Rates, Subnet};
 use crate::{
     Time,
     api::{Count, Health, LinkState, Presence, Seen},
@@ -20,9 +20,9 @@ pub struct View {
 }
 
 impl View {
-    pub fn new(picture: &Picture, subnet: &Arc<Subnet>, now: Time) -> Self {
-        let paths = picture.paths(&subnet.name, now).cloned();
-        Self { subnet: subnet.clone(), seen: picture.seen(&subnet.source, now), paths }
+    pub fn new(status: &ClusterStatus, subnet: &Arc<Subnet>, now: Time) -> Self {
+        let paths = status.paths(&subnet.name, now).cloned();
+        Self { subnet: subnet.clone(), seen: status.seen(&subnet.source, now), paths }
     }
 
     fn current<T>(&self, value: T) -> Option<T> {
@@ -66,7 +66,7 @@ impl View {
         self.current(self.subnet.layout.seen.status(end)?.summary())
     }
 
-    /// A fault stands until it is seen to be over.
+    /// A link keeps its fault until a sweep sees it healthy.
     pub fn health(&self, link: usize) -> Health {
         self.subnet.link_health(link).min(self.current(Health::Ok).unwrap_or(Health::Unknown))
     }
@@ -107,7 +107,7 @@ impl View {
         let Some(paths) = &self.paths else { return Count::UNKNOWN };
         let layout = &self.subnet.layout;
         let ends = layout.links[link].ends;
-        // A path that leads out of sight may come back over any cable between switches.
+        // A path that leads to an unreachable device may come back over any cable between switches.
         let is_a_way_through =
             self.state(link) != LinkState::Down && ends.iter().all(|end| layout.known.is_switch(end.guid));
         let is_all = self.sees_routes()

@@ -144,7 +144,7 @@ impl Paths {
         Self { routes, slurm, links, jobs, are_whole, unplaced, doubted }
     }
 
-    /// Whether no job's paths lead out of sight, or to an adapter that is not known to be its own.
+    /// Whether no job's paths lead to an unreachable device, or to an adapter that is not known to be its own.
     pub fn are_whole(&self) -> bool {
         self.are_whole
     }

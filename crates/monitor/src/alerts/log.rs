@@ -1,64 +1,46 @@
-//! The alerts that fire.
+//! The alert log: which alerts fire, and the events and announcements that each change produces.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use serde::{Deserialize, Serialize};
-
-use super::{Condition, Judgement, silence::Cover};
+use super::{Condition, Evaluation, silence::ActiveSilence};
 use crate::{
     Time,
     api::{Alert, AlertKind, Event, EventKind, JobRef, Severity},
-    store::{Recovered, Write},
+    store::{Entry, Recovered, Write},
 };
 
 const MOST_JOBS: usize = 200;
 const MOST_CHANGES: usize = 24;
-/// Fewer may have failed by themselves.
+/// It takes this many cable alerts to fold them into their switch's. Fewer cables may have failed by themselves.
 const LEAST_FOLDED: usize = 3;
 /// Once a switch is back, its nodes need a while to register with Slurm.
 pub const RETURN_SECONDS: f64 = 300.0;
 
-/// An alert as it is stored.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Entry {
-    pub alert: Alert,
-    /// Whether people were told of it, and so must be told of its end.
-    pub announced: bool,
-    /// It has spread to nodes that people were not told of.
-    #[serde(default)]
-    pub has_spread: bool,
-    pub drained: bool,
-    /// It ends because somebody took the loss for normal, not because anything came back.
-    #[serde(default)]
-    pub is_accepted: bool,
-    pub patience: u8,
-    pub expires: Option<Time>,
-}
-
 /// An alert that has fired or resolved, for delivery.
 #[derive(Debug, Clone)]
-pub struct Notice {
+pub struct Announcement {
     pub alert: Alert,
     /// People were told of this alert before.
     pub is_update: bool,
 }
 
-/// What a change of the book leaves to do.
+/// What a change of the alert log leaves to do.
 #[derive(Debug, Clone, Default)]
 pub struct Effects {
     pub writes: Vec<Write>,
-    pub notices: Vec<Notice>,
+    pub announcements: Vec<Announcement>,
 }
 
 #[derive(Clone, Default)]
-pub struct Book {
+pub struct AlertLog {
     /// By key.
     pub(super) firing: BTreeMap<String, Entry>,
-    pub(super) silences: Vec<Cover>,
-    /// By source and key: how many looks in a row have spoken for firing it, or for resolving it.
+    pub(super) silences: Vec<ActiveSilence>,
+    /// By source and key: how many readings in a row have called for firing it, or for resolving it.
     streaks: HashMap<String, HashMap<String, u8>>,
-    /// By source and key: the jobs of what waits to fire. By then the routes may avoid its cable.
-    first_hurt: HashMap<String, HashMap<String, Vec<JobRef>>>,
+    /// By source and key: the jobs of a condition that has not fired yet. When it fires, the routes may already avoid
+    /// its cable.
+    pending_jobs: HashMap<String, HashMap<String, Vec<JobRef>>>,
     /// The alerts of switches that have just come back.
     returned: Vec<Alert>,
     /// Alerts and silences take the id of the event that starts them.
@@ -66,16 +48,17 @@ pub struct Book {
     pub(super) effects: Effects,
 }
 
-impl Book {
+impl AlertLog {
     pub fn new(recovered: &Recovered) -> Self {
         let firing: BTreeMap<_, _> =
             recovered.firing.iter().map(|entry| (entry.alert.key.clone(), entry.clone())).collect();
         let named = |key: &Option<String>| Some(&firing.get(key.as_ref()?)?.alert);
-        let covers = recovered.silences.iter().map(|own| Cover::new(own.clone(), named(&own.matcher.key)));
+        let covers =
+            recovered.silences.iter().map(|own| ActiveSilence::new(own.clone(), named(&own.matcher.key)));
         Self { silences: covers.collect(), firing, last_event: recovered.last_event, ..Self::default() }
     }
 
-    /// Takes up the alerts that ended shortly before a restart.
+    /// Restores the alerts that ended shortly before a restart.
     pub fn recall(&mut self, ended: Vec<Alert>) {
         self.returned.extend(ended.into_iter().filter(|alert| alert.kind == AlertKind::SwitchDown));
     }
@@ -103,21 +86,21 @@ impl Book {
         self.firing.get(&alert.key).filter(|entry| entry.alert.id == alert.id)
     }
 
-    /// Those of a source that were accepted, and fire until its next look.
+    /// The alerts of a source that were accepted as normal. They fire until its next reading.
     pub fn accepted(&self, source: &str) -> Vec<Alert> {
         let accepted = self.entries().filter(|entry| entry.is_accepted && entry.alert.source == source);
         accepted.map(|entry| entry.alert.clone()).collect()
     }
 
-    /// For when the store may not know all ids that were given out. The clock is ahead of any count.
+    /// Jumps past ids that the store may have lost. The time in milliseconds is higher than any id that was counted up.
     pub fn skip_ids(&mut self, now: Time) {
         self.last_event = self.last_event.max((now * 1000.0) as u64);
     }
 
-    pub fn judge(&mut self, judgement: Judgement, now: Time) {
-        let Judgement { source, conditions, is_out_of_sight, forewarning } = judgement;
-        let (mut hurt_before, mut hurt) =
-            (self.first_hurt.remove(&source).unwrap_or_default(), HashMap::new());
+    pub fn apply(&mut self, evaluation: Evaluation, now: Time) {
+        let Evaluation { source, conditions, is_unobserved, switch_lead_seconds } = evaluation;
+        let (mut jobs_before, mut pending) =
+            (self.pending_jobs.remove(&source).unwrap_or_default(), HashMap::new());
         let (earlier, mut streaks) = (self.streaks.remove(&source).unwrap_or_default(), HashMap::new());
         let mut has_lasted = |key: &str, patience: u8| {
             let streak = earlier.get(key).map_or(1, |streak| streak.saturating_add(1));
@@ -127,7 +110,7 @@ impl Book {
         let conditions = self.identified(conditions);
         let standing: HashSet<_> = conditions.iter().map(|condition| condition.alert.key.clone()).collect();
         for mut condition in conditions {
-            if let Some(jobs) = hurt_before.remove(&condition.alert.key) {
+            if let Some(jobs) = jobs_before.remove(&condition.alert.key) {
                 let since = std::mem::replace(&mut condition.alert.jobs, jobs);
                 add_jobs(&mut condition.alert, since);
             }
@@ -142,20 +125,20 @@ impl Book {
                 }
                 self.fire(condition, now);
             } else if !condition.is_explained {
-                hurt.insert(condition.alert.key, condition.alert.jobs);
+                pending.insert(condition.alert.key, condition.alert.jobs);
             }
         }
         self.resolve_where(now, "resolved", |Entry { alert, patience, expires, .. }| {
             let is_missed = alert.source == source && expires.is_none() && !standing.contains(&alert.key);
-            is_missed && !is_out_of_sight(alert) && has_lasted(&alert.key, *patience)
+            is_missed && !is_unobserved(alert) && has_lasted(&alert.key, *patience)
         });
-        self.fold_cables(&source, forewarning, now);
-        self.first_hurt.insert(source.clone(), hurt);
+        self.fold_cables(&source, switch_lead_seconds, now);
+        self.pending_jobs.insert(source.clone(), pending);
         self.streaks.insert(source, streaks);
     }
 
-    /// Ends the alerts of cables that turn out to have gone with their switch. Nothing else could, while it is down.
-    fn fold_cables(&mut self, source: &str, forewarning: f64, now: Time) {
+    /// Resolves the alerts of cables that went down with their switch. They could not resolve otherwise while it is down.
+    fn fold_cables(&mut self, source: &str, switch_lead_seconds: f64, now: Time) {
         let of_kind = |kind| {
             let alerts = self.entries().map(|entry| &entry.alert);
             alerts.filter(move |alert| alert.kind == kind && alert.source == source)
@@ -163,7 +146,7 @@ impl Book {
         let mut folded = HashSet::new();
         for switch in of_kind(AlertKind::SwitchDown) {
             let is_its_own = |cable: &&Alert| {
-                (switch.started - forewarning..=switch.started).contains(&cable.started)
+                (switch.started - switch_lead_seconds..=switch.started).contains(&cable.started)
                     && cable
                         .ports
                         .iter()
@@ -251,10 +234,12 @@ impl Book {
 
     /// Applies the silences, announces what is due, and stores what has changed.
     pub(super) fn keep(&mut self, mut entry: Entry) {
-        let cover = self.silences.iter().find(|cover| cover.covers(&entry.alert));
-        entry.alert.silenced_by = cover.map(|cover| cover.silence.id);
-        if cover.is_none() && (!entry.announced || entry.has_spread) {
-            self.effects.notices.push(Notice { alert: entry.alert.clone(), is_update: entry.announced });
+        let active = self.silences.iter().find(|active| active.covers(&entry.alert));
+        entry.alert.silenced_by = active.map(|active| active.silence.id);
+        if active.is_none() && (!entry.announced || entry.has_spread) {
+            self.effects
+                .announcements
+                .push(Announcement { alert: entry.alert.clone(), is_update: entry.announced });
             (entry.announced, entry.has_spread) = (true, false);
         }
         if self.firing.get(&entry.alert.key) != Some(&entry) {
@@ -280,9 +265,9 @@ impl Book {
                 now,
             );
             self.returned.extend((entry.alert.kind == AlertKind::SwitchDown).then(|| entry.alert.clone()));
-            self.effects
-                .notices
-                .extend(entry.announced.then(|| Notice { alert: entry.alert.clone(), is_update: true }));
+            self.effects.announcements.extend(
+                entry.announced.then(|| Announcement { alert: entry.alert.clone(), is_update: true }),
+            );
             self.effects.writes.push(Write::Alert(entry));
         }
     }
@@ -291,7 +276,7 @@ impl Book {
     pub fn expire(&mut self, now: Time) {
         self.returned.retain(|alert| alert.resolved.is_some_and(|time| now - time < RETURN_SECONDS));
         self.resolve_where(now, "no further change", |entry| entry.expires.is_some_and(|time| time <= now));
-        let ended = self.silences.iter().map(|cover| &cover.silence).filter(|silence| silence.until <= now);
+        let ended = self.silences.iter().map(|active| &active.silence).filter(|silence| silence.until <= now);
         let ended: Vec<_> = ended.map(|silence| silence.id).collect();
         for id in ended {
             self.unsilence(id, now);

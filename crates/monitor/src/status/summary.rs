@@ -4,14 +4,14 @@ use std::collections::{BTreeSet, HashSet};
 
 use fabric::Kind;
 
-use super::{HEALTH, Picture, Subnet};
+use super::{ClusterStatus, HEALTH, Subnet};
 use crate::{
     Time,
     api::{Count, Crossing, Finding, GpuSummary, Health, Manager, SlurmSummary, SubnetSummary},
     feed::{Gpus, Job, Node, Slurm},
 };
 
-impl Picture {
+impl ClusterStatus {
     /// `None` unless the job runs and some subnet's paths are known.
     pub fn crossing(&self, job: &Job, now: Time) -> Option<Crossing> {
         let of_subnets = self.views(now).filter_map(|view| {

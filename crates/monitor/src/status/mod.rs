@@ -1,4 +1,4 @@
-//! All that is known at one moment. A picture never changes, and shares its parts with the next one.
+//! All that is known of the cluster at one moment. A status is immutable, and shares unchanged parts with the next one.
 
 mod layout;
 mod paths;
@@ -29,7 +29,7 @@ pub const STORE: &str = "store";
 
 /// A part is absent until its source has answered, and then stays as it was last read. `seen` tells whether it holds.
 #[derive(Clone, Default)]
-pub struct Picture {
+pub struct ClusterStatus {
     pub name: Option<String>,
     pub update: Update,
     pub(crate) started: Time,
@@ -46,7 +46,7 @@ pub struct Picture {
     pub silences: Arc<Vec<Silence>>,
 }
 
-impl Picture {
+impl ClusterStatus {
     /// As they stand at this time.
     pub fn sources(&self, now: Time) -> impl Iterator<Item = Source> {
         self.sources.iter().map(move |source| self.aged(source, now))

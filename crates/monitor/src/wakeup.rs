@@ -5,9 +5,9 @@ use std::{
 
 use crate::lock;
 
-/// A thread's sleep, which others can cut short.
+/// A sleep that other threads can cut short, or end for good.
 #[derive(Default)]
-pub struct Bell {
+pub struct Wakeup {
     state: Mutex<State>,
     changed: Condvar,
 }
@@ -15,16 +15,16 @@ pub struct Bell {
 #[derive(Default, Clone, Copy, PartialEq)]
 enum State {
     #[default]
-    Quiet,
-    Rung,
+    Sleeping,
+    Woken,
     Stopped,
 }
 
-impl Bell {
-    pub fn ring(&self) {
+impl Wakeup {
+    pub fn wake(&self) {
         let mut state = lock(&self.state);
-        if *state == State::Quiet {
-            *state = State::Rung;
+        if *state == State::Sleeping {
+            *state = State::Woken;
             self.changed.notify_all();
         }
     }
@@ -36,10 +36,11 @@ impl Bell {
 
     /// False once the thread should end.
     pub fn sleep(&self, time: Duration) -> bool {
-        let woken = self.changed.wait_timeout_while(lock(&self.state), time, |state| *state == State::Quiet);
+        let woken =
+            self.changed.wait_timeout_while(lock(&self.state), time, |state| *state == State::Sleeping);
         let (mut state, _) = woken.unwrap_or_else(PoisonError::into_inner);
-        if *state == State::Rung {
-            *state = State::Quiet;
+        if *state == State::Woken {
+            *state = State::Sleeping;
         }
         *state != State::Stopped
     }

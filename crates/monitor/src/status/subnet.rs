@@ -63,7 +63,7 @@ pub struct Trouble {
 }
 
 impl Subnet {
-    /// Unless others may be out of sight.
+    /// The subnet managers, or `None` if some may be unreachable.
     pub fn all_managers(&self) -> Option<&[Manager]> {
         self.managers.as_deref().filter(|_| !self.layout.is_blind())
     }
@@ -93,7 +93,7 @@ impl Subnet {
         self.link_errors(link).or(is_read.then_some(0))
     }
 
-    /// A link that is out of sight keeps the fault for which an alert still fires.
+    /// A link that is unreachable keeps the fault for which an alert still fires.
     pub fn keep_hidden_troubles(&mut self, alerts: &[Alert]) {
         let own =
             alerts.iter().filter(|alert| alert.source == self.source && alert.severity != Severity::Info);
@@ -126,7 +126,7 @@ impl Subnet {
         }
     }
 
-    /// What all hosts in sight send, unless that is only our own.
+    /// What all hosts in reach send, unless that is only our own.
     pub fn bytes_per_second(&self) -> Option<f64> {
         let ports = self.layout.ports.iter().zip(&self.rates).filter(|_| !self.layout.is_blind());
         let of_hosts = ports.filter(|(end, _)| !self.layout.seen.is_switch(end.guid));

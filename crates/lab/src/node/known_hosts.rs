@@ -2,7 +2,8 @@
 
 use std::fs;
 
-use crate::{error::Error, layout::Node, node::Disk, state::Lab, user_dir};
+use super::Disk;
+use crate::{error::Error, layout::Node, state::Lab, user_dir};
 
 /// A node's key, and the names and addresses that it is known by.
 struct Entry {

@@ -20,7 +20,7 @@ pub fn devices(topology: &Topology, text: &str) -> Vec<Match> {
     let near = of_one_end(topology, ends.next().unwrap_or_default());
     let far = ends.next().filter(|far| !far.trim().is_empty());
     let far = far.map(|far| of_one_end(topology, far)).unwrap_or_default();
-    // One port tells a cable.
+    // One port is enough to identify a cable.
     if far.is_empty() || near.iter().all(|found| found.port.is_some()) {
         return near;
     }

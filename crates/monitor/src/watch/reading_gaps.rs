@@ -1,7 +1,7 @@
-//! What happens while `serve` is off, or while a port is out of sight.
+//! Accounts for the times when a port was not read, because `serve` was off or the port was unreachable.
 //!
-//! The error counters are remembered, so the errors of such a lapse count once the port is read again. Those that
-//! cannot be dated or counted leave the count of the last hour open.
+//! The error counters are saved, so errors from such a gap are counted once the port is read again. If they cannot be
+//! dated or counted, the count for the last hour becomes a lower bound.
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
@@ -18,14 +18,14 @@ use super::errors::{Counts, ERRORS};
 use crate::{
     Error, HOUR, Time,
     api::Presence,
-    picture::Layout,
+    status::Layout,
     store::{Store, Write},
 };
 
 /// While nothing else changes, the time of the last sweep is stored this often.
 const STORING_SECONDS: f64 = 60.0;
 
-pub struct Lapses {
+pub struct ReadingGaps {
     name: String,
     record: Record,
     /// The cables that `record` tells of, until the first sweep.
@@ -41,11 +41,11 @@ struct Record {
     /// When each device that is missing was last found.
     lost: BTreeMap<Guid, Time>,
     /// Of the ports with a cable, but for the many that read all zero.
-    meters: Vec<(End, Meter)>,
+    meters: Vec<(End, PortRecord)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-struct Meter {
+struct PortRecord {
     last: Last,
     /// When errors were last found that may or may not be recent.
     undated: Option<Time>,
@@ -54,23 +54,24 @@ struct Meter {
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 enum Last {
     /// In the last sweep.
-    Read(Tally),
-    ReadAt(Tally, Time),
+    Read(ErrorCounts),
+    ReadAt(ErrorCounts, Time),
     /// Without a link it makes no errors that count.
     Dark,
     Unread,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-struct Tally {
+struct ErrorCounts {
     errors: Counts,
     downs: u64,
 }
 
-const CLEAN: Meter = Meter { last: Last::Read(Tally { errors: [0; ERRORS.len()], downs: 0 }), undated: None };
-const UNREAD: Meter = Meter { last: Last::Unread, undated: None };
+const CLEAN: PortRecord =
+    PortRecord { last: Last::Read(ErrorCounts { errors: [0; ERRORS.len()], downs: 0 }), undated: None };
+const UNREAD: PortRecord = PortRecord { last: Last::Unread, undated: None };
 
-impl Tally {
+impl ErrorCounts {
     fn of(counters: &Counters) -> Option<Self> {
         let count = |counter| counters.get(counter).unwrap_or(0) as u64;
         counters.get(Counter::SymbolError)?;
@@ -85,17 +86,17 @@ impl Tally {
     }
 }
 
-impl Meter {
+impl PortRecord {
     /// Returns the errors since its last reading, unless they are counted already, or cannot be.
     fn read(&mut self, counters: &Counters, is_compared: impl Fn() -> bool, now: Time) -> Option<Counts> {
-        let (tally, mut missed) = (Tally::of(counters)?, None);
-        let is_counted = match std::mem::replace(&mut self.last, Last::Read(tally)) {
-            _ if tally.errors == Counts::default() => true,
-            Last::ReadAt(earlier, _) if earlier.errors == tally.errors => true,
+        let (counts, mut missed) = (ErrorCounts::of(counters)?, None);
+        let is_counted = match std::mem::replace(&mut self.last, Last::Read(counts)) {
+            _ if counts.errors == Counts::default() => true,
+            Last::ReadAt(earlier, _) if earlier.errors == counts.errors => true,
             Last::ReadAt(_, time) if now - time > HOUR => false,
             Last::ReadAt(..) if is_compared() => true,
             Last::ReadAt(earlier, _) => {
-                missed = tally.since(&earlier);
+                missed = counts.since(&earlier);
                 missed.is_some()
             }
             other => other == Last::Dark,
@@ -107,15 +108,15 @@ impl Meter {
     }
 }
 
-impl Lapses {
+impl ReadingGaps {
     pub fn recall(source: &str, store: &Store, known: Option<&Topology>) -> Result<Self, Error> {
         let name = format!("{source}/lapses");
-        let record: Option<Record> = store.memory(&name)?;
+        let record: Option<Record> = store.load_state(&name)?;
         let remembered = known.filter(|_| record.is_some()).cloned();
         Ok(Self { name, record: record.unwrap_or_default(), remembered, last: None, stored: None })
     }
 
-    /// Returns the errors of the lapses that this sweep ends. A port that `is_compared` has had none.
+    /// Returns the errors of the gaps that this sweep ends. A port that `is_compared` has had none.
     pub fn follow(
         &mut self,
         layout: &Arc<Layout>,
@@ -135,21 +136,20 @@ impl Lapses {
                 let had_a_cable = before.is_some_and(|before| before.peer(end).is_some());
                 let old = if had_a_cable { old.get(&end).copied().unwrap_or(CLEAN) } else { UNREAD };
                 let earlier = match old.last {
-                    Last::Read(tally) => Last::ReadAt(tally, swept),
+                    Last::Read(counts) => Last::ReadAt(counts, swept),
                     // It may have come back unseen.
                     Last::Dark if last.is_none() || layout.hides(at) => Last::Unread,
                     other => other,
                 };
-                let mut meter =
-                    Meter { last: earlier, undated: old.undated.filter(|time| now - time < HOUR) };
+                let mut port =
+                    PortRecord { last: earlier, undated: old.undated.filter(|time| now - time < HOUR) };
                 let counters = layout.port_at(end).and_then(|at| Some(&sweep.readings.get(at)?.counters));
                 if is_dark {
-                    meter.last = Last::Dark;
-                } else if let Some(rise) = counters.and_then(|own| meter.read(own, || is_compared(end), now))
-                {
+                    port.last = Last::Dark;
+                } else if let Some(rise) = counters.and_then(|own| port.read(own, || is_compared(end), now)) {
                     missed.push((end, rise));
                 }
-                meters.extend((meter != CLEAN).then_some((end, meter)));
+                meters.extend((port != CLEAN).then_some((end, port)));
             }
         }
         let missing =
@@ -162,10 +162,10 @@ impl Lapses {
     }
 
     /// What is due for the store. It goes together with the errors that were counted.
-    pub fn memory(&mut self, now: Time) -> Option<Write> {
+    pub fn state_to_save(&mut self, now: Time) -> Option<Write> {
         self.stored.is_none_or(|time| now - time >= STORING_SECONDS).then(|| {
             self.stored = Some(now);
-            Write::memory(self.name.clone(), &self.record)
+            Write::state(self.name.clone(), &self.record)
         })
     }
 
@@ -175,7 +175,7 @@ impl Lapses {
 
     /// The ports that may have had more errors within the last hour than were counted.
     pub fn undercounted(&self) -> HashSet<End> {
-        self.record.meters.iter().filter(|(_, meter)| meter.undated.is_some()).map(|&(end, _)| end).collect()
+        self.record.meters.iter().filter(|(_, port)| port.undated.is_some()).map(|&(end, _)| end).collect()
     }
 }
 
@@ -198,11 +198,11 @@ mod tests {
             let readings =
                 layout.ports.iter().map(|&end| Reading { end, time: 0.0, counters, failure: None });
             let sweep = Sweep { readings: readings.collect() };
-            let mut lapses = Lapses::recall("ib", &store, Some(&layout.known)).unwrap();
+            let mut reading_gaps = ReadingGaps::recall("ib", &store, Some(&layout.known)).unwrap();
             let missed: Vec<_> =
-                times.iter().flat_map(|&now| lapses.follow(&layout, &sweep, |_| false, now)).collect();
-            store.commit(lapses.memory(times[0]).into_iter().collect());
-            (missed.first().map(|(_, counts)| counts[0]), lapses.undercounted().is_empty())
+                times.iter().flat_map(|&now| reading_gaps.follow(&layout, &sweep, |_| false, now)).collect();
+            store.commit(reading_gaps.state_to_save(times[0]).into_iter().collect());
+            (missed.first().map(|(_, counts)| counts[0]), reading_gaps.undercounted().is_empty())
         };
         assert_eq!(
             run(before, &[0.0]),
@@ -214,7 +214,7 @@ mod tests {
     }
 
     #[test]
-    fn errors_of_a_lapse_are_counted_or_leave_the_count_open() {
+    fn errors_during_a_gap_are_counted_or_make_the_count_a_lower_bound() {
         assert_eq!(after_a_restart([0, 0], 60.0, [1234, 0]), (Some(1234), true));
         assert_eq!(after_a_restart([7, 1], 60.0, [9, 1]), (Some(2), true));
         assert_eq!(after_a_restart([7, 1], 9.0 * HOUR, [7, 1]), (None, true));

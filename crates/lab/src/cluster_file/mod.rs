@@ -1,11 +1,13 @@
 //! Writes the lab's copy of a cluster file.
 
+mod without_rdma;
+
 use toml_edit::{DocumentMut, Item, Table, TableLike, Value};
 
 use crate::{
     error::{Context, Error},
     layout::{Kind, Node},
-    user_dir, without_rdma,
+    user_dir,
 };
 
 const OVERRIDES: &str = "config_overrides";
@@ -129,7 +131,7 @@ fn section<'a>(parent: &'a mut dyn TableLike, key: &str) -> Result<&'a mut dyn T
     })
 }
 
-pub(crate) fn node_groups(document: &mut DocumentMut) -> Vec<&mut dyn TableLike> {
+fn node_groups(document: &mut DocumentMut) -> Vec<&mut dyn TableLike> {
     match document.as_table_mut().get_mut("nodes") {
         Some(Item::ArrayOfTables(groups)) => groups.iter_mut().map(|group| group as _).collect(),
         Some(Item::Value(Value::Array(groups))) => {

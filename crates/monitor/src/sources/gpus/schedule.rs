@@ -11,12 +11,12 @@ use protocol::evidence::{GpuText, Probed};
 
 use crate::{feed::Slurm, lock};
 
-/// How long a node that has no GPU, and should have none, is left in peace.
+/// How long to wait before asking a node again that has no GPU and should have none.
 const REST: Duration = Duration::from_secs(3600);
 /// The same for one that cannot be reached, since each try holds up the others.
 const AWAY_REST: Duration = Duration::from_secs(300);
 
-/// The nodes to which Slurm gives GPUs. Its feed tells that of the GPUs.
+/// The nodes to which Slurm gives GPUs. The Slurm feed writes this, and the GPU feed reads it.
 #[derive(Clone, Default)]
 pub struct GpuNodes(Arc<Mutex<HashSet<String>>>);
 
@@ -28,14 +28,14 @@ impl GpuNodes {
 }
 
 #[derive(Default)]
-pub struct Rota {
+pub struct PollSchedule {
     of_slurm: GpuNodes,
     /// Those that the file gives GPUs, or that have shown some.
     expected: HashSet<String>,
     rests_until: HashMap<String, Instant>,
 }
 
-impl Rota {
+impl PollSchedule {
     pub fn new(declared: HashSet<String>, of_slurm: GpuNodes) -> Self {
         Self { of_slurm, expected: declared, ..Self::default() }
     }
@@ -48,7 +48,7 @@ impl Rota {
         self.expects(node) || self.rests_until.get(node).is_none_or(|&until| until <= Instant::now())
     }
 
-    /// Whether the answer counts. If not, the node rests.
+    /// Whether the answer counts. A node without GPUs is not asked again for a while, unless it should have some.
     pub fn takes(&mut self, node: &str, answer: &Probed<Option<GpuText>>) -> bool {
         let rest = match answer {
             Ok(None) => REST,
@@ -73,8 +73,8 @@ mod tests {
     #[test]
     fn a_node_without_gpus_rests_unless_slurm_or_the_file_gives_it_some() {
         let (of_slurm, none) = (GpuNodes::default(), Ok(Some(GpuText::Smi("No devices were found".into()))));
-        let mut rota = Rota::new(["c".to_owned()].into(), of_slurm.clone());
-        let mut round = || ["a", "b", "c"].map(|node| (rota.is_due(node), rota.takes(node, &none)));
+        let mut schedule = PollSchedule::new(["c".to_owned()].into(), of_slurm.clone());
+        let mut round = || ["a", "b", "c"].map(|node| (schedule.is_due(node), schedule.takes(node, &none)));
         assert_eq!(round(), [(true, false), (true, false), (true, true)]);
         let node =
             |(name, gpus): (&str, u32)| Node { name: name.into(), gpus: Some(gpus), ..Node::default() };

@@ -1,21 +1,51 @@
-//! What must not be lost: events, alerts, silences, undelivered letters, and the watchers' memories.
+//! What must not be lost: events, alerts, silences, undelivered notifications, and the watchers' saved states.
 
 use std::{collections::HashSet, io::Read};
 
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use rusqlite::{OptionalExtension, Params, Transaction, params, types::Type};
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{Store, open};
 use crate::{
     Error, Time,
-    alerts::Entry,
     api::{Alert, Event, EventQuery, Silence},
-    deliver::Letter,
     lock,
 };
 
 const MOST_EVENTS_ASKED: usize = 10_000;
+
+/// An alert as it is stored.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub alert: Alert,
+    /// Whether it was sent to the receivers, which must then be told when it resolves.
+    pub announced: bool,
+    /// It has spread to nodes that people were not told of.
+    #[serde(default)]
+    pub has_spread: bool,
+    pub drained: bool,
+    /// It resolves because an admin accepted the loss as normal, not because anything came back.
+    #[serde(default)]
+    pub is_accepted: bool,
+    pub patience: u8,
+    pub expires: Option<Time>,
+}
+
+/// A message about an alert, for one receiver.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Notification {
+    pub id: u64,
+    pub target: String,
+    pub written: Time,
+    pub alert: Alert,
+    /// An earlier notification reported this alert.
+    #[serde(default)]
+    pub is_update: bool,
+    /// When the receiver last refused it.
+    #[serde(skip)]
+    pub refused: Option<Time>,
+}
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Write {
@@ -23,17 +53,17 @@ pub enum Write {
     Alert(Entry),
     Silence(Silence),
     SilenceEnded(u64),
-    Letter(Letter),
-    LetterDone(u64),
-    Memory { name: String, data: Vec<u8> },
+    Notification(Notification),
+    NotificationDone(u64),
+    State { name: String, data: Vec<u8> },
 }
 
 impl Write {
-    pub fn memory(name: String, value: &impl Serialize) -> Self {
+    pub fn state(name: String, value: &impl Serialize) -> Self {
         let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
         let packed =
             std::io::Write::write_all(&mut encoder, json(value).as_bytes()).and_then(|()| encoder.finish());
-        Self::Memory { name, data: packed.expect("writing to memory cannot fail") }
+        Self::State { name, data: packed.expect("writing to memory cannot fail") }
     }
 
     pub(super) fn apply(&self, transaction: &Transaction) -> rusqlite::Result<()> {
@@ -51,11 +81,11 @@ impl Write {
                 run("REPLACE INTO silences VALUES (?, ?)", params![silence.id as i64, json(silence)])
             }
             Self::SilenceEnded(id) => run("DELETE FROM silences WHERE id = ?", params![*id as i64]),
-            Self::Letter(letter) => {
-                run("REPLACE INTO letters VALUES (?, ?)", params![letter.id as i64, json(letter)])
+            Self::Notification(notification) => {
+                run("REPLACE INTO letters VALUES (?, ?)", params![notification.id as i64, json(notification)])
             }
-            Self::LetterDone(id) => run("DELETE FROM letters WHERE id = ?", params![*id as i64]),
-            Self::Memory { name, data } => run("REPLACE INTO memories VALUES (?, ?)", params![name, data]),
+            Self::NotificationDone(id) => run("DELETE FROM letters WHERE id = ?", params![*id as i64]),
+            Self::State { name, data } => run("REPLACE INTO memories VALUES (?, ?)", params![name, data]),
         }
     }
 
@@ -63,7 +93,7 @@ impl Write {
     fn row(&self) -> Option<(u64, &str)> {
         match self {
             Self::Alert(entry) => Some((entry.alert.id, "")),
-            Self::Memory { name, .. } => Some((0, name)),
+            Self::State { name, .. } => Some((0, name)),
             _ => None,
         }
     }
@@ -81,7 +111,7 @@ pub struct Recovered {
     pub last_event: u64,
     pub firing: Vec<Entry>,
     pub silences: Vec<Silence>,
-    pub letters: Vec<Letter>,
+    pub notifications: Vec<Notification>,
 }
 
 impl Store {
@@ -93,13 +123,13 @@ impl Store {
                 last_event: last as u64,
                 firing: bodies(transaction, "SELECT body FROM alerts WHERE resolved IS NULL", [])?,
                 silences: bodies(transaction, "SELECT body FROM silences ORDER BY id", [])?,
-                letters: bodies(transaction, "SELECT body FROM letters ORDER BY id", [])?,
+                notifications: bodies(transaction, "SELECT body FROM letters ORDER BY id", [])?,
             })
         });
         recovered.map_err(|cause| open::damaged(&self.folder.join(open::FILE), cause))
     }
 
-    pub fn memory<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, Error> {
+    pub fn load_state<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, Error> {
         let damaged =
             |cause: String| open::damaged(&self.folder.join(open::FILE), format!("{name}: {cause}"));
         let data = self.read(|transaction| {

@@ -98,7 +98,7 @@ impl Layout {
         self.host_ports.get(&short.to_lowercase()).map_or(&[], Vec::as_slice)
     }
 
-    /// The monitor's own cable is down, so all else is out of sight.
+    /// The monitor's own cable is down, so all else is unreachable.
     pub fn is_blind(&self) -> bool {
         self.seen.origin.is_some_and(|own| !self.seen.is_switch(own.guid) && self.seen.peer(own).is_none())
     }
@@ -119,7 +119,7 @@ impl Layout {
         } else if !self.is_blind() && cabled().any(|(near, _)| is_dark(near)) {
             Presence::Gone
         } else {
-            // From a dark port of our own, a sound switch looks like a dead one.
+            // When the monitor's own port has no link, a sound switch looks like a dead one.
             Presence::Unseen
         }
     }

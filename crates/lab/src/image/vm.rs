@@ -2,8 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Release;
-use crate::{error::Error, tool};
+use crate::{error::Error, packages::Release, tool};
 
 const SYSTEM: &str = "busybox-static,e2fsprogs,initramfs-tools,lvm2,udev,xz-utils,zstd";
 /// What `apply` installs for MPI. None of it runs a daemon.

@@ -1,5 +1,7 @@
 //! The freshly installed system under every node's disk, built once and cached.
 
+mod vm;
+
 use std::{
     fs::{self, File},
     net::Ipv4Addr,
@@ -9,18 +11,20 @@ use std::{
 };
 
 use nix::sys::stat::{Mode, umask};
+pub use vm::VmImage;
 
-use super::{
-    CACHE,
-    cache::{ArchivePath, Cache, Miss},
-    cache_folder, relay, vm_image,
-};
 use crate::{
     cgroup::Group,
     error::{Context, Error},
+    home::Home,
     layout::Kind,
     namespace,
-    state::{Home, Lab},
+    packages::{
+        CACHE,
+        cache::{ArchivePath, Cache, Miss},
+        cache_folder, relay,
+    },
+    state::Lab,
     tool,
 };
 
@@ -85,7 +89,7 @@ pub fn discard_unfinished(home: &Home) -> Result<(), Error> {
 pub fn build(home: &Home) -> Result<(), Error> {
     Group::of_image_build(home).join_as_keeper()?;
     umask(Mode::from_bits_truncate(0o022));
-    let lab = home.load_existing()?;
+    let lab = Lab::load_existing(home)?;
     // Only root may enter: the images hold setuid programs that get no updates.
     let images = cache_folder("images", 0o700)?;
     let lock = File::create(images.join(format!("{}.lock", lab.release.name()))).at("lock", &images)?;
@@ -95,7 +99,7 @@ pub fn build(home: &Home) -> Result<(), Error> {
     }
 
     let image = unfinished(home);
-    let root = if is_for_vms(&lab) { vm_image::system_in(&image)? } else { image.clone() };
+    let root = if is_for_vms(&lab) { vm::system_in(&image)? } else { image.clone() };
     let mut mmdebstrap = tool::command("mmdebstrap");
     mmdebstrap.args(options(&lab)).arg(lab.release.codename).arg(&root).args(sources(&lab)?);
     mmdebstrap.env_clear().env("PATH", tool::SYSTEM_PATH);
@@ -113,7 +117,7 @@ pub fn build(home: &Home) -> Result<(), Error> {
         return Err(status).doing("run mmdebstrap");
     }
     if is_for_vms(&lab) {
-        vm_image::pack(&image)?;
+        vm::pack(&image)?;
     }
     nix::unistd::syncfs(&lock).at("write", &image)?;
     let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
@@ -135,9 +139,9 @@ fn options(lab: &Lab) -> Vec<String> {
     options.push(format!("--include={PACKAGES}"));
     options.push(format!("--customize-hook={FINISH}"));
     if is_for_vms(lab) {
-        options.extend(vm_image::options(lab.release));
+        options.extend(vm::options(lab.release));
     } else if lab.preinstalled {
-        options.extend(vm_image::toolchain_options());
+        options.extend(vm::toolchain_options());
     }
     options.extend(lab.mirror.apt_settings.iter().map(|line| format!("--aptopt={line}")));
     options
@@ -172,7 +176,7 @@ fn sources(lab: &Lab) -> Result<Vec<String>, Error> {
 fn recipe_name(lab: &Lab) -> String {
     let recipe = [options(lab).join("\n"), lab.mirror.uri.clone(), relay::ADDRESS.into()].join("\n");
     if is_for_vms(lab) {
-        return format!("{}-vm-{}", lab.release.name(), tool::digest(recipe + vm_image::PACK));
+        return format!("{}-vm-{}", lab.release.name(), tool::digest(recipe + vm::PACK));
     }
     format!("{}-{}", lab.release.name(), tool::digest(recipe))
 }
@@ -205,7 +209,7 @@ fn find(lab: &Lab, max_age: Duration) -> Option<PathBuf> {
 
 /// Housekeeping, which must not fail a build. A lab whose state cannot be read might use any image.
 fn remove_unused() {
-    let Ok(labs) = Home::all().map(|home| home.load()).collect::<Result<Vec<_>, _>>() else { return };
+    let Ok(labs) = Home::all().map(|home| Lab::load(&home)).collect::<Result<Vec<_>, _>>() else { return };
     for image in cached().filter(|image| image.age > 2 * LIFETIME) {
         if !labs.iter().flatten().any(|lab| lab.image.as_ref() == Some(&image.path)) {
             // Renamed first, so that half an image is never taken for a whole one.
