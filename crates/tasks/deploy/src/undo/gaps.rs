@@ -1,6 +1,6 @@
 //! What an undo will leave unlike, which is said before it asks.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use connection::{Folded, folded_lines};
 use nodeset::NodeName;
@@ -12,7 +12,7 @@ const RESOURCES_NAMED: usize = 5;
 pub fn differing_confs(head: &NodeName, confs: &HashMap<NodeName, Bytes>) -> Option<Problem> {
     let wanted = confs.get(head).filter(|conf| !conf.is_empty());
     let differs = |(_, conf): &(&NodeName, &Bytes)| !conf.is_empty() && Some(*conf) != wanted;
-    let others: Vec<_> = confs.iter().filter(differs).map(|(node, _)| node).collect();
+    let others: BTreeSet<_> = confs.iter().filter(differs).map(|(node, _)| node).collect();
     (!others.is_empty()).then(|| {
         Problem::new(
             format!(
