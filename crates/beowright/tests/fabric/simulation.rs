@@ -47,11 +47,9 @@ fn a_cluster_file_gets_a_fabric_of_its_own_nodes() {
 }
 
 #[test]
-#[ignore = "slow: scripts/test --slow runs it"]
-fn real_dumps_replay_with_their_counts() {
-    let Some(corpus) = std::env::var_os("BEOWRIGHT_CORPUS") else {
-        return eprintln!("NOT RUN: BEOWRIGHT_CORPUS is not set");
-    };
+#[ignore = "slow, and needs the files of BEOWRIGHT_CORPUS: scripts/test --slow runs it where that is set"]
+fn the_dumps_of_the_corpus_replay_with_their_counts() {
+    let corpus = std::env::var_os("BEOWRIGHT_CORPUS").expect("BEOWRIGHT_CORPUS names no folder");
     for name in ["ufm-small", "topograph-ndr", "selene-compute"] {
         let path = std::path::Path::new(&corpus).join(format!("fabric/{name}.txt.gz"));
         let sim = Sim::with_files("dump.gz", &[("dump.gz", &fs::read(path).unwrap())]);

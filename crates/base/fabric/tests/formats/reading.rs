@@ -178,10 +178,9 @@ fn a_node_name_map_renames() {
 }
 
 #[test]
+#[ignore = "needs the files of BEOWRIGHT_CORPUS: scripts/test runs it where that is set"]
 fn every_dump_of_the_corpus_gives_its_listed_counts() {
-    let Some(corpus) = std::env::var_os("BEOWRIGHT_CORPUS") else {
-        return writeln!(std::io::stderr(), "NOT RUN: BEOWRIGHT_CORPUS is not set").unwrap();
-    };
+    let corpus = std::env::var_os("BEOWRIGHT_CORPUS").expect("BEOWRIGHT_CORPUS names no folder");
     let folder = Path::new(&corpus).join("fabric");
     let sources = fs::read_to_string(folder.join("SOURCES.tsv")).unwrap();
     assert!(sources.lines().count() > 1);

@@ -35,14 +35,8 @@ fn sample(path: &str) -> Vec<u8> {
     std::fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests").join(path)).unwrap()
 }
 
-fn corpus() -> Option<PathBuf> {
-    let folder = std::env::var_os("BEOWRIGHT_CORPUS").map(|folder| Path::new(&folder).join("jobs"));
-    if folder.is_none() {
-        // Unlike `eprintln`, this is shown for a test that passes.
-        std::io::Write::write_all(&mut std::io::stderr(), b"NOT RUN: BEOWRIGHT_CORPUS names no folder\n")
-            .unwrap();
-    }
-    folder
+fn corpus() -> PathBuf {
+    Path::new(&std::env::var_os("BEOWRIGHT_CORPUS").expect("BEOWRIGHT_CORPUS names no folder")).join("jobs")
 }
 
 fn report(history: &History) -> Report {

@@ -38,8 +38,9 @@ fn each_case_gives_its_values_once_or_twice_over() {
 }
 
 #[test]
-fn the_corpus_gives_its_values() {
-    corpus().inspect(|folder| assert_listed_values(folder, "SOURCES.tsv"));
+#[ignore = "needs the files of BEOWRIGHT_CORPUS: scripts/test runs it where that is set"]
+fn every_history_of_the_corpus_gives_its_values() {
+    assert_listed_values(&corpus(), "SOURCES.tsv");
 }
 
 #[test]

@@ -30,9 +30,9 @@ fn history(jobs: &[(&str, i64, i64, &str)]) -> jobs::History {
 }
 
 #[test]
-fn kth_sp2_gives_the_published_slowdowns() {
-    let Some(folder) = corpus() else { return };
-    let history = read(std::fs::read(folder.join("KTH-SP2.swf.gz")).unwrap());
+#[ignore = "needs the files of BEOWRIGHT_CORPUS: scripts/test runs it where that is set"]
+fn kth_sp2_of_the_corpus_gives_the_published_slowdowns() {
+    let history = read(std::fs::read(corpus().join("KTH-SP2.swf.gz")).unwrap());
     for (scheduler, published) in [(Scheduler::Easy, 92.58), (Scheduler::Fcfs, 6814.97)] {
         let found =
             replay(&history, &Policy::flat(100), scheduler).subject.figures.bounded_slowdown.mean.unwrap();
