@@ -24,7 +24,7 @@ static LOST_OUTPUT: OnceLock<io::Error> = OnceLock::new();
 
 /// Makes text from anywhere safe for a terminal, and colours it. The colour is dropped where it is not wanted.
 pub fn paint(style: Style, text: &str) -> String {
-    format!("{style}{}{style:#}", protocol::printable(text))
+    format!("{style}{}{style:#}", text::printable(text))
 }
 
 /// For text that went through [`paint`].

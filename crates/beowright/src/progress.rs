@@ -10,7 +10,7 @@ use std::{
 
 use activity::{Progress, Step};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle};
-use protocol::words::count;
+use text::words::count;
 
 use crate::output::{self, PLAIN, paint};
 

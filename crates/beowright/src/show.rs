@@ -1,8 +1,8 @@
 //! Plans, reports and tables as people read them.
 
 use connection::{NodeFailure, Outcome, Plan, Report, fold};
-pub use protocol::words::counted;
 use protocol::{Action, Change, Subject};
+use text::words::counted;
 
 use crate::output::{self, BOLD, CYAN, GREEN, PLAIN, RED, YELLOW, paint};
 
@@ -119,19 +119,6 @@ pub fn failures(failures: &[NodeFailure]) {
             _ => format!("{nodes}: {resource}: {message}"),
         });
     }
-}
-
-pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let mut table = comfy_table::Table::new();
-    table.load_style(comfy_table::presets::NOTHING).set_header(header);
-    table.add_rows(
-        rows.into_iter()
-            .map(|row| row.map(|cell| protocol::printable(&cell.replace(['\n', '\t'], " ")).into_owned())),
-    );
-    for column in table.column_iter_mut() {
-        column.set_padding((0, 2));
-    }
-    table.trim_fmt() + "\n"
 }
 
 #[cfg(test)]

@@ -15,16 +15,15 @@ pub mod presence;
 mod problem;
 mod rate;
 pub mod rdma;
+mod redact;
 mod resource;
 pub mod secrets;
 mod spelling;
 mod storage;
 pub mod stored;
 mod subject;
-mod text;
 mod topic;
 pub mod wire;
-pub mod words;
 
 pub use accounting::{Figures, Row, RowId};
 pub use bytes::Bytes;
@@ -36,13 +35,13 @@ pub use hardware::{Gpu, Hardware};
 pub use link::{FoundLink, Link, LinkManager, LinkState, Networking, Resolver};
 pub use problem::{Problem, Warning, WarningKind, Warnings};
 pub use rate::{BadRate, Rate, Speed, Width};
+pub use redact::without_secrets;
 pub use resource::{
     Account, AccountKind, BLOCK_BEGIN, BLOCK_END, Directory, FileState, Home, Item, Packages, Permissions,
     Place, Resource, ResourceId, Service, Wanted, marked,
 };
-pub use storage::{Mount, MountLimits, StateMove, Volume, VolumeGroup, size_in_words};
+pub use storage::{Mount, MountLimits, StateMove, Volume, VolumeGroup};
 pub use subject::Subject;
-pub use text::{printable, unified_diff, without_secrets};
 pub use topic::Topic;
 
 /// Where a node keeps the binary and its journal, and the controller its ledger.

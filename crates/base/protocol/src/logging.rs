@@ -24,9 +24,9 @@ impl fmt::Display for Request {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name())?;
         match self {
-            Self::Preview(call) => write!(f, " {}", crate::words::counted(call.items.len(), "resource")),
+            Self::Preview(call) => write!(f, " {}", text::words::counted(call.items.len(), "resource")),
             Self::Converge(call) => {
-                write!(f, " {}", crate::words::counted(call.items.len() + call.leaving.len(), "resource"))
+                write!(f, " {}", text::words::counted(call.items.len() + call.leaving.len(), "resource"))
             }
             Self::Put(call) => write!(f, " {}", call.name),
             _ => self.command().map_or(Ok(()), |exec| write!(f, " {exec}")),
@@ -69,7 +69,7 @@ impl<'a> RequestLog<'a> {
             }
             match failure {
                 Some(failure) => step.end(format_args!("failed at {}", failure.resource)),
-                None => step.end(crate::words::counted(changes.len(), "change")),
+                None => step.end(text::words::counted(changes.len(), "change")),
             }
         }
     }

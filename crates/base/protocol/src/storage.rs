@@ -110,14 +110,6 @@ impl StateMove {
     }
 }
 
-/// In binary units, to three digits or so.
-pub fn size_in_words(bytes: u64) -> String {
-    let power = (bytes.max(1).ilog2() / 10).min(5);
-    let figure = format!("{:.2}", bytes as f64 / (1u64 << (10 * power)) as f64);
-    let unit = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"][power as usize];
-    format!("{} {unit}", figure.trim_end_matches('0').trim_end_matches('.'))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -130,10 +122,5 @@ mod tests {
             units.map(Mount::point_of),
             [Some("/mnt/data-aura".into()), Some("/.a/b.c/é_+".into()), None, None]
         );
-    }
-
-    #[test]
-    fn sizes_are_short() {
-        assert_eq!([0, 100 << 20, 3 << 39].map(size_in_words), ["0 B", "100 MiB", "1.5 TiB"]);
     }
 }

@@ -122,15 +122,7 @@ fn interval(text: &str) -> Result<Duration, &'static str> {
 }
 
 fn size(text: &str) -> Result<u64, &'static str> {
-    let upper = text.trim().to_uppercase();
-    let short = upper.trim_end_matches('B').trim_end_matches('I');
-    let power = short.chars().last().and_then(|unit| "KMGT".find(unit));
-    let number = power.and_then(|_| short[..short.len() - 1].trim().parse::<f64>().ok());
-    let bytes = number.zip(power).map(|(number, power)| number * 1024f64.powi(power as i32 + 1));
-    bytes
-        .filter(|bytes| (0.0..1e18).contains(bytes))
-        .map(|bytes| bytes as u64)
-        .ok_or("write a size with its unit, such as 500M or 2G")
+    text::size::parse(text).map_err(|_| "write a size with its unit, such as 500M or 2G")
 }
 
 #[cfg(test)]

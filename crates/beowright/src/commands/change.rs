@@ -6,6 +6,7 @@ use connection::{Error, Plan, Report, Undone};
 use platform::Platform;
 use protocol::{Problem, Warnings};
 use slurm::Version;
+use text::words::counted;
 
 use super::{Done, Loaded};
 use crate::{
@@ -90,7 +91,7 @@ pub fn history(global: &Global, run: Option<&str>, last_file: bool) -> Done {
                 run.nodes.clone(),
             ]
         };
-        output::print(&show::table(
+        output::print(&text::table(
             ["RUN", "STARTED", "BY", "WHAT", "OUTCOME", "CHANGES", "NODES"],
             history.runs.iter().map(row),
         ));
@@ -128,7 +129,7 @@ pub fn render(global: &Global, dir: &Path, assume: Option<&str>, slurm: Option<V
     if global.json {
         output::print_json(&rendered);
     } else {
-        let (files, nodes) = (show::counted(rendered.files, "file"), show::counted(rendered.nodes, "node"));
+        let (files, nodes) = (counted(rendered.files, "file"), counted(rendered.nodes, "node"));
         output::print(&output::paint(
             output::PLAIN,
             &format!("Wrote {files} for {nodes} to {}.\n", dir.display()),

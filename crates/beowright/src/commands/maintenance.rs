@@ -37,7 +37,7 @@ pub fn maintenance(global: &Global, asked: &Maintenance) -> Done {
         let row = |window: &Window| {
             [window.name.clone(), show::time(window.start), show::time(window.end), window.nodes.clone()]
         };
-        output::print(&show::table(["NAME", "START", "END", "NODES"], windows.iter().map(row)));
+        output::print(&text::table(["NAME", "START", "END", "NODES"], windows.iter().map(row)));
     }
     show::warnings(&warnings);
     Ok(Ending::Fine)

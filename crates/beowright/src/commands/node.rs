@@ -46,7 +46,7 @@ pub fn node(global: &Global, action: Node) -> Done {
     if global.json {
         output::print_json(&json!({ "nodes": nodes.iter().map(as_json).collect::<Vec<_>>() }));
     } else {
-        output::print(&show::table(
+        output::print(&text::table(
             ["NODE", "STATE", "CPUS IN USE", "MEMORY IN USE", "PARTITIONS", "REASON"],
             nodes.iter().map(row),
         ));

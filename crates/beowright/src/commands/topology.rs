@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use diagnose::NodeLayout;
 use protocol::rdma::{Adapter, Distance, GpuDevice, Inventory, NumaNode, PciDevice, Port};
 use serde_json::{Value, json};
+use text::words::counted;
 
 use super::{Done, Loaded};
 use crate::{
     cli::Global,
     output::{self, BOLD, Ending, PLAIN, paint},
-    show::{self, counted},
-    terminal,
+    show, terminal,
 };
 
 pub fn topology(global: &Global, range: Option<&str>) -> Done {

@@ -336,7 +336,7 @@ fn inline_options(options: &Options) -> String {
 }
 
 fn size(mib: u64) -> String {
-    if mib.is_multiple_of(1024) { format!("\"{}G\"", mib / 1024) } else { format!("\"{mib}M\"") }
+    string(&text::size::of_mebibytes(mib))
 }
 
 fn time(minutes: u32) -> String {

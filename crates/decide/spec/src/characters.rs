@@ -1,24 +1,6 @@
-//! Characters that a terminal obeys, and those that web pages and input methods put in place of ASCII.
+//! Characters that web pages and input methods put in place of ASCII.
 
 use crate::fault::Fault;
-
-/// Moves the cursor, breaks the line or reorders text, instead of being shown.
-pub fn is_control(c: char) -> bool {
-    c.is_control()
-        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-pub fn escape_controls(text: &str) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for c in text.chars() {
-        if is_control(c) {
-            escaped.extend(c.escape_default());
-        } else {
-            escaped.push(c);
-        }
-    }
-    escaped
-}
 
 /// What a pasted character is, and the ASCII that was meant, if any.
 fn lookalike(c: char) -> Option<(&'static str, Option<char>)> {

@@ -3,9 +3,9 @@
 use std::{fmt, path::Path};
 
 use annotate_snippets::{Annotation, AnnotationKind, Level, Renderer, Snippet};
+use text::{is_control, printable_line};
 
 use crate::{
-    characters::{escape_controls, is_control},
     fault::{Faults, Span},
     public_key::{ends_inside_private, looks_private},
 };
@@ -30,7 +30,7 @@ pub struct Problem {
 impl Error {
     /// A problem with the file as a whole.
     pub(crate) fn of_file(path: &Path, message: impl fmt::Display, help: &str) -> Self {
-        let message = escape_controls(&message.to_string());
+        let message = printable_line(&message.to_string()).into_owned();
         let problem = Problem { message, help: help.to_owned(), place: None, other_place: None };
         Self { file: file_name(path), problems: vec![problem] }
     }
@@ -38,12 +38,12 @@ impl Error {
     pub(crate) fn in_text(path: &Path, text: &str, faults: impl Into<Faults>) -> Self {
         let problems = faults.into().in_file_order().into_iter().map(|fault| {
             let other_place = fault.other.map(|span| Excerpt::new(text, &span, false));
-            let mut message = escape_controls(&fault.message);
+            let mut message = printable_line(&fault.message).into_owned();
             if let Some(other) = &other_place {
                 message = format!("{message} (see line {})", other.line);
             }
             let place = Some(Excerpt::new(text, &fault.span, fault.concealed));
-            Problem { message, help: escape_controls(&fault.help), place, other_place }
+            Problem { message, help: printable_line(&fault.help).into_owned(), place, other_place }
         });
         Self { file: file_name(path), problems: problems.collect() }
     }
@@ -116,7 +116,11 @@ impl fmt::Display for Error {
 impl std::error::Error for Error {}
 
 fn file_name(path: &Path) -> String {
-    if path == Path::new("-") { "<stdin>".to_owned() } else { escape_controls(&path.to_string_lossy()) }
+    if path == Path::new("-") {
+        "<stdin>".to_owned()
+    } else {
+        printable_line(&path.to_string_lossy()).into_owned()
+    }
 }
 
 /// The part of one line around a fault.

@@ -2,10 +2,11 @@
 
 use std::ops::RangeInclusive;
 
+use text::is_control;
 use toml_edit::{Item, TableLike, Value};
 
 use crate::{
-    characters::{is_control, pasted_fault},
+    characters::pasted_fault,
     fault::{Fault, Span, quoted},
     suggest::{choose, one_of},
 };

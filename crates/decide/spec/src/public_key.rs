@@ -36,7 +36,7 @@ pub fn read(text: &Text) -> Result<String, Fault> {
         return Err(fault("this is a private key", &format!("take it out of the file, and {PASTE}")));
     }
     let line = text.value.trim();
-    if line.contains(crate::characters::is_control) {
+    if line.contains(text::is_control) {
         let help = "keep each key on one line, in its own quotes";
         return Err(fault("the key holds a newline or another control character", help));
     }

@@ -17,7 +17,7 @@ pub struct Source {
 
 impl Source {
     pub fn new(path: impl Into<PathBuf>, text: impl Into<String>) -> Self {
-        Self { path: path.into(), text: input::tidy(text.into()) }
+        Self { path: path.into(), text: text::file::tidy(&text.into()) }
     }
 
     pub fn path(&self) -> &Path {

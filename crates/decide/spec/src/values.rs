@@ -5,11 +5,11 @@ use std::{
     path::{self, Path, PathBuf},
 };
 
+use text::size::{self, BadSize};
+
 use crate::{
-    BadSize,
     fault::Fault,
     field::{Field, Text},
-    parse_size,
 };
 
 /// A kind of name: ASCII letters and digits, and some punctuation after the first character.
@@ -87,7 +87,7 @@ pub fn size(field: &Field, range_mib: RangeInclusive<u64>) -> Result<u64, Fault>
         return Err(Fault::new(&field.span(), BadSize::NoUnit.to_string(), HELP));
     }
     let text = field.text()?;
-    let bytes = parse_size(text.value).map_err(|error| text.malformed(error.to_string(), HELP))?;
+    let bytes = size::parse(text.value).map_err(|error| text.malformed(error.to_string(), HELP))?;
     if range_mib.contains(&(bytes >> 20)) {
         return Ok(bytes);
     }

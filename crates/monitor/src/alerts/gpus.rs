@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use protocol::words::counted;
 use serde::{Deserialize, Serialize};
+use text::words::counted;
 
 use super::{Condition, Evaluation};
 use crate::{

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
+use text::escape_markup;
 
 use crate::{
     Time,
@@ -69,7 +70,7 @@ pub fn slack(site: &Site, notifications: &[Notification]) -> (Value, usize) {
         parts.push(part);
     }
     let told = parts.len();
-    parts.extend(site.page().map(|page| escaped(&page)));
+    parts.extend(site.page().map(|page| escape_markup(&page)));
     // Without formatting, outside text cannot become bold, code or a mention.
     (json!({ "text": parts.join("\n"), "mrkdwn": false, "link_names": false, "unfurl_links": false }), told)
 }
@@ -87,17 +88,13 @@ fn slack_lines(site: &Site, alert: &Alert, is_full: bool) -> Vec<String> {
         lines.extend(alert.details.iter().take(4).map(|detail| format!("  {detail}")));
         lines.extend((!alert.fix.is_empty()).then(|| format!("  fix: {}", alert.fix)));
     }
-    lines.iter().map(|line| escaped(&cut(line, LINE_CHARS))).collect()
+    lines.iter().map(|line| escape_markup(&cut(line, LINE_CHARS))).collect()
 }
 
 fn cut(text: &str, most: usize) -> String {
     let mut kept: String = text.chars().take(most).map(|c| if c.is_control() { ' ' } else { c }).collect();
     kept.extend(text.chars().nth(most).map(|_| '…'));
     kept
-}
-
-fn escaped(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 
 pub fn alertmanager<'a>(site: &Site, alerts: impl Iterator<Item = &'a Alert>, now: Time) -> Value {

@@ -2,8 +2,9 @@
 
 use protocol::{
     AccountKind, Action, Change, Effect, Figures, FileState, LinkState, Permissions, Service, UnitState,
-    size_in_words, unified_diff,
 };
+use text::size;
+use text::unified_diff;
 
 use crate::{
     accounts::Standing,
@@ -56,7 +57,7 @@ pub fn describe(step: &Step) -> Change {
         ),
         Edit::Volume { volume, before } => {
             let (old, new) = (before.as_ref().map(|found| found.bytes), volume.bytes);
-            let sizes = swap(old.map(size_in_words), Some(size_in_words(new.max(old.unwrap_or(0)))));
+            let sizes = swap(old.map(size::in_words), Some(size::in_words(new.max(old.unwrap_or(0)))));
             let rest = match before {
                 Some(found) if !found.is_blank => "+its file system grows to fill it\n",
                 _ => "+a new ext4 file system, since it is blank\n",

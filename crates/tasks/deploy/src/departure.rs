@@ -15,9 +15,9 @@ use plan::{OWN_ACCOUNTS, Refusal};
 use protocol::{
     Action, Change, Effect, Problem, ResourceId, Subject,
     presence::{Evict, FindPresence, Presence, Process, ProcessKind},
-    words::counted,
 };
 use slurm::queue::Job;
+use text::words::counted;
 
 use crate::{Task, guard::Guard, stages::refused};
 

@@ -13,11 +13,12 @@ use plan::{
     services::opensm::{self, release},
 };
 use protocol::{
-    Facts, Problem, Subject, printable,
+    Facts, Problem, Subject,
     rdma::{FindManagers, FoundManager, FoundSubnets},
     wire::{Converge, Exec},
 };
 use spec::Node;
+use text::printable;
 
 use crate::{Task, stages::run_stage};
 

@@ -73,7 +73,7 @@ pub fn check_health() -> Result<(Report, Option<String>), Error> {
 
 fn log(line: &str) {
     const DAEMON_WARNING: u8 = 28;
-    let message = format!("<{DAEMON_WARNING}>beowright-health: {}", protocol::printable(line));
+    let message = format!("<{DAEMON_WARNING}>beowright-health: {}", text::printable(line));
     // A log that is stuck must not hold up the check.
     let _ = UnixDatagram::unbound().and_then(|socket| {
         socket.set_nonblocking(true).and_then(|()| socket.send_to(message.as_bytes(), "/dev/log"))

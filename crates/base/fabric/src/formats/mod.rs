@@ -4,7 +4,6 @@ mod dot;
 mod dump;
 mod dump_line;
 mod dump_writer;
-mod input;
 mod listing;
 mod name_map;
 mod ports;
@@ -21,6 +20,16 @@ pub use name_map::NameMap;
 pub use ports::adopt_guids;
 pub use snapshot::Snapshot;
 pub use svg::svg;
+
+/// A snapshot of a full subnet, with counters, has about half of this.
+const MOST_BYTES: u64 = 256 << 20;
+
+/// A device's description may hold any bytes, so those that are not text are replaced and not refused.
+fn read_text(path: &std::path::Path) -> Result<String, crate::Error> {
+    let read = text::file::read(path, MOST_BYTES)
+        .map_err(|why| crate::Error::input(format!("{}: {why}", path.display()), why.next()))?;
+    Ok(text::file::tidy(&read.content))
+}
 
 /// What is wrong in a file, and on which line.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -1,6 +1,6 @@
 use std::{collections::HashMap, path::Path};
 
-use super::{BadLine, input};
+use super::{BadLine, read_text};
 use crate::{Error, Guid, Topology, plain_text};
 
 /// The standard tools' node-name-map: lines such as `0x0002c90200010001 "leaf1"`.
@@ -9,7 +9,7 @@ pub struct NameMap(HashMap<Guid, String>);
 
 impl NameMap {
     pub fn read(path: &Path) -> Result<Self, Error> {
-        Self::parse(&input::read_text(path)?).map_err(|bad| bad.of(path))
+        Self::parse(&read_text(path)?).map_err(|bad| bad.of(path))
     }
 
     pub fn parse(text: &str) -> Result<Self, BadLine> {

@@ -6,7 +6,7 @@ use std::{
 
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 
-use super::{Listing, input, parse_dump};
+use super::{Listing, parse_dump, read_text};
 use crate::{Error, Topology, counters::Sweep};
 
 const VERSION: u32 = 1;
@@ -22,7 +22,7 @@ pub struct Snapshot {
 impl Snapshot {
     /// Also takes a dump of ibnetdiscover or iblinkinfo, and the output of `fabric discover --json`.
     pub fn read(path: &Path) -> Result<Self, Error> {
-        let text = input::read_text(path)?;
+        let text = read_text(path)?;
         if !text.trim_start().starts_with('{') {
             return Ok(Self { topology: parse_dump(&text).map_err(|bad| bad.of(path))?, counters: None });
         }

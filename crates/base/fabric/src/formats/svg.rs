@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use text::escape_markup;
+
 use super::is_sick;
 use crate::{Guid, Node, Tiers, Topology};
 
@@ -36,7 +38,7 @@ pub fn svg(topology: &Topology) -> String {
         };
         let class = if is_sick(&cable) { " class=\"sick\"" } else { "" };
         let rate = cable.rate().map(|rate| format!(", {rate}")).unwrap_or_default();
-        let title = escaped(&topology.cable_label(cable.ends[0]));
+        let title = escape_markup(&topology.cable_label(cable.ends[0]));
         text += &format!("<path{class} d=\"{course}\"><title>{title}{rate}</title></path>\n");
     }
     for node in topology.nodes() {
@@ -47,8 +49,10 @@ pub fn svg(topology: &Topology) -> String {
 
 fn boxed(node: &Node, (x, y): (usize, usize)) -> String {
     let class = if node.is_switch() { "switch" } else { "host" };
-    let (title, label) =
-        (escaped(&node.name()), escaped(&node.short_name().chars().take(LETTERS).collect::<String>()));
+    let (title, label) = (
+        escape_markup(&node.name()),
+        escape_markup(&node.short_name().chars().take(LETTERS).collect::<String>()),
+    );
     let (width, height) = BOX;
     format!(
         "<g class=\"{class}\"><title>{title} {}</title><rect x=\"{}\" y=\"{}\" width=\"{width}\" height=\"{height}\" rx=\"3\"/>\
@@ -89,8 +93,4 @@ fn lay_out(topology: &Topology) -> HashMap<Guid, (usize, usize)> {
         y += LEVEL + longest * ROW;
     }
     centres
-}
-
-fn escaped(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }

@@ -9,10 +9,7 @@ use super::{End, Guid, Node, Topology};
 
 /// Blanks whatever a terminal or a file format would obey, as the standard tools do.
 pub fn plain_text(text: &str) -> String {
-    let is_obeyed = |c: char| {
-        c.is_control()
-            || matches!(c, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
-    };
+    let is_obeyed = |c: char| text::is_control(c) || matches!(c, '\u{fffe}' | '\u{ffff}');
     text.replace(is_obeyed, " ").trim().to_owned()
 }
 

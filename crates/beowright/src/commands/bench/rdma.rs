@@ -2,9 +2,9 @@
 
 use bench::RdmaResults;
 use checks::bench::rdma::{Memory, NcclRun, RdmaFlow, RdmaPort};
+use text::table;
 
 use super::tables::{against, rate, time, worst};
-use crate::show::table;
 
 fn or_dash(value: Option<String>) -> String {
     value.unwrap_or_else(|| "-".to_owned())

@@ -2,11 +2,9 @@
 
 use bench::{AllReduce, MpiResults, NetResults, Outcome, ScaleResults};
 use checks::bench::{Flow, PingPong, Step, Unit, below_baseline::Compared};
+use text::{table, words::counted};
 
-use crate::{
-    output::{PLAIN, paint},
-    show::{counted, table},
-};
+use crate::output::{PLAIN, paint};
 
 /// Of a longer table, the worst rows are shown. The JSON has them all.
 const MOST_ROWS: usize = 60;
@@ -88,10 +86,8 @@ pub fn mpi(results: &MpiResults) -> String {
         ]
     };
     let sum = |sum: &AllReduce| {
-        let size =
-            if sum.bytes < 1 << 20 { format!("{} B", sum.bytes) } else { format!("{} MiB", sum.bytes >> 20) };
         [
-            size,
+            text::size::in_words(sum.bytes),
             sum.ranks.to_string(),
             sum.nodes.to_string(),
             time(sum.seconds),

@@ -9,14 +9,15 @@ use fabric::{
 };
 use protocol::Problem;
 use serde::{Serialize, Serializer};
+use text::table;
 
 use super::{
     Context, Done,
     context::completeness,
     failed,
+    figures::{self, or_dash},
     live::{self, Watch},
     screen::Pause,
-    text::{self, or_dash, table},
 };
 use crate::{
     cli::fabric::Counters,
@@ -103,8 +104,8 @@ fn conclude(context: &Context, request: &Counters, topology: &Topology, sweep: &
         let ports: Vec<_> = readings.map(|reading| Listed::new(topology, reading)).collect();
         output::print_json(&BTreeMap::from([("ports", ports)]));
     } else if let ([only], false) = (&sweep.readings[..], request.errors) {
-        let rows =
-            Counter::all().map(|counter| [counter.name().to_owned(), text::count(&only.counters, counter)]);
+        let rows = Counter::all()
+            .map(|counter| [counter.name().to_owned(), figures::count(&only.counters, counter)]);
         output::print_raw(
             format!("{}\n{}", topology.cable_label(only.end), table(["COUNTER", "VALUE"], rows)).as_bytes(),
         );
@@ -141,11 +142,11 @@ fn row(topology: &Topology, reading: &Reading) -> [String; 9] {
     let traffic =
         [Counter::XmitBytes, Counter::RcvBytes, Counter::XmitPackets, Counter::RcvPackets, Counter::XmitWait];
     let [sent, received, sent_packets, received_packets, wait] =
-        traffic.map(|counter| text::count(counters, counter));
+        traffic.map(|counter| figures::count(counters, counter));
     let errors = if counters.get(Counter::SymbolError).is_some() {
-        text::errors(counters)
+        figures::errors(counters)
     } else {
-        text::UNKNOWN.to_owned()
+        figures::UNKNOWN.to_owned()
     };
     let far = or_dash(topology.peer(*end).map(|far| topology.label(far)));
     [

@@ -13,13 +13,9 @@ use fabric::{
 };
 use protocol::Problem;
 use serde_json::json;
+use text::table;
 
-use super::{
-    Context, Done,
-    context::completeness,
-    failed,
-    text::{or_dash, table},
-};
+use super::{Context, Done, context::completeness, failed, figures::or_dash};
 use crate::{cli::fabric::Format, output};
 
 pub fn discover(context: &Context, format: Format, save: Option<&Path>) -> Done {

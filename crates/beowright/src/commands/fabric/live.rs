@@ -17,8 +17,8 @@ use super::{
     context::completeness,
     counters::{Listed, warn_of},
     failed,
+    figures::{self, UNKNOWN},
     screen::Pause,
-    text::{self, UNKNOWN},
 };
 use crate::{
     cli::fabric::Ports,
@@ -197,5 +197,5 @@ pub fn print(context: &Context, topology: &Topology, changes: impl Iterator<Item
 }
 
 pub fn bits(change: &Change, counter: Counter) -> String {
-    text::scaled(change.per_second(counter).map(|bytes| bytes * 8.0))
+    figures::scaled(change.per_second(counter).map(|bytes| bytes * 8.0))
 }

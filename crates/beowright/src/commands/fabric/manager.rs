@@ -7,12 +7,9 @@ use fabric::{
 };
 use protocol::Problem;
 use serde_json::json;
+use text::table;
 
-use super::{
-    Context, Done,
-    context::completeness,
-    text::{or_dash, table},
-};
+use super::{Context, Done, context::completeness, figures::or_dash};
 use crate::output::{self, Ending};
 
 pub fn managers(context: &Context, sweep: bool) -> Done {

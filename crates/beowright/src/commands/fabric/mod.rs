@@ -3,13 +3,13 @@
 mod check;
 mod context;
 mod counters;
+mod figures;
 mod inventory;
 mod live;
 mod manager;
 mod port;
 mod route;
 mod screen;
-mod text;
 mod top;
 
 use connection::Error;

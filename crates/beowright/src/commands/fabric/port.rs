@@ -7,7 +7,7 @@ use fabric::{
 };
 use serde_json::{Value, json};
 
-use super::{Context, Done, context::completeness, failed, text::or_dash};
+use super::{Context, Done, context::completeness, failed, figures::or_dash};
 use crate::{
     cli::fabric::PortChange,
     output::{self, Ending},

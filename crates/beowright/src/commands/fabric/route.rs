@@ -12,12 +12,13 @@ use fabric::{
 use protocol::Problem;
 use serde::Serialize;
 use serde_json::json;
+use text::table;
 
 use super::{
     Context, Done,
     context::completeness,
     failed,
-    text::{self, or_dash, table},
+    figures::{self, or_dash},
 };
 use crate::output::{self, Ending};
 
@@ -131,9 +132,9 @@ fn hop(
     for Change { now, rise, .. } in cable.ends.iter().filter_map(|end| changes.get(end)) {
         let name = topology.unique_name(now.end.guid);
         if rise.errors().next().is_some() {
-            faults.push(format!("rising at {name}: {}", text::errors(rise)));
+            faults.push(format!("rising at {name}: {}", figures::errors(rise)));
         } else if now.counters.errors().next().is_some() {
-            notes.push(format!("counted at {name}: {}", text::errors(&now.counters)));
+            notes.push(format!("counted at {name}: {}", figures::errors(&now.counters)));
         }
         notes.extend(now.failure.map(|failure| format!("no counters from {name}: {failure}")));
         is_known &= now.failure.is_none() && !now.counters.saturated().any(Counter::is_error);

@@ -9,12 +9,13 @@ use fabric::{
     End, Topology,
     counters::{Change, Counter},
 };
+use text::table;
 
 use super::{
     Context, Done,
+    figures::{self, or_dash},
     live::{self, Watch},
     screen::{Pause, Screen},
-    text::{self, or_dash, table},
 };
 use crate::{cli::fabric::Top, output::Ending};
 
@@ -97,7 +98,7 @@ fn page(watch: &Watch, height: usize) -> String {
         jiff::Timestamp::now().strftime("%T UTC"),
         watch.latest.readings.len(),
         watch.latest.failures().count(),
-        text::scaled(Some(total * 8.0))
+        figures::scaled(Some(total * 8.0))
     );
     let sick = sickest
         .iter()
@@ -112,7 +113,7 @@ fn page(watch: &Watch, height: usize) -> String {
             or_dash(load(topology, change).map(|share| format!("{:.0}%", share * 100.0))),
             live::bits(change, Counter::XmitBytes),
             live::bits(change, Counter::RcvBytes),
-            text::scaled(change.per_second(Counter::XmitWait)),
+            figures::scaled(change.per_second(Counter::XmitWait)),
             topology.cable_label(change.now.end),
         ]
     });

@@ -2,11 +2,9 @@
 
 use connection::fold;
 use firmware::{Listed, Listing, ModesSet, Status, Updates};
+use text::{table, words::counted};
 
-use crate::{
-    output::{PLAIN, paint},
-    show::{counted, table},
-};
+use crate::output::{PLAIN, paint};
 
 fn or_dash(value: Option<impl ToString>) -> String {
     value.map_or("-".to_owned(), |value| value.to_string())

@@ -1,6 +1,5 @@
 //! A document on a terminal, which leaves its charts out.
 
-use comfy_table::CellAlignment;
 use jobs::render::{Block, Document, Table};
 
 use crate::output::{BOLD, CYAN, GREEN, PLAIN, RED, paint};
@@ -15,13 +14,12 @@ pub fn for_terminal(document: &Document) -> String {
             Block::Paragraph(paragraph) => paint(PLAIN, paragraph) + "\n",
             Block::List(items) => items.iter().map(|item| paint(PLAIN, &format!("- {item}\n"))).collect(),
             Block::Facts(facts) => {
-                let width = facts.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
-                facts
-                    .iter()
-                    .map(|(name, figure)| paint(PLAIN, &format!("{name:width$}  {figure}\n")))
-                    .collect()
+                let rows = facts.iter().map(|(name, figure)| [name.to_string(), figure.clone()]);
+                text::columns(&Vec::from_iter(rows), 2)
             }
-            Block::Table(each) => table(each),
+            Block::Table(Table { header, rows, word_columns }) => {
+                text::columns(&Vec::from_iter([header].into_iter().chain(rows)), *word_columns)
+            }
             Block::Diff(diff) => diff.lines().map(diff_line).collect(),
         };
         text += &format!("{gap}{body}");
@@ -37,24 +35,4 @@ fn diff_line(line: &str) -> String {
         _ => PLAIN,
     };
     paint(style, line) + "\n"
-}
-
-fn table(Table { header, rows, word_columns }: &Table) -> String {
-    let safe = |cells: &Vec<String>| {
-        cells
-            .iter()
-            .map(|cell| protocol::printable(&cell.replace(['\n', '\t'], " ")).into_owned())
-            .collect::<Vec<_>>()
-    };
-    let mut table = comfy_table::Table::new();
-    table.load_style(comfy_table::presets::NOTHING).set_header(safe(header)).add_rows(rows.iter().map(safe));
-    for (number, column) in table.column_iter_mut().enumerate() {
-        column.set_padding((0, 2));
-        column.set_cell_alignment(if number < *word_columns {
-            CellAlignment::Left
-        } else {
-            CellAlignment::Right
-        });
-    }
-    table.trim_fmt() + "\n"
 }

@@ -2,7 +2,7 @@
 
 /// Whether it lies ahead or behind.
 pub fn duration(seconds: i64) -> String {
-    protocol::words::duration(seconds.unsigned_abs() as f64)
+    text::words::duration(seconds.unsigned_abs() as f64)
 }
 
 pub fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {

@@ -1,7 +1,7 @@
 //! Phrases that several rules use.
 
 use fabric::counters::Counter;
-pub use protocol::words::{counted, duration};
+pub use text::words::{counted, duration};
 
 const MOST_LINES: usize = 12;
 

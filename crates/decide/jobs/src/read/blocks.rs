@@ -5,8 +5,10 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
+use text::file::Stream;
+
 use super::{
-    input::{Stream, unreadable},
+    input::unreadable,
     worker::{Batch, Shared, Worker},
 };
 use crate::Error;
@@ -88,8 +90,7 @@ impl Cutter<'_> {
         buffer.resize(buffer.len().max(size), 0);
         buffer[..length].copy_from_slice(&self.carried);
         let cut = loop {
-            length +=
-                fill(&mut self.stream, &mut buffer[length..size]).map_err(|error| unreadable(&error))?;
+            length += fill(&mut self.stream, &mut buffer[length..size]).map_err(unreadable)?;
             if length < size {
                 break length;
             }

@@ -1,37 +1,26 @@
 //! From a file as it was saved to a stream of text with `\n` line ends.
 
 use std::{
-    fs::File,
     io::{self, Cursor, Read},
     path::Path,
 };
 
-use encoding_rs_io::DecodeReaderBytes;
-use flate2::read::MultiGzDecoder;
+use text::file::{self, Stream, Unreadable};
 
 use crate::Error;
 
+/// Room for the most jobs that a history may have, in sacct's JSON. It is never held in memory.
+const MOST_BYTES: u64 = 256 << 30;
 /// The format must show within this.
 const HEAD_BYTES: u64 = 256 << 10;
 
-pub type Stream<'a> = Box<dyn Read + Send + 'a>;
-
 pub fn open(path: &Path) -> Result<Stream<'static>, Error> {
-    if path == Path::new("-") {
-        return Ok(Box::new(io::stdin()));
-    }
-    match File::open(path) {
-        Ok(_) if path.is_dir() => Err(Error::new("this is a folder", "name the files in it")),
-        Ok(file) => Ok(Box::new(file)),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            Err(Error::new("no such file", "check the path"))
-        }
-        Err(error) => Err(Error::new(format!("cannot read it: {error}"), "check its permissions")),
-    }
+    file::open(path, MOST_BYTES).map_err(unreadable)
 }
 
-pub fn unreadable(error: &io::Error) -> Error {
-    Error::new(format!("cannot read it to its end: {error}"), "copy the file again; it may be cut short")
+pub fn unreadable(why: impl Into<Unreadable>) -> Error {
+    let why: Unreadable = why.into();
+    Error::new(why.to_string(), why.next())
 }
 
 pub struct Input<'a> {
@@ -41,18 +30,9 @@ pub struct Input<'a> {
 
 impl<'a> Input<'a> {
     pub fn new(stream: Stream<'a>) -> Result<Self, Error> {
-        let mut input = Self::peek(stream)?;
-        if input.head.starts_with(&[0x1f, 0x8b]) {
-            input = Self::peek(Box::new(MultiGzDecoder::new(input.from(0))))?;
-        }
+        let mut input = Self::peek(file::stream(stream, MOST_BYTES).map_err(unreadable)?)?;
         if let Some((what, next)) = container(&input.head) {
             return Err(Error::new(format!("this is {what}"), next));
-        }
-        if let [0xff, 0xfe, ..] | [0xfe, 0xff, ..] = input.head[..] {
-            input = Self::peek(Box::new(DecodeReaderBytes::new(input.from(0))))?;
-        }
-        if input.head.starts_with("\u{feff}".as_bytes()) {
-            input.head.drain(..3);
         }
         if !input.head.trim_ascii_end().contains(&b'\n') && input.head.trim_ascii_end().contains(&b'\r') {
             input = Self::peek(Box::new(ReturnsAsNewlines(input.from(0))))?;
@@ -62,7 +42,7 @@ impl<'a> Input<'a> {
 
     fn peek(mut rest: Stream<'a>) -> Result<Self, Error> {
         let mut head = Vec::new();
-        rest.by_ref().take(HEAD_BYTES).read_to_end(&mut head).map_err(|error| unreadable(&error))?;
+        rest.by_ref().take(HEAD_BYTES).read_to_end(&mut head).map_err(unreadable)?;
         Ok(Self { head, rest })
     }
 

@@ -11,14 +11,18 @@ use serde::{
     de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor},
 };
 use serde_json::Value;
+use text::file::Stream;
 
 use super::{
     columns::{COLUMNS, Column, sacct_command},
-    input::Stream,
+    input::unreadable,
     row,
     worker::{Batch, Shared, Worker},
 };
 use crate::Error;
+
+/// A job with twenty thousand steps stays below this. Without a limit, one endless string would fill the memory.
+const MOST_JOB_BYTES: u64 = 256 << 20;
 
 /// Releases differ in the types of these, so each is taken as it comes.
 #[derive(Deserialize, Default)]
@@ -113,12 +117,19 @@ fn task_list(tasks: &str) -> String {
 }
 
 pub fn read(stream: Stream, shared: &Shared) -> Result<Batch, Error> {
-    let (mut worker, line) = (Worker::new(shared), Cell::new(0));
+    let (mut worker, place) = (Worker::new(shared), Place::default());
     let mut parser =
-        serde_json::Deserializer::from_reader(CountingLines { bytes: BufReader::new(stream), line: &line });
+        serde_json::Deserializer::from_reader(Counting { bytes: BufReader::new(stream), place: &place });
     // Exports may have been appended to each other.
     loop {
-        Jobs { worker: &mut worker, line: &line }.deserialize(&mut parser).map_err(|error| {
+        Jobs { worker: &mut worker, place: &place }.deserialize(&mut parser).map_err(|error| {
+            if place.bytes_since_last_job.get() > MOST_JOB_BYTES {
+                let cause = format!("a job is over the limit of {}", text::size::in_words(MOST_JOB_BYTES));
+                return Error::new(cause, "export it without steps: `sacct --allocations --json`");
+            }
+            if error.is_io() {
+                return unreadable(io::Error::from(error));
+            }
             Error::new(
                 format!("this is not the JSON of `sacct --json`: {error}"),
                 format!("export it again, or as text: {}", sacct_command()),
@@ -130,15 +141,26 @@ pub fn read(stream: Stream, shared: &Shared) -> Result<Batch, Error> {
     }
 }
 
-struct CountingLines<'a, R> {
-    bytes: R,
-    line: &'a Cell<u64>,
+#[derive(Default)]
+struct Place {
+    line: Cell<u64>,
+    bytes_since_last_job: Cell<u64>,
 }
 
-impl<R: Read> Read for CountingLines<'_, R> {
+struct Counting<'a, R> {
+    bytes: R,
+    place: &'a Place,
+}
+
+impl<R: Read> Read for Counting<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let Place { line, bytes_since_last_job } = self.place;
         let count = self.bytes.read(buffer)?;
-        self.line.set(self.line.get() + buffer[..count].iter().filter(|&&byte| byte == b'\n').count() as u64);
+        line.update(|line| line + buffer[..count].iter().filter(|&&byte| byte == b'\n').count() as u64);
+        bytes_since_last_job.update(|bytes| bytes + count as u64);
+        if bytes_since_last_job.get() > MOST_JOB_BYTES {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
         Ok(count)
     }
 }
@@ -146,7 +168,7 @@ impl<R: Read> Read for CountingLines<'_, R> {
 /// Takes the whole document, or just its list of jobs.
 struct Jobs<'a, 'b> {
     worker: &'a mut Worker<'b>,
-    line: &'a Cell<u64>,
+    place: &'a Place,
 }
 
 impl<'de> DeserializeSeed<'de> for Jobs<'_, '_> {
@@ -168,7 +190,7 @@ impl<'de> Visitor<'de> for Jobs<'_, '_> {
         let mut has_jobs = false;
         while let Some(key) = map.next_key::<String>()? {
             if key == "jobs" {
-                map.next_value_seed(Jobs { worker: self.worker, line: self.line })?;
+                map.next_value_seed(Jobs { worker: self.worker, place: self.place })?;
                 has_jobs = true;
             } else {
                 map.next_value::<IgnoredAny>()?;
@@ -179,7 +201,8 @@ impl<'de> Visitor<'de> for Jobs<'_, '_> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {
         while let Some(record) = list.next_element::<Record>()? {
-            self.worker.line = self.line.get();
+            self.worker.line = self.place.line.get();
+            self.place.bytes_since_last_job.set(0);
             let cells = record.cells();
             if let Err(fault) =
                 row::add(&|column| cells[column as usize].as_deref().map(str::as_bytes), self.worker)

@@ -1,6 +1,8 @@
 //! Bars and dots as SVG.
 
-use super::{html::escape, words};
+use text::escape_html;
+
+use super::words;
 
 const WIDTH: f64 = 960.0;
 const HEIGHT: f64 = 270.0;
@@ -58,7 +60,7 @@ fn shortened(label: &str, room: usize) -> String {
 }
 
 fn text(x: f64, y: f64, anchor: &str, text: &str) -> String {
-    format!("<text x=\"{x:.1}\" y=\"{y:.1}\" text-anchor=\"{anchor}\">{}</text>", escape(text))
+    format!("<text x=\"{x:.1}\" y=\"{y:.1}\" text-anchor=\"{anchor}\">{}</text>", escape_html(text))
 }
 
 impl Chart {
@@ -98,7 +100,7 @@ impl Chart {
 
         let mut svg = format!(
             "<svg viewBox=\"0 0 {WIDTH} {HEIGHT}\" role=\"img\" aria-label=\"{}\">",
-            escape(&self.title)
+            escape_html(&self.title)
         );
         svg += &(text(4.0, 14.0, "start", self.y_name)
             + &text((LEFT + RIGHT) / 2.0, HEIGHT - 4.0, "middle", self.x_name));
@@ -119,7 +121,7 @@ impl Chart {
         for mark in plain.into_iter().chain(outstanding) {
             let (x, y, class) = (x_at(mark.x), y_at(mark.y), if mark.stands_out { "alert" } else { "plain" });
             let (label, width) =
-                (escape(&mark.label), (0.8 * (RIGHT - LEFT) / (x_to - x_from)).clamp(0.5, 80.0));
+                (escape_html(&mark.label), (0.8 * (RIGHT - LEFT) / (x_to - x_from)).clamp(0.5, 80.0));
             svg += &match self.has_bars {
                 true => format!(
                     "<rect x=\"{:.1}\" y=\"{y:.1}\" width=\"{width:.1}\" height=\"{:.1}\"><title>{label}: {}</title></rect>",

@@ -8,7 +8,7 @@ use crate::{
 
 /// Quoted where it must be, and never a formula.
 fn text(value: &str) -> String {
-    let value = protocol::printable(value);
+    let value = text::printable(value);
     let guard = if value.trim_start().starts_with(['=', '+', '-', '@']) || value.starts_with('\t') {
         "'"
     } else {

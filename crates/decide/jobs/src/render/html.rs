@@ -1,17 +1,11 @@
 //! A document as HTML that needs no script and no other file.
 
+use text::escape_html;
+
 use super::{Block, Document, Table};
 
 /// For a page that holds an [`html_fragment`].
 pub const STYLE: &str = include_str!("page.css");
-
-pub fn escape(text: &str) -> String {
-    protocol::printable(text)
-        .replace('&', "&amp;")
-        .replace('<', "&lt;")
-        .replace('>', "&gt;")
-        .replace('"', "&quot;")
-}
 
 pub fn html_page(document: &Document) -> String {
     format!(
@@ -19,7 +13,7 @@ pub fn html_page(document: &Document) -> String {
          <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
          <meta name=\"color-scheme\" content=\"light dark\">\n\
          <title>{}</title>\n<style>\n{STYLE}</style>\n</head>\n<body>\n{}</body>\n</html>\n",
-        escape(&document.title),
+        escape_html(&document.title),
         html_fragment(document)
     )
 }
@@ -30,7 +24,7 @@ pub fn html_fragment(document: &Document) -> String {
 }
 
 fn element(name: &str, text: &str) -> String {
-    format!("<{name}>{}</{name}>", escape(text))
+    format!("<{name}>{}</{name}>", escape_html(text))
 }
 
 fn block(block: &Block) -> String {
@@ -40,7 +34,7 @@ fn block(block: &Block) -> String {
     let diff_line = |line: &str| match line.chars().next() {
         Some('+') => element("ins", line) + "\n",
         Some('-') => element("del", line) + "\n",
-        _ => escape(line) + "\n",
+        _ => escape_html(line) + "\n",
     };
     match block {
         Block::Heading(text) => element("h2", text),
@@ -60,8 +54,9 @@ fn block(block: &Block) -> String {
 fn table(table: &Table) -> String {
     let row = |tag: &str, cells: &[String]| {
         let class = |column| if column < table.word_columns { " class=\"words\"" } else { "" };
-        let cell =
-            |(column, text): (usize, &String)| format!("<{tag}{}>{}</{tag}>", class(column), escape(text));
+        let cell = |(column, text): (usize, &String)| {
+            format!("<{tag}{}>{}</{tag}>", class(column), escape_html(text))
+        };
         format!("<tr>{}</tr>\n", cells.iter().enumerate().map(cell).collect::<String>())
     };
     let rows: String = table.rows.iter().map(|cells| row("td", cells)).collect();

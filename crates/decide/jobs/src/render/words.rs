@@ -1,6 +1,6 @@
 //! Figures as people read them.
 
-pub use protocol::words::{amount, count, duration};
+pub use text::words::{amount, count, duration};
 
 pub const UNKNOWN: &str = "-";
 

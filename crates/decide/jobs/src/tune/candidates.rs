@@ -31,17 +31,13 @@ impl Edit {
             (Self::Sharing { is_exclusive: false }, _) => "shared nodes".to_owned(),
             (Self::CpusPerGpu { partition, cpus }, _) => format!("{partition}: {cpus} CPUs/GPU"),
             (Self::MemoryPerCpu { partition, mib }, Syntax::ClusterFile) => {
-                format!("{partition}: {}/CPU", size(*mib))
+                format!("{partition}: {}/CPU", text::size::of_mebibytes((*mib).into()))
             }
             (Self::MemoryPerCpu { partition, mib }, Syntax::SlurmConf) => format!("{partition}: {mib}M/CPU"),
             (Self::Backfill, _) => "backfill".to_owned(),
             (Self::Parameter(key, value), _) => format!("{key}={value}"),
         }
     }
-}
-
-pub fn size(mib: u32) -> String {
-    if mib.is_multiple_of(1024) { format!("{}G", mib / 1024) } else { format!("{mib}M") }
 }
 
 /// A list such as `bf_continue,bf_window=60`, with this value for a key.

@@ -2,7 +2,7 @@
 
 use toml_edit::{DocumentMut, InlineTable, Item, Table, TableLike, Value};
 
-use super::candidates::{Edit, size, with_parameter};
+use super::candidates::{Edit, with_parameter};
 use crate::policy::PolicyFile;
 
 pub fn apply(file: &mut PolicyFile, edit: &Edit) -> Option<()> {
@@ -39,7 +39,7 @@ pub fn apply(file: &mut PolicyFile, edit: &Edit) -> Option<()> {
         }
         Edit::MemoryPerCpu { partition, mib } => {
             let partition = table_at(root, &["slurm", "partitions", partition])?;
-            set(partition, "memory_per_cpu", size(*mib));
+            set(partition, "memory_per_cpu", text::size::of_mebibytes((*mib).into()));
             remove_options(partition, &["DefMemPerCPU", "DefMemPerNode", "DefMemPerGPU"]);
         }
         Edit::Backfill => remove_options(table_at(root, &["slurm"])?, &["SchedulerType"]),

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use protocol::{Bytes, size_in_words};
+use protocol::Bytes;
 use slurm::format_minutes;
 use spec::{Cluster, NodeAccess, Partition};
+use text::size;
 
 use super::{
     confinement::limits_memory,
@@ -84,7 +85,7 @@ fn introduction(cluster: &Cluster, site: &Site) -> String {
 }
 
 fn facts(cluster: &Cluster, site: &Site, partition: &Partition) -> String {
-    let mib = |mib: u64| size_in_words(mib.saturating_mul(1 << 20));
+    let mib = |mib: u64| size::in_words(mib.saturating_mul(1 << 20));
     let time = |minutes: Option<u32>| minutes.map_or("no limit".to_owned(), |_| format_minutes(minutes));
     let kinds: BTreeSet<_> = offers(cluster, site, partition)
         .iter()

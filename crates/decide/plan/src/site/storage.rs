@@ -2,8 +2,9 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use protocol::{Facts, Mount, Topic, size_in_words};
+use protocol::{Facts, Mount, Topic};
 use spec::{Cluster, Export, Lvm, Share};
+use text::size;
 
 use super::{Known, Notes};
 use crate::services::shares::{is_mount_of, volume};
@@ -68,7 +69,7 @@ pub fn check(cluster: &Cluster, known: &Known, notes: &mut Notes) {
                 Some(format!(
                     "the volume {group}/{} keeps its {}, since a volume is never shrunk",
                     lvm.volume,
-                    size_in_words(size)
+                    size::in_words(size)
                 ))
             });
         }
@@ -109,8 +110,8 @@ fn lack_of_room(facts: &Facts, group: &str, wanted: &[&Lvm]) -> Option<String> {
     (needed > found.free_bytes).then(|| {
         format!(
             "the volume group {group} has {} free, and the file needs {} more",
-            size_in_words(found.free_bytes),
-            size_in_words(needed)
+            size::in_words(found.free_bytes),
+            size::in_words(needed)
         )
     })
 }

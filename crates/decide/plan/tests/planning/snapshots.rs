@@ -4,8 +4,9 @@ use std::{collections::HashMap, fmt::Write};
 
 use plan::{Blueprint, Site, Stage};
 use platform::PLATFORMS;
-use protocol::{FileState, Item, LinkManager, Resource, unified_diff};
+use protocol::{FileState, Item, LinkManager, Resource};
 use spec::Cluster;
+use text::unified_diff;
 
 use crate::scene::Scene;
 

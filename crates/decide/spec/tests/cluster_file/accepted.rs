@@ -1,6 +1,6 @@
 use std::{fmt::Write, path::Path};
 
-use spec::{BadSize, SlurmOption, parse_size};
+use spec::SlurmOption;
 
 use crate::{MINIMAL, UNMANAGED, cluster, edited};
 
@@ -64,24 +64,6 @@ fn other_spellings_give_the_same_cluster() {
         ("Disable", "SlurmUser = \"slurm\"\nAuthType = \"auth/munge\"\nControlAddr = \"10.0.0.1\"\nDisable"),
     ] {
         assert_eq!(cluster(&edited(old, new)), cluster(UNMANAGED), "{new}");
-    }
-}
-
-#[test]
-fn sizes_are_binary_and_need_a_unit() {
-    for (text, bytes) in [
-        ("2G", Ok(2 << 30)),
-        ("2 GB", Ok(2 << 30)),
-        ("1.5T", Ok(3 << 39)),
-        ("384GiB", Ok(384 << 30)),
-        ("512m", Ok(512 << 20)),
-        ("2048", Err(BadSize::NoUnit)),
-        ("1,5G", Err(BadSize::Malformed)),
-        ("-1G", Err(BadSize::Malformed)),
-        ("", Err(BadSize::Malformed)),
-        ("16384P", Err(BadSize::TooLarge)),
-    ] {
-        assert_eq!(parse_size(text), bytes, "{text}");
     }
 }
 

@@ -2,21 +2,20 @@
 
 use std::{
     fs,
-    io::{self, BufRead, BufReader, Read},
+    io::{self, Read},
     ops::Range,
     path::{Path, PathBuf},
 };
 
 use checks::{Report, cluster::Evidence};
 use connection::Error;
-use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::read::MultiGzDecoder;
 use protocol::{
     Problem,
     stored::{self, Unreadable},
     without_secrets,
 };
 use serde_json::Value;
+use text::file;
 
 const VERSION: u32 = 1;
 const EVIDENCE: &str = "evidence.json";
@@ -95,8 +94,10 @@ pub fn read_bundle(place: &Path) -> Result<Evidence, Error> {
     let refuse =
         |why: Problem| Error::usage(why.map_cause(|why| format!("the bundle {} {why}", path.display())));
     let next = "name a folder that `beowright check --bundle` has written";
-    let json =
-        read_json(&path).map_err(|error| refuse(Problem::new(format!("cannot be read: {error}"), next)))?;
+    let json = read_json(&path).map_err(|why| match why {
+        file::Unreadable::Failed(error) => refuse(Problem::new(format!("cannot be read: {error}"), next)),
+        why => refuse(Problem::new(format!("cannot be read: {why}"), next)),
+    })?;
     if json.get(TAR_MARK) == Some(b"ustar") || json.starts_with(b"PK\x03\x04") {
         return Err(refuse(Problem::new("is an archive", "unpack it, and name the folder")));
     }
@@ -118,30 +119,16 @@ fn evidence_in(folder: &Path) -> PathBuf {
     if !plain.exists() && packed.exists() { packed } else { plain }
 }
 
-/// As UTF-8, though it may be gzipped, or UTF-16 as Windows' shell saves it.
-fn read_json(path: &Path) -> io::Result<Vec<u8>> {
-    let too_large = || io::Error::other("it holds more than 4 GiB");
-    let source: Box<dyn Read> = if path == Path::new("-") {
-        Box::new(io::stdin())
-    } else if fs::metadata(path)?.len() > MOST_BYTES {
-        return Err(too_large());
-    } else {
-        Box::new(fs::File::open(path)?)
-    };
-    let mut source = BufReader::new(source);
-    let source: Box<dyn Read> = match source.fill_buf()? {
-        [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(source)),
-        // Such as /dev/zero, which would fill the memory.
-        [0, 0, ..] => return Err(io::Error::other("it holds no text")),
-        _ => Box::new(source),
-    };
+fn read_json(path: &Path) -> Result<Vec<u8>, file::Unreadable> {
+    let mut source = file::stream(file::open(path, MOST_BYTES)?, MOST_BYTES)?;
     let mut json = Vec::new();
-    DecodeReaderBytesBuilder::new()
-        .strip_bom(true)
-        .build(source)
-        .take(MOST_BYTES + 1)
-        .read_to_end(&mut json)?;
-    if json.len() as u64 > MOST_BYTES { Err(too_large()) } else { Ok(json) }
+    source.by_ref().take(2).read_to_end(&mut json)?;
+    // Such as /dev/zero, which would fill the memory.
+    if json == [0, 0] {
+        return Err(file::Unreadable::Failed(io::Error::other("it holds no text")));
+    }
+    source.read_to_end(&mut json)?;
+    Ok(json)
 }
 
 #[cfg(test)]

@@ -359,6 +359,6 @@ impl Waiting<'_> {
     fn memory_mib(&self) -> Option<u64> {
         let tres = ["ReqTRES", "TRES"].iter().find_map(|key| self.job.get(key))?;
         let size = tres.split(',').find_map(|item| item.strip_prefix("mem="))?;
-        Some(spec::parse_size(size).ok()? >> 20)
+        Some(text::size::parse(size).ok()? >> 20)
     }
 }

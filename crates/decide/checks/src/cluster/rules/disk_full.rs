@@ -1,9 +1,7 @@
 use std::collections::HashSet;
 
-use protocol::{
-    evidence::{Room, WriteFault},
-    size_in_words,
-};
+use protocol::evidence::{Room, WriteFault};
+use text::size;
 
 use crate::{
     Rule,
@@ -97,5 +95,5 @@ fn is_nearly_full(room: &Room) -> bool {
 
 fn figures(room: &Room) -> String {
     let inodes = if room.free_inodes == Some(0) { ", and no inodes" } else { "" };
-    format!("{} free of {}{inodes}", size_in_words(room.free_bytes), size_in_words(room.total_bytes))
+    format!("{} free of {}{inodes}", size::in_words(room.free_bytes), size::in_words(room.total_bytes))
 }

@@ -1,4 +1,5 @@
-use protocol::{evidence::GpuReport, words::counted};
+use protocol::evidence::GpuReport;
+use text::words::counted;
 
 use crate::{
     Finding, Rule,

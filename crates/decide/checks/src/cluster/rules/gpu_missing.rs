@@ -1,4 +1,4 @@
-use protocol::words::counted;
+use text::words::counted;
 
 use crate::{
     Finding, Rule,

@@ -1,4 +1,4 @@
-use protocol::size_in_words;
+use text::size;
 
 use crate::{
     Rule,
@@ -32,7 +32,7 @@ pub fn judge(case: &mut Case) {
             ("processor".to_owned(), node.inventory()?.processor.clone()),
             ("cores".to_owned(), Some(hardware.cores().to_string())),
             ("CPUs".to_owned(), Some(node.found.logical_cpus.to_string())),
-            ("memory".to_owned(), memory.map(|&bytes| size_in_words(bytes))),
+            ("memory".to_owned(), memory.map(|&bytes| size::in_words(bytes))),
         ]);
         for port in &node.expected.ports {
             let speed =

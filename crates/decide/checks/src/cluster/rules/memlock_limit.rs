@@ -1,9 +1,7 @@
 use std::collections::HashMap;
 
-use protocol::{
-    evidence::{Daemon, SlurmConf},
-    size_in_words,
-};
+use protocol::evidence::{Daemon, SlurmConf};
+use text::size;
 
 use crate::{
     Rule,
@@ -38,11 +36,11 @@ pub fn judge(case: &mut Case) {
         let is_low = |limit: &u64| ceiling.is_none_or(|ceiling| *limit < ceiling);
         let in_job = in_jobs.get(&node.expected.name).map(|kib| kib.saturating_mul(1024));
         let finding = if let Some(limit) = process.memlock.filter(is_low) {
-            RULE.error(format!("slurmd and its jobs may lock only {} of memory", size_in_words(limit)))
+            RULE.error(format!("slurmd and its jobs may lock only {} of memory", size::in_words(limit)))
                 .seen(format!("slurmd's `Max locked memory` is {limit} bytes"))
                 .fix("set LimitMEMLOCK=infinity in slurmd's unit and its drop-ins (`systemctl cat slurmd`), then restart it")
         } else if let Some(limit) = in_job.filter(is_low) {
-            RULE.warning(format!("a job may lock only {} of memory", size_in_words(limit)))
+            RULE.warning(format!("a job may lock only {} of memory", size::in_words(limit)))
                 .seen(format!(
                     "`ulimit -l` gives {} inside a job, though slurmd's limit is higher",
                     limit / 1024

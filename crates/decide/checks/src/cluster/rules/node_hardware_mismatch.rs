@@ -1,4 +1,4 @@
-use protocol::size_in_words;
+use text::size;
 
 use crate::{
     Rule,
@@ -55,8 +55,8 @@ pub fn judge(case: &mut Case) {
             lacks.extend(is_short.then(|| {
                 format!(
                     "the cluster file gives it {}, and it has {}",
-                    size_in_words(bytes),
-                    size_in_words(hardware.memory)
+                    size::in_words(bytes),
+                    size::in_words(hardware.memory)
                 )
             }));
         }

@@ -1,4 +1,5 @@
-use protocol::{evidence::Daemon, unified_diff};
+use protocol::evidence::Daemon;
+use text::unified_diff;
 
 use crate::{
     Rule,

@@ -11,7 +11,7 @@ use nix::{
     fcntl::{FcntlArg, fcntl},
     libc,
 };
-use protocol::words::duration;
+use text::words::duration;
 
 use super::Session;
 use crate::{

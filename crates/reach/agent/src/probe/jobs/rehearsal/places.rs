@@ -50,7 +50,7 @@ pub fn start(part: &Part) -> impl FnOnce() -> Scene + use<> {
                 }
                 Err(error) if error.kind() == io::ErrorKind::StorageFull => {
                     let room = files::room(&path).ok().map(|room| {
-                        let [free, all] = [room.free_bytes, room.total_bytes].map(protocol::size_in_words);
+                        let [free, all] = [room.free_bytes, room.total_bytes].map(text::size::in_words);
                         format!("; {free} of {all} are free")
                     });
                     StepOutcome::Failed(format!("{error}{}", room.unwrap_or_default()))
