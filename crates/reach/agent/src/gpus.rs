@@ -16,14 +16,22 @@ fn entries(folder: &Path) -> impl Iterator<Item = DirEntry> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten()
 }
 
+/// The numbers of the GPUs' files in `/dev`, in order.
+pub fn device_files(root: &Path) -> Vec<u32> {
+    let minor = |file: DirEntry| file.file_name().to_str()?.strip_prefix("nvidia")?.parse().ok();
+    let mut minors: Vec<u32> = entries(&root.join("dev")).filter_map(minor).collect();
+    minors.retain(|&minor| minor <= LAST_MINOR);
+    minors.sort_unstable();
+    minors
+}
+
 /// The driver lists a GPU before any program has made its device file. Without that list, the files count.
 pub fn discover(root: &Path) -> Vec<Gpu> {
     let listed: Vec<_> = entries(&root.join("proc/driver/nvidia/gpus"))
         .map(|gpu| text(gpu.path().join("information")))
         .collect();
     let mut gpus: Vec<_> = if listed.is_empty() {
-        let minor = |file: DirEntry| file.file_name().to_str()?.strip_prefix("nvidia")?.parse().ok();
-        entries(&root.join("dev")).filter_map(minor).map(|minor| Gpu { minor, model: None }).collect()
+        device_files(root).into_iter().map(|minor| Gpu { minor, model: None }).collect()
     } else {
         listed.iter().filter_map(|information| parse(information)).collect()
     };

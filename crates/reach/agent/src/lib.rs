@@ -30,6 +30,7 @@ mod part;
 mod presence;
 pub mod probe;
 mod process;
+mod procfs;
 pub mod rdma;
 mod reclaim;
 mod secrets;

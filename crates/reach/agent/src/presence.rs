@@ -21,6 +21,7 @@ use crate::{
     error::{At, Result},
     facts, files,
     process::{GRACE, run},
+    procfs::{self, PROC},
 };
 
 const LINGER: &str = "/var/lib/systemd/linger";
@@ -39,7 +40,7 @@ fn accounts(names: &[String]) -> Result<Vec<(UserEntry, bool)>> {
 }
 
 pub fn find(names: &[String]) -> Result<Vec<Presence>> {
-    let running = processes(Path::new("/proc"))?;
+    let running = processes(Path::new(PROC))?;
     let presence = |(user, is_locked): (UserEntry, bool)| {
         let own = running.iter().filter_map(|process| process.as_work_of(user.uid));
         Presence { processes: own.collect(), user: user.name, is_locked }
@@ -58,7 +59,7 @@ pub fn evict(names: &[String]) -> Result<Vec<Presence>> {
         let _ = run(&["systemctl", "stop", "--no-block", &format!("user@{}.service", user.uid)]);
     }
     let remaining = || -> Result<Vec<Pid>> {
-        let mut all = processes(Path::new("/proc"))?;
+        let mut all = processes(Path::new(PROC))?;
         all.retain(|process| users.iter().any(|(user, _)| process.as_work_of(user.uid).is_some()));
         Ok(all.into_iter().map(|process| Pid::from_raw(process.pid)).collect())
     };
@@ -90,23 +91,23 @@ struct Running {
 
 /// Each living one.
 fn processes(proc: &Path) -> Result<Vec<Running>> {
-    let namespace = |folder: &Path| fs::read_link(folder.join("ns/pid")).ok();
-    let ours = namespace(&proc.join("self"));
-    let read = |entry: fs::DirEntry| {
-        let pid = entry.file_name().to_str()?.parse().ok()?;
-        let status = facts::text(entry.path().join("status"));
-        let field = |key: &str| status.lines().find_map(|line| line.strip_prefix(key)).map(str::trim);
+    let ours = fs::read_link(proc.join("self/ns/pid")).ok();
+    let read = |process: procfs::Process| {
+        let status = process.status();
         // A zombie with further threads is only a main thread that has ended.
-        if field("State:")?.starts_with(['Z', 'X']) && field("Threads:")? == "1" {
+        if status.field("State")?.starts_with(['Z', 'X']) && status.field("Threads")? == "1" {
             return None;
         }
-        let uid = field("Uid:")?.split_whitespace().next()?.parse().ok()?;
-        let program = field("Name:")?.to_owned();
-        let cgroups = facts::text(entry.path().join("cgroup"));
-        let is_in_container = ours.is_some() && namespace(&entry.path()).is_some_and(|own| Some(own) != ours);
-        Some(Running { pid, program, uid, cgroups, is_in_container })
+        let namespace = fs::read_link(process.path("ns/pid")).ok();
+        Some(Running {
+            pid: process.pid.try_into().ok()?,
+            program: status.field("Name")?.to_owned(),
+            uid: status.uid()?,
+            cgroups: process.file("cgroup"),
+            is_in_container: ours.is_some() && namespace.is_some() && namespace != ours,
+        })
     };
-    Ok(fs::read_dir(proc).at("read", proc)?.flatten().filter_map(read).collect())
+    Ok(procfs::list(proc).at("read", proc)?.into_iter().filter_map(read).collect())
 }
 
 impl Running {

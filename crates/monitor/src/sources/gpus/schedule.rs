@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use agent::probe::gpus::tells_of_no_gpu;
+use agent::probe::smi::tells_of_no_gpu;
 use protocol::evidence::{GpuText, Probed};
 
 use crate::{feed::Slurm, lock};

@@ -1,11 +1,10 @@
-//! nvidia-smi's answer to `agent::probe::gpus::SMI_FIELDS`. What it does not know, it writes as words in brackets.
+//! nvidia-smi's answer to `agent::probe::smi::READINGS`. What it does not know, it writes as words in brackets.
 
-use agent::probe::gpus::{is_a_failure, tells_of_a_lost_gpu, tells_of_no_gpu};
+use agent::probe::smi::{READINGS, is_a_failure, tells_of_a_lost_gpu, tells_of_no_gpu};
 
 use super::{bytes, figure};
 use crate::feed::{Gpu, GpuListing};
 
-const COLUMNS: usize = 9;
 const LONGEST_QUOTE: usize = 200;
 
 fn quoted(text: &str) -> String {
@@ -16,10 +15,10 @@ pub fn parse(node: &str, text: &str) -> Result<(Vec<Gpu>, GpuListing), String> {
     let (mut gpus, mut may_be_split) = (Vec::new(), false);
     let mut listing = GpuListing { node: node.to_owned(), ..GpuListing::default() };
     for line in text.lines() {
-        let cells: Vec<_> = line.splitn(COLUMNS, ',').map(str::trim).collect();
-        let failure = cells.iter().find(|cell| cells.len() == COLUMNS && is_a_failure(cell));
-        match gpu(node, &cells).filter(|_| !tells_of_a_lost_gpu(line)) {
-            Some(gpu) => {
+        let row = READINGS.row(line);
+        let failure = row.into_iter().flatten().find(|cell| is_a_failure(cell));
+        match row.and_then(|cells| gpu(node, cells)).zip(row).filter(|_| !tells_of_a_lost_gpu(line)) {
+            Some((gpu, cells)) => {
                 // A card that is split by MIG has no utilization, and its instances are not listed.
                 may_be_split |= gpu.utilization.is_none() && !gpu.needs_reset && !is_a_failure(cells[2]);
                 listing
@@ -39,8 +38,8 @@ pub fn parse(node: &str, text: &str) -> Result<(Vec<Gpu>, GpuListing), String> {
     Ok((gpus, listing))
 }
 
-fn gpu(node: &str, cells: &[&str]) -> Option<Gpu> {
-    let [index, uuid, busy, used, total, temperature, power, errors, model] = cells[..] else { return None };
+fn gpu(node: &str, cells: [&str; 9]) -> Option<Gpu> {
+    let [index, uuid, busy, used, total, temperature, power, errors, model] = cells;
     let word = |text: &str| {
         (!text.is_empty() && !text.starts_with('[') && !is_a_failure(text)).then(|| text.to_owned())
     };

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fs, net::IpAddr, path::Path};
 
-use crate::{facts::text, process::run};
+use crate::{facts::text, process::run, procfs::Process};
 
 /// Those that hold `addresses` or carry the SSH connection, with all that lies beneath them.
 pub fn interfaces(addresses: &[IpAddr]) -> BTreeSet<String> {
@@ -24,13 +24,10 @@ pub fn interfaces(addresses: &[IpAddr]) -> BTreeSet<String> {
 
 /// Client and server. sudo drops the variable, so it is looked for in each ancestor.
 fn ssh_connection() -> Option<(IpAddr, IpAddr)> {
-    let parent = |pid: &u32| {
-        let status = text(format!("/proc/{pid}/status"));
-        status.lines().find_map(|line| line.strip_prefix("PPid:")?.trim().parse().ok()).filter(|&pid| pid > 1)
-    };
+    let parent = |pid: &u32| Process::of(*pid).stat().map(|stat| stat.parent).filter(|&pid| pid > 1);
     std::iter::successors(Some(std::process::id()), parent).find_map(|pid| {
-        let environment = text(format!("/proc/{pid}/environ"));
-        parse_connection(environment.split('\0').find_map(|entry| entry.strip_prefix("SSH_CONNECTION="))?)
+        let environment = Process::of(pid).words("environ");
+        parse_connection(environment.iter().find_map(|entry| entry.strip_prefix("SSH_CONNECTION="))?)
     })
 }
 

@@ -1,15 +1,12 @@
 //! Whether the daemons that a node needs are there, and answer.
 
-use std::{collections::BTreeMap, path::Path};
+use std::collections::BTreeMap;
 
-use protocol::{
-    evidence::{Daemon, DaemonState, Probed, SlurmConf, SlurmView},
-    expected::Expected,
-};
+use protocol::evidence::{Daemon, DaemonState, Probed, SlurmConf, SlurmView};
 
 use crate::{
     logs,
-    probe::{background::Pending, conf, munge, node::Setting, shares::Exports, units::Units, view},
+    probe::{background::Pending, conf, munge, setting::Setting, units::Units, view},
 };
 
 /// Asking, and then reading the log of one that does not answer.
@@ -20,37 +17,6 @@ const SECONDS: u64 = 20;
 pub struct Answers {
     pub credential: Option<String>,
     pub view: Option<Probed<SlurmView>>,
-}
-
-pub fn wanted(expected: &Expected, setting: &Setting, exports: &Exports) -> Vec<Daemon> {
-    let duties = expected.duties;
-    let conf = setting.conf.as_ref().ok();
-    let uses_munge = conf.and_then(|conf| conf.get("AuthType")).is_none_or(|kind| kind.contains("munge"));
-    let serves_files = expected
-        .shares
-        .iter()
-        .any(|share| share.server.as_ref() == Some(&expected.name) || exports.cover(Path::new(&share.path)));
-    let starts_at_boot =
-        |unit: &str| Path::new("/etc/systemd/system/multi-user.target.wants").join(unit).exists();
-    let stores_jobs = conf.is_some_and(|conf| conf.has("AccountingStorageType", "slurmdbd"));
-    let wishes = [
-        (Daemon::Nfs, serves_files),
-        (Daemon::Munge, uses_munge),
-        (Daemon::Database, duties.database && starts_at_boot("mariadb.service")),
-        (
-            Daemon::Slurmdbd,
-            stores_jobs && starts_at_boot("slurmdbd.service") || duties.database && is_own_database(setting),
-        ),
-        (Daemon::Slurmctld, duties.controller),
-        (Daemon::Slurmd, duties.compute),
-    ];
-    wishes.into_iter().filter(|(_, is_wanted)| *is_wanted).map(|(daemon, _)| daemon).collect()
-}
-
-/// A cluster that someone else built may keep it on another machine.
-fn is_own_database(setting: &Setting) -> bool {
-    let host = setting.conf.as_ref().ok().and_then(|conf| conf.get("AccountingStorageHost"));
-    host.is_none_or(|host| ["localhost", &setting.hostname].contains(&host))
 }
 
 /// For the health check, which slurmd runs before it opens its port.

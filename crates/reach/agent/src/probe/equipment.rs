@@ -11,10 +11,10 @@ use protocol::{
 use crate::probe::{
     background::Pending,
     daemons,
-    devices::{self, Machine},
+    devices::{self, System},
     installation::run,
     mpi,
-    node::Setting,
+    setting::Setting,
 };
 
 /// Above the limits of its parts, and below that of the whole request.
@@ -28,7 +28,7 @@ type Found = (Option<Probed<Devices>>, Option<Probed<Gres>>);
 /// The result is a function that waits for them. The health check of a node that needs neither costs nothing.
 pub fn start(expected: &Expected, setting: &Setting, is_thorough: bool) -> impl FnOnce() -> Found + use<> {
     let installation = setting.installation.clone();
-    let machine = Machine {
+    let system = System {
         root: "/".into(),
         run: Arc::new(move |argv, seconds| run(&Exec { seconds, ..installation.exec(argv) })),
         pause: Duration::from_secs(3),
@@ -36,9 +36,9 @@ pub fn start(expected: &Expected, setting: &Setting, is_thorough: bool) -> impl 
     let knows_gpus =
         expected.duties.compute && setting.conf.as_ref().is_ok_and(|conf| conf.has("GresTypes", "gpu"));
     let gres = knows_gpus.then(|| {
-        let (machine, setting) = (machine.clone(), setting.clone());
+        let (system, setting) = (system.clone(), setting.clone());
         Pending::of_files(move || {
-            let mut gres = devices::read_gres(&machine, setting.conf.as_ref()?)?;
+            let mut gres = devices::read_gres(&system, setting.conf.as_ref()?)?;
             gres.detector
                 .iter_mut()
                 .filter(|_| is_thorough)
@@ -47,10 +47,10 @@ pub fn start(expected: &Expected, setting: &Setting, is_thorough: bool) -> impl 
         })
     });
     let devices = if is_thorough {
-        Some(Pending::start(SECONDS, move || devices::examine(&machine)))
+        Some(Pending::start(SECONDS, move || devices::examine(&system)))
     } else {
         let is_needed = knows_gpus || expected.gpus > Some(0) || !expected.rdma.is_unsaid();
-        is_needed.then(|| Pending::start(devices::FILES_SECONDS, move || Ok(devices::glance(&machine))))
+        is_needed.then(|| Pending::start(devices::FILES_SECONDS, move || Ok(devices::glance(&system))))
     };
     || (devices.map(|found| found.wait().flatten()), gres.map(|found| found.wait().flatten()))
 }

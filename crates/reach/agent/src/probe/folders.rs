@@ -10,7 +10,7 @@ use std::{
 use nix::{errno::Errno, fcntl::OFlag};
 use protocol::evidence::{Daemon, Folder, WriteFault};
 
-use crate::probe::{background::Pending, conf, files, node::Setting};
+use crate::probe::{background::Pending, conf, files, setting::Setting};
 
 pub const BLOCK: usize = 4096;
 

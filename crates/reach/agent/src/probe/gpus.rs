@@ -11,41 +11,31 @@ use protocol::{
     wire::Exec,
 };
 
+use crate::probe::{
+    installation::{is_in_path, run},
+    smi::{self, READINGS, tells_of_a_lost_gpu, tells_of_no_gpu},
+};
+
 pub const DCGM_PORT: u16 = 9400;
-/// The columns of [`GpuText::Smi`]. The name is last, since it may hold a comma.
-pub const SMI_FIELDS: &str = "index,uuid,utilization.gpu,memory.used,memory.total,temperature.gpu,power.draw,\
-                              ecc.errors.uncorrected.volatile.total,name";
-/// With any of these, no program on the node can use a GPU.
-const SMI_FINDS_NONE: [&str; 4] = [
-    "No devices were found",
-    "couldn't communicate with the NVIDIA driver",
-    "Driver Not Loaded",
-    "Driver/library version mismatch",
-];
-/// They stand in place of a value. So do `N/A` and `Not Supported`, which are no fault.
-const FAILURES: [&str; 4] = ["requires reset", "is lost", "Unknown Error", "ERR!"];
 const CONNECT_LIMIT: Duration = Duration::from_secs(2);
 const ANSWER_LIMIT: Duration = Duration::from_secs(5);
 const LONGEST_ANSWER: usize = 4 << 20;
-/// Without persistence mode, the driver starts each GPU first.
-const SMI_SECONDS: u64 = 20;
 
 /// From DCGM's exporter where this machine runs one, else from the nvidia-smi in the `PATH` of `environment`.
 pub fn read(environment: &[(String, String)]) -> Probed<Option<GpuText>> {
     if let Some(text) = ask_exporter((Ipv4Addr::LOCALHOST, DCGM_PORT).into()) {
         return Ok(Some(text));
     }
-    if !crate::probe::is_in_path("nvidia-smi", environment) {
+    if !is_in_path("nvidia-smi", environment) {
         return Ok(None);
     }
-    let argv = ["nvidia-smi", &format!("--query-gpu={SMI_FIELDS}"), "--format=csv,noheader,nounits"];
-    let output = crate::probe::run(&Exec { env: environment.to_vec(), ..Exec::new(argv, SMI_SECONDS) })?;
+    let output =
+        READINGS.ask(|argv| run(&Exec { env: environment.to_vec(), ..Exec::new(argv, smi::SECONDS) }))?;
     // With one GPU lost, it may list the others and still fail. It tells of that one on either stream.
     let losses = output.stderr.lines().filter(|line| tells_of_a_lost_gpu(line) || tells_of_no_gpu(line));
     let text = Vec::from_iter(output.stdout.lines().chain(losses)).join("\n");
-    let is_a_row = |line: &str| line.split(',').count() >= SMI_FIELDS.split(',').count();
     if output.succeeded()
-        || text.lines().any(is_a_row)
+        || text.lines().any(|line| READINGS.row(line).is_some())
         || tells_of_no_gpu(&text)
         || tells_of_a_lost_gpu(&text)
     {
@@ -53,21 +43,6 @@ pub fn read(environment: &[(String, String)]) -> Probed<Option<GpuText>> {
     } else {
         Err(format!("nvidia-smi failed: {}", output.complaint()))
     }
-}
-
-/// Of nvidia-smi's output.
-pub fn tells_of_a_lost_gpu(line: &str) -> bool {
-    line.contains("Unable to determine the device handle") || line.contains("GPU is lost")
-}
-
-/// Of nvidia-smi's output.
-pub fn tells_of_no_gpu(line: &str) -> bool {
-    SMI_FINDS_NONE.iter().any(|words| line.contains(words))
-}
-
-/// Of a value in a row of nvidia-smi.
-pub fn is_a_failure(cell: &str) -> bool {
-    FAILURES.iter().any(|words| cell.contains(words))
 }
 
 /// `None` unless DCGM's exporter answers there, whole and in time.

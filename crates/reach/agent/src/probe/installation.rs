@@ -10,9 +10,12 @@ use protocol::{
     wire::{Exec, Output},
 };
 
-use crate::probe::{
-    background::COMMAND_SECONDS,
-    processes::{Processes, Running},
+use crate::{
+    probe::{
+        background::COMMAND_SECONDS,
+        processes::{Processes, Running},
+    },
+    procfs::Process,
 };
 
 const USUAL_FOLDERS: &str =
@@ -105,9 +108,10 @@ pub fn run(exec: &Exec) -> Probed<Output> {
 
 /// The file that a daemon was told to read.
 fn conf_of(running: &Running) -> Option<PathBuf> {
-    let arguments = running.words("cmdline");
+    let process = Process::of(running.process.pid);
+    let arguments = process.words("cmdline");
     let given = arguments.windows(2).find(|pair| pair[0] == "-f").map(|pair| pair[1].clone());
     let inherited =
-        || running.words("environ").iter().find_map(|pair| Some(pair.strip_prefix("SLURM_CONF=")?.into()));
+        || process.words("environ").iter().find_map(|pair| Some(pair.strip_prefix("SLURM_CONF=")?.into()));
     given.or_else(inherited).map(PathBuf::from)
 }

@@ -9,7 +9,8 @@ use protocol::{
 };
 
 use crate::{
-    probe::{background::Pending, files, mpi, munge, network, node::Setting, processes},
+    probe::{background::Pending, files, mpi, munge, network, setting::Setting},
+    procfs::Process,
     tools::{Accounts, text},
 };
 
@@ -114,9 +115,9 @@ fn users(names: &[String]) -> Probed<Vec<UserEntry>> {
 
 fn limits(setting: &Setting) -> BTreeMap<String, String> {
     let mut all = BTreeMap::new();
-    let systems = processes::limits(1);
+    let systems = Process::of(1).limits();
     let slurmd = setting.processes.get(&Daemon::Slurmd);
-    for (name, limit) in slurmd.map(|running| processes::limits(running.process.pid)).unwrap_or_default() {
+    for (name, limit) in slurmd.map(|running| Process::of(running.process.pid).limits()).unwrap_or_default() {
         let value = match &limit {
             _ if SCALED_LIMITS.contains(&name.as_str()) && systems.get(&name) == Some(&limit) => {
                 "the kernel's default".to_owned()

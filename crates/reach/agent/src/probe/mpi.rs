@@ -10,7 +10,7 @@ use protocol::evidence::{Daemon, Pmix, Probed};
 
 use crate::{
     logs,
-    probe::{daemons, files, installation::run, node::Setting},
+    probe::{daemons, files, installation::run, setting::Setting},
     tools::text,
 };
 

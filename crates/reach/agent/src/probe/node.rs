@@ -3,54 +3,22 @@
 use std::path::Path;
 
 use protocol::{
-    evidence::{Daemon, Examine, NodeEvidence, Probed, SlurmConf},
+    evidence::{Examine, NodeEvidence},
     expected::Expected,
 };
 
-use crate::probe::{
-    background::Pending,
-    conf, daemons, equipment, files, folders,
-    installation::Installation,
-    inventory, jobs, mounts, network,
-    processes::{self, Processes},
-    scripts,
-    shares::{self, Exports, TokenFile},
-    units::Units,
+use crate::{
+    probe::{
+        background::Pending,
+        daemons, equipment, files, folders,
+        installation::Installation,
+        inventory, jobs, mounts, network, processes, scripts,
+        setting::Setting,
+        shares::{self, Exports, TokenFile},
+        units::Units,
+    },
+    procfs::Process,
 };
-
-/// What most probes need to know first.
-#[derive(Clone)]
-pub struct Setting {
-    /// Without a domain, as Slurm uses it.
-    pub hostname: String,
-    pub is_primary: bool,
-    pub processes: Processes,
-    pub installation: Installation,
-    pub conf: Probed<SlurmConf>,
-    /// Those that should run here.
-    pub daemons: Vec<Daemon>,
-}
-
-impl Setting {
-    fn find(expected: &Expected, hostname: &str, nonce: &str, exports: &Exports) -> Self {
-        let hostname = hostname.split('.').next().unwrap_or_default().to_owned();
-        let processes = processes::find();
-        let own = (processes.clone(), expected.name.to_string(), hostname.clone(), nonce.to_owned());
-        // Slurm and its file may lie on a share.
-        let located = Pending::of_files(move || {
-            let (processes, name, hostname, nonce) = own;
-            let installation = Installation::locate(&processes);
-            let conf = conf::read(&installation, [&name, &hostname], &nonce);
-            (installation, conf)
-        });
-        let unread = |why| (Installation::default(), Err(format!("Slurm's files cannot be read: {why}")));
-        let (installation, conf) = located.wait().unwrap_or_else(unread);
-        let is_primary = expected.duties.primary;
-        let mut setting = Self { hostname, is_primary, processes, installation, conf, daemons: Vec::new() };
-        setting.daemons = daemons::wanted(expected, &setting, exports);
-        setting
-    }
-}
 
 pub struct Found {
     pub evidence: NodeEvidence,
@@ -101,7 +69,10 @@ pub fn examine(expected: &Expected, call: Option<&Examine>) -> Found {
         live_exports: call.and_then(|_| shares::live_exports()),
         is_container: exists("/run/systemd/container") || exists("/.dockerenv"),
         has_rdma: !files::entries("/sys/class/infiniband").is_empty(),
-        memlock_ceiling: processes::limits(1).get(processes::MEMLOCK).and_then(|(_, hard)| hard.parse().ok()),
+        memlock_ceiling: Process::of(1)
+            .limits()
+            .get(processes::MEMLOCK)
+            .and_then(|(_, hard)| hard.parse().ok()),
         has_cgroup_v2: exists("/sys/fs/cgroup/cgroup.controllers"),
         has_dbus: exists("/run/dbus/system_bus_socket"),
         mounts: mounts::list(),

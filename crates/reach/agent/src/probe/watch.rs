@@ -9,7 +9,7 @@ use protocol::{
     wire::Request,
 };
 
-use crate::{probe::Prober, systemd};
+use crate::{probe::prober::Prober, systemd};
 
 const REFUSAL: &str = "this key may only ask for the node's health";
 
@@ -18,7 +18,7 @@ pub fn serve() -> Probed<()> {
     let bytes = fs::read(path).map_err(|error| format!("cannot read {path}: {error}"))?;
     let WatchSettings { node, admin } =
         stored::decode(WatchSettings::VERSION, &bytes).map_err(|error| format!("{path} {error}"))?;
-    let mut prober = Prober { withholds_credential: true, admin, ..Prober::default() };
+    let mut prober = Prober::for_the_monitor(admin);
     crate::serve_narrowly(&mut prober, &|request| narrow(request, &node));
     Ok(())
 }

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use agent::probe::devices::{self, Machine};
+use agent::probe::devices::{self, System};
 use checks::{
     Finding, Report,
     cluster::{Evidence, Record, judge, judge_locally},
@@ -128,13 +128,13 @@ impl Node {
             let (_, left) = found.ok_or_else(|| format!("cannot run {}", argv[0]))?;
             Ok(if left.len() > 1 { left.remove(0) } else { left[0].clone() })
         };
-        let machine = Machine { root: root.path().into(), run: Arc::new(run), pause: Duration::ZERO };
+        let system = System { root: root.path().into(), run: Arc::new(run), pause: Duration::ZERO };
         let found = record.found.as_mut().unwrap();
         let conf = found.conf.as_mut().unwrap();
         conf.own_line.as_mut().unwrap().gres = self.gres.clone();
-        found.gres = Some(devices::read_gres(&machine, conf));
+        found.gres = Some(devices::read_gres(&system, conf));
         found.devices =
-            Some(if is_thorough { devices::examine(&machine) } else { Ok(devices::glance(&machine)) });
+            Some(if is_thorough { devices::examine(&system) } else { Ok(devices::glance(&system)) });
         found.is_container = false;
         found
             .daemons

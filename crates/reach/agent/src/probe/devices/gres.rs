@@ -5,14 +5,14 @@ use std::{path::Path, sync::Arc};
 use protocol::evidence::{Detector, Gres, Probed, SlurmConf};
 use slurm::{Dialect, Setting, Survey};
 
-use super::Machine;
+use super::system::System;
 
 /// Far more than a node has, with each MIG instance's files.
 const MOST_FILES: usize = 1024;
 
-pub fn read(machine: &Machine, conf: &SlurmConf) -> Probed<Gres> {
+pub fn read(system: &System, conf: &SlurmConf) -> Probed<Gres> {
     let path = Path::new(&conf.path).with_file_name("gres.conf").to_string_lossy().into_owned();
-    let survey = Survey::of(Dialect::Gres, &path, &machine.text(&path), &mut |path| Ok(machine.text(path)));
+    let survey = Survey::of(Dialect::Gres, &path, &system.text(&path), &mut |path| Ok(system.text(path)));
     let survey = survey.map_err(|error| error.to_string())?;
     let name = conf.own_line.as_ref().map(|line| &line.name);
     let (mut files, mut own_detector, mut common_detector) = (Vec::new(), None, None);
@@ -31,7 +31,7 @@ pub fn read(machine: &Machine, conf: &SlurmConf) -> Probed<Gres> {
             files.extend(["File", "Files", "MultipleFiles"].into_iter().filter_map(listed).flatten());
         }
     }
-    let with_presence = |file: String| (file.clone(), machine.path(&file).exists());
+    let with_presence = |file: String| (file.clone(), system.path(&file).exists());
     let detector = own_detector.or(common_detector).filter(|kind| kind != "off");
     Ok(Gres {
         files: files.into_iter().take(MOST_FILES).map(with_presence).collect(),

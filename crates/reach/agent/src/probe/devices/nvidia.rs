@@ -4,73 +4,60 @@ use std::{fs, thread};
 
 use protocol::evidence::{Devices, GpuReport, GpuState, Probed};
 
-use super::Machine;
-use crate::probe::files;
+use super::system::System;
+use crate::{
+    probe::{
+        files,
+        smi::{self, HEALTH, NVLINK_FABRIC, Query, REMAPPED_ROWS},
+    },
+    procfs,
+};
 
-/// Without the persistence daemon, it starts each GPU anew.
-const SMI_SECONDS: u64 = 20;
-const QUERY: &str = "--query-gpu=pci.bus_id,ecc.errors.uncorrected.volatile.total,retired_pages.pending,\
-    utilization.gpu,pcie.link.gen.current,pcie.link.gen.max";
-/// These two are apart, since older drivers refuse them.
-const ROWS_QUERY: &str = "--query-remapped-rows=gpu_bus_id,remapped_rows.pending,remapped_rows.failure";
-const FABRIC_QUERY: &str = "--query-gpu=fabric.state,fabric.status,pci.bus_id";
 /// The kernel cuts `nv-fabricmanager` short.
 const FABRIC_MANAGER: &str = "nv-fabricmanage";
-const CSV: &str = "--format=csv,noheader,nounits";
 const BUSY_PERCENT: u32 = 50;
 const MOST_LINES: usize = 50;
-/// Higher numbers are the driver's control devices.
-const LAST_MINOR: u32 = 253;
-
-pub fn device_files(machine: &Machine) -> Vec<u32> {
-    let minors = machine.names_in("dev").filter_map(|name| name.strip_prefix("nvidia")?.parse().ok());
-    minors.filter(|&minor| minor <= LAST_MINOR).collect()
-}
 
 /// By its process, whoever has started it.
-pub fn runs_fabric_manager(machine: &Machine) -> bool {
-    let mut processes = machine.names_in("proc").filter(|name| name.parse::<u32>().is_ok());
-    processes.any(|pid| machine.text(&format!("proc/{pid}/comm")).trim() == FABRIC_MANAGER)
+pub fn runs_fabric_manager(system: &System) -> bool {
+    let processes = procfs::list(&system.path(procfs::PROC)).unwrap_or_default();
+    processes.iter().any(|process| process.name() == FABRIC_MANAGER)
 }
 
 /// The file that its link leads to bears the version.
-pub fn libcuda(machine: &Machine) -> Option<String> {
+pub fn libcuda(system: &System) -> Option<String> {
     let debians = format!("usr/lib/{}-linux-gnu", std::env::consts::ARCH);
     [&debians, "usr/lib64", "usr/lib"].into_iter().find_map(|folder| {
-        let file = fs::canonicalize(machine.path(folder).join("libcuda.so.1")).ok()?;
+        let file = fs::canonicalize(system.path(folder).join("libcuda.so.1")).ok()?;
         Some(files::name(&file).strip_prefix("libcuda.so.")?.to_owned())
             .filter(|version| version.contains('.'))
     })
 }
 
-pub fn report(machine: &Machine, devices: &Devices) -> Probed<GpuReport> {
+pub fn report(system: &System, devices: &Devices) -> Probed<GpuReport> {
     let cards = devices.inventory.devices.iter().filter(|device| device.is_gpu());
     let driven = cards.filter(|card| card.driver.as_deref() == Some("nvidia")).count();
     // As root, it would load the driver and make the files: a change, and one that hides a fault.
     if driven == 0 || devices.gpu_files.len() < driven {
         return Err("nvidia-smi was not run, since the driver or its device files are missing".to_owned());
     }
-    let output = (machine.run)(&["nvidia-smi", QUERY, CSV], SMI_SECONDS)?;
+    let output = HEALTH.ask(|argv| (system.run)(argv, smi::SECONDS))?;
     let mut report = parse(&output.stdout);
     if output.timed_out {
-        report.complaints.push(format!("no answer within {SMI_SECONDS} s"));
+        report.complaints.push(format!("no answer within {} s", smi::SECONDS));
     } else if !output.succeeded() && report.complaints.is_empty() {
         report.complaints.push(output.complaint());
     }
     if report.complaints.is_empty() {
-        let ask = |query| machine.stdout(&["nvidia-smi", query, CSV]).unwrap_or_default();
+        let ask = |query: &Query<3>| query.ask(|argv| system.stdout(argv)).unwrap_or_default();
         // One after the other, they could outlast the probe.
         thread::scope(|scope| {
-            let fabric = scope.spawn(|| ask(FABRIC_QUERY));
-            add_rows(&mut report, &ask(ROWS_QUERY));
+            let fabric = scope.spawn(|| ask(&NVLINK_FABRIC));
+            add_rows(&mut report, &ask(&REMAPPED_ROWS));
             add_fabric(&mut report, &fabric.join().unwrap_or_default());
         });
     }
     Ok(report)
-}
-
-fn cells(line: &str) -> Vec<&str> {
-    line.split(',').map(str::trim).collect()
 }
 
 /// As the kernel writes it: `00000000:3B:00.0` is `0000:3b:00.0`.
@@ -85,7 +72,7 @@ fn is_yes(cell: &str) -> bool {
 
 fn parse(listing: &str) -> GpuReport {
     let state = |line: &str| {
-        let [bus, errors, pending, load, generation, best] = cells(line)[..] else { return None };
+        let [bus, errors, pending, load, generation, best] = HEALTH.row(line)?;
         Some(GpuState {
             pci: address(bus)?,
             uncorrected_errors: errors.parse().unwrap_or(0),
@@ -98,7 +85,7 @@ fn parse(listing: &str) -> GpuReport {
     };
     let mut report = GpuReport::default();
     for line in listing.lines().map(str::trim).filter(|line| !line.is_empty()) {
-        let failure = cells(line).into_iter().find(|cell| crate::probe::gpus::is_a_failure(cell));
+        let failure = HEALTH.row(line).into_iter().flatten().find(|cell| smi::is_a_failure(cell));
         match state(line) {
             Some(gpu) => {
                 report.complaints.extend(failure.map(|cell| format!("{}: {cell}", gpu.pci)));
@@ -113,7 +100,7 @@ fn parse(listing: &str) -> GpuReport {
 
 fn add_rows(report: &mut GpuReport, listing: &str) {
     for line in listing.lines() {
-        let [bus, pending, failure] = cells(line)[..] else { continue };
+        let Some([bus, pending, failure]) = REMAPPED_ROWS.row(line) else { continue };
         for gpu in report.gpus.iter_mut().filter(|gpu| Some(&gpu.pci) == address(bus).as_ref()) {
             gpu.awaits_reset |= is_yes(pending);
             gpu.is_worn_out = is_yes(failure);
@@ -124,7 +111,7 @@ fn add_rows(report: &mut GpuReport, listing: &str) {
 /// A GPU without an NVSwitch, or before Hopper, has no state.
 fn add_fabric(report: &mut GpuReport, listing: &str) {
     for line in listing.lines() {
-        let [state, status, bus] = cells(line)[..] else { continue };
+        let Some([state, status, bus]) = NVLINK_FABRIC.row(line) else { continue };
         let is_well = ["success", "n/a"].iter().any(|word| status.to_ascii_lowercase().contains(word));
         let fault = match state {
             "Not Started" | "In Progress" => state,
@@ -138,8 +125,8 @@ fn add_fabric(report: &mut GpuReport, listing: &str) {
 }
 
 /// The first line of each kind of Xid on each GPU, so that a job's flood of one kind hides no other.
-pub fn logged_errors(machine: &Machine) -> Probed<Vec<String>> {
-    let log = machine.stdout(&["journalctl", "--dmesg", "--since=-24h", "--output=cat", "--no-pager"])?;
+pub fn logged_errors(system: &System) -> Probed<Vec<String>> {
+    let log = system.stdout(&["journalctl", "--dmesg", "--since=-24h", "--output=cat", "--no-pager"])?;
     let mut lines: Vec<String> = Vec::new();
     for line in log.lines().filter(|line| line.starts_with("NVRM: Xid")) {
         let kind = line.split_inclusive(',').next().unwrap_or(line);

@@ -9,7 +9,7 @@ use std::{
 
 use protocol::{evidence::Bridge, rdma::Inventory};
 
-use super::Machine;
+use super::system::System;
 use crate::rdma::pci_link;
 
 const FIRST_EXTENDED: usize = 0x100;
@@ -17,23 +17,23 @@ const ACS: u32 = 0x000d;
 /// In ACS's control word: requests, and completions.
 const REDIRECTS: u32 = 1 << 2 | 1 << 3;
 
-fn folder(machine: &Machine, address: &str) -> PathBuf {
-    machine.path("sys/bus/pci/devices").join(address)
+fn folder(system: &System, address: &str) -> PathBuf {
+    system.path("sys/bus/pci/devices").join(address)
 }
 
 /// A read that nobody answers gives all ones. A virtual function's ids do too, so the whole head must.
-pub fn has_fallen(machine: &Machine, address: &str) -> bool {
+pub fn has_fallen(system: &System, address: &str) -> bool {
     let mut head = [0; 12];
     let read =
-        File::open(folder(machine, address).join("config")).and_then(|mut file| file.read_exact(&mut head));
+        File::open(folder(system, address).join("config")).and_then(|mut file| file.read_exact(&mut head));
     read.is_ok() && head == [0xff; 12]
 }
 
-pub fn bridges(machine: &Machine, inventory: &Inventory) -> BTreeMap<String, Bridge> {
+pub fn bridges(system: &System, inventory: &Inventory) -> BTreeMap<String, Bridge> {
     let addresses: BTreeSet<_> =
         inventory.devices.iter().flat_map(|device| device.upstream.iter().skip(1)).collect();
     let read = |address: &String| {
-        let folder = folder(machine, address);
+        let folder = folder(system, address);
         let redirects = fs::read(folder.join("config")).ok().and_then(|config| redirects(&config));
         (
             address.clone(),

@@ -7,17 +7,17 @@ use std::{
 
 use protocol::evidence::{Probed, StuckPairs};
 
-use super::Machine;
+use super::system::System;
 
 /// The process, the port as `mlx5_0/1`, and the pair's number.
 type Pair = (u32, String, u32);
 
 /// A pair passes through that state when it is closed, so it must be there in two looks.
-pub fn stuck(machine: &Machine) -> Probed<Vec<StuckPairs>> {
-    let look = || Ok::<_, String>(in_error(&machine.stdout(&["rdma", "resource", "show", "qp"])?));
+pub fn stuck(system: &System) -> Probed<Vec<StuckPairs>> {
+    let look = || Ok::<_, String>(in_error(&system.stdout(&["rdma", "resource", "show", "qp"])?));
     let mut pairs = look()?;
     if !pairs.is_empty() {
-        thread::sleep(machine.pause);
+        thread::sleep(system.pause);
         pairs = &pairs & &look()?;
     }
     let mut owners: BTreeMap<_, Vec<_>> = BTreeMap::new();
@@ -25,7 +25,7 @@ pub fn stuck(machine: &Machine) -> Probed<Vec<StuckPairs>> {
         owners.entry((pid, port)).or_default().push(number);
     }
     let described = |((pid, port), numbers)| {
-        let file = |name: &str| machine.text(&format!("proc/{pid}/{name}"));
+        let file = |name: &str| system.text(&format!("proc/{pid}/{name}"));
         let job = job_in_cgroup(&file("cgroup")).or_else(|| job_in_environment(&file("environ")));
         let status = file("status");
         let uid = status

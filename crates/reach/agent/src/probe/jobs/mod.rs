@@ -12,7 +12,7 @@ use protocol::{
 };
 pub use rehearsal::rehearse;
 
-use crate::probe::{background::Pending, node::Setting};
+use crate::probe::{background::Pending, setting::Setting};
 
 /// Without a `call`, it looks only at the programs. The result is a function that waits.
 pub fn start(

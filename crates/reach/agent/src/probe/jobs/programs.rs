@@ -14,7 +14,7 @@ use protocol::{
 };
 use slurm::Conf;
 
-use crate::probe::{background::Pending, daemons, installation::Installation, node::Setting};
+use crate::probe::{background::Pending, daemons, installation::Installation, setting::Setting};
 
 const FAILURES_KEPT: usize = 12;
 

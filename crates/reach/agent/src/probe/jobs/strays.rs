@@ -8,9 +8,14 @@ use std::{
 
 use protocol::evidence::Stray;
 
-use super::table::{Entry, Table};
+use super::table::Table;
 use crate::{
-    probe::{files, installation::Installation, inventory::PEOPLE},
+    probe::{
+        files,
+        installation::{Installation, run},
+        inventory::PEOPLE,
+    },
+    procfs::{self, Process, Stat},
     tools::text,
 };
 
@@ -29,19 +34,18 @@ type Jobs = BTreeMap<String, Option<String>>;
 
 pub fn find(installation: &Installation) -> (Jobs, Vec<Stray>) {
     let table = Table::read();
-    let uptime: f64 =
-        text("/proc/uptime").split(' ').next().and_then(|word| word.parse().ok()).unwrap_or(0.0);
-    let age = |entry: &Entry| (uptime - entry.started).max(1.0);
+    let uptime = procfs::uptime();
+    let age = |entry: &Stat| (uptime - entry.started).max(1.0);
     let mut owners: BTreeMap<String, Option<u32>> = BTreeMap::new();
     for (stepd, id) in table.0.values().filter_map(|entry| Some((entry, job_of(entry)?))) {
         let mut tasks = table.0.values().filter(|entry| entry.parent == stepd.pid);
         let owner = owners.entry(id).or_default();
-        *owner = owner.or_else(|| tasks.find_map(|task| task.uid().filter(|&uid| uid != 0)));
+        *owner = owner.or_else(|| tasks.find_map(|task| uid_of(task).filter(|&uid| uid != 0)));
     }
 
-    let suspect = |entry: &'_ Entry| {
+    let suspect = |entry: &'_ Stat| {
         let has_been_busy = entry.cpu_seconds / age(entry) >= BUSY / 2.0;
-        let uid = (has_been_busy || entry.state == 'R').then(|| entry.uid()).flatten()?;
+        let uid = (has_been_busy || entry.state == 'R').then(|| uid_of(entry)).flatten()?;
         let counts = is_person(uid) || has_been_busy && age(entry) >= SYSTEMS_SECONDS;
         (counts && !is_accounted_for(entry, &table, &owners)).then(|| (entry.clone(), uid, 0.0))
     };
@@ -63,7 +67,7 @@ pub fn find(installation: &Installation) -> (Jobs, Vec<Stray>) {
     let names =
         names(installation, suspects.iter().map(|found| found.1).chain(owners.values().flatten().copied()));
     let name = |uid: u32| names.get(&uid).cloned().unwrap_or_else(|| format!("uid {uid}"));
-    let stray = |(entry, uid, cpus): (Entry, u32, f64)| Stray {
+    let stray = |(entry, uid, cpus): (Stat, u32, f64)| Stray {
         pid: entry.pid,
         seconds: age(&entry) as u64,
         program: entry.name,
@@ -79,28 +83,31 @@ fn is_person(uid: u32) -> bool {
     uid >= PEOPLE.start && !LENT.contains(&uid)
 }
 
-/// A step's daemon calls itself `slurmstepd: [JOB.STEP]`. Any user's program could too, but not as root.
-fn job_of(entry: &Entry) -> Option<String> {
-    let title = (entry.name == "slurmstepd" && entry.uid() == Some(0)).then(|| entry.file("cmdline"))?;
-    Some(title.strip_prefix("slurmstepd: [")?.split(['.', ']']).next()?.to_owned())
+fn job_of(entry: &Stat) -> Option<String> {
+    (entry.name == "slurmstepd").then(|| entry.process().job_step())?.map(|(job, _)| job)
+}
+
+/// The real one.
+fn uid_of(entry: &Stat) -> Option<u32> {
+    entry.process().status().uid()
 }
 
 /// It is a job's, the kernel's, or one of our own probes.
-fn is_accounted_for(entry: &Entry, table: &Table, jobs: &BTreeMap<String, Option<u32>>) -> bool {
-    let is_agent = |entry: &Entry| {
-        entry.uid() == Some(0)
-            && entry.file("cmdline").starts_with(&format!("{}/agent/", protocol::STATE_DIR))
+fn is_accounted_for(entry: &Stat, table: &Table, jobs: &BTreeMap<String, Option<u32>>) -> bool {
+    let is_agent = |entry: &Stat| {
+        uid_of(entry) == Some(0)
+            && entry.process().file("cmdline").starts_with(&format!("{}/agent/", protocol::STATE_DIR))
     };
-    let is_kernels = |entry: &Entry| entry.pid == KERNEL_THREADS && entry.name == "kthreadd";
-    let is_head = |entry: &Entry| is_kernels(entry) || job_of(entry).is_some() || is_agent(entry);
+    let is_kernels = |entry: &Stat| entry.pid == KERNEL_THREADS && entry.name == "kthreadd";
+    let is_head = |entry: &Stat| is_kernels(entry) || job_of(entry).is_some() || is_agent(entry);
     // Without cgroups, only this ties a job's orphan to it.
     let names_a_job = |variable: &str| {
         let job = variable.strip_prefix("SLURM_JOB_ID=").and_then(|id| jobs.get(id));
-        job.is_some_and(|owner| owner.is_none() || *owner == entry.uid())
+        job.is_some_and(|owner| owner.is_none() || *owner == uid_of(entry))
     };
     std::iter::once(entry).chain(table.ancestors(entry)).any(is_head)
-        || is_jobs_cgroup(&entry.file("cgroup"))
-        || entry.file("environ").split('\0').any(names_a_job)
+        || is_jobs_cgroup(&entry.process().file("cgroup"))
+        || entry.process().file("environ").split('\0').any(names_a_job)
 }
 
 fn is_jobs_cgroup(cgroups: &str) -> bool {
@@ -118,9 +125,9 @@ fn demand(pid: u32) -> f64 {
         figures.split(' ').take(2).filter_map(|nanoseconds| nanoseconds.parse::<f64>().ok()).sum::<f64>()
             / 1e9
     };
-    let threads: f64 = files::entries(format!("/proc/{pid}/task")).into_iter().map(of_thread).sum();
+    let threads: f64 = files::entries(Process::of(pid).path("task")).into_iter().map(of_thread).sum();
     // Not every kernel keeps that file.
-    if threads > 0.0 { threads } else { Entry::read(pid).map_or(0.0, |entry| entry.cpu_seconds) }
+    if threads > 0.0 { threads } else { Process::of(pid).stat().map_or(0.0, |entry| entry.cpu_seconds) }
 }
 
 fn names(installation: &Installation, uids: impl Iterator<Item = u32>) -> BTreeMap<u32, String> {
@@ -129,7 +136,7 @@ fn names(installation: &Installation, uids: impl Iterator<Item = u32>) -> BTreeM
         return BTreeMap::new();
     }
     let argv: Vec<_> = ["getent", "passwd"].into_iter().chain(uids.iter().map(String::as_str)).collect();
-    let said = crate::probe::run(&installation.exec(&argv)).map(|output| output.stdout).unwrap_or_default();
+    let said = run(&installation.exec(&argv)).map(|output| output.stdout).unwrap_or_default();
     let account = |line: &str| {
         let mut fields = line.split(':');
         let name = fields.next()?.to_owned();

@@ -20,8 +20,14 @@ use nix::{
 };
 use protocol::evidence::{Need, Probed, Rehearsal, StepOutcome};
 
-use super::{Part, Role, SECONDS, Scene, User, commands, outcome_of, places, step};
-use crate::probe::{background::Pending, jobs::table::Table, processes};
+use super::{
+    commands, places,
+    script::{Part, Role, SECONDS, Scene, User, outcome_of, step},
+};
+use crate::{
+    probe::{background::Pending, jobs::table::Table},
+    procfs::Process,
+};
 
 /// A job brings its soft limits from where it was submitted, but cannot go above slurmd's hard ones.
 const LIMITS: [(&str, Resource); 6] = [
@@ -105,7 +111,7 @@ fn end_descendants() {
 
 /// What cannot be taken on, as when slurmd has just ended, stays as it is.
 fn inherit(slurmd: u32, scene: &mut Scene) {
-    let limits = processes::limits(slurmd);
+    let limits = Process::of(slurmd).limits();
     let namespace = format!("/proc/{slurmd}/ns/mnt");
     // Its unit may hide folders, or make them read-only.
     let has_own_mounts = fs::read_link(&namespace).ok() != fs::read_link("/proc/self/ns/mnt").ok()
@@ -114,7 +120,7 @@ fn inherit(slurmd: u32, scene: &mut Scene) {
     scene.surroundings.insert("slurmd's mounts".to_owned(), mounts.to_owned());
     // A file that grows too large is then an error, and not the end of this process.
     let _ = SigSet::from(Signal::SIGXFSZ).thread_block();
-    let (own, systems) = (processes::limits(std::process::id()), processes::limits(1));
+    let (own, systems) = (Process::of(std::process::id()).limits(), Process::of(1).limits());
     let number = |limit: &String| limit.parse().unwrap_or(RLIM_INFINITY);
     for (name, resource) in LIMITS {
         let Some(((_, hard), (soft, _))) = limits.get(name).zip(own.get(name)) else { continue };

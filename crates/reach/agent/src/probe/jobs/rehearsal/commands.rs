@@ -15,7 +15,10 @@ use protocol::{
     without_secrets,
 };
 
-use super::{Part, Role, Scene, Stage, places::described, step};
+use super::{
+    places::described,
+    script::{Part, Role, Scene, Stage, step},
+};
 use crate::probe::{background::Pending, installation::run, jobs::table::Table};
 
 const SECONDS: u64 = 6;

@@ -7,73 +7,29 @@
 mod actor;
 mod commands;
 mod places;
-
-use std::collections::BTreeMap;
+mod script;
 
 pub use actor::rehearse;
 use protocol::{
     Account,
-    evidence::{Daemon, Need, Probed, Rehearsal, Step, StepOutcome},
+    evidence::{Daemon, Need, Probed, Rehearsal, StepOutcome},
     expected::Expected,
     wire::Exec,
 };
-use serde::{Deserialize, Serialize};
 
+use self::script::{Part, Role, SECONDS, Stage, User, step};
 use crate::probe::{
     background::Pending,
     conf,
     installation::{Installation, run},
     munge, network,
-    node::Setting,
+    setting::Setting,
 };
 
 /// The first gets all steps, and the others those that depend on the account.
 const MOST_USERS: usize = 4;
-const SECONDS: u64 = 28;
 /// For asking a directory about the user.
 const LOOK_UP_SECONDS: u64 = 12;
-
-/// What the copy is told.
-#[derive(Clone, Serialize, Deserialize)]
-struct Part {
-    role: Role,
-    user: User,
-    /// Whose mounts and limits a job inherits.
-    slurmd: Option<u32>,
-    shares: Vec<String>,
-    /// `None` where only the account is tried.
-    node: Option<Stage>,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-enum Role {
-    /// Uses files, folders and devices.
-    Person,
-    /// Runs scripts and programs.
-    StandIn,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-struct User {
-    name: String,
-    uid: u32,
-    gid: u32,
-    groups: BTreeMap<String, u32>,
-    home: String,
-    shell: String,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-struct Stage {
-    /// With which root finds Slurm.
-    environment: Vec<(String, String)>,
-    conf: Option<String>,
-    spool: Option<String>,
-    /// The arguments that get a credential, where Slurm uses munge.
-    munge: Option<Vec<String>>,
-    /// Those that root can resolve.
-    hosts: Vec<String>,
-}
 
 /// The result is a function that waits for them.
 pub fn start(expected: &Expected, setting: &Setting) -> impl FnOnce() -> Probed<Vec<Rehearsal>> + use<> {
@@ -138,14 +94,6 @@ fn stage(setting: &Setting) -> Stage {
     }
 }
 
-impl Part {
-    /// With the person's groups and shell, so that it may run what the person may.
-    fn for_stand_in(&self, account: User) -> Self {
-        let user = User { groups: self.user.groups.clone(), shell: self.user.shell.clone(), ..account };
-        Self { role: Role::StandIn, user, ..self.clone() }
-    }
-}
-
 fn perform_both(installation: &Installation, part: Part) -> Probed<Rehearsal> {
     let account = [Account::PROOF, "nobody"].into_iter().find_map(|name| look_up(installation, name));
     let second =
@@ -175,49 +123,5 @@ fn perform(part: &Part) -> Probed<Rehearsal> {
             let User { name, groups, .. } = part.user.clone();
             Ok(Rehearsal { user: name, groups, steps, ..Rehearsal::default() })
         }
-    }
-}
-
-fn step(action: impl Into<String>, need: Need, outcome: StepOutcome) -> Step {
-    Step { action: action.into(), need, place: None, outcome }
-}
-
-fn outcome_of<T>(result: std::io::Result<T>) -> StepOutcome {
-    result.map_or_else(|error| StepOutcome::Failed(error.to_string()), |_| StepOutcome::Passed)
-}
-
-/// Some steps, and what they met.
-#[derive(Default)]
-struct Scene {
-    steps: Vec<Step>,
-    surroundings: BTreeMap<String, String>,
-}
-
-impl Scene {
-    fn add(&mut self, other: Self) {
-        self.steps.extend(other.steps);
-        self.surroundings.extend(other.surroundings);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_stand_in_has_the_persons_groups_and_shell_but_not_the_identity() {
-        let user = |name: &str, uid: u32, shell: &str| User {
-            name: name.to_owned(),
-            uid,
-            gid: uid,
-            groups: [(name.to_owned(), uid)].into(),
-            home: format!("/home/{name}"),
-            shell: shell.to_owned(),
-        };
-        let alice = user("alice", 2001, "/bin/zsh");
-        let part = Part { role: Role::Person, user: alice, slurmd: None, shares: Vec::new(), node: None };
-        let second = part.for_stand_in(user("nobody", 65534, "/usr/sbin/nologin")).user;
-        assert_eq!((second.name.as_str(), second.uid, second.shell.as_str()), ("nobody", 65534, "/bin/zsh"));
-        assert_eq!(second.groups, part.user.groups);
     }
 }

@@ -14,7 +14,7 @@ use nix::{
 };
 use protocol::evidence::{Need, Step, StepOutcome};
 
-use super::{Part, Scene, outcome_of};
+use super::script::{Part, Scene, outcome_of};
 use crate::probe::{
     background::Pending,
     files,
