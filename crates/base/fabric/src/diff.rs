@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde::Serialize;
 
-use crate::{Cable, End, Guid, Kind, Node, State, Topology};
+use crate::{Cable, End, Guid, Kind, Node, PortState, Topology};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -194,7 +194,7 @@ fn in_its_place<'a>(
 fn compared(after: &Topology, old: Cable, new: Cable) -> Option<Difference> {
     let (change, was, is) = match (old.rate().zip(new.rate()), old.state().zip(new.state())) {
         (Some((was, is)), _) if is.is_slower_than(was) => (Change::Degraded, was.to_string(), is.to_string()),
-        (_, Some((State::Active, is))) if is != State::Active => {
+        (_, Some((PortState::Active, is))) if is != PortState::Active => {
             (Change::Degraded, "Active".into(), is.name().into())
         }
         (Some((was, is)), _) if was.is_slower_than(is) => (Change::Improved, was.to_string(), is.to_string()),

@@ -8,7 +8,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Access, Depth, End, Error, Failure, Session, Snapshot, State, Topology,
+    Access, Depth, End, Error, Failure, PortState, Session, Snapshot, Topology,
     counters::{self, Change, Counter, Sweeper},
     discover,
     managers::{self, Manager, Role},
@@ -44,7 +44,7 @@ impl Evidence {
         let mut topology = discover(session, Depth::Ports)?;
         let mut managers = managers::list(session, &topology)?;
         // What is only on its way up is no fault, so it gets a second look.
-        let is_rising = topology.cables().any(|cable| cable.state() != Some(State::Active))
+        let is_rising = topology.cables().any(|cable| cable.state() != Some(PortState::Active))
             || managers.iter().any(|manager| manager.is(Role::Discovering));
         if is_rising && !managers.is_empty() {
             thread::sleep(watch);

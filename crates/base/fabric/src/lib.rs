@@ -24,6 +24,9 @@ pub use discovery::{Depth, discover};
 pub use error::Error;
 pub use evidence::{Evidence, Observation, gather};
 pub use formats::{NameMap, Snapshot};
-pub use protocol::{Rate, Speed, Width};
+pub use protocol::{
+    Rate, Speed, Width,
+    rdma::{Physical, PortState},
+};
 pub use session::{Access, Failure, Limits, Session};
 pub use topology::*;

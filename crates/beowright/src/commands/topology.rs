@@ -71,7 +71,7 @@ fn as_json(NodeLayout { node, hardware, inventory: found }: &NodeLayout) -> Valu
     };
     let port = |port: &Port| {
         let interfaces: Vec<_> = port.interfaces.iter().map(|interface| &interface.name).collect();
-        json!({ "port": port.number, "layer": port.layer, "state": port.state, "interfaces": interfaces })
+        json!({ "port": port.number, "layer": port.layer, "state": port.state.to_string(), "interfaces": interfaces })
     };
     let adapter = |adapter: &Adapter| {
         let ports: Vec<_> = adapter.ports.iter().map(port).collect();

@@ -2,7 +2,7 @@
 
 use checks::Severity;
 use fabric::{
-    End, Evidence, Guid, Kind, Node, Observation, Physical, Port, Speed, State, Status, Tiers, Topology,
+    End, Evidence, Guid, Kind, Node, Observation, Physical, Port, PortState, Speed, Status, Tiers, Topology,
     Width,
     counters::{Counter, Counters, Reading},
     generate,
@@ -26,9 +26,9 @@ impl Scene {
         for end in ends {
             let port = topology.port_mut(end).unwrap();
             let (state, physical) = if port.peer.is_some() {
-                (State::Active, Physical::LinkUp)
+                (PortState::Active, Physical::LinkUp)
             } else {
-                (State::Down, Physical::Polling)
+                (PortState::Down, Physical::Polling)
             };
             port.status = Some(Status {
                 state,
@@ -81,7 +81,7 @@ impl Scene {
             let port = self.topology().port_mut(end).unwrap();
             (port.peer, port.rate) = (None, None);
             port.status = port.status.map(|status| Status {
-                state: State::Down,
+                state: PortState::Down,
                 physical: Physical::Polling,
                 ..status
             });

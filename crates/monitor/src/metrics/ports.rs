@@ -1,7 +1,7 @@
 //! The names and labels of treydock/infiniband_exporter 0.10, and the shorter `infiniband_port_*` for adapters.
 
 use fabric::{
-    End, Failure, Kind, Node, Rate, Speed, State,
+    End, Failure, Kind, Node, PortState, Rate, Speed,
     counters::{Counter, Reading},
 };
 
@@ -72,7 +72,8 @@ pub fn families(fabrics: &Fabrics) -> Vec<Family> {
                     .layout
                     .link_at(end)
                     .is_some_and(|link| subnet.layout.links[link].state == LinkState::Down);
-                if let Some(state) = port.status.map(|status| status.state).or(is_down.then_some(State::Down))
+                if let Some(state) =
+                    port.status.map(|status| status.state).or(is_down.then_some(PortState::Down))
                 {
                     adapter_labels(lines.series().port(end), node).integer(state as u8 + 1);
                 }

@@ -1,6 +1,6 @@
 //! A subnet's devices and cables. Sweeps share one layout until the topology changes.
 
-use fabric::{End, GapKind, Guid, Kind, Rate, State, Tiers, Topology, counters};
+use fabric::{End, GapKind, Guid, Kind, PortState, Rate, Tiers, Topology, counters};
 use foldhash::HashMap;
 
 use crate::api::{LinkState, PortRef, Presence};
@@ -138,9 +138,9 @@ impl Layout {
 fn state_of(seen: &Topology, ends: [End; 2]) -> LinkState {
     if let Some(cable) = seen.cable(ends[0]) {
         return match cable.state() {
-            Some(State::Active) => LinkState::Active,
-            Some(State::Init | State::Armed) => LinkState::Inactive,
-            Some(State::Down) => LinkState::Down,
+            Some(PortState::Active) => LinkState::Active,
+            Some(PortState::Init | PortState::Armed) => LinkState::Inactive,
+            Some(PortState::Down) => LinkState::Down,
             None => LinkState::Unknown,
         };
     }

@@ -9,7 +9,7 @@ use std::{
 };
 
 use fabric::{
-    Access, Depth, Error, NameMap, Node, Physical, Session, Snapshot, State, Topology,
+    Access, Depth, Error, NameMap, Node, Physical, PortState, Session, Snapshot, Topology,
     counters::{self, Reading, Sweep, Sweeper},
     managers::{self, Manager},
     tables::{Routing, Tables},
@@ -213,9 +213,9 @@ fn choose(ports: Vec<LocalPort>, access: &Access, earlier: Option<&str>) -> Opti
         local.is_infiniband
             && access.adapter.as_ref().is_none_or(|name| *name == local.adapter)
             && access.port.is_none_or(|number| number == local.port)
-            && (is_earlier(local) || local.state == State::Active || local.physical == Physical::LinkUp)
+            && (is_earlier(local) || local.state == PortState::Active || local.physical == Physical::LinkUp)
     };
-    ports.into_iter().filter(fits).min_by_key(|local| (!is_earlier(local), local.state != State::Active))
+    ports.into_iter().filter(fits).min_by_key(|local| (!is_earlier(local), local.state != PortState::Active))
 }
 
 impl Saved {
@@ -251,8 +251,8 @@ fn modified(path: &Path) -> Option<SystemTime> {
 mod tests {
     use super::*;
 
-    fn port(adapter: &str, state: State) -> LocalPort {
-        let physical = if state == State::Down { Physical::Disabled } else { Physical::LinkUp };
+    fn port(adapter: &str, state: PortState) -> LocalPort {
+        let physical = if state == PortState::Down { Physical::Disabled } else { Physical::LinkUp };
         LocalPort {
             adapter: adapter.into(),
             port: 1,
@@ -269,23 +269,26 @@ mod tests {
         let after_start = |ports: Vec<LocalPort>| {
             Live::new(&Access::default(), state.path()).keep_to(ports).map(|local| local.adapter)
         };
-        assert_eq!(after_start(vec![port("a", State::Active), port("b", State::Active)]).unwrap(), "a");
+        assert_eq!(
+            after_start(vec![port("a", PortState::Active), port("b", PortState::Active)]).unwrap(),
+            "a"
+        );
         assert_eq!(after_start(Vec::new()), None);
-        assert_eq!(after_start(vec![port("a", State::Down), port("b", State::Active)]).unwrap(), "a");
-        assert_eq!(after_start(vec![port("b", State::Active)]).unwrap(), "b");
-        assert_eq!(after_start(vec![port("a", State::Active), port("b", State::Down)]).unwrap(), "b");
+        assert_eq!(after_start(vec![port("a", PortState::Down), port("b", PortState::Active)]).unwrap(), "a");
+        assert_eq!(after_start(vec![port("b", PortState::Active)]).unwrap(), "b");
+        assert_eq!(after_start(vec![port("a", PortState::Active), port("b", PortState::Down)]).unwrap(), "b");
     }
 
     #[test]
     fn the_port_that_was_chosen_is_kept_while_it_exists() {
-        let chosen = |ports: &[(&str, State)], earlier: Option<&str>| {
+        let chosen = |ports: &[(&str, PortState)], earlier: Option<&str>| {
             let ports = ports.iter().map(|&(adapter, state)| port(adapter, state)).collect();
             let earlier = earlier.map(|adapter| format!("{adapter}:1"));
             choose(ports, &Access::default(), earlier.as_deref()).map(|local| local.adapter)
         };
-        assert_eq!(chosen(&[("a", State::Down)], None), None);
-        assert_eq!(chosen(&[("a", State::Init), ("b", State::Active)], None).unwrap(), "b");
-        assert_eq!(chosen(&[("a", State::Active), ("b", State::Down)], Some("b")).unwrap(), "b");
-        assert_eq!(chosen(&[("a", State::Active)], Some("b")).unwrap(), "a");
+        assert_eq!(chosen(&[("a", PortState::Down)], None), None);
+        assert_eq!(chosen(&[("a", PortState::Init), ("b", PortState::Active)], None).unwrap(), "b");
+        assert_eq!(chosen(&[("a", PortState::Active), ("b", PortState::Down)], Some("b")).unwrap(), "b");
+        assert_eq!(chosen(&[("a", PortState::Active)], Some("b")).unwrap(), "a");
     }
 }

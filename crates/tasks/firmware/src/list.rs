@@ -65,6 +65,7 @@ pub struct ListedPort {
     pub interfaces: Vec<String>,
     pub mode: Option<PortMode>,
     pub next_mode: Option<PortMode>,
+    #[serde(serialize_with = "PortState::as_displayed")]
     pub state: Option<PortState>,
     pub rate: Option<String>,
     pub speed: Option<u64>,

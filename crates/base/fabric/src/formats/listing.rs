@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Cable, End, Guid, Kind, Node, Rate, Speed, State, Topology, Width, plain_text};
+use crate::{Cable, End, Guid, Kind, Node, PortState, Rate, Speed, Topology, Width, plain_text};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Listing {
@@ -37,7 +37,7 @@ pub struct ListedLink {
     pub b: ListedEnd,
     pub width: Option<Width>,
     pub speed: Option<Speed>,
-    pub state: Option<State>,
+    pub state: Option<PortState>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

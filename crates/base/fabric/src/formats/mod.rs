@@ -47,5 +47,5 @@ impl BadLine {
 
 /// Whether a drawing should mark the cable.
 fn is_sick(cable: &crate::Cable) -> bool {
-    cable.shortfall().is_some() || cable.state().is_some_and(|state| state != crate::State::Active)
+    cable.shortfall().is_some() || cable.state().is_some_and(|state| state != crate::PortState::Active)
 }

@@ -1,7 +1,7 @@
 //! PortInfo, and Mellanox's addition to it, which alone tells FDR10 from QDR.
 
 use super::Field;
-use crate::{Node, Physical, Port, Rate, Speed, Speeds, State, Status, UNICAST_LIDS, Width, Widths};
+use crate::{Node, Physical, Port, PortState, Rate, Speed, Speeds, Status, UNICAST_LIDS, Width, Widths};
 
 const LID: Field = Field::at(128, 16);
 const MANAGER_LID: Field = Field::at(144, 16);
@@ -135,7 +135,7 @@ pub fn read(data: &[u8], capabilities: Capabilities, is_addressable: bool, port:
         |field: Field| Some(field.get(data)).filter(|code| (1..=5).contains(code)).map(|code| 128 << code);
     let speeds = capabilities.speed_fields();
     let status = Status {
-        state: State::from_code(STATE.byte(data)),
+        state: PortState::from_code(STATE.byte(data)),
         physical: Physical::from_code(PHYSICAL.byte(data)),
         widths_supported: WIDTH.supported(data).collect(),
         widths_enabled: WIDTH.enabled(data).collect::<Widths>(),

@@ -1,4 +1,5 @@
-use super::{End, Port, State, Status};
+use super::{End, Port, Status};
+use crate::PortState;
 use crate::{Rate, Width};
 
 #[derive(Debug, Clone, Copy)]
@@ -18,8 +19,8 @@ impl Cable<'_> {
     }
 
     /// That of the end which lags.
-    pub fn state(&self) -> Option<State> {
-        let state = |status: Status| if status.has_link() { status.state } else { State::Down };
+    pub fn state(&self) -> Option<PortState> {
+        let state = |status: Status| if status.has_link() { status.state } else { PortState::Down };
         self.ports.iter().filter_map(|port| port.status).map(state).min()
     }
 

@@ -17,7 +17,7 @@ use names::Namesakes;
 pub use names::{natural_order, plain_text};
 pub use node::{Kind, Node};
 pub(crate) use port::UNICAST_LIDS;
-pub use port::{End, Physical, Port, Set, Speeds, State, Status, Widths};
+pub use port::{End, Port, Set, Speeds, Status, Widths};
 pub(crate) use routes::{Route, Routes};
 use serde::{Deserialize, Serialize};
 pub use tiers::Tiers;

@@ -2,7 +2,7 @@ use std::{marker::PhantomData, ops::Range};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Guid, Rate, Speed, Width};
+use crate::{Guid, Physical, PortState, Rate, Speed, Width};
 
 /// Any other LID means that a port has none yet.
 pub(crate) const UNICAST_LIDS: Range<u16> = 1..0xc000;
@@ -40,13 +40,13 @@ impl Port {
     }
 
     pub fn is_active(&self) -> bool {
-        self.status.is_some_and(|status| status.state == State::Active && status.has_link())
+        self.status.is_some_and(|status| status.state == PortState::Active && status.has_link())
     }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Status {
-    pub state: State,
+    pub state: PortState,
     pub physical: Physical,
     pub widths_supported: Widths,
     pub widths_enabled: Widths,
@@ -67,51 +67,6 @@ impl Status {
     /// Such as `Active`, or `Down (Polling)`.
     pub fn summary(&self) -> String {
         if self.has_link() { self.state.name().to_owned() } else { format!("Down ({:?})", self.physical) }
-    }
-}
-
-/// In rising order.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum State {
-    Down,
-    Init,
-    Armed,
-    Active,
-}
-
-impl State {
-    pub(crate) fn from_code(code: u8) -> Self {
-        match code {
-            2 => Self::Init,
-            3 => Self::Armed,
-            4 | 5 => Self::Active,
-            _ => Self::Down,
-        }
-    }
-
-    pub fn name(self) -> &'static str {
-        ["Down", "Init", "Armed", "Active"][self as usize]
-    }
-}
-
-/// With the specification's codes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Physical {
-    Unknown = 0,
-    Sleep = 1,
-    Polling = 2,
-    Disabled = 3,
-    Training = 4,
-    LinkUp = 5,
-    Recovering = 6,
-    Testing = 7,
-}
-
-impl Physical {
-    pub(crate) fn from_code(code: u8) -> Self {
-        use Physical::*;
-        let all = [Sleep, Polling, Disabled, Training, LinkUp, Recovering, Testing];
-        all.into_iter().find(|&state| state as u8 == code).unwrap_or(Unknown)
     }
 }
 

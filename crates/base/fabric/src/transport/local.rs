@@ -9,7 +9,7 @@ use std::{
 use nix::{fcntl::OFlag, sys::stat::Mode};
 use protocol::rdma::is_nvlink_bridge;
 
-use crate::{Error, Physical, State};
+use crate::{Error, Physical, PortState};
 
 const CLASSES: &str = "/sys/class";
 const IS_MANAGER_DISABLED: u32 = 1 << 10;
@@ -18,7 +18,7 @@ const IS_MANAGER_DISABLED: u32 = 1 << 10;
 pub struct LocalPort {
     pub adapter: String,
     pub port: u8,
-    pub state: State,
+    pub state: PortState,
     pub physical: Physical,
     /// False in Ethernet mode.
     pub is_infiniband: bool,
@@ -90,7 +90,7 @@ fn ports_under(classes: &Path) -> Vec<LocalPort> {
         Some(LocalPort {
             adapter,
             port,
-            state: State::from_code(code("state")?),
+            state: PortState::from_code(code("state")?),
             physical: Physical::from_code(code("phys_state").unwrap_or(0)),
             is_infiniband: read(&folder.join("link_layer")).is_none_or(|layer| layer != "Ethernet"),
             device: Path::new("/dev/infiniband").join(name),
@@ -126,7 +126,7 @@ fn choose_under(classes: &Path, adapter: Option<&str>, port: Option<u8>) -> Resu
         let next = format!("choose among {}", listed(&all.iter().collect::<Vec<_>>()));
         return Err(Error::input("this machine has no such adapter or port", next));
     }
-    let rank = |local: &&&LocalPort| (local.state != State::Active, local.physical != Physical::LinkUp);
+    let rank = |local: &&&LocalPort| (local.state != PortState::Active, local.physical != Physical::LinkUp);
     let best = fitting.iter().filter(|local| local.is_infiniband).min_by_key(rank);
     best.map(|&local| local.clone()).ok_or_else(|| {
         let cause = format!("no port is in InfiniBand mode: {}", listed(&fitting));

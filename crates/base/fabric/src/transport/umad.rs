@@ -149,14 +149,14 @@ mod kernel {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Physical, State};
+    use crate::{Physical, PortState};
 
     #[test]
     fn each_refusal_has_its_own_cause() {
         let port = LocalPort {
             adapter: "mlx5_0".into(),
             port: 1,
-            state: State::Active,
+            state: PortState::Active,
             physical: Physical::LinkUp,
             is_infiniband: true,
             device: "/dev/infiniband/umad0".into(),

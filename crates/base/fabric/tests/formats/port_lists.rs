@@ -64,7 +64,7 @@ fn iblinkinfo_shows_states_and_what_a_link_could_be() {
     let shortfall = |name| topology.cable(topology.find_port(name, Some(1)).unwrap()).unwrap().shortfall();
     assert_eq!([shortfall("dee"), shortfall("bob")], ["4x QDR".parse().ok(), None]);
     let topology = parse_dump(&LINK_INFO.replace("Active/", "Initialize/")).unwrap();
-    assert!(topology.cables().all(|cable| cable.state() == Some(fabric::State::Init)));
+    assert!(topology.cables().all(|cable| cable.state() == Some(fabric::PortState::Init)));
 }
 
 #[test]

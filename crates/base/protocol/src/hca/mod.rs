@@ -136,6 +136,7 @@ pub struct CardPort {
     /// As it runs, so never VPI.
     pub mode: Option<PortMode>,
     pub next_mode: Option<PortMode>,
+    #[serde(serialize_with = "PortState::as_displayed")]
     pub state: Option<PortState>,
     /// Such as `4x FDR` or `40 Gb/s`.
     pub rate: Option<String>,

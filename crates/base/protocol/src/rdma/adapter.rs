@@ -4,6 +4,7 @@ use std::{fmt, net::Ipv6Addr, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
+use super::PortState;
 use crate::Rate;
 
 /// One RDMA device. From ConnectX-4 on, each port of a card is a device of its own.
@@ -27,6 +28,7 @@ pub struct Adapter {
 pub struct Port {
     pub number: u8,
     pub layer: LinkLayer,
+    #[serde(serialize_with = "PortState::as_displayed")]
     pub state: PortState,
     /// In the kernel's word, such as `LinkUp`, `Polling` or `Disabled`.
     pub physical_state: String,
@@ -76,16 +78,6 @@ pub struct Gid {
 pub enum LinkLayer {
     Infiniband,
     Ethernet,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum PortState {
-    Down,
-    /// The link is up, and no subnet manager has taken it.
-    Initializing,
-    Armed,
-    Active,
 }
 
 /// What a port of a ConnectX card is set to be.
@@ -187,11 +179,5 @@ impl fmt::Display for IpoibMode {
 impl fmt::Display for LinkLayer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(["InfiniBand", "Ethernet"][*self as usize])
-    }
-}
-
-impl fmt::Display for PortState {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(["down", "initializing", "armed", "active"][*self as usize])
     }
 }

@@ -5,15 +5,15 @@ mod gpu_stack;
 mod managers;
 mod nvlink;
 mod pci;
+mod port_state;
 
 use std::collections::BTreeMap;
 
-pub use adapter::{
-    Adapter, Gid, Interface, IpoibMode, LinkLayer, Port, PortMode, PortName, PortState, RoceVersion,
-};
+pub use adapter::{Adapter, Gid, Interface, IpoibMode, LinkLayer, Port, PortMode, PortName, RoceVersion};
 pub use managers::{FindManagers, FoundManager, FoundSubnets};
 pub use nvlink::is_nvlink_bridge;
 pub use pci::{Distance, MELLANOX, NVIDIA, PciDevice, PciLink};
+pub use port_state::{Physical, PortState};
 use serde::{Deserialize, Serialize};
 
 /// InfiniBand's largest packet, less IPoIB's header.

@@ -7,7 +7,7 @@ use std::{
 
 use connection::Error;
 use fabric::{
-    Depth, Kind, Node, Snapshot, State, Status, Topology,
+    Depth, Kind, Node, PortState, Snapshot, Status, Topology,
     formats::{self, Listed, ListedLink, Listing},
     slurm_tree::slurm_tree,
 };
@@ -131,7 +131,7 @@ pub fn links(context: &Context, device: Option<&str>) -> Done {
             b,
             b_port,
             b_lid,
-            or_dash(cable.state().map(State::name)),
+            or_dash(cable.state().map(PortState::name)),
             or_dash(cable.rate()) + &shortfall,
         ]
     });

@@ -4,7 +4,7 @@ use std::{collections::HashMap, thread, time::Duration};
 
 use connection::Error;
 use fabric::{
-    Cable, Depth, End, State, Topology,
+    Cable, Depth, End, PortState, Topology,
     counters::{Change, Counter, Sweeper},
     formats::ListedLink,
     tables::Tables,
@@ -126,7 +126,7 @@ fn hop(
     let mut faults: Vec<_> =
         shortfall(topology, cable, cluster).map(|rate| format!("could run at {rate}")).into_iter().collect();
     faults.extend(
-        cable.state().filter(|&state| state != State::Active).map(|state| format!("in {}", state.name())),
+        cable.state().filter(|&state| state != PortState::Active).map(|state| format!("in {}", state.name())),
     );
     let (mut notes, mut is_known) = (Vec::new(), true);
     for Change { now, rise, .. } in cable.ends.iter().filter_map(|end| changes.get(end)) {

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use fabric::{Cable, State};
+use fabric::{Cable, PortState};
 
 use super::{Verdicts, View, words};
 use crate::Rule;
@@ -24,7 +24,7 @@ pub fn check(view: &View, verdicts: &mut Verdicts) {
     {
         return verdicts.skip(&RULE, words::NOT_LIVE);
     }
-    let active = view.topology.cables().filter(|cable| cable.state() == Some(State::Active));
+    let active = view.topology.cables().filter(|cable| cable.state() == Some(PortState::Active));
     let known = |cable: Cable<'_>| {
         let [a, b] = cable.statuses()?;
         Some((cable.ends, [a.mtu?, b.mtu?], a.mtu_supported.zip(b.mtu_supported).map(|(a, b)| a.min(b))))

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use fabric::{End, Guid, Physical, State};
+use fabric::{End, Guid, Physical, PortState};
 
 use super::{Verdicts, View, words};
 use crate::{Finding, Rule, Variant};
@@ -105,8 +105,11 @@ fn unsettled(view: &View, verdicts: &mut Verdicts) {
     let training = view
         .loose_ports()
         .filter(|&end| matches!(physical(view, end), Some(Physical::Training | Physical::Recovering)));
-    let falling =
-        view.topology.cables().filter(|cable| cable.state() == Some(State::Down)).map(|cable| cable.ends[0]);
+    let falling = view
+        .topology
+        .cables()
+        .filter(|cable| cable.state() == Some(PortState::Down))
+        .map(|cable| cable.ends[0]);
     for end in training.chain(falling) {
         if verdicts.cause_at([end]).is_none() {
             let states = view.ends(end).filter_map(|end| {

@@ -1,6 +1,6 @@
 use std::collections::HashSet;
 
-use fabric::{End, Kind, State};
+use fabric::{End, Kind, PortState};
 
 use super::{Verdicts, View, sm_missing, words};
 use crate::Rule;
@@ -26,9 +26,10 @@ pub(super) fn check(view: &View, verdicts: &mut Verdicts) {
         return verdicts.skip(&RULE, "no port becomes active without a master");
     }
     let topology = view.topology;
-    let state =
-        |end| topology.cable(end)?.state().filter(|state| matches!(state, State::Init | State::Armed));
-    let line = |end: End| format!("{}: {}", view.cable(end), state(end).map_or("", State::name));
+    let state = |end| {
+        topology.cable(end)?.state().filter(|state| matches!(state, PortState::Init | PortState::Armed))
+    };
+    let line = |end: End| format!("{}: {}", view.cable(end), state(end).map_or("", PortState::name));
     let mut reported = HashSet::new();
     for switch in topology.of_kind(Kind::Switch) {
         let ends: Vec<_> = switch.cabled().map(|(near, _)| near).collect();

@@ -1,4 +1,4 @@
-use fabric::{State, managers::Role};
+use fabric::{PortState, managers::Role};
 
 use super::{Verdicts, View, words};
 use crate::Rule;
@@ -49,8 +49,10 @@ pub(super) fn check(view: &View, verdicts: &mut Verdicts) {
         .seen(words::lines(managers.iter().map(|manager| manager.describe(topology))))
         .seen(last.map(|end| format!("the last master was at {}", view.label(end))).unwrap_or_default())
         .fix(fix);
-    let waiting: Vec<_> =
-        topology.cables().filter(|cable| matches!(cable.state(), Some(State::Init | State::Armed))).collect();
+    let waiting: Vec<_> = topology
+        .cables()
+        .filter(|cable| matches!(cable.state(), Some(PortState::Init | PortState::Armed)))
+        .collect();
     let cause = verdicts.add(finding, []);
     if !waiting.is_empty() {
         verdicts.symptom(cause, format!("stuck in Init: {}", words::counted(waiting.len(), "link")));

@@ -1,6 +1,6 @@
 //! Switches that die and return at awkward moments, and losses that are accepted.
 
-use fabric::{Physical, State, Status};
+use fabric::{Physical, PortState, Status};
 
 use super::*;
 use crate::watch::steady::{self, Stages};
@@ -23,7 +23,7 @@ impl Rig {
 fn darken(topology: &mut Topology, end: End) {
     let (widths, speeds) = (FromIterator::from_iter([]), FromIterator::from_iter([]));
     topology.port_mut(end).unwrap().status = Some(Status {
-        state: State::Down,
+        state: PortState::Down,
         physical: Physical::Polling,
         widths_supported: widths,
         widths_enabled: widths,

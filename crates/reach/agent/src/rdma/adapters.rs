@@ -76,12 +76,7 @@ fn port(number: u8, folder: &Path) -> Port {
         let (number, word) = text.split_once(':')?;
         Some((number.parse::<u8>().ok()?, word.trim().to_owned()))
     };
-    let state = match numbered("state") {
-        Some((2, _)) => PortState::Initializing,
-        Some((3, _)) => PortState::Armed,
-        Some((4 | 5, _)) => PortState::Active,
-        _ => PortState::Down,
-    };
+    let state = numbered("state").map_or(PortState::Down, |(code, _)| PortState::from_code(code));
     let layer = match attribute(folder, "link_layer").as_deref() {
         Some("Ethernet") => LinkLayer::Ethernet,
         _ => LinkLayer::Infiniband,

@@ -12,7 +12,7 @@ use crate::{
 fn wait(node: &mut Node) {
     for adapter in 0..2 {
         let port = node.port(adapter);
-        (port.state, port.lid, port.sm_lid) = (PortState::Initializing, None, None);
+        (port.state, port.lid, port.sm_lid) = (PortState::Init, None, None);
     }
 }
 
@@ -42,7 +42,7 @@ fn ports_that_stay_in_init_are_one_finding_on_whoever_should_manage_them() {
         Rig { swept: vec![of_the_sweep("sm-missing", &[])], ..rig }
             .finds("error sm-missing ", "as the sweep says");
     }
-    let spare = Rig::servers().with(IGNIS, |node| node.port(1).state = PortState::Initializing);
+    let spare = Rig::servers().with(IGNIS, |node| node.port(1).state = PortState::Init);
     assert_eq!(spare.health(), NONE);
 }
 

@@ -9,7 +9,7 @@
 //! ```
 
 use super::{Row, Side};
-use crate::{Guid, Kind, Physical, Rate, Speed, State, Status, Width};
+use crate::{Guid, Kind, Physical, PortState, Rate, Speed, Status, Width};
 
 /// What one lane signals, by `Speed`. FDR10 is named, since it signals as QDR does.
 const SIGNALS: [&str; 9] = [
@@ -96,7 +96,7 @@ fn whole_row<'a>(near: &'a str, link: &str, far: &'a str, heading: Option<Headin
     let speeds = [speed(rate_and_state), speed(remarks)].into_iter().flatten().collect();
     let status = Status {
         state: state(rate_and_state.split_whitespace().next_back()?)?,
-        physical: physical_state(physical.split(')').next()?.trim()),
+        physical: Physical::from_word(physical.split(')').next()?.trim()),
         widths_supported: widths,
         widths_enabled: widths,
         speeds_supported: speeds,
@@ -120,21 +120,8 @@ fn speed(text: &str) -> Option<Speed> {
     Speed::ALL.into_iter().zip(SIGNALS).rfind(|(_, signal)| is_named(signal)).map(|(speed, _)| speed)
 }
 
-fn state(word: &str) -> Option<State> {
-    [State::Down, State::Init, State::Armed, State::Active]
+fn state(word: &str) -> Option<PortState> {
+    [PortState::Down, PortState::Init, PortState::Armed, PortState::Active]
         .into_iter()
         .find(|state| word.starts_with(state.name()))
-}
-
-fn physical_state(word: &str) -> Physical {
-    match word {
-        "Sleep" => Physical::Sleep,
-        "Polling" => Physical::Polling,
-        "Disabled" => Physical::Disabled,
-        "PortConfigurationTraining" => Physical::Training,
-        "LinkUp" => Physical::LinkUp,
-        "LinkErrorRecovery" => Physical::Recovering,
-        "PhyTest" => Physical::Testing,
-        _ => Physical::Unknown,
-    }
 }

@@ -1,4 +1,4 @@
-use protocol::rdma::{Inventory, LinkLayer};
+use protocol::rdma::{Inventory, LinkLayer, Physical};
 
 pub use crate::fabric::port_down::RULE;
 use crate::{
@@ -53,11 +53,11 @@ fn report(case: &mut Case, node: Seen, finding: Finding, effects: Vec<Effect>) {
 
 fn fix(needed: &Needed) -> String {
     let interface = needed.port.interfaces.first().map_or("NAME", |interface| &interface.name);
-    match (needed.port.layer, needed.port.physical_state.as_str()) {
+    match (needed.port.layer, Physical::from_word(&needed.port.physical_state)) {
         (LinkLayer::Ethernet, _) => {
             format!("run `ip link set {interface} up` there, and check its cable and switch port")
         }
-        (_, "Disabled") => {
+        (_, Physical::Disabled) => {
             "it is turned off, or its cable is out or of a kind that the card refuses; `dmesg` says which. \
             `beowright fabric port` enables a port"
                 .to_owned()

@@ -44,7 +44,7 @@ pub fn judge(case: &mut Case) {
         }
         needed.retain(|needed| {
             needed.port.layer == LinkLayer::Infiniband
-                && matches!(needed.port.state, PortState::Initializing | PortState::Armed)
+                && matches!(needed.port.state, PortState::Init | PortState::Armed)
         });
         waiting.extend(needed.into_iter().map(|needed| (node, needed)));
     }
