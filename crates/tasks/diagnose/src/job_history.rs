@@ -148,9 +148,8 @@ impl<'a> LiveJobs<'a> {
             reader.add_ids_named_like_ours(named.lines().filter_map(|id| id.parse().ok()));
             ("sacct".to_owned(), self.accounted(since, until)?, note)
         } else if self.has_log() {
-            let note = "Without accounting, the history has only jobs that have ended, and Slurm records no GPUs \
-                 and no suspension, so suspended time counts as use. Bill from accounting.";
-            (self.setting("JobCompLoc").to_owned(), self.logged()?, Some(note.to_owned()))
+            let note = note_on_the_log(self.setting("PreemptMode"));
+            (self.setting("JobCompLoc").to_owned(), self.logged()?, Some(note))
         } else {
             let next = "under [slurm], set accounting = true, and apply. For a plain log, apply with Beowright's \
                         defaults, or set JobCompType = \"jobcomp/filetxt\" under [slurm.options]";
@@ -221,6 +220,18 @@ impl<'a> LiveJobs<'a> {
     }
 }
 
+fn note_on_the_log(preempt_mode: &str) -> String {
+    let note = "Without accounting, the history has only jobs that have ended, and Slurm records no GPUs.";
+    let suspends = |mode: &str| ["gang", "suspend"].iter().any(|word| mode.trim().eq_ignore_ascii_case(word));
+    if !preempt_mode.split(',').any(suspends) {
+        return note.to_owned();
+    }
+    format!(
+        "{note} With PreemptMode={preempt_mode}, Slurm suspends jobs by itself, so the hours may be far too high. \
+         Set accounting = true under [slurm]."
+    )
+}
+
 fn since(period: Period, now: i64) -> i64 {
     period.since.unwrap_or(period.until.unwrap_or(now).min(now) - DEFAULT_DAYS * DAY)
 }
@@ -232,4 +243,18 @@ fn zone(path: &str, rules: Option<&[u8]>) -> Zone {
         .map_or("the controller's local time", |(_, name)| name.trim_start_matches("Etc/"));
     // Without that file, the C library takes UTC too.
     rules.and_then(|rules| Zone::from_tzif(name, rules)).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cluster_that_suspends_jobs_is_told_that_its_log_overstates_use() {
+        let warns = |mode| note_on_the_log(mode).contains("far too high");
+        assert_eq!(
+            ["OFF", "", "REQUEUE", "GANG", "GANG,SUSPEND"].map(warns),
+            [false, false, false, true, true]
+        );
+    }
 }

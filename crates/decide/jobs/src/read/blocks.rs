@@ -33,6 +33,11 @@ pub trait Lines: Sync {
         true
     }
 
+    /// What the format cannot show, though figures depend on it. Each report says so.
+    fn blind_spot(&self) -> Option<&'static str> {
+        None
+    }
+
     fn block(&self, mut text: &[u8], worker: &mut Worker) {
         while !text.is_empty() && !worker.has_failed() {
             text = &text[self.record(text, worker)..];

@@ -8,12 +8,16 @@
 //! ```
 //!
 //! A full disk cuts a record anywhere, and the next one then follows it, often on the same line.
+//!
+//! A name can also hold the whole end of one record and the beginning of the next. The log is then, byte for byte,
+//! that of two jobs. So a report on a log says this, and no user or name in it can hide real work as our own.
 
 use memchr::memmem;
 
 use super::{
     blocks::{Lines, first_line},
     columns::{COLUMNS, Column},
+    own_jobs,
     row::{self, Fault},
     values::{digits, leading_digits, until},
     worker::{Remark, Worker},
@@ -22,6 +26,9 @@ use super::{
 /// Slurm limits a name to 1,024 bytes, and a folder has no more than 4,096.
 const MOST_RECORD_BYTES: usize = 16 << 10;
 const CUT: Fault = Fault::Sense("it is cut off or damaged");
+
+/// Slurm ends a job within a minute of its time limit.
+const LATE_SECONDS: i64 = 120;
 
 pub struct CompletionLog;
 
@@ -46,12 +53,7 @@ impl Lines for CompletionLog {
         }
         match add(record, worker) {
             Err(fault) => worker.skip(fault, first_line(record).0),
-            // What looks cut may be a name, which then chose this record's user and name.
-            Ok(()) if follows_a_cut => {
-                let id = worker.last_job().map(|job| job.id);
-                worker.asides().never_ours.extend(id);
-            }
-            Ok(()) => {}
+            Ok(()) => examine_last_job(worker, follows_a_cut),
         }
         worker.line = last_line;
         length
@@ -63,6 +65,26 @@ impl Lines for CompletionLog {
 
     fn may_end_record(&self, line: &[u8]) -> bool {
         is_whole(line)
+    }
+
+    fn blind_spot(&self) -> Option<&'static str> {
+        Some(
+            "A job completion log records no suspension, so suspended time counts as use. A job's name in it can \
+             also pass for another user's record. Bill from accounting.",
+        )
+    }
+}
+
+fn examine_last_job(worker: &mut Worker, follows_a_cut: bool) {
+    let Some(job) = worker.last_job() else { return };
+    let (id, seconds, limit) = (job.id, job.seconds_run(), job.limit.seconds());
+    // What looks cut may be a name, which then chose this record's user and name.
+    if follows_a_cut {
+        worker.asides().never_ours.push(id);
+    }
+    // Its hours are not cut to the limit, which a user may lower while the job runs.
+    if limit.is_some_and(|limit| seconds > i64::from(limit) + LATE_SECONDS) {
+        worker.remark(Remark::OutlastsLimit);
     }
 }
 
@@ -205,5 +227,13 @@ fn add(record: &[u8], worker: &mut Worker) -> Result<(), Fault> {
     cells[Column::Cluster as usize] = cluster.filter(|&name| name != b"unknown");
     let task_id = array.zip(task).map(|(array, task)| [array, task].join(&b'_'));
     let cell = |column| task_id.as_deref().filter(|_| column == Column::JobId).or(cells[column as usize]);
-    row::add(&cell, worker)
+    row::add(&cell, worker)?;
+    let claims_to_be_ours = cell(Column::User) == Some(own_jobs::USER.as_bytes())
+        || cell(Column::JobName).is_some_and(own_jobs::is_own_name);
+    if let Some(id) =
+        worker.last_job().filter(|job| claims_to_be_ours && own_jobs::is_work(job)).map(|job| job.id)
+    {
+        worker.asides().never_ours.push(id);
+    }
+    Ok(())
 }

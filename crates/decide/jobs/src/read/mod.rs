@@ -122,7 +122,14 @@ impl Reader {
             self.history.lacks_limit_column |= !layout.has_any(&[Column::Timelimit, Column::TimelimitRaw]);
         }
         self.history.sources.push(Source { file: name.to_owned(), format: found.name });
-        self.take(name, found.body_line, batches)
+        self.take(name, found.body_line, batches)?;
+        if let Format::Lines(lines) = &found.format
+            && let Some(note) = lines.blind_spot()
+            && !self.history.notes.iter().any(|known| known == note)
+        {
+            self.history.notes.push(note.to_owned());
+        }
+        Ok(())
     }
 
     fn take(&mut self, file: &str, mut first_line: u64, batches: Vec<Batch>) -> Result<(), Error> {

@@ -6,7 +6,7 @@ use super::worker::Asides;
 use crate::{History, Job, JobId, Kind, Name, Stage, calendar::DAY};
 
 /// They run as this user.
-const USER: &str = "beowright-proof";
+pub const USER: &str = "beowright-proof";
 /// Where they ran as someone else, only these names show them.
 pub const OWN_JOB_NAMES: [&str; 3] = ["beowright-proof", "beowright-check", "beowright-bench"];
 /// sacct's default width leaves this many letters of a user's name.
@@ -27,6 +27,11 @@ fn stands_for(written: &[u8], name: &str) -> bool {
 #[inline]
 pub fn is_own_name(job_name: &[u8]) -> bool {
     job_name.starts_with(b"beow") && OWN_JOB_NAMES.iter().any(|name| stands_for(job_name, name))
+}
+
+/// It ran for longer than any trial, whoever it is said to be of.
+pub fn is_work(job: &Job) -> bool {
+    job.seconds_run() > MOST_SECONDS
 }
 
 /// Anyone can give a job one of our names, so the job must also be as small as ours are.

@@ -48,6 +48,7 @@ pub enum Remark {
     SeparatorInText,
     Continuation,
     RecordInText,
+    OutlastsLimit,
 }
 
 impl Remark {
@@ -71,6 +72,9 @@ impl Remark {
             Self::Continuation => "This line is taken to go on with the last column of the row before it.",
             Self::RecordInText => {
                 "This job's name or folder holds what looks like another record, which is taken for its text."
+            }
+            Self::OutlastsLimit => {
+                "This job lasted longer than its time limit. It may have been suspended, and then its hours are too high."
             }
         }
     }

@@ -174,6 +174,30 @@ fn what_follows_an_unfinished_line_is_never_our_own() {
 }
 
 #[test]
+fn a_name_that_imitates_a_whole_record_hides_no_work() {
+    let ending = completed(5, "ada", ["x", "/a", ""]).replace("T09:01:00", "T08:01:00");
+    let (_, ending) = ending.split_once(" Name=").unwrap();
+    for (user, name) in [("root", "beowright-bench"), ("beowright-proof", "y")] {
+        let name = format!("{ending}JobId=9 UserId={user}(0) GroupId=root(0) Name={name}");
+        let history = read(completed(5, "ada", [&name, "/a", ""]));
+        assert_eq!((sums(&history).3, history.own_jobs), (4.0, 0), "{name}");
+        assert!(matches!(&history.notes[..], [note] if note.contains("pass for another user's record")));
+    }
+}
+
+#[test]
+fn a_job_that_outlasts_its_limit_is_named_and_keeps_its_hours() {
+    let with_limit = |id, minutes| {
+        completed(id, "ada", ["a", "/a", ""]).replace("TimeLimit=90", &format!("TimeLimit={minutes}"))
+    };
+    let history = read([with_limit(5, "59"), with_limit(6, "30"), with_limit(7, "UNLIMITED")].concat());
+    assert_eq!(sums(&history).3, 12.0);
+    let [outlasts, always] = &history.notes[..] else { panic!("{:?}", history.notes) };
+    assert!(outlasts.starts_with("file:2: This job lasted longer") && outlasts.ends_with("Rows like it: 1."));
+    assert!(always.contains("records no suspension"));
+}
+
+#[test]
 fn a_record_that_was_cut_swallows_no_other() {
     let first = completed(4, "cy", ["a", "/a", ""]);
     let cut = completed(5, "ada", ["a", "/a", ""]);
