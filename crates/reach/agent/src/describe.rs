@@ -3,8 +3,7 @@
 use protocol::{
     AccountKind, Action, Change, Effect, Figures, FileState, LinkState, Permissions, Service, UnitState,
 };
-use text::size;
-use text::unified_diff;
+use text::{size, unified_diff};
 
 use crate::{
     accounts::Standing,
