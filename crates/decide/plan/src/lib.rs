@@ -11,6 +11,7 @@ mod site;
 mod stage;
 mod subsystem;
 pub mod survey;
+mod template;
 
 pub use blueprint::Blueprint;
 pub use node_plan::NodePlan;

@@ -11,6 +11,7 @@ use protocol::{
 use crate::{
     Stage, Subsystem,
     services::{accounting, clock, logind, munge, slurm, ssh_trust},
+    template::managed,
 };
 
 #[derive(Debug, Clone)]
@@ -205,7 +206,7 @@ impl NodePlan {
 
     /// A unit of our own, started at boot.
     pub(crate) fn own_unit(&mut self, unit: &str, text: &str) {
-        self.file(format!("/etc/systemd/system/{unit}"), crate::services::managed(text)).restarts(&[unit]);
+        self.file(format!("/etc/systemd/system/{unit}"), managed(text)).restarts(&[unit]);
         self.service(&Daemon::named(unit), Wanted::On);
     }
 

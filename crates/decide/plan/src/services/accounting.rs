@@ -1,11 +1,17 @@
 //! slurmdbd with MariaDB on the primary controller, and the accounts and limits in it.
 
+use askama::Template;
 use platform::Software;
 use protocol::{Account, Figures, Permissions, Resource, Row, Topic, Wanted};
 use spec::{DEFAULT_ACCOUNT, Partition, UserLimits};
 
-use super::{managed, slurm_conf::option};
-use crate::{NodePlan, Stage, blueprint::Context, node_plan::Daemon};
+use super::slurm_conf::option;
+use crate::{
+    NodePlan, Stage,
+    blueprint::Context,
+    node_plan::Daemon,
+    template::{managed, render},
+};
 
 const SLURMDBD: &str = "slurmdbd";
 const DATABASE: &str = "mariadb";
@@ -40,20 +46,11 @@ pub fn plan(plan: &mut NodePlan, at: &Context) {
     } else {
         database(plan, at);
         plan.section(Stage::Database, Topic::Database, |plan| {
-            let settings = format!(
-                "AuthType=auth/munge\nDbdHost=localhost\nDbdPort={port}\nSlurmUser=slurm\nLogFile={log_file}\n\
-                 PidFile=/run/slurmdbd/slurmdbd.pid\nStorageType=accounting_storage/mysql\nStorageHost=localhost\n\
-                 StorageUser=slurm\nStorageLoc=slurm_acct_db\nParameters=PreserveCaseUser\n"
-            );
+            let settings = render(Settings { port, log_file: &log_file });
             plan.file_as(path, managed(&settings), Permissions::of("slurm", 0o600)).restarts(&[SLURMDBD]);
-            // MariaDB knows the user slurm by its socket, so there is no password to keep. slurmdbd could make
-            // its database itself, but with some releases of the client library it dies right afterwards.
-            let unit = "[Unit]\nWants=mariadb.service\nAfter=mariadb.service munge.service\n\n[Service]\nRuntimeDirectory=slurmdbd\n\
-                ExecStartPre=+/usr/bin/mariadb --defaults-file=/etc/mysql/debian.cnf -e \"\
-                CREATE DATABASE IF NOT EXISTS slurm_acct_db; \
-                CREATE USER IF NOT EXISTS slurm@localhost IDENTIFIED VIA unix_socket; \
-                GRANT ALL ON slurm_acct_db.* TO slurm@localhost\"\nRestart=on-failure\nRestartSec=10\n";
-            plan.file("/etc/systemd/system/slurmdbd.service.d/beowright.conf", managed(unit)).restarts(&[SLURMDBD]);
+            let unit = render(Unit { root_login: at.platform.paths.mariadb_root_login });
+            plan.file("/etc/systemd/system/slurmdbd.service.d/beowright.conf", managed(&unit))
+                .restarts(&[SLURMDBD]);
             plan.service(&daemon, Wanted::On);
         });
     }
@@ -97,7 +94,7 @@ fn database(plan: &mut NodePlan, at: &Context) {
     let memory =
         at.site.members()[at.position].hardware.or(at.node.hardware).map_or(0, |found| found.memory_mib());
     let pool_mib = (memory / 20).clamp(128, 4096) / 128 * 128;
-    let settings = format!("[mysqld]\ninnodb_buffer_pool_size={pool_mib}M\ninnodb_lock_wait_timeout=900\n");
+    let settings = render(DatabaseSettings { pool_mib });
     // It is read before the distribution's and the site's files, so theirs win.
     plan.file(format!("{}/10-beowright.cnf", at.platform.paths.mariadb_drop_ins), managed(&settings))
         .restarts(&[DATABASE])
@@ -119,4 +116,23 @@ fn figures(limits: UserLimits) -> Figures {
         .into_iter()
         .chain([("mem", limits.memory_mib)]);
     all.filter_map(|(name, figure)| Some((name.to_owned(), figure?))).collect()
+}
+
+#[derive(Template)]
+#[template(path = "etc/slurm/slurmdbd.conf", escape = "none")]
+struct Settings<'a> {
+    port: u16,
+    log_file: &'a str,
+}
+
+#[derive(Template)]
+#[template(path = "etc/systemd/system/slurmdbd.service.d/beowright.conf", escape = "none")]
+struct Unit<'a> {
+    root_login: &'a str,
+}
+
+#[derive(Template)]
+#[template(path = "etc/mysql/mariadb.conf.d/10-beowright.cnf", escape = "none")]
+struct DatabaseSettings {
+    pool_mib: u64,
 }

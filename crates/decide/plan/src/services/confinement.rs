@@ -11,12 +11,11 @@ use slurm::{
 use spec::{Cluster, Node, SlurmDefaults};
 
 use super::{
-    managed,
     option_merge::{Words, line, with_options, words},
     slurm::SLURMD,
     slurm_conf::option,
 };
-use crate::{NodePlan, Site, blueprint::Context, site::Card};
+use crate::{NodePlan, Site, blueprint::Context, site::Card, template::managed};
 
 pub const GRES_CONF: &str = "gres.conf";
 

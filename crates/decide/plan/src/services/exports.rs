@@ -2,10 +2,11 @@
 
 use std::net::Ipv4Addr;
 
+use askama::Template;
 use ipnet::{Ipv4AddrRange, Ipv4Net};
 use spec::{Export, Share};
 
-use crate::blueprint::Context;
+use crate::{blueprint::Context, template::render};
 
 pub(crate) const FOLDER: &str = "/etc/exports.d";
 /// A full block of 16 addresses or more is one line, since mountd searches the list for each client.
@@ -18,8 +19,6 @@ pub fn file(share: &Share) -> String {
 /// One client a line, so that a plan shows who comes and goes. A path is never left without a client, which
 /// would stand for everybody.
 pub(crate) fn lines(at: &Context, path: &str, export: &Export, only_mounted: bool) -> String {
-    let options =
-        format!("rw,sync,no_subtree_check,root_squash{}", if only_mounted { ",mountpoint" } else { "" });
     let clients = node_addresses(at).map(Ipv4Net::from).chain(export.guests.iter().copied()).collect();
     let words = |block: Ipv4Net| match block.prefix_len() {
         ..=SMALLEST_BLOCK => vec![block.to_string()],
@@ -27,8 +26,8 @@ pub(crate) fn lines(at: &Context, path: &str, export: &Export, only_mounted: boo
             .map(|address| address.to_string())
             .collect(),
     };
-    let clients = Ipv4Net::aggregate(&clients).into_iter().flat_map(words);
-    clients.map(|client| format!("{path} {client}({options})\n")).collect()
+    let clients = Ipv4Net::aggregate(&clients).into_iter().flat_map(words).collect();
+    render(Exports { path, clients, only_mounted })
 }
 
 /// Each address from which a node may come.
@@ -48,4 +47,12 @@ pub fn clients(text: &str) -> Vec<Ipv4Net> {
         client.parse().ok().or_else(|| client.parse::<Ipv4Addr>().ok().map(Ipv4Net::from))
     };
     text.lines().filter_map(client).collect()
+}
+
+#[derive(Template)]
+#[template(path = "etc/exports.d/beowright-SHARE.exports", escape = "none")]
+struct Exports<'a> {
+    path: &'a str,
+    clients: Vec<String>,
+    only_mounted: bool,
 }

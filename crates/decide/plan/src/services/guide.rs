@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use askama::Template;
 use protocol::Bytes;
 use slurm::format_minutes;
 use spec::{Cluster, NodeAccess, Partition};
@@ -12,7 +13,7 @@ use super::{
     partitions::{Defaults, gives_whole_nodes, offers},
     slurm_conf::{history_file, option},
 };
-use crate::{NodePlan, Site, blueprint::Context};
+use crate::{NodePlan, Site, blueprint::Context, template::render};
 
 const GUIDE: &str = "/etc/beowright/guide.md";
 
@@ -24,21 +25,18 @@ fn script_path(partition: &Partition) -> String {
 
 impl Files {
     pub fn new(cluster: &Cluster, site: &Site) -> Self {
-        let (mut page, mut files) = (introduction(cluster, site), Vec::new());
-        for partition in &cluster.slurm.partitions {
-            let script = script(cluster, site, partition);
-            page += &format!(
-                "\n{}\n`sbatch {}`:\n\n```sh\n{script}```\n",
-                facts(cluster, site, partition),
-                script_path(partition)
-            );
-            files.push((script_path(partition), script.into()));
-        }
-        files.push((GUIDE.to_owned(), page.into()));
-        files.push((
-            "/etc/motd.d/beowright".to_owned(),
-            format!("How to run jobs on {}: {GUIDE}\n", cluster.name).into(),
-        ));
+        let sections = cluster.slurm.partitions.iter().map(|partition| Section {
+            partition,
+            facts: facts(cluster, site, partition),
+            script_path: script_path(partition),
+            script: script(cluster, site, partition),
+        });
+        let guide = guide(cluster, site, sections.collect());
+        let scripts =
+            guide.sections.iter().map(|section| (section.script_path.clone(), section.script.clone().into()));
+        let mut files: Vec<(String, Bytes)> = scripts.collect();
+        files.push((GUIDE.to_owned(), render(guide).into()));
+        files.push(("/etc/motd.d/beowright".to_owned(), render(Greeting { cluster: &cluster.name }).into()));
         Self(files)
     }
 }
@@ -51,40 +49,24 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context, files: &Files) {
     }
 }
 
-fn introduction(cluster: &Cluster, site: &Site) -> String {
+fn guide<'a>(cluster: &'a Cluster, site: &Site, sections: Vec<Section<'a>>) -> Guide<'a> {
     // Some releases let only root run `sacct -c`.
     let has_database = cluster.slurm.accounting.is_some()
         || option(&cluster.slurm.options, "AccountingStorageType")
             .is_some_and(|kind| kind.ends_with("slurmdbd"));
-    let history = match history_file(cluster, site) {
-        _ if has_database => "`sacct` the jobs that have ended".to_owned(),
-        Some(file) => {
-            format!("`grep $USER {file}` on {} the jobs that have ended", cluster.controller().name)
-        }
-        None => "`squeue --me -t all` the jobs that have just ended".to_owned(),
-    };
-    let stopped =
-        if limits_memory(cluster, site) { " A job that goes over its memory is stopped." } else { "" };
-    let mut text = format!(
-        "# Running jobs on {}\n\n`sbatch FILE` submits a job, `squeue --me` lists yours, and `scancel ID` ends one.\n\
-         `sinfo` shows the nodes, and {history}.\n\n\
-         - Ask for the time that you need with `--time`: a short job can start in a gap before a large one.\n\
-         - `--mem` asks for more memory than the default.{stopped}\n",
-        cluster.name
-    );
-    let shares: Vec<_> =
-        cluster.shares.iter().filter(|share| Some(&share.path) != cluster.slurm.state_dir.as_ref()).collect();
-    if !shares.is_empty() {
-        let paths: Vec<_> = shares.iter().map(|share| share.path.as_str()).collect();
-        text += &format!("- Submit from a folder that all nodes share: under {}.\n", paths.join(" or "));
+    let shares = cluster.shares.iter().filter(|share| Some(&share.path) != cluster.slurm.state_dir.as_ref());
+    Guide {
+        cluster,
+        has_database,
+        history_file: history_file(cluster, site),
+        limits_memory: limits_memory(cluster, site),
+        shares: shares.map(|share| share.path.as_str()).collect(),
+        ssh_needs_a_job: cluster.slurm.node_access == NodeAccess::Jobs,
+        sections,
     }
-    if cluster.slurm.node_access == NodeAccess::Jobs {
-        text += "- SSH to a compute node works only while a job of yours runs there.\n";
-    }
-    text
 }
 
-fn facts(cluster: &Cluster, site: &Site, partition: &Partition) -> String {
+fn facts(cluster: &Cluster, site: &Site, partition: &Partition) -> Vec<(&'static str, String)> {
     let mib = |mib: u64| size::in_words(mib.saturating_mul(1 << 20));
     let time = |minutes: Option<u32>| minutes.map_or("no limit".to_owned(), |_| format_minutes(minutes));
     let kinds: BTreeSet<_> = offers(cluster, site, partition)
@@ -131,32 +113,50 @@ fn facts(cluster: &Cluster, site: &Site, partition: &Partition) -> String {
         ("Defaults", defaults.into_iter().flatten().collect::<Vec<_>>().join(", ")),
         ("Most for one user", counts.chain(limits.memory_mib.map(mib)).collect::<Vec<_>>().join(", ")),
     ];
-    let lines = lines
-        .into_iter()
-        .filter(|(_, text)| !text.is_empty())
-        .map(|(what, text)| format!("- {what}: {text}\n"));
-    format!(
-        "## Partition {}{}\n\n{}",
-        partition.name,
-        if partition.default { " (the default)" } else { "" },
-        lines.collect::<String>()
-    )
+    lines.into_iter().filter(|(_, text)| !text.is_empty()).collect()
 }
 
 /// The smallest job, so that it is within every limit.
 fn script(cluster: &Cluster, site: &Site, partition: &Partition) -> String {
     let has_gpus = offers(cluster, site, partition).iter().any(|offer| offer.gpus > 0);
-    let (gpu, shown) =
-        if has_gpus { ("#SBATCH --gres=gpu:1\n", " with GPU $CUDA_VISIBLE_DEVICES") } else { ("", "") };
     let most_cpus = partition.per_user.and_then(|limits| limits.cpus).map_or(u64::MAX, u64::from);
     let is_too_wide =
         Defaults::of(cluster, site, partition).cpus_per_gpu.is_some_and(|cpus| cpus > most_cpus);
-    let gpu = gpu.to_owned() + if is_too_wide { "#SBATCH --cpus-per-task=1\n" } else { "" };
-    format!(
-        "#!/bin/bash\n#SBATCH --partition={}\n#SBATCH --ntasks=1\n{gpu}#SBATCH --time={}\n\n\
-         # Put your program after srun. For MPI, raise --ntasks; for threads, add --cpus-per-task.\n\
-         srun bash -c 'echo \"task $SLURM_PROCID on $(hostname){shown}\"'\n",
-        partition.name,
-        format_minutes(Some(partition.max_minutes.unwrap_or(10).min(10)))
-    )
+    let time = format_minutes(Some(partition.max_minutes.unwrap_or(10).min(10)));
+    render(JobScript { partition: &partition.name, has_gpus, is_too_wide, time })
+}
+
+struct Section<'a> {
+    partition: &'a Partition,
+    facts: Vec<(&'static str, String)>,
+    script_path: String,
+    script: String,
+}
+
+#[derive(Template)]
+#[template(path = "etc/beowright/guide.md", escape = "none")]
+struct Guide<'a> {
+    cluster: &'a Cluster,
+    has_database: bool,
+    history_file: Option<String>,
+    limits_memory: bool,
+    shares: Vec<&'a str>,
+    ssh_needs_a_job: bool,
+    sections: Vec<Section<'a>>,
+}
+
+#[derive(Template)]
+#[template(path = "etc/beowright/jobs/PARTITION.sbatch", escape = "none")]
+struct JobScript<'a> {
+    partition: &'a str,
+    has_gpus: bool,
+    /// The default CPUs for one GPU are more than a user may have.
+    is_too_wide: bool,
+    time: String,
+}
+
+#[derive(Template)]
+#[template(path = "etc/motd.d/beowright", escape = "none")]
+struct Greeting<'a> {
+    cluster: &'a str,
 }

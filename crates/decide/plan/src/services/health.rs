@@ -1,12 +1,12 @@
 //! The node-local rules, as Slurm's health check.
 
 use protocol::{
-    Permissions, STATE_DIR,
+    Permissions,
     expected::{Duties, Expected, HealthSettings},
     stored,
 };
 
-use super::managed;
+use super::launcher;
 use crate::{NodePlan, blueprint::Context};
 
 pub(crate) const PROGRAM: &str = spec::Health::PROGRAM;
@@ -25,7 +25,5 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context) {
     if let Ok(settings) = stored::encode_readably(HealthSettings::VERSION, &HealthSettings { policy, node }) {
         plan.file_as(HealthSettings::PATH, settings, Permissions::of("root", 0o600));
     }
-    // The build's folder stays out of this file, so that admins with different builds see the same plan.
-    let body = managed(&format!("set -- agent-health\n. {STATE_DIR}/{}\n", HealthSettings::LAUNCHER));
-    plan.file_as(PROGRAM, format!("#!/bin/sh\n{body}"), Permissions::of("root", 0o755));
+    plan.file_as(PROGRAM, launcher::script("agent-health"), Permissions::of("root", 0o755));
 }

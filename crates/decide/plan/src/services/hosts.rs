@@ -1,29 +1,27 @@
 //! Host names, and the address that each stands for.
 
+use askama::Template;
 use protocol::{Bytes, Place, Resource};
 use spec::Cluster;
 
-use super::managed;
-use crate::{NodePlan, Stage, blueprint::Context, survey::CLOUD_INIT};
+use crate::{
+    NodePlan, Stage,
+    blueprint::Context,
+    survey::CLOUD_INIT,
+    template::{fixed, managed, render},
+};
 
 const HOSTS: &str = "/etc/hosts";
 
 /// A node's plain name is its address on the main network, and `NAME-NETWORK` that on another.
 pub fn lines(cluster: &Cluster) -> String {
-    let mut text = String::new();
-    for node in &cluster.nodes {
-        text += &format!("{} {}\n", node.address, node.name);
-        for &(network, address) in &node.other_addresses {
-            text += &format!("{address} {}-{}\n", node.name, cluster.networks[network].name);
-        }
-    }
-    text
+    render(Hosts { cluster })
 }
 
 pub fn plan(plan: &mut NodePlan, at: &Context, lines: &Bytes) {
     let name = at.node.name.to_string();
     if at.profile.has_cloud_init {
-        let settings = managed("preserve_hostname: true\nmanage_etc_hosts: false\n");
+        let settings = managed(fixed!("etc/cloud/cloud.cfg.d/99-beowright.cfg"));
         plan.file(format!("{}/99-beowright.cfg", CLOUD_INIT), settings).in_stage(Stage::Base);
     }
     if at.profile.has_hosts_template {
@@ -39,4 +37,10 @@ pub fn plan(plan: &mut NodePlan, at: &Context, lines: &Bytes) {
         .in_stage(Stage::Base);
     plan.file("/etc/hostname", format!("{name}\n")).in_stage(Stage::Base);
     plan.add(Resource::Hostname(name)).in_stage(Stage::Base);
+}
+
+#[derive(Template)]
+#[template(path = "etc/hosts", escape = "none")]
+struct Hosts<'a> {
+    cluster: &'a Cluster,
 }

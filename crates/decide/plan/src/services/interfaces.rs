@@ -2,13 +2,18 @@
 
 use std::collections::BTreeSet;
 
+use askama::Template;
 use protocol::{
     Link, LinkManager, Networking, Permissions, Place, Resolver, Resource, Topic, rdma::IpoibMode,
 };
 use spec::{Cluster, Network, NetworkKind, Port};
 
-use super::{managed, thunderbolt};
-use crate::{NodePlan, Stage, blueprint::Context};
+use super::thunderbolt;
+use crate::{
+    NodePlan, Stage,
+    blueprint::Context,
+    template::{managed, render},
+};
 
 /// Below what DHCP clients give their routes, so the declared gateway wins.
 const METRIC: u32 = 50;
@@ -54,12 +59,8 @@ pub fn plan(plan: &mut NodePlan, at: &Context) {
         };
         plan.section(stage, topic, |plan| {
             if let Some(mode) = settings.link.mode {
-                // Only the newest releases of systemd-networkd and netplan can set it themselves. udev's own
-                // `ATTR` would leave out the line break, without which the kernel refuses the word.
-                let run = format!("RUN+=\"/bin/sh -c '{}'\"", set_mode(name, mode));
-                let rule = |key| format!("ACTION==\"add\", SUBSYSTEM==\"net\", {key}==\"{name}\", {run}\n");
                 let path = format!("/etc/udev/rules.d/90-beowright-{name}.rules");
-                plan.file(path, managed(&["KERNEL", "NAME"].map(rule).concat()));
+                plan.file(path, managed(&render(IpoibRules { name, mode })));
             }
             if port.network.kind == NetworkKind::Thunderbolt && !std::mem::replace(&mut authorises, true) {
                 thunderbolt::plan(plan, at);
@@ -154,24 +155,19 @@ pub(crate) fn files_to_read(cluster: &Cluster) -> impl Iterator<Item = String> {
         .flat_map(|name| [Networkd, Netplan, NetworkManager, Ifupdown].map(|manager| path(manager, name)))
 }
 
-fn set_mode(interface: &str, mode: IpoibMode) -> String {
-    format!("echo {mode} >/sys/class/net/{interface}/mode")
-}
-
-fn line<T>(value: Option<T>, words: impl FnOnce(T) -> String) -> String {
-    value.map(|value| words(value) + "\n").unwrap_or_default()
-}
-
 impl Settings<'_> {
     /// Its path, mode and text.
     fn file(&self) -> (String, u32, String) {
-        let (mode, text) = match self.link.manager {
-            LinkManager::Networkd => (0o644, self.networkd()),
-            LinkManager::Netplan => (0o600, self.netplan()),
-            LinkManager::NetworkManager => (0o600, self.keyfile()),
-            LinkManager::Ifupdown => (0o644, self.stanza()),
+        let (link, port) = (&self.link, self);
+        let (mode, text) = match link.manager {
+            LinkManager::Networkd => (0o644, render(NetworkdFile { link, port })),
+            LinkManager::Netplan => (0o600, render(NetplanFile { link, port })),
+            LinkManager::NetworkManager => {
+                (0o600, render(Keyfile { link, port, profile: Link::profile(&link.name) }))
+            }
+            LinkManager::Ifupdown => (0o644, render(Stanza { link, port })),
         };
-        (path(self.link.manager, &self.link.name), mode, text)
+        (path(link.manager, &link.name), mode, text)
     }
 
     fn servers(&self, between: &str) -> Option<String> {
@@ -185,60 +181,44 @@ impl Settings<'_> {
         (!servers.is_empty() && !domains.is_empty()).then(|| domains.join(between))
     }
 
-    fn networkd(&self) -> String {
-        let Link { name, address, mtu, gateway, .. } = &self.link;
-        format!(
-            "[Match]\nName={name}\n\n[Link]\nRequiredForOnline={}\n",
-            if self.is_optional { "no" } else { "yes" }
-        ) + &line(*mtu, |mtu| format!("MTUBytes={mtu}"))
-            + &format!("\n[Network]\nAddress={address}\nConfigureWithoutCarrier=yes\n")
-            + &line(self.servers(" "), |servers| format!("DNS={servers}"))
-            + &line(self.domains(" "), |domains| format!("Domains={domains}"))
-            + &line(*gateway, |gateway| format!("\n[Route]\nGateway={gateway}\nMetric={METRIC}"))
+    /// The interface may appear only after the boot has set up the others.
+    fn comes_late(&self) -> bool {
+        self.network.kind == NetworkKind::Thunderbolt || self.network.kind.is_rdma() && self.is_optional
     }
+}
 
-    /// netplan merges entries of one id, and networkd takes the first by name. So ours has an id that sorts first.
-    fn netplan(&self) -> String {
-        let Link { name, address, mtu, gateway, .. } = &self.link;
-        let search = self.domains("\", \"").map(|domains| format!(",\n        search: [\"{domains}\"]"));
-        let search = search.unwrap_or_default();
-        format!(
-            "network:\n  version: 2\n  ethernets:\n    00-beowright-{name}:\n      renderer: networkd\n      \
-             match: {{name: \"{name}\"}}\n      addresses: [{address}]\n      optional: {}\n",
-            self.is_optional
-        ) + &line(*mtu, |mtu| format!("      mtu: {mtu}"))
-            + &line(self.servers(", "), |servers| {
-                format!("      nameservers: {{addresses: [{servers}]{search}}}")
-            })
-            + &line(*gateway, |gateway| {
-                format!("      routes: [{{to: 0.0.0.0/0, via: {gateway}, metric: {METRIC}}}]")
-            })
-    }
+#[derive(Template)]
+#[template(path = "etc/systemd/network/05-beowright-INTERFACE.network", escape = "none")]
+struct NetworkdFile<'a> {
+    link: &'a Link,
+    port: &'a Settings<'a>,
+}
 
-    fn keyfile(&self) -> String {
-        let Link { name, address, mtu, mode, gateway, .. } = &self.link;
-        let kind = if mode.is_some() { "infiniband" } else { "ethernet" };
-        format!(
-            "[connection]\nid={}\ntype={kind}\ninterface-name={name}\nautoconnect-priority=999\n\n[{kind}]\n",
-            Link::profile(name)
-        ) + &line(*mode, |mode| format!("transport-mode={mode}"))
-            + &line(*mtu, |mtu| format!("mtu={mtu}"))
-            + &format!("\n[ipv4]\nmethod=manual\naddress1={address}\n")
-            + &line(self.servers(";"), |servers| format!("dns={servers};"))
-            + &line(self.domains(";"), |domains| format!("dns-search={domains};"))
-            + &line(*gateway, |gateway| format!("gateway={gateway}\nroute-metric={METRIC}"))
-    }
+#[derive(Template)]
+#[template(path = "etc/netplan/90-beowright-INTERFACE.yaml", escape = "none")]
+struct NetplanFile<'a> {
+    link: &'a Link,
+    port: &'a Settings<'a>,
+}
 
-    fn stanza(&self) -> String {
-        let Link { name, address, mtu, gateway, .. } = &self.link;
-        let comes_late =
-            self.network.kind == NetworkKind::Thunderbolt || self.network.kind.is_rdma() && self.is_optional;
-        let start = if comes_late { "allow-hotplug" } else { "auto" };
-        format!("{start} {name}\niface {name} inet static\n    address {address}\n")
-            + &line(self.link.mode, |mode| format!("    pre-up {} || true", set_mode(name, mode)))
-            + &line(*mtu, |mtu| format!("    mtu {mtu}"))
-            + &line(self.servers(" "), |servers| format!("    dns-nameservers {servers}"))
-            + &line(self.domains(" "), |domains| format!("    dns-search {domains}"))
-            + &line(*gateway, |gateway| format!("    gateway {gateway}\n    metric {METRIC}"))
-    }
+#[derive(Template)]
+#[template(path = "etc/NetworkManager/system-connections/PROFILE.nmconnection", escape = "none")]
+struct Keyfile<'a> {
+    link: &'a Link,
+    port: &'a Settings<'a>,
+    profile: String,
+}
+
+#[derive(Template)]
+#[template(path = "etc/network/interfaces.d/beowright-INTERFACE", escape = "none")]
+struct Stanza<'a> {
+    link: &'a Link,
+    port: &'a Settings<'a>,
+}
+
+#[derive(Template)]
+#[template(path = "etc/udev/rules.d/90-beowright-INTERFACE.rules", escape = "none")]
+struct IpoibRules<'a> {
+    name: &'a str,
+    mode: IpoibMode,
 }

@@ -2,8 +2,12 @@
 
 use protocol::Wanted;
 
-use super::managed;
-use crate::{NodePlan, Stage, blueprint::Context, node_plan::Daemon};
+use crate::{
+    NodePlan, Stage,
+    blueprint::Context,
+    node_plan::Daemon,
+    template::{fixed, managed},
+};
 
 const LOGIND: &str = "systemd-logind";
 
@@ -14,8 +18,11 @@ pub fn service() -> Daemon {
 
 pub fn plan(plan: &mut NodePlan, at: &Context) {
     if at.node.roles.compute {
-        plan.file("/etc/systemd/logind.conf.d/90-beowright.conf", managed("[Login]\nRemoveIPC=no\n"))
-            .restarts(&[LOGIND]);
+        plan.file(
+            "/etc/systemd/logind.conf.d/90-beowright.conf",
+            managed(fixed!("etc/systemd/logind.conf.d/90-beowright.conf")),
+        )
+        .restarts(&[LOGIND]);
     }
     plan.service(&service(), Wanted::Current);
 }

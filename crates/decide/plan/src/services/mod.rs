@@ -10,6 +10,7 @@ pub(crate) mod health;
 pub(crate) mod hosts;
 pub(crate) mod interfaces;
 pub(crate) mod kernel_headers;
+mod launcher;
 pub(crate) mod logind;
 pub mod monitor;
 pub mod mpi;
@@ -31,16 +32,3 @@ pub(crate) mod state_move;
 pub(crate) mod thunderbolt;
 pub(crate) mod topology;
 pub(crate) mod users;
-
-/// Puts the notice on a file that is wholly ours.
-pub(crate) fn managed(body: &str) -> String {
-    format!(
-        "{} `apply` undoes edits here: change the cluster file instead.\n{body}",
-        protocol::MANAGED_NOTICE
-    )
-}
-
-/// The same, after the line with `#!`.
-pub(crate) fn managed_script(script: &str) -> String {
-    script.replacen('\n', &format!("\n{}", managed("")), 1)
-}

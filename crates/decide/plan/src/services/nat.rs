@@ -1,11 +1,16 @@
 //! The gateway node's NAT, beside whatever firewall it has.
 
+use askama::Template;
 use platform::Software;
 use protocol::{Permissions, Topic};
 use spec::{Nat, Port};
 
-use super::{managed, managed_script};
-use crate::{NodePlan, Stage, blueprint::Context, survey::PACKET_FILTERS};
+use crate::{
+    NodePlan, Stage,
+    blueprint::Context,
+    survey::PACKET_FILTERS,
+    template::{fixed, managed, managed_script, render},
+};
 
 const SCRIPT: &str = "/etc/beowright/nat";
 const UNIT: &str = "beowright-nat.service";
@@ -37,23 +42,24 @@ pub fn plan(plan: &mut NodePlan, at: &Context) {
         plan.bring_forward(Stage::Base, Stage::Uplink);
     }
     plan.section(Stage::Uplink, Topic::Routing(network.name.clone()), |plan| {
-        let script = managed_script(include_str!("nat.sh"));
+        let script = managed_script(fixed!("etc/beowright/nat"));
         plan.file_as(SCRIPT, script, Permissions::of("root", 0o755)).restarts(&[UNIT]);
-        // udev applies these to an adapter that is plugged in later.
-        let switches = [inner, uplink].map(|name| format!("net/ipv4/conf/{name}/forwarding = 1\n"));
-        plan.file("/etc/sysctl.d/90-beowright-nat.conf", managed(&switches.concat()));
-        let command = |action| format!("{SCRIPT} {action} {inner} {} {uplink}", network.subnet);
-        plan.own_unit(
-            UNIT,
-            &format!(
-                "[Unit]\nDescription=NAT for the cluster\n\
-                 After=network.target nftables.service netfilter-persistent.service ufw.service\n\
-                 ReloadPropagatedFrom=nftables.service\n\n\
-                 [Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart={up}\nExecReload={up}\nExecStop={}\n\n\
-                 [Install]\nWantedBy=multi-user.target\n",
-                command("down"),
-                up = command("up"),
-            ),
-        );
+        plan.file("/etc/sysctl.d/90-beowright-nat.conf", managed(&render(Forwarding { inner, uplink })));
+        plan.own_unit(UNIT, &render(Unit { inner, subnet: network.subnet, uplink }));
     });
+}
+
+#[derive(Template)]
+#[template(path = "etc/sysctl.d/90-beowright-nat.conf", escape = "none")]
+struct Forwarding<'a> {
+    inner: &'a str,
+    uplink: &'a str,
+}
+
+#[derive(Template)]
+#[template(path = "etc/systemd/system/beowright-nat.service", escape = "none")]
+struct Unit<'a> {
+    inner: &'a str,
+    subnet: ipnet::Ipv4Net,
+    uplink: &'a str,
 }

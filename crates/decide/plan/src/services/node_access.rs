@@ -4,8 +4,7 @@ use platform::Software;
 use protocol::Place;
 use spec::NodeAccess;
 
-use super::managed;
-use crate::{NodePlan, Stage, blueprint::Context, survey::PAM_SSHD};
+use crate::{NodePlan, Stage, blueprint::Context, survey::PAM_SSHD, template::managed};
 
 const JOB_SESSION: &str = "beowright-job-session";
 

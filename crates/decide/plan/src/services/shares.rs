@@ -2,12 +2,18 @@
 
 use std::borrow::Cow;
 
+use askama::Template;
 use platform::Software;
 use protocol::{Mount, MountLimits, Permissions, Resource, ResourceId, Topic, Volume, Wanted};
 use spec::{Cluster, Export, Lvm, Share};
 
-use super::{exports, managed};
-use crate::{NodePlan, Stage, blueprint::Context, node_plan::Daemon};
+use super::exports;
+use crate::{
+    NodePlan, Stage,
+    blueprint::Context,
+    node_plan::Daemon,
+    template::{managed, render},
+};
 
 const NFS_SERVER: &str = "nfs-server";
 const SERVER: Daemon = Daemon {
@@ -80,10 +86,10 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context) {
 fn serve(plan: &mut NodePlan, at: &Context, share: &Share, export: &Export) {
     let path = &share.path;
     if let Some(volume) = export.lvm.as_ref().map(volume) {
-        let settings = format!("What={}\nWhere={path}\nOptions=nofail,{LIMITS}\n", volume.device());
+        let device = volume.device();
         plan.section(Stage::Volumes, Topic::Volume(share.name.clone()), |plan| {
             plan.add(Resource::Volume(volume));
-            mount_unit(plan, share, &settings, "local-fs.target");
+            mount_unit(plan, MountUnit { share, source: device, is_nfs: false });
             plan.service(&Daemon::named(&format!("{}.mount", unit_name(path))), Wanted::On);
             limit_live_mount(plan, share);
         });
@@ -141,14 +147,11 @@ fn mount(plan: &mut NodePlan, at: &Context, share: &Share, export: &Export) {
         at.facts().iter().flat_map(|facts| &facts.mounts).filter(|mount| mount.path == *path).collect();
 
     let server = at.cluster.nodes[export.server].address;
-    let settings = format!(
-        "What={server}:{path}\nWhere={path}\nType=nfs4\nOptions=hard,nofail,{LIMITS}\nTimeoutSec=60\nForceUnmount=yes\n"
-    );
     plan.section(Stage::Mounts, Topic::Mount(share.name.clone()), |plan| {
-        mount_unit(plan, share, &settings, "remote-fs.target");
+        mount_unit(plan, MountUnit { share, source: format!("{server}:{path}"), is_nfs: true });
         // After a boot without the server, the next access mounts it. Meanwhile nobody can write beneath it.
         let trigger = format!("{name}.automount");
-        let text = format!("[Automount]\nWhere={path}\n\n[Install]\nWantedBy=remote-fs.target\n");
+        let text = render(AutomountUnit { path });
         plan.file(format!("/etc/systemd/system/{trigger}"), managed(&text));
         // A trigger cannot be laid under a mount that is there already.
         let is_covered = !found.is_empty() && !found.iter().any(|mount| mount.is_trigger());
@@ -164,14 +167,22 @@ fn limit_live_mount(plan: &mut NodePlan, share: &Share) {
 }
 
 /// It asks for no restart: a mount is never swapped beneath its users, and `site` refuses one of another source.
-fn mount_unit(plan: &mut NodePlan, share: &Share, settings: &str, target: &str) {
-    let unit = format!("{}.mount", unit_name(&share.path));
-    // With a start limit, a few accesses while the server is down would fail the unit for good.
-    let text = format!(
-        "[Unit]\nDescription=The share {}\nStartLimitIntervalSec=0\n\n[Mount]\n{settings}\n[Install]\nWantedBy={target}\n",
-        share.name
-    );
-    plan.file(format!("/etc/systemd/system/{unit}"), managed(&text));
+fn mount_unit(plan: &mut NodePlan, unit: MountUnit) {
+    plan.file(format!("/etc/systemd/system/{}.mount", unit_name(&unit.share.path)), managed(&render(unit)));
+}
+
+#[derive(Template)]
+#[template(path = "etc/systemd/system/FOLDER.mount", escape = "none")]
+struct MountUnit<'a> {
+    share: &'a Share,
+    source: String,
+    is_nfs: bool,
+}
+
+#[derive(Template)]
+#[template(path = "etc/systemd/system/FOLDER.automount", escape = "none")]
+struct AutomountUnit<'a> {
+    path: &'a str,
 }
 
 #[cfg(test)]

@@ -2,16 +2,22 @@
 
 use std::{collections::BTreeSet, path::Path};
 
+use askama::Template;
 use platform::Platform;
 use platform::Software;
 use protocol::{Bytes, Change, Effect, Permissions, Resource, Wanted};
 use slurm::Version;
 
 use super::{
-    managed, managed_script, opensm, rdma,
+    opensm, rdma,
     slurm_conf::{log_file, option},
 };
-use crate::{NodePlan, Stage, blueprint::Context, node_plan::Daemon};
+use crate::{
+    NodePlan, Stage,
+    blueprint::Context,
+    node_plan::Daemon,
+    template::{fixed, managed, managed_script, render},
+};
 
 pub const SLURMCTLD: &str = "slurmctld";
 pub const SLURMD: &str = "slurmd";
@@ -56,8 +62,7 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context, conf: &Bytes) {
     if roles.controller {
         plan.install(at.platform, &[Software::Slurmctld]);
         // Its state or its database may be on a machine that boots later.
-        let unit = "[Unit]\nWants=network-online.target\nAfter=network-online.target remote-fs.target slurmdbd.service\n\n\
-                    [Service]\nRestart=on-failure\nRestartSec=10\n";
+        let unit = fixed!("etc/systemd/system/slurmctld.service.d/beowright.conf");
         plan.file("/etc/systemd/system/slurmctld.service.d/beowright.conf", managed(unit));
     }
     // On a share, root is nobody everywhere but on the server.
@@ -76,13 +81,7 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context, conf: &Bytes) {
         plan.install(at.platform, &[Software::Slurmd, Software::Dbus]);
         own_folder(plan, at, &at.site.roster.spool_dir, Permissions::of("slurm", 0o755));
         plan.file_as(TASK_PROLOG, task_prolog(at), Permissions::of("root", 0o755)).bears_on_jobs();
-        // Services do not read limits.conf, and jobs inherit this limit.
-        let mut unit = managed(
-            "[Unit]\nWants=network-online.target\nAfter=munge.service network-online.target\n\n[Service]\nLimitMEMLOCK=infinity\n",
-        );
-        if !at.site.gpus[at.position].is_empty() {
-            unit += "# The driver's device files appear with their first use.\nExecStartPre=-/usr/bin/nvidia-smi -L\n";
-        }
+        let unit = managed(&render(WorkerUnit { has_gpus: !at.site.gpus[at.position].is_empty() }));
         plan.file("/etc/systemd/system/slurmd.service.d/beowright.conf", unit)
             .restarts(&[SLURMD])
             .bears_on_jobs();
@@ -129,14 +128,23 @@ fn task_prolog(at: &Context) -> String {
         Some(_) => "PRTE_MCA_hwloc_default_binding_policy",
         None => "OMPI_MCA_hwloc_base_binding_policy",
     };
-    let mut script = include_str!("task-prolog.sh").replace("OMPI_MCA_hwloc_base_binding_policy", binding);
-    if (Version::new(22, 5)..Version::new(23, 11)).contains(&at.profile.slurm) {
-        script += "\n# This release's srun does not take -c over from sbatch.\n";
-        script +=
-            "[ -n \"$SRUN_CPUS_PER_TASK\" ] || echo \"export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK\"\n";
-    }
-    if at.site.rdma.is_used {
-        script = script.replacen('\n', &format!("\n. {}\n", rdma::JOB_ENVIRONMENT), 1);
-    }
-    managed_script(&script)
+    managed_script(&render(TaskProlog {
+        binding,
+        job_environment: at.site.rdma.is_used.then_some(rdma::JOB_ENVIRONMENT),
+        srun_forgets_cpus: (Version::new(22, 5)..Version::new(23, 11)).contains(&at.profile.slurm),
+    }))
+}
+
+#[derive(Template)]
+#[template(path = "etc/beowright/task-prolog", escape = "none")]
+struct TaskProlog {
+    binding: &'static str,
+    job_environment: Option<&'static str>,
+    srun_forgets_cpus: bool,
+}
+
+#[derive(Template)]
+#[template(path = "etc/systemd/system/slurmd.service.d/beowright.conf", escape = "none")]
+struct WorkerUnit {
+    has_gpus: bool,
 }

@@ -7,12 +7,12 @@ use slurm::{format_minutes, gres::resources_in, options::Scope};
 use spec::{Cluster, Node, NodeAccess, Partition, Sharing, SlurmDefaults, SlurmOption};
 
 use super::{
-    accounting, health, managed,
+    accounting, health,
     option_merge::{Words, line, with_options, words},
     partitions::Defaults,
     slurm::{SLURMCTLD, SLURMD, TASK_PROLOG},
 };
-use crate::{Site, site::Card};
+use crate::{Site, site::Card, template::managed};
 
 /// In minutes: Slurm's default, and the most that it accepts.
 const BACKFILL_WINDOWS: (u32, u32) = (24 * 60, 30 * 24 * 60);

@@ -3,12 +3,18 @@
 //! Host-based trust needs no key in anyone's home. So root never writes where a user could have laid a link,
 //! and it works alike for local, shared and directory homes. It never applies to root.
 
+use askama::Template;
 use platform::{Platform, Software};
 use protocol::{Bytes, Place, Wanted};
 use spec::Cluster;
 
-use super::managed;
-use crate::{NodePlan, Site, Stage, blueprint::Context, node_plan::Daemon, survey::SSHD_CONFIG};
+use crate::{
+    Member, NodePlan, Site, Stage,
+    blueprint::Context,
+    node_plan::Daemon,
+    survey::SSHD_CONFIG,
+    template::{managed, render},
+};
 
 pub fn service(platform: &Platform) -> Daemon {
     Daemon { reloads: true, ..Daemon::new(platform.units.sshd, Stage::Files) }
@@ -23,24 +29,12 @@ pub struct Files {
 
 impl Files {
     pub fn new(cluster: &Cluster, site: &Site) -> Self {
-        let (mut known_hosts, mut trusted_addresses, mut patterns) =
-            (String::new(), String::new(), String::new());
-        for member in site.members() {
-            let (name, address) = (member.name.as_str().to_ascii_lowercase(), member.address);
-            known_hosts.extend(member.host_key.iter().map(|key| format!("{name},{address} {key}\n")));
-            // sshd does not look names up, so it knows a client by its address.
-            trusted_addresses += &format!("{address}\n");
-            patterns += &format!(" {} {address}", member.name);
-        }
-        let users: Vec<_> = cluster.users.iter().map(|user| user.name.as_str()).collect();
+        let members = site.members();
         Self {
-            known_hosts: known_hosts.into(),
-            trusted_addresses: trusted_addresses.into(),
-            client: managed(&format!(
-                "EnableSSHKeysign yes\nHost{patterns}\n    HostbasedAuthentication yes\n"
-            ))
-            .into(),
-            server: format!("Match User {}\n    HostbasedAuthentication yes\n", users.join(",")),
+            known_hosts: render(KnownHosts { members }).into(),
+            trusted_addresses: render(TrustedHosts { members }).into(),
+            client: managed(&render(Client { members })).into(),
+            server: render(Server { users: cluster.users.iter().map(|user| user.name.as_str()).collect() }),
         }
     }
 }
@@ -61,4 +55,28 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context, files: &Files) {
         }
     }
     plan.service(&service(at.platform), Wanted::Current);
+}
+
+#[derive(Template)]
+#[template(path = "etc/ssh/ssh_known_hosts", escape = "none")]
+struct KnownHosts<'a> {
+    members: &'a [Member],
+}
+
+#[derive(Template)]
+#[template(path = "etc/ssh/shosts.equiv", escape = "none")]
+struct TrustedHosts<'a> {
+    members: &'a [Member],
+}
+
+#[derive(Template)]
+#[template(path = "etc/ssh/ssh_config.d/90-beowright.conf", escape = "none")]
+struct Client<'a> {
+    members: &'a [Member],
+}
+
+#[derive(Template)]
+#[template(path = "etc/ssh/sshd_config.d/90-beowright.conf", escape = "none")]
+struct Server<'a> {
+    users: Vec<&'a str>,
 }

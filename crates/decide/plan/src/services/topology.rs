@@ -3,11 +3,8 @@
 use protocol::Bytes;
 use spec::Cluster;
 
-use super::{
-    managed,
-    slurm::{SLURMCTLD, SLURMD},
-};
-use crate::{NodePlan, blueprint::Context};
+use super::slurm::{SLURMCTLD, SLURMD};
+use crate::{NodePlan, blueprint::Context, template::managed};
 
 pub(crate) fn render(cluster: &Cluster) -> Option<Bytes> {
     cluster.infiniband.topology.as_ref().map(|tree| managed(&tree.to_string()).into())

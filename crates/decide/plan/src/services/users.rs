@@ -2,10 +2,15 @@
 
 use std::path::Path;
 
+use askama::Template;
 use protocol::{Account, AccountKind, Home, Resource};
 
-use super::managed;
-use crate::{NodePlan, Stage, blueprint::Context, survey::SSHD};
+use crate::{
+    NodePlan, Stage,
+    blueprint::Context,
+    survey::SSHD,
+    template::{managed, render},
+};
 
 /// Outside the homes, so that root never writes where a user could have laid a link.
 const KEYS: &str = "/etc/beowright/authorized_keys";
@@ -65,12 +70,16 @@ fn keys(plan: &mut NodePlan, at: &Context) {
         shown.lines().find_map(|line| line.strip_prefix("authorizedkeysfile ")).unwrap_or(USUAL_KEY_FILES);
     let files: Vec<_> =
         theirs.split(' ').filter(|file| *file != ours && *file != "none").chain([&*ours]).collect();
-    let setting = format!("AuthorizedKeysFile {}\n", files.join(" "));
-    let names: Vec<_> = holders.iter().map(|user| user.name.as_str()).collect();
-    let text = match at.platform.sshd_matches_in_drop_ins {
-        true => format!("Match User {}\n    {setting}", names.join(",")),
-        false => setting,
-    };
+    let users = holders.iter().map(|user| user.name.as_str()).collect();
+    let text = render(KeyFiles { files, users, can_match: at.platform.sshd_matches_in_drop_ins });
     plan.file("/etc/ssh/sshd_config.d/90-beowright-keys.conf", managed(&text))
         .restarts(&[at.platform.units.sshd]);
+}
+
+#[derive(Template)]
+#[template(path = "etc/ssh/sshd_config.d/90-beowright-keys.conf", escape = "none")]
+struct KeyFiles<'a> {
+    files: Vec<&'a str>,
+    users: Vec<&'a str>,
+    can_match: bool,
 }

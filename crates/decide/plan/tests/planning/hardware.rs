@@ -40,8 +40,9 @@ fn only_nvidias_opensm_may_run_an_ndr_fabric() {
 fn script(machine: &Inventory, release: &str, call: &str) -> String {
     let root = tempfile::tempdir().unwrap();
     fixtures::write(machine, root.path());
-    let (functions, _) =
-        include_str!("../../src/services/opensm/opensm.sh").split_once("\ncase ${1").unwrap();
+    let template =
+        include_str!("../../templates/etc/beowright/opensm").replace(r#"{{ ports|join(" ") }}"#, "");
+    let (functions, _) = template.split_once("\ncase ${1").unwrap();
     let text = format!(
         "opensm() {{ echo ---; echo OpenSM {release}; }}\n{}\n{call} 2>&1",
         functions.replace("/sys/class", "sys/class")

@@ -6,14 +6,10 @@ mod service;
 mod watched;
 
 use platform::Software;
-use protocol::{
-    Bytes, STATE_DIR,
-    expected::{HealthSettings, WatchSettings},
-};
+use protocol::{Bytes, expected::WatchSettings};
 use spec::{Cluster, Node};
 
 pub use self::service::{CLUSTER_FILE, SLURM_SOCKET};
-use super::managed;
 use crate::{NodePlan, Site, blueprint::Context};
 
 /// The name of the unit, and of the account on every node.
@@ -57,15 +53,6 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context, files: Option<&Files>) {
         service::plan(plan, at, &files.key.private);
     }
     prometheus::plan(plan, at);
-}
-
-/// A script that starts the build which applied last, with this one argument.
-fn launching(argument: &str) -> String {
-    format!("#!/bin/sh\n{}", managed(&format!("set -- {argument}\n. {}\n", launcher())))
-}
-
-fn launcher() -> String {
-    format!("{STATE_DIR}/{}", HealthSettings::LAUNCHER)
 }
 
 /// Changes with a secret file's content, and tells nothing of it. In a comment, it has `apply` restart whatever

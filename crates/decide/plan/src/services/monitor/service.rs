@@ -1,19 +1,23 @@
 //! The units of a monitor node. `serve` has no privileges; a second unit asks Slurm for it.
 
+use askama::Template;
 use protocol::{FileState, Permissions, Resource, Topic, Wanted};
-use spec::{MonitorPlaces, Source};
+use spec::{MonitorPlaces, SecretFile, Source};
 
-use super::{NAME, fingerprint, launcher, launching, managed};
-use crate::{NodePlan, Stage, blueprint::Context, node_plan::Daemon};
+use super::{NAME, fingerprint};
+use crate::{
+    NodePlan, Stage,
+    blueprint::Context,
+    node_plan::Daemon,
+    services::launcher,
+    template::{fixed, managed, managed_script, render},
+};
 
 pub const CLUSTER_FILE: &str = "/etc/beowright/monitor/cluster.toml";
 pub const SLURM_SOCKET: &str = "/run/beowright-monitor-slurm.socket";
 const FOLDER: &str = "/etc/beowright/monitor";
 /// systemd makes it anew for each start.
 const RUNTIME: &str = "/run/beowright-monitor";
-const SANDBOX: &str = include_str!("sandbox.conf");
-const UDEV_RULE: &str =
-    "SUBSYSTEM==\"infiniband_mad\", KERNEL==\"umad*\", GROUP=\"beowright-monitor\", MODE=\"0660\"\n";
 
 pub fn plan(plan: &mut NodePlan, at: &Context, private_key: &str) {
     let [ssh_config, key, node_name_map] =
@@ -25,23 +29,30 @@ pub fn plan(plan: &mut NodePlan, at: &Context, private_key: &str) {
         node_name_map: &node_name_map,
     };
     let copy = Source::new(CLUSTER_FILE, &at.site.carried.text).for_monitor(at.cluster, &places);
-    let unit = include_str!("monitor.service").replace("@NODE@", at.node.name.as_str());
-    let unit = unit.replace("@SANDBOX@\n", SANDBOX);
+    let unit = render(MonitorUnit {
+        node: at.node.name.as_str(),
+        environments: at.platform.paths.service_environments,
+    });
+    let client = render(SshConfig { key: &key, address: at.node.address });
     let for_service = Permissions { owner: "root".to_owned(), ..Permissions::of(NAME, 0o640) };
     let [readable, runnable] = [0o644, 0o755].map(|mode| Permissions::of("root", mode));
     let units = "/etc/systemd/system";
     let files = [
         (CLUSTER_FILE.to_owned(), managed(&copy), for_service),
-        (ssh_config.clone(), managed(&client_settings(at, &key)), readable.clone()),
+        (ssh_config.clone(), managed(&client), readable.clone()),
         (format!("{FOLDER}/prepare"), preparation(at), runnable.clone()),
-        (format!("{FOLDER}/slurm"), launching("agent-slurm"), runnable),
-        (format!("/etc/udev/rules.d/90-{NAME}.rules"), managed(UDEV_RULE), readable.clone()),
-        (format!("{units}/{NAME}-slurm.socket"), managed(include_str!("slurm.socket")), readable.clone()),
+        (format!("{FOLDER}/slurm"), launcher::script("agent-slurm"), runnable),
         (
-            format!("{units}/{NAME}-slurm@.service"),
-            managed(include_str!("slurm.service")) + SANDBOX,
+            format!("/etc/udev/rules.d/90-{NAME}.rules"),
+            managed(fixed!("etc/udev/rules.d/90-beowright-monitor.rules")),
             readable.clone(),
         ),
+        (
+            format!("{units}/{NAME}-slurm.socket"),
+            managed(fixed!("etc/systemd/system/beowright-monitor-slurm.socket")),
+            readable.clone(),
+        ),
+        (format!("{units}/{NAME}-slurm@.service"), managed(&render(SlurmUnit {})), readable.clone()),
         (format!("{units}/{NAME}.service"), managed(&unit), readable),
     ];
     plan.section(Stage::Monitor, Topic::Monitor, |plan| {
@@ -59,26 +70,39 @@ pub fn plan(plan: &mut NodePlan, at: &Context, private_key: &str) {
     });
 }
 
-/// The first value of a setting counts, so the site's own file may add a port but loosen nothing.
-fn client_settings(at: &Context, key: &str) -> String {
-    format!(
-        "IdentityFile {key}\nIdentitiesOnly yes\nPreferredAuthentications publickey\nBindAddress {}\n\
-         StrictHostKeyChecking yes\nUserKnownHostsFile /dev/null\nUpdateHostKeys no\nControlPath none\n\
-         Include /etc/ssh/ssh_config\n",
-        at.node.address
-    )
-}
-
 /// Root runs this before each start, to hand the service what it could not read itself.
 fn preparation(at: &Context) -> String {
-    let mut script = include_str!("prepare.sh").replace("@LAUNCHER@", &launcher());
-    let mut program = at.site.carried.program.iter().flat_map(|words| words.rsplit('/').nth(1));
-    script += &format!(
-        "\n# Another build restarts the service. This one is {}.\n",
-        program.next().unwrap_or("unknown")
-    );
-    for file in at.cluster.access_files().chain(at.cluster.webhook_files()) {
-        script += &format!("hand_over {} {} # {}\n", file.path.display(), file.key, fingerprint(at, file));
-    }
-    format!("#!/bin/sh\n{}", managed(&script))
+    let build = at.site.carried.program.as_ref().and_then(|words| words.rsplit('/').nth(1));
+    let secrets = at.cluster.access_files().chain(at.cluster.webhook_files());
+    managed_script(&render(Preparation {
+        launcher: launcher::path(),
+        build: build.unwrap_or("unknown"),
+        secrets: secrets.map(|file| (file, fingerprint(at, file))).collect(),
+    }))
+}
+
+#[derive(Template)]
+#[template(path = "etc/systemd/system/beowright-monitor.service", escape = "none")]
+struct MonitorUnit<'a> {
+    node: &'a str,
+    environments: &'a str,
+}
+
+#[derive(Template)]
+#[template(path = "etc/systemd/system/beowright-monitor-slurm@.service", escape = "none")]
+struct SlurmUnit {}
+
+#[derive(Template)]
+#[template(path = "etc/beowright/monitor/prepare", escape = "none")]
+struct Preparation<'a> {
+    launcher: String,
+    build: &'a str,
+    secrets: Vec<(&'a SecretFile, String)>,
+}
+
+#[derive(Template)]
+#[template(path = "etc/beowright/monitor/ssh_config", escape = "none")]
+struct SshConfig<'a> {
+    key: &'a str,
+    address: std::net::Ipv4Addr,
 }

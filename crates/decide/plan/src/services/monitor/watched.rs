@@ -2,12 +2,18 @@
 
 use std::collections::HashSet;
 
+use askama::Template;
 use platform::Software;
 use protocol::{Account, AccountKind, Bytes, Home, Permissions, Resource, expected::WatchSettings, stored};
 use spec::Cluster;
 
-use super::{NAME, launching, managed};
-use crate::{NodePlan, Stage, blueprint::Context};
+use super::NAME;
+use crate::{
+    NodePlan, Stage,
+    blueprint::Context,
+    services::launcher,
+    template::{managed, render},
+};
 
 /// It belongs to root, so the account cannot change what it may do.
 const HOME: &str = "/etc/beowright/watch";
@@ -15,13 +21,9 @@ const AGENT: &str = "/etc/beowright/watch/agent";
 /// Above munge's and its spares, and below those that systemd hands out.
 const FIRST_ID: u32 = 850;
 
-fn command() -> String {
-    format!("exec /usr/bin/sudo -n {AGENT}")
-}
-
 pub fn authorized_key(cluster: &Cluster, public_key: &str) -> String {
-    let from: Vec<_> = super::nodes(cluster).map(|node| node.address.to_string()).collect();
-    managed(&format!("restrict,from=\"{}\",command=\"{}\" {public_key}\n", from.join(","), command()))
+    let from = super::nodes(cluster).map(|node| node.address).collect();
+    managed(&render(AuthorizedKey { from, public_key }))
 }
 
 pub fn plan(plan: &mut NodePlan, at: &Context, authorized_key: &Bytes) {
@@ -32,18 +34,14 @@ pub fn plan(plan: &mut NodePlan, at: &Context, authorized_key: &Bytes) {
     if let Ok(settings) = stored::encode_readably(WatchSettings::VERSION, &settings) {
         plan.file_as(WatchSettings::PATH, settings, Permissions::of("root", 0o600));
     }
-    plan.file_as(AGENT, launching("agent-watch"), Permissions::of("root", 0o755));
-    let sudoers = format!("Defaults:{NAME} !requiretty\n{NAME} ALL=(root) NOPASSWD: {AGENT} \"\"\n");
+    plan.file_as(AGENT, launcher::script("agent-watch"), Permissions::of("root", 0o755));
+    let sudoers = render(Sudoers {});
     plan.file_as(format!("/etc/sudoers.d/{NAME}"), managed(&sudoers), Permissions::of("root", 0o440));
     let keys = format!("{HOME}/.ssh/authorized_keys");
     plan.file(&keys, authorized_key.clone());
     // The site may keep its keys elsewhere, or let certificates in.
     if at.platform.sshd_matches_in_drop_ins {
-        let only_that = format!(
-            "Match User {NAME}\n    AuthorizedKeysFile {keys}\n    ForceCommand {}\n    \
-             DisableForwarding yes\n    PermitTTY no\n",
-            command()
-        );
+        let only_that = render(OnlyThatKey { keys: &keys });
         plan.file("/etc/ssh/sshd_config.d/80-beowright-monitor.conf", managed(&only_that))
             .restarts(&[at.platform.units.sshd]);
     }
@@ -67,4 +65,21 @@ fn account(at: &Context) -> Account {
         kind: AccountKind::Robot,
         home: Some(Home { path: HOME.to_owned(), is_remote: false }),
     }
+}
+
+#[derive(Template)]
+#[template(path = "etc/beowright/watch/.ssh/authorized_keys", escape = "none")]
+struct AuthorizedKey<'a> {
+    from: Vec<std::net::Ipv4Addr>,
+    public_key: &'a str,
+}
+
+#[derive(Template)]
+#[template(path = "etc/sudoers.d/beowright-monitor", escape = "none")]
+struct Sudoers {}
+
+#[derive(Template)]
+#[template(path = "etc/ssh/sshd_config.d/80-beowright-monitor.conf", escape = "none")]
+struct OnlyThatKey<'a> {
+    keys: &'a str,
 }

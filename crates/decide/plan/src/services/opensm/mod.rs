@@ -6,12 +6,17 @@ pub mod release;
 
 use std::collections::BTreeSet;
 
+use askama::Template;
 use platform::Software;
 use protocol::{Bytes, Facts, Permissions, Topic, Wanted};
 use spec::{Cluster, Node};
 
-use super::{managed, managed_script};
-use crate::{NodePlan, Site, Stage, blueprint::Context, node_plan::Daemon};
+use crate::{
+    NodePlan, Site, Stage,
+    blueprint::Context,
+    node_plan::Daemon,
+    template::{managed, managed_script, render},
+};
 
 const UNIT: &str = "beowright-opensm.service";
 /// With the argument `ready`, it waits for the managers and prints the routing engine in use.
@@ -65,15 +70,11 @@ fn engines(cluster: &Cluster) -> Vec<&str> {
 }
 
 fn conf(at: &Context) -> String {
-    let policy = qos::options(at.cluster).map(|options| format!("qos_policy_file {POLICY}\n{options}"));
-    format!(
-        "sm_priority {}\n# A standby takes over after 30 seconds of silence.\nsminfo_polling_timeout 5000\n\
-         polling_retry_number 4\nrouting_engine {}\npartition_config_file {PARTITIONS}\n\
-         log_max_size 100\nforce_log_flush TRUE\n{}",
-        priority(at.cluster, at.node),
-        engines(at.cluster).join(","),
-        policy.unwrap_or_default()
-    )
+    render(Settings {
+        priority: priority(at.cluster, at.node),
+        engines: engines(at.cluster),
+        lanes: qos::lanes(at.cluster),
+    })
 }
 
 pub(crate) fn plan(plan: &mut NodePlan, at: &Context, files: Option<&Files>) {
@@ -85,22 +86,12 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context, files: Option<&Files>) {
         if let Some(policy) = &files.policy {
             plan.file(POLICY, policy.clone()).restarts(&[UNIT]);
         }
-        let declared: Vec<_> = at.node.adapters.ports.iter().map(ToString::to_string).collect();
-        let script = managed_script(include_str!("opensm.sh"))
-            .replace("declared=''", &format!("declared='{}'", declared.join(" ")));
+        let script = managed_script(&render(Script { ports: &at.node.adapters.ports }));
         plan.file_as(SCRIPT, script, Permissions::of("root", 0o755)).restarts(&[UNIT]);
         for unit in OTHER_UNITS {
             plan.service(&Daemon::named(unit), Wanted::Off);
         }
-        plan.own_unit(
-            UNIT,
-            &format!(
-                "[Unit]\nDescription=OpenSM on each InfiniBand port\nAfter=beowright-rdma.service\n\
-                 Before=network-online.target remote-fs-pre.target\n\n\
-                 [Service]\nExecStart={SCRIPT} run\nRuntimeDirectory=beowright-opensm\nRestart=always\nRestartSec=5\n\n\
-                 [Install]\nWantedBy=multi-user.target\n"
-            ),
-        );
+        plan.own_unit(UNIT, &render(Unit {}));
     });
 }
 
@@ -109,3 +100,21 @@ fn guids(site: &Site, nodes: &BTreeSet<usize>) -> Vec<String> {
     let guids = nodes.iter().flat_map(|&position| &site.members()[position].adapters.port_guids);
     guids.map(|guid| format!("{guid:#018x}")).collect()
 }
+
+#[derive(Template)]
+#[template(path = "etc/opensm/opensm.conf", escape = "none")]
+struct Settings<'a> {
+    priority: u8,
+    engines: Vec<&'a str>,
+    lanes: Option<qos::Lanes>,
+}
+
+#[derive(Template)]
+#[template(path = "etc/beowright/opensm", escape = "none")]
+struct Script<'a> {
+    ports: &'a [protocol::rdma::PortName],
+}
+
+#[derive(Template)]
+#[template(path = "etc/systemd/system/beowright-opensm.service", escape = "none")]
+struct Unit {}

@@ -2,15 +2,23 @@
 
 use std::collections::BTreeSet;
 
+use askama::Template;
 use spec::{Cluster, QosLevel};
 
 use super::guids;
-use crate::Site;
+use crate::{Site, template::render};
 
 const GUIDS_PER_LINE: usize = 4;
 
+pub struct Lanes {
+    /// By service level.
+    pub of_level: [usize; 16],
+    /// By lane.
+    pub weights: Vec<u8>,
+}
+
 /// Lanes are given out from 1 on, since many ports have only four. All other levels share lane 0.
-pub fn options(cluster: &Cluster) -> Option<String> {
+pub fn lanes(cluster: &Cluster) -> Option<Lanes> {
     let mut classes: Vec<_> = cluster.infiniband.qos.iter().collect();
     classes.sort_by_key(|class| class.service_level);
     classes.first()?;
@@ -24,58 +32,46 @@ pub fn options(cluster: &Cluster) -> Option<String> {
             }
         }
     }
-    let weights: Vec<_> =
-        weights.iter().enumerate().map(|(lane, weight)| format!("{lane}:{weight}")).collect();
-    Some(format!(
-        "qos TRUE\nqos_max_vls 8\nqos_high_limit 0\nqos_vlarb_high 0:0\nqos_vlarb_low {}\nqos_sl2vl {}\n",
-        weights.join(","),
-        lanes.map(|lane| lane.to_string()).join(",")
-    ))
+    Some(Lanes { of_level: lanes, weights })
 }
 
 pub fn policy(cluster: &Cluster, site: &Site) -> Option<String> {
     let classes = &cluster.infiniband.qos;
     classes.first()?;
-    // The prefix keeps a name apart from OpenSM's `default` and from its keywords.
-    let name = |class: &QosLevel| format!("class-{}", class.name);
-    let group =
-        |class| entry("port-group", &format!("name: {}\n{}", name(class), members(cluster, site, class)));
-    let level = |class| entry("qos-level", &format!("name: {}\nsl: {}\n", name(class), class.service_level));
-    let rule = |class| {
-        entry("qos-match-rule", &format!("source: {0}\ndestination: {0}\nqos-level-name: {0}\n", name(class)))
-    };
-    let levels =
-        entry("qos-level", "name: DEFAULT\nsl: 0\n") + &classes.iter().map(level).collect::<String>();
-    Some(
-        entry("port-groups", &classes.iter().map(group).collect::<String>())
-            + &entry("qos-levels", &levels)
-            + &entry("qos-match-rules", &classes.iter().map(rule).collect::<String>()),
-    )
+    Some(render(Policy { classes: classes.iter().map(|class| Class::new(cluster, site, class)).collect() }))
 }
 
-fn entry(kind: &str, body: &str) -> String {
-    let indented: String = body.lines().map(|line| format!("    {line}\n")).collect();
-    format!("{kind}\n{indented}end-{kind}\n")
+struct Class<'a> {
+    level: &'a QosLevel,
+    guid_lines: Vec<String>,
+    /// Until a node's ports have been seen, they go by the descriptions that they will most likely get.
+    unseen_ports: Vec<String>,
 }
 
-fn members(cluster: &Cluster, site: &Site, class: &QosLevel) -> String {
-    let Some(nodes) = &class.nodes else { return "node-type: CA\n".to_owned() };
-    let by_guid = guids(site, nodes);
-    let by_guid = by_guid.chunks(GUIDS_PER_LINE).map(|some| format!("port-guid: {}\n", some.join(", ")));
-    by_guid.chain(unseen(cluster, site, nodes)).collect()
-}
-
-/// Until a node's ports have been seen, they go by the descriptions that they will most likely get.
-fn unseen(cluster: &Cluster, site: &Site, nodes: &BTreeSet<usize>) -> Vec<String> {
-    let unseen = nodes.iter().filter(|&&position| site.members()[position].adapters.port_guids.is_empty());
-    let lines = |&position: &usize| {
-        let node = &cluster.nodes[position];
-        // Without the quotes, OpenSM would drop the space.
-        let line = |adapter: &str, port: u8| format!("port-name: \"{} {adapter}/P{port}\"\n", node.name);
-        match node.adapters.ports.as_slice() {
-            [] => line("mlx5_0", 1),
-            ports => ports.iter().map(|port| line(&port.adapter, port.number)).collect(),
+impl<'a> Class<'a> {
+    fn new(cluster: &Cluster, site: &Site, level: &'a QosLevel) -> Self {
+        let none = BTreeSet::new();
+        let nodes = level.nodes.as_ref().unwrap_or(&none);
+        let unseen =
+            nodes.iter().filter(|&&position| site.members()[position].adapters.port_guids.is_empty());
+        let descriptions = |&position: &usize| {
+            let node = &cluster.nodes[position];
+            let description = |adapter: &str, port: u8| format!("{} {adapter}/P{port}", node.name);
+            match node.adapters.ports.as_slice() {
+                [] => vec![description("mlx5_0", 1)],
+                ports => ports.iter().map(|port| description(&port.adapter, port.number)).collect(),
+            }
+        };
+        Self {
+            level,
+            guid_lines: guids(site, nodes).chunks(GUIDS_PER_LINE).map(|some| some.join(", ")).collect(),
+            unseen_ports: unseen.flat_map(descriptions).collect(),
         }
-    };
-    unseen.map(lines).collect()
+    }
+}
+
+#[derive(Template)]
+#[template(path = "etc/opensm/qos-policy.conf", escape = "none")]
+struct Policy<'a> {
+    classes: Vec<Class<'a>>,
 }

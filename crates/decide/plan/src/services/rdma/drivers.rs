@@ -1,5 +1,6 @@
 //! The RDMA stack, its modules, and the adapters' descriptions.
 
+use askama::Template;
 use platform::Software;
 use protocol::{Permissions, Topic, rdma::Inventory};
 use spec::NetworkKind;
@@ -8,7 +9,7 @@ use super::{gpudirect, interface_of, is_on_infiniband, ofed};
 use crate::{
     NodePlan, Stage,
     blueprint::Context,
-    services::{managed, managed_script},
+    template::{fixed, managed, managed_script, render},
 };
 
 const SCRIPT: &str = "/etc/beowright/rdma";
@@ -36,26 +37,21 @@ pub fn plan(plan: &mut NodePlan, at: &Context) {
         plan.install(at.platform, &STACK);
         if found.is_none_or(has_kernel_names) {
             // Before the package, whose own rule would rename `mlx5_0` at the next boot.
-            let rule = r#"ACTION=="add", SUBSYSTEM=="infiniband", PROGRAM="rdma_rename %k NAME_KERNEL""#;
-            plan.file("/etc/udev/rules.d/60-rdma-persistent-naming.rules", managed(&format!("{rule}\n")))
+            let rule = fixed!("etc/udev/rules.d/60-rdma-persistent-naming.rules");
+            plan.file("/etc/udev/rules.d/60-rdma-persistent-naming.rules", managed(rule))
                 .in_stage(Stage::Base);
         }
     }
     plan.section(Stage::Drivers, Topic::Drivers, |plan| {
-        let modules = modules(at, found);
-        let listed: String = modules.iter().map(|module| format!("{module}\n")).collect();
-        plan.file("/etc/modules-load.d/beowright-rdma.conf", managed(&listed));
-        let calls = format!("load {}\ndescribe {}\n{}", modules.join(" "), at.node.name, roce_versions(at));
-        let script = managed_script(include_str!("rdma.sh")) + "\n" + &calls;
+        let modules = &modules(at, found);
+        plan.file("/etc/modules-load.d/beowright-rdma.conf", managed(&render(Modules { modules })));
+        let script = managed_script(&render(Script {
+            modules,
+            node: at.node.name.as_str(),
+            roce_versions: roce_versions(at),
+        }));
         plan.file_as(SCRIPT, script, Permissions::of("root", 0o755)).restarts(&[UNIT]).bears_on_jobs();
-        plan.own_unit(
-            UNIT,
-            &format!(
-                "[Unit]\nDescription=RDMA adapters\nAfter=systemd-modules-load.service rdma-hw.target openibd.service\n\
-                 Before=slurmd.service\n\n[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart={SCRIPT}\n\n\
-                 [Install]\nWantedBy=multi-user.target\n"
-            ),
-        );
+        plan.own_unit(UNIT, &render(Unit {}));
     });
 }
 
@@ -86,11 +82,29 @@ fn modules(at: &Context, found: Option<&Inventory>) -> Vec<&'static str> {
     modules
 }
 
-fn roce_versions(at: &Context) -> String {
+fn roce_versions(at: &Context) -> Vec<(String, u8)> {
     let call = |port: spec::Port| {
         let NetworkKind::Roce(_) = port.network.kind else { return None };
         let version = at.site.rdma.roce_version(port.network).number();
-        Some(format!("roce {} {version}\n", interface_of(port, at.facts())?))
+        Some((interface_of(port, at.facts())?.to_owned(), version))
     };
     at.cluster.ports(at.node).filter_map(call).collect()
 }
+
+#[derive(Template)]
+#[template(path = "etc/modules-load.d/beowright-rdma.conf", escape = "none")]
+struct Modules<'a> {
+    modules: &'a [&'a str],
+}
+
+#[derive(Template)]
+#[template(path = "etc/beowright/rdma", escape = "none")]
+struct Script<'a> {
+    modules: &'a [&'a str],
+    node: &'a str,
+    roce_versions: Vec<(String, u8)>,
+}
+
+#[derive(Template)]
+#[template(path = "etc/systemd/system/beowright-rdma.service", escape = "none")]
+struct Unit {}

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use askama::Template;
 use protocol::{
     Place,
     rdma::{Distance, GpuDevice, Inventory, LinkLayer, PortName},
@@ -9,21 +10,16 @@ use protocol::{
 use spec::NetworkKind;
 
 use super::{gpudirect, interface_of, is_on_infiniband, job_ports};
-use crate::{NodePlan, blueprint::Context, services::managed};
+use crate::{
+    NodePlan,
+    blueprint::Context,
+    template::{managed, render},
+};
 
 /// The task prolog reads it.
 pub const JOB_ENVIRONMENT: &str = "/etc/beowright/job-environment";
 
 type Settings = Vec<(&'static str, String)>;
-
-/// Debian's own file turns UCX off. All ranks must choose alike, so even a node without an adapter uses it.
-pub fn open_mpi(at: &Context) -> &'static str {
-    if at.site.rdma.carries_jobs {
-        "pml = ucx\nosc = ucx,sm\npml_ucx_tls = any\npml_ucx_devices = any\n"
-    } else {
-        ""
-    }
-}
 
 pub fn plan(plan: &mut NodePlan, at: &Context) {
     if !at.site.rdma.is_used || !at.node.roles.compute {
@@ -46,25 +42,18 @@ pub fn plan(plan: &mut NodePlan, at: &Context) {
         plan.block("/etc/ucx/ucx.conf", Place::First, lines("UCX_"));
     }
 
-    let mut script = managed(include_str!("job-environment.sh")) + "\n";
-    for (name, value) in &settings {
-        script += &format!("offer {name} '{value}'\n");
-    }
-    for (index, tiers) in nearest_ports(at, &ports).iter().enumerate().filter(|(_, tiers)| !tiers.is_empty())
-    {
-        let tiers: Vec<_> = tiers.values().map(|tier| format!("'{}'", joined(tier, " "))).collect();
-        script += &format!("near_gpu {index} {}\n", tiers.join(" "));
-    }
-    let tcp = if at.site.rdma.reaches_all_workers { "alone" } else { "always" };
-    script +=
-        &format!("offer_ports '{}' {tcp} {}\n", main_interface(at).unwrap_or_default(), joined(&ports, " "));
-    if let Some(version) = roce_version(at, &ports) {
-        let on_roce =
-            at.cluster.ports(at.node).filter(|port| matches!(port.network.kind, NetworkKind::Roce(_)));
-        let interfaces: Vec<_> = on_roce.filter_map(|port| interface_of(port, at.facts())).collect();
-        script += &format!("offer_gid {version} '{}'\n", interfaces.join(" "));
-    }
-    plan.file(JOB_ENVIRONMENT, script).bears_on_jobs();
+    let groups = |tiers: &BTreeMap<_, Vec<_>>| tiers.values().map(|tier| joined(tier, " ")).collect();
+    let on_roce = at.cluster.ports(at.node).filter(|port| matches!(port.network.kind, NetworkKind::Roce(_)));
+    let script = JobEnvironment {
+        settings: &settings,
+        near_gpus: nearest_ports(at, &ports).iter().map(groups).collect(),
+        interface: main_interface(at).unwrap_or_default(),
+        needs_tcp: !at.site.rdma.reaches_all_workers,
+        ports: &ports,
+        roce_version: roce_version(at, &ports),
+        roce_interfaces: on_roce.filter_map(|port| interface_of(port, at.facts())).collect(),
+    };
+    plan.file(JOB_ENVIRONMENT, managed(&render(script))).bears_on_jobs();
 }
 
 fn joined(ports: &[PortName], between: &str) -> String {
@@ -136,4 +125,17 @@ fn by_distance(found: &Inventory, gpu: &GpuDevice, ports: &[PortName]) -> BTreeM
         }
     }
     tiers
+}
+
+#[derive(Template)]
+#[template(path = "etc/beowright/job-environment", escape = "none")]
+struct JobEnvironment<'a> {
+    settings: &'a [(&'static str, String)],
+    /// For each GPU its groups of ports, the nearest first.
+    near_gpus: Vec<Vec<String>>,
+    interface: &'a str,
+    needs_tcp: bool,
+    ports: &'a [PortName],
+    roce_version: Option<u8>,
+    roce_interfaces: Vec<&'a str>,
 }

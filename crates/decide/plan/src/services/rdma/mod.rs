@@ -12,7 +12,7 @@ use protocol::{
 };
 use spec::{Cluster, NetworkKind, Node, NodeLink, Port};
 
-pub(crate) use self::libraries::{JOB_ENVIRONMENT, open_mpi};
+pub(crate) use self::libraries::JOB_ENVIRONMENT;
 use crate::{NodePlan, blueprint::Context};
 
 pub(crate) fn plan(plan: &mut NodePlan, at: &Context) {

@@ -5,7 +5,7 @@ use protocol::{Facts, STATE_DIR, Topic};
 use spec::{Cluster, Driver, Node};
 
 use super::is_member;
-use crate::{NodePlan, Stage, blueprint::Context, services::managed};
+use crate::{NodePlan, Stage, blueprint::Context, template::managed};
 
 /// Under [`STATE_DIR`]. `apply` unpacks the archive's packages there.
 pub const FOLDER: &str = "ofed";
