@@ -45,6 +45,7 @@ pub fn survey(cluster: &Cluster, roster: Option<&Roster>) -> Survey {
     stat.extend(Platform::distinct(|platform| platform.paths.hosts_template.to_owned()));
     stat.extend([Copied::Claims, Copied::Ledger].into_iter().flat_map(Copied::paths));
     stat.push(crate::services::rdma::fabric_manager::PROGRAM.to_owned());
+    stat.extend(crate::services::resolver::SIGNS_OF_DHCP_CLIENTS.map(str::to_owned));
     stat.extend(PACKET_FILTERS.map(str::to_owned));
     stat.extend(Platform::distinct(|platform| platform.slurm_file(accounting::CONF)));
     let mut read: Vec<_> = PLATFORMS.iter().map(Platform::slurm_conf).collect();

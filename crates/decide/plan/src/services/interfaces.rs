@@ -8,7 +8,7 @@ use protocol::{
 };
 use spec::{Cluster, Network, NetworkKind, Port};
 
-use super::thunderbolt;
+use super::{resolver, thunderbolt};
 use crate::{
     NodePlan, Stage,
     blueprint::Context,
@@ -83,7 +83,7 @@ pub fn plan(plan: &mut NodePlan, at: &Context) {
     }
     if let Some((topic, _)) = plain_dns.first().cloned() {
         let lines: String = plain_dns.into_iter().map(|(_, line)| line).collect();
-        plan.block("/etc/resolv.conf", Place::First, lines).in_stage(Stage::Network).about(topic);
+        plan.section(Stage::Network, topic, |plan| resolver::plan(plan, at, lines));
     }
 }
 

@@ -24,6 +24,7 @@ pub mod partitions;
 pub mod port_modes;
 pub(crate) mod power;
 pub mod rdma;
+pub(crate) mod resolver;
 pub mod shares;
 pub mod slurm;
 pub mod slurm_conf;

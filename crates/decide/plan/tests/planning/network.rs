@@ -173,3 +173,52 @@ fn an_interface_with_a_static_ipv6_address_is_not_taken_over() {
     scene.node("n1").networking.links[0].has_static_ipv6 = true;
     assert_has(&scene.site().unfit[0].1.message.to_string(), &["has a static IPv6 address on eno1"]);
 }
+
+/// The files and blocks for name servers that n1 gets, where it has this path.
+fn resolver_files(is_plain: bool, path: &str) -> Vec<(String, String)> {
+    let mut scene = Scene::with_network(ROUTED, "");
+    scene.node("n1").networking.resolver_is_plain = is_plain;
+    if plan::survey::survey(&scene.cluster, None).look.stat.iter().any(|asked| asked == path) {
+        scene.node("n1").sight.0.insert(path.into(), PathInfo::File { uid: 0, size: 1, content: None });
+    }
+    let file = |item: protocol::Item| match item.resource {
+        Resource::Block { path, body, .. } => {
+            Some((path, String::from_utf8(protocol::marked(&body)).unwrap()))
+        }
+        Resource::File { path, state: Some(FileState::Regular { content, .. }), .. } => {
+            Some((path, content.text().into_owned()))
+        }
+        _ => None,
+    };
+    let files = scene.plan(1).items_of(Stage::Network).into_iter().filter_map(file);
+    files.filter(|(path, _)| path.contains("resolv") || path.contains("dhcp")).collect()
+}
+
+#[test]
+fn only_a_dhcp_client_that_could_erase_the_name_servers_is_told_to_keep_them() {
+    let paths =
+        |is_plain, path| Vec::from_iter(resolver_files(is_plain, path).into_iter().map(|(path, _)| path));
+    assert_eq!(paths(false, "/sbin/dhclient"), [""; 0]);
+    assert_eq!(paths(true, "/nothing"), ["/etc/resolv.conf"]);
+    assert_eq!(paths(true, "/etc/dhcpcd.conf"), ["/etc/resolv.conf", "/etc/resolv.conf.head"]);
+}
+
+#[test]
+fn the_name_servers_stay_on_top_when_dhclient_gets_a_lease() {
+    let [(_, block), (_, head), (_, hook)] = &resolver_files(true, "/sbin/dhclient")[..] else { panic!() };
+    let folder = tempfile::tempdir().unwrap();
+    let [conf, head_file] = ["resolv.conf", "resolv.conf.head"].map(|name| folder.path().join(name));
+    let after_hook = || {
+        let mut shell = std::process::Command::new("sh");
+        assert!(
+            shell.args(["-c", &hook.replace("/etc/", "./")]).current_dir(&folder).status().unwrap().success()
+        );
+        std::fs::read_to_string(&conf).unwrap()
+    };
+    let lease = "nameserver 198.51.100.1\n";
+    std::fs::write(&conf, lease).unwrap();
+    assert_eq!(after_hook(), lease);
+    std::fs::write(head_file, format!("{head}# the site's own\n")).unwrap();
+    assert_has(block, &["nameserver 192.0.2.53\n"]);
+    assert_eq!([after_hook(), after_hook()], [(); 2].map(|()| format!("{block}{lease}")));
+}
