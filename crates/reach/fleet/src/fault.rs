@@ -1,5 +1,6 @@
 //! Why a node cannot be worked on, told from what `ssh`, `sudo` and the shell said.
 
+use platform::Software;
 use protocol::Problem;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -78,7 +79,7 @@ impl From<&Fault> for Problem {
             ),
             Fault::NoSsh(why) => Self::new(
                 format!("cannot run ssh: {why}"),
-                "install OpenSSH's client (package openssh-client)",
+                format!("install OpenSSH's client (package {})", Software::SshClient.in_advice()),
             ),
             Fault::Ended(said) => format!("the connection ended: {said}").into(),
             Fault::NotConnected => "it is not connected".into(),

@@ -2,6 +2,7 @@
 
 use connection::{Access, Error, NodeChange, NodeFailure, Plan, folded_lines};
 use nodeset::NodeName;
+use platform::Software;
 use protocol::{
     Problem, ResourceId, Subject, Warnings,
     hca::{Card, CardPort, Cards, Depth, ModeChange, ModeStore, PortSetting, SetModes},
@@ -98,7 +99,10 @@ fn decide(
             continue;
         }
         if cards.physical().any(|card| card.mode_store == ModeStore::Unknown) {
-            refuse(Problem::new("mstconfig is not installed", "install the package mstflint"));
+            refuse(Problem::new(
+                "mstconfig is not installed",
+                format!("install the package {}", Software::Mstflint.in_advice()),
+            ));
             continue;
         }
         if ports.is_empty() {

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use platform::Software;
 use protocol::{
     hca::{LOCKDOWN, LOCKDOWN_NEXT},
     wire::{Exec, Output},
@@ -41,7 +42,10 @@ impl Tool {
 
     pub fn run(self, arguments: &[&str], seconds: u64) -> Result<Output> {
         let missing = || {
-            Error::refused(format!("{} is not installed", self.names()[0]), "install the package mstflint")
+            Error::refused(
+                format!("{} is not installed", self.names()[0]),
+                format!("install the package {}", Software::Mstflint.in_advice()),
+            )
         };
         let program = self.find().ok_or_else(missing)?.to_string_lossy().into_owned();
         let mut exec = Exec::new([program.as_str()].iter().chain(arguments), seconds);

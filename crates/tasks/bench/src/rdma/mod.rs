@@ -13,6 +13,7 @@ use checks::bench::{
 };
 use connection::{Error, folded_lines};
 use nodeset::NodeName;
+use platform::Software;
 use protocol::{
     Problem,
     bench::SurveyRdma,
@@ -229,9 +230,10 @@ fn equip<'a>(
     for &node in &site.nodes {
         let kit = &kits[&node.name];
         match wanted.ends(node, &kit.inventory) {
-            Ok(_) if !kit.has("ib_write_bw") => {
-                lacking.push((node.name.clone(), "the package perftest is not installed".to_owned()))
-            }
+            Ok(_) if !kit.has("ib_write_bw") => lacking.push((
+                node.name.clone(),
+                format!("the package {} is not installed", Software::Perftest.in_advice()),
+            )),
             Ok(mut ends) => {
                 match ends::gpu_direct(&kit.inventory, &kit.tools) {
                     _ if kit.inventory.gpus.is_empty() => {}

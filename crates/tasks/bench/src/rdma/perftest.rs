@@ -1,6 +1,7 @@
 //! perftest's command lines and output, as in its releases 4.5 and 25.01.
 
 use checks::bench::rdma::Verb;
+use platform::Software;
 use protocol::wire::Output;
 
 /// Above this, a link's figure no longer depends on the size.
@@ -83,9 +84,12 @@ impl Cause {
         }
     }
 
-    pub fn fix(self) -> &'static str {
-        match self {
-            Self::NoProvider => "install the package ibverbs-providers, and load the module ib_uverbs",
+    pub fn fix(self) -> String {
+        let fix = match self {
+            Self::NoProvider => {
+                let package = Software::VerbsProviders.in_advice();
+                return format!("install the package {package}, and load the module ib_uverbs");
+            }
             Self::NoConnection => {
                 "perftest meets its peer over TCP first; --port names a port that the firewall lets through"
             }
@@ -94,7 +98,8 @@ impl Cause {
             }
             Self::Busy => "try again when the node's CPUs are idle",
             Self::Other => "run `beowright check`, which looks for the cause",
-        }
+        };
+        fix.to_owned()
     }
 }
 

@@ -3,6 +3,7 @@
 use fleet::{Fleet, Target};
 use import::{Companions, Draft, Error, SlurmFiles, SlurmMachine, SshSettings};
 use plan::services::slurm::{SLURMCTLD, SLURMD};
+use platform::Platform;
 use protocol::{
     Facts, PathInfo, Sight,
     wire::{Exec, Look, Survey},
@@ -11,12 +12,17 @@ use slurm::Conf;
 
 use super::{by_getent, machine};
 
-/// Debian's, its older one, and where a build from source usually has it.
-const FOLDERS: [&str; 4] = ["/etc/slurm", "/etc/slurm-llnl", "/usr/local/etc", "/opt/slurm/etc"];
 const FILES: [&str; 3] = ["slurm.conf", "cgroup.conf", "gres.conf"];
 
+/// Those of the distributions, and where a build from source usually has it.
+fn folders() -> impl Iterator<Item = String> {
+    Platform::distinct(Platform::slurm_conf_folder)
+        .into_iter()
+        .chain(["/usr/local/etc", "/opt/slurm/etc"].map(str::to_owned))
+}
+
 pub fn survey() -> Survey {
-    let read = FOLDERS.iter().flat_map(|folder| FILES.map(|file| format!("{folder}/{file}"))).collect();
+    let read = folders().flat_map(|folder| FILES.map(|file| format!("{folder}/{file}"))).collect();
     Survey { look: Look { stat: Vec::new(), read }, ..Survey::default() }
 }
 
@@ -63,10 +69,7 @@ pub fn carry_over(
 }
 
 fn slurm_conf(facts: &Facts) -> Option<String> {
-    FOLDERS
-        .iter()
-        .map(|folder| format!("{folder}/slurm.conf"))
-        .find(|path| facts.sight.content(path).is_some())
+    folders().map(|folder| format!("{folder}/slurm.conf")).find(|path| facts.sight.content(path).is_some())
 }
 
 /// Slurm may only be stopped for now. A machine that has another cluster's file lying about is a fresh one.

@@ -1,6 +1,8 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 pub use crate::bench::mpi_wrong_transport::RULE;
+use platform::Software;
+
 use crate::cluster::{
     MpiWay,
     case::{Case, Effect, Trouble},
@@ -11,8 +13,14 @@ use crate::cluster::{
 /// Their libraries are not Open MPI's usual ways to RDMA.
 const OWN_LIBRARIES: [&str; 2] = ["hfi", "qib"];
 const FRAMEWORKS: [&str; 3] = ["pml", "btl", "mtl"];
-const FIX: &str = "install UCX, and leave `ucx` in Open MPI's `pml`; `beowright apply` does both where the file sets RDMA up. \
-    If `ucx_info -d` lists no RDMA transport there, install ibverbs-providers, and check UCX_TLS and UCX_NET_DEVICES";
+
+fn fix() -> String {
+    format!(
+        "install UCX, and leave `ucx` in Open MPI's `pml`; `beowright apply` does both where the file sets RDMA up. \
+         If `ucx_info -d` lists no RDMA transport there, install {}, and check UCX_TLS and UCX_NET_DEVICES",
+        Software::VerbsProviders.in_advice()
+    )
+}
 
 pub fn judge(case: &mut Case) {
     let mut able = HashMap::new();
@@ -51,7 +59,7 @@ pub fn judge(case: &mut Case) {
         };
         if barred.is_some() || !case.fold(node.name, Trouble::Saying("locked memory"), &finding.message) {
             let effects = FRAMEWORKS.map(|key| Effect::mention(format!("Open MPI's {key}:"))).to_vec();
-            case.blame(node.name, finding.seen(barred.unwrap_or_default()).fix(FIX), effects);
+            case.blame(node.name, finding.seen(barred.unwrap_or_default()).fix(fix()), effects);
         }
     }
 }

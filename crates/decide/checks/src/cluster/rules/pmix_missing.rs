@@ -1,3 +1,4 @@
+use platform::Software;
 use protocol::evidence::Pmix;
 
 use crate::{
@@ -20,6 +21,10 @@ pub const RULE: Rule = Rule {
 pub fn judge(case: &mut Case) {
     let nodes: Vec<_> = case.nodes.iter().filter_map(|node| Some((*node, &node.inventory()?.pmix))).collect();
     let works_elsewhere = nodes.iter().any(|(_, pmix)| **pmix == Ok(Pmix::Loads));
+    let reinstall = format!(
+        "reinstall {} and the PMIx library that it depends on, then restart slurmd",
+        Software::Pmix.in_advice()
+    );
     for (node, pmix) in nodes {
         let is_default = node.conf().is_some_and(|conf| conf.has("MpiDefault", "pmix"));
         let duties = node.expected.duties;
@@ -37,11 +42,9 @@ pub fn judge(case: &mut Case) {
                 format!("there is no mpi_pmix.so in {folder}"),
                 "install a Slurm that was built with PMIx, or choose another MpiDefault",
             ),
-            Ok(Pmix::NoLibrary(why)) => (
-                "Slurm's PMIx plugin cannot load its library",
-                why.clone(),
-                "reinstall the library (libpmix2 and libpmix-dev on Debian), then restart slurmd",
-            ),
+            Ok(Pmix::NoLibrary(why)) => {
+                ("Slurm's PMIx plugin cannot load its library", why.clone(), reinstall.as_str())
+            }
             Ok(Pmix::NotLoaded(line)) => (
                 "its slurmd started without the PMIx library",
                 line.clone(),
