@@ -1,41 +1,16 @@
 //! Gathers each service's resources for a node.
 
-use platform::Platform;
-use protocol::{Bytes, Facts};
-use spec::{Cluster, Node};
+use protocol::Bytes;
+use spec::Cluster;
 
 use crate::{
-    NodePlan, NodeProfile, Site, Subsystem,
+    NodePlan, Site, Subsystem,
+    context::Context,
     services::{
         accounting, clock, confinement, dhcp, guide, health, hosts, interfaces, kernel_headers, monitor, mpi,
         munge, nat, node_access, opensm, power, rdma, shares, slurm, slurm_conf, ssh_trust, topology, users,
     },
 };
-
-/// What a service needs to know to plan one node.
-pub(crate) struct Context<'a> {
-    pub cluster: &'a Cluster,
-    pub site: &'a Site,
-    pub position: usize,
-    pub node: &'a Node,
-    pub platform: &'static Platform,
-    pub profile: &'a NodeProfile,
-}
-
-impl Context<'_> {
-    pub fn is_primary(&self) -> bool {
-        self.node.name == self.cluster.controller().name
-    }
-
-    /// `None` for a node that is only assumed.
-    pub fn facts(&self) -> Option<&Facts> {
-        self.profile.facts.as_deref()
-    }
-
-    pub fn read(&self, path: &str) -> Option<String> {
-        Some(self.facts()?.sight.content(path)?.text().into_owned())
-    }
-}
 
 /// Holds the files that list all nodes. Each is made once, and shared by every node's plan.
 pub struct Blueprint<'a> {

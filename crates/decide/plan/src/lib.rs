@@ -1,8 +1,13 @@
 //! From a cluster and its nodes' facts to each node's resources. No I/O.
 //!
 //! `Site` settles what the file leaves open, and `Blueprint` asks each service for its resources.
+//! A module uses only those before it in this list: `template`, `stage` and `subsystem`, `derived`, `node_plan` and `roster`, `site`,
+//! `context`, `services`, and then `blueprint`, `fixed_plans` and `survey`.
 
 mod blueprint;
+mod context;
+pub mod derived;
+mod fixed_plans;
 pub mod installed_slurm;
 mod node_plan;
 mod roster;
@@ -17,8 +22,8 @@ pub use blueprint::Blueprint;
 pub use node_plan::NodePlan;
 pub use roster::{Member, Roster, SeenAdapters};
 pub use site::{
-    NodeProfile, Observed, Refusal, Site, commonest_key, ids::OWN_ACCOUNTS, is_usable_key,
-    state_folder_in_use,
+    Carried, NodeProfile, Observed, Refusal, Site, commonest_key, ids::OWN_ACCOUNTS, is_usable_key,
+    partitions::partition_refusals, state_folder_in_use,
 };
 pub use stage::Stage;
 pub use subsystem::Subsystem;

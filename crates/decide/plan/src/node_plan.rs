@@ -4,15 +4,11 @@ use std::borrow::Cow;
 
 use platform::{Platform, Software};
 use protocol::{
-    Bytes, Directory, Facts, FileState, Item, Packages, Permissions, Place, Resource, ResourceId, Service,
-    Topic, Wanted,
+    Bytes, Directory, FileState, Item, Packages, Permissions, Place, Resource, ResourceId, Service, Topic,
+    Wanted,
 };
 
-use crate::{
-    Stage, Subsystem,
-    services::{accounting, clock, logind, munge, slurm, ssh_trust},
-    template::managed,
-};
+use crate::{Stage, Subsystem, template::managed};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Planned {
@@ -81,40 +77,6 @@ impl NodePlan {
     pub(crate) fn under(&mut self, subsystem: Subsystem) -> &mut Self {
         self.subsystem = subsystem;
         self
-    }
-
-    /// For a node that leaves. All else that we put there goes back to how it was; its packages and
-    /// addresses stay.
-    pub fn retirement(platform: &Platform, facts: &Facts) -> Self {
-        let stays = |topic: &&Topic| matches!(topic, Topic::Interface(_) | Topic::Ofed);
-        let mut plan =
-            Self { spared: facts.topics.iter().filter(stays).cloned().collect(), ..Self::default() };
-        slurm::retire(&mut plan, platform);
-        munge::retire(&mut plan);
-        plan.refresh(&[clock::service(platform), ssh_trust::service(platform), logind::service()]);
-        plan
-    }
-
-    /// After an undo: restarts whatever reads a file that was restored.
-    pub fn refreshment() -> Self {
-        let mut plan = Self::default();
-        // One plan serves all nodes, and a node ignores the units that it lacks.
-        plan.refresh(&Platform::distinct(clock::service));
-        plan.refresh(&Platform::distinct(ssh_trust::service));
-        plan.refresh(&[
-            logind::service(),
-            munge::SERVICE,
-            accounting::MARIADB,
-            slurm::CONTROLLER,
-            slurm::WORKER,
-        ]);
-        plan
-    }
-
-    fn refresh(&mut self, daemons: &[Daemon]) {
-        for daemon in daemons {
-            self.service(daemon, Wanted::Current);
-        }
     }
 
     pub(crate) fn add(&mut self, resource: Resource) -> &mut Planned {

@@ -10,6 +10,8 @@ use protocol::{Facts, Gpu, Hardware};
 use serde::{Deserialize, Serialize};
 use spec::Node;
 
+use crate::derived::rdma::has_card;
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Roster {
     pub name: String,
@@ -73,7 +75,7 @@ impl SeenAdapters {
 
     /// `None` where it shows no adapter. Until a driver runs, the model tells what it will allow.
     fn of(facts: &Facts) -> Option<Self> {
-        let found = Some(&facts.rdma).filter(|found| crate::services::rdma::has_card(found))?;
+        let found = Some(&facts.rdma).filter(|found| has_card(found))?;
         let cards = || found.devices.iter().filter(|device| device.is_mellanox_adapter());
         let ports = || found.infiniband_ports().map(|(_, port)| port);
         let mut interfaces = ports().flat_map(|port| &port.interfaces).peekable();

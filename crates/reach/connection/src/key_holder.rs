@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
 use nodeset::NodeName;
-use plan::{Member, services::munge::fingerprint};
+use plan::{Member, derived::munge::fingerprint};
 use protocol::Bytes;
 use serde::{Deserialize, Serialize};
 

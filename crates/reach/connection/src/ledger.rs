@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use nodeset::NodeName;
-use plan::{Member, Roster};
+use plan::{Member, Roster, derived::munge::KEPT_KEY};
 use protocol::{
     Bytes, Change, PathInfo, Problem, ResourceId, STATE_DIR, Subject,
     stored::{self, Copied},
@@ -17,7 +17,7 @@ use crate::{Access, Connection, Error, Folded, NodeChange, NodeFailure, Plan, Se
 /// Of the ledger and of each run's record.
 const VERSION: u32 = 1;
 const LEDGER: &str = Copied::Ledger.name();
-const MUNGE_KEY: &str = plan::services::munge::KEPT_KEY;
+const MUNGE_KEY: &str = KEPT_KEY;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Ledger {

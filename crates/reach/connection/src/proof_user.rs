@@ -2,7 +2,7 @@
 
 use fleet::Fleet;
 use nodeset::NodeName;
-use plan::services::slurm_conf::option;
+use plan::derived::options::option;
 use protocol::{Account, wire::Exec};
 use spec::Cluster;
 

@@ -8,7 +8,7 @@ use std::{
 
 use connection::Connection;
 use nodeset::NodeName;
-use plan::{services::rdma::ofed, survey::awaits_gpu_driver};
+use plan::derived::{gpus::awaits_gpu_driver, rdma::ofed};
 use protocol::{
     Facts,
     wire::{Exec, Survey},

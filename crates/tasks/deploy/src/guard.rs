@@ -10,7 +10,9 @@ use std::{
 use connection::{Connection, Error, NodeChange, ledger::Ledger, registration};
 use nodeset::NodeName;
 use plan::{
-    Refusal, installed_slurm,
+    Refusal,
+    derived::slurm_state::state_files,
+    installed_slurm,
     services::slurm::{SLURMCTLD, SLURMD},
     survey,
 };
@@ -345,7 +347,7 @@ impl Guard {
             });
         }
         let Some(folder) = &self.state_dir else { return Ok(Ok(Vec::new())) };
-        let [_, saved] = survey::state_files(folder);
+        let [_, saved] = state_files(folder);
         Ok(match connection.ask_controller(survey::state_look([folder.as_str()]))?.get(&saved) {
             PathInfo::Missing | PathInfo::File { size: ..EMPTY_QUEUE_BYTES, .. } => Ok(Vec::new()),
             _ => Err(format!("slurmctld is not running, and {saved} holds jobs")),

@@ -13,8 +13,13 @@ use connection::{
 use fleet::Target;
 use nodeset::NodeName;
 use plan::{
-    Blueprint, Member, NodePlan, Observed, Refusal, Site,
-    services::{monitor::Carried, munge, slurm::SLURMCTLD},
+    Blueprint, Carried, Member, NodePlan, Observed, Refusal, Site,
+    derived::{
+        monitor::monitor_nodes,
+        munge::{KEY, KEY_BYTES},
+        slurm_state::state_files,
+    },
+    services::slurm::SLURMCTLD,
     survey,
 };
 use platform::Platform;
@@ -114,7 +119,7 @@ pub fn gather(connection: &mut Connection, task: &Task, lock_for: Option<&str>) 
     ];
     let state = connection.ask_controller(survey::state_look(folders.into_iter().flatten()))?;
 
-    let mut fresh = vec![0; munge::KEY_BYTES];
+    let mut fresh = vec![0; KEY_BYTES];
     getrandom::fill(&mut fresh)
         .map_err(|error| Error::failed(format!("cannot make a munge key: {error}")))?;
     let has_munge_key = munge_key.is_some() && !task.new_munge_key;
@@ -134,7 +139,7 @@ pub fn gather(connection: &mut Connection, task: &Task, lock_for: Option<&str>) 
     for (node, failure) in site.unfit.iter().cloned() {
         connection.drop_out(NodeFailure { node, failure });
     }
-    let has_state = |folder: &str| survey::state_files(folder).iter().any(|file| state.exists(file));
+    let has_state = |folder: &str| state_files(folder).iter().any(|file| state.exists(file));
     let is_blank =
         !folders.into_iter().flatten().any(has_state) && !facts.values().any(|facts| facts.runs(SLURMCTLD));
     if let Some(witnesses) = witnesses.as_ref().filter(|_| is_blank) {
@@ -342,7 +347,7 @@ pub fn excuse_bystanders(connection: &mut Connection, task: &Task, leavers: &[Me
         let text = if leaving.contains(&node) {
             format!(
                 "it leaves without being cleaned ({cause}). If it runs again, disable its slurmd and delete {}",
-                munge::KEY
+                KEY
             )
         } else {
             format!("it was not looked at ({cause})")
@@ -370,7 +375,7 @@ fn left_behind(task: &Task, found: &Findings, conf: &Bytes) -> Option<Refusal> {
 
 /// What `apply` brings to the monitor nodes.
 pub(crate) fn carried(task: &Task, program: Option<String>) -> Result<Carried, Error> {
-    if plan::services::monitor::nodes(task.cluster).next().is_none() {
+    if monitor_nodes(task.cluster).next().is_none() {
         return Ok(Carried::default());
     }
     let read = |path: &std::path::PathBuf| {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use connection::{Connection, Error, Plan, ledger};
 use nodeset::NodeName;
-use plan::{Refusal, services::munge::KEY};
+use plan::{Refusal, derived::munge::KEY};
 use protocol::{
     Bytes,
     wire::{Look, PreviewRevert},

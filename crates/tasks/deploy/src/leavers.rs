@@ -10,7 +10,7 @@ use connection::{
 use nodeset::NodeName;
 use plan::{
     Member,
-    services::munge::{KEY, NEW_KEY_COMMAND, fingerprint},
+    derived::munge::{KEY, NEW_KEY_COMMAND, fingerprint},
 };
 use protocol::{Bytes, Problem, Warning, WarningKind, wire::Look};
 use spec::Cluster;

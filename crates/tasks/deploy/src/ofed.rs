@@ -10,7 +10,7 @@ use std::{
 
 use connection::{Connection, Error, NodeFailure};
 use nodeset::NodeName;
-use plan::{Refusal, services::rdma::ofed};
+use plan::{Refusal, derived::rdma::ofed};
 use protocol::{
     Bytes, Facts, Problem, STATE_DIR, Subject, Warning, WarningKind,
     wire::{Exec, Put},

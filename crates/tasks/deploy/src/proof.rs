@@ -11,7 +11,7 @@ use connection::{
     registration,
 };
 use nodeset::NodeName;
-use plan::{Site, services::slurm_conf::option};
+use plan::{Site, derived::options::option};
 use protocol::{
     Account, Problem, STATE_DIR, Subject,
     wire::{Exec, Output},

@@ -4,7 +4,10 @@ use std::{collections::HashMap, sync::Arc};
 
 use connection::{Connection, NodeFailure, Report};
 use nodeset::NodeName;
-use plan::{Refusal, services::exports};
+use plan::{
+    Refusal,
+    derived::shares::{exported_clients, exports_file},
+};
 use protocol::{
     Facts, PathInfo, Problem, Subject,
     wire::{Exec, Output},
@@ -49,7 +52,7 @@ pub fn unexported(task: &Task, facts: &HashMap<NodeName, Arc<Facts>>) -> Vec<Ref
         let server = &task.cluster.nodes[share.export.as_ref()?.server].name;
         let sight = &facts.get(server).filter(|_| !task.selection.has(server.as_str()))?.sight;
         let clients =
-            exports::clients(&sight.content(&exports::file(share)).cloned().unwrap_or_default().text());
+            exported_clients(&sight.content(&exports_file(share)).cloned().unwrap_or_default().text());
         let nodes = task.selection.nodes(task.cluster);
         let shut_out = nodes.filter(|node| !clients.iter().any(|client| client.contains(&node.address)));
         let names: Vec<_> = shut_out.map(|node| &node.name).collect();

@@ -8,10 +8,7 @@ use std::{
 use agent::Probes;
 use connection::{Connection, Error, NodeFailure, Report};
 use nodeset::NodeName;
-use plan::{
-    Refusal, Roster, Stage,
-    services::opensm::{self, release},
-};
+use plan::{Refusal, Roster, Stage, derived::rdma::opensm_release, services::opensm};
 use protocol::{
     Facts, Problem, Subject,
     rdma::{FindManagers, FoundManager, FoundSubnets},
@@ -47,8 +44,8 @@ pub fn rivals(
             Ok(seen) => {
                 found.extend(seen.managers);
                 // The site has refused already what it could know without the fabric.
-                let refusal = |speed| release::refusal(task.cluster, node, facts, speed);
-                if refusal(release::known_speed(task.cluster, node, facts)).is_none() {
+                let refusal = |speed| opensm_release::refusal(task.cluster, node, facts, speed);
+                if refusal(opensm_release::known_speed(task.cluster, node, facts)).is_none() {
                     rivals.refusals.extend(refusal(seen.fastest));
                 }
             }

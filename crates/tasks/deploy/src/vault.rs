@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use connection::{Connection, Error, ledger};
 use nodeset::NodeName;
-use plan::services::munge::KEPT_KEY;
+use plan::derived::munge::KEPT_KEY;
 use protocol::{
     Bytes, STATE_DIR,
     secrets::{SwapSecrets, is_stand_in, stand_in},

@@ -2,6 +2,7 @@
 
 use connection::{Access, Error, NodeChange, NodeFailure, Plan, folded_lines};
 use nodeset::NodeName;
+use plan::derived::port_modes::declared;
 use platform::Software;
 use protocol::{
     Problem, ResourceId, Subject, Warnings,
@@ -118,9 +119,7 @@ fn decide(
                 }
                 Err(refusal) => refuse(refusal),
             }
-            let declared = reach
-                .declared(node)
-                .and_then(|(_, node)| plan::services::port_modes::declared(node, card, port));
+            let declared = reach.declared(node).and_then(|(_, node)| declared(node, card, port));
             if let Some(mode) = declared.filter(|&mode| mode != options.mode) {
                 warnings.push((
                     node.clone(),

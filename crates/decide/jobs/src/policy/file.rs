@@ -130,7 +130,7 @@ impl Policy {
                 next,
             ));
         }
-        if let Some(refusal) = services::partitions::refusals(cluster, &site).first() {
+        if let Some(refusal) = plan::partition_refusals(cluster, &site).first() {
             return Err(Error(refusal.clone().context(name)));
         }
         let written = services::slurm_conf::render(cluster, &site);

@@ -5,10 +5,10 @@ use platform::Software;
 use protocol::{Account, Figures, Permissions, Resource, Row, Topic, Wanted};
 use spec::{DEFAULT_ACCOUNT, Partition, UserLimits};
 
-use super::slurm_conf::option;
 use crate::{
     NodePlan, Stage,
-    blueprint::Context,
+    context::Context,
+    derived::options::option,
     node_plan::Daemon,
     template::{managed, render},
 };

@@ -6,7 +6,7 @@ use protocol::{Place, Wanted};
 
 use crate::{
     NodePlan, Stage,
-    blueprint::Context,
+    context::Context,
     node_plan::Daemon,
     template::{managed, render},
 };

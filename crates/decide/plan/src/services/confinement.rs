@@ -2,22 +2,26 @@
 
 use std::collections::BTreeSet;
 
-use platform::Platform;
-use protocol::Facts;
 use slurm::{
     Version,
     options::{Section, lookup},
 };
-use spec::{Cluster, Node, SlurmDefaults};
+use spec::{Cluster, SlurmDefaults};
 
 use super::{
     option_merge::{Words, line, with_options, words},
     slurm::SLURMD,
-    slurm_conf::option,
 };
-use crate::{NodePlan, Site, blueprint::Context, site::Card, template::managed};
-
-pub const GRES_CONF: &str = "gres.conf";
+use crate::{
+    NodePlan, Site,
+    context::Context,
+    derived::{
+        gpus::{GRES_CONF, keeps_own_gres},
+        options::{is_configless, option, uses_cgroups},
+    },
+    site::Card,
+    template::managed,
+};
 
 pub fn plan(plan: &mut NodePlan, at: &Context) {
     let serves_files = at.node.roles.controller && is_configless(at.cluster);
@@ -30,18 +34,6 @@ pub fn plan(plan: &mut NodePlan, at: &Context) {
         let text: String = lines.into_iter().map(|line| line + "\n").collect();
         plan.file(at.platform.slurm_file(name), managed(&text)).restarts(&[SLURMD]).bears_on_jobs();
     }
-}
-
-/// Nodes may then fetch Slurm's files from the controller, and not read their own.
-pub(crate) fn is_configless(cluster: &Cluster) -> bool {
-    option(&cluster.slurm.options, "SlurmctldParameters").is_some_and(slurm::configless::is_enabled_by)
-}
-
-/// Whether `TaskPlugin` is to have `task/cgroup`, where the nodes can.
-pub(crate) fn uses_cgroups(cluster: &Cluster) -> bool {
-    let chosen = option(&cluster.slurm.options, "TaskPlugin").unwrap_or_default().to_ascii_lowercase();
-    !chosen.contains("none")
-        && (chosen.contains("cgroup") || cluster.slurm.defaults == SlurmDefaults::Beowright)
 }
 
 /// Whether the file makes it certain that a job over its memory is stopped.
@@ -75,15 +67,6 @@ fn cgroup(at: &Context) -> Option<Vec<String>> {
     let mut theirs = slurm.cgroup.clone().unwrap_or_default();
     theirs.retain(|word| lookup(Section::Cgroup, &word.key).is_some_and(|known| known.works_in(version)));
     Some(with_options(ours, &theirs, Section::Cgroup))
-}
-
-/// Whether the node has a `gres.conf` of the site's making, which nothing in the cluster file replaces.
-pub(crate) fn keeps_own_gres(cluster: &Cluster, node: &Node, facts: &Facts) -> bool {
-    let present =
-        Platform::of(&facts.os).and_then(|platform| facts.sight.content(&platform.slurm_file(GRES_CONF)));
-    cluster.slurm.defaults == SlurmDefaults::Slurm
-        && node.gres.is_none()
-        && present.is_some_and(|text| !text.text().starts_with(&managed("")))
 }
 
 /// `None` leaves the node's file as it is.

@@ -9,7 +9,7 @@ use spec::{Dhcp, Network};
 
 use crate::{
     NodePlan, Stage,
-    blueprint::Context,
+    context::Context,
     template::{managed, render},
 };
 

@@ -4,17 +4,12 @@ use std::net::Ipv4Addr;
 
 use askama::Template;
 use ipnet::{Ipv4AddrRange, Ipv4Net};
-use spec::{Export, Share};
+use spec::Export;
 
-use crate::{blueprint::Context, template::render};
+use crate::{context::Context, template::render};
 
-pub(crate) const FOLDER: &str = "/etc/exports.d";
 /// A full block of 16 addresses or more is one line, since mountd searches the list for each client.
 const SMALLEST_BLOCK: u8 = 28;
-
-pub fn file(share: &Share) -> String {
-    format!("{FOLDER}/beowright-{}.exports", share.name)
-}
 
 /// One client a line, so that a plan shows who comes and goes. A path is never left without a client, which
 /// would stand for everybody.
@@ -38,15 +33,6 @@ fn node_addresses<'a>(at: &'a Context) -> impl Iterator<Item = Ipv4Addr> + 'a {
         let former = member.former.filter(|_| profile.is_none());
         at.cluster.ports(node).map(|port| port.address).chain(former).chain(member.aliases.iter().copied())
     })
-}
-
-/// The clients in a file that `lines` wrote.
-pub fn clients(text: &str) -> Vec<Ipv4Net> {
-    let client = |line: &str| {
-        let (client, _) = line.strip_prefix('/')?.split_once(' ')?.1.split_once('(')?;
-        client.parse().ok().or_else(|| client.parse::<Ipv4Addr>().ok().map(Ipv4Net::from))
-    };
-    text.lines().filter_map(client).collect()
 }
 
 #[derive(Template)]

@@ -8,12 +8,14 @@ use slurm::format_minutes;
 use spec::{Cluster, NodeAccess, Partition};
 use text::size;
 
-use super::{
-    confinement::limits_memory,
-    partitions::{Defaults, gives_whole_nodes, offers},
-    slurm_conf::{history_file, option},
+use super::{confinement::limits_memory, slurm_conf::history_file};
+use crate::{
+    NodePlan, Site,
+    context::Context,
+    derived::options::option,
+    site::partitions::{Defaults, gives_whole_nodes, offers},
+    template::render,
 };
-use crate::{NodePlan, Site, blueprint::Context, template::render};
 
 const GUIDE: &str = "/etc/beowright/guide.md";
 

@@ -7,7 +7,7 @@ use protocol::{
 };
 
 use super::launcher;
-use crate::{NodePlan, blueprint::Context};
+use crate::{NodePlan, context::Context};
 
 pub(crate) const PROGRAM: &str = spec::Health::PROGRAM;
 

@@ -6,8 +6,8 @@ use spec::Cluster;
 
 use crate::{
     NodePlan, Stage,
-    blueprint::Context,
-    survey::CLOUD_INIT,
+    context::Context,
+    derived::paths::CLOUD_INIT,
     template::{fixed, managed, render},
 };
 

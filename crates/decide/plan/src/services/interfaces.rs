@@ -3,25 +3,20 @@
 use std::collections::BTreeSet;
 
 use askama::Template;
-use protocol::{
-    Link, LinkManager, Networking, Permissions, Place, Resolver, Resource, Topic, rdma::IpoibMode,
-};
+use protocol::{Link, LinkManager, Permissions, Place, Resolver, Resource, Topic, rdma::IpoibMode};
 use spec::{Cluster, Network, NetworkKind, Port};
 
 use super::{resolver, thunderbolt};
 use crate::{
     NodePlan, Stage,
-    blueprint::Context,
+    context::Context,
+    derived::network::manager,
     template::{managed, render},
 };
 
 /// Below what DHCP clients give their routes, so the declared gateway wins.
 const METRIC: u32 = 50;
 const INTERFACES: &str = "/etc/network/interfaces";
-
-pub(crate) fn manager(networking: &Networking, interface: &str) -> Option<LinkManager> {
-    networking.link(interface).and_then(|link| link.manager).or(networking.usual_manager)
-}
 
 struct Settings<'a> {
     link: Link,

@@ -4,7 +4,7 @@ use protocol::Wanted;
 
 use crate::{
     NodePlan, Stage,
-    blueprint::Context,
+    context::Context,
     node_plan::Daemon,
     template::{fixed, managed},
 };

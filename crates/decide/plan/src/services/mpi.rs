@@ -7,7 +7,7 @@ use spec::Cluster;
 
 use crate::{
     NodePlan, Site,
-    blueprint::Context,
+    context::Context,
     template::{fixed, managed, render},
 };
 
@@ -17,19 +17,6 @@ pub(crate) fn machinefile(cluster: &Cluster, site: &Site) -> String {
     let workers = cluster.nodes.iter().zip(&site.hardware).filter(|(node, _)| node.roles.compute);
     let slots = workers.map(|(node, hardware)| (&node.name, hardware.map_or(1, |hardware| hardware.cores())));
     managed(&render(Machinefile { slots: slots.collect() }))
-}
-
-/// The network that the file chooses. Ranks on a node that is not on it need the main one as well.
-pub(crate) fn subnets(cluster: &Cluster) -> String {
-    let (chosen, main) = (cluster.mpi_network(), cluster.main_network());
-    let is_off = |node: &spec::Node| {
-        node.roles.compute && cluster.ports(node).all(|port| port.network.name != chosen.name)
-    };
-    if cluster.nodes.iter().any(is_off) {
-        format!("{},{}", chosen.subnet, main.subnet)
-    } else {
-        chosen.subnet.to_string()
-    }
 }
 
 pub(crate) fn plan(plan: &mut NodePlan, at: &Context, machinefile: &Bytes) {

@@ -4,21 +4,10 @@ use platform::Software;
 use protocol::{FileState, Permissions, Resource, Wanted};
 
 use super::slurm::{SLURMCTLD, SLURMD};
-use crate::{NodePlan, Stage, blueprint::Context, node_plan::Daemon};
+use crate::{NodePlan, Stage, context::Context, derived::munge::KEY, node_plan::Daemon};
 
-pub const KEY: &str = "/etc/munge/munge.key";
-/// The controller's own copy, under `STATE_DIR`.
-pub const KEPT_KEY: &str = "cluster/munge.key";
-pub const NEW_KEY_COMMAND: &str = "beowright apply --new-munge-key";
-pub const KEY_BYTES: usize = 128;
 const MUNGE: &str = "munge";
 pub(crate) const SERVICE: Daemon = Daemon::new(MUNGE, Stage::Files);
-
-/// Tells keys apart, and nothing of them.
-pub fn fingerprint(key: &[u8]) -> String {
-    let digest = ring::digest::digest(&ring::digest::SHA256, &[b"beowright munge key ", key].concat());
-    digest.as_ref()[..8].iter().map(|byte| format!("{byte:02x}")).collect()
-}
 
 fn key(state: Option<FileState>) -> Resource {
     Resource::File { path: KEY.to_owned(), state, secret: true }

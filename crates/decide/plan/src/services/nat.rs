@@ -7,8 +7,8 @@ use spec::{Nat, Port};
 
 use crate::{
     NodePlan, Stage,
-    blueprint::Context,
-    survey::PACKET_FILTERS,
+    context::Context,
+    derived::paths::PACKET_FILTERS,
     template::{fixed, managed, managed_script, render},
 };
 

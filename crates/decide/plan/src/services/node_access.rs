@@ -4,7 +4,12 @@ use platform::Software;
 use protocol::Place;
 use spec::NodeAccess;
 
-use crate::{NodePlan, Stage, blueprint::Context, survey::PAM_SSHD, template::managed};
+use crate::{
+    NodePlan, Stage,
+    context::Context,
+    derived::{monitor::monitor_nodes, paths::PAM_SSHD},
+    template::managed,
+};
 
 const JOB_SESSION: &str = "beowright-job-session";
 
@@ -15,7 +20,7 @@ pub fn plan(plan: &mut NodePlan, at: &Context) {
         return;
     }
     plan.install(at.platform, &[Software::PamSlurmAdopt]);
-    let monitor = super::monitor::nodes(at.cluster).next().map(|_| super::monitor::NAME);
+    let monitor = monitor_nodes(at.cluster).next().map(|_| super::monitor::NAME);
     let admins = ["root"].into_iter().chain(monitor).chain(at.site.roster.admins.iter().map(String::as_str));
     let tests = [format!("user in {}", admins.collect::<Vec<_>>().join(":"))];
     let tests: Vec<_> = tests

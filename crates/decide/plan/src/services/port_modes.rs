@@ -1,41 +1,13 @@
 //! The modes that the file declares for the ports of ConnectX cards.
 
 use platform::Software;
-use protocol::{
-    Facts, Resource,
-    hca::{Card, CardPort, PortSetting},
-    rdma::PortMode,
+use protocol::{Resource, hca::PortSetting};
+
+use crate::{
+    NodePlan, Stage,
+    context::Context,
+    derived::port_modes::{cards, declared, entry},
 };
-use spec::{CardModes, Node};
-
-use crate::{NodePlan, Stage, blueprint::Context};
-
-/// A name stands for the ports of its own function, and with two different modes for the whole card.
-fn entry<'n>(node: &'n Node, card: &Card, port: &CardPort) -> Option<&'n CardModes> {
-    let entries = || node.adapters.modes.iter();
-    let names =
-        |entry: &CardModes, port: &CardPort| entry.adapter.as_ref().is_none_or(|name| port.is_called(name));
-    let spans_it = |entry: &&CardModes| {
-        entry.modes[0] != entry.modes[1] && card.ports.iter().any(|port| names(entry, port))
-    };
-    entries().find(|entry| names(entry, port)).or_else(|| entries().find(spans_it))
-}
-
-pub fn declared(node: &Node, card: &Card, port: &CardPort) -> Option<PortMode> {
-    entry(node, card, port)?.modes.get(usize::from(port.number).checked_sub(1)?).copied()
-}
-
-/// Only the node itself can tell how many ports a ConnectX-3 without its driver has.
-pub(crate) fn cards(facts: &Facts) -> impl Iterator<Item = Card> {
-    Card::all(&facts.rdma).into_iter().filter(Card::is_physical).map(|mut card| {
-        if card.ports.is_empty() {
-            card.ports = [1, 2]
-                .map(|number| CardPort { number, address: card.address.clone(), ..CardPort::default() })
-                .into();
-        }
-        card
-    })
-}
 
 pub(crate) fn plan(plan: &mut NodePlan, at: &Context) {
     if at.node.adapters.modes.is_empty() {

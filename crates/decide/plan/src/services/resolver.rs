@@ -5,7 +5,7 @@ use protocol::{BLOCK_BEGIN, BLOCK_END, Place};
 
 use crate::{
     NodePlan,
-    blueprint::Context,
+    context::Context,
     template::{managed, render},
 };
 

@@ -4,13 +4,14 @@ use std::borrow::Cow;
 
 use askama::Template;
 use platform::Software;
-use protocol::{Mount, MountLimits, Permissions, Resource, ResourceId, Topic, Volume, Wanted};
-use spec::{Cluster, Export, Lvm, Share};
+use protocol::{MountLimits, Permissions, Resource, ResourceId, Topic, Wanted};
+use spec::{Export, Share};
 
 use super::exports;
 use crate::{
     NodePlan, Stage,
-    blueprint::Context,
+    context::Context,
+    derived::shares::{EXPORTS_FOLDER, exports_file, volume},
     node_plan::Daemon,
     template::{managed, render},
 };
@@ -26,23 +27,6 @@ const SERVER: Daemon = Daemon {
 /// Whoever may write to a share could otherwise leave a way to another user's rights there.
 const LIMITS: MountLimits = MountLimits::CLOSED;
 
-pub(crate) fn volume(lvm: &Lvm) -> Volume {
-    Volume { group: lvm.group.clone(), name: lvm.volume.clone(), bytes: lvm.size }
-}
-
-/// Under any of the server's names and addresses.
-pub(crate) fn is_mount_of(cluster: &Cluster, share: &Share, export: &Export, mount: &Mount) -> bool {
-    let server = &cluster.nodes[export.server];
-    let is_server = |host: &str| {
-        host.split('.').next() == Some(server.name.as_str())
-            || cluster.ports(server).any(|port| port.address.to_string() == host)
-    };
-    mount
-        .source
-        .split_once(':')
-        .is_some_and(|(host, path)| is_server(host) && path.trim_end_matches('/') == share.path)
-}
-
 /// As `systemd-escape --path` gives it.
 fn unit_name(path: &str) -> String {
     let escape = |(index, byte): (usize, u8)| match byte {
@@ -55,7 +39,7 @@ fn unit_name(path: &str) -> String {
 }
 
 pub fn is_export(resource: &ResourceId) -> bool {
-    matches!(resource, ResourceId::File(path) if path.starts_with(exports::FOLDER))
+    matches!(resource, ResourceId::File(path) if path.starts_with(EXPORTS_FOLDER))
 }
 
 pub(crate) fn plan(plan: &mut NodePlan, at: &Context) {
@@ -109,7 +93,7 @@ fn serve(plan: &mut NodePlan, at: &Context, share: &Share, export: &Export) {
         // Without its volume, clients would write to the empty folder beneath.
         let only_mounted = export.lvm.is_some() || keeps_volume;
         let lines = exports::lines(at, path, export, only_mounted);
-        plan.file(exports::file(share), managed(&lines)).restarts(&[NFS_SERVER]);
+        plan.file(exports_file(share), managed(&lines)).restarts(&[NFS_SERVER]);
     });
 }
 

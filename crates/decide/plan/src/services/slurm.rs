@@ -3,18 +3,15 @@
 use std::{collections::BTreeSet, path::Path};
 
 use askama::Template;
-use platform::Platform;
-use platform::Software;
+use platform::{Platform, Software};
 use protocol::{Bytes, Change, Effect, Permissions, Resource, Wanted};
 use slurm::Version;
 
-use super::{
-    opensm, rdma,
-    slurm_conf::{log_file, option},
-};
+use super::{opensm, rdma, slurm_conf::log_file};
 use crate::{
     NodePlan, Stage,
-    blueprint::Context,
+    context::Context,
+    derived::options::option,
     node_plan::Daemon,
     template::{fixed, managed, managed_script, render},
 };

@@ -3,55 +3,30 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use protocol::Hardware;
-use slurm::{format_minutes, gres::resources_in, options::Scope};
-use spec::{Cluster, Node, NodeAccess, Partition, Sharing, SlurmDefaults, SlurmOption};
+use slurm::{format_minutes, options::Scope};
+use spec::{Cluster, Node, NodeAccess, Partition, Sharing, SlurmDefaults};
 
 use super::{
     accounting, health,
     option_merge::{Words, line, with_options, words},
-    partitions::Defaults,
     slurm::{SLURMCTLD, SLURMD, TASK_PROLOG},
 };
-use crate::{Site, site::Card, template::managed};
+use crate::{
+    Site,
+    derived::options::{Size, names_own_gpus, option},
+    site::{Card, partitions::Defaults},
+    template::managed,
+};
 
 /// In minutes: Slurm's default, and the most that it accepts.
 const BACKFILL_WINDOWS: (u32, u32) = (24 * 60, 30 * 24 * 60);
 /// With more nodes, a backfill plan by the minute takes too long to make.
 const NODES_PLANNED_BY_THE_MINUTE: usize = 100;
 
-pub fn option<'a>(options: &'a [SlurmOption], key: &str) -> Option<&'a str> {
-    options.iter().find(|option| option.key == key).map(|option| option.value.as_str())
-}
-
-pub(crate) fn overrides_hardware(cluster: &Cluster) -> bool {
-    let options = &cluster.slurm.options;
-    option(options, "SlurmdParameters")
-        .is_some_and(|list| list.to_ascii_lowercase().contains("config_overrides"))
-        || option(options, "FastSchedule") == Some("2")
-}
-
 pub fn log_file(cluster: &Cluster, site: &Site, daemon: &str) -> String {
     let chosen =
         option(&cluster.slurm.options, if daemon == SLURMD { "SlurmdLogFile" } else { "SlurmctldLogFile" });
     chosen.map_or_else(|| site.controller.platform.slurm_log(daemon), str::to_owned)
-}
-
-/// What Slurm may hand out on a node.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Size {
-    pub cpus: u64,
-    pub memory_mib: u64,
-}
-
-impl Size {
-    /// With as many CPUs as cores, a task gets a whole core and `-c` counts cores, hyper-threads or not.
-    pub fn of(node: &Node, hardware: Hardware) -> Self {
-        let number = |key| option(&node.options, key).and_then(|value| value.parse().ok());
-        Self {
-            cpus: number("CPUs").unwrap_or(hardware.cores().into()),
-            memory_mib: number("RealMemory").unwrap_or(hardware.job_memory_mib()),
-        }
-    }
 }
 
 pub fn render(cluster: &Cluster, site: &Site) -> String {
@@ -222,12 +197,6 @@ fn records(cluster: &Cluster, site: &Site, ours: &mut Globals) {
     if limits().next().is_some() {
         ours.add(Asked, [("AccountingStorageEnforce", &"associations,limits,qos")]);
     }
-}
-
-/// Whether the node's own `Gres` option names its GPUs.
-pub(crate) fn names_own_gpus(node: &Node) -> bool {
-    option(&node.options, "Gres")
-        .is_some_and(|gres| resources_in(gres).any(|item| item.name.eq_ignore_ascii_case("gpu")))
 }
 
 fn gres(cards: &[Card]) -> String {

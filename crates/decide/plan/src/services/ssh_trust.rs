@@ -10,9 +10,9 @@ use spec::Cluster;
 
 use crate::{
     Member, NodePlan, Site, Stage,
-    blueprint::Context,
+    context::Context,
+    derived::paths::SSHD_CONFIG,
     node_plan::Daemon,
-    survey::SSHD_CONFIG,
     template::{managed, render},
 };
 

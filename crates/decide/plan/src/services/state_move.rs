@@ -3,7 +3,7 @@
 use protocol::{Resource, StateMove};
 
 use super::slurm::SLURMCTLD;
-use crate::{NodePlan, blueprint::Context};
+use crate::{NodePlan, context::Context};
 
 /// What slurmctld keeps in `StateSaveLocation`. That may be `/tmp` itself, so nothing else is taken along.
 /// Each also has a copy that ends in `.old`.

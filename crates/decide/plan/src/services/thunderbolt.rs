@@ -5,7 +5,7 @@ use spec::NetworkKind;
 
 use crate::{
     NodePlan,
-    blueprint::Context,
+    context::Context,
     template::{fixed, managed, render},
 };
 

@@ -4,7 +4,7 @@ use protocol::Bytes;
 use spec::Cluster;
 
 use super::slurm::{SLURMCTLD, SLURMD};
-use crate::{NodePlan, blueprint::Context, template::managed};
+use crate::{NodePlan, context::Context, template::managed};
 
 pub(crate) fn render(cluster: &Cluster) -> Option<Bytes> {
     cluster.infiniband.topology.as_ref().map(|tree| managed(&tree.to_string()).into())

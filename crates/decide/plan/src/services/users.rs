@@ -7,8 +7,8 @@ use protocol::{Account, AccountKind, Home, Resource};
 
 use crate::{
     NodePlan, Stage,
-    blueprint::Context,
-    survey::SSHD,
+    context::Context,
+    derived::paths::SSHD,
     template::{managed, render},
 };
 

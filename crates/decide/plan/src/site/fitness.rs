@@ -7,8 +7,8 @@ use spec::{Cluster, Node};
 
 use super::{Known, NodeProfile, Refusal, grouped, notes::told_once, ports};
 use crate::{
+    derived::paths::{CLOUD_INIT, SSHD_CONFIG},
     installed_slurm,
-    survey::{CLOUD_INIT, SSHD_CONFIG},
 };
 
 /// A refusal's cause continues a sentence about the node.

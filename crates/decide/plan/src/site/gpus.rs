@@ -9,11 +9,10 @@ use spec::{Cluster, GpuGroup, Node};
 use super::{Known, Notes};
 use crate::{
     Member,
-    services::{
-        confinement::keeps_own_gres,
-        slurm_conf::{names_own_gpus, option},
+    derived::{
+        gpus::{awaits_gpu_driver, keeps_own_gres},
+        options::{names_own_gpus, option},
     },
-    survey,
 };
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -49,7 +48,7 @@ pub fn settle(
         let cards = listed(node).filter(|listed| kinds(listed) == kinds(&cards)).unwrap_or(cards);
         // The site's own file may name slices of cards, or another maker's.
         let facts = facts.filter(|facts| !keeps_own_gres(cluster, node, facts));
-        if let Some(facts) = facts.filter(|facts| !survey::awaits_gpu_driver(cluster, facts)) {
+        if let Some(facts) = facts.filter(|facts| !awaits_gpu_driver(cluster, facts)) {
             let (wanted, found) = (cards.len(), facts.gpus.len());
             let idle = (facts.gpu_cards as usize).saturating_sub(found);
             let driverless = if idle > 0 {

@@ -9,7 +9,7 @@ use spec::{Cluster, Node};
 use super::{Known, Notes};
 use crate::{
     Member, Roster,
-    services::slurm_conf::{Size, option, overrides_hardware},
+    derived::options::{Size, option, overrides_hardware},
 };
 
 /// The kernel's count of memory moves a little from boot to boot.

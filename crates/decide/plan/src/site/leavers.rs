@@ -4,19 +4,19 @@ use protocol::Topic;
 use spec::Cluster;
 
 use super::{Observed, Refusal};
-use crate::services::exports;
+use crate::derived::shares::{exported_clients, exports_file};
 
 pub(super) fn check_exports(cluster: &Cluster, seen: &Observed, refusals: &mut Vec<Refusal>) {
     let Some(roster) = seen.roster else { return };
     for share in cluster.shares.iter().filter(|share| share.export.is_none()) {
-        let file = exports::file(share);
+        let file = exports_file(share);
         for server in &cluster.nodes {
             let Some(facts) = seen.facts.get(&server.name) else { continue };
             let Some(content) = facts.sight.content(&file) else { continue };
             if !Topic::Export(share.name.clone()).is_claimed(facts) {
                 continue;
             }
-            let clients = exports::clients(&content.text());
+            let clients = exported_clients(&content.text());
             let stays = |name: &nodeset::NodeName| cluster.nodes.iter().any(|node| node.name == *name);
             let names: Vec<_> = roster
                 .members

@@ -9,6 +9,8 @@ mod leavers;
 mod monitoring;
 mod munge_key;
 mod notes;
+mod options;
+pub(crate) mod partitions;
 mod port_modes;
 mod ports;
 mod rdma;
@@ -28,6 +30,8 @@ use slurm::{Conf, Version};
 use spec::{Cluster, Node, NodeAccess, Sharing, SlurmDefaults};
 
 use self::notes::{Notes, grouped};
+use crate::{Member, Roster, derived::network};
+
 pub use self::{
     gpus::Card,
     munge_key::{commonest_key, is_usable_key},
@@ -35,7 +39,6 @@ pub use self::{
     rdma::Rdma,
     state::state_folder_in_use,
 };
-use crate::{Member, Roster, services};
 
 /// It reads `/proc`, so it works with or without cgroups.
 const USAGE_PLUGIN: &str = "jobacct_gather/linux";
@@ -69,6 +72,16 @@ pub struct NodeProfile {
     pub facts: Option<Arc<Facts>>,
 }
 
+/// What a monitor node gets from the admin's machine.
+#[derive(Debug, Default)]
+pub struct Carried {
+    /// The cluster file as written.
+    pub text: String,
+    pub node_name_map: Option<Bytes>,
+    /// The words that start this build on a node. `None` where no node was reached.
+    pub program: Option<String>,
+}
+
 #[derive(Debug)]
 pub struct Site {
     pub controller: NodeProfile,
@@ -89,7 +102,7 @@ pub struct Site {
     /// The temporary folder out of which slurmctld's state moves.
     pub state_leaves: Option<String>,
     /// The caller fills it in.
-    pub carried: services::monitor::Carried,
+    pub carried: Carried,
     pub mpi_subnets: String,
     /// What measures each job.
     pub usage_plugin: Option<String>,
@@ -237,7 +250,7 @@ impl Site {
         let site = Self {
             rdma: rdma::settle(cluster, known, &members, &mut notes),
             cores_are_real: hardware::cores_are_real(cluster, &members),
-            mpi_subnets: services::mpi::subnets(cluster),
+            mpi_subnets: network::mpi_subnets(cluster),
             usage_plugin: (cluster.slurm.accounting.is_some() || !has_cgroups)
                 .then(|| USAGE_PLUGIN.to_owned()),
             roster: Roster {
@@ -277,10 +290,8 @@ impl Site {
         let mut versions: Vec<_> = self.profiles.iter().flatten().map(|profile| profile.slurm).collect();
         versions.sort();
         versions.dedup();
-        self.refusals.extend(
-            versions.into_iter().flat_map(|version| services::option_refusals::refusals(cluster, version)),
-        );
-        self.refusals.extend(services::partitions::refusals(cluster, &self));
+        self.refusals.extend(versions.into_iter().flat_map(|version| options::refusals(cluster, version)));
+        self.refusals.extend(partitions::partition_refusals(cluster, &self));
         self
     }
 

@@ -6,13 +6,13 @@ use protocol::Facts;
 use spec::{Cluster, FabricPartition, SecretFile};
 
 use super::{Known, Refusal, notes::Notes};
-use crate::services::{
-    monitor::{self, prometheus},
+use crate::derived::{
+    monitor::{PROMETHEUS_CONF, is_the_sites_prometheus, monitor_nodes},
     rdma::is_on_infiniband,
 };
 
 pub fn check(cluster: &Cluster, known: &Known, notes: &mut Notes) {
-    let monitors: Vec<_> = monitor::nodes(cluster).collect();
+    let monitors: Vec<_> = monitor_nodes(cluster).collect();
     if monitors.is_empty() {
         if cluster.monitor.prometheus.is_some() {
             notes
@@ -61,9 +61,9 @@ pub fn check(cluster: &Cluster, known: &Known, notes: &mut Notes) {
 
     if cluster.monitor.prometheus.is_some() {
         let has_own = |facts: &Facts| {
-            let conf = facts.sight.content(prometheus::CONF)?.text();
-            prometheus::is_the_sites(&conf)
-                .then(|| format!("{} has settings of your own, which would be lost", prometheus::CONF))
+            let conf = facts.sight.content(PROMETHEUS_CONF)?.text();
+            is_the_sites_prometheus(&conf)
+                .then(|| format!("{PROMETHEUS_CONF} has settings of your own, which would be lost"))
         };
         notes.refuse_each(
             &known,

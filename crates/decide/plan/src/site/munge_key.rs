@@ -2,14 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use protocol::{Bytes, Facts, STATE_DIR};
+use protocol::{Bytes, Facts, STATE_DIR, evidence::Daemon};
 use spec::Cluster;
 
 use super::{Known, Observed, Refusal};
-use crate::services::{
-    munge::{KEPT_KEY, KEY, NEW_KEY_COMMAND},
-    slurm::SLURMCTLD,
-};
+use crate::derived::munge::{KEPT_KEY, KEY, NEW_KEY_COMMAND};
 
 /// munged refuses a shorter key.
 const SHORTEST: usize = 32;
@@ -59,7 +56,7 @@ pub fn settle(cluster: &Cluster, seen: &Observed, known: &Known, refusals: &mut 
         let holders = nodes().filter_map(key_of).filter(|held| ***held == *key).count();
         holders > 1 || holders == 1 && known.len() == 1
     };
-    let has_served = seen.roster.is_some() || seen.controller.runs(SLURMCTLD);
+    let has_served = seen.roster.is_some() || seen.controller.runs(Daemon::Slurmctld.unit());
     let flaw = |key: &[u8]| flaw(key, has_served && key.len() > LONGEST && is_shared(key));
     if let Some(kept) = seen.munge_key {
         let Some(flaw) = flaw(kept) else { return kept.clone() };

@@ -10,7 +10,7 @@ use protocol::{
 use spec::{Cluster, Node};
 
 use super::{Known, Notes};
-use crate::services::port_modes::{cards, declared};
+use crate::derived::port_modes::{cards, declared};
 
 /// The ports that run in another mode than the declared one, each with that.
 pub fn in_another_mode(node: &Node, facts: &Facts) -> Vec<(String, PortMode)> {

@@ -6,7 +6,7 @@ use protocol::{Facts, LinkManager, Topic, rdma::LinkLayer};
 use spec::{Cluster, NetworkKind, Node, Port};
 
 use super::{Known, Notes, Observed, Refusal};
-use crate::{Member, services::interfaces::manager};
+use crate::{Member, derived::network::manager};
 
 fn interfaces(facts: &Facts) -> String {
     facts.networking.links.iter().map(|link| link.name.as_str()).collect::<Vec<_>>().join(", ")

@@ -12,13 +12,10 @@ use spec::{Cluster, Driver, Network, NetworkKind, Node, Port};
 use super::{Known, Notes, Refusal};
 use crate::{
     Member,
-    services::{
-        opensm::release,
-        rdma::{
-            fabric_manager,
-            gpudirect::{self, Way},
-            has_card, interface_of, is_member, is_on_infiniband, is_used, job_ports, ofed,
-        },
+    derived::rdma::{
+        fabric_manager,
+        gpudirect::{self, Way},
+        has_card, interface_of, is_member, is_on_infiniband, is_used, job_ports, ofed, opensm_release,
     },
 };
 
@@ -119,11 +116,11 @@ fn check_nvswitches(cluster: &Cluster, facts: &HashMap<&NodeName, &Facts>, notes
 
 fn check_managers(cluster: &Cluster, facts: &HashMap<&NodeName, &Facts>, notes: &mut Notes) {
     for (node, &facts) in cluster.subnet_managers().filter_map(|node| Some((node, facts.get(&node.name)?))) {
-        notes.refusals.extend(release::refusal(
+        notes.refusals.extend(opensm_release::refusal(
             cluster,
             node,
             facts,
-            release::known_speed(cluster, node, facts),
+            opensm_release::known_speed(cluster, node, facts),
         ));
         let declared = &node.adapters.ports;
         let has_infiniband = facts.rdma.ports().any(|(adapter, port)| {

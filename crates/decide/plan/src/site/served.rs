@@ -8,7 +8,7 @@ use slurm::configless::{FOR_ALL, FOR_SLURMD};
 use spec::{Cluster, Node, SlurmDefaults};
 
 use super::{Known, Notes};
-use crate::services::confinement::is_configless;
+use crate::derived::options::is_configless;
 
 /// The files that the controller may serve and that `apply` does not write.
 pub(crate) fn files(cluster: &Cluster) -> Vec<&'static str> {

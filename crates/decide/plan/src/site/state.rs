@@ -3,18 +3,17 @@
 use std::{collections::HashMap, path::Path};
 
 use platform::Platform;
-use protocol::{Facts, PathInfo, Warnings};
+use protocol::{Facts, PathInfo, Warnings, evidence::Daemon};
 use slurm::Conf;
 use spec::Cluster;
 
 use super::{Known, NodeProfile, Observed, Refusal, grouped};
 use crate::{
     Roster,
-    services::{
-        slurm::{SLURMCTLD, SLURMD},
-        slurm_conf::option,
+    derived::{
+        options::option,
+        slurm_state::{script_folders, state_files},
     },
-    survey::{script_folders, state_files},
 };
 
 const STATE: &str = "clustername, *_state, hash.* and job-history.txt";
@@ -45,7 +44,7 @@ fn holds_state(seen: &Observed, folder: &str) -> bool {
 /// has already written the new folder into the roster.
 pub fn folder_to_leave(cluster: &Cluster, seen: &Observed) -> Option<String> {
     let named = [state_folder_in_use(None, seen.conf), state_folder_in_use(seen.roster, None)];
-    let is_live = |folder: &&str| seen.controller.runs(SLURMCTLD) || holds_state(seen, folder);
+    let is_live = |folder: &&str| seen.controller.runs(Daemon::Slurmctld.unit()) || holds_state(seen, folder);
     named
         .into_iter()
         .flatten()
@@ -57,9 +56,9 @@ pub fn folder_to_leave(cluster: &Cluster, seen: &Observed) -> Option<String> {
 /// The state and spool folders of a new cluster.
 pub fn usual_folders(cluster: &Cluster, platform: &Platform) -> (String, String) {
     (
-        declared(cluster).map_or_else(|| platform.slurm_state(SLURMCTLD), str::to_owned),
+        declared(cluster).map_or_else(|| platform.slurm_state(Daemon::Slurmctld.unit()), str::to_owned),
         option(&cluster.slurm.options, "SlurmdSpoolDir")
-            .map_or_else(|| platform.slurm_state(SLURMD), str::to_owned),
+            .map_or_else(|| platform.slurm_state(Daemon::Slurmd.unit()), str::to_owned),
     )
 }
 
@@ -77,7 +76,7 @@ pub fn settle(
         script_folders(folder).chain(state_files(folder)).map(|path| seen.state.exists(&path)).collect()
     };
     let is_copy = |old: &str, new: &str| parts(old).into_iter().zip(parts(new)).all(|(old, new)| new || !old);
-    let running = seen.controller.runs(SLURMCTLD);
+    let running = seen.controller.runs(Daemon::Slurmctld.unit());
     let in_use = state_folder_in_use(seen.roster, seen.conf)
         .filter(|folder| seen.roster.is_some() || running || holds_state(folder));
     let (mut state_dir, mut spool_dir) = usual_folders(cluster, controller.platform);
@@ -170,7 +169,10 @@ pub fn other_controller(cluster: &Cluster, head_facts: &Facts, known: &Known) ->
         });
         let Some((primary, is_ours)) = verdict else { continue };
         // A machine that only has an old file lying about is simply taken over.
-        if facts.runs(SLURMCTLD) || facts.runs(SLURMD) || name == head && *is_ours {
+        if facts.runs(Daemon::Slurmctld.unit())
+            || facts.runs(Daemon::Slurmd.unit())
+            || name == head && *is_ours
+        {
             witnesses.push((name, primary.clone()));
         }
     }

@@ -7,7 +7,7 @@ use spec::{Cluster, Export, Lvm, Share};
 use text::size;
 
 use super::{Known, Notes};
-use crate::services::shares::{is_mount_of, volume};
+use crate::derived::shares::{is_mount_of, volume};
 
 pub fn check(cluster: &Cluster, known: &Known, notes: &mut Notes) {
     let mut volumes: BTreeMap<_, Vec<_>> = BTreeMap::new();

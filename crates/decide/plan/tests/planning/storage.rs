@@ -1,3 +1,4 @@
+use plan::derived::shares::exported_clients;
 use protocol::{FoundFolder, GroupEntry, Mount, Permissions, Topic, VolumeGroup};
 
 use crate::scene::{GIB, Scene, assert_has};
@@ -127,7 +128,7 @@ fn thousands_of_nodes_are_few_lines_and_no_address_more() {
         "name = 'big'\n[networks.lan]\nsubnet = '10.0.0.0/16'\n[[nodes]]\nnames = 'head'\nroles = ['controller']\n\
          addresses = {{ lan = '10.0.0.1' }}\n[[nodes]]\nnames = 'n[1-2000]'\naddresses = {{ lan = '10.0.[1-8].[1-250]' }}\n{SHARE}"
     ));
-    let listed = plan::services::exports::clients(&scene.resources(0));
+    let listed = exported_clients(&scene.resources(0));
     let covered: u32 = listed.iter().map(|block| 1 << (32 - block.prefix_len())).sum();
     assert!(listed.len() < 300, "{}", listed.len());
     assert_eq!(covered, 2001);

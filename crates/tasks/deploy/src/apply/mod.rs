@@ -17,6 +17,7 @@ use connection::{
 use nodeset::NodeName;
 use plan::{
     Refusal, Stage,
+    derived::monitor::monitor_nodes,
     services::{slurm::SLURMD, slurm_conf::log_file},
     survey,
 };
@@ -207,7 +208,7 @@ impl<'a, 'c> Attempt<'a, 'c> {
     fn choose_health_build(&mut self) {
         let cluster = self.task.cluster;
         let Some(program) = self.connection.fleet.program() else { return };
-        let is_watched = plan::services::monitor::nodes(cluster).next().is_some();
+        let is_watched = monitor_nodes(cluster).next().is_some();
         let runs_it =
             |node: &&spec::Node| is_watched || node.roles.compute && cluster.health.policy.is_some();
         let put = Put {

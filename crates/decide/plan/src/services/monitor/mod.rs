@@ -7,27 +7,14 @@ mod watched;
 
 use platform::Software;
 use protocol::{Bytes, expected::WatchSettings};
-use spec::{Cluster, Node};
+use spec::Cluster;
+
+use crate::{NodePlan, Site, context::Context, derived::monitor::monitor_nodes};
 
 pub use self::service::{CLUSTER_FILE, SLURM_SOCKET};
-use crate::{NodePlan, Site, blueprint::Context};
 
 /// The name of the unit, and of the account on every node.
 pub const NAME: &str = WatchSettings::MONITOR;
-
-/// What a monitor node gets from the admin's machine.
-#[derive(Debug, Default)]
-pub struct Carried {
-    /// The cluster file as written.
-    pub text: String,
-    pub node_name_map: Option<Bytes>,
-    /// The words that start this build on a node. `None` where no node was reached.
-    pub program: Option<String>,
-}
-
-pub fn nodes(cluster: &Cluster) -> impl Iterator<Item = &Node> {
-    cluster.nodes.iter().filter(|node| node.roles.monitor)
-}
 
 /// Made once for all nodes.
 pub(crate) struct Files {
@@ -38,7 +25,7 @@ pub(crate) struct Files {
 impl Files {
     /// `None` for a cluster without a monitor.
     pub fn new(cluster: &Cluster, site: &Site) -> Option<Self> {
-        nodes(cluster).next()?;
+        monitor_nodes(cluster).next()?;
         let key = key::Key::from_munge(&site.munge_key);
         Some(Self { authorized_key: watched::authorized_key(cluster, &key.public).into(), key })
     }

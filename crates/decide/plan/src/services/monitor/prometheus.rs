@@ -10,12 +10,12 @@ use spec::{Cluster, SecretFile};
 use super::fingerprint;
 use crate::{
     NodePlan, Stage,
-    blueprint::Context,
+    context::Context,
+    derived::monitor::PROMETHEUS_CONF,
     node_plan::Daemon,
     template::{managed, render},
 };
 
-pub const CONF: &str = "/etc/prometheus/prometheus.yml";
 pub const RULES: &str = include_str!("../../../../../../examples/prometheus/beowright-rules.yml");
 const PROMETHEUS: &str = "prometheus";
 const EXPORTER: &str = "prometheus-node-exporter";
@@ -34,7 +34,7 @@ pub(super) fn plan(plan: &mut NodePlan, at: &Context) {
         if !at.node.roles.monitor {
             return;
         }
-        plan.file(CONF, managed(&settings(at, address))).restarts(&[PROMETHEUS]);
+        plan.file(PROMETHEUS_CONF, managed(&settings(at, address))).restarts(&[PROMETHEUS]);
         plan.file("/etc/prometheus/beowright-rules.yml", managed(RULES)).restarts(&[PROMETHEUS]);
         let monitor = &at.cluster.monitor;
         let credential = monitor.token_file.as_ref().or(monitor.password_file.as_ref());
@@ -75,24 +75,6 @@ fn reachable(mut address: SocketAddr) -> SocketAddr {
         });
     }
     address
-}
-
-/// Whether a `prometheus.yml` does more than the package's own, whose intervals and label may differ.
-pub(crate) fn is_the_sites(conf: &str) -> bool {
-    let is_stock = |line: &str| {
-        let (key, value) = line.split_once(':').unwrap_or((line, ""));
-        let value = value.trim_matches([' ', '\'', '"', '[', ']']);
-        match key {
-            "" | "global" | "external_labels" | "alerting" | "alertmanagers" | "rule_files"
-            | "scrape_configs" | "static_configs" => value.is_empty(),
-            "scrape_interval" | "scrape_timeout" | "evaluation_interval" | "monitor" => true,
-            "job_name" => ["prometheus", "node"].contains(&value),
-            "targets" => ["localhost:9090", "localhost:9093", "localhost:9100"].contains(&value),
-            _ => false,
-        }
-    };
-    let mut lines = conf.lines().map(|line| line.split('#').next().unwrap_or_default());
-    !conf.starts_with(&managed("")) && !lines.all(|line| is_stock(line.trim().trim_start_matches(['-', ' '])))
 }
 
 #[derive(Template)]

@@ -7,7 +7,7 @@ use spec::{MonitorPlaces, SecretFile, Source};
 use super::{NAME, fingerprint};
 use crate::{
     NodePlan, Stage,
-    blueprint::Context,
+    context::Context,
     node_plan::Daemon,
     services::launcher,
     template::{fixed, managed, managed_script, render},

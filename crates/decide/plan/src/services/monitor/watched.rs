@@ -10,7 +10,8 @@ use spec::Cluster;
 use super::NAME;
 use crate::{
     NodePlan, Stage,
-    blueprint::Context,
+    context::Context,
+    derived::monitor::monitor_nodes,
     services::launcher,
     template::{managed, render},
 };
@@ -22,7 +23,7 @@ const AGENT: &str = "/etc/beowright/watch/agent";
 const FIRST_ID: u32 = 850;
 
 pub fn authorized_key(cluster: &Cluster, public_key: &str) -> String {
-    let from = super::nodes(cluster).map(|node| node.address).collect();
+    let from = monitor_nodes(cluster).map(|node| node.address).collect();
     managed(&render(AuthorizedKey { from, public_key }))
 }
 

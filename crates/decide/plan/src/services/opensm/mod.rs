@@ -2,7 +2,6 @@
 
 mod partitions;
 mod qos;
-pub mod release;
 
 use std::collections::BTreeSet;
 
@@ -13,7 +12,7 @@ use spec::{Cluster, Node};
 
 use crate::{
     NodePlan, Site, Stage,
-    blueprint::Context,
+    context::Context,
     node_plan::Daemon,
     template::{managed, managed_script, render},
 };

@@ -5,10 +5,11 @@ use platform::Software;
 use protocol::{Permissions, Topic, rdma::Inventory};
 use spec::NetworkKind;
 
-use super::{gpudirect, interface_of, is_on_infiniband, ofed};
+use super::{gpudirect, ofed};
 use crate::{
     NodePlan, Stage,
-    blueprint::Context,
+    context::Context,
+    derived::rdma::{gpudirect::Way, interface_of, is_on_infiniband},
     template::{fixed, managed, managed_script, render},
 };
 
@@ -76,7 +77,7 @@ fn modules(at: &Context, found: Option<&Inventory>) -> Vec<&'static str> {
     if is_on_infiniband(at.cluster, at.node) {
         modules.extend(["ib_umad", "ib_ipoib"]);
     }
-    if gpudirect::of(at) == Some(gpudirect::Way::Peermem) {
+    if gpudirect::of(at) == Some(Way::Peermem) {
         modules.push("nvidia_peermem");
     }
     modules

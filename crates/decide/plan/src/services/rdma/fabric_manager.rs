@@ -1,41 +1,15 @@
 //! NVIDIA's Fabric Manager, without which CUDA does not start on GPUs that are joined by NVSwitches.
 
-use protocol::{Facts, Wanted};
-use spec::{Cluster, Node};
+use protocol::Wanted;
 
-use crate::{NodePlan, Stage, blueprint::Context, node_plan::Daemon};
+use crate::{
+    NodePlan, Stage,
+    context::Context,
+    derived::rdma::fabric_manager::{is_in_packages, is_needed, is_provided, is_silenced},
+    node_plan::Daemon,
+};
 
-pub(crate) const PROGRAM: &str = "/usr/bin/nv-fabricmanager";
 const DAEMON: Daemon = Daemon::new("nvidia-fabricmanager.service", Stage::Drivers);
-/// Of `check`. Whoever silences it has seen to the NVSwitches in another way.
-pub(crate) const RULE: &str = "gpu-fabric-down";
-
-fn is_needed(node: &Node, facts: &Facts) -> bool {
-    let has_gpus =
-        node.gpus.as_ref().map_or(facts.gpu_cards > 0, |groups| groups.iter().any(|group| group.count > 0));
-    node.roles.compute && has_gpus && facts.rdma.needs_fabric_manager()
-}
-
-fn is_silenced(cluster: &Cluster, position: usize) -> bool {
-    cluster.expected(position).silenced.iter().any(|rule| rule == RULE)
-}
-
-/// Its package must match the driver's source and version, so only the admin can name it.
-fn is_provided(cluster: &Cluster, facts: &Facts) -> bool {
-    facts.sight.exists(PROGRAM) || is_in_packages(cluster)
-}
-
-fn is_in_packages(cluster: &Cluster) -> bool {
-    cluster.packages.iter().any(|name| name.contains("fabricmanager") || name.starts_with("nvlink5"))
-}
-
-/// Without a driver, Slurm gets no GPU of the node's yet.
-pub(crate) fn is_lacking(cluster: &Cluster, position: usize, facts: &Facts) -> bool {
-    !facts.gpus.is_empty()
-        && is_needed(&cluster.nodes[position], facts)
-        && !is_provided(cluster, facts)
-        && !is_silenced(cluster, position)
-}
 
 pub(super) fn plan(plan: &mut NodePlan, at: &Context) {
     // `packages` go to every node, and the unit fails where it finds no NVSwitch.

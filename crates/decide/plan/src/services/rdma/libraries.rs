@@ -9,10 +9,11 @@ use protocol::{
 };
 use spec::NetworkKind;
 
-use super::{gpudirect, interface_of, is_on_infiniband, job_ports};
+use super::gpudirect;
 use crate::{
     NodePlan,
-    blueprint::Context,
+    context::Context,
+    derived::rdma::{interface_of, is_on_infiniband, job_ports},
     template::{managed, render},
 };
 

@@ -1,19 +1,14 @@
 //! What a node needs to use its RDMA adapters: drivers, and the settings of the libraries that jobs run.
 
 mod drivers;
-pub(crate) mod fabric_manager;
-pub(crate) mod gpudirect;
+mod fabric_manager;
+mod gpudirect;
 mod libraries;
 pub mod ofed;
 
-use protocol::{
-    Facts,
-    rdma::{Inventory, PortName},
-};
-use spec::{Cluster, NetworkKind, Node, NodeLink, Port};
+use crate::{NodePlan, context::Context, derived::rdma::is_member};
 
 pub(crate) use self::libraries::JOB_ENVIRONMENT;
-use crate::{NodePlan, blueprint::Context};
 
 pub(crate) fn plan(plan: &mut NodePlan, at: &Context) {
     if is_member(at.cluster, at.node) {
@@ -22,46 +17,4 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context) {
     fabric_manager::plan(plan, at);
     ofed::plan(plan, at);
     libraries::plan(plan, at);
-}
-
-pub(crate) fn is_used(cluster: &Cluster) -> bool {
-    cluster.sets_up_infiniband() || cluster.networks.iter().any(|network| network.kind.is_rdma())
-}
-
-pub(crate) fn is_on_infiniband(cluster: &Cluster, node: &Node) -> bool {
-    cluster.sets_up_infiniband() && node.link != NodeLink::Absent
-}
-
-pub(crate) fn is_member(cluster: &Cluster, node: &Node) -> bool {
-    is_on_infiniband(cluster, node) || cluster.ports(node).any(|port| port.network.kind.is_rdma())
-}
-
-/// With a driver or without.
-pub(crate) fn has_card(found: &Inventory) -> bool {
-    !found.adapters.is_empty() || found.devices.iter().any(|device| device.is_mellanox_adapter())
-}
-
-/// The one that the file names, else the one that has the address. It is safe in a script.
-pub(crate) fn interface_of<'a>(port: Port<'a>, facts: Option<&'a Facts>) -> Option<&'a str> {
-    let holder = || facts?.addresses.iter().find(|(_, net)| net.addr() == port.address);
-    let is_plain = |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
-    port.interface.or_else(|| Some(holder()?.0.as_str()).filter(is_plain))
-}
-
-/// The ports that jobs may use, up or not: the declared ones, else those of InfiniBand, else those of RoCE networks.
-pub(crate) fn job_ports(cluster: &Cluster, node: &Node, facts: Option<&Facts>) -> Vec<PortName> {
-    let declared = &node.adapters.ports;
-    let Some(found) = facts.map(|facts| &facts.rdma).filter(|_| declared.is_empty()) else {
-        return declared.clone();
-    };
-    let on_infiniband: Vec<_> =
-        found.infiniband_ports().map(|(adapter, port)| adapter.name_of(port)).collect();
-    if is_on_infiniband(cluster, node) && !on_infiniband.is_empty() {
-        return on_infiniband;
-    }
-    let on_roce = cluster.ports(node).filter(|port| matches!(port.network.kind, NetworkKind::Roce(_)));
-    let behind = |port| found.port_behind(interface_of(port, facts)?);
-    let mut ports: Vec<_> = on_roce.filter_map(behind).map(|(adapter, port)| adapter.name_of(port)).collect();
-    ports.dedup();
-    ports
 }

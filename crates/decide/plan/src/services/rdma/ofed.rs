@@ -1,36 +1,23 @@
 //! A vendor's OFED: left alone where it is installed, and else installed from the packages in its archive.
 
 use platform::Software;
-use protocol::{Facts, STATE_DIR, Topic};
-use spec::{Cluster, Driver, Node};
+use protocol::{STATE_DIR, Topic};
+use spec::Driver;
 
-use super::is_member;
-use crate::{NodePlan, Stage, blueprint::Context, template::managed};
-
-/// Under [`STATE_DIR`]. `apply` unpacks the archive's packages there.
-pub const FOLDER: &str = "ofed";
+use crate::{
+    NodePlan, Stage,
+    context::Context,
+    derived::rdma::{
+        is_member,
+        ofed::{FOLDER, is_due},
+    },
+    template::managed,
+};
 
 pub(crate) fn is_the_stack(at: &Context) -> bool {
     let is_asked_for = matches!(at.cluster.infiniband.driver, Some(Driver::Ofed { .. }));
     at.facts()
         .map_or(is_asked_for, |facts| facts.rdma.stack.ofed.is_some() || is_due(at.cluster, at.node, facts))
-}
-
-/// It is asked for and missing, and there is a card for it to drive.
-pub fn is_due(cluster: &Cluster, node: &Node, facts: &Facts) -> bool {
-    is_missing(cluster, node, facts) && !has_dropped_card(facts)
-}
-
-pub(crate) fn is_missing(cluster: &Cluster, node: &Node, facts: &Facts) -> bool {
-    matches!(cluster.infiniband.driver, Some(Driver::Ofed { .. }))
-        && facts.rdma.stack.ofed.is_none()
-        && facts.rdma.devices.iter().any(|device| device.is_mellanox_adapter())
-        && is_member(cluster, node)
-}
-
-/// OFED has had no driver for ConnectX-3 since 5.1, and would take the kernel's away.
-pub(crate) fn has_dropped_card(facts: &Facts) -> bool {
-    facts.rdma.devices.iter().any(|device| device.is_before_connectx_4())
 }
 
 pub(super) fn plan(plan: &mut NodePlan, at: &Context) {

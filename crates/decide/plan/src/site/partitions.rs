@@ -3,8 +3,10 @@
 use slurm::Version;
 use spec::{Cluster, Node, Partition, Sharing, SlurmDefaults};
 
-use super::slurm_conf::{Size, option};
-use crate::{Refusal, Site};
+use crate::{
+    Refusal, Site,
+    derived::options::{Size, option},
+};
 
 /// What one node offers to a partition's jobs.
 #[derive(Debug, Clone, Copy)]
@@ -85,7 +87,7 @@ pub(crate) fn gives_whole_nodes(cluster: &Cluster, site: &Site, partition: &Part
 }
 
 /// Declared defaults with which nobody could submit a job for a whole node.
-pub fn refusals(cluster: &Cluster, site: &Site) -> Vec<Refusal> {
+pub fn partition_refusals(cluster: &Cluster, site: &Site) -> Vec<Refusal> {
     let mut refusals = Vec::new();
     for partition in &cluster.slurm.partitions {
         let offers = offers(cluster, site, partition);

@@ -2,10 +2,10 @@
 //! does not have that fault, and no release up to 3.3.24 has the mend.
 
 use platform::{Platform, Software};
-use protocol::{Facts, Speed, rdma::version_numbers};
+use protocol::{Facts, Problem, Speed, rdma::version_numbers};
 use spec::{Cluster, Node};
 
-use crate::{Refusal, services::rdma::ofed};
+use crate::derived::rdma::ofed;
 
 /// NVIDIA's releases are numbered from 4.
 const LAST_WITHOUT_NDR: [u32; 3] = [3, 3, 24];
@@ -19,7 +19,7 @@ pub fn known_speed(cluster: &Cluster, manager: &Node, facts: &Facts) -> Option<S
 }
 
 /// `None` if the OpenSM that the node has, or is about to get, can run links of that speed.
-pub fn refusal(cluster: &Cluster, manager: &Node, facts: &Facts, speed: Option<Speed>) -> Option<Refusal> {
+pub fn refusal(cluster: &Cluster, manager: &Node, facts: &Facts, speed: Option<Speed>) -> Option<Problem> {
     let speed = speed.filter(|&speed| speed >= Speed::Ndr)?;
     let has_archive = matches!(cluster.infiniband.driver, Some(spec::Driver::Ofed { archive: Some(_) }));
     let mut names =
@@ -40,7 +40,7 @@ pub fn refusal(cluster: &Cluster, manager: &Node, facts: &Facts, speed: Option<S
             "install NVIDIA's package opensm there, as driver = \"ofed\" with `ofed_archive` does",
         ),
     };
-    Some(Refusal::new(
+    Some(Problem::new(
         format!(
             "{}: the fabric has {speed} links, on which {which} lets only small packets through",
             manager.name

@@ -8,8 +8,10 @@ use slurm::{
 };
 use spec::{Cluster, NodeAccess, SlurmDefaults, SlurmOption};
 
-use super::slurm_conf::option;
-use crate::Refusal;
+use crate::{
+    Refusal,
+    derived::options::{option, uses_cgroups},
+};
 
 pub(crate) fn refusals(cluster: &Cluster, version: Version) -> Vec<Refusal> {
     let plugins = Plugins::with(option(&cluster.slurm.options, "PluginDir"));
@@ -78,7 +80,7 @@ fn distinct_options<'a>(cluster: &'a Cluster) -> HashSet<(Section, &'a str, &'a 
 /// Adding the plugin unasked would turn on every limit in the site's `cgroup.conf`.
 fn logins_without_cgroups(cluster: &Cluster) -> Option<Refusal> {
     let slurm = &cluster.slurm;
-    let lacks_plugin = slurm.defaults == SlurmDefaults::Slurm && !super::confinement::uses_cgroups(cluster);
+    let lacks_plugin = slurm.defaults == SlurmDefaults::Slurm && !uses_cgroups(cluster);
     (slurm.node_access == NodeAccess::Jobs && lacks_plugin).then(|| {
         Refusal::new(
             "`node_access = \"jobs\"` puts a login into its job's cgroup, and TaskPlugin makes none",

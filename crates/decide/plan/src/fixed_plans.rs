@@ -1,0 +1,46 @@
+//! The plans that need no cluster file: for a node that leaves, and for the daemons after an undo.
+
+use platform::Platform;
+use protocol::{Facts, Topic, Wanted};
+
+use crate::{
+    NodePlan,
+    node_plan::Daemon,
+    services::{accounting, clock, logind, munge, slurm, ssh_trust},
+};
+
+impl NodePlan {
+    /// For a node that leaves. All else that we put there goes back to how it was; its packages and
+    /// addresses stay.
+    pub fn retirement(platform: &Platform, facts: &Facts) -> Self {
+        let stays = |topic: &&Topic| matches!(topic, Topic::Interface(_) | Topic::Ofed);
+        let mut plan = Self::default();
+        plan.spared.extend(facts.topics.iter().filter(stays).cloned());
+        slurm::retire(&mut plan, platform);
+        munge::retire(&mut plan);
+        plan.refresh(&[clock::service(platform), ssh_trust::service(platform), logind::service()]);
+        plan
+    }
+
+    /// After an undo: restarts whatever reads a file that was restored.
+    pub fn refreshment() -> Self {
+        let mut plan = Self::default();
+        // One plan serves all nodes, and a node ignores the units that it lacks.
+        plan.refresh(&Platform::distinct(clock::service));
+        plan.refresh(&Platform::distinct(ssh_trust::service));
+        plan.refresh(&[
+            logind::service(),
+            munge::SERVICE,
+            accounting::MARIADB,
+            slurm::CONTROLLER,
+            slurm::WORKER,
+        ]);
+        plan
+    }
+
+    fn refresh(&mut self, daemons: &[Daemon]) {
+        for daemon in daemons {
+            self.service(daemon, Wanted::Current);
+        }
+    }
+}
