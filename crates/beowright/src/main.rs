@@ -18,11 +18,11 @@ fn main() -> ExitCode {
     let words: Vec<_> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
     match words.split_first() {
         Some((first, [])) if first == "agent" => {
-            agent::serve(&mut agent::probe::Prober::default());
+            agent::serve();
             ExitCode::SUCCESS
         }
         Some((first, [])) if first == "agent-health" => output::exit_code(commands::health()),
-        Some((first, [])) if first == "agent-watch" => ending(agent::probe::watch::serve()),
+        Some((first, [])) if first == "agent-watch" => ending(agent::serve_watch()),
         Some((first, [])) if first == "agent-rehearse" => ending(agent::probe::rehearse()),
         Some((first, [])) if first == "agent-slurm" => ending(monitor::sources::slurm::answer_monitor()),
         Some((first, [])) if first == "agent-trial" => ending(agent::conduct_trial()),

@@ -85,6 +85,8 @@ resources! {
     /// From the next boot on.
     PortMode(setting: PortSetting)
         => PortMode(port: u8 = setting.port, card: String = setting.address) = "mode of port {} of {}";
+    /// The packages of this archive of the admin's, as a source for apt.
+    Ofed { archive: String } => Ofed = "OFED";
 
     // These are changed too, but no journal holds them, and no undo brings them back.
     @others

@@ -20,7 +20,6 @@ spelled! {
         ProofJob = "proof job",
         Share(path: String) = "share {}",
         SubnetManager = "subnet manager",
-        Ofed = "OFED",
         PortMode = "port mode",
         Compiler = "mpicc",
         Resource(id: ResourceId) = "{}",

@@ -1,29 +1,17 @@
 //! Users and groups. A static binary cannot load NSS modules, so `getent` asks the directory.
 
-use std::{collections::HashSet, fs, io, path::Path, thread, time::Duration};
+use std::{collections::HashSet, fs::Metadata, os::unix::fs::MetadataExt};
 
-use protocol::{Account, AccountKind, GroupEntry, Permissions, UserEntry, wire::Exec};
-use serde::{Deserialize, Serialize};
+use protocol::{GroupEntry, Permissions, UserEntry, wire::Exec};
 
 use crate::{
-    error::{At, Error, Result, if_present},
+    error::{At, Error, Result},
     files::{self, Access},
-    presence,
-    process::{execute, patiently, run},
+    process::execute,
 };
 
 /// An expiry day long past, which shuts out keys and host trust as well as passwords.
-const LOCKED_EXPIRY: &str = "1";
-const NO_HOME: &str = "/nonexistent";
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Standing {
-    Absent,
-    Locked,
-    /// Open, but its home folder is missing.
-    Homeless,
-    Open,
-}
+pub const LOCKED_EXPIRY: &str = "1";
 
 pub struct Accounts {
     pub users: Vec<UserEntry>,
@@ -128,114 +116,13 @@ impl Accounts {
         })
     }
 
-    pub fn standing(&self, account: &Account) -> Result<Standing> {
-        let Some(user) = self.user(&account.name) else { return Ok(Standing::Absent) };
-        if account.kind != AccountKind::Person {
-            return Ok(Standing::Open);
-        }
-        Ok(if locked_users()?.contains(&account.name) {
-            Standing::Locked
-        } else if !makes_home(account, user) || home_exists(&user.home)? {
-            Standing::Open
-        } else {
-            Standing::Homeless
-        })
-    }
-
-    /// An account is never deleted: its number still owns files.
-    pub fn set(&self, account: &Account, from: Standing, to: Standing) -> Result<()> {
-        let name = account.name.as_str();
-        if matches!(to, Standing::Absent | Standing::Locked) {
-            presence::put_starters_away(name)?;
-            return run(&["usermod", "--expiredate", LOCKED_EXPIRY, name]).map(drop);
-        }
-        match from {
-            Standing::Absent => self.create(account)?,
-            Standing::Locked => {
-                presence::bring_starters_back(name)?;
-                run(&["usermod", "--expiredate", "", name])?;
-                presence::start_if_lingering(name);
-            }
-            Standing::Homeless | Standing::Open => {}
-        }
-        match Self::local()?.user(name) {
-            Some(user) if makes_home(account, user) => make_home(user),
-            _ => Ok(()),
+    pub fn permissions(&self, found: &Metadata) -> Permissions {
+        Permissions {
+            owner: self.user_name(found.uid()),
+            group: self.group_name(found.gid()),
+            mode: found.mode() & 0o7777,
         }
     }
-
-    fn create(&self, account: &Account) -> Result<()> {
-        let (uid, gid) = (account.uid.to_string(), account.gid.to_string());
-        if !Self::with_directory(std::slice::from_ref(&gid))?.groups.iter().any(|g| g.gid == account.gid) {
-            run(&["groupadd", "--gid", &gid, &account.group])?;
-        }
-        let home =
-            account.home.as_ref().map_or_else(|| format!("/home/{}", account.name), |home| home.path.clone());
-        let mut argv = vec!["useradd", "--uid", &uid, "--gid", &gid, "--no-create-home", "--no-log-init"];
-        argv.extend(match account.kind {
-            // `*` matches no password, yet sshd does not take the account for locked.
-            AccountKind::Person => vec!["--home-dir", &home, "--shell", "/bin/bash", "--password", "*"],
-            AccountKind::System => vec!["--home-dir", NO_HOME, "--shell", "/usr/sbin/nologin", "--system"],
-            AccountKind::Robot => {
-                vec!["--home-dir", &home, "--shell", "/bin/sh", "--password", "*", "--system"]
-            }
-        });
-        argv.push(&account.name);
-        run(&argv).map(drop)
-    }
-}
-
-fn makes_home(account: &Account, user: &UserEntry) -> bool {
-    account.kind == AccountKind::Person
-        && user.home != NO_HOME
-        && !account.home.as_ref().is_some_and(|home| home.is_remote)
-}
-
-fn home_exists(home: &str) -> Result<bool> {
-    let path = home.to_owned();
-    Ok(if_present(patiently(move || fs::metadata(path))).at("look at", home)?.is_some())
-}
-
-/// Where `/home` is shared, every node tries at once, and root may be nobody on all but the server.
-fn make_home(user: &UserEntry) -> Result<()> {
-    if home_exists(&user.home)? {
-        return Ok(());
-    }
-    let Err(error) = draft_home(user) else { return Ok(()) };
-    for _ in 0..10 {
-        if home_exists(&user.home)? {
-            return Ok(());
-        }
-        thread::sleep(Duration::from_millis(500));
-    }
-    Err(match error {
-        Error::Io { source, .. } if source.kind() == io::ErrorKind::PermissionDenied => {
-            Error::refused(format!("root may not create {} here", user.home), "create it on the file server")
-        }
-        other => other,
-    })
-}
-
-fn draft_home(user: &UserEntry) -> Result<()> {
-    let home = Path::new(&user.home);
-    let node = nix::unistd::gethostname().unwrap_or_default();
-    let draft = home.with_file_name(format!(".{}.{}.beowright~", user.name, node.to_string_lossy()));
-    let name = draft.to_string_lossy();
-    files::make_parents(home, 0o755)?;
-    if_present(fs::remove_dir_all(&draft)).at("remove", &draft)?;
-    fs::create_dir(&draft).at("create", home)?;
-    let filled = (|| {
-        if Path::new("/etc/skel").is_dir() {
-            run(&["cp", "-RT", "/etc/skel", &name])?;
-        }
-        run(&["chmod", "750", &name])?;
-        run(&["chown", "-hR", &format!("{}:{}", user.uid, user.gid), &name])?;
-        fs::rename(&draft, home).at("create", home)
-    })();
-    if filled.is_err() {
-        let _ = fs::remove_dir_all(&draft);
-    }
-    filled
 }
 
 #[cfg(test)]

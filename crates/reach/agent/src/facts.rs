@@ -15,11 +15,14 @@ use protocol::{
 use crate::{
     accounts::Accounts,
     error::{At, Result, if_present},
-    files, gpus, hardware, installed_slurm,
+    files::{self, text},
+    gpus, hardware,
+    host::{self, hostname, login},
+    installed_slurm,
     journal::Journal,
-    link_manager, mounts, package_manager,
+    link_manager, lvm, mounts, package_manager,
     process::{execute, patiently},
-    systemd, trial, volume,
+    systemd, trial,
 };
 
 pub fn survey(asked: &Survey) -> Result<Facts> {
@@ -52,7 +55,7 @@ pub fn survey(asked: &Survey) -> Result<Facts> {
         units: systemd::observe(&asked.units.iter().map(String::as_str).collect::<Vec<_>>())?,
         mounts,
         networking: if asked.networking { link_manager::survey() } else { Default::default() },
-        volume_groups: if asked.volumes { volume::groups()? } else { None },
+        volume_groups: if asked.volumes { lvm::groups()? } else { None },
         probes: asked
             .probes
             .iter()
@@ -72,14 +75,6 @@ pub fn survey(asked: &Survey) -> Result<Facts> {
 
 pub fn os() -> Os {
     parse_os(&text("/etc/os-release"))
-}
-
-pub fn login() -> Option<String> {
-    std::env::var("SUDO_USER").ok()
-}
-
-pub fn hostname() -> Result<String> {
-    Ok(nix::unistd::gethostname().at("read", "the host name")?.to_string_lossy().into_owned())
 }
 
 pub fn look(asked: &Look) -> Sight {
@@ -119,16 +114,8 @@ fn full_folders(folders: &[String]) -> Vec<String> {
     folders.iter().filter(is_full).cloned().collect()
 }
 
-/// Empty where the file cannot be read.
-pub fn text(path: impl AsRef<Path>) -> String {
-    files::read_bounded(path.as_ref()).unwrap_or_default().text().into_owned()
-}
-
 fn parse_os(release: &str) -> Os {
-    let value = |key: &str| {
-        let value = release.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('='))?;
-        Some(value.trim().trim_matches(['"', '\'']).to_owned())
-    };
+    let value = |key: &str| host::release_value(release, key);
     Os {
         pretty_name: value("PRETTY_NAME").unwrap_or_else(|| "an unknown system".to_owned()),
         codename: ["UBUNTU_CODENAME", "DEBIAN_CODENAME", "VERSION_CODENAME"]

@@ -7,7 +7,7 @@ use std::{
 
 use protocol::{Gpu, rdma::GpuDevice};
 
-use crate::facts::text;
+use crate::files::text;
 
 /// Higher numbers are the driver's control devices.
 const LAST_MINOR: u32 = 253;

@@ -1,7 +1,6 @@
 //! What a node remembers: each run's steps, what we have claimed, and which units await a restart.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
     fs::{self, OpenOptions},
     io::Write,
     os::unix::fs::OpenOptionsExt,
@@ -9,19 +8,18 @@ use std::{
 };
 
 use protocol::{
-    ResourceId, STATE_DIR,
-    stored::{self, COPIES_DIR, Copied},
+    STATE_DIR,
+    stored::{COPIES_DIR, Copied},
 };
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 
 use crate::{
-    error::{At, Error, Result, if_present},
+    error::{At, Result, if_present},
     files,
-    step::{Edit, Sides, Step},
+    pending::Pending,
+    record::{decode, encode},
+    resources::{Claims, Step},
 };
-
-/// Of the journal's entries, the claims and a trial's records.
-const VERSION: u32 = 1;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
@@ -36,26 +34,8 @@ pub enum ClaimChange {
     GivenBack(Box<Step>),
 }
 
-/// What to give back when it leaves the cluster file.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Claims {
-    /// The first step on each resource, which holds how it was before us.
-    pub steps: BTreeMap<ResourceId, Step>,
-    pub packages: BTreeSet<String>,
-    /// Packages that came in only as their dependencies.
-    pub pulled_in: BTreeSet<String>,
-}
-
 pub struct Journal {
     folder: PathBuf,
-}
-
-pub fn encode<T: Serialize>(record: &T, path: &Path) -> Result<Vec<u8>> {
-    stored::encode(VERSION, record).at("write", path)
-}
-
-pub fn decode<T: DeserializeOwned>(json: &[u8], path: &Path) -> Result<T> {
-    stored::decode(VERSION, json).map_err(|why| Error::Record(path.to_owned(), why))
 }
 
 impl Journal {
@@ -102,15 +82,11 @@ impl Journal {
         Some(Path::new(COPIES_DIR).join(self.claims_file().strip_prefix(STATE_DIR).ok()?))
     }
 
-    /// From the copy, a secret file is given back by deleting it.
+    /// The copy holds no secrets.
     pub fn copy_claims(&self, claims: &Claims) -> Result<()> {
         let Some(path) = self.claims_copy() else { return Ok(()) };
         let mut copy = claims.clone();
-        for step in copy.steps.values_mut() {
-            if let Edit::File { secret: true, file, .. } = &mut step.edit {
-                *file = Sides { before: None, after: None };
-            }
-        }
+        copy.steps.values_mut().for_each(|step| step.edit.kind_mut().forget_secrets());
         files::keep_record(&path, &encode(&copy, &path)?)
     }
 
@@ -129,30 +105,20 @@ impl Journal {
         files::replace(&path, &encode(claims, &path)?, None)
     }
 
-    /// Work that a change made due, and that must still happen if the run is killed first.
-    pub fn due(&self) -> Result<BTreeSet<String>> {
-        let folder = self.folder.join("due");
-        let entries = if_present(fs::read_dir(&folder)).at("read", &folder)?.into_iter().flatten().flatten();
-        Ok(entries.filter_map(|entry| entry.file_name().into_string().ok()).collect())
-    }
-
-    pub fn set_due(&self, name: &str, due: bool) -> Result<()> {
-        let path = self.folder.join("due").join(name);
-        if !due {
-            return files::remove(&path);
-        }
-        files::make_parents(&path, 0o700)?;
-        fs::write(&path, "").at("write", &path)?;
-        files::sync_parent(&path)
+    pub fn pending(&self) -> Result<Pending> {
+        Pending::read(self.folder.join("due"))
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use protocol::ResourceId;
+    use serde::de::DeserializeOwned;
+
     use super::*;
 
     fn entry() -> Entry {
-        let edit = Edit::Hostname(Sides { before: "debian".into(), after: "aura".into() });
+        let edit = serde_json::from_str(r#"{"Hostname": {"before": "debian", "after": "aura"}}"#).unwrap();
         let step =
             Step { id: ResourceId::Hostname, edit, restarts: vec![], new_folders: vec![], topic: None };
         Entry { step, claim: ClaimChange::Taken }

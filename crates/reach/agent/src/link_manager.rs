@@ -8,7 +8,7 @@ use std::{
 
 use protocol::{FoundLink, Link, LinkManager, Networking, Place};
 
-use crate::{error::Result, facts::text, name_servers, part::Part, process::run};
+use crate::{error::Result, files::text, name_servers, part::Part, process::run};
 
 const INTERFACES: &str = "/etc/network/interfaces";
 

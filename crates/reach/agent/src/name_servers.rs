@@ -4,7 +4,7 @@ use std::fs;
 
 use protocol::{LinkManager, Resolver};
 
-use crate::{facts::text, link, process::run};
+use crate::{files::text, link, process::run};
 
 const RESOLV_CONF: [&str; 2] = ["nameserver", "search"];
 

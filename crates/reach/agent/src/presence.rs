@@ -19,7 +19,7 @@ use protocol::{
 use crate::{
     accounts::{Accounts, locked_users},
     error::{At, Result},
-    facts, files,
+    files, host,
     process::{GRACE, run},
     procfs::{self, PROC},
 };
@@ -30,11 +30,11 @@ const STARTERS: [(&str, &str); 2] = [("crontab", "/var/spool/cron/crontabs"), ("
 
 /// Never root, the login of this run, or a number that also has an open name.
 fn accounts(names: &[String]) -> Result<Vec<(UserEntry, bool)>> {
-    let (all, locked, login) = (Accounts::with_directory(names)?, locked_users()?, facts::login());
+    let (all, locked, login) = (Accounts::with_directory(names)?, locked_users()?, host::login());
     let is_alone =
         |user: &UserEntry| all.users.iter().all(|other| other.uid != user.uid || names.contains(&other.name));
     let users = names.iter().filter(|&name| login.as_ref() != Some(name)).filter_map(|name| all.user(name));
-    let own_cgroups = facts::text("/proc/self/cgroup");
+    let own_cgroups = files::text("/proc/self/cgroup");
     let users = users.filter(|user| user.uid != 0 && is_alone(user) && !is_in_slice(&own_cgroups, user.uid));
     Ok(users.map(|user| (user.clone(), locked.contains(&user.name))).collect())
 }

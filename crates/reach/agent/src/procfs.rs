@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::facts::text;
+use crate::files::text;
 
 pub const PROC: &str = "/proc";
 /// The unit of times in `/proc`, on every processor that Slurm runs on.
@@ -166,7 +166,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::probe::seeded())]
+        #![proptest_config(crate::seeded())]
 
         #[test]
         fn a_name_cannot_pose_as_fields(name in r"[) (Zé0-9]{0,15}") {

@@ -14,24 +14,12 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
-    error::{At, Error, Result, if_present},
+    error::{At, Result, if_present},
     files,
 };
 
 /// Still a line that was cut short, but with nothing in it.
 const TORN: &[u8] = b"{";
-
-/// A stand-in must never become a key.
-pub fn refuse_stand_in(path: &Path, content: &[u8]) -> Result<()> {
-    if !is_stand_in(content) {
-        return Ok(());
-    }
-    let cause = format!(
-        "the earlier content of {} was withdrawn when this node left, and the controller no longer has it",
-        path.display()
-    );
-    Err(Error::refused(cause, "put the node back into the cluster file, and apply"))
-}
 
 /// `tops` are the folder of the records, and that of their copies.
 pub fn swap(tops: &[&Path], call: &SwapSecrets) -> Result<Vec<Bytes>> {
@@ -125,8 +113,8 @@ mod tests {
 
     use super::*;
     use crate::{
-        journal::{ClaimChange, Claims, Entry, Journal},
-        step::{Edit, Sides, Step},
+        journal::{ClaimChange, Entry, Journal},
+        resources::{Claims, Sides, Step},
     };
 
     fn step(path: &Path, secret: bool, sides: [&[u8]; 2]) -> Step {
@@ -136,7 +124,9 @@ mod tests {
                 permissions: Permissions::of("a", 0o400),
             })
         });
-        let edit = Edit::File { path: path.into(), secret, file: Sides { before, after } };
+        let edit =
+            serde_json::json!({"File": {"path": path, "secret": secret, "file": Sides { before, after }}});
+        let edit = serde_json::from_value(edit).unwrap();
         Step {
             id: protocol::ResourceId::File(path.display().to_string()),
             edit,
@@ -177,7 +167,6 @@ mod tests {
         let grep =
             std::process::Command::new("grep").args(["-rlE", "live-key|hunter2|base64"]).arg(state).output();
         assert_eq!(String::from_utf8(grep.unwrap().stdout).unwrap(), "");
-        assert!(refuse_stand_in(state, &stand_in(0)).is_err());
 
         swap(&[state], &SwapSecrets { pairs: pairs.into_iter().map(|(old, new)| (new, old)).collect() })
             .unwrap();

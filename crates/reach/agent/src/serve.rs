@@ -16,9 +16,8 @@ use std::{
 use nix::sys::stat::{Mode, umask};
 use protocol::{
     Problem, STATE_DIR,
-    evidence::{CrossEvidence, CrossExamine, Examine, ExamineFabric, Examined, GpuText, Probed},
+    evidence::Probed,
     expected::HealthSettings,
-    rdma::{FindManagers, FoundSubnets},
     stored::{COPIES_DIR, Copied},
     wire::{Call, Exec, FRAME_PREFIX, Frame, Output, PULSE, Put, Request},
 };
@@ -26,12 +25,13 @@ use serde::Serialize;
 
 use crate::{
     accounts::Accounts,
-    bench, converge,
+    bench,
+    converge::Engine,
     error::{Error, Result},
     facts, files, hca,
     journal::Journal,
     lock::NodeLock,
-    machine::Machine,
+    probe::{Prober, watch},
     process, systemd, trial,
 };
 
@@ -47,29 +47,21 @@ struct Line {
     dead: AtomicBool,
 }
 
-/// The probes of `check`, which know Slurm and so live elsewhere.
-pub trait Probes {
-    fn examine(&mut self, call: &Examine) -> Examined;
-
-    fn cross_examine(&mut self, call: &CrossExamine) -> CrossEvidence;
-
-    fn examine_fabric(&mut self, call: &ExamineFabric) -> Probed<serde_json::Value>;
-
-    fn find_managers(&mut self, call: &FindManagers) -> Probed<FoundSubnets>;
-
-    fn read_gpus(&mut self) -> Probed<Option<GpuText>>;
-
-    fn tidy(&mut self);
+/// Returns when the admin's side is gone and the step in hand is finished.
+pub fn serve() {
+    let _ = process::LOG_READER.set(|log| send(&Frame::<()>::Ran(log)));
+    serve_narrowly(&mut Prober::default(), &Ok);
 }
 
-/// Returns when the admin's side is gone and the step in hand is finished.
-pub fn serve(probes: &mut dyn Probes) {
-    let _ = process::LOG_READER.set(|log| send(&Frame::<()>::Ran(log)));
-    serve_narrowly(probes, &Ok);
+/// The same for the monitor's key, which may only ask for the node's health.
+pub fn serve_watch() -> Probed<()> {
+    let (mut probes, node) = watch::settings()?;
+    serve_narrowly(&mut probes, &|request| watch::narrow(request, &node));
+    Ok(())
 }
 
 /// For a caller who is not trusted: `narrow` refuses a request, or says what is answered in its place.
-pub fn serve_narrowly(probes: &mut dyn Probes, narrow: &dyn Fn(Request) -> Probed<Request>) {
+fn serve_narrowly(probes: &mut Prober, narrow: &dyn Fn(Request) -> Probed<Request>) {
     umask(Mode::from_bits_truncate(0o022));
     let line = Arc::new(Line::default());
     let (sender, requests) = mpsc::channel();
@@ -128,9 +120,10 @@ fn reply<C: Call>(call: &C, work: impl FnOnce(&C) -> Result<C::Reply>) {
     send(&Frame::Reply(work(call).map_err(Problem::from)));
 }
 
-fn answer(request: Request, line: &Line, trial_was_open: bool, probes: &mut dyn Probes) {
+fn answer(request: Request, line: &Line, trial_was_open: bool, probes: &mut Prober) {
     let note = |text| send(&Frame::<()>::Note(text));
-    let machine = || Machine::new(Journal::at(STATE_DIR.into()), &note, &line.dead);
+    let journal = Journal::at(STATE_DIR.into());
+    let engine = || Engine::new(&journal, &note, &line.dead);
     match request {
         Request::Pulse => {}
         Request::Lock(call) => reply(&call, |call| {
@@ -151,7 +144,7 @@ fn answer(request: Request, line: &Line, trial_was_open: bool, probes: &mut dyn 
             Ok(())
         }),
         Request::ReadGpus(call) => reply(&call, |_| Ok(probes.read_gpus())),
-        Request::ReadMonitor(call) => reply(&call, |_| crate::probe::watch::monitor_state()),
+        Request::ReadMonitor(call) => reply(&call, |_| watch::monitor_state()),
         Request::IsRunning(call) => {
             reply(&call, |call| Ok(systemd::observe(&[&call.unit])?.values().all(|state| state.running)))
         }
@@ -191,12 +184,12 @@ fn answer(request: Request, line: &Line, trial_was_open: bool, probes: &mut dyn 
         }
         Request::FindDeaths(call) => reply(&call, systemd::deaths),
         Request::ListJobSteps(call) => reply(&call, |_| crate::job_steps::running()),
-        Request::Reclaim(call) => reply(&call, |call| crate::reclaim::reclaim(&mut machine()?, call)),
-        Request::PutBack(call) => reply(&call, |call| converge::put_back(&mut machine()?, call)),
-        Request::Preview(call) => reply(&call, |call| converge::preview(&mut machine()?, call)),
-        Request::Converge(call) => reply(&call, |call| converge::converge(&mut machine()?, call)),
-        Request::PreviewRevert(call) => reply(&call, |call| converge::preview_revert(&mut machine()?, call)),
-        Request::Revert(call) => reply(&call, |call| converge::revert(&mut machine()?, call)),
+        Request::Reclaim(call) => reply(&call, |call| engine()?.reclaim(call)),
+        Request::PutBack(call) => reply(&call, |call| engine()?.put_back(call)),
+        Request::Preview(call) => reply(&call, |call| engine()?.preview(call)),
+        Request::Converge(call) => reply(&call, |call| engine()?.converge(call)),
+        Request::PreviewRevert(call) => reply(&call, |call| engine()?.preview_revert(call)),
+        Request::Revert(call) => reply(&call, |call| engine()?.revert(call)),
         Request::Trial(call) => {
             reply(&call, trial::order);
             // The trial waits for our lock, and this connection may not live to say goodbye.
@@ -233,7 +226,7 @@ fn prune_builds() {
     let mut builds: Vec<_> =
         builds.filter_map(|entry| Some((entry.metadata().ok()?.modified().ok()?, entry.path()))).collect();
     builds.sort();
-    let launcher = facts::text(Path::new(STATE_DIR).join(HealthSettings::LAUNCHER));
+    let launcher = files::text(Path::new(STATE_DIR).join(HealthSettings::LAUNCHER));
     let is_in_use =
         |path: &Path| Path::new(&own).starts_with(path) || launcher.contains(&*path.to_string_lossy());
     for (_, path) in builds.iter().rev().skip(BUILDS_KEPT).filter(|(_, path)| !is_in_use(path)) {

@@ -18,13 +18,14 @@ use protocol::{
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    converge,
+    converge::Engine,
     error::{At, Error, Result},
-    facts, files,
-    journal::{self, Claims, Journal},
+    files,
+    journal::Journal,
     lock::NodeLock,
-    machine::Machine,
     process::run,
+    record,
+    resources::Claims,
     systemd,
 };
 
@@ -70,12 +71,12 @@ impl Phase {
 
 fn save<T: Serialize>(name: &str, record: &T) -> Result<()> {
     let path = folder().join(name);
-    files::replace(&path, &journal::encode(record, &path)?, None)
+    files::replace(&path, &record::encode(record, &path)?, None)
 }
 
 fn load<T: DeserializeOwned>(name: &str) -> Result<T> {
     let path = folder().join(name);
-    journal::decode(&fs::read(&path).at("read", &path)?, &path)
+    record::decode(&fs::read(&path).at("read", &path)?, &path)
 }
 
 pub fn is_open() -> bool {
@@ -96,7 +97,7 @@ pub fn order(trial: &Trial) -> Result<()> {
     save(CLAIMS, &journal.claims()?)?;
     files::replace(&Phase::Ordered.marker(), b"", None)?;
     // A dynamic build was started through its own loader, which the kernel's record of the command still shows.
-    let command = facts::text("/proc/self/cmdline").replace('\0', " ");
+    let command = files::text("/proc/self/cmdline").replace('\0', " ");
     let unit = format!(
         "[Unit]\nDescription=Takes back a network change of Beowright's unless it is confirmed\nAfter=network.target\n\n\
          [Service]\nExecStart={}-trial\nRestart=on-abnormal\n\n[Install]\nWantedBy=multi-user.target\n",
@@ -146,10 +147,6 @@ fn see_through() -> Result<()> {
     systemd::reload_manager()
 }
 
-fn machine() -> Result<Machine<'static>> {
-    Machine::new(Journal::at(STATE_DIR.into()), &drop, &NEVER)
-}
-
 fn succeeded(outcome: Outcome) -> Result<Outcome> {
     match &outcome.failure {
         Some(failure) => {
@@ -160,10 +157,11 @@ fn succeeded(outcome: Outcome) -> Result<Outcome> {
 }
 
 fn make(trial: &Trial) -> Result<()> {
-    let run = MADE.to_owned();
+    let (journal, run) = (Journal::at(STATE_DIR.into()), MADE.to_owned());
+    let engine = Engine::new(&journal, &drop, &NEVER)?;
     let outcome = match trial.work.clone() {
-        TrialWork::Converge(call) => converge::converge(&mut machine()?, &Converge { run, ..call }),
-        TrialWork::Revert(call) => converge::revert(&mut machine()?, &Revert { run, ..call }),
+        TrialWork::Converge(call) => engine.converge(&Converge { run, ..call }),
+        TrialWork::Revert(call) => engine.revert(&Revert { run, ..call }),
     };
     save(OUTCOME, &succeeded(outcome?)?)?;
     Phase::Making.pass_to(Phase::Open);
@@ -189,12 +187,12 @@ fn keep(trial: &Trial) -> Result<()> {
 }
 
 fn take_back(why: &str) -> Result<()> {
-    let mut machine = machine()?;
+    let journal = Journal::at(STATE_DIR.into());
     let revert = Revert { run: TAKEN_BACK.to_owned(), undone: MADE.to_owned() };
-    let told = match converge::revert(&mut machine, &revert).and_then(succeeded) {
+    let told = match Engine::new(&journal, &drop, &NEVER)?.revert(&revert).and_then(succeeded) {
         Ok(_) => {
-            machine.journal.save_claims(&load::<Claims>(CLAIMS)?)?;
-            machine.journal.discard(MADE)?;
+            journal.save_claims(&load::<Claims>(CLAIMS)?)?;
+            journal.discard(MADE)?;
             why.to_owned()
         }
         Err(error) => format!("{why}; and not all of it could be taken back: {error}"),

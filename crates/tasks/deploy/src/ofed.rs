@@ -1,4 +1,4 @@
-//! Brings the packages of OFED's archive to the nodes that lack it. apt installs them from there.
+//! Sends OFED's archive to the nodes that lack it. It is too large to travel in the resource that unpacks it.
 
 use std::{
     collections::HashMap,
@@ -8,12 +8,13 @@ use std::{
     sync::Arc,
 };
 
-use connection::{Connection, Error, NodeFailure};
+use connection::{Connection, Error, NodeChange};
 use nodeset::NodeName;
 use plan::{Refusal, derived::rdma::ofed};
 use protocol::{
-    Bytes, Facts, Problem, STATE_DIR, Subject, Warning, WarningKind,
-    wire::{Exec, Put},
+    Facts, ResourceId, Warning, WarningKind,
+    rdma::ofed::{FOLDER, PIECES},
+    wire::Put,
 };
 use spec::Driver;
 
@@ -23,7 +24,6 @@ const AT_NEXT_BOOT: &str = "OFED's drivers take the place of the loaded ones at 
 const PIECE_BYTES: u64 = 4 << 20;
 /// Real ones have about 400 MB.
 const MAX_BYTES: u64 = 4 << 30;
-const UNPACK: &str = include_str!("unpack_ofed.sh");
 
 /// The archive and the nodes that need it.
 fn need<'a>(task: &Task<'a>, facts: &HashMap<NodeName, Arc<Facts>>) -> Option<(&'a Path, Vec<NodeName>)> {
@@ -52,37 +52,33 @@ pub fn refusal(task: &Task, facts: &HashMap<NodeName, Arc<Facts>>) -> Option<Ref
     Some(Refusal::new(cause, "correct `ofed_archive`"))
 }
 
-/// Returns a warning for the report.
 pub fn deliver(
     connection: &mut Connection,
     task: &Task,
     facts: &HashMap<NodeName, Arc<Facts>>,
-) -> Result<Option<Warning>, Error> {
-    let Some((archive, nodes)) = need(task, facts) else { return Ok(None) };
+) -> Result<(), Error> {
+    let Some((archive, nodes)) = need(task, facts) else { return Ok(()) };
     connection.progress("OFED's archive");
     let unreadable = |error: io::Error| Error::failed(format!("cannot read {}: {error}", archive.display()));
-    let (file, mut pieces) = (open(archive).map_err(unreadable)?, 0);
-    loop {
+    let file = open(archive).map_err(unreadable)?;
+    for number in 0.. {
         let mut piece = Vec::new();
-        if (&file).take(PIECE_BYTES).read_to_end(&mut piece).map_err(unreadable)? == 0 {
+        let is_end = (&file).take(PIECE_BYTES).read_to_end(&mut piece).map_err(unreadable)? == 0;
+        // At the end, this removes a piece that an earlier try may have left.
+        let put =
+            Put { name: format!("{FOLDER}/{PIECES}/{number}"), content: (!is_end).then(|| piece.into()) };
+        connection.ask_each(nodes.iter().map(|node| (node.clone(), put.clone())));
+        if is_end {
             break;
         }
-        let put =
-            Put { name: format!("{}/pieces/{pieces}", ofed::FOLDER), content: Some(Bytes::from(piece)) };
-        connection.ask_each(nodes.iter().map(|node| (node.clone(), put.clone())));
-        pieces += 1;
     }
-    let folder = format!("{STATE_DIR}/{}", ofed::FOLDER);
-    let unpack = Exec::new(["sh", "-euc", UNPACK, "unpack", &folder, &pieces.to_string()], 900);
-    for (node, output) in connection.ask_each(nodes.iter().map(|node| (node.clone(), unpack.clone()))) {
-        if !output.succeeded() {
-            let next = "name the MLNX_OFED_LINUX archive for this node's release in `ofed_archive`";
-            let message = Problem::new(format!("{}: {}", archive.display(), output.complaint()), next);
-            connection.drop_out(NodeFailure::new(&node, Subject::Ofed, message));
-        }
-    }
-    connection.need_controller()?;
-    let served = nodeset::fold(nodes.iter().filter(|node| connection.is_in(node)));
-    Ok((!served.is_empty())
-        .then(|| Warning::new(WarningKind::DriversAtNextBoot, format!("{served}: {AT_NEXT_BOOT}"))))
+    connection.need_controller()
+}
+
+pub fn warning(made: &[NodeChange]) -> Option<Warning> {
+    let served: Vec<_> =
+        made.iter().filter(|made| made.change.resource == ResourceId::Ofed).map(|made| &made.node).collect();
+    (!served.is_empty()).then(|| {
+        Warning::new(WarningKind::DriversAtNextBoot, format!("{}: {AT_NEXT_BOOT}", nodeset::fold(served)))
+    })
 }

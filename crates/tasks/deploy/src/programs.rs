@@ -338,7 +338,7 @@ mod tests {
         let folder = tempfile::Builder::new().prefix("a b;").tempdir().unwrap();
         let shown = folder.path().display();
         let program = programs(&format!("Epilog=\"{shown}/*\"\n")).remove(0);
-        let fault = || program.fault(&agent::tools::execute(&program.probe(None), None).unwrap());
+        let fault = || program.fault(&agent::execute(&program.probe(None), None).unwrap());
         let put = |name, mode| {
             fs::write(folder.path().join(name), "").unwrap();
             fs::set_permissions(folder.path().join(name), fs::Permissions::from_mode(mode)).unwrap();
@@ -356,7 +356,7 @@ mod tests {
         let program = programs(&format!("TaskProlog={}\n", file.path().display())).remove(0);
         for (mode, is_fault) in [(0o750, false), (0o700, true)] {
             fs::set_permissions(file.path(), fs::Permissions::from_mode(mode)).unwrap();
-            let output = agent::tools::execute(&program.probe(None), None).unwrap();
+            let output = agent::execute(&program.probe(None), None).unwrap();
             assert_eq!(program.fault(&output).is_some(), is_fault);
         }
     }

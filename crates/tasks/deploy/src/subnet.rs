@@ -5,7 +5,6 @@ use std::{
     sync::Arc,
 };
 
-use agent::Probes;
 use connection::{Connection, Error, NodeFailure, Report};
 use nodeset::NodeName;
 use plan::{Refusal, Roster, Stage, derived::rdma::opensm_release, services::opensm};

@@ -39,7 +39,7 @@ answered_here! {
     ForgetBurn => |_| agent::hca::burn::forget();
     Exec => |exec| {
         let env = vec![("PATH".to_owned(), agent::hca::search_path())];
-        agent::tools::execute(&Exec { env, ..exec.clone() }, None)
+        agent::execute(&Exec { env, ..exec.clone() }, None)
     };
 }
 
@@ -54,7 +54,7 @@ pub struct Reach<'a> {
 impl<'a> Reach<'a> {
     pub fn open(scope: Scope<'a>, access: &'a Access, needs_slurm: bool) -> Result<Self, Error> {
         let Scope::Cluster(cluster, selection) = scope else {
-            let hostname = agent::tools::hostname().unwrap_or_default();
+            let hostname = agent::hostname().unwrap_or_default();
             let name =
                 hostname.split('.').next().and_then(|name| name.parse().ok()).or("localhost".parse().ok());
             return Ok(Self { access, remote: None, nodes: name.into_iter().collect() });

@@ -4,6 +4,7 @@ mod adapter;
 mod gpu_stack;
 mod managers;
 mod nvlink;
+pub mod ofed;
 mod pci;
 mod port_state;
 

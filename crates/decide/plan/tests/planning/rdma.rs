@@ -158,11 +158,16 @@ fn ofed_goes_only_where_it_has_a_driver_and_then_stays() {
         &["mlnx-ofed-basic", "\"linux-headers-6.1.0-28-amd64\", \"linux-headers-amd64\""],
     );
     assert!(!mixed.resources(2).contains("ofed"));
+    let unpacks = |plan: plan::NodePlan| {
+        plan.items().iter().any(|item| item.resource.id() == protocol::ResourceId::Ofed)
+    };
+    assert!(unpacks(mixed.plan(1)));
     assert_has(&warnings(&mixed), &["n2: it keeps the distribution's drivers"]);
 
     let mut without_keys = Scene::new("");
     without_keys.node("n1").topics.insert(protocol::Topic::Ofed);
     assert_has(&without_keys.resources(1), &["mlnx-ofed-basic", "beowright-ofed.list"]);
+    assert!(!unpacks(without_keys.plan(1)));
 }
 
 #[test]

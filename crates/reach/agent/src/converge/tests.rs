@@ -4,19 +4,21 @@ use std::{
     sync::atomic::AtomicBool,
 };
 
-use protocol::{FileState, Permissions, Place, Topic};
+use protocol::{FileState, Permissions, Place, Resource, Topic};
 use tempfile::TempDir;
 
 use super::*;
-use crate::{accounts::Accounts, journal::Journal};
+use crate::accounts::Accounts;
 
 static CONNECTED: AtomicBool = AtomicBool::new(false);
 
-struct Sandbox(TempDir);
+struct Sandbox(TempDir, Journal);
 
 impl Sandbox {
     fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
+        let top = tempfile::tempdir().unwrap();
+        let journal = Journal::at(top.path().join("state"));
+        Self(top, journal)
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -27,8 +29,8 @@ impl Sandbox {
         fs::read_to_string(self.path(name)).unwrap()
     }
 
-    fn machine(&self) -> Machine<'static> {
-        Machine::new(Journal::at(self.path("state")), &drop, &CONNECTED).unwrap()
+    fn engine(&self) -> Engine<'_> {
+        Engine::new(&self.1, &drop, &CONNECTED).unwrap()
     }
 
     fn file(&self, name: &str, text: &str) -> Item {
@@ -58,17 +60,16 @@ impl Sandbox {
 
     fn apply(&self, run: &str, items: &[Item]) -> Vec<Change> {
         let call = Preview { items: items.into(), spared: vec![Topic::Mount("spared".into())] };
-        let shown = preview(&mut self.machine(), &call).unwrap();
+        let shown = self.engine().preview(&call).unwrap();
         let leaving = shown.leaving.into_iter().map(|leaving| leaving.id).collect();
         let call = Converge { run: run.into(), leaving, items: items.into() };
-        let made = converge(&mut self.machine(), &call).unwrap();
+        let made = self.engine().converge(&call).unwrap();
         assert_eq!((&made.failure, &made.changes), (&None, &shown.changes));
         made.changes
     }
 
     fn undo(&self, run: &str) {
-        let outcome =
-            revert(&mut self.machine(), &Revert { run: "undo".into(), undone: run.into() }).unwrap();
+        let outcome = self.engine().revert(&Revert { run: "undo".into(), undone: run.into() }).unwrap();
         assert_eq!(outcome.failure, None);
     }
 }
@@ -114,10 +115,10 @@ fn what_is_no_longer_wanted_returns_to_how_it_first_was() {
 }
 
 #[test]
-fn a_restart_stays_due_when_the_run_ends_before_it() {
+fn a_restart_stays_pending_when_the_run_ends_before_it() {
     let node = Sandbox::new();
     node.apply("1", &[node.file("conf", "one")]);
-    assert!(node.machine().is_due("reader"));
+    assert!(node.1.pending().unwrap().has("reader"));
 }
 
 #[test]
@@ -137,4 +138,23 @@ fn a_spared_topic_stays_although_it_is_no_longer_wanted() {
     node.apply("1", &[of("spared"), of("other")]);
     node.apply("2", &[]);
     assert_eq!((node.read("spared").as_str(), node.path("other").exists()), ("ours", false));
+}
+
+#[test]
+fn a_preview_leaves_nothing_on_the_node() {
+    let node = Sandbox::new();
+    let call = Preview { items: vec![node.file("conf", "one")], spared: vec![] };
+    assert_eq!(node.engine().preview(&call).unwrap().changes.len(), 1);
+    assert_eq!(fs::read_dir(node.path("")).unwrap().count(), 0);
+}
+
+#[test]
+fn a_node_that_lost_its_claims_takes_back_only_what_shows_itself_as_ours() {
+    let node = Sandbox::new();
+    let items = [node.file("marked", protocol::MANAGED_NOTICE), node.file("plain", "text")];
+    node.apply("1", &items);
+    fs::remove_dir_all(node.path("state")).unwrap();
+    node.engine().reclaim(&Reclaim { items: items.into() }).unwrap();
+    node.apply("2", &[]);
+    assert_eq!([node.path("marked").exists(), node.path("plain").exists()], [false, true]);
 }

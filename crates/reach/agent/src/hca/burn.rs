@@ -21,8 +21,9 @@ use super::{
 };
 use crate::{
     error::{At, Error, Result, if_present},
-    facts, files, journal,
+    files,
     process::run,
+    record,
 };
 
 const UNIT: &str = "beowright-firmware.service";
@@ -36,12 +37,12 @@ fn path(name: &str) -> PathBuf {
 }
 
 fn save(burn: &Burn) -> Result<()> {
-    files::replace(&path(RECORD), &journal::encode(burn, &path(RECORD))?, None)
+    files::replace(&path(RECORD), &record::encode(burn, &path(RECORD))?, None)
 }
 
 fn load() -> Result<Option<Burn>> {
     let found = if_present(fs::read(path(RECORD))).at("read", path(RECORD))?;
-    found.map(|json| journal::decode(&json, &path(RECORD))).transpose()
+    found.map(|json| record::decode(&json, &path(RECORD))).transpose()
 }
 
 pub fn is_running() -> bool {
@@ -111,7 +112,7 @@ pub fn start(call: &StartBurn) -> Result<()> {
 fn launch() -> Result<()> {
     // A dynamic build on a node was started through its own loader, which only the kernel's record still shows.
     let mut words: Vec<_> =
-        facts::text("/proc/self/cmdline").split_terminator('\0').map(String::from).collect();
+        files::text("/proc/self/cmdline").split_terminator('\0').map(String::from).collect();
     words.truncate(words.len().saturating_sub(std::env::args_os().skip(1).count()));
     let program = std::env::current_exe().at("find", "this program")?.to_string_lossy().into_owned();
     words.splice(..words.len().min(1), [program]);

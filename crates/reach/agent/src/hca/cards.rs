@@ -12,7 +12,7 @@ use super::{
     flash::{self, Holder},
     hindrance, is_root, lifeline, modes,
 };
-use crate::{facts::text, rdma};
+use crate::{files::text, rdma};
 
 const DEVICES: &str = "/sys/bus/pci/devices";
 const NET: &str = "/sys/class/net";

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, path::Path};
 use protocol::hca::NoReset;
 
 use super::{cards::names, tools::find_program};
-use crate::facts::text;
+use crate::files::text;
 
 /// mstflint's, and that of the vendor's build.
 const ACCESS_MODULES: [&str; 2] = ["mstflint_access", "mst_pciconf"];

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fs, net::IpAddr, path::Path};
 
-use crate::{facts::text, process::run, procfs::Process};
+use crate::{files::text, process::run, procfs::Process};
 
 /// Those that hold `addresses` or carry the SSH connection, with all that lies beneath them.
 pub fn interfaces(addresses: &[IpAddr]) -> BTreeSet<String> {

@@ -15,7 +15,7 @@ pub use modes::set_modes;
 use protocol::hca::{Cards, ListCards};
 pub use tools::search_path;
 
-use crate::{error::Result, facts::text};
+use crate::{error::Result, files::text};
 
 pub fn list(call: &ListCards) -> Result<Cards> {
     let burn = if is_root() { burn::state()? } else { None };
@@ -30,10 +30,4 @@ pub fn is_root() -> bool {
 
 pub fn boot_id() -> String {
     text("/proc/sys/kernel/random/boot_id")
-}
-
-#[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    let rng_seed = proptest::test_runner::RngSeed::Fixed(7);
-    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
 }

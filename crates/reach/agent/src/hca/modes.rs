@@ -11,8 +11,8 @@ use protocol::{
 use super::{cards, tools::Tool};
 use crate::{
     error::{Error, Result},
-    facts::text,
     files,
+    files::text,
 };
 
 const SECONDS: u64 = 120;
@@ -162,7 +162,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(super::super::seeded())]
+        #![proptest_config(crate::seeded())]
 
         #[test]
         fn the_last_column_is_the_next_boots(first in 0..3_usize, last in 0..3_usize, columns in 0..3_usize, star in "[* ] {0,9}") {

@@ -22,7 +22,7 @@ pub fn read(installation: &Installation, names: [&str; 2], nonce: &str) -> Probe
     let mut whole = main.clone();
     let parsed = Conf::parse(&name, &main, &mut |path| read(path).inspect(|text| whole.extend(["\n", text])));
     let conf = parsed.as_ref().ok();
-    let cgroup = files::assignments(&crate::tools::text(path.with_file_name("cgroup.conf")));
+    let cgroup = files::assignments(&crate::files::text(path.with_file_name("cgroup.conf")));
     let partitions = conf.iter().flat_map(|conf| conf.partitions());
     Ok(SlurmConf {
         path: name,

@@ -78,7 +78,7 @@ fn ask(daemon: Daemon, setting: &Setting) -> (DaemonState, Answers) {
     }
     if state.process.as_ref().is_some_and(|process| !process.is_stopped) {
         let port = port(daemon, setting.conf.as_ref().ok());
-        state.port = port.filter(|&port| crate::tools::listens(port));
+        state.port = port.filter(|&port| crate::systemd::listens(port));
         state.silence = match port.filter(|_| state.port.is_none()) {
             Some(port) => Some(format!("it does not listen on port {port}")),
             None => converse(daemon, setting, &mut state, &mut answers).err(),

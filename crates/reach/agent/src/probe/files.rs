@@ -30,7 +30,7 @@ pub fn name(path: &Path) -> String {
 pub fn with_drop_ins(main: &str, folder: &str, ending: &str) -> String {
     let drop_ins = entries(folder).into_iter().filter(|path| name(path).ends_with(ending));
     let paths = std::iter::once(PathBuf::from(main)).chain(drop_ins);
-    paths.map(|path| crate::tools::text(path) + "\n").collect()
+    paths.map(|path| crate::files::text(path) + "\n").collect()
 }
 
 /// Without comments and blank lines.

@@ -90,7 +90,7 @@ fn try_writing(folder: &Path, writer: &str) -> Option<WriteFault> {
     let ids = match writer {
         "root" => (0, 0),
         _ => {
-            let accounts = crate::tools::Accounts::with_directory(&[writer.to_owned()]).ok()?;
+            let accounts = crate::accounts::Accounts::with_directory(&[writer.to_owned()]).ok()?;
             accounts.user(writer).map(|user| (user.uid, user.gid))?
         }
     };

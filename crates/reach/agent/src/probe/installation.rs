@@ -103,7 +103,7 @@ pub fn is_in_path(program: &str, environment: &[(String, String)]) -> bool {
 
 pub fn run(exec: &Exec) -> Probed<Output> {
     let first_line = |error: &dyn ToString| error.to_string().lines().next().unwrap_or_default().to_owned();
-    crate::tools::execute(exec, None).map_err(|error| first_line(&error))
+    crate::process::execute(exec, None).map_err(|error| first_line(&error))
 }
 
 /// The file that a daemon was told to read.

@@ -9,9 +9,10 @@ use protocol::{
 };
 
 use crate::{
+    accounts::Accounts,
+    files::text,
     probe::{background::Pending, files, mpi, munge, network, setting::Setting},
     procfs::Process,
-    tools::{Accounts, text},
 };
 
 /// Kernel parameters that bear on jobs, and whose defaults do not depend on the hardware.
@@ -68,13 +69,13 @@ pub fn start<'a>(
         let cpuinfo = text("/proc/cpuinfo");
         let model = cpuinfo.lines().find_map(|line| line.strip_prefix("model name")?.split_once(": "));
         Inventory {
-            system: crate::tools::os().pretty_name,
+            system: crate::facts::os().pretty_name,
             kernel: text("/proc/sys/kernel/osrelease").trim().to_owned(),
             processor: model.map(|(_, name)| name.to_owned()),
             packages,
             missing_packages,
             users: users.wait().flatten(),
-            login: crate::tools::login(),
+            login: crate::host::login(),
             units: Ok(BTreeMap::new()),
             limits: limits(setting).into_iter().chain(unit.unwrap_or_default()).collect(),
             settings: settings(),

@@ -211,7 +211,7 @@ impl Link {
 }
 
 fn carried(interface: &str) -> [f64; 2] {
-    let counter = |way| crate::tools::text(format!("/sys/class/net/{interface}/statistics/{way}_bytes"));
+    let counter = |way| crate::files::text(format!("/sys/class/net/{interface}/statistics/{way}_bytes"));
     ["rx", "tx"].map(|way| counter(way).trim().parse().unwrap_or(0.0))
 }
 

@@ -49,10 +49,3 @@ pub fn examine_locally(expected: &Expected) -> NodeEvidence {
     (expected.duties.controller, expected.duties.database) = (false, false);
     node::examine(&expected, None).evidence
 }
-
-/// The same cases on every run, so that a failure can be repeated.
-#[cfg(test)]
-pub(crate) fn seeded() -> proptest::test_runner::Config {
-    let rng_seed = proptest::test_runner::RngSeed::Fixed(6818);
-    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
-}

@@ -11,7 +11,7 @@ use crate::probe::{background::Pending, files};
 const MOST_PROBED: usize = 200;
 
 pub fn list() -> Vec<MountPoint> {
-    crate::tools::parse_mounts(&protocol::without_secrets(&crate::tools::text("/proc/mounts")))
+    crate::mounts::parse_with_options(&protocol::without_secrets(&crate::files::text("/proc/mounts")))
 }
 
 /// The result is a function that waits for them.

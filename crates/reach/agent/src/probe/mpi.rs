@@ -9,9 +9,9 @@ use std::{
 use protocol::evidence::{Daemon, Pmix, Probed};
 
 use crate::{
+    files::text,
     logs,
     probe::{daemons, files, installation::run, setting::Setting},
-    tools::text,
 };
 
 /// Of the distributions' builds.

@@ -31,7 +31,7 @@ pub fn interfaces() -> Vec<Interface> {
         // An alias such as `eth0:1` is no interface of its own.
         let name = entry.interface_name.split(':').next().unwrap_or_default().to_owned();
         let number =
-            |file: &str| crate::tools::text(format!("/sys/class/net/{name}/{file}")).trim().parse().ok();
+            |file: &str| crate::files::text(format!("/sys/class/net/{name}/{file}")).trim().parse().ok();
         let interface = found.entry(name.clone()).or_insert_with(|| Interface {
             name: name.clone(),
             is_up: entry.flags.contains(InterfaceFlags::IFF_UP | InterfaceFlags::IFF_RUNNING),

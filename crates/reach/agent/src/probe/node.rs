@@ -29,7 +29,7 @@ pub struct Found {
 
 /// Without a `call`, it gathers only what the health check needs.
 pub fn examine(expected: &Expected, call: Option<&Examine>) -> Found {
-    let hostname = crate::tools::hostname().unwrap_or_default();
+    let hostname = crate::host::hostname().unwrap_or_default();
     let own_name = hostname.clone();
     let own_addresses = Pending::of_command(move || network::resolve(&Installation::default(), &own_name));
     let hung_mounts = mounts::find_hung();
@@ -63,7 +63,7 @@ pub fn examine(expected: &Expected, call: Option<&Examine>) -> Found {
     let evidence = NodeEvidence {
         hostname,
         interfaces: network::interfaces(),
-        hardware: crate::tools::discover_hardware(Path::new("/")).map_err(|error| error.to_string()),
+        hardware: crate::hardware::discover(Path::new("/")).map_err(|error| error.to_string()),
         logical_cpus: logical_cpus(),
         exports: exports.0.to_vec(),
         live_exports: call.and_then(|_| shares::live_exports()),
@@ -76,7 +76,7 @@ pub fn examine(expected: &Expected, call: Option<&Examine>) -> Found {
         has_cgroup_v2: exists("/sys/fs/cgroup/cgroup.controllers"),
         has_dbus: exists("/run/dbus/system_bus_socket"),
         mounts: mounts::list(),
-        reverted: crate::tools::reverted(),
+        reverted: crate::trial::reverted(),
         own_addresses: own_addresses.wait().flatten(),
         hung_mounts: hung_mounts(),
         folders: folders(),

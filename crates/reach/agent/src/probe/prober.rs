@@ -26,10 +26,8 @@ impl Prober {
     pub(super) fn for_the_monitor(admin: Option<String>) -> Self {
         Self { withholds_credential: true, admin, ..Self::default() }
     }
-}
 
-impl crate::Probes for Prober {
-    fn examine(&mut self, call: &Examine) -> Examined {
+    pub fn examine(&mut self, call: &Examine) -> Examined {
         let mut found = node::examine(&call.expected, Some(call));
         if let Some((inventory, admin)) = found.evidence.inventory.as_mut().zip(self.admin.clone()) {
             inventory.login = Some(admin);
@@ -42,11 +40,11 @@ impl crate::Probes for Prober {
         Examined { evidence: found.evidence, credential, tokens }
     }
 
-    fn cross_examine(&mut self, call: &CrossExamine) -> CrossEvidence {
+    pub fn cross_examine(&mut self, call: &CrossExamine) -> CrossEvidence {
         peers::cross_examine(call, &self.installation, self.munge_socket.as_deref())
     }
 
-    fn examine_fabric(&mut self, call: &ExamineFabric) -> Probed<serde_json::Value> {
+    pub fn examine_fabric(&mut self, call: &ExamineFabric) -> Probed<serde_json::Value> {
         // Between the two readings that tell rising counters from old counts.
         const WATCH: std::time::Duration = std::time::Duration::from_secs(2);
         let access = fabric::Access { simulator: call.simulator.clone(), ..Default::default() };
@@ -54,15 +52,15 @@ impl crate::Probes for Prober {
         serde_json::to_value(evidence).map_err(|error| error.to_string())
     }
 
-    fn find_managers(&mut self, call: &FindManagers) -> Probed<FoundSubnets> {
+    pub fn find_managers(&mut self, call: &FindManagers) -> Probed<FoundSubnets> {
         managers::find(call).map_err(|error| error.to_string())
     }
 
-    fn read_gpus(&mut self) -> Probed<Option<protocol::evidence::GpuText>> {
+    pub fn read_gpus(&mut self) -> Probed<Option<protocol::evidence::GpuText>> {
         gpus::read(&Installation::default().environment())
     }
 
-    fn tidy(&mut self) {
+    pub fn tidy(&mut self) {
         let removals: Vec<_> = self.tokens.drain(..).map(|file| Pending::of_files(|| drop(file))).collect();
         for removal in removals {
             let _ = removal.wait();

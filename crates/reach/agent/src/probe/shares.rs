@@ -138,9 +138,9 @@ fn other_writers(share: &str, expected: &Expected) -> Vec<(String, (u32, u32))> 
         .iter()
         .take(USERS_TRIED)
         .map(|(name, _)| name.clone())
-        .chain(crate::tools::login())
+        .chain(crate::host::login())
         .collect();
-    let accounts = crate::tools::Accounts::with_directory(&names).ok();
+    let accounts = crate::accounts::Accounts::with_directory(&names).ok();
     let users: Vec<_> = names.iter().filter_map(|name| accounts.as_ref()?.user(name)).collect();
     let uids = std::iter::once(folder.uid()).chain(users.iter().map(|user| user.uid)).filter(|&uid| uid != 0);
     let homes = users.iter().filter(|user| Path::new(&user.home).starts_with(share));

@@ -13,14 +13,13 @@ use crate::{probe::prober::Prober, systemd};
 
 const REFUSAL: &str = "this key may only ask for the node's health";
 
-pub fn serve() -> Probed<()> {
+/// The probes that such a caller gets, and what this node should be.
+pub fn settings() -> Probed<(Prober, Expected)> {
     let path = WatchSettings::PATH;
     let bytes = fs::read(path).map_err(|error| format!("cannot read {path}: {error}"))?;
     let WatchSettings { node, admin } =
         stored::decode(WatchSettings::VERSION, &bytes).map_err(|error| format!("{path} {error}"))?;
-    let mut prober = Prober::for_the_monitor(admin);
-    crate::serve_narrowly(&mut prober, &|request| narrow(request, &node));
-    Ok(())
+    Ok((Prober::for_the_monitor(admin), node))
 }
 
 pub(crate) fn monitor_state() -> crate::error::Result<MonitorState> {
@@ -35,7 +34,7 @@ pub fn working_receivers(folder: impl AsRef<Path>) -> Vec<String> {
 }
 
 /// The caller names no script, file or account, and no address outside the cluster's networks.
-fn narrow(request: Request, node: &Expected) -> Probed<Request> {
+pub fn narrow(request: Request, node: &Expected) -> Probed<Request> {
     match request {
         Request::ReadClock(_) | Request::ReadGpus(_) | Request::ReadMonitor(_) | Request::Tidy(_) => {
             Ok(request)

@@ -12,7 +12,7 @@ use std::{
 pub use buses::link as pci_link;
 use protocol::rdma::Inventory;
 
-use crate::{facts::text, gpus};
+use crate::{files::text, gpus};
 
 /// `root` is `/`, or a tree like it.
 pub fn survey(root: &Path) -> Inventory {

@@ -172,8 +172,9 @@ impl<'a, 'c> Attempt<'a, 'c> {
             if self.change_network(Stage::Network)? && may_replan && self.reach_more()? {
                 return Ok(Next::Replan);
             }
-            self.report.warnings.extend(ofed::deliver(self.connection, self.task, &self.seen.found.facts)?);
+            ofed::deliver(self.connection, self.task, &self.seen.found.facts)?;
             self.stages(Stage::Volumes..=Stage::Drivers)?;
+            self.report.warnings.extend(ofed::warning(&self.report.changes[self.recorded..]));
             if may_replan && (self.devices_are_not_as_planned() | self.slurm_is_not_as_planned()?) {
                 return Ok(Next::Replan);
             }

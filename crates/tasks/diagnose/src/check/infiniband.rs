@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 
-use agent::Probes;
 use checks::{
     Report,
     cluster::{Evidence, Record},

@@ -5,9 +5,6 @@ use spec::{Cluster, Driver, Node};
 
 use super::is_member;
 
-/// Under [`protocol::STATE_DIR`]. `apply` unpacks the archive's packages there.
-pub const FOLDER: &str = "ofed";
-
 /// It is asked for and missing, and there is a card for it to drive.
 pub fn is_due(cluster: &Cluster, node: &Node, facts: &Facts) -> bool {
     is_missing(cluster, node, facts) && !has_dropped_card(facts)

@@ -1,16 +1,16 @@
 //! A vendor's OFED: left alone where it is installed, and else installed from the packages in its archive.
 
 use platform::Software;
-use protocol::{STATE_DIR, Topic};
+use protocol::{
+    Resource, STATE_DIR, Topic,
+    rdma::ofed::{FOLDER, PACKAGES},
+};
 use spec::Driver;
 
 use crate::{
     NodePlan, Stage,
     context::Context,
-    derived::rdma::{
-        is_member,
-        ofed::{FOLDER, is_due},
-    },
+    derived::rdma::{is_member, ofed::is_due},
     template::managed,
 };
 
@@ -21,13 +21,19 @@ pub(crate) fn is_the_stack(at: &Context) -> bool {
 }
 
 pub(super) fn plan(plan: &mut NodePlan, at: &Context) {
-    let has_archive = matches!(at.cluster.infiniband.driver, Some(Driver::Ofed { archive: Some(_) }));
+    let is_lacking =
+        at.facts().map_or(is_member(at.cluster, at.node), |facts| is_due(at.cluster, at.node, facts));
+    let archive = match &at.cluster.infiniband.driver {
+        Some(Driver::Ofed { archive }) if is_lacking => archive.as_ref(),
+        _ => None,
+    };
+    if let Some(archive) = archive {
+        plan.add(Resource::Ofed { archive: archive.display().to_string() }).in_stage(Stage::Base);
+    }
     // Once installed, it stays whatever the file says, since the loaded drivers are its.
-    let is_ours = at.facts().map_or(has_archive && is_member(at.cluster, at.node), |facts| {
-        Topic::Ofed.is_claimed(facts) || has_archive && is_due(at.cluster, at.node, facts)
-    });
+    let is_ours = archive.is_some() || at.facts().is_some_and(|facts| Topic::Ofed.is_claimed(facts));
     if is_ours {
-        let source = format!("deb [trusted=yes] file:{STATE_DIR}/{FOLDER}/packages ./\n");
+        let source = format!("deb [trusted=yes] file:{STATE_DIR}/{FOLDER}/{PACKAGES} ./\n");
         plan.file("/etc/apt/sources.list.d/beowright-ofed.list", managed(&source))
             .in_stage(Stage::Base)
             .about(Topic::Ofed);

@@ -16,7 +16,7 @@ use text::words::duration;
 use super::Session;
 use crate::{
     error::{Error, Result},
-    facts,
+    files,
 };
 
 const LOCKS: [&str; 4] = [
@@ -48,7 +48,7 @@ impl Holder {
         let mut probe =
             libc::flock { l_type: libc::F_WRLCK as _, l_whence: 0, l_start: 0, l_len: 0, l_pid: 0 };
         fcntl(&file, FcntlArg::F_GETLK(&mut probe)).ok()?;
-        let read = |name: &str| facts::text(format!("/proc/{}/{name}", probe.l_pid));
+        let read = |name: &str| files::text(format!("/proc/{}/{name}", probe.l_pid));
         (probe.l_type != libc::F_UNLCK as libc::c_short)
             .then(|| Self::new(probe.l_pid, read("comm").trim(), &read("cgroup")))
     }

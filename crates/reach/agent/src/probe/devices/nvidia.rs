@@ -144,7 +144,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::probe::seeded())]
+        #![proptest_config(crate::seeded())]
 
         #[test]
         fn no_line_of_a_listing_is_lost(line in r"(00000000:3B:00\.0|, |\[N/A\]|Yes|-1|99999999999999999999|é|:){1,12}") {

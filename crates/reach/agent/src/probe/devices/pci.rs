@@ -68,7 +68,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::probe::seeded())]
+        #![proptest_config(crate::seeded())]
 
         #[test]
         fn any_list_of_capabilities_ends(word: [u8; 4], length in 0..4096_usize) {

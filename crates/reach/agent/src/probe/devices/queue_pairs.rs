@@ -64,7 +64,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::probe::seeded())]
+        #![proptest_config(crate::seeded())]
 
         #[test]
         fn a_programs_name_cannot_pose_as_fields(name in "(state ERR|pid 9|comm|lqpn|é| ){0,6}") {

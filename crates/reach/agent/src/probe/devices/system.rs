@@ -27,7 +27,7 @@ impl System {
     }
 
     pub(super) fn text(&self, path: &str) -> String {
-        crate::tools::text(self.path(path))
+        crate::files::text(self.path(path))
     }
 
     pub(super) fn names_in(&self, folder: &str) -> impl Iterator<Item = String> + use<> {

@@ -10,13 +10,13 @@ use protocol::evidence::Stray;
 
 use super::table::Table;
 use crate::{
+    files::text,
     probe::{
         files,
         installation::{Installation, run},
         inventory::PEOPLE,
     },
     procfs::{self, Process, Stat},
-    tools::text,
 };
 
 /// In CPUs.

@@ -52,7 +52,7 @@ pub fn start(expected: &Expected, setting: &Setting) -> impl FnOnce() -> Probed<
 /// The file's first few, else the admin's own account.
 fn users(expected: &Expected) -> Vec<String> {
     let listed: Vec<_> = expected.users.iter().take(MOST_USERS).map(|(name, _)| name.clone()).collect();
-    let login = || crate::tools::login().filter(|name| name != "root").unwrap_or_else(|| "nobody".to_owned());
+    let login = || crate::host::login().filter(|name| name != "root").unwrap_or_else(|| "nobody".to_owned());
     if listed.is_empty() { vec![login()] } else { listed }
 }
 
@@ -108,7 +108,7 @@ fn perform_both(installation: &Installation, part: Part) -> Probed<Rehearsal> {
 
 fn perform(part: &Part) -> Probed<Rehearsal> {
     // The agent may have been started through a loader of its own.
-    let own = crate::tools::text("/proc/self/cmdline");
+    let own = crate::files::text("/proc/self/cmdline");
     let mut argv: Vec<_> = own.split_terminator('\0').collect();
     argv.pop();
     argv.push("agent-rehearse");

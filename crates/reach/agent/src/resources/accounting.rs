@@ -6,17 +6,66 @@ use std::{
     time::{Duration, Instant},
 };
 
-use protocol::{Figures, Row, wire::Exec};
+use protocol::{Action, Effect, Figures, Row, wire::Exec};
+use serde::{Deserialize, Serialize};
 
+use super::{
+    Context, Kind, Sides, Step, Turn,
+    words::{changed_lines, presence},
+};
 use crate::{
     error::{Error, Result},
     process::{execute, run},
-    step::{Edit, Sides},
 };
 
 /// A slurmctld that has just started enters its cluster within this time.
 const REGISTRATION_LIMIT: Duration = Duration::from_secs(30);
 const RECORD_LIMIT: Duration = Duration::from_secs(30);
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct AccountingEdit {
+    row: Row,
+    figures: Sides<Option<Figures>>,
+}
+
+impl Kind for AccountingEdit {
+    type Wanted<'a> = (&'a Row, &'a Figures);
+
+    fn towards((row, figures): Self::Wanted<'_>, node: &Context) -> Result<Option<Self>> {
+        Ok(node.database.edit(row, Some(figures)))
+    }
+
+    fn back(&self, _: &Step, node: &mut Context) -> Result<Option<Self>> {
+        Ok(node.database.edit(&self.row, self.figures.before.as_ref()))
+    }
+
+    fn describe(&self) -> (Action, String) {
+        let lines = |figures: &Option<Figures>| -> Vec<_> {
+            figures.iter().flatten().map(|(name, figure)| format!("{name} = {figure}")).collect()
+        };
+        let Sides { before, after } = &self.figures;
+        (presence(before.is_some(), after.is_some()), changed_lines(&lines(before), &lines(after)))
+    }
+
+    fn effects(&self) -> Vec<Effect> {
+        Vec::new()
+    }
+
+    fn make(&self, node: &mut Context) -> Result<()> {
+        node.database.set(&self.row, &self.figures)
+    }
+
+    fn presumed((row, figures): Self::Wanted<'_>, _: &Context) -> Result<Option<Self>> {
+        Ok(Some(Self { row: row.clone(), figures: Sides { before: None, after: Some(figures.clone()) } }))
+    }
+
+    fn turn(&self) -> Turn {
+        match self.row {
+            Row::Association { .. } | Row::Limits(_) => Turn::DependentRows,
+            Row::Account { .. } | Row::Qos(_) => Turn::Rows,
+        }
+    }
+}
 
 type Table = Vec<Vec<String>>;
 
@@ -107,12 +156,12 @@ impl Database {
         }
     }
 
-    pub fn edit(&self, row: &Row, wanted: Option<&Figures>) -> Option<Edit> {
+    fn edit(&self, row: &Row, wanted: Option<&Figures>) -> Option<AccountingEdit> {
         Sides::if_different(self.observe(row), wanted.cloned())
-            .map(|figures| Edit::Accounting { row: row.clone(), figures })
+            .map(|figures| AccountingEdit { row: row.clone(), figures })
     }
 
-    pub fn set(&mut self, row: &Row, figures: &Sides<Option<Figures>>) -> Result<()> {
+    fn set(&mut self, row: &Row, figures: &Sides<Option<Figures>>) -> Result<()> {
         let outcome = match row {
             Row::Account { cluster, name } => self.set_account(cluster, name, figures),
             Row::Association { cluster, user, account } => {

@@ -5,12 +5,12 @@
 
 use std::{fs, os::unix::fs::MetadataExt, time::SystemTime};
 
-use protocol::{StateMove, UserEntry, wire::Exec};
+use protocol::{Action, Effect, StateMove, UserEntry, wire::Exec};
 
+use super::{Context, Kind, Step, Turn, WhenUnwanted, service::pause, words::swap};
 use crate::{
     accounts::Accounts,
     error::{Error, Result},
-    machine::Machine,
     process::{execute, run},
     systemd,
 };
@@ -18,31 +18,58 @@ use crate::{
 /// Of a queue with very many scripts, to a file server.
 const COPY_SECONDS: u64 = 3600;
 
-/// The due work that says that we have stopped this unit for a moment. Until then it counts as running, so that
-/// the journal knows how it was, and the next step on it starts it.
-pub fn pause(unit: &str) -> String {
-    format!("paused {unit}")
-}
+impl Kind for StateMove {
+    type Wanted<'a> = &'a Self;
 
-pub fn make(machine: &mut Machine, moved: &StateMove) -> Result<()> {
-    let (unit, accounts) =
-        (moved.unit.as_str(), Accounts::with_directory(std::slice::from_ref(&moved.owner))?);
-    let owner = accounts
-        .user(&moved.owner)
-        .ok_or_else(|| Error::refused(format!("there is no user {}", moved.owner), "apply again"))?;
-    let saved_at = last_saved(moved);
-    if systemd::observe(&[unit])?.values().any(|state| state.running) {
-        machine.set_due(&pause(unit), true)?;
+    /// It is wanted only while the daemon's settings name the old folder.
+    fn towards(wanted: &Self, _: &Context) -> Result<Option<Self>> {
+        Ok(Some(wanted.clone()))
     }
-    // Also where it does not run: it may be waiting for its next start.
-    if systemd::exists(unit)? {
-        run(&["systemctl", "stop", unit])?;
+
+    fn back(&self, _: &Step, _: &mut Context) -> Result<Option<Self>> {
+        Ok(Some(self.reversed()))
     }
-    let copied = copy(moved, owner, last_saved(moved) != saved_at);
-    if copied.is_err() && machine.is_due(&pause(unit)) && run(&["systemctl", "start", unit]).is_ok() {
-        machine.set_due(&pause(unit), false)?;
+
+    fn describe(&self) -> (Action, String) {
+        (Action::Update, swap(Some(self.from.clone()), Some(self.to.clone())))
     }
-    copied
+
+    fn effects(&self) -> Vec<Effect> {
+        vec![Effect::MovesState(self.unit.clone())]
+    }
+
+    fn make(&self, node: &mut Context) -> Result<()> {
+        let (unit, accounts) =
+            (self.unit.as_str(), Accounts::with_directory(std::slice::from_ref(&self.owner))?);
+        let owner = accounts
+            .user(&self.owner)
+            .ok_or_else(|| Error::refused(format!("there is no user {}", self.owner), "apply again"))?;
+        let saved_at = last_saved(self);
+        if systemd::observe(&[unit])?.values().any(|state| state.running) {
+            node.pending.add(&pause(unit))?;
+        }
+        // Also where it does not run: it may be waiting for its next start.
+        if systemd::exists(unit)? {
+            run(&["systemctl", "stop", unit])?;
+        }
+        let copied = copy(self, owner, last_saved(self) != saved_at);
+        if copied.is_err() && node.pending.has(&pause(unit)) && run(&["systemctl", "start", unit]).is_ok() {
+            node.pending.clear(&pause(unit))?;
+        }
+        copied
+    }
+
+    fn when_unwanted(&self) -> WhenUnwanted {
+        WhenUnwanted::Stays
+    }
+
+    fn turn(&self) -> Turn {
+        Turn::State
+    }
+
+    fn goes_back_for_reader(&self) -> bool {
+        true
+    }
 }
 
 fn last_saved(moved: &StateMove) -> Option<SystemTime> {

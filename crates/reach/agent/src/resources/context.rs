@@ -1,0 +1,85 @@
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::atomic::AtomicBool,
+};
+
+use protocol::{Item, ResourceId, UnitState};
+use serde::{Deserialize, Serialize};
+
+use super::{Step, accounting::Database, service};
+use crate::{accounts::Accounts, error::Result, pending::Pending, systemd};
+
+/// The pending work of having systemd read its unit files anew.
+const UNIT_FILES: &str = "systemd";
+
+/// What is ours on the node, and goes back to how it was when it leaves the cluster file.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Claims {
+    /// The first step on each resource, which holds how it was before us.
+    pub steps: BTreeMap<ResourceId, Step>,
+    pub packages: BTreeSet<String>,
+    /// Packages that came in only as their dependencies.
+    pub pulled_in: BTreeSet<String>,
+}
+
+type SaveClaims<'a> = Box<dyn Fn(&Claims) -> Result<()> + 'a>;
+
+/// What the kinds of resource share during one request.
+pub struct Context<'a> {
+    pub claims: Claims,
+    pub pending: Pending,
+    /// What this request could not take back.
+    pub kept: Vec<String>,
+    /// Set once the admin's side is gone.
+    pub abandoned: &'a AtomicBool,
+    /// Tells the admin why the answer takes long.
+    pub(super) note: &'a dyn Fn(String),
+    pub(super) accounts: Accounts,
+    pub(super) units: BTreeMap<String, UnitState>,
+    pub(super) database: Database,
+    save: SaveClaims<'a>,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(
+        claims: Claims,
+        save: SaveClaims<'a>,
+        pending: Pending,
+        note: &'a dyn Fn(String),
+        abandoned: &'a AtomicBool,
+    ) -> Result<Self> {
+        let (accounts, units, database) = (Accounts::local()?, BTreeMap::new(), Database::default());
+        Ok(Self { claims, pending, kept: Vec::new(), abandoned, note, accounts, units, database, save })
+    }
+
+    pub fn save_claims(&self) -> Result<()> {
+        (self.save)(&self.claims)
+    }
+
+    /// Looks at once at what is slow to look at item by item.
+    pub fn look_ahead(&mut self, items: &[Item]) -> Result<()> {
+        self.units = service::observe_all(items)?;
+        Ok(())
+    }
+
+    /// What is to be reloaded at the end of the request, if anything.
+    pub fn pending_reload(&self) -> Option<ResourceId> {
+        self.pending.has(UNIT_FILES).then(|| ResourceId::service(UNIT_FILES))
+    }
+
+    pub fn reload_if_pending(&mut self) -> Result<()> {
+        if self.pending.has(UNIT_FILES) {
+            systemd::reload_manager()?;
+        }
+        self.pending.clear(UNIT_FILES)
+    }
+
+    pub(super) fn unit_file_changes(&mut self) -> Result<()> {
+        self.pending.add(UNIT_FILES)
+    }
+
+    pub(super) fn reread_accounts(&mut self) -> Result<()> {
+        self.accounts = Accounts::local()?;
+        Ok(())
+    }
+}

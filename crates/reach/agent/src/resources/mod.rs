@@ -1,0 +1,105 @@
+//! The kinds of resource. Each has one file, which implements [`Kind`], and one row in the table below.
+
+mod account;
+mod accounting;
+mod context;
+mod file;
+mod folder;
+mod group;
+mod hostname;
+mod kind;
+mod link;
+mod membership;
+mod mount_limits;
+mod ofed;
+mod packages;
+mod part;
+mod port_mode;
+mod service;
+mod state_move;
+mod step;
+mod volume;
+mod words;
+
+use protocol::Resource;
+use serde::{Deserialize, Serialize};
+
+pub use self::{
+    context::{Claims, Context},
+    kind::{Kind, Sides, Turn, WhenUnwanted},
+    step::Step,
+};
+use crate::error::Result;
+
+/// Defines [`Edit`], and hands each [`Resource`] to its kind.
+macro_rules! kinds {
+    ($($name:ident($kind:ty): $($resource:pat => $wanted:expr),+;)*) => {
+        /// A change to one resource, with both of its sides. It is part of the journal's format.
+        #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+        pub enum Edit {
+            $($name($kind),)*
+        }
+
+        impl Edit {
+            fn towards(resource: &Resource, node: &Context) -> Result<Option<Self>> {
+                Ok(match resource {
+                    $($($resource => <$kind>::towards($wanted, node)?.map(Self::$name),)+)*
+                })
+            }
+
+            fn presumed(resource: &Resource, node: &Context) -> Result<Option<Self>> {
+                Ok(match resource {
+                    $($($resource => <$kind>::presumed($wanted, node)?.map(Self::$name),)+)*
+                })
+            }
+
+            fn back(&self, step: &Step, node: &mut Context) -> Result<Option<Self>> {
+                Ok(match self {
+                    $(Self::$name(edit) => edit.back(step, node)?.map(Self::$name),)*
+                })
+            }
+
+            pub fn kind(&self) -> &dyn Kind {
+                match self {
+                    $(Self::$name(edit) => edit,)*
+                }
+            }
+
+            pub fn kind_mut(&mut self) -> &mut dyn Kind {
+                match self {
+                    $(Self::$name(edit) => edit,)*
+                }
+            }
+        }
+
+        /// For a resource that the node has as it is wanted.
+        pub fn already_so(resource: &Resource, node: &mut Context) -> Result<()> {
+            match resource {
+                $($($resource => <$kind>::already_so($wanted, node),)+)*
+            }
+        }
+    };
+}
+
+// The name in the journal, the kind, and what it takes from the resource.
+kinds! {
+    File(file::FileEdit): Resource::File { path, state, secret } => (path, state, *secret);
+    Part(part::PartEdit):
+        Resource::Block { path, place, body } => (path, part::Lines::Block(*place, body)),
+        Resource::OffLoopback { path, own_names } => (path, part::Lines::OffLoopback(own_names)),
+        Resource::SetAside { path, interface } => (path, part::Lines::SetAside(interface));
+    Folder(folder::FolderEdit): Resource::Directory(folder) => folder;
+    Hostname(hostname::HostnameEdit): Resource::Hostname(name) => name;
+    Packages(packages::PackagesEdit): Resource::Packages(packages) => packages;
+    Account(account::AccountEdit): Resource::Account(account) => account;
+    Group(group::GroupEdit): Resource::Group { name, gid } => (name, *gid);
+    Membership(membership::MembershipEdit): Resource::Membership { user, group } => (user, group);
+    Service(service::ServiceEdit): Resource::Service(service) => service;
+    Link(link::LinkEdit): Resource::Link(link) => link;
+    Volume(volume::VolumeEdit): Resource::Volume(volume) => volume;
+    MountLimits(mount_limits::MountLimitsEdit): Resource::MountLimits { path, limits } => (path, *limits);
+    StateMove(protocol::StateMove): Resource::StateMove(moved) => moved;
+    Accounting(accounting::AccountingEdit): Resource::Accounting(row, figures) => (row, figures);
+    PortMode(protocol::hca::ModeChange): Resource::PortMode(setting) => setting;
+    Ofed(ofed::OfedEdit): Resource::Ofed { archive } => archive;
+}
