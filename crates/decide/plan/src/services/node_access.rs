@@ -46,7 +46,7 @@ pub fn plan(plan: &mut NodePlan, at: &Context) {
     if let Some(session) = at
         .read(PAM_SSHD)
         .zip(at.read(at.platform.paths.pam_session))
-        .and_then(|(sshd, common)| job_session(&sshd, &common))
+        .and_then(|(sshd, common)| job_session(&sshd, at.platform.paths.pam_session, &common))
     {
         plan.file(format!("/etc/pam.d/{JOB_SESSION}"), managed(&session)).in_stage(Stage::Workers);
         block +=
@@ -56,9 +56,10 @@ pub fn plan(plan: &mut NodePlan, at: &Context) {
 }
 
 /// sshd's own session without pam_systemd, which would take the login out of the job's cgroup again.
-fn job_session(sshd: &str, common: &str) -> Option<String> {
+fn job_session(sshd: &str, common_path: &str, common: &str) -> Option<String> {
     let theirs = sshd.split_once(protocol::BLOCK_END).map_or(sshd, |(_, rest)| rest);
-    let is_include = |line: &str| line.split_whitespace().eq(["@include", "common-session"]);
+    let common_name = common_path.rsplit('/').next()?;
+    let is_include = |line: &str| line.split_whitespace().eq(["@include", common_name]);
     let lines = theirs.lines().flat_map(|line| if is_include(line) { common.lines() } else { line.lines() });
     let lines: Vec<_> =
         lines.filter(|line| line.trim_start_matches([' ', '\t', '-']).starts_with("session")).collect();
@@ -76,8 +77,9 @@ mod tests {
     #[test]
     fn a_jobs_session_is_the_usual_one_without_systemd() {
         let sshd = "session x\n# END Beowright\n@include common-auth\nsession a\n@include  common-session\n#session b\n";
-        let session = job_session(sshd, "session c\n-session optional pam_systemd.so\n");
+        let session =
+            job_session(sshd, "/etc/pam.d/common-session", "session c\n-session optional pam_systemd.so\n");
         assert_eq!(session.unwrap(), "session a\nsession c\nsession optional pam_permit.so\n");
-        assert_eq!(job_session(sshd, "session c\n"), None);
+        assert_eq!(job_session(sshd, "/etc/pam.d/common-session", "session c\n"), None);
     }
 }

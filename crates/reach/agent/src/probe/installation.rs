@@ -5,6 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use platform::Platform;
 use protocol::{
     evidence::{Daemon, Probed},
     wire::{Exec, Output},
@@ -20,10 +21,8 @@ use crate::{
 
 const USUAL_FOLDERS: &str =
     "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/slurm/sbin:/opt/slurm/bin";
-/// The last two are where slurmd keeps a configuration that it fetched from the controller.
-const USUAL_CONFS: [&str; 7] = [
-    "/etc/slurm/slurm.conf",
-    "/etc/slurm-llnl/slurm.conf",
+/// After the distributions' own. The last two are where slurmd keeps a configuration that it fetched from the controller.
+const OTHER_CONFS: [&str; 5] = [
     "/usr/local/etc/slurm.conf",
     "/opt/slurm/etc/slurm.conf",
     "/etc/slurm.conf",
@@ -59,7 +58,11 @@ impl Installation {
             .splice(..0, found.prefix.iter().flat_map(|prefix| [prefix.join("sbin"), prefix.join("bin")]));
 
         let own = found.prefix.iter().filter(|prefix| *prefix != Path::new("/usr"));
-        let usual = own.map(|prefix| prefix.join("etc/slurm.conf")).chain(USUAL_CONFS.map(PathBuf::from));
+        let packaged = Platform::distinct(|platform| PathBuf::from(platform.slurm_conf()));
+        let usual = own
+            .map(|prefix| prefix.join("etc/slurm.conf"))
+            .chain(packaged)
+            .chain(OTHER_CONFS.map(PathBuf::from));
         found.conf = running.and_then(conf_of).into_iter().chain(usual).find(|path| path.is_file());
         found
     }

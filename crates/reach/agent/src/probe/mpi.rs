@@ -6,20 +6,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use platform::Platform;
 use protocol::evidence::{Daemon, Pmix, Probed};
 
 use crate::{
     files::text,
-    logs,
+    installed_slurm, logs,
     probe::{daemons, files, installation::run, setting::Setting},
 };
-
-/// Of the distributions' builds.
-const PARAMETER_FILES: [&str; 3] = [
-    "/etc/openmpi-x86_64/openmpi-mca-params.conf",
-    "/etc/openmpi/openmpi-mca-params.conf",
-    "/etc/prrte/prte-mca-params.conf",
-];
 
 /// `srun --mpi=list` names the plugin even where it cannot load its library, so the loader is asked.
 pub fn pmix(setting: &Setting) -> Probed<Pmix> {
@@ -47,8 +41,7 @@ pub fn plugin_folder(setting: &Setting) -> Option<PathBuf> {
     let named = setting.conf.as_ref().ok().and_then(|conf| conf.get("PluginDir"));
     let named = named.into_iter().flat_map(std::env::split_paths);
     let prefix = setting.installation.prefix.as_deref().unwrap_or(Path::new("/usr"));
-    let debians = format!("lib/{}-linux-gnu/slurm-wlm", std::env::consts::ARCH);
-    let usual = [&debians, "lib64/slurm", "lib/slurm"].map(|folder| prefix.join(folder));
+    let usual = installed_slurm::plugin_folders(prefix);
     named.chain(usual).find(|folder| folder.join("auth_munge.so").exists())
 }
 
@@ -91,7 +84,14 @@ fn parameter_files(program: &Path) -> Vec<PathBuf> {
     let under =
         |prefix: &Path| ["openmpi", "prte"].map(|part| prefix.join(format!("etc/{part}-mca-params.conf")));
     let own = program.ancestors().nth(2).map(under).filter(|own| own[0].exists());
-    own.map_or_else(|| PARAMETER_FILES.map(PathBuf::from).into(), Vec::from)
+    own.map_or_else(packaged_parameter_files, Vec::from)
+}
+
+/// `check` also runs on systems that are no platform of ours, which have the first and the last.
+fn packaged_parameter_files() -> Vec<PathBuf> {
+    let ours = Platform::distinct(|platform| platform.paths.open_mpi_params);
+    let all = ["/etc/openmpi-x86_64/openmpi-mca-params.conf"].into_iter().chain(ours);
+    all.chain(["/etc/prrte/prte-mca-params.conf"]).map(PathBuf::from).collect()
 }
 
 #[cfg(test)]
@@ -102,7 +102,7 @@ mod tests {
     fn a_sites_own_build_is_judged_by_its_own_files() {
         let prefix = tempfile::tempdir().unwrap();
         let program = prefix.path().join("bin/ompi_info");
-        assert_eq!(parameter_files(&program), PARAMETER_FILES.map(PathBuf::from));
+        assert_eq!(parameter_files(&program), packaged_parameter_files());
         fs::create_dir(prefix.path().join("etc")).unwrap();
         fs::write(prefix.path().join("etc/openmpi-mca-params.conf"), "").unwrap();
         assert!(parameter_files(&program).iter().all(|path| path.starts_with(prefix.path())));

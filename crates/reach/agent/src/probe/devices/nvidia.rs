@@ -2,6 +2,7 @@
 
 use std::{fs, thread};
 
+use platform::Platform;
 use protocol::evidence::{Devices, GpuReport, GpuState, Probed};
 
 use super::system::System;
@@ -26,8 +27,8 @@ pub fn runs_fabric_manager(system: &System) -> bool {
 
 /// The file that its link leads to bears the version.
 pub fn libcuda(system: &System) -> Option<String> {
-    let debians = format!("usr/lib/{}-linux-gnu", std::env::consts::ARCH);
-    [&debians, "usr/lib64", "usr/lib"].into_iter().find_map(|folder| {
+    let packaged = Platform::distinct(|platform| format!("usr/{}", (platform.paths.libraries)()));
+    packaged.iter().map(String::as_str).chain(["usr/lib64", "usr/lib"]).find_map(|folder| {
         let file = fs::canonicalize(system.path(folder).join("libcuda.so.1")).ok()?;
         Some(files::name(&file).strip_prefix("libcuda.so.")?.to_owned())
             .filter(|version| version.contains('.'))
