@@ -12,6 +12,7 @@ pub const DEBIAN_12: Platform = Platform {
         settings: "/etc/apt",
         names,
         kernel_headers,
+        local_source,
         slurm_prefixes: &["slurm", "libslurm"],
         rdma_prefixes: &["rdma-core", "libibverbs", "ibverbs"],
     },
@@ -94,6 +95,10 @@ fn kernel_headers(kernel: &str) -> Vec<String> {
         return Vec::new();
     }
     [kernel, &flavour.join("-")].map(|name| format!("linux-headers-{name}")).into()
+}
+
+fn local_source(name: &str, folder: &str) -> (String, String) {
+    (format!("/etc/apt/sources.list.d/{name}.list"), format!("deb [trusted=yes] file:{folder} ./\n"))
 }
 
 fn libraries() -> String {

@@ -44,6 +44,8 @@ pub struct Packaging {
     pub names: fn(Software) -> &'static [&'static str],
     /// From `uname -r`: the headers of that kernel, and of those that will follow it. None for an unknown kernel.
     pub kernel_headers: fn(&str) -> Vec<String>,
+    /// From a name and a folder of unsigned packages: the path and text of the file that makes it a source.
+    pub local_source: fn(&str, &str) -> (String, String),
     /// How the names of all of Slurm's packages begin.
     pub slurm_prefixes: &'static [&'static str],
     /// The same for the packages that OFED replaces with its own builds.

@@ -33,10 +33,9 @@ pub(super) fn plan(plan: &mut NodePlan, at: &Context) {
     // Once installed, it stays whatever the file says, since the loaded drivers are its.
     let is_ours = archive.is_some() || at.facts().is_some_and(|facts| Topic::Ofed.is_claimed(facts));
     if is_ours {
-        let source = format!("deb [trusted=yes] file:{STATE_DIR}/{FOLDER}/{PACKAGES} ./\n");
-        plan.file("/etc/apt/sources.list.d/beowright-ofed.list", managed(&source))
-            .in_stage(Stage::Base)
-            .about(Topic::Ofed);
+        let folder = format!("{STATE_DIR}/{FOLDER}/{PACKAGES}");
+        let (path, source) = (at.platform.packaging.local_source)("beowright-ofed", &folder);
+        plan.file(path, managed(&source)).in_stage(Stage::Base).about(Topic::Ofed);
         plan.install(at.platform, &[Software::Ofed]);
     } else if at.facts().is_some_and(|facts| facts.rdma.stack.ofed.is_some()) {
         plan.packages()
