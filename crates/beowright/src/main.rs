@@ -6,6 +6,7 @@ mod findings;
 mod output;
 mod progress;
 mod show;
+mod summary;
 mod terminal;
 mod verbose;
 

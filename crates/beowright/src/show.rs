@@ -22,18 +22,22 @@ pub fn change(nodes: &str, change: &Change) -> String {
         paint(YELLOW, &interruption.unwrap_or_default())
     );
     for line in change.diff.split_terminator('\n') {
-        let style = match line.chars().next() {
-            Some('+') => GREEN,
-            Some('-') => RED,
-            Some('@') => CYAN,
-            _ => PLAIN,
-        };
-        text += &format!("    {}\n", paint(style, line));
+        text += &format!("    {}\n", diff_line(line));
     }
     text
 }
 
-fn tally(changes: &[connection::NodeChange]) -> String {
+pub fn diff_line(line: &str) -> String {
+    let style = match line.chars().next() {
+        Some('+') => GREEN,
+        Some('-') => RED,
+        Some('@') => CYAN,
+        _ => PLAIN,
+    };
+    paint(style, line)
+}
+
+pub fn tally(changes: &[connection::NodeChange]) -> String {
     let nodes: std::collections::HashSet<_> = changes.iter().map(|change| &change.node).collect();
     format!("{} on {}", counted(changes.len(), "change"), counted(nodes.len(), "node"))
 }
@@ -44,7 +48,8 @@ pub fn time(second: i64) -> String {
     local.map_or_else(|_| second.to_string(), |time| time.strftime("%Y-%m-%d %H:%M:%S %Z").to_string())
 }
 
-pub fn plan(plan: &Plan) -> String {
+/// Who was at work last, and which nodes leave.
+pub fn plan_head(plan: &Plan) -> String {
     let mut text = String::new();
     if let Some(run) = &plan.last_run {
         let verb = if run.undoes.is_some() { "undo" } else { "apply" };
@@ -62,6 +67,12 @@ pub fn plan(plan: &Plan) -> String {
         text += &paint(RED.bold(), &format!("Leaving the cluster: {}", nodeset::fold(&plan.removed_nodes)));
         text += "\n\n";
     }
+    text
+}
+
+/// Every change with its whole diff.
+pub fn plan(plan: &Plan) -> String {
+    let mut text = plan_head(plan);
     for group in fold(plan.changes.iter().map(|planned| (&planned.node, &planned.change))) {
         text += &change(&group.nodes, group.what);
     }

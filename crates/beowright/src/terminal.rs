@@ -16,10 +16,16 @@ use crate::{cli::Global, output, progress, show};
 struct Terminal {
     yes: bool,
     json: bool,
+    show_plan: fn(&Plan) -> String,
     password: Option<String>,
 }
 
 pub fn access(global: &Global) -> Result<Access, Error> {
+    access_showing(global, show::plan)
+}
+
+/// `show_plan` words the plan that precedes the question.
+pub fn access_showing(global: &Global, show_plan: fn(&Plan) -> String) -> Result<Access, Error> {
     let first_line = |path| match spec::read_text(path) {
         Ok(text) => Ok(text.lines().next().unwrap_or_default().to_owned()),
         // The report itself could quote the password.
@@ -33,7 +39,7 @@ pub fn access(global: &Global) -> Result<Access, Error> {
         if nix::unistd::getuid().is_root() { "root".to_owned() } else { nix::unistd::getuid().to_string() }
     });
     Ok(Access {
-        console: Arc::new(Terminal { yes: global.yes, json: global.json, password }),
+        console: Arc::new(Terminal { yes: global.yes, json: global.json, show_plan, password }),
         transport: fleet::Transport::Ssh,
         timeout: Duration::from_secs(global.timeout),
         fanout: global.fanout.into(),
@@ -65,8 +71,8 @@ impl Console for Terminal {
     fn confirm(&self, plan: &Plan) -> Result<(), Error> {
         progress::end();
         match (self.json, self.yes) {
-            (false, _) => output::print(&show::plan(plan)),
-            (true, false) => output::print_aside(&show::plan(plan)),
+            (false, _) => output::print(&(self.show_plan)(plan)),
+            (true, false) => output::print_aside(&(self.show_plan)(plan)),
             (true, true) => {}
         }
         if !self.yes {

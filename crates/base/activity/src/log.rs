@@ -62,15 +62,18 @@ pub fn detail(text: impl Display) {
 
 /// A program and its arguments. A shell's script is left out: it may be a site's own, and hold anything.
 pub fn command_line(words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> String {
-    let (mut shown, mut is_for_shell) = (Vec::new(), false);
+    let (mut shown, mut follows_shell, mut awaits_script) = (Vec::new(), false, false);
     for word in words {
         let word = word.as_ref().to_string_lossy();
-        if is_for_shell && !word.starts_with('-') {
-            is_for_shell = false;
+        if word.starts_with('-') {
+            awaits_script |= follows_shell && word.contains('c');
+        } else if std::mem::take(&mut awaits_script) {
+            follows_shell = false;
             shown.push("(a script)".to_owned());
             continue;
+        } else {
+            follows_shell |= Path::new(&*word).file_name().is_some_and(|name| name == "sh" || name == "bash");
         }
-        is_for_shell |= Path::new(&*word).file_name().is_some_and(|name| name == "sh" || name == "bash");
         let needs_quotes = word.is_empty() || word.contains(char::is_whitespace);
         shown.push(if needs_quotes { format!("{word:?}") } else { word.into_owned() });
     }
@@ -85,8 +88,8 @@ mod tests {
     fn a_command_line_shows_its_arguments_but_no_script() {
         assert_eq!(command_line(["squeue", "-o", "%i %j", ""]), r#"squeue -o "%i %j" """#);
         assert_eq!(
-            command_line(["nice", "/bin/sh", "-euc", "curl -u me:hunter2", "probe", "/srv"]),
-            "nice /bin/sh -euc (a script) probe /srv"
+            command_line(["nice", "/bin/sh", "-euc", "curl -u me:hunter2", "sh", "/srv"]),
+            "nice /bin/sh -euc (a script) sh /srv"
         );
     }
 }

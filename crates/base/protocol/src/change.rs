@@ -38,6 +38,8 @@ pub enum Effect {
     ResetsInterface(String),
     RemovesAddress(Ipv4Net),
     LocksUser(String),
+    InstallsPackage(String),
+    RemovesPackage(String),
 }
 
 /// How changes cross the wire: each with its effects.

@@ -85,6 +85,8 @@ pub enum Command {
         run: Option<String>,
         #[command(flatten)]
         queue: Queue,
+        #[command(flatten)]
+        detail: Detail,
     },
     /// List who applied what, and when
     History {
@@ -177,8 +179,17 @@ pub struct Queue {
     pub evict: bool,
 }
 
+#[derive(Args, Clone, Copy)]
+pub struct Detail {
+    /// Show every change with its whole diff, in place of the summary
+    #[arg(long)]
+    pub diff: bool,
+}
+
 #[derive(Args)]
 pub struct Changing {
+    #[command(flatten)]
+    pub detail: Detail,
     #[command(flatten)]
     pub queue: Queue,
     /// Give all nodes a new munge key; refused while jobs run

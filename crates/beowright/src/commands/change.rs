@@ -10,9 +10,9 @@ use text::words::counted;
 
 use super::{Done, Loaded};
 use crate::{
-    cli::{Changing, Global, Queue},
+    cli::{Changing, Detail, Global, Queue},
     output::{self, Ending},
-    progress, show, terminal,
+    progress, show, summary, terminal,
 };
 
 const LOOKING: &str = "looking at the nodes";
@@ -29,7 +29,7 @@ pub fn plan(global: &Global, how: &Changing, check: bool) -> Done {
     if global.json {
         output::print_json(&plan)
     } else {
-        output::print(&show::plan(&plan))
+        output::print(&wording(how.detail)(&plan))
     }
     show::warnings(&plan.warnings);
     show::failures(&plan.failures);
@@ -40,12 +40,20 @@ pub fn plan(global: &Global, how: &Changing, check: bool) -> Done {
 
 pub fn apply(global: &Global, how: &Changing) -> Done {
     progress::meanwhile(LOOKING);
-    conclude(global, deploy::apply(&Loaded::new(global)?.changing(how), &terminal::access(global)?))
+    let loaded = Loaded::new(global)?;
+    let access = terminal::access_showing(global, wording(how.detail))?;
+    conclude(global, deploy::apply(&loaded.changing(how), &access))
 }
 
-pub fn undo(global: &Global, queue: &Queue, run: Option<&str>) -> Done {
+pub fn undo(global: &Global, queue: &Queue, detail: Detail, run: Option<&str>) -> Done {
     progress::meanwhile(LOOKING);
-    conclude(global, deploy::undo(&Loaded::new(global)?.task(queue), run, &terminal::access(global)?))
+    let loaded = Loaded::new(global)?;
+    let access = terminal::access_showing(global, wording(detail))?;
+    conclude(global, deploy::undo(&loaded.task(queue), run, &access))
+}
+
+fn wording(detail: Detail) -> fn(&Plan) -> String {
+    if detail.diff { show::plan } else { summary::plan }
 }
 
 fn conclude(global: &Global, outcome: Result<Report, Error>) -> Done {

@@ -45,7 +45,7 @@ pub fn dispatch(Cli { command, global }: Cli) -> Done {
         Command::Init(init) => init::init(&global, init),
         Command::Plan { check, how } => change::plan(&global, &how, check),
         Command::Apply(how) => change::apply(&global, &how),
-        Command::Undo { run, queue } => change::undo(&global, &queue, run.as_deref()),
+        Command::Undo { run, queue, detail } => change::undo(&global, &queue, detail, run.as_deref()),
         Command::History { run, last_file } => change::history(&global, run.as_deref(), last_file),
         Command::Render { dir, assume, slurm_version } => {
             change::render(&global, &dir, assume.as_deref(), slurm_version)

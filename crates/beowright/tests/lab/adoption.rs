@@ -36,7 +36,7 @@ fn a_hand_built_cluster_keeps_its_key_and_its_queue() {
 
     what_cannot_be_kept_stops_apply(&lab, &running);
     init_carries_the_slurm_conf_over(&lab);
-    lab.run(&["plan"]).exits(0).says("-SelectType=select/cons_res");
+    lab.run(&["plan", "--diff"]).exits(0).says("-SelectType=select/cons_res");
     assert!(lab.run(&["plan", "--json"]).changes().contains(&"aura update state of slurmctld".to_owned()));
     let apply = lab.apply().exits(0);
     assert!(!apply.stdout.contains("the content is secret"), "{}", apply.stdout);
@@ -100,7 +100,7 @@ fn init_reads_running_machines(lab: &Lab) {
     assert!(file.contains("192.168.0.0/24") && !file.contains("users.admin"), "{file}");
     // Through the first machine to the others.
     fs::write(lab.path("found/cluster.toml"), file.replace("[ssh]", "[ssh]\njump = \"aura\"")).unwrap();
-    lab.run(&["-f", "found/cluster.toml", "plan"])
+    lab.run(&["-f", "found/cluster.toml", "plan", "--diff"])
         .exits(0)
         .says("SlurmctldHost=aura(192.168.0.1)")
         .says("NodeName=aura,rympha,ignis");

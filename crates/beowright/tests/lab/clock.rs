@@ -7,7 +7,7 @@ use crate::harness::{Lab, MINIMAL, eventually};
 #[test]
 fn a_node_follows_the_controllers_time() {
     let lab = Lab::up(MINIMAL, "debian-12");
-    assert!(!lab.run(&["plan"]).exits(0).stdout.contains("chrony"));
+    assert!(!lab.run(&["plan", "--diff"]).exits(0).stdout.contains("chrony"));
     lab.run(&["render", "files", "--assume", "debian-12"]).exits(0);
     for node in ["aura", "ignis"] {
         let settings =

@@ -72,7 +72,7 @@ fn a_restart_that_was_cut_off_still_happens(lab: &Lab) {
     kill_at(lab, "the controller");
     lab.root("ignis", "grep MaxJobCount=4321 /etc/slurm/slurm.conf");
     assert_eq!(lab.daemon_starts("ignis"), before);
-    lab.run(&["plan"])
+    lab.run(&["plan", "--diff"])
         .exits(0)
         .says("it has not finished")
         .says("restart service slurmd on aura,rympha,ignis");
@@ -99,7 +99,7 @@ fn two_at_once_do_not_interleave(lab: &Lab) {
     lab.run(&["plan"]).exits(0);
     first.stdin.take().unwrap().write_all(b"y\n").unwrap();
     Ran::from(first.wait_with_output().unwrap()).exits(0);
-    lab.run(&["-f", "lab/stale.toml", "plan"])
+    lab.run(&["-f", "lab/stale.toml", "plan", "--diff"])
         .exits(0)
         .says("Last apply: first-admin@")
         .says("-MaxJobCount=2222");

@@ -46,7 +46,10 @@ const FOOTPRINT: &str = "cat /etc/hosts /etc/hostname; ls /etc/ssh /etc/ssh/*.d 
     dpkg-query -Wf '${db:Status-Abbrev}${Package}\n' | grep ^ii";
 
 fn plan_changes_nothing(lab: &Lab, bare: &str) {
-    let plan = lab.run(&["plan"]).exits(0).says("create file /etc/slurm/slurm.conf on aura,rympha,ignis");
+    let summary = lab.run(&["plan"]).exits(0).says("\n  Slurm  ").says("\n  munge  ").says("--diff").stdout;
+    assert!(summary.lines().count() <= 50 && !summary.contains("\n  other  "), "{summary}");
+    let plan =
+        lab.run(&["plan", "--diff"]).exits(0).says("create file /etc/slurm/slurm.conf on aura,rympha,ignis");
     assert_eq!(plan.stdout.matches("+ClusterName=vox-machines").count(), 1);
     assert!(!plan.stdout.contains('\x1b'));
     lab.run(&["plan", "--check"]).exits(1);
@@ -147,7 +150,7 @@ fn a_hand_edit_is_repaired_and_undo_brings_it_back(lab: &Lab) {
     let (good, untouched) = (lab.root("ignis", look), lab.daemon_starts("rympha"));
     lab.root("ignis", "echo MaxJobCount=9999 >>/etc/slurm/slurm.conf; chown alice:munge /etc/slurm/slurm.conf; chmod 664 /etc/slurm/slurm.conf");
     let edited = lab.root("ignis", look);
-    lab.run(&["plan"])
+    lab.run(&["plan", "--diff"])
         .exits(0)
         .says("-MaxJobCount=9999")
         .says("-owner alice:munge, mode 0664")
@@ -169,11 +172,11 @@ fn a_hand_edit_is_repaired_and_undo_brings_it_back(lab: &Lab) {
     );
     lab.root("rympha", "systemctl disable --now slurmd");
     let plan = lab
-        .run(&["plan"])
+        .run(&["plan", "--diff", "-vv"])
         .exits(0)
         .says("update file /etc/munge/munge.key on aura\n")
         .says("start service slurmd on rympha");
-    assert!(!plan.stdout.contains("never-show"));
+    assert!(!(plan.stdout + &plan.stderr).contains("never-show"));
     assert_eq!(lab.apply().exits(0).json()["proven"], json!(ALL));
     assert_eq!(lab.root("aura", "sha256sum /etc/munge/munge.key"), key);
     lab.assert_settled();

@@ -15,7 +15,7 @@ fn from_a_fresh_site_and_back() {
     let state = || ["aura", "rympha", "ignis", "vespa"].map(|node| lab.root(node, NETWORK));
     let before = state();
     missing_interfaces_are_named(&lab);
-    let first = lab.run(&["apply", "--yes"]).exits(0).says("An MPI job ran on rympha,ignis,vespa");
+    let first = lab.run(&["apply", "--yes", "--diff"]).exits(0).says("An MPI job ran on rympha,ignis,vespa");
     first.says("through netplan").says("through ifupdown").says("through NetworkManager");
     lab.assert_settled();
     all_is_as_declared(&lab);

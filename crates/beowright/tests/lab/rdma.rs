@@ -67,7 +67,7 @@ fn build_the_machines(lab: &Lab) {
 
 fn another_master_stops_apply(lab: &Lab) {
     let sim = lab.run(&["lab", "up", "--json", "--dir", "other", "--fabric", "pair"]).exits(0).json();
-    let ask = |verb| lab.run(&[verb, "--yes", "--sim", sim["sim"].as_str().unwrap()]);
+    let ask = |verb| lab.run(&[verb, "--yes", "--diff", "--sim", sim["sim"].as_str().unwrap()]);
     let refused = ask("apply");
     lab.edit("gpudirect", "take_over = true\ngpudirect");
     let allowed = ask("plan");

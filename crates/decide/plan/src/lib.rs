@@ -26,7 +26,7 @@ pub use site::{
     partitions::partition_refusals, state_folder_in_use,
 };
 pub use stage::Stage;
-pub use subsystem::Subsystem;
+pub use subsystem::{Subsystem, Subsystems};
 
 /// The programs that `slurm.conf` names and that we write ourselves.
 pub const OWN_PROGRAMS: [&str; 2] = [services::slurm::TASK_PROLOG, services::health::PROGRAM];

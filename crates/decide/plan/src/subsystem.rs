@@ -1,6 +1,11 @@
 //! The headings under which a plan is summed up.
 
-use std::fmt;
+use std::{collections::HashMap, fmt};
+
+use platform::Platform;
+use protocol::{ResourceId, Topic, wire::Leaving};
+
+use crate::{Blueprint, NodePlan, Site};
 
 /// What a resource is for. A plan lists them in this order.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -44,6 +49,65 @@ impl fmt::Display for Subsystem {
             Self::Health => "health",
             Self::Guide => "user guide",
             Self::Other => "other",
+        })
+    }
+}
+
+/// The subsystem of each resource, as the planner gave it on any node. The first answer for a resource stands.
+#[derive(Debug, Clone, Default)]
+pub struct Subsystems(HashMap<ResourceId, Subsystem>);
+
+impl Subsystems {
+    pub fn learn(&mut self, plan: &NodePlan) {
+        for (resource, subsystem) in plan.subsystems().filter(|(_, subsystem)| *subsystem != Subsystem::Other)
+        {
+            self.0.entry(resource.id()).or_insert(subsystem);
+        }
+    }
+
+    /// For a resource that is no longer wanted.
+    pub fn learn_leaving(&mut self, leaving: &Leaving) {
+        let subsystem = match &leaving.topic {
+            Some(Topic::Interface(_) | Topic::Routing(_)) => Subsystem::Network,
+            Some(Topic::Volume(_) | Topic::Export(_) | Topic::Mount(_) | Topic::FileServer) => {
+                Subsystem::Shares
+            }
+            Some(Topic::Drivers | Topic::Ofed | Topic::SubnetManager) => Subsystem::Infiniband,
+            Some(Topic::Database | Topic::Accounts) => Subsystem::Accounting,
+            Some(Topic::Monitor) => Subsystem::Monitor,
+            Some(Topic::Unknown(_)) | None => return,
+        };
+        self.0.entry(leaving.id.clone()).or_insert(subsystem);
+    }
+
+    /// From a cluster file that was applied earlier. One that this version cannot read teaches nothing.
+    pub fn learn_file(&mut self, text: &str, platform: &'static Platform) {
+        let Ok(cluster) = spec::Source::new("cluster.toml", text).parse() else { return };
+        let site = Site::assume(&cluster, platform, platform.slurm);
+        let blueprint = Blueprint::new(&cluster, &site);
+        (0..cluster.nodes.len())
+            .filter_map(|position| blueprint.node(position))
+            .for_each(|plan| self.learn(&plan));
+    }
+
+    /// A resource that no plan has goes by its kind.
+    pub fn of(&self, resource: &ResourceId) -> Subsystem {
+        self.0.get(resource).copied().unwrap_or(match resource {
+            ResourceId::User(_)
+            | ResourceId::Group(_)
+            | ResourceId::Membership(..)
+            | ResourceId::Jobs(_)
+            | ResourceId::Processes(_) => Subsystem::Users,
+            ResourceId::Interface(_) | ResourceId::Stanza(..) => Subsystem::Network,
+            ResourceId::Volume(..) | ResourceId::MountLimits(_) => Subsystem::Shares,
+            ResourceId::Hostname | ResourceId::Loopback(_) => Subsystem::Names,
+            ResourceId::Packages => Subsystem::Packages,
+            ResourceId::State(_) => Subsystem::Slurm,
+            ResourceId::Accounting(_) => Subsystem::Accounting,
+            ResourceId::PortMode(..) => Subsystem::Infiniband,
+            // The agent reloads it for any unit's file.
+            _ if resource.is_service("systemd") => Subsystem::System,
+            _ => Subsystem::Other,
         })
     }
 }

@@ -3,7 +3,8 @@
 use std::{collections::HashMap, hash::Hash};
 
 use nodeset::NodeName;
-use plan::Refusal;
+use plan::{Refusal, Subsystem, Subsystems};
+use platform::Platform;
 use protocol::{Change, Failure, Problem, Subject, Warnings};
 use serde::{Deserialize, Serialize, Serializer};
 
@@ -68,6 +69,9 @@ pub struct Plan {
     pub refusals: Vec<Refusal>,
     pub warnings: Warnings,
     pub last_run: Option<Run>,
+    /// What each changed resource is for.
+    #[serde(skip)]
+    pub subsystems: Subsystems,
 }
 
 /// Unlike other problems, a refusal has its two parts as fields in JSON.
@@ -86,6 +90,21 @@ impl Plan {
     pub fn add_changes(&mut self, node: &NodeName, changes: &[Change]) {
         self.changes
             .extend(changes.iter().map(|change| NodeChange { node: node.clone(), change: change.clone() }));
+    }
+
+    /// Looks in these cluster files for the resources that today's no longer has.
+    pub fn learn_subsystems<'a>(
+        &mut self,
+        files: impl Iterator<Item = &'a str>,
+        platform: &'static Platform,
+    ) {
+        for file in files {
+            let is_unknown =
+                |planned: &NodeChange| self.subsystems.of(&planned.change.resource) == Subsystem::Other;
+            if self.changes.iter().any(is_unknown) {
+                self.subsystems.learn_file(file, platform);
+            }
+        }
     }
 
     pub fn put_removals_first(&mut self) {

@@ -215,6 +215,8 @@ pub fn inspect(
     for (member, node_plan) in plans {
         let Some(preview) = previews.remove(&member.name) else { continue };
         plan.add_changes(&member.name, &preview.changes);
+        plan.subsystems.learn(&node_plan);
+        preview.leaving.iter().for_each(|leaving| plan.subsystems.learn_leaving(leaving));
         if let Some(failure) = preview.failure.clone() {
             connection.drop_out(NodeFailure { node: member.name, failure });
         } else if !preview.changes.is_empty() || !preview.leaving.is_empty() {
@@ -223,6 +225,10 @@ pub fn inspect(
     }
     connection.need_controller()?;
     plan.put_removals_first();
+    plan.learn_subsystems(
+        found.ledger.applied.iter().map(|applied| &*applied.file),
+        site.controller.platform,
+    );
 
     let (controller, slurm_conf) = (&found.facts[&connection.controller], blueprint.slurm_conf.clone());
     let applied = found.ledger.slurm_conf();

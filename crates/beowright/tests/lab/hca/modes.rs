@@ -41,7 +41,7 @@ pub fn by_file(lab: &Lab) {
         lab.write_file(&plain.replace("[[nodes]]\n", &format!("[[nodes]]\nport_modes = {modes}\n")))
     };
     declare("[\"ib\", \"eth\"]");
-    lab.run(&["plan"]).exits(0).says("update mode of port 2 of 0000:13:00.0 on aura,rympha");
+    lab.run(&["plan", "--diff"]).exits(0).says("update mode of port 2 of 0000:13:00.0 on aura,rympha");
     declare("{ mlx5_0 = \"ib\" }");
     lab.apply().exits(0).says("ignis: `port_modes` names mlx5_0, which is no ConnectX card there");
     declare("\"ib\"");

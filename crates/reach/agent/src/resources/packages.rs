@@ -59,7 +59,8 @@ impl Kind for PackagesEdit {
     }
 
     fn effects(&self) -> Vec<Effect> {
-        Vec::new()
+        let removed = self.remove.iter().cloned().map(Effect::RemovesPackage);
+        removed.chain(self.install.iter().cloned().map(Effect::InstallsPackage)).collect()
     }
 
     fn make(&self, node: &mut Context) -> Result<()> {

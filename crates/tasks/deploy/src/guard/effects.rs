@@ -76,6 +76,8 @@ impl<'a> Consequences<'a> {
             Effect::ResetsInterface(_) => {}
             // `departure` refuses it while the user has jobs or processes, which it asks each node for.
             Effect::LocksUser(_) => {}
+            // The agent refuses to upgrade Slurm on the way, and a daemon that goes has an effect of its own.
+            Effect::InstallsPackage(_) | Effect::RemovesPackage(_) => {}
         }
     }
 

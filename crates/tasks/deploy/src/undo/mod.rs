@@ -94,7 +94,7 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
 
     let refreshment = NodePlan::refreshment();
     let Foreseen { mut plan, mut guard, rewired, journalled, odd_conf } =
-        preview(&mut connection, task, &ledger, &undone, &nodes, &refreshment)?;
+        preview(&mut connection, task, &ledger, &undone, before.as_ref(), &nodes, &refreshment)?;
     let keys = key_change::Restored::foresee(&mut connection, &undone.id, &plan);
     keys.guard(task.cluster, &mut guard);
     let mut own_steps = detail.changes;
@@ -265,6 +265,7 @@ fn preview(
     task: &Task,
     ledger: &Ledger,
     undone: &Run,
+    before: Option<&ledger::Applied>,
     nodes: &[NodeName],
     refreshment: &NodePlan,
 ) -> Result<Foreseen, Error> {
@@ -304,6 +305,10 @@ fn preview(
     connection.excuse(|node| !involved.contains(node));
     connection.need_controller()?;
     (plan.warnings, plan.failures) = (folded_lines(&kept).collect(), connection.failures.clone());
+
+    if let Some(platform) = Platform::of(&facts[&head].os) {
+        plan.learn_subsystems(ledger.applied.iter().chain(before).map(|applied| &*applied.file), platform);
+    }
 
     let present = guard::present_conf(connection, &facts[&head]);
     if let Some((platform, next)) = Platform::of(&facts[&head].os).zip(restored.values().next()) {
