@@ -21,7 +21,7 @@ mod store;
 mod wakeup;
 mod watch;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use protocol::Problem;
 
@@ -30,6 +30,7 @@ pub use privacy::Privacy;
 pub use service::{Monitor, Service};
 pub use settings::Settings;
 pub use status::ClusterStatus;
+use tokio_rustls::rustls::crypto::{self, CryptoProvider};
 pub use watch::has_watched;
 
 /// Seconds since 1970.
@@ -43,6 +44,15 @@ pub fn now() -> Time {
 
 /// Why the monitor cannot start.
 pub type Error = Problem;
+
+/// The cryptography of both the server and the client.
+#[allow(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but the other provider is a far heavier build"
+)]
+fn crypto_provider() -> Arc<CryptoProvider> {
+    Arc::new(crypto::ring::default_provider())
+}
 
 /// One source's panic must not end the others.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

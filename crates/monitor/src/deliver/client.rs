@@ -21,7 +21,7 @@ use ureq::{
 };
 
 use crate::{
-    Error, secret,
+    Error, crypto_provider, secret,
     settings::{Address, Target, TargetKind},
 };
 
@@ -80,7 +80,10 @@ pub struct Client {
 
 impl Client {
     pub fn new() -> Self {
-        let tls = TlsConfig::builder().root_certs(system_roots()).build();
+        let tls = TlsConfig::builder()
+            .unversioned_rustls_crypto_provider(crypto_provider())
+            .root_certs(system_roots())
+            .build();
         let config = || {
             let config =
                 Config::builder().http_status_as_error(false).max_redirects(0).max_idle_connections(0);

@@ -8,7 +8,7 @@ use tokio_rustls::{
     },
 };
 
-use crate::{Error, settings::Tls};
+use crate::{Error, crypto_provider, settings::Tls};
 
 pub fn acceptor(Tls { certificate_file, key_file }: &Tls) -> Result<TlsAcceptor, Error> {
     let read = |path: &Path| {
@@ -27,12 +27,7 @@ pub fn acceptor(Tls { certificate_file, key_file }: &Tls) -> Result<TlsAcceptor,
     let chain =
         chain.ok().filter(|chain| !chain.is_empty()).ok_or_else(|| lacks(certificate_file, "certificate"))?;
     let key = PrivateKeyDer::from_pem_slice(&read(key_file)?).map_err(|_| lacks(key_file, "private key"))?;
-    #[allow(
-        deprecated,
-        reason = "ring lacks post-quantum key exchange, but the other provider is a far heavier build"
-    )]
-    let provider = Arc::new(tokio_rustls::rustls::crypto::ring::default_provider());
-    let config = ServerConfig::builder_with_provider(provider)
+    let config = ServerConfig::builder_with_provider(crypto_provider())
         .with_safe_default_protocol_versions()
         .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
         .map_err(|error| {

@@ -119,8 +119,15 @@ fn another_origin_can_neither_read_nor_change_and_slow_clients_are_cut_off() {
         serve.ask("GET /metrics", &[own, "Sec-Fetch-Site: cross-site", "Sec-Fetch-Dest: document"], "");
     assert_has(&by_link.head, &["200 OK", "frame-ancestors 'none'", "nosniff"]);
 
-    assert_eq!(serve.post("/silences", &" ".repeat(70_000)).status, 413);
-    assert_eq!(serve.ask("GET /metrics", &[&format!("Cookie: {}", "a".repeat(40_000))], "").status, 431);
+    // The server refuses these, and closes the connection, before they are sent in full.
+    for (header, status) in
+        [("Content-Length: 70000".to_owned(), "413"), (format!("Cookie: {}", "a".repeat(40_000)), "431")]
+    {
+        let mut stream = serve.connect();
+        let _ = stream
+            .write_all(format!("POST /api/v1/silences HTTP/1.1\r\n{own}\r\n{header}\r\n\r\n").as_bytes());
+        assert_has(&BufReader::new(stream).lines().next().unwrap().unwrap(), &[status]);
+    }
     let mut said = String::new();
     slow_body.read_to_string(&mut said).unwrap();
     assert_has(&said, &["408"]);
@@ -170,8 +177,7 @@ fn every_route_of_the_openapi_document_answers() {
         );
     }
 
-    let mut live = serve.connect();
-    live.write_all(b"GET /api/v1/live HTTP/1.0\r\n\r\n").unwrap();
+    let live = serve.send("GET /api/v1/live", &[], "").unwrap().into_body().into_reader();
     let data = BufReader::new(live)
         .lines()
         .filter_map(|line| serde_json::from_str::<Update>(line.unwrap().strip_prefix("data: ")?).ok());

@@ -3,7 +3,6 @@
 use std::{
     collections::BTreeMap,
     fs,
-    io::{Read, Write},
     net::{SocketAddr, TcpStream},
     path::{Path, PathBuf},
     process::{Child, Command},
@@ -17,8 +16,14 @@ use nix::{
     unistd::Pid,
 };
 use serde::de::DeserializeOwned;
+use ureq::{
+    Agent, Body,
+    http::{Request, Response},
+};
 
 use crate::harness::{Sim, eventually};
+
+const PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Answer {
     pub status: u16,
@@ -44,9 +49,10 @@ impl Client {
         TOKENS.lock().unwrap().get(&self.0.port()).cloned()
     }
 
+    /// For requests that a proper client would not send.
     pub fn connect(&self) -> TcpStream {
         let stream = TcpStream::connect(self.0).unwrap();
-        stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
         stream
     }
 
@@ -58,16 +64,22 @@ impl Client {
 
     /// With no headers but these.
     pub fn ask_as_guest(&self, line: &str, headers: &[&str], body: &str) -> Answer {
-        let headers: String = headers.iter().map(|header| format!("{header}\r\n")).collect();
-        let (mut stream, mut answer) = (self.connect(), Vec::new());
-        // A refusal may come, and the connection end, before all is sent.
-        let _ = stream.write_all(
-            format!("{line} HTTP/1.0\r\n{headers}Content-Length: {}\r\n\r\n{body}", body.len()).as_bytes(),
-        );
-        let _ = stream.read_to_end(&mut answer);
-        let answer = String::from_utf8(answer).unwrap();
-        let (head, body) = answer.split_once("\r\n\r\n").unwrap_or_else(|| panic!("{line}: {answer:?}"));
-        Answer { status: head[9..12].parse().unwrap(), head: head.to_owned(), body: body.to_owned() }
+        let (head, mut body) =
+            self.send(line, headers, body).unwrap_or_else(|error| panic!("{line}: {error}")).into_parts();
+        let body = body.with_config().limit(u64::MAX).read_to_string().unwrap();
+        Answer { status: head.status.as_u16(), head: format!("{} {:?}", head.status, head.headers), body }
+    }
+
+    /// Returns once the head of the answer has come.
+    pub fn send(&self, line: &str, headers: &[&str], body: &str) -> Result<Response<Body>, ureq::Error> {
+        let (method, path) = line.split_once(' ').unwrap();
+        let mut request = Request::builder().method(method).uri(format!("http://{}{path}", self.0));
+        for (name, value) in headers.iter().map(|header| header.split_once(": ").unwrap()) {
+            request = request.header(name, value);
+        }
+        let config = Agent::config_builder().proxy(None).http_status_as_error(false).max_redirects(0);
+        let agent = config.timeout_global(Some(PATIENCE)).build().new_agent();
+        if method == "POST" { agent.run(request.body(body)?) } else { agent.run(request.body(())?) }
     }
 
     #[track_caller]

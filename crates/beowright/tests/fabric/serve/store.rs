@@ -22,13 +22,10 @@ fn assert_sound(path: &std::path::Path) {
 
 /// `None` once the server is gone.
 fn silence(client: Client) -> Option<u64> {
-    use std::io::{Read, Write};
-    let (body, mut answer) = (r#"{"device": "node01", "seconds": 600}"#, String::new());
-    let token = client.token()?;
-    let mut stream = std::net::TcpStream::connect(client.0).ok()?;
-    write!(stream, "POST /api/v1/silences HTTP/1.0\r\nAuthorization: Bearer {token}\r\nContent-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}", body.len()).ok()?;
-    stream.read_to_string(&mut answer).ok()?;
-    Some(serde_json::from_str::<Silence>(answer.split_once("\r\n\r\n")?.1).ok()?.id)
+    let headers = [&format!("Authorization: Bearer {}", client.token()?), "Content-Type: application/json"];
+    let answer =
+        client.send("POST /api/v1/silences", &headers, r#"{"device": "node01", "seconds": 600}"#).ok()?;
+    Some(serde_json::from_reader::<_, Silence>(answer.into_body().into_reader()).ok()?.id)
 }
 
 #[test]

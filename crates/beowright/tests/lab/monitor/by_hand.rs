@@ -1,8 +1,7 @@
 //! `serve` without a unit.
 
 use std::{
-    io::{BufRead, BufReader, Read, Write},
-    net::TcpStream,
+    io::{BufRead, BufReader},
     process::{Child, Command, Stdio},
 };
 
@@ -21,14 +20,10 @@ impl Drop for Serving {
 }
 
 fn ask(address: &str, token: &str, route: &str) -> Value {
-    let (mut stream, mut answer) = (TcpStream::connect(address).unwrap(), String::new());
-    write!(
-        stream,
-        "GET /api/v1/{route} HTTP/1.0\r\nHost: {address}\r\nAuthorization: Bearer {token}\r\n\r\n"
-    )
-    .unwrap();
-    stream.read_to_string(&mut answer).unwrap();
-    serde_json::from_str(answer.split_once("\r\n\r\n").unwrap().1).unwrap_or_default()
+    let agent = ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build().new_agent();
+    let request = agent.get(format!("http://{address}/api/v1/{route}"));
+    let answer = request.header("Authorization", format!("Bearer {token}")).call().unwrap();
+    serde_json::from_reader(answer.into_body().into_reader()).unwrap_or_default()
 }
 
 pub fn beside_the_cluster_file(lab: &Lab, job: &str) {

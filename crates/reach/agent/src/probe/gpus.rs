@@ -1,9 +1,8 @@
 //! The state of a node's GPUs, as NVIDIA's tools print it.
 
 use std::{
-    io::{Read, Write},
-    net::{Ipv4Addr, SocketAddr, TcpStream},
-    time::{Duration, Instant},
+    net::{Ipv4Addr, SocketAddr},
+    time::Duration,
 };
 
 use protocol::{
@@ -19,7 +18,7 @@ use crate::probe::{
 pub const DCGM_PORT: u16 = 9400;
 const CONNECT_LIMIT: Duration = Duration::from_secs(2);
 const ANSWER_LIMIT: Duration = Duration::from_secs(5);
-const LONGEST_ANSWER: usize = 4 << 20;
+const LONGEST_ANSWER: u64 = 4 << 20;
 
 /// From DCGM's exporter where this machine runs one, else from the nvidia-smi in the `PATH` of `environment`.
 pub fn read(environment: &[(String, String)]) -> Probed<Option<GpuText>> {
@@ -47,27 +46,24 @@ pub fn read(environment: &[(String, String)]) -> Probed<Option<GpuText>> {
 
 /// `None` unless DCGM's exporter answers there, whole and in time.
 pub fn ask_exporter(address: SocketAddr) -> Option<GpuText> {
-    let mut stream = TcpStream::connect_timeout(&address, CONNECT_LIMIT).ok()?;
-    // In HTTP/1.0 the answer is not chunked, and ends with the connection.
-    stream.write_all(format!("GET /metrics HTTP/1.0\r\nHost: {address}\r\n\r\n").as_bytes()).ok()?;
-    let (deadline, mut answer, mut chunk) = (Instant::now() + ANSWER_LIMIT, Vec::new(), [0; 16 << 10]);
-    loop {
-        stream.set_read_timeout(Some(deadline.checked_duration_since(Instant::now())?)).ok()?;
-        match stream.read(&mut chunk).ok()? {
-            0 => break,
-            _ if answer.len() > LONGEST_ANSWER => return None,
-            length => answer.extend(&chunk[..length]),
-        }
-    }
-    let answer = String::from_utf8_lossy(&answer);
-    let (head, body) = answer.split_once("\r\n\r\n")?;
+    let config = ureq::Agent::config_builder().proxy(None).max_redirects(0);
+    let config =
+        config.timeout_connect(Some(CONNECT_LIMIT)).timeout_global(Some(CONNECT_LIMIT + ANSWER_LIMIT));
+    let answer = config.build().new_agent().get(format!("http://{address}/metrics")).call();
+    let body = answer.ok().filter(|answer| answer.status() == 200)?.into_body().into_with_config();
+    let body = body.limit(LONGEST_ANSWER).read_to_vec().ok()?;
+    let body = String::from_utf8_lossy(&body);
     let lines: Vec<_> = body.lines().filter(|line| line.starts_with("DCGM_FI_")).collect();
-    (head.split(' ').nth(1) == Some("200") && !lines.is_empty()).then(|| GpuText::Dcgm(lines.join("\n")))
+    (!lines.is_empty()).then(|| GpuText::Dcgm(lines.join("\n")))
 }
 
 #[cfg(test)]
 mod tests {
-    use std::{io::BufRead, net::TcpListener, thread};
+    use std::{
+        io::{BufRead, Write},
+        net::TcpListener,
+        thread,
+    };
 
     use super::*;
 
