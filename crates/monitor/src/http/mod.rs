@@ -3,6 +3,7 @@
 mod access;
 mod api;
 mod guard;
+mod openapi;
 mod page;
 mod priority;
 pub mod reply;
@@ -13,6 +14,7 @@ mod ufm;
 
 use std::{io::Write, net::SocketAddr};
 
+use aide::{axum::routing::get_with, openapi::SecurityRequirement};
 use axum::{
     Extension, Router,
     extract::State,
@@ -21,7 +23,6 @@ use axum::{
         header::{ACCEPT_ENCODING, CONTENT_ENCODING, VARY},
     },
     response::Response,
-    routing::get,
 };
 use flate2::{Compression, write::GzEncoder};
 use reply::Refusal;
@@ -33,13 +34,21 @@ const HEALTH_PROBE: &str = "/healthz";
 const METRICS: &str = "/metrics";
 
 fn routes() -> Router<Service> {
-    Router::new()
-        .route(HEALTH_PROBE, get(|| async { "ok\n" }))
-        .route(METRICS, get(scrape))
-        .route("/api/v1/access", get(access::describe))
-        .merge(api::routes())
+    let api = || {
+        let probe = get_with(
+            async || "ok\n",
+            |mut operation| {
+                operation.inner_mut().security.push(SecurityRequirement::default());
+                operation.summary("Whether the server answers")
+            },
+        );
+        let metrics = get_with(scrape, |operation| {
+            operation.summary("Metrics, in Prometheus's text format").response::<200, String>()
+        });
+        api::routes().api_route(HEALTH_PROBE, probe).api_route(METRICS, metrics).merge(ufm::routes())
+    };
+    openapi::documented(api)
         .merge(page::routes())
-        .merge(ufm::routes())
         .fallback(|| async { Refusal::not_found("there is no such route; /api/v1/openapi.json lists them") })
         .method_not_allowed_fallback(|| async {
             Refusal(StatusCode::METHOD_NOT_ALLOWED, "this route takes another method".to_owned())

@@ -2,9 +2,15 @@
 
 use std::{
     iter,
+    marker::PhantomData,
     time::{Duration, Instant},
 };
 
+use aide::{
+    OperationOutput,
+    generate::GenContext,
+    openapi::{self, Operation},
+};
 use axum::{
     Json,
     body::Body,
@@ -12,6 +18,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use futures_util::{StreamExt, stream};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::{
@@ -45,6 +52,19 @@ impl IntoResponse for Refusal {
     }
 }
 
+impl OperationOutput for Refusal {
+    type Inner = Problem;
+
+    fn inferred_responses(context: &mut GenContext, operation: &mut Operation) -> Responses {
+        Vec::from_iter(
+            Json::<Problem>::operation_response(context, operation).map(|response| (None, response)),
+        )
+    }
+}
+
+/// By status code. `None` stands for every other code.
+type Responses = Vec<(Option<openapi::StatusCode>, openapi::Response)>;
+
 pub fn streamed(content_type: &'static str, pieces: Pieces) -> Response {
     let started = Instant::now();
     let pieces = stream::iter(pieces).then(move |piece| async move {
@@ -54,14 +74,18 @@ pub fn streamed(content_type: &'static str, pieces: Pieces) -> Response {
     ([(CONTENT_TYPE, content_type)], Body::from_stream(pieces)).into_response()
 }
 
-/// JSON whose long lists are made only as they are sent.
-pub struct LazyJson(Pieces);
+/// JSON whose long lists are made only as they are sent. `T` is the shape that the OpenAPI document gives for it.
+pub struct LazyJson<T = ()>(Pieces, PhantomData<T>);
 
-impl LazyJson {
+impl<T> LazyJson<T> {
+    fn of(pieces: impl Iterator<Item = Vec<u8>> + Send + 'static) -> Self {
+        Self(Box::new(pieces), PhantomData)
+    }
+
     pub fn value(value: &impl Serialize) -> Self {
         let mut text = Vec::new();
         write(&mut text, value);
-        Self(Box::new(iter::once(text)))
+        Self::of(iter::once(text))
     }
 
     pub fn array(items: impl Iterator<Item = impl Serialize> + Send + 'static) -> Self {
@@ -78,7 +102,7 @@ impl LazyJson {
     }
 
     /// An object with a few members.
-    pub fn object<'a>(members: impl IntoIterator<Item = (&'a str, Self)>) -> Self {
+    pub fn object<'a>(members: impl IntoIterator<Item = (&'a str, LazyJson)>) -> Self {
         let mut parts: Vec<Pieces> = vec![Box::new(iter::once(b"{".to_vec()))];
         for (at, (key, value)) in members.into_iter().enumerate() {
             let mut head = if at == 0 { Vec::new() } else { b",".to_vec() };
@@ -86,13 +110,13 @@ impl LazyJson {
             head.push(b':');
             parts.push(Box::new(iter::once(head).chain(value.0)));
         }
-        Self(Box::new(parts.into_iter().flatten().chain([b"}".to_vec()])))
+        Self::of(parts.into_iter().flatten().chain([b"}".to_vec()]))
     }
 
-    fn enclosed<T>(
+    fn enclosed<I>(
         [open, close]: [u8; 2],
-        items: impl Iterator<Item = T> + Send + 'static,
-        write_item: impl Fn(&mut Vec<u8>, T) + Send + 'static,
+        items: impl Iterator<Item = I> + Send + 'static,
+        write_item: impl Fn(&mut Vec<u8>, I) + Send + 'static,
     ) -> Self {
         let (mut items, mut is_first) = (items.fuse(), true);
         let pieces = iter::from_fn(move || {
@@ -105,11 +129,19 @@ impl LazyJson {
             }
             (!piece.is_empty()).then_some(piece)
         });
-        Self(Box::new(iter::once(vec![open]).chain(pieces).chain([vec![close]])))
+        Self::of(iter::once(vec![open]).chain(pieces).chain([vec![close]]))
     }
 }
 
-impl IntoResponse for LazyJson {
+impl<T: JsonSchema> OperationOutput for LazyJson<T> {
+    type Inner = T;
+
+    fn inferred_responses(context: &mut GenContext, operation: &mut Operation) -> Responses {
+        Json::<T>::inferred_responses(context, operation)
+    }
+}
+
+impl<T> IntoResponse for LazyJson<T> {
     fn into_response(self) -> Response {
         streamed("application/json", self.0)
     }

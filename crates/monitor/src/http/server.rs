@@ -106,8 +106,9 @@ struct Site {
 
 impl Site {
     fn new(guard: Guard, service: Service) -> Self {
+        let routes = routes();
         let [of_admins, of_guests] = [Role::Admin, Role::Guest]
-            .map(|role| TowerToHyperService::new(routes().with_state(service.for_role(role))));
+            .map(|role| TowerToHyperService::new(routes.clone().with_state(service.for_role(role))));
         Self { guard: guard.knowing(&service), service, of_admins, of_guests }
     }
 

@@ -144,6 +144,20 @@ fn every_route_of_the_openapi_document_answers() {
     for reference in text.split("\"$ref\":\"#").skip(1).map(|rest| rest.split('"').next().unwrap()) {
         assert!(document.pointer(reference).is_some(), "{reference}");
     }
+    for (path, item) in document["paths"].as_object().unwrap() {
+        for operation in item.as_object().unwrap().values() {
+            let parameters = operation["parameters"].as_array().into_iter().flatten();
+            let in_path = parameters.filter(|parameter| parameter["in"] == "path");
+            assert_eq!(in_path.count(), path.matches('{').count(), "{path}");
+            assert!(
+                operation["responses"].as_object().unwrap().keys().any(|code| code.starts_with('2')),
+                "{path}"
+            );
+        }
+    }
+    let silence =
+        &document["paths"]["/api/v1/silences"]["post"]["requestBody"]["content"]["application/json"];
+    assert_eq!(silence["schema"]["required"], serde_json::json!(["seconds"]));
     let Link { a, .. } = serve.get::<Links>("/links").links.remove(0);
     let paths = document["paths"]
         .as_object()

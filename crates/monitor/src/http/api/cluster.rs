@@ -10,12 +10,12 @@ use crate::{
     ClusterStatus, Service,
     api::*,
     feed,
-    http::reply::LazyJson,
+    http::{openapi::Id, reply::LazyJson},
     now,
     status::{GPUS, HEALTH, JOB_REPORT, SLURM},
 };
 
-pub async fn nodes(State(service): State<Service>) -> LazyJson {
+pub async fn nodes(State(service): State<Service>) -> LazyJson<Nodes> {
     let status = service.status_with_nodes();
     let sources: Vec<_> =
         [SLURM, HEALTH, GPUS].into_iter().filter_map(|name| status.source(name, now())).collect();
@@ -129,7 +129,7 @@ pub fn job_with_links(status: &ClusterStatus, job: &feed::Job) -> Job {
     }
 }
 
-pub async fn jobs(State(service): State<Service>, ApiQuery(query): ApiQuery<JobQuery>) -> LazyJson {
+pub async fn jobs(State(service): State<Service>, ApiQuery(query): ApiQuery<JobQuery>) -> LazyJson<Jobs> {
     let status = service.status();
     let (source, slurm) = (status.source(SLURM, now()), status.slurm.clone().unwrap_or_default());
     let fits = |wanted: &Option<String>, own: &str| {
@@ -153,7 +153,7 @@ pub async fn jobs(State(service): State<Service>, ApiQuery(query): ApiQuery<JobQ
     ])
 }
 
-pub async fn job(State(service): State<Service>, Path(id): Path<String>) -> Answer<LazyJson> {
+pub async fn job(State(service): State<Service>, Path(Id { id }): Path<Id>) -> Answer<LazyJson<JobDetail>> {
     let status = service.status();
     let job = find_job(&status, &id)?;
     let alerts: Vec<_> =

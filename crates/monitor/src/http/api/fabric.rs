@@ -5,6 +5,8 @@ use axum::{
     extract::{Path, State},
 };
 use fabric::{End, Guid};
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use super::{
     Answer, ApiQuery, Refusal,
@@ -22,7 +24,18 @@ use crate::{
     status::{View, search},
 };
 
-/// That of this name, or all.
+#[derive(Deserialize, JsonSchema)]
+pub struct DevicePath {
+    guid: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct PortPath {
+    guid: String,
+    port: String,
+}
+
+/// The view of the subnet of this name, or of all subnets.
 fn views(status: &ClusterStatus, name: Option<&str>) -> Answer<Vec<View>> {
     let is_wanted = |view: &View| name.is_none_or(|name| name == view.subnet.name);
     let views: Vec<_> = status.views(now()).filter(is_wanted).collect();
@@ -40,7 +53,7 @@ fn views(status: &ClusterStatus, name: Option<&str>) -> Answer<Vec<View>> {
     }
 }
 
-/// With its place.
+/// Also returns the device's position in its subnet's topology.
 fn find_device(status: &ClusterStatus, subnet: Option<&str>, guid: &str) -> Answer<(View, usize, Guid)> {
     let guid = guid.parse().map_err(|_| Refusal::bad_request("a GUID is 0x and 16 hex digits"))?;
     let found = views(status, subnet)?
@@ -52,7 +65,7 @@ fn find_device(status: &ClusterStatus, subnet: Option<&str>, guid: &str) -> Answ
 fn find_port(
     status: &ClusterStatus,
     subnet: Option<&str>,
-    (guid, port): &(String, String),
+    PortPath { guid, port }: &PortPath,
 ) -> Answer<(View, usize, End)> {
     let (first, place, guid) = find_device(status, subnet, guid)?;
     let count = first.subnet.layout.known.nodes()[place].port_count();
@@ -65,7 +78,10 @@ fn find_port(
     Ok(cabled.unwrap_or((first, place, end)))
 }
 
-pub async fn map(State(service): State<Service>, ApiQuery(query): ApiQuery<SubnetQuery>) -> Answer<LazyJson> {
+pub async fn map(
+    State(service): State<Service>,
+    ApiQuery(query): ApiQuery<SubnetQuery>,
+) -> Answer<LazyJson<Map>> {
     let status = service.status();
     let view = views(&status, query.subnet.as_deref())?.into_iter().next();
     let view = view.ok_or_else(|| Refusal::not_found("no fabric is watched"))?;
@@ -121,7 +137,10 @@ fn searched(service: &Service, status: &ClusterStatus, views: &[View], text: &st
     Ok(found)
 }
 
-pub async fn links(State(service): State<Service>, ApiQuery(query): ApiQuery<LinkQuery>) -> Answer<LazyJson> {
+pub async fn links(
+    State(service): State<Service>,
+    ApiQuery(query): ApiQuery<LinkQuery>,
+) -> Answer<LazyJson<Links>> {
     let status = service.status();
     let views = views(&status, query.subnet.as_deref())?;
     let mut filters = Vec::new();
@@ -165,7 +184,7 @@ pub async fn links(State(service): State<Service>, ApiQuery(query): ApiQuery<Lin
 
 pub async fn device(
     State(service): State<Service>,
-    Path(guid): Path<String>,
+    Path(DevicePath { guid }): Path<DevicePath>,
     ApiQuery(query): ApiQuery<SubnetQuery>,
 ) -> Answer<Json<DeviceDetail>> {
     let status = service.status();
@@ -189,7 +208,7 @@ pub async fn device(
 
 pub async fn port(
     State(service): State<Service>,
-    Path(path): Path<(String, String)>,
+    Path(path): Path<PortPath>,
     ApiQuery(query): ApiQuery<SubnetQuery>,
 ) -> Answer<Json<PortDetail>> {
     let status = service.status();
@@ -206,7 +225,7 @@ pub async fn port(
 
 pub async fn history(
     State(service): State<Service>,
-    Path(path): Path<(String, String)>,
+    Path(path): Path<PortPath>,
     ApiQuery(query): ApiQuery<HistoryQuery>,
 ) -> Answer<Json<PortHistory>> {
     let (view, _, end) = find_port(&service.status(), query.subnet.as_deref(), &path)?;

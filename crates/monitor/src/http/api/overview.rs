@@ -1,9 +1,10 @@
 use std::{convert::Infallible, time::Duration};
 
+use aide::transform::TransformOperation;
 use axum::{
     Json,
     extract::State,
-    response::{IntoResponse, Sse, sse},
+    response::{IntoResponse, Response, Sse, sse},
 };
 use futures_util::stream;
 use tokio::time::{sleep, timeout};
@@ -11,7 +12,7 @@ use tokio::time::{sleep, timeout};
 use super::{Answer, ApiQuery, Refusal};
 use crate::{
     ClusterStatus, Service, Time,
-    api::{Dated, Health, HistoryQuery, Overview, Seen, Severity, SourceState, Trend, Trends},
+    api::{Dated, Health, HistoryQuery, Overview, Seen, Severity, SourceState, Trend, Trends, Update},
     now,
     status::{GPUS, SLURM},
     watch::source_name,
@@ -55,7 +56,7 @@ pub async fn overview(State(service): State<Service>) -> Json<Overview> {
     })
 }
 
-pub async fn live(State(service): State<Service>) -> impl IntoResponse {
+pub async fn live(State(service): State<Service>) -> Response {
     let updates = stream::unfold((service.subscribe(), true), |(mut statuses, is_first)| async move {
         if !is_first && timeout(PULSE, statuses.changed()).await.is_ok() {
             sleep(LULL).await;
@@ -64,7 +65,17 @@ pub async fn live(State(service): State<Service>) -> impl IntoResponse {
         Some((Ok::<_, Infallible>(sse::Event::default().json_data(update).ok()?), (statuses, false)))
     });
     // nginx would hold the events back.
-    ([("x-accel-buffering", "no")], Sse::new(updates))
+    ([("x-accel-buffering", "no")], Sse::new(updates)).into_response()
+}
+
+pub fn describe_live(operation: TransformOperation<'_>) -> TransformOperation<'_> {
+    let operation = operation.summary("Server-sent events, each of whose data says what has changed");
+    operation.response_with::<200, Json<Update>, _>(|mut response| {
+        let content = &mut response.inner().content;
+        let json = content.shift_remove("application/json");
+        content.extend(json.map(|update| ("text/event-stream".to_owned(), update)));
+        response
+    })
 }
 
 pub fn since(query: &HistoryQuery) -> Time {

@@ -2,7 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use axum::{body::Bytes, extract::State};
+use aide::{OperationInput, generate::GenContext, openapi::Operation};
+use axum::{
+    Json,
+    body::Bytes,
+    extract::{FromRequest, Request, State},
+};
 use fabric::counters::Counter::{self, *};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -12,10 +17,14 @@ use super::{
     fabrics::{Device, Fabrics, Port},
     names, ports,
     query::Parameters,
+    schemas::{List, PortFilter},
 };
 use crate::{
     Service,
-    http::reply::{LazyJson, Refusal},
+    http::{
+        openapi::describe_input,
+        reply::{LazyJson, Refusal},
+    },
     now,
     status::Rates,
 };
@@ -170,17 +179,40 @@ impl Scope {
     }
 }
 
-pub async fn snapshot(State(service): State<Service>, body: Bytes) -> Result<LazyJson, Refusal> {
-    let request = serde_json::from_slice(&body)
-        .map_err(|error| Refusal::bad_request(format!("the body is no snapshot request: {error}")))?;
+/// By time, class and name.
+type Snapshot = BTreeMap<String, BTreeMap<String, BTreeMap<String, UfmCounters>>>;
+
+/// Unlike `Json`, it takes a body of any content type.
+impl FromRequest<Service> for UfmSnapshotRequest {
+    type Rejection = Refusal;
+
+    async fn from_request(request: Request, service: &Service) -> Result<Self, Refusal> {
+        let body = Bytes::from_request(request, service)
+            .await
+            .map_err(|error| Refusal(error.status(), error.body_text()))?;
+        serde_json::from_slice(&body)
+            .map_err(|error| Refusal::bad_request(format!("the body is no snapshot request: {error}")))
+    }
+}
+
+impl OperationInput for UfmSnapshotRequest {
+    fn operation_input(context: &mut GenContext, operation: &mut Operation) {
+        describe_input::<Json<Self>>(context, operation);
+    }
+}
+
+pub async fn snapshot(
+    State(service): State<Service>,
+    request: UfmSnapshotRequest,
+) -> Result<LazyJson<Snapshot>, Refusal> {
     Ok(answer(&Fabrics::of(&service)?, request))
 }
 
-pub async fn default_session(State(service): State<Service>) -> Result<LazyJson, Refusal> {
+pub async fn default_session(State(service): State<Service>) -> Result<LazyJson<Snapshot>, Refusal> {
     Ok(answer(&Fabrics::of(&service)?, UfmSnapshotRequest::default()))
 }
 
-fn answer(fabrics: &Fabrics, request: UfmSnapshotRequest) -> LazyJson {
+fn answer(fabrics: &Fabrics, request: UfmSnapshotRequest) -> LazyJson<Snapshot> {
     let is_wanted =
         |name: &str| request.attributes.is_empty() || request.attributes.iter().any(|own| own == name);
     let wanted: Vec<_> = ATTRIBUTES.into_iter().filter(|(name, _)| is_wanted(name)).collect();
@@ -209,7 +241,10 @@ fn answer(fabrics: &Fabrics, request: UfmSnapshotRequest) -> LazyJson {
     LazyJson::object([(names::timestamp(swept).as_str(), LazyJson::object([member]))])
 }
 
-pub async fn list(State(service): State<Service>, parameters: Parameters) -> Result<LazyJson, Refusal> {
+pub async fn list(
+    State(service): State<Service>,
+    parameters: Parameters<PortFilter>,
+) -> Result<LazyJson<List<UfmCounters>>, Refusal> {
     let write = |port| UfmCounters::of_port(port, &ATTRIBUTES);
     parameters.answer(Fabrics::of(&service)?.ports(), ports::filter(&parameters)?, write)
 }

@@ -11,11 +11,15 @@ use serde::Serialize;
 use super::{
     names::{self, ABSENT, UfmSeverity},
     query::Parameters,
+    schemas::{AlarmFilter, EventFilter, List},
 };
 use crate::{
     ClusterStatus, Service,
     api::{Alert, AlertKind, Event, EventKind, EventQuery, PortRef},
-    http::reply::{LazyJson, Refusal},
+    http::{
+        openapi::Id,
+        reply::{LazyJson, Refusal},
+    },
     now,
 };
 
@@ -149,7 +153,10 @@ fn groups(status: &ClusterStatus, event: &Event, described: &UfmEvent) -> &'stat
 }
 
 /// The newest that fit, oldest first.
-pub async fn events(State(service): State<Service>, parameters: Parameters) -> Result<LazyJson, Refusal> {
+pub async fn events(
+    State(service): State<Service>,
+    parameters: Parameters<EventFilter>,
+) -> Result<LazyJson<List<UfmEvent>>, Refusal> {
     const FILTERS: [&str; 5] = ["object_name", "type", "category", "severity", "group"];
     let limit = parameters.number("limit", 0)?.unwrap_or(MOST_EVENTS).min(MOST_EVENTS);
     let is_filtered = FILTERS.iter().any(|name| parameters.text(name).is_some());
@@ -175,7 +182,7 @@ pub async fn events(State(service): State<Service>, parameters: Parameters) -> R
 
 pub async fn event(
     State(service): State<Service>,
-    Path(id): Path<String>,
+    Path(Id { id }): Path<Id>,
 ) -> Result<Json<UfmEvent>, Refusal> {
     let unknown = || Refusal::not_found(format!("there is no event {id:?}"));
     let id: u64 = id.parse().map_err(|_| unknown())?;
@@ -184,7 +191,10 @@ pub async fn event(
     stored.first().filter(|event| event.id == id).map(describe_event).map(Json).ok_or_else(unknown)
 }
 
-pub async fn alarms(State(service): State<Service>, parameters: Parameters) -> Result<LazyJson, Refusal> {
+pub async fn alarms(
+    State(service): State<Service>,
+    parameters: Parameters<AlarmFilter>,
+) -> Result<LazyJson<List<UfmAlarm>>, Refusal> {
     let status = service.status();
     let is_wanted = |alert: &&Alert| {
         let guids: Vec<_> = alert.ports.iter().map(|port| names::guid(port.guid)).collect();
@@ -197,7 +207,7 @@ pub async fn alarms(State(service): State<Service>, parameters: Parameters) -> R
 
 pub async fn alarm(
     State(service): State<Service>,
-    Path(id): Path<String>,
+    Path(Id { id }): Path<Id>,
 ) -> Result<Json<UfmAlarm>, Refusal> {
     let status = service.status();
     let found = status.alerts.iter().find(|alert| id.parse() == Ok(alert.id));

@@ -9,6 +9,7 @@ use super::{
     fabrics::{Fabrics, Port},
     names::{self, UfmSeverity},
     query::Parameters,
+    schemas::{LinkFilter, List},
 };
 use crate::{
     Service,
@@ -71,7 +72,10 @@ fn cable_from(port: Port) -> Option<[Port; 2]> {
     Some([port, far])
 }
 
-pub async fn list(State(service): State<Service>, parameters: Parameters) -> Result<LazyJson, Refusal> {
+pub async fn list(
+    State(service): State<Service>,
+    parameters: Parameters<LinkFilter>,
+) -> Result<LazyJson<List<UfmLink>>, Refusal> {
     let systems = parameters.list("system");
     let with_counters = parameters.flag("monitoring_counters_info")?.unwrap_or(false);
     let fits = move |ends: &[Port; 2]| ends.iter().any(|end| names::is_among(end.device.node(), &systems));

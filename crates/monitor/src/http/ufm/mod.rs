@@ -5,19 +5,20 @@ mod events;
 mod fabrics;
 mod links;
 mod names;
-mod openapi;
 mod ports;
 mod query;
+mod schemas;
 mod systems;
 
-use axum::{
-    Json, Router,
-    routing::{get, post},
+use aide::axum::{
+    ApiRouter,
+    routing::{get_with, post_with},
 };
-pub use openapi::paths;
+use axum::Json;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::openapi::summary;
 use crate::Service;
 
 /// UFM takes a password under the first and a token under the second. The guard takes either under both.
@@ -38,20 +39,37 @@ pub fn is_route(path: &str) -> bool {
     PREFIXES.iter().any(|prefix| path.strip_prefix(prefix).is_some_and(|rest| rest.starts_with('/')))
 }
 
-pub fn routes() -> Router<Service> {
-    let routes = Router::new()
-        .route("/app/ufm_version", get(async || Json(VERSION)))
-        .route("/app/events", get(events::events))
-        .route("/app/events/{id}", get(events::event))
-        .route("/app/alarms", get(events::alarms))
-        .route("/app/alarms/{id}", get(events::alarm))
-        .route("/resources/systems", get(systems::list))
-        .route("/resources/systems/{names}", get(systems::named))
-        .route("/resources/ports", get(ports::list))
-        .route("/resources/ports/{names}", get(ports::named))
-        .route("/resources/links", get(links::list))
-        .route("/monitoring/snapshot", post(counters::snapshot))
-        .route("/monitoring/session/0/data", get(counters::default_session))
-        .route("/monitoring/ports/counters", get(counters::list));
-    PREFIXES.into_iter().fold(Router::new(), |all, prefix| all.nest(prefix, routes.clone()))
+pub fn routes() -> ApiRouter<Service> {
+    let version = async || Json(VERSION);
+    let routes = ApiRouter::new()
+        .api_route(
+            "/app/ufm_version",
+            get_with(version, summary("The release of UFM that these routes follow")),
+        )
+        .api_route("/app/events", get_with(events::events, summary("Events, oldest first")))
+        .api_route("/app/events/{id}", get_with(events::event, summary("One event")))
+        .api_route("/app/alarms", get_with(events::alarms, summary("The alerts that fire")))
+        .api_route("/app/alarms/{id}", get_with(events::alarm, summary("One alert that fires")))
+        .api_route("/resources/systems", get_with(systems::list, summary("Switches, adapters and routers")))
+        .api_route(
+            "/resources/systems/{names}",
+            get_with(systems::named, summary("Systems by GUID or name, with commas")),
+        )
+        .api_route("/resources/ports", get_with(ports::list, summary("Ports")))
+        .api_route("/resources/ports/{names}", get_with(ports::named, summary("Ports by name, with commas")))
+        .api_route("/resources/links", get_with(links::list, summary("The cables that are up")))
+        .api_route(
+            "/monitoring/snapshot",
+            post_with(counters::snapshot, summary("Counters by time, class and name")),
+        )
+        .api_route(
+            "/monitoring/session/0/data",
+            get_with(counters::default_session, summary("Counters of all ports, by time, class and name")),
+        )
+        .api_route(
+            "/monitoring/ports/counters",
+            get_with(counters::list, summary("Ports' counters. UFM lacks this route")),
+        )
+        .with_path_items(|item| item.tag("UFM"));
+    PREFIXES.into_iter().fold(ApiRouter::new(), |all, prefix| all.nest(prefix, routes.clone()))
 }

@@ -8,7 +8,8 @@ use serde::Serialize;
 use super::{
     fabrics::{Fabrics, Port},
     names::{self, ABSENT, UfmSeverity},
-    query::{self, Parameters},
+    query::{self, Names, Parameters},
+    schemas::{List, PortFilter},
 };
 use crate::{
     Service,
@@ -99,7 +100,9 @@ fn describe(port: Port) -> UfmPort {
 }
 
 /// By `system`, `sys_type`, `active` and `show_disabled`.
-pub fn filter(parameters: &Parameters) -> Result<impl Fn(&Port) -> bool + Clone + Send + use<>, Refusal> {
+pub fn filter(
+    parameters: &Parameters<PortFilter>,
+) -> Result<impl Fn(&Port) -> bool + Clone + Send + use<>, Refusal> {
     let systems = parameters.list("system");
     let classes: Vec<_> = [["Switch", "Switch"], ["Computer", "Host"], ["Router", "Router"]]
         .into_iter()
@@ -119,15 +122,18 @@ pub fn filter(parameters: &Parameters) -> Result<impl Fn(&Port) -> bool + Clone 
     })
 }
 
-pub async fn list(State(service): State<Service>, parameters: Parameters) -> Result<LazyJson, Refusal> {
+pub async fn list(
+    State(service): State<Service>,
+    parameters: Parameters<PortFilter>,
+) -> Result<LazyJson<List<UfmPort>>, Refusal> {
     parameters.answer(Fabrics::of(&service)?.ports(), filter(&parameters)?, describe)
 }
 
 pub async fn named(
     State(service): State<Service>,
-    Path(wanted): Path<String>,
-    parameters: Parameters,
-) -> Result<LazyJson, Refusal> {
+    Path(Names { names: wanted }): Path<Names>,
+    parameters: Parameters<PortFilter>,
+) -> Result<LazyJson<List<UfmPort>>, Refusal> {
     let fabrics = Fabrics::of(&service)?;
     let find = |name: &String| {
         let found = names::parse_port(name).and_then(|end| fabrics.port(end));

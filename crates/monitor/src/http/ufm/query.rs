@@ -1,25 +1,43 @@
 //! Query parameters, and paging.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, marker::PhantomData};
 
+use aide::{OperationInput, generate::GenContext, openapi::Operation};
 use axum::{
     extract::{FromRequestParts, Query},
     http::request::Parts,
 };
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-use crate::http::reply::{LazyJson, Refusal};
+use super::schemas::{List, Paging};
+use crate::http::{
+    openapi::describe_input,
+    reply::{LazyJson, Refusal},
+};
 
-/// Clients send many that mean nothing here, such as `cable_info`, so unknown ones pass.
-pub struct Parameters(HashMap<String, String>);
+#[derive(Deserialize, JsonSchema)]
+pub struct Names {
+    /// With commas.
+    pub names: String,
+}
 
-impl<S: Sync> FromRequestParts<S> for Parameters {
+/// `F` lists the known ones. Clients send many that mean nothing here, so unknown ones pass.
+pub struct Parameters<F>(HashMap<String, String>, PhantomData<F>);
+
+impl<F: JsonSchema> OperationInput for Parameters<F> {
+    fn operation_input(context: &mut GenContext, operation: &mut Operation) {
+        describe_input::<(Query<F>, Query<Paging>)>(context, operation);
+    }
+}
+
+impl<F, S: Sync> FromRequestParts<S> for Parameters<F> {
     type Rejection = Refusal;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Refusal> {
         let Query(given) =
             Query::try_from_uri(&parts.uri).map_err(|error| Refusal::bad_request(error.body_text()))?;
-        let parameters = Self(given);
+        let parameters = Self(given, PhantomData);
         // Ignoring it would return everything to a client that expects a filtered list.
         if parameters.text("filter").is_some() {
             return Err(Refusal::bad_request(
@@ -30,7 +48,7 @@ impl<S: Sync> FromRequestParts<S> for Parameters {
     }
 }
 
-impl Parameters {
+impl<F> Parameters<F> {
     pub fn text(&self, name: &str) -> Option<&str> {
         self.0.get(name).map(|text| text.trim()).filter(|text| !text.is_empty())
     }
@@ -46,7 +64,7 @@ impl Parameters {
         self.text(name).map(parse).transpose()
     }
 
-    /// Its values, which commas part, or none.
+    /// Its values, split at commas, or none.
     pub fn list(&self, name: &str) -> Vec<String> {
         self.text(name).map(split).unwrap_or_default()
     }
@@ -65,7 +83,7 @@ impl Parameters {
         all: impl Iterator<Item = T> + Clone + Send + 'static,
         fits: impl Fn(&T) -> bool + Clone + Send + 'static,
         write: impl Fn(T) -> U + Send + 'static,
-    ) -> Result<LazyJson, Refusal> {
+    ) -> Result<LazyJson<List<U>>, Refusal> {
         let (page, size) = (self.number("page_number", 1)?, self.number("rpp", 1)?);
         let chosen = all.clone().filter(fits);
         if page.is_none() && size.is_none() {

@@ -8,7 +8,8 @@ use serde::Serialize;
 use super::{
     fabrics::{Device, Fabrics},
     names::{self, ABSENT, UfmSeverity},
-    query::{self, Parameters},
+    query::{self, Names, Parameters},
+    schemas::{List, SystemFilter},
 };
 use crate::{
     Service,
@@ -72,15 +73,18 @@ fn describe(device: Device) -> UfmSystem {
     }
 }
 
-pub async fn list(State(service): State<Service>, parameters: Parameters) -> Result<LazyJson, Refusal> {
+pub async fn list(
+    State(service): State<Service>,
+    parameters: Parameters<SystemFilter>,
+) -> Result<LazyJson<List<UfmSystem>>, Refusal> {
     answer(&Fabrics::of(&service)?, &parameters, Vec::new())
 }
 
 pub async fn named(
     State(service): State<Service>,
-    Path(wanted): Path<String>,
-    parameters: Parameters,
-) -> Result<LazyJson, Refusal> {
+    Path(Names { names: wanted }): Path<Names>,
+    parameters: Parameters<SystemFilter>,
+) -> Result<LazyJson<List<UfmSystem>>, Refusal> {
     let (fabrics, wanted) = (Fabrics::of(&service)?, query::split(&wanted));
     let is_unknown = |name: &&String| !fabrics.devices().any(|device| names::is_system(device.node(), name));
     if let Some(name) = wanted.iter().find(is_unknown) {
@@ -89,7 +93,11 @@ pub async fn named(
     answer(&fabrics, &parameters, wanted)
 }
 
-fn answer(fabrics: &Fabrics, parameters: &Parameters, wanted: Vec<String>) -> Result<LazyJson, Refusal> {
+fn answer(
+    fabrics: &Fabrics,
+    parameters: &Parameters<SystemFilter>,
+    wanted: Vec<String>,
+) -> Result<LazyJson<List<UfmSystem>>, Refusal> {
     let types: Vec<_> =
         ["switch", "host", "router"].into_iter().filter(|kind| parameters.allows("type", &[kind])).collect();
     let fits =
