@@ -1,11 +1,12 @@
 //! Secrets in files. No message quotes one.
 
 use std::{
-    fs::{self, File},
     io::{self, Write},
-    os::unix::fs::{MetadataExt, OpenOptionsExt},
+    os::unix::fs::MetadataExt,
     path::Path,
 };
+
+use tempfile::NamedTempFile;
 
 use crate::Error;
 
@@ -50,12 +51,11 @@ pub(crate) fn own_token(folder: &Path, log: &dyn Fn(&str)) -> Result<String, Err
     Ok(token)
 }
 
-/// Only this user can read it, and it is never there in part.
+/// Only this user can read the file, and it never holds only a part of the secret.
 pub fn write(path: &Path, secret: &str) -> io::Result<()> {
-    let draft = path.with_extension("new");
-    let _ = fs::remove_file(&draft);
-    let mut file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
-    writeln!(file, "{secret}")?;
-    file.sync_all()?;
-    fs::rename(draft, path)
+    let mut draft = NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
+    writeln!(draft.as_file_mut(), "{secret}")?;
+    draft.as_file().sync_all()?;
+    draft.persist(path)?;
+    Ok(())
 }
