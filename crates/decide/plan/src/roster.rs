@@ -31,6 +31,9 @@ pub struct Roster {
     /// Set once Slurm's state was lost, so that no job id is given twice.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub first_job_id: Option<u32>,
+    /// The addresses of nodes that an export may list. That of a node that has left stays until none does.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub exported_to: BTreeSet<Ipv4Addr>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -31,9 +31,13 @@ pub fn exports_file(share: &Share) -> String {
 
 /// The clients in a file of exports that we wrote.
 pub fn exported_clients(text: &str) -> Vec<Ipv4Net> {
-    let client = |line: &str| {
-        let (client, _) = line.strip_prefix('/')?.split_once(' ')?.1.split_once('(')?;
-        client.parse().ok().or_else(|| client.parse::<Ipv4Addr>().ok().map(Ipv4Net::from))
-    };
-    text.lines().filter_map(client).collect()
+    text.lines().filter_map(parse_export).map(|(_, client, _)| client).collect()
+}
+
+/// The path, the client, and what follows the opening bracket.
+pub(crate) fn parse_export(line: &str) -> Option<(&str, Ipv4Net, &str)> {
+    let (path, rest) = line.split_once(' ').filter(|_| line.starts_with('/'))?;
+    let (client, options) = rest.split_once('(')?;
+    let client = client.parse().ok().or_else(|| client.parse::<Ipv4Addr>().ok().map(Ipv4Net::from))?;
+    Some((path, client, options))
 }

@@ -184,6 +184,7 @@ impl Site {
         site.munge_key = munge_key::settle(cluster, seen, &known, &mut site.refusals);
         site.state_leaves = state::folder_to_leave(cluster, seen);
         ports::remember_aliases(cluster, seen, &mut site.roster.members);
+        site.roster.exported_to = leavers::exported_to(cluster, seen, &site);
         site.roster.admins.extend(seen.controller.login.iter().filter(|name| is_plain(name)).cloned());
         // Before 23.02, running jobs do not survive a change of this plugin.
         if let Some(conf) = seen.conf.filter(|_| site.controller.slurm < Version::new(23, 2)) {
@@ -266,6 +267,7 @@ impl Site {
                 state_dir,
                 spool_dir,
                 first_job_id: before.and_then(|roster| roster.first_job_id),
+                exported_to: Default::default(),
             },
             controller,
             profiles,

@@ -181,3 +181,36 @@ fn no_node_leaves_while_an_export_without_a_server_lists_it() {
     assert_eq!(refusals("10.0.0.2", true), [""; 0]);
     assert_eq!(refusals("10.0.0.9", false), [""; 0]);
 }
+
+#[test]
+fn a_node_that_left_while_the_server_was_away_is_taken_out_of_the_export_later() {
+    let server = "[[nodes]]\nnames = \"files\"\naddresses = { lan = \"10.0.0.4\" }\n";
+    let old = "[[nodes]]\nnames = \"old\"\naddresses = { lan = \"10.0.0.9\" }\n";
+    let unmanaged = format!("{server}[shares.data]\npath = \"/data\"\n");
+    let mut away = Scene::new(&unmanaged);
+    away.roster = Some(Scene::new(&format!("{old}{unmanaged}")).site().roster);
+    away.facts.remove("files");
+    away.roster = Some(away.site().roster);
+
+    let back = |export: &str| {
+        let mut scene = Scene::new(&unmanaged);
+        scene.roster = Some(away.site().roster);
+        let file = protocol::PathInfo::File { uid: 0, size: 1, content: Some(export.into()) };
+        scene.node("files").sight.0.insert("/etc/exports.d/beowright-data.exports".into(), file);
+        scene.node("files").topics.insert("export data".into());
+        scene
+    };
+    let lines = |scene: &Scene| -> Vec<_> {
+        scene.resources(3).lines().filter_map(|line| Some(line.strip_prefix("/data ")?.to_owned())).collect()
+    };
+    let listed = back("/data 10.0.0.1(rw)\n/data 10.0.0.9(rw)\n/data 10.0.0.8/30(ro)\n/data laptop(ro)\n");
+    assert_eq!(listed.refusals(), [""; 0]);
+    assert_eq!(
+        lines(&listed),
+        ["10.0.0.1(rw)", "10.0.0.8(ro)", "10.0.0.10(ro)", "10.0.0.11(ro)", "laptop(ro)"]
+    );
+
+    let mended = back("/data 10.0.0.1(rw)\n");
+    assert_eq!(lines(&mended), [""; 0]);
+    assert_eq!(mended.site().roster.exported_to.len(), 4);
+}
