@@ -2,78 +2,57 @@
 
 use protocol::{Topic, wire::Leaving};
 
-/// All nodes finish one stage before any starts the next.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Stage {
+macro_rules! stages {
+    ($($(#[$why:meta])* $stage:ident: $words:literal,)*) => {
+        /// All nodes finish one stage before any starts the next.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum Stage {
+            $($(#[$why])* $stage,)*
+        }
+
+        impl Stage {
+            pub const ALL: [Self; [$($words),*].len()] = [$(Self::$stage),*];
+
+            pub fn in_words(self) -> &'static str {
+                match self {
+                    $(Self::$stage => $words,)*
+                }
+            }
+        }
+    };
+}
+
+// `apply` and `undo` both go through these rows, from the top.
+stages! {
     /// It may cut SSH, so each node makes it on trial.
-    Network,
+    Network: "addresses",
     /// Before the homes that lie on them.
-    Volumes,
+    Volumes: "volumes",
     /// NAT, before the other nodes need packages.
-    Uplink,
+    Uplink: "the gateway",
     /// Names, accounts and packages: slow, and of no consequence to a running Slurm.
-    Base,
+    Base: "names, users and packages",
     /// The modules that those packages brought.
-    Drivers,
+    Drivers: "drivers",
     /// One node at a time, the master last.
-    SubnetManagers,
+    SubnetManagers: "a subnet manager",
     /// IPoIB and RoCE addresses, which need those two. On trial, like `Network`.
-    RdmaNetwork,
-    Exports,
-    Mounts,
+    RdmaNetwork: "RDMA addresses",
+    Exports: "exports",
+    Mounts: "mounts",
     /// Quick, so that nodes differ in `slurm.conf` only for a moment.
-    Files,
-    Database,
-    Standby,
-    Controller,
-    Workers,
+    Files: "files and helper services",
+    Database: "the accounting database",
+    Standby: "the standby controller",
+    Controller: "the controller",
+    Workers: "the compute nodes",
     /// After slurmctld has entered its cluster in the database.
-    Accounts,
+    Accounts: "Slurm's accounts",
     /// Last, so that it does not find a cluster that is half built.
-    Monitor,
+    Monitor: "the monitor",
 }
 
 impl Stage {
-    pub const ALL: [Self; 16] = [
-        Self::Network,
-        Self::Volumes,
-        Self::Uplink,
-        Self::Base,
-        Self::Drivers,
-        Self::SubnetManagers,
-        Self::RdmaNetwork,
-        Self::Exports,
-        Self::Mounts,
-        Self::Files,
-        Self::Database,
-        Self::Standby,
-        Self::Controller,
-        Self::Workers,
-        Self::Accounts,
-        Self::Monitor,
-    ];
-
-    pub fn in_words(self) -> &'static str {
-        match self {
-            Self::Network => "addresses",
-            Self::Volumes => "volumes",
-            Self::Uplink => "the gateway",
-            Self::Base => "names, users and packages",
-            Self::Drivers => "drivers",
-            Self::SubnetManagers => "a subnet manager",
-            Self::RdmaNetwork => "RDMA addresses",
-            Self::Exports => "exports",
-            Self::Mounts => "mounts",
-            Self::Files => "files and helper services",
-            Self::Database => "the accounting database",
-            Self::Standby => "the standby controller",
-            Self::Controller => "the controller",
-            Self::Workers => "the compute nodes",
-            Self::Accounts => "Slurm's accounts",
-            Self::Monitor => "the monitor",
-        }
-    }
-
     /// A share goes in the opposite order to how it came, and slurmdbd once slurmctld no longer needs it.
     pub fn of_leaving(leaving: &Leaving) -> Self {
         match leaving.topic {

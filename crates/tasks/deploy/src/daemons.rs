@@ -40,7 +40,8 @@ pub fn notice_deaths(connection: &mut Connection, logs: &LogFiles, report: &Repo
 
 /// slurmctld opens its port before it reads its state and meets the database, and may die of either.
 pub fn await_controller(connection: &mut Connection, logs: &LogFiles, report: &Report) -> Result<(), Error> {
-    // Whether it answers is asked again when the nodes register.
+    // The question returns only once slurmctld has read its state. Its answer is of no use: the compute nodes
+    // restart next, so they are asked for again when they register.
     let _ = registration::statuses(connection)?;
     notice_deaths(connection, logs, report);
     connection.need_controller()

@@ -1,4 +1,6 @@
-//! What `apply` and `undo` do alike: run a stage on all nodes, and account for the result.
+//! What `apply` and `undo` do alike: go through the stages, run each on all nodes, and account for the result.
+
+use std::ops::RangeBounds;
 
 use connection::{Connection, Error, NodeChange, NodeFailure, Plan, Report, folded_lines};
 use nodeset::NodeName;
@@ -10,6 +12,52 @@ use protocol::{
     ResourceId, Subject,
     wire::{Converge, Leaving, Outcome},
 };
+
+use crate::{
+    daemons::{self, LogFiles},
+    guard::Guard,
+};
+
+#[derive(PartialEq, Eq)]
+pub enum Next {
+    GoOn,
+    /// The nodes have turned out to differ from what the plan took them for.
+    Replan,
+}
+
+/// An apply or an undo that is under way.
+pub trait Staged<'c> {
+    /// Most stages need only [`run_stage`].
+    fn make(&mut self, stage: Stage) -> Result<Next, Error>;
+
+    fn state(&mut self) -> RunState<'_, 'c>;
+
+    /// In the order of [`Stage`]. The guard has the last word before a controller starts, and no compute node
+    /// is touched until slurmctld has shown that it lives.
+    fn go_through(&mut self, stages: impl RangeBounds<Stage>) -> Result<Next, Error> {
+        for stage in Stage::ALL.into_iter().filter(|stage| stages.contains(stage)) {
+            if stage == Stage::Standby {
+                let RunState { connection, guard, .. } = self.state();
+                refused(connection, guard.last_look(connection)?.as_slice())?;
+            }
+            if self.make(stage)? == Next::Replan {
+                return Ok(Next::Replan);
+            }
+            let RunState { connection, guard, logs, report } = self.state();
+            if stage == Stage::Controller && guard.starts_controller() {
+                daemons::await_controller(connection, &logs, report)?;
+            }
+        }
+        Ok(Next::GoOn)
+    }
+}
+
+pub struct RunState<'a, 'c> {
+    pub connection: &'a mut Connection<'c>,
+    pub guard: &'a Guard,
+    pub logs: LogFiles,
+    pub report: &'a Report,
+}
 
 pub fn refused(connection: &Connection, refusals: &[Refusal]) -> Result<(), Error> {
     if refusals.is_empty() {
@@ -36,6 +84,18 @@ pub fn stage_call(run: &str, stage: Stage, plan: &NodePlan, leaving: &[Leaving])
         .map(|leaving| leaving.id.clone());
     let call = Converge { run: run.to_owned(), leaving: leaving.collect(), items: plan.items_of(stage) };
     (!call.items.is_empty() || !call.leaving.is_empty()).then_some(call)
+}
+
+/// Restarts, on each of `nodes`, those daemons of this stage whose files have changed.
+pub fn refresh(
+    connection: &mut Connection,
+    run: &str,
+    stage: Stage,
+    nodes: &[NodeName],
+    report: &mut Report,
+) -> Result<(), Error> {
+    let Some(call) = stage_call(run, stage, &NodePlan::refreshment(), &[]) else { return Ok(()) };
+    run_stage(connection, stage, nodes.iter().map(|node| (node.clone(), call.clone())).collect(), report)
 }
 
 pub fn run_stage(

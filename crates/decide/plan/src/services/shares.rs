@@ -59,7 +59,7 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context) {
                 if at.facts().is_some_and(|facts| Topic::Export(share.name.clone()).is_claimed(facts)) {
                     nfs_server.get_or_insert(Wanted::Current);
                     if let Some(text) = exports::without_former_nodes(at, share) {
-                        plan.section(Stage::Exports, Topic::Export(&share.name), |plan| {
+                        plan.section(Stage::Exports, Topic::Export(share.name.clone()), |plan| {
                             plan.file(exports_file(share), text).restarts(&[NFS_SERVER]);
                         });
                     }

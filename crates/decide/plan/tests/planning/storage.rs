@@ -197,7 +197,7 @@ fn a_node_that_left_while_the_server_was_away_is_taken_out_of_the_export_later()
         scene.roster = Some(away.site().roster);
         let file = protocol::PathInfo::File { uid: 0, size: 1, content: Some(export.into()) };
         scene.node("files").sight.0.insert("/etc/exports.d/beowright-data.exports".into(), file);
-        scene.node("files").topics.insert("export data".into());
+        scene.node("files").topics.insert(Topic::Export("data".into()));
         scene
     };
     let lines = |scene: &Scene| -> Vec<_> {

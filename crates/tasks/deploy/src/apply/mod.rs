@@ -5,7 +5,7 @@ mod unfit;
 
 use std::{
     collections::{HashMap, HashSet},
-    ops::RangeInclusive,
+    ops::Bound,
 };
 
 use connection::{
@@ -33,7 +33,7 @@ use crate::{
     leavers, network, ofed, proof,
     reconcile::{reconcile, reconcile_first_part},
     shares,
-    stages::{refused, restarts_slurm, run_stage, stage_call},
+    stages::{Next, RunState, Staged, refused, restarts_slurm, run_stage, stage_call},
     subnet,
 };
 
@@ -46,8 +46,9 @@ pub fn apply(task: &Task, access: &Access) -> Result<Report, Error> {
     let mut given_up = None;
     for may_replan in [true, true, true, false] {
         let has_begun = report.run.is_some();
-        let begun = inspect(&mut connection, task, Some("apply"))
-            .and_then(|seen| Attempt::begin(&mut connection, task, seen, given_up.take(), &mut report));
+        let begun = inspect(&mut connection, task, Some("apply")).and_then(|seen| {
+            Attempt::begin(&mut connection, task, seen, given_up.take(), may_replan, &mut report)
+        });
         let mut attempt = match begun {
             Ok(attempt) => attempt,
             Err(error) if !has_begun => return Err(error),
@@ -56,7 +57,7 @@ pub fn apply(task: &Task, access: &Access) -> Result<Report, Error> {
                 break;
             }
         };
-        let outcome = attempt.carry_out(may_replan);
+        let outcome = attempt.carry_out();
         if !matches!(outcome, Ok(Next::Replan)) {
             attempt.close(outcome.err())?;
             break;
@@ -78,11 +79,6 @@ fn stopped_halfway(connection: &Connection, error: Error) -> Result<Vec<NodeFail
     )
 }
 
-enum Next {
-    Done,
-    Replan,
-}
-
 /// A plan that a second one replaces.
 struct GivenUp {
     planned: Vec<NodeChange>,
@@ -99,7 +95,43 @@ struct Attempt<'a, 'c> {
     record: Option<Record>,
     /// How many of the report's changes an earlier attempt made, and the record holds already.
     recorded: usize,
+    may_replan: bool,
+    /// slurmctld takes its cluster id from the database in this run.
+    gets_cluster_id: bool,
     report: &'a mut Report,
+}
+
+impl<'c> Staged<'c> for Attempt<'_, 'c> {
+    fn make(&mut self, stage: Stage) -> Result<Next, Error> {
+        match stage {
+            Stage::Network => {
+                if self.change_network(stage)? && self.may_replan && self.reach_more()? {
+                    return Ok(Next::Replan);
+                }
+                ofed::deliver(self.connection, self.task, &self.seen.found.facts)?;
+            }
+            Stage::Drivers => {
+                self.converge(stage)?;
+                self.report.warnings.extend(ofed::warning(&self.report.changes[self.recorded..]));
+                if self.may_replan && (self.devices_are_not_as_planned() | self.slurm_is_not_as_planned()?) {
+                    return Ok(Next::Replan);
+                }
+            }
+            Stage::SubnetManagers => self.start_subnet_managers()?,
+            Stage::RdmaNetwork => drop(self.change_network(stage)?),
+            Stage::Standby => {
+                self.gets_cluster_id = self.introduce_database()?;
+                self.converge(stage)?;
+            }
+            _ => self.converge(stage)?,
+        }
+        Ok(Next::GoOn)
+    }
+
+    fn state(&mut self) -> RunState<'_, 'c> {
+        let logs = self.log_files();
+        RunState { connection: self.connection, guard: &self.seen.guard, logs, report: self.report }
+    }
 }
 
 impl<'a, 'c> Attempt<'a, 'c> {
@@ -109,6 +141,7 @@ impl<'a, 'c> Attempt<'a, 'c> {
         task: &'a Task<'a>,
         mut seen: Inspection,
         given_up: Option<GivenUp>,
+        may_replan: bool,
         report: &'a mut Report,
     ) -> Result<Self, Error> {
         refused(connection, &seen.plan.refusals)?;
@@ -163,31 +196,32 @@ impl<'a, 'c> Attempt<'a, 'c> {
         if ledger != *old || seen.recovery.rewrites_ledger {
             ledger.save(connection)?;
         }
-        Ok(Self { connection, task, seen, ledger, record, recorded, report })
+        Ok(Self {
+            connection,
+            task,
+            seen,
+            ledger,
+            record,
+            recorded,
+            may_replan,
+            gets_cluster_id: false,
+            report,
+        })
     }
 
-    fn carry_out(&mut self, may_replan: bool) -> Result<Next, Error> {
+    fn carry_out(&mut self) -> Result<Next, Error> {
         self.choose_health_build();
         if !self.seen.work.is_empty() {
-            if self.change_network(Stage::Network)? && may_replan && self.reach_more()? {
+            if self.go_through(..Stage::Files)? == Next::Replan {
                 return Ok(Next::Replan);
             }
-            ofed::deliver(self.connection, self.task, &self.seen.found.facts)?;
-            self.stages(Stage::Volumes..=Stage::Drivers)?;
-            self.report.warnings.extend(ofed::warning(&self.report.changes[self.recorded..]));
-            if may_replan && (self.devices_are_not_as_planned() | self.slurm_is_not_as_planned()?) {
-                return Ok(Next::Replan);
-            }
-            self.start_subnet_managers()?;
-            self.change_network(Stage::RdmaNetwork)?;
-            self.stages(Stage::Exports..=Stage::Mounts)?;
             self.prepare_restart()?;
         }
         self.drain_unfit()?;
         self.restart_slurm()?;
         self.settle_unfit()?;
         self.seen.departure.finish(self.connection, self.report)?;
-        self.stages(Stage::Accounts..=Stage::Monitor)?;
+        self.go_through((Bound::Excluded(Stage::Workers), Bound::Unbounded))?;
         if self.task.selection.is_all() {
             leavers::after_apply(
                 self.connection,
@@ -201,7 +235,7 @@ impl<'a, 'c> Attempt<'a, 'c> {
             self.record.iter_mut().for_each(|record| record.by_packages.extend(ledger::folded(&by_packages)));
         }
         self.verify()?;
-        Ok(Next::Done)
+        Ok(Next::GoOn)
     }
 
     /// The health check and the monitor run the build that applied last. That lies in our own folder, so a plan
@@ -228,17 +262,11 @@ impl<'a, 'c> Attempt<'a, 'c> {
         stage_call(self.report.run.as_deref().unwrap_or_default(), stage, &work.plan, leaving)
     }
 
-    fn stages(&mut self, stages: RangeInclusive<Stage>) -> Result<(), Error> {
-        for stage in Stage::ALL.into_iter().filter(|stage| stages.contains(stage)) {
-            let calls = self
-                .seen
-                .work
-                .iter()
-                .filter_map(|work| Some((work.member.name.clone(), self.call(work, stage)?)));
-            let calls = calls.collect();
-            run_stage(self.connection, stage, calls, self.report)?;
-        }
-        Ok(())
+    fn converge(&mut self, stage: Stage) -> Result<(), Error> {
+        let works = self.seen.work.iter();
+        let calls =
+            works.filter_map(|work| Some((work.member.name.clone(), self.call(work, stage)?))).collect();
+        run_stage(self.connection, stage, calls, self.report)
     }
 
     /// For the nodes whose plan showed a change in this stage.

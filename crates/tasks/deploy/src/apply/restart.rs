@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use connection::{Error, ledger, registration};
 use nodeset::NodeName;
 use plan::{
-    NodePlan, Stage,
+    Stage,
     services::{
         slurm::{SLURMCTLD, SLURMD},
         slurm_conf::log_file,
@@ -19,7 +19,7 @@ use crate::{
     daemons::{self, LogFiles},
     guard,
     inspect::Findings,
-    stages::{refused, run_stage, stage_call, take_outcomes},
+    stages::{Staged, refresh, refused, take_outcomes},
 };
 
 impl Attempt<'_, '_> {
@@ -36,7 +36,7 @@ impl Attempt<'_, '_> {
             applied.slurm_conf = Some(self.seen.slurm_conf.clone());
             self.ledger.save(self.connection)?;
         }
-        let outcome = self.stages(Stage::Workers..=Stage::Workers);
+        let outcome = self.go_through(Stage::Workers..=Stage::Workers).map(drop);
         if self.has_lost_every_slurmd() {
             self.put_back();
             return outcome.and(Err(Error::Nodes { failures: Vec::new(), unreachable: Vec::new() }));
@@ -45,23 +45,16 @@ impl Attempt<'_, '_> {
     }
 
     fn restart_controllers(&mut self) -> Result<(), Error> {
-        self.stages(Stage::Files..=Stage::Database)?;
-        refused(self.connection, self.seen.guard.last_look(self.connection)?.as_slice())?;
-        let gets_id = self.introduce_database()?;
-        self.stages(Stage::Standby..=Stage::Controller)?;
-        if self.seen.guard.starts_controller() {
-            let logs = self.log_files();
-            daemons::await_controller(self.connection, &logs, self.report)?;
-        }
+        self.go_through(Stage::Files..Stage::Workers)?;
         let Some(standby) = self.task.cluster.standby() else { return Ok(()) };
-        if gets_id {
+        if self.gets_cluster_id {
             daemons::tell_standby_the_id(self.connection, &standby.name);
         }
         if self.seen.conf_changes { registration::save_partitions(self.connection) } else { Ok(()) }
     }
 
     /// Returns whether slurmctld takes its cluster id from the database in this run.
-    fn introduce_database(&self) -> Result<bool, Error> {
+    pub(super) fn introduce_database(&self) -> Result<bool, Error> {
         let uses_database = |conf: &Bytes| guard::parse(conf).is_some_and(|conf| has_database(&conf));
         let (Findings { ledger, conf, site, .. }, guard) = (&self.seen.found, &self.seen.guard);
         let had_database =
@@ -140,11 +133,9 @@ impl Attempt<'_, '_> {
             **name == self.connection.controller
                 || facts.is_some_and(|facts| facts.runs(SLURMD) || facts.runs(SLURMCTLD))
         };
-        let serving: Vec<_> = members.iter().filter(is_serving).collect();
+        let serving: Vec<_> = members.iter().filter(is_serving).cloned().collect();
         for stage in [Stage::Controller, Stage::Workers] {
-            let call = stage_call(run, stage, &NodePlan::refreshment(), &[]);
-            let calls = serving.iter().filter_map(|&node| Some((node.clone(), call.clone()?))).collect();
-            run_stage(self.connection, stage, calls, self.report)?;
+            refresh(self.connection, run, stage, &serving, self.report)?;
         }
         let logs = self.log_files();
         daemons::await_controller(self.connection, &logs, self.report)

@@ -37,7 +37,7 @@ use crate::{
     programs::{Confs, Programs},
     reconcile::reconcile,
     recovery::conf_of,
-    stages::{refused, restarts_slurm, run_stage, stage_call, take_outcomes},
+    stages::{Next, RunState, Staged, refresh, refused, restarts_slurm, take_outcomes},
     vault,
 };
 
@@ -92,9 +92,8 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
     let nodes: Vec<_> = members.iter().map(|member| member.name.clone()).collect();
     connection.lock("undo", nodes.iter().cloned())?;
 
-    let refreshment = NodePlan::refreshment();
     let Foreseen { mut plan, mut guard, rewired, journalled, odd_conf } =
-        preview(&mut connection, task, &ledger, &undone, before.as_ref(), &nodes, &refreshment)?;
+        preview(&mut connection, task, &ledger, &undone, before.as_ref(), &nodes)?;
     let keys = key_change::Restored::foresee(&mut connection, &undone.id, &plan);
     keys.guard(task.cluster, &mut guard);
     let mut own_steps = detail.changes;
@@ -139,20 +138,15 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
             take_outcomes(&mut connection, outcomes, &mut report);
         }
         let mut is_restored = connection.failures.is_empty();
-        let logs = LogFiles::default();
-        let restarted = Stage::ALL.into_iter().try_for_each(|stage| {
-            if stage == Stage::Controller {
-                refused(&connection, guard.last_look(&connection)?.as_slice())?;
-            }
-            let call = stage_call(&run.id, stage, &refreshment, &[]);
-            let calls = nodes.iter().filter_map(|node| Some((node.clone(), call.clone()?))).collect();
-            run_stage(&mut connection, stage, calls, &mut report)?;
-            if stage == Stage::Controller && guard.starts_controller() {
-                daemons::await_controller(&mut connection, &logs, &report)?;
-            }
-            Ok(())
-        });
-        daemons::notice_deaths(&mut connection, &logs, &report);
+        let mut restarts = Restarts {
+            connection: &mut connection,
+            guard: &guard,
+            run: &run.id,
+            nodes: &nodes,
+            report: &mut report,
+        };
+        let restarted = restarts.go_through(..).map(drop);
+        daemons::notice_deaths(&mut connection, &LogFiles::default(), &report);
         let restarts = |made: &NodeChange| made.change.effects.contains(&Effect::Restarts(SLURMCTLD.into()));
         if restarted.is_ok() && task.cluster.standby().is_some() && report.changes.iter().any(restarts) {
             registration::save_partitions(&connection)?;
@@ -184,6 +178,30 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
         report.failures = all_failures(&connection, Some(error))?;
     }
     Ok(report)
+}
+
+/// Once the files are back, each stage restarts the daemons that read them.
+struct Restarts<'a, 'c> {
+    connection: &'a mut Connection<'c>,
+    guard: &'a Guard,
+    run: &'a str,
+    nodes: &'a [NodeName],
+    report: &'a mut Report,
+}
+
+impl<'c> Staged<'c> for Restarts<'_, 'c> {
+    fn make(&mut self, stage: Stage) -> Result<Next, Error> {
+        refresh(self.connection, self.run, stage, self.nodes, self.report).map(|()| Next::GoOn)
+    }
+
+    fn state(&mut self) -> RunState<'_, 'c> {
+        RunState {
+            connection: self.connection,
+            guard: self.guard,
+            logs: LogFiles::default(),
+            report: self.report,
+        }
+    }
 }
 
 /// The jump node may lose its way to the others, so it goes last, unless they all go back to another subnet.
@@ -267,10 +285,9 @@ fn preview(
     undone: &Run,
     before: Option<&ledger::Applied>,
     nodes: &[NodeName],
-    refreshment: &NodePlan,
 ) -> Result<Foreseen, Error> {
     let peek: Vec<_> = PLATFORMS.iter().map(Platform::slurm_conf).collect();
-    let call = PreviewRevert { undone: undone.id.clone(), then: refreshment.items(), peek };
+    let call = PreviewRevert { undone: undone.id.clone(), then: NodePlan::refreshment().items(), peek };
     let mut plan = Plan { last_run: Some(undone.clone()), ..Plan::default() };
     let (mut restored, mut kept) = (HashMap::new(), Vec::new());
     let mut journalled = HashMap::<_, HashSet<_>>::new();
