@@ -73,7 +73,7 @@ fn conclude(global: &Global, outcome: Result<Report, Error>) -> Done {
 
 pub fn history(global: &Global, run: Option<&str>, last_file: bool) -> Done {
     let loaded = Loaded::new(global)?;
-    let history = connection::history(&loaded.cluster, &loaded.selection, run, &terminal::access(global)?)?;
+    let history = deploy::history(&loaded.cluster, &loaded.selection, run, &terminal::access(global)?)?;
     if global.json {
         output::print_json(&history);
     } else if last_file {

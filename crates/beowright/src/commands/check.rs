@@ -17,7 +17,7 @@ pub fn check(global: &Global, check: Check) -> Done {
         Some(folder) => (saved(folder)?, None),
         None => {
             let loaded = Loaded::new(global)?;
-            connection::check_silences(&loaded.cluster, &check.ignore)?;
+            checks::check_silences(&loaded.cluster, &check.ignore).map_err(Error::Usage)?;
             let bundle = check.bundle.as_deref().map(Bundle::prepare).transpose()?;
             let options = Options { deep: check.deep, job: check.job, simulator: check.sim };
             (

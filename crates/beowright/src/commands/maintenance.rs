@@ -22,12 +22,11 @@ pub fn maintenance(global: &Global, asked: &Maintenance) -> Done {
     let access = terminal::access(global)?;
     let (windows, warnings) = match (times, &asked.cancel) {
         (Some((start, minutes)), _) => {
-            let (window, warnings) =
-                connection::reserve_window(&cluster, &selection, start, minutes, &access)?;
+            let (window, warnings) = operate::reserve_window(&cluster, &selection, start, minutes, &access)?;
             (vec![window], warnings)
         }
-        (None, Some(name)) => (connection::cancel_window(&cluster, name, &access)?, Vec::new()),
-        (None, None) => (connection::list_windows(&cluster, &access)?, Vec::new()),
+        (None, Some(name)) => (operate::cancel_window(&cluster, name, &access)?, Vec::new()),
+        (None, None) => (operate::list_windows(&cluster, &access)?, Vec::new()),
     };
     if global.json {
         output::print_json(&json!({ "windows": windows, "warnings": warnings }));

@@ -33,15 +33,15 @@ pub fn node(global: &Global, action: Node) -> Done {
     let Loaded { cluster, selection, .. } = Loaded::with_nodes(global, range.as_deref())?;
     let access = terminal::access(global)?;
     let nodes = match action {
-        Node::Reboot { .. } => return reboot(global, connection::reboot(&cluster, &selection, &access)?),
+        Node::Reboot { .. } => return reboot(global, operate::reboot(&cluster, &selection, &access)?),
         Node::List { .. } | Node::Maintenance(_) | Node::Topology { .. } => {
-            connection::list_nodes(&cluster, &selection, &access)?
+            operate::list_nodes(&cluster, &selection, &access)?
         }
         Node::Drain { reason, .. } => {
             let reason = reason.unwrap_or_else(|| format!("drained by {}", access.admin));
-            connection::drain(&cluster, &selection, &reason, &access)?
+            operate::drain(&cluster, &selection, &reason, &access)?
         }
-        Node::Resume { .. } => connection::resume(&cluster, &selection, &access)?,
+        Node::Resume { .. } => operate::resume(&cluster, &selection, &access)?,
     };
     if global.json {
         output::print_json(&json!({ "nodes": nodes.iter().map(as_json).collect::<Vec<_>>() }));

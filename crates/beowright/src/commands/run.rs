@@ -16,7 +16,7 @@ pub fn run(global: &Global, run: &Run) -> Done {
     let loaded = Loaded::new(global)?;
     let how = RunAs { root: run.sudo, limit: run.limit.map(|seconds| Duration::from_secs(seconds.into())) };
     let answers =
-        connection::run(&loaded.cluster, &loaded.selection, &run.command, how, &terminal::access(global)?)?;
+        operate::run(&loaded.cluster, &loaded.selection, &run.command, how, &terminal::access(global)?)?;
     let ran = || answers.iter().filter_map(|(node, answer)| Some((node, answer.as_ref().ok()?)));
     let faults = answers.iter().filter_map(|(node, answer)| {
         Some(NodeFailure::new(node, Subject::Connection, answer.as_ref().err()?))

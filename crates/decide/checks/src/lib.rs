@@ -8,4 +8,4 @@ pub mod lint;
 mod rule;
 
 pub use finding::{Finding, Gap, Place, Report, Severity, Skipped, Variant};
-pub use rule::{Family, Rule, families, find_rule, manual};
+pub use rule::{Family, Rule, check_silences, families, find_rule, manual};

@@ -63,6 +63,20 @@ pub fn find_rule(id: &str) -> Result<&'static Rule, Problem> {
     })
 }
 
+/// Every rule that the file or `more` silences must exist, or a misspelt one would go unnoticed.
+pub fn check_silences(cluster: &spec::Cluster, more: &[String]) -> Result<(), Problem> {
+    let is_a_script = |id: &String| cluster.health.scripts.iter().any(|script| script.what.rule() == *id);
+    let in_file = cluster.health.silenced.iter().map(|silence| (&silence.what, "`ignore` in [health]"));
+    for (id, place) in
+        in_file.chain(more.iter().map(|id| (id, "--ignore"))).filter(|(id, _)| !is_a_script(id))
+    {
+        find_rule(id).map_err(|problem| {
+            problem.map_cause(|hint| format!("{place} names `{id}`, which is no rule{hint}"))
+        })?;
+    }
+    Ok(())
+}
+
 /// The text of `docs/rules.md`.
 pub fn manual() -> String {
     let mut text = "# Rules\n\n`beowright explain RULE` shows the same text, and `beowright explain --markdown` writes this page.\n"

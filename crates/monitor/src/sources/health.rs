@@ -3,7 +3,7 @@
 use std::{collections::HashSet, thread, time::Duration};
 
 use checks::Severity;
-use diagnose::watch::{Lookout, Way};
+use diagnose::watch::{ClusterAccess, ConnectionPool};
 use protocol::Problem;
 
 use crate::feed::{Feed, Health, Unreachable};
@@ -14,15 +14,15 @@ const SHORTEST_INTERVAL: Duration = Duration::from_secs(5);
 /// Slurm's own source raises the alert for such a node.
 const TOLD_BY_SLURM: &str = "node-left-down";
 
-pub fn feed(way: Way) -> Feed<Health> {
-    let interval = Duration::from_secs(way.cluster.health.interval_seconds.into()).max(SHORTEST_INTERVAL);
+pub fn feed(access: ClusterAccess) -> Feed<Health> {
+    let interval = Duration::from_secs(access.cluster.health.interval_seconds.into()).max(SHORTEST_INTERVAL);
     let mut known = HashSet::new();
     Feed::new(interval, move || {
-        let mut health = read(&way);
+        let mut health = read(&access);
         // The unit starts while nodes boot or register, and what it finds then would stand for a whole interval.
-        if way.has_key && !health.as_ref().is_ok_and(|health| troubles(health).is_subset(&known)) {
+        if access.has_key && !health.as_ref().is_ok_and(|health| troubles(health).is_subset(&known)) {
             thread::sleep(SECOND_LOOK.min(interval / 2));
-            health = read(&way);
+            health = read(&access);
         }
         known = health.as_ref().map(troubles).unwrap_or_default();
         health
@@ -34,8 +34,8 @@ fn troubles(health: &Health) -> HashSet<(String, Vec<String>)> {
     findings.map(|finding| (finding.rule.clone(), finding.nodes.clone())).collect()
 }
 
-fn read(way: &Way) -> Result<Health, Problem> {
-    let evidence = Lookout::new(way.clone()).examine()?;
+fn read(access: &ClusterAccess) -> Result<Health, Problem> {
+    let evidence = ConnectionPool::new(access.clone()).examine()?;
     let mut health = Health { report: checks::cluster::judge(&evidence), ..Health::default() };
     for finding in health.report.findings.iter_mut().filter(|finding| finding.rule == TOLD_BY_SLURM) {
         finding.severity = Severity::Info;

@@ -7,7 +7,7 @@ mod standby;
 
 use std::time::Duration;
 
-use diagnose::watch::{Lookout, SlurmHost, Way};
+use diagnose::watch::{ClusterAccess, ConnectionPool, SlurmHost};
 use protocol::evidence::MonitorState;
 
 use self::slurm::{Broker, Direct, SlurmSource};
@@ -29,24 +29,24 @@ pub fn of_this_machine(interval: Duration) -> Feeds {
 }
 
 /// On the admin's machine, or with the monitor's key on the node `installed_on`.
-pub fn of_cluster(way: &Way, installed_on: Option<&str>, interval: Duration) -> Feeds {
-    let feeds = if way.has_key {
+pub fn of_cluster(access: &ClusterAccess, installed_on: Option<&str>, interval: Duration) -> Feeds {
+    let feeds = if access.has_key {
         of_slurm(interval, Broker::default)
     } else {
-        let host = || SlurmHost::Controller(Lookout::new(way.clone()).into());
-        of_slurm(interval, || Direct::new(host(), Some(way.cluster.clone())))
+        let host = || SlurmHost::Controller(ConnectionPool::new(access.clone()).into());
+        of_slurm(interval, || Direct::new(host(), Some(access.cluster.clone())))
     };
-    let has_log = installed_on.is_none_or(|node| node == way.cluster.controller().name.as_str());
+    let has_log = installed_on.is_none_or(|node| node == access.cluster.controller().name.as_str());
     let gpu_nodes = gpus::GpuNodes::default();
-    let read_gpus = gpus::of_cluster(way, gpu_nodes.clone());
+    let read_gpus = gpus::of_cluster(access, gpu_nodes.clone());
     Feeds {
         slurm: feeds.slurm.map(|Feed { interval, mut read }| {
             Feed::new(interval, move || read().inspect(|slurm| gpu_nodes.take_from(slurm)))
         }),
-        primary: installed_on.and_then(|node| standby::primary(way, node)),
+        primary: installed_on.and_then(|node| standby::primary(access, node)),
         receivers_folder: installed_on.map(|_| MonitorState::RECEIVERS_FOLDER.into()),
-        job_report: feeds.job_report.filter(|_| has_log || way.cluster.slurm.accounting.is_some()),
-        health: Some(health::feed(way.clone())),
+        job_report: feeds.job_report.filter(|_| has_log || access.cluster.slurm.accounting.is_some()),
+        health: Some(health::feed(access.clone())),
         gpus: read_gpus.map(|read| Feed::new(interval, read)),
         ..feeds
     }

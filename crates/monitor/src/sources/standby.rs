@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use diagnose::watch::{Lookout, Way};
+use diagnose::watch::{ClusterAccess, ConnectionPool};
 use protocol::evidence::ReadMonitor;
 
 use crate::{
@@ -20,18 +20,18 @@ const SECOND_LOOK: Duration = Duration::from_secs(6);
 const REMEMBERED: Duration = Duration::from_secs(5);
 
 /// `None` on the first monitor node.
-pub fn primary(way: &Way, own_name: &str) -> Option<Primary> {
-    let monitors = way.cluster.nodes.iter().filter(|node| node.roles.monitor);
+pub fn primary(access: &ClusterAccess, own_name: &str) -> Option<Primary> {
+    let monitors = access.cluster.nodes.iter().filter(|node| node.roles.monitor);
     let earlier: Vec<_> = monitors.take_while(|node| node.name.as_str() != own_name).cloned().collect();
     earlier.first()?;
-    let state = Mutex::new((Lookout::new(way.clone()), HashMap::<Duty, (Instant, bool)>::new()));
+    let state = Mutex::new((ConnectionPool::new(access.clone()), HashMap::<Duty, (Instant, bool)>::new()));
     Some(Arc::new(move |duty| {
-        let (lookout, last) = &mut *lock(&state);
+        let (pool, last) = &mut *lock(&state);
         if let Some(&(_, answer)) = last.get(&duty).filter(|(asked, _)| asked.elapsed() < REMEMBERED) {
             return answer;
         }
         let mut look = || {
-            let answers = lookout.ask(&Vec::from_iter(&earlier), ReadMonitor).unwrap_or_default();
+            let answers = pool.ask(&Vec::from_iter(&earlier), ReadMonitor).unwrap_or_default();
             answers
                 .iter()
                 .any(|(_, answer)| answer.as_ref().is_ok_and(|monitor| duty.is_performed_by(monitor)))

@@ -7,16 +7,16 @@ use std::{
     time::Duration,
 };
 
-use fleet::{Answers, Fault, Fleet, Operator, Ran, RunAs, Settings, Stopwatch, Target, Transport};
+use fleet::{Fault, Fleet, Operator, Settings, Stopwatch, Target, Transport};
 use nodeset::NodeName;
 use plan::Member;
 use protocol::{
     Problem, Subject,
-    wire::{Call, Exec, Lock, Output},
+    wire::{Call, Lock},
 };
 use spec::{Cluster, Node};
 
-use crate::{Error, NodeFailure, Plan};
+use crate::{Error, NodeFailure, Place, Plan, Slurm};
 
 /// The person at the terminal.
 pub trait Console: Operator {
@@ -122,18 +122,6 @@ pub fn member_target(member: &Member) -> Target {
         host: member.ssh_host.clone().unwrap_or_else(|| member.address.to_string()),
         elsewhere: member.ssh_host.as_ref().map(|_| member.address).or(member.former),
     }
-}
-
-/// Runs a shell command on the selected nodes.
-pub fn run(
-    cluster: &Cluster,
-    selection: &Selection,
-    command: &[String],
-    how: RunAs,
-    access: &Access,
-) -> Result<Answers<Ran>, Error> {
-    let targets: Vec<_> = selection.nodes(cluster).map(|node| target(cluster, node)).collect();
-    Ok(access.fleet_of(cluster)?.run(&targets, command, how))
 }
 
 pub fn unreadable_self(error: std::io::Error) -> Error {
@@ -329,15 +317,12 @@ impl<'a> Connection<'a> {
             .map_err(|fault| Error::on(&self.controller, Subject::Controller, fault))
     }
 
-    /// Runs one of Slurm's commands on the controller. The inner error is that command's complaint.
-    pub fn slurm(&self, argv: &[&str]) -> Result<Result<String, String>, Error> {
-        let said =
-            |output: Output| if output.succeeded() { Ok(output.stdout) } else { Err(output.complaint()) };
-        match self.fleet.call(&self.controller, Exec::new(argv, 60)) {
-            Ok(output) => Ok(said(output)),
-            Err(Fault::Agent(why)) => Ok(Err(why.to_string())),
-            Err(fault) => Err(Error::on(&self.controller, Subject::Connection, fault)),
-        }
+    pub fn on_controller(&self) -> Place<'_> {
+        Place::Node(&self.fleet, &self.controller)
+    }
+
+    pub fn slurm(&self) -> Slurm<'_> {
+        Slurm::at(self.on_controller())
     }
 
     /// The controller's lock comes first, so two runs cannot each hold a part of the cluster.
@@ -381,18 +366,4 @@ pub fn all_failures(connection: &Connection, error: Option<Error>) -> Result<Vec
         .chain(more)
         .filter(|new| seen.insert((new.node.clone(), new.failure.clone())))
         .collect())
-}
-
-/// Every rule that the file or `more` silences must exist, or a misspelt one would go unnoticed.
-pub fn check_silences(cluster: &Cluster, more: &[String]) -> Result<(), Error> {
-    let is_a_script = |id: &String| cluster.health.scripts.iter().any(|script| script.what.rule() == *id);
-    let in_file = cluster.health.silenced.iter().map(|silence| (&silence.what, "`ignore` in [health]"));
-    for (id, place) in
-        in_file.chain(more.iter().map(|id| (id, "--ignore"))).filter(|(id, _)| !is_a_script(id))
-    {
-        checks::find_rule(id).map_err(|problem| {
-            Error::usage(problem.map_cause(|hint| format!("{place} names `{id}`, which is no rule{hint}")))
-        })?;
-    }
-    Ok(())
 }

@@ -5,14 +5,13 @@ use std::collections::{BTreeSet, HashSet};
 use nodeset::NodeName;
 use plan::{Member, Roster, derived::munge::KEPT_KEY};
 use protocol::{
-    Bytes, Change, PathInfo, Problem, ResourceId, STATE_DIR, Subject,
+    Bytes, Change, PathInfo, ResourceId, STATE_DIR, Subject,
     stored::{self, Copied},
     wire::{Look, Put},
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use spec::Cluster;
 
-use crate::{Access, Connection, Error, Folded, NodeChange, NodeFailure, Plan, Selection, fold};
+use crate::{Connection, Error, Folded, KeyHolder, NodeChange, NodeFailure, Plan, fold};
 
 /// Of the ledger and of each run's record.
 const VERSION: u32 = 1;
@@ -25,7 +24,7 @@ pub struct Ledger {
     /// Removed from the file, but not yet cleaned.
     pub leaving: Vec<Member>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub key_holders: Vec<crate::key_holder::KeyHolder>,
+    pub key_holders: Vec<KeyHolder>,
     /// The proof job has not run on them since their last change.
     pub unproven: BTreeSet<NodeName>,
     pub shares_checked: bool,
@@ -92,7 +91,7 @@ pub struct RunDetail {
     pub failures: Vec<NodeFailure>,
 }
 
-pub fn now() -> String {
+pub(crate) fn now() -> String {
     jiff::Timestamp::now().strftime("%Y-%m-%d %H:%M:%S UTC").to_string()
 }
 
@@ -265,42 +264,6 @@ pub fn munge_key(connection: &Connection) -> Result<Option<Bytes>, Error> {
 
 pub fn keep_munge_key(connection: &Connection, key: Option<&Bytes>) -> Result<(), Error> {
     connection.ask_controller(Put { name: MUNGE_KEY.to_owned(), content: key.cloned() })
-}
-
-#[derive(Debug, Serialize)]
-pub struct History {
-    /// Oldest first.
-    pub runs: Vec<Run>,
-    /// Of the run that was asked for.
-    #[serde(flatten)]
-    pub detail: Option<RunDetail>,
-    /// The cluster file that was applied last.
-    pub file: Option<String>,
-}
-
-pub fn history(
-    cluster: &Cluster,
-    selection: &Selection,
-    run: Option<&str>,
-    access: &Access,
-) -> Result<History, Error> {
-    let connection = Connection::to_controller(cluster, access)?;
-    let Ledger { mut runs, applied, .. } = Ledger::load(&connection)?;
-    let touches = |run: &Run| {
-        selection.is_all()
-            || nodeset::expand(&run.nodes).is_ok_and(|nodes| nodes.iter().any(|node| selection.has(node)))
-    };
-    runs.retain(|listed| run.map_or_else(|| touches(listed), |id| listed.id == id));
-    let detail = match run {
-        Some(id) if runs.is_empty() => return Err(no_such_run(id)),
-        Some(id) => Some(Record::load(&connection, id)?.detail),
-        None => None,
-    };
-    Ok(History { runs, detail, file: applied.map(|applied| applied.file) })
-}
-
-pub fn no_such_run(id: &str) -> Error {
-    Error::Usage(Problem::new(format!("there is no run {id:?}"), "`beowright history` lists them"))
 }
 
 #[cfg(test)]

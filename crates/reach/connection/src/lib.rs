@@ -1,23 +1,23 @@
-//! A connected cluster: the connections to its nodes, its lock, its records and its Slurm.
+//! A connected cluster: the connections to its nodes, its lock, its records, its Slurm and the rolling drain.
 
+mod client;
 mod connection;
-pub mod key_holder;
+pub mod drain;
+mod key_holder;
 pub mod ledger;
-mod maintenance;
-mod nodes;
-pub mod proof_user;
+mod place;
+pub mod proof_job;
 pub mod reboot;
 pub mod registration;
 mod report;
 
+pub use client::{JobsOf, LimitsOf, Slurm, SlurmError, SlurmErrorKind, SlurmResult, Window};
 pub use connection::{
-    Access, Connection, Console, Selection, all_failures, check_silences, member_target, run, target,
-    unreadable_self,
+    Access, Connection, Console, Selection, all_failures, member_target, target, unreadable_self,
 };
-pub use ledger::{History, Outcome, Run, RunDetail, Undone, history};
-pub use maintenance::{Window, cancel_window, list_windows, reserve_window};
-pub use nodes::{drain, list_nodes, resume};
-pub use reboot::reboot;
+pub use key_holder::{Identity, KeyHolder};
+pub use ledger::{Outcome, Run, RunDetail, Undone};
+pub use place::{LocalCall, Place};
 pub use report::{
     Error, Folded, NodeChange, NodeFailure, Plan, Report, Unproven, fold, folded_lines, folded_problems,
 };

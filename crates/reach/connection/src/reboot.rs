@@ -1,71 +1,19 @@
-//! Reboots nodes once their jobs have ended, and puts them back into service.
-//!
-//! Slurm's own `scontrol reboot` knows only compute nodes, and would take a file server down beside its clients.
+//! Reboots nodes and waits for them. The caller sees to it that they have no jobs.
 
-use std::{
-    collections::{HashMap, HashSet},
-    time::Duration,
-};
+use std::{collections::HashMap, time::Duration};
 
 use nodeset::NodeName;
 use protocol::{
-    Action, Change, Problem, ResourceId, Subject,
+    Problem, ResourceId,
     wire::{Exec, Lock},
 };
-use slurm::nodes::NodeStatus;
 use spec::{Cluster, Node};
 
-use crate::{
-    Access, Connection, Error, NodeFailure, Plan, Report, Selection, all_failures,
-    nodes::selected,
-    registration::{self, by_a_person, set_state},
-    target,
-};
+use crate::{Connection, Error, NodeFailure};
 
-const REASON: &str = "Beowright is rebooting this node";
 const POLL: Duration = Duration::from_secs(2);
 /// A large server's firmware alone takes minutes.
 const BOOT_LIMIT: Duration = Duration::from_secs(20 * 60);
-const SLURM_LIMIT: Duration = Duration::from_secs(180);
-
-fn restart() -> Change {
-    Change::new(ResourceId::Machine, Action::Restart, "once its jobs have ended\n")
-}
-
-pub fn reboot(cluster: &Cluster, selection: &Selection, access: &Access) -> Result<Report, Error> {
-    let mut connection = Connection::to_slurm(cluster, access)?;
-    connection.reach(&selection.nodes(cluster).map(|node| target(cluster, node)).collect::<Vec<_>>())?;
-    let nodes: Vec<_> = selection.nodes(cluster).filter(|node| connection.is_in(&node.name)).collect();
-    let mut plan = Plan { failures: connection.failures.clone(), ..Plan::default() };
-    nodes.iter().for_each(|node| plan.add_changes(&node.name, &[restart()]));
-    plan.warnings
-        .extend(nodes.iter().filter_map(|node| Some(format!("{}: {}", node.name, missed(cluster, node)?))));
-    let statuses = selected(&connection, selection)?;
-    if !nodes.is_empty() {
-        access.console.confirm(&plan)?;
-    }
-
-    let mut report = Report::default();
-    let is_theirs =
-        |status: &&NodeStatus| by_a_person(status).is_some_and(|reason| !reason.text.starts_with(REASON));
-    let theirs: HashSet<_> = statuses.iter().filter(is_theirs).map(|status| status.name.as_str()).collect();
-    let ours: HashSet<_> =
-        statuses.iter().map(|status| status.name.as_str()).filter(|name| !theirs.contains(name)).collect();
-    let drained: Vec<_> =
-        nodes.iter().map(|node| &node.name).filter(|name| ours.contains(name.as_str())).collect();
-    set_state(&connection, &drained, "drain", Some(REASON))?;
-
-    // Those that others rest on go last and alone, the standby before the primary.
-    let (plain, mut pillars): (Vec<_>, Vec<_>) =
-        nodes.into_iter().partition(|node| missed(cluster, node).is_none());
-    let master = cluster.subnet_managers().next().map(|node| &node.name);
-    pillars.sort_by_key(|node| (node.name == cluster.controller().name, Some(&node.name) == master));
-    let mut groups = [plain].into_iter().chain(pillars.into_iter().map(|node| vec![node]));
-    let outcome =
-        groups.try_for_each(|group| reboot_group(&mut connection, cluster, group, &ours, &mut report));
-    report.failures = all_failures(&connection, outcome.err())?;
-    Ok(report)
-}
 
 /// What the others lack while this node is down.
 pub fn missed(cluster: &Cluster, node: &Node) -> Option<&'static str> {
@@ -81,53 +29,6 @@ pub fn missed(cluster: &Cluster, node: &Node) -> Option<&'static str> {
     ]
     .into_iter()
     .find_map(|(holds, what)| holds.then_some(what))
-}
-
-fn reboot_group(
-    connection: &mut Connection,
-    cluster: &Cluster,
-    mut waiting: Vec<&Node>,
-    ours: &HashSet<&str>,
-    report: &mut Report,
-) -> Result<(), Error> {
-    let mut told = false;
-    while !waiting.is_empty() {
-        // A suspended job holds no CPUs, so only the queue tells.
-        let jobs = registration::jobs(connection)?.map_err(|why| {
-            Error::on(
-                &connection.controller,
-                Subject::Slurm,
-                Problem::new(
-                    format!("the queue cannot be read: {why}"),
-                    "run this again; the nodes stay drained",
-                ),
-            )
-        })?;
-        let busy: HashSet<_> = jobs
-            .iter()
-            .filter(|job| job.holds_nodes())
-            .flat_map(|job| &job.nodes)
-            .map(String::as_str)
-            .collect();
-        let idle: Vec<_> = waiting.extract_if(.., |node| !busy.contains(node.name.as_str())).collect();
-        if idle.is_empty() {
-            if !std::mem::replace(&mut told, true) {
-                connection.progress(&format!(
-                    "waiting for the jobs on {}",
-                    nodeset::fold(waiting.iter().map(|node| &node.name))
-                ));
-            }
-            connection.sleep(POLL);
-            continue;
-        }
-        let back = cycle(connection, cluster, idle.iter().map(|node| node.name.clone()).collect())?;
-        report
-            .changes
-            .extend(back.iter().map(|node| crate::NodeChange { node: node.clone(), change: restart() }));
-        let workers = idle.iter().filter(|node| node.roles.compute && connection.is_in(&node.name));
-        put_back(connection, workers.map(|node| node.name.clone()).collect(), ours, report)?;
-    }
-    Ok(())
 }
 
 fn boot_ids(connection: &Connection, nodes: &[NodeName]) -> HashMap<NodeName, String> {
@@ -184,19 +85,4 @@ pub fn cycle(
     }
     connection.need_controller()?;
     Ok(back)
-}
-
-fn put_back(
-    connection: &mut Connection,
-    nodes: Vec<NodeName>,
-    ours: &HashSet<&str>,
-    report: &mut Report,
-) -> Result<(), Error> {
-    let began = connection.stopwatch();
-    while registration::statuses(connection)?.is_err() && began.elapsed() < SLURM_LIMIT {
-        connection.sleep(POLL);
-    }
-    let drained: Vec<_> = nodes.iter().filter(|node| ours.contains(node.as_str())).collect();
-    set_state(connection, &drained, "resume", None)?;
-    registration::wait(connection, nodes, &Default::default(), report).map(drop)
 }

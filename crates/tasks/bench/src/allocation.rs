@@ -6,10 +6,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use connection::{Error, proof_user};
+use connection::{Error, SlurmErrorKind, SlurmResult, proof_job};
 use nodeset::NodeName;
 use protocol::{Problem, Subject, bench::Hold, wire::Exec};
-use slurm::nodes::{self, NodeStatus};
+use slurm::nodes::NodeStatus;
 
 use super::site::Site;
 
@@ -95,14 +95,15 @@ impl Site<'_> {
     fn statuses_after_waiting(&self) -> Result<Option<HashMap<String, NodeStatus>>, Error> {
         let (began, mut has_told) = (Instant::now(), false);
         loop {
-            let shown = self.on_controller(nodes::COMMAND)?;
-            if !shown.succeeded() {
-                // Otherwise a slip in it would look like a cluster without Slurm.
-                let setup = self.on_controller(&["true"])?;
-                let failed = || Error::failed(format!("--setup fails: {}", setup.complaint()));
-                return setup.succeeded().then_some(None).ok_or_else(failed);
-            }
-            let all = nodes::parse(&shown.stdout).map_err(|error| Error::failed(error.to_string()))?;
+            let all = match self.slurm().nodes() {
+                Err(error) if error.kind == SlurmErrorKind::Failed => {
+                    // Otherwise a slip in it would look like a cluster without Slurm.
+                    let setup = self.run(&self.connection.controller, self.command(["true"], 60))?.output;
+                    let failed = || Error::failed(format!("--setup fails: {}", setup.complaint()));
+                    return setup.succeeded().then_some(None).ok_or_else(failed);
+                }
+                answer => answer?,
+            };
             let statuses: HashMap<_, _> =
                 all.into_iter().map(|status| (status.name.clone(), status)).collect();
             let mut busy = self.names();
@@ -120,13 +121,7 @@ impl Site<'_> {
     }
 
     fn open_partitions(&self) -> Result<BTreeMap<String, Option<u32>>, Error> {
-        let shown = self.on_controller(&["sinfo", "--all", "--noheader", "--format=%R %a %l"])?.stdout;
-        let rows = shown.lines().map(|line| line.split(' ').collect::<Vec<_>>());
-        let open = rows.filter_map(|row| match row[..] {
-            [name, "up", longest] => Some((name.to_owned(), slurm::parse_minutes(longest).ok().flatten())),
-            _ => None,
-        });
-        let mut open: BTreeMap<_, _> = open.collect();
+        let mut open = self.slurm().open_partitions().answered()?.unwrap_or_default();
         if let Some(asked) = &self.request.partition {
             if !open.contains_key(asked) {
                 let next = format!("choose among {}", open.keys().cloned().collect::<Vec<_>>().join(", "));
@@ -208,7 +203,7 @@ impl Site<'_> {
             return vec![Some(named.clone())];
         }
         let nodes = self.nodes.iter().map(|node| &node.name).chain([&self.connection.controller]);
-        vec![Some(proof_user::choose(&self.connection.fleet, nodes).to_owned()), None]
+        vec![Some(proof_job::choose_user(&self.connection.fleet, nodes).to_owned()), None]
     }
 
     /// Without Slurm, `mpirun` goes from node to node over SSH, which only the file's users may.

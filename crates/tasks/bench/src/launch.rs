@@ -33,7 +33,7 @@ pub struct Seat {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Way {
+enum StartedBy {
     Srun(&'static str),
     Mpirun,
 }
@@ -43,7 +43,7 @@ pub struct Launcher<'a> {
     pub seats: Vec<Seat>,
     scratch: Scratch,
     user: Option<String>,
-    way: Way,
+    way: StartedBy,
 }
 
 /// What a benchmark needs of its site.
@@ -77,7 +77,7 @@ impl<'a> Launcher<'a> {
         }
         let user = site.jobs.first().map_or_else(|| users[0].clone(), |job| job.user.clone());
         let scratch = Scratch { token: site.token, program: None };
-        let mut launcher = Self { site, seats, scratch, user, way: Way::Mpirun };
+        let mut launcher = Self { site, seats, scratch, user, way: StartedBy::Mpirun };
         launcher.build()?;
         launcher.choose_way()?;
         Ok(launcher)
@@ -131,10 +131,11 @@ impl<'a> Launcher<'a> {
 
     /// Under a way that the library does not speak, each rank runs alone and reports success.
     fn choose_way(&mut self) -> Result<(), Error> {
-        let in_slurm =
-            [Way::Srun("pmix"), Way::Srun("pmi2")].into_iter().filter(|_| !self.site.jobs.is_empty());
+        let in_slurm = [StartedBy::Srun("pmix"), StartedBy::Srun("pmi2")]
+            .into_iter()
+            .filter(|_| !self.site.jobs.is_empty());
         let mut complaints = String::new();
-        for way in in_slurm.chain([Way::Mpirun]).collect::<Vec<_>>() {
+        for way in in_slurm.chain([StartedBy::Mpirun]).collect::<Vec<_>>() {
             self.way = way;
             let nodes = self.seats.len().min(2);
             let output = self.run_builtin(nodes, 2, &["hello"], 60)?.output;
@@ -160,8 +161,8 @@ impl<'a> Launcher<'a> {
 
     pub fn name(&self) -> String {
         match self.way {
-            Way::Srun(plugin) => format!("srun --mpi={plugin}"),
-            Way::Mpirun => "mpirun".to_owned(),
+            StartedBy::Srun(plugin) => format!("srun --mpi={plugin}"),
+            StartedBy::Mpirun => "mpirun".to_owned(),
         }
     }
 
@@ -189,7 +190,7 @@ impl<'a> Launcher<'a> {
         let seats = &self.seats[..nodes];
         let total = |of: fn(&Seat) -> u32| seats.iter().map(of).sum::<u32>();
         let mut argv = Vec::new();
-        if let Way::Srun(plugin) = self.way {
+        if let StartedBy::Srun(plugin) = self.way {
             argv.extend(["srun", "--kill-on-bad-exit"].map(String::from));
             argv.extend([
                 format!("--mpi={plugin}"),
@@ -220,7 +221,8 @@ impl<'a> Launcher<'a> {
         exec.env.extend(TEMPORARY.map(|name| (name.to_owned(), self.scratch.shared_memory())));
         exec.env.extend(ROOT_MAY_RUN.map(|name| (name.to_owned(), "1".to_owned())));
         // mpirun needs MPI, which a head node may lack; srun needs only Slurm.
-        let from = if self.way == Way::Mpirun { &seats[0].node } else { &self.site.connection.controller };
+        let from =
+            if self.way == StartedBy::Mpirun { &seats[0].node } else { &self.site.connection.controller };
         self.site.run(from, exec)
     }
 }

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, HashSet};
 
 use checks::{Report, Rule};
-use connection::{Connection, Error, target};
+use connection::{Connection, Error, Slurm, target};
 use nodeset::NodeName;
 use protocol::{
     Problem, Subject,
     bench::{Release, Timed, Timing},
-    wire::{Exec, Output},
+    wire::Exec,
 };
 use spec::Node;
 
@@ -106,8 +106,12 @@ impl<'a> Site<'a> {
         self.connection.fleet.call(node, Timed(exec)).map_err(|fault| Error::on(node, Subject::Node, fault))
     }
 
-    pub fn on_controller(&self, argv: &[&str]) -> Result<Output, Error> {
-        Ok(self.run(&self.connection.controller, self.command(argv, 60))?.output)
+    /// On the controller, as after a login.
+    pub fn slurm(&self) -> Slurm<'_> {
+        let Connection { fleet, controller, .. } = &self.connection;
+        Slurm::through(Some(controller), move |exec| {
+            Ok(fleet.call(controller, Timed(self.command(exec.argv, exec.seconds)))?.output)
+        })
     }
 
     /// What was left out is listed as skipped for `rule`.

@@ -2,13 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use connection::{Connection, Error, NodeFailure, Report, registration};
+use connection::{
+    Connection, Error, NodeFailure, Report, SlurmResult,
+    drain::{LEAVING, by_a_person},
+};
 use nodeset::NodeName;
 use plan::services::slurm::SLURMCTLD;
 use protocol::{
     Action, ResourceId, Subject,
     wire::{Exec, FindDeaths, LastWords},
 };
+use slurm::nodes::NodeStatus;
 
 /// Slurm's daemons write most of their complaints only to a file.
 #[derive(Default)]
@@ -42,7 +46,7 @@ pub fn notice_deaths(connection: &mut Connection, logs: &LogFiles, report: &Repo
 pub fn await_controller(connection: &mut Connection, logs: &LogFiles, report: &Report) -> Result<(), Error> {
     // The question returns only once slurmctld has read its state. Its answer is of no use: the compute nodes
     // restart next, so they are asked for again when they register.
-    let _ = registration::statuses(connection)?;
+    connection.slurm().nodes().answered()?;
     notice_deaths(connection, logs, report);
     connection.need_controller()
 }
@@ -60,12 +64,10 @@ pub fn introduce_database(
     has_worked_with_it: bool,
 ) -> Result<bool, Error> {
     // Without an id, slurmctld would wait for the database for ever.
-    let Ok(listed) =
-        connection.slurm(&["sacctmgr", "--noheader", "--parsable2", "list", "cluster", cluster])?
-    else {
+    let Some(is_listed) = connection.slurm().database_has_cluster(cluster).answered()? else {
         return Ok(false);
     };
-    if has_worked_with_it && !listed.trim().is_empty() {
+    if has_worked_with_it && is_listed {
         return Ok(false);
     }
     let exec = Exec {
@@ -86,4 +88,23 @@ pub fn introduce_database(
 /// A standby reads the cluster id only at its start, and cannot take over without it while the database is away.
 pub fn tell_standby_the_id(connection: &mut Connection, standby: &NodeName) {
     connection.ask_each([(standby.clone(), Exec::new(["systemctl", "try-restart", SLURMCTLD], 120))]);
+}
+
+/// For the standby's sake. Where this fails, Slurm's own checkpoint follows within five minutes.
+pub fn save_partitions(connection: &Connection) -> Result<(), Error> {
+    connection.slurm().save_partitions().answered().map(drop)
+}
+
+/// So that no job starts where it must not: a node that someone has set down would come back when it registers
+/// anew, and one that leaves would lose its job. Returns the nodes drained for leaving.
+pub fn drain_before_restart(
+    connection: &Connection,
+    is_leaving: impl Fn(&str) -> bool,
+) -> Result<Vec<String>, Error> {
+    let slurm = connection.slurm();
+    let mut open = slurm.nodes().answered()?.unwrap_or_default();
+    open.retain(|status| !status.drain);
+    let leaves = |status: &NodeStatus| !status.is_out() && is_leaving(&status.name);
+    LEAVING.hold(&slurm, open.iter().filter(|status| by_a_person(status).is_some() || leaves(status)))?;
+    Ok(open.into_iter().filter(leaves).map(|status| status.name).collect())
 }

@@ -6,9 +6,8 @@ use std::{
 };
 
 use connection::{
-    Connection, Error, NodeChange, NodeFailure, Plan, Report, folded_lines,
+    Connection, Error, NodeChange, NodeFailure, Plan, Report, SlurmResult, folded_lines,
     ledger::{Applied, Ledger},
-    registration,
 };
 use nodeset::NodeName;
 use plan::{OWN_ACCOUNTS, Refusal};
@@ -19,7 +18,11 @@ use protocol::{
 use slurm::queue::Job;
 use text::words::counted;
 
-use crate::{Task, guard::Guard, stages::refused};
+use crate::{
+    Task,
+    guard::{Guard, Queue},
+    stages::refused,
+};
 
 const JOBS_NAMED: usize = 50;
 const PROCESSES_NAMED: usize = 10;
@@ -118,14 +121,16 @@ impl Departure {
         plan.warnings.extend(folded_lines(&stays_open.map(warning).collect::<Vec<_>>()));
 
         let owners = self.job_owners(connection, &presences);
-        let queue = if owners.is_empty() { Ok(Vec::new()) } else { guard.queue(connection)? };
+        let queue = if owners.is_empty() { Queue::Read(Vec::new()) } else { guard.queue(connection)? };
         // Those who left earlier must not stand in the way of a run that repairs slurmctld.
-        if let (Err(why), Some(user), false) = (&queue, self.leaving.first(), self.assume_no_jobs) {
+        if let (Queue::Unknown(why), Some(user), false) = (&queue, self.leaving.first(), self.assume_no_jobs)
+        {
             let cause =
                 format!("{user} is removed, and the queue cannot be read to see that user's jobs: {why}");
             plan.refusals.push(Refusal::new(cause, "start slurmctld, or pass --assume-no-jobs"));
         }
-        let remains = self.remains(&owners, queue.unwrap_or_default(), presences);
+        let jobs = if let Queue::Read(jobs) = queue { jobs } else { Vec::new() };
+        let remains = self.remains(&owners, jobs, presences);
         plan.refusals.extend(self.refusals(&remains));
         plan.changes.extend(changes(&connection.controller, &remains));
         plan.put_removals_first();
@@ -186,8 +191,11 @@ impl Departure {
         let presences = self.presences(connection);
         let owners = self.job_owners(connection, &presences);
         // The plan has dealt with a queue that cannot be read.
-        let queue =
-            if owners.is_empty() { Vec::new() } else { registration::jobs(connection)?.unwrap_or_default() };
+        let queue = if owners.is_empty() {
+            Vec::new()
+        } else {
+            connection.slurm().jobs().answered()?.unwrap_or_default()
+        };
         Ok(self.remains(&owners, queue, presences))
     }
 
@@ -281,16 +289,11 @@ fn is_ending(job: &Job) -> bool {
 
 /// Again and again, since a job may submit its successor as it ends.
 fn cancel_jobs(connection: &Connection, owners: &[&String]) -> Result<(), Error> {
-    let failed = |why| {
-        Error::on(
-            &connection.controller,
-            Subject::Slurm,
-            format!("cannot cancel a removed user's jobs: {why}"),
-        )
-    };
-    let (began, mut complaint, mut scancel) = (connection.stopwatch(), String::new(), vec!["scancel"]);
+    let failed = |why: Problem| why.context("cannot cancel a removed user's jobs");
+    let (slurm, began) = (connection.slurm(), connection.stopwatch());
+    let (mut complaint, mut with_cron) = (String::new(), false);
     loop {
-        let mut jobs = registration::jobs(connection)?.map_err(failed)?;
+        let mut jobs = slurm.jobs().explain(failed)?;
         // A job on a dead node does not finish ending.
         let is_dead = |name: &String| connection.unreachable.iter().any(|node| node.as_str() == name);
         jobs.retain(|job| owners.contains(&&job.user) && !(is_ending(job) && job.nodes.iter().any(is_dead)));
@@ -302,14 +305,15 @@ fn cancel_jobs(connection: &Connection, owners: &[&String]) -> Result<(), Error>
         if jobs.is_empty() || is_late && alive.is_empty() {
             return Ok(());
         } else if is_late {
-            return Err(failed(format!("{} still in the queue; {complaint}", counted(alive.len(), "job"))));
+            let why = format!("{} still in the queue; {complaint}", counted(alive.len(), "job"));
+            return Err(Error::on(&connection.controller, Subject::Slurm, failed(why.into())));
         }
         for ids in alive.chunks(1000) {
-            complaint = connection.slurm(&[&scancel, ids].concat())?.err().unwrap_or_default();
-            // From 23.02 on, the jobs of a scrontab need this, and earlier releases do not know it.
-            if complaint.contains("--cron") && scancel.len() == 1 {
-                scancel.push("--cron");
-            }
+            complaint = match slurm.cancel(ids, with_cron) {
+                Ok(()) => String::new(),
+                Err(error) => error.complaint()?.to_string(),
+            };
+            with_cron |= complaint.contains("--cron");
         }
         connection.sleep(Duration::from_millis(250));
     }

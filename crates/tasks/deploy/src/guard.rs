@@ -7,7 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use connection::{Connection, Error, NodeChange, ledger::Ledger, registration};
+use connection::{Connection, Error, NodeChange, Place, Slurm, ledger::Ledger};
 use nodeset::NodeName;
 use plan::{
     Refusal,
@@ -17,14 +17,11 @@ use plan::{
     survey,
 };
 use platform::Platform;
-use protocol::{
-    Bytes, Facts, PathInfo, ResourceId,
-    wire::{Exec, Look},
-};
+use protocol::{Bytes, Facts, PathInfo, Problem, ResourceId, wire::Look};
 use slurm::{
     Conf,
     impact::{Hazard, enforces_accounts, hazards},
-    queue::{self, Job},
+    queue::Job,
 };
 use spec::Cluster;
 
@@ -122,6 +119,11 @@ pub struct Guard {
     state_dir: Option<String>,
     start: Option<(ControllerStart, StateFolder)>,
     consent: Consent,
+}
+
+pub enum Queue {
+    Read(Vec<Job>),
+    Unknown(Problem),
 }
 
 /// How much can be told of the state folder before the run.
@@ -306,9 +308,9 @@ impl Guard {
         }
         let Some(first) = self.dangers.first() else { return Ok(Vec::new()) };
         let mut jobs = match self.queue(connection)? {
-            Ok(jobs) => jobs,
-            Err(_) if self.consent.assume_no_jobs => Vec::new(),
-            Err(why) => {
+            Queue::Read(jobs) => jobs,
+            Queue::Unknown(_) if self.consent.assume_no_jobs => Vec::new(),
+            Queue::Unknown(why) => {
                 let cause = format!(
                     "{}, and the queue cannot be read to see whether that kills jobs: {why}",
                     first.clause()
@@ -333,42 +335,33 @@ impl Guard {
         Ok(self.dangers.iter().filter_map(refusal).collect())
     }
 
-    pub fn queue(&self, connection: &Connection) -> Result<Result<Vec<Job>, String>, Error> {
+    pub fn queue(&self, connection: &Connection) -> Result<Queue, Error> {
         if self.controller_runs {
-            return registration::jobs(connection);
+            return connection
+                .slurm()
+                .jobs()
+                .map(Queue::Read)
+                .or_else(|error| error.complaint().map(Queue::Unknown));
         }
         if let Some(deputy) = &self.deputy {
-            return Ok(match connection.fleet.call(deputy, Exec::new(queue::COMMAND, 60)) {
-                Ok(output) if output.succeeded() => {
-                    queue::parse(&output.stdout).map_err(|error| error.to_string())
-                }
-                Ok(output) => Err(output.complaint()),
-                Err(fault) => Err(fault.to_string()),
-            });
+            let jobs = Slurm::at(Place::Node(&connection.fleet, deputy)).jobs();
+            return Ok(jobs.map_or_else(|error| Queue::Unknown(error.problem), Queue::Read));
         }
-        let Some(folder) = &self.state_dir else { return Ok(Ok(Vec::new())) };
+        let Some(folder) = &self.state_dir else { return Ok(Queue::Read(Vec::new())) };
         let [_, saved] = state_files(folder);
         Ok(match connection.ask_controller(survey::state_look([folder.as_str()]))?.get(&saved) {
-            PathInfo::Missing | PathInfo::File { size: ..EMPTY_QUEUE_BYTES, .. } => Ok(Vec::new()),
-            _ => Err(format!("slurmctld is not running, and {saved} holds jobs")),
+            PathInfo::Missing | PathInfo::File { size: ..EMPTY_QUEUE_BYTES, .. } => Queue::Read(Vec::new()),
+            _ => Queue::Unknown(format!("slurmctld is not running, and {saved} holds jobs").into()),
         })
     }
 }
 
 /// Has Slurm's own parser read the new file, before any daemon depends on it.
-pub fn trial(connection: &Connection, conf: &Bytes) -> Result<Option<Refusal>, Error> {
-    let env = vec![("SLURM_CONF".to_owned(), "/dev/stdin".to_owned())];
-    let exec = Exec { env, stdin: conf.clone(), ..Exec::new(["scontrol", "show", "aliases"], 60) };
+pub fn trial(connection: &Connection, conf: &Bytes) -> Option<Refusal> {
     // Without Slurm's client there is no verdict yet. It is asked again once the packages are in.
-    let Ok(output) = connection.fleet.call(&connection.controller, exec) else { return Ok(None) };
-    let cause = format!(
-        "Slurm refuses the new slurm.conf: {}",
-        output.complaint().replace("/dev/stdin", "slurm.conf")
-    );
-    Ok(output
-        .stderr
-        .contains("fatal:")
-        .then(|| Refusal::new(cause, "correct that option in the cluster file")))
+    let why = connection.slurm().objection_to(conf).ok()??;
+    let cause = format!("Slurm refuses the new slurm.conf: {why}");
+    Some(Refusal::new(cause, "correct that option in the cluster file"))
 }
 
 #[cfg(test)]

@@ -39,7 +39,7 @@ use crate::{
 };
 
 pub fn plan(task: &Task, access: &Access) -> Result<Plan, Error> {
-    connection::check_silences(task.cluster, &[])?;
+    checks::check_silences(task.cluster, &[]).map_err(Error::Usage)?;
     let mut connection = Connection::to_all(task.cluster, access)?;
     Ok(inspect(&mut connection, task, None)?.plan)
 }
@@ -256,7 +256,7 @@ pub fn inspect(
     plan.warnings.extend(rivals.unasked.iter().cloned());
     plan.refusals.extend(guard.refusals(connection)?);
     if conf_changes {
-        plan.refusals.extend(guard::trial(connection, &slurm_conf)?);
+        plan.refusals.extend(guard::trial(connection, &slurm_conf));
     }
     let departure = Departure::of_apply(task, &found.ledger, &plan.changes);
     departure.announce(connection, &guard, &mut plan)?;

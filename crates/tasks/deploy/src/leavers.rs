@@ -2,11 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use connection::{
-    Connection, Error, Report, folded_lines,
-    key_holder::{Identity, KeyHolder},
-    ledger::Ledger,
-};
+use connection::{Connection, Error, Identity, KeyHolder, Report, folded_lines, ledger::Ledger};
 use nodeset::NodeName;
 use plan::{
     Member,

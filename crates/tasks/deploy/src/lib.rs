@@ -1,11 +1,11 @@
-//! `plan`, `apply`, `undo`, `render` and `init`: the order of their steps, and the guard before them.
+//! `plan`, `apply`, `undo`, `history`, `render` and `init`: the order of their steps, and the guard before them.
 
 mod apply;
-pub mod culprits;
 mod daemons;
 mod departure;
 mod devices;
 mod guard;
+mod history;
 mod init;
 mod inspect;
 mod key_change;
@@ -14,7 +14,7 @@ mod network;
 mod ofed;
 mod packages;
 mod programs;
-pub mod proof;
+mod proof;
 mod reconcile;
 mod recovery;
 mod render;
@@ -27,6 +27,7 @@ mod vault;
 
 pub use apply::apply;
 use connection::Selection;
+pub use history::{History, history};
 pub use init::{from_machines, resolver};
 pub use inspect::plan;
 pub use render::{Rendered, render, render_assumed};

@@ -6,20 +6,14 @@ use std::{
 };
 
 use connection::{
-    Connection, Error, NodeFailure, Report, Unproven,
-    proof_user::{self, Admission},
-    registration,
+    Connection, Error, NodeFailure, Report, SlurmResult, Unproven,
+    proof_job::{Admission, Verdict, choose_user, find_culprits, judge, launcher},
 };
 use nodeset::NodeName;
 use plan::{Site, derived::options::option};
-use protocol::{
-    Account, Problem, STATE_DIR, Subject,
-    wire::{Exec, Output},
-};
+use protocol::{Account, Problem, STATE_DIR, Subject, wire::Exec};
 use slurm::nodes::{NodeStatus, Reason};
 use spec::Cluster;
-
-use crate::culprits;
 
 const PROGRAM: &str = include_str!("proof.c");
 /// The search for the nodes that spoil a job ends after this long.
@@ -29,28 +23,6 @@ const EPILOG_LIMIT: Duration = Duration::from_secs(60);
 const JOB_NAME: &str = "beowright-proof";
 /// Slurm's reasons for a node on which the site's script has failed.
 const SCRIPT_FAILURES: [&str; 3] = ["Prolog error", "Epilog error", "Prolog/Epilog failure"];
-/// Slurm's words for a job that must wait, and for one that the site's rules keep out. Neither is a fault.
-const BUSY: [&str; 4] = ["busy", "Immediate", "Connection timed out", "Required node not available"];
-const RULES: [&str; 9] = [
-    "permission denied",
-    "not permitted",
-    "account",
-    "qos",
-    "policy",
-    "node count",
-    "time limit",
-    "partition",
-    "reservation",
-];
-
-pub enum Verdict {
-    Passed,
-    /// Other jobs came first.
-    Busy,
-    /// Slurm gave the job no nodes for another reason, which says nothing about them either.
-    NotStarted(String),
-    Failed(String),
-}
 
 struct Prover<'a, 'c> {
     connection: &'a mut Connection<'c>,
@@ -105,7 +77,7 @@ pub fn prove(
         return Ok(());
     }
     connection.progress(&format!("a proof job on {}", nodeset::fold(&idle)));
-    let user = proof_user::choose(&connection.fleet, idle.iter().chain([&connection.controller]));
+    let user = choose_user(&connection.fleet, idle.iter().chain([&connection.controller]));
     let mut prover = Prover { connection, cluster, site, program: format!("{STATE_DIR}/proof"), user };
     prover.compile(&idle);
     let outcome = groups
@@ -191,7 +163,7 @@ impl Prover<'_, '_> {
         why: &str,
         report: &mut Report,
     ) -> Result<Verdict, Error> {
-        for suspects in culprits::find(nodes, why, SEARCH_LIMIT, |nodes| self.run(partition, nodes))? {
+        for suspects in find_culprits(nodes, why, SEARCH_LIMIT, |nodes| self.run(partition, nodes))? {
             if let ([node], Verdict::Failed(why)) = (suspects.nodes, suspects.verdict) {
                 self.fail(
                     node,
@@ -238,15 +210,14 @@ impl Prover<'_, '_> {
 
     /// Returns whether there were any.
     fn fail_those_taken_out(&mut self, nodes: &[NodeName]) -> Result<bool, Error> {
-        let (named, owned) = (format!("--name={JOB_NAME}"), format!("--user={},root", self.user));
-        let (ours, began) = (["squeue", "--all", "--noheader", &named, &owned], self.connection.stopwatch());
+        let (users, began) = ([self.user, "root"], self.connection.stopwatch());
         while began.elapsed() < EPILOG_LIMIT
-            && self.connection.slurm(&ours)?.is_ok_and(|jobs| !jobs.is_empty())
+            && self.connection.slurm().has_job_named(JOB_NAME, &users).answered()? == Some(true)
         {
             self.connection.sleep(Duration::from_millis(100).max(began.elapsed() / 8));
         }
-        let statuses = registration::statuses(self.connection)?.unwrap_or_default();
-        let out = statuses.iter().filter(|status| status.drain || status.state == "down");
+        let statuses = self.connection.slurm().nodes().answered()?.unwrap_or_default();
+        let out = statuses.iter().filter(|status| status.is_out());
         let reasons: HashMap<_, _> =
             out.filter_map(|status| Some((status.name.as_str(), status.reason.as_ref()?))).collect();
         for (node, reason) in nodes.iter().filter_map(|node| Some((node, reasons.get(node.as_str())?))) {
@@ -273,87 +244,5 @@ impl Prover<'_, '_> {
         }
         add(&[&self.program]);
         argv
-    }
-}
-
-/// The words that ask Slurm for one rank on each node, at once or not at all.
-pub fn launcher(has_pmix: bool, partition: &str, nodes: &[NodeName], job_name: &str) -> Vec<String> {
-    let mut argv = vec![
-        if has_pmix { "srun" } else { "salloc" }.to_owned(),
-        format!("--partition={partition}"),
-        format!("--nodelist={}", nodeset::fold(nodes)),
-        format!("--nodes={}", nodes.len()),
-        format!("--job-name={job_name}"),
-    ];
-    argv.extend(["--ntasks-per-node=1", "--time=1", "--immediate=10", "--chdir=/tmp"].map(str::to_owned));
-    argv
-}
-
-pub fn judge(output: &Output, nodes: &[NodeName]) -> Verdict {
-    // A host name may have a domain.
-    let said = output.stdout.lines().filter_map(|line| line.strip_prefix("proof ")?.split_once(' '));
-    let said: HashSet<_> = said.map(|(host, ranks)| (host.split('.').next(), ranks.parse().ok())).collect();
-    let refusal = ["Unable to allocate resources: ", "Job submit/allocate failed: "]
-        .iter()
-        .find_map(|start| output.stderr.split_once(start));
-    match refusal.and_then(|(_, rest)| rest.lines().next()) {
-        Some(why) if BUSY.iter().any(|words| why.contains(words)) => Verdict::Busy,
-        Some(why) if RULES.iter().any(|words| why.to_lowercase().contains(words)) => {
-            Verdict::NotStarted(format!("Slurm would not start the job: {why}"))
-        }
-        Some(why) => Verdict::Failed(why.to_owned()),
-        None if !output.succeeded() && output.stderr.lines().any(denies_task_prolog) => {
-            Verdict::NotStarted("the job's user may not run the TaskProlog".to_owned())
-        }
-        None if !output.succeeded() => Verdict::Failed(output.complaint()),
-        None if nodes.iter().all(|node| said.contains(&(Some(node.as_str()), Some(nodes.len())))) => {
-            Verdict::Passed
-        }
-        None => Verdict::Failed("its ranks did not find each other".to_owned()),
-    }
-}
-
-/// A site may keep it for a group of its people.
-fn denies_task_prolog(line: &str) -> bool {
-    line.contains("task_prolog") && line.contains("Permission denied")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn verdict(code: i32, stdout: &str, stderr: &str) -> Verdict {
-        let output =
-            Output { code: Some(code), timed_out: false, stdout: stdout.into(), stderr: stderr.into() };
-        judge(&output, &["a".parse().unwrap(), "b".parse().unwrap()])
-    }
-
-    #[test]
-    fn ranks_that_each_ran_alone_prove_nothing() {
-        assert!(matches!(verdict(0, "proof b 2\nproof a 2\n", ""), Verdict::Passed));
-        assert!(matches!(verdict(0, "proof a 1\nproof b 1\n", ""), Verdict::Failed(_)));
-    }
-
-    #[test]
-    fn a_job_that_got_no_nodes_is_no_failure() {
-        let busy = verdict(1, "", "srun: error: Unable to allocate resources: Requested nodes are busy\n");
-        assert!(matches!(busy, Verdict::Busy));
-    }
-
-    #[test]
-    fn a_job_that_slurm_cannot_place_at_all_is_one() {
-        for why in
-            ["Requested node configuration is not available", "Socket timed out on send/recv operation"]
-        {
-            let stderr = format!("srun: error: Unable to allocate resources: {why}\n");
-            assert!(matches!(verdict(1, "", &stderr), Verdict::Failed(_)));
-        }
-    }
-
-    #[test]
-    fn a_task_prolog_for_one_group_says_nothing_of_the_nodes() {
-        let denied = "slurmstepd: error: Could not run slurm task_prolog [/opt/p]: Permission denied\n";
-        assert!(matches!(verdict(1, "", denied), Verdict::NotStarted(_)));
-        assert!(matches!(verdict(1, "", "error: TaskProlog failed status=1\n"), Verdict::Failed(_)));
     }
 }

@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use connection::{Connection, Error, NodeFailure, Report};
+use connection::{Connection, Error, NodeFailure, Place, Report};
 use nodeset::NodeName;
 use plan::{Refusal, Roster, Stage, derived::rdma::opensm_release, services::opensm};
 use protocol::{
@@ -86,10 +86,9 @@ fn look_from(
         ports: cabled.map(|(adapter, port)| adapter.name_of(port)).collect(),
         simulator: task.simulator.map(str::to_owned),
     };
-    if call.simulator.is_some() || call.ports.is_empty() {
-        return agent::probe::Prober::default().find_managers(&call);
-    }
-    connection.fleet.call(&node.name, call).map_err(|fault| fault.to_string()).flatten()
+    let is_local = call.simulator.is_some() || call.ports.is_empty();
+    let place = if is_local { Place::Here } else { Place::Node(&connection.fleet, &node.name) };
+    place.call(call).map_err(|fault| fault.to_string()).flatten()
 }
 
 fn refusal(manager: &FoundManager, may_take_over: bool) -> Option<Refusal> {

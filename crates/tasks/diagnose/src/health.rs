@@ -9,20 +9,18 @@ use checks::{
         health::{self, Standing},
     },
 };
-use connection::Error;
+use connection::{Error, Place, Slurm};
 use protocol::{
     Problem,
     expected::{HealthPolicy, HealthSettings},
     stored,
-    wire::Exec,
 };
-use slurm::nodes::{self, NodeStatus};
+use slurm::nodes::NodeStatus;
 
 /// Holds the clean runs in a row, or `settled` once the node is known not to be drained by us. A healthy
 /// node then asks Slurm nothing. It is in memory, so a full disk does not stop it and a reboot forgets it.
 const STATE: &str = "/run/beowright-health";
 const SETTLED: &str = "settled";
-/// A reservation's name is unique in slurmctld and it ends by itself, so it serves as a lock among nodes.
 const LOCK: &str = "beowright-health-lock";
 const LOCK_TRIES: u32 = 20;
 const SECOND_LOOK: Duration = Duration::from_secs(5);
@@ -53,14 +51,11 @@ pub fn check_health() -> Result<(Report, Option<String>), Error> {
     }
 
     let env = conf.map(|conf| conf.environment).unwrap_or_default();
-    let run = |argv: &[&str]| {
-        let output = agent::probe::run(&Exec { env: env.clone(), ..Exec::new(argv, SLURM_SECONDS) })?;
-        if output.succeeded() { Ok(output.stdout) } else { Err(output.complaint().into()) }
-    };
-    let slurm = Slurm { run: &run, name };
+    let slurm = Slurm::at(Place::Here).with_env(env).within(SLURM_SECONDS);
+    let this = CheckedNode { slurm: &slurm, name: &name };
     let deed = match health::reason(&report) {
-        Some(reason) => slurm.drain(policy, &reason),
-        None => slurm.resume(policy),
+        Some(reason) => this.drain(policy, &reason),
+        None => this.resume(policy),
     };
     let deed = deed.unwrap_or_else(|why| Some(format!("Slurm cannot be asked: {why}")));
     let lines = report
@@ -80,15 +75,12 @@ fn log(line: &str) {
     });
 }
 
-/// Runs one of Slurm's commands, and returns what it prints.
-type Run<'a> = &'a dyn Fn(&[&str]) -> Result<String, Problem>;
-
 /// Takes a node out of service for the monitor, within the limit that it shares with the health check.
-pub(crate) fn drain_for_alert(run: Run, node: &str, reason: &str, limit: u32) -> Result<bool, Problem> {
-    let slurm = Slurm { run, name: node.to_owned() };
+pub(crate) fn drain_for_alert(slurm: &Slurm, node: &str, reason: &str, limit: u32) -> Result<bool, Problem> {
+    let checked = CheckedNode { slurm, name: node };
     let is_due = || {
-        let statuses = slurm.statuses(None)?;
-        match slurm.standing(&statuses).map_err(|_| format!("Slurm gives {node} no jobs"))? {
+        let statuses = slurm.nodes()?;
+        match checked.standing(&statuses).map_err(|_| format!("Slurm gives {node} no jobs"))? {
             Standing::InService if health::drained(&statuses) >= limit as usize => Err(Problem::new(
                 format!("the limit on drained nodes, {limit}, is reached"),
                 "resume one, or raise `max_drained_percent` in [health]",
@@ -100,10 +92,10 @@ pub(crate) fn drain_for_alert(run: Run, node: &str, reason: &str, limit: u32) ->
         if !is_due()? {
             return Ok(false);
         }
-        match Lock::take(&slurm)? {
+        match slurm.try_lock(LOCK, node)? {
             Some(_lock) if is_due()? => {
-                let reason = format!("Reason={}", health::alert_reason(reason));
-                return slurm.update(&["State=DRAIN", &reason]).map(|()| true);
+                slurm.drain_unhealthy(node, &health::alert_reason(reason))?;
+                return Ok(true);
             }
             _ => thread::sleep(Duration::from_millis(200)),
         }
@@ -111,28 +103,15 @@ pub(crate) fn drain_for_alert(run: Run, node: &str, reason: &str, limit: u32) ->
     Err("health checks held the lock all the while".into())
 }
 
-struct Slurm<'a> {
-    run: Run<'a>,
-    name: String,
+struct CheckedNode<'a> {
+    slurm: &'a Slurm<'a>,
+    name: &'a str,
 }
 
-impl Slurm<'_> {
-    fn scontrol(&self, words: &[&str]) -> Result<String, Problem> {
-        (self.run)(&[&["scontrol"], words].concat())
-    }
-
-    fn statuses(&self, only: Option<&str>) -> Result<Vec<NodeStatus>, Problem> {
-        let words: Vec<_> = nodes::COMMAND[1..].iter().copied().chain(only).collect();
-        nodes::parse(&self.scontrol(&words)?).map_err(|error| error.to_string().into())
-    }
-
+impl CheckedNode<'_> {
     fn standing(&self, statuses: &[NodeStatus]) -> Result<Standing, Problem> {
         let own = statuses.iter().find(|status| status.name == self.name);
         own.map(health::standing).ok_or_else(|| format!("it does not know {}", self.name).into())
-    }
-
-    fn update(&self, words: &[&str]) -> Result<(), Problem> {
-        self.scontrol(&[&["update", &format!("NodeName={}", self.name)], words].concat()).map(drop)
     }
 
     fn drain(&self, policy: HealthPolicy, reason: &str) -> Result<Option<String>, Problem> {
@@ -143,14 +122,14 @@ impl Slurm<'_> {
         if policy.max_drained == 0 {
             return Ok(None);
         }
-        let set_drain = || self.update(&["State=DRAIN", &format!("Reason={reason}")]);
+        let set_drain = || self.slurm.drain_unhealthy(self.name, reason).map_err(Problem::from);
         let is_full = |statuses: &[NodeStatus]| health::drained(statuses) >= policy.max_drained as usize;
         let at_limit = Some(format!(
             "not drained: the health check holds {} already, which is its limit",
             policy.max_drained
         ));
         for _ in 0..LOCK_TRIES {
-            let statuses = self.statuses(None)?;
+            let statuses = self.slurm.nodes()?;
             match self.standing(&statuses)? {
                 Standing::HeldByOthers => return Ok(None),
                 Standing::DrainedByUs(standing) if standing == reason => return Ok(None),
@@ -161,11 +140,11 @@ impl Slurm<'_> {
                 Standing::InService => {}
             }
             // All nodes check at the same moment, and must not each take the last place.
-            let Some(_lock) = Lock::take(self)? else {
+            let Some(_lock) = self.slurm.try_lock(LOCK, self.name)? else {
                 thread::sleep(Duration::from_millis(200));
                 continue;
             };
-            let statuses = self.statuses(None)?;
+            let statuses = self.slurm.nodes()?;
             if !is_full(&statuses) && self.standing(&statuses)? == Standing::InService {
                 return set_drain().map(|()| Some(format!("drained for {reason}")));
             }
@@ -185,45 +164,15 @@ impl Slurm<'_> {
         if clean_runs < policy.resume_after {
             return Ok(None);
         }
-        let statuses = self.statuses(Some(&self.name))?;
+        let statuses = self.slurm.nodes_named(self.name)?;
         let is_ours = matches!(self.standing(&statuses)?, Standing::DrainedByUs(_));
         if is_ours {
-            self.update(&["State=RESUME"])?;
+            self.slurm.resume_healthy(self.name)?;
         }
         // Our drain may stand under a reboot that is called off later.
         if is_ours || health::drained(&statuses) == 0 {
             let _ = fs::write(STATE, SETTLED);
         }
         Ok(is_ours.then(|| format!("resumed after {clean_runs} clean runs")))
-    }
-}
-
-struct Lock<'a>(&'a Slurm<'a>);
-
-impl<'a> Lock<'a> {
-    /// `None` while another node has it.
-    fn take(slurm: &'a Slurm) -> Result<Option<Self>, Problem> {
-        let (name, node) = (format!("ReservationName={LOCK}"), format!("Nodes={}", slurm.name));
-        let words = [
-            "create",
-            "reservation",
-            &name,
-            &node,
-            "StartTime=now",
-            "Duration=1",
-            "Users=root",
-            "Flags=OVERLAP,IGNORE_JOBS",
-        ];
-        match slurm.scontrol(&words) {
-            Ok(_) => Ok(Some(Self(slurm))),
-            Err(why) if why.cause.contains("Duplicate reservation name") => Ok(None),
-            Err(why) => Err(why),
-        }
-    }
-}
-
-impl Drop for Lock<'_> {
-    fn drop(&mut self) {
-        let _ = self.0.scontrol(&["delete", &format!("ReservationName={LOCK}")]);
     }
 }

@@ -1,11 +1,11 @@
 //! Fetches the live cluster's job history: from the accounting database, or else from the job completion log.
 
-use connection::{Access, Connection, Error, ledger::Ledger};
+use connection::{Access, Connection, Error, Place, Slurm, SlurmResult, ledger::Ledger};
 use jobs::{OWN_JOB_NAMES, Period, ReadOptions, Reader, SACCT_COLUMNS, Zone};
 use plan::Roster;
 use protocol::{
     Problem, Subject,
-    wire::{Exec, Look, Output},
+    wire::{Exec, Look},
 };
 use spec::Cluster;
 
@@ -21,30 +21,14 @@ pub fn local_environment() -> Vec<(String, String)> {
     names.into_iter().filter_map(|name| Some((name.to_owned(), std::env::var(name).ok()?))).collect()
 }
 
-/// Where the history is asked for.
-enum Place<'a> {
-    Controller(Box<Connection<'a>>),
-    Here,
-}
-
-impl Place<'_> {
-    fn exec(&self, exec: Exec) -> Result<Output, Error> {
-        match self {
-            Self::Controller(connection) => connection.ask_controller(exec),
-            Self::Here => agent::probe::run(&Exec { env: [local_environment(), exec.env].concat(), ..exec })
-                .map_err(Error::failed),
-        }
-    }
-
-    /// The inner error is the command's complaint.
-    fn stdout(&self, argv: &[&str]) -> Result<Result<String, String>, Error> {
-        let output = self.exec(Exec::new(argv, 60))?;
-        Ok(if output.succeeded() { Ok(output.stdout) } else { Err(output.complaint()) })
-    }
+/// This machine's own Slurm commands.
+pub(crate) fn local_slurm() -> Slurm<'static> {
+    Slurm::at(Place::Here).with_env(local_environment())
 }
 
 pub struct LiveJobs<'a> {
-    place: Place<'a>,
+    /// `None` where this machine's own commands are asked.
+    connection: Option<Connection<'a>>,
     /// The controller's.
     pub zone: Zone,
     /// What it remembers of the nodes' hardware.
@@ -59,39 +43,35 @@ impl<'a> LiveJobs<'a> {
         let ledger = Ledger::load(&connection)?;
         // The history can be read while slurmctld is down.
         let applied = ledger.slurm_conf().map(|conf| conf.text().into_owned());
-        let settings = connection
-            .slurm(&["scontrol", "show", "config"])?
-            .or_else(|why| applied.ok_or(why))
-            .map_err(|why| {
-            let message = Problem::new(
-                format!("Slurm does not answer: {why}"),
-                "`beowright apply` sets it up and starts it",
-            );
-            Error::on(&connection.controller, Subject::Slurm, message)
-        })?;
-        let path = connection.slurm(&["readlink", "-f", LOCALTIME])?.unwrap_or_default().trim().to_owned();
+        let settings = match (connection.slurm().settings(), applied) {
+            (Err(error), Some(applied)) => error.complaint().map(|_| applied)?,
+            (answer, _) => {
+                answer.explain(|why| silent(&why, "`beowright apply` sets it up and starts it"))?
+            }
+        };
+        let link =
+            connection.fleet.call(&connection.controller, Exec::new(["readlink", "-f", LOCALTIME], 60));
+        let path = link.map(|output| output.stdout.trim().to_owned()).unwrap_or_default();
         let sight = connection.ask_controller(Look { stat: Vec::new(), read: vec![path.clone()] })?;
         let zone = zone(&path, sight.content(&path).map(|rules| &**rules));
-        Ok(Self {
-            zone,
-            roster: ledger.roster().cloned(),
-            settings,
-            place: Place::Controller(connection.into()),
-        })
+        Ok(Self { zone, roster: ledger.roster().cloned(), settings, connection: Some(connection) })
     }
 
     /// Through this machine's own Slurm commands.
     pub(crate) fn here() -> Result<Self, Error> {
-        let silent = |why| {
-            Error::Failed(Problem::new(
-                format!("Slurm does not answer: {why}"),
-                "`beowright check` names the cause",
-            ))
-        };
-        let settings = Place::Here.stdout(&["scontrol", "show", "config"])?.map_err(silent)?;
+        let settings =
+            local_slurm().settings().explain(|why| silent(&why, "`beowright check` names the cause"))?;
         let path = std::fs::canonicalize(LOCALTIME).unwrap_or_default();
         let zone = zone(&path.to_string_lossy(), std::fs::read(&path).ok().as_deref());
-        Ok(Self { zone, roster: connection::ledger::local_roster(), settings, place: Place::Here })
+        Ok(Self { zone, roster: connection::ledger::local_roster(), settings, connection: None })
+    }
+
+    fn place(&self) -> Place<'_> {
+        self.connection.as_ref().map_or(Place::Here, Connection::on_controller)
+    }
+
+    fn slurm(&self) -> Slurm<'_> {
+        self.connection.as_ref().map_or_else(|| local_slurm(), Connection::slurm)
     }
 
     fn setting(&self, key: &str) -> &str {
@@ -105,9 +85,9 @@ impl<'a> LiveJobs<'a> {
     }
 
     fn failure(&self, message: impl Into<Problem>) -> Error {
-        match &self.place {
-            Place::Controller(connection) => Error::on(&connection.controller, Subject::Slurm, message),
-            Place::Here => Error::failed(message),
+        match self.place().node() {
+            Some(node) => Error::on(node, Subject::Slurm, message),
+            None => Error::failed(message),
         }
     }
 
@@ -143,8 +123,7 @@ impl<'a> LiveJobs<'a> {
                 .then(|| format!("This is the last {DEFAULT_DAYS} days; --since reaches further back."));
             let until = until.max(since + 1);
             // sacct escapes nothing, so a job's name could forge a row. The history is fetched without names.
-            let named =
-                self.sacct(since, until, &["-n", "--name", &OWN_JOB_NAMES.join(","), "-o", "JobID"])?;
+            let named = self.slurm().history_named([since, until], &OWN_JOB_NAMES).explain(sacct_failed)?;
             reader.add_ids_named_like_ours(named.lines().filter_map(|id| id.parse().ok()));
             ("sacct".to_owned(), self.accounted(since, until)?, note)
         } else if self.has_log() {
@@ -155,10 +134,7 @@ impl<'a> LiveJobs<'a> {
                         defaults, or set JobCompType = \"jobcomp/filetxt\" under [slurm.options]";
             return Err(self.failure(Problem::new("Slurm keeps no job history here", next)));
         };
-        let name = match &self.place {
-            Place::Controller(connection) => format!("{}:{name}", connection.controller),
-            Place::Here => name,
-        };
+        let name = self.place().node().map(|node| format!("{node}:{name}")).unwrap_or(name);
         let added = if text.is_empty() { Ok(()) } else { reader.add(&name, text.as_bytes()) };
         let mut history = added.and_then(|()| reader.finish()).map_err(|error| self.failure(error))?;
         history.zone = shown_zone;
@@ -168,27 +144,9 @@ impl<'a> LiveJobs<'a> {
         Ok(history)
     }
 
-    fn sacct(&self, since: i64, until: i64, flags: &[&str]) -> Result<String, Error> {
-        let utc =
-            |second| jiff::Timestamp::from_second(second).unwrap_or_default().strftime("%FT%T").to_string();
-        // Without the last, sacct cuts a list of waiting tasks at 64 bytes.
-        let env = [("TZ", "UTC"), ("SLURM_TIME_FORMAT", "%s"), ("SLURM_BITSTR_LEN", "0")]
-            .map(|(name, value)| (name.to_owned(), value.to_owned()));
-        let sacct =
-            Exec::new([&["sacct", "-aXDP", "-S", &utc(since), "-E", &utc(until)], flags].concat(), 600);
-        let output = self.place.exec(Exec { env: env.into(), ..sacct })?;
-        if !output.succeeded() {
-            return Err(self.failure(Problem::new(
-                format!("sacct failed: {}", output.complaint()),
-                "see `systemctl status slurmdbd` on the primary controller",
-            )));
-        }
-        Ok(output.stdout)
-    }
-
     /// A span with too many jobs is fetched in halves.
     fn accounted(&self, since: i64, until: i64) -> Result<String, Error> {
-        let text = self.sacct(since, until, &["-o", SACCT_COLUMNS])?;
+        let text = self.slurm().history([since, until], SACCT_COLUMNS).explain(sacct_failed)?;
         if text.len() <= PIECE_MIB << 20 || until - since < 2 {
             return Ok(text);
         }
@@ -201,16 +159,19 @@ impl<'a> LiveJobs<'a> {
         for piece in 0.. {
             let words =
                 [format!("if={path}"), format!("skip={}", piece * PIECE_MIB), format!("count={PIECE_MIB}")];
-            let read = self.place.stdout(&["dd", "bs=1M", "status=none", &words[0], &words[1], &words[2]])?;
-            let read = read.map_err(|why| {
-                let next = match self.place {
-                    Place::Controller(_) => "check JobCompLoc",
+            let dd = Exec::new(["dd", "bs=1M", "status=none", &words[0], &words[1], &words[2]], 60);
+            let output = self.place().call(dd).map_err(|fault| self.failure(fault))?;
+            if !output.succeeded() {
+                let next = match self.place() {
+                    Place::Node(..) => "check JobCompLoc",
                     Place::Here => {
                         "only the controller has that log; with accounting = true, any node has the history"
                     }
                 };
-                self.failure(Problem::new(format!("cannot read the job completion log: {why}"), next))
-            })?;
+                let cause = format!("cannot read the job completion log: {}", output.complaint());
+                return Err(self.failure(Problem::new(cause, next)));
+            }
+            let read = output.stdout;
             text += &read;
             if read.len() < PIECE_MIB << 20 {
                 break;
@@ -230,6 +191,14 @@ fn note_on_the_log(preempt_mode: &str) -> String {
         "{note} With PreemptMode={preempt_mode}, Slurm suspends jobs by itself, so the hours may be far too high. \
          Set accounting = true under [slurm]."
     )
+}
+
+fn silent(why: &Problem, next: &str) -> Problem {
+    Problem::new(format!("Slurm does not answer: {why}"), next)
+}
+
+fn sacct_failed(why: Problem) -> Problem {
+    why.context("sacct failed").or_next("see `systemctl status slurmdbd` on the primary controller")
 }
 
 fn since(period: Period, now: i64) -> i64 {

@@ -1,8 +1,8 @@
 //! `hca`: ConnectX cards, on a cluster's nodes or on this machine.
 
 mod burn;
+mod hosts;
 mod list;
-mod reach;
 mod set_mode;
 
 pub use burn::{FirmwareOptions, Status, Updates, firmware};

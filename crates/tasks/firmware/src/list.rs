@@ -8,7 +8,7 @@ use protocol::{
 };
 use serde::Serialize;
 
-use super::{Scope, reach::Reach};
+use super::{Scope, hosts::Hosts};
 
 #[derive(Debug, Serialize)]
 pub struct Listing {
@@ -74,7 +74,7 @@ pub struct ListedPort {
 }
 
 pub fn list(scope: Scope, access: &Access) -> Result<Listing, Error> {
-    let (found, failures) = Reach::open(scope, access, false)?.cards(Depth::Cables);
+    let (found, failures) = Hosts::open(scope, access, false)?.cards(Depth::Cables);
     let mut newest = std::collections::HashMap::<&str, &String>::new();
     for card in found.iter().flat_map(|(_, cards)| cards.physical()) {
         let Some(version) = card.running_version() else { continue };

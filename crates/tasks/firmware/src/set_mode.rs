@@ -11,7 +11,7 @@ use protocol::{
 };
 use serde::Serialize;
 
-use super::{Scope, no_card, reach::Reach};
+use super::{Scope, hosts::Hosts, no_card};
 
 pub struct ModeOptions {
     pub mode: PortMode,
@@ -47,19 +47,19 @@ impl ModeOptions {
 
 pub fn set_mode(scope: Scope, options: &ModeOptions, access: &Access) -> Result<ModesSet, Error> {
     scope.need_root()?;
-    let reach = Reach::open(scope, access, false)?;
-    let (found, failures) = reach.cards(Depth::Settings);
+    let hosts = Hosts::open(scope, access, false)?;
+    let (found, failures) = hosts.cards(Depth::Settings);
     if found.is_empty() {
         return Err(Error::Nodes { failures, unreachable: Vec::new() });
     }
     let mut plan = Plan { failures, ..Plan::default() };
-    let calls = decide(&reach, &found, options, &mut plan)?;
+    let calls = decide(&hosts, &found, options, &mut plan)?;
     if !plan.changes.is_empty() {
         access.console.confirm(&plan)?;
     }
 
     let mut set = ModesSet { failures: plan.failures, warnings: plan.warnings, ..ModesSet::default() };
-    for (node, answer) in reach.call_each(calls) {
+    for (node, answer) in hosts.call_each(calls) {
         let (made, failure) = answer.unwrap_or_else(|fault| (Vec::new(), Some(fault.into())));
         set.changes
             .extend(made.iter().map(|change| NodeChange { node: node.clone(), change: change.describe() }));
@@ -83,7 +83,7 @@ pub fn set_mode(scope: Scope, options: &ModeOptions, access: &Access) -> Result<
 
 /// One refusal keeps all nodes as they are.
 fn decide(
-    reach: &Reach,
+    hosts: &Hosts,
     found: &[(NodeName, Cards)],
     options: &ModeOptions,
     plan: &mut Plan,
@@ -93,7 +93,7 @@ fn decide(
         return Err(no_card(found));
     }
     for (node, cards) in found {
-        let (ports, ssh_addresses) = (options.ports(cards), reach.ssh_addresses(node));
+        let (ports, ssh_addresses) = (options.ports(cards), hosts.ssh_addresses(node));
         let mut refuse = |why: Problem| refusals.push(NodeFailure::new(node, Subject::Node, why));
         if cards.burn.as_ref().is_some_and(|state| state.is_running) {
             refuse(Problem::new("firmware is being burnt there", "wait until it has ended"));
@@ -119,7 +119,7 @@ fn decide(
                 }
                 Err(refusal) => refuse(refusal),
             }
-            let declared = reach.declared(node).and_then(|(_, node)| declared(node, card, port));
+            let declared = hosts.declared(node).and_then(|(_, node)| declared(node, card, port));
             if let Some(mode) = declared.filter(|&mode| mode != options.mode) {
                 warnings.push((
                     node.clone(),

@@ -45,6 +45,11 @@ pub struct NodeStatus {
 }
 
 impl NodeStatus {
+    /// Drained or down.
+    pub fn is_out(&self) -> bool {
+        self.drain || self.state == "down"
+    }
+
     /// Whether it is empty and would take a job now.
     pub fn is_idle(&self) -> bool {
         let only_tells_its_kind = |flag: &String| flag == "cloud" || flag.starts_with("dynamic");

@@ -13,7 +13,7 @@ use crate::{
 
 pub fn check(context: &Context, watch: Duration, against: Option<&Path>) -> Done {
     if let Some(cluster) = &context.cluster {
-        connection::check_silences(cluster, &[])?;
+        checks::check_silences(cluster, &[]).map_err(connection::Error::Usage)?;
     }
     let mut baseline = against.map(|path| context.read(path)).transpose()?;
     let mut evidence = match &context.source.from {

@@ -3,7 +3,7 @@
 use std::{path::Path, sync::Arc, time::Duration};
 
 use connection::Error;
-use diagnose::watch::Way;
+use diagnose::watch::ClusterAccess;
 use monitor::{
     Feeds, Settings,
     settings::{Address, Alerts, Http, Subnet, Target, TargetKind, Tls},
@@ -22,7 +22,7 @@ pub fn site(global: &Global, asked: &Serve) -> Result<(Settings, Feeds), Error> 
     if global.file != Path::new("cluster.toml") || global.file.exists() {
         let cluster =
             Arc::new(spec::read(&global.file).and_then(|source| source.parse()).map_err(bad_input)?);
-        connection::check_silences(&cluster, &[])?;
+        checks::check_silences(&cluster, &[]).map_err(Error::Usage)?;
         let spec::Monitor { interval_seconds, max_store_bytes, .. } = cluster.monitor;
         settings = Settings {
             name: Some(cluster.name.clone()),
@@ -42,8 +42,9 @@ pub fn site(global: &Global, asked: &Serve) -> Result<(Settings, Feeds), Error> 
         _ if asked.fabric_only => Feeds::default(),
         None => sources::of_this_machine(interval),
         Some(cluster) => {
-            let way = Way::new(cluster.clone(), terminal::access(global)?, asked.installed_on.is_some());
-            sources::of_cluster(&way, asked.installed_on.as_deref(), interval)
+            let access =
+                ClusterAccess::new(cluster.clone(), terminal::access(global)?, asked.installed_on.is_some());
+            sources::of_cluster(&access, asked.installed_on.as_deref(), interval)
         }
     };
     Ok((settings, feeds))

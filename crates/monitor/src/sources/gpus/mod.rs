@@ -12,7 +12,7 @@ use std::{
 };
 
 use agent::probe::gpus::{DCGM_PORT, ask_exporter};
-use diagnose::watch::{Lookout, Way, local_environment};
+use diagnose::watch::{ClusterAccess, ConnectionPool, local_environment};
 use protocol::{
     Problem,
     evidence::{GpuText, Probed, ReadGpus},
@@ -59,10 +59,14 @@ fn ask_exporters<T: Sync>(
 }
 
 /// `None` where the file says that no node has GPUs.
-pub fn of_cluster(way: &Way, of_slurm: GpuNodes) -> Option<impl FnMut() -> Result<Gpus, Problem> + use<>> {
+pub fn of_cluster(
+    access: &ClusterAccess,
+    of_slurm: GpuNodes,
+) -> Option<impl FnMut() -> Result<Gpus, Problem> + use<>> {
     let may_have =
         |node: &&spec::Node| node.gpus.as_ref().map_or(node.roles.compute, |groups| !groups.is_empty());
-    let (cluster, has_key, mut lookout) = (way.cluster.clone(), way.has_key, Lookout::new(way.clone()));
+    let (cluster, has_key, mut pool) =
+        (access.cluster.clone(), access.has_key, ConnectionPool::new(access.clone()));
     cluster.nodes.iter().find(may_have)?;
     let declared = cluster.nodes.iter().filter(|node| node.gpus.is_some());
     let mut schedule = PollSchedule::new(declared.map(|node| node.name.to_string()).collect(), of_slurm);
@@ -71,13 +75,12 @@ pub fn of_cluster(way: &Way, of_slurm: GpuNodes) -> Option<impl FnMut() -> Resul
         let nodes: Vec<_> = cluster.nodes.iter().filter(may_have).filter(is_due).collect();
         // The admin's machine need not be on the cluster's network, so from there each node is asked over SSH.
         let direct = |node: &&spec::Node| {
-            (has_key && !lookout.holds(&node.name)).then_some((node.address, DCGM_PORT).into())
+            (has_key && !pool.holds(&node.name)).then_some((node.address, DCGM_PORT).into())
         };
         let addresses: Vec<Option<SocketAddr>> = nodes.iter().map(direct).collect();
         let exported = ask_exporters(&addresses, |address| *address);
         let others = nodes.iter().zip(&exported).filter(|(_, text)| text.is_none()).map(|(node, _)| *node);
-        let mut told: HashMap<_, _> =
-            lookout.ask(&others.collect::<Vec<_>>(), ReadGpus)?.into_iter().collect();
+        let mut told: HashMap<_, _> = pool.ask(&others.collect::<Vec<_>>(), ReadGpus)?.into_iter().collect();
 
         let mut all = Gpus::default();
         for (node, text) in nodes.into_iter().zip(exported) {
@@ -90,7 +93,7 @@ pub fn of_cluster(way: &Way, of_slurm: GpuNodes) -> Option<impl FnMut() -> Resul
                     answer.and_then(|text| text.ok_or_else(|| NO_TOOL.to_owned())),
                 );
             } else if matches!(answer, Ok(None)) {
-                lookout.let_go(&node.name);
+                pool.let_go(&node.name);
             }
         }
         Ok(all)

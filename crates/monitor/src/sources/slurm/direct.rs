@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use connection::{SlurmError, SlurmErrorKind};
 use diagnose::watch::SlurmHost;
 use jobs::{
     Period,
@@ -11,7 +12,7 @@ use jobs::{
 };
 use protocol::Problem;
 use slurm::{
-    nodes::{self, Detail, NodeStatus},
+    nodes::{Detail, NodeStatus},
     queue_detail,
 };
 use spec::{Cluster, Health};
@@ -36,8 +37,7 @@ impl Direct {
     }
 
     fn nodes(&mut self) -> Result<Vec<(NodeStatus, Detail)>, Problem> {
-        let shown = self.host.run(nodes::DETAILED_COMMAND).map_err(silent)?;
-        nodes::parse_in_detail(&shown).map_err(|error| error.to_string().into())
+        self.host.slurm().nodes_in_detail().map_err(silent)
     }
 }
 
@@ -50,18 +50,20 @@ pub fn gpu_nodes() -> Result<Vec<(String, String)>, Problem> {
         .collect())
 }
 
-fn silent(why: Problem) -> Problem {
-    why.context("Slurm does not answer").or_next("`beowright check` names the cause")
+fn silent(error: SlurmError) -> Problem {
+    match error.kind {
+        SlurmErrorKind::Unreadable => error.problem,
+        _ => error.problem.context("Slurm does not answer").or_next("`beowright check` names the cause"),
+    }
 }
 
 impl SlurmSource for Direct {
     fn view(&mut self) -> Result<Slurm, Problem> {
         let nodes = self.nodes()?.into_iter().map(node).collect();
         let mark = getrandom::u64().map_err(|error| format!("no random numbers: {error}"))?;
-        let queue = self.host.run(&queue_detail::command(mark)).map_err(silent)?;
-        let jobs = queue_detail::parse(&queue, mark).map_err(|error| error.to_string())?;
+        let jobs = self.host.slurm().jobs_in_detail(mark).map_err(silent)?;
         // After the queue, so that no job is shown under settings that are older than it is.
-        let privacy = self.privacy.read(|argv| self.host.run(argv), crate::now());
+        let privacy = self.privacy.read(&self.host.slurm(), crate::now());
         Ok(Slurm { nodes, jobs: jobs.into_iter().map(job).collect(), privacy })
     }
 
@@ -78,7 +80,7 @@ impl SlurmSource for Direct {
         let document = render::report_document(&report, &report::days(&history, &options), &history.zone);
         let json = serde_json::to_value(&report).map_err(|error| error.to_string())?;
         // Without accounting this fails, and the history is a log on the controller.
-        let config = self.host.run(&["sacctmgr", "show", "config"]);
+        let config = self.host.slurm().database_settings();
         let is_public = config.is_ok_and(|shown| !Privacy::of_accounting(&shown).history);
         Ok(JobReport { json, html: Some(render::html_page(&document)), is_public })
     }

@@ -1,6 +1,6 @@
 //! Reads `PrivateData`, of slurmctld and of slurmdbd.
 
-use protocol::Problem;
+use connection::Slurm;
 
 use crate::{Privacy, Time};
 
@@ -14,14 +14,13 @@ pub struct PrivacyReader {
 }
 
 impl PrivacyReader {
-    pub fn read(&mut self, mut run: impl FnMut(&[&str]) -> Result<String, Problem>, now: Time) -> Privacy {
-        let Ok(shown) = run(&["scontrol", "show", "config"]) else { return Privacy::ALL };
+    pub fn read(&mut self, slurm: &Slurm, now: Time) -> Privacy {
+        let Ok(shown) = slurm.settings() else { return Privacy::ALL };
         let mut privacy = Privacy::of_config(&shown);
         if shown.contains("accounting_storage/slurmdbd") {
             self.events_are_public.take_if(|(asked, _)| !(0.0..SECONDS_KEPT).contains(&(now - *asked)));
             let (_, are_public) = *self.events_are_public.get_or_insert_with(|| {
-                let of_slurmdbd =
-                    run(&["sacctmgr", "show", "config"]).map(|shown| Privacy::of_accounting(&shown));
+                let of_slurmdbd = slurm.database_settings().map(|shown| Privacy::of_accounting(&shown));
                 (now, of_slurmdbd.is_ok_and(|privacy| !privacy.events))
             });
             privacy.events |= !are_public;
@@ -44,15 +43,19 @@ mod tests {
             (700.0, "slurmdbd", None, false),
             (1200.0, "slurmdbd", Some("events"), true),
         ] {
-            let run = |argv: &[&str]| match (argv[0], of_slurmdbd) {
-                ("scontrol", _) => Ok(format!("AccountingStorageType = accounting_storage/{storage}\n")),
-                (_, Some(list)) => {
-                    Ok(format!("PrivateData = none\n\nSlurmDBD configuration:\nPrivateData = {list}\n"))
-                }
-                (_, None) => Err("no answer".into()),
-            };
+            let slurm = Slurm::through(None, |exec| {
+                let stdout = match (exec.argv[0].as_str(), of_slurmdbd) {
+                    ("scontrol", _) => format!("AccountingStorageType = accounting_storage/{storage}\n"),
+                    (_, Some(list)) => {
+                        format!("PrivateData = none\n\nSlurmDBD configuration:\nPrivateData = {list}\n")
+                    }
+                    (_, None) => String::new(),
+                };
+                let code = Some(stdout.is_empty().into());
+                Ok(protocol::wire::Output { code, timed_out: false, stdout, stderr: String::new() })
+            });
             assert_eq!(
-                reader.read(run, now),
+                reader.read(&slurm, now),
                 Privacy { events: is_private, ..Privacy::default() },
                 "at {now}"
             );

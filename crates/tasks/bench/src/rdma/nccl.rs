@@ -6,10 +6,9 @@ use checks::bench::{
     bench_failed,
     rdma::{Memory, NcclRun, RdmaPort, nccl_slow},
 };
-use connection::Error;
+use connection::{Error, SlurmErrorKind};
 use nodeset::NodeName;
 use protocol::wire::Exec;
-use slurm::nodes;
 
 use crate::site::Site;
 
@@ -131,8 +130,10 @@ fn run(
 
 /// `None` if Slurm gives one of them no GPU.
 fn fewest_gpus_in_slurm(site: &Site, names: &[String]) -> Result<Option<usize>, Error> {
-    let shown = site.on_controller(nodes::DETAILED_COMMAND)?.stdout;
-    let all = nodes::parse_in_detail(&shown).map_err(|error| Error::failed(error.to_string()))?;
+    let all = match site.slurm().nodes_in_detail() {
+        Err(error) if error.kind == SlurmErrorKind::Failed => return Ok(None),
+        answer => answer?,
+    };
     let counts = all.iter().filter(|(status, _)| names.contains(&status.name)).map(|(_, detail)| detail.gpus);
     Ok(counts.min().filter(|&count| count > 0).map(|count| count as usize))
 }

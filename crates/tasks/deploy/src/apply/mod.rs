@@ -38,7 +38,7 @@ use crate::{
 };
 
 pub fn apply(task: &Task, access: &Access) -> Result<Report, Error> {
-    connection::check_silences(task.cluster, &[])?;
+    checks::check_silences(task.cluster, &[]).map_err(Error::Usage)?;
     let mut connection = Connection::to_all(task.cluster, access)?;
     let mut report = Report::default();
     // Nodes may come within reach once the jump node has its address, the archive may hold another Slurm
@@ -349,7 +349,7 @@ impl<'a, 'c> Attempt<'a, 'c> {
         let connection = &*self.connection;
         refused(connection, &self.seen.programs.late_refusals(connection))?;
         if self.seen.conf_changes {
-            refused(connection, guard::trial(connection, &self.seen.slurm_conf)?.as_slice())?;
+            refused(connection, guard::trial(connection, &self.seen.slurm_conf).as_slice())?;
         }
         if !self.seen.guard.controller_runs || !restarts_slurm(&self.seen.plan) {
             return Ok(());
@@ -362,11 +362,12 @@ impl<'a, 'c> Attempt<'a, 'c> {
             .filter(|node| node.roles.compute)
             .map(|node| node.name.as_str())
             .collect();
-        let closed =
-            registration::close_doors(connection, |name| self.seen.conf_changes && !staying.contains(name))?;
+        let drained = daemons::drain_before_restart(connection, |name| {
+            self.seen.conf_changes && !staying.contains(name)
+        })?;
         let refusals = self.seen.guard.refusals(connection)?;
         if !refusals.is_empty() {
-            registration::reopen(connection, &closed)?;
+            connection.slurm().resume(&drained)?;
         }
         refused(connection, &refusals)
     }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use connection::{Error, ledger, registration};
+use connection::{Error, ledger};
 use nodeset::NodeName;
 use plan::{
     Stage,
@@ -50,7 +50,7 @@ impl Attempt<'_, '_> {
         if self.gets_cluster_id {
             daemons::tell_standby_the_id(self.connection, &standby.name);
         }
-        if self.seen.conf_changes { registration::save_partitions(self.connection) } else { Ok(()) }
+        if self.seen.conf_changes { daemons::save_partitions(self.connection) } else { Ok(()) }
     }
 
     /// Returns whether slurmctld takes its cluster id from the database in this run.

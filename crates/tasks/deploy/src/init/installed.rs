@@ -1,5 +1,6 @@
 //! Reads the Slurm that machines have already.
 
+use connection::{Place, Slurm};
 use fleet::{Fleet, Target};
 use import::{Companions, Draft, Error, SlurmFiles, SlurmMachine, SshSettings};
 use plan::services::slurm::{SLURMCTLD, SLURMD};
@@ -40,7 +41,7 @@ pub fn carry_over(
     let run = |argv: &[&str]| Some(fleet.call(&target.name, Exec::new(argv, 30)).ok()?.stdout);
     let text = facts.sight.content(&path)?.text();
     let draft = || {
-        let version = run(&["scontrol", "--version"]).and_then(|printed| printed.parse().ok());
+        let version = Slurm::at(Place::Node(fleet, &target.name)).within(30).version().ok().flatten();
         let files = SlurmFiles::read(&path, &text, version, &mut |path| read(fleet, target, facts, path))
             .map_err(|error| on(target, error))?;
         let visit = |(target, facts): &(&Target, Facts)| {

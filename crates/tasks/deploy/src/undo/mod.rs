@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 use connection::{
     Access, Connection, Error, NodeChange, NodeFailure, Outcome, Plan, Report, Undone, all_failures,
     folded_lines, folded_problems,
-    ledger::{self, Ledger, Record, Run, no_such_run},
+    ledger::{self, Ledger, Record, Run},
     member_target, registration, target,
 };
 use fleet::Target;
@@ -32,6 +32,7 @@ use crate::{
     daemons::{self, LogFiles},
     departure::Departure,
     guard::{self, Guard, Scene},
+    history::no_such_run,
     inspect::survey_nodes,
     key_change, leavers, network,
     programs::{Confs, Programs},
@@ -128,7 +129,7 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
     let mut carry_out = || {
         connection.progress(&format!("taking back run {}", undone.id));
         if guard.controller_runs && restarts_slurm(&plan) {
-            registration::close_doors(&connection, |_| false)?;
+            daemons::drain_before_restart(&connection, |_| false)?;
         }
         vault::give_back(&mut connection, &nodes)?;
         keys.keep(&connection, task.cluster)?;
@@ -149,7 +150,7 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
         daemons::notice_deaths(&mut connection, &LogFiles::default(), &report);
         let restarts = |made: &NodeChange| made.change.effects.contains(&Effect::Restarts(SLURMCTLD.into()));
         if restarted.is_ok() && task.cluster.standby().is_some() && report.changes.iter().any(restarts) {
-            registration::save_partitions(&connection)?;
+            daemons::save_partitions(&connection)?;
         }
         departure.finish(&mut connection, &mut report)?;
         leavers::after_undo(&mut connection, &record.members, &mut ledger, &mut report)?;

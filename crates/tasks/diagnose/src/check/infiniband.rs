@@ -6,7 +6,7 @@ use checks::{
     Report,
     cluster::{Evidence, Record},
 };
-use connection::Error;
+use connection::{Error, Place};
 use fleet::Fleet;
 use protocol::{
     evidence::{ExamineFabric, Probed},
@@ -50,8 +50,9 @@ pub fn check(
 /// `None` where there is nothing to look from.
 fn look(fleet: &Fleet, evidence: &Evidence, simulator: Option<&str>) -> Option<Probed<serde_json::Value>> {
     let call = ExamineFabric { simulator: simulator.map(str::to_owned) };
+    let look_from = |place: Place| place.call(call.clone()).map_err(|fault| fault.to_string()).flatten();
     if simulator.is_some() {
-        return Some(agent::probe::Prober::default().examine_fabric(&call));
+        return Some(look_from(Place::Here));
     }
     let best_port = |record: &Record| {
         let ports = record.found.as_ref().ok()?.known_devices()?.inventory.ports().map(|(_, port)| port);
@@ -65,7 +66,7 @@ fn look(fleet: &Fleet, evidence: &Evidence, simulator: Option<&str>) -> Option<P
     equipped.sort_by_key(|record| (record.expected.rdma.is_absent, Reverse(best_port(record))));
     let mut last = None;
     for node in equipped.into_iter().map(|record| &record.expected.name).take(NODES_TRIED) {
-        match fleet.call(node, call.clone()).map_err(|fault| fault.to_string()).flatten() {
+        match look_from(Place::Node(fleet, node)) {
             Ok(seen) => return Some(Ok(seen)),
             Err(why) => last = Some(Err(format!("{node}: {why}"))),
         }

@@ -1,7 +1,7 @@
 //! Gathers what Slurm and the job's first node know of one job.
 
 use checks::cluster::{Evidence, JobEvidence, Neighbour, Record};
-use connection::Error;
+use connection::{Error, JobsOf, LimitsOf, Place, Slurm};
 use fleet::Fleet;
 use protocol::{
     Problem,
@@ -12,21 +12,19 @@ use slurm::records::{self, Record as Fields};
 
 const SECONDS: u64 = 15;
 const LINES_READ: &str = "6";
-const ACCOUNTED: [&str; 7] =
-    ["JobId", "JobState", "ExitCode", "NodeList", "TimeLimit", "AllocTRES", "WorkDir"];
 
 /// Users by job id.
 type Owners = std::collections::HashMap<String, String>;
 
-/// One node's Slurm commands.
+/// A node that has a `slurm.conf`, and runs commands in the environment that goes with it.
 #[derive(Clone, Copy)]
-pub(super) struct Asker<'a> {
+pub(super) struct SlurmNode<'a> {
     pub fleet: &'a Fleet,
     pub record: &'a Record,
     pub conf: &'a SlurmConf,
 }
 
-impl<'a> Asker<'a> {
+impl<'a> SlurmNode<'a> {
     pub fn on(fleet: &'a Fleet, record: &'a Record) -> Option<Self> {
         Some(Self { fleet, record, conf: record.found.as_ref().ok()?.conf.as_ref().ok()? })
     }
@@ -38,6 +36,11 @@ impl<'a> Asker<'a> {
             view.is_some_and(Result::is_ok)
         };
         Self::on(fleet, evidence.nodes.iter().find(answered)?)
+    }
+
+    fn slurm(&self) -> Slurm<'a> {
+        let place = Place::Node(self.fleet, &self.record.expected.name);
+        Slurm::at(place).with_env(self.conf.environment.clone()).within(SECONDS)
     }
 
     pub fn exec(&self, argv: &[&str], seconds: u64) -> Exec {
@@ -73,14 +76,9 @@ pub fn check_id(id: &str) -> Result<(), Error> {
 pub fn look_up(fleet: &Fleet, evidence: &Evidence, id: &str) -> Result<JobEvidence, Error> {
     let mut job = JobEvidence::default();
     // Then the findings say why Slurm does not answer.
-    let Some(controller) = Asker::on_controller(fleet, evidence) else { return Ok(job) };
+    let Some(controller) = SlurmNode::on_controller(fleet, evidence) else { return Ok(job) };
     // A job's record holds its owner's own text, so ids and owners come from an answer that holds nothing else.
-    let owners = controller.stdout(&["squeue", "--noheader", "--states=all", "--format=%A %u", "--jobs", id]);
-    let owners: Owners = owners
-        .lines()
-        .filter_map(|line| line.split_once(' '))
-        .map(|(id, user)| (id.into(), user.into()))
-        .collect();
+    let owners = controller.slurm().job_owners(id).unwrap_or_default();
     job.fields = fields(controller, id, &owners).ok_or_else(|| {
         let next = "check the id with `squeue` or `sacct`";
         Error::Usage(Problem::new(format!("Slurm knows no job {id}, and its history has none"), next))
@@ -88,11 +86,11 @@ pub fn look_up(fleet: &Fleet, evidence: &Evidence, id: &str) -> Result<JobEviden
     let get = |key: &str| job.fields.get(key).map_or("", String::as_str);
     job.controller_log = preemptions(controller, get("JobId"));
     if get("JobState") == "SUSPENDED" {
-        job.queue = queue(controller, ["--nodelist", get("NodeList")], get("JobId"));
+        job.queue = queue(controller, JobsOf::Nodes(get("NodeList")), get("JobId"));
     }
     if get("JobState") == "PENDING" {
-        job.queue = queue(controller, ["--partition", get("Partition")], get("JobId"));
-        job.reservations = controller.stdout(&["scontrol", "--oneliner", "show", "reservation"]);
+        job.queue = queue(controller, JobsOf::Partition(get("Partition")), get("JobId"));
+        job.reservations = controller.slurm().reservations().unwrap_or_default();
         if ["QOS", "Assoc", "Max"].iter().any(|start| get("Reason").starts_with(start)) {
             job.limits = limits(controller, get("UserId").split('(').next().unwrap_or_default());
         }
@@ -101,7 +99,7 @@ pub fn look_up(fleet: &Fleet, evidence: &Evidence, id: &str) -> Result<JobEviden
     let first = nodeset::expand(get("NodeList")).unwrap_or_default().into_iter().next();
     let record = evidence.nodes.iter().find(|record| Some(record.expected.name.as_str()) == first.as_deref());
     if let Some(node) = record
-        .and_then(|record| Asker::on(fleet, record))
+        .and_then(|record| SlurmNode::on(fleet, record))
         .filter(|_| !["RUNNING", "COMPLETED"].contains(&get("JobState")))
     {
         let owner = owners.get(get("JobId")).cloned();
@@ -120,9 +118,9 @@ pub fn look_up(fleet: &Fleet, evidence: &Evidence, id: &str) -> Result<JobEviden
 }
 
 /// Of an array, a task that has failed, else one that waits.
-fn fields(controller: Asker, id: &str, owners: &Owners) -> Option<Fields> {
+fn fields(controller: SlurmNode, id: &str, owners: &Owners) -> Option<Fields> {
     let show = || {
-        let mut found = records::jobs(&controller.stdout(&["scontrol", "show", "job", id]));
+        let mut found = controller.slurm().job_records(id).unwrap_or_default();
         found.retain(|job| job.get("JobId").is_some_and(|id| owners.contains_key(id)));
         found
     };
@@ -142,26 +140,9 @@ fn fields(controller: Asker, id: &str, owners: &Owners) -> Option<Fields> {
     found.into_iter().min_by_key(calm)
 }
 
-fn from_history(controller: Asker, id: &str) -> Vec<Fields> {
+fn from_history(controller: SlurmNode, id: &str) -> Vec<Fields> {
     if controller.conf.has("AccountingStorageType", "slurmdbd") {
-        let columns = "--format=JobIDRaw,State,ExitCode,NodeList,Timelimit,AllocTRES,WorkDir";
-        let rows = controller.stdout(&[
-            "sacct",
-            "--allocations",
-            "--noheader",
-            "--parsable2",
-            columns,
-            "--jobs",
-            id,
-        ]);
-        let row = |line: &str| {
-            ACCOUNTED
-                .map(str::to_owned)
-                .into_iter()
-                .zip(line.splitn(ACCOUNTED.len(), '|').map(str::to_owned))
-                .collect()
-        };
-        return rows.lines().map(row).collect();
+        return controller.slurm().past_job_records(id).unwrap_or_default();
     }
     let Some(log) =
         controller.conf.get("JobCompLoc").filter(|_| controller.conf.has("JobCompType", "filetxt"))
@@ -178,60 +159,22 @@ fn from_history(controller: Asker, id: &str) -> Vec<Fields> {
     )
 }
 
-fn queue(controller: Asker, [option, value]: [&str; 2], own_id: &str) -> Vec<Neighbour> {
-    let argv =
-        ["squeue", "--noheader", "--states=running,pending", "--format=%A|%u|%T|%Q|%e|%N|%P", option, value];
-    let neighbour = |line: &str| match line.split('|').collect::<Vec<_>>()[..] {
-        [id, user, state, priority, end, nodes, partition] if id != own_id => Some(Neighbour {
-            id: id.to_owned(),
-            user: user.to_owned(),
-            is_running: state == "RUNNING",
-            priority: priority.parse().ok()?,
-            end: end.parse().ok(),
-            nodes: nodes.to_owned(),
-            partition: Some(partition.to_owned()),
-        }),
-        _ => None,
-    };
-    controller.stdout(&argv).lines().filter_map(neighbour).collect()
+fn queue(controller: SlurmNode, of: JobsOf, own_id: &str) -> Vec<Neighbour> {
+    let jobs = controller.slurm().running_and_pending(of).unwrap_or_default();
+    jobs.into_iter().filter(|job| job.id != own_id).collect()
 }
 
 /// Each QOS and each of the user's associations that has any.
-fn limits(controller: Asker, user: &str) -> Vec<String> {
-    const SHARED: &str = "GrpJobs,GrpTRES,GrpTRESMins,MaxTRES,MaxTRESPerNode,MaxWall";
-    let tables = [
-        (
-            "QOS",
-            vec![
-                "qos".to_owned(),
-                format!("format=Name,{SHARED},MinTRES,MaxJobsPU,MaxTRESPU,MaxJobsPA,MaxTRESPA"),
-            ],
-        ),
-        (
-            "account",
-            vec!["assoc".to_owned(), format!("user={user}"), format!("format=Account,{SHARED},MaxJobs")],
-        ),
-    ];
-    let mut lines = Vec::new();
-    for (kind, words) in &tables {
-        let argv: Vec<_> =
-            ["sacctmgr", "--parsable2", "show"].into_iter().chain(words.iter().map(String::as_str)).collect();
-        let table = controller.stdout(&argv);
-        let header = table.lines().next().unwrap_or_default().split('|');
-        for row in table.lines().skip(1) {
-            let set = header.clone().zip(row.split('|')).skip(1).filter(|(_, value)| !value.is_empty());
-            let set: String = set.map(|(key, value)| format!(" {key}={value}")).collect();
-            lines.extend(
-                (!set.is_empty())
-                    .then(|| format!("the {kind} {} has{set}", row.split('|').next().unwrap_or_default())),
-            );
-        }
-    }
-    lines
+fn limits(controller: SlurmNode, user: &str) -> Vec<String> {
+    let lines = |(kind, of)| {
+        let limited = controller.slurm().limits(of).unwrap_or_default();
+        limited.into_iter().map(move |(name, limits)| format!("the {kind} {name} has {}", limits.join(" ")))
+    };
+    [("QOS", LimitsOf::EachQos), ("account", LimitsOf::User(user))].into_iter().flat_map(lines).collect()
 }
 
 /// A requeue wipes a preemption from the job's record, so only slurmctld's log has it.
-fn preemptions(controller: Asker, id: &str) -> Vec<String> {
+fn preemptions(controller: SlurmNode, id: &str) -> Vec<String> {
     const SCRIPT: &str = r#"if [ -n "$1" ]; then tail -c 64M -- "$1"; else journalctl -u slurmctld -n 200000 -o cat; fi |
         grep --text --extended-regexp -e "$0" | tail -n 8"#;
     // A task of an array, or a part of a job, has its own id in brackets.
@@ -241,7 +184,7 @@ fn preemptions(controller: Asker, id: &str) -> Vec<String> {
     lines.lines().map(|line| line.split_once("] ").map_or(line, |(_, text)| text).to_owned()).collect()
 }
 
-fn log_lines(node: Asker, id: &str) -> Vec<String> {
+fn log_lines(node: SlurmNode, id: &str) -> Vec<String> {
     let name = node.record.expected.name.as_str();
     let Some(log) = node.conf.get("SlurmdLogFile").map(|path| path.replace("%n", name).replace("%h", name))
     else {

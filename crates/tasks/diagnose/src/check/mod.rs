@@ -37,7 +37,7 @@ pub fn gather(
     options: &Options,
     access: &Access,
 ) -> Result<Evidence, Error> {
-    connection::check_silences(cluster, &[])?;
+    checks::check_silences(cluster, &[]).map_err(Error::Usage)?;
     options.job.as_deref().map(job::check_id).transpose()?;
     let positions = examined_nodes(cluster, selection);
     let targets: Vec<_> =

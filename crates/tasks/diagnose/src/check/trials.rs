@@ -10,10 +10,9 @@ use checks::{
     Report, Severity,
     cluster::{Evidence, MpiOutcome, MpiTrial, MpiWay, Record},
 };
-use connection::{Access, Selection, proof_user};
-use deploy::{
-    culprits,
-    proof::{self, Verdict},
+use connection::{
+    Access, Selection,
+    proof_job::{self, Verdict},
 };
 use fleet::Fleet;
 use nodeset::NodeName;
@@ -24,7 +23,7 @@ use protocol::{
 };
 use spec::Cluster;
 
-use super::job::Asker;
+use super::job::SlurmNode;
 
 /// A healthy job takes a second or two, and some faults make it hang.
 const JOB_SECONDS: u64 = 30;
@@ -57,7 +56,7 @@ impl Said {
 }
 
 struct Runner<'a> {
-    controller: Asker<'a>,
+    controller: SlurmNode<'a>,
     user: String,
     program: String,
     trials: Vec<MpiTrial>,
@@ -74,7 +73,7 @@ pub fn run(fleet: &Fleet, evidence: &Evidence, selection: &Selection, nonce: &st
         |record: &&Record| record.expected.duties.compute && selection.has(record.expected.name.as_str());
     let workers: Vec<_> =
         evidence.nodes.iter().filter(is_meant).filter(|record| record.found.is_ok()).collect();
-    let Some(controller) = Asker::on_controller(fleet, evidence) else {
+    let Some(controller) = SlurmNode::on_controller(fleet, evidence) else {
         let nodes = workers.iter().map(|record| record.expected.name.clone()).collect();
         let outcome = MpiOutcome::NotRun("Slurm does not answer".to_owned());
         return vec![MpiTrial {
@@ -86,7 +85,7 @@ pub fn run(fleet: &Fleet, evidence: &Evidence, selection: &Selection, nonce: &st
         }];
     };
     let program = format!("{STATE_DIR}/check-{nonce}");
-    let user = proof_user::choose(
+    let user = proof_job::choose_user(
         fleet,
         workers.iter().chain([&controller.record]).map(|record| &record.expected.name),
     );
@@ -219,14 +218,14 @@ impl<'a> Runner<'a> {
             return self.note(nodes, outcome, said);
         }
         let run = |nodes: &[NodeName]| Ok::<_, Infallible>(self.launch(job, nodes).0);
-        let Ok(found) = culprits::find(nodes, &why, SEARCH_LIMIT, run);
+        let Ok(found) = proof_job::find_culprits(nodes, &why, SEARCH_LIMIT, run);
         for suspects in found {
             self.note(suspects.nodes, outcome(suspects.verdict), said.clone());
         }
     }
 
     fn launch(&self, job: &Job, nodes: &[NodeName]) -> (Verdict, Said) {
-        let mut argv = proof::launcher(job.has_pmix, job.partition, nodes, "beowright-check");
+        let mut argv = proof_job::launcher(job.has_pmix, job.partition, nodes, "beowright-check");
         let starter: &[&str] = if job.has_pmix {
             &["--kill-on-bad-exit", "--mpi=pmix"]
         } else {
@@ -245,7 +244,7 @@ impl<'a> Runner<'a> {
             Ok(output) => output,
             Err(why) => return (Verdict::NotStarted(why), Said::default()),
         };
-        (proof::judge(&output, nodes), Said::read(&output.stdout))
+        (proof_job::judge(&output, nodes), Said::read(&output.stdout))
     }
 }
 

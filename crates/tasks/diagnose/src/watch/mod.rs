@@ -1,11 +1,11 @@
 //! How `serve` looks at a cluster, again and again.
 
-mod lookout;
+mod pool;
 mod slurm_host;
 
 use connection::Error;
-pub use lookout::{Lookout, Way};
 pub use plan::services::monitor::{CLUSTER_FILE, SLURM_SOCKET};
+pub use pool::{ClusterAccess, ConnectionPool};
 use protocol::Problem;
 pub use slurm_host::SlurmHost;
 

@@ -2,14 +2,19 @@
 
 use std::cell::RefCell;
 
+use connection::Slurm;
+use fleet::Fault;
 use jobs::{Period, ReadOptions};
 use protocol::{
     Problem,
     wire::{Exec, Output},
 };
 
-use super::{Lookout, in_words};
-use crate::{LiveJobs, health, job_history::local_environment};
+use super::{ConnectionPool, in_words};
+use crate::{
+    LiveJobs, health,
+    job_history::{local_environment, local_slurm},
+};
 
 /// Slurm's commands try each controller for a while.
 const SECONDS: u64 = 40;
@@ -18,7 +23,7 @@ const SECONDS_AT_THE_START: u64 = 5;
 pub enum SlurmHost {
     Here,
     /// Through the admin's login.
-    Controller(Box<Lookout>),
+    Controller(Box<ConnectionPool>),
 }
 
 impl SlurmHost {
@@ -32,32 +37,33 @@ impl SlurmHost {
         agent::probe::Pending::start(SECONDS_AT_THE_START, is_out_of_reach).wait() != Ok(true)
     }
 
-    /// What the command prints, with times in seconds since 1970.
-    pub fn run(&mut self, argv: &[impl AsRef<str>]) -> Result<String, Problem> {
-        let mut exec = Exec::new(argv, SECONDS);
-        // The second keeps a job array's list of tasks whole.
-        let settings = [("SLURM_TIME_FORMAT", "%s"), ("SLURM_BITSTR_LEN", "0")];
-        exec.env.extend(settings.map(|(name, value)| (name.to_owned(), value.to_owned())));
-        let output = match self {
-            Self::Here => agent::probe::run(&Exec { env: [local_environment(), exec.env].concat(), ..exec })?,
-            Self::Controller(lookout) => on_a_controller(lookout, &exec)?,
+    /// Its commands print times as seconds since 1970.
+    pub fn slurm(&mut self) -> Slurm<'_> {
+        let slurm = match self {
+            Self::Here => local_slurm(),
+            Self::Controller(pool) => {
+                let pool = RefCell::new(pool);
+                Slurm::through(None, move |exec| {
+                    on_a_controller(&mut pool.borrow_mut(), &exec).map_err(Fault::Agent)
+                })
+            }
         };
-        if output.succeeded() { Ok(output.stdout) } else { Err(output.complaint().into()) }
+        // The second keeps a job array's list of tasks whole.
+        slurm.with_env([("SLURM_TIME_FORMAT", "%s"), ("SLURM_BITSTR_LEN", "0")]).within(SECONDS)
     }
 
     /// Leaves a node alone that is out of service already. `limit` is shared with the health check.
     pub fn drain(&mut self, node: &str, reason: &str, limit: u32) -> Result<bool, Problem> {
-        let host = RefCell::new(self);
-        health::drain_for_alert(&|argv| host.borrow_mut().run(argv), node, reason, limit)
+        health::drain_for_alert(&self.slurm(), node, reason, limit)
     }
 
     /// With what the controller remembers of the nodes' hardware, where that can be read.
     pub fn history(&mut self, period: Period) -> Result<(jobs::History, Option<plan::Roster>), Problem> {
         // The history has a connection of its own, which must not be the one that finds a password wrong.
-        self.run(&["scontrol", "--version"])?;
+        self.slurm().version()?;
         let live = match &*self {
             Self::Here => LiveJobs::here(),
-            Self::Controller(lookout) => LiveJobs::connect(&lookout.way.cluster, &lookout.way.access),
+            Self::Controller(pool) => LiveJobs::connect(&pool.access.cluster, &pool.access.login),
         };
         let live = live.map_err(in_words)?;
         let options = ReadOptions { zone: live.zone.clone(), date_order: None, keeps_node_lists: true };
@@ -66,13 +72,13 @@ impl SlurmHost {
 }
 
 /// The one that answered last, else the primary, else the standby.
-fn on_a_controller(lookout: &mut Lookout, exec: &Exec) -> Result<Output, Problem> {
-    let cluster = lookout.way.cluster.clone();
+fn on_a_controller(pool: &mut ConnectionPool, exec: &Exec) -> Result<Output, Problem> {
+    let cluster = pool.access.cluster.clone();
     let mut controllers: Vec<_> = [cluster.controller()].into_iter().chain(cluster.standby()).collect();
-    controllers.sort_by_key(|node| !lookout.holds(&node.name));
+    controllers.sort_by_key(|node| !pool.holds(&node.name));
     let mut causes = Vec::new();
     for controller in controllers {
-        for (node, answer) in lookout.ask(&[controller], exec.clone())? {
+        for (node, answer) in pool.ask(&[controller], exec.clone())? {
             match answer {
                 Ok(output) => return Ok(output),
                 Err(fault) => causes.push(Problem::from(fault).context(node)),

@@ -7,7 +7,7 @@ mod update;
 
 use std::{path::PathBuf, time::Duration};
 
-use connection::{Access, Error, NodeFailure, Plan, folded_lines, reboot};
+use connection::{Access, Error, NodeFailure, Plan, drain::Rollout, folded_lines, reboot};
 use nodeset::NodeName;
 use protocol::{
     Bytes, Problem, ResourceId, Subject, Warnings,
@@ -17,10 +17,10 @@ use serde::Serialize;
 
 use self::{
     choice::{Work, choose},
-    service::Service,
+    service::FIRMWARE,
     update::{Update, follow},
 };
-use super::{Scope, no_card, reach::Reach};
+use super::{Scope, hosts::Hosts, no_card};
 
 pub struct FirmwareOptions {
     pub image: PathBuf,
@@ -74,16 +74,16 @@ pub struct CardUpdate {
 pub fn firmware(scope: Scope, options: &FirmwareOptions, access: &Access) -> Result<Updates, Error> {
     let content = file::read(&options.image)?;
     scope.need_root()?;
-    let mut reach = Reach::open(scope, access, true)?;
-    let found = settled_cards(&mut reach)?;
-    let image = inspect(&reach, &found, &content, options)?;
+    let mut hosts = Hosts::open(scope, access, true)?;
+    let found = settled_cards(&mut hosts)?;
+    let image = inspect(&hosts, &found, &content, options)?;
     let mut choice = choose(&found, &image, options)?;
 
     // Those that others rest on go last, the primary controller last of all.
     let missed =
-        |work: &Work| reach.declared(&work.node).and_then(|(cluster, node)| reboot::missed(cluster, node));
+        |work: &Work| hosts.declared(&work.node).and_then(|(cluster, node)| reboot::missed(cluster, node));
     let is_primary = |work: &Work| {
-        reach.declared(&work.node).is_some_and(|(cluster, node)| cluster.controller().name == node.name)
+        hosts.declared(&work.node).is_some_and(|(cluster, node)| cluster.controller().name == node.name)
     };
     choice.work.sort_by_key(|work| (missed(work).is_some(), is_primary(work)));
     let mut plan = Plan::default();
@@ -101,14 +101,13 @@ pub fn firmware(scope: Scope, options: &FirmwareOptions, access: &Access) -> Res
     let (version, psid) = (image.version.clone(), image.psid.clone());
     let mut updates =
         Updates { version, psid, nodes: Vec::new(), failures: Vec::new(), warnings: plan.warnings };
+    let mut rollout = Rollout::new(FIRMWARE, access);
     for work in &choice.work {
-        let (service, link_limit) = (Service::of(&work.node), options.link_limit);
         let mut update = Update {
             work,
             image: &image,
             content: &content,
-            link_limit,
-            service,
+            link_limit: options.link_limit,
             state: None,
             is_contested: false,
             warnings: Vec::new(),
@@ -120,7 +119,7 @@ pub fn firmware(scope: Scope, options: &FirmwareOptions, access: &Access) -> Res
         let status = match (work.is_needed(), has_stopped) {
             (false, _) => Status::Current,
             (true, true) => Status::NotStarted,
-            (true, false) => update.run(&mut reach).unwrap_or_else(|why| {
+            (true, false) => update.run(&mut hosts, &mut rollout).unwrap_or_else(|why| {
                 updates.failures.push(NodeFailure::new(&work.node, ResourceId::AllFirmware, why));
                 Status::Failed
             }),
@@ -131,7 +130,8 @@ pub fn firmware(scope: Scope, options: &FirmwareOptions, access: &Access) -> Res
             old_psid: card.before.psid.clone(),
             backup: card.backup.clone(),
         };
-        let (cards, drained) = (update.cards().map(card).collect(), update.service.is_drained);
+        let (cards, drained) =
+            (update.cards().map(card).collect(), service::is_drained(&rollout, &work.node));
         updates.nodes.push(NodeUpdate { node: work.node.clone(), status, drained, cards });
         updates.warnings.extend(update.warnings);
     }
@@ -139,29 +139,29 @@ pub fn firmware(scope: Scope, options: &FirmwareOptions, access: &Access) -> Res
 }
 
 /// Each node's cards, once no burn of an earlier run is at work.
-fn settled_cards(reach: &mut Reach) -> Result<Vec<(NodeName, Cards)>, Error> {
+fn settled_cards(hosts: &mut Hosts) -> Result<Vec<(NodeName, Cards)>, Error> {
     loop {
-        let (found, failures) = reach.cards(Depth::Settings);
+        let (found, failures) = hosts.cards(Depth::Settings);
         if !failures.is_empty() {
             return Err(Error::Nodes { failures, unreachable: Vec::new() });
         }
         let is_burning = |cards: &Cards| cards.burn.as_ref().is_some_and(|state| state.is_running);
         let Some((node, _)) = found.iter().find(|(_, cards)| is_burning(cards)) else { return Ok(found) };
-        reach.progress(node, "waiting for the burn that an earlier run began");
-        follow(reach, node, &mut None, None).map_err(|why| Error::on(node, ResourceId::AllFirmware, why))?;
+        hosts.progress(node, "waiting for the burn that an earlier run began");
+        follow(hosts, node, &mut None, None).map_err(|why| Error::on(node, ResourceId::AllFirmware, why))?;
     }
 }
 
 /// The admin's machine need not have mstflint, so a node does it.
 fn inspect(
-    reach: &Reach,
+    hosts: &Hosts,
     found: &[(NodeName, Cards)],
     content: &Bytes,
     options: &FirmwareOptions,
 ) -> Result<Image, Error> {
     let with_card = found.iter().find(|(_, cards)| cards.physical().next().is_some());
     let (node, _) = with_card.ok_or_else(|| no_card(found))?;
-    let verdict = reach
+    let verdict = hosts
         .call(node, InspectImage(content.clone()))
         .map_err(|fault| Error::on(node, Subject::Node, fault))?;
     verdict.map_err(|why| {

@@ -1,11 +1,15 @@
 //! One node, from its drain to its return.
 
 use std::{
-    thread,
+    slice, thread,
     time::{Duration, Instant},
 };
 
-use connection::reboot;
+use connection::{
+    Slurm, SlurmError,
+    drain::{self, Rollout, Standing},
+    reboot,
+};
 use fleet::Fault;
 use nodeset::NodeName;
 use protocol::{
@@ -14,8 +18,8 @@ use protocol::{
     wire::Lock,
 };
 
-use super::{Status, choice::Work, service::Service};
-use crate::reach::Reach;
+use super::{Status, choice::Work, service};
+use crate::hosts::Hosts;
 
 const POLL: Duration = Duration::from_millis(250);
 /// Between two looks at the drain while a burn runs.
@@ -29,12 +33,72 @@ pub struct Update<'a> {
     pub content: &'a Bytes,
     /// For the links to come back.
     pub link_limit: Duration,
-    pub service: Service<'a>,
     /// As it was last seen.
     pub state: Option<BurnState>,
     /// Another run is at work on the node, and may count on its drain.
     pub is_contested: bool,
     pub warnings: Vec<String>,
+}
+
+enum Stop {
+    /// It is the machine that the command runs on.
+    NeedsReboot,
+    Failed(Problem),
+}
+
+impl From<Problem> for Stop {
+    fn from(problem: Problem) -> Self {
+        Self::Failed(problem)
+    }
+}
+
+impl From<SlurmError> for Stop {
+    fn from(error: SlurmError) -> Self {
+        Self::Failed(error.problem)
+    }
+}
+
+/// An update as the rolling drain sees it. Its one batch is its node.
+struct Steps<'s, 'u, 'r> {
+    update: &'s mut Update<'u>,
+    hosts: &'s mut Hosts<'r>,
+}
+
+impl drain::Work for Steps<'_, '_, '_> {
+    type Stop = Stop;
+
+    fn slurm(&self) -> Slurm<'_> {
+        self.hosts.slurm()
+    }
+
+    fn act(&mut self, rollout: &mut Rollout, idle: &[NodeName]) -> Result<Vec<NodeName>, Stop> {
+        let Self { update, hosts } = self;
+        let node = &update.work.node;
+        if !update.work.cards.is_empty() {
+            update.burn(hosts, rollout)?;
+        }
+        let why_reboot =
+            update.state.iter().flat_map(|state| &state.burn.cards).find_map(|card| card.why_reboot.clone());
+        if let Some(why) = why_reboot {
+            hosts.progress(node, &format!("it needs a reboot: {why}"));
+            if !update.reboot(hosts, rollout)? {
+                rollout.note(&hosts.slurm(), node, "reboot it, and run `beowright hca firmware` again");
+                return Err(Stop::NeedsReboot);
+            }
+        }
+        update.verify(hosts).map_err(Problem::from)?;
+        update.refuse_anothers_burn(hosts)?;
+        Ok(idle.to_vec())
+    }
+
+    fn prove(&mut self, rollout: &Rollout, nodes: &[NodeName]) -> Result<(), Stop> {
+        let node = &self.update.work.node;
+        if let Some(Standing::KeptOut(reason)) = rollout.standing(node) {
+            self.update.warnings.push(format!("{node}: it stays drained for another reason: {reason}"));
+        }
+        rollout.wait_for_slurmd(&self.slurm(), nodes)?;
+        Ok(self.hosts.call(node, ForgetBurn).map_err(Problem::from)?)
+    }
 }
 
 impl Update<'_> {
@@ -43,17 +107,22 @@ impl Update<'_> {
     }
 
     /// The error says what failed, what is on each card, and what to do.
-    pub fn run(&mut self, reach: &mut Reach) -> Result<Status, Problem> {
-        let cause = match self.steps(reach) {
-            Ok(status) => return Ok(status),
-            Err(cause) => cause,
+    pub fn run(&mut self, hosts: &mut Hosts, rollout: &mut Rollout) -> Result<Status, Problem> {
+        let node = &self.work.node;
+        let outcome = service::drain(hosts, rollout, node)
+            .map_err(Stop::Failed)
+            .and_then(|_| rollout.run([vec![node.clone()]], &mut Steps { update: self, hosts }));
+        let cause = match outcome {
+            Ok(()) => return Ok(Status::Updated),
+            Err(Stop::NeedsReboot) => return Ok(Status::NeedsReboot),
+            Err(Stop::Failed(cause)) => cause.to_string(),
         };
         let is_running = self.state.as_ref().is_some_and(|state| state.is_running);
         let is_touched =
             self.work.record.is_some() || is_running || self.cards().any(|card| card.phase >= Phase::Burning);
         if self.is_contested {
             return Err(Problem::new(
-                format!("{cause}\n  node: {}", self.service.standing),
+                format!("{cause}\n  node: {}", service::standing_in_words(rollout, node)),
                 format!(
                     "let the other run end. Then run this again, or `beowright node resume {}` \
                  if the node is up to date and still drained",
@@ -61,130 +130,110 @@ impl Update<'_> {
                 ),
             ));
         }
+        let (slurm, nodes) = (hosts.slurm(), slice::from_ref(node));
         if is_touched {
-            self.service.note(reach, "it failed; see `beowright hca list`");
-        } else if self.refuse_anothers_burn(reach).is_ok() && self.service.come_back(reach).is_ok() {
-            let _ = reach.call(&self.work.node, ForgetBurn);
+            rollout.note(&slurm, node, "it failed; see `beowright hca list`");
+        } else if self.refuse_anothers_burn(hosts).is_ok()
+            && rollout.resume(&slurm, nodes).is_ok()
+            && rollout.wait_for_slurmd(&slurm, nodes).is_ok()
+        {
+            let _ = hosts.call(&self.work.node, ForgetBurn);
         }
         let mut lines = vec![cause];
         lines.extend(
             self.cards().map(|card| format!("card {}", card.in_words(&self.image.version, is_running))),
         );
-        lines.push(format!("node: {}", self.service.standing));
+        lines.push(format!("node: {}", service::standing_in_words(rollout, node)));
         let mut next = vec!["remove the cause and run this again, which goes on from here".to_owned()];
         next.extend(
-            self.ways_back(reach).iter().map(|command| format!("to go back, on the node: {command}")),
+            self.ways_back(hosts).iter().map(|command| format!("to go back, on the node: {command}")),
         );
         Err(Problem::new(lines.join("\n  "), next.join("\n  ")))
     }
 
     /// What mstflint needs depends on whether the new image waits on the flash or runs, so the cards are asked.
-    fn ways_back(&self, reach: &Reach) -> Vec<String> {
+    fn ways_back(&self, hosts: &Hosts) -> Vec<String> {
         let node = &self.work.node;
         let has_a_way = self.cards().any(|card| card.way_back(self.image, None).is_some());
         let found =
-            has_a_way.then(|| reach.call(node, reach.list_call(node, Depth::Settings)).ok()).flatten();
+            has_a_way.then(|| hosts.call(node, hosts.list_call(node, Depth::Settings)).ok()).flatten();
         let flash =
             |address: &str| found.as_ref()?.physical().find(|card| card.address == address)?.flash.as_ref();
         self.cards().filter_map(|card| card.way_back(self.image, flash(&card.address))).collect()
     }
 
-    fn steps(&mut self, reach: &mut Reach) -> Result<Status, String> {
-        let node = &self.work.node;
-        self.service.leave(reach)?;
-        if !self.work.cards.is_empty() {
-            self.burn(reach)?;
-        }
-        let why_reboot =
-            self.state.iter().flat_map(|state| &state.burn.cards).find_map(|card| card.why_reboot.clone());
-        if let Some(why) = why_reboot {
-            reach.progress(node, &format!("it needs a reboot: {why}"));
-            if !self.reboot(reach)? {
-                self.service.note(reach, "reboot it, and run `beowright hca firmware` again");
-                return Ok(Status::NeedsReboot);
-            }
-        }
-        self.verify(reach)?;
-        self.refuse_anothers_burn(reach)?;
-        let theirs = self.service.come_back(reach)?;
-        self.warnings
-            .extend(theirs.map(|reason| format!("{node}: it stays drained for another reason: {reason}")));
-        reach.call(node, ForgetBurn).map_err(|fault| fault.to_string())?;
-        Ok(Status::Updated)
-    }
-
     /// A record stays until its run has resumed the node, so it also tells of a reboot that is still to come.
-    fn refuse_anothers_burn(&mut self, reach: &Reach) -> Result<(), String> {
-        let found = reach.call(&self.work.node, WatchBurn).map_err(|fault| fault.to_string())?;
+    fn refuse_anothers_burn(&mut self, hosts: &Hosts) -> Result<(), Problem> {
+        let found = hosts.call(&self.work.node, WatchBurn)?;
         let known = [self.work.record, self.state.as_ref().map(|state| state.burn.started)];
         match found.filter(|found| found.is_running || !known.contains(&Some(found.burn.started))) {
             Some(other) => {
                 self.is_contested = true;
-                Err(format!("another run, by {}, has begun a burn there", other.burn.by))
+                Err(format!("another run, by {}, has begun a burn there", other.burn.by).into())
             }
             None => Ok(()),
         }
     }
 
     /// The lock is not held while jobs are waited for, since that would keep `apply` out for hours.
-    fn lock_when_idle(&mut self, reach: &mut Reach) -> Result<(), String> {
+    fn lock_when_idle(&mut self, hosts: &mut Hosts, rollout: &mut Rollout) -> Result<(), Problem> {
         let node = &self.work.node;
         loop {
-            if let Some((_, connection)) = &reach.remote {
-                let lock = Lock { holder: format!("hca firmware by {}", reach.access.admin) };
+            if let Some((_, connection)) = &hosts.remote {
+                let lock = Lock { holder: format!("hca firmware by {}", hosts.access.admin) };
                 let answer = connection.fleet.call(node, lock);
                 self.is_contested = matches!(answer, Err(Fault::Agent(_)));
-                answer.map_err(|fault| fault.to_string())?;
+                answer?;
             }
-            self.refuse_anothers_burn(reach)?;
-            if self.service.is_out(reach)? {
+            self.refuse_anothers_burn(hosts)?;
+            if !rollout.idle(&hosts.slurm(), slice::from_ref(node))?.is_empty() {
                 return Ok(());
             }
-            reach.redial(node);
-            self.service.leave(reach)?;
+            hosts.redial(node);
+            service::drain_and_wait(hosts, rollout, &self.work.node)?;
         }
     }
 
-    fn burn(&mut self, reach: &mut Reach) -> Result<(), String> {
-        self.lock_when_idle(reach)?;
-        let (node, by) = (&self.work.node, reach.access.admin.clone());
+    fn burn(&mut self, hosts: &mut Hosts, rollout: &mut Rollout) -> Result<(), Problem> {
+        self.lock_when_idle(hosts, rollout)?;
+        let (node, by) = (&self.work.node, hosts.access.admin.clone());
         let (image, cards, started) =
             (self.image.clone(), self.work.cards.clone(), jiff::Timestamp::now().as_second());
         let burn = Burn { by, started, image, cards, has_begun: false, failure: None };
-        reach.progress(
+        hosts.progress(
             node,
             "starting the burn. It goes on if this command is cut off; run it again to finish",
         );
-        match reach.call(node, StartBurn { burn: burn.clone(), content: self.content.clone() }) {
-            Err(Fault::Agent(why)) => return Err(why.to_string()),
+        match hosts.call(node, StartBurn { burn: burn.clone(), content: self.content.clone() }) {
+            Err(Fault::Agent(why)) => return Err(why),
             // Without an answer, it may have begun all the same.
             _ => self.state = Some(BurnState { burn, is_running: true }),
         }
-        follow(reach, node, &mut self.state, Some(&self.service))?;
-        reach.redial(node);
+        follow(hosts, node, &mut self.state, Some(rollout))?;
+        hosts.redial(node);
         let state = self.state.as_ref().filter(|state| state.burn.started == started);
-        state.ok_or("the image never reached the node")?.failure().map_or(Ok(()), Err)
+        state.ok_or("the image never reached the node")?.failure().map_or(Ok(()), |why| Err(why.into()))
     }
 
     /// Whether it did. It never takes down the machine that this command runs on.
-    fn reboot(&mut self, reach: &mut Reach) -> Result<bool, String> {
-        self.service.leave(reach)?;
+    fn reboot(&mut self, hosts: &mut Hosts, rollout: &mut Rollout) -> Result<bool, Problem> {
+        service::drain_and_wait(hosts, rollout, &self.work.node)?;
         let is_this_machine = self.work.boot_id == agent::hca::boot_id();
-        let Some((cluster, connection)) = reach.remote.as_mut().filter(|_| !is_this_machine) else {
+        let Some((cluster, connection)) = hosts.remote.as_mut().filter(|_| !is_this_machine) else {
             return Ok(false);
         };
         let back = reboot::cycle(connection, cluster, vec![self.work.node.clone()]);
         match (connection.failures.iter().find(|failed| failed.node == self.work.node), back) {
-            (Some(failed), _) => Err(failed.failure.message.to_string()),
-            (None, back) => back.map(|_| true).map_err(|error| error.to_string()),
+            (Some(failed), _) => Err(failed.failure.message.clone()),
+            (None, back) => back.map(|_| true).map_err(|error| error.to_string().into()),
         }
     }
 
-    fn verify(&self, reach: &mut Reach) -> Result<(), String> {
+    fn verify(&self, hosts: &mut Hosts) -> Result<(), String> {
         let (node, began, mut has_told) = (&self.work.node, Instant::now(), false);
         loop {
             let found =
-                reach.call(node, reach.list_call(node, Depth::Settings)).map_err(|fault| fault.to_string());
+                hosts.call(node, hosts.list_call(node, Depth::Settings)).map_err(|fault| fault.to_string());
             let Err(why) = found.as_ref().map_err(String::clone).and_then(|found| self.check(found)) else {
                 return Ok(());
             };
@@ -192,11 +241,11 @@ impl Update<'_> {
                 return Err(why);
             }
             if !std::mem::replace(&mut has_told, true) {
-                reach.progress(node, &format!("waiting up to {} s, since {why}", self.link_limit.as_secs()));
+                hosts.progress(node, &format!("waiting up to {} s, since {why}", self.link_limit.as_secs()));
             }
             thread::sleep(4 * POLL);
             if found.is_err() {
-                reach.redial(node);
+                hosts.redial(node);
             }
         }
     }
@@ -220,24 +269,24 @@ impl Update<'_> {
 }
 
 /// Tells of each phase until the burn ends, over as many connections as it takes. Up to the reset, it keeps
-/// the drain of `service` standing.
+/// the drain of `rollout` standing.
 pub fn follow(
-    reach: &mut Reach,
+    hosts: &mut Hosts,
     node: &NodeName,
     seen: &mut Option<BurnState>,
-    service: Option<&Service>,
+    rollout: Option<&Rollout>,
 ) -> Result<(), String> {
     let (mut heard, mut looked, mut told) = (Instant::now(), Instant::now(), Vec::new());
     loop {
-        let lines = match reach.call(node, WatchBurn) {
+        let lines = match hosts.call(node, WatchBurn) {
             Ok(state) => {
                 (heard, *seen) = (Instant::now(), state);
                 let Some(state) = seen.as_ref().filter(|state| state.is_running) else { return Ok(()) };
                 let is_due = looked.elapsed() >= DRAIN_POLL
                     && state.burn.cards.iter().all(|card| card.phase < Phase::Resetting);
-                if let Some(service) = service.filter(|_| is_due) {
+                if let Some(rollout) = rollout.filter(|_| is_due) {
                     // The burn cannot stop for a silent controller, and resets no card under a job.
-                    let _ = service.keep_drained(reach);
+                    let _ = rollout.renew(&hosts.slurm(), slice::from_ref(node));
                     looked = Instant::now();
                 }
                 let at_work = state.burn.cards.iter().filter(|card| card.phase != Phase::Waiting);
@@ -252,13 +301,13 @@ pub fn follow(
             }
             Err(_) => {
                 thread::sleep(4 * POLL);
-                reach.redial(node);
+                hosts.redial(node);
                 vec!["the connection was lost, and the burn goes on; logging in again".to_owned()]
             }
         };
         for line in lines {
             if !told.contains(&line) {
-                reach.progress(node, &line);
+                hosts.progress(node, &line);
                 told.push(line);
             }
         }

@@ -10,7 +10,7 @@ use spec::Cluster;
 const STAND_IN: &str = "nobody";
 
 /// Our own account, or a stand-in until `apply` has made that on all of `nodes`. They include the one that submits.
-pub fn choose<'n>(fleet: &Fleet, nodes: impl IntoIterator<Item = &'n NodeName>) -> &'static str {
+pub fn choose_user<'n>(fleet: &Fleet, nodes: impl IntoIterator<Item = &'n NodeName>) -> &'static str {
     let nodes: std::collections::HashSet<_> = nodes.into_iter().collect();
     let ask = Exec::new(["id", "-u", Account::PROOF], 20);
     let answers = fleet.call_each(nodes.into_iter().map(|node| (node.clone(), ask.clone())));

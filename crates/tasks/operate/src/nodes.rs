@@ -1,23 +1,14 @@
-//! Slurm's view of the nodes.
+//! `node list`, `node drain` and `node resume`.
 
+use connection::{Access, Connection, Error, Selection, Slurm, SlurmError, SlurmResult};
 use protocol::{Problem, Subject};
 use slurm::nodes::NodeStatus;
 use spec::Cluster;
 
-use crate::{Access, Connection, Error, Selection, registration};
-
 pub fn selected(connection: &Connection, selection: &Selection) -> Result<Vec<NodeStatus>, Error> {
-    let silent = |why| {
-        Error::on(
-            &connection.controller,
-            Subject::Slurm,
-            Problem::new(
-                format!("Slurm does not answer: {why}"),
-                "`beowright apply` sets it up and starts it",
-            ),
-        )
-    };
-    let mut nodes = registration::statuses(connection)?.map_err(silent)?;
+    let mut nodes = connection.slurm().nodes().explain(|why| {
+        Problem::new(format!("Slurm does not answer: {why}"), "`beowright apply` sets it up and starts it")
+    })?;
     nodes.retain(|status| selection.has(&status.name));
     Ok(nodes)
 }
@@ -40,23 +31,20 @@ pub fn drain(
     if reason.trim().is_empty() || reason.contains(char::is_control) {
         return Err(Error::usage("the reason must be one line of text"));
     }
-    change(cluster, selection, access, "drain", Some(reason), |_| true)
+    change(cluster, selection, access, |_| true, |slurm, names| slurm.drain(names, reason))
 }
 
 pub fn resume(cluster: &Cluster, selection: &Selection, access: &Access) -> Result<Vec<NodeStatus>, Error> {
-    // Slurm calls it an error to resume a node that is in service.
-    change(cluster, selection, access, "resume", None, |status| {
-        status.drain || status.state == "down" || status.reason.is_some()
-    })
+    let needs_it = |status: &NodeStatus| status.is_out() || status.reason.is_some();
+    change(cluster, selection, access, needs_it, |slurm, names| slurm.resume(names))
 }
 
 fn change(
     cluster: &Cluster,
     selection: &Selection,
     access: &Access,
-    state: &str,
-    reason: Option<&str>,
     needs_it: impl Fn(&NodeStatus) -> bool,
+    set: impl FnOnce(&Slurm, &[&String]) -> Result<(), SlurmError>,
 ) -> Result<Vec<NodeStatus>, Error> {
     if let Some(node) = selection.nodes(cluster).find(|node| !node.roles.compute) {
         return Err(Error::Usage(Problem::new(
@@ -75,6 +63,6 @@ fn change(
         ));
     }
     let names: Vec<_> = before.iter().filter(|status| needs_it(status)).map(|status| &status.name).collect();
-    registration::set_state(&connection, &names, state, reason)?;
+    set(&connection.slurm(), &names)?;
     selected(&connection, selection)
 }

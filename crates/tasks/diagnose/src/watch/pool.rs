@@ -17,22 +17,22 @@ use crate::check;
 
 /// How `serve` reaches the nodes of a cluster.
 #[derive(Clone)]
-pub struct Way {
+pub struct ClusterAccess {
     pub cluster: Arc<Cluster>,
     /// With the monitor's key, in place of the admin's login.
     pub has_key: bool,
-    pub(super) access: Access,
+    pub(super) login: Access,
     console: Arc<Unattended>,
 }
 
-impl Way {
+impl ClusterAccess {
     pub fn new(cluster: Arc<Cluster>, access: Access, has_key: bool) -> Self {
         let console = Arc::new(Unattended {
             terminal: access.console,
             password: Mutex::default(),
             turn: Mutex::default(),
         });
-        Self { cluster, has_key, access: Access { console: console.clone(), ..access }, console }
+        Self { cluster, has_key, login: Access { console: console.clone(), ..access }, console }
     }
 }
 
@@ -61,28 +61,28 @@ impl Console for Unattended {
     }
 }
 
-pub struct Lookout {
-    pub way: Way,
+pub struct ConnectionPool {
+    pub access: ClusterAccess,
     fleet: Option<Fleet>,
 }
 
-impl Lookout {
-    pub fn new(way: Way) -> Self {
-        Self { way, fleet: None }
+impl ConnectionPool {
+    pub fn new(access: ClusterAccess) -> Self {
+        Self { access, fleet: None }
     }
 
     /// With the nodes that could not be reached.
     fn reach(&mut self, nodes: &[&Node]) -> Result<(&mut Fleet, HashMap<NodeName, Fault>), Problem> {
-        let way = &self.way;
+        let access = &self.access;
         let fleet = match self.fleet.take() {
             Some(fleet) => fleet,
-            None => way.access.fleet_of(&way.cluster).map_err(in_words)?,
+            None => access.login.fleet_of(&access.cluster).map_err(in_words)?,
         };
         let fleet = self.fleet.insert(fleet);
         let absent = nodes.iter().filter(|node| !fleet.is_connected(&node.name));
-        let targets: Vec<_> = absent.map(|node| target(&way.cluster, node)).collect();
-        let needs_sudo = !way.has_key && !targets.is_empty();
-        let _turn = needs_sudo.then(|| way.console.turn.lock());
+        let targets: Vec<_> = absent.map(|node| target(&access.cluster, node)).collect();
+        let needs_sudo = !access.has_key && !targets.is_empty();
+        let _turn = needs_sudo.then(|| access.console.turn.lock());
         let faults = if !needs_sudo {
             fleet.attach(&targets).into_iter().map(|(node, fault)| (node, of_the_key(fault))).collect()
         } else {
@@ -92,7 +92,7 @@ impl Lookout {
         // Trying it at every sweep would lock the admin's account.
         if faults.iter().any(|(_, fault)| *fault == Fault::WrongPassword) {
             let refused = Err("the one that `serve` was given has been refused".to_owned());
-            *way.console.password.lock().unwrap_or_else(PoisonError::into_inner) = Some(refused);
+            *access.console.password.lock().unwrap_or_else(PoisonError::into_inner) = Some(refused);
         }
         match faults.iter().find(|(_, fault)| matches!(fault, Fault::NoSsh(_))) {
             Some((_, fault)) => Err(fault.into()),
@@ -127,7 +127,7 @@ impl Lookout {
 
     /// The evidence of `check`, less the fabric's. It ends the connections, and with them the probes' ports.
     pub fn examine(mut self) -> Result<Evidence, Problem> {
-        let (cluster, fanout) = (self.way.cluster.clone(), self.way.access.fanout);
+        let (cluster, fanout) = (self.access.cluster.clone(), self.access.login.fanout);
         let (fleet, faults) = self.reach(&cluster.nodes.iter().collect::<Vec<_>>())?;
         let positions: Vec<_> = (0..cluster.nodes.len()).collect();
         let nonce = check::nonce().map_err(in_words)?;

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use nodeset::NodeName;
 
-use crate::proof::Verdict;
+use super::Verdict;
 
 /// Where the search ended: at one node, or at several whose halves each pass.
 pub struct Suspects<'n> {
@@ -14,7 +14,7 @@ pub struct Suspects<'n> {
 }
 
 /// The job on all of `nodes` has failed for `why`. After `limit` no more halves are tried.
-pub fn find<'n, E>(
+pub fn find_culprits<'n, E>(
     nodes: &'n [NodeName],
     why: &str,
     limit: Duration,
@@ -53,7 +53,7 @@ mod tests {
         let run = |nodes: &[NodeName]| {
             Ok::<_, ()>(if fails(&names(nodes)) { Verdict::Failed(String::new()) } else { Verdict::Passed })
         };
-        let found = find(&nodes, "", Duration::from_secs(600), run).unwrap();
+        let found = find_culprits(&nodes, "", Duration::from_secs(600), run).unwrap();
         let failed = found.iter().filter(|suspects| matches!(suspects.verdict, Verdict::Failed(_)));
         failed.map(|suspects| names(suspects.nodes)).collect()
     }

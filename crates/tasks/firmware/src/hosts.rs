@@ -2,48 +2,18 @@
 
 use std::net::IpAddr;
 
-use connection::{Access, Connection, Error, NodeFailure, target};
+use connection::{Access, Connection, Error, LocalCall, NodeFailure, Place, Slurm, target};
 use fleet::{Answers, Fault};
 use nodeset::NodeName;
 use protocol::{
-    Problem, Subject,
-    hca::{Cards, Depth, ForgetBurn, InspectImage, ListCards, SetModes, StartBurn, WatchBurn},
-    wire::{Call, Exec},
+    Subject,
+    hca::{Cards, Depth, ListCards},
 };
 use spec::{Cluster, Node};
 
 use super::Scope;
 
-/// A call that this process can answer itself.
-pub trait Anywhere: Call {
-    fn here(&self) -> Result<Self::Reply, Problem>;
-}
-
-macro_rules! answered_here {
-    ($($call:ty => $work:expr;)*) => {$(
-        impl Anywhere for $call {
-            fn here(&self) -> Result<Self::Reply, Problem> {
-                let work: fn(&Self) -> _ = $work;
-                work(self).map_err(Problem::from)
-            }
-        }
-    )*};
-}
-
-answered_here! {
-    ListCards => agent::hca::list;
-    SetModes => agent::hca::set_modes;
-    InspectImage => |call| agent::hca::burn::inspect(&call.0);
-    StartBurn => agent::hca::burn::start;
-    WatchBurn => |_| agent::hca::burn::state();
-    ForgetBurn => |_| agent::hca::burn::forget();
-    Exec => |exec| {
-        let env = vec![("PATH".to_owned(), agent::hca::search_path())];
-        agent::execute(&Exec { env, ..exec.clone() }, None)
-    };
-}
-
-pub struct Reach<'a> {
+pub struct Hosts<'a> {
     pub access: &'a Access,
     /// `None` on this machine alone.
     pub remote: Option<(&'a Cluster, Connection<'a>)>,
@@ -51,7 +21,7 @@ pub struct Reach<'a> {
     pub nodes: Vec<NodeName>,
 }
 
-impl<'a> Reach<'a> {
+impl<'a> Hosts<'a> {
     pub fn open(scope: Scope<'a>, access: &'a Access, needs_slurm: bool) -> Result<Self, Error> {
         let Scope::Cluster(cluster, selection) = scope else {
             let hostname = agent::hostname().unwrap_or_default();
@@ -79,17 +49,18 @@ impl<'a> Reach<'a> {
         self.declared(node).map(|(_, node)| node.address.into()).into_iter().collect()
     }
 
-    pub fn call_each<C: Anywhere>(&self, calls: Vec<(NodeName, C)>) -> Answers<C::Reply> {
+    pub fn call_each<C: LocalCall>(&self, calls: Vec<(NodeName, C)>) -> Answers<C::Reply> {
         match &self.remote {
             Some((_, connection)) => connection.fleet.call_each(calls),
-            None => calls.into_iter().map(|(node, call)| (node, call.here().map_err(Fault::Agent))).collect(),
+            None => calls.into_iter().map(|(node, call)| (node, Place::Here.call(call))).collect(),
         }
     }
 
-    pub fn call<C: Anywhere>(&self, node: &NodeName, call: C) -> Result<C::Reply, Fault> {
-        self.call_each(vec![(node.clone(), call)])
-            .pop()
-            .map_or(Err(Fault::NotConnected), |(_, answer)| answer)
+    pub fn call<C: LocalCall>(&self, node: &NodeName, call: C) -> Result<C::Reply, Fault> {
+        self.remote
+            .as_ref()
+            .map_or(Place::Here, |(_, connection)| Place::Node(&connection.fleet, node))
+            .call(call)
     }
 
     pub fn list_call(&self, node: &NodeName, depth: Depth) -> ListCards {
@@ -112,13 +83,11 @@ impl<'a> Reach<'a> {
         (found, failures)
     }
 
-    /// Runs one of Slurm's commands. The error is its complaint.
-    pub fn slurm<S: AsRef<str>>(&self, argv: &[S]) -> Result<String, String> {
-        let node = self.remote.as_ref().map(|(_, connection)| &connection.controller).or(self.nodes.first());
-        let output = self
-            .call(node.ok_or("there is no node")?, Exec::new(argv, 60))
-            .map_err(|fault| fault.to_string())?;
-        if output.succeeded() { Ok(output.stdout) } else { Err(output.complaint()) }
+    pub fn slurm(&self) -> Slurm<'_> {
+        match &self.remote {
+            Some((_, connection)) => connection.slurm(),
+            None => Slurm::at(Place::Here).with_env([("PATH", agent::hca::search_path())]),
+        }
     }
 
     /// Logs in anew, which frees the node's lock. A jump node takes all other connections with it.

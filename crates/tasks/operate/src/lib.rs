@@ -1,0 +1,24 @@
+//! `node` and `run`: the daily work on a cluster's nodes.
+
+mod maintenance;
+mod nodes;
+mod reboot;
+
+use connection::{Access, Error, Selection, target};
+use fleet::{Answers, Ran, RunAs};
+pub use maintenance::{cancel_window, list_windows, reserve_window};
+pub use nodes::{drain, list_nodes, resume};
+pub use reboot::reboot;
+use spec::Cluster;
+
+/// Runs a shell command on the selected nodes.
+pub fn run(
+    cluster: &Cluster,
+    selection: &Selection,
+    command: &[String],
+    how: RunAs,
+    access: &Access,
+) -> Result<Answers<Ran>, Error> {
+    let targets: Vec<_> = selection.nodes(cluster).map(|node| target(cluster, node)).collect();
+    Ok(access.fleet_of(cluster)?.run(&targets, command, how))
+}
