@@ -49,7 +49,7 @@ pub struct Facts {
     pub reverted: Option<String>,
     /// Those asked for in which a user can write nothing more: one for each file system.
     pub full_folders: Vec<String>,
-    pub sight: Sight,
+    pub paths: FoundPaths,
 }
 
 impl Facts {
@@ -139,7 +139,7 @@ pub struct UnitState {
 
 /// The paths that were looked at.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Sight(pub BTreeMap<String, PathInfo>);
+pub struct FoundPaths(pub BTreeMap<String, PathInfo>);
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum PathInfo {
@@ -155,7 +155,7 @@ pub enum PathInfo {
     },
 }
 
-impl Sight {
+impl FoundPaths {
     pub fn get(&self, path: &str) -> &PathInfo {
         self.0.get(path).unwrap_or(&PathInfo::Missing)
     }

@@ -29,7 +29,8 @@ pub use accounting::{Figures, Row, RowId};
 pub use bytes::Bytes;
 pub use change::{Action, Change, Effect, Failure};
 pub use facts::{
-    Facts, FoundFolder, GroupEntry, InstalledSlurm, Os, PathInfo, Sight, SlurmOrigin, UnitState, UserEntry,
+    Facts, FoundFolder, FoundPaths, GroupEntry, InstalledSlurm, Os, PathInfo, SlurmOrigin, UnitState,
+    UserEntry,
 };
 pub use hardware::{Gpu, Hardware};
 pub use link::{FoundLink, Link, LinkManager, LinkState, Networking, Resolver};

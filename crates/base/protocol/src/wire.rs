@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, time::Duration};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
-    Bytes, Change, Facts, Failure, Item, Problem, ResourceId, Sight, Topic,
+    Bytes, Change, Facts, Failure, FoundPaths, Item, Problem, ResourceId, Topic,
     bench::{
         FindPort, Hold, Listen, Measure, Measured, Port, Release, Scratch, StartServer, StopServer,
         SurveyRdma, Timed, Timing,
@@ -99,7 +99,7 @@ calls! {
     ReadMonitor -> MonitorState, |_| 20;
     IsRunning -> bool, |_| 20;
     Survey -> Facts, |_| 60;
-    Look -> Sight, |_| 60;
+    Look -> FoundPaths, |_| 60;
     Exec -> Output, |exec| exec.seconds + 30;
     FindPort -> Port, |_| 60;
     Listen -> u16, |_| 60;

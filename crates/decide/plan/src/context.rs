@@ -26,6 +26,6 @@ impl Context<'_> {
     }
 
     pub fn read(&self, path: &str) -> Option<String> {
-        Some(self.facts()?.sight.content(path)?.text().into_owned())
+        Some(self.facts()?.paths.content(path)?.text().into_owned())
     }
 }

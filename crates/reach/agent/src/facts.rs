@@ -8,7 +8,7 @@ use std::{
 use ipnet::Ipv4Net;
 use nix::sys::statvfs::statvfs;
 use protocol::{
-    Facts, Os, PathInfo, STATE_DIR, Sight,
+    Facts, FoundPaths, Os, PathInfo, STATE_DIR,
     wire::{Look, Survey},
 };
 
@@ -69,7 +69,7 @@ pub fn survey(asked: &Survey) -> Result<Facts> {
             .collect(),
         reverted: trial::reverted(),
         full_folders: full_folders(&asked.room),
-        sight: look(&asked.look),
+        paths: look(&asked.look),
     })
 }
 
@@ -77,9 +77,9 @@ pub fn os() -> Os {
     parse_os(&text("/etc/os-release"))
 }
 
-pub fn look(asked: &Look) -> Sight {
+pub fn look(asked: &Look) -> FoundPaths {
     let paths = asked.stat.iter().map(|path| (path, false)).chain(asked.read.iter().map(|path| (path, true)));
-    Sight(paths.map(|(path, read)| (path.clone(), look_at(path.clone(), read))).collect())
+    FoundPaths(paths.map(|(path, read)| (path.clone(), look_at(path.clone(), read))).collect())
 }
 
 fn look_at(path: String, read: bool) -> PathInfo {

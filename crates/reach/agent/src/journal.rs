@@ -149,6 +149,7 @@ mod tests {
         include_str!("../tests/formats/journal-1.jsonl").lines().for_each(assert_opens_whole::<Entry>);
         assert_opens_whole::<Claims>(include_str!("../tests/formats/claims-1.json"));
         assert_opens_whole::<Entry>(include_str!("../tests/formats/journal-port-mode-1.json"));
+        assert_opens_whole::<Entry>(include_str!("../tests/formats/journal-ofed-1.json"));
         assert_opens_whole::<protocol::hca::Burn>(include_str!("../tests/formats/burn-1.json"));
     }
 

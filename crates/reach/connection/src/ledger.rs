@@ -122,12 +122,12 @@ pub fn local_roster() -> Option<Roster> {
 }
 
 fn fetch(connection: &Connection, path: String) -> Result<Option<Bytes>, Error> {
-    let sight = connection.ask_controller(Look { stat: Vec::new(), read: vec![path.clone()] })?;
-    match sight.get(&path) {
+    let paths = connection.ask_controller(Look { stat: Vec::new(), read: vec![path.clone()] })?;
+    match paths.get(&path) {
         PathInfo::Unknown(why) => {
             Err(Error::on(&connection.controller, Subject::Ledger, format!("cannot read {path}: {why}")))
         }
-        _ => Ok(sight.content(&path).cloned()),
+        _ => Ok(paths.content(&path).cloned()),
     }
 }
 

@@ -105,12 +105,12 @@ impl<'a> Launcher<'a> {
             return Err(Error::on(first, Subject::Compiler, Problem::new(on_node.complaint(), next)));
         };
         let look = Look { read: vec![path.clone()], ..Look::default() };
-        let sight = site
+        let paths = site
             .connection
             .fleet
             .call(builder, look)
             .map_err(|fault| Error::on(builder, Subject::Node, fault))?;
-        let program = sight
+        let program = paths
             .content(&path)
             .ok_or_else(|| Error::on(builder, Subject::Compiler, "its program cannot be read"))?;
         self.make_scratch(site.names(), Some(program.clone()))

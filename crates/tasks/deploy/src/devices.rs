@@ -34,7 +34,7 @@ pub fn have_appeared(
     let with_gpus = connection.ask_each(with_gpus.map(|(node, _)| (node.clone(), first_use.clone())));
 
     let got_ofed =
-        |node: &&Node| before.get(&node.name).is_some_and(|facts| ofed::is_due(task.cluster, node, facts));
+        |node: &&Node| before.get(&node.name).is_some_and(|facts| ofed::is_needed(task.cluster, node, facts));
     loaded.extend(task.selection.nodes(task.cluster).filter(got_ofed).map(|node| node.name.clone()));
     let mut changed = connection.ask_each(loaded.into_iter().map(|node| (node, Survey::default())));
     changed.retain(|(node, now)| before.get(node).is_some_and(|old| !old.rdma.has_the_devices_of(&now.rdma)));

@@ -45,10 +45,10 @@ pub fn present_conf(connection: &Connection, controller: &Facts) -> Option<Resul
     let path = Platform::of(&controller.os)?.slurm_conf();
     let mut include = |path: &str| {
         let look = Look { stat: Vec::new(), read: vec![path.to_owned()] };
-        let sight = connection.fleet.call(&connection.controller, look).map_err(|fault| fault.to_string())?;
-        sight.content(path).map(|text| text.text().into_owned()).ok_or_else(|| "it cannot be read".to_owned())
+        let paths = connection.fleet.call(&connection.controller, look).map_err(|fault| fault.to_string())?;
+        paths.content(path).map(|text| text.text().into_owned()).ok_or_else(|| "it cannot be read".to_owned())
     };
-    Some(Conf::parse(&path, &controller.sight.content(&path)?.text(), &mut include))
+    Some(Conf::parse(&path, &controller.paths.content(&path)?.text(), &mut include))
 }
 
 pub fn parse(text: &Bytes) -> Option<Conf> {

@@ -17,7 +17,7 @@ const CLAUSE: &str = "the munge key changes";
 
 /// The key that the controller shares with its nodes is to go. Repairing one node's key is no such change.
 pub fn is_planned(cluster: &Cluster, found: &Findings) -> bool {
-    let key_of = |name: &NodeName| found.facts.get(name).and_then(|facts| facts.sight.content(KEY));
+    let key_of = |name: &NodeName| found.facts.get(name).and_then(|facts| facts.paths.content(KEY));
     let head = &cluster.controller().name;
     let Some(present) = key_of(head).filter(|present| **present != found.site.munge_key) else {
         return false;

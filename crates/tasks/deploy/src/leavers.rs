@@ -47,7 +47,7 @@ pub fn key_holders(cluster: &Cluster, found: &Findings) -> Vec<KeyHolder> {
         machines(found.site.roster.members.iter().filter(|member| found.facts.contains_key(&member.name)));
     let mut holders = found.ledger.key_holders.clone();
     holders.retain(|holder| !back.contains(&holder.machine()));
-    let present = found.facts[&cluster.controller().name].sight.content(KEY);
+    let present = found.facts[&cluster.controller().name].paths.content(KEY);
     let planned = (!key_change::is_planned(cluster, found)).then_some(&found.site.munge_key);
     let known: HashSet<_> = holders.iter().map(KeyHolder::machine).collect();
     // One that was listed and never answered was never given the key.
@@ -93,7 +93,7 @@ pub fn after_apply(
     let files = cluster.access_files().chain(cluster.webhook_files()).map(|file| file.path.to_string_lossy());
     let files: Vec<_> = files.collect();
     let theirs = nodes.iter().filter(|node| found.facts.contains_key(*node)).flat_map(|node| {
-        let left = files.iter().filter(|path| found.facts[node].sight.exists(path));
+        let left = files.iter().filter(|path| found.facts[node].paths.exists(path));
         left.map(|path| {
             (node.clone(), format!("the secret that you keep in {path} is still there; delete it"))
         })
@@ -135,8 +135,8 @@ pub fn after_undo(
     };
     let gone: Vec<_> =
         members.iter().filter(|member| !names.contains(&member.name) && !is_renamed(member)).collect();
-    let sight = connection.ask_controller(read_key())?;
-    let key = sight.content(KEY).filter(|_| ledger.applied.is_some());
+    let paths = connection.ask_controller(read_key())?;
+    let key = paths.content(KEY).filter(|_| ledger.applied.is_some());
     let again = machines(gone.iter().copied());
     ledger.key_holders.retain(|holder| !again.contains(&holder.machine()));
     ledger
@@ -160,8 +160,9 @@ fn see_off(
 ) -> Result<(), Error> {
     if !nodes.is_empty() {
         let mut clean = vault::withdraw(connection, nodes)?;
-        let sights = connection.ask_each(clean.drain().map(|node| (node, read_key())).collect::<Vec<_>>());
-        clean.extend(sights.into_iter().filter(|(_, sight)| sight.content(KEY) != key).map(|(node, _)| node));
+        let answers = connection.ask_each(clean.drain().map(|node| (node, read_key())).collect::<Vec<_>>());
+        clean
+            .extend(answers.into_iter().filter(|(_, paths)| paths.content(KEY) != key).map(|(node, _)| node));
         ledger.key_holders.retain(|holder| !clean.contains(&holder.name));
     }
     let members = machines(ledger.roster().into_iter().flat_map(|roster| &roster.members));

@@ -29,7 +29,7 @@ const MAX_BYTES: u64 = 4 << 30;
 fn need<'a>(task: &Task<'a>, facts: &HashMap<NodeName, Arc<Facts>>) -> Option<(&'a Path, Vec<NodeName>)> {
     let Some(Driver::Ofed { archive: Some(archive) }) = &task.cluster.infiniband.driver else { return None };
     let lacks = |node: &&spec::Node| {
-        facts.get(&node.name).is_some_and(|facts| ofed::is_due(task.cluster, node, facts))
+        facts.get(&node.name).is_some_and(|facts| ofed::is_needed(task.cluster, node, facts))
     };
     let nodes: Vec<_> =
         task.selection.nodes(task.cluster).filter(lacks).map(|node| node.name.clone()).collect();

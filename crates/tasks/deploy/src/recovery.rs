@@ -28,7 +28,7 @@ const HIGHEST_JOB: &str =
     r#"zgrep -ahoE '\[[0-9]+\.|JobId=[0-9]+|[Jj]ob [0-9]+' "$1"* | tr -dc '0-9\n' | sort -n | tail -n 1"#;
 
 pub fn conf_of(facts: &Facts) -> Option<&Bytes> {
-    facts.sight.content(&Platform::of(&facts.os)?.slurm_conf())
+    facts.paths.content(&Platform::of(&facts.os)?.slurm_conf())
 }
 
 fn is_ours(conf: &Bytes) -> bool {
@@ -98,7 +98,7 @@ enum Loss {
 }
 
 fn loss(facts: &Facts, record: Copied) -> Option<Loss> {
-    match record.paths().map(|path| facts.sight.exists(&path)) {
+    match record.paths().map(|path| facts.paths.exists(&path)) {
         [true, true] => None,
         [true, false] => Some(Loss::Copy),
         [false, true] => Some(Loss::Original),

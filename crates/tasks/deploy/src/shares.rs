@@ -35,7 +35,7 @@ pub fn missing(task: &Task, facts: &HashMap<NodeName, Arc<Facts>>) -> Vec<NodeFa
     let mut failures = Vec::new();
     for share in task.cluster.shares.iter().filter(|share| share.export.is_none()) {
         for (node, facts) in users_of(task, share).filter_map(|node| facts.get_key_value(node)) {
-            let cause = match facts.sight.get(&share.path) {
+            let cause = match facts.paths.get(&share.path) {
                 PathInfo::Folder => continue,
                 PathInfo::Unknown(why) => why,
                 PathInfo::Missing | PathInfo::File { .. } => "there is no such folder",
@@ -50,9 +50,9 @@ pub fn missing(task: &Task, facts: &HashMap<NodeName, Arc<Facts>>) -> Vec<NodeFa
 pub fn unexported(task: &Task, facts: &HashMap<NodeName, Arc<Facts>>) -> Vec<Refusal> {
     let refusal = |share: &Share| {
         let server = &task.cluster.nodes[share.export.as_ref()?.server].name;
-        let sight = &facts.get(server).filter(|_| !task.selection.has(server.as_str()))?.sight;
+        let paths = &facts.get(server).filter(|_| !task.selection.has(server.as_str()))?.paths;
         let clients =
-            exported_clients(&sight.content(&exports_file(share)).cloned().unwrap_or_default().text());
+            exported_clients(&paths.content(&exports_file(share)).cloned().unwrap_or_default().text());
         let nodes = task.selection.nodes(task.cluster);
         let shut_out = nodes.filter(|node| !clients.iter().any(|client| client.contains(&node.address)));
         let names: Vec<_> = shut_out.map(|node| &node.name).collect();

@@ -52,8 +52,8 @@ impl<'a> LiveJobs<'a> {
         let link =
             connection.fleet.call(&connection.controller, Exec::new(["readlink", "-f", LOCALTIME], 60));
         let path = link.map(|output| output.stdout.trim().to_owned()).unwrap_or_default();
-        let sight = connection.ask_controller(Look { stat: Vec::new(), read: vec![path.clone()] })?;
-        let zone = zone(&path, sight.content(&path).map(|rules| &**rules));
+        let paths = connection.ask_controller(Look { stat: Vec::new(), read: vec![path.clone()] })?;
+        let zone = zone(&path, paths.content(&path).map(|rules| &**rules));
         Ok(Self { zone, roster: ledger.roster().cloned(), settings, connection: Some(connection) })
     }
 

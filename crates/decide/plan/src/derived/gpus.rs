@@ -26,7 +26,7 @@ pub fn awaits_gpu_driver(cluster: &Cluster, facts: &Facts) -> bool {
 /// Whether the node has a `gres.conf` of the site's making, which nothing in the cluster file replaces.
 pub(crate) fn keeps_own_gres(cluster: &Cluster, node: &Node, facts: &Facts) -> bool {
     let present =
-        Platform::of(&facts.os).and_then(|platform| facts.sight.content(&platform.slurm_file(GRES_CONF)));
+        Platform::of(&facts.os).and_then(|platform| facts.paths.content(&platform.slurm_file(GRES_CONF)));
     cluster.slurm.defaults == SlurmDefaults::Slurm
         && node.gres.is_none()
         && present.is_some_and(|text| !text.text().starts_with(&managed("")))

@@ -40,7 +40,7 @@ pub fn plan(plan: &mut NodePlan, at: &Context) {
         ..Daemon::new(SLURMDBD, Stage::Database)
     };
     let path = at.platform.slurm_file(CONF);
-    if at.facts().is_some_and(|facts| facts.sight.exists(&path) && !Topic::Database.is_claimed(facts)) {
+    if at.facts().is_some_and(|facts| facts.paths.exists(&path) && !Topic::Database.is_claimed(facts)) {
         // Someone has set it up already, with a database and a password of their own.
         plan.service(&daemon, Wanted::On);
     } else {

@@ -36,7 +36,7 @@ fn words(block: Ipv4Net) -> Vec<String> {
 /// The export of a share that has lost its `server`, less the nodes that left while this node was away.
 /// `None` where it lists none of them. Every other line stays as it is.
 pub(crate) fn without_former_nodes(at: &Context, share: &Share) -> Option<String> {
-    let text = at.facts()?.sight.content(&exports_file(share))?.text();
+    let text = at.facts()?.paths.content(&exports_file(share))?.text();
     let present = at.site.node_addresses(at.cluster).collect();
     let gone = &at.site.roster.exported_to - &present;
     let mended = |line: &str| match parse_export(line).filter(|(_, client, _)| holds_any(*client, &gone)) {

@@ -21,7 +21,7 @@ fn duty<'a>(at: &Context<'a>) -> Option<(Port<'a>, &'a Nat)> {
 }
 
 fn lacks_filter(at: &Context) -> bool {
-    at.facts().is_some_and(|facts| !PACKET_FILTERS.iter().any(|program| facts.sight.exists(program)))
+    at.facts().is_some_and(|facts| !PACKET_FILTERS.iter().any(|program| facts.paths.exists(program)))
 }
 
 pub fn prepare(plan: &mut NodePlan, at: &Context) {

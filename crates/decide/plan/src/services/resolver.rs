@@ -18,7 +18,7 @@ const DHCLIENT: &str = "/sbin/dhclient";
 pub const SIGNS_OF_DHCP_CLIENTS: [&str; 2] = [DHCPCD_CONF, DHCLIENT];
 
 pub fn plan(plan: &mut NodePlan, at: &Context, lines: String) {
-    let has = |path| at.facts().is_some_and(|facts| facts.sight.exists(path));
+    let has = |path| at.facts().is_some_and(|facts| facts.paths.exists(path));
     plan.block(RESOLV_CONF, Place::First, lines.clone());
     // After that block, so that an undo removes them first and no lease brings the block back.
     if SIGNS_OF_DHCP_CLIENTS.into_iter().any(has) {

@@ -44,8 +44,8 @@ pub fn examine(
         platform,
         slurm,
         can_set_clock: facts.can_set_clock,
-        has_cloud_init: facts.sight.exists(CLOUD_INIT),
-        has_hosts_template: facts.sight.exists(platform.paths.hosts_template),
+        has_cloud_init: facts.paths.exists(CLOUD_INIT),
+        has_hosts_template: facts.paths.exists(platform.paths.hosts_template),
         own_accounts: Vec::new(),
         facts: None,
     })
@@ -79,7 +79,7 @@ pub fn reverted_changes(known: &Known) -> Vec<Warning> {
 pub fn warnings(cluster: &Cluster, known: &Known, controller: &NodeProfile) -> Vec<String> {
     let mut found = Vec::new();
     for &(name, facts) in known {
-        let sshd = facts.sight.content(SSHD_CONFIG).map(|config| config.text().to_ascii_lowercase());
+        let sshd = facts.paths.content(SSHD_CONFIG).map(|config| config.text().to_ascii_lowercase());
         let includes =
             |line: &str| line.trim_start().starts_with("include") && line.contains("sshd_config.d/");
         if !cluster.users.is_empty() && sshd.is_some_and(|config| !config.lines().any(includes)) {

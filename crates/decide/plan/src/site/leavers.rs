@@ -27,7 +27,7 @@ pub(super) fn exported_to(cluster: &Cluster, seen: &Observed, site: &Site) -> BT
     }
     let files: Vec<_> = cluster.shares.iter().map(exports_file).collect();
     let texts =
-        seen.facts.values().flat_map(|facts| files.iter().filter_map(|file| facts.sight.content(file)));
+        seen.facts.values().flat_map(|facts| files.iter().filter_map(|file| facts.paths.content(file)));
     let listed: Vec<_> = texts.flat_map(|text| exported_clients(&text.text())).collect();
     let is_any_away = site.profiles.iter().any(Option::is_none);
     let guests = || cluster.shares.iter().flat_map(|share| &share.export).flat_map(|export| &export.guests);
@@ -50,7 +50,7 @@ pub(super) fn check_exports(cluster: &Cluster, seen: &Observed, refusals: &mut V
         let file = exports_file(share);
         for server in &cluster.nodes {
             let Some(facts) = seen.facts.get(&server.name) else { continue };
-            let Some(content) = facts.sight.content(&file) else { continue };
+            let Some(content) = facts.paths.content(&file) else { continue };
             if !Topic::Export(share.name.clone()).is_claimed(facts) {
                 continue;
             }

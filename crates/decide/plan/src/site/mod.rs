@@ -25,7 +25,7 @@ use std::{
 
 use nodeset::NodeName;
 use platform::Platform;
-use protocol::{Account, Bytes, Facts, Failure, Hardware, Sight, Subject, Warnings};
+use protocol::{Account, Bytes, Facts, Failure, FoundPaths, Hardware, Subject, Warnings};
 use slurm::{Conf, Version};
 use spec::{Cluster, Node, NodeAccess, Sharing, SlurmDefaults};
 
@@ -51,7 +51,7 @@ pub struct Observed<'a> {
     /// The controller's present `slurm.conf`.
     pub conf: Option<&'a Conf>,
     /// The answer to [`crate::survey::state_look`].
-    pub state: &'a Sight,
+    pub state: &'a FoundPaths,
     /// The key of earlier runs.
     pub munge_key: Option<&'a Bytes>,
     /// Used only if no node has a key.

@@ -61,7 +61,7 @@ pub fn check(cluster: &Cluster, known: &Known, notes: &mut Notes) {
 
     if cluster.monitor.prometheus.is_some() {
         let has_own = |facts: &Facts| {
-            let conf = facts.sight.content(PROMETHEUS_CONF)?.text();
+            let conf = facts.paths.content(PROMETHEUS_CONF)?.text();
             is_the_sites_prometheus(&conf)
                 .then(|| format!("{PROMETHEUS_CONF} has settings of your own, which would be lost"))
         };
@@ -110,7 +110,7 @@ fn is_plain(file: &SecretFile) -> bool {
 
 fn lack(facts: &Facts, file: &SecretFile) -> Option<String> {
     let path = file.path.to_string_lossy();
-    let state = match facts.sight.content(&path) {
+    let state = match facts.paths.content(&path) {
         None => "missing",
         Some(content) if content.trim_ascii().is_empty() => "empty",
         Some(_) => return None,

@@ -46,7 +46,7 @@ pub fn commonest_key<'a>(
 }
 
 fn key_of(facts: &Facts) -> Option<&Bytes> {
-    facts.sight.content(KEY)
+    facts.paths.content(KEY)
 }
 
 /// The one that the controller keeps, or else the one that it runs on, the commonest, or a new one.

@@ -184,7 +184,7 @@ fn check_nodes(cluster: &Cluster, facts: &HashMap<&NodeName, &Facts>, notes: &mu
         warnings(cluster, node, facts).into_iter().map(move |text| (&node.name, text))
     }));
     if cluster.infiniband.driver == Some(Driver::Ofed { archive: None }) {
-        let lacking = members.iter().filter(|(node, facts)| ofed::is_due(cluster, node, facts));
+        let lacking = members.iter().filter(|(node, facts)| ofed::is_needed(cluster, node, facts));
         notes.refuse(
             lacking
                 .map(|(node, _)| (&node.name, "the file asks for OFED, which is not installed".to_owned())),

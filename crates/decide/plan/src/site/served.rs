@@ -45,14 +45,14 @@ fn lost_files(
 ) -> Option<Vec<&'static str>> {
     let (here, there) = (Platform::of(&own.os)?, Platform::of(&controller.os)?);
     let has_slurm = own.slurms.iter().any(|slurm| slurm.prefix == "/usr");
-    if !has_slurm || own.sight.exists(&here.slurm_conf()) {
+    if !has_slurm || own.paths.exists(&here.slurm_conf()) {
         return None;
     }
     let is_lost = |name: &&'static str| {
-        let served = controller.sight.content(&there.slurm_file(name));
+        let served = controller.paths.content(&there.slurm_file(name));
         (node.roles.compute || FOR_ALL.contains(name))
             && served.is_some()
-            && served != own.sight.content(&here.slurm_file(name))
+            && served != own.paths.content(&here.slurm_file(name))
     };
     Some(names.iter().copied().filter(is_lost).collect())
 }

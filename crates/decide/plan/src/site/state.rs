@@ -157,7 +157,7 @@ pub fn other_controller(cluster: &Cluster, head_facts: &Facts, known: &Known) ->
     let mut witnesses = Vec::new();
     for &(name, facts) in known {
         let Some(text) =
-            Platform::of(&facts.os).and_then(|platform| facts.sight.content(&platform.slurm_conf()))
+            Platform::of(&facts.os).and_then(|platform| facts.paths.content(&platform.slurm_conf()))
         else {
             continue;
         };

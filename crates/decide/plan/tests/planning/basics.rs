@@ -193,7 +193,7 @@ fn the_controllers_munge_key_is_adopted_or_else_the_commonest() {
     assert_eq!(scene.site().munge_key, "fresh".into());
     for (node, key) in [("n1", "1".repeat(32)), ("head", "2".repeat(32))] {
         let file = PathInfo::File { uid: 0, size: 32, content: Some(key.clone().into()) };
-        scene.node(node).sight.0.insert("/etc/munge/munge.key".into(), file);
+        scene.node(node).paths.0.insert("/etc/munge/munge.key".into(), file);
         assert_eq!(scene.site().munge_key, key.into());
     }
 }
@@ -221,7 +221,7 @@ fn a_fresh_controller_does_not_take_over_workers_that_serve_another() {
     for node in ["n1", "n2"] {
         let file =
             PathInfo::File { uid: 0, size: 1, content: Some("ClusterName=test\nSlurmctldHost=old\n".into()) };
-        scene.node(node).sight.0.insert("/etc/slurm/slurm.conf".into(), file);
+        scene.node(node).paths.0.insert("/etc/slurm/slurm.conf".into(), file);
     }
     assert_eq!(scene.refusals(), [""; 0]);
     scene.node("n2").units.insert("slurmd".into(), protocol::UnitState { enabled: true, running: true });
@@ -232,7 +232,7 @@ fn a_fresh_controller_does_not_take_over_workers_that_serve_another() {
 fn cloud_init_and_the_clock_are_touched_only_where_they_apply() {
     let mut scene = Scene::new("");
     scene.node("n1").can_set_clock = false;
-    scene.node("n2").sight.0.insert("/etc/cloud/cloud.cfg.d".into(), PathInfo::Folder);
+    scene.node("n2").paths.0.insert("/etc/cloud/cloud.cfg.d".into(), PathInfo::Folder);
     let site = scene.site();
     let files = |position| -> String {
         let text = |item: protocol::Item| match item.resource {

@@ -1,14 +1,14 @@
 //! The munge key, the state folder and logind.
 
 use plan::{Blueprint, Observed, Site, Stage};
-use protocol::{Bytes, PathInfo, Resource, Sight, UnitState};
+use protocol::{Bytes, FoundPaths, PathInfo, Resource, UnitState};
 use slurm::Conf;
 
 use crate::scene::{Scene, assert_has};
 
 const USUAL: &str = "/var/lib/slurm/slurmctld";
 
-fn settle(scene: &Scene, conf: Option<&str>, state: &Sight, munge_key: Option<&Bytes>) -> Site {
+fn settle(scene: &Scene, conf: Option<&str>, state: &FoundPaths, munge_key: Option<&Bytes>) -> Site {
     let conf = conf.map(|text| Conf::parse("slurm.conf", text, &mut |_| Ok(String::new())).unwrap());
     let seen = Observed {
         controller: &scene.facts["head"],
@@ -24,7 +24,7 @@ fn settle(scene: &Scene, conf: Option<&str>, state: &Sight, munge_key: Option<&B
 
 fn give_key(scene: &mut Scene, node: &str, key: &Bytes) {
     let file = PathInfo::File { uid: 0, size: 0, content: Some(key.clone()) };
-    scene.node(node).sight.0.insert("/etc/munge/munge.key".into(), file);
+    scene.node(node).paths.0.insert("/etc/munge/munge.key".into(), file);
 }
 
 #[test]
@@ -41,7 +41,7 @@ fn an_unusable_key_is_spread_from_nowhere() {
         give_key(&mut scene, "n1", &key);
         assert_eq!(scene.site().munge_key, "fresh".into());
         give_key(&mut scene, "n2", &good);
-        let site = settle(&scene, None, &Sight::default(), Some(&key));
+        let site = settle(&scene, None, &FoundPaths::default(), Some(&key));
         assert_has(&site.refusals[0].cause, &["/var/lib/beowright/cluster/munge.key on head", cause]);
         assert_eq!(site.munge_key, good);
     }
@@ -54,13 +54,13 @@ fn a_long_key_that_a_cluster_runs_on_stays() {
     give_key(&mut scene, "n1", &key);
     scene.node("head").units.insert("slurmctld".into(), UnitState { enabled: true, running: true });
     for kept in [None, Some(&key)] {
-        let site = settle(&scene, None, &Sight::default(), kept);
+        let site = settle(&scene, None, &FoundPaths::default(), kept);
         assert_eq!((&site.munge_key, site.refusals.len()), (&key, 0));
     }
 }
 
-fn saved_in(folder: &str, uid: u32) -> Sight {
-    Sight([(format!("{folder}/job_state"), PathInfo::File { uid, size: 999, content: None })].into())
+fn saved_in(folder: &str, uid: u32) -> FoundPaths {
+    FoundPaths([(format!("{folder}/job_state"), PathInfo::File { uid, size: 999, content: None })].into())
 }
 
 /// From where to where, if it comes right before `slurm.conf`.

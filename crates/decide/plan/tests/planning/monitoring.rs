@@ -9,7 +9,7 @@ const EYE: usize = 3;
 
 fn with_file(scene: &mut Scene, path: &str, text: &str) {
     let file = PathInfo::File { uid: 0, size: 1, content: Some(text.into()) };
-    scene.node("eye").sight.0.insert(path.to_owned(), file);
+    scene.node("eye").paths.0.insert(path.to_owned(), file);
 }
 
 #[test]

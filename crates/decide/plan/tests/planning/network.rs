@@ -69,7 +69,7 @@ fn only_a_gateway_without_a_packet_filter_makes_the_others_wait_for_its_packages
     assert_has(&early(&scene), &["packages\nfile /etc/beowright/nat\n"]);
     scene
         .node("head")
-        .sight
+        .paths
         .0
         .insert("/usr/sbin/iptables".into(), PathInfo::File { uid: 0, size: 1, content: None });
     assert!(early(&scene).starts_with("file /etc/beowright/nat\n"));
@@ -157,7 +157,7 @@ fn without_dns_an_interface_keeps_its_name_servers_also_once_the_lease_is_gone()
                 assert!(asked.contains(&path), "{path}");
                 scene
                     .node("n1")
-                    .sight
+                    .paths
                     .0
                     .insert(path, PathInfo::File { uid: 0, size: 1, content: Some(content) });
             }
@@ -179,7 +179,7 @@ fn resolver_files(is_plain: bool, path: &str) -> Vec<(String, String)> {
     let mut scene = Scene::with_network(ROUTED, "");
     scene.node("n1").networking.resolver_is_plain = is_plain;
     if plan::survey::survey(&scene.cluster, None).look.stat.iter().any(|asked| asked == path) {
-        scene.node("n1").sight.0.insert(path.into(), PathInfo::File { uid: 0, size: 1, content: None });
+        scene.node("n1").paths.0.insert(path.into(), PathInfo::File { uid: 0, size: 1, content: None });
     }
     let file = |item: protocol::Item| match item.resource {
         Resource::Block { path, body, .. } => {

@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use nodeset::NodeName;
 use plan::{Blueprint, NodePlan, Observed, Roster, Site};
-use protocol::{Facts, FileState, GroupEntry, Resource, Sight, UserEntry};
+use protocol::{Facts, FileState, FoundPaths, GroupEntry, Resource, UserEntry};
 use spec::{Cluster, Source};
 
 pub const GIB: u64 = 1 << 30;
@@ -68,7 +68,7 @@ impl Scene {
             facts: &self.facts,
             roster: self.roster.as_ref(),
             conf: None,
-            state: &Sight::default(),
+            state: &FoundPaths::default(),
             munge_key: None,
             fresh_munge_key: "fresh".into(),
         };

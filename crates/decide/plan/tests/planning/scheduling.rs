@@ -90,7 +90,7 @@ fn a_slurm_that_predates_cgroup_v2_runs_without_confinement_and_says_so() {
 fn a_slurmdbd_that_someone_set_up_keeps_its_file_and_its_database() {
     let mut scene = Scene::new("[slurm]\naccounting = true");
     assert_has(&scene.resources(0), &["file /etc/slurm/slurmdbd.conf", "service mariadb"]);
-    scene.node("head").sight.0.insert(
+    scene.node("head").paths.0.insert(
         "/etc/slurm/slurmdbd.conf".into(),
         protocol::PathInfo::File { uid: 0, size: 1, content: None },
     );
@@ -117,7 +117,7 @@ fn with_slurms_defaults_a_node_keeps_the_gres_conf_that_the_site_wrote() {
     let content = Some("AutoDetect=nvml\n".into());
     scene
         .node("n1")
-        .sight
+        .paths
         .0
         .insert("/etc/slurm/gres.conf".into(), protocol::PathInfo::File { uid: 0, size: 16, content });
     assert!(!scene.resources(1).contains("gres.conf"));
@@ -150,7 +150,7 @@ fn a_node_does_not_lose_a_file_that_the_controller_serves() {
     let mut scene = Scene::new("[slurm.options]\nSlurmctldParameters = \"enable_configless\"");
     let put = |scene: &mut Scene, node: &str, path: &str, text: &'static str| {
         let file = protocol::PathInfo::File { uid: 0, size: 1, content: Some(text.into()) };
-        scene.node(node).sight.0.insert(path.into(), file);
+        scene.node(node).paths.0.insert(path.into(), file);
     };
     let losses = |scene: &Scene| -> Vec<String> {
         scene.refusals().into_iter().filter(|cause| cause.contains("the controller serves")).collect()

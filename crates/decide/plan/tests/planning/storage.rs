@@ -169,7 +169,7 @@ fn no_node_leaves_while_an_export_without_a_server_lists_it() {
         scene.roster = Some(before.site().roster);
         let content = Some(format!("/data {client}(rw)\n").into());
         let file = protocol::PathInfo::File { uid: 0, size: 1, content };
-        scene.node("head").sight.0.insert("/etc/exports.d/beowright-data.exports".into(), file);
+        scene.node("head").paths.0.insert("/etc/exports.d/beowright-data.exports".into(), file);
         if is_ours {
             scene.node("head").topics.insert(Topic::Export("data".into()));
         }
@@ -196,7 +196,7 @@ fn a_node_that_left_while_the_server_was_away_is_taken_out_of_the_export_later()
         let mut scene = Scene::new(&unmanaged);
         scene.roster = Some(away.site().roster);
         let file = protocol::PathInfo::File { uid: 0, size: 1, content: Some(export.into()) };
-        scene.node("files").sight.0.insert("/etc/exports.d/beowright-data.exports".into(), file);
+        scene.node("files").paths.0.insert("/etc/exports.d/beowright-data.exports".into(), file);
         scene.node("files").topics.insert(Topic::Export("data".into()));
         scene
     };

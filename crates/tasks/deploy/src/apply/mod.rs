@@ -270,7 +270,7 @@ impl<'a, 'c> Attempt<'a, 'c> {
     }
 
     /// For the nodes whose plan showed a change in this stage.
-    fn due_calls(&self, stage: Stage) -> impl Iterator<Item = (NodeName, Converge)> {
+    fn changing_calls(&self, stage: Stage) -> impl Iterator<Item = (NodeName, Converge)> {
         self.seen.work.iter().filter_map(move |work| {
             let call = self.call(work, stage)?;
             let ids: Vec<_> = call.items.iter().map(|item| item.resource.id()).collect();
@@ -281,12 +281,12 @@ impl<'a, 'c> Attempt<'a, 'c> {
     }
 
     fn devices_are_not_as_planned(&mut self) -> bool {
-        let loaded = self.due_calls(Stage::Drivers).map(|(node, _)| node).collect();
+        let loaded = self.changing_calls(Stage::Drivers).map(|(node, _)| node).collect();
         devices::have_appeared(self.connection, self.task, &self.seen.found.facts, loaded)
     }
 
     fn start_subnet_managers(&mut self) -> Result<(), Error> {
-        let calls: HashMap<_, _> = self.due_calls(Stage::SubnetManagers).collect();
+        let calls: HashMap<_, _> = self.changing_calls(Stage::SubnetManagers).collect();
         if !calls.is_empty() && !self.seen.unasked.is_empty() {
             let found = &self.seen.found;
             let mut rivals = subnet::rivals(self.connection, self.task, &found.facts, &found.site.roster);
@@ -302,7 +302,7 @@ impl<'a, 'c> Attempt<'a, 'c> {
     /// Returns whether any node had something to change.
     fn change_network(&mut self, stage: Stage) -> Result<bool, Error> {
         let trials: Vec<_> =
-            self.due_calls(stage).map(|(node, call)| (node, TrialWork::Converge(call))).collect();
+            self.changing_calls(stage).map(|(node, call)| (node, TrialWork::Converge(call))).collect();
         let has_trials = !trials.is_empty();
         network::on_trial(self.connection, self.task.cluster, "apply", trials, self.report)?;
         if stage != Stage::Network {

@@ -6,7 +6,7 @@ use import::{Companions, Draft, Error, SlurmFiles, SlurmMachine, SshSettings};
 use plan::services::slurm::{SLURMCTLD, SLURMD};
 use platform::Platform;
 use protocol::{
-    Facts, PathInfo, Sight,
+    Facts, FoundPaths, PathInfo,
     wire::{Exec, Look, Survey},
 };
 use slurm::Conf;
@@ -39,7 +39,7 @@ pub fn carry_over(
         .or_else(|| with_conf().find(|(_, facts, path)| is_its_controller(facts, path)))
         .or_else(|| with_conf().find(|(_, facts, _)| facts.runs(SLURMD)))?;
     let run = |argv: &[&str]| Some(fleet.call(&target.name, Exec::new(argv, 30)).ok()?.stdout);
-    let text = facts.sight.content(&path)?.text();
+    let text = facts.paths.content(&path)?.text();
     let draft = || {
         let version = Slurm::at(Place::Node(fleet, &target.name)).within(30).version().ok().flatten();
         let files = SlurmFiles::read(&path, &text, version, &mut |path| read(fleet, target, facts, path))
@@ -55,7 +55,7 @@ pub fn carry_over(
         let visited = answered.iter().map(visit).collect::<Result<Vec<_>, Error>>()?;
         let mut draft = import::from_slurm_machines(&files, &visited, ssh, &by_getent(run))?;
         let differs = |(_, facts, path): &(_, &Facts, String)| {
-            facts.sight.content(path).is_some_and(|own| own.text() != text)
+            facts.paths.content(path).is_some_and(|own| own.text() != text)
         };
         let others = nodeset::fold(with_conf().filter(differs).map(|(target, ..)| &target.host));
         if !others.is_empty() {
@@ -70,14 +70,14 @@ pub fn carry_over(
 }
 
 fn slurm_conf(facts: &Facts) -> Option<String> {
-    folders().map(|folder| format!("{folder}/slurm.conf")).find(|path| facts.sight.content(path).is_some())
+    folders().map(|folder| format!("{folder}/slurm.conf")).find(|path| facts.paths.content(path).is_some())
 }
 
 /// Slurm may only be stopped for now. A machine that has another cluster's file lying about is a fresh one.
 fn is_its_controller(facts: &Facts, path: &str) -> bool {
     let parse = |text: &protocol::Bytes| Conf::parse(path, &text.text(), &mut |_| Ok(String::new())).ok();
     let short = |host: &str| host.split('.').next().map(str::to_ascii_lowercase);
-    let conf = facts.sight.content(path).and_then(parse);
+    let conf = facts.paths.content(path).and_then(parse);
     conf.is_some_and(|conf| {
         conf.controllers()
             .first()
@@ -87,14 +87,14 @@ fn is_its_controller(facts: &Facts, path: &str) -> bool {
 
 /// What the survey has not brought is an included file.
 fn read(fleet: &Fleet, target: &Target, facts: &Facts, path: &str) -> Result<Option<String>, String> {
-    let text = |sight: &Sight| match sight.get(path) {
+    let text = |paths: &FoundPaths| match paths.get(path) {
         PathInfo::Missing => Ok(None),
         PathInfo::File { content: Some(content), .. } => Ok(Some(content.text().into_owned())),
         PathInfo::Unknown(why) => Err(why.clone()),
         PathInfo::Folder | PathInfo::File { .. } => Err("it cannot be read as a file".to_owned()),
     };
-    if facts.sight.0.contains_key(path) {
-        return text(&facts.sight);
+    if facts.paths.0.contains_key(path) {
+        return text(&facts.paths);
     }
     let look = Look { stat: Vec::new(), read: vec![path.to_owned()] };
     text(&fleet.call(&target.name, look).map_err(|fault| fault.to_string())?)

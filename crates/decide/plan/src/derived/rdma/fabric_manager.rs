@@ -19,7 +19,7 @@ pub(crate) fn is_silenced(cluster: &Cluster, position: usize) -> bool {
 
 /// Its package must match the driver's source and version, so only the admin can name it.
 pub(crate) fn is_provided(cluster: &Cluster, facts: &Facts) -> bool {
-    facts.sight.exists(PROGRAM) || is_in_packages(cluster)
+    facts.paths.exists(PROGRAM) || is_in_packages(cluster)
 }
 
 pub(crate) fn is_in_packages(cluster: &Cluster) -> bool {

@@ -6,7 +6,7 @@ use spec::{Cluster, Driver, Node};
 use super::is_member;
 
 /// It is asked for and missing, and there is a card for it to drive.
-pub fn is_due(cluster: &Cluster, node: &Node, facts: &Facts) -> bool {
+pub fn is_needed(cluster: &Cluster, node: &Node, facts: &Facts) -> bool {
     is_missing(cluster, node, facts) && !has_dropped_card(facts)
 }
 

@@ -31,7 +31,7 @@ pub fn refusal(cluster: &Cluster, manager: &Node, facts: &Facts, speed: Option<S
         (Some(version), _) if version_numbers(version)[..] > LAST_WITHOUT_NDR[..] => return None,
         // Its `ready` tells if apt has not brought NVIDIA's after all.
         (None, Some(_)) => return None,
-        _ if has_archive && ofed::is_due(cluster, manager, facts) => return None,
+        _ if has_archive && ofed::is_needed(cluster, manager, facts) => return None,
         (Some(version), Some(_)) => {
             (format!("its OpenSM {version}"), "install the package opensm of its OFED there")
         }

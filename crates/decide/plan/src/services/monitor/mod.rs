@@ -45,7 +45,7 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context, files: Option<&Files>) {
 /// Changes with a secret file's content, and tells nothing of it. In a comment, it has `apply` restart whatever
 /// reads that file.
 fn fingerprint(at: &Context, file: &spec::SecretFile) -> String {
-    let content = at.facts().map(|facts| facts.sight.content(&file.path.to_string_lossy()));
+    let content = at.facts().map(|facts| facts.paths.content(&file.path.to_string_lossy()));
     match content {
         None => "not looked at".to_owned(),
         Some(None) => "missing".to_owned(),

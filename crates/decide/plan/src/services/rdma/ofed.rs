@@ -10,19 +10,20 @@ use spec::Driver;
 use crate::{
     NodePlan, Stage,
     context::Context,
-    derived::rdma::{is_member, ofed::is_due},
+    derived::rdma::{is_member, ofed::is_needed},
     template::managed,
 };
 
 pub(crate) fn is_the_stack(at: &Context) -> bool {
     let is_asked_for = matches!(at.cluster.infiniband.driver, Some(Driver::Ofed { .. }));
-    at.facts()
-        .map_or(is_asked_for, |facts| facts.rdma.stack.ofed.is_some() || is_due(at.cluster, at.node, facts))
+    at.facts().map_or(is_asked_for, |facts| {
+        facts.rdma.stack.ofed.is_some() || is_needed(at.cluster, at.node, facts)
+    })
 }
 
 pub(super) fn plan(plan: &mut NodePlan, at: &Context) {
     let is_lacking =
-        at.facts().map_or(is_member(at.cluster, at.node), |facts| is_due(at.cluster, at.node, facts));
+        at.facts().map_or(is_member(at.cluster, at.node), |facts| is_needed(at.cluster, at.node, facts));
     let archive = match &at.cluster.infiniband.driver {
         Some(Driver::Ofed { archive }) if is_lacking => archive.as_ref(),
         _ => None,
