@@ -19,7 +19,7 @@ pub fn leading_digits(text: &[u8]) -> Option<(u64, &[u8])> {
     (1..=18).contains(&length).then(|| (number, &text[length..]))
 }
 
-/// A whole number, also with a spreadsheet's `1,024` or `4.00`, or with Slurm's `1.50K`.
+/// A whole number, also with a spreadsheet's `1,024`, `4.00` or `1.6E+01`, or with Slurm's `1.50K`.
 #[inline]
 pub fn count(text: &[u8]) -> Option<u32> {
     u32::try_from(digits(text).or_else(|| spelled_count(text))?).ok()
@@ -31,6 +31,12 @@ fn spelled_count(text: &[u8]) -> Option<u64> {
         return Some((decimal(number)? * if *unit == b'K' { 1024.0 } else { 1024.0 * 1024.0 }).round() as u64);
     }
     let text = std::str::from_utf8(text).ok()?;
+    if let Some((mantissa, exponent)) = text.split_once("E+") {
+        let (ones, fraction) = mantissa.split_once(['.', ',']).unwrap_or((mantissa, ""));
+        // With too few digits, it has been rounded.
+        let (whole, rest) = fraction.split_at_checked(exponent.parse().ok()?)?;
+        return rest.bytes().all(|digit| digit == b'0').then(|| digits([ones, whole].concat().as_bytes()))?;
+    }
     let whole = match text.rsplit_once(['.', ',']) {
         Some((whole, "0" | "00")) => whole,
         _ => text,

@@ -65,6 +65,16 @@ fn a_table_reads_alike_however_it_was_saved() {
 }
 
 #[test]
+fn a_count_with_an_exponent_is_read_unless_it_was_rounded() {
+    let cores = |cell: &str| {
+        let text = format!("JobID|Submit|Start|End|NCPUS\n1|1709539200|1709539200|1709542800|{cell}\n");
+        try_read(&[text.as_bytes()], ReadOptions::default()).ok().map(|history| sums(&history).3)
+    };
+    assert_eq!(["4E+00", "1.60E+01", "1,28E+02"].map(cores), [4.0, 16.0, 128.0].map(Some));
+    assert_eq!(["1E+02", "1.55E+01", "E+"].map(cores), [None; 3]);
+}
+
+#[test]
 fn what_cannot_be_known_is_asked_for() {
     let refusal = |text: &str| try_read(&[text.as_bytes()], ReadOptions::default()).unwrap_err().to_string();
     assert!(
