@@ -12,10 +12,10 @@ use connection::Error;
 use protocol::{
     Problem,
     stored::{self, Unreadable},
-    without_secrets,
 };
-use serde_json::Value;
 use text::file;
+
+use super::scrub::scrubbed;
 
 const VERSION: u32 = 1;
 const EVIDENCE: &str = "evidence.json";
@@ -60,32 +60,6 @@ impl Bundle {
         }
         Ok(())
     }
-}
-
-fn scrubbed(value: Value) -> Value {
-    match value {
-        Value::String(text) => without_queries(&without_secrets(&text)).into(),
-        Value::Array(items) => items.into_iter().map(scrubbed).collect(),
-        Value::Object(fields) => {
-            Value::Object(fields.into_iter().map(|(key, value)| (key, scrubbed(value))).collect())
-        }
-        other => other,
-    }
-}
-
-/// A URL's query may hold a key under any name.
-fn without_queries(text: &str) -> String {
-    let ends = |c: char| c.is_whitespace() || c == '"' || c == '\'';
-    let mut safe = String::with_capacity(text.len());
-    for word in text.split_inclusive(ends) {
-        let bare = word.trim_end_matches(ends);
-        let query = bare.find("://").and_then(|url| bare[url..].find('?').map(|mark| url + mark + 1));
-        match query.filter(|&start| start < bare.len()) {
-            Some(start) => safe.extend([&word[..start], "(removed)", &word[bare.len()..]]),
-            None => safe.push_str(word),
-        }
-    }
-    safe
 }
 
 /// From the folder, from its evidence file, or from standard input for `-`.
@@ -154,17 +128,6 @@ mod tests {
         gzip.write_all(&utf16).unwrap();
         assert_eq!(read(EVIDENCE, marked.as_bytes()).unwrap(), plain);
         assert_eq!(read("evidence.json.gz", &gzip.finish().unwrap()).unwrap(), plain);
-    }
-
-    #[test]
-    fn a_urls_query_stays_out_of_a_bundle() {
-        for (text, safe) in [
-            ("Loc=https://me:pw@es/é?key=1&b=2 Next=1\n", "Loc=https://(removed)@es/é?(removed) Next=1\n"),
-            ("\"http://a/?k=1\" http://b?token=2", "\"http://a/?(removed)\" http://b?(removed)"),
-            ("why? http://a/b? a?b=c", "why? http://a/b? a?b=c"),
-        ] {
-            assert_eq!(scrubbed(Value::from(text)), Value::from(safe));
-        }
     }
 
     #[test]

@@ -4,6 +4,7 @@ mod bundle;
 mod infiniband;
 mod job;
 mod pairs;
+mod scrub;
 mod trials;
 
 use std::{collections::HashMap, time::UNIX_EPOCH};
