@@ -94,6 +94,8 @@ fn a_full_disk_stops_the_history_but_neither_events_nor_alerts() {
     // The reserve took those events. Now even that is gone.
     let serve = start();
     assert!(serve.events().starts_with(&stored));
+    // A silence may name only devices that a sweep has found.
+    serve.sweeps(0);
     fill("second");
     // The log has some room of its own.
     let long =
