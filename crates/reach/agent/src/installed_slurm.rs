@@ -2,13 +2,16 @@
 
 use std::{
     fs,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
+use nix::unistd::geteuid;
 use platform::{Platform, Software};
 use protocol::{InstalledSlurm, Os, SlurmOrigin, wire::Exec};
 
 use crate::{
+    accounts::Accounts,
     package_manager::Installed,
     process::{execute, patiently, run_for},
 };
@@ -85,16 +88,28 @@ fn first_present(paths: Vec<PathBuf>) -> Option<PathBuf> {
     patiently(move || Ok(paths.into_iter().find(|path| path.exists()))).ok()?
 }
 
+/// The file, and each folder above it.
+fn belongs_to_root(path: PathBuf) -> bool {
+    let is_roots = |path: &Path| fs::metadata(path).is_ok_and(|found| found.uid() == 0);
+    patiently(move || Ok(path.ancestors().all(is_roots))).unwrap_or(false)
+}
+
 fn told_version(program: &str) -> Option<String> {
+    // Whoever owns a prefix such as `/opt/slurm` must not become root through a survey.
+    let user = if geteuid().is_root() && !belongs_to_root(program.into()) {
+        Some(Accounts::local().ok()?.user("nobody")?.clone())
+    } else {
+        None
+    };
     let env = vec![("SLURM_CONF".to_owned(), "/dev/stdin".to_owned())];
     let exec = Exec { env, stdin: LEAST_CONF.into(), ..Exec::new([program, "-V"], SECONDS) };
-    let output = execute(&exec, None).ok().filter(|output| output.succeeded())?;
+    let output = execute(&exec, user.as_ref()).ok().filter(|output| output.succeeded())?;
     output.stdout.split_whitespace().next_back().map(str::to_owned)
 }
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::fs::symlink;
+    use std::os::unix::fs::{chown, symlink};
 
     use super::*;
 
@@ -110,6 +125,17 @@ mod tests {
         let of_schedmd = (SlurmOrigin::Package("slurm-smd".to_owned()), Some("25.05.1-1".to_owned()));
         assert_eq!(found(usr, &packages), Some(of_schedmd));
         assert_eq!(found(tempfile::tempdir().unwrap().path(), &packages), None);
+    }
+
+    #[test]
+    fn a_program_in_a_users_folder_is_not_roots() {
+        let folder = tempfile::tempdir().unwrap();
+        let program = folder.path().join("slurmd");
+        fs::write(&program, "").unwrap();
+        if geteuid().is_root() {
+            chown(folder.path(), Some(1), None).unwrap();
+        }
+        assert!(!belongs_to_root(program));
     }
 
     #[test]
