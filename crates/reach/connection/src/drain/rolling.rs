@@ -123,10 +123,13 @@ impl<'a> Rollout<'a> {
         self.drain.hold(slurm, &statuses)
     }
 
-    /// So that `sinfo -R` tells why it is still out. The drain stands even if this fails.
-    pub fn note(&self, slurm: &Slurm, node: &NodeName, detail: &str) {
+    /// So that `sinfo -R` tells why it is out. A node that was resumed is drained again, and a drain stands
+    /// even if this fails.
+    pub fn note(&mut self, slurm: &Slurm, node: &NodeName, detail: &str) {
         for status in self.statuses(slurm, std::slice::from_ref(node)).unwrap_or_default() {
-            let _ = self.drain.hold_for(slurm, &status, detail);
+            if self.drain.hold_for(slurm, &status, detail).is_ok() {
+                self.standings.insert(status.name, Standing::Drained);
+            }
         }
     }
 

@@ -71,14 +71,7 @@ impl Cluster {
     }
 
     fn roll(&mut self, groups: &[&str]) -> Result<(), Problem> {
-        let access = Access {
-            console: Arc::new(Quiet),
-            transport: Transport::Ssh,
-            timeout: Duration::ZERO,
-            fanout: 1,
-            accept_new_host_keys: false,
-            admin: String::new(),
-        };
+        let access = access();
         let mut rollout = Rollout::new(DRAIN, &access);
         rollout.drain(&self.slurm(), &self.slurm().nodes()?)?;
         rollout.run(
@@ -135,6 +128,17 @@ impl Console for Quiet {
     }
 }
 
+fn access() -> Access {
+    Access {
+        console: Arc::new(Quiet),
+        transport: Transport::Ssh,
+        timeout: Duration::ZERO,
+        fanout: 1,
+        accept_new_host_keys: false,
+        admin: String::new(),
+    }
+}
+
 fn three_idle_nodes() -> Cluster {
     Cluster::of(&[("n1", "IDLE", ""), ("n2", "IDLE", ""), ("n3", "IDLE", "")])
 }
@@ -186,4 +190,17 @@ fn a_reason_of_the_health_check_may_be_replaced_but_is_never_lifted() {
     assert_eq!(cluster.reasons(), ["n1: health"]);
     drain.hold(&slurm, &slurm.nodes().unwrap()).unwrap();
     assert_eq!(cluster.reasons(), ["n1: ours", "n2: Not responding"]);
+}
+
+#[test]
+fn a_node_that_fails_after_it_was_resumed_counts_as_drained_again() {
+    let (cluster, access) = (Cluster::of(&[("n1", "IDLE", "")]), access());
+    let (slurm, node) = (cluster.slurm(), "n1".parse::<NodeName>().unwrap());
+    let mut rollout = Rollout::new(DRAIN, &access);
+    rollout.drain(&slurm, &slurm.nodes().unwrap()).unwrap();
+    rollout.resume(&slurm, std::slice::from_ref(&node)).unwrap();
+    assert_eq!(rollout.standing(&node), Some(&Standing::Resumed));
+    rollout.note(&slurm, &node, "it failed");
+    assert_eq!(cluster.reasons(), ["n1: ours: it failed"]);
+    assert_eq!(rollout.standing(&node), Some(&Standing::Drained));
 }
