@@ -39,7 +39,7 @@ pub fn plan(plan: &Plan) -> String {
         groups.entry(key).or_insert_with(|| Group::new(key.0, key.1)).items.push(item);
     }
     let mut summary = Summary { groups: groups.into_values().collect() };
-    summary.fit(MOST_LINES - head.lines().count() - foot.lines().count());
+    summary.fit(MOST_LINES.saturating_sub(head.lines().count() + foot.lines().count()));
     head + &summary.text() + &foot
 }
 
