@@ -77,6 +77,9 @@ pub struct SlurmConf {
 }
 
 impl SlurmConf {
+    /// Stands in its place on a node that has none. Bundles store these words, so they must stay.
+    pub const ABSENT: &str = "there is no slurm.conf in any of the usual places";
+
     pub fn get(&self, key: &str) -> Option<&str> {
         self.options.as_ref().ok()?.get(&key.to_ascii_lowercase()).map(String::as_str)
     }

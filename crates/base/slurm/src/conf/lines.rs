@@ -108,19 +108,16 @@ impl Line {
             let place = Place { file: self.first.file.clone(), line };
             if let Some(space) = rest.split(is_blank).next().and_then(pasted_space) {
                 let code = u32::from(space);
-                return Err(Error::at(
-                    &place,
-                    format!("Slurm does not take U+{code:04X} for a space; retype it"),
-                ));
+                return Err(Error::at(&place, format!("Slurm does not take U+{code:04X} for a space"))
+                    .advising("retype it"));
             }
             let Some((key, after_key)) = split_key(rest) else {
-                return Err(Error::at(
-                    &place,
-                    not_a_pair(rest, settings[first_index..].last().map(Arc::as_ref)),
-                ));
+                return Err(not_a_pair(&place, rest, settings[first_index..].last().map(Arc::as_ref)));
             };
             if after_key.is_empty() {
-                return Err(Error::at(&place, format!("{key} has no value; give it one or remove it")));
+                return Err(
+                    Error::at(&place, format!("{key} has no value")).advising("give it one or remove it")
+                );
             }
             let (value, after_value) = split_value(after_key);
             let index = settings.len();
@@ -151,15 +148,17 @@ fn split_value(text: &str) -> (&str, &str) {
         .unwrap_or_else(|| text.split_once(is_blank).unwrap_or((text, "")))
 }
 
-fn not_a_pair(text: &str, previous: Option<&Setting>) -> String {
+fn not_a_pair(place: &Place, text: &str, previous: Option<&Setting>) -> Error {
     // What follows a key may be part of a password, so it is never repeated.
     match previous {
         Some(Setting { key, .. }) => {
-            format!("the text after the value of {key} is not Key=Value; a value with spaces needs quotes")
+            Error::at(place, format!("the text after the value of {key} is not Key=Value"))
+                .advising("a value with spaces needs quotes")
         }
         None => {
             let word = text.split(|c| is_blank(c) || matches!(c, '=' | ':')).next().unwrap_or_default();
-            format!("expected Key=Value, not {}; a comment starts with #", excerpt(word))
+            Error::at(place, format!("expected Key=Value, not {}", excerpt(word)))
+                .advising("a comment starts with #")
         }
     }
 }

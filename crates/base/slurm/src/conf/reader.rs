@@ -107,6 +107,7 @@ impl Reader {
         match (outcome, &mut self.survey) {
             (Err(error), Some(survey)) if survey.flaws.len() == MAX_FLAWS => Err(Error {
                 message: format!("over {MAX_FLAWS} lines cannot be read; is this one of Slurm's files?"),
+                advice: None,
                 ..error
             }),
             (Err(error), Some(survey)) if !self.names.is_spent() => {
@@ -217,7 +218,9 @@ impl Reader {
             self.conf.down_nodes.extend_from_slice(&names);
         }
         for ((name, hostname), address) in names.into_iter().zip(hostnames).zip(addresses) {
-            define_once(&mut self.node_places, "node", &name, place)?;
+            if let Err(error) = define_once(&mut self.node_places, "node", &name, place) {
+                return self.tolerate(Flaw::Duplicate, Err(error));
+            }
             self.conf.nodes.push(ConfNode { name, settings: line.clone(), hostname, address });
         }
         Ok(())
@@ -225,7 +228,11 @@ impl Reader {
 
     fn partition(&mut self, settings: Settings) -> Result<(), Error> {
         let name = settings.head().value.clone();
-        define_once(&mut self.partition_places, "partition", &name, &settings.head().place)?;
+        if let Err(error) =
+            define_once(&mut self.partition_places, "partition", &name, &settings.head().place)
+        {
+            return self.tolerate(Flaw::Duplicate, Err(error));
+        }
         self.conf.partitions.push(ConfPartition { name, nodes: Vec::new(), settings });
         Ok(())
     }

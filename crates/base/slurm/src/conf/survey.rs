@@ -57,8 +57,10 @@ pub enum Flaw {
     /// Text that is not `Key=Value`.
     Syntax,
     Include,
-    /// A list of nodes that is malformed, or a node or partition that is defined twice.
+    /// A list of nodes that is malformed.
     Names,
+    /// A node or partition that is defined twice.
+    Duplicate,
 }
 
 /// A backslash at the end of a line that has nothing to continue it.

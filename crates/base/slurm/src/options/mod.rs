@@ -12,7 +12,7 @@ pub use choices::{Choices, Standing};
 pub use kind::Kind;
 pub(crate) use kind::count;
 pub use refusal::{Plugins, RefusedWord};
-pub use values::value_problem;
+pub use values::{release_problem, value_problem};
 
 use crate::Version;
 

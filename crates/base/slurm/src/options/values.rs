@@ -49,16 +49,22 @@ pub fn value_problem(key: &str, value: &str, version: Version) -> Option<String>
     if let Some(why) = unquotable(value) {
         return Some(why.to_owned());
     }
+    release_problem(key, value, version).map(|(cause, instead)| format!("{cause}; {instead}"))
+}
+
+/// For a value that only other releases accept: why, and what to write instead.
+pub fn release_problem(key: &str, value: &str, version: Version) -> Option<(String, &'static str)> {
     let Limited { item, releases, instead, .. } = LIMITED.iter().find(|limited| {
         limited.key.eq_ignore_ascii_case(key)
             && !limited.releases.contains(&version)
             && value.split(',').any(|item| item.eq_ignore_ascii_case(limited.item))
     })?;
-    Some(if version < releases.start {
-        format!("{item} needs Slurm {}, not {version}; {instead}", releases.start)
+    let cause = if version < releases.start {
+        format!("{item} needs Slurm {}, not {version}", releases.start)
     } else {
-        format!("Slurm {version} no longer has {item}; {instead}")
-    })
+        format!("Slurm {version} no longer has {item}")
+    };
+    Some((cause, *instead))
 }
 
 #[cfg(test)]

@@ -39,7 +39,9 @@ pub fn may_pass(report: &Report) -> bool {
 /// `None` for a node that may run jobs.
 pub fn reason(report: &Report) -> Option<String> {
     let finding = report.findings.iter().find(|finding| finding.severity == Severity::Error)?;
-    let message = finding.message.split_once(": ").map_or(finding.message.as_str(), |(_, rest)| rest);
+    // Slurm shows the reason beside the node's name.
+    let nodes = format!("{}: ", nodeset::fold(&finding.nodes));
+    let message = finding.message.strip_prefix(nodes.as_str()).unwrap_or(finding.message.as_str());
     Some(one_line(&format!("{MARK}{}: {message}", finding.rule)))
 }
 
@@ -104,7 +106,7 @@ mod tests {
     #[test]
     fn a_scripts_words_make_one_line_that_is_still_ours() {
         let report = |severity| Report {
-            findings: vec![Finding::new("site-a", severity, "n1: a\n\x1b :  \"b\" :")],
+            findings: vec![Finding::new("site-a", severity, "n1: a\n\x1b :  \"b\" :").on(["n1"])],
             skipped: vec![],
         };
         let text = reason(&report(Severity::Error)).unwrap();

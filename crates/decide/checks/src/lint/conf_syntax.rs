@@ -14,8 +14,10 @@ pub const RULE: Rule = Rule {
 };
 
 pub fn check(subject: &Subject, notes: &mut Notes) {
-    for (place, message) in subject.flaws(Flaw::Syntax) {
-        let (cause, fix) = message.rsplit_once("; ").unwrap_or((message, "write Key=Value"));
-        notes.on_line(place, RULE.error(cause).fix(fix));
+    for (_, place, error) in subject.flaws().filter(|(flaw, ..)| *flaw == Flaw::Syntax) {
+        notes.on_line(
+            place,
+            RULE.error(error.message.as_str()).fix(error.advice.unwrap_or("write Key=Value")),
+        );
     }
 }

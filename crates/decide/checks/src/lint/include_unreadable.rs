@@ -13,7 +13,8 @@ pub const RULE: Rule = Rule {
 };
 
 pub fn check(subject: &Subject, notes: &mut Notes) {
-    for (place, message) in subject.flaws(Flaw::Include) {
+    for (_, place, error) in subject.flaws().filter(|(flaw, ..)| *flaw == Flaw::Include) {
+        let message = error.message.as_str();
         notes.on_line(place, RULE.error(message).fix("correct the path, or put a copy beside this file"));
     }
 }

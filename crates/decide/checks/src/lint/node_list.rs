@@ -13,10 +13,13 @@ pub const RULE: Rule = Rule {
 };
 
 pub fn check(subject: &Subject, notes: &mut Notes) {
-    for (place, message) in subject.flaws(Flaw::Names) {
-        let fix =
-            if message.contains("defined already") { "keep one of the two" } else { "correct the list" };
-        notes.on_line(place, RULE.error(message).fix(fix));
+    for (flaw, place, error) in subject.flaws() {
+        let fix = match flaw {
+            Flaw::Duplicate => "keep one of the two",
+            Flaw::Names => "correct the list",
+            Flaw::Syntax | Flaw::Include => continue,
+        };
+        notes.on_line(place, RULE.error(error.message.as_str()).fix(fix));
     }
     for node in node_lines(subject.conf()) {
         let Ok(nodes) = nodeset::count(&node.settings.head().value) else { continue };

@@ -53,10 +53,9 @@ fn of_key(known: &Known, value: &str, version: Version) -> Option<crate::Finding
 /// Values that have not come yet are reported here too: the table knows both alike.
 fn of_value(known: &Known, value: &str, version: Version) -> Option<crate::Finding> {
     let choices = known.choices()?;
-    if let Some(problem) =
-        options::value_problem(known.name, value, version).filter(|_| slurm::unquotable(value).is_none())
+    if let Some((cause, fix)) =
+        options::release_problem(known.name, value, version).filter(|_| slurm::unquotable(value).is_none())
     {
-        let (cause, fix) = problem.split_once("; ")?;
         return Some(RULE.error(cause).fix(fix));
     }
     let message =

@@ -68,11 +68,9 @@ impl Subject {
         self.is_whole
     }
 
-    pub fn flaws(&self, wanted: Flaw) -> impl Iterator<Item = (&Place, &str)> {
+    pub fn flaws(&self) -> impl Iterator<Item = (Flaw, &Place, &Error)> {
         let flaws = self.surveys.iter().flat_map(|survey| &survey.flaws);
-        flaws
-            .filter(move |(flaw, _)| *flaw == wanted)
-            .map(|(_, error)| (error.place.as_ref().unwrap_or(&self.top), error.message.as_str()))
+        flaws.map(|(flaw, error)| (*flaw, error.place.as_ref().unwrap_or(&self.top), error))
     }
 
     pub fn pairs(&self) -> impl Iterator<Item = Pair<'_>> {

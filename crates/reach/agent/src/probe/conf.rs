@@ -12,7 +12,7 @@ use crate::probe::{files, installation::Installation};
 
 /// `names` are those under which the file may list this node.
 pub fn read(installation: &Installation, names: [&str; 2], nonce: &str) -> Probed<SlurmConf> {
-    let path = installation.conf.as_ref().ok_or("there is no slurm.conf in any of the usual places")?;
+    let path = installation.conf.as_ref().ok_or(SlurmConf::ABSENT)?;
     let name = path.to_string_lossy().into_owned();
     let read = |path: &str| match fs::read(path) {
         Ok(bytes) => Ok(String::from_utf8_lossy(&bytes).into_owned()),

@@ -27,7 +27,7 @@ pub const RULE: Rule = Rule {
 
 const JOBS_NAMED: usize = 5;
 
-/// With the nodes whose faults may be the cause.
+/// What it waits for, with the nodes whose faults may be the cause.
 pub(super) fn judge(case: &Case, job: &Job) -> (Finding, Vec<String>) {
     let view = case.view().map(|(_, view)| view);
     let names: Vec<_> = job.text("Partition").split(',').collect();
@@ -50,7 +50,6 @@ pub(super) fn judge(case: &Case, job: &Job) -> (Finding, Vec<String>) {
         None => waiting.by_reason(reason).unwrap_or_else(|| waiting.for_nodes(reason)),
     };
     let suspects = finding.nodes.clone();
-    let finding = Finding { message: format!("job {} is pending: {}", job.id, finding.message), ..finding };
     (finding.seen(format!("Slurm's reason is {}", reason.replace('_', " "))), suspects)
 }
 

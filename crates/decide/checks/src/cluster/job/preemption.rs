@@ -32,10 +32,12 @@ pub(super) fn earlier(job: &Job) -> Option<String> {
     was_requeued(job).then(|| format!("it was preempted by {} and requeued", for_whom(job)))
 }
 
-/// Puts the preemption before whatever the job waits for now.
+/// Says that the job is pending, and puts a preemption before whatever it waits for now.
 pub(super) fn of_pending(job: &Job, waiting: Finding) -> Finding {
-    let Some(earlier) = earlier(job) else { return waiting };
-    let now = waiting.message.split_once(": ").map_or(&*waiting.message, |(_, why)| why);
+    let Some(earlier) = earlier(job) else {
+        return Finding { message: format!("job {} is pending: {}", job.id, waiting.message), ..waiting };
+    };
+    let now = &waiting.message;
     Finding {
         message: format!("job {} is pending: {earlier}, and starts from its beginning; now {now}", job.id),
         fix: format!("{}; to keep it from happening again, {ELSEWHERE}", waiting.fix),

@@ -1,4 +1,4 @@
-use protocol::evidence::Daemon;
+use protocol::evidence::{Daemon, SlurmConf};
 use text::unified_diff;
 
 use crate::{
@@ -64,7 +64,7 @@ pub fn judge(case: &mut Case) {
             .iter()
             .any(|(daemon, state)| *daemon >= Daemon::Slurmctld && state.is_installed);
         if let Some(why) =
-            node.found.conf.as_ref().err().filter(|why| has_slurm && why.starts_with("there is no"))
+            node.found.conf.as_ref().err().filter(|why| has_slurm && why.as_str() == SlurmConf::ABSENT)
         {
             let fix = format!("copy the file from {}, or run `beowright apply`", good.name);
             case.blame(node.name, RULE.error("it has no slurm.conf").seen(why).fix(fix), effects());
