@@ -7,6 +7,9 @@ use crate::Problem;
 /// Has a second copy of the records without which a later run would go wrong. None holds a secret.
 pub const COPIES_DIR: &str = "/var/backups/beowright";
 
+/// Under [`crate::STATE_DIR`]. It has an empty file for each unit whose files have changed since its start.
+pub const PENDING_DIR: &str = "due";
+
 /// A record that has such a copy.
 #[derive(Debug, Clone, Copy)]
 pub enum Copied {

@@ -23,6 +23,8 @@ pub struct Engine<'a> {
     node: Context<'a>,
     /// `None` in a preview.
     run: Option<String>,
+    /// A run that was cut off has left it, so a plan shows it. Any other reload is a part of the step that needs it.
+    owed_reload: Option<ResourceId>,
     outcome: Outcome,
 }
 
@@ -30,7 +32,7 @@ impl<'a> Engine<'a> {
     pub fn new(journal: &'a Journal, note: &'a dyn Fn(String), abandoned: &'a AtomicBool) -> Result<Self> {
         let save = Box::new(|claims: &_| journal.save_claims(claims));
         let node = Context::new(journal.claims()?, save, journal.pending()?, note, abandoned)?;
-        Ok(Self { journal, node, run: None, outcome: Outcome::default() })
+        Ok(Self { journal, owed_reload: node.pending_reload(), node, run: None, outcome: Outcome::default() })
     }
 
     pub fn preview(mut self, call: &Preview) -> Result<Outcome> {
@@ -211,11 +213,12 @@ impl<'a> Engine<'a> {
     }
 
     fn finish(mut self) -> Outcome {
-        match (self.node.pending_reload(), &self.run) {
-            (Some(id), Some(_)) => self.attempt(&id, |engine| engine.node.reload_if_pending()),
-            (Some(id), None) => self.outcome.changes.push(Change::new(id, Action::Reload, "")),
-            (None, _) => {}
+        if let (Some(id), Some(_)) = (self.node.pending_reload(), &self.run) {
+            self.attempt(&id, |engine| engine.node.reload_if_pending());
         }
+        let has_reloaded = self.run.is_none() || self.outcome.failure.is_none();
+        let reload = self.owed_reload.take().filter(|_| has_reloaded);
+        self.outcome.changes.extend(reload.map(|id| Change::new(id, Action::Reload, "")));
         if self.run.is_some()
             && let Err(error) = self.journal.copy_claims(&self.node.claims)
         {

@@ -9,7 +9,7 @@ use std::{
 
 use protocol::{
     STATE_DIR,
-    stored::{COPIES_DIR, Copied},
+    stored::{COPIES_DIR, Copied, PENDING_DIR},
 };
 use serde::{Deserialize, Serialize};
 
@@ -106,7 +106,7 @@ impl Journal {
     }
 
     pub fn pending(&self) -> Result<Pending> {
-        Pending::read(self.folder.join("due"))
+        Pending::read(self.folder.join(PENDING_DIR))
     }
 }
 

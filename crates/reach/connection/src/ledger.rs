@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use nodeset::NodeName;
 use plan::{Member, Roster, derived::munge::KEPT_KEY};
 use protocol::{
-    Bytes, Change, PathInfo, ResourceId, STATE_DIR, Subject,
+    Bytes, Change, PathInfo, STATE_DIR, Subject,
     stored::{self, Copied},
     wire::{Look, Put},
 };
@@ -80,9 +80,10 @@ pub struct Record {
     /// Empty once the run has ended.
     pub planned: Vec<Folded<Change>>,
     pub detail: RunDetail,
-    /// Those of its changes that packages have made, or may have. A journal need not have a step for them.
+    /// Those of its changes that no agent has reported, so a journal need not have a step for them: packages
+    /// have made them, or a try that was cut off had planned them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub by_packages: Vec<Folded<Change>>,
+    pub presumed: Vec<Folded<Change>>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -97,9 +98,16 @@ pub(crate) fn now() -> String {
 
 impl Run {
     /// The random end keeps ids apart on nodes that outlive their controller.
-    pub fn begin(admin: &str, undoes: Option<String>) -> Self {
+    pub fn begin(earlier: &[Self], admin: &str, undoes: Option<String>) -> Self {
         let now = jiff::Timestamp::now();
-        let id = format!("{}-{:04x}", now.strftime("%Y%m%d-%H%M%S"), getrandom::u32().unwrap_or(0) & 0xffff);
+        let id = format!(
+            "{}-{:04x}",
+            now.strftime("%Y%m%d-%H%M%S"),
+            getrandom::u32().unwrap_or(now.subsec_nanosecond().cast_unsigned()) & 0xffff
+        );
+        if earlier.iter().any(|run| run.id == id) {
+            return Self::begin(earlier, admin, undoes);
+        }
         let (outcome, undone) = (Outcome::Unfinished, Undone::No);
         Self {
             id,
@@ -185,7 +193,7 @@ impl Ledger {
             None if plan.changes.is_empty() => return Ok(None),
             None => (
                 Record { before: before.cloned(), ..Record::default() },
-                Run::begin(&connection.access.admin, None),
+                Run::begin(&self.runs, &connection.access.admin, None),
             ),
         };
         run.changes += record.replan(plan);
@@ -227,7 +235,6 @@ impl Record {
         let to_do: HashSet<_> =
             plan.changes.iter().map(|next| (next.node.as_str(), &next.change.resource)).collect();
         let unseen: HashSet<_> = plan.failures.iter().map(|failed| failed.node.as_str()).collect();
-        let installs = self.planned.iter().any(|planned| planned.what.resource == ResourceId::Packages);
         let mut count = 0;
         for Folded { nodes, what } in std::mem::replace(&mut self.planned, folded(&plan.changes)) {
             let mut nodes = nodeset::expand(&nodes).unwrap_or_default();
@@ -236,7 +243,7 @@ impl Record {
             });
             count += nodes.len();
             let made = (!nodes.is_empty()).then(|| Folded { nodes: nodeset::fold(&nodes), what });
-            self.by_packages.extend(made.clone().filter(|_| installs));
+            self.presumed.extend(made.clone());
             self.detail.changes.extend(made);
         }
         count

@@ -3,13 +3,15 @@
 use std::{collections::HashMap, time::Duration};
 
 use nodeset::NodeName;
+use plan::services::slurm::SLURMCTLD;
 use protocol::{
-    Problem, ResourceId,
-    wire::{Exec, Lock},
+    Problem, ResourceId, STATE_DIR, Subject,
+    stored::PENDING_DIR,
+    wire::{Exec, Lock, Look, Survey},
 };
 use spec::{Cluster, Node};
 
-use crate::{Connection, Error, NodeFailure};
+use crate::{Connection, Error, NodeFailure, SlurmResult, ledger::Ledger};
 
 const POLL: Duration = Duration::from_secs(2);
 /// A large server's firmware alone takes minutes.
@@ -40,12 +42,43 @@ fn boot_ids(connection: &Connection, nodes: &[NodeName]) -> HashMap<NodeName, St
         .collect()
 }
 
+/// Jobs on other nodes outlive the controller's reboot only if slurmctld comes back with its queue and its files.
+fn danger_to_the_queue(connection: &Connection) -> Result<Option<Problem>, Error> {
+    if connection.slurm().jobs().answered()?.is_none_or(|jobs| jobs.is_empty()) {
+        return Ok(None);
+    }
+    let room =
+        Ledger::load(connection)?.roster().map(|roster| roster.state_dir.clone()).into_iter().collect();
+    let restart = format!("{STATE_DIR}/{PENDING_DIR}/{SLURMCTLD}");
+    let look = Look { stat: vec![restart.clone()], read: Vec::new() };
+    let facts = connection.ask_controller(Survey { room, look, ..Survey::default() })?;
+    let (cause, next) = match facts.full_folders.first() {
+        Some(folder) => {
+            (format!("slurmctld has no room to save its queue in {folder}"), "free some space there")
+        }
+        None if facts.paths.exists(&restart) => {
+            ("an unfinished run has changed slurmctld's files".to_owned(), "finish it with `beowright apply`")
+        }
+        None => return Ok(None),
+    };
+    let cause = format!("{cause}, so rebooting {} could kill jobs", connection.controller);
+    Ok(Some(Problem::new(
+        cause,
+        format!("{next}, and run this again; if it runs jobs, it stays drained until then"),
+    )))
+}
+
 /// Returns the nodes that have come back from a reboot.
 pub fn cycle(
     connection: &mut Connection,
     cluster: &Cluster,
     nodes: Vec<NodeName>,
 ) -> Result<Vec<NodeName>, Error> {
+    if nodes.contains(&cluster.controller().name)
+        && let Some(refusal) = danger_to_the_queue(connection)?
+    {
+        return Err(Error::on(&connection.controller, Subject::Refused, refusal));
+    }
     connection.progress(&format!("rebooting {}", nodeset::fold(&nodes)));
     // The lock keeps a reboot out of a colleague's apply.
     let lock = Lock { holder: format!("reboot by {}", connection.access.admin) };

@@ -13,11 +13,14 @@ use plan::{
     Refusal,
     derived::slurm_state::state_files,
     installed_slurm,
-    services::slurm::{SLURMCTLD, SLURMD},
+    services::{
+        shares::is_export,
+        slurm::{SLURMCTLD, SLURMD},
+    },
     survey,
 };
 use platform::Platform;
-use protocol::{Bytes, Facts, PathInfo, Problem, ResourceId, wire::Look};
+use protocol::{Action, Bytes, Facts, PathInfo, Problem, ResourceId, wire::Look};
 use slurm::{
     Conf,
     impact::{Hazard, enforces_accounts, hazards},
@@ -29,7 +32,7 @@ use self::effects::Consequences;
 use crate::{
     Consent,
     recovery::conf_of,
-    saved_state::{ControllerStart, EMPTY_QUEUE_BYTES},
+    saved_state::{ControllerStart, EMPTY_QUEUE_BYTES, jobs_on_nodes},
 };
 
 const JOBS_NAMED: usize = 50;
@@ -117,6 +120,8 @@ pub struct Guard {
     /// A standby that runs while the primary does not.
     deputy: Option<NodeName>,
     state_dir: Option<String>,
+    /// A run of ours has started slurmctld before.
+    has_run: bool,
     start: Option<(ControllerStart, StateFolder)>,
     consent: Consent,
 }
@@ -137,6 +142,19 @@ enum StateFolder {
 }
 
 impl Scene<'_> {
+    /// A node that does not answer shows no unmounting, and loses the share all the same.
+    fn unexported(&self) -> Option<Danger> {
+        let mut changes = self.changes.iter().map(|planned| &planned.change);
+        changes.find(|change| change.action == Action::Remove && is_export(&change.resource))?;
+        let members =
+            self.ledger.roster().into_iter().flat_map(|roster| &roster.members).map(|member| &member.name);
+        let names = self.cluster.nodes.iter().map(|node| &node.name).chain(members);
+        let silent: HashSet<_> =
+            names.filter(|name| !self.facts.contains_key(*name)).map(ToString::to_string).collect();
+        let clause = format!("a share is no longer exported to {}", nodeset::fold(&silent));
+        (!silent.is_empty()).then_some(Danger::OnNodes(clause, silent))
+    }
+
     fn controller_start(
         &self,
         state_dir: Option<&str>,
@@ -223,6 +241,7 @@ impl Guard {
         dangers.extend(follows.losses.iter().map(|(loss, nodes)| {
             Danger::OnNodes(format!("{loss} on {}", nodeset::fold(nodes)), nodes.iter().cloned().collect())
         }));
+        dangers.extend(scene.unexported());
         // The state goes along with `slurm.conf`. Until it has, the roster may be ahead of it.
         let moves_state = follows.moves_state;
         dangers.retain(|danger| {
@@ -243,6 +262,7 @@ impl Guard {
             loses_state,
             dangers,
             controller_runs,
+            has_run: ledger.slurm_conf().is_some(),
             deputy: scene.cluster.standby().map(|node| node.name.clone()).filter(is_in_charge),
             start: scene.controller_start(state_dir.as_deref(), &follows),
             state_dir,
@@ -307,7 +327,7 @@ impl Guard {
             )]);
         }
         let Some(first) = self.dangers.first() else { return Ok(Vec::new()) };
-        let mut jobs = match self.queue(connection)? {
+        let jobs = match self.queue(connection)? {
             Queue::Read(jobs) => jobs,
             Queue::Unknown(_) if self.consent.assume_no_jobs => Vec::new(),
             Queue::Unknown(why) => {
@@ -318,6 +338,18 @@ impl Guard {
                 return Ok(vec![Refusal::new(cause, "start slurmctld, or pass --assume-no-jobs")]);
             }
         };
+        Ok(self.refusals_for(jobs))
+    }
+
+    /// In mid-run, for the jobs that have come meanwhile. By then Slurm may rightly have stopped answering.
+    pub fn late_refusals(&self, connection: &Connection) -> Vec<Refusal> {
+        if self.dangers.is_empty() || !self.controller_runs {
+            return Vec::new();
+        }
+        self.refusals_for(connection.slurm().jobs().unwrap_or_default())
+    }
+
+    fn refusals_for(&self, mut jobs: Vec<Job>) -> Vec<Refusal> {
         jobs.sort_by_cached_key(|job| (job.id.len(), job.id.clone()));
         let refusal = |danger: &Danger| {
             let victims: Vec<_> = jobs.extract_if(.., |job| danger.hits(job)).collect();
@@ -332,7 +364,7 @@ impl Guard {
             );
             (!victims.is_empty()).then(|| Refusal::new(cause, next))
         };
-        Ok(self.dangers.iter().filter_map(refusal).collect())
+        self.dangers.iter().filter_map(refusal).collect()
     }
 
     pub fn queue(&self, connection: &Connection) -> Result<Queue, Error> {
@@ -350,7 +382,21 @@ impl Guard {
         let Some(folder) = &self.state_dir else { return Ok(Queue::Read(Vec::new())) };
         let [_, saved] = state_files(folder);
         Ok(match connection.ask_controller(survey::state_look([folder.as_str()]))?.get(&saved) {
-            PathInfo::Missing | PathInfo::File { size: ..EMPTY_QUEUE_BYTES, .. } => Queue::Read(Vec::new()),
+            // Before a start, `ControllerStart` asks the nodes for the jobs that the saved queue lacks.
+            PathInfo::Missing | PathInfo::File { size: ..EMPTY_QUEUE_BYTES, .. }
+                if self.start.is_some() || self.consent.abandon_jobs =>
+            {
+                Queue::Read(Vec::new())
+            }
+            PathInfo::Missing if self.has_run && !connection.unreachable.is_empty() => {
+                let silent = nodeset::fold(&connection.unreachable);
+                Queue::Unknown(
+                    format!("slurmctld is not running, {saved} is gone, and {silent} cannot be asked").into(),
+                )
+            }
+            PathInfo::Missing | PathInfo::File { size: ..EMPTY_QUEUE_BYTES, .. } => {
+                Queue::Read(jobs_on_nodes(connection))
+            }
             _ => Queue::Unknown(format!("slurmctld is not running, and {saved} holds jobs").into()),
         })
     }

@@ -248,6 +248,7 @@ pub fn inspect(
     plan.refusals.extend(recovery.refusal(task.selection, &work, &site.roster.members));
     plan.refusals.extend(left_behind(task, &found, &slurm_conf));
     plan.refusals.extend(key_change::guard_apply(task, &found, &mut guard));
+    key_change::guard_unfinished(cluster, &plan, &mut guard);
     plan.refusals.extend(shares::unexported(task, &found.facts));
     plan.warnings.extend(crate::leavers::warning_ahead(connection, cluster, &found));
     plan.refusals.extend(ofed::refusal(task, &found.facts));

@@ -1,12 +1,15 @@
 //! A new munge key. Nodes take it up one by one, and meanwhile they do not believe each other, so no job may run.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use connection::{Connection, Error, Plan, ledger};
 use nodeset::NodeName;
-use plan::{Refusal, derived::munge::KEY};
+use plan::{
+    Refusal,
+    derived::munge::{KEY, MUNGE},
+};
 use protocol::{
-    Bytes,
+    Bytes, Effect,
     wire::{Look, PreviewRevert},
 };
 use spec::Cluster;
@@ -35,6 +38,19 @@ pub fn guard_apply(task: &Task, found: &Findings, guard: &mut Guard) -> Option<R
     let behind: Vec<_> = nodes.filter(|name| !task.selection.has(name.as_str())).collect();
     let cause = format!("-w would leave {} with a different munge key", nodeset::fold(&behind));
     (!behind.is_empty()).then(|| Refusal::new(cause, "apply without -w"))
+}
+
+/// A run that was cut off may have written a new key, which munged takes up only when this run restarts it.
+pub fn guard_unfinished(cluster: &Cluster, plan: &Plan, guard: &mut Guard) {
+    let restart = Effect::Restarts(MUNGE.to_owned());
+    let restarts = plan.changes.iter().filter(|planned| planned.change.effects.contains(&restart));
+    let mut waiting: HashSet<_> = restarts.map(|planned| &planned.node).collect();
+    for planned in plan.changes.iter().filter(|planned| planned.change.resource.is_file(KEY)) {
+        waiting.remove(&planned.node);
+    }
+    let hits_all = waiting.contains(&cluster.controller().name);
+    let nodes = cluster.nodes.iter().map(|node| &node.name);
+    guard.mind_running_jobs(CLAUSE, nodes.filter(|name| hits_all || waiting.contains(name)));
 }
 
 /// The keys that an undo would put back.

@@ -9,6 +9,7 @@ use protocol::{
     evidence::IsRunning,
     wire::{Exec, JobStep, ListJobSteps},
 };
+use slurm::queue::Job;
 
 use crate::{Consent, guard::listed};
 
@@ -166,6 +167,19 @@ impl ControllerStart {
             )
         }))
     }
+}
+
+/// What the nodes run, for when neither slurmctld nor its saved state knows of a job.
+pub fn jobs_on_nodes(connection: &Connection) -> Vec<Job> {
+    let answers = connection.fleet.call_each(connection.nodes().into_iter().map(|node| (node, ListJobSteps)));
+    let mut jobs = BTreeMap::new();
+    for (node, steps) in answers {
+        for JobStep { job: id, user, .. } in steps.unwrap_or_default() {
+            let job = Job { id: id.clone(), user, state: "RUNNING".to_owned(), ..Job::default() };
+            jobs.entry(id).or_insert(job).nodes.push(node.to_string());
+        }
+    }
+    jobs.into_values().collect()
 }
 
 pub fn runs(connection: &Connection, node: &NodeName) -> bool {

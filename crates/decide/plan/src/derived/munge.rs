@@ -1,5 +1,7 @@
 //! Where the munge key is kept, and how messages refer to it.
 
+/// The unit, and its account.
+pub const MUNGE: &str = "munge";
 pub const KEY: &str = "/etc/munge/munge.key";
 /// The controller's own copy, under `STATE_DIR`.
 pub const KEPT_KEY: &str = "cluster/munge.key";

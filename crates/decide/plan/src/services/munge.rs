@@ -4,9 +4,13 @@ use platform::Software;
 use protocol::{FileState, Permissions, Resource, Wanted};
 
 use super::slurm::{SLURMCTLD, SLURMD};
-use crate::{NodePlan, Stage, context::Context, derived::munge::KEY, node_plan::Daemon};
+use crate::{
+    NodePlan, Stage,
+    context::Context,
+    derived::munge::{KEY, MUNGE},
+    node_plan::Daemon,
+};
 
-const MUNGE: &str = "munge";
 pub(crate) const SERVICE: Daemon = Daemon::new(MUNGE, Stage::Files);
 
 fn key(state: Option<FileState>) -> Resource {

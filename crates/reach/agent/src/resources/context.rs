@@ -36,6 +36,8 @@ pub struct Context<'a> {
     pub(super) note: &'a dyn Fn(String),
     pub(super) accounts: Accounts,
     pub(super) units: BTreeMap<String, UnitState>,
+    /// In a preview: an earlier step would have brought a unit file or a package, so a missing unit may be back.
+    pub(super) expects_units: bool,
     pub(super) database: Database,
     save: SaveClaims<'a>,
 }
@@ -49,7 +51,18 @@ impl<'a> Context<'a> {
         abandoned: &'a AtomicBool,
     ) -> Result<Self> {
         let (accounts, units, database) = (Accounts::local()?, BTreeMap::new(), Database::default());
-        Ok(Self { claims, pending, kept: Vec::new(), abandoned, note, accounts, units, database, save })
+        Ok(Self {
+            claims,
+            pending,
+            kept: Vec::new(),
+            abandoned,
+            note,
+            accounts,
+            units,
+            expects_units: false,
+            database,
+            save,
+        })
     }
 
     pub fn save_claims(&self) -> Result<()> {

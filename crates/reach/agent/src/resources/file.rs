@@ -19,6 +19,8 @@ use crate::{
     files,
 };
 
+const UNIT_FOLDER: &str = "/etc/systemd/system";
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct FileEdit {
     path: PathBuf,
@@ -65,6 +67,11 @@ impl Kind for FileEdit {
         Ok(is_ours.then(|| Self { path: path.into(), secret, file }))
     }
 
+    fn imagine(&self, node: &mut Context) -> Result<()> {
+        node.expects_units |= self.path.starts_with(UNIT_FOLDER) && self.file.after.is_some();
+        Ok(())
+    }
+
     fn goes_back_for_reader(&self) -> bool {
         !self.secret
     }
@@ -107,7 +114,7 @@ pub fn observe(path: &Path, node: &Context) -> Result<Option<FileState>> {
 
 pub fn write(path: &Path, state: &Option<FileState>, node: &mut Context) -> Result<()> {
     refuse_stand_in(path, content(state))?;
-    if path.starts_with("/etc/systemd/system") {
+    if path.starts_with(UNIT_FOLDER) {
         node.unit_file_changes()?;
     }
     let Some(state) = state else { return files::remove(path) };

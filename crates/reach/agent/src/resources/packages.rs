@@ -112,6 +112,11 @@ impl Kind for PackagesEdit {
         WhenUnwanted::Stays
     }
 
+    fn imagine(&self, node: &mut Context) -> Result<()> {
+        node.expects_units |= !self.install.is_empty();
+        Ok(())
+    }
+
     fn adds_up(&self) -> bool {
         true
     }

@@ -100,7 +100,7 @@ impl Kind for ServiceEdit {
         match step.topic {
             // A restart cannot be taken back. The files that are restored ask for their own.
             None if self.state.before == self.state.after => Ok(None),
-            Some(_) if !systemd::exists(&self.service.unit)? => Ok(None),
+            Some(_) if !node.expects_units && !systemd::exists(&self.service.unit)? => Ok(None),
             _ => Self::to(&self.service, node, |_| self.state.before),
         }
     }

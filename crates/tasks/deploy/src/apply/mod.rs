@@ -232,7 +232,7 @@ impl<'a, 'c> Attempt<'a, 'c> {
         }
         if self.has_kept_all_nodes() {
             let by_packages = reconcile(&self.seen.plan.changes, self.report, self.recorded);
-            self.record.iter_mut().for_each(|record| record.by_packages.extend(ledger::folded(&by_packages)));
+            self.record.iter_mut().for_each(|record| record.presumed.extend(ledger::folded(&by_packages)));
         }
         self.verify()?;
         Ok(Next::GoOn)

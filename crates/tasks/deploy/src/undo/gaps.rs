@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use connection::{Folded, folded_lines};
+use connection::{Folded, NodeFailure, folded_lines};
 use nodeset::NodeName;
 use protocol::{Action, Bytes, Change, Problem, ResourceId};
 
@@ -23,6 +23,14 @@ pub fn differing_confs(head: &NodeName, confs: &HashMap<NodeName, Bytes>) -> Opt
             "`beowright apply` afterwards, with the file that you want",
         )
     })
+}
+
+/// For the nodes that the run left alone, and that do not answer now.
+pub fn unseen_confs(unseen: &[NodeFailure]) -> Option<Problem> {
+    let nodes = nodeset::fold(unseen.iter().map(|failed| &failed.node));
+    let cause =
+        format!("{nodes} could not be looked at, and may have a different slurm.conf after this undo");
+    (!unseen.is_empty()).then(|| Problem::new(cause, "`beowright apply` once it answers again"))
 }
 
 /// The changes that the controller has on record and a node's journal does not.

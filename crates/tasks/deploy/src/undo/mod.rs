@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 use connection::{
     Access, Connection, Error, NodeChange, NodeFailure, Outcome, Plan, Report, Undone, all_failures,
     folded_lines, folded_problems,
-    ledger::{self, Ledger, Record, Run},
+    ledger::{self, Applied, Ledger, Record, Run},
     member_target, registration, target,
 };
 use fleet::Target;
@@ -73,7 +73,7 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
         });
     };
     let undone = ledger.runs[position].clone();
-    let Record { before, members, detail, by_packages, .. } = Record::load(&connection, &undone.id)?;
+    let Record { before, members, detail, presumed, .. } = Record::load(&connection, &undone.id)?;
     // The file knows best how to reach a node today.
     let current: HashMap<_, _> = task.cluster.nodes.iter().map(|node| (&node.name, node)).collect();
     let targets =
@@ -97,8 +97,9 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
         preview(&mut connection, task, &ledger, &undone, before.as_ref(), &nodes)?;
     let keys = key_change::Restored::foresee(&mut connection, &undone.id, &plan);
     keys.guard(task.cluster, &mut guard);
+    key_change::guard_unfinished(task.cluster, &plan, &mut guard);
     let mut own_steps = detail.changes;
-    own_steps.retain(|made| !by_packages.contains(made));
+    own_steps.retain(|made| !presumed.contains(made));
     let gaps: Warnings =
         gaps::lost_steps(&own_steps, &journalled).into_iter().map(Problem::from).chain(odd_conf).collect();
     plan.warnings.extend(gaps.iter().cloned());
@@ -114,14 +115,20 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
         refused(&connection, &guard.refusals(&connection)?)?;
     }
 
-    let run = Run { nodes: undone.nodes.clone(), ..Run::begin(&access.admin, Some(undone.id.clone())) };
+    let run = Run {
+        nodes: undone.nodes.clone(),
+        ..Run::begin(&ledger.runs, &access.admin, Some(undone.id.clone()))
+    };
     let mut report = Report { run: Some(run.id.clone()), warnings: gaps, ..Report::default() };
     departure.begin(&mut connection, &mut report)?;
     let record = Record { before: ledger.applied.clone(), members, ..Record::default() };
     record.save(&connection, &run.id)?;
     // Until every node has answered, a node that the run added is one that still has to be cleaned.
     ledger.leaving.extend(record.members.iter().cloned());
-    (ledger.applied, ledger.shares_checked) = (before, false);
+    // slurmctld runs on its present file until it restarts. If this run ends first, the next guard must know that.
+    let slurm_conf = ledger.slurm_conf().cloned();
+    ledger.applied = before.clone().map(|before| Applied { slurm_conf, ..before });
+    ledger.shares_checked = false;
     ledger.runs[position].undone = Undone::Partly;
     ledger.runs.push(run.clone());
     ledger.save(&connection)?;
@@ -134,9 +141,11 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
         vault::give_back(&mut connection, &nodes)?;
         keys.keep(&connection, task.cluster)?;
         let revert = Revert { run: run.id.clone(), undone: undone.id.clone() };
-        for wave in waves(task.cluster, &plan, &nodes) {
+        for wave in waves(task.cluster, &plan, &nodes).into_iter().filter(|wave| !wave.is_empty()) {
             let outcomes = connection.ask_each(wave.into_iter().map(|node| (node.clone(), revert.clone())));
             take_outcomes(&mut connection, outcomes, &mut report);
+            // Packages take minutes, and the queue has moved on meanwhile.
+            refused(&connection, &guard.late_refusals(&connection))?;
         }
         let mut is_restored = connection.failures.is_empty();
         let mut restarts = Restarts {
@@ -147,6 +156,9 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
             report: &mut report,
         };
         let restarted = restarts.go_through(..).map(drop);
+        if restarted.is_ok() {
+            ledger.applied.clone_from(&before);
+        }
         daemons::notice_deaths(&mut connection, &LogFiles::default(), &report);
         let restarts = |made: &NodeChange| made.change.effects.contains(&Effect::Restarts(SLURMCTLD.into()));
         if restarted.is_ok() && task.cluster.standby().is_some() && report.changes.iter().any(restarts) {
@@ -276,7 +288,7 @@ struct Foreseen {
     /// The resources that each node's journal has a step for.
     journalled: HashMap<NodeName, HashSet<ResourceId>>,
     /// Which nodes would be left with another `slurm.conf`.
-    odd_conf: Option<Problem>,
+    odd_conf: Vec<Problem>,
 }
 
 fn preview(
@@ -320,7 +332,7 @@ fn preview(
     connection.reach(&others)?;
     let names = involved.iter().cloned().chain(others.into_iter().map(|target| target.name));
     let facts = survey_nodes(connection, names, &survey::survey(task.cluster, ledger.roster()));
-    connection.excuse(|node| !involved.contains(node));
+    let unseen = connection.excuse(|node| !involved.contains(node));
     connection.need_controller()?;
     (plan.warnings, plan.failures) = (folded_lines(&kept).collect(), connection.failures.clone());
 
@@ -336,17 +348,19 @@ fn preview(
         plan.refusals
             .extend(Programs::new(task.cluster, touched, &confs, &plan.changes).refusals(connection));
     }
+    let conf_now = |node: &NodeName| facts.get(node).and_then(|facts| conf_of(facts));
+    // An undo that was cut off has put the file back already, and left the restart to this one.
+    let unread = conf_now(&head).filter(|conf| restarts_slurm(&plan) && Some(*conf) != ledger.slurm_conf());
     let mut guard = Guard::new(&Scene {
         cluster: task.cluster,
         facts: &facts,
         ledger,
         present: present.as_ref(),
-        next_conf: restored.get(&head),
+        next_conf: restored.get(&head).or(unread),
         next_state_dir: None,
         changes: &plan.changes,
         consent: task.consent,
     });
-    let conf_now = |node: &NodeName| facts.get(node).and_then(|facts| conf_of(facts));
     let mut own_moves = HashMap::<_, (_, Vec<_>)>::new();
     for (node, after) in restored.iter().filter(|(_, after)| Some(*after) != restored.get(&head)) {
         if let Some(before) = conf_now(node) {
@@ -358,6 +372,7 @@ fn preview(
     }
     let after = |node: &NodeName| restored.get(node).or(conf_now(node)).cloned().unwrap_or_default();
     let confs: HashMap<_, Bytes> = facts.keys().map(|node| (node.clone(), after(node))).collect();
-    let odd_conf = gaps::differing_confs(&head, &confs).filter(|_| !restored.is_empty());
+    let odd_conf = [gaps::differing_confs(&head, &confs), gaps::unseen_confs(&unseen)];
+    let odd_conf = odd_conf.into_iter().flatten().filter(|_| !restored.is_empty()).collect();
     Ok(Foreseen { plan, guard, rewired, journalled, odd_conf })
 }

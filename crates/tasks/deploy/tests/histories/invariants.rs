@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use connection::{NodeChange, Plan, Report};
-use plan::services::{
-    munge::KEY,
-    slurm::{SLURMCTLD, SLURMD},
+use plan::{
+    derived::munge::KEY,
+    services::slurm::{SLURMCTLD, SLURMD},
 };
 use protocol::{Action, ResourceId};
 
@@ -58,13 +58,17 @@ impl Episode<'_> {
     }
 }
 
+fn has_failed(report: &Report, node: usize) -> bool {
+    report.failures.iter().any(|failed| failed.node.as_str() == NAMES[node])
+}
+
 /// In a failure, or in a warning with these words.
 fn tells_of(report: &Report, node: usize, words: &str) -> bool {
     let names_it = |text: &str| {
         let ranges = text.split([' ', ':']).filter_map(|word| nodeset::expand(word).ok());
         ranges.flatten().any(|name| name == NAMES[node])
     };
-    report.failures.iter().any(|failed| failed.node.as_str() == NAMES[node])
+    has_failed(report, node)
         || report.warnings.iter().map(ToString::to_string).any(|text| text.contains(words) && names_it(&text))
 }
 
@@ -88,7 +92,7 @@ fn all_nodes_have_one_conf_or_the_run_says_otherwise(episode: &Episode, report: 
     let conf = |fleet: &Fleet, node: usize| fleet.nodes[node].read(SLURM_CONF).cloned();
     let has_touched_any = (0..NAMES.len()).any(|node| conf(before, node) != conf(after, node));
     // A run that stops at the controller speaks for all nodes.
-    if tells_of(report, HEAD, "\0") || !episode.is_apply() && !has_touched_any {
+    if has_failed(report, HEAD) || !episode.is_apply() && !has_touched_any {
         return Ok(());
     }
     for node in file.nodes().filter(|&node| conf(after, node) != conf(after, HEAD)) {

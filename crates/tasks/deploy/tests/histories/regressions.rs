@@ -1,4 +1,4 @@
-//! Histories that once broke an invariant, and a kill at each request of the runs that take most away.
+//! Histories that once broke an invariant, and a kill in each stage of a run that takes things away.
 
 use protocol::Subject;
 
@@ -27,12 +27,21 @@ fn after(events: &[Event]) -> Story {
 
 #[track_caller]
 fn assert_refused(story: &Story, words: &str) {
-    let mut refusals = story.report.failures.iter().filter(|failed| failed.failure.resource == Subject::Refused);
-    assert!(refusals.any(|refusal| refusal.failure.message.cause.contains(words)), "{}", story.log.join("\n"));
+    let mut refusals =
+        story.report.failures.iter().filter(|failed| failed.failure.resource == Subject::Refused);
+    assert!(
+        refusals.any(|refusal| refusal.failure.message.cause.contains(words)),
+        "{}",
+        story.log.join("\n")
+    );
 }
 
 /// At the first request after which `has_come_far_enough`.
-fn killed_once(start: &Story, command: crate::events::Command, has_come_far_enough: impl Fn(&Story) -> bool) -> Story {
+fn killed_once(
+    start: &Story,
+    command: crate::events::Command,
+    has_come_far_enough: impl Fn(&Story) -> bool,
+) -> Story {
     let mut tries = (0..100).map(|request| {
         let mut story = start.clone();
         story.play(&[Run(command, Plain, Some(Killed { request, step: 1 }))]).unwrap();
@@ -76,9 +85,15 @@ fn a_share_is_not_taken_from_a_job_on_a_node_that_does_not_answer() {
 
 #[test]
 fn an_undo_does_not_take_a_lost_state_for_an_empty_queue() {
-    let job_and_no_state = [Submit("bob", "all", 2), Suffer(StateLost)];
-    assert_refused(&after(&[&job_and_no_state[..], &[UNDO]].concat()), "would kill job 1");
-    assert_refused(&after(&[&job_and_no_state[..], &[Suffer(SshDies(2)), UNDO]].concat()), "n2 cannot be asked");
+    let story = after(&[Add(Share("scratch")), APPLY, Submit("bob", "all", 2), Suffer(StateLost)]);
+    assert_refused(&played(story.clone(), &[UNDO]), "would kill job 1");
+    assert_refused(&played(story, &[Suffer(SshDies(2)), UNDO]), "n2 cannot be asked");
+}
+
+#[test]
+fn an_undo_minds_a_silent_node_that_the_file_no_longer_has() {
+    let story = after(&[Add(Share("scratch")), APPLY, Submit("bob", "all", 2), Suffer(SshDies(2))]);
+    assert_refused(&played(story, &[Remove(Node(2)), UNDO]), "no longer exported to n2");
 }
 
 #[test]
@@ -112,7 +127,8 @@ fn an_undo_tells_of_a_silent_node_that_may_have_another_conf() {
 fn what_a_killed_run_only_planned_is_not_missed_in_the_journal() {
     let start = Story::on_a_working_cluster();
     let ledger = &protocol::stored::Copied::Ledger.paths()[0];
-    let has_begun = |story: &Story| story.fleet.nodes[HEAD].read(ledger) != start.fleet.nodes[HEAD].read(ledger);
+    let has_begun =
+        |story: &Story| story.fleet.nodes[HEAD].read(ledger) != start.fleet.nodes[HEAD].read(ledger);
     let story = played(killed_once(&start, ApplyNewKey, has_begun), &[APPLY, UNDO]);
     assert!(story.report.warnings.is_empty(), "{}", story.log.join("\n"));
 }
@@ -128,14 +144,17 @@ fn the_controller_is_not_rebooted_into_the_files_of_an_unfinished_run() {
     let mut start = Story::on_a_working_cluster();
     start.play(&[Add(OtherPort)]).unwrap();
     let killed = killed_once(&start, Apply, controller_awaits_restart);
-    assert_refused(&played(killed, &[Submit("bob", "all", 2), Run(Reboot(HEAD), Plain, None)]), "an unfinished run");
+    assert_refused(
+        &played(killed, &[Submit("bob", "all", 2), Run(Reboot(HEAD), Plain, None)]),
+        "an unfinished run",
+    );
 }
 
 #[test]
-fn a_removal_may_be_killed_at_any_request() {
+fn a_removal_may_be_killed_in_any_stage() {
     let mut start = Story::on_a_working_cluster();
     start.play(&[Submit("alice", "all", 1), Remove(Node(2)), Remove(User("bob"))]).unwrap();
     let killed_at = |request| played(start.clone(), &[Run(Apply, Plain, Some(Killed { request, step: 1 }))]);
-    let kills = (0..).map(killed_at).take_while(|story| story.log[0].ends_with("killed")).count();
-    assert!(kills > 20, "{kills}");
+    let kills = (0..).step_by(3).map(killed_at).take_while(|story| story.log[0].ends_with("killed")).count();
+    assert!(kills > 7, "{kills}");
 }

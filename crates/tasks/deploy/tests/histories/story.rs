@@ -85,9 +85,7 @@ impl Story {
         let outcome = self.with_task(command, flag, |task| match command {
             Command::Apply | Command::ApplyNewKey => deploy::apply(task, &access),
             Command::Undo => deploy::undo(task, None, &access),
-            Command::Reboot(_) | Command::RebootAll => {
-                connection::reboot(task.cluster, task.selection, &access)
-            }
+            Command::Reboot(_) | Command::RebootAll => operate::reboot(task.cluster, task.selection, &access),
         });
         self.report = match outcome {
             Ok(report) => report,

@@ -44,6 +44,8 @@ pub struct Progress {
     pub is_killed: bool,
     /// Each one that the admin was shown.
     pub plans: Vec<Plan>,
+    /// The node that was asked last, in a stage that has changed packages.
+    pub in_long_stage: Option<usize>,
     request: usize,
     step: usize,
     deadline: Duration,
@@ -62,8 +64,14 @@ impl Progress {
         self.mishap = None;
     }
 
-    pub fn packages_take_long(&mut self) {
-        if let Some(Mishap::JobDuringPackages(node)) = self.mishap {
+    /// The nodes of a stage work at once, and are asked here one after the other. So time passes only after the last.
+    fn end_long_stage(&mut self, node: usize, request: &Request) {
+        let is_same_stage =
+            |last| node > last && matches!(request, Request::Converge(_) | Request::Revert(_));
+        let Some(last) = self.in_long_stage.take() else { return };
+        if is_same_stage(last) {
+            self.in_long_stage = Some(node);
+        } else if let Some(Mishap::JobDuringPackages(node)) = self.mishap {
             self.submit_late_job(node);
         }
     }
@@ -87,8 +95,16 @@ pub struct Connections {
 impl Connections {
     pub fn to(fleet: Fleet, mishap: Option<Mishap>) -> Self {
         let deadline = fleet.clock + LONGEST_COMMAND;
-        let progress =
-            Progress { fleet, mishap, is_killed: false, plans: Vec::new(), request: 0, step: 0, deadline };
+        let progress = Progress {
+            fleet,
+            mishap,
+            is_killed: false,
+            plans: Vec::new(),
+            in_long_stage: None,
+            request: 0,
+            step: 0,
+            deadline,
+        };
         Self { progress: Arc::new(Mutex::new(progress)), epoch: Instant::now() }
     }
 
@@ -158,6 +174,7 @@ impl SimulatedAgent for Connection {
             }
             _ => {}
         }
+        progress.end_long_stage(self.node, &request);
         progress.step = 0;
         progress.advance(1);
         check(progress)?;

@@ -7,8 +7,9 @@ use std::{
 };
 
 use protocol::{
-    Bytes, Facts, FileState, FoundFolder, GroupEntry, Hardware, InstalledSlurm, Mount, Os, PathInfo,
-    Permissions, ResourceId, Sight, SlurmOrigin, UnitState, UserEntry,
+    Bytes, Facts, FileState, FoundFolder, FoundPaths, GroupEntry, Mount, PathInfo, Permissions, ResourceId,
+    STATE_DIR, SlurmOrigin, UnitState, UserEntry,
+    stored::PENDING_DIR,
     wire::{Look, Survey},
 };
 
@@ -34,6 +35,8 @@ pub struct Node {
     /// The files as each running daemon read them.
     pub loaded: BTreeMap<String, Vec<Bytes>>,
     pub records: Records,
+    /// Only in a preview: a step would have brought a unit file or a package.
+    pub expects_units: bool,
 }
 
 #[derive(Clone)]
@@ -113,19 +116,23 @@ impl Node {
             || self.records.clone().contents().any(|(content, _)| content == secret)
     }
 
-    pub fn look(&self, asked: &Look) -> Sight {
+    pub fn look(&self, asked: &Look) -> FoundPaths {
+        let pending = format!("{STATE_DIR}/{PENDING_DIR}/");
         let at = |path: &String, is_read: bool| match self.files.get(path) {
             Some(FileState::Regular { content, permissions }) => PathInfo::File {
                 uid: self.users[&permissions.owner].uid,
                 size: content.len() as u64,
                 content: is_read.then(|| content.clone()),
             },
+            _ if path.strip_prefix(&pending).is_some_and(|unit| self.records.due.contains(unit)) => {
+                PathInfo::File { uid: 0, size: 0, content: None }
+            }
             _ if self.folders.contains_key(path) => PathInfo::Folder,
             _ => PathInfo::Missing,
         };
         let paths =
             asked.stat.iter().map(|path| (path, false)).chain(asked.read.iter().map(|path| (path, true)));
-        Sight(paths.map(|(path, is_read)| (path.clone(), at(path, is_read))).collect())
+        FoundPaths(paths.map(|(path, is_read)| (path.clone(), at(path, is_read))).collect())
     }
 
     pub fn facts(&self, asked: &Survey) -> Facts {
@@ -151,38 +158,20 @@ impl Node {
             Some(Mount { source: "systemd-1".into(), path, kind: "autofs".into() })
         });
         let mount = |path| Mount { source: format!("{}:{path}", address(HEAD)), path, kind: "nfs4".into() };
-        let slurm = InstalledSlurm {
-            version: Some("22.05.8-4".into()),
-            prefix: "/usr".into(),
-            origin: SlurmOrigin::Distribution,
-            has_pmix_plugin: true,
-        };
+        let slurm = fixtures::slurm("22.05.8-4", SlurmOrigin::Distribution);
         Facts {
             hostname: self.hostname.clone(),
-            login: None,
-            os: Os { pretty_name: "Debian 12".into(), codename: "bookworm".into() },
-            hardware: Hardware { sockets: 1, cores_per_socket: 4, threads: 1, memory: 8 << 30 },
-            gpus: Vec::new(),
-            gpu_cards: 0,
-            rdma: Default::default(),
-            has_cgroup_v2: true,
-            addresses: vec![("eno1".into(), format!("{}/24", address(self.number)).parse().unwrap())],
             host_key: Some(format!("ssh-ed25519 AAAA{}", self.name())),
-            can_set_clock: true,
             users: self.users.iter().map(user).collect(),
             groups: self.users.iter().map(group).collect(),
-            packages: BTreeMap::new(),
             slurms: self.packages.contains("slurm-client").then_some(slurm).into_iter().collect(),
             units: asked.units.iter().map(|unit| (unit.clone(), self.unit(unit))).collect(),
             mounts: triggers.chain(self.mounts().into_iter().map(mount)).collect(),
-            networking: Default::default(),
-            volume_groups: None,
             folders: asked.folders.iter().filter_map(folder).collect(),
-            probes: BTreeMap::new(),
             topics: self.records.claims.values().filter_map(|step| step.topic.clone()).collect(),
-            reverted: None,
             full_folders: asked.room.iter().take(usize::from(self.is_full)).cloned().collect(),
-            sight: self.look(&asked.look),
+            paths: self.look(&asked.look),
+            ..fixtures::fresh_node(address(self.number))
         }
     }
 }

@@ -124,7 +124,7 @@ impl<'a> Pass<'a> {
         }
         records.journals.entry(run).or_default().push(Entry { step: step.clone(), claim });
         if step.id == ResourceId::Packages {
-            self.progress.packages_take_long();
+            self.progress.in_long_stage = Some(self.at);
         }
         self.progress.fleet.make(self.at, step)?;
         self.progress.advance(1);
@@ -207,7 +207,7 @@ impl<'a> Pass<'a> {
 
     fn finish(mut self) -> Outcome {
         let is_run = matches!(self.work, Work::Run(_));
-        if self.owes_reload && !is_run {
+        if self.owes_reload && self.goes_on() {
             self.outcome.changes.push(Change::new(ResourceId::service(MANAGER), Action::Reload, ""));
         }
         if self.goes_on() {

@@ -4,11 +4,14 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use plan::services::slurm::{SLURMCTLD, SLURMD};
+use plan::{
+    derived::munge::MUNGE,
+    services::slurm::{SLURMCTLD, SLURMD},
+};
 use protocol::Bytes;
 use slurm::Conf;
 
-use super::{Fleet, HEAD, NAMES, units::MUNGE};
+use super::{Fleet, HEAD, NAMES};
 
 const JOB_STATE: &str = "/var/lib/slurm/slurmctld/job_state";
 const JOB_TIME: Duration = Duration::from_secs(5 * 60);

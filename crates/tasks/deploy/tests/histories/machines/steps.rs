@@ -11,6 +11,7 @@ use super::{Fleet, Node, node::User};
 
 /// The name under which a reload of systemd itself is due.
 pub const MANAGER: &str = "systemd";
+const UNIT_FOLDER: &str = "/etc/systemd/system";
 
 #[derive(Clone, Default)]
 pub struct Records {
@@ -155,7 +156,11 @@ impl Node {
             }
             Edit::Account { account, sides } => self.account_edit(account, sides[0] != Some(false)),
             Edit::Service { sides: [before, after], .. } if before == after && step.topic.is_none() => None,
-            Edit::Service { service, .. } if step.topic.is_some() && !self.has_unit(&service.unit) => None,
+            Edit::Service { service, .. }
+                if step.topic.is_some() && !self.expects_units && !self.has_unit(&service.unit) =>
+            {
+                None
+            }
             Edit::Service { service, sides, .. } => self.service_edit(service, sides[0]),
         };
         Some(Step { edit: edit?, ..step.clone() })
@@ -210,9 +215,16 @@ impl Node {
     /// As much of a step as the agent's preview takes into account.
     pub fn imagine(&mut self, step: &Step) {
         self.records.due.extend(step.restarts.iter().cloned());
-        if let Edit::Service { service, sides, .. } = &step.edit {
-            self.units.insert(service.unit.clone(), sides[1]);
-            self.records.due.remove(&service.unit);
+        match &step.edit {
+            Edit::Service { service, sides, .. } => {
+                self.units.insert(service.unit.clone(), sides[1]);
+                self.records.due.remove(&service.unit);
+            }
+            Edit::File { path, sides: [_, Some(_)], .. } => {
+                self.expects_units |= path.starts_with(UNIT_FOLDER)
+            }
+            Edit::Packages { install, .. } => self.expects_units |= !install.is_empty(),
+            _ => {}
         }
     }
 }
@@ -235,7 +247,7 @@ impl Fleet {
                 return Err("its content was withdrawn".to_owned());
             }
             Edit::File { path, sides, .. } => {
-                node.records.due.extend(path.starts_with("/etc/systemd/system").then(|| MANAGER.to_owned()));
+                node.records.due.extend(path.starts_with(UNIT_FOLDER).then(|| MANAGER.to_owned()));
                 set(&mut node.files, path, &sides[1]);
             }
             Edit::Block { path, sides } => set(&mut node.blocks, path, &sides[1]),

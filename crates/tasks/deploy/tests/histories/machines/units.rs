@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use plan::services::{
-    exports,
-    munge::KEY,
-    slurm::{SLURMCTLD, SLURMD},
+use plan::{
+    derived::munge::{KEY, MUNGE},
+    services::slurm::{SLURMCTLD, SLURMD},
 };
 use protocol::{Bytes, Permissions, UnitState};
 
@@ -14,7 +13,6 @@ use super::{
     node::{address, mount_point},
 };
 
-pub const MUNGE: &str = "munge";
 const NFS_SERVER: &str = "nfs-server";
 const BOOT_TIME: Duration = Duration::from_secs(30);
 
@@ -122,9 +120,8 @@ impl Fleet {
     }
 
     fn exports(&self, path: &str, client: usize) -> bool {
-        let files = self.nodes[HEAD].loaded.get(NFS_SERVER).into_iter().flatten().map(Bytes::text);
-        let mut files = files.filter(|text| text.contains(&format!("\n{path} ")));
-        files.any(|text| exports::clients(&text).iter().any(|clients| clients.contains(&address(client))))
+        let mut files = self.nodes[HEAD].loaded.get(NFS_SERVER).into_iter().flatten();
+        files.any(|file| file.text().contains(&format!("\n{path} {}(", address(client))))
     }
 
     /// While the server is only away, its clients wait.
