@@ -48,7 +48,9 @@ pub fn key_holders(cluster: &Cluster, found: &Findings) -> Vec<KeyHolder> {
     let mut holders = found.ledger.key_holders.clone();
     holders.retain(|holder| !back.contains(&holder.machine()));
     let present = found.facts[&cluster.controller().name].paths.content(KEY);
-    let planned = (!key_change::is_planned(cluster, found)).then_some(&found.site.munge_key);
+    // A key that the controller keeps has been given out, even if an undo has taken it off the controller since.
+    let planned =
+        (found.has_munge_key || !key_change::is_planned(cluster, found)).then_some(&found.site.munge_key);
     let known: HashSet<_> = holders.iter().map(KeyHolder::machine).collect();
     // One that was listed and never answered was never given the key.
     let has_answered =

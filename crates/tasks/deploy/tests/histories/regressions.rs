@@ -158,3 +158,9 @@ fn a_removal_may_be_killed_in_any_stage() {
     let kills = (0..).step_by(3).map(killed_at).take_while(|story| story.log[0].ends_with("killed")).count();
     assert!(kills > 7, "{kills}");
 }
+
+#[test]
+fn a_node_that_missed_the_undo_of_the_first_run_is_still_known_to_hold_the_key() {
+    let story = after(&[Suffer(PowerCut(2)), UNDO, Remove(Node(2)), APPLY, APPLY]);
+    assert!(story.log[2].contains("may still hold the munge key"), "{}", story.log.join("\n"));
+}
