@@ -53,8 +53,8 @@ fn a_job_gets_its_gpus_share_and_no_other_device(lab: &Lab) {
     // A short job's end can reach the database before its start, and until then no span of time holds it.
     eventually("the report has the job", || {
         let report = lab.run(&["jobs", "report", "--json"]).exits(0).json();
-        let pairings = report["waste"]["fewer_cores_than_gpus"]["cores_against_gpus"].as_array().unwrap();
-        pairings.contains(&json!({ "gpus": 4, "cores": 8, "jobs": 1 }))
+        let pairings = report["waste"]["fewer_cores_than_gpus"]["cores_against_gpus"].as_array();
+        pairings.is_some_and(|pairings| pairings.contains(&json!({ "gpus": 4, "cores": 8, "jobs": 1 })))
     });
     // sacct would cut this list of waiting tasks short.
     let tasks: Vec<_> = (1..=30).map(|task| (task * task).to_string()).collect();
