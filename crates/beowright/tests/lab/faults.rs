@@ -187,7 +187,7 @@ fn the_sudo_password_is_asked_once(lab: &Lab) {
     // `script` gives it a terminal.
     let mut script = Command::new("script");
     script
-        .args(["-qefc", &format!("'{BINARY}' -f lab/cluster.toml apply --yes"), "screen"])
+        .args(["-qefc", &format!("'{BINARY}' -f lab/cluster.toml apply --yes --diff"), "screen"])
         .current_dir(lab.folder.path());
     let mut apply = script
         .env("TERM", "xterm")

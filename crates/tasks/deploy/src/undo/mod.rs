@@ -177,8 +177,12 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
         // may be one that no daemon starts with, so a second try ends the matter.
         if is_restored && (connection.failures.is_empty() && restarted.is_ok() || has_failed_before) {
             ledger.runs[position].undone = Undone::Yes;
-            ledger.leaving.clear();
-            if ledger.applied.is_none() {
+            // After a first run that is only partly undone, nodes that no roster lists may still hold the key.
+            let has_remains = ledger.runs[..position].iter().any(|run| run.undone == Undone::Partly);
+            if ledger.applied.is_some() || !has_remains {
+                ledger.leaving.clear();
+            }
+            if ledger.applied.is_none() && !has_remains {
                 ledger::keep_munge_key(&connection, None)?;
                 vault::discard(&connection)?;
             }

@@ -164,3 +164,11 @@ fn a_node_that_missed_the_undo_of_the_first_run_is_still_known_to_hold_the_key()
     let story = after(&[Suffer(PowerCut(2)), UNDO, Remove(Node(2)), APPLY, APPLY]);
     assert!(story.log[2].contains("may still hold the munge key"), "{}", story.log.join("\n"));
 }
+
+#[test]
+fn undoing_back_to_a_half_undone_first_run_forgets_no_node_that_has_the_key() {
+    let cut_off = Run(Undo, Plain, Some(Killed { request: 6, step: 3 }));
+    let mut story =
+        after(&[cut_off, Remove(Node(2)), APPLY, Add(Node(3)), APPLY, UNDO, Run(Undo, Evict, None)]);
+    story.converges().unwrap();
+}
