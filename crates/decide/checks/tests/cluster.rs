@@ -6,7 +6,10 @@ use checks::{
 };
 use protocol::{
     Mount,
-    evidence::{Connection, Daemon, Inventory, MountPoint, NodeEvidence, Service, ShareWrite, Unit},
+    evidence::{
+        Connection, Daemon, Inventory, JobConditions, MountPoint, Need, NodeEvidence, Rehearsal, Service,
+        ShareWrite, Step, StepOutcome, Unit,
+    },
 };
 
 const SHARE: &str = "/srv/shared";
@@ -118,6 +121,18 @@ fn a_file_servers_fault_is_one_finding_with_its_clients_under_it() {
     node(&mut unexported, AURA).live_exports = Some(vec!["/srv/shared-too".into()]);
     node(&mut unexported, AURA).shares[0].is_exported = false;
     assert_eq!(found(&unexported), ["share-not-served aura"]);
+
+    let mut refusing = with_nfs();
+    node(&mut refusing, AURA).live_exports = Some(Vec::new());
+    node(&mut refusing, AURA).shares[0].is_exported = false;
+    for position in [RYMPHA, IGNIS] {
+        let outcome = StepOutcome::Failed("Permission denied".into());
+        let step = Step { action: "write".into(), need: Need::Share, place: Some(SHARE.into()), outcome };
+        let rehearsal = Rehearsal { user: "alice".into(), steps: vec![step], ..Rehearsal::default() };
+        let conditions = JobConditions { rehearsals: Some(Ok(vec![rehearsal])), ..JobConditions::default() };
+        node(&mut refusing, position).jobs = Some(conditions);
+    }
+    assert_eq!(found(&refusing), ["share-not-served aura"]);
 
     let mut bound = with_nfs();
     node(&mut bound, AURA).live_exports = Some(vec!["/export/shared".into()]);

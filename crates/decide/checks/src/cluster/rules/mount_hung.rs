@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use super::port_blocked::NFS_PORT;
 use crate::{
     Rule,
-    cluster::case::{Case, Effect, Trouble},
+    cluster::case::{Case, Effect, Seen, Trouble},
 };
 
 pub const RULE: Rule = Rule {
@@ -18,28 +18,14 @@ pub const RULE: Rule = Rule {
 };
 
 pub fn judge(case: &mut Case) {
-    let ports =
-        case.evidence.nodes.iter().flat_map(|record| {
-            record.expected.ports.iter().map(|port| (port, record.expected.name.as_str()))
-        });
-    let by_address: BTreeMap<_, _> =
-        ports.map(|(port, name)| (port.address.addr().to_string(), name)).collect();
+    let servers = Servers::new(case);
     for node in case.nodes.clone() {
         let shares =
             node.found.shares.iter().filter_map(|share| Some((&share.path, share.real_path.as_ref().err()?)));
         let hung: BTreeMap<_, _> = shares.chain(&node.found.hung_mounts).collect();
         for (path, why) in hung {
             let mount = node.found.mount_of(path).map(|point| &point.mount);
-            let host = mount.and_then(|mount| mount.source.split_once(':')).map(|(host, _)| host);
-            let declared = node
-                .expected
-                .shares
-                .iter()
-                .find(|share| share.path == *path)
-                .and_then(|share| share.server.as_ref());
-            let server = declared
-                .map(|name| name.as_str())
-                .or(host.map(|host| by_address.get(host).copied().unwrap_or(host)));
+            let server = servers.of(node, path);
             let symptom = format!("{path} does not answer");
             if !server.is_some_and(|server| fold_lost_mount(case, (server, node.name), path, &symptom)) {
                 let source = mount.map(|mount| format!("it is {} from {}", mount.kind, mount.source));
@@ -52,6 +38,27 @@ pub fn judge(case: &mut Case) {
                 case.blame(node.name, finding.fix(fix), Effect::of_lost_mount(path));
             }
         }
+    }
+}
+
+/// The nodes by their addresses, as a mount's source names them.
+pub(super) struct Servers<'a>(BTreeMap<String, &'a str>);
+
+impl<'a> Servers<'a> {
+    pub fn new(case: &Case<'a>) -> Self {
+        let ports = case.evidence.nodes.iter().flat_map(|record| {
+            record.expected.ports.iter().map(|port| (port, record.expected.name.as_str()))
+        });
+        Self(ports.map(|(port, name)| (port.address.addr().to_string(), name)).collect())
+    }
+
+    /// Who serves what the node has mounted at `path`.
+    pub fn of(&self, node: Seen<'a>, path: &str) -> Option<&'a str> {
+        let share = node.expected.shares.iter().find(|share| share.path == path);
+        share.and_then(|share| Some(share.server.as_ref()?.as_str())).or_else(|| {
+            let (host, _) = node.found.mount_of(path)?.mount.source.split_once(':')?;
+            Some(self.0.get(host).copied().unwrap_or(host))
+        })
     }
 }
 

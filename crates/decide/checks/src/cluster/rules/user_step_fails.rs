@@ -5,6 +5,7 @@ use std::{
 
 use protocol::evidence::{Need, Rehearsal, Step, StepOutcome};
 
+use super::mount_hung::{Servers, fold_lost_mount};
 use crate::{
     Rule, Severity,
     cluster::case::{Case, Effect, Seen, Trouble},
@@ -71,6 +72,7 @@ pub fn judge(case: &mut Case) {
         }
     }
     let has_shared_place = takes.iter().any(|&take| can_share(take));
+    let servers = Servers::new(case);
     for own in takes.chunk_by(|a, b| a.0.name == b.0.name) {
         let (node, mut failures) = (own[0].0, Vec::new());
         for (rehearsal, step) in own.iter().flat_map(|take| take.1.steps.iter().map(|step| (take.1, step))) {
@@ -99,7 +101,8 @@ pub fn judge(case: &mut Case) {
             }
         }
         let mut told = HashSet::new();
-        failures.retain(|failure| told.insert(&failure.step.action) && !is_folded(case, node, failure));
+        failures
+            .retain(|failure| told.insert(&failure.step.action) && !is_folded(case, &servers, node, failure));
         failures.sort_by_key(|failure| failure.severity);
         report(case, node, &failures);
     }
@@ -165,12 +168,19 @@ fn needs_a_ticket(node: Seen, step: &Step) -> bool {
 }
 
 /// A program may fail for any error of its node. A file's trouble must name its cause.
-fn is_folded(case: &mut Case, node: Seen, failure: &Failure) -> bool {
+fn is_folded<'a>(case: &mut Case, servers: &Servers<'a>, node: Seen<'a>, failure: &Failure) -> bool {
     let symptom = format!("{}: {}", failure.message(), failure.words);
     let Some(place) = &failure.step.place else {
         return case.fold_by_words(node.name, &symptom) || case.fold(node.name, Trouble::Jobs, &symptom);
     };
     let mount = node.found.mount_of(place).map_or("", |point| &point.mount.path);
+    // A client may still read a share from its cache after the server has stopped serving it.
+    if servers
+        .of(node, mount)
+        .is_some_and(|server| fold_lost_mount(case, (server, node.name), mount, &symptom))
+    {
+        return true;
+    }
     let has_own_numbers = matches!(failure.step.need, Need::Home | Need::Share);
     let account =
         if has_own_numbers { format!("the files of {};", failure.rehearsal.user) } else { String::new() };
