@@ -113,7 +113,7 @@ fn progress_shows_only_on_a_terminal_and_leaves_the_log_whole() {
 
     let (same, shown) = tune_showing(&["-v"], true);
     assert_eq!(same, result);
-    let drawn: Vec<_> = shown.split(ERASE).filter(|part| !part.contains('\n')).collect();
+    let drawn: Vec<_> = shown.split(ERASE).filter_map(|part| part.rsplit('\n').next()).collect();
     assert!(drawn.iter().any(|line| line.contains(" 0:00 reading the history")), "{shown:?}");
     let counts = |line: &&str| line.contains(" trying settings: ") && line.contains(" candidates");
     assert!(drawn.iter().any(counts), "{shown:?}");
