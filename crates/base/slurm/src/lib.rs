@@ -14,12 +14,14 @@ pub mod records;
 mod time;
 pub mod topology;
 mod version;
+mod window;
 
 pub use conf::{Conf, ConfNode, ConfPartition, Dialect, Flaw, Setting, Settings, Stray, Survey};
 pub use error::{Error, Place};
 pub use quote::{quote, unquotable};
 pub use time::{format_minutes, parse_minutes};
 pub use version::Version;
+pub use window::Step;
 
 /// The same cases on every run, so that a failure can be repeated.
 #[cfg(test)]

@@ -28,12 +28,10 @@ impl Version {
     /// Whether a slurmctld of this release talks to a slurmd of release `node`: its own, or one of
     /// the two before it (three from 24.11).
     pub fn accepts_node(self, node: Version) -> bool {
-        let steps = if self >= Self::new(24, 11) { 3 } else { 2 };
-        let oldest = (0..steps).fold(self, |release, _| release.previous());
-        (oldest..=self).contains(&node)
+        (self.oldest_accepted()..=self).contains(&node)
     }
 
-    fn previous(self) -> Self {
+    pub(crate) fn previous(self) -> Self {
         match (self.year, self.month) {
             (19, 5) => Self::new(18, 8),
             (20, 2) => Self::new(19, 5),
