@@ -120,16 +120,15 @@ fn json_keeps_its_shape_when_nothing_answers() {
 #[test]
 fn rendering_follows_the_release_and_shares_equal_files() {
     let desk = Desk::with(MINIMAL);
-    desk.run("render out --assume ubuntu-20.04", 0);
-    assert!(
-        desk.read("out/ignis/etc/slurm-llnl/slurm.conf")
-            .contains("StateSaveLocation=/var/lib/slurm-llnl/slurmctld\n")
-    );
-    assert!(desk.read("out/ignis/etc/chrony/chrony.conf").contains("server 192.168.0.1 "));
+    desk.run("render out --assume ubuntu-22.04", 2);
+    desk.run("render out --assume ubuntu-22.04 --slurm-version 23.02", 0);
+    assert!(desk.read("out/ignis/etc/slurm/cgroup.conf").contains("CgroupAutomount=yes\n"));
+    desk.write("out/ignis/stale", "");
 
     desk.write("out/notes", "mine");
     desk.run("render out --assume debian-13 --slurm-version 25.05", 0);
-    assert!(!desk.path().join("out/ignis/etc/slurm-llnl").exists());
+    assert!(!desk.read("out/ignis/etc/slurm/cgroup.conf").contains("CgroupAutomount"));
+    assert!(!desk.path().join("out/ignis/stale").exists());
     assert_eq!([desk.read("out/notes"), desk.read("out/ignis/etc/hostname")], ["mine", "ignis\n"]);
     assert!(desk.read("out/aura/etc/munge/munge.key").contains("never rendered"));
     assert_eq!(desk.path().join("out/aura/etc/slurm/slurm.conf").metadata().unwrap().nlink(), 3);

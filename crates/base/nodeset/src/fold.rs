@@ -8,7 +8,7 @@ const MAX_DIGITS: usize = 9;
 
 /// Folds names into the short form that `expand` and Slurm both read, keeping their order.
 ///
-/// Only a number at the end of a name is folded, since Slurm 19.05 reads no text after a `]`.
+/// Only a number at the end of a name is folded, since older releases of Slurm read no text after a `]`.
 pub fn fold<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
     let mut folded = String::new();
     let mut group = Group::default();

@@ -18,11 +18,9 @@ pub const DEBIAN_12: Platform = Platform {
     },
     units: Units { chrony: "chrony", sshd: "ssh" },
     paths: Paths {
-        slurm_folder: "slurm",
         slurm_plugins: "slurm-wlm",
         libraries,
-        chrony_conf: "/etc/chrony/chrony.conf",
-        chrony_drop_ins: Some("/etc/chrony/conf.d"),
+        chrony_drop_ins: "/etc/chrony/conf.d",
         hosts_template: "/etc/cloud/templates/hosts.debian.tmpl",
         pam_session: "/etc/pam.d/common-session",
         open_mpi_params: "/etc/openmpi/openmpi-mca-params.conf",
@@ -34,8 +32,6 @@ pub const DEBIAN_12: Platform = Platform {
     },
     link_manager: LinkManager::Ifupdown,
     admin_groups: &["sudo", "admin"],
-    sshd_matches_in_drop_ins: true,
-    boots_with_cgroup_v2: true,
 };
 
 pub const DEBIAN_13: Platform = Platform {

@@ -12,7 +12,7 @@ use slurm::Version;
 pub use self::software::Software;
 
 pub static PLATFORMS: &[Platform] =
-    &[debian::DEBIAN_12, debian::DEBIAN_13, ubuntu::UBUNTU_20_04, ubuntu::UBUNTU_22_04, ubuntu::UBUNTU_24_04];
+    &[debian::DEBIAN_12, debian::DEBIAN_13, ubuntu::UBUNTU_22_04, ubuntu::UBUNTU_24_04];
 
 /// One release of a distribution.
 #[derive(Debug)]
@@ -30,9 +30,6 @@ pub struct Platform {
     pub link_manager: LinkManager,
     /// Their members may use sudo.
     pub admin_groups: &'static [&'static str],
-    /// OpenSSH before 8.4 ignores `Match` in an included file.
-    pub sshd_matches_in_drop_ins: bool,
-    pub boots_with_cgroup_v2: bool,
 }
 
 #[derive(Debug)]
@@ -61,15 +58,11 @@ pub struct Units {
 
 #[derive(Debug)]
 pub struct Paths {
-    /// The name of Slurm's folder under `/etc`, `/var/lib` and `/var/log`.
-    pub slurm_folder: &'static str,
     /// The name of the folder of Slurm's plugins, among the libraries.
     pub slurm_plugins: &'static str,
     /// The folder of shared libraries, relative to a prefix such as `/usr`.
     pub libraries: fn() -> String,
-    pub chrony_conf: &'static str,
-    /// `None` where chrony reads no drop-in files.
-    pub chrony_drop_ins: Option<&'static str>,
+    pub chrony_drop_ins: &'static str,
     /// cloud-init makes `/etc/hosts` from it.
     pub hosts_template: &'static str,
     /// The PAM file with the session modules that all logins share.
@@ -117,15 +110,15 @@ impl Platform {
     }
 
     pub fn slurm_state(&self, daemon: &str) -> String {
-        format!("/var/lib/{}/{daemon}", self.paths.slurm_folder)
+        format!("/var/lib/slurm/{daemon}")
     }
 
     pub fn slurm_log(&self, daemon: &str) -> String {
-        format!("/var/log/{}/{daemon}.log", self.paths.slurm_folder)
+        format!("/var/log/slurm/{daemon}.log")
     }
 
     pub fn slurm_conf_folder(&self) -> String {
-        format!("/etc/{}", self.paths.slurm_folder)
+        "/etc/slurm".to_owned()
     }
 
     pub fn slurm_conf(&self) -> String {

@@ -13,7 +13,10 @@ pub struct Version {
 }
 
 impl Version {
+    /// The oldest whose files are read.
     pub const OLDEST: Self = Self::new(19, 5);
+    /// The oldest that a cluster is built on. Those before it let users become root, and know no cgroup v2.
+    pub const OLDEST_SAFE: Self = Self::new(22, 5);
     pub const NEWEST: Self = Self::new(26, 5);
     /// Assumed where nobody names a release: the newest that our tests run.
     pub const USUAL: Self = Self::new(24, 11);

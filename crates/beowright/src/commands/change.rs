@@ -124,10 +124,11 @@ pub fn history(global: &Global, run: Option<&str>, last_file: bool) -> Done {
 pub fn render(global: &Global, dir: &Path, assume: Option<&str>, slurm: Option<Version>) -> Done {
     let loaded = Loaded::new(global)?;
     let task = loaded.task(&Queue::default());
-    if let Some(version) = slurm.filter(|version| !(Version::OLDEST..=Version::NEWEST).contains(version)) {
+    if let Some(version) = slurm.filter(|version| !(Version::OLDEST_SAFE..=Version::NEWEST).contains(version))
+    {
         return Err(Error::Usage(Problem::new(
             format!("Slurm {version} is not supported"),
-            format!("choose one from {} to {}", Version::OLDEST, Version::NEWEST),
+            format!("choose one from {} to {}", Version::OLDEST_SAFE, Version::NEWEST),
         )));
     }
     let rendered = match assume.and_then(Platform::named) {

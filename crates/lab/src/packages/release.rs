@@ -41,10 +41,9 @@ pub struct Release {
 }
 
 /// The first is the default.
-const RELEASES: [Release; 5] = [
+const RELEASES: [Release; 4] = [
     Release { name: "debian-12", codename: "bookworm", distribution: &DEBIAN },
     Release { name: "debian-13", codename: "trixie", distribution: &DEBIAN },
-    Release { name: "ubuntu-20.04", codename: "focal", distribution: &UBUNTU },
     Release { name: "ubuntu-22.04", codename: "jammy", distribution: &UBUNTU },
     Release { name: "ubuntu-24.04", codename: "noble", distribution: &UBUNTU },
 ];

@@ -8,7 +8,7 @@ use protocol::{
     Problem, ResourceId, Subject,
     wire::{Exec, LastWords},
 };
-use slurm::nodes::{NodeStatus, Reason};
+use slurm::nodes::NodeStatus;
 
 use crate::{Connection, Error, NodeFailure, Report, SlurmError, drain::by_a_person, folded_lines};
 
@@ -21,32 +21,18 @@ fn has_registered(status: &NodeStatus) -> bool {
     is_set_aside || status.registered && status.responding && !status.invalid && status.state != "unknown"
 }
 
-/// What is known of the nodes beyond Slurm's word.
-#[derive(Default)]
-pub struct Background<'a> {
-    pub slurmd_log: Option<String>,
-    /// They have less hardware than `slurm.conf` says. Before 21.08, Slurm shows that only as a drain.
-    pub shrunk: &'a [NodeName],
-}
-
 /// Returns the nodes that have registered. The others drop out, with their slurmd's last words.
 pub fn wait(
     connection: &mut Connection,
     mut nodes: Vec<NodeName>,
-    background: &Background,
+    slurmd_log: Option<&str>,
     report: &mut Report,
 ) -> Result<Vec<(NodeName, NodeStatus)>, Error> {
     let (began, mut nudged, mut resumed, mut told) = (connection.stopwatch(), false, false, false);
     let mut known = loop {
         nodes.retain(|node| connection.is_in(node));
         let known = connection.slurm().nodes().map_err(|error| silent_controller(connection, error))?;
-        let mut known: HashMap<_, _> =
-            known.into_iter().map(|status| (status.name.clone(), status)).collect();
-        for node in background.shrunk {
-            if let Some(status) = known.get_mut(node.as_str()) {
-                status.invalid |= status.reason.as_ref().is_some_and(Reason::is_hardware_mismatch);
-            }
-        }
+        let known: HashMap<_, _> = known.into_iter().map(|status| (status.name.clone(), status)).collect();
         let (ready, waiting): (Vec<_>, Vec<_>) =
             nodes.iter().partition(|node| known.get(node.as_str()).is_some_and(has_registered));
 
@@ -91,7 +77,7 @@ pub fn wait(
             status => connection.drop_out(NodeFailure::new(
                 &node,
                 Subject::Registration,
-                not_registered(connection, &node, status, background),
+                not_registered(connection, &node, status, slurmd_log),
             )),
         }
     }
@@ -122,7 +108,7 @@ fn not_registered(
     connection: &Connection,
     node: &NodeName,
     status: Option<NodeStatus>,
-    background: &Background,
+    slurmd_log: Option<&str>,
 ) -> Problem {
     match status {
         None => Problem::new("the running slurmctld does not know it", "restart slurmctld"),
@@ -137,7 +123,7 @@ fn not_registered(
             format!(
                 "it has not registered with Slurm after {} s{}",
                 LIMIT.as_secs(),
-                log_line(connection, node, SLURMD, background.slurmd_log.clone())
+                log_line(connection, node, SLURMD, slurmd_log.map(str::to_owned))
             ),
             "check that it and the controller reach each other's \
              Slurm ports, and that their clocks agree",

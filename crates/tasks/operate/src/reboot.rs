@@ -89,7 +89,7 @@ impl Work for Reboots<'_> {
         let back = Selection::of(back.iter().cloned());
         let workers =
             back.nodes(self.cluster).filter(|node| node.roles.compute).map(|node| node.name.clone());
-        registration::wait(&mut self.connection, workers.collect(), &Default::default(), &mut self.report)?;
+        registration::wait(&mut self.connection, workers.collect(), None, &mut self.report)?;
         if self.tried.iter().all(|node| self.connection.is_in(node)) {
             return Ok(());
         }

@@ -1,7 +1,6 @@
 //! Slurm's view of its nodes, as `scontrol` prints it.
 
 mod reason;
-mod state;
 
 use std::{collections::HashMap, str::FromStr};
 
@@ -30,9 +29,9 @@ pub struct NodeStatus {
     pub state: String,
     pub drain: bool,
     pub responding: bool,
-    /// It registered with less than it is configured with. Only 21.08 and later say so.
+    /// It registered with less than it is configured with.
     pub invalid: bool,
-    /// All flags, in lower case and the newest spelling: `drain`, `not_responding`, `maintenance`.
+    /// All flags, in lower case: `drain`, `not_responding`, `maintenance`.
     pub flags: Vec<String>,
     /// Its slurmd has reported to this slurmctld.
     pub registered: bool,
@@ -136,7 +135,10 @@ impl<'a> Record<'a> {
     }
 
     fn finish(self) -> Result<NodeStatus, Error> {
-        let (state, flags) = state::split(&self.field::<String>("State")?);
+        let written = self.field::<String>("State")?.to_ascii_lowercase();
+        let mut words = written.split('+').filter(|word| !word.is_empty()).map(str::to_owned);
+        let state = words.next().unwrap_or_else(|| "unknown".to_owned());
+        let flags: Vec<_> = words.collect();
         let has = |wanted: &str| flags.iter().any(|flag| flag == wanted);
         let partitions = self.fields.get("Partitions").unwrap_or(&"");
         Ok(NodeStatus {
@@ -186,18 +188,11 @@ mod tests {
     }
 
     #[test]
-    fn old_and_new_spellings_agree() {
-        for (old, new) in [
-            ("IDLE*", "IDLE+NOT_RESPONDING"),
-            ("DOWN*+DRAIN", "DOWN+NOT_RESPONDING+DRAIN"),
-            ("IDLE$", "IDLE+MAINTENANCE"),
-            ("MAINT", "IDLE+MAINTENANCE"),
-            ("RESERVED", "IDLE+RESERVED"),
-            ("IDLE+POWER", "IDLE+POWERED_DOWN"),
-        ] {
-            assert_eq!(node(old), node(new));
-            assert!(!node(old).is_idle());
+    fn a_flag_keeps_an_empty_node_from_being_idle() {
+        for state in ["IDLE+NOT_RESPONDING", "IDLE+MAINTENANCE", "IDLE+RESERVED", "IDLE+POWERED_DOWN"] {
+            assert!(node(state).state == "idle" && !node(state).is_idle(), "{state}");
         }
+        assert!(!node("DOWN+DRAIN+NOT_RESPONDING").responding);
         let invalid = node("IDLE+DRAIN+INVALID_REG");
         assert!(invalid.drain && invalid.invalid && node("IDLE").is_idle());
     }

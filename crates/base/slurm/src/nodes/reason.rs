@@ -35,11 +35,6 @@ impl Reason {
         stamped().unwrap_or_else(|| Self { text: line.to_owned(), user: None, time: None })
     }
 
-    /// Whether slurmctld set it because the node registered with less hardware than configured.
-    pub fn is_hardware_mismatch(&self) -> bool {
-        self.text.split(", ").all(is_too_little)
-    }
-
     /// Whether slurmctld set it over hardware or lost contact, with no word of a person's in it.
     pub fn is_slurms_own(&self) -> bool {
         // A reboot's reason is appended to the one that stands.
@@ -49,7 +44,7 @@ impl Reason {
 }
 
 fn is_too_little(part: &str) -> bool {
-    // From 21.08 the memory figures follow in brackets.
+    // The memory figures follow in brackets.
     let without_figures = part.strip_suffix(')').and_then(|part| part.split_once(" (reported:"));
     TOO_LITTLE.contains(&without_figures.map_or(part, |(words, _)| words))
 }
@@ -60,18 +55,18 @@ mod tests {
 
     #[test]
     fn tells_slurms_reasons_from_a_persons() {
-        for (text, hardware, own) in [
-            ("Low RealMemory", true, true),
-            ("Low CPUs, Low RealMemory (reported:1 < 100.00% of configured:2)", true, true),
-            ("Not responding", false, true),
-            ("Low CPUs : Node unexpectedly rebooted", false, true),
-            ("Low RealMemory, DIMM on order", false, false),
-            ("new disk : Node unexpectedly rebooted", false, false),
-            ("Prolog error", false, false),
-            ("", false, false),
+        for (text, own) in [
+            ("Low RealMemory", true),
+            ("Low CPUs, Low RealMemory (reported:1 < 100.00% of configured:2)", true),
+            ("Not responding", true),
+            ("Low CPUs : Node unexpectedly rebooted", true),
+            ("Low RealMemory, DIMM on order", false),
+            ("new disk : Node unexpectedly rebooted", false),
+            ("Prolog error", false),
+            ("", false),
         ] {
             let reason = Reason::from_first_line(&format!("{text} [slurm@2025-01-02T03:04:05]"));
-            assert_eq!((reason.is_hardware_mismatch(), reason.is_slurms_own()), (hardware, own), "{text}");
+            assert_eq!(reason.is_slurms_own(), own, "{text}");
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use askama::Template;
 use platform::{Platform, Software};
-use protocol::{Place, Wanted};
+use protocol::Wanted;
 
 use crate::{
     NodePlan, Stage,
@@ -26,12 +26,8 @@ pub fn plan(plan: &mut NodePlan, at: &Context) {
     }
     packages.held_units.push(at.platform.units.chrony.to_owned());
 
-    let settings = render(Settings { at });
-    match at.platform.paths.chrony_drop_ins {
-        Some(folder) => plan.file(format!("{folder}/beowright.conf"), managed(&settings)),
-        None => plan.block(at.platform.paths.chrony_conf, Place::Last, settings),
-    }
-    .restarts(&[at.platform.units.chrony]);
+    let path = format!("{}/beowright.conf", at.platform.paths.chrony_drop_ins);
+    plan.file(path, managed(&render(Settings { at }))).restarts(&[at.platform.units.chrony]);
     plan.service(&service(at.platform), Wanted::On);
 }
 

@@ -13,7 +13,7 @@ use super::{
     slurm::SLURMD,
 };
 use crate::{
-    NodePlan, Site,
+    NodePlan,
     context::Context,
     derived::{
         gpus::{GRES_CONF, keeps_own_gres},
@@ -37,10 +37,7 @@ pub fn plan(plan: &mut NodePlan, at: &Context) {
 }
 
 /// Whether the file makes it certain that a job over its memory is stopped.
-pub(crate) fn limits_memory(cluster: &Cluster, site: &Site) -> bool {
-    if !site.has_cgroups {
-        return site.usage_plugin.is_some() && cluster.slurm.defaults == SlurmDefaults::Beowright;
-    }
+pub(crate) fn limits_memory(cluster: &Cluster) -> bool {
     let chosen = option(cluster.slurm.cgroup.as_deref().unwrap_or_default(), "ConstrainRAMSpace");
     let is_on = |value: &str| ["yes", "up", "true", "1"].iter().any(|word| word.eq_ignore_ascii_case(value));
     uses_cgroups(cluster) && chosen.map_or(cluster.slurm.defaults == SlurmDefaults::Beowright, is_on)
@@ -50,7 +47,7 @@ pub(crate) fn limits_memory(cluster: &Cluster, site: &Site) -> bool {
 fn cgroup(at: &Context) -> Option<Vec<String>> {
     let (slurm, version) = (&at.cluster.slurm, at.profile.slurm);
     let mut ours = Words::new();
-    if slurm.defaults == SlurmDefaults::Beowright && at.site.has_cgroups {
+    if slurm.defaults == SlurmDefaults::Beowright {
         if version < Version::new(23, 11) {
             ours.extend(words([("CgroupAutomount", &"yes")]));
         }

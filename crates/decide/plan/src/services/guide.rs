@@ -61,7 +61,7 @@ fn guide<'a>(cluster: &'a Cluster, site: &Site, sections: Vec<Section<'a>>) -> G
         cluster,
         has_database,
         history_file: history_file(cluster, site),
-        limits_memory: limits_memory(cluster, site),
+        limits_memory: limits_memory(cluster),
         shares: shares.map(|share| share.path.as_str()).collect(),
         ssh_needs_a_job: cluster.slurm.node_access == NodeAccess::Jobs,
         sections,

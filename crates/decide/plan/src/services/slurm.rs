@@ -53,7 +53,7 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context, conf: &Bytes) {
     let log_folders = log_files
         .filter_map(|(_, daemon)| Some(log_file(at.cluster, at.site, daemon).rsplit_once('/')?.0.to_owned()));
     for folder in log_folders.collect::<BTreeSet<_>>() {
-        own_folder(plan, at, &folder, Permissions::of("slurm", 0o755));
+        own_folder(plan, &folder, Permissions::of("slurm", 0o755));
     }
 
     if roles.controller {
@@ -69,14 +69,14 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context, conf: &Bytes) {
         Some((share, _)) if share.path == *state_dir => {}
         Some((_, export)) if export.server != at.position => {}
         None if !at.is_primary() => {}
-        _ => own_folder(plan, at, state_dir, Permissions::of("slurm", 0o755)),
+        _ => own_folder(plan, state_dir, Permissions::of("slurm", 0o755)),
     }
     super::state_move::plan(plan, at);
     plan.file(at.platform.slurm_conf(), conf.clone()).restarts(&[SLURMCTLD, SLURMD]).bears_on_jobs();
     if roles.compute {
-        // From 22.05 on, slurmd asks systemd for its cgroup over D-Bus.
+        // slurmd asks systemd for its cgroup over D-Bus.
         plan.install(at.platform, &[Software::Slurmd, Software::Dbus]);
-        own_folder(plan, at, &at.site.roster.spool_dir, Permissions::of("slurm", 0o755));
+        own_folder(plan, &at.site.roster.spool_dir, Permissions::of("slurm", 0o755));
         plan.file_as(TASK_PROLOG, task_prolog(at), Permissions::of("root", 0o755)).bears_on_jobs();
         let unit = managed(&render(WorkerUnit { has_gpus: !at.site.gpus[at.position].is_empty() }));
         plan.file("/etc/systemd/system/slurmd.service.d/beowright.conf", unit)
@@ -103,10 +103,8 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context, conf: &Bytes) {
 }
 
 /// Slurm fills in `%n` and `%h` itself, and makes such a folder on its own.
-fn own_folder(plan: &mut NodePlan, at: &Context, path: &str, permissions: Permissions) {
-    let name = at.platform.paths.slurm_folder;
-    let is_slurms =
-        ["/var/lib", "/var/log"].iter().any(|top| Path::new(path).starts_with(format!("{top}/{name}")));
+fn own_folder(plan: &mut NodePlan, path: &str, permissions: Permissions) {
+    let is_slurms = ["/var/lib/slurm", "/var/log/slurm"].iter().any(|top| Path::new(path).starts_with(top));
     if path.starts_with('/') && !path.contains('%') {
         plan.folder(path, permissions, !is_slurms);
     }
@@ -128,7 +126,7 @@ fn task_prolog(at: &Context) -> String {
     managed_script(&render(TaskProlog {
         binding,
         job_environment: at.site.rdma.is_used.then_some(rdma::JOB_ENVIRONMENT),
-        srun_forgets_cpus: (Version::new(22, 5)..Version::new(23, 11)).contains(&at.profile.slurm),
+        srun_forgets_cpus: at.profile.slurm < Version::new(23, 11),
     }))
 }
 

@@ -75,12 +75,7 @@ fn globals(cluster: &Cluster, site: &Site) -> Vec<String> {
             ("SlurmdSpoolDir", &site.roster.spool_dir),
         ],
     );
-    let task_plugins = match (site.has_cgroups, site.cores_are_real) {
-        (true, true) => "task/cgroup,task/affinity",
-        (true, false) => "task/cgroup",
-        (false, true) => "task/affinity",
-        (false, false) => "task/none",
-    };
+    let task_plugins = if site.cores_are_real { "task/cgroup,task/affinity" } else { "task/cgroup" };
     ours.add(
         Preferred,
         [
@@ -98,13 +93,7 @@ fn globals(cluster: &Cluster, site: &Site) -> Vec<String> {
     if option(&cluster.slurm.options, "SelectType") != Some("select/linear") {
         ours.add(Preferred, [("SelectTypeParameters", &"CR_Core_Memory")]);
     }
-    ours.add(
-        Preferred,
-        [
-            ("ProctrackType", &if site.has_cgroups { "proctrack/cgroup" } else { "proctrack/linuxproc" }),
-            ("TaskPlugin", &task_plugins),
-        ],
-    );
+    ours.add(Preferred, [("ProctrackType", &"proctrack/cgroup"), ("TaskPlugin", &task_plugins)]);
     // It is what gives a task its RDMA ports.
     ours.add(if site.rdma.is_used { Asked } else { Preferred }, [("TaskProlog", &TASK_PROLOG)]);
     ours.add(
@@ -166,9 +155,6 @@ fn records(cluster: &Cluster, site: &Site, ours: &mut Globals) {
     }
     if let Some(plugin) = &site.usage_plugin {
         ours.add(Preferred, [("JobAcctGatherType", plugin)]);
-        if !site.has_cgroups {
-            ours.add(Preferred, [("JobAcctGatherParams", &"OverMemoryKill")]);
-        }
     }
     if cluster.slurm.accounting.is_none() {
         return;

@@ -11,7 +11,6 @@ use spec::Cluster;
 use crate::{
     Member, NodePlan, Site, Stage,
     context::Context,
-    derived::paths::SSHD_CONFIG,
     node_plan::Daemon,
     template::{managed, render},
 };
@@ -45,14 +44,8 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context, files: &Files) {
     if !at.cluster.users.is_empty() {
         plan.block("/etc/ssh/shosts.equiv", Place::Last, files.trusted_addresses.clone());
         plan.file("/etc/ssh/ssh_config.d/90-beowright.conf", files.client.clone());
-        if at.platform.sshd_matches_in_drop_ins {
-            plan.file("/etc/ssh/sshd_config.d/90-beowright.conf", managed(&files.server))
-                .restarts(&[at.platform.units.sshd]);
-        } else {
-            // `Match all` keeps a line that is appended later out of our condition.
-            plan.block(SSHD_CONFIG, Place::Last, format!("{}Match all\n", files.server))
-                .restarts(&[at.platform.units.sshd]);
-        }
+        plan.file("/etc/ssh/sshd_config.d/90-beowright.conf", managed(&files.server))
+            .restarts(&[at.platform.units.sshd]);
     }
     plan.service(&service(at.platform), Wanted::Current);
 }

@@ -71,7 +71,7 @@ fn keys(plan: &mut NodePlan, at: &Context) {
     let files: Vec<_> =
         theirs.split(' ').filter(|file| *file != ours && *file != "none").chain([&*ours]).collect();
     let users = holders.iter().map(|user| user.name.as_str()).collect();
-    let text = render(KeyFiles { files, users, can_match: at.platform.sshd_matches_in_drop_ins });
+    let text = render(KeyFiles { files, users });
     plan.file("/etc/ssh/sshd_config.d/90-beowright-keys.conf", managed(&text))
         .restarts(&[at.platform.units.sshd]);
 }
@@ -81,5 +81,4 @@ fn keys(plan: &mut NodePlan, at: &Context) {
 struct KeyFiles<'a> {
     files: Vec<&'a str>,
     users: Vec<&'a str>,
-    can_match: bool,
 }

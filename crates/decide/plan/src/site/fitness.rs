@@ -27,8 +27,11 @@ pub fn examine(
     })?;
     ports::examine(cluster, node, facts)?;
     let slurm = facts.distributions_slurm().and_then(installed_slurm::version).unwrap_or(platform.slurm);
-    if !(Version::OLDEST..=Version::NEWEST).contains(&slurm) {
-        let next = format!("install a Slurm from {} to {}", Version::OLDEST, Version::NEWEST);
+    if let Some(refusal) = too_old(slurm) {
+        return Err(refusal);
+    }
+    if slurm > Version::NEWEST {
+        let next = format!("install a Slurm from {} to {}", Version::OLDEST_SAFE, Version::NEWEST);
         return Err(Refusal::new(format!("has Slurm {slurm}, which is not supported"), next));
     }
     if let Some(controller) = controller.filter(|controller| !controller.accepts_node(slurm)) {
@@ -48,6 +51,19 @@ pub fn examine(
         has_hosts_template: facts.paths.exists(platform.paths.hosts_template),
         own_accounts: Vec::new(),
         facts: None,
+    })
+}
+
+/// The cause continues a sentence about a node or a platform.
+pub fn too_old(slurm: Version) -> Option<Refusal> {
+    let safe = Version::OLDEST_SAFE;
+    (slurm < safe).then(|| {
+        Refusal::new(
+            format!(
+                "has Slurm {slurm}, which has known holes to root and cannot confine jobs under cgroup v2"
+            ),
+            format!("name a Slurm of {safe} or later with `source` under [slurm]"),
+        )
     })
 }
 

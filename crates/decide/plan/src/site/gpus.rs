@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 
-use nodeset::NodeName;
 use protocol::{Gpu, rdma::Stack};
 use spec::{Cluster, GpuGroup, Node};
 
@@ -22,14 +21,8 @@ pub struct Card {
     pub kind: Option<String>,
 }
 
-/// By position. A compute node that has lost one is added to `shrunk`.
-pub fn settle(
-    cluster: &Cluster,
-    known: &Known,
-    members: &[Member],
-    shrunk: &mut Vec<NodeName>,
-    notes: &mut Notes,
-) -> Vec<Vec<Card>> {
+/// By position.
+pub fn settle(cluster: &Cluster, known: &Known, members: &[Member], notes: &mut Notes) -> Vec<Vec<Card>> {
     let facts: HashMap<_, _> = known.iter().copied().collect();
     let (mut all, mut warnings, mut overclaims) = (Vec::new(), Vec::new(), Vec::new());
     for (node, member) in cluster.nodes.iter().zip(members) {
@@ -62,7 +55,6 @@ pub fn settle(
                     format!("the file gives it {wanted} GPUs, and it has {found}{driverless}"),
                 ));
             } else if wanted > found {
-                shrunk.push(node.name.clone());
                 let advice = "Repair it, or declare its `gpus` to accept the loss";
                 warnings.push((
                     &node.name,

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 
-use nodeset::NodeName;
 use protocol::Hardware;
 use spec::{Cluster, Node};
 
@@ -18,7 +17,6 @@ const MEMORY_NOISE_PERCENT: u64 = 3;
 pub struct Settled {
     pub members: Vec<Member>,
     pub hardware: Vec<Option<Hardware>>,
-    pub shrunk: Vec<NodeName>,
 }
 
 pub fn settle(cluster: &Cluster, known: &Known, roster: Option<&Roster>, told: &mut Notes) -> Settled {
@@ -28,14 +26,12 @@ pub fn settle(cluster: &Cluster, known: &Known, roster: Option<&Roster>, told: &
     let checks_claims = !overrides_hardware(cluster);
     let (mut members, mut settled, mut notes, mut overclaims) =
         (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-    let mut shrunk = Vec::new();
     for node in &cluster.nodes {
         let (facts, old) = (facts.get(&node.name), before.get(&node.name));
         let found = facts.map(|facts| facts.hardware);
         let baseline = match (old.and_then(|old| old.hardware), found) {
             (Some(old), Some(found)) if node.hardware.is_none() && has_shrunk(old, found) => {
                 if node.roles.compute {
-                    shrunk.push(node.name.clone());
                     let advice = "Repair it, or declare its `hardware` to accept the loss";
                     notes.push((
                         &node.name,
@@ -64,7 +60,7 @@ pub fn settle(cluster: &Cluster, known: &Known, roster: Option<&Roster>, told: &
     }
     told.warn(notes);
     told.refuse(overclaims, "correct the node's `hardware` or `options`, or leave them out");
-    Settled { members, hardware: settled, shrunk }
+    Settled { members, hardware: settled }
 }
 
 fn lost_memory(old: Hardware, new: Hardware) -> bool {

@@ -27,7 +27,7 @@ use nodeset::NodeName;
 use platform::Platform;
 use protocol::{Account, Bytes, Facts, Failure, FoundPaths, Hardware, Subject, Warnings};
 use slurm::{Conf, Version};
-use spec::{Cluster, Node, NodeAccess, Sharing, SlurmDefaults};
+use spec::{Cluster, Node};
 
 use self::notes::{Notes, grouped};
 use crate::{Member, Roster, derived::network};
@@ -40,7 +40,6 @@ pub use self::{
     state::state_folder_in_use,
 };
 
-/// It reads `/proc`, so it works with or without cgroups.
 const USAGE_PLUGIN: &str = "jobacct_gather/linux";
 
 pub struct Observed<'a> {
@@ -91,8 +90,6 @@ pub struct Site {
     pub hardware: Vec<Option<Hardware>>,
     pub gpus: Vec<Vec<Card>>,
     pub rdma: Rdma,
-    /// Compute nodes that have lost cores, memory or GPUs since they were first seen.
-    pub shrunk: Vec<NodeName>,
     pub roster: Roster,
     /// Those that we create. A directory's users are only checked.
     pub people: Vec<Account>,
@@ -106,7 +103,6 @@ pub struct Site {
     pub mpi_subnets: String,
     /// What measures each job.
     pub usage_plugin: Option<String>,
-    pub has_cgroups: bool,
     pub has_pmix: bool,
     /// Tasks can be bound to the cores that `slurm.conf` lists.
     pub cores_are_real: bool,
@@ -209,6 +205,9 @@ impl Site {
         roster: Option<&Roster>,
     ) -> Self {
         let mut notes = Notes::default();
+        let too_old =
+            fitness::too_old(slurm).map(|why| why.map_cause(|cause| format!("{} {cause}", platform.name)));
+        notes.refusals.extend(too_old);
         let ids = ids::settle(cluster, &[], None, &mut notes.refusals);
         let controller = NodeProfile {
             platform,
@@ -242,18 +241,15 @@ impl Site {
     ) -> Self {
         notes.warnings.extend(cluster.notes.iter().cloned());
         monitoring::check(cluster, known, &mut notes);
-        let hardware::Settled { members, hardware, mut shrunk } =
-            hardware::settle(cluster, known, before, &mut notes);
-        let gpus = gpus::settle(cluster, known, &members, &mut shrunk, &mut notes);
+        let hardware::Settled { members, hardware } = hardware::settle(cluster, known, before, &mut notes);
+        let gpus = gpus::settle(cluster, known, &members, &mut notes);
         let mut gids = before.map(|roster| roster.groups.clone()).unwrap_or_default();
         let groups = groups::settle(cluster, known, &ids.people, &mut gids, &mut notes);
-        let has_cgroups = has_cgroups(cluster, &members, &profiles, &controller, &gpus, &mut notes);
         let site = Self {
             rdma: rdma::settle(cluster, known, &members, &mut notes),
             cores_are_real: hardware::cores_are_real(cluster, &members),
             mpi_subnets: network::mpi_subnets(cluster),
-            usage_plugin: (cluster.slurm.accounting.is_some() || !has_cgroups)
-                .then(|| USAGE_PLUGIN.to_owned()),
+            usage_plugin: cluster.slurm.accounting.is_some().then(|| USAGE_PLUGIN.to_owned()),
             roster: Roster {
                 name: cluster.name.clone(),
                 members,
@@ -273,14 +269,12 @@ impl Site {
             profiles,
             hardware,
             gpus,
-            shrunk,
             people: ids.people,
             groups,
             munge_key: Bytes::default(),
             state_leaves: None,
             carried: Default::default(),
             has_pmix: true,
-            has_cgroups,
             unfit: Vec::new(),
             refusals: notes.refusals,
             warnings: notes.warnings,
@@ -305,45 +299,6 @@ impl Site {
 /// It can stand in a list of PAM's.
 fn is_plain(name: &str) -> bool {
     name.chars().all(|c| c.is_ascii_alphanumeric() || "._-@".contains(c))
-}
-
-/// Slurm knows cgroup v2 from 22.05 on, and all nodes share one choice of plugins.
-fn has_cgroups(
-    cluster: &Cluster,
-    members: &[Member],
-    profiles: &[Option<NodeProfile>],
-    controller: &NodeProfile,
-    gpus: &[Vec<Card>],
-    notes: &mut Notes,
-) -> bool {
-    let lacks = |((node, member), profile): &((&Node, &Member), &Option<NodeProfile>)| {
-        let profile = profile.as_ref().unwrap_or(controller);
-        let is_v2 = member.hardware.map_or(profile.platform.boots_with_cgroup_v2, |_| member.has_cgroup_v2);
-        node.roles.compute && is_v2 && profile.slurm < Version::new(22, 5)
-    };
-    let nodes = cluster.nodes.iter().zip(members).zip(profiles).filter(lacks);
-    let cause = "its Slurm is too old for cgroup v2, so no cgroup keeps a job to its memory and GPUs";
-    let next = "boot it with systemd.unified_cgroup_hierarchy=0";
-    let nodes: Vec<_> = nodes.map(|((node, _), _)| &node.name).collect();
-    // Memory can be measured instead, but nothing else keeps a job from another's GPU.
-    let shared = cluster.slurm.partitions.iter().filter(|partition| partition.sharing != Sharing::Exclusive);
-    let is_real =
-        |&position: &usize| profiles[position].as_ref().is_some_and(|profile| profile.facts.is_some());
-    let mut with_gpus = shared.flat_map(|partition| partition.nodes.iter().copied()).filter(is_real);
-    let shares_gpus = cluster.slurm.defaults == SlurmDefaults::Beowright
-        && with_gpus.any(|position| !gpus[position].is_empty());
-    match cluster.slurm.node_access {
-        NodeAccess::Open if shares_gpus => notes.refuse(
-            nodes.iter().map(|&node| (node, cause.to_owned())),
-            &format!("{next}, or give the partitions with GPUs sharing = \"exclusive\""),
-        ),
-        NodeAccess::Jobs => notes.refuse(
-            nodes.iter().map(|&node| (node, format!("{cause}, and `node_access` cannot work"))),
-            next,
-        ),
-        NodeAccess::Open => notes.warn(nodes.iter().map(|&node| (node, format!("{cause}; {next}")))),
-    }
-    nodes.is_empty()
 }
 
 /// The fit nodes with their facts, in written order.

@@ -20,10 +20,7 @@ fn every_option_that_we_write_works_in_every_release_of_slurm() {
         max_cpus_per_node = 2
         per_user = { gpus = 1 }"#;
     let cluster = Scene::new(all).cluster;
-    for version in [
-        "19.05", "20.02", "20.11", "21.08", "22.05", "23.02", "23.11", "24.05", "24.11", "25.05", "25.11",
-        "26.05",
-    ] {
+    for version in ["22.05", "23.02", "23.11", "24.05", "24.11", "25.05", "25.11", "26.05"] {
         let version: Version = version.parse().unwrap();
         for platform in PLATFORMS {
             let site = Site::assume(&cluster, platform, version);
@@ -269,16 +266,9 @@ fn the_proof_job_has_one_account_of_its_own_everywhere() {
 }
 
 #[test]
-fn ssh_trust_holds_for_listed_users_alone_on_an_old_sshd_too() {
+fn ssh_trust_holds_for_listed_users_alone() {
     let limited = "Match User alice\n    HostbasedAuthentication yes\n";
-    let mut scene = Scene::new("[users.alice]");
-    assert_has(&scene.resources(1), &["sshd_config.d/90-beowright.conf", limited]);
-    for node in ["head", "n1", "n2"] {
-        scene.node(node).os.codename = "focal".into();
-    }
-    let resources = scene.resources(1);
-    assert!(resources.contains(&format!("{limited}Match all\n")), "{resources}");
-    assert!(!resources.contains("sshd_config.d/90-beowright.conf"), "{resources}");
+    assert_has(&Scene::new("[users.alice]").resources(1), &["sshd_config.d/90-beowright.conf", limited]);
 }
 
 #[test]

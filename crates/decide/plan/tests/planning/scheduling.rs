@@ -75,15 +75,13 @@ fn the_backfill_window_covers_the_longest_limit() {
 }
 
 #[test]
-fn a_slurm_that_predates_cgroup_v2_runs_without_confinement_and_says_so() {
+fn a_slurm_before_22_05_is_refused_with_the_way_out() {
+    let told = ["has Slurm 21.08, which has known holes to root", "with `source` under [slurm]"];
     let mut scene = Scene::new("");
-    for node in ["head", "n1", "n2"] {
-        scene.node(node).os.codename = "jammy".into();
-    }
-    assert_has(&scene.conf(), &["ProctrackType=proctrack/linuxproc\nTaskPlugin=task/affinity\n"]);
-    assert_has(&scene.warnings()[0], &["n[1-2]: its Slurm is too old for cgroup v2"]);
-    scene.node("n1").gpus = vec![protocol::Gpu { minor: 0, model: Default::default() }];
-    assert_has(&scene.refusals()[0], &["n[1-2]: its Slurm is too old for cgroup v2"]);
+    scene.node("n1").os.codename = "jammy".into();
+    assert_has(&scene.site().unfit[0].1.message.to_string(), &told);
+    let platform = platform::Platform::named("ubuntu-22.04").unwrap();
+    assert_has(&plan::Site::assume(&scene.cluster, platform, platform.slurm).refusals[0].to_string(), &told);
 }
 
 #[test]
@@ -134,15 +132,6 @@ fn an_option_of_cgroup_conf_replaces_ours_and_other_resources_join_the_gpus() {
         &scene.resources(1),
         &["ConstrainRAMSpace=yes\nConstrainSwapSpace=NO\n", " Gres=gpu:1,nic:2\n"],
     );
-}
-
-#[test]
-fn without_cgroups_a_job_over_its_memory_is_still_stopped() {
-    let cluster = Scene::new("").cluster;
-    let platform = platform::Platform::named("ubuntu-22.04").unwrap();
-    let conf =
-        plan::services::slurm_conf::render(&cluster, &plan::Site::assume(&cluster, platform, platform.slurm));
-    assert_has(&conf, &["JobAcctGatherType=jobacct_gather/linux\n", "JobAcctGatherParams=OverMemoryKill\n"]);
 }
 
 #[test]

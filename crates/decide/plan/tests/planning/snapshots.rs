@@ -84,7 +84,8 @@ fn each_example_on_each_release() {
     for (name, file) in EXAMPLES {
         let cluster = Scene::of(file).cluster;
         let on = |platform: &'static platform::Platform| {
-            (platform.name.to_owned(), whole(&cluster, &Site::assume(&cluster, platform, platform.slurm)))
+            let slurm = platform.slurm.max(slurm::Version::OLDEST_SAFE);
+            (platform.name.to_owned(), whole(&cluster, &Site::assume(&cluster, platform, slurm)))
         };
         assert_variants(name, PLATFORMS.iter().map(on));
     }

@@ -56,7 +56,7 @@ fn wanted_library(plugin: &[u8]) -> Option<(String, String)> {
     Some((library.to_owned(), folders.join(":")))
 }
 
-/// From 22.05 on, slurmd loads the plugin once, when it starts.
+/// slurmd loads the plugin once, when it starts.
 fn complaint_at_start(setting: &Setting) -> Option<String> {
     let running = setting.processes.get(&Daemon::Slurmd)?;
     if text(running.file("maps")).contains("libpmix") {

@@ -11,8 +11,7 @@ use std::{
 use connection::{
     Access, Connection, Error, NodeChange, NodeFailure, Report, all_failures,
     ledger::{self, Applied, Ledger, Record},
-    registration::{self, Background},
-    target,
+    registration, target,
 };
 use nodeset::NodeName;
 use plan::{
@@ -380,9 +379,8 @@ impl<'a, 'c> Attempt<'a, 'c> {
             .filter(|node| node.roles.compute)
             .map(|node| node.name.clone());
         let site = &self.seen.found.site;
-        let background =
-            Background { slurmd_log: Some(log_file(task.cluster, site, SLURMD)), shrunk: &site.shrunk };
-        let statuses = registration::wait(connection, workers.collect(), &background, self.report)?;
+        let log = log_file(task.cluster, site, SLURMD);
+        let statuses = registration::wait(connection, workers.collect(), Some(&log), self.report)?;
         if !self.ledger.shares_checked {
             self.ledger.shares_checked =
                 shares::probe(connection, task, self.report) && task.selection.is_all();

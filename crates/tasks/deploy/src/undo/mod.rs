@@ -276,7 +276,7 @@ fn await_workers(connection: &mut Connection, report: &mut Report) -> Result<(),
     let restarted: Vec<_> = restarted.map(|made| made.node.clone()).collect();
     let known = connection.failures.len();
     if !restarted.is_empty() {
-        registration::wait(connection, restarted, &Default::default(), report)?;
+        registration::wait(connection, restarted, None, report)?;
     }
     let absent: Vec<_> =
         connection.failures.drain(known..).map(|failed| (failed.node, failed.failure.message)).collect();

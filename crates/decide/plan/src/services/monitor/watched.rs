@@ -41,11 +41,9 @@ pub fn plan(plan: &mut NodePlan, at: &Context, authorized_key: &Bytes) {
     let keys = format!("{HOME}/.ssh/authorized_keys");
     plan.file(&keys, authorized_key.clone());
     // The site may keep its keys elsewhere, or let certificates in.
-    if at.platform.sshd_matches_in_drop_ins {
-        let only_that = render(OnlyThatKey { keys: &keys });
-        plan.file("/etc/ssh/sshd_config.d/80-beowright-monitor.conf", managed(&only_that))
-            .restarts(&[at.platform.units.sshd]);
-    }
+    let only_that = render(OnlyThatKey { keys: &keys });
+    plan.file("/etc/ssh/sshd_config.d/80-beowright-monitor.conf", managed(&only_that))
+        .restarts(&[at.platform.units.sshd]);
 }
 
 /// Its number may differ from node to node: it owns no shared file, and asks Slurm nothing itself.
