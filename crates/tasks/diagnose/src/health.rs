@@ -94,7 +94,7 @@ pub(crate) fn drain_for_alert(slurm: &Slurm, node: &str, reason: &str, limit: u3
         }
         match slurm.try_lock(LOCK, node)? {
             Some(_lock) if is_due()? => {
-                slurm.drain_unhealthy(node, &health::alert_reason(reason))?;
+                slurm.drain(&[node], &health::alert_reason(reason))?;
                 return Ok(true);
             }
             _ => thread::sleep(Duration::from_millis(200)),
@@ -122,7 +122,7 @@ impl CheckedNode<'_> {
         if policy.max_drained == 0 {
             return Ok(None);
         }
-        let set_drain = || self.slurm.drain_unhealthy(self.name, reason).map_err(Problem::from);
+        let set_drain = || self.slurm.drain(&[self.name], reason).map_err(Problem::from);
         let is_full = |statuses: &[NodeStatus]| health::drained(statuses) >= policy.max_drained as usize;
         let at_limit = Some(format!(
             "not drained: the health check holds {} already, which is its limit",
@@ -167,7 +167,7 @@ impl CheckedNode<'_> {
         let statuses = self.slurm.nodes_named(self.name)?;
         let is_ours = matches!(self.standing(&statuses)?, Standing::DrainedByUs(_));
         if is_ours {
-            self.slurm.resume_healthy(self.name)?;
+            self.slurm.resume(&[self.name])?;
         }
         // Our drain may stand under a reboot that is called off later.
         if is_ours || health::drained(&statuses) == 0 {

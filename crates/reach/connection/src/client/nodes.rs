@@ -35,21 +35,10 @@ impl Slurm<'_> {
             return Ok(());
         }
         let range = nodeset::fold(nodes);
-        self.update_nodes(&range, &[&[format!("State={state}").as_str()], more].concat())
+        let words = ["scontrol", "update", &format!("NodeName={range}"), &format!("State={state}")];
+        self.stdout(words.iter().chain(more))
+            .map(drop)
             .explain(|why| why.context(format!("cannot {state} {range}")))
-    }
-
-    /// For the health check and alerts, whose reasons hold no quotes and whose errors name the node already.
-    pub fn drain_unhealthy(&self, node: &str, reason: &str) -> Result<(), SlurmError> {
-        self.update_nodes(node, &["State=DRAIN", &format!("Reason={reason}")])
-    }
-
-    pub fn resume_healthy(&self, node: &str) -> Result<(), SlurmError> {
-        self.update_nodes(node, &["State=RESUME"])
-    }
-
-    fn update_nodes(&self, range: &str, settings: &[&str]) -> Result<(), SlurmError> {
-        self.stdout(["scontrol", "update", &format!("NodeName={range}")].iter().chain(settings)).map(drop)
     }
 
     /// The partitions that are up, with their longest time in minutes.

@@ -171,6 +171,7 @@ impl<'a> Rollout<'a> {
         loop {
             match self.statuses(slurm, nodes) {
                 Ok(statuses) if statuses.iter().all(&holds) => return Ok(statuses),
+                Err(error) if error.kind == SlurmErrorKind::Disconnected => return Err(error),
                 _ if began.elapsed() < SLURM_LIMIT => self.access.transport.sleep(POLL),
                 Err(error) => return Err(error),
                 Ok(_) => return Err(slurm.failure("its slurmd does not answer the controller")),

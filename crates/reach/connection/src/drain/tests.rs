@@ -204,3 +204,16 @@ fn a_node_that_fails_after_it_was_resumed_counts_as_drained_again() {
     assert_eq!(cluster.reasons(), ["n1: ours: it failed"]);
     assert_eq!(rollout.standing(&node), Some(&Standing::Drained));
 }
+
+#[test]
+fn a_lost_connection_is_not_asked_again() {
+    let (cluster, access, asked) = (Cluster::of(&[("n1", "IDLE", "")]), access(), std::cell::Cell::new(0));
+    let mut rollout = Rollout::new(DRAIN, &access);
+    rollout.drain(&cluster.slurm(), &cluster.slurm().nodes().unwrap()).unwrap();
+    let lost = Slurm::through(None, |_| {
+        assert_eq!(asked.replace(1), 0);
+        Err(fleet::Fault::NotConnected)
+    });
+    let error = rollout.resume(&lost, &["n1".parse().unwrap()]).unwrap_err();
+    assert_eq!(error.kind, crate::SlurmErrorKind::Disconnected);
+}
