@@ -4,10 +4,12 @@ mod expand;
 mod fold;
 mod name;
 mod parse;
+mod set;
 
 pub use expand::{count, expand};
 pub use fold::fold;
 pub use name::{BadName, NodeName};
+pub use set::{Combination, Operand, Operator, Term, evaluate, is_compound, terms};
 
 /// The most names that one set may hold.
 pub const MAX_NAMES: usize = 100_000;

@@ -39,7 +39,7 @@ pub struct Global {
     /// The cluster file; it may be gzipped, or `-` for standard input
     #[arg(short, long, global = true, env = "BEOWRIGHT_FILE", default_value = "cluster.toml")]
     pub file: PathBuf,
-    /// Only these nodes, such as `gpu[01-04],head`
+    /// Only these nodes, such as `gpu[01-04],head` or `@compute!gpu03`
     #[arg(short = 'w', long, global = true, value_name = "NODES")]
     pub nodes: Option<String>,
     /// Print one JSON document

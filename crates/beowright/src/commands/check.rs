@@ -1,10 +1,10 @@
 use std::collections::HashSet;
 
 use checks::cluster::Evidence;
-use connection::Error;
+use connection::{Error, Selection};
 use diagnose::check::{Bundle, Options};
 
-use super::{Done, Loaded, bad_input};
+use super::{Done, Loaded, any_names, bad_input};
 use crate::{
     cli::{Check, Global},
     findings,
@@ -13,8 +13,11 @@ use crate::{
 };
 
 pub fn check(global: &Global, check: Check) -> Done {
-    let (mut evidence, bundle) = match &check.from {
-        Some(folder) => (saved(folder)?, None),
+    let (mut evidence, bundle, chosen) = match &check.from {
+        Some(folder) => {
+            let chosen = global.nodes.as_deref().map(|set| chosen_of_saved(global, set)).transpose()?;
+            (saved(folder)?, None, chosen)
+        }
         None => {
             let loaded = Loaded::new(global)?;
             checks::check_silences(&loaded.cluster, &check.ignore).map_err(Error::Usage)?;
@@ -28,6 +31,7 @@ pub fn check(global: &Global, check: Check) -> Done {
                     &terminal::access(global)?,
                 )?,
                 bundle,
+                global.nodes.is_some().then_some(loaded.selection),
             )
         }
     };
@@ -36,8 +40,8 @@ pub fn check(global: &Global, check: Check) -> Done {
     }
     let mut report = checks::cluster::judge(&evidence);
     let saved = bundle.map(|bundle| bundle.write(&evidence, &report));
-    if let Some(range) = &global.nodes {
-        keep_to(&mut report, &evidence, range)?;
+    if let Some(chosen) = &chosen {
+        keep_to(&mut report, &evidence, chosen);
     }
     let ending = findings::conclude(&report, global.json);
     saved.transpose()?;
@@ -56,19 +60,22 @@ fn saved(folder: &std::path::Path) -> Result<Evidence, Error> {
     Ok(evidence)
 }
 
+/// A bundle is read without the cluster file, unless the set names a group.
+fn chosen_of_saved(global: &Global, set: &str) -> Result<Selection, Error> {
+    let cluster =
+        set.contains('@').then(|| spec::read(&global.file)?.parse()).transpose().map_err(bad_input)?;
+    Ok(Selection::of(any_names(set, cluster.as_ref())?.iter().filter_map(|name| name.parse().ok())))
+}
+
 /// Other nodes were examined only to compare with. A controller's error bears on every node, and stays.
-fn keep_to(report: &mut checks::Report, evidence: &Evidence, range: &str) -> Result<(), Error> {
-    let chosen: HashSet<_> = nodeset::expand(range).map_err(bad_input)?.into_iter().collect();
+fn keep_to(report: &mut checks::Report, evidence: &Evidence, chosen: &Selection) {
     let heads = evidence.nodes.iter().filter(|record| record.expected.duties.controller);
     let heads: HashSet<_> = heads.map(|record| record.expected.name.as_str()).collect();
     report.findings.retain(|finding| {
         let is_error = finding.severity == checks::Severity::Error;
         finding.nodes.is_empty()
-            || finding
-                .touched()
-                .any(|node| chosen.contains(node) || is_error && heads.contains(node.as_str()))
+            || finding.touched().any(|node| chosen.has(node) || is_error && heads.contains(node.as_str()))
     });
-    Ok(())
 }
 
 /// What Slurm runs on a node. It is silent on a healthy one.

@@ -5,7 +5,7 @@ use import::{Companions, Draft, SlurmFiles, SshSettings};
 use protocol::Problem;
 use serde_json::json;
 
-use super::{Done, bad_input, copied, joined_ranges};
+use super::{Done, any_names, bad_input, copied, joined_ranges};
 use crate::{
     cli::{Global, Init},
     output::{self, Ending},
@@ -28,8 +28,7 @@ pub fn init(global: &Global, init: Init) -> Done {
             from_slurm_conf(&conf, &init, &ssh)?
         }
         (None, Some(range)) => {
-            let hosts = nodeset::expand(&range)
-                .map_err(|error| bad_input(format!("the hosts {range:?} are wrong: {error}")))?;
+            let hosts = any_names(&range, None)?;
             deploy::from_machines(&init.name, &hosts, &ssh, &terminal::access(global)?)?
         }
         _ => {

@@ -112,6 +112,19 @@ impl Loaded {
     }
 }
 
+/// The names of a set, for a command whose nodes need not be those of a cluster file. Only groups need one.
+fn any_names(set: &str, cluster: Option<&Cluster>) -> Result<Vec<String>, Error> {
+    let group = |name: &str| {
+        let cluster = cluster.ok_or_else(|| format!("only a cluster file can say what `@{name}` is"))?;
+        let nodes = cluster.select(&format!("@{name}")).map_err(|problem| problem.to_string())?;
+        Ok(nodes.iter().map(|node| node.name.to_string()).collect())
+    };
+    match nodeset::evaluate(set, group) {
+        Ok(names) if names.is_empty() => Err(bad_input(format!("the node set {set:?} is empty"))),
+        names => names.map_err(|error| bad_input(format!("the node set {set:?} is wrong: {error}"))),
+    }
+}
+
 /// The ranges given as arguments and with `-w`, as one.
 fn joined_ranges(arguments: &[String], global: &Global) -> Option<String> {
     let ranges: Vec<_> = arguments.iter().chain(&global.nodes).map(String::as_str).collect();

@@ -23,6 +23,7 @@ pub struct Cluster {
     pub(crate) mpi_network: usize,
     /// In written order.
     pub nodes: Vec<Node>,
+    pub(crate) groups: crate::groups::Groups,
     pub(crate) controller: usize,
     pub(crate) standby: Option<usize>,
     pub shares: Vec<Share>,

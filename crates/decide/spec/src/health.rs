@@ -41,9 +41,15 @@ pub struct Scoped<T> {
     pub nodes: Option<HashSet<usize>>,
 }
 
+impl<T> Scoped<T> {
+    /// `position` is an index in `Cluster::nodes`.
+    pub fn holds_on(&self, position: usize) -> bool {
+        self.nodes.as_ref().is_none_or(|nodes| nodes.contains(&position))
+    }
+}
+
 fn for_node<T: Clone>(all: &[Scoped<T>], position: usize) -> Vec<T> {
-    let holds = |scoped: &&Scoped<T>| scoped.nodes.as_ref().is_none_or(|nodes| nodes.contains(&position));
-    all.iter().filter(holds).map(|scoped| scoped.what.clone()).collect()
+    all.iter().filter(|scoped| scoped.holds_on(position)).map(|scoped| scoped.what.clone()).collect()
 }
 
 impl Cluster {

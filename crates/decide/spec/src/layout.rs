@@ -198,6 +198,7 @@ pub static NODES: Layout = Layout {
     keys: &[
         required("names", Shape::Texts, "Short host names or ranges, such as gpu[01-04],head."),
         optional("roles", Shape::Roles, "What these nodes do. The default is compute."),
+        optional("group", Shape::Texts, "A name, or several, by which @NAME stands for these nodes."),
         required("addresses", Shape::Addresses, "Addresses by network. Ranges pair up with the names."),
         optional("interfaces", Shape::Interfaces, "Interfaces by network, in place of the network's."),
         optional("ssh_host", Shape::Texts, "Where SSH reaches each node, if not at its address."),
@@ -286,7 +287,11 @@ pub static ACCOUNT: Layout = Layout {
 pub static PARTITION: Layout = Layout {
     title: "[slurm.partitions.NAME]",
     keys: &[
-        optional("nodes", Shape::Texts, "Names or ranges of compute nodes. The default is all of them."),
+        optional(
+            "nodes",
+            Shape::Texts,
+            "Names, ranges or @groups of compute nodes. The default is all of them.",
+        ),
         optional("default", Shape::Flag, "Whether jobs that name no partition go here."),
         optional("max_time", Shape::Text, "The longest a job may run, such as 3d, 1d12h or infinite."),
         optional("default_time", Shape::Text, "The time limit of a job that asks for none."),

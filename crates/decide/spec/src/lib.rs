@@ -8,6 +8,7 @@ mod cluster;
 mod error;
 mod fault;
 mod field;
+mod groups;
 mod health;
 mod infiniband;
 mod input;

@@ -76,17 +76,8 @@ pub struct Selection(Option<HashSet<NodeName>>);
 impl Selection {
     pub fn parse(range: Option<&str>, cluster: &Cluster) -> Result<Self, Error> {
         let Some(range) = range else { return Ok(Self(None)) };
-        let names = nodeset::expand(range)
-            .map_err(|error| Error::usage(format!("the node set {range:?} is wrong: {error}")))?;
-        let all: HashSet<_> = cluster.nodes.iter().map(|node| &node.name).collect();
-        let known = |name: &String| name.parse().ok().filter(|name| all.contains(name));
-        let unknown: Vec<_> = names.iter().filter(|name| known(name).is_none()).collect();
-        if names.is_empty() || !unknown.is_empty() {
-            let nodes = nodeset::fold(cluster.nodes.iter().map(|node| &node.name));
-            let cause = format!("the cluster file has no node {:?}", nodeset::fold(unknown));
-            return Err(Error::Usage(Problem::new(cause, format!("choose among {nodes}"))));
-        }
-        Ok(Self(Some(names.iter().filter_map(known).collect())))
+        let nodes = cluster.select(range).map_err(Error::Usage)?;
+        Ok(Self::of(nodes.into_iter().map(|node| node.name.clone())))
     }
 
     pub fn of(nodes: impl IntoIterator<Item = NodeName>) -> Self {

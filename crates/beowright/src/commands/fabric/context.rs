@@ -14,7 +14,7 @@ use spec::Cluster;
 use super::failed;
 use crate::{
     cli::{Global, fabric::Source},
-    commands::bad_input,
+    commands::{any_names, bad_input},
     output::{self, Ending},
 };
 
@@ -119,12 +119,7 @@ impl<'a> Context<'a> {
         let mut chosen: Option<HashSet<_>> =
             found.map(|found| found.iter().map(|(node, _)| node.guid).collect());
         let Some(range) = &self.global.nodes else { return Ok(chosen) };
-        let names = nodeset::expand(range).map_err(|error| {
-            Error::Usage(Problem::new(
-                format!("-w {range}: {error}"),
-                "write a range such as gpu[01-04],head",
-            ))
-        })?;
+        let names = any_names(range, self.cluster.as_ref())?;
         let (wanted, mut seen): (HashSet<_>, _) =
             (names.iter().map(|name| name.to_lowercase()).collect(), HashSet::new());
         for adapter in topology.of_kind(Kind::Host) {

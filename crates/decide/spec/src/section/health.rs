@@ -1,7 +1,5 @@
 //! `[health]`.
 
-use std::collections::HashSet;
-
 use protocol::expected::{HealthPolicy, SiteScript};
 
 use super::nodes::Nodes;
@@ -10,13 +8,11 @@ use crate::{
     fault::{Fault, Faults, gather},
     field::{Field, Table, Text},
     layout::{CLEAN_RUNS, HEALTH_ACTIONS, HEALTH_SECONDS, PERCENT, SCRIPT_SECONDS, SEVERITIES},
-    ranges::Budget,
     values::Word,
 };
 
 const RULE: Word = Word { what: "a rule", punctuation: "-_", max_length: 63 };
 const SCRIPT_NAME: Word = Word { what: "a script's name", punctuation: "-_", max_length: 40 };
-const MAX_NAMED_NODES: usize = 1_000_000;
 const OWN_PROGRAM: &str = "HealthCheckProgram";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -53,11 +49,9 @@ pub fn read(root: &Table, nodes: &Nodes, slurm: Option<&Slurm>) -> Result<Health
         scripts: Vec::new(),
     };
     let Some(table) = table else { return Ok(health) };
-    let mut budget = Budget::new("nodes in [health]", MAX_NAMED_NODES);
     let ignored = table.optional("ignore", Field::texts)?.unwrap_or_default();
-    health.silenced = gather(ignored.iter().map(|text| silence(text, nodes, &mut budget)))?;
-    health.scripts =
-        gather(table.fields_of("scripts")?.iter().map(|field| script(field, nodes, &mut budget)))?;
+    health.silenced = gather(ignored.iter().map(|text| silence(text, nodes)))?;
+    health.scripts = gather(table.fields_of("scripts")?.iter().map(|field| script(field, nodes)))?;
     Ok(health)
 }
 
@@ -75,19 +69,16 @@ fn action(table: Option<&Table>, has_own_program: bool) -> Result<Action, Fault>
     }
 }
 
-fn silence(text: &Text, nodes: &Nodes, budget: &mut Budget) -> Result<Scoped<String>, Fault> {
+fn silence(text: &Text, nodes: &Nodes) -> Result<Scoped<String>, Fault> {
     let part = |value| Text { value, span: text.span.clone() };
     let Some((rule, range)) = text.value.split_once(':') else {
         return Ok(Scoped { what: RULE.check(text)?, nodes: None });
     };
-    let wrong = |error: nodeset::Error| text.malformed(error.message, "write it as RULE:NODES");
-    budget.spend(nodeset::count(range).map_err(wrong)?, &text.span)?;
-    let names = nodeset::expand(range).map_err(wrong)?;
-    let found = names.iter().map(|name| nodes.find(&Text { value: name, span: text.span.clone() }));
-    Ok(Scoped { what: RULE.check(&part(rule))?, nodes: Some(found.collect::<Result<_, _>>()?) })
+    let nodes = nodes.set_of(&[part(range)], &text.span)?;
+    Ok(Scoped { what: RULE.check(&part(rule))?, nodes: Some(nodes) })
 }
 
-fn script(field: &Field, nodes: &Nodes, budget: &mut Budget) -> Result<Scoped<SiteScript>, Fault> {
+fn script(field: &Field, nodes: &Nodes) -> Result<Scoped<SiteScript>, Fault> {
     let table = field.table()?;
     let run = table.require("run", "\"test -w /scratch\"")?;
     let lines: Vec<_> = run.raw_texts()?.iter().map(|text| text.value.replace("\r\n", "\n")).collect();
@@ -107,9 +98,5 @@ fn script(field: &Field, nodes: &Nodes, budget: &mut Budget) -> Result<Scoped<Si
             == Some(true),
         fix: table.optional("fix", Field::text)?.map(|text| text.value.to_owned()),
     };
-    let named = table.optional("nodes", |field| budget.expand(field))?;
-    let find = |members: Vec<crate::ranges::Member>| {
-        members.iter().map(|member| nodes.find(&member.text())).collect::<Result<HashSet<_>, _>>()
-    };
-    Ok(Scoped { what, nodes: named.map(find).transpose()? })
+    Ok(Scoped { what, nodes: nodes.chosen(&table)? })
 }

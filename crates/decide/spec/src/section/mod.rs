@@ -4,6 +4,7 @@ mod accounts;
 mod adapters;
 mod exports;
 mod gpus;
+mod groups;
 mod guests;
 mod hardware;
 mod health;
@@ -76,6 +77,7 @@ pub fn cluster(root: &Table, file: &Path) -> Result<Cluster, Faults> {
             main_network: networks.main,
             mpi_network: mpi_network?,
             nodes: nodes.all,
+            groups: nodes.groups,
             controller: nodes.controller,
             standby: nodes.standby.map(|(index, _)| index),
             shares: shares?,

@@ -1,4 +1,9 @@
-use std::{collections::HashMap, net::Ipv4Addr, sync::Arc};
+use std::{
+    cell::RefCell,
+    collections::{HashMap, HashSet},
+    net::Ipv4Addr,
+    sync::Arc,
+};
 
 use nodeset::{BadName, NodeName};
 
@@ -11,8 +16,8 @@ use crate::{
     Node, Roles, SlurmDefaults,
     fault::{Fault, Faults, Span, gather},
     field::{Field, Table, Text},
+    groups::Groups,
     ranges::{Budget, Member},
-    suggest::{did_you_mean, nearest},
     values::Word,
 };
 
@@ -26,16 +31,27 @@ pub struct Nodes {
     pub controller_span: Span,
     /// The second controller, and where it got its role.
     pub standby: Option<(usize, Span)>,
-    by_name: HashMap<NodeName, usize>,
+    pub groups: Groups,
+    budget: RefCell<Budget>,
 }
 
 impl Nodes {
     pub fn find(&self, name: &Text) -> Result<usize, Fault> {
-        self.by_name.get(name.value).copied().ok_or_else(|| {
-            let near = nearest(name.value, self.all.iter().map(|node| node.name.as_str()));
-            let help = near.map_or_else(|| "name a node from [[nodes]]".to_owned(), did_you_mean);
-            name.malformed(format!("unknown node {}", name.quoted()), help)
-        })
+        self.groups.node(name)
+    }
+
+    /// The table's `nodes` key, as `Scoped` holds it: `None` without the key, and never empty.
+    pub fn chosen(&self, table: &Table) -> Result<Option<HashSet<usize>>, Fault> {
+        table.optional("nodes", |field| self.set(field))
+    }
+
+    /// The indexes in `all` that a key such as `nodes = "@compute!gpu03"` names, in written order. Never empty.
+    pub fn set<C: FromIterator<usize>>(&self, field: &Field) -> Result<C, Fault> {
+        self.set_of(&field.texts()?, &field.span())
+    }
+
+    pub fn set_of<C: FromIterator<usize>>(&self, texts: &[Text], whole: &Span) -> Result<C, Fault> {
+        Ok(self.groups.resolve(texts, whole, &mut self.budget.borrow_mut())?.into_iter().collect())
     }
 }
 
@@ -56,7 +72,10 @@ pub fn read(root: &Table, networks: &Networks) -> Result<Nodes, Faults> {
         nodes: Vec::new(),
         controllers: Vec::new(),
     };
-    gather(groups.iter().map(|group| reader.add_group(group)))?;
+    let blocks = gather(groups.iter().map(|group| {
+        let before = reader.nodes.len();
+        reader.add_group(group).map(|()| (group, reader.nodes.len() - before))
+    }))?;
 
     let lacks = |role: &str| {
         let help = r#"add it to a group's `roles`; one node can be ["controller", "compute"]"#;
@@ -67,8 +86,9 @@ pub fn read(root: &Table, networks: &Networks) -> Result<Nodes, Faults> {
     if !reader.nodes.iter().any(|node| node.roles.compute) {
         return Err(lacks("compute").into());
     }
-    let by_name = reader.nodes.iter().map(|node| node.name.clone()).zip(0..).collect();
-    Ok(Nodes { all: reader.nodes, controller, controller_span, standby: controllers.next(), by_name })
+    let groups = super::groups::read(root, &reader.nodes, &blocks)?;
+    let budget = RefCell::new(Groups::budget());
+    Ok(Nodes { all: reader.nodes, controller, controller_span, standby: controllers.next(), groups, budget })
 }
 
 /// What the groups so far have taken, and where.

@@ -3,6 +3,7 @@ use std::collections::HashSet;
 use slurm::options::Scope;
 
 use super::{
+    groups::{IMPLIED_PARTITION, is_all},
     hardware::MAX_MEMORY_MIB,
     limits::{Inherited, Limits, or_cores},
     nodes::Nodes,
@@ -12,12 +13,11 @@ use crate::{
     Node, Partition, SlurmDefaults,
     fault::{Fault, Faults, Span, gather},
     field::{Field, Table, Text},
-    ranges::Budget,
+    groups::GroupKind,
     values::{self, Word},
 };
 
 const NAME: Word = Word { what: "a partition's name", punctuation: "-_.", max_length: 63 };
-const MAX_MEMBERS: usize = 1_000_000;
 
 /// What a partition says about being the default, and where.
 type Claim = Option<(bool, Span)>;
@@ -27,7 +27,7 @@ pub fn read(slurm: &Table, nodes: &Nodes, inherited: &Inherited) -> Result<Vec<P
     let fields = slurm.fields_of("partitions")?;
     if fields.is_empty() {
         return Ok(vec![Partition {
-            name: "main".to_owned(),
+            name: IMPLIED_PARTITION.to_owned(),
             nodes: compute,
             follows_all: false,
             default: true,
@@ -41,8 +41,7 @@ pub fn read(slurm: &Table, nodes: &Nodes, inherited: &Inherited) -> Result<Vec<P
             options: Vec::new(),
         }]);
     }
-    let mut reader =
-        Reader { nodes, inherited, compute, budget: Budget::new("nodes over all partitions", MAX_MEMBERS) };
+    let reader = Reader { nodes, inherited, compute };
     let read = gather(fields.iter().map(|field| reader.partition(field)))?;
     let (mut partitions, claims): (Vec<_>, Vec<_>) = read.into_iter().unzip();
     let is_claimed = claims.iter().flatten().any(|(yes, _)| *yes);
@@ -73,14 +72,13 @@ struct Reader<'a> {
     nodes: &'a Nodes,
     inherited: &'a Inherited,
     compute: Vec<usize>,
-    budget: Budget,
 }
 
 impl Reader<'_> {
-    fn partition(&mut self, field: &Field) -> Result<(Partition, Claim), Faults> {
+    fn partition(&self, field: &Field) -> Result<(Partition, Claim), Faults> {
         let name = name(&field.key)?;
         let table = field.table()?;
-        let members = self.members(&table)?;
+        let members = self.nodes.groups.get(GroupKind::Partition, &name).unwrap_or_default().to_vec();
         let mut default = table.located("default", Field::flag)?;
         let mut max_time = table.located("max_time", values::time)?;
         let memory = table.located("memory_per_cpu", |field| self.memory_per_cpu(field, &members))?;
@@ -115,30 +113,6 @@ impl Reader<'_> {
             options,
         };
         Ok((partition, default))
-    }
-
-    fn members(&mut self, table: &Table) -> Result<Vec<usize>, Fault> {
-        let listed = table.optional("nodes", |field| self.budget.expand(field))?;
-        let Some(listed) = listed.filter(|listed| !matches!(&listed[..], [only] if is_all(&only.value)))
-        else {
-            self.budget.spend(self.compute.len(), &table.span)?;
-            return Ok(self.compute.clone());
-        };
-        let mut seen = HashSet::with_capacity(listed.len());
-        let mut members = Vec::with_capacity(listed.len());
-        for member in &listed {
-            let index = self.nodes.find(&member.text())?;
-            let Node { name, roles, .. } = &self.nodes.all[index];
-            if !roles.compute {
-                let help = "add `compute` to its roles, or take it out of the partition";
-                return Err(Fault::new(&member.span, format!("`{name}` is not a compute node"), help));
-            }
-            if !seen.insert(index) {
-                return Err(Fault::new(&member.span, format!("`{name}` is listed twice"), "list it once"));
-            }
-            members.push(index);
-        }
-        Ok(members)
     }
 
     fn repeats_members(&self, option: &Written, table: &Table, members: &[usize]) -> Result<bool, Fault> {
@@ -176,11 +150,6 @@ fn name(key: &Text) -> Result<String, Fault> {
         return Err(Fault::new(&key.span, "Slurm reserves the partition name `default`", help));
     }
     NAME.check(key)
-}
-
-/// Slurm's word for every node.
-fn is_all(nodes: &str) -> bool {
-    nodes.eq_ignore_ascii_case("all")
 }
 
 fn yes_or_no(option: &Written) -> Result<bool, Fault> {

@@ -3,19 +3,19 @@
 use slurm::{Dialect, options::Section};
 
 use super::{
+    groups::is_all,
     nodes::Nodes,
     options::{self, Written},
 };
 use crate::{
     SlurmLine,
     fault::{Fault, Faults, gather},
-    field::{Field, Table, Text},
-    ranges::Budget,
+    field::{Field, Table},
 };
 
 /// Words that open a line of `slurm.conf` for which the cluster file has no table.
 const HEADS: [&str; 3] = ["NodeSet", "DownNodes", "PowerAction"];
-const MAX_NAMED_NODES: usize = 1_000_000;
+const NAMING_NODES: [&str; 2] = ["DownNodes", "Nodes"];
 
 pub fn gres(group: &Table) -> Result<Option<Vec<SlurmLine>>, Faults> {
     let tables = group.optional("gres", tables)?;
@@ -41,12 +41,11 @@ fn gres_line(table: &Table) -> Result<SlurmLine, Faults> {
 }
 
 pub fn of_slurm_conf(slurm: &Table, nodes: &Nodes) -> Result<Vec<SlurmLine>, Faults> {
-    let mut budget = Budget::new("nodes in `lines`", MAX_NAMED_NODES);
     let tables = slurm.optional("lines", tables)?.unwrap_or_default();
-    gather(tables.iter().map(|table| line(table, nodes, &mut budget)))
+    gather(tables.iter().map(|table| line(table, nodes)))
 }
 
-fn line(table: &Table, nodes: &Nodes, budget: &mut Budget) -> Result<SlurmLine, Faults> {
+fn line(table: &Table, nodes: &Nodes) -> Result<SlurmLine, Faults> {
     let is_head = |field: &Field| HEADS.iter().any(|head| head.eq_ignore_ascii_case(field.key.value));
     let (head, rest): (Vec<_>, Vec<_>) = table.fields().partition(is_head);
     let section = match &head[..] {
@@ -57,30 +56,31 @@ fn line(table: &Table, nodes: &Nodes, budget: &mut Budget) -> Result<SlurmLine, 
         let message = format!("a line needs exactly one of {}", HEADS.join(", "));
         Fault::new(&table.span, message, "an option with a line of its own goes under [slurm.options]")
     })?;
-    let mut passes = |option: &Written| match option.name {
-        "DownNodes" | "Nodes" => check_nodes(option, nodes, budget).map(|()| true),
-        _ => Ok(true),
+    let mut members = None;
+    let mut passes = |option: &Written| {
+        if NAMING_NODES.contains(&option.name) && nodeset::is_compound(&option.value) {
+            members = Some(compute_nodes(option, nodes)?);
+        } else if NAMING_NODES.contains(&option.name) && !is_all(&option.value) {
+            compute_nodes(option, nodes)?;
+        }
+        Ok(true)
     };
     let head = options::read_fields(&head, Section::Global, &mut passes)?;
-    Ok([head, options::read_fields(&rest, section, &mut passes)?].concat())
+    let mut line = [head, options::read_fields(&rest, section, &mut passes)?].concat();
+    let word = line.iter_mut().find(|word| NAMING_NODES.contains(&word.key.as_str()));
+    if let Some((word, members)) = word.zip(members) {
+        word.value = members;
+    }
+    Ok(line)
 }
 
-/// slurmctld may not start with a name that no `NodeName` line has.
-fn check_nodes(option: &Written, nodes: &Nodes, budget: &mut Budget) -> Result<(), Fault> {
-    if option.value.eq_ignore_ascii_case("ALL") {
-        return Ok(());
+/// As a range. slurmctld may not start with a name that no `NodeName` line has.
+fn compute_nodes(option: &Written, nodes: &Nodes) -> Result<String, Fault> {
+    let members: Vec<_> = nodes.set_of(&[option.text()], &option.value_span)?;
+    let members = members.iter().map(|&index| &nodes.all[index]);
+    if let Some(node) = members.clone().find(|node| !node.roles.compute) {
+        let message = format!("`{}` is not a compute node", node.name);
+        return Err(Fault::new(&option.value_span, message, "take it out of this line"));
     }
-    let span = &option.value_span;
-    let wrong = |error: nodeset::Error| Fault::new(span, error.message, "ranges look like gpu[01-04],head");
-    budget.spend(nodeset::count(&option.value).map_err(wrong)?, span)?;
-    for name in nodeset::expand(&option.value).map_err(wrong)? {
-        if !nodes.all[nodes.find(&Text { value: &name, span: span.clone() })?].roles.compute {
-            return Err(Fault::new(
-                span,
-                format!("`{name}` is not a compute node"),
-                "take it out of this line",
-            ));
-        }
-    }
-    Ok(())
+    Ok(nodeset::fold(members.map(|node| &node.name)))
 }

@@ -1,6 +1,6 @@
 //! The keys of `[infiniband]` that the subnet manager carries out: `routing`, `qos` and `partitions`.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use super::nodes::Nodes;
 use crate::{
@@ -8,13 +8,11 @@ use crate::{
     fault::{Fault, Span},
     field::{Field, Table},
     layout::{LANE_WEIGHTS, PARTITION_KEYS, ROUTING_ENGINES, SERVICE_LEVELS},
-    ranges::{Budget, Member},
     suggest::choose,
     values::Word,
 };
 
 const NAME: Word = Word { what: "a name in [infiniband]", punctuation: "-_", max_length: 31 };
-const MAX_NAMED_NODES: usize = 1_000_000;
 /// Adapters have 128 entries in their table of keys, and many switches fewer.
 const MAX_PARTITIONS: usize = 120;
 /// Each gets a virtual lane beside the default one, and few ports have more than eight.
@@ -36,16 +34,6 @@ pub fn routing(field: &Field) -> Result<Vec<String>, Fault> {
     Ok(engines)
 }
 
-fn members(
-    table: &Table,
-    key: &str,
-    nodes: &Nodes,
-    budget: &mut Budget,
-) -> Result<Option<BTreeSet<usize>>, Fault> {
-    let find = |members: Vec<Member>| members.iter().map(|member| nodes.find(&member.text())).collect();
-    table.optional(key, |field| budget.expand(field).and_then(find))
-}
-
 /// Refuses a number that an earlier table has.
 fn claim(taken: &mut HashMap<u32, Span>, field: &Field, number: u32) -> Result<(), Fault> {
     taken.insert(number, field.span()).map_or(Ok(()), |first| {
@@ -55,7 +43,6 @@ fn claim(taken: &mut HashMap<u32, Span>, field: &Field, number: u32) -> Result<(
 }
 
 pub fn qos(infiniband: &Table, nodes: &Nodes) -> Result<Vec<QosLevel>, Fault> {
-    let mut budget = Budget::new("nodes in [infiniband.qos]", MAX_NAMED_NODES);
     let (mut levels, mut taken) = (Vec::new(), HashMap::new());
     for field in infiniband.fields_of("qos")? {
         if levels.len() == MAX_CLASSES {
@@ -71,14 +58,13 @@ pub fn qos(infiniband: &Table, nodes: &Nodes) -> Result<Vec<QosLevel>, Fault> {
         let weight = table
             .optional("weight", |field| field.number(&LANE_WEIGHTS))?
             .unwrap_or(QosLevel::DEFAULT_WEIGHT.into());
-        let nodes = members(&table, "nodes", nodes, &mut budget)?;
+        let nodes = table.optional("nodes", |field| nodes.set(field))?;
         levels.push(QosLevel { name, service_level: service_level as u8, weight: weight as u8, nodes });
     }
     Ok(levels)
 }
 
 pub fn partitions(infiniband: &Table, nodes: &Nodes) -> Result<Vec<FabricPartition>, Fault> {
-    let mut budget = Budget::new("nodes in [infiniband.partitions]", MAX_NAMED_NODES);
     let (mut partitions, mut taken) = (Vec::new(), HashMap::new());
     for field in infiniband.fields_of("partitions")? {
         if partitions.len() == MAX_PARTITIONS {
@@ -96,8 +82,8 @@ pub fn partitions(infiniband: &Table, nodes: &Nodes) -> Result<Vec<FabricPartiti
         partitions.push(FabricPartition {
             name,
             key: key as u16,
-            nodes: members(&table, "nodes", nodes, &mut budget)?,
-            limited_nodes: members(&table, "limited_nodes", nodes, &mut budget)?.unwrap_or_default(),
+            nodes: table.optional("nodes", |field| nodes.set(field))?,
+            limited_nodes: table.optional("limited_nodes", |field| nodes.set(field))?.unwrap_or_default(),
         });
     }
     Ok(partitions)

@@ -1,6 +1,7 @@
 mod accepted;
 mod faults;
 mod gpus;
+mod groups;
 mod infiniband;
 mod input;
 mod monitoring;
