@@ -58,9 +58,10 @@ pub fn plan_head(plan: &Plan) -> String {
             Outcome::Failed => "; it had failures",
             Outcome::Succeeded => "",
         };
+        let why = run.note.message.as_ref().map(|message| format!(", {message:?}")).unwrap_or_default();
         text += &paint(
             PLAIN,
-            &format!("Last {verb}: {} at {} (run {}){end}.\n\n", run.by, time(run.started), run.id),
+            &format!("Last {verb}: {} at {} (run {}{why}){end}.\n\n", run.by, time(run.started), run.id),
         );
     }
     if !plan.removed_nodes.is_empty() {

@@ -78,7 +78,12 @@ pub enum Command {
         how: Changing,
     },
     /// Make the nodes match the cluster file, and prove that MPI jobs run
-    Apply(Changing),
+    Apply {
+        #[command(flatten)]
+        how: Changing,
+        #[command(flatten)]
+        why: Why,
+    },
     /// Take back the newest apply; again, for the one before it
     Undo {
         /// The run to take back, as `history` names it
@@ -87,6 +92,8 @@ pub enum Command {
         queue: Queue,
         #[command(flatten)]
         detail: Detail,
+        #[command(flatten)]
+        why: Why,
     },
     /// List who applied what, and when
     History {
@@ -187,11 +194,26 @@ pub struct Detail {
 }
 
 #[derive(Args)]
+pub struct Why {
+    /// Say why; `history` shows it to your colleagues
+    #[arg(short, long, value_name = "TEXT", value_parser = message)]
+    pub message: Option<String>,
+}
+
+fn message(text: &str) -> Result<String, &'static str> {
+    let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    if line.chars().count() > 500 { Err("it is longer than 500 characters") } else { Ok(line) }
+}
+
+#[derive(Args)]
 pub struct Changing {
     #[command(flatten)]
     pub detail: Detail,
     #[command(flatten)]
     pub queue: Queue,
+    /// Go on although the file lacks what a colleague has applied since
+    #[arg(long)]
+    pub take_back: bool,
     /// Give all nodes a new munge key; refused while jobs run
     #[arg(long)]
     pub new_munge_key: bool,

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use connection::{Error, Plan, Report, Undone};
+use connection::{Error, Plan, Report, Undone, ledger::RunNote};
+use deploy::Task;
 use platform::Platform;
 use protocol::{Problem, Warnings};
 use slurm::Version;
@@ -10,7 +11,8 @@ use text::words::counted;
 
 use super::{Done, Loaded};
 use crate::{
-    cli::{Changing, Detail, Global, Queue},
+    cli::{Changing, Detail, Global, Queue, Why},
+    commit,
     output::{self, Ending},
     progress, show, summary, terminal,
 };
@@ -38,18 +40,20 @@ pub fn plan(global: &Global, how: &Changing, check: bool) -> Done {
     Ok(Ending::fine_if(plan.failures.is_empty() && plan.refusals.is_empty() && !(check && has_changes)))
 }
 
-pub fn apply(global: &Global, how: &Changing) -> Done {
+pub fn apply(global: &Global, how: &Changing, why: Why) -> Done {
     progress::meanwhile(LOOKING);
     let loaded = Loaded::new(global)?;
     let access = terminal::access_showing(global, wording(how.detail))?;
-    conclude(global, deploy::apply(&loaded.changing(how), &access))
+    let note = RunNote { message: why.message, commit: commit::of(&global.file) };
+    conclude(global, deploy::apply(&Task { note, ..loaded.changing(how) }, &access))
 }
 
-pub fn undo(global: &Global, queue: &Queue, detail: Detail, run: Option<&str>) -> Done {
+pub fn undo(global: &Global, queue: &Queue, detail: Detail, run: Option<&str>, why: Why) -> Done {
     progress::meanwhile(LOOKING);
     let loaded = Loaded::new(global)?;
     let access = terminal::access_showing(global, wording(detail))?;
-    conclude(global, deploy::undo(&loaded.task(queue), run, &access))
+    let note = RunNote { message: why.message, commit: None };
+    conclude(global, deploy::undo(&Task { note, ..loaded.task(queue) }, run, &access))
 }
 
 fn wording(detail: Detail) -> fn(&Plan) -> String {
@@ -97,10 +101,14 @@ pub fn history(global: &Global, run: Option<&str>, last_file: bool) -> Done {
                 outcome,
                 run.changes.to_string(),
                 run.nodes.clone(),
+                run.note.commit.as_ref().map_or_else(String::new, |commit| {
+                    format!("{:.10}{}", commit.id, if commit.edited { "+edits" } else { "" })
+                }),
+                run.note.message.clone().unwrap_or_default(),
             ]
         };
         output::print(&text::table(
-            ["RUN", "STARTED", "BY", "WHAT", "OUTCOME", "CHANGES", "NODES"],
+            ["RUN", "STARTED", "BY", "WHAT", "OUTCOME", "CHANGES", "NODES", "COMMIT", "MESSAGE"],
             history.runs.iter().map(row),
         ));
         if let Some(detail) = history.detail {

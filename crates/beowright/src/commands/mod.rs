@@ -44,8 +44,10 @@ pub fn dispatch(Cli { command, global }: Cli) -> Done {
     match command {
         Command::Init(init) => init::init(&global, init),
         Command::Plan { check, how } => change::plan(&global, &how, check),
-        Command::Apply(how) => change::apply(&global, &how),
-        Command::Undo { run, queue, detail } => change::undo(&global, &queue, detail, run.as_deref()),
+        Command::Apply { how, why } => change::apply(&global, &how, why),
+        Command::Undo { run, queue, detail, why } => {
+            change::undo(&global, &queue, detail, run.as_deref(), why)
+        }
         Command::History { run, last_file } => change::history(&global, run.as_deref(), last_file),
         Command::Render { dir, assume, slurm_version } => {
             change::render(&global, &dir, assume.as_deref(), slurm_version)
@@ -101,14 +103,18 @@ impl Loaded {
                 assume_no_jobs: queue.assume_no_jobs,
                 abandon_jobs: queue.abandon_jobs,
                 evict: queue.evict,
+                take_back: false,
             },
+            note: Default::default(),
             new_munge_key: false,
             simulator: None,
         }
     }
 
     fn changing<'a>(&'a self, how: &'a Changing) -> Task<'a> {
-        Task { simulator: how.sim.as_deref(), new_munge_key: how.new_munge_key, ..self.task(&how.queue) }
+        let task = self.task(&how.queue);
+        let consent = deploy::Consent { take_back: how.take_back, ..task.consent };
+        Task { simulator: how.sim.as_deref(), new_munge_key: how.new_munge_key, consent, ..task }
     }
 }
 

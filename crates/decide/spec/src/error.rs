@@ -6,6 +6,7 @@ use annotate_snippets::{Annotation, AnnotationKind, Level, Renderer, Snippet};
 use text::{is_control, printable_line};
 
 use crate::{
+    Part,
     fault::{Faults, Span},
     public_key::{ends_inside_private, looks_private},
 };
@@ -15,12 +16,12 @@ use crate::{
 /// The accessors describe the first problem.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Error {
-    file: String,
     problems: Vec<Problem>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Problem {
+    file: String,
     message: String,
     help: String,
     place: Option<Excerpt>,
@@ -31,21 +32,41 @@ impl Error {
     /// A problem with the file as a whole.
     pub(crate) fn of_file(path: &Path, message: impl fmt::Display, help: &str) -> Self {
         let message = printable_line(&message.to_string()).into_owned();
-        let problem = Problem { message, help: help.to_owned(), place: None, other_place: None };
-        Self { file: file_name(path), problems: vec![problem] }
+        let (file, help) = (file_name(path), help.to_owned());
+        Self { problems: vec![Problem { file, message, help, place: None, other_place: None }] }
     }
 
     pub(crate) fn in_text(path: &Path, text: &str, faults: impl Into<Faults>) -> Self {
-        let problems = faults.into().in_file_order().into_iter().map(|fault| {
-            let other_place = fault.other.map(|span| Excerpt::new(text, &span, false));
-            let mut message = printable_line(&fault.message).into_owned();
-            if let Some(other) = &other_place {
-                message = format!("{message} (see line {})", other.line);
+        Self::in_parts(&[Part { path: path.to_owned(), text: text.to_owned() }], faults)
+    }
+
+    /// Spans count as in `Origins`.
+    pub(crate) fn in_parts(parts: &[Part], faults: impl Into<Faults>) -> Self {
+        let locate = |span: &Span, concealed: bool| {
+            let (mut rest, mut start) = (parts, 0);
+            while let [part, later @ ..] = rest {
+                if later.is_empty() || span.start <= start + part.text.len() {
+                    let within = span.start - start..span.end.saturating_sub(start);
+                    return Some((file_name(&part.path), Excerpt::new(&part.text, &within, concealed)));
+                }
+                (rest, start) = (later, start + part.text.len() + 1);
             }
-            let place = Some(Excerpt::new(text, &fault.span, fault.concealed));
-            Problem { message, help: printable_line(&fault.help).into_owned(), place, other_place }
+            None
+        };
+        let problems = faults.into().in_file_order().into_iter().filter_map(|fault| {
+            let (file, place) = locate(&fault.span, fault.concealed)?;
+            let other = fault.other.and_then(|span| locate(&span, false));
+            let message = printable_line(&fault.message);
+            let message = match &other {
+                Some((same, other)) if *same == file => format!("{message} (see line {})", other.line),
+                Some((file, other)) => format!("{message} (see {file}:{})", other.line),
+                None => message.into_owned(),
+            };
+            let (help, other_place) =
+                (printable_line(&fault.help).into_owned(), other.map(|(_, place)| place));
+            Some(Problem { file, message, help, place: Some(place), other_place })
         });
-        Self { file: file_name(path), problems: problems.collect() }
+        Self { problems: problems.collect() }
     }
 
     /// In file order.
@@ -89,7 +110,8 @@ impl Problem {
         &self.help
     }
 
-    fn render(&self, file: &str) -> String {
+    fn render(&self) -> String {
+        let file = &self.file;
         let title = match &self.place {
             Some(place) => format!("{file}:{}:{}: {}", place.line, place.column, self.message),
             None => format!("{file}: {}", self.message),
@@ -108,7 +130,7 @@ impl Problem {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let reports: Vec<_> = self.problems.iter().map(|problem| problem.render(&self.file)).collect();
+        let reports: Vec<_> = self.problems.iter().map(Problem::render).collect();
         f.write_str(&reports.join("\n\n"))
     }
 }

@@ -45,6 +45,13 @@ impl Faults {
         if self.0.is_empty() { Ok(()) } else { Err(self) }
     }
 
+    pub fn moved(mut self, to: impl Fn(&Span) -> Span) -> Self {
+        for fault in &mut self.0 {
+            (fault.span, fault.other) = (to(&fault.span), fault.other.as_ref().map(&to));
+        }
+        self
+    }
+
     pub fn in_file_order(mut self) -> Vec<Fault> {
         self.0.sort_by_key(|fault| fault.span.start);
         self.0.truncate(MAX_FAULTS);

@@ -16,8 +16,12 @@ fn check_table(table: &Table, layout: &Layout) -> Result<(), Faults> {
 }
 
 fn check_field(field: &Field, layout: &Layout) -> Result<(), Faults> {
-    let key = layout.key(field.key.value).ok_or_else(|| unknown_key(&field.key, layout))?;
-    match key.shape {
+    let key = layout.key(field.key.value).ok_or_else(|| unknown_key(field, layout))?;
+    check_value(field, &key.shape)
+}
+
+fn check_value(field: &Field, shape: &Shape) -> Result<(), Faults> {
+    match *shape {
         Shape::Table(inner) => check_table(&field.table()?, inner),
         Shape::TextOrTable(inner) => field.table().map_or(Ok(()), |table| check_table(&table, inner)),
         Shape::Groups(inner) => {
@@ -47,21 +51,73 @@ fn check_role(role: &Text) -> Result<(), Fault> {
     }
 }
 
-fn unknown_key(key: &Text, layout: &Layout) -> Fault {
+fn unknown_key(field: &Field, layout: &Layout) -> Fault {
+    let key = &field.key;
     let supported = || layout.keys.iter().map(|key| key.name);
     let spelling = nearest(key.value, supported()).map(did_you_mean);
-    let hints: Vec<_> =
-        spelling.into_iter().chain(home(key.value)).chain(as_option(key.value, layout)).collect();
-    let help = if hints.is_empty() { one_of(supported()) } else { hints.join(" ") };
-    key.malformed(format!("unknown key {} in {}", key.quoted(), layout.title), help)
+    let sure = spelling.into_iter().chain(as_option(key.value, layout)).chain(instead(key.value, layout));
+    let mut hints: Vec<_> = sure.collect();
+    let homes = homes(key.value, |shape| takes(shape, field));
+    // The same word means something else in a table of another subject.
+    let is_near = |home: &&Layout| {
+        home.title == ROOT.title || layout.title == ROOT.title || subject(home) == subject(layout)
+    };
+    let (near, far): (Vec<_>, Vec<_>) = homes.into_iter().partition(is_near);
+    hints.extend(belongs(key.value, &near));
+    if hints.is_empty() {
+        let titles: Vec<_> = far.iter().map(|home| home.title).collect();
+        let elsewhere =
+            (!far.is_empty()).then(|| format!("`{}` is a key of {}; here,", key.value, titles.join(" and ")));
+        hints.extend(elsewhere.into_iter().chain([one_of(supported())]));
+    }
+    key.malformed(format!("unknown key {} in {}", key.quoted(), layout.title), hints.join(" "))
 }
 
 /// Says which tables have a key of this name.
 pub fn home(name: &str) -> Option<String> {
-    let has_it = |layout: &&Layout| layout.key(name).is_some();
-    let homes: Vec<_> = ROOT.tree().into_iter().filter(has_it).map(|layout| layout.title).collect();
+    belongs(name, &homes(name, |_| true))
+}
+
+fn homes(name: &str, fits: impl Fn(&Shape) -> bool) -> Vec<&'static Layout> {
+    ROOT.tree().into_iter().filter(|layout| layout.key(name).is_some_and(|key| fits(&key.shape))).collect()
+}
+
+fn belongs(name: &str, homes: &[&Layout]) -> Option<String> {
+    let homes: Vec<_> = homes.iter().map(|layout| layout.title).collect();
     let above = if homes == [ROOT.title] { ", above the first [table]" } else { "" };
     (!homes.is_empty()).then(|| format!("`{name}` belongs in {}{above}", homes.join(" or ")))
+}
+
+/// The key of the top level that a table lies under.
+fn subject(layout: &Layout) -> Option<&'static str> {
+    let holds_it = |table: &'static Layout| table.tree().iter().any(|inner| inner.title == layout.title);
+    ROOT.keys.iter().find(|key| key.shape.inner().is_some_and(holds_it)).map(|key| key.name)
+}
+
+/// Whether moving the field to a key of this shape could be right.
+fn takes(shape: &Shape, field: &Field) -> bool {
+    let is_complete = |table: &Table, layout: &Layout| {
+        layout.keys.iter().all(|key| !key.required || table.get(key.name).is_some())
+    };
+    let is_table = field.table().is_ok();
+    let has_the_form = match *shape {
+        Shape::Named(inner) => field.table().is_ok_and(|all| {
+            all.fields().all(|entry| entry.table().is_ok_and(|entry| is_complete(&entry, inner)))
+        }),
+        Shape::Table(inner) => field.table().is_ok_and(|table| is_complete(&table, inner)),
+        Shape::Addresses | Shape::Interfaces | Shape::Options(_) | Shape::CgroupOptions => is_table,
+        Shape::Flag => field.flag().is_ok(),
+        Shape::Number(_) => field.is_integer(),
+        Shape::Text | Shape::Texts | Shape::Choice(_) => field.raw_texts().is_ok(),
+        _ => true,
+    };
+    has_the_form && check_value(field, shape).is_ok()
+}
+
+/// For what people look for in the wrong place.
+fn instead(name: &str, layout: &Layout) -> Option<String> {
+    let hint = "Beowright makes Slurm's QOS itself: limit jobs with a partition's `per_user`, `max_time` and `preemptible`, or an account's `gpu_hours` and `core_hours`";
+    (name == "qos" && layout.title == "[slurm]").then(|| hint.to_owned())
 }
 
 fn as_option(name: &str, layout: &Layout) -> Option<String> {

@@ -41,6 +41,17 @@ pub enum Shape {
     Groups(&'static Layout),
 }
 
+impl Shape {
+    pub fn inner(&self) -> Option<&'static Layout> {
+        match *self {
+            Self::Table(child) | Self::TextOrTable(child) | Self::Named(child) | Self::Groups(child) => {
+                Some(child)
+            }
+            _ => None,
+        }
+    }
+}
+
 impl Layout {
     pub fn key(&self, name: &str) -> Option<&'static Key> {
         self.keys.iter().find(|key| key.name == name)
@@ -48,12 +59,7 @@ impl Layout {
 
     /// This table and all under it.
     pub fn tree(&'static self) -> Vec<&'static Layout> {
-        let children = self.keys.iter().filter_map(|key| match key.shape {
-            Shape::Table(child) | Shape::TextOrTable(child) | Shape::Named(child) | Shape::Groups(child) => {
-                Some(child)
-            }
-            _ => None,
-        });
+        let children = self.keys.iter().filter_map(|key| key.shape.inner());
         std::iter::once(self).chain(children.flat_map(Layout::tree)).collect()
     }
 }
@@ -105,6 +111,7 @@ pub static ROOT: Layout = Layout {
     title: "the top level",
     keys: &[
         required("name", Shape::Text, "The cluster's name, which is Slurm's ClusterName."),
+        optional("include", Shape::Texts, "More files that hold parts of this one, such as users/*.toml."),
         optional("packages", Shape::Texts, "More Debian packages for every node, without versions."),
         optional("ssh", Shape::Table(&SSH), "How the nodes are reached."),
         required("networks", Shape::Named(&NETWORK), "The networks between the nodes, by name."),

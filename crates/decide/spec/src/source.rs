@@ -1,11 +1,20 @@
 use std::path::{Path, PathBuf};
 
-use crate::{Cluster, Error, fault::Faults, field::Table, input, key_check, section, syntax};
+use crate::{
+    Cluster, Error, Part,
+    fault::{Fault, Faults},
+    field::{Field, Table},
+    include, input, key_check,
+    origin::Origins,
+    section, syntax,
+};
 
-/// Reads a cluster file the way `read_text` does, without checking it.
+/// Reads a cluster file and what it includes the way `read_text` does, without checking it.
 pub fn read(path: &Path) -> Result<Source, Error> {
     let text = input::read_or_suggest(path, "write one with `beowright init`, or name yours with --file")?;
-    Ok(Source { path: path.to_owned(), text })
+    let file = Part { path: path.to_owned(), text };
+    let included = if include::is_used(&file.text) { file.read_included()? } else { Vec::new() };
+    Source::joined(file, included)
 }
 
 /// The text of a cluster file, and the path that errors name and relative paths start from.
@@ -13,11 +22,23 @@ pub fn read(path: &Path) -> Result<Source, Error> {
 pub struct Source {
     path: PathBuf,
     text: String,
+    /// The files that `text` was joined from. Empty without `include`.
+    parts: Vec<Part>,
 }
 
 impl Source {
     pub fn new(path: impl Into<PathBuf>, text: impl Into<String>) -> Self {
-        Self { path: path.into(), text: text::file::tidy(&text.into()) }
+        Self { path: path.into(), text: text::file::tidy(&text.into()), parts: Vec::new() }
+    }
+
+    /// Its text is one document that includes nothing, and its errors point into the files.
+    pub fn joined(file: Part, included: Vec<Part>) -> Result<Self, Error> {
+        if !include::is_used(&file.text) {
+            return Ok(Self::new(file.path, file.text));
+        }
+        let path = file.path.clone();
+        let parts: Vec<_> = [file].into_iter().chain(included).collect();
+        Ok(Self { path, text: include::join(&parts)?, parts })
     }
 
     pub fn path(&self) -> &Path {
@@ -44,10 +65,17 @@ impl Source {
         let root = Table::root(document.as_table());
         // Keys go first: a misspelt one would also be reported as missing.
         key_check::check(&root)?;
+        if let Some(unread) = root.optional(include::KEY, Field::texts)?.unwrap_or_default().first() {
+            return Err(Fault::new(&unread.span, "no file can be included here", "give it all in one").into());
+        }
         section::cluster(&root, &self.path)
     }
 
     fn error(&self, faults: Faults) -> Error {
-        Error::in_text(&self.path, &self.text, faults)
+        if self.parts.is_empty() {
+            return Error::in_text(&self.path, &self.text, faults);
+        }
+        let (written, joined) = (Origins::of(&self.parts), Origins::of_texts([self.text.as_str()]));
+        Error::in_parts(&self.parts, faults.moved(|span| written.find(&joined, span)))
     }
 }

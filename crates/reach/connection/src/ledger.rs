@@ -52,6 +52,24 @@ pub struct Run {
     /// As a range.
     pub nodes: String,
     pub changes: usize,
+    #[serde(flatten)]
+    pub note: RunNote,
+}
+
+/// Why a run was made, and from what.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct RunNote {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<Commit>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Commit {
+    pub id: String,
+    /// The cluster file's folder had changes that were not committed.
+    pub edited: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -118,6 +136,7 @@ impl Run {
             undone,
             nodes: String::new(),
             changes: 0,
+            note: RunNote::default(),
         }
     }
 }
@@ -183,6 +202,7 @@ impl Ledger {
         before: Option<&Applied>,
         members: impl Iterator<Item = &'a Member>,
         plan: &Plan,
+        note: &RunNote,
     ) -> Result<Option<Record>, Error> {
         let is_same_file =
             before.map(|applied| &applied.file) == self.applied.as_ref().map(|applied| &applied.file);
@@ -197,6 +217,7 @@ impl Ledger {
             ),
         };
         run.changes += record.replan(plan);
+        run.note = RunNote { message: note.message.clone().or(run.note.message), ..note.clone() };
         let known: HashSet<_> = record.members.iter().map(|member| member.name.clone()).collect();
         record.members.extend(members.filter(|member| !known.contains(&member.name)).cloned());
         record.save(connection, &run.id)?;

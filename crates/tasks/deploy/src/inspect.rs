@@ -246,6 +246,10 @@ pub fn inspect(
     })
     .allowing_copied_state();
     plan.refusals.extend(recovery.refusal(task.selection, &work, &site.roster.members));
+    if !plan.changes.is_empty() || !plan.removed_nodes.is_empty() {
+        // A stale file is the cause of whatever else is refused.
+        plan.refusals.splice(..0, crate::take_back::refusal(connection, task, &found.ledger)?);
+    }
     plan.refusals.extend(left_behind(task, &found, &slurm_conf));
     plan.refusals.extend(key_change::guard_apply(task, &found, &mut guard));
     key_change::guard_unfinished(cluster, &plan, &mut guard);

@@ -22,6 +22,7 @@ mod saved_state;
 mod shares;
 mod stages;
 mod subnet;
+mod take_back;
 mod undo;
 mod vault;
 
@@ -40,6 +41,7 @@ pub struct Task<'a> {
     pub text: &'a str,
     pub selection: &'a Selection,
     pub consent: Consent,
+    pub note: connection::ledger::RunNote,
     /// Gives the cluster a new munge key.
     pub new_munge_key: bool,
     /// An ibsim's socket, to ask for subnet managers in place of the nodes' fabric.
@@ -55,4 +57,6 @@ pub struct Consent {
     pub abandon_jobs: bool,
     /// Ends the jobs and processes of removed users.
     pub evict: bool,
+    /// Applies a file that lacks what a colleague has applied since.
+    pub take_back: bool,
 }

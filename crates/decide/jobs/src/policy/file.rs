@@ -33,6 +33,10 @@ impl Text {
         Ok(Self { path: path.to_owned(), included_as: None, text, saved })
     }
 
+    fn part(&self) -> spec::Part {
+        spec::Part { path: self.path.clone(), text: self.text.clone() }
+    }
+
     /// What Slurm's places call it.
     pub fn name(&self) -> String {
         self.included_as.clone().unwrap_or_else(|| self.path.to_string_lossy().into_owned())
@@ -54,6 +58,9 @@ impl PolicyFile {
     pub fn read(path: &Path) -> Result<Self, Error> {
         let mut file = Self::of_text(Text::read(path)?);
         if file.syntax == Syntax::ClusterFile {
+            for part in file.texts[0].part().read_included()? {
+                file.texts.push(Text::read(&part.path)?);
+            }
             return Ok(file);
         }
         let mut included = Vec::new();
@@ -93,8 +100,8 @@ impl PolicyFile {
 
     /// Less what this release cannot set up, which has no bearing on scheduling.
     pub fn cluster(&self) -> Result<Cluster, Error> {
-        let source = Source::new(&self.texts[0].path, &self.texts[0].text);
-        Ok(source.parse()?)
+        let included = self.texts[1..].iter().map(Text::part).collect();
+        Ok(Source::joined(self.texts[0].part(), included)?.parse()?)
     }
 
     pub(crate) fn conf(&self) -> Result<Conf, Error> {

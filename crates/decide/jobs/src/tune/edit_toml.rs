@@ -6,22 +6,21 @@ use super::candidates::{Edit, with_parameter};
 use crate::policy::PolicyFile;
 
 pub fn apply(file: &mut PolicyFile, edit: &Edit) -> Option<()> {
-    let mut document: DocumentMut = file.texts[0].text.parse().ok()?;
-    let root = document.as_item_mut();
+    let mut files: Vec<DocumentMut> =
+        file.texts.iter().map(|text| text.text.parse().ok()).collect::<Option<_>>()?;
+    let before: Vec<_> = files.iter().map(DocumentMut::to_string).collect();
     match edit {
         Edit::Sharing { is_exclusive } => {
-            let (slurm, word) =
-                (table_at(root, &["slurm"])?, if *is_exclusive { "exclusive" } else { "cores" });
-            set(slurm, "sharing", word);
-            if option(slurm, "SelectType").is_some_and(|plugin| plugin.ends_with("linear")) {
-                remove_options(slurm, &["SelectType"]);
+            let word = if *is_exclusive { "exclusive" } else { "cores" };
+            set_at(&mut files, &["slurm"], "sharing", word)?;
+            for slurm in tables_at(&mut files, &["slurm"]) {
+                if option(slurm, "SelectType").is_some_and(|plugin| plugin.ends_with("linear")) {
+                    remove_options(slurm, &["SelectType"]);
+                }
             }
-            let partitions = slurm.get_mut("partitions").and_then(Item::as_table_like_mut);
-            for partition in partitions
-                .into_iter()
-                .flat_map(TableLike::iter_mut)
-                .filter_map(|(_, item)| item.as_table_like_mut())
-            {
+            let partitions =
+                tables_at(&mut files, &["slurm", "partitions"]).into_iter().flat_map(TableLike::iter_mut);
+            for partition in partitions.filter_map(|(_, item)| item.as_table_like_mut()) {
                 if partition.contains_key("sharing") {
                     set(partition, "sharing", word);
                 }
@@ -33,18 +32,18 @@ pub fn apply(file: &mut PolicyFile, edit: &Edit) -> Option<()> {
             }
         }
         Edit::CpusPerGpu { partition, cpus } => {
-            let partition = table_at(root, &["slurm", "partitions", partition])?;
-            set(partition, "cpus_per_gpu", i64::from(*cpus));
-            remove_options(partition, &["DefCpuPerGPU"]);
+            let path = ["slurm", "partitions", partition];
+            set_at(&mut files, &path, "cpus_per_gpu", i64::from(*cpus))?;
+            remove_options_at(&mut files, &path, &["DefCpuPerGPU"]);
         }
         Edit::MemoryPerCpu { partition, mib } => {
-            let partition = table_at(root, &["slurm", "partitions", partition])?;
-            set(partition, "memory_per_cpu", text::size::of_mebibytes((*mib).into()));
-            remove_options(partition, &["DefMemPerCPU", "DefMemPerNode", "DefMemPerGPU"]);
+            let path = ["slurm", "partitions", partition];
+            set_at(&mut files, &path, "memory_per_cpu", text::size::of_mebibytes((*mib).into()))?;
+            remove_options_at(&mut files, &path, &["DefMemPerCPU", "DefMemPerNode", "DefMemPerGPU"]);
         }
-        Edit::Backfill => remove_options(table_at(root, &["slurm"])?, &["SchedulerType"]),
+        Edit::Backfill => remove_options_at(&mut files, &["slurm"], &["SchedulerType"]),
         Edit::Parameter(key, value) => {
-            let options = table_at(root, &["slurm", "options"])?;
+            let options = owner(&mut files, &["slurm", "options"], "SchedulerParameters")?;
             let name =
                 spelling(options, "SchedulerParameters").unwrap_or_else(|| "SchedulerParameters".to_owned());
             if let Some(items) = options.get_mut(&name).and_then(Item::as_array_mut) {
@@ -67,8 +66,44 @@ pub fn apply(file: &mut PolicyFile, edit: &Edit) -> Option<()> {
             }
         }
     }
-    file.texts[0].text = document.to_string();
+    for ((text, before), after) in
+        file.texts.iter_mut().zip(before).zip(files.iter().map(DocumentMut::to_string))
+    {
+        if after != before {
+            text.text = after;
+        }
+    }
     Some(())
+}
+
+/// The table at `path` in the file that has `key`, or else in the first that has the most of the path.
+fn owner<'a>(files: &'a mut [DocumentMut], path: &[&str], key: &str) -> Option<&'a mut dyn TableLike> {
+    let depth = |file: &DocumentMut| {
+        let tables = path.iter().scan(file.as_item(), |item, step| {
+            *item = item.get(step)?;
+            item.as_table_like()
+        });
+        let tables: Vec<_> = tables.collect();
+        (tables.len(), tables.last().is_some_and(|table| spelling(*table, key).is_some()))
+    };
+    table_at(files.iter_mut().rev().max_by_key(|file| depth(file))?.as_item_mut(), path)
+}
+
+fn set_at(files: &mut [DocumentMut], path: &[&str], key: &str, new: impl Into<Value>) -> Option<()> {
+    owner(files, path, key).map(|table| set(table, key, new))
+}
+
+fn tables_at<'a>(files: &'a mut [DocumentMut], path: &[&str]) -> Vec<&'a mut dyn TableLike> {
+    let table = |file: &'a mut DocumentMut| {
+        path.iter().try_fold(file.as_table_mut() as &mut dyn TableLike, |table, step| {
+            table.get_mut(step)?.as_table_like_mut()
+        })
+    };
+    files.iter_mut().filter_map(table).collect()
+}
+
+fn remove_options_at(files: &mut [DocumentMut], path: &[&str], names: &[&str]) {
+    tables_at(files, path).into_iter().for_each(|table| remove_options(table, names));
 }
 
 /// Makes what is missing of it.

@@ -30,6 +30,22 @@ fn keys_and_types() {
 }
 
 #[test]
+fn a_hint_names_no_table_where_the_key_means_something_else() {
+    let help = |more: &str| parse(&format!("{}\n{more}", crate::MINIMAL)).unwrap_err().help().to_owned();
+    let qos = help("[slurm.qos.low]\npriority = 1");
+    assert!(qos.contains("`per_user`") && !qos.contains("infiniband"), "{qos}");
+    let shares = help("[users.dan]\nshares = 5");
+    assert!(
+        shares.starts_with("`shares` is a key of [slurm.accounts.NAME]; here, use one of: uid"),
+        "{shares}"
+    );
+    assert!(help("[alerts]\nuser = 'dan'").contains("; here, use one of"));
+    assert!(help("[slurm]\nmax_time = '1d'").contains("belongs in [slurm.partitions.NAME]"));
+    assert!(help("[qos.low]\nservice_level = 1").contains("belongs in [infiniband]"));
+    assert!(help("[qos.low]").starts_with("use one of"));
+}
+
+#[test]
 fn pasted_characters() {
     assert_faults(
         UNMANAGED,

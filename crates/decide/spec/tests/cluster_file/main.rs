@@ -2,6 +2,7 @@ mod accepted;
 mod faults;
 mod gpus;
 mod groups;
+mod include;
 mod infiniband;
 mod input;
 mod monitoring;

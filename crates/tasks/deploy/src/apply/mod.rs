@@ -190,7 +190,7 @@ impl<'a, 'c> Attempt<'a, 'c> {
             ledger::keep_munge_key(connection, Some(&found.site.munge_key))?;
         }
         let members = seen.work.iter().map(|work| &work.member);
-        let record = ledger.open_apply(connection, before.as_ref(), members, &seen.plan)?;
+        let record = ledger.open_apply(connection, before.as_ref(), members, &seen.plan, &task.note)?;
         report.run = record.as_ref().and(ledger.runs.last()).map(|run| run.id.clone());
         if ledger != *old || seen.recovery.rewrites_ledger {
             ledger.save(connection)?;

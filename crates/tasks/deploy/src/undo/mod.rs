@@ -117,6 +117,7 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
 
     let run = Run {
         nodes: undone.nodes.clone(),
+        note: task.note.clone(),
         ..Run::begin(&ledger.runs, &access.admin, Some(undone.id.clone()))
     };
     let mut report = Report { run: Some(run.id.clone()), warnings: gaps, ..Report::default() };

@@ -126,6 +126,7 @@ impl Story {
             evict: flag == Flag::Evict,
             assume_no_jobs: flag == Flag::AssumeNoJobs,
             abandon_jobs: flag == Flag::AbandonJobs,
+            take_back: false,
         };
         let new_munge_key = command == Command::ApplyNewKey;
         work(&Task {
@@ -133,6 +134,7 @@ impl Story {
             text: &text,
             selection: &selection,
             consent,
+            note: Default::default(),
             new_munge_key,
             simulator: None,
         })
