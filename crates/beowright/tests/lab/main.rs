@@ -2,6 +2,7 @@
 //!
 //! A first apply costs about a minute, so each test is a story of several steps on one lab.
 
+mod admins;
 mod adoption;
 mod bench;
 mod changes;
