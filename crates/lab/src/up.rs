@@ -99,6 +99,7 @@ pub fn up(request: &UpRequest, progress: &mut dyn FnMut(&str)) -> Result<UpRepor
     }
     user_dir::write(&dir, user_dir::SSH_CONFIG, &ssh::config(&dir, &lab.layout.nodes))?;
     let user = cluster.ssh.user.as_deref().unwrap_or("admin");
+    let text = spec::Source::new(source.path(), &text).with_absolute_paths()?;
     let text = cluster_file::with_absolute_paths(&text, &cluster)?;
     let lab_text = cluster_file::for_lab(&text, user, &lab.layout.nodes)?;
     user_dir::write(&dir, user_dir::CLUSTER_FILE, &lab_text)?;

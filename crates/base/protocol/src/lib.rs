@@ -4,6 +4,7 @@ mod accounting;
 pub mod bench;
 mod bytes;
 mod change;
+pub mod content;
 pub mod evidence;
 pub mod expected;
 mod facts;

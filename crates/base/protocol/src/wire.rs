@@ -1,4 +1,4 @@
-//! The conversation with the agent on a node: one JSON document a line, each way.
+//! The conversation with the agent on a node: one JSON document a line, each way. Only a [`Piece`] has more.
 //!
 //! Both ends are always the same build, so this format needs no version.
 
@@ -12,6 +12,7 @@ use crate::{
         FindPort, Hold, Listen, Measure, Measured, Port, Release, Scratch, StartServer, StopServer,
         SurveyRdma, Timed, Timing,
     },
+    content::{Blob, Discard, Expect, Piece, RecallHashes, RememberHashes},
     evidence::{
         CrossEvidence, CrossExamine, Examine, ExamineFabric, Examined, GpuText, IsRunning, MonitorState,
         Probed, ReadClock, ReadGpus, ReadMonitor, Tidy,
@@ -121,6 +122,11 @@ calls! {
     Evict -> Vec<Presence>, |_| 600;
     FindPackages -> Result<Vec<String>, String>, |_| 900;
     Put -> (), |_| 60;
+    RecallHashes -> Vec<Option<Blob>>, |_| 60;
+    RememberHashes -> (), |_| 60;
+    Expect -> Vec<u64>, |_| 60;
+    Piece -> (), |_| LONGEST_STEP;
+    Discard -> (), |_| 300;
     SwapSecrets -> Vec<Bytes>, |_| 300;
     LastWords -> Option<String>, |_| 60;
     FindDeaths -> Vec<Failure>, |_| 60;

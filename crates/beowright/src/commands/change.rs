@@ -21,7 +21,7 @@ const LOOKING: &str = "looking at the nodes";
 
 pub fn plan(global: &Global, how: &Changing, check: bool) -> Done {
     progress::meanwhile(LOOKING);
-    let plan = match deploy::plan(&Loaded::new(global)?.changing(how), &terminal::access(global)?) {
+    let plan = match deploy::plan(&Loaded::whole(global)?.changing(how), &terminal::access(global)?) {
         Err(Error::Nodes { failures, unreachable }) => {
             let warnings = Warnings::from_iter(["nothing can be planned without the controller"]);
             Plan { failures, unreachable, warnings, ..Plan::default() }
@@ -42,7 +42,7 @@ pub fn plan(global: &Global, how: &Changing, check: bool) -> Done {
 
 pub fn apply(global: &Global, how: &Changing, why: Why) -> Done {
     progress::meanwhile(LOOKING);
-    let loaded = Loaded::new(global)?;
+    let loaded = Loaded::whole(global)?;
     let access = terminal::access_showing(global, wording(how.detail))?;
     let note = RunNote { message: why.message, commit: commit::of(&global.file) };
     conclude(global, deploy::apply(&Task { note, ..loaded.changing(how) }, &access))
@@ -130,7 +130,7 @@ pub fn history(global: &Global, run: Option<&str>, last_file: bool) -> Done {
 }
 
 pub fn render(global: &Global, dir: &Path, assume: Option<&str>, slurm: Option<Version>) -> Done {
-    let loaded = Loaded::new(global)?;
+    let loaded = Loaded::whole(global)?;
     let task = loaded.task(&Queue::default());
     if let Some(version) = slurm.filter(|version| !(Version::OLDEST_SAFE..=Version::NEWEST).contains(version))
     {

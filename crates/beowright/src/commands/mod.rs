@@ -89,8 +89,17 @@ impl Loaded {
     fn with_nodes(global: &Global, nodes: Option<&str>) -> Result<Self, Error> {
         let _step = activity::Step::begin(format_args!("read {}", global.file.display()));
         let source = spec::read(&global.file).map_err(bad_input)?;
-        let cluster = source.load().map_err(bad_input)?;
+        let cluster = source.parse().map_err(bad_input)?;
         let selection = Selection::parse(nodes, &cluster)?;
+        Ok(Self { source, cluster, selection })
+    }
+
+    /// Also reads the files that the cluster file names. Whatever plans or applies needs them.
+    fn whole(global: &Global) -> Result<Self, Error> {
+        let _step = activity::Step::begin(format_args!("read {} and its files", global.file.display()));
+        let source = spec::read(&global.file).map_err(bad_input)?;
+        let cluster = source.load().map_err(bad_input)?;
+        let selection = Selection::parse(global.nodes.as_deref(), &cluster)?;
         Ok(Self { source, cluster, selection })
     }
 

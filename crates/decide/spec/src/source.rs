@@ -5,6 +5,7 @@ use crate::{
     fault::{Fault, Faults},
     field::{Field, Table},
     include, input, key_check,
+    local::Locals,
     origin::Origins,
     section, syntax,
 };
@@ -49,18 +50,26 @@ impl Source {
         &self.text
     }
 
+    /// Opens none of the files that it names.
     pub fn parse(&self) -> Result<Cluster, Error> {
-        self.check().map_err(|faults| self.error(faults))
+        self.check(&Locals::new(&self.path, false)).map_err(|faults| self.error(faults))
     }
 
     /// Like `parse`, and reads the files whose content `apply` installs.
     pub fn load(&self) -> Result<Cluster, Error> {
-        let mut cluster = self.parse()?;
+        let mut cluster = self.check(&Locals::new(&self.path, true)).map_err(|faults| self.error(faults))?;
         cluster.load_topology()?;
         Ok(cluster)
     }
 
-    fn check(&self) -> Result<Cluster, Faults> {
+    /// The same text, naming the same files from whatever folder it is in.
+    pub fn with_absolute_paths(&self) -> Result<String, Error> {
+        let locals = Locals::new(&self.path, false);
+        self.check(&locals).map_err(|faults| self.error(faults))?;
+        Ok(locals.with_absolute_paths(&self.text))
+    }
+
+    fn check(&self, locals: &Locals) -> Result<Cluster, Faults> {
         let document = syntax::parse(&self.text)?;
         let root = Table::root(document.as_table());
         // Keys go first: a misspelt one would also be reported as missing.
@@ -68,7 +77,7 @@ impl Source {
         if let Some(unread) = root.optional(include::KEY, Field::texts)?.unwrap_or_default().first() {
             return Err(Fault::new(&unread.span, "no file can be included here", "give it all in one").into());
         }
-        section::cluster(&root, &self.path)
+        section::cluster(&root, locals)
     }
 
     fn error(&self, faults: Faults) -> Error {

@@ -4,6 +4,7 @@
 
 mod accounts;
 mod bench;
+mod content;
 mod converge;
 mod error;
 mod facts;

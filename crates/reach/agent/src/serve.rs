@@ -2,7 +2,7 @@
 
 use std::{
     fs,
-    io::{self, BufRead, Write},
+    io::{self, BufRead, Read, Write},
     path::Path,
     sync::{
         Arc, OnceLock,
@@ -15,7 +15,8 @@ use std::{
 
 use nix::sys::stat::{Mode, umask};
 use protocol::{
-    Problem, STATE_DIR,
+    Bytes, Problem, STATE_DIR,
+    content::{PIECE_BYTES, Piece},
     evidence::Probed,
     expected::HealthSettings,
     stored::{COPIES_DIR, Copied},
@@ -26,6 +27,7 @@ use serde::Serialize;
 use crate::{
     accounts::Accounts,
     bench,
+    content::{hashes::Hashes, incoming::Incoming},
     converge::Engine,
     error::{Error, Result},
     facts, files, hca,
@@ -89,15 +91,31 @@ fn serve_narrowly(probes: &mut Prober, narrow: &dyn Fn(Request) -> Probed<Reques
 }
 
 fn listen(line: &Line, requests: &mpsc::Sender<Option<Request>>) {
-    for text in io::stdin().lock().lines().map_while(io::Result::ok) {
+    let mut input = io::stdin().lock();
+    while let Some(Ok(text)) = input.by_ref().lines().next() {
         line.silence.store(0, Ordering::SeqCst);
         match serde_json::from_str(&text) {
             Ok(Request::Pulse) => line.lock.get().into_iter().for_each(NodeLock::pulse),
+            Ok(Request::Piece(piece)) => {
+                let Some(bytes) = read_piece(&mut input, piece.length, line) else { return };
+                drop(requests.send(Some(Piece { bytes, ..piece }.into())));
+            }
             Ok(request) => drop(requests.send(Some(request))),
             // Half a request: its sender was killed.
             Err(_) => return,
         }
     }
+}
+
+/// On a slow line, the bytes themselves show that the admin's side lives.
+fn read_piece(input: &mut impl Read, length: usize, line: &Line) -> Option<Bytes> {
+    let mut bytes = (length <= PIECE_BYTES).then(|| vec![0; length])?;
+    for part in bytes.chunks_mut(64 << 10) {
+        input.read_exact(part).ok()?;
+        line.silence.store(0, Ordering::SeqCst);
+        line.lock.get().into_iter().for_each(NodeLock::pulse);
+    }
+    Some(bytes.into())
 }
 
 fn keep_time(line: &Line, _: &mpsc::Sender<Option<Request>>) {
@@ -176,6 +194,18 @@ fn answer(request: Request, line: &Line, trial_was_open: bool, probes: &mut Prob
             reply(&call, |call| crate::package_manager::require()?.not_on_offer(&call.names))
         }
         Request::Put(call) => reply(&call, put),
+        Request::RecallHashes(call) => reply(&call, |call| {
+            let hashes = Hashes::of_node();
+            Ok(call.0.iter().map(|stamp| hashes.recall(stamp)).collect())
+        }),
+        Request::RememberHashes(call) => reply(&call, |call| {
+            let mut hashes = Hashes::of_node();
+            call.0.iter().for_each(|(stamp, blob)| hashes.remember(*stamp, blob.clone()));
+            hashes.save()
+        }),
+        Request::Expect(call) => reply(&call, |call| Incoming::of_node().expect(&call.0)),
+        Request::Piece(call) => reply(&call, |call| Incoming::of_node().receive(call)),
+        Request::Discard(call) => reply(&call, |call| Incoming::of_node().discard(&call.0)),
         Request::SwapSecrets(call) => {
             reply(&call, |call| crate::secrets::swap(&[STATE_DIR, COPIES_DIR].map(Path::new), call))
         }

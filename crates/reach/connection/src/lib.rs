@@ -2,6 +2,7 @@
 
 mod client;
 mod connection;
+pub mod content;
 pub mod drain;
 mod key_holder;
 pub mod ledger;

@@ -76,6 +76,15 @@ fn garbled(error: serde_json::Error) -> Fault {
 async fn send(link: &mut Link, request: &Request) -> Result<(), Fault> {
     let mut line = serde_json::to_vec(request).map_err(garbled)?;
     line.push(b'\n');
+    if let Request::Piece(piece) = request {
+        activity::detail(format_args!(
+            "{}:   request: {} bytes",
+            link.target.name,
+            line.len() + piece.length
+        ));
+        link.say(&line).await?;
+        return link.say(&piece.bytes).await;
+    }
     if !matches!(request, Request::Pulse) {
         activity::detail(format_args!("{}:   request: {} bytes", link.target.name, line.len()));
     }

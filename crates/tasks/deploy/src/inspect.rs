@@ -83,6 +83,7 @@ pub fn gather(connection: &mut Connection, task: &Task, lock_for: Option<&str>) 
     if let Some(verb) = lock_for {
         connection.lock(verb, [])?;
     }
+    identify_files(connection, cluster, lock_for.is_some())?;
     let (ledger, munge_key) = (Ledger::load(connection)?, ledger::munge_key(connection)?);
     let mut leavers = leavers(task, known_members(&ledger));
     connection.retry(last_seen(task, &ledger))?;
@@ -146,6 +147,19 @@ pub fn gather(connection: &mut Connection, task: &Task, lock_for: Option<&str>) 
         site.roster.first_job_id = witnesses.first_job_id(connection).max(site.roster.first_job_id);
     }
     Ok(Findings { ledger, facts, conf, site, has_munge_key, leavers, has_lost_ledger })
+}
+
+/// Only a run that may change things has the controller remember the hashes.
+fn identify_files(connection: &Connection, cluster: &spec::Cluster, remembers: bool) -> Result<(), Error> {
+    if cluster.named_files.are_unread {
+        return Err(Error::failed("the files that the cluster file names have not been read"));
+    }
+    let learnt = connection::content::identify(&cluster.named_files.large, connection.on_controller())?;
+    if remembers && !learnt.0.is_empty() {
+        // Without them, the next run only takes longer.
+        let _ = connection.ask_controller(learnt);
+    }
+    Ok(())
 }
 
 pub fn survey_nodes(

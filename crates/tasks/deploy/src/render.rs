@@ -47,6 +47,7 @@ pub fn render_assumed(
     slurm: Option<Version>,
 ) -> Result<Rendered, Error> {
     check_folder(folder)?;
+    connection::content::identify(&task.cluster.named_files.large, connection::Place::Here)?;
     let mut site = Site::assume(task.cluster, platform, slurm.unwrap_or(platform.slurm));
     site.carried = crate::inspect::carried(task, None)?;
     if !site.refusals.is_empty() {

@@ -28,18 +28,18 @@ mod standby;
 mod subnet;
 mod users;
 
-use std::path::Path;
-
 use self::notes::Notes;
 use crate::{
     Cluster,
     fault::{Fault, Faults},
     field::{Table, Text},
+    local::Locals,
     values::Word,
 };
 
 /// Reads every part that does not rest on a faulty one, so that one run reports many faults.
-pub fn cluster(root: &Table, file: &Path) -> Result<Cluster, Faults> {
+pub fn cluster(root: &Table, locals: &Locals) -> Result<Cluster, Faults> {
+    let file = locals.cluster_file;
     let mut faults = Faults::default();
     let mut notes = Notes::default();
     let name = faults.keep(name(root));
@@ -87,6 +87,7 @@ pub fn cluster(root: &Table, file: &Path) -> Result<Cluster, Faults> {
             infiniband: infiniband?,
             monitor: monitor?,
             alerts: alerts?,
+            named_files: locals.named_files(),
             notes: notes.0,
         })
     };
