@@ -136,11 +136,12 @@ pub enum TargetKind {
     Webhook,
     /// Its address is the server's own, such as `http://localhost:9093`.
     Alertmanager,
+    Mail,
 }
 
 impl TargetKind {
     pub fn name(self) -> &'static str {
-        ["slack", "webhook", "alertmanager"][self as usize]
+        ["slack", "webhook", "alertmanager", "mail"][self as usize]
     }
 }
 
@@ -150,4 +151,6 @@ pub enum Address {
     File(PathBuf),
     /// Only for a URL that is no secret.
     Url(String),
+    /// A relay, and the recipients.
+    Mail(protocol::mail::Mail, Vec<String>),
 }

@@ -23,6 +23,7 @@ pub const DEBIAN_12: Platform = Platform {
         chrony_drop_ins: "/etc/chrony/conf.d",
         hosts_template: "/etc/cloud/templates/hosts.debian.tmpl",
         pam_session: "/etc/pam.d/common-session",
+        pam_account: "/etc/pam.d/common-account",
         open_mpi_params: "/etc/openmpi/openmpi-mca-params.conf",
         prrte_params: None,
         mariadb_drop_ins: "/etc/mysql/mariadb.conf.d",

@@ -67,6 +67,8 @@ pub struct Paths {
     pub hosts_template: &'static str,
     /// The PAM file with the session modules that all logins share.
     pub pam_session: &'static str,
+    /// The same with the modules that say whether an account is valid.
+    pub pam_account: &'static str,
     pub open_mpi_params: &'static str,
     /// Open MPI 5 starts its ranks through PRRTE, which reads this file of its own.
     pub prrte_params: Option<&'static str>,

@@ -32,6 +32,9 @@ pub struct Expected {
     pub silenced: Vec<String>,
     #[serde(default, skip_serializing_if = "ExpectedRdma::is_unsaid")]
     pub rdma: ExpectedRdma,
+    /// On a node that sends mail.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mail: Option<crate::mail::Mail>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

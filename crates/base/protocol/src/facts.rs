@@ -88,6 +88,9 @@ pub struct InstalledSlurm {
     pub prefix: String,
     pub origin: SlurmOrigin,
     pub has_pmix_plugin: bool,
+    /// It can run a `job_submit.lua`.
+    #[serde(default)]
+    pub has_lua_plugin: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -12,6 +12,7 @@ mod hardware;
 pub mod hca;
 mod link;
 pub mod logging;
+pub mod mail;
 pub mod presence;
 mod problem;
 mod rate;
@@ -26,7 +27,7 @@ mod subject;
 mod topic;
 pub mod wire;
 
-pub use accounting::{Figures, Row, RowId};
+pub use accounting::{Figures, HandSet, Row, RowId};
 pub use bytes::Bytes;
 pub use change::{Action, Change, Effect, Failure};
 pub use facts::{

@@ -75,6 +75,8 @@ resources! {
     Group { name: String, gid: u32 } => Group(name: String = name) = "group {}";
     Membership { user: String, group: String }
         => Membership(user: String = user, group: String = group) = "member {} of {}";
+    /// From this day on, counted from 1970, a local user cannot log in.
+    EndDate { user: String, day: u32 } => EndDate(user: String = user) = "end date of {}";
     Service(service: Service) => Service(unit: String = service.unit) = "service {}";
     Link(link: Link) => Interface(name: String = link.name) = "interface {}";
     Volume(volume: Volume) => Volume(group: String = volume.group, name: String = volume.name) = "volume {}/{}";

@@ -15,6 +15,10 @@ spelled! {
         SubnetManager = "subnet-manager",
         Database = "database",
         Accounts = "accounts",
+        /// The timer that renews them.
+        Budgets = "budgets",
+        SubmitScript = "submit-script",
+        Mail = "mail",
         Monitor = "monitor",
         /// From the journal of another version.
         Unknown(words: String) = "{}",

@@ -1,5 +1,6 @@
 //! Slurm's file and output formats, and what differs between its releases. No I/O.
 
+pub mod accounting;
 mod conf;
 pub mod configless;
 mod error;

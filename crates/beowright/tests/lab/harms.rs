@@ -65,9 +65,10 @@ fn a_file_that_slurm_cannot_start_with_goes_back(lab: &Lab) {
     let file = lab.file();
     lab.run(&["run", "--sudo", "--", "echo required /no_such.so >/etc/no_such.conf"]).exits(0);
     // slurmctld dies of the first, and every slurmd of the second.
-    for (option, word) in
-        [("JobSubmitPlugins = \"lua\"", "lua"), ("PlugStackConfig = \"/etc/no_such.conf\"", "no_such")]
-    {
+    for (option, word) in [
+        ("JobSubmitPlugins = \"no_such\"", "no_such"),
+        ("PlugStackConfig = \"/etc/no_such.conf\"", "no_such"),
+    ] {
         lab.edit("[slurm.options]", &format!("[slurm.options]\n{option}"));
         lab.apply().exits(1).says(word).says("the last good slurm.conf is back");
         for node in ALL {

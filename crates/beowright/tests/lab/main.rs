@@ -21,6 +21,7 @@ mod made_up;
 mod main_job;
 mod monitor;
 mod network;
+mod policy;
 mod rdma;
 mod scheduling;
 mod users;

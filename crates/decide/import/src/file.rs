@@ -29,6 +29,7 @@ pub struct ClusterFile {
     pub keeps_slurms_defaults: bool,
     pub state_dir: Option<String>,
     pub accounting: bool,
+    pub accounts: Vec<spec::SlurmAccount>,
     /// A key that Slurm lets repeat may do so.
     pub options: Options,
     pub cgroup: Option<Options>,
@@ -73,6 +74,8 @@ pub struct Partition {
     pub memory_per_cpu_mib: Option<u64>,
     pub cpus_per_gpu: Option<u64>,
     pub max_cpus_per_node: Option<u64>,
+    /// Keys, and their values as TOML.
+    pub per_user: Vec<(&'static str, String)>,
     pub options: Options,
 }
 
@@ -178,6 +181,15 @@ impl ClusterFile {
             out.table("slurm.cgroup");
             out.options_as_keys(options);
         }
+        for spec::SlurmAccount { name, shares, budget } in &self.accounts {
+            out.table(&format!("slurm.accounts.{}", key(name)));
+            out.optional("shares", (*shares != 1).then(|| shares.to_string()));
+            if let Some(budget) = budget {
+                out.optional("gpu_hours", budget.gpu_hours.map(|hours| hours.to_string()));
+                out.optional("core_hours", budget.core_hours.map(|hours| hours.to_string()));
+                out.pair("period", string(budget.period.name()));
+            }
+        }
         self.partitions.iter().for_each(|partition| partition.write(out));
     }
 }
@@ -231,6 +243,7 @@ impl Partition {
         out.optional("memory_per_cpu", self.memory_per_cpu_mib.map(size));
         out.optional("cpus_per_gpu", self.cpus_per_gpu.map(|cpus| cpus.to_string()));
         out.optional("max_cpus_per_node", self.max_cpus_per_node.map(|cpus| cpus.to_string()));
+        out.optional("per_user", (!self.per_user.is_empty()).then(|| inline(self.per_user.iter().cloned())));
         out.options(&self.options);
     }
 }
@@ -326,7 +339,7 @@ fn option_value(value: &str) -> String {
     if is_plain_number { value.to_owned() } else { string(value) }
 }
 
-fn inline<'a>(pairs: impl Iterator<Item = (&'a str, String)>) -> String {
+pub fn inline<'a>(pairs: impl Iterator<Item = (&'a str, String)>) -> String {
     let pairs: Vec<String> = pairs.map(|(name, value)| format!("{} = {value}", key(name))).collect();
     format!("{{ {} }}", pairs.join(", "))
 }
@@ -335,7 +348,7 @@ fn inline_options(options: &Options) -> String {
     inline(options.iter().map(|(key, value)| (*key, option_value(value))))
 }
 
-fn size(mib: u64) -> String {
+pub fn size(mib: u64) -> String {
     string(&text::size::of_mebibytes(mib))
 }
 

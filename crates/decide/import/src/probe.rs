@@ -71,3 +71,12 @@ pub fn share(path: &str) -> Verdict {
 pub fn user(name: &str, uid: u32) -> Verdict {
     ask_with(format!("[users.{}]\nuid = {uid}", string(name)))
 }
+
+pub fn account(name: &str, shares: u64) -> Verdict {
+    ask_with(format!("[slurm.accounts.{}]\nshares = {shares}", string(name)))
+}
+
+pub fn per_user(limits: &str) -> Verdict {
+    let partition = format!("[slurm.partitions.probe]\nper_user = {limits}\n");
+    ask(format!("slurm.accounting = true{SMALLEST}{partition}"))
+}

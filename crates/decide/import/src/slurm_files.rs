@@ -14,6 +14,10 @@ pub struct SlurmFiles {
     pub beside: Companions,
     /// The release that reads them, where it is known.
     pub version: Option<Version>,
+    /// `None` where the accounting database was not asked, or did not answer.
+    pub database: Option<slurm::accounting::Database>,
+    /// The text of Beowright's own list of budgets, if the controller has one: an account and its period a line.
+    pub periods: String,
 }
 
 /// The `cgroup.conf` and `gres.conf` of one folder, where it has them.
@@ -32,7 +36,13 @@ impl SlurmFiles {
         read: &mut ReadFile,
     ) -> Result<Self, Error> {
         let conf = Conf::parse(path, text, &mut |path| included(path, read))?;
-        Ok(Self { conf, beside: Companions::beside(path, read)?, version })
+        Ok(Self {
+            conf,
+            beside: Companions::beside(path, read)?,
+            version,
+            database: None,
+            periods: String::new(),
+        })
     }
 }
 

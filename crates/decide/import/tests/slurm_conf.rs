@@ -10,7 +10,13 @@ fn conf(text: &str) -> Conf {
 }
 
 fn files(text: &str) -> SlurmFiles {
-    SlurmFiles { conf: conf(text), beside: Companions::default(), version: None }
+    SlurmFiles {
+        conf: conf(text),
+        beside: Companions::default(),
+        version: None,
+        database: None,
+        periods: String::new(),
+    }
 }
 
 /// Knows `head` and `n1` to `n99`, and gives `own` the loopback address that Debian's installer does.
@@ -41,6 +47,21 @@ fn has_note(draft: &Draft, part: &str) -> bool {
 #[test]
 fn writes_the_recorded_file() {
     assert_eq!(draft(include_str!("data/slurm.conf")).text, include_str!("data/cluster.toml"));
+}
+
+#[test]
+fn limits_that_were_set_by_hand_become_keys_or_notes() {
+    let text = "ClusterName=c\nSlurmctldHost=head\nAccountingStorageType=accounting_storage/slurmdbd\n\
+        PriorityUsageResetPeriod=QUARTERLY\nNodeName=n1\nPartitionName=a Nodes=n1 QOS=small";
+    let associations = "lab|||root|4|||||gres/gpu=6001||||||||||||\nlab|bob|||1||||||||3|||||||||\n";
+    let qos = "small||||||||||||||2||mem=2G||||0||1.000000\n";
+    let database = slurm::accounting::Database::parse(&[associations, "", qos].map(str::to_owned)).unwrap();
+    let files = SlurmFiles { database: Some(database), ..files(text) };
+    let draft = import::from_slurm_conf(&files, &SshSettings::default(), &lookup).unwrap();
+    let account = "[slurm.accounts.lab]\nshares = 4\ngpu_hours = 101\nperiod = \"quarter\"\n";
+    assert!(draft.text.contains(account) && has_note(&draft, "bob in lab has MaxJobs=3"), "{}", draft.text);
+    let limits = cluster(&draft).slurm.partitions[0].per_user.unwrap();
+    assert_eq!((limits.running_jobs, limits.memory_mib), (Some(2), Some(2048)));
 }
 
 #[test]

@@ -58,6 +58,7 @@ impl<'a> Blueprint<'a> {
         interfaces::plan(plan.under(Subsystem::Network), &at);
         hosts::plan(plan.under(Subsystem::Names), &at, &self.hosts);
         users::plan(plan.under(Subsystem::Users), &at);
+        crate::services::end_dates::plan(plan.under(Subsystem::Users), &at);
         dhcp::plan(plan.under(Subsystem::Network), &at);
         shares::plan(plan.under(Subsystem::Shares), &at);
         power::plan(plan.under(Subsystem::System));
@@ -73,6 +74,9 @@ impl<'a> Blueprint<'a> {
         munge::plan(plan.under(Subsystem::Munge), &at);
         confinement::plan(plan.under(Subsystem::Slurm), &at);
         accounting::plan(plan.under(Subsystem::Accounting), &at);
+        crate::services::budgets::plan(plan.under(Subsystem::Accounting), &at);
+        crate::services::mail::plan(plan.under(Subsystem::Mail), &at);
+        crate::services::submission::plan(plan.under(Subsystem::Slurm), &at);
         health::plan(plan.under(Subsystem::Health), &at);
         topology::plan(plan.under(Subsystem::Slurm), &at, self.topology_conf.as_ref());
         slurm::plan(plan.under(Subsystem::Slurm), &at, &self.slurm_conf);

@@ -29,4 +29,5 @@ pub use stage::Stage;
 pub use subsystem::{Subsystem, Subsystems};
 
 /// The programs that `slurm.conf` names and that we write ourselves.
-pub const OWN_PROGRAMS: [&str; 2] = [services::slurm::TASK_PROLOG, services::health::PROGRAM];
+pub const OWN_PROGRAMS: [&str; 3] =
+    [services::slurm::TASK_PROLOG, services::health::PROGRAM, services::mail::PROGRAM];

@@ -62,6 +62,9 @@ impl Stage {
             Some(Topic::Export(_) | Topic::FileServer | Topic::SubnetManager) => Self::Exports,
             Some(Topic::Volume(_)) => Self::Mounts,
             Some(Topic::Database | Topic::Accounts) => Self::Accounts,
+            Some(Topic::Budgets) => Self::Files,
+            // slurmctld uses them until it has read its new file.
+            Some(Topic::SubmitScript | Topic::Mail) => Self::Accounts,
             // Before its packages go, and before it sees the rest of the change as faults.
             Some(Topic::Monitor) => Self::Volumes,
             Some(Topic::Routing(_) | Topic::Drivers | Topic::Ofed | Topic::Unknown(_)) | None => Self::Files,

@@ -13,6 +13,7 @@ pub enum Subsystem {
     Slurm,
     Munge,
     Accounting,
+    Mail,
     Network,
     Infiniband,
     Shares,
@@ -36,6 +37,7 @@ impl fmt::Display for Subsystem {
             Self::Slurm => "Slurm",
             Self::Munge => "munge",
             Self::Accounting => "accounting",
+            Self::Mail => "mail",
             Self::Network => "network",
             Self::Infiniband => "InfiniBand",
             Self::Shares => "shares",
@@ -73,7 +75,9 @@ impl Subsystems {
                 Subsystem::Shares
             }
             Some(Topic::Drivers | Topic::Ofed | Topic::SubnetManager) => Subsystem::Infiniband,
-            Some(Topic::Database | Topic::Accounts) => Subsystem::Accounting,
+            Some(Topic::Database | Topic::Accounts | Topic::Budgets) => Subsystem::Accounting,
+            Some(Topic::SubmitScript) => Subsystem::Slurm,
+            Some(Topic::Mail) => Subsystem::Mail,
             Some(Topic::Monitor) => Subsystem::Monitor,
             Some(Topic::Unknown(_)) | None => return,
         };
@@ -96,6 +100,7 @@ impl Subsystems {
             ResourceId::User(_)
             | ResourceId::Group(_)
             | ResourceId::Membership(..)
+            | ResourceId::EndDate(_)
             | ResourceId::Jobs(_)
             | ResourceId::Processes(_) => Subsystem::Users,
             ResourceId::Interface(_) | ResourceId::Stanza(..) => Subsystem::Network,

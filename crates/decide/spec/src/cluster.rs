@@ -34,6 +34,7 @@ pub struct Cluster {
     pub monitor: crate::Monitor,
     pub alerts: crate::Alerts,
     pub named_files: crate::NamedFiles,
+    pub mail: Option<protocol::mail::Mail>,
     /// Keys that have no effect as the file stands, each as a sentence for the user.
     pub notes: Vec<String>,
 }
@@ -233,8 +234,9 @@ pub struct User {
     /// Each is one public key, as a line of `authorized_keys` without options.
     pub ssh_keys: Vec<String>,
     pub groups: Vec<String>,
-    /// In lower case, as Slurm keeps it.
-    pub account: Option<String>,
+    /// Slurm's, as the file names them but in lower case. The first is the default.
+    pub accounts: Vec<String>,
+    pub expires: Option<crate::EndDate>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -279,6 +281,7 @@ pub struct SlurmAccount {
     pub name: String,
     /// Its weight in fair share; 1 unless given.
     pub shares: u32,
+    pub budget: Option<crate::Budget>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -326,6 +329,8 @@ pub struct Partition {
     pub max_cpus_per_node: Option<u32>,
     /// Only with accounting, and then with some limit set.
     pub per_user: Option<UserLimits>,
+    /// Its jobs give way to those of the partitions that are not.
+    pub preemptible: bool,
     pub options: Vec<SlurmOption>,
 }
 

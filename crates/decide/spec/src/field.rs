@@ -147,6 +147,14 @@ impl<'a> Field<'a> {
         })
     }
 
+    /// With or without quotes, since TOML has dates of its own.
+    pub fn date(&self) -> Result<String, Fault> {
+        match self.item.as_datetime() {
+            Some(date) => Ok(date.to_string()),
+            None => self.text().map(|text| text.value.to_owned()),
+        }
+    }
+
     pub fn flag(&self) -> Result<bool, Fault> {
         self.item.as_bool().ok_or_else(|| self.wrong_type("a boolean", "write true or false, without quotes"))
     }

@@ -79,6 +79,8 @@ impl Cluster {
             scripts: for_node(&self.health.scripts, position),
             silenced: for_node(&self.health.silenced, position),
             rdma: self.expected_rdma(node),
+            mail: (self.mail.clone())
+                .filter(|_| node.roles.controller || node.roles.monitor && !self.alerts.mail.is_empty()),
         }
     }
 

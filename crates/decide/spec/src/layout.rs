@@ -99,6 +99,8 @@ pub const GPUS: RangeInclusive<u32> = 0..=64;
 pub const CPUS_OF_A_NODE: RangeInclusive<u32> = 1..=65533;
 pub const USER_LIMITS: RangeInclusive<u32> = 1..=100_000_000;
 pub const SHARES: RangeInclusive<u32> = 1..=100_000_000;
+pub const BUDGET_HOURS: RangeInclusive<u32> = 0..=4_000_000_000;
+pub const PERIODS: [&str; 5] = ["day", "week", "month", "quarter", "year"];
 pub const SOCKETS: RangeInclusive<u32> = 1..=64;
 pub const CORES_PER_SOCKET: RangeInclusive<u32> = 1..=1024;
 pub const THREADS: RangeInclusive<u32> = 1..=8;
@@ -121,6 +123,7 @@ pub static ROOT: Layout = Layout {
         optional("infiniband", Shape::Table(&INFINIBAND), "What the InfiniBand fabric should be like."),
         optional("mpi", Shape::Table(&MPI), "How MPI jobs communicate."),
         optional("slurm", Shape::Table(&SLURM), "The scheduler's settings."),
+        optional("mail", Shape::Table(&MAIL), "Where Slurm's mail and the monitor's goes."),
         optional("health", Shape::Table(&HEALTH), "The periodic health check, and the site's own rules."),
         optional("monitor", Shape::Table(&MONITOR), "How `serve` runs, and who may read it."),
         optional("alerts", Shape::Table(&ALERTS), "When `serve` alerts, and whom."),
@@ -262,7 +265,8 @@ pub static USER: Layout = Layout {
         optional("uid", Shape::Number(UIDS), "The user id. The default is one that is free everywhere."),
         optional("ssh_keys", Shape::Texts, "OpenSSH public keys with which the user logs in."),
         optional("groups", Shape::Texts, "More groups that the user is in."),
-        optional("account", Shape::Text, "The Slurm account that the user's jobs are charged to."),
+        optional("account", Shape::Texts, "The user's Slurm accounts. The first is the default."),
+        optional("expires", Shape::Text, "The day from which the user cannot log in or submit jobs."),
     ],
 };
 
@@ -288,7 +292,25 @@ pub static SLURM: Layout = Layout {
 
 pub static ACCOUNT: Layout = Layout {
     title: "[slurm.accounts.NAME]",
-    keys: &[optional("shares", Shape::Number(SHARES), "Its weight in fair share. The default is 1.")],
+    keys: &[
+        optional("shares", Shape::Number(SHARES), "Its weight in fair share. The default is 1."),
+        optional("gpu_hours", Shape::Number(BUDGET_HOURS), "The GPU hours that it may use in a period."),
+        optional("core_hours", Shape::Number(BUDGET_HOURS), "The core hours that it may use in a period."),
+        optional("period", Shape::Choice(&PERIODS), "When its budget starts anew. The default is month."),
+    ],
+};
+
+pub static MAIL: Layout = Layout {
+    title: "[mail]",
+    keys: &[
+        required(
+            "relay",
+            Shape::Text,
+            "The SMTP server that takes the cluster's mail, as HOST or HOST:PORT.",
+        ),
+        required("domain", Shape::Text, "The domain of the users' addresses, such as example.org."),
+        optional("sender", Shape::Text, "The address that mail comes from. The default is slurm@DOMAIN."),
+    ],
 };
 
 pub static PARTITION: Layout = Layout {
@@ -306,6 +328,7 @@ pub static PARTITION: Layout = Layout {
         optional("cpus_per_gpu", Shape::Number(CPUS_OF_A_NODE), "CPUs per GPU for a job that asks for none."),
         optional("max_cpus_per_node", Shape::Number(CPUS_OF_A_NODE), "The most CPUs it takes of a node."),
         optional("per_user", Shape::Table(&PER_USER), "What one user may hold at a time. Needs accounting."),
+        optional("preemptible", Shape::Flag, "Whether its jobs give way to those of other partitions."),
         optional("memory_per_cpu", Shape::Text, "Memory per CPU for a job that asks for none, such as 4G."),
         optional("options", Shape::Options(Scope::Partition), "More words for the PartitionName line."),
     ],
@@ -386,6 +409,7 @@ pub static ALERTS: Layout = Layout {
         optional("slack_webhook_file", Shape::Text, "A file with the URL of a Slack incoming webhook."),
         optional("webhook_file", Shape::Text, "A file with a URL that gets each alert as JSON."),
         optional("alertmanager", Shape::Text, "The URL of an Alertmanager."),
+        optional("mail", Shape::Texts, "The addresses that get each alert by mail."),
         optional("drain", Shape::Flag, "Whether to drain a node whose link fails. The default is false."),
     ],
 };

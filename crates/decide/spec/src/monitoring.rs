@@ -45,6 +45,8 @@ pub struct Alerts {
     pub slack_webhook_file: Option<SecretFile>,
     pub webhook_file: Option<SecretFile>,
     pub alertmanager: Option<Url>,
+    /// Whole addresses. Empty without `[mail]`.
+    pub mail: Vec<String>,
     pub drain: bool,
 }
 

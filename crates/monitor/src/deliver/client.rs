@@ -3,7 +3,6 @@
 use std::{
     env, fs,
     net::{IpAddr, SocketAddr},
-    process::{Command, Stdio},
     time::Duration,
 };
 
@@ -53,6 +52,7 @@ pub fn url(target: &Target) -> Result<Uri, Error> {
             (secret::read(path, &format!("URL for {name}"))?, format!(" in {}", path.display()))
         }
         Address::Url(url) => (url.clone(), String::new()),
+        Address::Mail(mail, _) => (mail.relay(), String::new()),
     };
     let text = match target.kind {
         TargetKind::Alertmanager => {
@@ -70,6 +70,20 @@ pub fn url(target: &Target) -> Result<Uri, Error> {
         )
     };
     text.parse().ok().filter(is_web).ok_or_else(refusal)
+}
+
+pub enum Route<'a> {
+    Web(Uri),
+    Mail(&'a protocol::mail::Mail, &'a [String]),
+}
+
+impl<'a> Route<'a> {
+    pub fn to(target: &'a Target) -> Result<Self, Error> {
+        match &target.address {
+            Address::Mail(relay, to) => Ok(Self::Mail(relay, to)),
+            Address::File(_) | Address::Url(_) => url(target).map(Self::Web),
+        }
+    }
 }
 
 pub struct Client {
@@ -162,13 +176,7 @@ impl Resolver for Getent {
         let addresses = match (literal(url), url.host().unwrap_or_default()) {
             (Some(address), _) => vec![address],
             (None, "localhost") => vec![[127, 0, 0, 1].into(), std::net::Ipv6Addr::LOCALHOST.into()],
-            (None, name) => {
-                let output =
-                    Command::new("getent").args(["ahosts", "--", name]).stdin(Stdio::null()).output()?;
-                let text = String::from_utf8_lossy(&output.stdout);
-                let lines = text.lines().filter(|line| line.contains("STREAM"));
-                lines.filter_map(|line| line.split_whitespace().next()?.parse().ok()).collect()
-            }
+            (None, name) => agent::addresses_of(name)?,
         };
         let mut found = self.empty();
         addresses.into_iter().take(8).for_each(|address| found.push(SocketAddr::new(address, port)));

@@ -62,7 +62,7 @@ fn users(alert: &Alert) -> String {
 pub fn slack(site: &Site, notifications: &[Notification]) -> (Value, usize) {
     let (mut parts, mut length) = (Vec::new(), 0);
     for Notification { alert, .. } in notifications {
-        let part = slack_lines(site, alert, notifications.len() <= 3).join("\n");
+        let part = escape_markup(&lines(site, alert, notifications.len() <= 3).join("\n"));
         length += part.chars().count() + 1;
         if length > SLACK_CHARS && !parts.is_empty() {
             break;
@@ -75,7 +75,17 @@ pub fn slack(site: &Site, notifications: &[Notification]) -> (Value, usize) {
     (json!({ "text": parts.join("\n"), "mrkdwn": false, "link_names": false, "unfurl_links": false }), told)
 }
 
-fn slack_lines(site: &Site, alert: &Alert, is_full: bool) -> Vec<String> {
+/// The subject and the body of one message about all of them.
+pub fn mail(site: &Site, notifications: &[Notification]) -> (String, String) {
+    let alerts: Vec<_> =
+        notifications.iter().map(|notification| lines(site, &notification.alert, true)).collect();
+    let first = alerts.first().and_then(|lines| lines.first()).cloned().unwrap_or_default();
+    let subject = if alerts.len() > 1 { format!("{first} (and {} more)", alerts.len() - 1) } else { first };
+    let parts: Vec<_> = alerts.iter().map(|lines| lines.join("\n")).chain(site.page()).collect();
+    (subject, parts.join("\n\n"))
+}
+
+fn lines(site: &Site, alert: &Alert, is_full: bool) -> Vec<String> {
     let state = if alert.resolved.is_some() { "resolved" } else { alert.severity.name() };
     let cluster = site.name.map(|name| format!("{name}: ")).unwrap_or_default();
     let mut lines = vec![format!("[{}] {cluster}{}", state.to_uppercase(), alert.summary)];
@@ -88,7 +98,7 @@ fn slack_lines(site: &Site, alert: &Alert, is_full: bool) -> Vec<String> {
         lines.extend(alert.details.iter().take(4).map(|detail| format!("  {detail}")));
         lines.extend((!alert.fix.is_empty()).then(|| format!("  fix: {}", alert.fix)));
     }
-    lines.iter().map(|line| escape_markup(&cut(line, LINE_CHARS))).collect()
+    lines.iter().map(|line| cut(line, LINE_CHARS)).collect()
 }
 
 fn cut(text: &str, most: usize) -> String {

@@ -13,8 +13,8 @@ use crate::{
     api::{Alert, EventKind},
     deliver::{
         Marker, Outbox, Selection,
-        client::{self, Client, Failure},
-        formats, is_about,
+        client::{Client, Failure, Route},
+        formats, is_about, mail,
     },
     feed::{Duty, Primary},
     now,
@@ -29,6 +29,8 @@ const MOST_WAITING: usize = 10_000;
 /// Alertmanager forgets an alert that is not repeated.
 const REPEAT: Duration = Duration::from_secs(60);
 const SLACK_PACE: Duration = Duration::from_secs(1);
+/// The alerts of a burst share a message.
+const MAIL_PACE: Duration = Duration::from_secs(30);
 
 /// Sends the alerts that already fire to each receiver that was added since the last run.
 pub fn announce_to_new_receivers(service: &Service, outboxes: &[Arc<Outbox>]) -> Result<(), Error> {
@@ -110,7 +112,7 @@ impl Sender<'_> {
         let Selection { due: mut notifications, needless } =
             self.outbox.select(&service.alert_log(), most, now());
         self.finish(&needless);
-        let url = client::url(&self.outbox.target).map_err(|error| {
+        let route = Route::to(&self.outbox.target).map_err(|error| {
             self.lacks_address = true;
             service.failed(kind.name(), error);
             Some(Duration::from_secs(2))
@@ -134,23 +136,21 @@ impl Sender<'_> {
         }
         let site =
             formats::Site { name: status.name.as_deref(), url: service.settings().http.url.as_deref() };
-        let body = match kind {
-            TargetKind::Slack => {
+        let (started, step) = (Instant::now(), activity::Step::begin(format_args!("notify {}", kind.name())));
+        let outcome = match route {
+            Route::Mail(relay, to) => mail::send(relay, to, formats::mail(&site, &notifications)),
+            Route::Web(url) if kind == TargetKind::Slack => {
                 let (body, told) = formats::slack(&site, &notifications);
                 notifications.truncate(told);
-                body
+                self.client.post(&url, &body)
             }
-            TargetKind::Webhook => formats::webhook(&site, &notifications[0]),
-            TargetKind::Alertmanager => formats::alertmanager(
-                &site,
-                notifications.iter().map(|notification| &notification.alert).chain(&repeats),
-                now(),
-            ),
+            Route::Web(url) if kind == TargetKind::Alertmanager => {
+                let alerts = notifications.iter().map(|notification| &notification.alert).chain(&repeats);
+                self.client.post(&url, &formats::alertmanager(&site, alerts, now()))
+            }
+            Route::Web(url) => self.client.post(&url, &formats::webhook(&site, &notifications[0])),
         };
-        let started = Instant::now();
-        match activity::Step::begin(format_args!("notify {}", kind.name()))
-            .end_with(self.client.post(&url, &body))
-        {
+        match step.end_with(outcome) {
             Ok(()) => {
                 self.finish(&notifications);
                 self.is_rejecting_all = false;
@@ -178,7 +178,11 @@ impl Sender<'_> {
         if notifications.is_empty() {
             self.repeated = Some(Instant::now());
         }
-        Ok(Some(if kind == TargetKind::Slack { SLACK_PACE } else { Duration::ZERO }))
+        Ok(Some(match kind {
+            TargetKind::Slack => SLACK_PACE,
+            TargetKind::Mail => MAIL_PACE,
+            TargetKind::Webhook | TargetKind::Alertmanager => Duration::ZERO,
+        }))
     }
 
     /// The notifications that the primary has had time to send. It reads each source at other moments than this

@@ -50,6 +50,13 @@ pub fn locked_users() -> Result<HashSet<String>> {
     Ok(locked.filter_map(|line| Some(line.split_once(':')?.0.to_owned())).collect())
 }
 
+/// The day from which a local user cannot log in, counted from 1970.
+pub fn expiry(user: &str) -> Result<Option<u32>> {
+    let shadow = read("/etc/shadow")?;
+    let line = shadow.lines().find(|line| line.split(':').next() == Some(user));
+    Ok(line.and_then(|line| line.split(':').nth(7)?.parse().ok()))
+}
+
 fn getent<'a>(database: &'a str, keys: impl Iterator<Item = &'a String>) -> Result<String> {
     let mut keys = keys.map(String::as_str).peekable();
     if keys.peek().is_none() {

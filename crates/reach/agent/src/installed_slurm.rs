@@ -74,12 +74,14 @@ fn examine(prefix: &Path, platform: Option<&Platform>, packages: &Installed) -> 
         let version = told_version(&program);
         (SlurmOrigin::Unpackaged(program), version)
     };
-    let plugins = plugin_folders(prefix).map(|folder| folder.join("mpi_pmix.so")).collect();
+    let has_plugin =
+        |name| first_present(plugin_folders(prefix).map(|folder| folder.join(name)).collect()).is_some();
     Some(InstalledSlurm {
         version,
         prefix: prefix.to_string_lossy().into_owned(),
         origin,
-        has_pmix_plugin: first_present(plugins).is_some(),
+        has_pmix_plugin: has_plugin("mpi_pmix.so"),
+        has_lua_plugin: has_plugin("job_submit_lua.so"),
     })
 }
 
@@ -156,6 +158,7 @@ mod tests {
             prefix: prefix.to_string_lossy().into_owned(),
             origin: SlurmOrigin::Unpackaged(program.clone()),
             has_pmix_plugin: false,
+            has_lua_plugin: false,
         };
         assert_eq!(found(), mute);
 

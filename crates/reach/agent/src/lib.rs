@@ -21,6 +21,7 @@ mod link_manager;
 mod lock;
 pub mod logs;
 mod lvm;
+pub mod mail;
 mod mounts;
 mod name_servers;
 mod package_manager;
@@ -38,7 +39,7 @@ mod serve;
 mod systemd;
 mod trial;
 
-pub use host::hostname;
+pub use host::{addresses_of, hostname};
 pub use process::execute;
 pub use serve::{serve, serve_watch};
 pub use trial::conduct as conduct_trial;

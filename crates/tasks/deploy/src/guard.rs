@@ -226,7 +226,8 @@ impl Guard {
             } else if befores.next().is_some() {
                 dangers.push(Danger::Everything(UNKNOWN_SLURM.to_owned()));
             }
-            if enforces_accounts(&next) && applied.as_ref().is_some_and(|before| !enforces_accounts(before)) {
+            let in_force = applied.as_ref().or(present.and_then(|conf| conf.as_ref().ok()));
+            if enforces_accounts(&next) && in_force.is_some_and(|before| !enforces_accounts(before)) {
                 let users = ledger.roster().into_iter().flat_map(|roster| roster.ids.keys().cloned());
                 dangers.push(Danger::Enforcement(users.chain(["root".to_owned()]).collect()));
             }

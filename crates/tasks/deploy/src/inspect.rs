@@ -269,6 +269,8 @@ pub fn inspect(
     key_change::guard_unfinished(cluster, &plan, &mut guard);
     plan.refusals.extend(shares::unexported(task, &found.facts));
     plan.warnings.extend(crate::leavers::warning_ahead(connection, cluster, &found));
+    let present = found.conf.as_ref().and_then(|conf| conf.as_ref().ok());
+    plan.warnings.extend(crate::hand_set::warning(connection, cluster, present));
     plan.refusals.extend(ofed::refusal(task, &found.facts));
     let rivals = subnet::rivals(connection, task, &found.facts, &site.roster);
     plan.refusals.extend(rivals.refusals);

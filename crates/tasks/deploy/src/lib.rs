@@ -5,6 +5,7 @@ mod daemons;
 mod departure;
 mod devices;
 mod guard;
+mod hand_set;
 mod history;
 mod init;
 mod inspect;

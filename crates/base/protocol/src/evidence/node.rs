@@ -57,6 +57,9 @@ pub struct NodeEvidence {
     /// `None` in an older bundle.
     #[serde(default)]
     pub jobs: Option<JobConditions>,
+    /// Only in `check`, on a node that sends mail.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mail: Option<crate::mail::MailEvidence>,
 }
 
 impl NodeEvidence {

@@ -31,7 +31,7 @@ pub fn site(global: &Global, asked: &Serve) -> Result<(Settings, Feeds), Error> 
                 .map_or(settings.interval, |seconds| Duration::from_secs(seconds.into())),
             max_store_bytes: max_store_bytes.unwrap_or(settings.max_store_bytes),
             subnets: declared_subnets(&cluster, asked, &settings.state)?,
-            alerts: alerts(&cluster.alerts),
+            alerts: alerts(&cluster.alerts, cluster.mail.as_ref()),
             cluster: Some(cluster),
             ..settings
         };
@@ -68,11 +68,17 @@ fn http(monitor: &spec::Monitor) -> Http {
     }
 }
 
-fn alerts(declared: &spec::Alerts) -> Alerts {
+fn alerts(declared: &spec::Alerts, relay: Option<&protocol::mail::Mail>) -> Alerts {
     let addresses = [
         (TargetKind::Slack, path(&declared.slack_webhook_file).map(Address::File)),
         (TargetKind::Webhook, path(&declared.webhook_file).map(Address::File)),
         (TargetKind::Alertmanager, declared.alertmanager.as_ref().map(|url| Address::Url(url.to_string()))),
+        (
+            TargetKind::Mail,
+            relay
+                .filter(|_| !declared.mail.is_empty())
+                .map(|relay| Address::Mail(relay.clone(), declared.mail.clone())),
+        ),
     ];
     let usual = Alerts::default();
     Alerts {

@@ -32,13 +32,15 @@ fn pending_jobs(lab: &Lab) {
     lab.run(&["check", "--job", &running]).exits(0).says("has not failed");
     lab.cancel_all();
 
+    // Only a job that was queued before the limit came can be over it.
+    let long = submit(lab, "-o /dev/null -t 60 --hold", "true");
     lab.root(
         "aura",
         "scontrol update PartitionName=vox MaxTime=10; scontrol update nodename=ignis state=drain reason=fan",
     );
+    lab.root("aura", &format!("scontrol release {long}"));
     lab.root("ignis", "mount -t tmpfs none /srv/shared");
-    let [long, wide] =
-        ["-t 60", "-t 5 -N 3"].map(|options| submit(lab, &format!("-o /dev/null {options}"), "true"));
+    let wide = submit(lab, "-o /dev/null -t 5 -N 3", "true");
     explained(lab, &long, &["job-pending"], "allows 00:10:00");
     explained(lab, &wide, &["share-not-shared", "job-pending"], "out of service: ignis");
     lab.cancel_all();

@@ -25,6 +25,18 @@ pub struct Evidence {
     pub job: Option<JobEvidence>,
     /// From the link measurements and the fabric's check, which have their own rules.
     pub others: Report,
+    /// `None` without accounting, and while its daemons are down.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub accounting: Option<AccountingEvidence>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct AccountingEvidence {
+    pub database: Probed<slurm::accounting::Database>,
+    /// The budgets and the limits for each user, as the cluster file has them.
+    pub declared: Vec<(protocol::Row, protocol::Figures)>,
+    /// The timer that starts budgets anew is needed, and does not run.
+    pub lacks_renewal: bool,
 }
 
 impl Evidence {

@@ -12,7 +12,8 @@ mod rules;
 mod words;
 
 pub use evidence::{
-    Absence, AbsenceKind, Clock, Evidence, JobEvidence, MpiOutcome, MpiTrial, MpiWay, Neighbour, Record,
+    Absence, AbsenceKind, AccountingEvidence, Clock, Evidence, JobEvidence, MpiOutcome, MpiTrial, MpiWay,
+    Neighbour, Record,
 };
 
 use self::{

@@ -10,6 +10,7 @@ mod gres_conf;
 mod hardware;
 mod hosts;
 mod ledger;
+mod limits;
 mod lines;
 mod node_lists;
 mod partitions;
@@ -70,6 +71,9 @@ pub(crate) fn describe<'a>(
     let new_names = node_lists::NewNames::of(&hosts);
     new_names.put_into(&mut file.options);
     file.partitions.iter_mut().for_each(|partition| new_names.put_into(&mut partition.options));
+    if let Some(database) = files.database.as_ref().filter(|_| accounting) {
+        limits::carry_over(files, database, &mut file, &mut ledger);
+    }
     configless::note(conf, &mut ledger);
     ledger.note(
         "outside Slurm's files, `apply` lifts the limit on locked memory, and tells Open MPI which network to use",

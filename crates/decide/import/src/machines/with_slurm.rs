@@ -127,7 +127,7 @@ fn add_users_and_shares(file: &mut ClusterFile, machines: &[Machine]) {
     file.shares.extend(found.into_iter().map(|(name, path)| (table_name(&name, &mut taken), path)));
     if file.accounting {
         file.notes
-            .push("no users are listed, so the accounts in Slurm's database stay as they are".to_owned());
+            .push("no users are listed, so their accounts in Slurm's database stay as they are".to_owned());
     } else {
         file.users = common::users(machines, &mut file.notes);
     }

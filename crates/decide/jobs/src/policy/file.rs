@@ -152,6 +152,20 @@ impl Policy {
         if policy.partitions.iter().any(|partition| partition.per_user.is_some()) {
             policy.unmodelled.retain(|key| key != "QOS");
         }
+        // Our own submit script only turns away jobs that could never start.
+        if plan::derived::options::option(&cluster.slurm.options, "JobSubmitPlugins").is_none() {
+            policy.unmodelled.retain(|key| key != "JobSubmitPlugins");
+        }
+        let preemptible = cluster.slurm.partitions.iter().filter(|partition| partition.preemptible);
+        let preemptible: Vec<_> = preemptible.map(|partition| partition.name.as_str()).collect();
+        if !preemptible.is_empty() {
+            policy.unmodelled.retain(|key| key != "PreemptType");
+            let names = preemptible.join(" and ");
+            policy.unmodelled.push(format!("`preemptible` (jobs in {names} go last, but are never stopped)"));
+        }
+        if cluster.has_budgets() {
+            policy.unmodelled.push("`gpu_hours` and `core_hours` (no job waits for a budget)".to_owned());
+        }
         if let Some((fair_share, accounting)) =
             policy.fair_share.as_mut().zip(cluster.slurm.accounting.as_ref())
         {

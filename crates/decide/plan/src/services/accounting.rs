@@ -3,7 +3,7 @@
 use askama::Template;
 use platform::Software;
 use protocol::{Account, Figures, Permissions, Resource, Row, Topic, Wanted};
-use spec::{DEFAULT_ACCOUNT, Partition, UserLimits};
+use spec::{Cluster, Partition, UserLimits};
 
 use crate::{
     NodePlan, Stage,
@@ -15,15 +15,25 @@ use crate::{
 
 const SLURMDBD: &str = "slurmdbd";
 const DATABASE: &str = "mariadb";
-pub const MARIADB: Daemon = Daemon::new(DATABASE, Stage::Database);
+pub(crate) const MARIADB: Daemon = Daemon::new(DATABASE, Stage::Database);
 pub const CONF: &str = "slurmdbd.conf";
 
 /// The QOS that holds a partition's limits. Slurm keeps such names in lower case.
 pub fn qos(partition: &Partition) -> String {
-    format!("beowright-{}", partition.name.to_ascii_lowercase())
+    format!("{}{}", Row::PARTITION_PREFIX, partition.name.to_ascii_lowercase())
 }
 
-pub fn plan(plan: &mut NodePlan, at: &Context) {
+/// The rows that hold the file's budgets and its limits for each user.
+pub fn limit_rows(cluster: &Cluster) -> Vec<(Row, Figures)> {
+    let per_user = cluster
+        .slurm
+        .partitions
+        .iter()
+        .filter_map(|partition| Some((Row::Limits(qos(partition)), figures(partition.per_user?))));
+    super::budgets::rows(cluster).chain(per_user).collect()
+}
+
+pub(crate) fn plan(plan: &mut NodePlan, at: &Context) {
     // The database is job history, which outlives the key that asked for it.
     plan.spare_packages(at.platform, &[Software::MariaDb, Software::Slurmdbd]);
     let Some(accounting) = at.cluster.slurm.accounting.as_ref().filter(|_| at.is_primary()) else {
@@ -55,10 +65,7 @@ pub fn plan(plan: &mut NodePlan, at: &Context) {
         });
     }
 
-    let limited = || {
-        at.cluster.slurm.partitions.iter().filter_map(|partition| Some((qos(partition), partition.per_user?)))
-    };
-    for (name, _) in limited() {
+    for name in at.cluster.slurm.partitions.iter().filter(|partition| partition.per_user.is_some()).map(qos) {
         plan.add(Resource::Accounting(Row::Qos(name), Figures::new()))
             .in_stage(Stage::Database)
             .about(Topic::Accounts);
@@ -70,10 +77,16 @@ pub fn plan(plan: &mut NodePlan, at: &Context) {
             let row = Row::Account { cluster: cluster(), name: account.name.clone() };
             plan.add(Resource::Accounting(row, figure(Row::SHARES, account.shares)));
         }
+        // Before the users, so that none is in an account without its budget.
+        for (row, figures) in limit_rows(at.cluster) {
+            plan.add(Resource::Accounting(row, figures));
+        }
         for user in &at.cluster.users {
-            let account = user.account.as_deref().unwrap_or(DEFAULT_ACCOUNT).to_owned();
-            let row = Row::Association { cluster: cluster(), user: user.name.clone(), account };
-            plan.add(Resource::Accounting(row, figure(Row::IS_DEFAULT, 1)));
+            for (position, account) in user.slurm_accounts().map(str::to_owned).enumerate() {
+                let row = Row::Association { cluster: cluster(), user: user.name.clone(), account };
+                let figures = if position == 0 { figure(Row::IS_DEFAULT, 1) } else { Figures::new() };
+                plan.add(Resource::Accounting(row, figures));
+            }
         }
         // Apart from everyone's, so that our jobs count against nobody's limits or fair share.
         let proof = || Account::PROOF.to_owned();
@@ -83,9 +96,6 @@ pub fn plan(plan: &mut NodePlan, at: &Context) {
         }
         let row = Row::Association { cluster: cluster(), user: proof(), account: proof() };
         plan.add(Resource::Accounting(row, figure(Row::IS_DEFAULT, 1)));
-        for (name, limits) in limited() {
-            plan.add(Resource::Accounting(Row::Limits(name), figures(limits)));
-        }
     });
 }
 

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use askama::Template;
 use protocol::Bytes;
 use slurm::format_minutes;
-use spec::{Cluster, NodeAccess, Partition};
+use spec::{Budget, Cluster, NodeAccess, Partition, SlurmDefaults};
 use text::size;
 
-use super::{confinement::limits_memory, slurm_conf::history_file};
+use super::{confinement::limits_memory, end_dates, mail, slurm_conf::history_file, submission};
 use crate::{
     NodePlan, Site,
     context::Context,
@@ -64,8 +64,24 @@ fn guide<'a>(cluster: &'a Cluster, site: &Site, sections: Vec<Section<'a>>) -> G
         limits_memory: limits_memory(cluster),
         shares: shares.map(|share| share.path.as_str()).collect(),
         ssh_needs_a_job: cluster.slurm.node_access == NodeAccess::Jobs,
+        rejects_misfits: option(&cluster.slurm.options, "EnforcePartLimits")
+            .map_or(cluster.slurm.defaults == SlurmDefaults::Beowright, |value| {
+                ["ALL", "ANY", "YES"].iter().any(|word| word.eq_ignore_ascii_case(value))
+            }),
+        has_mail: mail::is_set_up(cluster),
+        has_end_dates: end_dates::all(cluster).next().is_some(),
+        has_accounts: cluster.slurm.accounting.as_ref().is_some_and(|all| all.accounts.len() > 1)
+            || cluster.has_budgets(),
+        budgets: cluster.budgets().map(|(account, budget)| (account, budget_in_words(budget))).collect(),
         sections,
     }
+}
+
+fn budget_in_words(budget: Budget) -> String {
+    let hours = [(budget.gpu_hours, "GPU"), (budget.core_hours, "core")].into_iter();
+    let hours =
+        hours.filter_map(|(hours, of)| Some(format!("{} {of} hours", text::words::count(hours?.into()))));
+    format!("{} each {}", hours.collect::<Vec<_>>().join(" and "), budget.period.name())
 }
 
 fn facts(cluster: &Cluster, site: &Site, partition: &Partition) -> Vec<(&'static str, String)> {
@@ -85,6 +101,8 @@ fn facts(cluster: &Cluster, site: &Site, partition: &Partition) -> Vec<(&'static
     let Defaults { memory_per_cpu_mib, cpus_per_gpu } = Defaults::of(cluster, site, partition);
     let defaults = [
         Some(format!("time {}", time(partition.default_minutes.or(partition.max_minutes)))),
+        (cluster.has_budgets() && submission::is_untimed(partition))
+            .then(|| format!("or {} with a budget", time(Some(submission::BUDGETED_MINUTES)))),
         memory_per_cpu_mib.map(|memory| format!("{} for each CPU", mib(memory))),
         cpus_per_gpu.map(|cpus| format!("{cpus} CPUs for each GPU")),
     ];
@@ -102,6 +120,8 @@ fn facts(cluster: &Cluster, site: &Site, partition: &Partition) -> Vec<(&'static
     } else {
         "jobs share nodes"
     };
+    let preemption = "a job here is stopped when a job of another partition needs its nodes. A batch job then waits \
+        and starts again from its beginning, so save checkpoints. Any other job ends";
     let lines = [
         (
             "Nodes",
@@ -114,6 +134,7 @@ fn facts(cluster: &Cluster, site: &Site, partition: &Partition) -> Vec<(&'static
         ("Longest job", time(partition.max_minutes)),
         ("Defaults", defaults.into_iter().flatten().collect::<Vec<_>>().join(", ")),
         ("Most for one user", counts.chain(limits.memory_mib.map(mib)).collect::<Vec<_>>().join(", ")),
+        ("Preemptible", if partition.preemptible { preemption.to_owned() } else { String::new() }),
     ];
     lines.into_iter().filter(|(_, text)| !text.is_empty()).collect()
 }
@@ -144,6 +165,11 @@ struct Guide<'a> {
     limits_memory: bool,
     shares: Vec<&'a str>,
     ssh_needs_a_job: bool,
+    rejects_misfits: bool,
+    has_mail: bool,
+    has_end_dates: bool,
+    has_accounts: bool,
+    budgets: Vec<(&'a str, String)>,
     sections: Vec<Section<'a>>,
 }
 

@@ -18,6 +18,7 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context) {
         users: Vec::new(),
         packages: Vec::new(),
         hardware: None,
+        mail: None,
         ..at.cluster.expected(at.position)
     };
     node.duties = Duties { compute: true, ..Duties::default() };

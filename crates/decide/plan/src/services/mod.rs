@@ -1,9 +1,11 @@
 //! One module for each thing that a node needs.
 
-pub(crate) mod accounting;
+pub mod accounting;
+pub mod budgets;
 pub(crate) mod clock;
 pub(crate) mod confinement;
 pub(crate) mod dhcp;
+pub(crate) mod end_dates;
 mod exports;
 pub(crate) mod guide;
 pub(crate) mod health;
@@ -12,6 +14,7 @@ pub(crate) mod interfaces;
 pub(crate) mod kernel_headers;
 mod launcher;
 pub(crate) mod logind;
+pub(crate) mod mail;
 pub mod monitor;
 pub mod mpi;
 pub(crate) mod munge;
@@ -28,6 +31,7 @@ pub mod slurm;
 pub mod slurm_conf;
 pub(crate) mod ssh_trust;
 pub(crate) mod state_move;
+pub(crate) mod submission;
 pub(crate) mod thunderbolt;
 pub(crate) mod topology;
 pub(crate) mod users;

@@ -120,8 +120,29 @@ fn globals(cluster: &Cluster, site: &Site) -> Vec<String> {
     if let Some(id) = &site.roster.first_job_id {
         ours.add(Asked, [("FirstJobId", id)]);
     }
+    policy(cluster, site, &mut ours);
     records(cluster, site, &mut ours);
     with_options(ours.words, &cluster.slurm.options, Scope::Global)
+}
+
+/// Which jobs are taken, which give way, and who hears of them.
+fn policy(cluster: &Cluster, site: &Site, ours: &mut Globals) {
+    use Reason::{Asked, Preferred};
+    // Otherwise a job that none of its partitions can ever run is accepted, and waits for ever.
+    ours.add(Preferred, [("EnforcePartLimits", &"ANY")]);
+    if super::submission::is_on(cluster, site) {
+        ours.add(Asked, [("JobSubmitPlugins", &"lua")]);
+    }
+    if preempts(cluster) {
+        ours.add(Asked, [("PreemptType", &"preempt/partition_prio"), ("PreemptMode", &"REQUEUE")]);
+    }
+    if let Some(mail) = &cluster.mail {
+        ours.add(Asked, [("MailProg", &super::mail::PROGRAM), ("MailDomain", &mail.domain)]);
+    }
+}
+
+fn preempts(cluster: &Cluster) -> bool {
+    cluster.slurm.partitions.iter().any(|partition| partition.preemptible)
 }
 
 /// A job that reaches past the window could start although it delays a larger one.
@@ -169,19 +190,19 @@ fn records(cluster: &Cluster, site: &Site, ours: &mut Globals) {
     let limits = || cluster.slurm.partitions.iter().filter_map(|partition| partition.per_user);
     let kinds: BTreeSet<_> = site.gpus.iter().flatten().filter_map(|card| card.kind.as_ref()).collect();
     let counted = kinds.iter().fold("gres/gpu".to_owned(), |all, kind| format!("{all},gres/gpu:{kind}"));
-    let limits_gpus = limits().any(|limits| limits.gpus.is_some());
+    let limits_gpus = limits().any(|limits| limits.gpus.is_some())
+        || cluster.budgets().any(|(_, budget)| budget.gpu_hours.is_some());
     ours.add(if limits_gpus { Asked } else { Preferred }, [("AccountingStorageTRES", &counted)]);
+    // It is also what counts the use of a budget.
     ours.add(
-        Preferred,
-        [
-            ("PriorityType", &"priority/multifactor"),
-            ("PriorityWeightFairshare", &10_000),
-            ("PriorityWeightAge", &1000),
-        ],
+        if cluster.has_budgets() { Asked } else { Preferred },
+        [("PriorityType", &"priority/multifactor")],
     );
+    ours.add(Preferred, [("PriorityWeightFairshare", &10_000), ("PriorityWeightAge", &1000)]);
     // Enforcing shuts out everyone whom the database does not know, so it waits until a limit needs it.
-    if limits().next().is_some() {
-        ours.add(Asked, [("AccountingStorageEnforce", &"associations,limits,qos")]);
+    if limits().next().is_some() || cluster.has_budgets() {
+        // With `safe`, a job starts only if its budget covers it, and is never stopped for the budget's sake.
+        ours.add(Asked, [("AccountingStorageEnforce", &"associations,limits,qos,safe")]);
     }
 }
 
@@ -225,6 +246,9 @@ fn node_lines(cluster: &Cluster, site: &Site) -> Vec<String> {
 }
 
 fn partition_lines(cluster: &Cluster, site: &Site) -> Vec<String> {
+    // A site that had preemption already says itself what happens in its other partitions.
+    let spares_others = preempts(cluster) && option(&cluster.slurm.options, "PreemptType").is_none();
+    let has_budgets = cluster.has_budgets();
     let line = |partition: &Partition| {
         let nodes = if partition.follows_all {
             "ALL".to_owned()
@@ -241,13 +265,17 @@ fn partition_lines(cluster: &Cluster, site: &Site) -> Vec<String> {
             ("State", &"UP"),
         ]);
         let defaults = Defaults::of(cluster, site, partition);
+        // Without a default, Slurm gives a job as long as its budget lasts, and then rejects that as too long.
+        let default_minutes = partition.default_minutes.or(partition.max_minutes.filter(|_| has_budgets));
         let optional = [
             ("DefMemPerCPU", defaults.memory_per_cpu_mib.map(|memory| memory.to_string())),
             ("DefCpuPerGPU", defaults.cpus_per_gpu.map(|cpus| cpus.to_string())),
-            ("DefaultTime", partition.default_minutes.map(|minutes| format_minutes(Some(minutes)))),
+            ("DefaultTime", default_minutes.map(|minutes| format_minutes(Some(minutes)))),
             ("MaxCPUsPerNode", partition.max_cpus_per_node.map(|cpus| cpus.to_string())),
             ("OverSubscribe", is_exclusive.then(|| "EXCLUSIVE".to_owned())),
             ("QOS", partition.per_user.map(|_| accounting::qos(partition))),
+            ("PriorityTier", partition.preemptible.then(|| "0".to_owned())),
+            ("PreemptMode", (spares_others && !partition.preemptible).then(|| "OFF".to_owned())),
         ];
         ours.extend(optional.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))));
         with_options(ours, &partition.options, Scope::Partition).join(" ")

@@ -104,6 +104,8 @@ pub struct Site {
     /// What measures each job.
     pub usage_plugin: Option<String>,
     pub has_pmix: bool,
+    /// slurmctld can run a `job_submit.lua`.
+    pub has_lua: bool,
     /// Tasks can be bound to the cores that `slurm.conf` lists.
     pub cores_are_real: bool,
     pub unfit: Vec<(NodeName, Failure)>,
@@ -189,6 +191,9 @@ impl Site {
                 .filter(|&plugin| site.usage_plugin.is_some() || plugin == USAGE_PLUGIN)
                 .map(str::to_owned);
         }
+        site.has_lua = installed.is_none_or(|slurm| slurm.has_lua_plugin);
+        site.refusals.extend(crate::services::submission::refusals(cluster, &site));
+        site.refusals.extend(crate::services::end_dates::refusals(cluster, &site));
         Ok(Self { has_pmix, unfit, ..site })
     }
 
@@ -275,6 +280,7 @@ impl Site {
             state_leaves: None,
             carried: Default::default(),
             has_pmix: true,
+            has_lua: true,
             unfit: Vec::new(),
             refusals: notes.refusals,
             warnings: notes.warnings,

@@ -5,6 +5,7 @@ mod defaults;
 mod hardware;
 mod monitoring;
 mod network;
+mod policy;
 mod rdma;
 mod scene;
 mod scheduling;

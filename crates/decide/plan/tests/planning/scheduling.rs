@@ -98,7 +98,7 @@ fn a_slurmdbd_that_someone_set_up_keeps_its_file_and_its_database() {
             && !resources.contains("slurmdbd.conf")
             && !resources.contains("service mariadb")
     );
-    assert!(!scene.conf().contains("Enforce"));
+    assert!(!scene.conf().contains("StorageEnforce"));
 }
 
 #[test]

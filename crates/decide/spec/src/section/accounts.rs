@@ -2,9 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::notes::Notes;
+use super::{notes::Notes, policy};
 use crate::{
-    Accounting, DEFAULT_ACCOUNT, SlurmAccount, User,
+    Accounting, SlurmAccount, User,
     fault::{Fault, Faults, gather},
     field::{Table, Text},
     layout::SHARES,
@@ -23,7 +23,7 @@ pub fn name(text: &Text) -> Result<String, Fault> {
     Ok(name)
 }
 
-pub fn declared(slurm: &Table) -> Result<Vec<SlurmAccount>, Faults> {
+pub fn declared(slurm: &Table, has_database: bool) -> Result<Vec<SlurmAccount>, Faults> {
     let mut seen = HashMap::new();
     gather(slurm.fields_of("accounts")?.iter().map(|field| {
         let name = name(&field.key)?;
@@ -32,21 +32,25 @@ pub fn declared(slurm: &Table) -> Result<Vec<SlurmAccount>, Faults> {
             return Err(Fault::new(&field.key.span, message, "keep one; Slurm ignores case").against(&first));
         }
         let shares = field.table()?.optional("shares", |field| field.number(&SHARES))?;
-        Ok(SlurmAccount { name, shares: shares.unwrap_or(1) })
+        let budget = policy::budget(&field.table()?, has_database)?;
+        Ok(SlurmAccount { name, shares: shares.unwrap_or(1), budget })
     }))
 }
 
 pub fn with_those_of_users(mut accounts: Vec<SlurmAccount>, users: &[User]) -> Accounting {
     let mut known: HashSet<_> = accounts.iter().map(|account| account.name.clone()).collect();
-    let named = users.iter().map(|user| user.account.as_deref().unwrap_or(DEFAULT_ACCOUNT).to_owned());
-    accounts
-        .extend(named.filter(|name| known.insert(name.clone())).map(|name| SlurmAccount { name, shares: 1 }));
+    let named = users.iter().flat_map(User::slurm_accounts).map(str::to_owned);
+    accounts.extend(named.filter(|name| known.insert(name.clone())).map(|name| SlurmAccount {
+        name,
+        shares: 1,
+        budget: None,
+    }));
     Accounting { accounts }
 }
 
 /// For a file without accounting.
 pub fn set_aside(declared: &[SlurmAccount], users: &mut [User], notes: &mut Notes) {
-    let named = users.iter_mut().filter_map(|user| user.account.take()).count();
+    let named = users.iter_mut().flat_map(|user| std::mem::take(&mut user.accounts)).count();
     let idle = [(named > 0, "`account` in [users.NAME]"), (!declared.is_empty(), "[slurm.accounts]")];
     let idle: Vec<_> = idle.into_iter().filter(|(given, _)| *given).map(|(_, key)| key.to_owned()).collect();
     notes.no_effect("[slurm] has no `accounting = true`, so there are no accounts", &idle);

@@ -11,6 +11,7 @@ mod health;
 mod infiniband;
 mod interfaces;
 mod limits;
+mod mail;
 mod monitoring;
 mod mpi;
 mod network_settings;
@@ -20,6 +21,7 @@ mod notes;
 mod options;
 mod packages;
 mod partitions;
+mod policy;
 mod scheduler;
 mod shares;
 mod slurm_lines;
@@ -46,6 +48,7 @@ pub fn cluster(root: &Table, locals: &Locals) -> Result<Cluster, Faults> {
     let monitor = faults.keep(monitoring::monitor(root, file));
     let alerts = faults.keep(monitoring::alerts(root, file));
     let packages = faults.keep(packages::read(root));
+    let mail = faults.keep(mail::read(root));
     let mut users = faults.keep(users::read(root));
     let networks = faults.keep(networks::read(root));
     let nodes = networks.as_ref().and_then(|networks| faults.keep(nodes::read(root, networks)));
@@ -88,6 +91,7 @@ pub fn cluster(root: &Table, locals: &Locals) -> Result<Cluster, Faults> {
             monitor: monitor?,
             alerts: alerts?,
             named_files: locals.named_files(),
+            mail: mail?,
             notes: notes.0,
         })
     };

@@ -59,6 +59,7 @@ pub fn alerts(root: &Table, file: &Path) -> Result<Alerts, Faults> {
         slack_webhook_file: secret_file(&table, "slack_webhook_file", file)?,
         webhook_file: secret_file(&table, "webhook_file", file)?,
         alertmanager: table.optional("alertmanager", |field| url(field, "http://10.0.0.1:9093"))?,
+        mail: table.optional("mail", |field| super::mail::recipients(root, field))?.unwrap_or_default(),
         drain: table.optional("drain", Field::flag)? == Some(true),
     })
 }

@@ -38,6 +38,7 @@ pub fn read(slurm: &Table, nodes: &Nodes, inherited: &Inherited) -> Result<Vec<P
             cpus_per_gpu: None,
             max_cpus_per_node: None,
             per_user: None,
+            preemptible: false,
             options: Vec::new(),
         }]);
     }
@@ -83,7 +84,12 @@ impl Reader<'_> {
         let mut max_time = table.located("max_time", values::time)?;
         let memory = table.located("memory_per_cpu", |field| self.memory_per_cpu(field, &members))?;
         let mut limits = Limits::read(&table, self.inherited)?;
+        let preemptible = table.located("preemptible", Field::flag)?.filter(|(is_on, _)| *is_on);
         let options = options::read(&table, Scope::Partition, |option| match (option.name, &memory) {
+            ("PriorityTier", _) => option.yields_to(&preemptible, "`preemptible`", |_| option.value == "0"),
+            ("PreemptMode", _) if option.value.eq_ignore_ascii_case("off") => {
+                option.yields_to(&preemptible, "`preemptible`", |_| false)
+            }
             ("Nodes", _) => self.repeats_members(option, &table, &members),
             ("Default", _) => option.settle(yes_or_no(option)?, "`default`", &mut default),
             ("MaxTime", _) => option.settle(values::time_limit(&option.text())?, "`max_time`", &mut max_time),
@@ -110,6 +116,7 @@ impl Reader<'_> {
             cpus_per_gpu: limits.cpus_per_gpu.map(|(cpus, _)| cpus),
             max_cpus_per_node: limits.max_cpus_per_node.map(|(cpus, _)| cpus),
             per_user: limits.per_user.map(|(limits, _)| limits),
+            preemptible: preemptible.is_some(),
             options,
         };
         Ok((partition, default))

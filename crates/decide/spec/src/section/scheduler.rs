@@ -8,7 +8,7 @@ use super::{
     nodes::Nodes,
     notes::Notes,
     options::{self, Written},
-    partitions, slurm_lines, standby,
+    partitions, policy, slurm_lines, standby,
 };
 use crate::{
     Node, NodeAccess, Share, Sharing, Slurm, SlurmDefaults, SlurmOption, User,
@@ -38,13 +38,15 @@ pub fn read(
     let mut faults = Faults::default();
     let options = faults.keep(global_options(&table, &mut keys, name, nodes, defaults));
     let other_files = faults.keep(cgroup(&table)).zip(faults.keep(slurm_lines::of_slurm_conf(&table, nodes)));
-    let accounts = faults.keep(accounts::declared(&table));
+    let accounts = faults.keep(accounts::declared(&table, inherited.accounting));
     let partitions = faults.keep(partitions::read(&table, nodes, &inherited));
     let (((options, accounts), partitions), (cgroup, lines)) =
         options.zip(accounts).zip(partitions).zip(other_files).ok_or(faults)?;
     if let Some(shares) = shares {
         standby::check_state_dir(keys.state_dir.as_ref(), nodes, shares)?;
     }
+    policy::check_options(&table, &accounts, &partitions)?;
+    policy::note_idle_preemption(&partitions, notes);
     if !inherited.accounting {
         accounts::set_aside(&accounts, users, notes);
     }

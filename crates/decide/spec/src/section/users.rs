@@ -2,8 +2,8 @@ use std::collections::{HashMap, HashSet};
 
 use super::accounts;
 use crate::{
-    User,
-    fault::{Fault, Faults, Span, gather},
+    EndDate, User,
+    fault::{Fault, Faults, Span, gather, quoted},
     field::{Field, Table, Text},
     layout::UIDS,
     public_key,
@@ -28,7 +28,17 @@ fn user(field: &Field, taken: &mut HashMap<u32, Span>) -> Result<User, Fault> {
         uid: table.optional("uid", |field| uid(field, taken))?,
         ssh_keys: each_once(ssh_keys, public_key::read)?,
         groups: each_once(groups, |text| login_name(text, "a group's name"))?,
-        account: table.optional("account", |field| accounts::name(&field.text()?))?,
+        accounts: each_once(table.optional("account", Field::texts)?, accounts::name)?,
+        expires: table.optional("expires", end_date)?,
+    })
+}
+
+fn end_date(field: &Field) -> Result<EndDate, Fault> {
+    let text = field.date()?;
+    let date = jiff::civil::Date::strptime("%Y-%m-%d", &text).ok().filter(|date| date.year() >= 2000);
+    date.map(EndDate).ok_or_else(|| {
+        let message = format!("`expires` cannot be {}", quoted(&text));
+        Fault::new(&field.span(), message, "write a day from the year 2000 on, such as 2030-03-31")
     })
 }
 

@@ -7,6 +7,7 @@ mod infiniband;
 mod input;
 mod monitoring;
 mod mutations;
+mod policy;
 mod public_keys;
 mod schema;
 mod site_accepted;

@@ -10,6 +10,7 @@ const NEEDED_BY_OTHER_KEYS: &[&str] = &[
     "networks.*.kind",
     "monitor.tls_certificate_file",
     "monitor.tls_key_file",
+    "mail",
     "ssh",
     "slurm",
     "ssh.network",

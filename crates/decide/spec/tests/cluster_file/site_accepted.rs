@@ -64,7 +64,7 @@ fn shares_and_users() {
     let zoe = &cluster.users[0];
     assert!(matches!(&zoe.ssh_keys[..], [key] if EVERY_KEY.contains(&format!("[\"{key}\"]"))));
     assert_eq!(zoe.groups, ["staff", "video"]);
-    assert_eq!(zoe.account.as_deref(), Some("vision"));
+    assert_eq!(zoe.accounts, ["vision"]);
 }
 
 #[test]
@@ -124,7 +124,7 @@ fn keys_without_effect_become_notes() {
     assert_eq!(idle.notes, wanted);
     let network = idle.main_network();
     assert_eq!((&network.gateway, network.dhcp, network.dns.len()), (&None, None, 0));
-    assert_eq!((&idle.shares[0].export, &idle.users[0].account), (&None, &None));
+    assert_eq!((&idle.shares[0].export, idle.users[0].accounts.len()), (&None, 0));
 
     let notes = with("roles = \"login\"", "").notes;
     assert_eq!(notes, ["MPI cannot use `fast` on store, for lack of an address there"]);

@@ -148,7 +148,7 @@ fn limits() {
         &[
             ("\"cores\"", "§\"core\"", "did you mean `cores`?"),
             ("\"jobs\"", "§true", "open, jobs"),
-            ("\"2h\"", "§\"2d\"", "`default_time` is above `max_time` (see line 83)"),
+            ("\"2h\"", "§\"2d\"", "`default_time` is above `max_time` (see line 86)"),
             ("\"2h\"", "§\"infinite\"", "`default_time` is above `max_time`"),
             ("\"2h\"", "§120", "needs a unit"),
             ("cpus_per_gpu = 2", "cpus_per_gpu = §0", "from 1 to 65533"),

@@ -5,6 +5,7 @@ use std::path::Path;
 use protocol::{
     evidence::{Examine, NodeEvidence},
     expected::Expected,
+    mail::MailEvidence,
 };
 
 use crate::{
@@ -19,6 +20,8 @@ use crate::{
     },
     procfs::Process,
 };
+
+const RELAY_SECONDS: u64 = 20;
 
 pub struct Found {
     pub evidence: NodeEvidence,
@@ -40,6 +43,9 @@ pub fn examine(expected: &Expected, call: Option<&Examine>) -> Found {
     let equipment = equipment::start(expected, &setting, call.is_some());
     let scripts = scripts::start(expected, &setting.installation);
     let jobs = jobs::start(expected, &setting, call);
+    // The monitor asks again and again, which a relay may take for abuse.
+    let mail = expected.mail.clone().filter(|_| call.is_some_and(|call| call.rehearses));
+    let mail = mail.map(|mail| Pending::start(RELAY_SECONDS, move || crate::mail::examine(&mail)));
 
     let (daemons, inventory, credential) = match call {
         None => (daemons::glance(&setting), None, None),
@@ -82,6 +88,7 @@ pub fn examine(expected: &Expected, call: Option<&Examine>) -> Found {
         folders: folders(),
         scripts: scripts(),
         jobs: Some(jobs()),
+        mail: mail.map(|mail| mail.wait().unwrap_or_else(MailEvidence::unanswered)),
         shares,
         conf: setting.conf,
         daemons,

@@ -3,6 +3,7 @@
 mod account;
 mod accounting;
 mod context;
+mod end_date;
 mod file;
 mod folder;
 mod group;
@@ -94,6 +95,7 @@ kinds! {
     Account(account::AccountEdit): Resource::Account(account) => account;
     Group(group::GroupEdit): Resource::Group { name, gid } => (name, *gid);
     Membership(membership::MembershipEdit): Resource::Membership { user, group } => (user, group);
+    EndDate(end_date::EndDateEdit): Resource::EndDate { user, day } => (user, *day);
     Service(service::ServiceEdit): Resource::Service(service) => service;
     Link(link::LinkEdit): Resource::Link(link) => link;
     Volume(volume::VolumeEdit): Resource::Volume(volume) => volume;

@@ -1,7 +1,7 @@
 //! Slurm's version and settings.
 
 use protocol::{Bytes, wire::Exec};
-use slurm::Version;
+use slurm::{Version, accounting::Database};
 
 use super::{Slurm, SlurmError};
 
@@ -26,6 +26,13 @@ impl Slurm<'_> {
             .stdout(["sacctmgr", "--noheader", "--parsable2", "list", "cluster", name])?
             .trim()
             .is_empty())
+    }
+
+    /// That cluster's associations, and each QOS.
+    pub fn database(&self, cluster: &str) -> Result<Database, SlurmError> {
+        let [own, allowed_qos, qos] = Database::commands(cluster);
+        let (own, allowed_qos) = (self.stdout(own)?, self.stdout(allowed_qos)?);
+        self.parsed(qos, |qos| Database::parse(&[own, allowed_qos, qos.to_owned()]))
     }
 
     /// Why Slurm's own parser refuses this `slurm.conf`, if it does.

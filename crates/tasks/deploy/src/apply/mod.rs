@@ -243,8 +243,11 @@ impl<'a, 'c> Attempt<'a, 'c> {
         let cluster = self.task.cluster;
         let Some(program) = self.connection.fleet.program() else { return };
         let is_watched = monitor_nodes(cluster).next().is_some();
-        let runs_it =
-            |node: &&spec::Node| is_watched || node.roles.compute && cluster.health.policy.is_some();
+        let runs_it = |node: &&spec::Node| {
+            is_watched
+                || node.roles.compute && cluster.health.policy.is_some()
+                || node.roles.controller && cluster.mail.is_some()
+        };
         let put = Put {
             name: HealthSettings::LAUNCHER.to_owned(),
             content: Some(format!("exec {program} \"$@\"\n").into()),
@@ -340,6 +343,7 @@ impl<'a, 'c> Attempt<'a, 'c> {
         Ok(now.distributions_slurm().is_none_or(|slurm| {
             plan::installed_slurm::version(slurm) != Some(found.site.controller.slurm)
                 || !slurm.has_pmix_plugin
+                || !slurm.has_lua_plugin
         }))
     }
 

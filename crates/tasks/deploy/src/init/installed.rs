@@ -3,7 +3,10 @@
 use connection::{Place, Slurm};
 use fleet::{Fleet, Target};
 use import::{Companions, Draft, Error, SlurmFiles, SlurmMachine, SshSettings};
-use plan::services::slurm::{SLURMCTLD, SLURMD};
+use plan::services::{
+    budgets::PERIODS,
+    slurm::{SLURMCTLD, SLURMD},
+};
 use platform::Platform;
 use protocol::{
     Facts, FoundPaths, PathInfo,
@@ -42,8 +45,16 @@ pub fn carry_over(
     let text = facts.paths.content(&path)?.text();
     let draft = || {
         let version = Slurm::at(Place::Node(fleet, &target.name)).within(30).version().ok().flatten();
-        let files = SlurmFiles::read(&path, &text, version, &mut |path| read(fleet, target, facts, path))
+        let mut files = SlurmFiles::read(&path, &text, version, &mut |path| read(fleet, target, facts, path))
             .map_err(|error| on(target, error))?;
+        let name = files.conf.get("ClusterName").filter(|_| slurm::impact::has_database(&files.conf));
+        let slurm = Slurm::at(Place::Node(fleet, &target.name)).with_env([("SLURM_CONF", path.as_str())]);
+        let (database, unread) = match name.map(|name| slurm.database(&name.to_ascii_lowercase())) {
+            Some(Err(error)) => (None, Some(error.problem)),
+            answer => (answer.and_then(Result::ok), None),
+        };
+        files.database = database;
+        files.periods = read(fleet, target, facts, PERIODS).ok().flatten().unwrap_or_default();
         let visit = |(target, facts): &(&Target, Facts)| {
             let own = slurm_conf(facts).unwrap_or_else(|| path.clone());
             let files = Companions::beside(&own, &mut |path| read(fleet, target, facts, path));
@@ -54,6 +65,12 @@ pub fn carry_over(
         };
         let visited = answered.iter().map(visit).collect::<Result<Vec<_>, Error>>()?;
         let mut draft = import::from_slurm_machines(&files, &visited, ssh, &by_getent(run))?;
+        if let Some(why) = unread {
+            draft.note(&format!(
+                "Slurm's database did not answer, so none of its limits are here: {}",
+                why.headline()
+            ));
+        }
         let differs = |(_, facts, path): &(_, &Facts, String)| {
             facts.paths.content(path).is_some_and(|own| own.text() != text)
         };

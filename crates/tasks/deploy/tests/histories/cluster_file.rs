@@ -75,7 +75,7 @@ impl ClusterFile {
                 }
                 Part::HarmlessOption => options += "KillWait = \"45\"\n",
                 Part::OtherPort => options += "SlurmdPort = \"7818\"\n",
-                Part::FatalOption => options += "JobSubmitPlugins = \"lua\"\n",
+                Part::FatalOption => options += "JobSubmitPlugins = \"no_such\"\n",
             }
         }
         format!(

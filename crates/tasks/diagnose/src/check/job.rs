@@ -38,7 +38,7 @@ impl<'a> SlurmNode<'a> {
         Self::on(fleet, evidence.nodes.iter().find(answered)?)
     }
 
-    fn slurm(&self) -> Slurm<'a> {
+    pub fn slurm(&self) -> Slurm<'a> {
         let place = Place::Node(self.fleet, &self.record.expected.name);
         Slurm::at(place).with_env(self.conf.environment.clone()).within(SECONDS)
     }

@@ -1,5 +1,6 @@
 //! Gathers the evidence of `check`: each node by itself, then the nodes against each other.
 
+mod accounting;
 mod bundle;
 mod infiniband;
 mod job;
@@ -54,6 +55,7 @@ pub fn gather(
     if let Some(id) = &options.job {
         evidence.job = Some(job::look_up(&fleet, &evidence, id)?);
     }
+    evidence.accounting = accounting::look_up(&fleet, cluster, &evidence);
     evidence.others = infiniband::check(&fleet, cluster, &evidence, options.simulator.as_deref())?;
     if options.deep {
         access.console.progress("an MPI job on the idle nodes");

@@ -172,6 +172,14 @@ impl Waiting<'_> {
     }
 
     fn at_limit(&self, reason: &str) -> Finding {
+        let budget = self.job.text("QOS").strip_prefix(protocol::Row::BUDGET_PREFIX);
+        if let Some(account) = budget.filter(|_| reason.starts_with("QOSGrp") && reason.contains("Minutes")) {
+            return RULE
+                .warning(format!("the rest of the budget of {account} does not cover its time limit"))
+                .seen(self.request())
+                .seen(self.job.evidence.limits.join("\n"))
+                .fix("wait for the account's other jobs or the next period, ask for less time, or raise the budget");
+        }
         let owner = if reason.starts_with("Assoc") { "account" } else { "QOS" };
         let finding = if reason.contains("PerJob")
             || reason.contains("PerNode")

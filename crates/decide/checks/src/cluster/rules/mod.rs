@@ -23,8 +23,11 @@ mod ib_link_degraded;
 mod ib_port_down;
 mod ipoib_mode_mismatch;
 mod kernel_differs;
+mod limit_not_in_force;
+mod limit_set_by_hand;
 mod limits_differ;
 mod logout_removes_ipc;
+mod mail_stuck;
 mod memlock_limit;
 mod mount_hung;
 mod mounts_differ;
@@ -141,6 +144,9 @@ pub const RULES: &[Entry] = entries! {
     package_missing: Cluster,
     program_missing: Local,
     user_step_fails: Cluster,
+    mail_stuck: Cluster,
+    limit_not_in_force: Cluster,
+    limit_set_by_hand: Cluster,
     site_script: Local,
     logout_removes_ipc: Cluster,
     stray_process: Cluster,

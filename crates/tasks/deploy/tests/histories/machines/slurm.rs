@@ -94,10 +94,14 @@ pub fn is_listed(conf: &[u8], node: &str) -> bool {
     lists(&parse(conf), node)
 }
 
-/// Slurm's parser accepts `JobSubmitPlugins=lua`, and slurmctld then dies for want of the script.
+/// Slurm's parser accepts `JobSubmitPlugins=no_such`, and slurmctld then dies for want of the plugin.
 pub fn starts(daemon: &str, node: &str, conf: &Bytes) -> bool {
     let conf = parse(conf);
-    if daemon == SLURMD { lists(&conf, node) } else { conf.get("JobSubmitPlugins").is_none() }
+    if daemon == SLURMD {
+        lists(&conf, node)
+    } else {
+        conf.get("JobSubmitPlugins").is_none_or(|list| list == "lua")
+    }
 }
 
 impl Fleet {

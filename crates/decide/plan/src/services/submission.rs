@@ -1,0 +1,114 @@
+//! The script with which slurmctld looks at each new job. It does what no option of Slurm does.
+
+use askama::Template;
+use protocol::Topic;
+use spec::{Cluster, EndDate, Partition, SlurmDefaults, UserLimits};
+
+use super::{end_dates, mail};
+use crate::{
+    NodePlan, Refusal, Site,
+    context::Context,
+    derived::options::option,
+    site::partitions::{Defaults, gives_whole_nodes, offers},
+    template::{managed, render},
+};
+
+const SCRIPT: &str = "job_submit.lua";
+/// For a job of an account with a budget, where neither it nor its partition has a time limit. Slurm would give it
+/// all of the budget, and so start it only while none is used.
+pub(crate) const BUDGETED_MINUTES: u32 = 60;
+
+/// Slurm runs only one such script.
+fn is_the_sites(cluster: &Cluster) -> bool {
+    option(&cluster.slurm.options, "JobSubmitPlugins")
+        .is_some_and(|list| list.is_empty() || list.contains("lua"))
+}
+
+pub(crate) fn is_untimed(partition: &Partition) -> bool {
+    partition.max_minutes.or(partition.default_minutes).is_none()
+}
+
+/// What the file asks for that only the script can do, each with the way to do without it.
+fn needs(cluster: &Cluster) -> impl Iterator<Item = (String, &'static str)> {
+    let end_date = end_dates::all(cluster)
+        .next()
+        .map(|(user, _)| (format!("the end date of {user}"), "remove `expires`"));
+    let untimed =
+        cluster.slurm.partitions.iter().find(|partition| cluster.has_budgets() && is_untimed(partition));
+    let untimed = untimed.map(|partition| {
+        let need = format!("a budget for jobs without a time limit in the partition {}", partition.name);
+        (need, "give that partition a `default_time`")
+    });
+    end_date.into_iter().chain(untimed)
+}
+
+pub(crate) fn is_on(cluster: &Cluster, site: &Site) -> bool {
+    let is_wanted = cluster.slurm.defaults == SlurmDefaults::Beowright || needs(cluster).next().is_some();
+    is_wanted && site.has_lua && !is_the_sites(cluster)
+}
+
+pub(crate) fn refusals(cluster: &Cluster, site: &Site) -> Vec<Refusal> {
+    let (obstacle, way) = match (is_the_sites(cluster), site.has_lua) {
+        (true, _) => ("the option JobSubmitPlugins keeps it out", "take lua out of that option"),
+        (false, false) => ("this build of Slurm has no Lua plugin", "build Slurm with Lua"),
+        (false, true) => return Vec::new(),
+    };
+    let refusal = |(need, without)| {
+        Refusal::new(
+            format!("{need} needs Beowright's {SCRIPT}, and {obstacle}"),
+            format!("{without}, or {way}"),
+        )
+    };
+    needs(cluster).map(refusal).collect()
+}
+
+pub(crate) fn plan(plan: &mut NodePlan, at: &Context) {
+    let (cluster, site) = (at.cluster, at.site);
+    if is_the_sites(cluster) {
+        // slurmctld does not start without the file, which may once have been ours.
+        return plan.spare(Topic::SubmitScript);
+    }
+    if !at.node.roles.controller || !is_on(cluster, site) {
+        return;
+    }
+    let partitions = || cluster.slurm.partitions.iter();
+    let script = render(Script {
+        end_dates: end_dates::all(cluster).collect(),
+        budgets: cluster.budgets().map(|(account, _)| account).collect(),
+        untimed: partitions()
+            .filter(|own| cluster.has_budgets() && is_untimed(own))
+            .map(|own| &*own.name)
+            .collect(),
+        limited: partitions().filter_map(|own| Some((&*own.name, figures(at, own, own.per_user?)))).collect(),
+        has_mail: mail::is_set_up(cluster),
+    });
+    // Lua's comments start with two dashes.
+    plan.file(at.platform.slurm_file(SCRIPT), format!("-- {}", managed(&script))).about(Topic::SubmitScript);
+}
+
+/// The fields of a Lua table: a user's limits, and what a job gets without asking.
+fn figures(at: &Context, partition: &Partition, limits: UserLimits) -> String {
+    let (defaults, offers) =
+        (Defaults::of(at.cluster, at.site, partition), offers(at.cluster, at.site, partition));
+    let figures = [
+        ("cpus", limits.cpus.map(u64::from)),
+        ("gpus", limits.gpus.map(u64::from)),
+        ("memory", limits.memory_mib),
+        ("cpus_per_gpu", defaults.cpus_per_gpu),
+        ("memory_per_cpu", defaults.memory_per_cpu_mib),
+        ("node_cpus", offers.iter().map(|offer| offer.cpus).min()),
+        ("node_gpus", offers.iter().map(|offer| offer.gpus).min()),
+    ];
+    let fields = figures.into_iter().filter_map(|(name, figure)| Some(format!("{name} = {}, ", figure?)));
+    format!("{}whole = {}", fields.collect::<String>(), gives_whole_nodes(at.cluster, at.site, partition))
+}
+
+#[derive(Template)]
+#[template(path = "etc/slurm/job_submit.lua", escape = "none")]
+struct Script<'a> {
+    end_dates: Vec<(&'a str, EndDate)>,
+    budgets: Vec<&'a str>,
+    untimed: Vec<&'a str>,
+    limited: Vec<(&'a str, String)>,
+    has_mail: bool,
+}
