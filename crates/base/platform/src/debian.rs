@@ -1,7 +1,7 @@
 use protocol::LinkManager;
 use slurm::Version;
 
-use crate::{Packaging, Paths, Platform, Software, Units};
+use crate::{Packaging, Paths, Platform, SlurmPackaging, Software, Units};
 
 pub const DEBIAN_12: Platform = Platform {
     name: "debian-12",
@@ -15,6 +15,7 @@ pub const DEBIAN_12: Platform = Platform {
         local_source,
         slurm_prefixes: &["slurm", "libslurm"],
         rdma_prefixes: &["rdma-core", "libibverbs", "ibverbs"],
+        slurm: SLURM,
     },
     units: Units { chrony: "chrony", sshd: "ssh" },
     paths: Paths {
@@ -42,6 +43,37 @@ pub const DEBIAN_13: Platform = Platform {
     paths: Paths { prrte_params: Some("/etc/openmpi/prte-mca-params.conf"), ..DEBIAN_12.paths },
     ..DEBIAN_12
 };
+
+const SLURM: SlurmPackaging = SlurmPackaging {
+    distributions_source: "slurm-wlm",
+    schedmds_source: "slurm-smd",
+    parts: &[
+        ("slurm-wlm-basic-plugins", "slurm-smd"),
+        ("slurm-client", "slurm-smd-client"),
+        ("slurmctld", "slurm-smd-slurmctld"),
+        ("slurmd", "slurm-smd-slurmd"),
+        ("slurmdbd", "slurm-smd-slurmdbd"),
+        ("slurmrestd", "slurm-smd-slurmrestd"),
+        ("sackd", "slurm-smd-sackd"),
+        ("libpam-slurm-adopt", "slurm-smd-libpam-slurm-adopt"),
+        ("libslurm-dev", "slurm-smd-dev"),
+        ("libslurm-perl", "slurm-smd-libslurm-perl"),
+        ("slurm-wlm-torque", "slurm-smd-torque"),
+        ("sview", "slurm-smd-sview"),
+    ],
+    build_tools: "build-essential, fakeroot, bzip2, xz-utils",
+    libc: "libc6",
+    architecture,
+};
+
+fn architecture() -> &'static str {
+    match std::env::consts::ARCH {
+        "x86_64" => "amd64",
+        "aarch64" => "arm64",
+        "powerpc64" => "ppc64el",
+        other => other,
+    }
+}
 
 fn names(software: Software) -> &'static [&'static str] {
     match software {
@@ -71,6 +103,7 @@ fn names(software: Software) -> &'static [&'static str] {
         Software::Pmix => &["libpmix-dev"],
         Software::Prometheus => &["prometheus"],
         Software::RdmaCore => &["rdma-core"],
+        Software::Sackd => &["sackd"],
         Software::SlurmBase => &["slurm-wlm-basic-plugins"],
         Software::SlurmBaseOfSchedMd => &["slurm-smd"],
         Software::SlurmClient => &["slurm-client"],

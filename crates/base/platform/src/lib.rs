@@ -3,13 +3,14 @@
 //! A new platform is one constant, in its family's file or in a new one, and one line in [`PLATFORMS`].
 
 mod debian;
+mod slurm_packaging;
 mod software;
 mod ubuntu;
 
 use protocol::{LinkManager, Os};
 use slurm::Version;
 
-pub use self::software::Software;
+pub use self::{slurm_packaging::SlurmPackaging, software::Software};
 
 pub static PLATFORMS: &[Platform] =
     &[debian::DEBIAN_12, debian::DEBIAN_13, ubuntu::UBUNTU_22_04, ubuntu::UBUNTU_24_04];
@@ -47,6 +48,7 @@ pub struct Packaging {
     pub slurm_prefixes: &'static [&'static str],
     /// The same for the packages that OFED replaces with its own builds.
     pub rdma_prefixes: &'static [&'static str],
+    pub slurm: SlurmPackaging,
 }
 
 /// Only the systemd units whose names differ between distributions.

@@ -34,6 +34,8 @@ pub enum Software {
     Pmix,
     Prometheus,
     RdmaCore,
+    /// Slurm's daemon for a node that only submits jobs.
+    Sackd,
     /// The package that all of the distribution's Slurm packages depend on.
     SlurmBase,
     /// The same among the packages that are built from SchedMD's recipe.

@@ -33,6 +33,7 @@ pub struct Facts {
     pub packages: BTreeMap<String, String>,
     /// Empty unless asked for. The one that the daemons' units start comes first.
     pub slurms: Vec<InstalledSlurm>,
+    pub slurm_stock: crate::slurm_source::SlurmStock,
     pub units: BTreeMap<String, UnitState>,
     pub mounts: Vec<Mount>,
     /// Empty unless asked for.
@@ -91,6 +92,7 @@ pub struct InstalledSlurm {
     /// It can run a `job_submit.lua`.
     #[serde(default)]
     pub has_lua_plugin: bool,
+    pub layout: crate::slurm_source::SlurmLayout,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -20,6 +20,7 @@ pub mod rdma;
 mod redact;
 mod resource;
 pub mod secrets;
+pub mod slurm_source;
 mod spelling;
 mod storage;
 pub mod stored;

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Bytes, Figures, Link, Mount, MountLimits, Row, RowId, StateMove, Topic, Volume, hca::PortSetting,
+    Bytes, Figures, Link, Mount, MountLimits, Row, RowId, StateMove, Topic, Volume,
+    hca::PortSetting,
+    slurm_source::{SlurmBuild, SlurmPackages},
     spelling::spelled,
 };
 
@@ -89,6 +91,8 @@ resources! {
         => PortMode(port: u8 = setting.port, card: String = setting.address) = "mode of port {} of {}";
     /// The packages of this archive of the admin's, as a source for apt.
     Ofed { archive: String } => Ofed = "OFED";
+    SlurmBuild(build: SlurmBuild) => SlurmBuild = "build of Slurm";
+    SlurmPackages(packages: SlurmPackages) => SlurmPackages = "Slurm's packages";
 
     // These are changed too, but no journal holds them, and no undo brings them back.
     @others

@@ -12,6 +12,10 @@ spelled! {
         FileServer = "nfs",
         Drivers = "drivers",
         Ofed = "ofed",
+        /// The units and commands of a Slurm that someone else keeps.
+        SlurmPrefix = "slurm-prefix",
+        /// What a Slurm from outside the distribution needs, and what stays when `source` changes.
+        SlurmFiles = "slurm-files",
         SubnetManager = "subnet-manager",
         Database = "database",
         Accounts = "accounts",

@@ -24,6 +24,7 @@ use crate::{
     presence::{Evict, FindPresence, Presence},
     rdma::{FindManagers, FoundSubnets},
     secrets::SwapSecrets,
+    slurm_source::KeepSet,
 };
 
 /// Starts each of the agent's lines, which tells them from a login script's.
@@ -121,6 +122,7 @@ calls! {
     FindPresence -> Vec<Presence>, |_| 60;
     Evict -> Vec<Presence>, |_| 600;
     FindPackages -> Result<Vec<String>, String>, |_| 900;
+    KeepSet -> (), |_| 300;
     Put -> (), |_| 60;
     RecallHashes -> Vec<Option<Blob>>, |_| 60;
     RememberHashes -> (), |_| 60;
@@ -157,6 +159,8 @@ pub struct Survey {
     pub room: Vec<String>,
     pub folders: Vec<String>,
     pub slurms: bool,
+    /// Where to look for a Slurm besides the usual places.
+    pub slurm_prefix: Option<String>,
     pub networking: bool,
     pub volumes: bool,
     /// Programs that only read.
@@ -288,7 +292,7 @@ pub struct PreviewRevert {
     pub undone: String,
     /// The services that follow, to take up the restored files.
     pub then: Vec<Item>,
-    /// Files whose restored content the caller must see.
+    /// Files whose restored content the caller must see. A bare name stands for that file in any folder.
     pub peek: Vec<String>,
 }
 

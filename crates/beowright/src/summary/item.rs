@@ -26,6 +26,7 @@ impl Section {
     fn of(change: &Change) -> Self {
         let interrupts = |effect: &Effect| {
             matches!(effect, Effect::MovesState(_) | Effect::Unmounts(_) | Effect::ResetsInterface(_))
+                || matches!(effect, Effect::Restarts(_)) && change.resource == ResourceId::SlurmPackages
         };
         match change.action {
             Action::Remove | Action::Lock => Self::Removals,
@@ -151,6 +152,15 @@ fn parts(change: &Change, subsystem: Subsystem) -> Vec<(What, Option<&str>)> {
     let part = |section, action, noun, name: String| {
         (What { section, subsystem, action, noun: Noun::OfNames(noun), name, note: None }, None)
     };
+    if matches!(change.resource, ResourceId::SlurmBuild | ResourceId::SlurmPackages) {
+        // The start of the diff tells the version.
+        let ((noun, name), note) =
+            (noun_and_name(&change.resource), plan::services::slurm::interruption(change));
+        let what = What { section: Section::of(change), subsystem, action: change.action, noun, name, note };
+        let end =
+            change.diff.lines().take(2).take_while(|line| line.contains("Slurm ")).map(|line| line.len() + 1);
+        return vec![(what, change.diff.get(..end.sum::<usize>()))];
+    }
     let mut parts = Vec::new();
     for effect in &change.effects {
         parts.extend(match effect {

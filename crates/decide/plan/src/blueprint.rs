@@ -84,6 +84,7 @@ impl<'a> Blueprint<'a> {
         guide::plan(plan.under(Subsystem::Guide), &at, &self.guide);
         plan.install_named(&cluster.packages);
         nat::prepare(plan.under(Subsystem::Network), &at);
+        crate::services::slurm_source::plan(plan.under(Subsystem::Slurm), &at);
         plan.under(Subsystem::Packages).close_packages();
         nat::plan(plan.under(Subsystem::Network), &at);
         Some(plan)

@@ -1,11 +1,23 @@
 //! Which release of Slurm a cluster runs, from what its nodes report.
 
 use platform::Platform;
-use protocol::{Facts, InstalledSlurm, evidence::Daemon};
+use protocol::{Bytes, Facts, InstalledSlurm, evidence::Daemon};
 use slurm::Version;
 
 pub fn version(slurm: &InstalledSlurm) -> Option<Version> {
     slurm.version.as_ref()?.parse().ok()
+}
+
+/// The path from which the node's Slurm reads one of its files today. `None` on an unknown platform.
+pub fn file_in_use(facts: &Facts, name: &str) -> Option<String> {
+    let folders = facts.slurms.iter().take(1).flat_map(|slurm| &slurm.layout.conf_folders);
+    let own = folders.map(|folder| format!("{folder}/{name}")).find(|path| facts.paths.exists(path));
+    own.or_else(|| Some(Platform::of(&facts.os)?.slurm_file(name)))
+}
+
+/// The content of that file, if the survey has asked for it.
+pub fn content_in_use<'a>(facts: &'a Facts, name: &str) -> Option<&'a Bytes> {
+    facts.paths.content(&file_in_use(facts, name)?)
 }
 
 /// The release that decides what a new `slurm.conf` does to jobs. It is the controller's. For a controller without

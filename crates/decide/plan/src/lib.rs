@@ -15,6 +15,7 @@ pub mod services;
 mod site;
 mod stage;
 mod subsystem;
+pub mod supply;
 pub mod survey;
 mod template;
 
@@ -22,8 +23,8 @@ pub use blueprint::Blueprint;
 pub use node_plan::NodePlan;
 pub use roster::{Member, Roster, SeenAdapters};
 pub use site::{
-    Carried, NodeProfile, Observed, Refusal, Site, commonest_key, ids::OWN_ACCOUNTS, is_usable_key,
-    partitions::partition_refusals, state_folder_in_use,
+    Carried, NodeProfile, NodeSource, Observed, Refusal, Site, commonest_key, ids::OWN_ACCOUNTS,
+    is_usable_key, partitions::partition_refusals, state_folder_in_use,
 };
 pub use stage::Stage;
 pub use subsystem::{Subsystem, Subsystems};

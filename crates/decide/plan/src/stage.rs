@@ -32,7 +32,11 @@ stages! {
     Uplink: "the gateway",
     /// Names, accounts and packages: slow, and of no consequence to a running Slurm.
     Base: "names, users and packages",
-    /// The modules that those packages brought.
+    /// On one node for each platform, from a tarball.
+    SlurmBuild: "building Slurm",
+    /// Where they are SchedMD's, or change their maker. Slurm's daemons stop for a moment.
+    SlurmPackages: "Slurm's packages",
+    /// The modules that the packages brought.
     Drivers: "drivers",
     /// One node at a time, the master last.
     SubnetManagers: "a subnet manager",
@@ -67,6 +71,7 @@ impl Stage {
             Some(Topic::SubmitScript | Topic::Mail) => Self::Accounts,
             // Before its packages go, and before it sees the rest of the change as faults.
             Some(Topic::Monitor) => Self::Volumes,
+            Some(Topic::SlurmPrefix | Topic::SlurmFiles) => Self::Files,
             Some(Topic::Routing(_) | Topic::Drivers | Topic::Ofed | Topic::Unknown(_)) | None => Self::Files,
         }
     }

@@ -78,6 +78,7 @@ impl Subsystems {
             Some(Topic::Database | Topic::Accounts | Topic::Budgets) => Subsystem::Accounting,
             Some(Topic::SubmitScript) => Subsystem::Slurm,
             Some(Topic::Mail) => Subsystem::Mail,
+            Some(Topic::SlurmPrefix | Topic::SlurmFiles) => Subsystem::Slurm,
             Some(Topic::Monitor) => Subsystem::Monitor,
             Some(Topic::Unknown(_)) | None => return,
         };
@@ -107,7 +108,7 @@ impl Subsystems {
             ResourceId::Volume(..) | ResourceId::MountLimits(_) => Subsystem::Shares,
             ResourceId::Hostname | ResourceId::Loopback(_) => Subsystem::Names,
             ResourceId::Packages => Subsystem::Packages,
-            ResourceId::State(_) => Subsystem::Slurm,
+            ResourceId::State(_) | ResourceId::SlurmBuild | ResourceId::SlurmPackages => Subsystem::Slurm,
             ResourceId::Accounting(_) => Subsystem::Accounting,
             ResourceId::PortMode(..) => Subsystem::Infiniband,
             // The agent reloads it for any unit's file.

@@ -64,9 +64,14 @@ pub fn survey(cluster: &Cluster, roster: Option<&Roster>) -> Survey {
         accounts: [ids::keys_to_look_up(cluster, roster), groups::keys_to_look_up(cluster)].concat(),
         packages: nvidia_packages(cluster)
             .chain(Platform::distinct(|platform| platform.packages(Software::OpenSm)).concat())
+            .chain(Platform::distinct(|platform| platform.packaging.slurm.libc))
             .map(str::to_owned)
             .collect(),
         slurms: true,
+        slurm_prefix: match &cluster.slurm.source {
+            spec::SlurmSource::Installed(prefix) => Some(prefix.clone()),
+            _ => None,
+        },
         units: [SLURMCTLD, SLURMD].map(str::to_owned).into(),
         folders: exports().map(|(share, _)| share.path.clone()).collect(),
         networking: cluster.networks.iter().any(|network| network.interface.is_some())

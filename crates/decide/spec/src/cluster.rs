@@ -241,6 +241,7 @@ pub struct User {
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Slurm {
+    pub source: SlurmSource,
     pub defaults: SlurmDefaults,
     /// With a standby, it is set, and lies in a share that neither controller serves.
     pub state_dir: Option<String>,
@@ -255,6 +256,25 @@ pub struct Slurm {
     pub lines: Vec<SlurmLine>,
     /// Never empty: a file without partitions gets `main`, with every compute node.
     pub partitions: Vec<Partition>,
+}
+
+/// Where the nodes' Slurm comes from.
+#[derive(Debug, Clone, PartialEq)]
+pub enum SlurmSource {
+    /// Unless the file states it, packages of SchedMD's that someone else has installed are not replaced.
+    Distribution { is_stated: bool },
+    /// One of SchedMD's releases.
+    Tarball(crate::LargeFile),
+    /// A folder of the packages that SchedMD's recipe makes.
+    Packages { folder: PathBuf, files: Vec<crate::LargeFile> },
+    /// The prefix, on the nodes, of a Slurm that someone else keeps.
+    Installed(String),
+}
+
+impl Default for SlurmSource {
+    fn default() -> Self {
+        Self::Distribution { is_stated: false }
+    }
 }
 
 /// Who decides what the file does not say about Slurm.

@@ -278,6 +278,11 @@ pub static SLURM: Layout = Layout {
             Shape::Choice(&SLURM_DEFAULTS),
             "Whose defaults hold where this file is silent.",
         ),
+        optional(
+            "source",
+            Shape::TextOrTable(&SLURM_SOURCE),
+            "Where Slurm comes from. The default is \"distribution\".",
+        ),
         optional("sharing", Shape::Choice(&SHARING), "Whether jobs get cores, the default, or whole nodes."),
         optional("accounting", Shape::Flag, "Whether to run the accounting database, with fair share."),
         optional("accounts", Shape::Named(&ACCOUNT), "Slurm accounts, by name."),
@@ -287,6 +292,19 @@ pub static SLURM: Layout = Layout {
         optional("cgroup", Shape::CgroupOptions, "Options that pass through to cgroup.conf."),
         optional("lines", Shape::Lines, "NodeSet, DownNodes and PowerAction lines for slurm.conf."),
         optional("partitions", Shape::Named(&PARTITION), "Partitions by name. The default is one, main."),
+    ],
+};
+
+pub static SLURM_SOURCE: Layout = Layout {
+    title: "`source` of [slurm]",
+    keys: &[
+        optional(
+            "tarball",
+            Shape::Text,
+            "One of SchedMD's releases, relative to the cluster file. It is built once.",
+        ),
+        optional("packages", Shape::Text, "A folder of slurm-smd packages, relative to the cluster file."),
+        optional("installed", Shape::Text, "The prefix, on the nodes, of a Slurm that someone else keeps."),
     ],
 };
 

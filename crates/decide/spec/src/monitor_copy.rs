@@ -33,6 +33,9 @@ impl Source {
                 }
             }
         }
+        if let Some(slurm) = document.get_mut("slurm").and_then(Item::as_table_like_mut) {
+            slurm.remove("source");
+        }
         match document.get_mut("nodes") {
             Some(Item::ArrayOfTables(groups)) => {
                 groups.iter_mut().for_each(|group| drop(group.remove("ssh_host")))

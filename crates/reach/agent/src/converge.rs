@@ -197,7 +197,8 @@ impl<'a> Engine<'a> {
             self.attempt(&step.id, |engine| {
                 let back = step.back(&mut engine.node)?;
                 if let Some((path, content)) = back.as_ref().and_then(|back| back.edit.kind().written())
-                    && let Some(path) = peek.iter().find(|asked| path.as_os_str() == asked.as_str())
+                    && let Some(path) = peek.iter().find(|asked| path.ends_with(asked))
+                    && !(content.is_empty() && engine.outcome.peeked.contains_key(path))
                 {
                     engine.outcome.peeked.insert(path.clone(), content.to_vec().into());
                 }

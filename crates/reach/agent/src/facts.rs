@@ -32,7 +32,10 @@ pub fn survey(asked: &Survey) -> Result<Facts> {
     let installed =
         package_manager::find().map(|manager| manager.installed()).transpose()?.unwrap_or_default();
     let os = os();
-    let slurms = if asked.slurms { installed_slurm::survey(&os, &installed) } else { Vec::new() };
+    let (named, platform) = (asked.slurm_prefix.as_deref(), platform::Platform::of(&os));
+    let slurms = if asked.slurms { installed_slurm::survey(&os, &installed, named) } else { Vec::new() };
+    let mut paths = look(&asked.look);
+    paths.0.extend(look(&installed_slurm::twins(&asked.look, &slurms, platform)).0);
     let mut packages = installed.versions;
     packages.retain(|name, _| asked.packages.contains(name));
     Ok(Facts {
@@ -52,6 +55,7 @@ pub fn survey(asked: &Survey) -> Result<Facts> {
         groups: accounts.groups,
         packages,
         slurms,
+        slurm_stock: crate::slurm_sets::stock(platform),
         units: systemd::observe(&asked.units.iter().map(String::as_str).collect::<Vec<_>>())?,
         mounts,
         networking: if asked.networking { link_manager::survey() } else { Default::default() },
@@ -69,7 +73,7 @@ pub fn survey(asked: &Survey) -> Result<Facts> {
             .collect(),
         reverted: trial::reverted(),
         full_folders: full_folders(&asked.room),
-        paths: look(&asked.look),
+        paths,
     })
 }
 

@@ -8,34 +8,63 @@ use std::{
 
 use nix::unistd::geteuid;
 use platform::{Platform, Software};
-use protocol::{InstalledSlurm, Os, SlurmOrigin, wire::Exec};
+use protocol::{
+    InstalledSlurm, Os, SlurmOrigin,
+    slurm_source::{COMMAND_LINKS, SYSTEM_PREFIX},
+    wire::{Exec, Look},
+};
 
 use crate::{
     accounts::Accounts,
     package_manager::Installed,
     process::{execute, patiently, run_for},
+    slurm_layout::{self, Started},
+    slurm_path,
 };
 
-/// Where packages put it.
-const SYSTEM_PREFIX: &str = "/usr";
 /// A Slurm that was built by hand usually comes before a package's in `PATH`.
 const USUAL_PREFIXES: [&str; 4] = ["/usr/local", "/opt/slurm", "/usr/local/slurm", SYSTEM_PREFIX];
 /// The daemons come first, since they answer `-V` before they look for a `slurm.conf`.
-const PROGRAMS: [&str; 3] = ["sbin/slurmctld", "sbin/slurmd", "bin/sinfo"];
+const PROGRAMS: [&str; 5] = ["sbin/slurmctld", "sbin/slurmd", "bin/slurmctld", "bin/slurmd", "bin/sinfo"];
 /// `sinfo` reads its configuration even for `-V`, and without one it asks DNS for a controller.
 const LEAST_CONF: &str = "ClusterName=none\nSlurmctldHost=localhost\n";
 const SECONDS: u64 = 5;
 
-/// The Slurm that the daemons' units start comes first. Only one without a package is run.
-pub fn survey(os: &Os, packages: &Installed) -> Vec<InstalledSlurm> {
-    let units = run_for(&["systemctl", "show", "--property=ExecStart", "slurmctld", "slurmd"], SECONDS);
+/// The Slurm that the daemons' units start comes first, and then the one under `named`. Only one without a package
+/// is run.
+pub fn survey(os: &Os, packages: &Installed, named: Option<&str>) -> Vec<InstalledSlurm> {
+    let show =
+        ["systemctl", "show", "--property=ExecStart,MainPID", "slurmctld", "slurmd", "sackd", "slurmdbd"];
+    let units = Started::parse(&run_for(&show, SECONDS).unwrap_or_default());
+    // Links in `/usr/local/bin` make no second installation there.
+    let linked = slurm_path::prefix();
+    let is_local = |prefix: &PathBuf| Path::new(COMMAND_LINKS).starts_with(prefix);
+    let usual =
+        USUAL_PREFIXES.map(PathBuf::from).into_iter().filter(|prefix| !is_local(prefix) || linked.is_none());
+    let named = named.map(PathBuf::from);
+    let started = units.iter().map(|unit| unit.prefix.clone());
     let mut prefixes = Vec::new();
-    for prefix in started_prefixes(&units.unwrap_or_default()).chain(USUAL_PREFIXES.map(PathBuf::from)) {
-        if !prefixes.contains(&prefix) {
-            prefixes.push(prefix);
+    for prefix in started.chain(named.clone()).chain(linked.clone()).chain(usual) {
+        let is_it = |known: &&PathBuf| {
+            let (known, prefix) = (PathBuf::clone(known), prefix.clone());
+            patiently(move || Ok(slurm_layout::is_same(&known, &prefix))).unwrap_or(false)
+        };
+        if !prefixes.iter().any(|known| is_it(&known)) {
+            prefixes.push(named.iter().find(is_it).unwrap_or(&prefix).clone());
         }
     }
-    prefixes.iter().filter_map(|prefix| examine(prefix, Platform::of(os), packages)).collect()
+    prefixes.iter().filter_map(|prefix| examine(prefix, Platform::of(os), packages, &units)).collect()
+}
+
+/// Each of Slurm's files in `asked`, in the folders from which these installations read it.
+pub fn twins(asked: &Look, slurms: &[InstalledSlurm], platform: Option<&Platform>) -> Look {
+    let usual = platform.map(Platform::slurm_conf_folder).unwrap_or_default();
+    let folders = || slurms.iter().flat_map(|slurm| &slurm.layout.conf_folders);
+    let twins = |paths: &[String]| {
+        let names = paths.iter().filter_map(|path| path.strip_prefix(&usual)?.strip_prefix('/'));
+        names.flat_map(|name| folders().map(move |folder| format!("{folder}/{name}"))).collect()
+    };
+    Look { stat: twins(&asked.stat), read: twins(&asked.read) }
 }
 
 /// The folders under a prefix in which a build of Slurm may have its plugins.
@@ -47,18 +76,12 @@ pub fn plugin_folders(prefix: &Path) -> impl Iterator<Item = PathBuf> {
     all.map(move |folder| prefix.join(folder))
 }
 
-/// From lines such as `ExecStart={ path=/opt/slurm/sbin/slurmd ; argv[]=... }`.
-fn started_prefixes(shown: &str) -> impl Iterator<Item = PathBuf> {
-    shown.lines().filter_map(|line| {
-        let program = Path::new(line.split_once("path=")?.1.split(' ').next()?);
-        program.file_name()?.to_str().filter(|name| name.starts_with("slurm"))?;
-        // `/sbin` is a link to `/usr/sbin`, and no second installation.
-        let folder = program.parent()?.to_owned();
-        Some(patiently(move || fs::canonicalize(folder)).ok()?.parent()?.to_owned())
-    })
-}
-
-fn examine(prefix: &Path, platform: Option<&Platform>, packages: &Installed) -> Option<InstalledSlurm> {
+fn examine(
+    prefix: &Path,
+    platform: Option<&'static Platform>,
+    packages: &Installed,
+    units: &[Started],
+) -> Option<InstalledSlurm> {
     let package = |software| {
         let names = platform.filter(|_| prefix == Path::new(SYSTEM_PREFIX))?.packages(software);
         let name = *names.iter().find(|name| packages.has_files_of(name))?;
@@ -76,7 +99,11 @@ fn examine(prefix: &Path, platform: Option<&Platform>, packages: &Installed) -> 
     };
     let has_plugin =
         |name| first_present(plugin_folders(prefix).map(|folder| folder.join(name)).collect()).is_some();
+    let (top, units, is_packaged) =
+        (prefix.to_owned(), units.to_vec(), !matches!(origin, SlurmOrigin::Unpackaged(_)));
+    let layout = patiently(move || Ok(slurm_layout::examine(&top, &units, platform, is_packaged)));
     Some(InstalledSlurm {
+        layout: layout.unwrap_or_default(),
         version,
         prefix: prefix.to_string_lossy().into_owned(),
         origin,
@@ -118,7 +145,8 @@ mod tests {
     #[test]
     fn a_package_tells_the_origin_and_version_of_what_is_in_usr() {
         let found = |prefix: &Path, packages: &Installed| {
-            examine(prefix, Platform::named("debian-12"), packages).map(|slurm| (slurm.origin, slurm.version))
+            examine(prefix, Platform::named("debian-12"), packages, &[])
+                .map(|slurm| (slurm.origin, slurm.version))
         };
         let (usr, mut packages) = (Path::new("/usr"), Installed::default());
         packages.half_done.insert("slurm-wlm-basic-plugins".to_owned());
@@ -141,26 +169,23 @@ mod tests {
     }
 
     #[test]
-    fn a_build_from_source_is_found_through_its_unit_and_asked_for_its_version() {
+    fn a_build_from_source_is_asked_for_its_version() {
         let folder = tempfile::tempdir().unwrap();
         let prefix = folder.path().canonicalize().unwrap();
         let program = prefix.join("sbin/slurmd").to_string_lossy().into_owned();
         ["sbin", "lib/slurm"].iter().for_each(|name| fs::create_dir_all(prefix.join(name)).unwrap());
         fs::write(&program, "").unwrap();
-        let shown = format!(
-            "ExecStart={{ path=/bin/sh ; argv[]=sh }}\n\nExecStart={{ path={program} ; argv[]=x }}\n"
-        );
-        assert_eq!(Vec::from_iter(started_prefixes(&shown)), std::slice::from_ref(&prefix));
-
-        let found = || examine(&prefix, None, &Installed::default()).unwrap();
+        let found = || examine(&prefix, None, &Installed::default(), &[]).unwrap();
         let mute = InstalledSlurm {
             version: None,
             prefix: prefix.to_string_lossy().into_owned(),
             origin: SlurmOrigin::Unpackaged(program.clone()),
             has_pmix_plugin: false,
             has_lua_plugin: false,
+            layout: found().layout,
         };
         assert_eq!(found(), mute);
+        assert_eq!(mute.layout.programs, [("slurmd".to_owned(), program.clone())].into());
 
         // Another process writes the script, since a file that a thread of ours holds open could not be run.
         let script = r#"printf '#!/bin/sh\ngrep -q ClusterName $SLURM_CONF && echo slurm 23.11.4\n' >"$0"; chmod +x "$0""#;

@@ -36,6 +36,10 @@ mod record;
 mod resources;
 mod secrets;
 mod serve;
+mod slurm_builder;
+mod slurm_layout;
+mod slurm_path;
+mod slurm_sets;
 mod systemd;
 mod trial;
 

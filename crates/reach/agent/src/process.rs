@@ -79,7 +79,7 @@ pub fn command(exec: &Exec, user: Option<&UserEntry>) -> io::Result<Command> {
         ]);
     }
     command.args(arguments).current_dir("/").process_group(0).env_clear();
-    command.envs([("PATH", PATH), ("LC_ALL", "C"), ("HOME", "/root")]);
+    command.envs([("PATH", &*crate::slurm_path::added_to(PATH)), ("LC_ALL", "C"), ("HOME", "/root")]);
     command.envs(std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().ends_with(b"_proxy")));
     if let Some(user) = user {
         command.envs([("HOME", &user.home), ("USER", &user.name)]);

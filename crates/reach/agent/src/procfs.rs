@@ -54,6 +54,15 @@ impl Process {
         self.file(file).split('\0').map(str::to_owned).collect()
     }
 
+    /// The `slurm.conf` that a daemon was told to read.
+    pub fn slurm_conf(&self) -> Option<PathBuf> {
+        let arguments = self.words("cmdline");
+        let given = arguments.windows(2).find(|pair| pair[0] == "-f").map(|pair| pair[1].clone());
+        let inherited =
+            || self.words("environ").iter().find_map(|pair| Some(pair.strip_prefix("SLURM_CONF=")?.into()));
+        given.or_else(inherited).map(PathBuf::from)
+    }
+
     /// The kernel cuts it to 15 bytes.
     pub fn name(&self) -> String {
         self.file("comm").trim_end_matches('\n').to_owned()

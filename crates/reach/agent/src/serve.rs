@@ -193,6 +193,7 @@ fn answer(request: Request, line: &Line, trial_was_open: bool, probes: &mut Prob
         Request::FindPackages(call) => {
             reply(&call, |call| crate::package_manager::require()?.not_on_offer(&call.names))
         }
+        Request::KeepSet(call) => reply(&call, crate::slurm_sets::keep),
         Request::Put(call) => reply(&call, put),
         Request::RecallHashes(call) => reply(&call, |call| {
             let hashes = Hashes::of_node();

@@ -19,7 +19,6 @@ use plan::{
     },
     survey,
 };
-use platform::Platform;
 use protocol::{Action, Bytes, Facts, PathInfo, Problem, ResourceId, wire::Look};
 use slurm::{
     Conf,
@@ -45,7 +44,7 @@ pub fn listed(jobs: impl ExactSizeIterator<Item = String>) -> String {
 
 /// The controller's present `slurm.conf`, with its includes.
 pub fn present_conf(connection: &Connection, controller: &Facts) -> Option<Result<Conf, slurm::Error>> {
-    let path = Platform::of(&controller.os)?.slurm_conf();
+    let path = installed_slurm::file_in_use(controller, "slurm.conf")?;
     let mut include = |path: &str| {
         let look = Look { stat: Vec::new(), read: vec![path.to_owned()] };
         let paths = connection.fleet.call(&connection.controller, look).map_err(|fault| fault.to_string())?;

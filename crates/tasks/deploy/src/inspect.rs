@@ -50,6 +50,7 @@ pub struct Findings {
     pub facts: HashMap<NodeName, Arc<Facts>>,
     pub conf: Option<Result<slurm::Conf, slurm::Error>>,
     pub site: Site,
+    pub supply: Option<plan::supply::Supply>,
     pub has_munge_key: bool,
     pub leavers: Vec<Member>,
     /// The nodes know the cluster, and the controller does not.
@@ -84,6 +85,7 @@ pub fn gather(connection: &mut Connection, task: &Task, lock_for: Option<&str>) 
         connection.lock(verb, [])?;
     }
     identify_files(connection, cluster, lock_for.is_some())?;
+    let supply = crate::slurm_supply::read(cluster)?;
     let (ledger, munge_key) = (Ledger::load(connection)?, ledger::munge_key(connection)?);
     let mut leavers = leavers(task, known_members(&ledger));
     connection.retry(last_seen(task, &ledger))?;
@@ -133,6 +135,7 @@ pub fn gather(connection: &mut Connection, task: &Task, lock_for: Option<&str>) 
         state: &state,
         munge_key: munge_key.as_ref().or_else(|| witnesses.as_ref()?.munge_key(&facts)),
         fresh_munge_key: fresh.into(),
+        supply: supply.as_ref(),
     };
     let mut site =
         Site::settle(cluster, &seen).map_err(|why| Error::on(&connection.controller, Subject::Node, why))?;
@@ -146,7 +149,7 @@ pub fn gather(connection: &mut Connection, task: &Task, lock_for: Option<&str>) 
     if let Some(witnesses) = witnesses.as_ref().filter(|_| is_blank) {
         site.roster.first_job_id = witnesses.first_job_id(connection).max(site.roster.first_job_id);
     }
-    Ok(Findings { ledger, facts, conf, site, has_munge_key, leavers, has_lost_ledger })
+    Ok(Findings { ledger, facts, conf, site, supply, has_munge_key, leavers, has_lost_ledger })
 }
 
 /// Only a run that may change things has the controller remember the hashes.
@@ -272,6 +275,7 @@ pub fn inspect(
     let present = found.conf.as_ref().and_then(|conf| conf.as_ref().ok());
     plan.warnings.extend(crate::hand_set::warning(connection, cluster, present));
     plan.refusals.extend(ofed::refusal(task, &found.facts));
+    plan.refusals.extend(crate::slurm_delivery::refusal(task, &found));
     let rivals = subnet::rivals(connection, task, &found.facts, &site.roster);
     plan.refusals.extend(rivals.refusals);
     plan.warnings.extend(rivals.unasked.iter().cloned());

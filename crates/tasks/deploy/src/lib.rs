@@ -21,6 +21,8 @@ mod recovery;
 mod render;
 mod saved_state;
 mod shares;
+mod slurm_delivery;
+mod slurm_supply;
 mod stages;
 mod subnet;
 mod take_back;

@@ -13,7 +13,9 @@ use protocol::{Action, Change, ResourceId};
 /// Returns the changes that packages have made, for which no journal has a step.
 pub fn reconcile(planned: &[NodeChange], report: &mut Report, start: usize) -> Vec<NodeChange> {
     let mut made = report.changes.split_off(start);
-    let packages = made.iter().filter(|made| made.change.resource == ResourceId::Packages);
+    let packages = made
+        .iter()
+        .filter(|made| matches!(made.change.resource, ResourceId::Packages | ResourceId::SlurmPackages));
     let with_packages: HashSet<_> = packages.map(|made| made.node.clone()).collect();
     let mut open = HashMap::<_, Vec<usize>>::new();
     for (position, made) in made.iter().enumerate() {

@@ -8,7 +8,6 @@ use std::{
 use connection::{Connection, Selection};
 use nodeset::NodeName;
 use plan::{Member, NodePlan, Refusal, services::slurm::SLURMD};
-use platform::Platform;
 use protocol::{
     Bytes, Facts, MANAGED_NOTICE, STATE_DIR,
     stored::{COPIES_DIR, Copied},
@@ -28,7 +27,7 @@ const HIGHEST_JOB: &str =
     r#"zgrep -ahoE '\[[0-9]+\.|JobId=[0-9]+|[Jj]ob [0-9]+' "$1"* | tr -dc '0-9\n' | sort -n | tail -n 1"#;
 
 pub fn conf_of(facts: &Facts) -> Option<&Bytes> {
-    facts.paths.content(&Platform::of(&facts.os)?.slurm_conf())
+    plan::installed_slurm::content_in_use(facts, "slurm.conf")
 }
 
 fn is_ours(conf: &Bytes) -> bool {

@@ -48,6 +48,12 @@ pub fn render_assumed(
 ) -> Result<Rendered, Error> {
     check_folder(folder)?;
     connection::content::identify(&task.cluster.named_files.large, connection::Place::Here)?;
+    let usual = match (crate::slurm_supply::read(task.cluster)?, &task.cluster.slurm.source) {
+        (Some(supply), _) => supply.version().parse().ok(),
+        (None, spec::SlurmSource::Installed(_)) => Some(Version::USUAL),
+        (None, _) => None,
+    };
+    let slurm = slurm.or(usual);
     let mut site = Site::assume(task.cluster, platform, slurm.unwrap_or(platform.slurm));
     site.carried = crate::inspect::carried(task, None)?;
     if !site.refusals.is_empty() {

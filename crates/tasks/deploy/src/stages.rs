@@ -9,7 +9,7 @@ use plan::{
     services::slurm::{SLURMCTLD, SLURMD},
 };
 use protocol::{
-    ResourceId, Subject,
+    Effect, ResourceId, Subject,
     wire::{Converge, Leaving, Outcome},
 };
 
@@ -73,7 +73,10 @@ pub fn refused(connection: &Connection, refusals: &[Refusal]) -> Result<(), Erro
 
 pub fn restarts_slurm(plan: &Plan) -> bool {
     let daemons = [SLURMCTLD, SLURMD].map(ResourceId::service);
-    plan.changes.iter().any(|planned| daemons.contains(&planned.change.resource))
+    let restarts = [SLURMCTLD, SLURMD].map(|unit| Effect::Restarts(unit.to_owned()));
+    plan.changes.iter().map(|planned| &planned.change).any(|change| {
+        daemons.contains(&change.resource) || restarts.iter().any(|restart| change.effects.contains(restart))
+    })
 }
 
 /// `None` where the stage holds nothing for this node.

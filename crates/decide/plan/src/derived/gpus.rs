@@ -1,6 +1,5 @@
 //! Where a node's GPU driver and its `gres.conf` come from.
 
-use platform::Platform;
 use protocol::Facts;
 use spec::{Cluster, Node, SlurmDefaults};
 
@@ -25,8 +24,7 @@ pub fn awaits_gpu_driver(cluster: &Cluster, facts: &Facts) -> bool {
 
 /// Whether the node has a `gres.conf` of the site's making, which nothing in the cluster file replaces.
 pub(crate) fn keeps_own_gres(cluster: &Cluster, node: &Node, facts: &Facts) -> bool {
-    let present =
-        Platform::of(&facts.os).and_then(|platform| facts.paths.content(&platform.slurm_file(GRES_CONF)));
+    let present = crate::installed_slurm::content_in_use(facts, GRES_CONF);
     cluster.slurm.defaults == SlurmDefaults::Slurm
         && node.gres.is_none()
         && present.is_some_and(|text| !text.text().starts_with(&managed("")))

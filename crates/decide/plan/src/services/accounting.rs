@@ -50,7 +50,10 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context) {
         ..Daemon::new(SLURMDBD, Stage::Database)
     };
     let path = at.platform.slurm_file(CONF);
-    if at.facts().is_some_and(|facts| facts.paths.exists(&path) && !Topic::Database.is_claimed(facts)) {
+    let has_conf = |facts: &protocol::Facts| {
+        crate::installed_slurm::file_in_use(facts, CONF).is_some_and(|path| facts.paths.exists(&path))
+    };
+    if at.facts().is_some_and(|facts| has_conf(facts) && !Topic::Database.is_claimed(facts)) {
         // Someone has set it up already, with a database and a password of their own.
         plan.service(&daemon, Wanted::On);
     } else {

@@ -29,6 +29,7 @@ pub(crate) mod resolver;
 pub mod shares;
 pub mod slurm;
 pub mod slurm_conf;
+pub(crate) mod slurm_source;
 pub(crate) mod ssh_trust;
 pub(crate) mod state_move;
 pub(crate) mod submission;

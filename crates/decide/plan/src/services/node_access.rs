@@ -42,7 +42,12 @@ pub fn plan(plan: &mut NodePlan, at: &Context) {
             .chain(lines.iter().map(|line| format!("{kind} {line}\n")))
             .collect::<String>()
     };
-    let mut block = unless_admin("account", &["required pam_slurm_adopt.so"]);
+    let module = match &at.profile.source {
+        crate::NodeSource::Prefix(slurm) => slurm.layout.pam_module.as_deref(),
+        _ => None,
+    };
+    let mut block =
+        unless_admin("account", &[&format!("required {}", module.unwrap_or("pam_slurm_adopt.so"))]);
     if let Some(session) = at
         .read(PAM_SSHD)
         .zip(at.read(at.platform.paths.pam_session))

@@ -1,21 +1,19 @@
 //! Whether a machine is what the file takes it for, and one that we can work on.
 
 use platform::{PLATFORMS, Platform};
-use protocol::{Facts, SlurmOrigin, Warning, WarningKind};
+use protocol::{Facts, Warning, WarningKind};
 use slurm::Version;
 use spec::{Cluster, Node};
 
-use super::{Known, NodeProfile, Refusal, grouped, notes::told_once, ports};
-use crate::{
-    derived::paths::{CLOUD_INIT, SSHD_CONFIG},
-    installed_slurm,
-};
+use super::{Known, NodeProfile, Refusal, notes::told_once, ports, slurm_source::Sources};
+use crate::derived::paths::{CLOUD_INIT, SSHD_CONFIG};
 
 /// A refusal's cause continues a sentence about the node.
-pub fn examine(
+pub(super) fn examine(
     cluster: &Cluster,
     node: &Node,
     facts: &Facts,
+    sources: &Sources,
     controller: Option<Version>,
 ) -> Result<NodeProfile, Refusal> {
     let platform = Platform::of(&facts.os).ok_or_else(|| {
@@ -26,7 +24,7 @@ pub fn examine(
         )
     })?;
     ports::examine(cluster, node, facts)?;
-    let slurm = facts.distributions_slurm().and_then(installed_slurm::version).unwrap_or(platform.slurm);
+    let (slurm, source) = sources.of(node, facts, platform)?;
     if let Some(refusal) = too_old(slurm) {
         return Err(refusal);
     }
@@ -46,6 +44,7 @@ pub fn examine(
     Ok(NodeProfile {
         platform,
         slurm,
+        source,
         can_set_clock: facts.can_set_clock,
         has_cloud_init: facts.paths.exists(CLOUD_INIT),
         has_hosts_template: facts.paths.exists(platform.paths.hosts_template),
@@ -65,24 +64,6 @@ pub fn too_old(slurm: Version) -> Option<Refusal> {
             format!("name a Slurm of {safe} or later with `source` under [slurm]"),
         )
     })
-}
-
-pub fn foreign_slurm(known: &Known) -> Vec<Refusal> {
-    let trace = |facts: &Facts| {
-        facts.slurms.iter().find_map(|slurm| match &slurm.origin {
-            SlurmOrigin::Distribution => None,
-            SlurmOrigin::Package(name) => Some(format!("the package {name}")),
-            SlurmOrigin::Unpackaged(program) => Some(program.clone()),
-        })
-    };
-    let found = grouped(known.iter().filter_map(|&(name, facts)| Some((name, trace(facts)?))));
-    let refusal = |(nodes, trace)| {
-        Refusal::new(
-            format!("{nodes}: Slurm was not installed from the distribution ({trace})"),
-            "remove that Slurm once its queue is empty: a second one beside it could not read its state",
-        )
-    };
-    found.into_iter().map(refusal).collect()
 }
 
 pub fn reverted_changes(known: &Known) -> Vec<Warning> {

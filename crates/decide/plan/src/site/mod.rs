@@ -15,6 +15,7 @@ mod port_modes;
 mod ports;
 mod rdma;
 pub(crate) mod served;
+mod slurm_source;
 mod state;
 mod storage;
 
@@ -37,6 +38,7 @@ pub use self::{
     munge_key::{commonest_key, is_usable_key},
     notes::Refusal,
     rdma::Rdma,
+    slurm_source::NodeSource,
     state::state_folder_in_use,
 };
 
@@ -55,13 +57,17 @@ pub struct Observed<'a> {
     pub munge_key: Option<&'a Bytes>,
     /// Used only if no node has a key.
     pub fresh_munge_key: Bytes,
+    /// `None` unless `[slurm] source` names a tarball or a folder of packages.
+    pub supply: Option<&'a crate::supply::Supply>,
 }
 
 /// A node that can be worked on.
 #[derive(Debug, Clone)]
 pub struct NodeProfile {
     pub platform: &'static Platform,
+    /// The release that it is to have. `facts` tell what it has.
     pub slurm: Version,
+    pub source: NodeSource,
     pub can_set_clock: bool,
     pub has_cloud_init: bool,
     pub has_hosts_template: bool,
@@ -106,6 +112,8 @@ pub struct Site {
     pub has_pmix: bool,
     /// slurmctld can run a `job_submit.lua`.
     pub has_lua: bool,
+    /// Each with the node that builds it.
+    pub slurm_builds: Vec<(NodeName, protocol::slurm_source::SlurmBuild)>,
     /// Tasks can be bound to the cores that `slurm.conf` lists.
     pub cores_are_real: bool,
     pub unfit: Vec<(NodeName, Failure)>,
@@ -117,14 +125,15 @@ impl Site {
     /// Fails only where the controller is unfit, since nothing can be planned then.
     pub fn settle(cluster: &Cluster, seen: &Observed) -> Result<Self, Refusal> {
         let head = cluster.controller();
-        let mut controller = fitness::examine(cluster, head, seen.controller, None)
+        let sources = slurm_source::Sources::new(cluster, seen);
+        let mut controller = fitness::examine(cluster, head, seen.controller, &sources, None)
             .map_err(|why| why.map_cause(|cause| format!("it {cause}")))?;
 
         controller.facts = seen.facts.get(&head.name).cloned();
         let (mut notes, mut unfit, mut fit) = (Notes::default(), Vec::new(), Vec::new());
         for node in &cluster.nodes {
             let Some(facts) = seen.facts.get(&node.name) else { continue };
-            match fitness::examine(cluster, node, facts, Some(controller.slurm)) {
+            match fitness::examine(cluster, node, facts, &sources, Some(controller.slurm)) {
                 Ok(profile) => fit.push((node, facts, profile)),
                 Err(why) => unfit.push((
                     node.name.clone(),
@@ -133,7 +142,9 @@ impl Site {
             }
         }
         let known: Vec<_> = fit.iter().map(|(node, facts, _)| (&node.name, &***facts)).collect();
-        notes.refusals.extend(fitness::foreign_slurm(&known));
+        let profiled: Vec<_> = fit.iter().map(|(node, facts, profile)| (*node, &***facts, profile)).collect();
+        sources.check(&profiled, &mut notes);
+        let slurm_builds = sources.builds(&profiled);
         // On a node that is ours already, another name in slurm.conf is a hand edit to repair.
         let ours: HashSet<_> =
             seen.roster.iter().flat_map(|roster| &roster.members).map(|member| member.address).collect();
@@ -158,8 +169,7 @@ impl Site {
         notes.warnings.extend(fitness::reverted_changes(&known));
         notes.warnings.extend(fitness::warnings(cluster, &known, &controller));
 
-        let installed = seen.controller.distributions_slurm().filter(|slurm| slurm.version.is_some());
-        let has_pmix = installed.is_none_or(|slurm| slurm.has_pmix_plugin);
+        let has_pmix = sources.has_pmix(&controller);
         if !has_pmix {
             notes.warnings.push(
                 "this build of Slurm has no PMIx plugin, so MPI programs start with mpirun, not with srun",
@@ -191,10 +201,10 @@ impl Site {
                 .filter(|&plugin| site.usage_plugin.is_some() || plugin == USAGE_PLUGIN)
                 .map(str::to_owned);
         }
-        site.has_lua = installed.is_none_or(|slurm| slurm.has_lua_plugin);
+        site.has_lua = sources.installed(&site.controller).is_none_or(|slurm| slurm.has_lua_plugin);
         site.refusals.extend(crate::services::submission::refusals(cluster, &site));
         site.refusals.extend(crate::services::end_dates::refusals(cluster, &site));
-        Ok(Self { has_pmix, unfit, ..site })
+        Ok(Self { has_pmix, slurm_builds, unfit, ..site })
     }
 
     /// For fresh machines of one release with the declared hardware. It needs no node.
@@ -217,6 +227,7 @@ impl Site {
         let controller = NodeProfile {
             platform,
             slurm,
+            source: NodeSource::assumed(cluster, slurm),
             can_set_clock: true,
             has_cloud_init: false,
             has_hosts_template: false,
@@ -281,6 +292,7 @@ impl Site {
             carried: Default::default(),
             has_pmix: true,
             has_lua: true,
+            slurm_builds: Vec::new(),
             unfit: Vec::new(),
             refusals: notes.refusals,
             warnings: notes.warnings,

@@ -156,9 +156,7 @@ pub fn other_controller(cluster: &Cluster, head_facts: &Facts, known: &Known) ->
     let mut verdicts = HashMap::new();
     let mut witnesses = Vec::new();
     for &(name, facts) in known {
-        let Some(text) =
-            Platform::of(&facts.os).and_then(|platform| facts.paths.content(&platform.slurm_conf()))
-        else {
+        let Some(text) = crate::installed_slurm::content_in_use(facts, "slurm.conf") else {
             continue;
         };
         let verdict = verdicts.entry(&**text).or_insert_with(|| {

@@ -18,6 +18,7 @@ fn settle(scene: &Scene, conf: Option<&str>, state: &FoundPaths, munge_key: Opti
         state,
         munge_key,
         fresh_munge_key: "fresh".into(),
+        supply: None,
     };
     Site::settle(&scene.cluster, &seen).unwrap()
 }

@@ -9,5 +9,6 @@ mod policy;
 mod rdma;
 mod scene;
 mod scheduling;
+mod slurm_source;
 mod snapshots;
 mod storage;

@@ -25,6 +25,7 @@ pub struct Scene {
     pub cluster: Cluster,
     pub facts: HashMap<NodeName, Arc<Facts>>,
     pub roster: Option<Roster>,
+    pub supply: Option<plan::supply::Supply>,
 }
 
 impl Scene {
@@ -44,7 +45,7 @@ impl Scene {
             .iter()
             .map(|node| (node.name.clone(), Arc::new(fixtures::fresh_node(node.address))))
             .collect();
-        Self { cluster, facts, roster: None }
+        Self { cluster, facts, roster: None, supply: None }
     }
 
     pub fn node(&mut self, name: &str) -> &mut Facts {
@@ -71,6 +72,7 @@ impl Scene {
             state: &FoundPaths::default(),
             munge_key: None,
             fresh_munge_key: "fresh".into(),
+            supply: self.supply.as_ref(),
         };
         Site::settle(&self.cluster, &seen).unwrap()
     }

@@ -25,6 +25,7 @@ mod policy;
 mod scheduler;
 mod shares;
 mod slurm_lines;
+mod slurm_source;
 mod ssh;
 mod standby;
 mod subnet;
@@ -66,6 +67,8 @@ pub fn cluster(root: &Table, locals: &Locals) -> Result<Cluster, Faults> {
         let users = users.as_deref_mut().unwrap_or_default();
         faults.keep(scheduler::read(root, name, nodes, shares.as_deref(), users, &mut notes))
     });
+    let slurm = slurm.zip(faults.keep(slurm_source::read(root, locals)));
+    let slurm = slurm.map(|(slurm, source)| crate::Slurm { source, ..slurm });
     let health = nodes.as_ref().and_then(|nodes| faults.keep(health::read(root, nodes, slurm.as_ref())));
     let infiniband =
         nodes.as_ref().and_then(|nodes| faults.keep(infiniband::read(root, file, nodes, &mut notes)));

@@ -51,6 +51,7 @@ pub fn read(
         accounts::set_aside(&accounts, users, notes);
     }
     Ok(Slurm {
+        source: Default::default(),
         defaults,
         cgroup,
         lines,

@@ -12,6 +12,7 @@ mod public_keys;
 mod schema;
 mod site_accepted;
 mod site_faults;
+mod slurm_source;
 
 use proptest::test_runner::{Config, RngSeed};
 use spec::{Cluster, Error, Source};

@@ -30,6 +30,32 @@ pub trait PackageManager {
     /// Finishes a transaction that was cut off, removes, then installs, and obeys the `rules`.
     /// Returns the packages that stay because others need them.
     fn transact(&self, change: &Transaction, announce: Announce) -> Result<Vec<String>>;
+
+    /// The packages on record that were built from this source package.
+    fn built_from(&self, source: &str) -> Result<BTreeSet<String>>;
+
+    /// The others that would go with these.
+    fn dependants(&self, names: &[String]) -> Result<Vec<String>>;
+
+    /// `announce` is called once all is downloaded, before anything is removed.
+    fn exchange(&self, change: &Exchange, announce: Announce) -> Result<()>;
+
+    /// Installs what a control file's `needs` ask for, marked as wanted by nobody.
+    fn borrow(
+        &self,
+        needs: &str,
+        note: &dyn Fn(String),
+        abandoned: &AtomicBool,
+        announce: Announce,
+    ) -> Result<()>;
+
+    /// Removes those of `ours` that nothing needs.
+    fn drop_unneeded(
+        &self,
+        ours: &BTreeSet<String>,
+        note: &dyn Fn(String),
+        abandoned: &AtomicBool,
+    ) -> Result<()>;
 }
 
 /// `None` on a system of another family.
@@ -78,6 +104,17 @@ pub struct Transaction<'a> {
     /// Tells the admin of a wait.
     pub note: &'a dyn Fn(String),
     /// Nobody waits for the outcome any more.
+    pub abandoned: &'a AtomicBool,
+}
+
+/// Packages in the place of others that have the same files.
+pub struct Exchange<'a> {
+    /// Names, or the paths of files. Each is installed even if the node has that version.
+    pub install: &'a [String],
+    pub remove: &'a [String],
+    /// The packages' scripts must not start these.
+    pub units: &'a [&'a str],
+    pub note: &'a dyn Fn(String),
     pub abandoned: &'a AtomicBool,
 }
 

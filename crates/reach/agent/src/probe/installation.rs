@@ -12,11 +12,9 @@ use protocol::{
 };
 
 use crate::{
-    probe::{
-        background::COMMAND_SECONDS,
-        processes::{Processes, Running},
-    },
+    probe::{background::COMMAND_SECONDS, processes::Processes},
     procfs::Process,
+    slurm_layout::built_in_conf,
 };
 
 const USUAL_FOLDERS: &str =
@@ -51,7 +49,8 @@ impl Installation {
         let daemons = [Daemon::Slurmd, Daemon::Slurmctld].map(|daemon| processes.get(&daemon));
         let running = daemons.into_iter().flatten().find(|running| running.is_trusted);
         let program = running.and_then(|running| fs::read_link(running.file("exe")).ok());
-        let program = program.or_else(|| found.which("scontrol")).or_else(|| found.ask_around());
+        let program = program.or_else(|| fs::canonicalize(found.which("scontrol")?).ok());
+        let program = program.or_else(|| found.ask_around());
         found.prefix = program.and_then(|program| Some(program.parent()?.parent()?.to_owned()));
         found
             .folders
@@ -60,10 +59,11 @@ impl Installation {
         let own = found.prefix.iter().filter(|prefix| *prefix != Path::new("/usr"));
         let packaged = Platform::distinct(|platform| PathBuf::from(platform.slurm_conf()));
         let usual = own
-            .map(|prefix| prefix.join("etc/slurm.conf"))
+            .flat_map(|prefix| built_in_conf(prefix).into_iter().chain([prefix.join("etc/slurm.conf")]))
             .chain(packaged)
             .chain(OTHER_CONFS.map(PathBuf::from));
-        found.conf = running.and_then(conf_of).into_iter().chain(usual).find(|path| path.is_file());
+        let told = running.and_then(|running| Process::of(running.process.pid).slurm_conf());
+        found.conf = told.into_iter().chain(usual).find(|path| path.is_file());
         found
     }
 
@@ -107,14 +107,4 @@ pub fn is_in_path(program: &str, environment: &[(String, String)]) -> bool {
 pub fn run(exec: &Exec) -> Probed<Output> {
     let first_line = |error: &dyn ToString| error.to_string().lines().next().unwrap_or_default().to_owned();
     crate::process::execute(exec, None).map_err(|error| first_line(&error))
-}
-
-/// The file that a daemon was told to read.
-fn conf_of(running: &Running) -> Option<PathBuf> {
-    let process = Process::of(running.process.pid);
-    let arguments = process.words("cmdline");
-    let given = arguments.windows(2).find(|pair| pair[0] == "-f").map(|pair| pair[1].clone());
-    let inherited =
-        || process.words("environ").iter().find_map(|pair| Some(pair.strip_prefix("SLURM_CONF=")?.into()));
-    given.or_else(inherited).map(PathBuf::from)
 }

@@ -17,6 +17,8 @@ mod packages;
 mod part;
 mod port_mode;
 mod service;
+mod slurm_build;
+mod slurm_packages;
 mod state_move;
 mod step;
 mod volume;
@@ -104,4 +106,6 @@ kinds! {
     Accounting(accounting::AccountingEdit): Resource::Accounting(row, figures) => (row, figures);
     PortMode(protocol::hca::ModeChange): Resource::PortMode(setting) => setting;
     Ofed(ofed::OfedEdit): Resource::Ofed { archive } => archive;
+    SlurmBuild(protocol::slurm_source::SlurmBuild): Resource::SlurmBuild(build) => build;
+    SlurmPackages(slurm_packages::SlurmPackagesEdit): Resource::SlurmPackages(packages) => packages;
 }

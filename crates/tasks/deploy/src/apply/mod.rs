@@ -31,7 +31,7 @@ use crate::{
     inspect::{Inspection, Work, excuse_bystanders, inspect},
     leavers, network, ofed, proof,
     reconcile::{reconcile, reconcile_first_part},
-    shares,
+    shares, slurm_delivery,
     stages::{Next, RunState, Staged, refused, restarts_slurm, run_stage, stage_call},
     subnet,
 };
@@ -109,6 +109,17 @@ impl<'c> Staged<'c> for Attempt<'_, 'c> {
                 }
                 ofed::deliver(self.connection, self.task, &self.seen.found.facts)?;
             }
+            Stage::SlurmBuild => {
+                if self.may_replan
+                    && slurm_delivery::cuda_has_appeared(self.connection, self.task, &self.seen.found)
+                {
+                    return Ok(Next::Replan);
+                }
+                let delivery = slurm_delivery::tarball(self.connection, self.task, &self.seen.found)?;
+                self.converge(stage)?;
+                self.connection.discard(delivery);
+            }
+            Stage::SlurmPackages => self.exchange_packages()?,
             Stage::Drivers => {
                 self.converge(stage)?;
                 self.report.warnings.extend(ofed::warning(&self.report.changes[self.recorded..]));
@@ -282,6 +293,16 @@ impl<'a, 'c> Attempt<'a, 'c> {
         })
     }
 
+    /// A build takes minutes, so the guard looks again before the daemons stop.
+    fn exchange_packages(&mut self) -> Result<(), Error> {
+        slurm_delivery::packages(self.connection, self.task, &self.seen.found)?;
+        if self.seen.guard.controller_runs && self.changing_calls(Stage::SlurmPackages).next().is_some() {
+            refused(self.connection, &self.seen.guard.refusals(self.connection)?)?;
+            daemons::drain_before_restart(self.connection, |_| false)?;
+        }
+        self.converge(Stage::SlurmPackages)
+    }
+
     fn devices_are_not_as_planned(&mut self) -> bool {
         let loaded = self.changing_calls(Stage::Drivers).map(|(node, _)| node).collect();
         devices::have_appeared(self.connection, self.task, &self.seen.found.facts, loaded)
@@ -336,7 +357,9 @@ impl<'a, 'c> Attempt<'a, 'c> {
     fn slurm_is_not_as_planned(&mut self) -> Result<bool, Error> {
         let found = &self.seen.found;
         let before = found.facts[&self.connection.controller].distributions_slurm();
-        if before.is_some_and(|slurm| slurm.version.is_some()) {
+        if before.is_some_and(|slurm| slurm.version.is_some())
+            || found.site.controller.source != plan::NodeSource::Distribution
+        {
             return Ok(false);
         }
         let now = self.connection.ask_controller(survey::survey(self.task.cluster, self.ledger.roster()))?;

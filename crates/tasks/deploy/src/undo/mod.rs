@@ -20,7 +20,7 @@ use plan::{
     },
     survey,
 };
-use platform::{PLATFORMS, Platform};
+use platform::Platform;
 use protocol::{
     Action, Bytes, Effect, Problem, ResourceId, Warnings,
     wire::{PreviewRevert, Revert, Trial, TrialWork},
@@ -304,7 +304,7 @@ fn preview(
     before: Option<&ledger::Applied>,
     nodes: &[NodeName],
 ) -> Result<Foreseen, Error> {
-    let peek: Vec<_> = PLATFORMS.iter().map(Platform::slurm_conf).collect();
+    let peek = vec!["slurm.conf".to_owned()];
     let call = PreviewRevert { undone: undone.id.clone(), then: NodePlan::refreshment().items(), peek };
     let mut plan = Plan { last_run: Some(undone.clone()), ..Plan::default() };
     let (mut restored, mut kept) = (HashMap::new(), Vec::new());

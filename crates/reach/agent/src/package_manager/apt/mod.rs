@@ -1,5 +1,6 @@
 //! Installs and removes Debian packages.
 
+mod exchange;
 mod lock;
 mod login_scripts;
 mod offer;
@@ -14,7 +15,7 @@ use protocol::{
 };
 
 use self::status::Status;
-use super::{Announce, Installed, PackageManager, Transaction};
+use super::{Announce, Exchange, Installed, PackageManager, Transaction};
 use crate::{
     error::{Error, Result},
     process::{execute, run},
@@ -47,6 +48,39 @@ impl PackageManager for Apt {
 
     fn transact(&self, change: &Transaction, announce: Announce) -> Result<Vec<String>> {
         Session { note: change.note, abandoned: change.abandoned }.transact(change, announce)
+    }
+
+    fn built_from(&self, source: &str) -> Result<BTreeSet<String>> {
+        exchange::built_from(source)
+    }
+
+    fn dependants(&self, names: &[String]) -> Result<Vec<String>> {
+        exchange::dependants(names)
+    }
+
+    fn exchange(&self, change: &Exchange, announce: Announce) -> Result<()> {
+        Session { note: change.note, abandoned: change.abandoned }.exchange(change, announce)
+    }
+
+    fn borrow(
+        &self,
+        needs: &str,
+        note: &dyn Fn(String),
+        abandoned: &AtomicBool,
+        announce: Announce,
+    ) -> Result<()> {
+        Session { note, abandoned }.install_tools(needs, announce)
+    }
+
+    fn drop_unneeded(
+        &self,
+        ours: &BTreeSet<String>,
+        note: &dyn Fn(String),
+        abandoned: &AtomicBool,
+    ) -> Result<()> {
+        let session = Session { note, abandoned };
+        session.finish_installation()?;
+        session.drop_unneeded(&[], ours).map(drop)
     }
 }
 
@@ -121,6 +155,7 @@ impl Session<'_> {
 
     fn finish_installation(&self) -> Result<()> {
         self.wait_for_locks()?;
+        self.remove_broken_set()?;
         // It fails while something is half unpacked, which the next lines repair.
         let configured = packager(&["dpkg", "--force-confold", "--configure", "--pending"], INSTALL_SECONDS)?;
         let broken = Vec::from_iter(Status::read()?.half_unpacked);

@@ -178,7 +178,7 @@ impl<'a> Pass<'a> {
             }
             let back = self.node().step_back(step);
             if let Some(Step { edit: Edit::File { path, sides, .. }, .. }) = &back
-                && peek.contains(path)
+                && peek.iter().any(|asked| std::path::Path::new(path).ends_with(asked))
             {
                 let content = if let Some(FileState::Regular { content, .. }) = &sides[1] {
                     content.clone()

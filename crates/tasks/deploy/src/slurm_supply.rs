@@ -1,0 +1,198 @@
+//! Reads the tarball or the folder of packages that `[slurm] source` names, on the admin's machine.
+
+use std::{collections::BTreeMap, ffi::OsStr, path::Path, process::Command};
+
+use connection::Error;
+use plan::supply::{PackageFolder, Supply, Tarball, libc_release};
+use protocol::{Problem, content::Blob, slurm_source::PackageSet};
+use slurm::Version;
+use spec::{Cluster, LargeFile, SlurmSource};
+
+/// SchedMD's source package, and the start of its packages' names.
+const SCHEDMDS: &str = "slurm-smd";
+/// Real tarballs have 10 MB, and packages with their symbols 30 MB.
+const MAX_BYTES: u64 = 256 << 20;
+const MAX_PACKAGES: usize = 200;
+/// Real ones take two seconds.
+const SECONDS: &str = "120";
+const ID_DIGITS: usize = 16;
+
+/// The files must have their hashes.
+pub fn read(cluster: &Cluster) -> Result<Option<Supply>, Error> {
+    let supply = match &cluster.slurm.source {
+        SlurmSource::Tarball(file) => tarball(file).map(Supply::Tarball),
+        SlurmSource::Packages { folder, files } => packages(folder, files).map(Supply::Packages),
+        SlurmSource::Distribution { .. } | SlurmSource::Installed(_) => return Ok(None),
+    };
+    supply.map(Some).map_err(Error::Usage)
+}
+
+fn id_of(blob: &Blob) -> String {
+    blob.sha256.chars().take(ID_DIGITS).collect()
+}
+
+fn blob_of(file: &LargeFile) -> Result<&Blob, Problem> {
+    let blob = file.blob().filter(|blob| blob.size <= MAX_BYTES);
+    blob.ok_or_else(|| {
+        Problem::new(format!("{} is over the limit of 256 MiB", file.path().display()), "correct `source`")
+    })
+}
+
+/// What a program prints of a file. `Ok(Err(..))` is its complaint about that file.
+fn ask(
+    program: &str,
+    options: &[&str],
+    file: &Path,
+    more: &[&str],
+) -> Result<Result<String, String>, Problem> {
+    const NOT_FOUND: i32 = 127;
+    let argv = options.iter().map(OsStr::new).chain([file.as_os_str()]).chain(more.iter().map(OsStr::new));
+    let output = Command::new("timeout").args([SECONDS, program]).args(argv).env("LC_ALL", "C").output();
+    let output = output.ok().filter(|output| output.status.code() != Some(NOT_FOUND)).ok_or_else(|| {
+        Problem::new(format!("reading {} needs {program} on this machine", file.display()), "install it")
+    })?;
+    let said = String::from_utf8_lossy(&output.stderr);
+    let complaint = said.lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or("it took too long");
+    Ok(if output.status.success() {
+        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    } else {
+        Err(complaint.to_owned())
+    })
+}
+
+/// Each value of a field in a Debian control file, with its further lines joined.
+fn fields(control: &str, name: &str) -> Vec<String> {
+    let (mut values, mut is_in_it) = (Vec::<String>::new(), false);
+    for line in control.lines().filter(|line| !line.starts_with('#')) {
+        if let Some(value) = line.strip_prefix(name).and_then(|rest| rest.strip_prefix(':')) {
+            values.push(value.to_owned());
+            is_in_it = true;
+        } else if !line.starts_with([' ', '\t']) {
+            is_in_it = false;
+        } else if let Some(value) = values.last_mut().filter(|_| is_in_it) {
+            value.push_str(line);
+        }
+    }
+    values.iter().map(|value| Vec::from_iter(value.split_whitespace()).join(" ")).collect()
+}
+
+fn field(control: &str, name: &str) -> String {
+    fields(control, name).into_iter().next().unwrap_or_default()
+}
+
+/// It becomes part of a file's name and of commands.
+fn is_schedmds(name: &str) -> bool {
+    name.starts_with(SCHEDMDS) && name.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c))
+}
+
+fn checked_version(version: &str, path: &Path) -> Result<(), Problem> {
+    let is_plain = version.chars().all(|c| c.is_ascii_alphanumeric() || ".+-~:".contains(c));
+    match version.parse::<Version>() {
+        Ok(release) if is_plain && release <= Version::NEWEST => Ok(()),
+        _ => Err(Problem::new(
+            format!("{} holds Slurm {version:?}, which this Beowright does not know", path.display()),
+            format!("name a release up to {}, or get a newer Beowright", Version::NEWEST),
+        )),
+    }
+}
+
+fn tarball(file: &LargeFile) -> Result<Tarball, Problem> {
+    let (path, content) = (file.path(), blob_of(file)?.clone());
+    let next = "name a release as SchedMD publishes it, such as slurm-25.11.2.tar.bz2";
+    let unfit = |why: &str| Problem::new(format!("{} {why}", path.display()), next);
+    let unreadable = |why: String| unfit(&format!("cannot be read as a tarball: {why}"));
+    let listing = ask("tar", &["--list", "--force-local", "--file"], path, &[])?.map_err(unreadable)?;
+    let top = listing.lines().find_map(|name| name.strip_suffix("/META").filter(|top| !top.contains('/')));
+    let top = top.ok_or_else(|| unfit("does not hold Slurm's source"))?;
+    let [control, changelog] = ["control", "changelog"].map(|name| format!("{top}/debian/{name}"));
+    if [&control, &changelog].iter().any(|wanted| listing.lines().all(|name| name != *wanted)) {
+        return Err(unfit("has no recipe for Debian packages; Slurm has one from 23.11 on"));
+    }
+    let options = ["--extract", "--to-stdout", "--occurrence", "--force-local", "--file"];
+    let extract = |name: &str| ask("tar", &options, path, &["--", name])?.map_err(unreadable);
+    let (control, changelog) = (extract(&control)?, extract(&changelog)?);
+    let names = fields(&control, "Package");
+    if field(&control, "Source") != SCHEDMDS
+        || names.is_empty()
+        || !names.iter().all(|name| is_schedmds(name))
+    {
+        return Err(unfit("has another recipe than SchedMD's"));
+    }
+    let version = changelog.split(['(', ')']).nth(1).unwrap_or_default().to_owned();
+    checked_version(&version, path)?;
+    Ok(Tarball {
+        file_name: path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+        set: PackageSet { id: id_of(&content), version, names: names.into_iter().collect() },
+        content,
+        needs: field(&control, "Build-Depends").trim_end_matches(',').to_owned(),
+    })
+}
+
+/// From the text of a `Depends` field.
+fn least_libc(depends: &str) -> Option<(u32, u32)> {
+    depends.split(", ").filter_map(|need| libc_release(need.strip_prefix("libc6 (>= ")?)).max()
+}
+
+fn packages(folder: &Path, files: &[LargeFile]) -> Result<PackageFolder, Problem> {
+    let unfit = |why: String, next: &str| Problem::new(format!("{} {why}", folder.display()), next);
+    let one_build = "keep only the packages of one build there";
+    if files.len() > MAX_PACKAGES {
+        return Err(unfit(format!("holds more than {MAX_PACKAGES} packages"), one_build));
+    }
+    let damaged = |file: &LargeFile, why| {
+        Problem::new(format!("{} cannot be read as a package: {why}", file.path().display()), "copy it again")
+    };
+    let mut found = Vec::new();
+    for file in files {
+        let control = ask("dpkg-deb", &["--field"], file.path(), &[])?.map_err(|why| damaged(file, why))?;
+        let name = field(&control, "Package");
+        if is_schedmds(&name) {
+            found.push((name, control, file));
+        }
+    }
+    let distinct = |name: &str| {
+        let mut values: Vec<_> = found.iter().map(|(_, control, _)| field(control, name)).collect();
+        values.retain(|value| value != "all");
+        values.sort();
+        values.dedup();
+        match <[String; 1]>::try_from(values) {
+            Ok([only]) => Ok(only),
+            Err(values) if values.is_empty() => Err(unfit(
+                format!("holds no {SCHEDMDS} packages"),
+                "name the folder with the .deb files that SchedMD's recipe has made",
+            )),
+            Err(values) => {
+                Err(unfit(format!("mixes the {}s {}", name.to_lowercase(), values.join(" and ")), one_build))
+            }
+        }
+    };
+    let (version, architecture) = (distinct("Version")?, distinct("Architecture")?);
+    checked_version(&version, folder)?;
+    let (mut contents, mut has_pmix) = (BTreeMap::new(), false);
+    for (name, _, file) in &found {
+        let blob = blob_of(file)?;
+        if contents.insert(name.clone(), blob.clone()).is_some_and(|twin| twin != *blob) {
+            return Err(unfit(format!("holds two builds of {name}"), one_build));
+        }
+        // It reads to the end, so it also finds a copy that was cut short.
+        let listing =
+            ask("dpkg-deb", &["--contents"], file.path(), &[])?.map_err(|why| damaged(file, why))?;
+        has_pmix |= listing.contains("/mpi_pmix.so");
+    }
+    let hashes: String = contents.values().map(|blob| blob.sha256.as_str()).collect();
+    Ok(PackageFolder {
+        path: folder.display().to_string(),
+        set: PackageSet {
+            id: id_of(&Blob::of(hashes.as_bytes())),
+            version,
+            names: contents.keys().cloned().collect(),
+        },
+        contents,
+        architecture,
+        least_libc: found.iter().filter_map(|(_, control, _)| least_libc(&field(control, "Depends"))).max(),
+        has_pmix,
+    })
+}
+
+#[cfg(test)]
+mod tests;
