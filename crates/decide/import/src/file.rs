@@ -27,6 +27,8 @@ pub struct ClusterFile {
     pub users: Vec<(String, u32)>,
     /// Slurm's files are to get nothing that this file does not say.
     pub keeps_slurms_defaults: bool,
+    /// Of a Slurm that is not the distribution's.
+    pub slurm_prefix: Option<String>,
     pub state_dir: Option<String>,
     pub accounting: bool,
     pub accounts: Vec<spec::SlurmAccount>,
@@ -164,10 +166,14 @@ impl ClusterFile {
     }
 
     fn write_slurm(&self, out: &mut Toml) {
+        if self.keeps_slurms_defaults || self.slurm_prefix.is_some() {
+            out.table("slurm");
+        }
+        let installed = |prefix: &str| inline([("installed", string(prefix))].into_iter());
+        out.optional("source", self.slurm_prefix.as_deref().map(installed));
         if !self.keeps_slurms_defaults {
             return;
         }
-        out.table("slurm");
         out.comment("Where this file says nothing, Slurm's own default holds, and not Beowright's.");
         out.pair("defaults", string("slurm"));
         out.optional("state_dir", self.state_dir.as_deref().map(string));

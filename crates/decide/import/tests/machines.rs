@@ -13,6 +13,7 @@ fn machine(ssh_host: &str, hostname: &str, addresses: &str) -> Machine {
         hardware: Hardware { sockets: 1, cores_per_socket: 6, threads: 2, memory: 32 << 30 },
         runs_controller: false,
         runs_worker: false,
+        slurm_prefix: None,
         users: Vec::new(),
         shared_mounts: Vec::new(),
     }
@@ -200,4 +201,12 @@ proptest! {
         prop_assert!(!draft.text.contains(['\r', '\u{1b}', '\u{202e}']), "{:?}", draft.text);
         prop_assert!(draft.notes.iter().all(|note| !note.contains(char::is_control)));
     }
+}
+
+#[test]
+fn a_slurm_from_elsewhere_becomes_the_source() {
+    let machines = three(|n| Machine { slurm_prefix: (n != 3).then(|| "/opt/slurm".to_owned()), ..fresh(n) });
+    let draft = import::from_machines("c", &machines, &Default::default()).unwrap();
+    assert!(draft.text.contains("[slurm]\nsource = { installed = \"/opt/slurm\" }\n"), "{}", draft.text);
+    assert!(draft.notes.iter().any(|note| note.starts_with("no such Slurm was found under /opt/slurm on")));
 }

@@ -25,6 +25,29 @@ impl Context<'_> {
         self.profile.facts.as_deref()
     }
 
+    pub fn uses_slurm_auth(&self) -> bool {
+        crate::derived::options::uses_slurm_auth(self.cluster)
+    }
+
+    /// It runs neither slurmctld nor slurmd.
+    pub fn only_submits(&self) -> bool {
+        !self.node.roles.controller && !self.node.roles.compute
+    }
+
+    /// It gets Slurm's files from the controller.
+    pub fn fetches(&self) -> bool {
+        self.site.fetching.contains(&self.node.name)
+    }
+
+    /// Where one of the files goes that a controller could serve.
+    pub fn servable_file(&self, name: &str) -> String {
+        if self.fetches() {
+            crate::derived::configless::copy_of(name)
+        } else {
+            self.platform.slurm_file(name)
+        }
+    }
+
     pub fn read(&self, path: &str) -> Option<String> {
         Some(self.facts()?.paths.content(path)?.text().into_owned())
     }

@@ -6,7 +6,7 @@ use protocol::{Facts, Topic, Wanted};
 use crate::{
     NodePlan,
     node_plan::Daemon,
-    services::{accounting, clock, logind, munge, slurm, ssh_trust},
+    services::{accounting, clock, logind, munge, slurm, slurm_auth, ssh_trust},
 };
 
 impl NodePlan {
@@ -18,6 +18,7 @@ impl NodePlan {
         plan.spared.extend(facts.topics.iter().filter(stays).cloned());
         slurm::retire(&mut plan, platform);
         munge::retire(&mut plan);
+        slurm_auth::retire(&mut plan, platform, facts);
         plan.refresh(&[clock::service(platform), ssh_trust::service(platform), logind::service()]);
         plan
     }
@@ -32,8 +33,10 @@ impl NodePlan {
             logind::service(),
             munge::SERVICE,
             accounting::MARIADB,
+            Daemon::new("slurmdbd", crate::Stage::Database),
             slurm::CONTROLLER,
             slurm::WORKER,
+            slurm_auth::KIOSK,
         ]);
         plan
     }

@@ -4,6 +4,8 @@ use platform::Platform;
 use protocol::{Bytes, Facts, InstalledSlurm, evidence::Daemon};
 use slurm::Version;
 
+use crate::derived::configless;
+
 pub fn version(slurm: &InstalledSlurm) -> Option<Version> {
     slurm.version.as_ref()?.parse().ok()
 }
@@ -11,8 +13,12 @@ pub fn version(slurm: &InstalledSlurm) -> Option<Version> {
 /// The path from which the node's Slurm reads one of its files today. `None` on an unknown platform.
 pub fn file_in_use(facts: &Facts, name: &str) -> Option<String> {
     let folders = facts.slurms.iter().take(1).flat_map(|slurm| &slurm.layout.conf_folders);
-    let own = folders.map(|folder| format!("{folder}/{name}")).find(|path| facts.paths.exists(path));
-    own.or_else(|| Some(Platform::of(&facts.os)?.slurm_file(name)))
+    let usual = Platform::of(&facts.os)?.slurm_file(name);
+    let fetched = [configless::copy_of(name), configless::FETCHED.to_owned()]
+        .into_iter()
+        .filter(|path| path.ends_with(name));
+    let mut paths = folders.map(|folder| format!("{folder}/{name}")).chain([usual.clone()]).chain(fetched);
+    Some(paths.find(|path| facts.paths.exists(path)).unwrap_or(usual))
 }
 
 /// The content of that file, if the survey has asked for it.

@@ -10,9 +10,11 @@ use spec::{Cluster, NodeAccess};
 use crate::{
     Roster,
     derived::{
+        configless,
         gpus::{GRES_CONF, nvidia_packages},
         monitor::{PROMETHEUS_CONF, monitor_nodes},
-        munge::KEY,
+        munge::{SLURM_KEY_SET, key_path},
+        options::uses_slurm_auth,
         paths::{CLOUD_INIT, PACKET_FILTERS, PAM_SSHD, SSHD, SSHD_CONFIG},
         rdma::fabric_manager,
         shares::exports_file,
@@ -47,7 +49,11 @@ pub fn survey(cluster: &Cluster, roster: Option<&Roster>) -> Survey {
     }
     let exports = || cluster.shares.iter().filter_map(|share| Some((share, share.export.as_ref()?)));
     let has_keys = cluster.users.iter().any(|user| !user.ssh_keys.is_empty());
-    read.extend([KEY, SSHD_CONFIG].map(str::to_owned));
+    read.extend([key_path(cluster), SSHD_CONFIG.to_owned()]);
+    if uses_slurm_auth(cluster) {
+        read.extend(Platform::distinct(|platform| platform.slurm_file(SLURM_KEY_SET)));
+    }
+    read.extend([configless::FETCHED.to_owned(), configless::copy_of("slurm.conf")]);
     if monitor_nodes(cluster).next().is_some() {
         let secrets = cluster.access_files().chain(cluster.webhook_files());
         read.extend(secrets.map(|file| file.path.to_string_lossy().into_owned()));
@@ -72,7 +78,7 @@ pub fn survey(cluster: &Cluster, roster: Option<&Roster>) -> Survey {
             spec::SlurmSource::Installed(prefix) => Some(prefix.clone()),
             _ => None,
         },
-        units: [SLURMCTLD, SLURMD].map(str::to_owned).into(),
+        units: [SLURMCTLD, SLURMD, crate::services::slurm_auth::SACKD].map(str::to_owned).into(),
         folders: exports().map(|(share, _)| share.path.clone()).collect(),
         networking: cluster.networks.iter().any(|network| network.interface.is_some())
             || cluster.nodes.iter().any(|node| !node.interfaces.is_empty()),

@@ -5,7 +5,7 @@ use toml_edit::{
     visit_mut::{self, VisitMut},
 };
 
-use crate::{Cluster, Source};
+use crate::{Cluster, SlurmSource, Source};
 
 /// Where the copy's paths and logins lead on that node.
 pub struct MonitorPlaces<'a> {
@@ -33,7 +33,9 @@ impl Source {
                 }
             }
         }
-        if let Some(slurm) = document.get_mut("slurm").and_then(Item::as_table_like_mut) {
+        if let Some(slurm) = document.get_mut("slurm").and_then(Item::as_table_like_mut)
+            && matches!(cluster.slurm.source, SlurmSource::Tarball(_) | SlurmSource::Packages { .. })
+        {
             slurm.remove("source");
         }
         match document.get_mut("nodes") {

@@ -27,10 +27,12 @@ pub fn prefix() -> Option<PathBuf> {
     (prefix != Path::new(SYSTEM_PREFIX) && prefix != Path::new("/")).then(|| prefix.to_owned())
 }
 
+/// A drop-in wins over the unit.
 fn started_by(daemon: &str) -> Option<PathBuf> {
-    UNIT_FOLDERS
-        .iter()
-        .find_map(|folder| program_in(&files::text(format!("{folder}/{daemon}.service")), daemon))
+    let drop_ins =
+        fs::read_dir(format!("{}/{daemon}.service.d", UNIT_FOLDERS[0])).into_iter().flatten().flatten();
+    let units = UNIT_FOLDERS.map(|folder| PathBuf::from(format!("{folder}/{daemon}.service")));
+    drop_ins.map(|entry| entry.path()).chain(units).find_map(|path| program_in(&files::text(path), daemon))
 }
 
 fn program_in(unit: &str, daemon: &str) -> Option<PathBuf> {

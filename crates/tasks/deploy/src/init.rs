@@ -62,6 +62,9 @@ fn machine(host: &str, facts: &Facts) -> Machine {
         users: people.map(|user| (user.name.clone(), user.uid)).collect(),
         runs_controller: facts.runs(SLURMCTLD),
         runs_worker: facts.runs(SLURMD),
+        slurm_prefix: (facts.slurms.first())
+            .filter(|slurm| slurm.origin != protocol::SlurmOrigin::Distribution)
+            .map(|slurm| slurm.prefix.clone()),
         hostname: facts.hostname.clone(),
         addresses: facts.addresses.clone(),
         hardware: facts.hardware,

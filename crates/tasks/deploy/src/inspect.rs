@@ -16,7 +16,7 @@ use plan::{
     Blueprint, Carried, Member, NodePlan, Observed, Refusal, Site,
     derived::{
         monitor::monitor_nodes,
-        munge::{KEY, KEY_BYTES},
+        munge::{KEY_BYTES, key_path},
         slurm_state::state_files,
     },
     services::slurm::SLURMCTLD,
@@ -133,7 +133,7 @@ pub fn gather(connection: &mut Connection, task: &Task, lock_for: Option<&str>) 
         roster: ledger.roster(),
         conf: readable,
         state: &state,
-        munge_key: munge_key.as_ref().or_else(|| witnesses.as_ref()?.munge_key(&facts)),
+        munge_key: munge_key.as_ref().or_else(|| witnesses.as_ref()?.munge_key(cluster, &facts)),
         fresh_munge_key: fresh.into(),
         supply: supply.as_ref(),
     };
@@ -378,7 +378,7 @@ pub fn excuse_bystanders(connection: &mut Connection, task: &Task, leavers: &[Me
         let text = if leaving.contains(&node) {
             format!(
                 "it leaves without being cleaned ({cause}). If it runs again, disable its slurmd and delete {}",
-                KEY
+                key_path(task.cluster)
             )
         } else {
             format!("it was not looked at ({cause})")

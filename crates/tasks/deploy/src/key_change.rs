@@ -6,7 +6,7 @@ use connection::{Connection, Error, Plan, ledger};
 use nodeset::NodeName;
 use plan::{
     Refusal,
-    derived::munge::{KEY, MUNGE},
+    derived::munge::{self, KEY, MUNGE, SLURM_KEY_SET},
 };
 use protocol::{
     Bytes, Effect,
@@ -20,7 +20,7 @@ const CLAUSE: &str = "the munge key changes";
 
 /// The key that the controller shares with its nodes is to go. Repairing one node's key is no such change.
 pub fn is_planned(cluster: &Cluster, found: &Findings) -> bool {
-    let key_of = |name: &NodeName| found.facts.get(name).and_then(|facts| facts.paths.content(KEY));
+    let key_of = |name: &NodeName| found.facts.get(name).and_then(|facts| munge::key_of(cluster, facts));
     let head = &cluster.controller().name;
     let Some(present) = key_of(head).filter(|present| **present != found.site.munge_key) else {
         return false;
@@ -30,6 +30,10 @@ pub fn is_planned(cluster: &Cluster, found: &Findings) -> bool {
 }
 
 pub fn guard_apply(task: &Task, found: &Findings, guard: &mut Guard) -> Option<Refusal> {
+    if task.new_munge_key && munge::key_set_of(&found.facts[&task.cluster.controller().name]).is_some() {
+        let cause = format!("Slurm takes its keys from {SLURM_KEY_SET}, which is the site's own");
+        return Some(Refusal::new(cause, "change that file on the controller, and apply"));
+    }
     if !is_planned(task.cluster, found) {
         return None;
     }
@@ -57,21 +61,22 @@ pub fn guard_unfinished(cluster: &Cluster, plan: &Plan, guard: &mut Guard) {
 pub struct Restored(HashMap<NodeName, Bytes>);
 
 impl Restored {
-    pub fn foresee(connection: &mut Connection, undone: &str, plan: &Plan) -> Self {
+    pub fn foresee(connection: &mut Connection, cluster: &Cluster, undone: &str, plan: &Plan) -> Self {
+        let path = &munge::key_path(cluster);
         let nodes = || {
             plan.changes
                 .iter()
-                .filter(|planned| planned.change.resource.is_file(KEY))
+                .filter(|planned| planned.change.resource.is_file(path))
                 .map(|planned| &planned.node)
         };
-        let look = Look { stat: Vec::new(), read: vec![KEY.to_owned()] };
+        let look = Look { stat: Vec::new(), read: vec![path.clone()] };
         let present: HashMap<_, _> =
             connection.ask_each(nodes().map(|node| (node.clone(), look.clone()))).into_iter().collect();
         let peek = PreviewRevert { undone: undone.to_owned(), then: Vec::new(), peek: look.read };
         let previews = connection.ask_each(nodes().map(|node| (node.clone(), peek.clone())));
         let differing = previews.into_iter().filter_map(|(node, mut outcome)| {
-            let key = outcome.peeked.remove(KEY)?;
-            (*present.get(&node)?.content(KEY)? != key).then_some((node, key))
+            let key = outcome.peeked.remove(path)?;
+            (*present.get(&node)?.content(path)? != key).then_some((node, key))
         });
         Self(differing.collect())
     }

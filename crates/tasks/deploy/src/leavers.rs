@@ -6,7 +6,7 @@ use connection::{Connection, Error, Identity, KeyHolder, Report, folded_lines, l
 use nodeset::NodeName;
 use plan::{
     Member,
-    derived::munge::{KEY, NEW_KEY_COMMAND, fingerprint},
+    derived::munge::{NEW_KEY_COMMAND, fingerprint, key_of, key_path},
 };
 use protocol::{Bytes, Problem, Warning, WarningKind, wire::Look};
 use spec::Cluster;
@@ -47,7 +47,7 @@ pub fn key_holders(cluster: &Cluster, found: &Findings) -> Vec<KeyHolder> {
         machines(found.site.roster.members.iter().filter(|member| found.facts.contains_key(&member.name)));
     let mut holders = found.ledger.key_holders.clone();
     holders.retain(|holder| !back.contains(&holder.machine()));
-    let present = found.facts[&cluster.controller().name].paths.content(KEY);
+    let present = key_of(cluster, &found.facts[&cluster.controller().name]);
     // A key that the controller keeps has been given out, even if an undo has taken it off the controller since.
     let planned =
         (found.has_munge_key || !key_change::is_planned(cluster, found)).then_some(&found.site.munge_key);
@@ -101,7 +101,7 @@ pub fn after_apply(
         })
     });
     report.warnings.extend(folded_lines(&theirs.collect::<Vec<_>>()));
-    see_off(connection, &nodes, Some(&found.site.munge_key), ledger, report)?;
+    see_off(connection, cluster, &nodes, Some(&found.site.munge_key), ledger, report)?;
     // One that answers but has failed, as over a share that is in use, is tried again by the next apply.
     let is_unfinished = |member: &&Member| {
         let is_same = found.facts.get(&member.name).is_some_and(|facts| facts.host_key == member.host_key);
@@ -124,6 +124,7 @@ pub fn unfinished(ledger: &Ledger) -> Option<String> {
 /// After an undo has taken back the run on `members`, when `ledger` has the roster from before that run.
 pub fn after_undo(
     connection: &mut Connection,
+    cluster: &Cluster,
     members: &[Member],
     ledger: &mut Ledger,
     report: &mut Report,
@@ -137,24 +138,25 @@ pub fn after_undo(
     };
     let gone: Vec<_> =
         members.iter().filter(|member| !names.contains(&member.name) && !is_renamed(member)).collect();
-    let paths = connection.ask_controller(read_key())?;
-    let key = paths.content(KEY).filter(|_| ledger.applied.is_some());
+    let paths = connection.ask_controller(read_key(cluster))?;
+    let key = paths.content(&key_path(cluster)).filter(|_| ledger.applied.is_some());
     let again = machines(gone.iter().copied());
     ledger.key_holders.retain(|holder| !again.contains(&holder.machine()));
     ledger
         .key_holders
         .extend(gone.iter().filter(|_| key.is_some()).map(|member| KeyHolder::new(member, key)));
     let nodes: Vec<_> = gone.into_iter().map(|member| member.name.clone()).collect();
-    see_off(connection, &nodes, key, ledger, report)
+    see_off(connection, cluster, &nodes, key, ledger, report)
 }
 
-fn read_key() -> Look {
-    Look { stat: Vec::new(), read: vec![KEY.to_owned()] }
+fn read_key(cluster: &Cluster) -> Look {
+    Look { stat: Vec::new(), read: vec![key_path(cluster)] }
 }
 
 /// `key` is `None` where no cluster is left.
 fn see_off(
     connection: &mut Connection,
+    cluster: &Cluster,
     nodes: &[NodeName],
     key: Option<&Bytes>,
     ledger: &mut Ledger,
@@ -162,9 +164,14 @@ fn see_off(
 ) -> Result<(), Error> {
     if !nodes.is_empty() {
         let mut clean = vault::withdraw(connection, nodes)?;
-        let answers = connection.ask_each(clean.drain().map(|node| (node, read_key())).collect::<Vec<_>>());
-        clean
-            .extend(answers.into_iter().filter(|(_, paths)| paths.content(KEY) != key).map(|(node, _)| node));
+        let answers =
+            connection.ask_each(clean.drain().map(|node| (node, read_key(cluster))).collect::<Vec<_>>());
+        clean.extend(
+            answers
+                .into_iter()
+                .filter(|(_, paths)| paths.content(&key_path(cluster)) != key)
+                .map(|(node, _)| node),
+        );
         ledger.key_holders.retain(|holder| !clean.contains(&holder.name));
     }
     let members = machines(ledger.roster().into_iter().flat_map(|roster| &roster.members));

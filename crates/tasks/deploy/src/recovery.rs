@@ -58,8 +58,8 @@ impl Witnesses {
     }
 
     /// The key that most of them have. A controller that was installed anew may have made itself another.
-    pub fn munge_key<'a>(&self, facts: &'a AllFacts) -> Option<&'a Bytes> {
-        plan::commonest_key(self.nodes.iter().map(|node| &*facts[node]), plan::is_usable_key)
+    pub fn munge_key<'a>(&self, cluster: &Cluster, facts: &'a AllFacts) -> Option<&'a Bytes> {
+        plan::commonest_key(cluster, self.nodes.iter().map(|node| &*facts[node]), plan::is_usable_key)
     }
 
     /// The compute nodes that the lost ledger had, as far as `slurm.conf` tells.

@@ -10,11 +10,9 @@ pub fn is_on(conf: &Conf) -> bool {
 
 pub fn note(conf: &Conf, ledger: &mut Ledger) {
     if is_on(conf) {
-        ledger.note(format!(
-            "the controller serves Slurm's files (enable_configless), and `apply` gives each node a slurm.conf of its own, \
-             with the controller's cgroup.conf and gres.conf; a node then looks for the other files beside it, \
-             so first copy to every node those of {} that the controller has, and what they include",
-            [&configless::FOR_ALL[..], &configless::FOR_SLURMD[..]].concat().join(", ")
-        ));
+        ledger.note(
+            "the controller serves Slurm's files (enable_configless); nodes that fetch them go on doing so, \
+             and nodes that have a slurm.conf keep one",
+        );
     }
 }

@@ -91,8 +91,10 @@ fn option(setting: &Setting, ledger: &mut Ledger) -> Option<(&'static str, Strin
         ));
         return Some(("SelectType", "select/cons_tres".to_owned()));
     }
-    // These two pass only with the value that every cluster gets, which needs no line.
-    ledger.pass(Scope::Global, setting).filter(|(key, _)| !["SlurmUser", "AuthType"].contains(key))
+    // What every cluster gets needs no line.
+    let is_usual =
+        |key: &str, value: &str| key == "SlurmUser" || key == "AuthType" && value.ends_with("munge");
+    ledger.pass(Scope::Global, setting).filter(|(key, value)| !is_usual(key, value))
 }
 
 /// Nodes that claim more than they have rely on `FastSchedule=2`, and would be drained without its successor.

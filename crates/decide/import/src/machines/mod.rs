@@ -24,6 +24,8 @@ pub struct Machine {
     pub hardware: Hardware,
     pub runs_controller: bool,
     pub runs_worker: bool,
+    /// The prefix of its Slurm, unless that is the distribution's or it has none.
+    pub slurm_prefix: Option<String>,
     /// Local accounts of people, with their uid.
     pub users: Vec<(String, u32)>,
     /// Mount points of network file systems.
@@ -53,10 +55,35 @@ pub fn from_machines(name: &str, machines: &[Machine], ssh: &SshSettings) -> Res
         groups,
         shares: common::shares(machines, &mut notes),
         users: common::users(machines, &mut notes),
+        slurm_prefix: slurm_prefix(machines, &mut notes),
         notes,
         ..ClusterFile::default()
     }
     .into_draft()
+}
+
+/// The controller's, or else the first that any machine has.
+fn slurm_prefix(machines: &[Machine], notes: &mut Vec<String>) -> Option<String> {
+    let controller = machines.iter().find(|machine| machine.runs_controller);
+    let prefix = controller.or_else(|| machines.iter().find(|machine| machine.slurm_prefix.is_some()))?;
+    let prefix = prefix.slurm_prefix.clone()?;
+    let others = machines.iter().filter(|machine| machine.slurm_prefix.as_ref() != Some(&prefix));
+    let others = nodeset::fold(others.map(|machine| &machine.hostname));
+    if !others.is_empty() {
+        notes.push(format!(
+            "no such Slurm was found under {prefix} on {others}, and `apply` needs it on every node"
+        ));
+    }
+    notes.push(format!(
+        "the Slurm under {prefix} is not the distribution's, so `apply` configures it and leaves its installation to you"
+    ));
+    if prefix == protocol::slurm_source::SYSTEM_PREFIX {
+        notes.push(
+            "to have `apply` install SchedMD's packages, write source = { packages = \"DIR\" } or { tarball = \"FILE\" }"
+                .to_owned(),
+        );
+    }
+    Some(prefix)
 }
 
 fn ssh_user(machines: &[Machine], ssh: &SshSettings) -> Result<Option<String>, Error> {

@@ -65,6 +65,7 @@ pub fn from_slurm_machines(
         }
     }
     add_users_and_shares(&mut file, &machines);
+    file.slurm_prefix = super::slurm_prefix(&machines, &mut file.notes);
     let ssh = SshSettings { user: ssh_user(&machines, ssh)?, config: ssh.config.clone() };
     ClusterFile { origin: "from machines with Slurm", ssh, ..file }.joined().into_draft()
 }

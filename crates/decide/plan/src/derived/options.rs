@@ -26,6 +26,11 @@ pub(crate) fn is_configless(cluster: &Cluster) -> bool {
     option(&cluster.slurm.options, "SlurmctldParameters").is_some_and(slurm::configless::is_enabled_by)
 }
 
+/// `auth/slurm`, which needs no munge.
+pub(crate) fn uses_slurm_auth(cluster: &Cluster) -> bool {
+    option(&cluster.slurm.options, "AuthType").is_some_and(|kind| kind.ends_with("slurm"))
+}
+
 /// Whether `TaskPlugin` is to have `task/cgroup`, where the nodes can.
 pub(crate) fn uses_cgroups(cluster: &Cluster) -> bool {
     let chosen = option(&cluster.slurm.options, "TaskPlugin").unwrap_or_default().to_ascii_lowercase();

@@ -59,7 +59,8 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context) {
     } else {
         database(plan, at);
         plan.section(Stage::Database, Topic::Database, |plan| {
-            let settings = render(Settings { port, log_file: &log_file });
+            let auth_type = if at.uses_slurm_auth() { "auth/slurm" } else { "auth/munge" };
+            let settings = render(Settings { auth_type, port, log_file: &log_file });
             plan.file_as(path, managed(&settings), Permissions::of("slurm", 0o600)).restarts(&[SLURMDBD]);
             let unit = render(Unit { root_login: at.platform.paths.mariadb_root_login });
             plan.file("/etc/systemd/system/slurmdbd.service.d/beowright.conf", managed(&unit))
@@ -134,6 +135,7 @@ fn figures(limits: UserLimits) -> Figures {
 #[derive(Template)]
 #[template(path = "etc/slurm/slurmdbd.conf", escape = "none")]
 struct Settings<'a> {
+    auth_type: &'a str,
     port: u16,
     log_file: &'a str,
 }

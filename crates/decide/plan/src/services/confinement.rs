@@ -10,7 +10,7 @@ use spec::{Cluster, SlurmDefaults};
 
 use super::{
     option_merge::{Words, line, with_options, words},
-    slurm::SLURMD,
+    slurm::{SLURMCTLD, SLURMD},
 };
 use crate::{
     NodePlan,
@@ -32,7 +32,9 @@ pub fn plan(plan: &mut NodePlan, at: &Context) {
     for (name, lines) in [("cgroup.conf", cgroup(at)), (GRES_CONF, gres)] {
         let Some(lines) = lines else { continue };
         let text: String = lines.into_iter().map(|line| line + "\n").collect();
-        plan.file(at.platform.slurm_file(name), managed(&text)).restarts(&[SLURMD]).bears_on_jobs();
+        // slurmctld reads what it serves only at its start.
+        let readers = if serves_files { &[SLURMCTLD, SLURMD][..] } else { &[SLURMD] };
+        plan.file(at.servable_file(name), managed(&text)).restarts(readers).bears_on_jobs();
     }
 }
 

@@ -28,6 +28,7 @@ pub(crate) mod rdma;
 pub(crate) mod resolver;
 pub mod shares;
 pub mod slurm;
+pub(crate) mod slurm_auth;
 pub mod slurm_conf;
 pub(crate) mod slurm_source;
 pub(crate) mod ssh_trust;

@@ -18,6 +18,9 @@ fn key(state: Option<FileState>) -> Resource {
 }
 
 pub(crate) fn plan(plan: &mut NodePlan, at: &Context) {
+    if at.uses_slurm_auth() {
+        return super::slurm_auth::plan(plan.under(crate::Subsystem::Slurm), at);
+    }
     plan.install(at.platform, &[Software::Munge]).held_units.push(MUNGE.to_owned());
     // munged refuses to start where others could reach its key.
     plan.folder("/etc/munge", Permissions::of(MUNGE, 0o700), false);

@@ -7,7 +7,7 @@ use platform::{Platform, Software};
 use protocol::{Bytes, Change, Effect, Permissions, Resource, Wanted};
 use slurm::Version;
 
-use super::{opensm, rdma, slurm_conf::log_file};
+use super::{opensm, rdma, slurm_auth, slurm_conf::log_file};
 use crate::{
     NodePlan, Stage,
     context::Context,
@@ -72,7 +72,20 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context, conf: &Bytes) {
         _ => own_folder(plan, state_dir, Permissions::of("slurm", 0o755)),
     }
     super::state_move::plan(plan, at);
-    plan.file(at.platform.slurm_conf(), conf.clone()).restarts(&[SLURMCTLD, SLURMD]).bears_on_jobs();
+    let readers = slurm_auth::readers(at);
+    plan.file(at.servable_file("slurm.conf"), conf.clone()).restarts(&readers).bears_on_jobs();
+    if readers.contains(&slurm_auth::SACKD) && !at.uses_slurm_auth() {
+        // The site runs it only to fetch the files.
+        plan.service(&slurm_auth::KIOSK, Wanted::Current);
+    }
+    if roles.compute && at.fetches() {
+        // A `--conf-server` of the site's own wins.
+        let port =
+            option(&at.cluster.slurm.options, "SlurmctldPort").and_then(|ports| ports.split('-').next());
+        let server = format!("{}:{}", at.cluster.controller().address, port.unwrap_or("6817"));
+        let unit = managed(&render(FetchingUnit { server }));
+        plan.file("/etc/systemd/system/slurmd.service.d/beowright-configless.conf", unit).restarts(&[SLURMD]);
+    }
     if roles.compute {
         // slurmd asks systemd for its cgroup over D-Bus.
         plan.install(at.platform, &[Software::Slurmd, Software::Dbus]);
@@ -142,4 +155,10 @@ struct TaskProlog {
 #[template(path = "etc/systemd/system/slurmd.service.d/beowright.conf", escape = "none")]
 struct WorkerUnit {
     has_gpus: bool,
+}
+
+#[derive(Template)]
+#[template(path = "etc/systemd/system/slurmd.service.d/beowright-configless.conf", escape = "none")]
+struct FetchingUnit {
+    server: String,
 }

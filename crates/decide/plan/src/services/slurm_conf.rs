@@ -75,6 +75,10 @@ fn globals(cluster: &Cluster, site: &Site) -> Vec<String> {
             ("SlurmdSpoolDir", &site.roster.spool_dir),
         ],
     );
+    if crate::derived::options::uses_slurm_auth(cluster) {
+        // Slurm's own default would still need munge.
+        ours.add(Preferred, [("CredType", &"cred/slurm")]);
+    }
     let task_plugins = if site.cores_are_real { "task/cgroup,task/affinity" } else { "task/cgroup" };
     ours.add(
         Preferred,

@@ -3,7 +3,6 @@
 use protocol::Bytes;
 use spec::Cluster;
 
-use super::slurm::{SLURMCTLD, SLURMD};
 use crate::{NodePlan, context::Context, template::managed};
 
 pub(crate) fn render(cluster: &Cluster) -> Option<Bytes> {
@@ -12,7 +11,7 @@ pub(crate) fn render(cluster: &Cluster) -> Option<Bytes> {
 
 pub(crate) fn plan(plan: &mut NodePlan, at: &Context, conf: Option<&Bytes>) {
     if let Some(conf) = conf {
-        let path = at.platform.slurm_file("topology.conf");
-        plan.file(path, conf.clone()).restarts(&[SLURMCTLD, SLURMD]).bears_on_jobs();
+        let path = at.servable_file("topology.conf");
+        plan.file(path, conf.clone()).restarts(&super::slurm_auth::readers(at)).bears_on_jobs();
     }
 }

@@ -112,6 +112,8 @@ pub struct Site {
     pub has_pmix: bool,
     /// slurmctld can run a `job_submit.lua`.
     pub has_lua: bool,
+    /// The nodes that get Slurm's files from the controller.
+    pub fetching: HashSet<NodeName>,
     /// Each with the node that builds it.
     pub slurm_builds: Vec<(NodeName, protocol::slurm_source::SlurmBuild)>,
     /// Tasks can be bound to the cores that `slurm.conf` lists.
@@ -165,7 +167,8 @@ impl Site {
         port_modes::check(cluster, &known, &mut notes);
         storage::check(cluster, &known, &mut notes);
         leavers::check_exports(cluster, seen, &mut notes.refusals);
-        served::check(cluster, &known, &mut notes);
+        let fetching = served::fetching(cluster, &known);
+        served::check(cluster, &known, &fetching, &mut notes);
         notes.warnings.extend(fitness::reverted_changes(&known));
         notes.warnings.extend(fitness::warnings(cluster, &known, &controller));
 
@@ -204,7 +207,7 @@ impl Site {
         site.has_lua = sources.installed(&site.controller).is_none_or(|slurm| slurm.has_lua_plugin);
         site.refusals.extend(crate::services::submission::refusals(cluster, &site));
         site.refusals.extend(crate::services::end_dates::refusals(cluster, &site));
-        Ok(Self { has_pmix, slurm_builds, unfit, ..site })
+        Ok(Self { has_pmix, slurm_builds, fetching, unfit, ..site })
     }
 
     /// For fresh machines of one release with the declared hardware. It needs no node.
@@ -293,6 +296,7 @@ impl Site {
             has_pmix: true,
             has_lua: true,
             slurm_builds: Vec::new(),
+            fetching: HashSet::new(),
             unfit: Vec::new(),
             refusals: notes.refusals,
             warnings: notes.warnings,

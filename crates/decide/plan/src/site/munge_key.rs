@@ -6,7 +6,7 @@ use protocol::{Bytes, Facts, STATE_DIR, evidence::Daemon};
 use spec::Cluster;
 
 use super::{Known, Observed, Refusal};
-use crate::derived::munge::{KEPT_KEY, KEY, NEW_KEY_COMMAND};
+use crate::derived::munge::{KEPT_KEY, NEW_KEY_COMMAND, key_of};
 
 /// munged refuses a shorter key.
 const SHORTEST: usize = 32;
@@ -35,25 +35,23 @@ pub fn is_usable_key(key: &[u8]) -> bool {
 
 /// The key that most of these nodes have, among those that pass. A tie has the same winner in every run.
 pub fn commonest_key<'a>(
+    cluster: &Cluster,
     nodes: impl IntoIterator<Item = &'a Facts>,
     passes: impl Fn(&[u8]) -> bool,
 ) -> Option<&'a Bytes> {
     let mut votes = BTreeMap::<&[u8], (usize, &Bytes)>::new();
-    for key in nodes.into_iter().filter_map(key_of) {
+    for key in nodes.into_iter().filter_map(|facts| key_of(cluster, facts)) {
         votes.entry(key).or_insert((0, key)).0 += 1;
     }
     votes.into_values().filter(|(_, key)| passes(key)).max_by_key(|(count, _)| *count).map(|(_, key)| key)
-}
-
-fn key_of(facts: &Facts) -> Option<&Bytes> {
-    facts.paths.content(KEY)
 }
 
 /// The one that the controller keeps, or else the one that it runs on, the commonest, or a new one.
 pub fn settle(cluster: &Cluster, seen: &Observed, known: &Known, refusals: &mut Vec<Refusal>) -> Bytes {
     let nodes = || known.iter().map(|&(_, facts)| facts);
     let is_shared = |key: &[u8]| {
-        let holders = nodes().filter_map(key_of).filter(|held| ***held == *key).count();
+        let holders =
+            nodes().filter_map(|facts| key_of(cluster, facts)).filter(|held| ***held == *key).count();
         holders > 1 || holders == 1 && known.len() == 1
     };
     let has_served = seen.roster.is_some() || seen.controller.runs(Daemon::Slurmctld.unit());
@@ -67,6 +65,8 @@ pub fn settle(cluster: &Cluster, seen: &Observed, known: &Known, refusals: &mut 
             ),
         ));
     }
-    let own = key_of(seen.controller).filter(|key| flaw(key).is_none());
-    own.or_else(|| commonest_key(nodes(), |key| flaw(key).is_none())).unwrap_or(&seen.fresh_munge_key).clone()
+    let own = key_of(cluster, seen.controller).filter(|key| flaw(key).is_none());
+    own.or_else(|| commonest_key(cluster, nodes(), |key| flaw(key).is_none()))
+        .unwrap_or(&seen.fresh_munge_key)
+        .clone()
 }

@@ -13,6 +13,7 @@ use spec::{Cluster, Node, NodeAccess, SlurmSource};
 
 use super::{Known, NodeProfile, Notes, Observed, Refusal};
 use crate::{
+    derived::options::uses_slurm_auth,
     installed_slurm::version,
     supply::{PackageFolder, Supply, libc_release},
 };
@@ -255,6 +256,11 @@ fn needed_parts(cluster: &Cluster, node: &Node) -> impl Iterator<Item = (Softwar
         (node.roles.controller, Software::Slurmctld, Some("slurmctld")),
         (node.roles.compute, Software::Slurmd, Some("slurmd")),
         (has_database, Software::Slurmdbd, Some("slurmdbd")),
+        (
+            uses_slurm_auth(cluster) && !node.roles.controller && !node.roles.compute,
+            Software::Sackd,
+            Some("sackd"),
+        ),
         (adopts_logins(cluster, node), Software::PamSlurmAdopt, None),
     ];
     parts.into_iter().filter(|part| part.0).map(|(_, software, daemon)| (software, daemon))

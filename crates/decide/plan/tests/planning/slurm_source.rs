@@ -182,3 +182,52 @@ fn a_node_whose_prefix_lacks_what_its_role_needs_is_left_out() {
     assert!(matches!(&why(&scene)[..], [only] if only.contains("without pam_slurm_adopt.so")));
     assert_has(&scene.resources(1), &["account required /apps/slurm/lib/security/pam_slurm_adopt.so\n"]);
 }
+
+fn put(scene: &mut Scene, node: &str, path: &str, content: &[u8]) {
+    let file = protocol::PathInfo::File { uid: 0, size: 1, content: Some(content.to_vec().into()) };
+    scene.node(node).paths.0.insert(path.into(), file);
+}
+
+#[test]
+fn nodes_that_fetch_their_files_go_on_doing_so_and_new_compute_nodes_join_them() {
+    const OWN: &str = "file /etc/slurm/slurm.conf\n";
+    let mut scene = Scene::new("[slurm.options]\nSlurmctldParameters = \"enable_configless\"");
+    assert!(scene.resources(1).contains(OWN));
+    put(&mut scene, "n1", "/run/slurm/conf/slurm.conf", b"ClusterName=test\n");
+    assert_eq!([0, 1, 2].map(|position| scene.resources(position).contains(OWN)), [true, false, false]);
+    assert!(!scene.resources(2).contains("file /etc/slurm/"));
+    assert_has(
+        &scene.resources(2),
+        &["SLURM_CONF_SERVER=10.0.0.1:6817", "file /etc/beowright/configless/cgroup.conf"],
+    );
+    put(&mut scene, "n2", "/etc/slurm/slurm.conf", b"ClusterName=test\n");
+    assert!(scene.resources(2).contains(OWN) && scene.refusals().is_empty());
+
+    scene.cluster.slurm.options.clear();
+    assert!(matches!(&scene.refusals()[..], [only] if only.starts_with("n1: it fetches Slurm's files")));
+}
+
+#[test]
+fn auth_slurm_keeps_the_sites_key_and_needs_no_munge() {
+    let login = "[[nodes]]\nnames = \"login\"\nroles = [\"login\"]\naddresses = { lan = \"10.0.0.9\" }\n";
+    let mut scene =
+        Scene::new(&format!("{login}[slurm]\naccounting = true\noptions = {{ AuthType = \"auth/slurm\" }}"));
+    ["head", "n1", "n2", "login"].iter().for_each(|node| scene.node(node).os.codename = "trixie".into());
+    let key = "a key of the site's own that is long enough";
+    put(&mut scene, "head", "/etc/slurm/slurm.key", key.as_bytes());
+    assert_has(&scene.conf(), &["\nAuthType=auth/slurm\n", "\nCredType=cred/slurm\n"]);
+    let all = [0, 1, 3].map(|position| scene.resources(position));
+    assert!(
+        all.iter()
+            .all(|own| own.contains(&format!("file /etc/slurm/slurm.key\n{key}"))
+                && !own.contains("munge.key"))
+    );
+    assert!(!all[0].contains("auth/munge"));
+    assert_eq!(all.map(|own| own.contains("service sackd")), [false, false, true]);
+
+    put(&mut scene, "head", "/etc/slurm/slurm.jwks", b"{}");
+    assert!(
+        scene.resources(1).contains("file /etc/slurm/slurm.jwks\n{}")
+            && !scene.resources(1).contains("slurm.key")
+    );
+}

@@ -118,7 +118,10 @@ fn global_options(
             names_controllers(option, nodes)
         }
         "SlurmUser" => fixed(option, &["slurm"], "Slurm's files belong to the user `slurm`"),
-        "AuthType" => fixed(option, &["auth/munge", "munge"], "the nodes authenticate with munge"),
+        "AuthType" if is_plugin(option, "auth/", "slurm") => Ok(true),
+        "AuthType" => {
+            fixed(option, &["auth/munge", "munge"], "the nodes authenticate with munge or auth/slurm")
+        }
         "SelectType" => {
             option.yields_to(&any_sharing, "`sharing`", |_| is_plugin(option, "select/", "cons_tres"))
         }

@@ -22,6 +22,7 @@ fn source(field: &Field, locals: &Locals) -> Result<SlurmSource, Fault> {
         let chosen = field.choice(["distribution"], [SlurmSource::Distribution { is_stated: true }]);
         return chosen.map_err(|fault| Fault { help: FORMS.to_owned(), ..fault });
     };
+    table.fields().try_for_each(|field| field.text().map(drop))?;
     let mut fields = table.fields();
     let only = fields.next().ok_or_else(|| Fault::new(&table.span, "`source` names no Slurm", FORMS))?;
     if let Some(second) = fields.next() {

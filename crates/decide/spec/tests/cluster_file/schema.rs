@@ -19,6 +19,7 @@ const NEEDED_BY_OTHER_KEYS: &[&str] = &[
     "nodes.*.hardware.memory",
     "shares",
     "slurm.accounting",
+    "slurm.source.installed",
     "slurm.state_dir",
 ];
 
@@ -62,7 +63,8 @@ fn change_in(table: &mut dyn TableLike, path: &str, change: &impl Fn(&mut dyn Ta
                 change_at(item, rest, change);
             }
         }
-        None if table.contains_key(path) => change(table, path),
+        // The fixture can hold only one of the keys of `source`.
+        None if table.contains_key(path) || table.contains_key("installed") => change(table, path),
         None => {}
     }
 }

@@ -24,7 +24,7 @@ fn each_kind_of_source_is_read() {
 fn a_source_that_names_no_single_slurm_is_refused() {
     for (value, why) in [
         (r#""slurm.tar.bz2""#, "cannot be"),
-        ("true", "must be a string"),
+        ("true", "takes a string"),
         ("{}", "names no Slurm"),
         (r#"{ tarball = "a", installed = "/b" }"#, "has both"),
         (r#"{ tarbal = "a" }"#, "unknown key"),

@@ -27,7 +27,7 @@ fn folders() -> impl Iterator<Item = String> {
 
 pub fn survey() -> Survey {
     let read = folders().flat_map(|folder| FILES.map(|file| format!("{folder}/{file}"))).collect();
-    Survey { look: Look { stat: Vec::new(), read }, ..Survey::default() }
+    Survey { look: Look { stat: Vec::new(), read }, slurms: true, ..Survey::default() }
 }
 
 /// `None` where no machine has a `slurm.conf` that is in use.
@@ -44,7 +44,7 @@ pub fn carry_over(
     let run = |argv: &[&str]| Some(fleet.call(&target.name, Exec::new(argv, 30)).ok()?.stdout);
     let text = facts.paths.content(&path)?.text();
     let draft = || {
-        let version = Slurm::at(Place::Node(fleet, &target.name)).within(30).version().ok().flatten();
+        let version = facts.slurms.first().and_then(plan::installed_slurm::version);
         let mut files = SlurmFiles::read(&path, &text, version, &mut |path| read(fleet, target, facts, path))
             .map_err(|error| on(target, error))?;
         let name = files.conf.get("ClusterName").filter(|_| slurm::impact::has_database(&files.conf));
@@ -87,7 +87,11 @@ pub fn carry_over(
 }
 
 fn slurm_conf(facts: &Facts) -> Option<String> {
-    folders().map(|folder| format!("{folder}/slurm.conf")).find(|path| facts.paths.content(path).is_some())
+    let in_use = plan::installed_slurm::file_in_use(facts, "slurm.conf");
+    in_use
+        .into_iter()
+        .chain(folders().map(|folder| format!("{folder}/slurm.conf")))
+        .find(|path| facts.paths.content(path).is_some())
 }
 
 /// Slurm may only be stopped for now. A machine that has another cluster's file lying about is a fresh one.

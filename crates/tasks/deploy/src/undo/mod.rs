@@ -95,7 +95,7 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
 
     let Foreseen { mut plan, mut guard, rewired, journalled, odd_conf } =
         preview(&mut connection, task, &ledger, &undone, before.as_ref(), &nodes)?;
-    let keys = key_change::Restored::foresee(&mut connection, &undone.id, &plan);
+    let keys = key_change::Restored::foresee(&mut connection, task.cluster, &undone.id, &plan);
     keys.guard(task.cluster, &mut guard);
     key_change::guard_unfinished(task.cluster, &plan, &mut guard);
     let mut own_steps = detail.changes;
@@ -166,7 +166,7 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
             daemons::save_partitions(&connection)?;
         }
         departure.finish(&mut connection, &mut report)?;
-        leavers::after_undo(&mut connection, &record.members, &mut ledger, &mut report)?;
+        leavers::after_undo(&mut connection, task.cluster, &record.members, &mut ledger, &mut report)?;
         let failed = connection.failures.len();
         let revert = Revert { undone: Trial::journal_of(&undone.id), ..revert };
         restore_networks(&mut connection, task.cluster, &record.members, &rewired, revert, &mut report)?;
