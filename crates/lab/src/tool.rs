@@ -92,10 +92,15 @@ pub fn draft_of(path: &Path) -> PathBuf {
 }
 
 pub fn replace_file(path: &Path, content: impl AsRef<[u8]>) -> Result<(), Error> {
-    use std::io::Write;
+    replace_file_as(path, content, 0o666)
+}
+
+pub fn replace_file_as(path: &Path, content: impl AsRef<[u8]>, mode: u32) -> Result<(), Error> {
+    use std::{io::Write, os::unix::fs::OpenOptionsExt};
     let draft = draft_of(path);
     remove(&draft)?;
-    let mut file = fs::File::create_new(&draft).at("write", path)?;
+    let mut file =
+        fs::OpenOptions::new().write(true).create_new(true).mode(mode).open(&draft).at("write", path)?;
     file.write_all(content.as_ref()).at("write", path)?;
     fs::rename(&draft, path).at("write", path)
 }

@@ -102,7 +102,8 @@ pub fn up(request: &UpRequest, progress: &mut dyn FnMut(&str)) -> Result<UpRepor
     let text = spec::Source::new(source.path(), &text).with_absolute_paths()?;
     let text = cluster_file::with_absolute_paths(&text, &cluster)?;
     let lab_text = cluster_file::for_lab(&text, user, &lab.layout.nodes)?;
-    user_dir::write(&dir, user_dir::CLUSTER_FILE, &lab_text)?;
+    let has_secrets = source.without_secrets() != source.text();
+    user_dir::write_as(&dir, user_dir::CLUSTER_FILE, &lab_text, if has_secrets { 0o600 } else { 0o666 })?;
 
     start_switch(&lab)?;
     let nodes: Vec<&Node> = lab.layout.nodes.iter().take(cluster.nodes.len()).collect();

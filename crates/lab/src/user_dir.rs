@@ -56,9 +56,14 @@ pub fn check_usable(dir: &Path, rereads_own_copy: bool) -> Result<(), Error> {
 }
 
 pub fn write(dir: &Path, name: &str, text: &str) -> Result<(), Error> {
+    write_as(dir, name, text, 0o666)
+}
+
+/// The umask applies to `mode`.
+pub fn write_as(dir: &Path, name: &str, text: &str, mode: u32) -> Result<(), Error> {
     fs::create_dir_all(dir).at("create", dir)?;
     let body: String = text.split_inclusive('\n').filter(|line| !line.starts_with(MARK)).collect();
-    tool::replace_file(&dir.join(name), format!("{}\n{body}", mark(dir)))
+    tool::replace_file_as(&dir.join(name), format!("{}\n{body}", mark(dir)), mode)
 }
 
 /// Removes the lab's files, and the folder if nothing else is in it.

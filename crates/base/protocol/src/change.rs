@@ -37,6 +37,8 @@ pub enum Effect {
     /// This interface is set up anew, and its connections may drop.
     ResetsInterface(String),
     RemovesAddress(Ipv4Net),
+    /// It may shut the admin out, so it is made on trial.
+    ChangesLogins,
     LocksUser(String),
     InstallsPackage(String),
     RemovesPackage(String),

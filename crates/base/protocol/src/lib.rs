@@ -13,6 +13,7 @@ pub mod hca;
 mod link;
 pub mod logging;
 pub mod mail;
+pub mod own;
 pub mod presence;
 mod problem;
 mod rate;

@@ -35,10 +35,12 @@ macro_rules! resources {
     ($(
         $(#[$doc:meta])* $kind:ident $({ $($field:ident: $field_type:ty),+ })? $(($($name:ident: $type:ty),+))?
             => $id:ident $(($($part:ident: $part_type:ty = $value:expr),+))? = $pattern:literal;
-    )* @others $($others:tt)*) => {
+    )* @sharing $($(#[$shared_doc:meta])* $shared:ident($shared_name:ident: $shared_type:ty) => $shared_id:expr;)*
+    @others $($others:tt)*) => {
         #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
         pub enum Resource {
             $($(#[$doc])* $kind $({ $($field: $field_type),+ })? $(($($type),+))?,)*
+            $($(#[$shared_doc])* $shared($shared_type),)*
         }
 
         impl Resource {
@@ -46,6 +48,7 @@ macro_rules! resources {
             pub fn id(&self) -> ResourceId {
                 match self {
                     $(Self::$kind $({ $($field),+ })? $(($($name),+))? => ResourceId::$id $(($($value.clone()),+))?,)*
+                    $(Self::$shared($shared_name) => $shared_id,)*
                 }
             }
         }
@@ -93,6 +96,11 @@ resources! {
     Ofed { archive: String } => Ofed = "OFED";
     SlurmBuild(build: SlurmBuild) => SlurmBuild = "build of Slurm";
     SlurmPackages(packages: SlurmPackages) => SlurmPackages = "Slurm's packages";
+
+    // These go by the ids above, so that a path or a unit has one claim, whoever asks for it.
+    @sharing
+    OwnFile(file: crate::own::OwnFile) => file.id();
+    OwnUnit(own: crate::own::OwnUnit) => ResourceId::service(&own.unit);
 
     // These are changed too, but no journal holds them, and no undo brings them back.
     @others

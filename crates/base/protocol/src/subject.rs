@@ -13,6 +13,8 @@ spelled! {
         Ledger = "ledger",
         Run = "run",
         Network = "network",
+        /// Own files that logins rest on.
+        Logins = "logins",
         Slurm = "slurm",
         Registration = "registration",
         /// The node lacks a program that `slurm.conf` names, so any job would fail there.

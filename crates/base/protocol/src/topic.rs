@@ -24,12 +24,22 @@ spelled! {
         SubmitScript = "submit-script",
         Mail = "mail",
         Monitor = "monitor",
+        /// The site's own files and units.
+        OwnFiles = "own files",
+        /// Those of them that could shut the admin out.
+        OwnLogins = "own logins",
+        /// Those of them that `slurm.conf` names.
+        OwnPrograms = "own programs",
         /// From the journal of another version.
         Unknown(words: String) = "{}",
     }
 }
 
 impl Topic {
+    pub fn is_own(&self) -> bool {
+        matches!(self, Self::OwnFiles | Self::OwnLogins | Self::OwnPrograms)
+    }
+
     /// Whether we have changed something for it on that node, which would go back if it left the file.
     pub fn is_claimed(&self, facts: &Facts) -> bool {
         facts.topics.contains(self)

@@ -21,6 +21,7 @@ use crate::{
         BurnState, Cards, ForgetBurn, Image, InspectImage, ListCards, ModeChange, SetModes, StartBurn,
         WatchBurn,
     },
+    own::{CompareOwn, CopyFiles, Difference},
     presence::{Evict, FindPresence, Presence},
     rdma::{FindManagers, FoundSubnets},
     secrets::SwapSecrets,
@@ -134,10 +135,12 @@ calls! {
     FindDeaths -> Vec<Failure>, |_| 60;
     ListJobSteps -> Vec<JobStep>, |_| 60;
     Reclaim -> (), |_| 90;
-    PutBack -> Outcome, |_| 300;
-    Preview -> Outcome, |_| 90;
+    PutBack -> Outcome, |_| 600;
+    CompareOwn -> Vec<(ResourceId, Difference)>, |_| 600;
+    CopyFiles -> Outcome, |_| LONGEST_STEP;
+    Preview -> Outcome, |_| 600;
     Converge -> Outcome, |_| LONGEST_STEP;
-    PreviewRevert -> Outcome, |_| 90;
+    PreviewRevert -> Outcome, |_| 600;
     Revert -> Outcome, |_| LONGEST_STEP;
     Trial -> (), |_| 90;
     Confirm -> Verdict, |_| 60;
@@ -307,7 +310,7 @@ pub struct Outcome {
     #[serde(with = "crate::change::with_effects")]
     pub changes: Vec<Change>,
     pub failure: Option<Failure>,
-    /// Resources that we made and that are no longer wanted.
+    /// Resources that we made and that are no longer wanted. Of a revert: the site's own among those that go back.
     pub leaving: Vec<Leaving>,
     /// What cannot be taken back.
     pub kept: Vec<String>,
@@ -315,6 +318,15 @@ pub struct Outcome {
     /// Of a revert: the resources that the journal has a step for.
     #[serde(default)]
     pub journalled: Vec<ResourceId>,
+    /// Of a revert's preview: the run has a second journal, [`crate::own::programs_journal`].
+    #[serde(default)]
+    pub has_programs: bool,
+    /// Of a preview: the content of own files that the node needs.
+    #[serde(default)]
+    pub lacks: Vec<Blob>,
+    /// The units whose restart own files have asked for.
+    #[serde(default)]
+    pub due: Vec<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -358,6 +370,6 @@ pub struct Confirm {
 pub enum Verdict {
     /// This connection is older than the change, so it proves nothing.
     Pending,
-    Kept(Outcome),
+    Kept(Box<Outcome>),
     Reverted(String),
 }

@@ -116,6 +116,8 @@ pub enum Command {
     },
     /// Run a command on nodes, and fold equal output
     Run(Run),
+    /// Copy a file or a folder to nodes once, as root
+    Copy(CopyArgs),
     /// See Slurm's nodes, take them out of service or back in, and reboot them
     #[command(subcommand)]
     Node(Node),
@@ -255,12 +257,29 @@ pub struct Run {
     /// Run it as root
     #[arg(long)]
     pub sudo: bool,
+    /// Give it no standard input, as in a loop that reads from a pipe
+    #[arg(long, short = 'n')]
+    pub no_input: bool,
     /// Stop waiting for it after this long
     #[arg(long, value_name = "SECONDS")]
     pub limit: Option<u32>,
     /// One word is a line for the shell; several are a program and its arguments
     #[arg(required = true, trailing_var_arg = true)]
     pub command: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct CopyArgs {
+    /// A file or a folder on this machine
+    pub source: PathBuf,
+    /// Its path on the nodes; with a slash at the end, the folder to put it in
+    pub dest: String,
+    /// Its permissions in octal; the default is the source's
+    #[arg(long)]
+    pub mode: Option<String>,
+    /// Who owns it; the default is root
+    #[arg(long, value_name = "USER[:GROUP]")]
+    pub owner: Option<String>,
 }
 
 #[derive(Subcommand)]

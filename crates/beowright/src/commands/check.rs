@@ -19,7 +19,8 @@ pub fn check(global: &Global, check: Check) -> Done {
             (saved(folder)?, None, chosen)
         }
         None => {
-            let loaded = Loaded::new(global)?;
+            // A source that this machine lacks must not keep anyone from finding a fault.
+            let loaded = Loaded::whole(global).or_else(|_| Loaded::new(global))?;
             checks::check_silences(&loaded.cluster, &check.ignore).map_err(Error::Usage)?;
             let bundle = check.bundle.as_deref().map(Bundle::prepare).transpose()?;
             let options = Options { deep: check.deep, job: check.job, simulator: check.sim };

@@ -4,6 +4,7 @@ mod bench;
 mod change;
 mod check;
 mod copied;
+mod copy;
 mod dashboards;
 mod explain;
 mod fabric;
@@ -24,7 +25,7 @@ pub use check::health;
 use connection::{Error, Selection};
 use deploy::Task;
 use protocol::Problem;
-use spec::{Cluster, Source};
+use spec::Cluster;
 
 use crate::{
     cli::{Changing, Cli, Command, Global, Queue},
@@ -53,6 +54,7 @@ pub fn dispatch(Cli { command, global }: Cli) -> Done {
             change::render(&global, &dir, assume.as_deref(), slurm_version)
         }
         Command::Run(run) => run::run(&global, &run),
+        Command::Copy(asked) => copy::copy(&global, &asked),
         Command::Node(action) => node::node(&global, action),
         Command::Check(check) => check::check(&global, check),
         Command::Fabric(arguments) => fabric::fabric(&global, arguments),
@@ -76,7 +78,8 @@ fn bad_input(error: impl ToString) -> Error {
 
 /// The cluster file and the chosen nodes, checked before any connection is made.
 struct Loaded {
-    source: Source,
+    /// As it may be stored.
+    text: String,
     cluster: Cluster,
     selection: Selection,
 }
@@ -91,7 +94,7 @@ impl Loaded {
         let source = spec::read(&global.file).map_err(bad_input)?;
         let cluster = source.parse().map_err(bad_input)?;
         let selection = Selection::parse(nodes, &cluster)?;
-        Ok(Self { source, cluster, selection })
+        Ok(Self { text: source.without_secrets(), cluster, selection })
     }
 
     /// Also reads the files that the cluster file names. Whatever plans or applies needs them.
@@ -100,13 +103,13 @@ impl Loaded {
         let source = spec::read(&global.file).map_err(bad_input)?;
         let cluster = source.load().map_err(bad_input)?;
         let selection = Selection::parse(global.nodes.as_deref(), &cluster)?;
-        Ok(Self { source, cluster, selection })
+        Ok(Self { text: source.without_secrets(), cluster, selection })
     }
 
     fn task(&self, queue: &Queue) -> Task<'_> {
         Task {
             cluster: &self.cluster,
-            text: self.source.text(),
+            text: &self.text,
             selection: &self.selection,
             consent: deploy::Consent {
                 assume_no_jobs: queue.assume_no_jobs,

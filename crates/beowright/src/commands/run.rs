@@ -1,7 +1,11 @@
-use std::time::Duration;
+use std::{
+    io::{self, IsTerminal},
+    os::fd::AsFd,
+    time::Duration,
+};
 
 use connection::{NodeFailure, fold};
-use fleet::{Ran, RunAs};
+use fleet::{Input, Ran, RunAs};
 use protocol::Subject;
 use serde_json::json;
 
@@ -15,8 +19,23 @@ use crate::{
 pub fn run(global: &Global, run: &Run) -> Done {
     let loaded = Loaded::new(global)?;
     let how = RunAs { root: run.sudo, limit: run.limit.map(|seconds| Duration::from_secs(seconds.into())) };
-    let answers =
-        operate::run(&loaded.cluster, &loaded.selection, &run.command, how, &terminal::access(global)?)?;
+    let input =
+        if run.no_input || io::stdin().is_terminal() {
+            None
+        } else {
+            let input = io::stdin().as_fd().try_clone_to_owned().and_then(|stdin| Input::of(stdin.into()));
+            Some(input.map_err(|error| {
+                connection::Error::failed(format!("cannot pass standard input on: {error}"))
+            })?)
+        };
+    let answers = operate::run(
+        &loaded.cluster,
+        &loaded.selection,
+        &run.command,
+        how,
+        input.as_ref(),
+        &terminal::access(global)?,
+    )?;
     let ran = || answers.iter().filter_map(|(node, answer)| Some((node, answer.as_ref().ok()?)));
     let faults = answers.iter().filter_map(|(node, answer)| {
         Some(NodeFailure::new(node, Subject::Connection, answer.as_ref().err()?))

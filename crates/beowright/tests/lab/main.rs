@@ -21,6 +21,7 @@ mod made_up;
 mod main_job;
 mod monitor;
 mod network;
+mod own;
 mod policy;
 mod rdma;
 mod scheduling;

@@ -87,6 +87,7 @@ impl<'a> Blueprint<'a> {
         crate::services::slurm_source::plan(plan.under(Subsystem::Slurm), &at);
         plan.under(Subsystem::Packages).close_packages();
         nat::plan(plan.under(Subsystem::Network), &at);
+        crate::services::own::plan(plan.under(Subsystem::Own), &at);
         Some(plan)
     }
 }

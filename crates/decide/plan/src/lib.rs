@@ -30,5 +30,10 @@ pub use stage::Stage;
 pub use subsystem::{Subsystem, Subsystems};
 
 /// The programs that `slurm.conf` names and that we write ourselves.
-pub const OWN_PROGRAMS: [&str; 3] =
-    [services::slurm::TASK_PROLOG, services::health::PROGRAM, services::mail::PROGRAM];
+pub const OWN_PROGRAMS: [&str; 5] = [
+    services::mail::PROGRAM,
+    services::slurm::TASK_PROLOG,
+    services::health::PROGRAM,
+    spec::JobScript::Prolog.runner(),
+    spec::JobScript::Epilog.runner(),
+];

@@ -1,11 +1,13 @@
 //! One node's resources, each in its stage.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::HashSet};
 
 use platform::{Platform, Software};
 use protocol::{
     Bytes, Directory, FileState, Item, Packages, Permissions, Place, Resource, ResourceId, Service, Topic,
     Wanted,
+    content::Blob,
+    own::{Form, OwnFile, OwnUnit, UnitWish},
 };
 
 use crate::{Stage, Subsystem, template::managed};
@@ -49,6 +51,11 @@ pub struct NodePlan {
     subsystem: Subsystem,
     /// Topics that we no longer manage here, and leave as they are.
     pub spared: Vec<Topic>,
+    /// The content of own files that its items carry. Of all other content they have only the hash.
+    brought: HashSet<Blob>,
+    /// The units of `restart` that the node must have.
+    pub(crate) named_units: HashSet<String>,
+    pub(crate) clashes: Vec<crate::services::own::managed::Clash>,
 }
 
 impl NodePlan {
@@ -61,8 +68,45 @@ impl NodePlan {
         self.planned
             .iter()
             .filter(|planned| planned.stage == stage)
-            .map(|planned| planned.item.clone())
+            .map(|planned| {
+                let mut item = planned.item.clone();
+                if let Resource::OwnFile(file) = &mut item.resource {
+                    file.withhold(|blob| self.brought.contains(blob));
+                }
+                item
+            })
             .collect()
+    }
+
+    fn held_blobs(&self) -> impl Iterator<Item = &Blob> {
+        self.planned.iter().filter_map(|planned| match &planned.item.resource {
+            Resource::OwnFile(OwnFile { form: Form::File { blob, content: Some(_), .. }, .. }) => Some(blob),
+            _ => None,
+        })
+    }
+
+    /// Has its items carry this content from now on. Returns whether any of it is small enough for that.
+    pub fn bring(&mut self, lacks: &[Blob]) -> bool {
+        self.brought.extend(lacks.iter().cloned());
+        self.held_blobs().any(|blob| self.brought.contains(blob))
+    }
+
+    pub fn with_all_content(mut self) -> Self {
+        self.brought = self.held_blobs().cloned().collect();
+        self
+    }
+
+    /// For the units that a node says its own files have asked for. Those files may have left the plan.
+    pub fn restart_own(&mut self, units: &[String]) {
+        for unit in units {
+            let wanted = if self.named_units.contains(unit) {
+                UnitWish::Restarted
+            } else {
+                UnitWish::RestartedIfThere
+            };
+            let resource = Resource::OwnUnit(OwnUnit { unit: unit.clone(), wanted });
+            self.under(Subsystem::Own).add(resource).in_stage(Stage::OwnServices).about(Topic::OwnFiles);
+        }
     }
 
     pub fn bears_on_jobs(&self, resource: &ResourceId) -> bool {

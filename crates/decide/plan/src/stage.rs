@@ -26,6 +26,8 @@ macro_rules! stages {
 stages! {
     /// It may cut SSH, so each node makes it on trial.
     Network: "addresses",
+    /// While the packages and the shares that they rest on are still there.
+    OwnLeaving: "own files and services that leave",
     /// Before the homes that lie on them.
     Volumes: "volumes",
     /// NAT, before the other nodes need packages.
@@ -44,6 +46,12 @@ stages! {
     RdmaNetwork: "RDMA addresses",
     Exports: "exports",
     Mounts: "mounts",
+    /// After the packages, accounts and shares that they need, and before our daemons read them.
+    OwnFiles: "own files",
+    /// Before `slurm.conf` names them.
+    OwnPrograms: "programs for Slurm",
+    /// On trial, like `Network`.
+    OwnLogins: "own files that logins rest on",
     /// Quick, so that nodes differ in `slurm.conf` only for a moment.
     Files: "files and helper services",
     Database: "the accounting database",
@@ -52,6 +60,8 @@ stages! {
     Workers: "the compute nodes",
     /// After slurmctld has entered its cluster in the database.
     Accounts: "Slurm's accounts",
+    /// They may need Slurm. Programs that `slurm.conf` no longer names go here too.
+    OwnServices: "own services",
     /// Last, so that it does not find a cluster that is half built.
     Monitor: "the monitor",
 }
@@ -72,6 +82,9 @@ impl Stage {
             // Before its packages go, and before it sees the rest of the change as faults.
             Some(Topic::Monitor) => Self::Volumes,
             Some(Topic::SlurmPrefix | Topic::SlurmFiles) => Self::Files,
+            Some(Topic::OwnFiles) => Self::OwnLeaving,
+            Some(Topic::OwnLogins) => Self::OwnLogins,
+            Some(Topic::OwnPrograms) => Self::OwnServices,
             Some(Topic::Routing(_) | Topic::Drivers | Topic::Ofed | Topic::Unknown(_)) | None => Self::Files,
         }
     }

@@ -27,6 +27,8 @@ pub enum Subsystem {
     Monitor,
     Health,
     Guide,
+    /// The site's own files, units and job scripts.
+    Own,
     #[default]
     Other,
 }
@@ -50,6 +52,7 @@ impl fmt::Display for Subsystem {
             Self::Monitor => "monitor",
             Self::Health => "health",
             Self::Guide => "user guide",
+            Self::Own => "own files",
             Self::Other => "other",
         })
     }
@@ -80,6 +83,7 @@ impl Subsystems {
             Some(Topic::Mail) => Subsystem::Mail,
             Some(Topic::SlurmPrefix | Topic::SlurmFiles) => Subsystem::Slurm,
             Some(Topic::Monitor) => Subsystem::Monitor,
+            Some(Topic::OwnFiles | Topic::OwnLogins | Topic::OwnPrograms) => Subsystem::Own,
             Some(Topic::Unknown(_)) | None => return,
         };
         self.0.entry(leaving.id.clone()).or_insert(subsystem);

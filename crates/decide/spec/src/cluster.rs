@@ -33,6 +33,7 @@ pub struct Cluster {
     pub infiniband: Infiniband,
     pub monitor: crate::Monitor,
     pub alerts: crate::Alerts,
+    pub own: crate::Own,
     pub named_files: crate::NamedFiles,
     pub mail: Option<protocol::mail::Mail>,
     /// Keys that have no effect as the file stands, each as a sentence for the user.

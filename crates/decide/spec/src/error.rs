@@ -8,6 +8,7 @@ use text::{is_control, printable_line};
 use crate::{
     Part,
     fault::{Faults, Span},
+    own::is_in_secret,
     public_key::{ends_inside_private, looks_private},
 };
 
@@ -166,7 +167,11 @@ impl Excerpt {
         let before = earlier.rsplit('\n').next().unwrap_or("");
         let after = later.split('\n').next().unwrap_or("");
         let (line, column) = (earlier.matches('\n').count() + 1, before.chars().count() + 1);
-        if concealed || ends_inside_private(earlier) || looks_private(&format!("{before}{after}")) {
+        if concealed
+            || is_in_secret(text, start)
+            || ends_inside_private(earlier)
+            || looks_private(&format!("{before}{after}"))
+        {
             let shown = "(not shown, as it may hold a secret)".to_owned();
             return Self { line, column, marked: 0..shown.len(), shown };
         }

@@ -125,6 +125,11 @@ impl<'a> Field<'a> {
         }
     }
 
+    /// Like `text`, with any characters.
+    pub fn raw_text(&self) -> Result<Text<'a>, Fault> {
+        self.item.as_value().map_or_else(|| self.text(), |value| self.raw_text_of(value))
+    }
+
     /// Like `texts`, but control characters are left for the caller to trim or refuse.
     pub fn raw_texts(&self) -> Result<Vec<Text<'a>>, Fault> {
         match self.item {

@@ -65,6 +65,25 @@ impl Groups {
         self.members.entry(name.to_owned()).or_default().entry(kind).or_default().extend(members);
     }
 
+    /// A name that several kinds have is in here only with the kind before it, as in `partition:gpu`, unless all mean
+    /// the same nodes.
+    pub(crate) fn by_name(&self) -> BTreeMap<String, &[usize]> {
+        let mut all = BTreeMap::new();
+        for (name, kinds) in &self.members {
+            let first = kinds.values().next().map_or(&[][..], Vec::as_slice);
+            if kinds.values().all(|members| sorted(members) == sorted(first)) {
+                all.insert(name.clone(), first);
+            } else {
+                all.extend(
+                    kinds
+                        .iter()
+                        .map(|(kind, members)| (format!("{}:{name}", kind.word()), members.as_slice())),
+                );
+            }
+        }
+        all
+    }
+
     pub(crate) fn has(&self, name: &str) -> bool {
         self.members.contains_key(name)
     }

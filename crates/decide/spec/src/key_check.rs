@@ -31,6 +31,12 @@ fn check_value(field: &Field, shape: &Shape) -> Result<(), Faults> {
             let check_entry = |entry| check_table(&named_table(&entry, inner)?, inner);
             gather(named_table(field, inner)?.fields().map(check_entry)).map(drop)
         }
+        Shape::NamedOrGroups(inner) => {
+            let check_entry = |entry| {
+                gather(crate::section::entries_of_path(&entry)?.iter().map(|table| check_table(table, inner)))
+            };
+            gather(named_table(field, inner)?.fields().map(check_entry)).map(drop)
+        }
         Shape::Roles => gather(field.texts()?.iter().map(check_role)).map(drop),
         _ => Ok(()),
     }

@@ -37,6 +37,8 @@ pub enum Shape {
     TextOrTable(&'static Layout),
     /// Tables under names that the user chooses.
     Named(&'static Layout),
+    /// The same, where a name may also have several tables, each for other nodes.
+    NamedOrGroups(&'static Layout),
     /// An array of tables.
     Groups(&'static Layout),
 }
@@ -44,9 +46,11 @@ pub enum Shape {
 impl Shape {
     pub fn inner(&self) -> Option<&'static Layout> {
         match *self {
-            Self::Table(child) | Self::TextOrTable(child) | Self::Named(child) | Self::Groups(child) => {
-                Some(child)
-            }
+            Self::Table(child)
+            | Self::TextOrTable(child)
+            | Self::Named(child)
+            | Self::NamedOrGroups(child)
+            | Self::Groups(child) => Some(child),
             _ => None,
         }
     }
@@ -86,6 +90,7 @@ pub const SHARING: [&str; 2] = ["cores", "exclusive"];
 pub const SLURM_DEFAULTS: [&str; 2] = ["beowright", "slurm"];
 pub const NODE_ACCESS: [&str; 2] = ["open", "jobs"];
 pub const HEALTH_ACTIONS: [&str; 3] = ["report", "drain", "off"];
+pub const SCRIPT_TIMES: [&str; 2] = ["prolog", "epilog"];
 pub const SEVERITIES: [&str; 2] = ["error", "warning"];
 /// Slurm keeps it in 16 bits.
 pub const HEALTH_SECONDS: RangeInclusive<u32> = 1..=65533;
@@ -120,6 +125,12 @@ pub static ROOT: Layout = Layout {
         required("nodes", Shape::Groups(&NODES), "Groups of like machines."),
         optional("shares", Shape::Named(&SHARE), "Folders that all nodes share, by name."),
         optional("users", Shape::Named(&USER), "People who run jobs, by login name."),
+        optional(
+            "files",
+            Shape::NamedOrGroups(&FILE),
+            "The site's own files and trees, by their path on the nodes.",
+        ),
+        optional("services", Shape::Named(&SERVICE), "Units that are to be enabled and running, by name."),
         optional("infiniband", Shape::Table(&INFINIBAND), "What the InfiniBand fabric should be like."),
         optional("mpi", Shape::Table(&MPI), "How MPI jobs communicate."),
         optional("slurm", Shape::Table(&SLURM), "The scheduler's settings."),
@@ -291,6 +302,11 @@ pub static SLURM: Layout = Layout {
         optional("options", Shape::Options(Scope::Global), "Options that pass through to slurm.conf."),
         optional("cgroup", Shape::CgroupOptions, "Options that pass through to cgroup.conf."),
         optional("lines", Shape::Lines, "NodeSet, DownNodes and PowerAction lines for slurm.conf."),
+        optional(
+            "scripts",
+            Shape::Named(&JOB_SCRIPT),
+            "Prologs and epilogs. They run in the order of their names.",
+        ),
         optional("partitions", Shape::Named(&PARTITION), "Partitions by name. The default is one, main."),
     ],
 };
@@ -361,6 +377,36 @@ pub static PER_USER: Layout = Layout {
         optional("cpus", Shape::Number(USER_LIMITS), "CPUs, over all running jobs."),
         optional("gpus", Shape::Number(USER_LIMITS), "GPUs, over all running jobs."),
         optional("memory", Shape::Text, "Memory over all running jobs, such as 256G."),
+    ],
+};
+
+pub static FILE: Layout = Layout {
+    title: "[files.\"/PATH\"]",
+    keys: &[
+        optional("source", Shape::Text, "A file or a folder, relative to the cluster file."),
+        optional("text", Shape::Text, "The content, in the place of a source."),
+        optional("mode", Shape::Text, "Its permissions in octal. The default is 0644, or 0600 for a secret."),
+        optional("owner", Shape::Text, "The user who owns it. The default is root."),
+        optional("group", Shape::Text, "Its group. The default is the owner's."),
+        optional("nodes", Shape::Texts, "The nodes that get it. The default is all."),
+        optional("restart", Shape::Texts, "Units to restart when it changes."),
+        optional("template", Shape::Flag, "Whether to fill in the node's and the cluster's values."),
+        optional("secret", Shape::Flag, "Whether to keep its content out of plans, logs and records."),
+    ],
+};
+
+pub static SERVICE: Layout = Layout {
+    title: "[services.UNIT]",
+    keys: &[optional("nodes", Shape::Texts, "Where it runs. The default is every node.")],
+};
+
+pub static JOB_SCRIPT: Layout = Layout {
+    title: "[slurm.scripts.NAME]",
+    keys: &[
+        required("when", Shape::Choice(&SCRIPT_TIMES), "Whether it runs before or after each job."),
+        optional("source", Shape::Text, "The script's file, relative to the cluster file."),
+        optional("text", Shape::Text, "The script, in the place of a source."),
+        optional("nodes", Shape::Texts, "Where it runs. The default is every compute node."),
     ],
 };
 

@@ -19,6 +19,7 @@ mod local;
 mod monitor_copy;
 mod monitoring;
 mod origin;
+mod own;
 mod policy;
 mod public_key;
 mod ranges;
@@ -39,6 +40,9 @@ pub use input::{MAX_FILE_BYTES, read_lossy, read_text, read_verbatim};
 pub use local::{LargeFile, LocalFile, NamedFiles};
 pub use monitor_copy::MonitorPlaces;
 pub use monitoring::{Alerts, Monitor, SecretFile, Tls, Url};
+pub use own::{
+    Content, FileEntry, JobScript, Member, MemberShape, Mention, OneOff, Own, ServiceEntry, tree::real_path,
+};
 pub use policy::{Budget, EndDate, Period};
 pub use schema::json_schema;
 pub use settings::{Said, Setting, Settings};

@@ -205,7 +205,7 @@ impl<'a> Locals<'a> {
 
 pub fn unreadable(path: &Path, span: &Span, error: &io::Error) -> Fault {
     if error.kind() == io::ErrorKind::NotFound {
-        let help = "correct the path; a relative one starts at the folder of the file that names it";
+        let help = "correct the path; a relative one starts at the cluster file's folder";
         return Fault::new(span, format!("{} is missing", path.display()), help);
     }
     Fault::new(span, format!("cannot read {}: {error}", path.display()), "check the path and its permissions")

@@ -38,6 +38,11 @@ impl Source {
         {
             slurm.remove("source");
         }
+        // The monitor needs none of these, and they may hold secrets.
+        ["files", "services"].into_iter().for_each(|key| drop(document.remove(key)));
+        if let Some(slurm) = document.get_mut("slurm").and_then(Item::as_table_like_mut) {
+            slurm.remove("scripts");
+        }
         match document.get_mut("nodes") {
             Some(Item::ArrayOfTables(groups)) => {
                 groups.iter_mut().for_each(|group| drop(group.remove("ssh_host")))

@@ -54,6 +54,12 @@ fn value(shape: &Shape) -> Value {
             schema
         }
         Shape::Named(layout) => map_of(table(layout)),
+        Shape::NamedOrGroups(layout) => {
+            let mut schema = table(layout);
+            (schema["type"], schema["allOf"]) =
+                (json!(["object", "array"]), json!([{ "items": table(layout) }]));
+            map_of(schema)
+        }
         Shape::Groups(layout) => json!({ "type": "array", "items": table(layout), "minItems": 1 }),
     }
 }

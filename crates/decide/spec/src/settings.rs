@@ -78,6 +78,19 @@ impl Settings {
                         self.add_entry(&at.with(name), entry.as_table_like(), inner);
                     }
                 }
+                (Some(Shape::NamedOrGroups(inner)), Some(entries)) => {
+                    for (name, entry) in entries.iter() {
+                        self.add_entry(&at.with(name), entry.as_table_like(), inner);
+                        for group in groups(entry) {
+                            let nodes = group.get("nodes").map(|nodes| texts(nodes).join(","));
+                            self.add_entry(
+                                &at.with(name).with(&nodes.unwrap_or_default()),
+                                Some(group),
+                                inner,
+                            );
+                        }
+                    }
+                }
                 (Some(Shape::Groups(inner)), _) => {
                     for group in groups(item) {
                         let names = group.get("names").map(|names| texts(names).join(","));

@@ -59,6 +59,7 @@ impl Source {
     pub fn load(&self) -> Result<Cluster, Error> {
         let mut cluster = self.check(&Locals::new(&self.path, true)).map_err(|faults| self.error(faults))?;
         cluster.load_topology()?;
+        cluster.own.source = (!cluster.own.is_empty()).then(|| self.clone());
         Ok(cluster)
     }
 
@@ -80,7 +81,7 @@ impl Source {
         section::cluster(&root, locals)
     }
 
-    fn error(&self, faults: Faults) -> Error {
+    pub(crate) fn error(&self, faults: Faults) -> Error {
         if self.parts.is_empty() {
             return Error::in_text(&self.path, &self.text, faults);
         }

@@ -80,6 +80,26 @@ pub fn local_path(text: &Text, file: &Path) -> Result<PathBuf, Fault> {
     })
 }
 
+const MODE_HELP: &str = r#"write 3 or 4 octal digits in quotes, as in mode = "2775""#;
+
+pub fn mode(field: &Field) -> Result<u32, Fault> {
+    if field.is_integer() {
+        return Err(Fault::new(
+            &field.span(),
+            "`mode` needs quotes, or it would be a decimal number",
+            MODE_HELP,
+        ));
+    }
+    octal_mode(&field.text()?)
+}
+
+pub fn octal_mode(text: &Text) -> Result<u32, Fault> {
+    let well_formed =
+        (3..=4).contains(&text.value.len()) && text.value.bytes().all(|byte| byte.is_ascii_digit());
+    let mode = u32::from_str_radix(text.value, 8).ok().filter(|_| well_formed);
+    mode.ok_or_else(|| text.malformed(format!("{} is not a mode", text.quoted()), MODE_HELP))
+}
+
 /// Bytes.
 pub fn size(field: &Field, range_mib: RangeInclusive<u64>) -> Result<u64, Fault> {
     const HELP: &str = "units are binary: 1G is 1024M";

@@ -1,5 +1,7 @@
 //! Previews, makes and reverts a run's steps. Each is in the journal before it is made.
 
+mod own;
+
 use std::{
     collections::HashSet,
     fs,
@@ -7,7 +9,7 @@ use std::{
 };
 
 use protocol::{
-    Action, Change, Failure, Item, ResourceId, Subject,
+    Action, Change, Failure, Item, Resource, ResourceId, Subject,
     wire::{Converge, Leaving, Outcome, Preview, PreviewRevert, PutBack, Reclaim, Revert},
 };
 
@@ -25,20 +27,41 @@ pub struct Engine<'a> {
     run: Option<String>,
     /// A run that was cut off has left it, so a plan shows it. Any other reload is a part of the step that needs it.
     owed_reload: Option<ResourceId>,
+    /// Those of own files are saved once, at the end. Until then, the journal has what they would say.
+    has_unsaved_claims: bool,
     outcome: Outcome,
 }
 
 impl<'a> Engine<'a> {
     pub fn new(journal: &'a Journal, note: &'a dyn Fn(String), abandoned: &'a AtomicBool) -> Result<Self> {
         let save = Box::new(|claims: &_| journal.save_claims(claims));
-        let node = Context::new(journal.claims()?, save, journal.pending()?, note, abandoned)?;
-        Ok(Self { journal, owed_reload: node.pending_reload(), node, run: None, outcome: Outcome::default() })
+        let node = Context::new(
+            journal.claims()?,
+            save,
+            journal.pending()?,
+            journal.content_folder(),
+            note,
+            abandoned,
+        )?;
+        Ok(Self {
+            journal,
+            owed_reload: node.pending_reload(),
+            node,
+            run: None,
+            has_unsaved_claims: false,
+            outcome: Outcome::default(),
+        })
     }
 
     pub fn preview(mut self, call: &Preview) -> Result<Outcome> {
         self.node.pending.only_imagine();
         self.node.look_ahead(&call.items)?;
-        let wanted: HashSet<_> = call.items.iter().map(|item| item.resource.id()).collect();
+        let wanted: HashSet<_> = call
+            .items
+            .iter()
+            .filter(|item| !own::is_only_restart(item))
+            .map(|item| item.resource.id())
+            .collect();
         let is_spared = |step: &Step| step.topic.as_ref().is_some_and(|topic| call.spared.contains(topic));
         let unwanted =
             self.node.claims.steps.values().filter(|step| !wanted.contains(&step.id) && !is_spared(step));
@@ -61,6 +84,7 @@ impl<'a> Engine<'a> {
         self.node.look_ahead(&call.then)?;
         self.undo(self.journal.entries(&call.undone)?, &call.peek)?;
         self.reach(&call.then);
+        self.outcome.has_programs = self.journal.has(&protocol::own::programs_journal(&call.undone));
         Ok(self.finish())
     }
 
@@ -114,6 +138,11 @@ impl<'a> Engine<'a> {
         if taken {
             self.set_claim(&step.id, Some(step.clone()))?;
         }
+        self.make(step)
+    }
+
+    fn make(&mut self, step: &Step) -> Result<()> {
+        self.note_own_restarts(step)?;
         step.restarts.iter().try_for_each(|unit| self.node.pending.add(unit))?;
         match self.run {
             None => step.edit.kind().imagine(&mut self.node)?,
@@ -127,11 +156,13 @@ impl<'a> Engine<'a> {
         if self.run.is_none() {
             return Ok(());
         }
+        let is_own_file = step.as_ref().or(self.node.claims.steps.get(id)).is_some_and(Step::is_own_file);
         match step {
             Some(step) => self.node.claims.steps.insert(id.clone(), step),
             None => self.node.claims.steps.remove(id),
         };
-        self.node.save_claims()
+        self.has_unsaved_claims |= is_own_file;
+        if is_own_file { Ok(()) } else { self.node.save_claims() }
     }
 
     /// Goes back to before `step`, and clears away the folders that it made if they are empty.
@@ -158,6 +189,13 @@ impl<'a> Engine<'a> {
     }
 
     fn reach(&mut self, items: &[Item]) {
+        let is_own_file = |item: &Item| matches!(item.resource, Resource::OwnFile(_));
+        for alike in items.chunk_by(|a, b| is_own_file(a) == is_own_file(b)) {
+            if alike.iter().all(is_own_file) { self.reach_own(alike) } else { self.reach_each(alike) }
+        }
+    }
+
+    fn reach_each(&mut self, items: &[Item]) {
         for item in items {
             let id = item.resource.id();
             self.attempt(&id, |engine| engine.follow_renaming(&id, item));
@@ -175,7 +213,7 @@ impl<'a> Engine<'a> {
     fn follow_renaming(&mut self, id: &ResourceId, item: &Item) -> Result<()> {
         let Some(first) = self.node.claims.steps.get(id) else { return Ok(()) };
         let (Some(old), Some(new)) = (&first.topic, &item.topic) else { return Ok(()) };
-        if old == new {
+        if old == new || own::is_only_restart(item) {
             return Ok(());
         }
         self.outcome.changes.push(Change::new(
@@ -188,6 +226,12 @@ impl<'a> Engine<'a> {
 
     fn undo(&mut self, mut entries: Vec<Entry>, peek: &[String]) -> Result<()> {
         self.outcome.journalled = entries.iter().map(|entry| entry.step.id.clone()).collect();
+        let own = entries
+            .iter()
+            .map(|entry| &entry.step)
+            .filter(|step| step.topic.as_ref().is_some_and(protocol::Topic::is_own));
+        self.outcome.leaving =
+            own.map(|step| Leaving { id: step.id.clone(), topic: step.topic.clone() }).collect();
         // A run that was resumed may have made a step twice. The first knows how things were.
         let mut seen = HashSet::new();
         entries.retain(|Entry { step, .. }| step.edit.kind().adds_up() || seen.insert(step.id.clone()));
@@ -217,6 +261,9 @@ impl<'a> Engine<'a> {
         if let (Some(id), Some(_)) = (self.node.pending_reload(), &self.run) {
             self.attempt(&id, |engine| engine.node.reload_if_pending());
         }
+        if let Err(error) = self.finish_own() {
+            self.outcome.failure.get_or_insert_with(|| Failure::new(Subject::Node, error));
+        }
         let has_reloaded = self.run.is_none() || self.outcome.failure.is_none();
         let reload = self.owed_reload.take().filter(|_| has_reloaded);
         self.outcome.changes.extend(reload.map(|id| Change::new(id, Action::Reload, "")));
@@ -229,5 +276,7 @@ impl<'a> Engine<'a> {
     }
 }
 
+#[cfg(test)]
+mod own_tests;
 #[cfg(test)]
 mod tests;

@@ -49,13 +49,20 @@ impl Journal {
 
     /// Returns once the entry is on disk.
     pub fn append(&self, run: &str, entry: &Entry) -> Result<()> {
+        self.append_all(run, std::slice::from_ref(entry))
+    }
+
+    pub fn append_all(&self, run: &str, entries: &[Entry]) -> Result<()> {
         let path = self.run_file(run);
         files::make_parents(&path, 0o700)?;
         // The first line break closes an entry that a crash or a full disk cut short.
-        let line = [b"\n".as_slice(), &encode(entry, &path)?, b"\n"].concat();
+        let mut lines = Vec::new();
+        for entry in entries {
+            lines.extend([b"\n".as_slice(), &encode(entry, &path)?, b"\n"].concat());
+        }
         let mut file =
             OpenOptions::new().append(true).create(true).mode(0o600).open(&path).at("write", &path)?;
-        file.write_all(&line).and_then(|()| file.sync_all()).at("write", &path)?;
+        file.write_all(&lines).and_then(|()| file.sync_all()).at("write", &path)?;
         files::sync_parent(&path)
     }
 
@@ -67,6 +74,14 @@ impl Journal {
             !serde_json::from_slice::<serde::de::IgnoredAny>(line).is_err_and(|error| error.is_eof())
         };
         text.split(|&byte| byte == b'\n').filter(whole).map(|line| decode(line, &path)).collect()
+    }
+
+    pub fn has(&self, run: &str) -> bool {
+        self.run_file(run).exists()
+    }
+
+    pub fn content_folder(&self) -> PathBuf {
+        self.folder.join("content")
     }
 
     pub fn discard(&self, run: &str) -> Result<()> {
@@ -147,6 +162,7 @@ mod tests {
     #[test]
     fn version_1_opens_whole() {
         include_str!("../tests/formats/journal-1.jsonl").lines().for_each(assert_opens_whole::<Entry>);
+        include_str!("../tests/formats/journal-own-1.jsonl").lines().for_each(assert_opens_whole::<Entry>);
         assert_opens_whole::<Claims>(include_str!("../tests/formats/claims-1.json"));
         assert_opens_whole::<Entry>(include_str!("../tests/formats/journal-port-mode-1.json"));
         assert_opens_whole::<Entry>(include_str!("../tests/formats/journal-ofed-1.json"));

@@ -30,6 +30,11 @@ impl Pending {
         self.names.contains(name)
     }
 
+    /// The rest of each name that starts so.
+    pub fn after(&self, start: &str) -> Vec<String> {
+        self.names.iter().filter_map(|name| name.strip_prefix(start)).map(str::to_owned).collect()
+    }
+
     pub fn add(&mut self, name: &str) -> Result<()> {
         let (true, Some(folder)) = (self.names.insert(name.to_owned()), &self.folder) else { return Ok(()) };
         let path = folder.join(name);

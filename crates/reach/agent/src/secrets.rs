@@ -72,7 +72,8 @@ impl Search<'_> {
 
     /// Returns whether it changed anything.
     fn walk(&mut self, value: &mut Value) -> bool {
-        if let Some(edit) = value.get_mut("File").filter(|edit| edit.get("file").is_some()) {
+        let kind = if value.get("OwnFile").is_some() { "OwnFile" } else { "File" };
+        if let Some(edit) = value.get_mut(kind).filter(|edit| edit.get("file").is_some()) {
             return self.file(edit);
         }
         match value {

@@ -217,6 +217,8 @@ fn answer(request: Request, line: &Line, trial_was_open: bool, probes: &mut Prob
         Request::ListJobSteps(call) => reply(&call, |_| crate::job_steps::running()),
         Request::Reclaim(call) => reply(&call, |call| engine()?.reclaim(call)),
         Request::PutBack(call) => reply(&call, |call| engine()?.put_back(call)),
+        Request::CompareOwn(call) => reply(&call, |call| Ok(engine()?.compare_own(call))),
+        Request::CopyFiles(call) => reply(&call, |call| Ok(engine()?.copy(call))),
         Request::Preview(call) => reply(&call, |call| engine()?.preview(call)),
         Request::Converge(call) => reply(&call, |call| engine()?.converge(call)),
         Request::PreviewRevert(call) => reply(&call, |call| engine()?.preview_revert(call)),

@@ -71,7 +71,7 @@ pub fn set(service: &Service, from: UnitState, to: UnitState, stale: bool) -> Re
     }
 }
 
-fn failure(Service { unit, log_file, .. }: &Service, what: &str) -> Error {
+pub fn failure(Service { unit, log_file, .. }: &Service, what: &str) -> Error {
     quoting(unit, what, last_words(unit, log_file.as_deref()))
 }
 
@@ -82,7 +82,7 @@ fn quoting(unit: &str, what: &str, words: Option<String>) -> Error {
 
 /// Our own start sets a unit's count of restarts to 0, so any that systemd has made since shows a death.
 pub fn deaths(FindDeaths(units): &FindDeaths) -> Result<Vec<Failure>> {
-    let argv = ["systemctl", "show", "--property=ActiveState,NRestarts", "--"];
+    let argv = ["systemctl", "show", "--property=ActiveState,NRestarts,Type", "--"];
     let shown =
         run(&argv.into_iter().chain(units.iter().map(|asked| asked.unit.as_str())).collect::<Vec<_>>())?;
     let failure = |(LastWords { unit, log_file }, _): (&LastWords, &str)| {
@@ -99,7 +99,9 @@ pub fn deaths(FindDeaths(units): &FindDeaths) -> Result<Vec<Failure>> {
 /// Only services count restarts. A mount may go when it is idle.
 fn has_died(shown: &str) -> bool {
     let restarts = shown.lines().find_map(|line| line.strip_prefix("NRestarts="));
-    restarts.is_some_and(|restarts| restarts != "0" || !parse_state(shown).running)
+    let has = |wanted| shown.lines().any(|line| line == wanted);
+    let is_done = has("Type=oneshot") && has("ActiveState=inactive");
+    !is_done && restarts.is_some_and(|restarts| restarts != "0" || !parse_state(shown).running)
 }
 
 /// A start that returns 0 proves nothing, so this waits for the port and watches the unit meanwhile.

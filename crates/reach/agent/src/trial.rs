@@ -12,7 +12,7 @@ use std::{
 };
 
 use protocol::{
-    STATE_DIR,
+    Effect, STATE_DIR, Topic,
     wire::{Confirm, Converge, Outcome, Revert, Trial, TrialWork, Verdict},
 };
 use serde::{Serialize, de::DeserializeOwned};
@@ -36,6 +36,9 @@ const TAKEN_BACK: &str = "trial-reverted";
 const ORDER: &str = "order.json";
 const CLAIMS: &str = "claims.json";
 const OUTCOME: &str = "outcome.json";
+/// An empty file. A login that began before a change to the rules of logins may still arrive after it. So the first
+/// one to find such a change only leaves this mark, and the next one confirms it.
+const UNWITNESSED: &str = "unwitnessed";
 static NEVER: AtomicBool = AtomicBool::new(false);
 
 #[derive(Debug, Clone, Copy)]
@@ -80,7 +83,7 @@ fn load<T: DeserializeOwned>(name: &str) -> Result<T> {
 }
 
 pub fn is_open() -> bool {
-    Phase::Open.holds()
+    Phase::Open.holds() && !folder().join(UNWITNESSED).exists()
 }
 
 pub fn reverted() -> Option<String> {
@@ -99,7 +102,7 @@ pub fn order(trial: &Trial) -> Result<()> {
     // A dynamic build was started through its own loader, which the kernel's record of the command still shows.
     let command = files::text("/proc/self/cmdline").replace('\0', " ");
     let unit = format!(
-        "[Unit]\nDescription=Takes back a network change of Beowright's unless it is confirmed\nAfter=network.target\n\n\
+        "[Unit]\nDescription=Takes back a risky change of Beowright's unless it is confirmed\nAfter=network.target\n\n\
          [Service]\nExecStart={}-trial\nRestart=on-abnormal\n\n[Install]\nWantedBy=multi-user.target\n",
         command.trim_end()
     );
@@ -116,6 +119,9 @@ pub fn confirm(call: &Confirm, was_open_at_login: bool) -> Result<Verdict> {
     if was_open_at_login && Phase::Open.pass_to(Phase::Confirmed) || Phase::Confirmed.holds() {
         return Ok(Verdict::Kept(load(OUTCOME)?));
     }
+    if Phase::Open.holds() {
+        files::remove(&folder().join(UNWITNESSED))?;
+    }
     Ok(reverted().map_or(Verdict::Pending, Verdict::Reverted))
 }
 
@@ -125,7 +131,7 @@ pub fn conduct() -> std::result::Result<(), String> {
 }
 
 fn see_through() -> Result<()> {
-    let _lock = NodeLock::take("a network change that awaits confirmation", &drop)?;
+    let _lock = NodeLock::take("a change that awaits confirmation", &drop)?;
     let trial: Trial = load(ORDER)?;
     let mut why = "the node restarted before a new connection had confirmed the change".to_owned();
     if Phase::Ordered.pass_to(Phase::Making) {
@@ -163,7 +169,13 @@ fn make(trial: &Trial) -> Result<()> {
         TrialWork::Converge(call) => engine.converge(&Converge { run, ..call }),
         TrialWork::Revert(call) => engine.revert(&Revert { run, ..call }),
     };
-    save(OUTCOME, &succeeded(outcome?)?)?;
+    let outcome = succeeded(outcome?)?;
+    save(OUTCOME, &outcome)?;
+    let bars_logins = |effect: &Effect| matches!(effect, Effect::ChangesLogins);
+    let starts_own_unit = matches!(&trial.work, TrialWork::Converge(call) if call.items.iter().any(|item| item.topic == Some(Topic::OwnLogins)));
+    if starts_own_unit || outcome.changes.iter().flat_map(|change| &change.effects).any(bars_logins) {
+        files::replace(&folder().join(UNWITNESSED), b"", None)?;
+    }
     Phase::Making.pass_to(Phase::Open);
     Ok(())
 }

@@ -3,6 +3,7 @@
 mod bundle;
 mod fault;
 mod handshake;
+mod input;
 mod link;
 mod password;
 mod route;
@@ -27,6 +28,7 @@ use tokio::runtime::Runtime;
 use crate::{bundle::Bundle, password::Password, session::Session, ssh::Passage};
 pub use crate::{
     fault::Fault,
+    input::Input,
     route::Target,
     run::{Ran, RunAs, shell_line},
     ssh::{Settings, quote},
@@ -194,10 +196,17 @@ impl Fleet {
     }
 
     /// Runs a command, as [`shell_line`] reads it, on each target. It needs no agent, so it leaves nothing behind.
-    pub fn run(&self, targets: &[Target], command: &[String], how: RunAs) -> Answers<Ran> {
+    pub fn run(
+        &self,
+        targets: &[Target],
+        command: &[String],
+        how: RunAs,
+        input: Option<&Input>,
+    ) -> Answers<Ran> {
         self.locate_jump(targets);
-        let running =
-            targets.iter().map(|target| (target.name.clone(), run::run(&self.shared, target, command, how)));
+        let running = targets
+            .iter()
+            .map(|target| (target.name.clone(), run::run(&self.shared, target, command, how, input)));
         self.fan_out(running, self.shared.settings.logins_at_once())
     }
 

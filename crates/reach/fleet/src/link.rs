@@ -130,6 +130,11 @@ impl Link {
         Ok(())
     }
 
+    /// For writing while it is heard. Dropping it ends the command's input.
+    pub fn take_input(&mut self) -> Option<ChildStdin> {
+        self.stdin.take()
+    }
+
     pub fn close_input(&mut self) {
         self.stdin = None;
     }

@@ -9,6 +9,7 @@ use crate::{
     Shared,
     fault::{self, Fault, Reached},
     handshake::{as_root, become_root, next_word, saying},
+    input::Input,
     link::{Heard, Link},
     route::{Route, Target},
     ssh::quote,
@@ -56,12 +57,13 @@ pub async fn run(
     target: &Target,
     command: &[String],
     how: RunAs,
+    input: Option<&Input>,
 ) -> Result<Ran, Fault> {
     let step = Step::begin(format_args!("{}: log in", target.name));
     let link = target.try_routes(&shared.settings, async |route| open_shell(shared, &route, how.root).await);
     let link = step.end_with(link.await)?;
     let step = Step::begin(format_args!("{}: run {}", target.name, activity::command_line(command)));
-    let ran = finish(link, command, how).await;
+    let ran = finish(link, command, how, input).await;
     match &ran {
         Ok(Ran { code: Some(code), .. }) => step.end(format_args!("exit {code}")),
         Ok(_) => step.end("timed out"),
@@ -87,10 +89,26 @@ pub async fn open_shell(shared: &Arc<Shared>, target: &Route, as_its_root: bool)
     Ok(link)
 }
 
-async fn finish(mut link: Link, command: &[String], how: RunAs) -> Result<Ran, Fault> {
+async fn finish(mut link: Link, command: &[String], how: RunAs, input: Option<&Input>) -> Result<Ran, Fault> {
     let mark = format!("{}begin", protocol::wire::FRAME_PREFIX);
-    link.say(format!("echo {mark} >&2; {} </dev/null\n", for_sh(command)).as_bytes()).await?;
-    link.close_input();
+    if input.is_some() {
+        // The shell reads ahead, so the input waits until it has shown that it holds the whole line.
+        // It stays, so that a command which closes its outputs does not seem to have ended.
+        link.say(format!("echo {mark} >&2; echo {mark}; ({}); exit\n", for_sh(command)).as_bytes()).await?;
+        while next_word(&mut link).await? != "begin" {}
+    } else {
+        link.say(format!("echo {mark} >&2; {} </dev/null\n", for_sh(command)).as_bytes()).await?;
+    }
+    let mut stdin = link.take_input();
+    let feed = async {
+        if let Some((input, stdin)) = input.zip(stdin.as_mut())
+            && let Err(why) = input.feed(stdin).await
+        {
+            return why;
+        }
+        stdin = None;
+        std::future::pending().await
+    };
 
     let mut stdout = Vec::new();
     let listen = async {
@@ -102,7 +120,10 @@ async fn finish(mut link: Link, command: &[String], how: RunAs) -> Result<Ran, F
             }
         }
     };
-    let finished = timeout(how.limit.unwrap_or(Duration::MAX), listen).await.is_ok();
+    let finished = tokio::select! {
+        heard = timeout(how.limit.unwrap_or(Duration::MAX), listen) => heard.is_ok(),
+        why = feed => return Err(Fault::Ended(format!("its input is cut short, as this machine cannot pass it on: {why}"))),
+    };
     let code = if finished { Some(link.exit_code().await.unwrap_or(SSH_FAILED)) } else { None };
     let complaints = link.complaints();
     let lost = ["not responding", "closed by remote host", "Broken pipe", "Connection reset"];

@@ -242,6 +242,16 @@ impl Guard {
             Danger::OnNodes(format!("{loss} on {}", nodeset::fold(nodes)), nodes.iter().cloned().collect())
         }));
         dangers.extend(scene.unexported());
+        // Where a share leaves, its unmounting says whose jobs that hits.
+        if !follows.file_servers_stop.is_empty()
+            && !changes.iter().any(|planned| is_export(&planned.change.resource))
+        {
+            let clause = format!("the NFS server stops on {}", nodeset::fold(&follows.file_servers_stop));
+            dangers.push(Danger::OnNodes(
+                clause,
+                scene.cluster.nodes.iter().map(|node| node.name.to_string()).collect(),
+            ));
+        }
         // The state goes along with `slurm.conf`. Until it has, the roster may be ahead of it.
         let moves_state = follows.moves_state;
         dangers.retain(|danger| {

@@ -19,20 +19,20 @@ use plan::{
         munge::{KEY_BYTES, key_path},
         slurm_state::state_files,
     },
-    services::slurm::SLURMCTLD,
+    services::{own::managed::refuse_clashes, slurm::SLURMCTLD},
     survey,
 };
 use platform::Platform;
 use protocol::{
     Bytes, Facts, Problem, ResourceId, Subject,
-    wire::{Outcome, Preview, Survey},
+    wire::{Outcome, Survey},
 };
 
 use crate::{
     Task,
     departure::Departure,
     guard::{self, Guard, Scene},
-    key_change, ofed, packages,
+    key_change, ofed, own, packages,
     programs::{Confs, Programs},
     recovery::{Recovery, Witnesses, conf_of},
     shares, subnet,
@@ -40,6 +40,7 @@ use crate::{
 
 pub fn plan(task: &Task, access: &Access) -> Result<Plan, Error> {
     checks::check_silences(task.cluster, &[]).map_err(Error::Usage)?;
+    refuse_clashes(task.cluster).map_err(own::bad_file)?;
     let mut connection = Connection::to_all(task.cluster, access)?;
     Ok(inspect(&mut connection, task, None)?.plan)
 }
@@ -224,10 +225,9 @@ pub fn inspect(
     }
     let recovery = Recovery::new(&connection.controller, &found.facts, &plans, found.has_lost_ledger);
     plan.warnings.extend(recovery.warnings.iter().cloned());
-    let previews = plans.iter().map(|(member, plan)| {
-        (member.name.clone(), Preview { items: plan.items(), spared: plan.spared.clone() })
-    });
-    let mut previews: HashMap<_, _> = connection.ask_each(previews).into_iter().collect();
+    plans.iter().try_for_each(|(_, plan)| plan.clash(cluster)).map_err(own::bad_file)?;
+    let mut previews = own::preview(connection, &mut plans);
+    own::refuse_unfit(cluster, &previews)?;
     let mut work = Vec::new();
     for (member, node_plan) in plans {
         let Some(preview) = previews.remove(&member.name) else { continue };

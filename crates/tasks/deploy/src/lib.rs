@@ -13,6 +13,7 @@ mod key_change;
 mod leavers;
 mod network;
 mod ofed;
+mod own;
 mod packages;
 mod programs;
 mod proof;

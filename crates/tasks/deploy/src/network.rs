@@ -1,4 +1,4 @@
-//! Network changes, which each node takes back by itself unless a new connection confirms them.
+//! Changes to the network or to logins, which each node takes back by itself unless a new connection confirms them.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -20,11 +20,51 @@ use crate::stages::take_outcomes;
 /// A manager may take this long to make a change, and as long again to take it back.
 const MANAGER_SECONDS: u64 = 45;
 
+/// What a trial puts at stake.
+#[derive(Clone, Copy)]
+struct Stake {
+    what: &'static str,
+    subject: fn() -> Subject,
+    /// What to do when a node has taken the change back.
+    next: &'static str,
+}
+
+const NETWORK: Stake = Stake {
+    what: "addresses",
+    subject: || Subject::Network,
+    next: "check its `interface`, address, `mtu` and `gateway`, and that this machine can reach that address",
+};
+const LOGINS: Stake = Stake {
+    what: "own files that logins rest on",
+    subject: || Subject::Logins,
+    next: "correct those files, so that you can still log in there and use sudo",
+};
+
+/// For own files such as sshd's, sudo's and PAM's. A connection to the agent is a login with sudo.
+pub fn logins_on_trial(
+    connection: &mut Connection,
+    cluster: &Cluster,
+    work: Vec<(NodeName, TrialWork)>,
+    report: &mut Report,
+) -> Result<(), Error> {
+    try_out(connection, cluster, ("apply", LOGINS), work, report)
+}
+
 /// All nodes change at once, since they may be moving to another subnet together with the jump node.
 pub fn on_trial(
     connection: &mut Connection,
     cluster: &Cluster,
     verb: &str,
+    work: Vec<(NodeName, TrialWork)>,
+    report: &mut Report,
+) -> Result<(), Error> {
+    try_out(connection, cluster, (verb, NETWORK), work, report)
+}
+
+fn try_out(
+    connection: &mut Connection,
+    cluster: &Cluster,
+    (verb, stake): (&str, Stake),
     work: Vec<(NodeName, TrialWork)>,
     report: &mut Report,
 ) -> Result<(), Error> {
@@ -34,7 +74,8 @@ pub fn on_trial(
     let token = getrandom::u64().unwrap_or_else(|_| std::process::id().into());
     // Each of two ways to the jump node, and of two to the node, may have to time out.
     let seconds = 4 * connection.access.timeout.as_secs() + 10 + work.len() as u64 / 2;
-    connection.progress(&format!("addresses; a node that loses SSH goes back by itself after {seconds} s"));
+    connection
+        .progress(&format!("{}; a node that loses SSH goes back by itself after {seconds} s", stake.what));
     let locked: Vec<_> =
         connection.nodes().into_iter().filter(|node| connection.holds_lock_of(node)).collect();
     let (jump, others): (Vec<_>, Vec<_>) =
@@ -45,7 +86,7 @@ pub fn on_trial(
         ordered.extend(connection.ask_each(orders).into_iter().map(|(node, ())| node));
     }
     let limit = Duration::from_secs(seconds + 2 * MANAGER_SECONDS);
-    await_verdicts(connection, ordered.clone(), token, limit, report)?;
+    await_verdicts(connection, ordered.clone(), (token, stake), limit, report)?;
     if cuts_all {
         let ordered: HashSet<_> = ordered.iter().collect();
         let bystanders: Vec<_> =
@@ -61,7 +102,7 @@ pub fn on_trial(
 fn await_verdicts(
     connection: &mut Connection,
     mut open: Vec<NodeName>,
-    token: u64,
+    (token, stake): (u64, Stake),
     limit: Duration,
     report: &mut Report,
 ) -> Result<(), Error> {
@@ -74,12 +115,12 @@ fn await_verdicts(
         let mut kept = Vec::new();
         for (node, verdict) in verdicts {
             match verdict {
-                Ok(Verdict::Kept(outcome)) => kept.push((node, outcome)),
+                Ok(Verdict::Kept(outcome)) => kept.push((node, *outcome)),
                 Ok(Verdict::Reverted(why)) => {
                     let _ = connection.fleet.call(&node, forget_revert());
-                    let next = "check its `interface`, address, `mtu` and `gateway`, and that this machine can reach that address";
-                    let message = Problem::new(format!("it took the change back by itself: {why}"), next);
-                    connection.drop_out(NodeFailure::new(&node, Subject::Network, message));
+                    let message =
+                        Problem::new(format!("it took the change back by itself: {why}"), stake.next);
+                    connection.drop_out(NodeFailure::new(&node, (stake.subject)(), message));
                 }
                 Ok(Verdict::Pending) | Err(_) => open.push(node),
             }
@@ -90,7 +131,7 @@ fn await_verdicts(
         let fault = silent.remove(&node).unwrap_or(Fault::NotConnected);
         let message = format!("it has not answered since the change, which it takes back by itself; {fault}");
         connection.unreachable.push(node.clone());
-        connection.drop_out(NodeFailure::new(&node, Subject::Network, message));
+        connection.drop_out(NodeFailure::new(&node, (stake.subject)(), message));
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ use std::{
 
 use connection::{Connection, NodeChange, NodeFailure, Plan, folded_lines};
 use nodeset::NodeName;
-use plan::Refusal;
+use plan::{Refusal, services::own::scripts};
 use protocol::{
     Action, ResourceId, Subject,
     wire::{Exec, Output},
@@ -107,6 +107,13 @@ fn named_in(conf: &Conf, folder: &Path) -> Vec<Program> {
     conf.globals().filter_map(program).collect()
 }
 
+/// `slurm.conf`, with the options that our runners of prologs and epilogs stand in for.
+fn with_those_of_runners(conf: &[u8], cluster: &Cluster) -> String {
+    let line = |option: &spec::SlurmOption| format!("\n{}={}\n", option.key, slurm::quote(&option.value));
+    String::from_utf8_lossy(conf).into_owned()
+        + &String::from_iter(scripts::taken_over(cluster).into_iter().map(line))
+}
+
 impl Program {
     fn runs_on(&self, Node { roles, .. }: &Node) -> bool {
         match self.place {
@@ -166,6 +173,8 @@ pub struct Programs {
     slurm_user: String,
     users: Vec<String>,
     wanted: Vec<(NodeName, Program, Standing)>,
+    /// Own files that leave while `slurm.conf` still names them.
+    removed: Vec<(NodeName, String)>,
 }
 
 /// The `slurm.conf` that a run leaves, and the one that it finds.
@@ -184,10 +193,12 @@ impl Programs {
     ) -> Self {
         let folder = Path::new(confs.path).parent().unwrap_or(Path::new("/"));
         // Slurm's own parser has the word on a file that cannot be read.
-        let next = Conf::parse(confs.path, &String::from_utf8_lossy(confs.next), &mut |_| Ok(String::new()));
+        let next =
+            Conf::parse(confs.path, &with_those_of_runners(confs.next, cluster), &mut |_| Ok(String::new()));
         let next = next.unwrap_or_default();
         let in_force: Vec<_> =
             confs.present.into_iter().flatten().flat_map(|conf| named_in(conf, folder)).collect();
+        let mut removed = Vec::new();
         let nodes_with = |holds: &dyn Fn(&ResourceId, Action) -> bool| -> HashSet<_> {
             let found =
                 changes.iter().filter(|planned| holds(&planned.change.resource, planned.change.action));
@@ -208,9 +219,21 @@ impl Programs {
                 *id == ResourceId::Packages && action == Action::Install && may_be_packaged
                     || id.mount_point().is_some_and(|folder| path.starts_with(folder))
             });
+            let is_it = |id: &ResourceId| matches!(id, ResourceId::File(file) if scripts::could_name(&program.path, file));
+            let written = nodes_with(&|id, action| is_it(id) && action != Action::Remove);
+            let taken = nodes_with(&|id, action| {
+                id.is_file(&spec::real_path(&program.path)) && action == Action::Remove
+            });
             for node in nodes.iter().filter(|node| program.runs_on(node)) {
+                if taken.contains(&node.name) && program.harm != Harm::Slight {
+                    removed.push((
+                        node.name.clone(),
+                        format!("the {} {} would be removed", program.key, program.path),
+                    ));
+                }
                 let is_old = in_force.contains(&program) && !joining.contains(&node.name);
                 let standing = match awaited.contains(&node.name) {
+                    _ if written.contains(&node.name) => Standing::Awaited,
                     _ if is_old || USUAL_MAILERS.contains(&program.path.as_str()) => Standing::InForce,
                     true => Standing::Awaited,
                     false => Standing::New,
@@ -219,12 +242,12 @@ impl Programs {
             }
         }
         let users = cluster.users.iter().take(USERS_TRIED).map(|user| user.name.clone()).collect();
-        Self { slurm_user: next.get("SlurmUser").unwrap_or("root").to_owned(), users, wanted }
+        Self { slurm_user: next.get("SlurmUser").unwrap_or("root").to_owned(), users, wanted, removed }
     }
 
     /// A fault that the run would bring about is refused. One that is there already is that node's alone.
     pub fn announce(&self, connection: &mut Connection, plan: &mut Plan) {
-        let (mut fresh, mut slight) = (Vec::new(), Vec::new());
+        let (mut fresh, mut slight) = (self.removed.clone(), Vec::new());
         for (node, harm, standing, fault) in self.faults(connection, |standing| standing != Standing::Awaited)
         {
             match (standing, harm) {

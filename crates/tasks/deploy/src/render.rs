@@ -10,7 +10,11 @@ use std::{
 use connection::{Access, Connection, Error, NodeFailure};
 use plan::{Blueprint, Site};
 use platform::Platform;
-use protocol::{Bytes, FileState, Problem, Resource, Warnings};
+use protocol::{
+    Bytes, FileState, Problem, Resource, Warnings,
+    content::Blob,
+    own::{Form, OwnFile},
+};
 use serde::Serialize;
 use slurm::Version;
 
@@ -30,6 +34,7 @@ pub struct Rendered {
 
 pub fn render(task: &Task, folder: &Path, access: &Access) -> Result<Rendered, Error> {
     check_folder(folder)?;
+    plan::services::own::managed::refuse_clashes(task.cluster).map_err(crate::own::bad_file)?;
     let mut connection = Connection::to_all(task.cluster, access)?;
     let found = inspect::gather(&mut connection, task, None)?;
     let mut rendered = write(task, &found.site, folder)?;
@@ -82,10 +87,11 @@ fn write(task: &Task, site: &Site, folder: &Path) -> Result<Rendered, Error> {
     clear(folder, &names).map_err(failed)?;
 
     let (mut writer, mut rendered) =
-        (Writer::default(), Rendered { warnings: site.warnings.clone(), ..Rendered::default() });
+        (Writer::new(task.cluster), Rendered { warnings: site.warnings.clone(), ..Rendered::default() });
     for (position, node) in selected {
         let Some(plan) = blueprint.node(position) else { continue };
-        for item in plan.items() {
+        plan.clash(task.cluster).map_err(crate::own::bad_file)?;
+        for item in plan.with_all_content().items() {
             rendered.files +=
                 usize::from(writer.write(&folder.join(node.name.as_str()), item.resource).map_err(failed)?);
         }
@@ -108,13 +114,48 @@ fn clear(folder: &Path, nodes: &[&str]) -> io::Result<()> {
 }
 
 /// A file that many nodes share is written once, and linked from the others.
-#[derive(Default)]
 struct Writer {
+    /// For each large own file: its source, or its first copy.
+    large: HashMap<Blob, (PathBuf, Option<(PathBuf, u32)>)>,
     /// For each path on a node: the content that it last had, and where that was written.
     written: HashMap<String, (Bytes, PathBuf)>,
 }
 
 impl Writer {
+    fn new(cluster: &spec::Cluster) -> Self {
+        let large = cluster
+            .named_files
+            .large
+            .iter()
+            .filter_map(|file| Some((file.blob()?.clone(), (file.path().to_owned(), None))));
+        Self { large: large.collect(), written: HashMap::new() }
+    }
+
+    fn write_own(&mut self, root: &Path, OwnFile { path, form, secret, .. }: OwnFile) -> io::Result<bool> {
+        let file = root.join(path.trim_start_matches('/'));
+        let state = match form {
+            Form::Folder { .. } => return fs::create_dir_all(file).map(|()| false),
+            Form::Link { target } => FileState::Link { target },
+            Form::File { content: Some(content), mode, .. } => {
+                FileState::Regular { content, permissions: protocol::Permissions::of("root", mode & 0o777) }
+            }
+            Form::File { blob, content: None, mode } => {
+                let Some((source, first)) = self.large.get_mut(&blob) else { return Ok(false) };
+                file.parent().map(fs::create_dir_all).transpose()?;
+                if first
+                    .as_ref()
+                    .is_none_or(|(first, its_mode)| *its_mode != mode || fs::hard_link(first, &file).is_err())
+                {
+                    fs::copy(source, &file)?;
+                    fs::set_permissions(&file, fs::Permissions::from_mode(mode & 0o777))?;
+                    *first = Some((file, mode));
+                }
+                return Ok(true);
+            }
+        };
+        self.write(root, Resource::File { path, state: Some(state), secret })
+    }
+
     fn write(&mut self, root: &Path, resource: Resource) -> io::Result<bool> {
         let is_block = matches!(resource, Resource::Block { .. });
         let (path, state) = match resource {
@@ -126,6 +167,7 @@ impl Writer {
                 path,
                 FileState::Regular { content: body, permissions: protocol::Permissions::of("root", 0o644) },
             ),
+            Resource::OwnFile(file) => return self.write_own(root, file),
             _ => return Ok(false),
         };
         let file = root.join(path.trim_start_matches('/'));

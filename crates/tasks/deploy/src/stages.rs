@@ -85,7 +85,8 @@ pub fn stage_call(run: &str, stage: Stage, plan: &NodePlan, leaving: &[Leaving])
         .iter()
         .filter(|leaving| Stage::of_leaving(leaving) == stage)
         .map(|leaving| leaving.id.clone());
-    let call = Converge { run: run.to_owned(), leaving: leaving.collect(), items: plan.items_of(stage) };
+    let run = if stage == Stage::OwnPrograms { protocol::own::programs_journal(run) } else { run.to_owned() };
+    let call = Converge { run, leaving: leaving.collect(), items: plan.items_of(stage) };
     (!call.items.is_empty() || !call.leaving.is_empty()).then_some(call)
 }
 

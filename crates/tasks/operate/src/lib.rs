@@ -1,11 +1,13 @@
 //! `node` and `run`: the daily work on a cluster's nodes.
 
+mod copy;
 mod maintenance;
 mod nodes;
 mod reboot;
 
 use connection::{Access, Error, Selection, target};
-use fleet::{Answers, Ran, RunAs};
+pub use copy::{Copied, copy};
+use fleet::{Answers, Input, Ran, RunAs};
 pub use maintenance::{cancel_window, list_windows, reserve_window};
 pub use nodes::{drain, list_nodes, resume};
 pub use reboot::reboot;
@@ -17,8 +19,9 @@ pub fn run(
     selection: &Selection,
     command: &[String],
     how: RunAs,
+    input: Option<&Input>,
     access: &Access,
 ) -> Result<Answers<Ran>, Error> {
     let targets: Vec<_> = selection.nodes(cluster).map(|node| target(cluster, node)).collect();
-    Ok(access.fleet_of(cluster)?.run(&targets, command, how))
+    Ok(access.fleet_of(cluster)?.run(&targets, command, how, input))
 }

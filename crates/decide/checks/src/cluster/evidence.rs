@@ -25,6 +25,9 @@ pub struct Evidence {
     pub job: Option<JobEvidence>,
     /// From the link measurements and the fabric's check, which have their own rules.
     pub others: Report,
+    /// By node. Empty where the cluster file has no files or units of its own.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub own: BTreeMap<String, super::OwnEvidence>,
     /// `None` without accounting, and while its daemons are down.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub accounting: Option<AccountingEvidence>,

@@ -7,6 +7,7 @@ pub mod health;
 mod job;
 mod majority;
 mod odd;
+mod own;
 mod ports;
 mod rules;
 mod words;
@@ -15,6 +16,8 @@ pub use evidence::{
     Absence, AbsenceKind, AccountingEvidence, Clock, Evidence, JobEvidence, MpiOutcome, MpiTrial, MpiWay,
     Neighbour, Record,
 };
+
+pub use own::{OwnEvidence, declared_traits};
 
 use self::{
     case::Case,

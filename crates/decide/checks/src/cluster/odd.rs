@@ -62,11 +62,16 @@ struct Member<'a> {
     traits: Traits,
     size: Size,
     is_plain: bool,
+    /// How the names begin of the traits that its own files and units set.
+    declared: &'a [String],
 }
 
 impl Member<'_> {
     /// The outer `None` is a node that takes no part.
     fn value(&self, name: &str) -> Option<Option<&str>> {
+        if self.declared.iter().any(|start| name.starts_with(start)) {
+            return None;
+        }
         self.traits.get(name).map_or(Some(None), |value| value.as_deref().map(Some))
     }
 }
@@ -92,7 +97,14 @@ pub fn oddities<'a>(
             node.inventory().map(|inventory| &inventory.system).filter(|_| among == Among::SameSystem);
         let roles = (!duties.compute).then_some((duties.controller, duties.login));
         let cohort = (roles, system, (among == Among::SameSize).then(|| size(&node)));
-        let member = Member { name: node.name, traits, size: size(&node), is_plain: !has_more_duties(&node) };
+        let declared = case.evidence.own.get(node.name).map_or(&[][..], |own| &own.declared);
+        let member = Member {
+            declared,
+            name: node.name,
+            traits,
+            size: size(&node),
+            is_plain: !has_more_duties(&node),
+        };
         cohorts.entry(cohort).or_default().push(member);
     }
     let mut found = Vec::new();

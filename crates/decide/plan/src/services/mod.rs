@@ -22,6 +22,7 @@ pub(crate) mod nat;
 pub(crate) mod node_access;
 pub mod opensm;
 mod option_merge;
+pub mod own;
 pub(crate) mod port_modes;
 pub(crate) mod power;
 pub(crate) mod rdma;

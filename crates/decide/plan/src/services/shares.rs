@@ -16,7 +16,7 @@ use crate::{
     template::{managed, render},
 };
 
-const NFS_SERVER: &str = "nfs-server";
+pub(crate) const NFS_SERVER: &str = "nfs-server";
 const SERVER: Daemon = Daemon {
     unit: Cow::Borrowed(NFS_SERVER),
     stage: Stage::Exports,

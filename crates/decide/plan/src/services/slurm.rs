@@ -34,6 +34,7 @@ pub fn interruption(change: &Change) -> Option<&'static str> {
         Effect::ResetsInterface(_) => {
             Some("its connections may drop; the node goes back by itself if SSH is lost")
         }
+        Effect::ChangesLogins => Some("the node goes back by itself unless a new login with sudo works"),
         Effect::Unmounts(_) => Some("the folder is unmounted"),
         Effect::Restarts(unit) | Effect::Stops(unit) if opensm::is_manager(unit) => {
             Some("no port comes up until a subnet manager runs again; standbys go first, and traffic goes on")

@@ -126,7 +126,7 @@ fn globals(cluster: &Cluster, site: &Site) -> Vec<String> {
     }
     policy(cluster, site, &mut ours);
     records(cluster, site, &mut ours);
-    with_options(ours.words, &cluster.slurm.options, Scope::Global)
+    with_options(ours.words, &super::own::scripts::options(cluster), Scope::Global)
 }
 
 /// Which jobs are taken, which give way, and who hears of them.

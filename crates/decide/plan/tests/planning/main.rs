@@ -5,6 +5,7 @@ mod defaults;
 mod hardware;
 mod monitoring;
 mod network;
+mod own;
 mod policy;
 mod rdma;
 mod scene;

@@ -55,7 +55,7 @@ pub fn read(
     let server = table.optional("server", |field| nodes.find(&field.text()?))?;
     let owner = table.optional("owner", |field| values::login_name(&field.text()?, "a user's name"))?;
     let group = table.optional("group", |field| values::login_name(&field.text()?, "a group's name"))?;
-    let mode = table.optional("mode", mode)?;
+    let mode = table.optional("mode", values::mode)?;
     let lvm = table.located("lvm", |field| lvm(&field.table()?, share))?;
     let guests = table.optional("guests", guests::read)?.unwrap_or_default();
     let Some(server) = server else { return Ok(None) };
@@ -79,18 +79,6 @@ pub fn check_path(path: &str, span: &Span) -> Result<(), Fault> {
         return Err(Fault::new(span, message, "share another, such as /srv/shared"));
     }
     Ok(())
-}
-
-fn mode(field: &Field) -> Result<u32, Fault> {
-    const HELP: &str = r#"write 3 or 4 octal digits in quotes, as in mode = "2775""#;
-    if field.is_integer() {
-        return Err(Fault::new(&field.span(), "`mode` needs quotes, or it would be a decimal number", HELP));
-    }
-    let text = field.text()?;
-    let well_formed =
-        (3..=4).contains(&text.value.len()) && text.value.bytes().all(|byte| byte.is_ascii_digit());
-    let mode = u32::from_str_radix(text.value, 8).ok().filter(|_| well_formed);
-    mode.ok_or_else(|| text.malformed(format!("{} is not a mode", text.quoted()), HELP))
 }
 
 fn lvm(table: &Table, share: &Text) -> Result<Lvm, Fault> {

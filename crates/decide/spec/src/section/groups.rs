@@ -59,7 +59,7 @@ pub fn read(root: &Table, nodes: &[Node], blocks: &[(&Table, usize)]) -> Result<
 }
 
 /// In the order of `ROLES`.
-fn flags(roles: Roles) -> [bool; ROLES.len()] {
+pub fn flags(roles: Roles) -> [bool; ROLES.len()] {
     let Roles { controller, compute, login, subnet_manager, monitor } = roles;
     [controller, compute, login, subnet_manager, monitor]
 }

@@ -19,6 +19,7 @@ mod networks;
 mod nodes;
 mod notes;
 mod options;
+mod own;
 mod packages;
 mod partitions;
 mod policy;
@@ -32,6 +33,10 @@ mod subnet;
 mod users;
 
 use self::notes::Notes;
+pub use self::{
+    groups::flags as role_flags,
+    own::{entries_of_path, node_path, set_writers},
+};
 use crate::{
     Cluster,
     fault::{Fault, Faults},
@@ -93,12 +98,16 @@ pub fn cluster(root: &Table, locals: &Locals) -> Result<Cluster, Faults> {
             infiniband: infiniband?,
             monitor: monitor?,
             alerts: alerts?,
-            named_files: locals.named_files(),
             mail: mail?,
+            own: Default::default(),
+            named_files: Default::default(),
             notes: notes.0,
         })
     };
-    assemble().ok_or(faults)
+    let mut cluster = assemble().ok_or(faults)?;
+    cluster.own = own::read(root, locals, &cluster)?;
+    cluster.named_files = locals.named_files();
+    Ok(cluster)
 }
 
 fn name<'a>(root: &Table<'a>) -> Result<Text<'a>, Fault> {

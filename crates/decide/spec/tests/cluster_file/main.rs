@@ -7,6 +7,7 @@ mod infiniband;
 mod input;
 mod monitoring;
 mod mutations;
+mod own;
 mod policy;
 mod public_keys;
 mod schema;

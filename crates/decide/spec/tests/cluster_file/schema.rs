@@ -7,6 +7,10 @@ use crate::{EVERY_KEY, parse};
 
 /// Optional, but other keys of the fixture rest on them.
 const NEEDED_BY_OTHER_KEYS: &[&str] = &[
+    "files.*.source",
+    "files.*.text",
+    "slurm.scripts.*.source",
+    "slurm.scripts.*.text",
     "networks.*.kind",
     "monitor.tls_certificate_file",
     "monitor.tls_key_file",

@@ -2,6 +2,7 @@
 
 pub mod hashes;
 pub mod incoming;
+pub mod kept;
 
 use std::path::Path;
 

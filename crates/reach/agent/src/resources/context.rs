@@ -1,12 +1,13 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
     sync::atomic::AtomicBool,
 };
 
 use protocol::{Item, ResourceId, UnitState};
 use serde::{Deserialize, Serialize};
 
-use super::{Step, accounting::Database, service};
+use super::{Step, accounting::Database, own_file::OwnState, service};
 use crate::{accounts::Accounts, error::Result, pending::Pending, systemd};
 
 /// The pending work of having systemd read its unit files anew.
@@ -30,6 +31,7 @@ pub struct Context<'a> {
     pub pending: Pending,
     /// What this request could not take back.
     pub kept: Vec<String>,
+    pub own: OwnState,
     /// Set once the admin's side is gone.
     pub abandoned: &'a AtomicBool,
     /// Tells the admin why the answer takes long.
@@ -47,6 +49,7 @@ impl<'a> Context<'a> {
         claims: Claims,
         save: SaveClaims<'a>,
         pending: Pending,
+        content_folder: PathBuf,
         note: &'a dyn Fn(String),
         abandoned: &'a AtomicBool,
     ) -> Result<Self> {
@@ -55,6 +58,7 @@ impl<'a> Context<'a> {
             claims,
             pending,
             kept: Vec::new(),
+            own: OwnState::at(content_folder),
             abandoned,
             note,
             accounts,
@@ -72,6 +76,7 @@ impl<'a> Context<'a> {
     /// Looks at once at what is slow to look at item by item.
     pub fn look_ahead(&mut self, items: &[Item]) -> Result<()> {
         self.units = service::observe_all(items)?;
+        self.own.look_ahead(items);
         Ok(())
     }
 

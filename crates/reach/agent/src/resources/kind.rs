@@ -114,6 +114,8 @@ pub enum Turn {
         is_automount: bool,
     },
     Usual,
+    /// A folder after what it holds.
+    Folders(std::cmp::Reverse<usize>),
     /// What takes up files goes back only once those are back.
     Readers {
         is_automount: bool,
@@ -125,7 +127,9 @@ impl Turn {
     pub fn in_undo(self) -> Self {
         match self {
             Self::State => self,
-            Self::DependentRows | Self::Rows | Self::Units { .. } | Self::Usual => Self::Usual,
+            Self::DependentRows | Self::Rows | Self::Units { .. } | Self::Usual | Self::Folders(_) => {
+                Self::Usual
+            }
             Self::Readers { .. } => Self::Readers { is_automount: false },
         }
     }

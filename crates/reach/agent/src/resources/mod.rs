@@ -13,6 +13,8 @@ mod link;
 mod membership;
 mod mount_limits;
 mod ofed;
+mod own_file;
+mod own_unit;
 mod packages;
 mod part;
 mod port_mode;
@@ -24,12 +26,13 @@ mod step;
 mod volume;
 mod words;
 
-use protocol::Resource;
+use protocol::{Resource, own::Difference};
 use serde::{Deserialize, Serialize};
 
 pub use self::{
     context::{Claims, Context},
     kind::{Kind, Sides, Turn, WhenUnwanted},
+    own_file::trim_store,
     step::Step,
 };
 use crate::error::Result;
@@ -84,6 +87,15 @@ macro_rules! kinds {
     };
 }
 
+/// How the node differs from one of the site's own files or units.
+pub fn own_difference(resource: &Resource, node: &Context) -> Result<Option<Difference>> {
+    match resource {
+        Resource::OwnFile(file) => own_file::OwnFileEdit::difference(file, node),
+        Resource::OwnUnit(unit) => own_unit::OwnUnitEdit::difference(unit),
+        _ => Ok(None),
+    }
+}
+
 // The name in the journal, the kind, and what it takes from the resource.
 kinds! {
     File(file::FileEdit): Resource::File { path, state, secret } => (path, state, *secret);
@@ -105,6 +117,8 @@ kinds! {
     StateMove(protocol::StateMove): Resource::StateMove(moved) => moved;
     Accounting(accounting::AccountingEdit): Resource::Accounting(row, figures) => (row, figures);
     PortMode(protocol::hca::ModeChange): Resource::PortMode(setting) => setting;
+    OwnFile(own_file::OwnFileEdit): Resource::OwnFile(file) => file;
+    OwnUnit(own_unit::OwnUnitEdit): Resource::OwnUnit(unit) => unit;
     Ofed(ofed::OfedEdit): Resource::Ofed { archive } => archive;
     SlurmBuild(protocol::slurm_source::SlurmBuild): Resource::SlurmBuild(build) => build;
     SlurmPackages(slurm_packages::SlurmPackagesEdit): Resource::SlurmPackages(packages) => packages;

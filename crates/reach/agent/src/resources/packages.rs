@@ -114,6 +114,7 @@ impl Kind for PackagesEdit {
 
     fn imagine(&self, node: &mut Context) -> Result<()> {
         node.expects_units |= !self.install.is_empty();
+        node.own.expects_packages |= !self.install.is_empty();
         Ok(())
     }
 

@@ -42,6 +42,10 @@ pub fn observe_all(items: &[Item]) -> Result<BTreeMap<String, UnitState>> {
 }
 
 impl ServiceEdit {
+    pub(super) fn between(service: Service, state: Sides<UnitState>, stale: bool) -> Self {
+        Self { service, state, stale }
+    }
+
     fn to(
         service: &Service,
         node: &Context,

@@ -17,7 +17,7 @@ use nodeset::NodeName;
 use plan::{
     Refusal, Stage,
     derived::monitor::monitor_nodes,
-    services::{slurm::SLURMD, slurm_conf::log_file},
+    services::{own::managed::refuse_clashes, slurm::SLURMD, slurm_conf::log_file},
     survey,
 };
 use protocol::{
@@ -29,7 +29,7 @@ use protocol::{
 use crate::{
     Task, daemons, devices, guard,
     inspect::{Inspection, Work, excuse_bystanders, inspect},
-    leavers, network, ofed, proof,
+    leavers, network, ofed, own, proof,
     reconcile::{reconcile, reconcile_first_part},
     shares, slurm_delivery,
     stages::{Next, RunState, Staged, refused, restarts_slurm, run_stage, stage_call},
@@ -38,6 +38,7 @@ use crate::{
 
 pub fn apply(task: &Task, access: &Access) -> Result<Report, Error> {
     checks::check_silences(task.cluster, &[]).map_err(Error::Usage)?;
+    refuse_clashes(task.cluster).map_err(own::bad_file)?;
     let mut connection = Connection::to_all(task.cluster, access)?;
     let mut report = Report::default();
     // Nodes may come within reach once the jump node has its address, the archive may hold another Slurm
@@ -97,6 +98,8 @@ struct Attempt<'a, 'c> {
     may_replan: bool,
     /// slurmctld takes its cluster id from the database in this run.
     gets_cluster_id: bool,
+    /// The large own files that wait on the nodes.
+    delivery: connection::content::Delivery,
     report: &'a mut Report,
 }
 
@@ -129,6 +132,18 @@ impl<'c> Staged<'c> for Attempt<'_, 'c> {
             }
             Stage::SubnetManagers => self.start_subnet_managers()?,
             Stage::RdmaNetwork => drop(self.change_network(stage)?),
+            Stage::OwnLogins => {
+                let trials = self
+                    .changing_calls(stage)
+                    .map(|(node, call)| (node, TrialWork::Converge(call)))
+                    .collect();
+                network::logins_on_trial(self.connection, self.task.cluster, trials, self.report)?;
+            }
+            Stage::OwnLeaving => {
+                // First, so that a node without room for them is left as it is.
+                self.delivery = own::deliver(self.connection, self.task.cluster, &self.seen.work)?;
+                self.converge(stage)?;
+            }
             Stage::Standby => {
                 self.gets_cluster_id = self.introduce_database()?;
                 self.converge(stage)?;
@@ -215,6 +230,7 @@ impl<'a, 'c> Attempt<'a, 'c> {
             recorded,
             may_replan,
             gets_cluster_id: false,
+            delivery: Default::default(),
             report,
         })
     }
@@ -225,6 +241,7 @@ impl<'a, 'c> Attempt<'a, 'c> {
             if self.go_through(..Stage::Files)? == Next::Replan {
                 return Ok(Next::Replan);
             }
+            self.connection.discard(std::mem::take(&mut self.delivery));
             self.prepare_restart()?;
         }
         self.drain_unfit()?;

@@ -8,7 +8,10 @@ use std::{
 
 use connection::NodeChange;
 use nodeset::NodeName;
-use plan::services::slurm::{SLURMCTLD, SLURMD};
+use plan::services::{
+    own::units,
+    slurm::{SLURMCTLD, SLURMD},
+};
 use protocol::Effect;
 
 /// What no job that runs on the node survives.
@@ -17,6 +20,7 @@ pub enum Loss {
     Slurmd,
     Share,
     Address,
+    Network,
 }
 
 impl fmt::Display for Loss {
@@ -24,6 +28,7 @@ impl fmt::Display for Loss {
         f.write_str(match self {
             Self::Slurmd => "slurmd stops",
             Self::Share => "a share is unmounted",
+            Self::Network => "the network is restarted or stopped",
             Self::Address => "an address is taken away",
         })
     }
@@ -38,6 +43,7 @@ pub struct Consequences<'a> {
     pub controller_starts: bool,
     /// slurmctld's state goes to another folder.
     pub moves_state: bool,
+    pub file_servers_stop: Vec<String>,
     mounted_on_controller: Vec<&'a Path>,
     unmounted_on_controller: Vec<&'a Path>,
 }
@@ -58,6 +64,11 @@ impl<'a> Consequences<'a> {
             self.losses.entry(loss).or_default().insert(node.to_string());
         };
         match effect {
+            Effect::Restarts(unit) | Effect::Stops(unit) if units::is_network(unit) => lose(Loss::Network),
+            // Its clients wait through a restart.
+            Effect::Stops(unit) if units::is_file_server(unit) => {
+                self.file_servers_stop.push(node.to_string())
+            }
             Effect::Starts(unit) | Effect::Restarts(unit) => {
                 self.controller_starts |= on_controller && unit == SLURMCTLD;
             }
@@ -73,7 +84,7 @@ impl<'a> Consequences<'a> {
             }
             Effect::RemovesAddress(_) => lose(Loss::Address),
             // Jobs outlive a short gap, and the node goes back by itself if it is cut off.
-            Effect::ResetsInterface(_) => {}
+            Effect::ResetsInterface(_) | Effect::ChangesLogins => {}
             // `departure` refuses it while the user has jobs or processes, which it asks each node for.
             Effect::LocksUser(_) => {}
             // The agent refuses to upgrade Slurm on the way, and a daemon that goes has an effect of its own.

@@ -23,6 +23,7 @@ use plan::{
 use platform::Platform;
 use protocol::{
     Action, Bytes, Effect, Problem, ResourceId, Warnings,
+    own::programs_journal,
     wire::{PreviewRevert, Revert, Trial, TrialWork},
 };
 use spec::Cluster;
@@ -35,6 +36,7 @@ use crate::{
     history::no_such_run,
     inspect::survey_nodes,
     key_change, leavers, network,
+    own::Due,
     programs::{Confs, Programs},
     reconcile::reconcile,
     recovery::conf_of,
@@ -93,7 +95,7 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
     let nodes: Vec<_> = members.iter().map(|member| member.name.clone()).collect();
     connection.lock("undo", nodes.iter().cloned())?;
 
-    let Foreseen { mut plan, mut guard, rewired, journalled, odd_conf } =
+    let Foreseen { mut plan, mut guard, rewired, journalled, odd_conf, due, with_programs } =
         preview(&mut connection, task, &ledger, &undone, before.as_ref(), &nodes)?;
     let keys = key_change::Restored::foresee(&mut connection, task.cluster, &undone.id, &plan);
     keys.guard(task.cluster, &mut guard);
@@ -159,7 +161,12 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
         let restarted = restarts.go_through(..).map(drop);
         if restarted.is_ok() {
             ledger.applied.clone_from(&before);
+            let revert = Revert { undone: programs_journal(&undone.id), ..revert.clone() };
+            let outcomes =
+                connection.ask_each(with_programs.iter().map(|node| (node.clone(), revert.clone())));
+            take_outcomes(&mut connection, outcomes, &mut report);
         }
+        is_restored &= restarted.is_ok() && connection.failures.is_empty() || with_programs.is_empty();
         daemons::notice_deaths(&mut connection, &LogFiles::default(), &report);
         let restarts = |made: &NodeChange| made.change.effects.contains(&Effect::Restarts(SLURMCTLD.into()));
         if restarted.is_ok() && task.cluster.standby().is_some() && report.changes.iter().any(restarts) {
@@ -171,6 +178,7 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
         let revert = Revert { undone: Trial::journal_of(&undone.id), ..revert };
         restore_networks(&mut connection, task.cluster, &record.members, &rewired, revert, &mut report)?;
         is_restored &= connection.failures.len() == failed;
+        due.restart(&mut connection, &run.id, &mut report)?;
         if restarted.is_ok() && connection.failures.is_empty() {
             reconcile(&plan.changes, &mut report, 0);
         }
@@ -294,6 +302,9 @@ struct Foreseen {
     journalled: HashMap<NodeName, HashSet<ResourceId>>,
     /// Which nodes would be left with another `slurm.conf`.
     odd_conf: Vec<Problem>,
+    due: Due,
+    /// The nodes on which the run has changed programs that `slurm.conf` names.
+    with_programs: Vec<NodeName>,
 }
 
 fn preview(
@@ -309,20 +320,28 @@ fn preview(
     let mut plan = Plan { last_run: Some(undone.clone()), ..Plan::default() };
     let (mut restored, mut kept) = (HashMap::new(), Vec::new());
     let mut journalled = HashMap::<_, HashSet<_>>::new();
-    for (node, outcome) in connection.ask_each(nodes.iter().map(|node| (node.clone(), call.clone()))) {
+    let mut due = Due::default();
+    let mut outcomes = due.preview(connection, nodes, &call);
+    let with_programs = outcomes.iter().filter(|(_, outcome)| outcome.has_programs);
+    let with_programs: Vec<_> = with_programs.map(|(node, _)| node.clone()).collect();
+    let programs = PreviewRevert { undone: programs_journal(&undone.id), then: Vec::new(), peek: Vec::new() };
+    outcomes.extend(due.preview(connection, &with_programs, &programs));
+    for (node, outcome) in outcomes {
         plan.add_changes(&node, &outcome.changes);
+        outcome.leaving.iter().for_each(|own| plan.subsystems.learn_leaving(own));
         restored.extend(outcome.peeked.into_values().map(|conf| (node.clone(), conf)));
         kept.extend(outcome.kept.into_iter().map(|text| (node.clone(), text)));
-        journalled.insert(node.clone(), outcome.journalled.into_iter().collect());
+        journalled.entry(node.clone()).or_default().extend(outcome.journalled);
         if let Some(failure) = outcome.failure {
             connection.drop_out(NodeFailure { node, failure });
         }
     }
     let network = PreviewRevert { undone: Trial::journal_of(&undone.id), then: Vec::new(), peek: Vec::new() };
     let mut rewired = HashSet::new();
-    let outcomes = connection.ask_each(nodes.iter().map(|node| (node.clone(), network.clone())));
+    let outcomes = due.preview(connection, nodes, &network);
     for (node, outcome) in outcomes.into_iter().filter(|(_, outcome)| !outcome.journalled.is_empty()) {
         plan.add_changes(&node, &outcome.changes);
+        outcome.leaving.iter().for_each(|own| plan.subsystems.learn_leaving(own));
         journalled.entry(node.clone()).or_default().extend(outcome.journalled);
         rewired.extend((!outcome.changes.is_empty()).then_some(node));
     }
@@ -344,6 +363,8 @@ fn preview(
     if let Some(platform) = Platform::of(&facts[&head].os) {
         plan.learn_subsystems(ledger.applied.iter().chain(before).map(|applied| &*applied.file), platform);
     }
+
+    due.teach(&mut plan.subsystems);
 
     let present = guard::present_conf(connection, &facts[&head]);
     if let Some((platform, next)) = Platform::of(&facts[&head].os).zip(restored.values().next()) {
@@ -379,5 +400,5 @@ fn preview(
     let confs: HashMap<_, Bytes> = facts.keys().map(|node| (node.clone(), after(node))).collect();
     let odd_conf = [gaps::differing_confs(&head, &confs), gaps::unseen_confs(&unseen)];
     let odd_conf = odd_conf.into_iter().flatten().filter(|_| !restored.is_empty()).collect();
-    Ok(Foreseen { plan, guard, rewired, journalled, odd_conf })
+    Ok(Foreseen { plan, guard, rewired, journalled, odd_conf, due, with_programs })
 }

@@ -4,6 +4,7 @@ mod accounting;
 mod bundle;
 mod infiniband;
 mod job;
+mod own;
 mod pairs;
 mod scrub;
 mod trials;
@@ -52,6 +53,7 @@ pub fn gather(
 
     let nonce = nonce()?;
     let mut evidence = both_rounds(&fleet, cluster, &positions, faults, &nonce, access.fanout, Effort::Check);
+    own::add(&fleet, cluster, &positions, &mut evidence)?;
     if let Some(id) = &options.job {
         evidence.job = Some(job::look_up(&fleet, &evidence, id)?);
     }

@@ -43,6 +43,8 @@ mod node_hardware_mismatch;
 mod node_left_down;
 mod node_not_in_slurm;
 mod node_unreachable;
+mod own_file_differs;
+mod own_service_down;
 mod package_missing;
 mod packages_differ;
 mod packet_loss;
@@ -142,6 +144,8 @@ pub const RULES: &[Entry] = entries! {
     memlock_limit: Local,
     mpi_wrong_interface: Cluster,
     package_missing: Cluster,
+    own_file_differs: Cluster,
+    own_service_down: Cluster,
     program_missing: Local,
     user_step_fails: Cluster,
     mail_stuck: Cluster,
