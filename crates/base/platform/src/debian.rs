@@ -13,6 +13,7 @@ pub const DEBIAN_12: Platform = Platform {
         names,
         kernel_headers,
         local_source,
+        repositories: crate::repository::APT,
         slurm_prefixes: &["slurm", "libslurm"],
         rdma_prefixes: &["rdma-core", "libibverbs", "ibverbs"],
         slurm: SLURM,
@@ -77,6 +78,7 @@ fn architecture() -> &'static str {
 
 fn names(software: Software) -> &'static [&'static str] {
     match software {
+        Software::Authorities => &["ca-certificates"],
         Software::Chrony => &["chrony"],
         Software::ChronyRivals => &["systemd-timesyncd", "ntp", "ntpsec", "openntpd"],
         Software::Compilers => &["gcc", "g++", "gfortran", "make", "libc6-dev"],
@@ -102,6 +104,7 @@ fn names(software: Software) -> &'static [&'static str] {
         // Slurm's plugin opens `libpmix.so`, a name that only this package has.
         Software::Pmix => &["libpmix-dev"],
         Software::Prometheus => &["prometheus"],
+        Software::Quota => &["quota"],
         Software::RdmaCore => &["rdma-core"],
         Software::Sackd => &["sackd"],
         Software::SlurmBase => &["slurm-wlm-basic-plugins"],

@@ -3,6 +3,7 @@
 //! A new platform is one constant, in its family's file or in a new one, and one line in [`PLATFORMS`].
 
 mod debian;
+pub mod repository;
 mod slurm_packaging;
 mod software;
 mod ubuntu;
@@ -44,6 +45,7 @@ pub struct Packaging {
     pub kernel_headers: fn(&str) -> Vec<String>,
     /// From a name and a folder of unsigned packages: the path and text of the file that makes it a source.
     pub local_source: fn(&str, &str) -> (String, String),
+    pub repositories: repository::RepositoryFormat,
     /// How the names of all of Slurm's packages begin.
     pub slurm_prefixes: &'static [&'static str],
     /// The same for the packages that OFED replaces with its own builds.

@@ -3,6 +3,8 @@ use crate::Platform;
 /// Something that a node needs. Each platform says which packages bring it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Software {
+    /// The certificates that HTTPS trusts.
+    Authorities,
     Chrony,
     /// The other time daemons, which chrony replaces.
     ChronyRivals,
@@ -33,6 +35,8 @@ pub enum Software {
     /// The library under the name that Slurm's plugin opens.
     Pmix,
     Prometheus,
+    /// The quota tools, with the daemon that answers NFS clients.
+    Quota,
     RdmaCore,
     /// Slurm's daemon for a node that only submits jobs.
     Sackd,

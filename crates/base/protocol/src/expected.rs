@@ -25,6 +25,8 @@ pub struct Expected {
     /// Names, with the uid where the file gives one.
     pub users: Vec<(String, Option<u32>)>,
     pub packages: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub repositories: Vec<crate::repository::Repository>,
     pub hardware: Option<Hardware>,
     pub gpus: Option<u32>,
     pub scripts: Vec<SiteScript>,
@@ -124,6 +126,8 @@ pub struct ExpectedShare {
     /// On its server it is a mount point.
     #[serde(default)]
     pub has_volume: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub quota: Option<crate::quota::ExpectedQuota>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -76,6 +76,8 @@ resources! {
     Directory(folder: Directory) => Folder(path: String = folder.path) = "folder {}";
     Hostname(name: String) => Hostname = "hostname";
     Packages(packages: Packages) => Packages = "packages";
+    Repository(signed: crate::repository::SignedRepository)
+        => Repository(name: String = signed.repository.name) = "repository {}";
     Account(account: Account) => User(name: String = account.name) = "user {}";
     Group { name: String, gid: u32 } => Group(name: String = name) = "group {}";
     Membership { user: String, group: String }
@@ -87,6 +89,8 @@ resources! {
     Volume(volume: Volume) => Volume(group: String = volume.group, name: String = volume.name) = "volume {}/{}";
     /// Of whatever is mounted there now. Nothing is unmounted for it.
     MountLimits { path: String, limits: MountLimits } => MountLimits(path: String = path) = "options of {}";
+    /// Bytes for each user of the file system that is mounted there.
+    Quota { path: String, bytes: u64 } => Quota(path: String = path) = "quota on {}";
     StateMove(moved: StateMove) => State(unit: String = moved.unit) = "state of {}";
     Accounting(row: Row, figures: Figures) => Accounting(row: RowId = row.id()) = "{}";
     /// From the next boot on.

@@ -9,7 +9,9 @@ spelled! {
         Volume(share: String) = "volume {}",
         Export(share: String) = "export {}",
         Mount(share: String) = "mount {}",
+        Quota(share: String) = "quota {}",
         FileServer = "nfs",
+        Repositories = "repositories",
         Drivers = "drivers",
         Ofed = "ofed",
         /// The units and commands of a Slurm that someone else keeps.

@@ -24,6 +24,7 @@ use crate::{
     own::{CompareOwn, CopyFiles, Difference},
     presence::{Evict, FindPresence, Presence},
     rdma::{FindManagers, FoundSubnets},
+    repository::{RepositoryAccess, RepositoryFault, TryRepositories},
     secrets::SwapSecrets,
     slurm_source::KeepSet,
 };
@@ -124,6 +125,7 @@ calls! {
     Evict -> Vec<Presence>, |_| 600;
     FindPackages -> Result<Vec<String>, String>, |_| 900;
     KeepSet -> (), |_| 300;
+    TryRepositories -> Vec<RepositoryFault>, |call| 60 + 600 * call.0.len() as u64;
     Put -> (), |_| 60;
     RecallHashes -> Vec<Option<Blob>>, |_| 60;
     RememberHashes -> (), |_| 60;
@@ -228,6 +230,8 @@ impl Output {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct FindPackages {
     pub names: Vec<String>,
+    /// Those that the node is to have, in place of the ones that we gave it before.
+    pub repositories: Vec<RepositoryAccess>,
 }
 
 /// Writes or removes one of our own records, for root's eyes only. It is not journalled.

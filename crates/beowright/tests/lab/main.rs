@@ -24,5 +24,6 @@ mod network;
 mod own;
 mod policy;
 mod rdma;
+mod repositories;
 mod scheduling;
 mod users;

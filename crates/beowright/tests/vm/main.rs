@@ -8,6 +8,7 @@ mod findings;
 #[path = "../lab/harness.rs"]
 mod harness;
 mod lifecycle;
+mod quotas;
 mod rdma_bench;
 mod roce;
 mod three_pc;

@@ -270,3 +270,37 @@ fn what_a_slow_node_could_not_read_is_skipped_and_not_absent() {
     assert_eq!(found(&evidence), [""; 0]);
     assert!(judge(&evidence).skipped.iter().any(|skip| skip.rule == "limits-differ"));
 }
+
+#[test]
+fn what_the_file_gives_to_some_nodes_is_compared_only_among_them() {
+    let mut evidence = healthy();
+    let declare = |evidence: &mut Evidence, position: usize, version: &str| {
+        evidence.nodes[position].expected.packages.extend(["tool".into(), "linux-image-rt-amd64".into()]);
+        let own = inventory(evidence, position);
+        own.declared_packages = vec!["tool".into(), "libtool1".into()];
+        own.packages
+            .as_mut()
+            .unwrap()
+            .extend(own.declared_packages.iter().map(|name| (name.clone(), version.into())));
+        own.kernel = "6.1-rt".into();
+        let unit = Unit { state: "active".into(), starts_at_boot: true, last_words: None };
+        own.units.as_mut().unwrap().insert("tool.service".into(), unit);
+    };
+    declare(&mut evidence, IGNIS, "1");
+    assert_eq!(found(&evidence), [""; 0]);
+
+    let mut undeclared = evidence.clone();
+    inventory(&mut undeclared, IGNIS).packages.as_mut().unwrap().insert("other".into(), "1".into());
+    assert_eq!(found(&undeclared), ["packages-differ ignis"]);
+
+    let mut skewed = evidence.clone();
+    declare(&mut skewed, RYMPHA, "2");
+    assert!(
+        matches!(&found(&skewed)[..], [only] if only.starts_with("packages-differ")),
+        "{:?}",
+        found(&skewed)
+    );
+
+    declare(&mut evidence, RYMPHA, "1");
+    assert_eq!(found(&evidence), [""; 0]);
+}

@@ -61,6 +61,7 @@ impl<'a> Blueprint<'a> {
         crate::services::end_dates::plan(plan.under(Subsystem::Users), &at);
         dhcp::plan(plan.under(Subsystem::Network), &at);
         shares::plan(plan.under(Subsystem::Shares), &at);
+        crate::services::quotas::plan(plan.under(Subsystem::Shares), &at);
         power::plan(plan.under(Subsystem::System));
         crate::services::logind::plan(plan.under(Subsystem::System), &at);
         crate::services::port_modes::plan(plan.under(Subsystem::Infiniband), &at);
@@ -83,8 +84,10 @@ impl<'a> Blueprint<'a> {
         node_access::plan(plan.under(Subsystem::Ssh), &at);
         guide::plan(plan.under(Subsystem::Guide), &at, &self.guide);
         plan.install_named(&cluster.packages);
+        plan.install_named(&at.node.packages);
         nat::prepare(plan.under(Subsystem::Network), &at);
         crate::services::slurm_source::plan(plan.under(Subsystem::Slurm), &at);
+        crate::services::repositories::plan(plan.under(Subsystem::Packages), &at);
         plan.under(Subsystem::Packages).close_packages();
         nat::plan(plan.under(Subsystem::Network), &at);
         crate::services::own::plan(plan.under(Subsystem::Own), &at);

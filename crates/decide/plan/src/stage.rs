@@ -72,6 +72,10 @@ impl Stage {
         match leaving.topic {
             Some(Topic::Interface(_)) => Self::Network,
             Some(Topic::Mount(_)) => Self::Volumes,
+            // Before one of another name takes its place.
+            Some(Topic::Repositories) => Self::Volumes,
+            // While the tools and the mount are still there.
+            Some(Topic::Quota(_)) => Self::Volumes,
             // A subnet manager goes once its successors run.
             Some(Topic::Export(_) | Topic::FileServer | Topic::SubnetManager) => Self::Exports,
             Some(Topic::Volume(_)) => Self::Mounts,

@@ -82,6 +82,8 @@ impl Subsystems {
             Some(Topic::SubmitScript) => Subsystem::Slurm,
             Some(Topic::Mail) => Subsystem::Mail,
             Some(Topic::SlurmPrefix | Topic::SlurmFiles) => Subsystem::Slurm,
+            Some(Topic::Repositories) => Subsystem::Packages,
+            Some(Topic::Quota(_)) => Subsystem::Shares,
             Some(Topic::Monitor) => Subsystem::Monitor,
             Some(Topic::OwnFiles | Topic::OwnLogins | Topic::OwnPrograms) => Subsystem::Own,
             Some(Topic::Unknown(_)) | None => return,
@@ -109,10 +111,16 @@ impl Subsystems {
             | ResourceId::Jobs(_)
             | ResourceId::Processes(_) => Subsystem::Users,
             ResourceId::Interface(_) | ResourceId::Stanza(..) => Subsystem::Network,
-            ResourceId::Volume(..) | ResourceId::MountLimits(_) => Subsystem::Shares,
+            ResourceId::Volume(..) | ResourceId::MountLimits(_) | ResourceId::Quota(_) => Subsystem::Shares,
             ResourceId::Hostname | ResourceId::Loopback(_) => Subsystem::Names,
-            ResourceId::Packages => Subsystem::Packages,
             ResourceId::State(_) | ResourceId::SlurmBuild | ResourceId::SlurmPackages => Subsystem::Slurm,
+            ResourceId::Packages | ResourceId::Repository(_) => Subsystem::Packages,
+            // A repository's login, which no stored cluster file holds.
+            ResourceId::File(path)
+                if platform::PLATFORMS.iter().any(|one| path.starts_with(one.packaging.settings)) =>
+            {
+                Subsystem::Packages
+            }
             ResourceId::Accounting(_) => Subsystem::Accounting,
             ResourceId::PortMode(..) => Subsystem::Infiniband,
             // The agent reloads it for any unit's file.

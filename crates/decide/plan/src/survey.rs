@@ -68,11 +68,15 @@ pub fn survey(cluster: &Cluster, roster: Option<&Roster>) -> Survey {
     Survey {
         room: ["/", "/tmp", "/var/lib", "/var/log"].into_iter().chain(slurms).map(str::to_owned).collect(),
         accounts: [ids::keys_to_look_up(cluster, roster), groups::keys_to_look_up(cluster)].concat(),
-        packages: nvidia_packages(cluster)
-            .chain(Platform::distinct(|platform| platform.packages(Software::OpenSm)).concat())
-            .chain(Platform::distinct(|platform| platform.packaging.slurm.libc))
-            .map(str::to_owned)
-            .collect(),
+        packages: std::collections::BTreeSet::from_iter(
+            cluster.nodes.iter().flat_map(|node| nvidia_packages(cluster, node)),
+        )
+        .into_iter()
+        .chain(Platform::distinct(|platform| platform.packages(Software::Authorities)).concat())
+        .chain(Platform::distinct(|platform| platform.packages(Software::OpenSm)).concat())
+        .chain(Platform::distinct(|platform| platform.packaging.slurm.libc))
+        .map(str::to_owned)
+        .collect(),
         slurms: true,
         slurm_prefix: match &cluster.slurm.source {
             spec::SlurmSource::Installed(prefix) => Some(prefix.clone()),

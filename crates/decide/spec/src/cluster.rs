@@ -14,7 +14,9 @@ use crate::{Adapters, Infiniband, NodeLink};
 #[derive(Debug, Clone, PartialEq)]
 pub struct Cluster {
     pub name: String,
+    /// For every node. `packages_of` adds a node's own.
     pub packages: Vec<String>,
+    pub repositories: Vec<crate::Scoped<crate::OwnRepository>>,
     pub ssh: Ssh,
     /// Never empty.
     pub networks: Vec<Network>,
@@ -159,6 +161,7 @@ pub struct Node {
     /// Its own interface names, by index in `Cluster::networks`.
     pub interfaces: Arc<[(usize, String)]>,
     pub ssh_host: Option<String>,
+    pub packages: Arc<[String]>,
     pub link: NodeLink,
     pub adapters: Arc<Adapters>,
     pub hardware: Option<Hardware>,
@@ -215,6 +218,8 @@ pub struct Export {
     pub group: Option<String>,
     pub mode: Option<u32>,
     pub lvm: Option<Lvm>,
+    /// Bytes for each user, in whole KiB.
+    pub quota: Option<u64>,
     /// Who may mount it besides the nodes.
     pub guests: Vec<Ipv4Net>,
 }

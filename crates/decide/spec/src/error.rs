@@ -169,6 +169,7 @@ impl Excerpt {
         let (line, column) = (earlier.matches('\n').count() + 1, before.chars().count() + 1);
         if concealed
             || is_in_secret(text, start)
+            || crate::repositories::shows_login(&format!("{before}{after}"))
             || ends_inside_private(earlier)
             || looks_private(&format!("{before}{after}"))
         {

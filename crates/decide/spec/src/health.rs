@@ -64,6 +64,9 @@ impl Cluster {
         let share = |share: &crate::Share| ExpectedShare {
             path: share.path.clone(),
             has_volume: share.export.as_ref().is_some_and(|export| export.lvm.is_some()),
+            quota: share.export.as_ref().and_then(|export| export.quota).map(|bytes| {
+                protocol::quota::ExpectedQuota { bytes, unit: protocol::quota::unit(&share.name) }
+            }),
             server: share.export.as_ref().map(|export| self.nodes[export.server].name.clone()),
         };
         Expected {
@@ -73,7 +76,8 @@ impl Cluster {
             ports: self.ports(node).map(port).collect(),
             shares: self.shares.iter().map(share).collect(),
             users: self.users.iter().map(|user| (user.name.clone(), user.uid)).collect(),
-            packages: self.packages.clone(),
+            packages: self.packages_of(node).cloned().collect(),
+            repositories: self.repositories_of(position).map(|own| own.repository.clone()).collect(),
             hardware: node.hardware,
             gpus: node.gpus.as_ref().map(|groups| groups.iter().map(|group| group.count).sum()),
             scripts: for_node(&self.health.scripts, position),

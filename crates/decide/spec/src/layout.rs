@@ -120,6 +120,7 @@ pub static ROOT: Layout = Layout {
         required("name", Shape::Text, "The cluster's name, which is Slurm's ClusterName."),
         optional("include", Shape::Texts, "More files that hold parts of this one, such as users/*.toml."),
         optional("packages", Shape::Texts, "More Debian packages for every node, without versions."),
+        optional("repositories", Shape::Named(&REPOSITORY), "Signed sources of packages, by name."),
         optional("ssh", Shape::Table(&SSH), "How the nodes are reached."),
         required("networks", Shape::Named(&NETWORK), "The networks between the nodes, by name."),
         required("nodes", Shape::Groups(&NODES), "Groups of like machines."),
@@ -138,6 +139,17 @@ pub static ROOT: Layout = Layout {
         optional("health", Shape::Table(&HEALTH), "The periodic health check, and the site's own rules."),
         optional("monitor", Shape::Table(&MONITOR), "How `serve` runs, and who may read it."),
         optional("alerts", Shape::Table(&ALERTS), "When `serve` alerts, and whom."),
+    ],
+};
+
+pub static REPOSITORY: Layout = Layout {
+    title: "[repositories.NAME]",
+    keys: &[
+        required("url", Shape::Text, "Where it is, with a login if it needs one."),
+        required("key", Shape::Text, "A file with its OpenPGP public key, relative to the cluster file."),
+        optional("suite", Shape::Text, "Its suite, or ./ for a plain folder. The default is the release."),
+        optional("components", Shape::Texts, "Its components. The default is main."),
+        optional("nodes", Shape::Texts, "The nodes that get it. The default is all."),
     ],
 };
 
@@ -223,6 +235,7 @@ pub static NODES: Layout = Layout {
         required("addresses", Shape::Addresses, "Addresses by network. Ranges pair up with the names."),
         optional("interfaces", Shape::Interfaces, "Interfaces by network, in place of the network's."),
         optional("ssh_host", Shape::Texts, "Where SSH reaches each node, if not at its address."),
+        optional("packages", Shape::Texts, "More packages for these nodes, without versions."),
         optional("link", Shape::Text, "Their InfiniBand links, such as 2x HDR, or none."),
         optional(
             "rdma_ports",
@@ -256,6 +269,7 @@ pub static SHARE: Layout = Layout {
         optional("group", Shape::Text, "The folder's group. The default is the owner's."),
         optional("mode", Shape::Text, "The folder's permissions in octal, such as 2775."),
         optional("lvm", Shape::Table(&LVM), "A logical volume on the server that holds it."),
+        optional("quota", Shape::Text, "The most that each user may store in it, such as 100G."),
         optional("guests", Shape::Texts, "Addresses, ranges or subnets that may mount it besides the nodes."),
         optional("homes", Shape::Flag, "Whether new users get their home in it. The default for /home."),
     ],

@@ -18,11 +18,13 @@ mod layout;
 mod local;
 mod monitor_copy;
 mod monitoring;
+mod openpgp;
 mod origin;
 mod own;
 mod policy;
 mod public_key;
 mod ranges;
+mod repositories;
 mod schema;
 mod section;
 mod settings;
@@ -44,6 +46,7 @@ pub use own::{
     Content, FileEntry, JobScript, Member, MemberShape, Mention, OneOff, Own, ServiceEntry, tree::real_path,
 };
 pub use policy::{Budget, EndDate, Period};
+pub use repositories::OwnRepository;
 pub use schema::json_schema;
 pub use settings::{Said, Setting, Settings};
 pub use source::{Source, read};

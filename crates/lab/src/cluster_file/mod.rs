@@ -13,13 +13,14 @@ use crate::{
 const OVERRIDES: &str = "config_overrides";
 
 /// What only a node with a kernel of its own can do for a share.
-const SERVED_SHARE: [(&str, &str); 6] = [
+const SERVED_SHARE: [(&str, &str); 7] = [
     ("server", "NFS"),
     ("guests", "a served share's guests"),
     ("owner", "a served share's owner"),
     ("group", "a served share's group"),
     ("mode", "a served share's mode"),
     ("lvm", "a logical volume"),
+    ("quota", "a quota"),
 ];
 
 /// The same file less what this kind of lab cannot do, and a line on each thing left out.

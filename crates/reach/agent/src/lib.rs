@@ -31,6 +31,7 @@ mod presence;
 pub mod probe;
 mod process;
 mod procfs;
+mod quota;
 pub mod rdma;
 mod record;
 mod resources;
@@ -45,6 +46,7 @@ mod trial;
 
 pub use host::{addresses_of, hostname};
 pub use process::execute;
+pub use quota::keep as keep_quotas;
 pub use serve::{serve, serve_watch};
 pub use trial::conduct as conduct_trial;
 

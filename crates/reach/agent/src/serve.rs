@@ -191,9 +191,13 @@ fn answer(request: Request, line: &Line, trial_was_open: bool, probes: &mut Prob
         Request::FindPresence(call) => reply(&call, |call| crate::presence::find(&call.users)),
         Request::Evict(call) => reply(&call, |call| crate::presence::evict(&call.users)),
         Request::FindPackages(call) => {
-            reply(&call, |call| crate::package_manager::require()?.not_on_offer(&call.names))
+            reply(&call, |call| crate::package_manager::require()?.not_on_offer(call))
         }
         Request::KeepSet(call) => reply(&call, crate::slurm_sets::keep),
+        Request::TryRepositories(call) => reply(&call, |call| {
+            let manager = crate::package_manager::require()?;
+            call.0.iter().filter_map(|access| manager.try_repository(access).transpose()).collect()
+        }),
         Request::Put(call) => reply(&call, put),
         Request::RecallHashes(call) => reply(&call, |call| {
             let hashes = Hashes::of_node();

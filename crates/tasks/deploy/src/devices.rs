@@ -27,11 +27,13 @@ pub fn have_appeared(
     before: &HashMap<NodeName, Arc<Facts>>,
     mut loaded: HashSet<NodeName>,
 ) -> bool {
-    let selected = task.selection.nodes(task.cluster).filter_map(|node| before.get_key_value(&node.name));
-    let with_gpus = selected.filter(|(_, facts)| awaits_gpu_driver(task.cluster, facts));
+    let awaits = |node: &&Node| {
+        before.get(&node.name).is_some_and(|facts| awaits_gpu_driver(task.cluster, node, facts))
+    };
+    let with_gpus = task.selection.nodes(task.cluster).filter(awaits);
     // Its first use loads the driver.
     let first_use = Exec::new(["sh", "-c", "nvidia-smi -L || modprobe nvidia"], 120);
-    let with_gpus = connection.ask_each(with_gpus.map(|(node, _)| (node.clone(), first_use.clone())));
+    let with_gpus = connection.ask_each(with_gpus.map(|node| (node.name.clone(), first_use.clone())));
 
     let got_ofed =
         |node: &&Node| before.get(&node.name).is_some_and(|facts| ofed::is_needed(task.cluster, node, facts));

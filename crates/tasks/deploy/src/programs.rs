@@ -213,8 +213,8 @@ impl Programs {
         {
             let path = Path::new(&program.path);
             let is_systems = ["/usr", "/bin", "/sbin", "/lib"].iter().any(|top| path.starts_with(top));
-            let may_be_packaged =
-                (is_systems || !cluster.packages.is_empty()) && !path.starts_with("/usr/local");
+            let has_packages = cluster.nodes.iter().any(|node| cluster.packages_of(node).next().is_some());
+            let may_be_packaged = (is_systems || has_packages) && !path.starts_with("/usr/local");
             let awaited = nodes_with(&|id, action| {
                 *id == ResourceId::Packages && action == Action::Install && may_be_packaged
                     || id.mount_point().is_some_and(|folder| path.starts_with(folder))

@@ -92,6 +92,16 @@ fn write(task: &Task, site: &Site, folder: &Path) -> Result<Rendered, Error> {
         let Some(plan) = blueprint.node(position) else { continue };
         plan.clash(task.cluster).map_err(crate::own::bad_file)?;
         for item in plan.with_all_content().items() {
+            if let (Resource::Repository(signed), Some(profile)) = (&item.resource, &site.profiles[position])
+            {
+                let both =
+                    (profile.platform.packaging.repositories.files)(signed, profile.platform.codename, "");
+                for file in [both.key, both.source] {
+                    let file = Resource::File { state: Some(file.state()), path: file.path, secret: false };
+                    rendered.files +=
+                        usize::from(writer.write(&folder.join(node.name.as_str()), file).map_err(failed)?);
+                }
+            }
             rendered.files +=
                 usize::from(writer.write(&folder.join(node.name.as_str()), item.resource).map_err(failed)?);
         }

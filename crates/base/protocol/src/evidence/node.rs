@@ -147,6 +147,9 @@ pub struct ShareState {
     pub is_exported: bool,
     /// Only on witnesses.
     pub write: Option<ShareWrite>,
+    /// Only on the server of a share with a `quota`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub quota: Option<Probed<crate::quota::QuotaState>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -167,6 +170,12 @@ pub struct Inventory {
     pub packages: Probed<BTreeMap<String, String>>,
     /// Of the file's packages, those that are neither installed nor provided.
     pub missing_packages: Vec<String>,
+    /// The file's packages that are installed, with all that they depend on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub declared_packages: Vec<String>,
+    /// Of the file's repositories, those that it lacks, or has in another form.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub missing_repositories: Vec<String>,
     /// Local people, and whoever the cluster file or `slurm.conf` names.
     pub users: Probed<Vec<UserEntry>>,
     /// The account that we came in as.

@@ -45,11 +45,18 @@ pub struct Oddity<'a> {
     pub own: Option<String>,
     pub usual: Option<String>,
     pub usual_on: String,
+    /// The cluster file gives the node other packages or repositories than each node that has the usual value.
+    pub has_other_software: bool,
     /// Lines that say why, where a rule knows some.
     pub log: String,
 }
 
 impl Oddity<'_> {
+    /// Whether it is something that a package, which the file gives only to one side, may have brought.
+    pub fn may_be_declared(&self) -> bool {
+        self.has_other_software && (self.own.is_none() || self.usual.is_none())
+    }
+
     pub fn in_words(&self) -> String {
         let Self { name, usual_on, .. } = self;
         let [own, usual] = [&self.own, &self.usual].map(|value| value.as_deref().unwrap_or("absent"));
@@ -64,6 +71,23 @@ struct Member<'a> {
     is_plain: bool,
     /// How the names begin of the traits that its own files and units set.
     declared: &'a [String],
+    software: Software<'a>,
+}
+
+/// What the cluster file has a node install, and from where.
+pub type Software<'a> = (BTreeSet<&'a String>, Vec<&'a String>);
+
+pub fn software<'a>(node: Seen<'a>) -> Software<'a> {
+    let repositories = node.expected.repositories.iter().map(|repository| &repository.name);
+    (node.expected.packages.iter().collect(), repositories.collect())
+}
+
+/// Those of its packages that `is_meant`, and its repositories if it has any such package.
+pub fn software_of_a_kind(node: Seen<'_>, is_meant: fn(&str) -> bool) -> Software<'_> {
+    let (mut packages, mut repositories) = software(node);
+    packages.retain(|name| is_meant(name));
+    repositories.retain(|_| !packages.is_empty());
+    (packages, repositories)
 }
 
 impl Member<'_> {
@@ -90,13 +114,23 @@ pub fn oddities<'a>(
     among: Among,
     traits_of: impl Fn(Seen<'a>) -> Option<Traits>,
 ) -> Vec<Oddity<'a>> {
+    oddities_apart(case, among, |_| (), traits_of)
+}
+
+/// Only nodes for which `kind_of` gives the same are compared.
+pub fn oddities_apart<'a, K: Ord>(
+    case: &Case<'a>,
+    among: Among,
+    kind_of: impl Fn(Seen<'a>) -> K,
+    traits_of: impl Fn(Seen<'a>) -> Option<Traits>,
+) -> Vec<Oddity<'a>> {
     let mut cohorts: BTreeMap<_, Vec<Member>> = BTreeMap::new();
     for &node in &case.nodes {
         let (Some(traits), duties) = (traits_of(node), node.expected.duties) else { continue };
         let system =
             node.inventory().map(|inventory| &inventory.system).filter(|_| among == Among::SameSystem);
         let roles = (!duties.compute).then_some((duties.controller, duties.login));
-        let cohort = (roles, system, (among == Among::SameSize).then(|| size(&node)));
+        let cohort = (roles, system, (among == Among::SameSize).then(|| size(&node)), kind_of(node));
         let declared = case.evidence.own.get(node.name).map_or(&[][..], |own| &own.declared);
         let member = Member {
             declared,
@@ -104,6 +138,7 @@ pub fn oddities<'a>(
             traits,
             size: size(&node),
             is_plain: !has_more_duties(&node),
+            software: software(node),
         };
         cohorts.entry(cohort).or_default().push(member);
     }
@@ -137,6 +172,8 @@ fn compare<'a>(name: &str, cohort: &[Member<'a>], others: &[&Member]) -> Vec<Odd
     let is_for_a_duty = !values.iter().any(|(member, value)| member.is_plain && value.is_some());
     let usual_sizes: HashSet<_> =
         values.iter().filter(|(_, value)| *value == usual).map(|(member, _)| member.size).collect();
+    let usual_software: HashSet<_> =
+        values.iter().filter(|(_, value)| *value == usual).map(|(member, _)| &member.software).collect();
     let mut of_a_kind: HashMap<_, usize> = HashMap::new();
     values.iter().for_each(|(member, value)| *of_a_kind.entry((member.size, *value)).or_default() += 1);
     let is_excused = |member: &Member, own: Option<&str>| {
@@ -156,6 +193,7 @@ fn compare<'a>(name: &str, cohort: &[Member<'a>], others: &[&Member]) -> Vec<Odd
         own: own.map(str::to_owned),
         usual: usual.map(str::to_owned),
         usual_on: usual_on.clone(),
+        has_other_software: !usual_software.contains(&member.software),
         log: String::new(),
     })
     .collect()

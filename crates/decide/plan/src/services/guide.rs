@@ -63,6 +63,11 @@ fn guide<'a>(cluster: &'a Cluster, site: &Site, sections: Vec<Section<'a>>) -> G
         history_file: history_file(cluster, site),
         limits_memory: limits_memory(cluster),
         shares: shares.map(|share| share.path.as_str()).collect(),
+        quotas: cluster
+            .shares
+            .iter()
+            .filter_map(|share| Some((&*share.path, size::in_words(share.export.as_ref()?.quota?))))
+            .collect(),
         ssh_needs_a_job: cluster.slurm.node_access == NodeAccess::Jobs,
         rejects_misfits: option(&cluster.slurm.options, "EnforcePartLimits")
             .map_or(cluster.slurm.defaults == SlurmDefaults::Beowright, |value| {
@@ -164,6 +169,8 @@ struct Guide<'a> {
     history_file: Option<String>,
     limits_memory: bool,
     shares: Vec<&'a str>,
+    /// Paths and limits.
+    quotas: Vec<(&'a str, String)>,
     ssh_needs_a_job: bool,
     rejects_misfits: bool,
     has_mail: bool,

@@ -17,11 +17,13 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context) {
     let mut node = Expected {
         users: Vec::new(),
         packages: Vec::new(),
+        repositories: Vec::new(),
         hardware: None,
         mail: None,
         ..at.cluster.expected(at.position)
     };
     node.duties = Duties { compute: true, ..Duties::default() };
+    node.shares.iter_mut().for_each(|share| share.quota = None);
     node.ports.iter_mut().for_each(|port| port.mtu = None);
     if let Ok(settings) = stored::encode_readably(HealthSettings::VERSION, &HealthSettings { policy, node }) {
         plan.file_as(HealthSettings::PATH, settings, Permissions::of("root", 0o600));

@@ -28,7 +28,7 @@ const SERVER: Daemon = Daemon {
 const LIMITS: MountLimits = MountLimits::CLOSED;
 
 /// As `systemd-escape --path` gives it.
-fn unit_name(path: &str) -> String {
+pub(super) fn unit_name(path: &str) -> String {
     let escape = |(index, byte): (usize, u8)| match byte {
         b'/' => "-".to_owned(),
         b'.' if index > 0 => ".".to_owned(),

@@ -41,7 +41,7 @@ pub fn settle(cluster: &Cluster, known: &Known, members: &[Member], notes: &mut 
         let cards = listed(node).filter(|listed| kinds(listed) == kinds(&cards)).unwrap_or(cards);
         // The site's own file may name slices of cards, or another maker's.
         let facts = facts.filter(|facts| !keeps_own_gres(cluster, node, facts));
-        if let Some(facts) = facts.filter(|facts| !awaits_gpu_driver(cluster, facts)) {
+        if let Some(facts) = facts.filter(|facts| !awaits_gpu_driver(cluster, node, facts)) {
             let (wanted, found) = (cards.len(), facts.gpus.len());
             let idle = (facts.gpu_cards as usize).saturating_sub(found);
             let driverless = if idle > 0 {

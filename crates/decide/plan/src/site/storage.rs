@@ -24,6 +24,10 @@ pub fn check(cluster: &Cluster, known: &Known, notes: &mut Notes) {
             notes.refuse_each(&serving, |facts| hidden(share, facts).filter(|_| !is_there(facts)), next);
             volumes.entry((server, &lvm.group)).or_default().push(lvm);
         }
+        if export.quota.is_some() {
+            let next = "give the share a file system of its own with `lvm`, or remove `quota`";
+            notes.refuse_each(&serving, |facts| unfit_for_quota(share, export, facts), next);
+        }
         if let Some(owner) = export
             .owner
             .as_ref()
@@ -74,6 +78,21 @@ pub fn check(cluster: &Cluster, known: &Known, notes: &mut Notes) {
             });
         }
     }
+}
+
+fn unfit_for_quota(share: &Share, export: &Export, facts: &Facts) -> Option<String> {
+    let path = &share.path;
+    let Some(mount) = facts.mount_at(path) else {
+        let cause =
+            format!("{path} is not a file system of its own, and a quota counts all of a file system");
+        return export.lvm.is_none().then_some(cause);
+    };
+    if !["ext3", "ext4", "xfs"].contains(&mount.kind.as_str()) {
+        return Some(format!("{path} is {}, and quotas need ext4 or XFS", mount.kind));
+    }
+    let whole =
+        facts.mounts.iter().find(|other| other.source == mount.source).filter(|first| first.path != *path)?;
+    Some(format!("{path} is a part of {}, and a quota counts all of a file system", whole.path))
 }
 
 fn hidden_on_client(cluster: &Cluster, share: &Share, export: &Export, facts: &Facts) -> Option<String> {

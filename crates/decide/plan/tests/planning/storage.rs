@@ -214,3 +214,27 @@ fn a_node_that_left_while_the_server_was_away_is_taken_out_of_the_export_later()
     assert_eq!(lines(&mended), [""; 0]);
     assert_eq!(mended.site().roster.exported_to.len(), 4);
 }
+
+#[test]
+fn a_quota_needs_a_whole_file_system_that_can_count() {
+    let with = |mounts: &[(&str, &str)]| {
+        let mut scene = Scene::new(&format!("{SHARE}quota = \"1G\""));
+        let mount = |&(path, kind): &(&str, &str)| Mount {
+            source: "/dev/sdz".into(),
+            path: path.into(),
+            kind: kind.into(),
+        };
+        scene.node("head").mounts.extend(mounts.iter().map(mount));
+        scene
+    };
+    assert_has(&with(&[]).refusals()[0], &["head: /data is not a file system of its own"]);
+    assert_has(&with(&[("/big", "ext4"), ("/data", "ext4")]).refusals()[0], &["is a part of /big"]);
+    assert_eq!(with(&[("/data", "btrfs")]).refusals(), ["head: /data is btrfs, and quotas need ext4 or XFS"]);
+    let scene = with(&[("/data", "ext4")]);
+    assert_eq!(scene.refusals(), [""; 0]);
+    assert_has(
+        &scene.resources(0),
+        &["quota on /data", "IPAddressAllow=10.0.0.2/31", "You may store 1 GiB under /data"],
+    );
+    assert!(!scene.resources(1).contains("quota on") && scene.resources(1).contains("\"quota\""));
+}

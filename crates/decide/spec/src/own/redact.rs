@@ -18,7 +18,7 @@ impl Source {
         for span in secret_spans(self.text()).into_iter().rev() {
             text.replace_range(span, &format!("\"{LEFT_OUT}\""));
         }
-        text
+        crate::repositories::without_logins(&text)
     }
 }
 

@@ -1,4 +1,4 @@
-//! The keys of a share that Beowright serves: `server`, `owner`, `group`, `mode`, `lvm` and `guests`.
+//! The keys of a share that Beowright serves: `server`, `owner`, `group`, `mode`, `lvm`, `quota` and `guests`.
 
 use std::{collections::HashMap, path::Path};
 
@@ -58,6 +58,8 @@ pub fn read(
     let mode = table.optional("mode", values::mode)?;
     let lvm = table.located("lvm", |field| lvm(&field.table()?, share))?;
     let guests = table.optional("guests", guests::read)?.unwrap_or_default();
+    let quota =
+        table.optional("quota", |field| Ok(values::size(field, 1..=1 << 40)?.next_multiple_of(1024)))?;
     let Some(server) = server else { return Ok(None) };
     if let Some((Lvm { group, volume, .. }, span)) = &lvm
         && let Some(first) = volumes.insert((server, group.clone(), volume.clone()), span.clone())
@@ -65,7 +67,7 @@ pub fn read(
         let message = format!("two shares use the volume {group}/{volume}");
         return Err(Fault::new(span, message, "give one of them another `volume`").against(&first));
     }
-    Ok(Some(Export { server, owner, group, mode, lvm: lvm.map(|(lvm, _)| lvm), guests }))
+    Ok(Some(Export { server, owner, group, mode, lvm: lvm.map(|(lvm, _)| lvm), quota, guests }))
 }
 
 /// The path goes into /etc/exports and into the name of a mount unit.

@@ -23,6 +23,7 @@ mod own;
 mod packages;
 mod partitions;
 mod policy;
+mod repositories;
 mod scheduler;
 mod shares;
 mod slurm_lines;
@@ -58,6 +59,7 @@ pub fn cluster(root: &Table, locals: &Locals) -> Result<Cluster, Faults> {
     let mut users = faults.keep(users::read(root));
     let networks = faults.keep(networks::read(root));
     let nodes = networks.as_ref().and_then(|networks| faults.keep(nodes::read(root, networks)));
+    let repositories = nodes.as_ref().and_then(|nodes| faults.keep(repositories::read(root, nodes, locals)));
     let ssh = nodes.as_ref().and_then(|nodes| faults.keep(ssh::read(root, file, nodes)));
     let completed = networks
         .as_ref()
@@ -83,6 +85,7 @@ pub fn cluster(root: &Table, locals: &Locals) -> Result<Cluster, Faults> {
             // Slurm does the same, and reports the name that way.
             name: name?.value.to_ascii_lowercase(),
             packages: packages?,
+            repositories: repositories?,
             ssh: ssh?,
             networks: completed?,
             main_network: networks.main,

@@ -127,7 +127,9 @@ impl Reader<'_> {
         let hosts = faults.keep(group.optional("ssh_host", |field| self.ssh_hosts(field, &names)));
         let hardware = faults.keep(hardware::read(group, self.defaults));
         let link = faults.keep(adapters::link(group)).zip(faults.keep(adapters::read(group)));
+        let packages = faults.keep(super::packages::read(group)).map(Arc::<[_]>::from);
         let (
+            Some(packages),
             Some(names),
             Some(roles),
             Some(addresses),
@@ -135,7 +137,7 @@ impl Reader<'_> {
             Some(hosts),
             Some(declared),
             Some((link, adapters)),
-        ) = (checked_names, roles, addresses, interfaces, hosts, hardware, link)
+        ) = (packages, checked_names, roles, addresses, interfaces, hosts, hardware, link)
         else {
             return Err(faults);
         };
@@ -148,6 +150,7 @@ impl Reader<'_> {
             other_addresses: addresses.others.iter().map(|(network, all)| (*network, all[at])).collect(),
             interfaces: Arc::clone(&interfaces),
             ssh_host: hosts.next(),
+            packages: Arc::clone(&packages),
             link,
             adapters: Arc::clone(&adapters),
             hardware: declared.hardware,

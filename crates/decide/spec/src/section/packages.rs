@@ -6,8 +6,8 @@ use crate::{
 };
 
 /// In written order, each once.
-pub fn read(root: &Table) -> Result<Vec<String>, Faults> {
-    let mut written = root.optional("packages", Field::texts)?.unwrap_or_default();
+pub fn read(table: &Table) -> Result<Vec<String>, Faults> {
+    let mut written = table.optional("packages", Field::texts)?.unwrap_or_default();
     let mut seen = HashSet::new();
     written.retain(|text| seen.insert(text.value));
     gather(written.iter().map(package))

@@ -41,7 +41,7 @@ fn share(field: &Field, nodes: &Nodes, volumes: &mut Volumes, notes: &mut Notes)
             &format!("[shares.{name}]"),
             "`server`",
             &table,
-            &["owner", "group", "mode", "lvm", "guests"],
+            &["owner", "group", "mode", "lvm", "quota", "guests"],
         ),
     }
     let homes = table.located("homes", Field::flag)?;

@@ -52,6 +52,7 @@ fn faults_have_their_place() {
 fn loaded(topology: &str) -> Result<spec::Cluster, spec::Error> {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("topology.conf"), topology).unwrap();
+    fs::write(folder.path().join("archive.asc"), include_str!("../data/archive.asc")).unwrap();
     Source::new(folder.path().join("cluster.toml"), EVERY_KEY).load()
 }
 

@@ -10,6 +10,7 @@ mod mutations;
 mod own;
 mod policy;
 mod public_keys;
+mod repositories;
 mod schema;
 mod site_accepted;
 mod site_faults;

@@ -57,7 +57,7 @@ fn shares_and_users() {
     let guests = ["10.0.0.100/30", "10.0.0.104/30", "192.0.2.0/24"].map(|net| net.parse().unwrap()).into();
     assert_eq!(
         cluster.shares[0].export,
-        Some(Export { server: 2, owner, group, mode: Some(0o2775), lvm, guests })
+        Some(Export { server: 2, owner, group, mode: Some(0o2775), lvm, quota: None, guests })
     );
     assert_eq!((cluster.shares[0].homes, cluster.shares[1].homes), (true, false));
     assert_eq!(cluster.shares[1].export, None);

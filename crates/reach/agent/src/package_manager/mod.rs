@@ -8,7 +8,12 @@ use std::{
     sync::atomic::AtomicBool,
 };
 
-use protocol::Packages;
+use platform::Platform;
+use protocol::{
+    Packages,
+    repository::{RepositoryAccess, RepositoryFault},
+    wire::FindPackages,
+};
 
 use crate::error::{Error, Result};
 
@@ -25,7 +30,13 @@ pub trait PackageManager {
 
     /// Those of the names that are neither installed nor in any source. It changes nothing on the node.
     /// The inner error says why the sources could not be asked.
-    fn not_on_offer(&self, names: &[String]) -> Result<std::result::Result<Vec<String>, String>>;
+    fn not_on_offer(&self, call: &FindPackages) -> Result<std::result::Result<Vec<String>, String>>;
+
+    /// Fetches and verifies its index, as if it were among the node's sources. It changes nothing on the node.
+    fn try_repository(&self, access: &RepositoryAccess) -> Result<Option<RepositoryFault>>;
+
+    /// The packages on the node that have these names, and all that they depend on.
+    fn with_dependencies(&self, names: &[String]) -> Result<BTreeSet<String>>;
 
     /// Finishes a transaction that was cut off, removes, then installs, and obeys the `rules`.
     /// Returns the packages that stay because others need them.
@@ -69,6 +80,14 @@ pub fn require() -> Result<&'static dyn PackageManager> {
             "it has no package manager that Beowright can drive",
             "install a supported system on it",
         )
+    })
+}
+
+/// It knows the files of this node's repositories.
+pub fn platform() -> Result<&'static Platform> {
+    let os = crate::facts::os();
+    Platform::of(&os).ok_or_else(|| {
+        Error::refused(format!("it runs {}", os.pretty_name), "install a supported system on it")
     })
 }
 

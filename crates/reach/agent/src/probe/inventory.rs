@@ -6,6 +6,7 @@ use protocol::{
     UserEntry,
     evidence::{Daemon, Inventory, Probed},
     expected::Expected,
+    repository::{Repository, SignedRepository},
 };
 
 use crate::{
@@ -48,6 +49,9 @@ pub fn start<'a>(
 ) -> impl FnOnce() -> Inventory + use<'a> {
     let (own, wanted) = (setting.clone(), expected.packages.clone());
     let packages = Pending::of_command(move || packages(&own, wanted));
+    let wanted = expected.packages.clone();
+    let declared = Pending::of_command(move || declared_packages(wanted));
+    let missing_repositories = missing_repositories(&expected.repositories);
     let slurm_user = setting.conf.as_ref().ok().map(|conf| conf.slurm_user().to_owned());
     let names: Vec<_> = expected.users.iter().map(|(name, _)| name.clone()).chain(slurm_user).collect();
     let users = Pending::of_command(move || users(&names));
@@ -59,10 +63,11 @@ pub fn start<'a>(
     let unit = Pending::of_command(move || unit_limits(&own));
     move || {
         let version = version.wait().flatten().unwrap_or_default();
-        let (packages, missing_packages) = match packages.wait().flatten() {
-            Ok((versions, missing)) => (Ok(versions), missing),
-            Err(why) => (Err(why), Vec::new()),
-        };
+        let (packages, missing_packages, declared_packages) =
+            match (packages.wait().flatten(), declared.wait().flatten()) {
+                (Ok((versions, missing)), Ok(declared)) => (Ok(versions), missing, declared),
+                (Err(why), _) | (_, Err(why)) => (Err(why), Vec::new(), Vec::new()),
+            };
         let (mpi, unit) = (mpi.wait(), unit.wait().flatten());
         let unread = mpi.as_ref().err().or(unit.as_ref().err()).cloned();
         let (pmix, mpi_parameters) = mpi.unwrap_or_else(|why| (Err(why), None));
@@ -74,6 +79,8 @@ pub fn start<'a>(
             processor: model.map(|(_, name)| name.to_owned()),
             packages,
             missing_packages,
+            declared_packages,
+            missing_repositories,
             users: users.wait().flatten(),
             login: crate::host::login(),
             units: Ok(BTreeMap::new()),
@@ -106,6 +113,27 @@ fn packages(setting: &Setting, mut wanted: Vec<String>) -> Probed<(BTreeMap<Stri
     let versions = files::assignments(&listing);
     wanted.retain(|name| !versions.contains_key(name));
     Ok((versions, wanted))
+}
+
+/// The kernel's headers count too, since `apply` installs them for the file's drivers.
+fn declared_packages(mut names: Vec<String>) -> Probed<Vec<String>> {
+    let Some(manager) = crate::package_manager::find().filter(|_| !names.is_empty()) else {
+        return Ok(names);
+    };
+    if let Ok(platform) = crate::package_manager::platform() {
+        names.extend((platform.packaging.kernel_headers)(text("/proc/sys/kernel/osrelease").trim()));
+    }
+    manager.with_dependencies(&names).map(Vec::from_iter).map_err(|error| error.to_string())
+}
+
+fn missing_repositories(repositories: &[Repository]) -> Vec<String> {
+    let Ok(platform) = crate::package_manager::platform() else { return Vec::new() };
+    let is_missing = |repository: &&Repository| {
+        let signed = SignedRepository { repository: (*repository).clone(), key: Default::default() };
+        let both = (platform.packaging.repositories.files)(&signed, platform.codename, "");
+        text(&both.key.path).is_empty() || text(&both.source.path) != both.source.content.text()
+    };
+    repositories.iter().filter(is_missing).map(|repository| repository.name.clone()).collect()
 }
 
 fn users(names: &[String]) -> Probed<Vec<UserEntry>> {

@@ -10,7 +10,7 @@ use std::{
 
 use protocol::{
     evidence::{Examine, Probed, ShareState, ShareWrite, Token, WriteFault},
-    expected::Expected,
+    expected::{Expected, ExpectedShare},
 };
 
 use crate::probe::{background::Pending, files};
@@ -42,18 +42,37 @@ pub fn probe(
         (path, Pending::of_files(move || look(own, witness.as_ref(), &exports)))
     };
     let started: Vec<_> = expected.shares.iter().map(|share| start(share.path.clone())).collect();
+    let count = |share: &ExpectedShare| {
+        let is_asked =
+            call.is_some() && share.quota.is_some() && share.server.as_ref() == Some(&expected.name);
+        let path = share.path.clone();
+        is_asked.then(|| {
+            Pending::of_command(move || crate::quota::Table::state(&path).map_err(|error| error.to_string()))
+        })
+    };
+    let quotas: Vec<_> = expected.shares.iter().map(count).collect();
     let exports = exports.clone();
     move || {
         let finish = |(path, pending): (String, Pending<_>)| {
             pending.wait().unwrap_or_else(|why| (unseen(path, Err(why), &exports), None))
         };
-        let (states, tokens): (Vec<_>, Vec<_>) = started.into_iter().map(finish).unzip();
+        let (mut states, tokens): (Vec<ShareState>, Vec<_>) = started.into_iter().map(finish).unzip();
+        for (state, quota) in states.iter_mut().zip(quotas) {
+            state.quota = quota.map(|quota| quota.wait().flatten());
+        }
         (states, tokens.into_iter().flatten().collect())
     }
 }
 
 fn unseen(path: String, real_path: Probed<Option<String>>, exports: &Exports) -> ShareState {
-    ShareState { is_exported: exports.cover(Path::new(&path)), path, real_path, room: None, write: None }
+    ShareState {
+        is_exported: exports.cover(Path::new(&path)),
+        path,
+        real_path,
+        room: None,
+        write: None,
+        quota: None,
+    }
 }
 
 fn look(path: String, witness: Option<&Examine>, exports: &Exports) -> (ShareState, Option<TokenFile>) {
@@ -73,7 +92,7 @@ fn look(path: String, witness: Option<&Examine>, exports: &Exports) -> (ShareSta
     let (write, token) = witness.map(|call| leave_token(&path, call)).unzip();
     let is_exported = exports.cover(&real) || exports.cover(Path::new(&path)) || exports.bind(&real);
     let real_path = Ok(Some(real.to_string_lossy().into_owned()));
-    (ShareState { path, real_path, room, is_exported, write }, token.flatten())
+    (ShareState { path, real_path, room, is_exported, write, quota: None }, token.flatten())
 }
 
 /// The folders that this node's NFS server is told to export.

@@ -18,6 +18,8 @@ mod own_unit;
 mod packages;
 mod part;
 mod port_mode;
+mod quota;
+mod repository;
 mod service;
 mod slurm_build;
 mod slurm_packages;
@@ -106,6 +108,7 @@ kinds! {
     Folder(folder::FolderEdit): Resource::Directory(folder) => folder;
     Hostname(hostname::HostnameEdit): Resource::Hostname(name) => name;
     Packages(packages::PackagesEdit): Resource::Packages(packages) => packages;
+    Repository(repository::RepositoryEdit): Resource::Repository(signed) => signed;
     Account(account::AccountEdit): Resource::Account(account) => account;
     Group(group::GroupEdit): Resource::Group { name, gid } => (name, *gid);
     Membership(membership::MembershipEdit): Resource::Membership { user, group } => (user, group);
@@ -114,6 +117,7 @@ kinds! {
     Link(link::LinkEdit): Resource::Link(link) => link;
     Volume(volume::VolumeEdit): Resource::Volume(volume) => volume;
     MountLimits(mount_limits::MountLimitsEdit): Resource::MountLimits { path, limits } => (path, *limits);
+    Quota(quota::QuotaEdit): Resource::Quota { path, bytes } => (path, *bytes);
     StateMove(protocol::StateMove): Resource::StateMove(moved) => moved;
     Accounting(accounting::AccountingEdit): Resource::Accounting(row, figures) => (row, figures);
     PortMode(protocol::hca::ModeChange): Resource::PortMode(setting) => setting;

@@ -271,10 +271,15 @@ impl<'a, 'c> Attempt<'a, 'c> {
         let cluster = self.task.cluster;
         let Some(program) = self.connection.fleet.program() else { return };
         let is_watched = monitor_nodes(cluster).next().is_some();
+        let exports = || cluster.shares.iter().filter_map(|share| share.export.as_ref());
+        let keeps_quotas = |node: &spec::Node| {
+            exports().any(|export| export.quota.is_some() && cluster.nodes[export.server].name == node.name)
+        };
         let runs_it = |node: &&spec::Node| {
             is_watched
                 || node.roles.compute && cluster.health.policy.is_some()
                 || node.roles.controller && cluster.mail.is_some()
+                || keeps_quotas(node)
         };
         let put = Put {
             name: HealthSettings::LAUNCHER.to_owned(),

@@ -13,9 +13,13 @@ pub const RULE: Rule = Rule {
     summary: "A node has another NVIDIA driver or CUDA toolkit than those of its size",
     effect: "A program that was built or tried on one node fails on another, and a job that spans both may hang in NCCL.",
     detection: "The versions of the loaded driver and of the toolkit are compared among nodes that the file or Slurm gives \
-        the same size and number of GPUs.",
+        the same size and number of GPUs, and the same NVIDIA packages.",
     fix: "Install one version on all of them, through `packages`, and reboot those whose driver has changed.",
 };
+
+fn is_nvidias(package: &str) -> bool {
+    package.contains("nvidia") || package.contains("cuda")
+}
 
 pub fn judge(case: &mut Case) {
     // For its skips.
@@ -29,7 +33,9 @@ pub fn judge(case: &mut Case) {
             ("CUDA".to_owned(), stack.cuda.clone()),
         ]))
     };
-    for oddity in odd::oddities(case, Among::SameSize, traits) {
+    for oddity in
+        odd::oddities_apart(case, Among::SameSize, |node| odd::software_of_a_kind(node, is_nvidias), traits)
+    {
         let words = oddity.in_words();
         let is_driver = oddity.name != "CUDA";
         if !(is_driver && case.fold(oddity.node, NO_GPUS, &words) || case.fold_by_words(oddity.node, &words))

@@ -24,7 +24,8 @@ pub fn judge(case: &mut Case) {
         let inventory = node.inventory().filter(|inventory| !is_down && inventory.unread.is_none())?;
         Some(odd::traits(&inventory.limits))
     };
-    let oddities = odd::oddities(case, Among::SameSystem, traits);
+    let mut oddities = odd::oddities(case, Among::SameSystem, traits);
+    oddities.retain(|oddity| !oddity.may_be_declared());
     let fix = "correct the Limit lines of `systemctl cat slurmd` or the files in /etc/security, then restart slurmd";
     odd::report(case, oddities, |names| {
         RULE.warning(format!("it differs from its peers in {names}")).fix(fix)

@@ -56,7 +56,10 @@ mod pmix_missing;
 mod port_blocked;
 mod program_missing;
 mod queue_pair_error;
+mod quota_off;
+mod quota_reached;
 mod rdma_driver_not_loaded;
+mod repository_missing;
 mod roce_port_blocked;
 mod service_down;
 mod settings_differ;
@@ -141,8 +144,11 @@ pub const RULES: &[Entry] = entries! {
     mount_hung: Local,
     share_not_shared: Local,
     share_root_squashed: Cluster,
+    quota_off: Cluster,
+    quota_reached: Cluster,
     memlock_limit: Local,
     mpi_wrong_interface: Cluster,
+    repository_missing: Cluster,
     package_missing: Cluster,
     own_file_differs: Cluster,
     own_service_down: Cluster,

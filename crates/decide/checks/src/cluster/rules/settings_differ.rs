@@ -53,7 +53,8 @@ pub fn judge(case: &mut Case) {
         // Without slurm.conf, its neighbour was not found either.
         node.conf().map(|_| traits)
     };
-    let oddities = odd::oddities(case, Among::SameSystem, traits);
+    let mut oddities = odd::oddities(case, Among::SameSystem, traits);
+    oddities.retain(|oddity| !oddity.may_be_declared());
     odd::report(case, oddities, |names| {
         RULE.warning(format!("it differs from its peers in {names}"))
             .fix("set the values that the other nodes have")

@@ -114,7 +114,9 @@ pub fn judge(case: &mut Case) {
     };
     let mut oddities = odd::oddities(case, Among::SameSystem, traits);
     oddities.retain(|oddity| {
-        oddity.usual.as_deref() == Some("active") && oddity.own.as_deref() != Some("failed")
+        oddity.usual.as_deref() == Some("active")
+            && oddity.own.as_deref() != Some("failed")
+            && !oddity.may_be_declared()
     });
     for oddity in &mut oddities {
         let units = case.node(oddity.node).and_then(|node| node.inventory()?.units.as_ref().ok());

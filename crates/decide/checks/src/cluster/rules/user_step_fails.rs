@@ -80,6 +80,10 @@ pub fn judge(case: &mut Case) {
             match &step.outcome {
                 StepOutcome::Passed => {}
                 _ if lies_in_lost_share(case, node, step) || needs_a_ticket(node, step) => {}
+                _ if step
+                    .place
+                    .iter()
+                    .any(|place| super::quota_reached::explains(case, &rehearsal.user, place)) => {}
                 StepOutcome::Slow => {
                     case.skip(
                         &RULE,

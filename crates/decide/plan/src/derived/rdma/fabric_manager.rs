@@ -18,18 +18,18 @@ pub(crate) fn is_silenced(cluster: &Cluster, position: usize) -> bool {
 }
 
 /// Its package must match the driver's source and version, so only the admin can name it.
-pub(crate) fn is_provided(cluster: &Cluster, facts: &Facts) -> bool {
-    facts.paths.exists(PROGRAM) || is_in_packages(cluster)
+pub(crate) fn is_provided(cluster: &Cluster, node: &Node, facts: &Facts) -> bool {
+    facts.paths.exists(PROGRAM) || is_in_packages(cluster, node)
 }
 
-pub(crate) fn is_in_packages(cluster: &Cluster) -> bool {
-    cluster.packages.iter().any(|name| name.contains("fabricmanager") || name.starts_with("nvlink5"))
+pub(crate) fn is_in_packages(cluster: &Cluster, node: &Node) -> bool {
+    cluster.packages_of(node).any(|name| name.contains("fabricmanager") || name.starts_with("nvlink5"))
 }
 
 /// Without a driver, Slurm gets no GPU of the node's yet.
 pub(crate) fn is_lacking(cluster: &Cluster, position: usize, facts: &Facts) -> bool {
     !facts.gpus.is_empty()
         && is_needed(&cluster.nodes[position], facts)
-        && !is_provided(cluster, facts)
+        && !is_provided(cluster, &cluster.nodes[position], facts)
         && !is_silenced(cluster, position)
 }

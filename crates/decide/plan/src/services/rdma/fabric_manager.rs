@@ -14,11 +14,12 @@ const DAEMON: Daemon = Daemon::new("nvidia-fabricmanager.service", Stage::Driver
 pub(super) fn plan(plan: &mut NodePlan, at: &Context) {
     // `packages` go to every node, and the unit fails where it finds no NVSwitch.
     let has_no_use = at.facts().is_some_and(|facts| !facts.rdma.needs_fabric_manager());
-    if has_no_use && is_in_packages(at.cluster) && !is_silenced(at.cluster, at.position) {
+    if has_no_use && is_in_packages(at.cluster, at.node) && !is_silenced(at.cluster, at.position) {
         plan.packages().held_units.push(DAEMON.unit.trim_end_matches(".service").to_owned());
         plan.service(&DAEMON, Wanted::Off);
     }
-    let Some(facts) = at.facts().filter(|facts| is_needed(at.node, facts) && is_provided(at.cluster, facts))
+    let Some(facts) =
+        at.facts().filter(|facts| is_needed(at.node, facts) && is_provided(at.cluster, at.node, facts))
     else {
         return;
     };

@@ -3,7 +3,10 @@
 mod exchange;
 mod lock;
 mod login_scripts;
+mod needs;
 mod offer;
+mod repository;
+mod scratch;
 mod status;
 
 use std::{collections::BTreeSet, path::Path, sync::atomic::AtomicBool};
@@ -11,7 +14,8 @@ use std::{collections::BTreeSet, path::Path, sync::atomic::AtomicBool};
 use nix::sys::statvfs::statvfs;
 use protocol::{
     Packages,
-    wire::{Exec, Output},
+    repository::{RepositoryAccess, RepositoryFault},
+    wire::{Exec, FindPackages, Output},
 };
 
 use self::status::Status;
@@ -42,8 +46,16 @@ impl PackageManager for Apt {
         Ok(Status::read()?.installed)
     }
 
-    fn not_on_offer(&self, names: &[String]) -> Result<std::result::Result<Vec<String>, String>> {
-        offer::not_on_offer(names)
+    fn not_on_offer(&self, call: &FindPackages) -> Result<std::result::Result<Vec<String>, String>> {
+        offer::not_on_offer(call)
+    }
+
+    fn try_repository(&self, access: &RepositoryAccess) -> Result<Option<RepositoryFault>> {
+        repository::try_out(access)
+    }
+
+    fn with_dependencies(&self, names: &[String]) -> Result<BTreeSet<String>> {
+        needs::with_dependencies(names)
     }
 
     fn transact(&self, change: &Transaction, announce: Announce) -> Result<Vec<String>> {

@@ -1,40 +1,26 @@
 //! Asks whether packages exist, and leaves apt's lists, caches and logs as they are.
 
-use std::{
-    fs::{self, Permissions},
-    os::unix::fs::PermissionsExt,
-    path::Path,
-};
+use protocol::wire::FindPackages;
 
-use super::{Status, UPDATE_SECONDS, apt_errors, packager};
-use crate::error::{At, Result};
+use super::{Status, UPDATE_SECONDS, apt_errors, scratch::Scratch};
+use crate::error::Result;
 
-pub fn not_on_offer(names: &[String]) -> Result<std::result::Result<Vec<String>, String>> {
+pub fn not_on_offer(call: &FindPackages) -> Result<std::result::Result<Vec<String>, String>> {
     let installed = Status::read()?.installed;
-    let names: Vec<_> = names.iter().filter(|name| !installed.has(name)).cloned().collect();
+    let names: Vec<_> = call.names.iter().filter(|name| !installed.has(name)).cloned().collect();
     if names.is_empty() {
         return Ok(Ok(names));
     }
-    let scratch =
-        tempfile::Builder::new().prefix("beowright-apt.").tempdir().at("create", "a folder in /tmp")?;
-    let folder = scratch.path();
-    // apt downloads as a user of its own.
-    fs::set_permissions(folder, Permissions::from_mode(0o755)).at("open up", folder)?;
-    let settings = folder.join("apt.conf");
-    let write = |more: &str| fs::write(&settings, leaving_no_trace(folder) + more).at("write", &settings);
-
-    write("")?;
-    let doubtful = unknown(&settings, &names)?;
+    let mut scratch = Scratch::new(&call.repositories)?;
+    scratch.add_other_sources()?;
+    let doubtful = unknown(&scratch, &names)?;
     if doubtful.is_empty() {
         return Ok(Ok(doubtful));
     }
-    // The node's own lists may be old or empty.
-    let lists = folder.join("lists");
-    fs::create_dir_all(lists.join("partial")).at("create", &lists)?;
-    write(&format!("Dir::State::Lists \"{}\";\n", lists.display()))?;
-    let update =
-        packager(&["apt-get", "--quiet", "-c", &settings.to_string_lossy(), "update"], UPDATE_SECONDS)?;
-    let (missing, errors) = (unknown(&settings, &doubtful)?, apt_errors(&update));
+    // The node's own lists may be old or empty, and know no new repository.
+    scratch.forget_lists();
+    let update = scratch.apt_get(&["update"], UPDATE_SECONDS)?;
+    let (missing, errors) = (unknown(&scratch, &doubtful)?, apt_errors(&update));
     Ok(match (missing.is_empty(), errors.is_empty()) {
         (false, false) => Err(errors),
         (false, true) if !update.succeeded() => Err(update.complaint()),
@@ -42,21 +28,10 @@ pub fn not_on_offer(names: &[String]) -> Result<std::result::Result<Vec<String>,
     })
 }
 
-/// The hooks would note an update that the node has not had.
-fn leaving_no_trace(folder: &Path) -> String {
-    format!(
-        "#clear APT::Update::Pre-Invoke;\n#clear APT::Update::Post-Invoke;\n#clear APT::Update::Post-Invoke-Success;\n\
-         Dir::Cache \"{0}\";\nDir::Log \"{0}\";\nAPT::Cmd::Pattern-Only \"true\";\n\
-         Acquire::Languages \"none\";\nAcquire::Retries \"0\";\nAcquire::http::Timeout \"10\";\n",
-        folder.display()
-    )
-}
-
-fn unknown(settings: &Path, names: &[String]) -> Result<Vec<String>> {
-    let settings = settings.to_string_lossy();
-    let argv = ["apt-get", "--quiet", "-c", &settings, "--simulate", "--no-install-recommends", "install"];
-    let argv: Vec<_> = argv.into_iter().chain(names.iter().map(String::as_str)).collect();
-    let said = packager(&argv, 120)?.stderr;
+fn unknown(scratch: &Scratch, names: &[String]) -> Result<Vec<String>> {
+    let arguments = ["--simulate", "--no-install-recommends", "install"];
+    let arguments: Vec<_> = arguments.into_iter().chain(names.iter().map(String::as_str)).collect();
+    let said = scratch.apt_get(&arguments, 120)?.stderr;
     Ok(names.iter().filter(|name| is_refused(&said, name)).cloned().collect())
 }
 
