@@ -5,6 +5,7 @@
 
 use std::{
     cell::{Cell, RefCell},
+    collections::BTreeMap,
     fs::{self, File, Metadata},
     io::{self, Read},
     path::{Path, PathBuf},
@@ -85,6 +86,18 @@ pub struct NamedFiles {
     /// It names some, and came from `Source::parse`. Nothing may be installed from such a cluster.
     pub are_unread: bool,
     pub large: Vec<LargeFile>,
+    held: Vec<(PathBuf, Blob)>,
+    folder: PathBuf,
+}
+
+impl NamedFiles {
+    /// The start of each file's hash, by its path from the cluster file's folder if it lies there.
+    pub fn digests(&self) -> BTreeMap<String, String> {
+        let large = self.large.iter().filter_map(|file| Some((file.path(), file.blob()?)));
+        let all = large.chain(self.held.iter().map(|(path, blob)| (path.as_path(), blob)));
+        let name = |path: &Path| path.strip_prefix(&self.folder).unwrap_or(path).display().to_string();
+        all.map(|(path, blob)| (name(path), format!("{:.8}", blob.sha256))).collect()
+    }
 }
 
 pub struct Locals<'a> {
@@ -93,10 +106,10 @@ pub struct Locals<'a> {
     pub reads: bool,
     paths: RefCell<Vec<(Span, PathBuf)>>,
     large: RefCell<Vec<LargeFile>>,
+    held: RefCell<Vec<(PathBuf, Blob)>>,
     held_bytes: Cell<u64>,
 }
 
-#[allow(dead_code, reason = "each is for a section that names such files")]
 impl<'a> Locals<'a> {
     pub fn new(cluster_file: &'a Path, reads: bool) -> Self {
         Self {
@@ -104,6 +117,7 @@ impl<'a> Locals<'a> {
             reads,
             paths: RefCell::default(),
             large: RefCell::default(),
+            held: RefCell::default(),
             held_bytes: Cell::new(0),
         }
     }
@@ -161,6 +175,7 @@ impl<'a> Locals<'a> {
             return Err(Fault::new(span, message, "check that this is the right file"));
         }
         self.count(content.len(), span)?;
+        self.held.borrow_mut().push((path.to_owned(), Blob::of(&content)));
         Ok(content.into())
     }
 
@@ -188,7 +203,12 @@ impl<'a> Locals<'a> {
     }
 
     pub fn named_files(&self) -> NamedFiles {
-        NamedFiles { are_unread: !self.reads && !self.paths.borrow().is_empty(), large: self.large.take() }
+        NamedFiles {
+            are_unread: !self.reads && !self.paths.borrow().is_empty(),
+            large: self.large.take(),
+            held: self.held.take(),
+            folder: std::path::absolute(self.cluster_file).unwrap_or_default().with_file_name(""),
+        }
     }
 
     /// `text` with each path that was asked for made absolute.

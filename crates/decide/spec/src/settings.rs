@@ -6,8 +6,14 @@ use toml_edit::{Document, Item, TableLike, Value};
 
 use crate::layout::{Layout, ROOT, Shape};
 
-/// Colleagues may well reach the same cluster in different ways.
-const PERSONAL: [&str; 2] = ["ssh", "ssh_host"];
+/// The first step of a setting that stands for a named file's content.
+const CONTENT: &str = "";
+
+/// Colleagues may well reach the same cluster in different ways, and keep its secrets in different places.
+fn is_personal(key: &str) -> bool {
+    ["ssh", "ssh_host", "node_name_map", "topology_conf", "ofed_archive"].contains(&key)
+        || key.ends_with("_file")
+}
 
 /// A key with the tables above it. A group of nodes goes by its `names`, and each item of a list is a step too.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -18,6 +24,11 @@ impl Setting {
         Self([self.0.as_slice(), &[step.to_owned()]].concat())
     }
 
+    /// A file outside the cluster file's folder, which a colleague may have under another name.
+    pub fn is_personal_file(&self) -> bool {
+        matches!(&self.0[..], [first, path] if first == CONTENT && path.starts_with('/'))
+    }
+
     pub fn is_under(&self, other: &Self) -> bool {
         self.0.len() > other.0.len() && self.0.starts_with(&other.0)
     }
@@ -25,6 +36,11 @@ impl Setting {
 
 impl fmt::Display for Setting {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let [first, path] = &self.0[..]
+            && first == CONTENT
+        {
+            return write!(f, "the file {path}");
+        }
         let step = |step: &String| {
             let is_bare = step.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
             // The two ends tell one SSH key from another.
@@ -69,8 +85,15 @@ impl Settings {
         settings
     }
 
+    /// With the files that it names, from `NamedFiles::digests`.
+    pub fn with_files(mut self, digests: &BTreeMap<String, String>) -> Self {
+        let setting = |path: &String| Setting(vec![CONTENT.to_owned(), path.clone()]);
+        self.0.extend(digests.iter().map(|(path, digest)| (setting(path), Said::Content(digest.clone()))));
+        self
+    }
+
     fn add_table(&mut self, at: &Setting, table: &dyn TableLike, layout: Option<&Layout>) {
-        for (name, item) in table.iter().filter(|(name, _)| layout.is_none() || !PERSONAL.contains(name)) {
+        for (name, item) in table.iter().filter(|(name, _)| layout.is_none() || !is_personal(name)) {
             let at = at.with(name);
             match (layout.and_then(|layout| layout.key(name)).map(|key| &key.shape), item.as_table_like()) {
                 (Some(Shape::Named(inner)), Some(entries)) => {

@@ -1,6 +1,6 @@
 //! The cluster's records on the controller. The admin's machine keeps nothing.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use nodeset::NodeName;
 use plan::{Member, Roster, derived::munge::KEPT_KEY};
@@ -35,6 +35,9 @@ pub struct Ledger {
 pub struct Applied {
     pub roster: Roster,
     pub file: String,
+    /// From `spec::NamedFiles::digests`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub named_files: BTreeMap<String, String>,
     /// The one that slurmctld was last started with.
     pub slurm_conf: Option<Bytes>,
 }

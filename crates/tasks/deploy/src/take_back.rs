@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use connection::{
     Connection, Error, Run,
-    ledger::{Ledger, Record},
+    ledger::{Applied, Ledger, Record},
 };
 use plan::Refusal;
 use spec::{Said, Setting, Settings};
@@ -23,12 +23,14 @@ pub fn refusal(connection: &Connection, task: &Task, ledger: &Ledger) -> Result<
     let recent = &ledger.runs[ledger.runs.len().saturating_sub(MAX_RUNS)..];
     let first_of_others = recent.iter().position(|run| run.by != *admin).filter(|_| !task.consent.take_back);
     let Some((applied, first)) = ledger.applied.as_ref().zip(first_of_others) else { return Ok(None) };
-    let mut search = Search::new(Settings::of(&applied.file), Settings::of(task.text));
+    let settings = |applied: &Applied| Settings::of(&applied.file).with_files(&applied.named_files);
+    let next = Settings::of(task.text).with_files(&task.cluster.named_files.digests());
+    let mut search = Search::new(settings(applied), next);
     if search.present == search.next {
         return Ok(None);
     }
     for run in recent[first..].iter().rev() {
-        let before = Record::load(connection, &run.id)?.before.map(|applied| Settings::of(&applied.file));
+        let before = Record::load(connection, &run.id)?.before.as_ref().map(settings);
         // The run that built the cluster changed no earlier file.
         if before.is_none_or(|before| search.knows(run, before)) {
             break;
@@ -110,8 +112,11 @@ impl<'a> Search<'a> {
 /// An entry that comes or goes is one change, whatever it holds.
 fn differences(before: &Settings, after: &Settings) -> Vec<Setting> {
     let all: BTreeSet<_> = before.0.keys().chain(after.0.keys()).collect();
-    let mut changed: Vec<_> =
-        all.into_iter().filter(|setting| before.0.get(setting) != after.0.get(setting)).cloned().collect();
+    let differs = |setting: &&Setting| match (before.0.get(setting), after.0.get(setting)) {
+        (Some(old), Some(new)) => old != new,
+        _ => !setting.is_personal_file(),
+    };
+    let mut changed: Vec<_> = all.into_iter().filter(differs).cloned().collect();
     changed.dedup_by(|setting, entry| setting.is_under(entry));
     changed
 }
@@ -188,6 +193,21 @@ mod tests {
         let (mine, bobs) =
             ("ssh.user = 'me'\nusers = { alice.uid = 0x1 }", &*format!("[ssh]\nuser = 'bob'\n{ONE}"));
         assert_eq!(Settings::of(mine), Settings::of(bobs));
+    }
+
+    #[test]
+    fn a_stale_source_is_found_under_the_same_cluster_file() {
+        let with =
+            |path: &str, digest: &str| Settings::of(ONE).with_files(&[(path.into(), digest.into())].into());
+        let run = Run::begin(&[], "bob", None);
+        let told = |mine: Settings, bobs: Settings| {
+            let mut search = Search::new(bobs, mine.clone());
+            search.knows(&run, mine);
+            search.refusal("me").map(|refusal| refusal.cause)
+        };
+        let stale = told(with("site/motd", "1"), with("site/motd", "2")).unwrap();
+        assert!(stale.ends_with("the file site/motd would go back to what it was"), "{stale}");
+        assert_eq!(told(with("/home/me/key", "1"), with("/home/bob/key", "1")), None);
     }
 
     #[test]

@@ -190,6 +190,7 @@ impl<'a, 'c> Attempt<'a, 'c> {
         let applied = Applied {
             roster: found.site.roster.clone(),
             file: task.text.to_owned(),
+            named_files: task.cluster.named_files.digests(),
             slurm_conf: old.slurm_conf().cloned(),
         };
         // The cluster outlives an undo of the run that rebuilds its ledger.
