@@ -174,6 +174,11 @@ pub fn enforces_accounts(conf: &Conf) -> bool {
     conf.get("AccountingStorageEnforce").is_some_and(|list| !["", "0", "none"].contains(&list))
 }
 
+/// Whether a job that its partition can never run is rejected at submission.
+pub fn rejects_misfits(enforce_part_limits: &str) -> bool {
+    ["ALL", "ANY", "YES", "UP", "TRUE", "1"].iter().any(|word| word.eq_ignore_ascii_case(enforce_part_limits))
+}
+
 pub fn has_database(conf: &Conf) -> bool {
     conf.get("AccountingStorageType").is_some_and(|kind| kind.ends_with("/slurmdbd"))
 }

@@ -273,7 +273,9 @@ pub fn inspect(
     plan.refusals.extend(shares::unexported(task, &found.facts));
     plan.warnings.extend(crate::leavers::warning_ahead(connection, cluster, &found));
     let present = found.conf.as_ref().and_then(|conf| conf.as_ref().ok());
-    plan.warnings.extend(crate::hand_set::warning(connection, cluster, present));
+    plan.warnings.extend(crate::limits::set_by_hand(connection, cluster, present));
+    let next = next_conf.filter(|_| guard.controller_runs);
+    plan.warnings.extend(crate::limits::misfits(connection, present, next));
     plan.refusals.extend(ofed::refusal(task, &found.facts));
     plan.refusals.extend(crate::slurm_delivery::refusal(task, &found));
     let rivals = subnet::rivals(connection, task, &found.facts, &site.roster);

@@ -62,6 +62,7 @@ fn used(lab: &Lab, account: &str) -> f64 {
 /// Returns a job that runs although the budget is now below what it needs.
 fn it_holds(lab: &Lab) -> String {
     submit(lab, "alice", "--gres=gpu:2 -t 31").exits(1).says("QOSGrpGRESMinutes");
+    submit(lab, "bob", "--gres=gpu:8 -t 34").exits(1).says("16 CPUs for 34 minutes");
     submit(lab, "alice", "--qos=normal").exits(1);
     submit(lab, "alice", "-p small").exits(0).says("a job without --time gets 60 minutes");
     let running = lab.sleeper("--gres=gpu:1 -t 50", "RUNNING");

@@ -70,9 +70,7 @@ fn guide<'a>(cluster: &'a Cluster, site: &Site, sections: Vec<Section<'a>>) -> G
             .collect(),
         ssh_needs_a_job: cluster.slurm.node_access == NodeAccess::Jobs,
         rejects_misfits: option(&cluster.slurm.options, "EnforcePartLimits")
-            .map_or(cluster.slurm.defaults == SlurmDefaults::Beowright, |value| {
-                ["ALL", "ANY", "YES"].iter().any(|word| word.eq_ignore_ascii_case(value))
-            }),
+            .map_or(cluster.slurm.defaults == SlurmDefaults::Beowright, slurm::impact::rejects_misfits),
         has_mail: mail::is_set_up(cluster),
         has_end_dates: end_dates::all(cluster).next().is_some(),
         has_accounts: cluster.slurm.accounting.as_ref().is_some_and(|all| all.accounts.len() > 1)
@@ -85,7 +83,7 @@ fn guide<'a>(cluster: &'a Cluster, site: &Site, sections: Vec<Section<'a>>) -> G
 fn budget_in_words(budget: Budget) -> String {
     let hours = [(budget.gpu_hours, "GPU"), (budget.core_hours, "core")].into_iter();
     let hours =
-        hours.filter_map(|(hours, of)| Some(format!("{} {of} hours", text::words::count(hours?.into()))));
+        hours.filter_map(|(hours, of)| Some(text::words::counted(hours? as usize, &format!("{of} hour"))));
     format!("{} each {}", hours.collect::<Vec<_>>().join(" and "), budget.period.name())
 }
 

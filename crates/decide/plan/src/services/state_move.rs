@@ -27,8 +27,16 @@ const FILES: [&str; 18] = [
     "trigger_state",
     "dbd.messages",
 ];
-const OTHERS: [&str; 7] =
-    ["clustername", "job_state.old", "heartbeat", "jwt_hs256.key", "crontab", "env_cache", "job-history.txt"];
+const OTHERS: [&str; 8] = [
+    "clustername",
+    "job_state.old",
+    "heartbeat",
+    "jwt_hs256.key",
+    "crontab",
+    "env_cache",
+    "job-history.txt",
+    "beowright-budgets",
+];
 
 /// It comes after the new folder and right before `slurm.conf`, which must name a folder that holds the state.
 pub fn plan(plan: &mut NodePlan, at: &Context) {

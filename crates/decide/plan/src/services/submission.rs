@@ -2,7 +2,7 @@
 
 use askama::Template;
 use protocol::Topic;
-use spec::{Cluster, EndDate, Partition, SlurmDefaults, UserLimits};
+use spec::{Budget, Cluster, EndDate, Partition, SlurmDefaults};
 
 use super::{end_dates, mail};
 use crate::{
@@ -71,44 +71,50 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context) {
     if !at.node.roles.controller || !is_on(cluster, site) {
         return;
     }
-    let partitions = || cluster.slurm.partitions.iter();
+    let is_limited = |own: &&Partition| own.per_user.is_some() || cluster.has_budgets();
+    let minutes = |budget: Budget| {
+        let hours = [("cpus", budget.core_hours), ("gpus", budget.gpu_hours)];
+        fields(hours.map(|(name, hours)| (name, hours.map(|hours| u64::from(hours) * 60))))
+    };
+    let partitions = cluster.slurm.partitions.iter().filter(is_limited);
     let script = render(Script {
         end_dates: end_dates::all(cluster).collect(),
-        budgets: cluster.budgets().map(|(account, _)| account).collect(),
-        untimed: partitions()
-            .filter(|own| cluster.has_budgets() && is_untimed(own))
-            .map(|own| &*own.name)
-            .collect(),
-        limited: partitions().filter_map(|own| Some((&*own.name, figures(at, own, own.per_user?)))).collect(),
+        budgets: cluster.budgets().map(|(account, budget)| (account, minutes(budget))).collect(),
+        partitions: partitions.map(|own| (&*own.name, figures(at, own))).collect(),
         has_mail: mail::is_set_up(cluster),
     });
     // Lua's comments start with two dashes.
     plan.file(at.platform.slurm_file(SCRIPT), format!("-- {}", managed(&script))).about(Topic::SubmitScript);
 }
 
-/// The fields of a Lua table: a user's limits, and what a job gets without asking.
-fn figures(at: &Context, partition: &Partition, limits: UserLimits) -> String {
+/// Those of a Lua table.
+fn fields<const N: usize>(figures: [(&str, Option<u64>); N]) -> String {
+    figures.into_iter().filter_map(|(name, figure)| Some(format!("{name} = {}, ", figure?))).collect()
+}
+
+/// A user's limits, and what a job gets without asking.
+fn figures(at: &Context, partition: &Partition) -> String {
+    let limits = partition.per_user.unwrap_or_default();
     let (defaults, offers) =
         (Defaults::of(at.cluster, at.site, partition), offers(at.cluster, at.site, partition));
     let figures = [
         ("cpus", limits.cpus.map(u64::from)),
         ("gpus", limits.gpus.map(u64::from)),
         ("memory", limits.memory_mib),
+        ("minutes", partition.default_minutes.or(partition.max_minutes).map(u64::from)),
         ("cpus_per_gpu", defaults.cpus_per_gpu),
         ("memory_per_cpu", defaults.memory_per_cpu_mib),
         ("node_cpus", offers.iter().map(|offer| offer.cpus).min()),
         ("node_gpus", offers.iter().map(|offer| offer.gpus).min()),
     ];
-    let fields = figures.into_iter().filter_map(|(name, figure)| Some(format!("{name} = {}, ", figure?)));
-    format!("{}whole = {}", fields.collect::<String>(), gives_whole_nodes(at.cluster, at.site, partition))
+    format!("{}whole = {}", fields(figures), gives_whole_nodes(at.cluster, at.site, partition))
 }
 
 #[derive(Template)]
 #[template(path = "etc/slurm/job_submit.lua", escape = "none")]
 struct Script<'a> {
     end_dates: Vec<(&'a str, EndDate)>,
-    budgets: Vec<&'a str>,
-    untimed: Vec<&'a str>,
-    limited: Vec<(&'a str, String)>,
+    budgets: Vec<(&'a str, String)>,
+    partitions: Vec<(&'a str, String)>,
     has_mail: bool,
 }

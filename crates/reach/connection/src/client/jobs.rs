@@ -39,6 +39,18 @@ impl Slurm<'_> {
         self.parsed(queue_detail::command(mark), |text| queue_detail::parse(text, mark))
     }
 
+    /// The id and the owner of each that waits because its partition can never run it.
+    pub fn misfits(&self) -> Result<Vec<(String, String)>, SlurmError> {
+        const REASONS: [&str; 3] = ["PartitionConfig ", "PartitionNodeLimit ", "PartitionTimeLimit "];
+        let shown =
+            self.stdout(["squeue", "--all", "--noheader", "--states=PENDING", "--format=%r %i %u"])?;
+        let job = |line: &str| {
+            let (id, user) = REASONS.iter().find_map(|reason| line.strip_prefix(reason))?.split_once(' ')?;
+            Some((id.to_owned(), user.to_owned()))
+        };
+        Ok(shown.lines().filter_map(job).collect())
+    }
+
     pub fn has_job_named(&self, name: &str, users: &[&str]) -> Result<bool, SlurmError> {
         let (named, owned) = (format!("--name={name}"), format!("--user={}", users.join(",")));
         Ok(!self.stdout(["squeue", "--all", "--noheader", &named, &owned])?.is_empty())

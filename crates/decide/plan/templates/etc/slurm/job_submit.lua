@@ -3,18 +3,15 @@ local END_DATES = {
     ["{{ user }}"] = { day = "{{ date }}", seconds = {{ date.seconds() }} },
 {%- endfor %}
 }
-local HAS_BUDGET = {
-{%- for account in budgets %}
-    ["{{ account }}"] = true,
+-- In minutes.
+local BUDGETS = {
+{%- for (account, minutes) in budgets %}
+    ["{{ account }}"] = { {{ minutes }}},
 {%- endfor %}
 }
-local HAS_NO_TIME_LIMIT = {
-{%- for partition in untimed %}
-    ["{{ partition }}"] = true,
-{%- endfor %}
-}
-local PER_USER = {
-{%- for (partition, figures) in limited %}
+-- What one user may hold, and what a job gets without asking.
+local PARTITIONS = {
+{%- for (partition, figures) in partitions %}
     ["{{ partition }}"] = { {{ figures }} },
 {%- endfor %}
 }
@@ -47,33 +44,44 @@ local function gpus_in(resources)
     return count
 end
 
--- Slurm holds only what a job asks for against the limits. With what it gets on top, it could wait for ever.
-local function excess(job, limits)
+-- The least that a job holds without having asked for it, and why.
+local function unasked(job, partition)
     local nodes = given(job.min_nodes, slurm.NO_VAL) or 1
-    local tasks = given(job.num_tasks, slurm.NO_VAL) or 1
-    local gpus = math.max(gpus_in(job.tres_per_job), gpus_in(job.tres_per_node) * nodes, gpus_in(job.tres_per_task) * tasks)
-    local cpus, memory, why = 0, 0, "with the CPUs that come with each GPU"
-    if not given(job.cpus_per_task, slurm.NO_VAL16) and not job.cpus_per_tres then
-        cpus = gpus * (limits.cpus_per_gpu or 0)
+    if partition.whole or job.shared == 0 then
+        local cpus, gpus = partition.node_cpus or 0, partition.node_gpus or 0
+        return { cpus = nodes * cpus, gpus = nodes * gpus, memory = 0 }, "with whole nodes"
+    end
+    local held = { cpus = 0, gpus = 0, memory = 0 }
+    if not (given(job.cpus_per_task, slurm.NO_VAL16) or job.cpus_per_tres) then
+        local of_tasks = gpus_in(job.tres_per_task) * (given(job.num_tasks, slurm.NO_VAL) or 1)
+        local gpus = math.max(gpus_in(job.tres_per_job), gpus_in(job.tres_per_node) * nodes, of_tasks)
+        held.cpus = gpus * (partition.cpus_per_gpu or 0)
     end
     if not (job.min_mem_per_node or job.min_mem_per_cpu or job.mem_per_tres) then
-        memory = cpus * (limits.memory_per_cpu or 0)
+        held.memory = held.cpus * (partition.memory_per_cpu or 0)
     end
-    if limits.whole or job.shared == 0 then
-        cpus, gpus, why = nodes * (limits.node_cpus or 0), nodes * (limits.node_gpus or 0), "with whole nodes"
-    end
-    for _, held in ipairs({ { "CPUs", cpus, limits.cpus }, { "GPUs", gpus, limits.gpus }, { "MiB", memory, limits.memory } }) do
-        local unit, count, most = held[1], held[2], held[3]
-        if most and count > most and (unit ~= "GPUs" or why == "with whole nodes") then
-            return string.format("%s, the job would hold %.0f %s, and one user may hold %.0f", why, count, unit, most)
+    return held, "with the CPUs that come with each GPU"
+end
+
+-- At submission, Slurm holds only what a job asks for against the limits. With the rest, it could wait for ever.
+local function excess(job, partition, budget)
+    local held, why = unasked(job, partition)
+    local minutes = given(job.time_min, slurm.NO_VAL) or given(job.time_limit, slurm.NO_VAL) or partition.minutes or 0
+    for _, resource in ipairs({ { "cpus", "CPUs" }, { "gpus", "GPUs" }, { "memory", "MiB" } }) do
+        local key, unit = resource[1], resource[2]
+        local holds = string.format("%s, the job would hold %.0f %s", why, held[key], unit)
+        if partition[key] and held[key] > partition[key] then
+            return string.format("%s, and one user may hold %.0f", holds, partition[key])
+        elseif budget and budget[key] and held[key] * minutes > budget[key] then
+            return string.format("%s for %.0f minutes, which is more than the whole budget", holds, minutes)
         end
     end
 end
 
-local function never_fits(job, partitions)
+local function never_fits(job, partitions, budget)
     local why
     for _, name in ipairs(partitions) do
-        why = PER_USER[name] and excess(job, PER_USER[name])
+        why = PARTITIONS[name] and excess(job, PARTITIONS[name], budget)
         if not why then
             return nil
         end
@@ -95,19 +103,18 @@ function slurm_job_submit(job, all_partitions, submitter)
     end
 
     local partitions = partitions_of(job, all_partitions)
+    local account = next(BUDGETS) and (job.account or job.default_account or ""):lower()
+    local budget, first = BUDGETS[account or ""], PARTITIONS[partitions[1] or ""]
+    if budget and first and not first.minutes and job.time_limit == slurm.NO_VAL then
+        job.time_limit = {{ BUDGETED_MINUTES }}
+        slurm.log_user("the account %s has a budget, so a job without --time gets {{ BUDGETED_MINUTES }} minutes", account)
+    end
+
     -- A QOS of the site's may lift a partition's limits.
-    local why = not job.qos and never_fits(job, partitions)
+    local why = not job.qos and never_fits(job, partitions, budget)
     if why then
         slurm.log_user("%s", why)
         return slurm.ESLURM_ACCOUNTING_POLICY
-    end
-
-    if job.time_limit == slurm.NO_VAL and HAS_NO_TIME_LIMIT[partitions[1] or ""] then
-        local account = (job.account or job.default_account or ""):lower()
-        if HAS_BUDGET[account] then
-            job.time_limit = {{ BUDGETED_MINUTES }}
-            slurm.log_user("the account %s has a budget, so a job without --time gets {{ BUDGETED_MINUTES }} minutes", account)
-        end
     end
 
     local wants_mail = (given(job.mail_type, slurm.NO_VAL16) or 0) ~= 0

@@ -55,7 +55,7 @@ impl Fleet {
         let names = |key: &str| nodeset::expand(value(key).unwrap()).unwrap();
         match argv {
             _ if argv == slurm::queue::COMMAND => Ok(self.slurm.jobs.iter().map(queue_line).collect()),
-            ["squeue", ..] if value("--name=").is_some() => Ok(String::new()),
+            ["squeue", ..] if value("--name=").or(value("--states=PENDING")).is_some() => Ok(String::new()),
             ["scancel", ids @ ..] => {
                 self.kill_jobs(Cause::Cancelled, |job| ids.contains(&job.id.to_string().as_str()));
                 Ok(String::new())
