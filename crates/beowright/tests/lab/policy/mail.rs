@@ -55,5 +55,5 @@ pub fn story(lab: &Lab) {
     lab.write_file(&file);
     lab.apply().exits(0);
     lab.assert_settled();
-    lab.root("spare", "! systemctl is-active beowright-mail && ! ls /var/spool/beowright-mail");
+    lab.root("spare", "! systemctl is-active beowright-mail && ! ls /etc/beowright/mail");
 }
