@@ -27,6 +27,8 @@ fn main() -> ExitCode {
         Some((first, [])) if first == "agent-watch" => ending(agent::serve_watch()),
         Some((first, [])) if first == "agent-rehearse" => ending(agent::probe::rehearse()),
         Some((first, [])) if first == "agent-slurm" => ending(monitor::sources::slurm::answer_monitor()),
+        Some((first, [])) if first == "agent-backup" => ending(agent::send_copies()),
+        Some((first, [])) if first == "agent-backup-receive" => ending(agent::receive_copy()),
         Some((first, [])) if first == "agent-trial" => ending(agent::conduct_trial()),
         Some((first, [])) if first == "agent-firmware" => ending(agent::hca::burn::conduct()),
         Some((first, rest)) if first == "agent-mail" => ending(agent::mail::forward(rest)),

@@ -52,7 +52,11 @@ pub fn time(second: i64) -> String {
 pub fn plan_head(plan: &Plan) -> String {
     let mut text = String::new();
     if let Some(run) = &plan.last_run {
-        let verb = if run.undoes.is_some() { "undo" } else { "apply" };
+        let verb = match (&run.undoes, &run.restored) {
+            (Some(_), _) => "undo",
+            (None, Some(_)) => "restore",
+            (None, None) => "apply",
+        };
         let end = match run.outcome {
             Outcome::Unfinished => "; it has not finished",
             Outcome::Failed => "; it had failures",

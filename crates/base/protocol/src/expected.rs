@@ -108,6 +108,9 @@ pub struct Duties {
     pub jump: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub monitor: bool,
+    /// Of the controller.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub holds_copies: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

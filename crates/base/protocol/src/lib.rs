@@ -1,6 +1,7 @@
 //! Plain data that crosses the wire between the admin's machine and a node.
 
 mod accounting;
+pub mod backup;
 pub mod bench;
 mod bytes;
 mod change;

@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::Problem;
 
-/// Has a second copy of the records without which a later run would go wrong. None holds a secret.
+/// Has a second copy of the records without which a later run would go wrong, and those hold no secret.
+/// The copies of the whole controller lie beside them.
 pub const COPIES_DIR: &str = "/var/backups/beowright";
 
 /// Under [`crate::STATE_DIR`]. It has an empty file for each unit whose files have changed since its start.

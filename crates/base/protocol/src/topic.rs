@@ -32,6 +32,7 @@ spelled! {
         OwnLogins = "own logins",
         /// Those of them that `slurm.conf` names.
         OwnPrograms = "own programs",
+        Backup = "backup",
         /// From the journal of another version.
         Unknown(words: String) = "{}",
     }

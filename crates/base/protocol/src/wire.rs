@@ -8,6 +8,10 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
     Bytes, Change, Facts, Failure, FoundPaths, Item, Problem, ResourceId, Topic,
+    backup::{
+        Contents, DateLedger, ListCopies, Listed, MakeCopy, OpenCopy, PlacePart, ReadCopy, RefreshCopies,
+        RemoveCopies, StageCopy, StopController,
+    },
     bench::{
         FindPort, Hold, Listen, Measure, Measured, Port, Release, Scratch, StartServer, StopServer,
         SurveyRdma, Timed, Timing,
@@ -133,6 +137,16 @@ calls! {
     Piece -> (), |_| LONGEST_STEP;
     Discard -> (), |_| 300;
     SwapSecrets -> Vec<Bytes>, |_| 300;
+    ListCopies -> Vec<Listed>, |_| 60;
+    MakeCopy -> Listed, |_| LONGEST_STEP;
+    RefreshCopies -> Vec<(nodeset::NodeName, Result<(), Problem>)>, |_| LONGEST_STEP;
+    OpenCopy -> Result<Contents, Problem>, |_| LONGEST_STEP;
+    ReadCopy -> Bytes, |_| 300;
+    StageCopy -> (), |_| 900;
+    RemoveCopies -> (), |_| 300;
+    DateLedger -> Option<i64>, |_| 60;
+    StopController -> (), |_| LONGEST_STEP;
+    PlacePart -> Option<String>, |_| 12 * LONGEST_STEP;
     LastWords -> Option<String>, |_| 60;
     FindDeaths -> Vec<Failure>, |_| 60;
     ListJobSteps -> Vec<JobStep>, |_| 60;

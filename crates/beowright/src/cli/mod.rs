@@ -1,5 +1,6 @@
 //! Commands and flags. The help, the man pages and the completions all come from here.
 
+mod backup;
 mod bench;
 mod lint;
 
@@ -11,6 +12,7 @@ pub mod serve;
 
 use std::path::PathBuf;
 
+pub use backup::{Backup, Restore};
 pub use bench::{Bench, Benchmark};
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum, builder::PossibleValuesParser, value_parser};
 pub use lint::{ConfKind, Lint};
@@ -103,6 +105,10 @@ pub enum Command {
         #[arg(long, conflicts_with = "run")]
         last_file: bool,
     },
+    /// Save the controller's queue, accounting database, records and keys in one file
+    Backup(Backup),
+    /// Rebuild a blank controller from a backup or an automatic copy, or move the controller
+    Restore(Restore),
     /// Write every managed file to DIR/NODE/etc/..., for review
     Render {
         /// A new or empty folder, or one that `render` filled before

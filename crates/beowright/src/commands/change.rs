@@ -56,11 +56,11 @@ pub fn undo(global: &Global, queue: &Queue, detail: Detail, run: Option<&str>, w
     conclude(global, deploy::undo(&Task { note, ..loaded.task(queue) }, run, &access))
 }
 
-fn wording(detail: Detail) -> fn(&Plan) -> String {
+pub fn wording(detail: Detail) -> fn(&Plan) -> String {
     if detail.diff { show::plan } else { summary::plan }
 }
 
-fn conclude(global: &Global, outcome: Result<Report, Error>) -> Done {
+pub fn conclude(global: &Global, outcome: Result<Report, Error>) -> Done {
     let report = match outcome {
         Err(Error::Nodes { failures, .. }) => Report { failures, ..Report::default() },
         other => other?,
@@ -88,6 +88,7 @@ pub fn history(global: &Global, run: Option<&str>, last_file: bool) -> Done {
         let row = |run: &connection::Run| {
             let what = match (&run.undoes, run.undone) {
                 (Some(other), _) => format!("undo of {other}"),
+                _ if run.restored.is_some() => "restore".to_owned(),
                 (None, Undone::No) => "apply".to_owned(),
                 (None, Undone::Partly) => "apply, partly undone".to_owned(),
                 (None, Undone::Yes) => "apply, undone".to_owned(),

@@ -1,5 +1,6 @@
 //! One function for each command.
 
+mod backup;
 mod bench;
 mod change;
 mod check;
@@ -37,8 +38,15 @@ type Done = Result<Ending, Error>;
 pub fn dispatch(Cli { command, global }: Cli) -> Done {
     crate::verbose::start(global.verbose);
     let _whole = activity::Step::begin(concat!("beowright ", env!("CARGO_PKG_VERSION")));
-    let takes_nodes =
-        !matches!(command, Command::Undo { .. } | Command::Lab { .. } | Command::Jobs(_) | Command::Serve(_));
+    let takes_nodes = !matches!(
+        command,
+        Command::Undo { .. }
+            | Command::Backup(_)
+            | Command::Restore(_)
+            | Command::Lab { .. }
+            | Command::Jobs(_)
+            | Command::Serve(_)
+    );
     if global.nodes.is_some() && !takes_nodes {
         return Err(Error::Usage(Problem::new("this command works on the whole cluster", "leave -w out")));
     }
@@ -53,6 +61,8 @@ pub fn dispatch(Cli { command, global }: Cli) -> Done {
         Command::Render { dir, assume, slurm_version } => {
             change::render(&global, &dir, assume.as_deref(), slurm_version)
         }
+        Command::Backup(asked) => backup::backup(&global, &asked),
+        Command::Restore(asked) => backup::restore(&global, &asked),
         Command::Run(run) => run::run(&global, &run),
         Command::Copy(asked) => copy::copy(&global, &asked),
         Command::Node(action) => node::node(&global, action),
@@ -119,6 +129,7 @@ impl Loaded {
             },
             note: Default::default(),
             new_munge_key: false,
+            restoring: None,
             simulator: None,
         }
     }

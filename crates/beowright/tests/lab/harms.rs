@@ -32,8 +32,13 @@ fn on_debian_13() {
     assert_eq!((refused.changes(), task()), (vec![], process));
     lab.run(&["apply", "--yes", "--assume-no-jobs"]).exits(1).says("--abandon-jobs");
     lab.root("rympha", "pkill -u alice");
-    eventually("the job has ended", || lab.run(&["plan"]).code == 0);
-    lab.apply().exits(0);
+    eventually("the job has ended", || !lab.run(&["plan"]).stderr.contains("would kill"));
+    lab.apply().exits(1).says("the accounting database").says("`beowright restore`");
+    lab.run(&["apply", "--yes", "--abandon-jobs"]).exits(0);
+    // The copies from before the loss stay beside the new ones.
+    let generations =
+        "for copy in /var/backups/beowright/held/*; do tar xOf $copy backup.json; done | grep generation";
+    assert_ne!(lab.root("ignis", &format!("{generations} | sort -u | wc -l")), "1");
     lab.assert_settled();
     assert!(lab.alice("srun printenv SLURM_JOB_ID").parse::<u32>().unwrap() >= 20_000);
 }

@@ -18,7 +18,7 @@ fn own_processes(state: &str) -> Vec<i32> {
     processes.filter(is_own).filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }
 
-fn state_folder(lab: &Lab) -> String {
+pub fn state_folder(lab: &Lab) -> String {
     let config = fs::read_to_string(lab.path("lab/ssh_config")).unwrap();
     let start = config.find("/var/lib/beowright-lab/").unwrap();
     config[start..].split('/').take(5).collect::<Vec<_>>().join("/")

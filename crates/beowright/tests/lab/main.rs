@@ -4,6 +4,7 @@
 
 mod admins;
 mod adoption;
+mod backup;
 mod bench;
 mod changes;
 mod check;

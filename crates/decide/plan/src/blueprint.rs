@@ -67,6 +67,7 @@ impl<'a> Blueprint<'a> {
         crate::services::port_modes::plan(plan.under(Subsystem::Infiniband), &at);
         clock::plan(plan.under(Subsystem::System), &at);
         monitor::plan(plan.under(Subsystem::Monitor), &at, self.monitor.as_ref());
+        crate::services::backup::plan(plan.under(Subsystem::Backup), &at);
         ssh_trust::plan(plan.under(Subsystem::Ssh), &at, &self.trust);
         rdma::plan(plan.under(Subsystem::Infiniband), &at);
         kernel_headers::plan(plan.under(Subsystem::Infiniband), &at);

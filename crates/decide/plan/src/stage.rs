@@ -62,6 +62,8 @@ stages! {
     Accounts: "Slurm's accounts",
     /// They may need Slurm. Programs that `slurm.conf` no longer names go here too.
     OwnServices: "own services",
+    /// Once there is something to copy.
+    Backup: "the controller's copies",
     /// Last, so that it does not find a cluster that is half built.
     Monitor: "the monitor",
 }
@@ -89,6 +91,7 @@ impl Stage {
             Some(Topic::OwnFiles) => Self::OwnLeaving,
             Some(Topic::OwnLogins) => Self::OwnLogins,
             Some(Topic::OwnPrograms) => Self::OwnServices,
+            Some(Topic::Backup) => Self::Volumes,
             Some(Topic::Routing(_) | Topic::Drivers | Topic::Ofed | Topic::Unknown(_)) | None => Self::Files,
         }
     }

@@ -26,6 +26,7 @@ pub enum Subsystem {
     System,
     Monitor,
     Health,
+    Backup,
     Guide,
     /// The site's own files, units and job scripts.
     Own,
@@ -51,6 +52,7 @@ impl fmt::Display for Subsystem {
             Self::System => "system",
             Self::Monitor => "monitor",
             Self::Health => "health",
+            Self::Backup => "backup",
             Self::Guide => "user guide",
             Self::Own => "own files",
             Self::Other => "other",
@@ -86,6 +88,7 @@ impl Subsystems {
             Some(Topic::Quota(_)) => Subsystem::Shares,
             Some(Topic::Monitor) => Subsystem::Monitor,
             Some(Topic::OwnFiles | Topic::OwnLogins | Topic::OwnPrograms) => Subsystem::Own,
+            Some(Topic::Backup) => Subsystem::Backup,
             Some(Topic::Unknown(_)) | None => return,
         };
         self.0.entry(leaving.id.clone()).or_insert(subsystem);

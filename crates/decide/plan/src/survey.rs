@@ -2,6 +2,7 @@
 
 use platform::{PLATFORMS, Platform, Software};
 use protocol::{
+    backup::{RESTORE_PROGRESS, Shelf},
     stored::Copied,
     wire::{Exec, Look, Survey},
 };
@@ -32,6 +33,8 @@ pub fn survey(cluster: &Cluster, roster: Option<&Roster>) -> Survey {
     stat.push(CLOUD_INIT.to_owned());
     stat.extend(Platform::distinct(|platform| platform.paths.hosts_template.to_owned()));
     stat.extend([Copied::Claims, Copied::Ledger].into_iter().flat_map(Copied::paths));
+    stat.extend(Shelf::LASTING.map(Shelf::folder));
+    stat.push(format!("{}/{RESTORE_PROGRESS}", protocol::STATE_DIR));
     stat.push(fabric_manager::PROGRAM.to_owned());
     stat.extend(crate::services::resolver::SIGNS_OF_DHCP_CLIENTS.map(str::to_owned));
     stat.extend(PACKET_FILTERS.map(str::to_owned));

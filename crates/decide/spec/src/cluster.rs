@@ -32,6 +32,7 @@ pub struct Cluster {
     pub users: Vec<User>,
     pub slurm: Slurm,
     pub health: crate::Health,
+    pub backup: crate::Backup,
     pub infiniband: Infiniband,
     pub monitor: crate::Monitor,
     pub alerts: crate::Alerts,

@@ -126,6 +126,7 @@ impl Cluster {
             database: primary && self.slurm.accounting.is_some(),
             gateway: self.networks.iter().any(serves),
             monitor: node.roles.monitor,
+            holds_copies: self.backup.holders.contains(&position),
             jump: self.ssh.jump.as_ref() == Some(&node.name),
         }
     }

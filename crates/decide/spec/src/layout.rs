@@ -137,6 +137,7 @@ pub static ROOT: Layout = Layout {
         optional("slurm", Shape::Table(&SLURM), "The scheduler's settings."),
         optional("mail", Shape::Table(&MAIL), "Where Slurm's mail and the monitor's goes."),
         optional("health", Shape::Table(&HEALTH), "The periodic health check, and the site's own rules."),
+        optional("backup", Shape::Table(&BACKUP), "The automatic copies of the controller."),
         optional("monitor", Shape::Table(&MONITOR), "How `serve` runs, and who may read it."),
         optional("alerts", Shape::Table(&ALERTS), "When `serve` alerts, and whom."),
     ],
@@ -444,6 +445,15 @@ pub static SCRIPT: Layout = Layout {
         optional("timeout_seconds", Shape::Number(SCRIPT_SECONDS), "Its time limit. The default is 10."),
         optional("severity", Shape::Choice(&SEVERITIES), "Only an error, the default, drains a node."),
         optional("fix", Shape::Text, "What to do when it fails."),
+    ],
+};
+
+pub static BACKUP: Layout = Layout {
+    title: "[backup]",
+    keys: &[
+        optional("automatic", Shape::Flag, "Whether the controller keeps copies. The default is true."),
+        optional("nodes", Shape::Texts, "The nodes that hold them. The default is two others."),
+        optional("max_size", Shape::Text, "The most that they take on each. The default is 10G."),
     ],
 };
 

@@ -3,6 +3,7 @@
 //! `syntax` parses the TOML, `key_check` holds its keys against `layout`, and the
 //! modules of `section` read the values. Each step reports byte ranges; `error` makes them readable.
 
+mod backup;
 mod characters;
 mod cluster;
 mod error;
@@ -33,6 +34,7 @@ mod suggest;
 mod syntax;
 mod values;
 
+pub use backup::Backup;
 pub use cluster::*;
 pub use error::{Error, Problem};
 pub use health::{Health, Scoped};

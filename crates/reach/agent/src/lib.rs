@@ -3,6 +3,7 @@
 //! It decides nothing: it knows how to drive apt, systemd, LVM and the like, but not what a cluster needs.
 
 mod accounts;
+mod backup;
 mod bench;
 mod content;
 mod converge;
@@ -44,6 +45,7 @@ mod slurm_sets;
 mod systemd;
 mod trial;
 
+pub use backup::{archive, keep_sending as send_copies, receive as receive_copy};
 pub use host::{addresses_of, hostname};
 pub use process::execute;
 pub use quota::keep as keep_quotas;

@@ -26,7 +26,7 @@ use serde::Serialize;
 
 use crate::{
     accounts::Accounts,
-    bench,
+    backup, bench,
     content::{hashes::Hashes, incoming::Incoming},
     converge::Engine,
     error::{Error, Result},
@@ -214,6 +214,16 @@ fn answer(request: Request, line: &Line, trial_was_open: bool, probes: &mut Prob
         Request::SwapSecrets(call) => {
             reply(&call, |call| crate::secrets::swap(&[STATE_DIR, COPIES_DIR].map(Path::new), call))
         }
+        Request::ListCopies(call) => reply(&call, |_| backup::list_lasting()),
+        Request::MakeCopy(call) => reply(&call, backup::make),
+        Request::RefreshCopies(call) => reply(&call, backup::refresh),
+        Request::OpenCopy(call) => reply(&call, |call| Ok(backup::open(&call.0))),
+        Request::ReadCopy(call) => reply(&call, backup::read_piece),
+        Request::StageCopy(call) => reply(&call, backup::stage),
+        Request::RemoveCopies(call) => reply(&call, backup::remove),
+        Request::DateLedger(call) => reply(&call, |_| backup::date_ledger()),
+        Request::StopController(call) => reply(&call, backup::stop_controller),
+        Request::PlacePart(call) => reply(&call, backup::place),
         Request::LastWords(call) => {
             reply(&call, |call| Ok(systemd::last_words(&call.unit, call.log_file.as_deref())))
         }

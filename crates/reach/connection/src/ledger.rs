@@ -57,6 +57,17 @@ pub struct Run {
     pub changes: usize,
     #[serde(flatten)]
     pub note: RunNote,
+    /// It rebuilt the controller, so `undo` passes over it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restored: Option<Restored>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Restored {
+    /// When the copy was made, in seconds since 1970.
+    pub copy: i64,
+    /// The controller until then, if that was another node.
+    pub moved_from: Option<NodeName>,
 }
 
 /// Why a run was made, and from what.
@@ -140,6 +151,7 @@ impl Run {
             nodes: String::new(),
             changes: 0,
             note: RunNote::default(),
+            restored: None,
         }
     }
 }
@@ -184,6 +196,10 @@ impl Ledger {
             .ask_controller(Look { stat: ledger.runs.iter().map(path).collect(), read: Vec::new() })?;
         ledger.runs.retain(|run| left.exists(&path(run)));
         Ok(ledger)
+    }
+
+    pub fn decode(json: &[u8]) -> Result<Self, stored::Unreadable> {
+        stored::decode(VERSION, json)
     }
 
     pub fn save(&self, connection: &Connection) -> Result<(), Error> {

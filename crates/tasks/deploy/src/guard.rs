@@ -122,6 +122,8 @@ pub struct Guard {
     /// A run of ours has started slurmctld before.
     has_run: bool,
     start: Option<(ControllerStart, StateFolder)>,
+    /// The queue that a restore is about to bring.
+    expected: Option<Vec<Job>>,
     consent: Consent,
 }
 
@@ -270,6 +272,7 @@ impl Guard {
         };
         Self {
             loses_state,
+            expected: None,
             dangers,
             controller_runs,
             has_run: ledger.slurm_conf().is_some(),
@@ -295,6 +298,10 @@ impl Guard {
     pub fn mind_running_jobs<'a>(&mut self, clause: &str, nodes: impl Iterator<Item = &'a NodeName>) {
         let names: HashSet<_> = nodes.map(ToString::to_string).collect();
         self.dangers.extend((!names.is_empty()).then(|| Danger::OnNodes(clause.to_owned(), names)));
+    }
+
+    pub fn expect_queue(&mut self, jobs: Vec<Job>) {
+        self.expected = Some(jobs);
     }
 
     pub fn starts_controller(&self) -> bool {
@@ -388,6 +395,9 @@ impl Guard {
         if let Some(deputy) = &self.deputy {
             let jobs = Slurm::at(Place::Node(&connection.fleet, deputy)).jobs();
             return Ok(jobs.map_or_else(|error| Queue::Unknown(error.problem), Queue::Read));
+        }
+        if let Some(jobs) = &self.expected {
+            return Ok(Queue::Read(jobs.clone()));
         }
         let Some(folder) = &self.state_dir else { return Ok(Queue::Read(Vec::new())) };
         let [_, saved] = state_files(folder);

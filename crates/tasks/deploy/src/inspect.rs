@@ -29,7 +29,7 @@ use protocol::{
 };
 
 use crate::{
-    Task,
+    Restoring, Task,
     departure::Departure,
     guard::{self, Guard, Scene},
     key_change, ofed, own, packages,
@@ -56,6 +56,8 @@ pub struct Findings {
     pub leavers: Vec<Member>,
     /// The nodes know the cluster, and the controller does not.
     pub has_lost_ledger: bool,
+    /// The controller has state of Slurm's.
+    pub has_state: bool,
 }
 
 /// One node that has something to change.
@@ -87,7 +89,10 @@ pub fn gather(connection: &mut Connection, task: &Task, lock_for: Option<&str>) 
     }
     identify_files(connection, cluster, lock_for.is_some())?;
     let supply = crate::slurm_supply::read(cluster)?;
-    let (ledger, munge_key) = (Ledger::load(connection)?, ledger::munge_key(connection)?);
+    let (ledger, munge_key) = match task.restoring.and_then(Restoring::records) {
+        Some(records) => records,
+        None => (Ledger::load(connection)?, ledger::munge_key(connection)?),
+    };
     let mut leavers = leavers(task, known_members(&ledger));
     connection.retry(last_seen(task, &ledger))?;
     if let Some(verb) = lock_for {
@@ -145,12 +150,13 @@ pub fn gather(connection: &mut Connection, task: &Task, lock_for: Option<&str>) 
         connection.drop_out(NodeFailure { node, failure });
     }
     let has_state = |folder: &str| state_files(folder).iter().any(|file| state.exists(file));
+    let has_state = folders.into_iter().flatten().any(has_state);
     let is_blank =
-        !folders.into_iter().flatten().any(has_state) && !facts.values().any(|facts| facts.runs(SLURMCTLD));
+        !has_state && task.restoring.is_none() && !facts.values().any(|facts| facts.runs(SLURMCTLD));
     if let Some(witnesses) = witnesses.as_ref().filter(|_| is_blank) {
         site.roster.first_job_id = witnesses.first_job_id(connection).max(site.roster.first_job_id);
     }
-    Ok(Findings { ledger, facts, conf, site, supply, has_munge_key, leavers, has_lost_ledger })
+    Ok(Findings { ledger, facts, conf, site, supply, has_munge_key, leavers, has_lost_ledger, has_state })
 }
 
 /// Only a run that may change things has the controller remember the hashes.
@@ -263,7 +269,8 @@ pub fn inspect(
     })
     .allowing_copied_state();
     plan.refusals.extend(recovery.refusal(task.selection, &work, &site.roster.members));
-    if !plan.changes.is_empty() || !plan.removed_nodes.is_empty() {
+    let has_runs = task.restoring.and_then(Restoring::records).is_none();
+    if has_runs && (!plan.changes.is_empty() || !plan.removed_nodes.is_empty()) {
         // A stale file is the cause of whatever else is refused.
         plan.refusals.splice(..0, crate::take_back::refusal(connection, task, &found.ledger)?);
     }
@@ -305,7 +312,7 @@ pub fn inspect(
     connection.failures.extend(ailments);
     (plan.failures, plan.unreachable) = (connection.failures.clone(), connection.unreachable.clone());
     explain_silence(cluster, &mut plan);
-    Ok(Inspection {
+    let mut seen = Inspection {
         found,
         slurm_conf,
         conf_changes,
@@ -316,7 +323,12 @@ pub fn inspect(
         programs,
         unasked: rivals.unasked,
         plan,
-    })
+    };
+    match task.restoring {
+        Some(restoring) => restoring.review(connection, task, &mut seen)?,
+        None => crate::backup::point_to_restore(connection, task, &mut seen),
+    }
+    Ok(seen)
 }
 
 /// The others may be out of reach only because the jump node is not on their network yet.

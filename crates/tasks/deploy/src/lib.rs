@@ -1,6 +1,7 @@
 //! `plan`, `apply`, `undo`, `history`, `render` and `init`: the order of their steps, and the guard before them.
 
 mod apply;
+mod backup;
 mod daemons;
 mod departure;
 mod devices;
@@ -20,6 +21,7 @@ mod proof;
 mod reconcile;
 mod recovery;
 mod render;
+mod restore;
 mod saved_state;
 mod shares;
 mod slurm_delivery;
@@ -31,14 +33,17 @@ mod undo;
 mod vault;
 
 pub use apply::apply;
+pub use backup::{Saved, backup, keep_on_controller};
 use connection::Selection;
 pub use history::{History, history};
 pub use init::{from_machines, resolver};
 pub use inspect::plan;
 pub use render::{Rendered, render, render_assumed};
+pub use restore::{Dialogue, FoundCopies, FoundCopy, Origin, Proposal, Restoring, list_copies, restore};
 pub use undo::undo;
 
 /// What `plan`, `apply` and `undo` work on.
+#[derive(Clone)]
 pub struct Task<'a> {
     pub cluster: &'a spec::Cluster,
     /// The cluster file as written. The controller keeps the last one applied.
@@ -46,6 +51,8 @@ pub struct Task<'a> {
     pub selection: &'a Selection,
     pub consent: Consent,
     pub note: connection::ledger::RunNote,
+    /// Only `restore` sets it, for the apply that it makes.
+    pub restoring: Option<&'a Restoring>,
     /// Gives the cluster a new munge key.
     pub new_munge_key: bool,
     /// An ibsim's socket, to ask for subnet managers in place of the nodes' fabric.

@@ -26,6 +26,12 @@ const QUEUE_ROOM: u32 = 10_000;
 const HIGHEST_JOB: &str =
     r#"zgrep -ahoE '\[[0-9]+\.|JobId=[0-9]+|[Jj]ob [0-9]+' "$1"* | tr -dc '0-9\n' | sort -n | tail -n 1"#;
 
+/// Above every id that may have been given out while this one was the highest known.
+pub fn job_id_above(highest: u32) -> Option<u32> {
+    // Near the end of Slurm's range, it would start at 1 again anyway.
+    (highest / QUEUE_ROOM + 2).checked_mul(QUEUE_ROOM).filter(|&next| next < 60_000_000)
+}
+
 pub fn conf_of(facts: &Facts) -> Option<&Bytes> {
     plan::installed_slurm::content_in_use(facts, "slurm.conf")
 }
@@ -81,9 +87,7 @@ impl Witnesses {
         let answers = connection.fleet.call_each(self.nodes.iter().map(ask));
         let highest =
             answers.into_iter().filter_map(|(_, output)| output.ok()?.stdout.trim().parse::<u32>().ok());
-        let next = highest.max().and_then(|highest| (highest / QUEUE_ROOM + 2).checked_mul(QUEUE_ROOM));
-        // Near the end of Slurm's range, it would start at 1 again anyway.
-        next.filter(|&next| next < 60_000_000).max(self.conf.get("FirstJobId").and_then(|id| id.parse().ok()))
+        highest.max().and_then(job_id_above).max(self.conf.get("FirstJobId").and_then(|id| id.parse().ok()))
     }
 }
 

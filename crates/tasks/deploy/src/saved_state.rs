@@ -38,18 +38,16 @@ struct SavedQueue {
 }
 
 impl SavedQueue {
-    /// The header is the text `PROTOCOL_VERSION` with its length, that version, the time and a job id.
     fn parse(printed: &str) -> Option<Self> {
         let numbers: Vec<u64> =
             printed.split_whitespace().map(|word| word.parse().ok()).collect::<Option<_>>()?;
         let ([now, size], bytes) = numbers.split_first_chunk()?;
         let bytes: Vec<_> = bytes.iter().map(|&byte| byte as u8).collect();
-        let (saved, rest) =
-            bytes.strip_prefix(b"\0\0\0\x11PROTOCOL_VERSION\0")?.get(2..)?.split_first_chunk()?;
+        let header = slurm::StateHeader::parse(&bytes)?;
         Some(Self {
-            age_seconds: now.saturating_sub(u64::from_be_bytes(*saved)),
+            age_seconds: now.saturating_sub(header.saved),
             is_empty: *size < EMPTY_QUEUE_BYTES,
-            last_job: u32::from_be_bytes(*rest.first_chunk()?),
+            last_job: header.next_job_id,
         })
     }
 
@@ -145,7 +143,7 @@ impl ControllerStart {
             }
             None => format!("{head} has no saved queue in {folder}"),
         };
-        let copy = format!("put a fresh copy of Slurm's state into {folder}");
+        let copy = "bring the queue back with `beowright restore`";
         if !jobs.is_empty() {
             let named = jobs
                 .iter()

@@ -60,15 +60,16 @@ pub struct RunState<'a, 'c> {
 }
 
 pub fn refused(connection: &Connection, refusals: &[Refusal]) -> Result<(), Error> {
-    if refusals.is_empty() {
-        return Ok(());
-    }
+    if refusals.is_empty() { Ok(()) } else { Err(refusal_of(connection, refusals)) }
+}
+
+pub fn refusal_of(connection: &Connection, refusals: &[Refusal]) -> Error {
     let failures =
         refusals.iter().map(|refusal| NodeFailure::new(&connection.controller, Subject::Refused, refusal));
-    Err(Error::Nodes {
+    Error::Nodes {
         failures: connection.failures.iter().cloned().chain(failures).collect(),
         unreachable: connection.unreachable.clone(),
-    })
+    }
 }
 
 pub fn restarts_slurm(plan: &Plan) -> bool {

@@ -8,12 +8,13 @@ use nodeset::NodeName;
 use plan::derived::munge::KEPT_KEY;
 use protocol::{
     Bytes, STATE_DIR,
+    backup::{RemoveCopies, Shelf},
     secrets::{SwapSecrets, is_stand_in, stand_in},
     wire::Put,
 };
 use serde::{Deserialize, Serialize};
 
-const FILE: &str = "cluster/withdrawn.json";
+pub const FILE: &str = "cluster/withdrawn.json";
 
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Vault {
@@ -69,6 +70,8 @@ pub fn withdraw(connection: &mut Connection, nodes: &[NodeName]) -> Result<HashS
         let others = nodes.iter().filter(|node| **node != head);
         connection.ask_each(others.map(|node| (node.clone(), Put { name: name.to_owned(), content: None })));
     }
+    // The copies of the controller hold every secret.
+    connection.ask_each(nodes.iter().map(|node| (node.clone(), RemoveCopies::Of(Shelf::ALL.into()))));
     let answers = connection.ask_each(calls).into_iter();
     Ok(answers
         .filter(|(_, left)| left.iter().all(|content| is_stand_in(content)))

@@ -44,6 +44,9 @@ pub struct NodeEvidence {
     pub daemons: BTreeMap<Daemon, DaemonState>,
     /// Why it took its last network change back.
     pub reverted: Option<String>,
+    /// Only in `check`, on the controller and on the nodes that hold its copies.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub copies: Option<Probed<crate::backup::CopyEvidence>>,
     /// By the script's name.
     pub scripts: BTreeMap<String, Probed<Output>>,
     /// `None` where they were not looked at: in an older bundle, or in the health check of a node that needs none.

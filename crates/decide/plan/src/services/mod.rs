@@ -1,6 +1,7 @@
 //! One module for each thing that a node needs.
 
 pub mod accounting;
+pub(crate) mod backup;
 pub mod budgets;
 pub(crate) mod clock;
 pub(crate) mod confinement;

@@ -21,7 +21,12 @@ pub fn plan(plan: &mut NodePlan, at: &Context) {
     }
     plan.install(at.platform, &[Software::PamSlurmAdopt]);
     let monitor = monitor_nodes(at.cluster).next().map(|_| super::monitor::NAME);
-    let admins = ["root"].into_iter().chain(monitor).chain(at.site.roster.admins.iter().map(String::as_str));
+    let backup = at.cluster.backup.holders.contains(&at.position).then_some(protocol::backup::NAME);
+    let admins = ["root"]
+        .into_iter()
+        .chain(monitor)
+        .chain(backup)
+        .chain(at.site.roster.admins.iter().map(String::as_str));
     let tests = [format!("user in {}", admins.collect::<Vec<_>>().join(":"))];
     let tests: Vec<_> = tests
         .into_iter()

@@ -180,7 +180,7 @@ pub fn other_controller(cluster: &Cluster, head_facts: &Facts, known: &Known) ->
                 "Slurm on {nodes} has {primary} as its controller, and the file says {head}: its jobs would be lost"
             ),
             format!(
-                "give {primary} the role \"controller\"; or, to start afresh, stop Slurm on {nodes} and move its slurm.conf away"
+                "give {primary} the role \"controller\"; or move it with `beowright restore`; or, to start afresh, stop Slurm on {nodes} and move its slurm.conf away"
             ),
         )
     };

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod adapters;
+mod backup;
 mod exports;
 mod gpus;
 mod groups;
@@ -77,6 +78,7 @@ pub fn cluster(root: &Table, locals: &Locals) -> Result<Cluster, Faults> {
     let slurm = slurm.zip(faults.keep(slurm_source::read(root, locals)));
     let slurm = slurm.map(|(slurm, source)| crate::Slurm { source, ..slurm });
     let health = nodes.as_ref().and_then(|nodes| faults.keep(health::read(root, nodes, slurm.as_ref())));
+    let backup = nodes.as_ref().and_then(|nodes| faults.keep(backup::read(root, nodes)));
     let infiniband =
         nodes.as_ref().and_then(|nodes| faults.keep(infiniband::read(root, file, nodes, &mut notes)));
     let assemble = || {
@@ -98,6 +100,7 @@ pub fn cluster(root: &Table, locals: &Locals) -> Result<Cluster, Faults> {
             users: users?,
             slurm: slurm?,
             health: health?,
+            backup: backup?,
             infiniband: infiniband?,
             monitor: monitor?,
             alerts: alerts?,

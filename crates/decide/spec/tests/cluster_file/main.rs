@@ -1,4 +1,5 @@
 mod accepted;
+mod backup;
 mod faults;
 mod gpus;
 mod groups;

@@ -36,6 +36,9 @@ pub fn examine(expected: &Expected, call: Option<&Examine>) -> Found {
     let own_name = hostname.clone();
     let own_addresses = Pending::of_command(move || network::resolve(&Installation::default(), &own_name));
     let hung_mounts = mounts::find_hung();
+    let has_copies = call.is_some() && (expected.duties.primary || expected.duties.holds_copies);
+    let copies = has_copies
+        .then(|| Pending::of_command(|| crate::backup::evidence().map_err(|error| error.to_string())));
     let exports = Exports::read();
     let shares = shares::probe(expected, call, &exports);
     let setting = Setting::find(expected, &hostname, call.map_or("", |call| &call.nonce), &exports);
@@ -84,6 +87,7 @@ pub fn examine(expected: &Expected, call: Option<&Examine>) -> Found {
         mounts: mounts::list(),
         reverted: crate::trial::reverted(),
         own_addresses: own_addresses.wait().flatten(),
+        copies: copies.map(|copies| copies.wait().flatten()),
         hung_mounts: hung_mounts(),
         folders: folders(),
         scripts: scripts(),

@@ -16,7 +16,6 @@ use connection::{
 use nodeset::NodeName;
 use plan::{
     Refusal, Stage,
-    derived::monitor::monitor_nodes,
     services::{own::managed::refuse_clashes, slurm::SLURMD, slurm_conf::log_file},
     survey,
 };
@@ -39,21 +38,24 @@ use crate::{
 pub fn apply(task: &Task, access: &Access) -> Result<Report, Error> {
     checks::check_silences(task.cluster, &[]).map_err(Error::Usage)?;
     refuse_clashes(task.cluster).map_err(own::bad_file)?;
-    let mut connection = Connection::to_all(task.cluster, access)?;
+    apply_through(&mut Connection::to_all(task.cluster, access)?, task)
+}
+
+pub(crate) fn apply_through(connection: &mut Connection, task: &Task) -> Result<Report, Error> {
     let mut report = Report::default();
     // Nodes may come within reach once the jump node has its address, the archive may hold another Slurm
     // than the plan took it for, and drivers show adapters and GPUs. Each is then planned for.
     let mut given_up = None;
     for may_replan in [true, true, true, false] {
         let has_begun = report.run.is_some();
-        let begun = inspect(&mut connection, task, Some("apply")).and_then(|seen| {
-            Attempt::begin(&mut connection, task, seen, given_up.take(), may_replan, &mut report)
+        let begun = inspect(connection, task, Some("apply")).and_then(|seen| {
+            Attempt::begin(connection, task, seen, given_up.take(), may_replan, &mut report)
         });
         let mut attempt = match begun {
             Ok(attempt) => attempt,
             Err(error) if !has_begun => return Err(error),
             Err(error) => {
-                report.failures = stopped_halfway(&connection, error)?;
+                report.failures = stopped_halfway(connection, error)?;
                 break;
             }
         };
@@ -170,7 +172,8 @@ impl<'a, 'c> Attempt<'a, 'c> {
         report: &'a mut Report,
     ) -> Result<Self, Error> {
         refused(connection, &seen.plan.refusals)?;
-        if !seen.plan.changes.is_empty() {
+        let is_agreed = task.restoring.is_some_and(|restoring| restoring.is_agreed(&seen.plan));
+        if !seen.plan.changes.is_empty() && !is_agreed {
             connection.access.console.confirm(&seen.plan)?;
             refused(connection, &seen.guard.refusals(connection)?)?;
         }
@@ -218,6 +221,11 @@ impl<'a, 'c> Attempt<'a, 'c> {
         }
         let members = seen.work.iter().map(|work| &work.member);
         let record = ledger.open_apply(connection, before.as_ref(), members, &seen.plan, &task.note)?;
+        if let Some((restoring, run)) =
+            task.restoring.zip(ledger.runs.last_mut().filter(|_| record.is_some()))
+        {
+            run.restored = Some(restoring.mark(&connection.controller));
+        }
         report.run = record.as_ref().and(ledger.runs.last()).map(|run| run.id.clone());
         if ledger != *old || seen.recovery.rewrites_ledger {
             ledger.save(connection)?;
@@ -245,6 +253,9 @@ impl<'a, 'c> Attempt<'a, 'c> {
             self.connection.discard(std::mem::take(&mut self.delivery));
             self.prepare_restart()?;
         }
+        if let Some(restoring) = self.task.restoring {
+            restoring.place_data(self.connection, self.task, &mut self.seen, self.report)?;
+        }
         self.drain_unfit()?;
         self.restart_slurm()?;
         self.settle_unfit()?;
@@ -266,27 +277,15 @@ impl<'a, 'c> Attempt<'a, 'c> {
         Ok(Next::GoOn)
     }
 
-    /// The health check and the monitor run the build that applied last. That lies in our own folder, so a plan
-    /// shows only the monitor's restart.
+    /// Our services on a node, such as the health check, run the build that applied last. That lies in our own
+    /// folder, so a plan shows only the monitor's restart.
     fn choose_health_build(&mut self) {
-        let cluster = self.task.cluster;
         let Some(program) = self.connection.fleet.program() else { return };
-        let is_watched = monitor_nodes(cluster).next().is_some();
-        let exports = || cluster.shares.iter().filter_map(|share| share.export.as_ref());
-        let keeps_quotas = |node: &spec::Node| {
-            exports().any(|export| export.quota.is_some() && cluster.nodes[export.server].name == node.name)
-        };
-        let runs_it = |node: &&spec::Node| {
-            is_watched
-                || node.roles.compute && cluster.health.policy.is_some()
-                || node.roles.controller && cluster.mail.is_some()
-                || keeps_quotas(node)
-        };
         let put = Put {
             name: HealthSettings::LAUNCHER.to_owned(),
             content: Some(format!("exec {program} \"$@\"\n").into()),
         };
-        let nodes = self.task.selection.nodes(cluster).filter(runs_it);
+        let nodes = self.task.selection.nodes(self.task.cluster);
         self.connection.ask_each(nodes.map(|node| (node.name.clone(), put.clone())));
     }
 
@@ -457,6 +456,7 @@ impl<'a, 'c> Attempt<'a, 'c> {
         if error.is_some() {
             self.report.warnings.extend(leavers::unfinished(&self.ledger));
         }
+        let has_finished = error.is_none();
         self.report.failures = all_failures(self.connection, error)?;
         let saved = match self.record {
             Some(record) => self.ledger.close_run(
@@ -470,6 +470,9 @@ impl<'a, 'c> Attempt<'a, 'c> {
         };
         if saved.is_err() && self.report.failures.is_empty() {
             self.report.failures = all_failures(self.connection, saved.err())?;
+        }
+        if has_finished && self.task.restoring.is_none() {
+            crate::backup::after_apply(self.connection, self.task, &self.seen.found, self.report);
         }
         Ok(())
     }

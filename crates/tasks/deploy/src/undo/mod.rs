@@ -5,7 +5,7 @@ mod gaps;
 use std::collections::{HashMap, HashSet};
 
 use connection::{
-    Access, Connection, Error, NodeChange, NodeFailure, Outcome, Plan, Report, Undone, all_failures,
+    Access, Connection, Error, Folded, NodeChange, NodeFailure, Outcome, Plan, Report, Undone, all_failures,
     folded_lines, folded_problems,
     ledger::{self, Applied, Ledger, Record, Run},
     member_target, registration, target,
@@ -22,7 +22,7 @@ use plan::{
 };
 use platform::Platform;
 use protocol::{
-    Action, Bytes, Effect, Problem, ResourceId, Warnings,
+    Action, Bytes, Change, Effect, Problem, ResourceId, Warnings,
     own::programs_journal,
     wire::{PreviewRevert, Revert, Trial, TrialWork},
 };
@@ -46,12 +46,12 @@ use crate::{
 
 /// The position of the run to take back. One that is partly undone may be passed, since a dead node never answers.
 fn choose(ledger: &Ledger, asked: Option<&str>) -> Result<Option<usize>, Error> {
-    let stands = |run: &Run| run.undoes.is_none() && run.undone != Undone::Yes;
+    let stands = |run: &Run| run.undoes.is_none() && run.restored.is_none() && run.undone != Undone::Yes;
     let Some(id) = asked else { return Ok(ledger.runs.iter().rposition(stands)) };
     let position = ledger.runs.iter().position(|run| run.id == id).ok_or_else(|| no_such_run(id))?;
     if !stands(&ledger.runs[position]) {
         return Err(Error::Usage(Problem::new(
-            format!("run {id} is an undo, or is undone already"),
+            format!("run {id} is an undo or a restore, or is undone already"),
             "`beowright apply` makes changes again",
         )));
     }
@@ -62,6 +62,24 @@ fn choose(ledger: &Ledger, asked: Option<&str>) -> Result<Option<usize>, Error> 
         ))),
         None => Ok(Some(position)),
     }
+}
+
+/// The journals would bring back a `slurm.conf` that names the earlier controller. `runs` starts with the one to undo.
+fn refuse_across_a_move(runs: &[Run], changes: &[Folded<Change>]) -> Result<(), Error> {
+    let Some(former) = runs.iter().find_map(|run| run.restored.as_ref()?.moved_from.as_ref()) else {
+        return Ok(());
+    };
+    let is_conf = |made: &Folded<Change>| matches!(&made.what.resource, ResourceId::File(path) if path.ends_with("/slurm.conf"));
+    if !changes.iter().any(is_conf) {
+        return Ok(());
+    }
+    Err(Error::Usage(Problem::new(
+        format!(
+            "run {} changed slurm.conf while {former} was the controller, and would give it that role back",
+            runs[0].id
+        ),
+        "take its changes out of the cluster file, and apply",
+    )))
 }
 
 pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report, Error> {
@@ -76,6 +94,7 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
     };
     let undone = ledger.runs[position].clone();
     let Record { before, members, detail, presumed, .. } = Record::load(&connection, &undone.id)?;
+    refuse_across_a_move(&ledger.runs[position..], &detail.changes)?;
     // The file knows best how to reach a node today.
     let current: HashMap<_, _> = task.cluster.nodes.iter().map(|node| (&node.name, node)).collect();
     let targets =
@@ -202,6 +221,9 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
     report.failures = all_failures(&connection, error)?;
     if let Err(error) = ledger.close_run(&connection, record, &report.changes, &report.failures) {
         report.failures = all_failures(&connection, Some(error))?;
+    }
+    if ledger.applied.is_some() && report.failures.is_empty() {
+        crate::backup::renew(&connection, nodes, &mut report);
     }
     Ok(report)
 }
@@ -366,6 +388,7 @@ fn preview(
 
     due.teach(&mut plan.subsystems);
 
+    plan.refusals.extend(crate::restore::unfinished(&facts[&head]));
     let present = guard::present_conf(connection, &facts[&head]);
     if let Some((platform, next)) = Platform::of(&facts[&head].os).zip(restored.values().next()) {
         let touched = task.cluster.nodes.iter().filter(|node| restored.contains_key(&node.name));

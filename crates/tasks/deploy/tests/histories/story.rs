@@ -136,6 +136,7 @@ impl Story {
             consent,
             note: Default::default(),
             new_munge_key,
+            restoring: None,
             simulator: None,
         })
     }

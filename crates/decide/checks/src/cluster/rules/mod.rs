@@ -1,6 +1,7 @@
 //! One file for each rule, and the order in which they run.
 
 mod address_missing;
+mod backup_missing;
 mod cgroup_unusable;
 mod clock_skew;
 mod disk_full;
@@ -170,6 +171,7 @@ pub const RULES: &[Entry] = entries! {
     gpu_versions_differ: Cluster,
     hca_firmware_mixed: Cluster,
     hca_oem_firmware: Cluster,
+    backup_missing: Cluster,
     kernel_differs: Cluster,
     packages_differ: Cluster,
     limits_differ: Cluster,

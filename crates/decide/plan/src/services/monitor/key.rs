@@ -1,4 +1,4 @@
-//! The SSH key with which the monitor asks nodes for their health.
+//! The SSH key with which the monitor asks nodes for their health, and the one that carries backups.
 //!
 //! It is derived from the munge key, which cannot be found from it. So there is no further secret to keep, and
 //! every admin plans the same key.
@@ -24,8 +24,8 @@ pub fn derive(munge_key: &[u8], purpose: &[u8]) -> Vec<u8> {
 
 impl Key {
     /// An assumed site has no munge key. It gets a key that opens nothing, and not one that anybody could derive.
-    pub fn from_munge(munge_key: &[u8]) -> Self {
-        let seed = derive(munge_key, b"beowright monitor key 1");
+    pub fn from_munge(munge_key: &[u8], purpose: &[u8]) -> Self {
+        let seed = derive(munge_key, purpose);
         let Some(pair) = Ed25519KeyPair::from_seed_unchecked(&seed).ok().filter(|_| !munge_key.is_empty())
         else {
             return Self { public: format!("{KIND} MADE-BY-APPLY"), private: String::new() };

@@ -1,9 +1,9 @@
 //! `serve` on the monitor nodes, the way by which it asks the others for their health, and Prometheus.
 
-mod key;
+pub(super) mod key;
 pub mod prometheus;
 mod service;
-mod watched;
+pub(super) mod watched;
 
 use platform::Software;
 use protocol::{Bytes, expected::WatchSettings};
@@ -26,7 +26,7 @@ impl Files {
     /// `None` for a cluster without a monitor.
     pub fn new(cluster: &Cluster, site: &Site) -> Option<Self> {
         monitor_nodes(cluster).next()?;
-        let key = key::Key::from_munge(&site.munge_key);
+        let key = key::Key::from_munge(&site.munge_key, b"beowright monitor key 1");
         Some(Self { authorized_key: watched::authorized_key(cluster, &key.public).into(), key })
     }
 }

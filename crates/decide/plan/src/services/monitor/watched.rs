@@ -29,7 +29,7 @@ pub fn authorized_key(cluster: &Cluster, public_key: &str) -> String {
 
 pub fn plan(plan: &mut NodePlan, at: &Context, authorized_key: &Bytes) {
     plan.install(at.platform, &[Software::Sudo]);
-    plan.add(Resource::Account(account(at))).in_stage(Stage::Base);
+    plan.add(Resource::Account(robot(at, NAME, HOME, FIRST_ID))).in_stage(Stage::Base);
     let admin = at.cluster.ssh.user.clone().or_else(|| at.site.roster.admins.first().cloned());
     let settings = WatchSettings { node: at.cluster.expected(at.position), admin };
     if let Ok(settings) = stored::encode_readably(WatchSettings::VERSION, &settings) {
@@ -47,7 +47,7 @@ pub fn plan(plan: &mut NodePlan, at: &Context, authorized_key: &Bytes) {
 }
 
 /// Its number may differ from node to node: it owns no shared file, and asks Slurm nothing itself.
-fn account(at: &Context) -> Account {
+pub fn robot(at: &Context, name: &str, home: &str, first_id: u32) -> Account {
     let planned = at.profile.own_accounts.iter().chain(&at.site.people);
     let mut taken: HashSet<_> = planned.flat_map(|account| [account.uid, account.gid]).collect();
     if let Some(facts) = at.facts() {
@@ -55,14 +55,14 @@ fn account(at: &Context) -> Account {
             facts.users.iter().map(|user| user.uid).chain(facts.groups.iter().map(|group| group.gid)),
         );
     }
-    let free = (FIRST_ID..).find(|id| !taken.contains(id)).unwrap_or(FIRST_ID);
+    let free = (first_id..).find(|id| !taken.contains(id)).unwrap_or(first_id);
     Account {
-        name: NAME.to_owned(),
-        uid: at.facts().and_then(|facts| facts.user(NAME)).map_or(free, |user| user.uid),
-        group: NAME.to_owned(),
-        gid: at.facts().and_then(|facts| facts.group(NAME)).map_or(free, |group| group.gid),
+        name: name.to_owned(),
+        uid: at.facts().and_then(|facts| facts.user(name)).map_or(free, |user| user.uid),
+        group: name.to_owned(),
+        gid: at.facts().and_then(|facts| facts.group(name)).map_or(free, |group| group.gid),
         kind: AccountKind::Robot,
-        home: Some(Home { path: HOME.to_owned(), is_remote: false }),
+        home: Some(Home { path: home.to_owned(), is_remote: false }),
     }
 }
 

@@ -316,7 +316,10 @@ impl Trial {
 fn packager(argv: &[&str], seconds: u64) -> Result<Output> {
     let quiet =
         [("DEBIAN_FRONTEND", "noninteractive"), ("NEEDRESTART_SUSPEND", "1"), ("UCF_FORCE_CONFFOLD", "1")];
-    let env = quiet.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
+    // sudo refuses to go while root has no password. Only one that we installed is removed, and root has logged in.
+    let as_root = crate::host::login().is_none().then_some(("SUDO_FORCE_REMOVE", "yes"));
+    let env =
+        quiet.into_iter().chain(as_root).map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
     execute(&Exec { env, ..Exec::new(argv, seconds) }, None)
 }
 

@@ -27,6 +27,9 @@ pub fn answer(progress: &mut Progress, at: usize, request: Request) -> Result<Va
         Request::Put(call) => reply(call, node.put(call)?),
         Request::Reclaim(call) => reply(call, node.save_claims()?),
         Request::SwapSecrets(call) => reply(call, node.swap_secrets(call)?),
+        // These machines make no copies of the controller.
+        Request::RefreshCopies(call) => reply(call, Vec::new()),
+        Request::RemoveCopies(call) => reply(call, ()),
         Request::LastWords(call) => reply(call, None),
         // A daemon that cannot run fails at its start.
         Request::FindDeaths(call) => reply(call, Vec::new()),

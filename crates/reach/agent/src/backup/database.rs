@@ -1,0 +1,259 @@
+//! slurmdbd's database, dumped and loaded with MariaDB's own programs.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    io::{self, Read, Write},
+    path::Path,
+    process::{Child, Stdio},
+};
+
+use platform::Platform;
+use protocol::wire::Exec;
+use sha2::{Digest, Sha256};
+use tempfile::NamedTempFile;
+
+use super::hex;
+use crate::{
+    error::{At, Error, Result, if_present},
+    process,
+};
+
+pub const CONF: &str = "slurmdbd.conf";
+const USUAL_NAME: &str = "slurm_acct_db";
+/// A record may reach the database this long after its job's end, as when a standby has kept it.
+const LATEST_RECORD: i64 = 7 * 24 * 60 * 60;
+/// Rows for which slurmdbd has given out a number after the copy, at most.
+const SPARE_ROWS: u64 = 1_000_000;
+
+pub struct Database {
+    name: String,
+    pub is_remote: bool,
+    /// The client's settings. A password must not be an argument.
+    login: NamedTempFile,
+}
+
+/// The tables, and a digest of their columns and of when each was made.
+pub struct Schema {
+    tables: BTreeSet<String>,
+    pub digest: String,
+}
+
+impl Database {
+    /// The one that `slurmdbd.conf` in this folder names, or else the one that `apply` sets up.
+    pub fn named_in(settings_folder: &Path) -> Result<Self> {
+        let path = settings_folder.join(CONF);
+        let text = if_present(fs::read_to_string(&path)).at("read", &path)?.unwrap_or_default();
+        let options = options(&text);
+        let option = |key: &str| options.get(key).map(String::as_str);
+        let (host, own) = (option("storagehost").unwrap_or("localhost"), crate::host::hostname()?);
+        let short = |name: &str| name.split('.').next().unwrap_or_default().to_owned();
+        let is_own_address = |address| std::net::UdpSocket::bind((address, 0)).is_ok();
+        let is_remote = match host.parse::<std::net::IpAddr>() {
+            Ok(address) => !is_own_address(address),
+            Err(_) => host != "localhost" && short(host) != short(&own),
+        };
+        let settings = if is_remote || option("storagepass").is_some() {
+            let line = |(key, option_key): (&str, &str)| {
+                Some(format!(
+                    "{key}=\"{}\"\n",
+                    option(option_key)?.replace('\\', "\\\\").replace('"', "\\\"")
+                ))
+            };
+            let keys = [
+                ("host", "storagehost"),
+                ("port", "storageport"),
+                ("user", "storageuser"),
+                ("password", "storagepass"),
+            ];
+            // With a port, newer clients would leave the socket, which slurmdbd uses for localhost.
+            let keys = keys.into_iter().filter(|(key, _)| *key != "port" || host != "localhost");
+            format!("[client]\n{}", keys.filter_map(line).collect::<String>())
+        } else {
+            let platform = Platform::of(&crate::facts::os());
+            platform.map(|platform| crate::files::text(platform.paths.mariadb_root_login)).unwrap_or_default()
+        };
+        let mut login = NamedTempFile::with_prefix_in("beowright-login-", "/run").at("write", "/run")?;
+        login.write_all(settings.as_bytes()).at("write", "/run")?;
+        Ok(Self { name: option("storageloc").unwrap_or(USUAL_NAME).to_owned(), is_remote, login })
+    }
+
+    /// A site may run MySQL, whose programs have only the older names.
+    fn command(&self, [program, older]: [&str; 2], arguments: &[&str]) -> Exec {
+        let program = if Path::new("/usr/bin").join(program).exists() { program } else { older };
+        let login = format!("--defaults-extra-file={}", self.login.path().display());
+        let argv = ["timeout", "2h", "nice", program, &login, "--max-allowed-packet=1G"];
+        Exec::new(argv.iter().chain(arguments), 600)
+    }
+
+    fn ask(&self, query: &str) -> Result<String> {
+        let exec = self.command(["mariadb", "mysql"], &["--batch", "--skip-column-names"]);
+        let output = process::execute(&Exec { stdin: query.into(), ..exec }, None)?;
+        if output.succeeded() { Ok(output.stdout) } else { Err(self.failure(&output.complaint())) }
+    }
+
+    fn failure(&self, complaint: &str) -> Error {
+        let cause = format!("the accounting database {} cannot be used: {complaint}", self.name);
+        Error::refused(cause, "see that its server runs, with `systemctl status mariadb`")
+    }
+
+    pub fn schema(&self) -> Result<Schema> {
+        let rows = self.ask(&format!(
+            "USE {};
+             SELECT table_name, create_time FROM information_schema.tables
+                 WHERE table_schema = DATABASE() AND table_type = 'BASE TABLE' ORDER BY 1;
+             SELECT '', table_name, column_name, column_type FROM information_schema.columns
+                 WHERE table_schema = DATABASE() ORDER BY 2, 3",
+            quoted(&self.name)
+        ))?;
+        let tables = rows.lines().filter_map(|row| row.split('\t').next()).filter(|name| !name.is_empty());
+        Ok(Schema { tables: tables.map(str::to_owned).collect(), digest: hex(&Sha256::digest(&rows)[..8]) })
+    }
+
+    /// Runs a program with a pipe to it or from it.
+    fn pipe(&self, exec: &Exec, talk: impl FnOnce(&mut Child) -> io::Result<u64>) -> io::Result<Result<u64>> {
+        let errors = process::memory_file()?;
+        let mut command = process::command(exec, None)?;
+        let mut child =
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(errors.try_clone()?).spawn()?;
+        let talked = talk(&mut child);
+        drop(child.stdout.take());
+        let (status, said) = (child.wait()?, process::tail(errors)?);
+        match talked {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error),
+            Ok(bytes) if status.success() => Ok(Ok(bytes)),
+            _ => {
+                let said = said.lines().next_back().map(|line| line.chars().take(300).collect());
+                Ok(Err(self.failure(&said.unwrap_or_else(|| format!("its client ended with {status}")))))
+            }
+        }
+    }
+
+    /// In one transaction, which locks no table.
+    fn dump(&self, options: &[&str], tables: &[&str], out: &mut dyn Write) -> io::Result<Result<u64>> {
+        let fixed = ["--single-transaction", "--no-tablespaces", "--hex-blob", "--skip-comments"];
+        let arguments = [&fixed, options, &["--", self.name.as_str()], tables].concat();
+        let exec = self.command(["mariadb-dump", "mysqldump"], &arguments);
+        self.pipe(&exec, |child| child.stdout.as_mut().map_or(Ok(0), |dump| io::copy(dump, out)))
+    }
+
+    /// Returns its size. The outer error is the writer's.
+    pub fn dump_whole(&self, out: &mut dyn Write) -> io::Result<Result<u64>> {
+        self.dump(&[], &[], out)
+    }
+
+    /// What makes a whole dump from that second current.
+    pub fn dump_since(&self, schema: &Schema, second: i64, out: &mut dyn Write) -> io::Result<Result<()>> {
+        for (condition, tables) in changes_since(&schema.tables, second) {
+            let filter = condition.map(|condition| format!("--where={condition}"));
+            let options = filter.iter().flat_map(|filter| ["--no-create-info", "--replace", filter]);
+            if let Err(error) = self.dump(&options.collect::<Vec<_>>(), &tables, out)? {
+                return Ok(Err(error));
+            }
+        }
+        Ok(Ok(()))
+    }
+
+    pub fn create(&self) -> Result<()> {
+        self.ask(&format!("CREATE DATABASE IF NOT EXISTS {}", quoted(&self.name))).map(drop)
+    }
+
+    pub fn has_jobs(&self) -> Result<bool> {
+        let tables = self.schema()?.tables;
+        let first_rows: String =
+            job_tables(&tables).map(|table| format!("SELECT 1 FROM {table} LIMIT 1;")).collect();
+        Ok(!self.ask(&format!("USE {}; {first_rows}", quoted(&self.name)))?.is_empty())
+    }
+
+    /// Replaces all that it holds.
+    pub fn load(&self, dumps: Vec<impl Read>) -> Result<()> {
+        let name = quoted(&self.name);
+        self.ask(&format!("DROP DATABASE IF EXISTS {name}; CREATE DATABASE {name}"))?;
+        let exec = self.command(["mariadb", "mysql"], &["--binary-mode", "--", &self.name]);
+        for mut dump in dumps {
+            let feed =
+                |child: &mut Child| child.stdin.take().map_or(Ok(0), |mut to| io::copy(&mut dump, &mut to));
+            self.pipe(&exec, feed).at("load", &self.name)??;
+        }
+        // A job in a queue that is newer than the dump knows its row's number, and must not end in another job's row.
+        for table in job_tables(&self.schema()?.tables) {
+            let last = self.ask(&format!("SELECT MAX(job_db_inx) FROM {name}.{table}"))?;
+            let next = last.trim().parse().unwrap_or(0_u64).saturating_add(SPARE_ROWS);
+            // Newer releases let slurmctld draw such numbers, which are far larger.
+            if next < 1 << 40 {
+                self.ask(&format!("ALTER TABLE {name}.{table} AUTO_INCREMENT = {next}"))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn quoted(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
+}
+
+fn job_tables(tables: &BTreeSet<String>) -> impl Iterator<Item = String> {
+    tables.iter().filter(|table| table.ends_with("_job_table")).map(|table| quoted(table))
+}
+
+/// By their keys in lower case.
+fn options(conf: &str) -> BTreeMap<String, String> {
+    let option = |line: &str| {
+        // A backslash keeps a `#` in a password.
+        let line = line.replace("\\#", "\0");
+        let (key, value) = line.split('#').next()?.split_once('=')?;
+        Some((key.trim().to_ascii_lowercase(), value.trim().trim_matches('"').replace('\0', "#")))
+    };
+    conf.lines().filter_map(option).collect()
+}
+
+/// The tables of a supplement, each group with the condition on its rows. The jobs come before what they refer to.
+/// The sums of usage are left out together with the time of the last rollup, so slurmdbd works them out again.
+pub(super) fn changes_since(tables: &BTreeSet<String>, second: i64) -> Vec<(Option<String>, Vec<&str>)> {
+    // The first part can use an index.
+    let changed =
+        format!("(time_end = 0 OR time_end >= {}) AND mod_time >= {second}", second - LATEST_RECORD);
+    let touched = format!("time_end = 0 OR time_end >= {second} OR {changed}");
+    let (mut groups, mut small) = (Vec::new(), Vec::new());
+    let of = |cluster: &str, kinds: &[&str]| -> Vec<_> {
+        kinds
+            .iter()
+            .filter_map(|kind| tables.get(&format!("{cluster}_{kind}_table")))
+            .map(String::as_str)
+            .collect()
+    };
+    for cluster in tables.iter().filter_map(|table| table.strip_suffix("_job_table")) {
+        let jobs = quoted(&format!("{cluster}_job_table"));
+        let of_jobs = format!("job_db_inx IN (SELECT job_db_inx FROM {jobs} WHERE {touched})");
+        groups.push((Some(of_jobs), of(cluster, &["job", "step"])));
+        let used = format!("UNIX_TIMESTAMP(last_used) >= {second}");
+        groups.push((Some(used), of(cluster, &["job_env", "job_script"])));
+    }
+    for table in tables {
+        let is_large = ["_job_table", "_step_table", "_job_env_table", "_job_script_table"];
+        let is_sum = ["_usage_hour_table", "_usage_day_table", "_usage_month_table", "_last_ran_table"];
+        if !is_large.iter().chain(&is_sum).any(|end| table.ends_with(end)) {
+            small.push(table.as_str());
+        }
+    }
+    groups.push((None, small));
+    groups.retain(|(_, tables)| !tables.is_empty());
+    groups
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_password_is_read_as_slurmdbd_reads_it(password in "[a-z#=$']{1,12}") {
+            let conf = format!("# StoragePass=old\r\n storagePASS = {} # why\r\n", password.replace('#', "\\#"));
+            prop_assert_eq!(options(&conf), BTreeMap::from([("storagepass".to_owned(), password)]));
+        }
+    }
+}
