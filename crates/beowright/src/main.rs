@@ -24,6 +24,7 @@ fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Some((first, [])) if first == "agent-health" => output::exit_code(commands::health()),
+        Some((first, [])) if first == "agent-people" => ending(agent::follow_groups(&output::tell)),
         Some((first, [])) if first == "agent-watch" => ending(agent::serve_watch()),
         Some((first, [])) if first == "agent-rehearse" => ending(agent::probe::rehearse()),
         Some((first, [])) if first == "agent-slurm" => ending(monitor::sources::slurm::answer_monitor()),

@@ -35,12 +35,14 @@ pub const DEBIAN_12: Platform = Platform {
     },
     link_manager: LinkManager::Ifupdown,
     admin_groups: &["sudo", "admin"],
+    sssd_conf_mode: 0o600,
 };
 
 pub const DEBIAN_13: Platform = Platform {
     name: "debian-13",
     codename: "trixie",
     slurm: Version::new(24, 11),
+    sssd_conf_mode: 0o640,
     paths: Paths { prrte_params: Some("/etc/openmpi/prte-mca-params.conf"), ..DEBIAN_12.paths },
     ..DEBIAN_12
 };
@@ -87,6 +89,7 @@ fn names(software: Software) -> &'static [&'static str] {
         Software::Ethtool => &["ethtool"],
         Software::InfinibandDiags => &["infiniband-diags"],
         Software::Kmod => &["kmod"],
+        Software::LdapClient => &["ldap-utils"],
         Software::LinearAlgebra => &["libopenblas-dev", "liblapack-dev", "liblapacke-dev"],
         Software::MariaDb => &["mariadb-server"],
         Software::Mstflint => &["mstflint"],
@@ -114,7 +117,9 @@ fn names(software: Software) -> &'static [&'static str] {
         Software::Slurmd => &["slurmd"],
         Software::Slurmdbd => &["slurmdbd"],
         Software::SshClient => &["openssh-client"],
+        Software::Sssd => &["sssd-ldap", "libnss-sss", "libpam-sss"],
         Software::Sudo => &["sudo"],
+        Software::SystemAuthorities => &["ca-certificates", "libldap-common"],
         Software::VerbsProviders => &["ibverbs-providers"],
         Software::VerbsTools => &["ibverbs-utils"],
     }

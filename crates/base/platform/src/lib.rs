@@ -32,6 +32,8 @@ pub struct Platform {
     pub link_manager: LinkManager,
     /// Their members may use sudo.
     pub admin_groups: &'static [&'static str],
+    /// Before 2.10, SSSD refuses files that the group may read. From then on, its unit makes them so.
+    pub sssd_conf_mode: u32,
 }
 
 #[derive(Debug)]

@@ -16,6 +16,8 @@ pub enum Software {
     Ethtool,
     InfinibandDiags,
     Kmod,
+    /// `ldapsearch`.
+    LdapClient,
     /// BLAS and LAPACK.
     LinearAlgebra,
     MariaDb,
@@ -49,7 +51,11 @@ pub enum Software {
     Slurmd,
     Slurmdbd,
     SshClient,
+    /// For LDAP. Its packages enter it in `nsswitch.conf` and in PAM.
+    Sssd,
     Sudo,
+    /// The usual certificate authorities, and what points LDAP's library to them.
+    SystemAuthorities,
     /// The drivers of libibverbs.
     VerbsProviders,
     VerbsTools,

@@ -37,6 +37,9 @@ pub struct Expected {
     /// On a node that sends mail.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mail: Option<crate::mail::Mail>,
+    /// With a directory: the groups whose members may log in or have a Slurm account.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub directory_groups: Option<Vec<String>>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

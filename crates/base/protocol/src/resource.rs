@@ -98,6 +98,10 @@ resources! {
         => PortMode(port: u8 = setting.port, card: String = setting.address) = "mode of port {} of {}";
     /// The packages of this archive of the admin's, as a source for apt.
     Ofed { archive: String } => Ofed = "OFED";
+    /// Without a `server`, the node's name service says who is in a group.
+    Homes { homes: crate::people::Homes, server: Option<crate::ldap::Server> } => Homes = "homes";
+    Members { account: crate::people::GroupAccount, server: Option<crate::ldap::Server> }
+        => Members(account: String = account.account) = "members of account {}";
     SlurmBuild(build: SlurmBuild) => SlurmBuild = "build of Slurm";
     SlurmPackages(packages: SlurmPackages) => SlurmPackages = "Slurm's packages";
 

@@ -25,6 +25,10 @@ spelled! {
         Budgets = "budgets",
         SubmitScript = "submit-script",
         Mail = "mail",
+        /// SSSD and its files.
+        Directory = "directory",
+        /// The timer that follows groups.
+        People = "people",
         Monitor = "monitor",
         /// The site's own files and units.
         OwnFiles = "own files",

@@ -25,6 +25,7 @@ use crate::{
         BurnState, Cards, ForgetBurn, Image, InspectImage, ListCards, ModeChange, SetModes, StartBurn,
         WatchBurn,
     },
+    ldap::{Answer, AskDirectory},
     own::{CompareOwn, CopyFiles, Difference},
     presence::{Evict, FindPresence, Presence},
     rdma::{FindManagers, FoundSubnets},
@@ -108,6 +109,7 @@ calls! {
     IsRunning -> bool, |_| 20;
     Survey -> Facts, |_| 60;
     Look -> FoundPaths, |_| 60;
+    AskDirectory -> Answer, |_| 300;
     Exec -> Output, |exec| exec.seconds + 30;
     FindPort -> Port, |_| 60;
     Listen -> u16, |_| 60;

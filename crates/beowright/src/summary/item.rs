@@ -79,7 +79,7 @@ fn noun_and_name(resource: &ResourceId) -> (Noun, String) {
         ResourceId::Membership(..) => (Noun::Unsaid("membership"), resource.to_string()),
         ResourceId::Volume(..) => (Noun::Unsaid("volume"), resource.to_string()),
         ResourceId::Quota(_) => (Noun::Unsaid("quota"), resource.to_string()),
-        ResourceId::Accounting(_) => (Noun::Unsaid("record"), resource.to_string()),
+        ResourceId::Accounting(_) | ResourceId::Members(_) => (Noun::Unsaid("record"), resource.to_string()),
         ResourceId::Jobs(_) | ResourceId::Processes(_) => (Noun::Unsaid("workload"), resource.to_string()),
         _ => (Noun::Unsaid("setting"), resource.to_string()),
     }

@@ -187,7 +187,7 @@ impl ClusterFile {
             out.table("slurm.cgroup");
             out.options_as_keys(options);
         }
-        for spec::SlurmAccount { name, shares, budget } in &self.accounts {
+        for spec::SlurmAccount { name, shares, budget, group: _ } in &self.accounts {
             out.table(&format!("slurm.accounts.{}", key(name)));
             out.optional("shares", (*shares != 1).then(|| shares.to_string()));
             if let Some(budget) = budget {

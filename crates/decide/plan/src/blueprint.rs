@@ -57,6 +57,7 @@ impl<'a> Blueprint<'a> {
         let mut plan = NodePlan::default();
         interfaces::plan(plan.under(Subsystem::Network), &at);
         hosts::plan(plan.under(Subsystem::Names), &at, &self.hosts);
+        crate::services::directory::plan(plan.under(Subsystem::Directory), &at);
         users::plan(plan.under(Subsystem::Users), &at);
         crate::services::end_dates::plan(plan.under(Subsystem::Users), &at);
         dhcp::plan(plan.under(Subsystem::Network), &at);
@@ -75,10 +76,12 @@ impl<'a> Blueprint<'a> {
         mpi::plan(plan.under(Subsystem::Mpi), &at, &self.machinefile);
         munge::plan(plan.under(Subsystem::Munge), &at);
         confinement::plan(plan.under(Subsystem::Slurm), &at);
+        crate::services::people::plan(plan.under(Subsystem::Users), &at);
         accounting::plan(plan.under(Subsystem::Accounting), &at);
         crate::services::budgets::plan(plan.under(Subsystem::Accounting), &at);
         crate::services::mail::plan(plan.under(Subsystem::Mail), &at);
         crate::services::submission::plan(plan.under(Subsystem::Slurm), &at);
+        crate::services::people::members(plan.under(Subsystem::Accounting), &at);
         health::plan(plan.under(Subsystem::Health), &at);
         topology::plan(plan.under(Subsystem::Slurm), &at, self.topology_conf.as_ref());
         slurm::plan(plan.under(Subsystem::Slurm), &at, &self.slurm_conf);

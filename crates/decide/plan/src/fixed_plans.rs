@@ -31,6 +31,7 @@ impl NodePlan {
         plan.refresh(&Platform::distinct(ssh_trust::service));
         plan.refresh(&[
             logind::service(),
+            crate::services::directory::SERVICE,
             munge::SERVICE,
             accounting::MARIADB,
             Daemon::new("slurmdbd", crate::Stage::Database),

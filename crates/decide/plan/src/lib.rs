@@ -23,8 +23,12 @@ pub use blueprint::Blueprint;
 pub use node_plan::NodePlan;
 pub use roster::{Member, Roster, SeenAdapters};
 pub use site::{
-    Carried, NodeProfile, NodeSource, Observed, Refusal, Site, commonest_key, ids::OWN_ACCOUNTS,
-    is_usable_key, partitions::partition_refusals, state_folder_in_use,
+    Carried, NodeProfile, NodeSource, Observed, Refusal, Site, commonest_key,
+    directory::{outside_login, query as directory_query},
+    ids::OWN_ACCOUNTS,
+    is_usable_key,
+    partitions::partition_refusals,
+    state_folder_in_use,
 };
 pub use stage::Stage;
 pub use subsystem::{Subsystem, Subsystems};

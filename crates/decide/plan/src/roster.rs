@@ -20,6 +20,9 @@ pub struct Roster {
     pub ids: BTreeMap<String, (u32, u32)>,
     /// The file's users who come from LDAP or SSSD. While that is down, they must not be taken for new.
     pub directory_users: Vec<String>,
+    /// `None` until the directory of the file has answered once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub directory: Option<LearnedDirectory>,
     /// The gid of each group that the file has named.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub groups: BTreeMap<String, u32>,
@@ -34,6 +37,17 @@ pub struct Roster {
     /// The addresses of nodes that an export may list. That of a node that has left stays until none does.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub exported_to: BTreeSet<Ipv4Addr>,
+}
+
+/// What SSSD's settings take from the directory's content. They stay the same while it is down.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LearnedDirectory {
+    pub schema: protocol::ldap::Schema,
+    /// The share that holds all homes, where the directory has them in none.
+    pub homes_in: Option<String>,
+    /// Each has the uid of a local user.
+    pub barred: BTreeSet<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

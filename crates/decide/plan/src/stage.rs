@@ -40,6 +40,8 @@ stages! {
     SlurmPackages: "Slurm's packages",
     /// The modules that the packages brought.
     Drivers: "drivers",
+    /// SSSD, before anything that names one of its users.
+    Directory: "the directory",
     /// One node at a time, the master last.
     SubnetManagers: "a subnet manager",
     /// IPoIB and RoCE addresses, which need those two. On trial, like `Network`.
@@ -92,6 +94,8 @@ impl Stage {
             Some(Topic::OwnLogins) => Self::OwnLogins,
             Some(Topic::OwnPrograms) => Self::OwnServices,
             Some(Topic::Backup) => Self::Volumes,
+            // Before their packages go.
+            Some(Topic::Directory | Topic::People) => Self::Volumes,
             Some(Topic::Routing(_) | Topic::Drivers | Topic::Ofed | Topic::Unknown(_)) | None => Self::Files,
         }
     }

@@ -18,6 +18,7 @@ pub enum Subsystem {
     Infiniband,
     Shares,
     Users,
+    Directory,
     Names,
     Packages,
     Mpi,
@@ -45,6 +46,7 @@ impl fmt::Display for Subsystem {
             Self::Infiniband => "InfiniBand",
             Self::Shares => "shares",
             Self::Users => "users",
+            Self::Directory => "directory",
             Self::Names => "host names",
             Self::Packages => "packages",
             Self::Mpi => "MPI",
@@ -86,6 +88,8 @@ impl Subsystems {
             Some(Topic::SlurmPrefix | Topic::SlurmFiles) => Subsystem::Slurm,
             Some(Topic::Repositories) => Subsystem::Packages,
             Some(Topic::Quota(_)) => Subsystem::Shares,
+            Some(Topic::Directory) => Subsystem::Directory,
+            Some(Topic::People) => Subsystem::Users,
             Some(Topic::Monitor) => Subsystem::Monitor,
             Some(Topic::OwnFiles | Topic::OwnLogins | Topic::OwnPrograms) => Subsystem::Own,
             Some(Topic::Backup) => Subsystem::Backup,
@@ -124,7 +128,7 @@ impl Subsystems {
             {
                 Subsystem::Packages
             }
-            ResourceId::Accounting(_) => Subsystem::Accounting,
+            ResourceId::Accounting(_) | ResourceId::Members(_) => Subsystem::Accounting,
             ResourceId::PortMode(..) => Subsystem::Infiniband,
             // The agent reloads it for any unit's file.
             _ if resource.is_service("systemd") => Subsystem::System,

@@ -30,6 +30,7 @@ pub struct Cluster {
     pub(crate) standby: Option<usize>,
     pub shares: Vec<Share>,
     pub users: Vec<User>,
+    pub directory: Option<crate::Directory>,
     pub slurm: Slurm,
     pub health: crate::Health,
     pub backup: crate::Backup,
@@ -309,6 +310,8 @@ pub struct SlurmAccount {
     /// Its weight in fair share; 1 unless given.
     pub shares: u32,
     pub budget: Option<crate::Budget>,
+    /// The Unix group whose members have it.
+    pub group: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

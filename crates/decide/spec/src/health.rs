@@ -85,6 +85,7 @@ impl Cluster {
             rdma: self.expected_rdma(node),
             mail: (self.mail.clone())
                 .filter(|_| node.roles.controller || node.roles.monitor && !self.alerts.mail.is_empty()),
+            directory_groups: self.directory.as_ref().map(|_| self.member_groups()),
         }
     }
 

@@ -132,6 +132,7 @@ pub static ROOT: Layout = Layout {
             "The site's own files and trees, by their path on the nodes.",
         ),
         optional("services", Shape::Named(&SERVICE), "Units that are to be enabled and running, by name."),
+        optional("directory", Shape::Table(&DIRECTORY), "The LDAP directory that people come from."),
         optional("infiniband", Shape::Table(&INFINIBAND), "What the InfiniBand fabric should be like."),
         optional("mpi", Shape::Table(&MPI), "How MPI jobs communicate."),
         optional("slurm", Shape::Table(&SLURM), "The scheduler's settings."),
@@ -296,6 +297,22 @@ pub static USER: Layout = Layout {
     ],
 };
 
+pub static DIRECTORY: Layout = Layout {
+    title: "[directory]",
+    keys: &[
+        required("ldap", Shape::Texts, "The servers, as ldaps://HOST, or ldap://HOST for StartTLS."),
+        required("base", Shape::Text, "The DN under which the users and groups are."),
+        optional("ca", Shape::Text, "A PEM file with the servers' CA. The default is the system's CAs."),
+        optional("bind_dn", Shape::Text, "The DN to search as. The default is to search anonymously."),
+        optional(
+            "bind_password_file",
+            Shape::Text,
+            "A file with its password, relative to the cluster file.",
+        ),
+        optional("groups", Shape::Texts, "Who may log in. The default is the groups of Slurm's accounts."),
+    ],
+};
+
 pub static SLURM: Layout = Layout {
     title: "[slurm]",
     keys: &[
@@ -343,6 +360,7 @@ pub static ACCOUNT: Layout = Layout {
     title: "[slurm.accounts.NAME]",
     keys: &[
         optional("shares", Shape::Number(SHARES), "Its weight in fair share. The default is 1."),
+        optional("group", Shape::Text, "The Unix group whose members have this account."),
         optional("gpu_hours", Shape::Number(BUDGET_HOURS), "The GPU hours that it may use in a period."),
         optional("core_hours", Shape::Number(BUDGET_HOURS), "The core hours that it may use in a period."),
         optional("period", Shape::Choice(&PERIODS), "When its budget starts anew. The default is month."),

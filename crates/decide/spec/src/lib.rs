@@ -6,6 +6,7 @@
 mod backup;
 mod characters;
 mod cluster;
+mod directory;
 mod error;
 mod fault;
 mod field;
@@ -36,6 +37,7 @@ mod values;
 
 pub use backup::Backup;
 pub use cluster::*;
+pub use directory::Directory;
 pub use error::{Error, Problem};
 pub use health::{Health, Scoped};
 pub use include::Part;

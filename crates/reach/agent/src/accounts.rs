@@ -90,6 +90,13 @@ impl Accounts {
         Ok(all)
     }
 
+    /// What LDAP or SSSD holds under these names.
+    pub fn directory_users(names: &[String]) -> Result<Vec<UserEntry>> {
+        let found =
+            names.chunks(500).map(|names| getent("passwd", names.iter())).collect::<Result<String>>()?;
+        Ok(parse_users(&found, false).collect())
+    }
+
     pub fn user(&self, name: &str) -> Option<&UserEntry> {
         self.users.iter().find(|user| user.name == name)
     }
@@ -124,9 +131,14 @@ impl Accounts {
     }
 
     pub fn permissions(&self, found: &Metadata) -> Permissions {
+        let numbers = [found.uid(), found.gid()].map(|number| number.to_string());
+        let is_local = self.users.iter().any(|user| user.uid == found.uid())
+            && self.groups.iter().any(|group| group.gid == found.gid());
+        let wider = if is_local { None } else { Self::with_directory(&numbers).ok() };
+        let accounts = wider.as_ref().unwrap_or(self);
         Permissions {
-            owner: self.user_name(found.uid()),
-            group: self.group_name(found.gid()),
+            owner: accounts.user_name(found.uid()),
+            group: accounts.group_name(found.gid()),
             mode: found.mode() & 0o7777,
         }
     }

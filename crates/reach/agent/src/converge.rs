@@ -56,12 +56,13 @@ impl<'a> Engine<'a> {
     pub fn preview(mut self, call: &Preview) -> Result<Outcome> {
         self.node.pending.only_imagine();
         self.node.look_ahead(&call.items)?;
-        let wanted: HashSet<_> = call
+        self.node.wanted = call
             .items
             .iter()
             .filter(|item| !own::is_only_restart(item))
             .map(|item| item.resource.id())
             .collect();
+        let wanted = &self.node.wanted;
         let is_spared = |step: &Step| step.topic.as_ref().is_some_and(|topic| call.spared.contains(topic));
         let unwanted =
             self.node.claims.steps.values().filter(|step| !wanted.contains(&step.id) && !is_spared(step));
@@ -74,6 +75,7 @@ impl<'a> Engine<'a> {
 
     pub fn converge(mut self, call: &Converge) -> Result<Outcome> {
         self.run = Some(call.run.clone());
+        self.node.wanted = call.items.iter().map(|item| item.resource.id()).collect();
         self.give_back(call.leaving.iter());
         self.reach(&call.items);
         Ok(self.finish())

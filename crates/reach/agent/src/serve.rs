@@ -167,6 +167,7 @@ fn answer(request: Request, line: &Line, trial_was_open: bool, probes: &mut Prob
             reply(&call, |call| Ok(systemd::observe(&[&call.unit])?.values().all(|state| state.running)))
         }
         Request::Survey(call) => reply(&call, facts::survey),
+        Request::AskDirectory(call) => reply(&call, crate::ldap::ask),
         Request::Look(call) => reply(&call, |call| Ok(facts::look(call))),
         Request::Exec(call) => reply(&call, exec),
         Request::FindPort(call) => reply(&call, bench::find_port),

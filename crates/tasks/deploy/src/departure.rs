@@ -66,6 +66,15 @@ impl Departure {
         Self { is_partial, ..Self::new(task, ledger, listed, &staying, changes) }
     }
 
+    /// These leave the file, and stay in the cluster through a group.
+    pub fn sparing<'a>(mut self, members: impl Iterator<Item = &'a String>) -> Self {
+        for member in members.filter(|member| self.locks.iter().all(|(_, user)| user != *member)) {
+            self.leaving.remove(member);
+            self.gone.remove(member);
+        }
+        self
+    }
+
     pub fn of_undo(task: &Task, ledger: &Ledger, before: Option<&Applied>, changes: &[NodeChange]) -> Self {
         // Taking back the first run leaves the people of a hand-built cluster as they were.
         let listed = ledger.applied.iter().filter(|_| before.is_some()).flat_map(users_of).collect();

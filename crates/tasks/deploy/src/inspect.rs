@@ -133,6 +133,7 @@ pub fn gather(connection: &mut Connection, task: &Task, lock_for: Option<&str>) 
         .map_err(|error| Error::failed(format!("cannot make a munge key: {error}")))?;
     let has_munge_key = munge_key.is_some() && !task.new_munge_key;
     let munge_key = task.new_munge_key.then(|| fresh.clone().into()).or(munge_key);
+    let directory = crate::directory::ask(connection, cluster, ledger.roster(), &facts)?;
     let seen = Observed {
         controller,
         facts: &facts,
@@ -140,6 +141,7 @@ pub fn gather(connection: &mut Connection, task: &Task, lock_for: Option<&str>) 
         conf: readable,
         state: &state,
         munge_key: munge_key.as_ref().or_else(|| witnesses.as_ref()?.munge_key(cluster, &facts)),
+        directory: directory.as_ref(),
         fresh_munge_key: fresh.into(),
         supply: supply.as_ref(),
     };
@@ -283,6 +285,7 @@ pub fn inspect(
     plan.warnings.extend(crate::limits::set_by_hand(connection, cluster, present));
     let next = next_conf.filter(|_| guard.controller_runs);
     plan.warnings.extend(crate::limits::misfits(connection, present, next));
+    plan.refusals.extend(crate::directory::lockout(&plan.changes, &found.facts));
     plan.refusals.extend(ofed::refusal(task, &found.facts));
     plan.refusals.extend(crate::slurm_delivery::refusal(task, &found));
     let rivals = subnet::rivals(connection, task, &found.facts, &site.roster);
@@ -292,7 +295,8 @@ pub fn inspect(
     if conf_changes {
         plan.refusals.extend(guard::trial(connection, &slurm_conf));
     }
-    let departure = Departure::of_apply(task, &found.ledger, &plan.changes);
+    let departure =
+        Departure::of_apply(task, &found.ledger, &plan.changes).sparing(site.directory.members(cluster));
     departure.announce(connection, &guard, &mut plan)?;
     let confs = Confs {
         path: &site.controller.platform.slurm_conf(),

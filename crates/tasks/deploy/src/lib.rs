@@ -5,6 +5,7 @@ mod backup;
 mod daemons;
 mod departure;
 mod devices;
+mod directory;
 mod guard;
 mod history;
 mod init;

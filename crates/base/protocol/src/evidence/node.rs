@@ -63,6 +63,9 @@ pub struct NodeEvidence {
     /// Only in `check`, on a node that sends mail.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mail: Option<crate::mail::MailEvidence>,
+    /// `None` where the file has no directory, and in the health check.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub directory: Option<Probed<crate::ldap::DirectoryEvidence>>,
 }
 
 impl NodeEvidence {

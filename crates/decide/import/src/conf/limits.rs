@@ -65,7 +65,8 @@ fn account(
     let shares =
         row.shares.filter(|&shares| row.user.is_empty() && probe::account(&row.account, shares).is_ok())?;
     let budget = own_budget(files, database, &row.account).or_else(|| budget(files, database, row, ledger));
-    let account = SlurmAccount { name: row.account.clone(), shares: shares.try_into().ok()?, budget };
+    let account =
+        SlurmAccount { name: row.account.clone(), shares: shares.try_into().ok()?, budget, group: None };
     (shares != 1 || budget.is_some()).then_some(account)
 }
 

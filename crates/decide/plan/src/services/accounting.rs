@@ -85,7 +85,9 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context) {
         for (row, figures) in limit_rows(at.cluster) {
             plan.add(Resource::Accounting(row, figures));
         }
-        for user in &at.cluster.users {
+        for user in
+            at.cluster.users.iter().filter(|user| !at.site.directory.waiting_users.contains(&user.name))
+        {
             for (position, account) in user.slurm_accounts().map(str::to_owned).enumerate() {
                 let row = Row::Association { cluster: cluster(), user: user.name.clone(), account };
                 let figures = if position == 0 { figure(Row::IS_DEFAULT, 1) } else { Figures::new() };

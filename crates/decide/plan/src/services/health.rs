@@ -20,6 +20,7 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context) {
         repositories: Vec::new(),
         hardware: None,
         mail: None,
+        directory_groups: None,
         ..at.cluster.expected(at.position)
     };
     node.duties = Duties { compute: true, ..Duties::default() };

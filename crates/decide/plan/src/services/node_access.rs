@@ -12,6 +12,7 @@ use crate::{
 };
 
 const JOB_SESSION: &str = "beowright-job-session";
+const SSSD_SESSION: [&str; 3] = ["session", "optional", "pam_sss.so"];
 
 pub fn plan(plan: &mut NodePlan, at: &Context) {
     let roles = at.node.roles;
@@ -73,6 +74,8 @@ fn job_session(sshd: &str, common_path: &str, common: &str) -> Option<String> {
     let lines = theirs.lines().flat_map(|line| if is_include(line) { common.lines() } else { line.lines() });
     let lines: Vec<_> =
         lines.filter(|line| line.trim_start_matches([' ', '\t', '-']).starts_with("session")).collect();
+    // It has nothing to do in a session, and comes or goes with a package after the plan was made.
+    let lines: Vec<_> = lines.into_iter().filter(|line| !line.split_whitespace().eq(SSSD_SESSION)).collect();
     let is_systemd = |line: &&str| line.contains("pam_systemd.so");
     // Its place stays taken, since earlier lines jump by counting.
     let kept =

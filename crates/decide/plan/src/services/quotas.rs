@@ -58,7 +58,7 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context) {
 /// They have the limit before their first file.
 fn expected_users(at: &Context) -> String {
     let people = at.site.people.iter().map(|person| format!("{}\n", person.uid));
-    people.collect()
+    people.chain(at.cluster.member_groups().iter().map(|group| format!("@{group}\n"))).collect()
 }
 
 fn guests<'a>(at: &'a Context) -> impl Iterator<Item = Ipv4Net> + 'a {

@@ -203,8 +203,8 @@ fn records(cluster: &Cluster, site: &Site, ours: &mut Globals) {
         [("PriorityType", &"priority/multifactor")],
     );
     ours.add(Preferred, [("PriorityWeightFairshare", &10_000), ("PriorityWeightAge", &1000)]);
-    // Enforcing shuts out everyone whom the database does not know, so it waits until a limit needs it.
-    if limits().next().is_some() || cluster.has_budgets() {
+    // Enforcing shuts out everyone whom the database does not know, so it waits until a limit or a group needs it.
+    if limits().next().is_some() || cluster.has_budgets() || cluster.group_accounts().next().is_some() {
         // With `safe`, a job starts only if its budget covers it, and is never stopped for the budget's sake.
         ours.add(Asked, [("AccountingStorageEnforce", &"associations,limits,qos,safe")]);
     }

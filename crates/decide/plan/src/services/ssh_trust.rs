@@ -41,9 +41,11 @@ impl Files {
 pub(crate) fn plan(plan: &mut NodePlan, at: &Context, files: &Files) {
     plan.install(at.platform, &[Software::SshClient]);
     plan.block("/etc/ssh/ssh_known_hosts", Place::First, files.known_hosts.clone());
-    if !at.cluster.users.is_empty() {
+    if !at.cluster.users.is_empty() || at.cluster.directory.is_some() {
         plan.block("/etc/ssh/shosts.equiv", Place::Last, files.trusted_addresses.clone());
         plan.file("/etc/ssh/ssh_config.d/90-beowright.conf", files.client.clone());
+    }
+    if !at.cluster.users.is_empty() {
         plan.file("/etc/ssh/sshd_config.d/90-beowright.conf", managed(&files.server))
             .restarts(&[at.platform.units.sshd]);
     }

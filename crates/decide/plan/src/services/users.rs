@@ -24,11 +24,23 @@ pub fn plan(plan: &mut NodePlan, at: &Context) {
     for (name, gid) in at.site.groups.iter().cloned() {
         plan.add(Resource::Group { name, gid }).in_stage(Stage::Base);
     }
-    let is_local =
-        |group: &&String| at.facts().and_then(|facts| facts.group(group)).is_none_or(|found| found.local);
-    for user in &at.cluster.users {
-        for group in user.groups.iter().filter(is_local).cloned() {
-            plan.add(Resource::Membership { user: user.name.clone(), group }).in_stage(Stage::Base);
+    let directory = &at.site.directory;
+    let found = |group: &str| at.facts().and_then(|facts| facts.group(group));
+    let is_local = |group: &&String| {
+        found(group).is_none_or(|found| found.local) && !directory.outside_groups.contains(*group)
+    };
+    for user in at.cluster.users.iter().filter(|user| !directory.waiting_users.contains(&user.name)) {
+        let is_outside = at.site.roster.directory_users.contains(&user.name);
+        let is_known = !is_outside
+            || directory.listing.person(&user.name).is_some()
+            || at.facts().is_some_and(|facts| facts.user(&user.name).is_some());
+        // Someone whom the node does not know can stay in a group, but cannot join one.
+        let can_be_in = |group: &&String| {
+            is_known || found(group).is_some_and(|found| found.members.contains(&user.name))
+        };
+        for group in user.groups.iter().filter(is_local).filter(can_be_in).cloned() {
+            let stage = if is_outside { Stage::Directory } else { Stage::Base };
+            plan.add(Resource::Membership { user: user.name.clone(), group }).in_stage(stage);
         }
     }
     keys(plan, at);

@@ -14,7 +14,7 @@ fn exports(cluster: &Cluster) -> impl Iterator<Item = &Export> {
     cluster.shares.iter().filter_map(|share| share.export.as_ref())
 }
 
-fn names(cluster: &Cluster) -> BTreeSet<&String> {
+pub fn names(cluster: &Cluster) -> BTreeSet<&String> {
     cluster
         .users
         .iter()
@@ -41,17 +41,20 @@ pub fn settle(
     cluster: &Cluster,
     known: &Known,
     people: &[Account],
+    directory: &super::directory::Directory,
     remembered: &mut BTreeMap<String, u32>,
     notes: &mut Notes,
 ) -> Vec<(String, u32)> {
     let mut holders: HashMap<u32, BTreeSet<String>> = HashMap::new();
     let found = known.iter().flat_map(|(_, facts)| &facts.groups).map(|group| (group.gid, &group.name));
+    let found = found.chain(directory.listing.groups.iter().map(|group| (group.gid, &group.name)));
     let planned = people.iter().map(|person| (person.gid, &person.group));
     for (gid, name) in found.chain(planned).chain(remembered.iter().map(|(name, &gid)| (gid, name))) {
         holders.entry(gid).or_default().insert(name.clone());
     }
     let mut groups = Vec::new();
-    for name in names(cluster).into_iter().filter(|name| people.iter().all(|person| person.group != **name)) {
+    let names = names(cluster).into_iter().filter(|name| !directory.outside_groups.contains(*name));
+    for name in names.filter(|name| people.iter().all(|person| person.group != **name)) {
         let is_free =
             |gid: &u32| holders.get(gid).is_none_or(|names| names.iter().all(|other| other == name));
         let existing = known.iter().filter_map(|(_, facts)| facts.group(name)).map(|group| group.gid);

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use protocol::{Account, AccountKind, Facts};
 use spec::{Cluster, User};
 
-use super::{Known, Refusal, notes::refusals_of};
+use super::{Known, Notes, Refusal, directory::Directory, notes::refusals_of};
 use crate::Roster;
 
 const SLURM: &str = "slurm";
@@ -68,7 +68,13 @@ impl Taken {
     }
 }
 
-pub fn settle(cluster: &Cluster, known: &Known, roster: Option<&Roster>, refusals: &mut Vec<Refusal>) -> Ids {
+pub fn settle(
+    cluster: &Cluster,
+    known: &Known,
+    roster: Option<&Roster>,
+    directory: &Directory,
+    notes: &mut Notes,
+) -> Ids {
     let mut ids = Ids {
         all: roster.map(|roster| roster.ids.clone()).unwrap_or_default(),
         people: Vec::new(),
@@ -77,6 +83,8 @@ pub fn settle(cluster: &Cluster, known: &Known, roster: Option<&Roster>, refusal
     let mut taken = Taken::on(known.iter().map(|(_, facts)| *facts));
     ids.all.values().for_each(|&pair| taken.take(pair));
     taken.uids.extend(cluster.users.iter().filter_map(|user| user.uid));
+    taken.uids.extend(directory.listing.people.iter().map(|person| person.uid));
+    taken.gids.extend(directory.listing.groups.iter().map(|group| group.gid));
 
     // Where nodes differ, the controller is right: it holds Slurm's state.
     let head = known.iter().filter(|(name, _)| **name == cluster.controller().name);
@@ -94,13 +102,15 @@ pub fn settle(cluster: &Cluster, known: &Known, roster: Option<&Roster>, refusal
         taken.take(pair);
         ids.all.insert(name.to_owned(), pair);
     }
-    refusals.extend(uid_conflicts(SLURM, ids.slurm_uid(), known));
+    notes.refusals.extend(uid_conflicts(SLURM, ids.slurm_uid(), known));
     // A job has one uid and one gid on all of its nodes.
     let proof = system_account(Account::PROOF, ids.all[Account::PROOF]);
-    refusals.extend(conflicts(&proof, known));
+    notes.refusals.extend(conflicts(&proof, known));
 
     let mut next_person = FIRST_PERSON;
-    for user in &cluster.users {
+    for user in cluster.users.iter().filter(|user| !directory.waiting_users.contains(&user.name)) {
+        let is_local = nodes.iter().any(|facts| facts.user(&user.name).is_some_and(|found| found.local));
+        let listed = directory.listing.person(&user.name).filter(|_| !is_local);
         next_person = taken.first_free(next_person..);
         let remembered = ids.all.get(&user.name).copied();
         let earlier = remembered.filter(|&pair| {
@@ -108,6 +118,7 @@ pub fn settle(cluster: &Cluster, known: &Known, roster: Option<&Roster>, refusal
         });
         let earlier = earlier
             .or(existing(&user.name))
+            .or(listed.map(|person| (person.uid, person.gid)))
             .or(remembered)
             .filter(|(uid, _)| user.uid.is_none_or(|declared| declared == *uid));
         let uid = user.uid.or(earlier.map(|(uid, _)| uid)).unwrap_or(next_person);
@@ -125,12 +136,15 @@ pub fn settle(cluster: &Cluster, known: &Known, roster: Option<&Roster>, refusal
             Account { name: user.name.clone(), uid, group, gid, kind: AccountKind::Person, home: None };
 
         let in_directory = roster.is_some_and(|roster| roster.directory_users.contains(&user.name))
-            || nodes.iter().any(|facts| facts.user(&user.name).is_some_and(|found| !found.local));
-        refusals.extend(conflicts(&account, known));
+            || nodes.iter().any(|facts| facts.user(&user.name).is_some_and(|found| !found.local))
+            || listed.is_some();
+        // A node that does not know a directory's user yet gets no account that could be in the way.
+        let concerned = known.iter().filter(|(_, facts)| !in_directory || facts.user(&user.name).is_some());
+        notes.refusals.extend(conflicts(&account, &concerned.copied().collect::<Vec<_>>()));
         taken.take((uid, gid));
         ids.all.insert(user.name.clone(), (uid, gid));
         if in_directory {
-            refusals.extend(not_in_directory(&user.name, known));
+            warn_if_unknown(&user.name, cluster, known, directory, notes);
             ids.directory.push(account);
         } else {
             ids.people.push(account)
@@ -184,15 +198,16 @@ fn gid_conflicts(account: &Account, known: &Known) -> Vec<Refusal> {
     refusals_of(known, conflict, "renumber the group there with `groupmod --gid` and `chgrp` its files")
 }
 
-fn not_in_directory(name: &str, known: &Known) -> Vec<Refusal> {
-    let missing = |facts: &Facts| {
-        facts.user(name).is_none().then(|| format!("{name} comes from LDAP or SSSD, and is unknown there"))
-    };
-    refusals_of(
-        known,
-        missing,
-        "make sure that the node reaches that directory, or take the user out of the file",
-    )
+/// That stops no run: the user may have been deleted, and nobody else should wait for that.
+fn warn_if_unknown(name: &str, cluster: &Cluster, known: &Known, directory: &Directory, notes: &mut Notes) {
+    if cluster.directory.is_none() {
+        let text = format!(
+            "{name} comes from LDAP or SSSD, and is unknown there; check that directory, or take {name} out of the file"
+        );
+        notes.warn_each(known, |facts| facts.user(name).is_none().then(|| text.clone()));
+    } else if !directory.is_silent && directory.listing.person(name).is_none() {
+        notes.warnings.push(format!("{name} is no longer in the directory; take {name} out of the file"));
+    }
 }
 
 impl Ids {

@@ -1,5 +1,6 @@
 //! Settles what the cluster file leaves open, from the facts and from what the controller remembers.
 
+pub(crate) mod directory;
 mod fitness;
 mod gpus;
 pub(crate) mod groups;
@@ -55,6 +56,8 @@ pub struct Observed<'a> {
     pub state: &'a FoundPaths,
     /// The key of earlier runs.
     pub munge_key: Option<&'a Bytes>,
+    /// What the file's directory has answered the controller.
+    pub directory: Option<&'a protocol::ldap::Answer>,
     /// Used only if no node has a key.
     pub fresh_munge_key: Bytes,
     /// `None` unless `[slurm] source` names a tarball or a folder of packages.
@@ -101,6 +104,7 @@ pub struct Site {
     pub people: Vec<Account>,
     /// Name and gid.
     pub groups: Vec<(String, u32)>,
+    pub directory: directory::Directory,
     pub munge_key: Bytes,
     /// The temporary folder out of which slurmctld's state moves.
     pub state_leaves: Option<String>,
@@ -153,7 +157,8 @@ impl Site {
         let newcomers = fit.iter().filter(|(node, ..)| !ours.contains(&node.address));
         let newcomers: Vec<_> = newcomers.map(|(node, facts, _)| (&node.name, &***facts)).collect();
         notes.refusals.extend(state::other_controller(cluster, seen.controller, &newcomers));
-        let ids = ids::settle(cluster, &known, seen.roster, &mut notes.refusals);
+        let directory = directory::settle(cluster, &known, seen.roster, seen.directory, &mut notes);
+        let ids = ids::settle(cluster, &known, seen.roster, &directory, &mut notes);
         let folders = state::settle(
             cluster,
             seen,
@@ -165,7 +170,7 @@ impl Site {
         ports::check_uplink(cluster, &known, &mut notes);
         ports::check_way_out(cluster, &known, &mut notes);
         port_modes::check(cluster, &known, &mut notes);
-        storage::check(cluster, &known, &mut notes);
+        storage::check(cluster, &known, &directory, &mut notes);
         leavers::check_exports(cluster, seen, &mut notes.refusals);
         let fetching = served::fetching(cluster, &known);
         served::check(cluster, &known, &fetching, &mut notes);
@@ -190,8 +195,15 @@ impl Site {
         };
         let mut by_name: HashMap<_, _> = fit.into_iter().map(complete).collect();
         let profiles = cluster.nodes.iter().map(|node| by_name.remove(&node.name)).collect();
-        let mut site =
-            Self::from_parts(cluster, &known, seen.roster, (controller, profiles), ids, folders, notes);
+        let mut site = Self::from_parts(
+            cluster,
+            &known,
+            seen.roster,
+            (controller, profiles),
+            (ids, directory),
+            folders,
+            notes,
+        );
         site.munge_key = munge_key::settle(cluster, seen, &known, &mut site.refusals);
         site.state_leaves = state::folder_to_leave(cluster, seen);
         ports::remember_aliases(cluster, seen, &mut site.roster.members);
@@ -226,7 +238,8 @@ impl Site {
         let too_old =
             fitness::too_old(slurm).map(|why| why.map_cause(|cause| format!("{} {cause}", platform.name)));
         notes.refusals.extend(too_old);
-        let ids = ids::settle(cluster, &[], None, &mut notes.refusals);
+        let directory = directory::Directory::default();
+        let ids = ids::settle(cluster, &[], None, &directory, &mut notes);
         let controller = NodeProfile {
             platform,
             slurm,
@@ -243,7 +256,7 @@ impl Site {
             &[],
             roster,
             (controller, profiles),
-            ids,
+            (ids, directory),
             state::usual_folders(cluster, platform),
             notes,
         )
@@ -254,7 +267,7 @@ impl Site {
         known: &Known,
         before: Option<&Roster>,
         (controller, profiles): (NodeProfile, Vec<Option<NodeProfile>>),
-        ids: ids::Ids,
+        (ids, directory): (ids::Ids, directory::Directory),
         (state_dir, spool_dir): (String, String),
         mut notes: Notes,
     ) -> Self {
@@ -263,7 +276,7 @@ impl Site {
         let hardware::Settled { members, hardware } = hardware::settle(cluster, known, before, &mut notes);
         let gpus = gpus::settle(cluster, known, &members, &mut notes);
         let mut gids = before.map(|roster| roster.groups.clone()).unwrap_or_default();
-        let groups = groups::settle(cluster, known, &ids.people, &mut gids, &mut notes);
+        let groups = groups::settle(cluster, known, &ids.people, &directory, &mut gids, &mut notes);
         let site = Self {
             rdma: rdma::settle(cluster, known, &members, &mut notes),
             cores_are_real: hardware::cores_are_real(cluster, &members),
@@ -274,6 +287,7 @@ impl Site {
                 members,
                 ids: ids.all,
                 directory_users: ids.directory.into_iter().map(|user| user.name).collect(),
+                directory: directory.learned.clone(),
                 groups: gids,
                 admins: match &cluster.ssh.user {
                     Some(user) => [user.clone()].into(),
@@ -289,6 +303,7 @@ impl Site {
             hardware,
             gpus,
             people: ids.people,
+            directory,
             groups,
             munge_key: Bytes::default(),
             state_leaves: None,

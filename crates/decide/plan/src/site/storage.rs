@@ -9,7 +9,7 @@ use text::size;
 use super::{Known, Notes};
 use crate::derived::shares::{is_mount_of, volume};
 
-pub fn check(cluster: &Cluster, known: &Known, notes: &mut Notes) {
+pub fn check(cluster: &Cluster, known: &Known, directory: &super::directory::Directory, notes: &mut Notes) {
     let mut volumes: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for share in &cluster.shares {
         let Some(export) = &share.export else { continue };
@@ -31,6 +31,7 @@ pub fn check(cluster: &Cluster, known: &Known, notes: &mut Notes) {
         if let Some(owner) = export
             .owner
             .as_ref()
+            .filter(|owner| !directory.is_silent && directory.listing.person(owner).is_none())
             .filter(|owner| *owner != "slurm" && cluster.users.iter().all(|user| user.name != **owner))
         {
             let unknown = |facts: &Facts| {

@@ -153,7 +153,8 @@ fn a_directorys_user_is_checked_and_not_created() {
     scene.user("head", "alice", 50_000, false);
     scene.user("n1", "alice", 50_000, false);
     assert_eq!(scene.site().people, []);
-    assert_eq!(scene.refusals(), ["n2: alice comes from LDAP or SSSD, and is unknown there"]);
+    assert!(scene.refusals().is_empty());
+    assert!(scene.warnings()[0].starts_with("n2: alice comes from LDAP or SSSD, and is unknown there"));
 
     scene.user("n2", "alice", 50_000, true);
     let site = scene.site();
@@ -163,7 +164,10 @@ fn a_directorys_user_is_checked_and_not_created() {
 
     // The directory is down.
     let scene = Scene { roster: Some(site.roster), ..Scene::new("[users.alice]") };
-    assert_eq!(scene.refusals(), ["head,n[1-2]: alice comes from LDAP or SSSD, and is unknown there"]);
+    assert!(scene.refusals().is_empty() && scene.site().people.is_empty());
+    assert!(
+        scene.warnings()[0].starts_with("head,n[1-2]: alice comes from LDAP or SSSD, and is unknown there")
+    );
 }
 
 #[test]

@@ -17,6 +17,7 @@ fn settle(scene: &Scene, conf: Option<&str>, state: &FoundPaths, munge_key: Opti
         conf: conf.as_ref(),
         state,
         munge_key,
+        directory: None,
         fresh_munge_key: "fresh".into(),
         supply: None,
     };

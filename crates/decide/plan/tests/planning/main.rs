@@ -2,6 +2,7 @@
 
 mod basics;
 mod defaults;
+mod directory;
 mod hardware;
 mod monitoring;
 mod network;

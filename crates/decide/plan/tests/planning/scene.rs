@@ -26,6 +26,7 @@ pub struct Scene {
     pub facts: HashMap<NodeName, Arc<Facts>>,
     pub roster: Option<Roster>,
     pub supply: Option<plan::supply::Supply>,
+    pub directory: Option<protocol::ldap::Answer>,
 }
 
 impl Scene {
@@ -45,7 +46,7 @@ impl Scene {
             .iter()
             .map(|node| (node.name.clone(), Arc::new(fixtures::fresh_node(node.address))))
             .collect();
-        Self { cluster, facts, roster: None, supply: None }
+        Self { cluster, facts, roster: None, supply: None, directory: None }
     }
 
     pub fn node(&mut self, name: &str) -> &mut Facts {
@@ -71,6 +72,7 @@ impl Scene {
             conf: None,
             state: &FoundPaths::default(),
             munge_key: None,
+            directory: self.directory.as_ref(),
             fresh_munge_key: "fresh".into(),
             supply: self.supply.as_ref(),
         };

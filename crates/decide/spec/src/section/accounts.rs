@@ -8,7 +8,7 @@ use crate::{
     fault::{Fault, Faults, gather},
     field::{Table, Text},
     layout::SHARES,
-    values::Word,
+    values::{Word, login_name},
 };
 
 const NAME: Word = Word { what: "an account's name", punctuation: "-_.", max_length: 63 };
@@ -33,17 +33,26 @@ pub fn declared(slurm: &Table, has_database: bool) -> Result<Vec<SlurmAccount>, 
         }
         let shares = field.table()?.optional("shares", |field| field.number(&SHARES))?;
         let budget = policy::budget(&field.table()?, has_database)?;
-        Ok(SlurmAccount { name, shares: shares.unwrap_or(1), budget })
+        let group = field.table()?.optional("group", |field| login_name(&field.text()?, "a group's name"))?;
+        Ok(SlurmAccount { name, shares: shares.unwrap_or(1), budget, group })
     }))
 }
 
-pub fn with_those_of_users(mut accounts: Vec<SlurmAccount>, users: &[User]) -> Accounting {
+pub fn with_those_of_users(mut accounts: Vec<SlurmAccount>, users: &mut [User]) -> Accounting {
+    // The general account would be a way around the budget of their group's.
+    for user in users.iter_mut().filter(|user| user.accounts.is_empty()) {
+        let own = accounts
+            .iter()
+            .filter(|account| account.group.as_ref().is_some_and(|group| user.groups.contains(group)));
+        user.accounts = own.map(|account| account.name.clone()).collect();
+    }
     let mut known: HashSet<_> = accounts.iter().map(|account| account.name.clone()).collect();
     let named = users.iter().flat_map(User::slurm_accounts).map(str::to_owned);
     accounts.extend(named.filter(|name| known.insert(name.clone())).map(|name| SlurmAccount {
         name,
         shares: 1,
         budget: None,
+        group: None,
     }));
     Accounting { accounts }
 }

@@ -3,6 +3,7 @@
 mod accounts;
 mod adapters;
 mod backup;
+mod directory;
 mod exports;
 mod gpus;
 mod groups;
@@ -77,6 +78,7 @@ pub fn cluster(root: &Table, locals: &Locals) -> Result<Cluster, Faults> {
     });
     let slurm = slurm.zip(faults.keep(slurm_source::read(root, locals)));
     let slurm = slurm.map(|(slurm, source)| crate::Slurm { source, ..slurm });
+    let directory = faults.keep(directory::read(root, locals, slurm.as_ref(), users.as_deref()));
     let health = nodes.as_ref().and_then(|nodes| faults.keep(health::read(root, nodes, slurm.as_ref())));
     let backup = nodes.as_ref().and_then(|nodes| faults.keep(backup::read(root, nodes)));
     let infiniband =
@@ -98,6 +100,7 @@ pub fn cluster(root: &Table, locals: &Locals) -> Result<Cluster, Faults> {
             standby: nodes.standby.map(|(index, _)| index),
             shares: shares?,
             users: users?,
+            directory: directory?,
             slurm: slurm?,
             health: health?,
             backup: backup?,

@@ -1,5 +1,6 @@
 mod accepted;
 mod backup;
+mod directory;
 mod faults;
 mod gpus;
 mod groups;

@@ -12,6 +12,8 @@ const NEEDED_BY_OTHER_KEYS: &[&str] = &[
     "slurm.scripts.*.source",
     "slurm.scripts.*.text",
     "networks.*.kind",
+    "directory.bind_dn",
+    "directory.bind_password_file",
     "monitor.tls_certificate_file",
     "monitor.tls_key_file",
     "mail",

@@ -6,6 +6,7 @@ mod background;
 mod conf;
 mod daemons;
 pub mod devices;
+mod directory;
 mod equipment;
 mod files;
 mod folders;

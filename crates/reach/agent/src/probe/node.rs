@@ -49,6 +49,7 @@ pub fn examine(expected: &Expected, call: Option<&Examine>) -> Found {
     // The monitor asks again and again, which a relay may take for abuse.
     let mail = expected.mail.clone().filter(|_| call.is_some_and(|call| call.rehearses));
     let mail = mail.map(|mail| Pending::start(RELAY_SECONDS, move || crate::mail::examine(&mail)));
+    let directory = super::directory::start(expected);
 
     let (daemons, inventory, credential) = match call {
         None => (daemons::glance(&setting), None, None),
@@ -93,6 +94,7 @@ pub fn examine(expected: &Expected, call: Option<&Examine>) -> Found {
         scripts: scripts(),
         jobs: Some(jobs()),
         mail: mail.map(|mail| mail.wait().unwrap_or_else(MailEvidence::unanswered)),
+        directory: directory(),
         shares,
         conf: setting.conf,
         daemons,

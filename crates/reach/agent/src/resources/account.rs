@@ -160,7 +160,7 @@ fn makes_home(account: &Account, user: &UserEntry) -> bool {
         && !account.home.as_ref().is_some_and(|home| home.is_remote)
 }
 
-fn home_exists(home: &str) -> Result<bool> {
+pub fn home_exists(home: &str) -> Result<bool> {
     let path = home.to_owned();
     Ok(if_present(patiently(move || fs::metadata(path))).at("look at", home)?.is_some())
 }
@@ -185,7 +185,7 @@ fn make_home(user: &UserEntry) -> Result<()> {
     })
 }
 
-fn draft_home(user: &UserEntry) -> Result<()> {
+pub fn draft_home(user: &UserEntry) -> Result<()> {
     let home = Path::new(&user.home);
     let node = nix::unistd::gethostname().unwrap_or_default();
     let draft = home.with_file_name(format!(".{}.{}.beowright~", user.name, node.to_string_lossy()));
@@ -197,7 +197,8 @@ fn draft_home(user: &UserEntry) -> Result<()> {
         if Path::new("/etc/skel").is_dir() {
             run(&["cp", "-RT", "/etc/skel", &name])?;
         }
-        run(&["chmod", "750", &name])?;
+        // A directory often gives everybody the same primary group.
+        run(&["chmod", if user.local { "750" } else { "700" }, &name])?;
         run(&["chown", "-hR", &format!("{}:{}", user.uid, user.gid), &name])?;
         fs::rename(&draft, home).at("create", home)
     })();

@@ -61,6 +61,12 @@ impl Kind for AccountingEdit {
     }
 
     fn back(&self, _: &Step, node: &mut Context) -> Result<Option<Self>> {
+        // The user has left the file, and still has the account through its group.
+        if let (Row::Association { user, account, .. }, None) = (&self.row, &self.figures.before)
+            && crate::people::associations::Record::load()?.gives(account, user)
+        {
+            return Ok(None);
+        }
         let edit = node.database.edit(&self.row, self.figures.before.as_ref(), self.other_default.as_deref());
         let is_added = edit.as_ref().is_some_and(|edit| edit.figures.before.is_none());
         Ok(edit.map(|edit| if is_added { Self { restored: self.lost.clone(), ..edit } } else { edit }))

@@ -1,14 +1,18 @@
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    cell::OnceCell,
+    collections::{BTreeMap, BTreeSet, HashSet},
     path::PathBuf,
     sync::atomic::AtomicBool,
 };
 
-use protocol::{Item, ResourceId, UnitState};
+use protocol::{
+    Item, ResourceId, UnitState,
+    ldap::{Fault, Server},
+};
 use serde::{Deserialize, Serialize};
 
 use super::{Step, accounting::Database, own_file::OwnState, service};
-use crate::{accounts::Accounts, error::Result, pending::Pending, systemd};
+use crate::{accounts::Accounts, error::Result, pending::Pending, people::Census, systemd};
 
 /// The pending work of having systemd read its unit files anew.
 const UNIT_FILES: &str = "systemd";
@@ -41,6 +45,10 @@ pub struct Context<'a> {
     /// In a preview: an earlier step would have brought a unit file or a package, so a missing unit may be back.
     pub(super) expects_units: bool,
     pub(super) database: Database,
+    /// What this request is to bring about. Empty in an undo.
+    pub wanted: HashSet<ResourceId>,
+    /// A directory that has failed is not waited for again.
+    directory_fault: OnceCell<Fault>,
     save: SaveClaims<'a>,
 }
 
@@ -65,6 +73,8 @@ impl<'a> Context<'a> {
             units,
             expects_units: false,
             database,
+            wanted: HashSet::new(),
+            directory_fault: OnceCell::new(),
             save,
         })
     }
@@ -94,6 +104,27 @@ impl<'a> Context<'a> {
 
     pub(super) fn unit_file_changes(&mut self) -> Result<()> {
         self.pending.add(UNIT_FILES)
+    }
+
+    pub(super) fn census(
+        &self,
+        server: Option<&Server>,
+        groups: &[String],
+        users: &[String],
+    ) -> Result<Census> {
+        if let Some(fault) = self.directory_fault.get() {
+            return Census::without_directory(fault.clone());
+        }
+        let census = Census::take(server, groups, users)?;
+        if let Err(fault) = &census.listing {
+            self.directory_fault.get_or_init(|| fault.clone());
+        }
+        Ok(census)
+    }
+
+    /// Whether the cluster file has this resource once the request is through.
+    pub(super) fn keeps(&self, id: &ResourceId) -> bool {
+        if self.wanted.is_empty() { self.claims.steps.contains_key(id) } else { self.wanted.contains(id) }
     }
 
     pub(super) fn reread_accounts(&mut self) -> Result<()> {

@@ -158,7 +158,7 @@ pub fn text_diff(before: &[u8], after: &[u8]) -> String {
     let diff = unified_diff(&String::from_utf8_lossy(before), &String::from_utf8_lossy(after));
     let hide = |line: &str| {
         let lower = line.to_ascii_lowercase().replace('\t', " ");
-        let starts = ["pass", "password", "secret", "token"].into_iter().flat_map(|word| {
+        let starts = ["pass", "password", "secret", "token", "authtok"].into_iter().flat_map(|word| {
             let ends: Vec<_> = lower.match_indices(word).map(|(at, _)| at + word.len()).collect();
             ends.into_iter().filter(|&end| lower[end..].trim_start().starts_with('='))
         });

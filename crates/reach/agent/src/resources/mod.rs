@@ -1,15 +1,17 @@
 //! The kinds of resource. Each has one file, which implements [`Kind`], and one row in the table below.
 
-mod account;
-mod accounting;
+pub mod account;
+pub mod accounting;
 mod context;
 mod end_date;
 mod file;
 mod folder;
 mod group;
+mod homes;
 mod hostname;
 mod kind;
 mod link;
+mod members;
 mod membership;
 mod mount_limits;
 mod ofed;
@@ -126,4 +128,6 @@ kinds! {
     Ofed(ofed::OfedEdit): Resource::Ofed { archive } => archive;
     SlurmBuild(protocol::slurm_source::SlurmBuild): Resource::SlurmBuild(build) => build;
     SlurmPackages(slurm_packages::SlurmPackagesEdit): Resource::SlurmPackages(packages) => packages;
+    Homes(homes::HomesEdit): Resource::Homes { homes, server } => (homes, server.as_ref());
+    Members(members::MembersEdit): Resource::Members { account, server } => (account, server.as_ref());
 }

@@ -132,6 +132,7 @@ impl<'c> Staged<'c> for Attempt<'_, 'c> {
                     return Ok(Next::Replan);
                 }
             }
+            Stage::Directory if self.may_replan && self.can_ask_directory_now() => return Ok(Next::Replan),
             Stage::SubnetManagers => self.start_subnet_managers()?,
             Stage::RdmaNetwork => drop(self.change_network(stage)?),
             Stage::OwnLogins => {
@@ -273,6 +274,10 @@ impl<'a, 'c> Attempt<'a, 'c> {
             let by_packages = reconcile(&self.seen.plan.changes, self.report, self.recorded);
             self.record.iter_mut().for_each(|record| record.presumed.extend(ledger::folded(&by_packages)));
         }
+        let unanswered = self.seen.found.site.directory.failure.clone();
+        let failure = |why| NodeFailure::new(&self.connection.controller, Subject::Node, why);
+        let failure = unanswered.map(failure);
+        self.connection.failures.extend(failure);
         self.verify()?;
         Ok(Next::GoOn)
     }
@@ -328,6 +333,11 @@ impl<'a, 'c> Attempt<'a, 'c> {
     fn devices_are_not_as_planned(&mut self) -> bool {
         let loaded = self.changing_calls(Stage::Drivers).map(|(node, _)| node).collect();
         devices::have_appeared(self.connection, self.task, &self.seen.found.facts, loaded)
+    }
+
+    fn can_ask_directory_now(&self) -> bool {
+        self.seen.found.site.directory.awaits_client
+            && self.task.selection.has(self.connection.controller.as_str())
     }
 
     fn start_subnet_managers(&mut self) -> Result<(), Error> {

@@ -21,6 +21,7 @@ pub enum Loss {
     Share,
     Address,
     Network,
+    Directory,
 }
 
 impl fmt::Display for Loss {
@@ -30,6 +31,7 @@ impl fmt::Display for Loss {
             Self::Share => "a share is unmounted",
             Self::Network => "the network is restarted or stopped",
             Self::Address => "an address is taken away",
+            Self::Directory => "SSSD stops, and its users become unknown",
         })
     }
 }
@@ -73,6 +75,7 @@ impl<'a> Consequences<'a> {
                 self.controller_starts |= on_controller && unit == SLURMCTLD;
             }
             Effect::Stops(unit) if unit == SLURMD => lose(Loss::Slurmd),
+            Effect::Stops(unit) if unit == protocol::ldap::SSSD => lose(Loss::Directory),
             Effect::Stops(unit) => self.controller_stops |= on_controller && unit == SLURMCTLD,
             Effect::MovesState(unit) => self.moves_state |= unit == SLURMCTLD,
             Effect::Mounts(folder) => {

@@ -389,6 +389,7 @@ fn preview(
     due.teach(&mut plan.subsystems);
 
     plan.refusals.extend(crate::restore::unfinished(&facts[&head]));
+    plan.refusals.extend(crate::directory::lockout(&plan.changes, &facts));
     let present = guard::present_conf(connection, &facts[&head]);
     if let Some((platform, next)) = Platform::of(&facts[&head].os).zip(restored.values().next()) {
         let touched = task.cluster.nodes.iter().filter(|node| restored.contains_key(&node.name));

@@ -4,6 +4,8 @@ mod address_missing;
 mod backup_missing;
 mod cgroup_unusable;
 mod clock_skew;
+mod directory_uid_clash;
+mod directory_unusable;
 mod disk_full;
 mod folder_unwritable;
 mod gpu_autodetect_unavailable;
@@ -124,6 +126,8 @@ pub const RULES: &[Entry] = entries! {
     clock_skew: Cluster,
     hostname_on_loopback: Local,
     name_misresolved: Cluster,
+    directory_unusable: Cluster,
+    directory_uid_clash: Cluster,
     uid_mismatch: Cluster,
     disk_full: Local,
     folder_unwritable: Local,

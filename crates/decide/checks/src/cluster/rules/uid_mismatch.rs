@@ -57,6 +57,9 @@ pub fn judge(case: &mut Case) {
         let is_needed = needed.contains_key(name);
         let has: HashMap<_, _> = holders.iter().map(|(node, ids)| (node.name, *ids)).collect();
         for node in examined.iter().filter(|node| is_needed && !has.contains_key(node.name)) {
+            if case.fold_by_words(node.name, &format!("it has no user {name}")) {
+                continue;
+            }
             let finding = RULE
                 .error(format!("it has no user {name}"))
                 .seen(format!("`getent passwd {name}` gives nothing"));
