@@ -68,6 +68,16 @@ pub fn plan_head(plan: &Plan) -> String {
             &format!("Last {verb}: {} at {} (run {}{why}){end}.\n\n", run.by, time(run.started), run.id),
         );
     }
+    if let Some(connection::SlurmUpgrade { from, to, steps }) = &plan.upgrade {
+        let heading = if from == to {
+            format!("An upgrade of Slurm was cut off. To end up with {to}, apply will")
+        } else {
+            format!("Slurm goes from {from} to {to}, which cannot be undone. apply will")
+        };
+        text += &(paint(RED.bold(), &heading) + "\n");
+        text.extend(steps.iter().zip(1..).map(|(step, number)| format!("  {number}. {step}\n")));
+        text += "\n";
+    }
     if !plan.removed_nodes.is_empty() {
         text += &paint(RED.bold(), &format!("Leaving the cluster: {}", nodeset::fold(&plan.removed_nodes)));
         text += "\n\n";

@@ -114,6 +114,7 @@ resources! {
     @others
     Jobs(user: String) = "jobs of {}",
     Processes(user: String) = "processes of {}",
+    SlurmRelease = "Slurm's release",
     Machine = "machine",
     Firmware(card: String) = "firmware of {}",
     AllFirmware = "firmware",

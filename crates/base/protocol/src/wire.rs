@@ -32,6 +32,7 @@ use crate::{
     repository::{RepositoryAccess, RepositoryFault, TryRepositories},
     secrets::SwapSecrets,
     slurm_source::KeepSet,
+    upgrade::{ConvertDatabase, HoldScripts, SwitchSlurm},
 };
 
 /// Starts each of the agent's lines, which tells them from a login script's.
@@ -95,6 +96,8 @@ macro_rules! calls {
 
 /// A package installation over a slow line is the longest step.
 const LONGEST_STEP: u64 = 2 * 60 * 60;
+/// Years of job history take hours, and a conversion must not be given up while it goes on.
+const LONGEST_CONVERSION: u64 = 7 * 24 * 60 * 60;
 
 calls! {
     Lock -> (), |_| LONGEST_STEP;
@@ -158,6 +161,9 @@ calls! {
     CopyFiles -> Outcome, |_| LONGEST_STEP;
     Preview -> Outcome, |_| 600;
     Converge -> Outcome, |_| LONGEST_STEP;
+    ConvertDatabase -> bool, |_| LONGEST_CONVERSION;
+    SwitchSlurm -> Outcome, |_| LONGEST_CONVERSION;
+    HoldScripts -> (), |_| 60;
     PreviewRevert -> Outcome, |_| 600;
     Revert -> Outcome, |_| LONGEST_STEP;
     Trial -> (), |_| 90;

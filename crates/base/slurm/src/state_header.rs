@@ -1,5 +1,7 @@
 //! The first bytes of slurmctld's `job_state`, which are the same in all releases.
 
+use crate::Version;
+
 /// The text `PROTOCOL_VERSION` with its length. That version follows, then the time and a job id.
 const START: &[u8] = b"\0\0\0\x11PROTOCOL_VERSION\0";
 const TIME_AT: usize = START.len() + 2;
@@ -11,12 +13,15 @@ pub struct StateHeader {
     pub saved: u64,
     /// Where slurmctld goes on counting.
     pub next_job_id: u32,
+    /// Of the slurmctld that wrote it.
+    pub release: Version,
 }
 
 impl StateHeader {
     pub fn parse(state: &[u8]) -> Option<Self> {
         state.starts_with(START).then_some(())?;
         Some(Self {
+            release: Version::of_protocol(u16::from_be_bytes(*state.get(START.len()..)?.first_chunk()?)),
             saved: u64::from_be_bytes(*state.get(TIME_AT..)?.first_chunk()?),
             next_job_id: u32::from_be_bytes(*state.get(ID_AT..)?.first_chunk()?),
         })
@@ -45,7 +50,7 @@ mod tests {
             let mut changed = state(old);
             StateHeader::skip_to(&mut changed, new);
             prop_assert_eq!(&changed, &state(old.max(new)));
-            prop_assert_eq!(StateHeader::parse(&changed), Some(StateHeader { saved, next_job_id: old.max(new) }));
+            prop_assert_eq!(StateHeader::parse(&changed), Some(StateHeader { saved, next_job_id: old.max(new), release: Version::new(22, 5) }));
         }
     }
 }

@@ -50,7 +50,7 @@ fn a_killed_apply_is_completed_by_the_next() {
 }
 
 /// With its `ssh` processes, which are in its group.
-fn kill(mut apply: Child) {
+pub fn kill(mut apply: Child) {
     killpg(Pid::from_raw(apply.id().cast_signed()), Signal::SIGKILL).unwrap();
     apply.wait().unwrap();
 }

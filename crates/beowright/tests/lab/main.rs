@@ -29,4 +29,5 @@ mod rdma;
 mod repositories;
 mod scheduling;
 mod site;
+mod upgrade;
 mod users;

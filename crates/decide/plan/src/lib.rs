@@ -27,6 +27,7 @@ pub use site::{
     directory::{outside_login, query as directory_query},
     ids::OWN_ACCOUNTS,
     is_usable_key,
+    options::refusals as option_refusals,
     partitions::partition_refusals,
     state_folder_in_use,
 };

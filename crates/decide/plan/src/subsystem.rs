@@ -120,7 +120,10 @@ impl Subsystems {
             ResourceId::Interface(_) | ResourceId::Stanza(..) => Subsystem::Network,
             ResourceId::Volume(..) | ResourceId::MountLimits(_) | ResourceId::Quota(_) => Subsystem::Shares,
             ResourceId::Hostname | ResourceId::Loopback(_) => Subsystem::Names,
-            ResourceId::State(_) | ResourceId::SlurmBuild | ResourceId::SlurmPackages => Subsystem::Slurm,
+            ResourceId::State(_)
+            | ResourceId::SlurmRelease
+            | ResourceId::SlurmBuild
+            | ResourceId::SlurmPackages => Subsystem::Slurm,
             ResourceId::Packages | ResourceId::Repository(_) => Subsystem::Packages,
             // A repository's login, which no stored cluster file holds.
             ResourceId::File(path)

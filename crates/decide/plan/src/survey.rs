@@ -31,6 +31,7 @@ use crate::{
 pub fn survey(cluster: &Cluster, roster: Option<&Roster>) -> Survey {
     let mut stat: Vec<_> = cluster.shares.iter().map(|share| share.path.clone()).collect();
     stat.push(CLOUD_INIT.to_owned());
+    stat.push(protocol::upgrade::DUMP.to_owned());
     stat.extend(Platform::distinct(|platform| platform.paths.hosts_template.to_owned()));
     stat.extend([Copied::Claims, Copied::Ledger].into_iter().flat_map(Copied::paths));
     stat.extend(Shelf::LASTING.map(Shelf::folder));

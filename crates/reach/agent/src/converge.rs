@@ -53,6 +53,12 @@ impl<'a> Engine<'a> {
         })
     }
 
+    /// For a caller that starts Slurm's daemons itself after an exchange of their packages.
+    pub fn leaving_daemons_stopped(mut self) -> Self {
+        self.node.leaves_daemons_stopped = true;
+        self
+    }
+
     pub fn preview(mut self, call: &Preview) -> Result<Outcome> {
         self.node.pending.only_imagine();
         self.node.look_ahead(&call.items)?;

@@ -236,6 +236,9 @@ fn answer(request: Request, line: &Line, trial_was_open: bool, probes: &mut Prob
         Request::CopyFiles(call) => reply(&call, |call| Ok(engine()?.copy(call))),
         Request::Preview(call) => reply(&call, |call| engine()?.preview(call)),
         Request::Converge(call) => reply(&call, |call| engine()?.converge(call)),
+        Request::ConvertDatabase(call) => reply(&call, |call| crate::upgrade::convert_ahead(call, &note)),
+        Request::SwitchSlurm(call) => reply(&call, |call| crate::upgrade::switch(call, &journal, &note)),
+        Request::HoldScripts(call) => reply(&call, crate::upgrade::scripts::hold),
         Request::PreviewRevert(call) => reply(&call, |call| engine()?.preview_revert(call)),
         Request::Revert(call) => reply(&call, |call| engine()?.revert(call)),
         Request::Trial(call) => {

@@ -29,6 +29,19 @@ pub struct Ledger {
     pub unproven: BTreeSet<NodeName>,
     pub shares_checked: bool,
     pub runs: Vec<Run>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub upgrades: Vec<UpgradeRecord>,
+}
+
+/// A step from one release of Slurm to a later one.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct UpgradeRecord {
+    pub from: slurm::Version,
+    pub to: slurm::Version,
+    /// Each has taken some node along, so none can be undone.
+    pub runs: Vec<String>,
+    /// A job that started by then may run with the old release. Seconds since 1970.
+    pub old_jobs_until: i64,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -20,5 +20,6 @@ pub use key_holder::{Identity, KeyHolder};
 pub use ledger::{Outcome, Run, RunDetail, Undone};
 pub use place::{LocalCall, Place};
 pub use report::{
-    Error, Folded, NodeChange, NodeFailure, Plan, Report, Unproven, fold, folded_lines, folded_problems,
+    Error, Folded, NodeChange, NodeFailure, Plan, Report, SlurmUpgrade, Unproven, fold, folded_lines,
+    folded_problems,
 };

@@ -69,9 +69,19 @@ pub struct Plan {
     pub refusals: Vec<Refusal>,
     pub warnings: Warnings,
     pub last_run: Option<Run>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub upgrade: Option<SlurmUpgrade>,
     /// What each changed resource is for.
     #[serde(skip)]
     pub subsystems: Subsystems,
+}
+
+/// What a plan does to take Slurm to another release, in order.
+#[derive(Debug, Clone, Serialize)]
+pub struct SlurmUpgrade {
+    pub from: slurm::Version,
+    pub to: slurm::Version,
+    pub steps: Vec<String>,
 }
 
 /// Unlike other problems, a refusal has its two parts as fields in JSON.

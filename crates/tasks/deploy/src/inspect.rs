@@ -36,6 +36,7 @@ use crate::{
     programs::{Confs, Programs},
     recovery::{Recovery, Witnesses, conf_of},
     shares, subnet,
+    upgrade::Upgrade,
 };
 
 pub fn plan(task: &Task, access: &Access) -> Result<Plan, Error> {
@@ -76,6 +77,7 @@ pub struct Inspection {
     pub recovery: Recovery,
     pub departure: Departure,
     pub programs: Programs,
+    pub upgrade: Option<Upgrade>,
     /// Why the fabric could not be asked for its subnet managers.
     pub unasked: Vec<String>,
     pub plan: Plan,
@@ -236,9 +238,14 @@ pub fn inspect(
     plans.iter().try_for_each(|(_, plan)| plan.clash(cluster)).map_err(own::bad_file)?;
     let mut previews = own::preview(connection, &mut plans);
     own::refuse_unfit(cluster, &previews)?;
+    let upgrade = Upgrade::find(connection, task, &found).unwrap_or_else(|refusal| {
+        plan.refusals.insert(0, refusal);
+        None
+    });
     let mut work = Vec::new();
     for (member, node_plan) in plans {
-        let Some(preview) = previews.remove(&member.name) else { continue };
+        let Some(mut preview) = previews.remove(&member.name) else { continue };
+        upgrade.iter().for_each(|upgrade| upgrade.foresee(&member.name, &node_plan, &mut preview));
         plan.add_changes(&member.name, &preview.changes);
         plan.subsystems.learn(&node_plan);
         preview.leaving.iter().for_each(|leaving| plan.subsystems.learn_leaving(leaving));
@@ -275,6 +282,10 @@ pub fn inspect(
     if has_runs && (!plan.changes.is_empty() || !plan.removed_nodes.is_empty()) {
         // A stale file is the cause of whatever else is refused.
         plan.refusals.splice(..0, crate::take_back::refusal(connection, task, &found.ledger)?);
+    }
+    if let Some(upgrade) = &upgrade {
+        plan.refusals.extend(upgrade.refusals(connection, task, &found, &slurm_conf)?);
+        plan.upgrade = Some(upgrade.describe(task));
     }
     plan.refusals.extend(left_behind(task, &found, &slurm_conf));
     plan.refusals.extend(key_change::guard_apply(task, &found, &mut guard));
@@ -325,6 +336,7 @@ pub fn inspect(
         recovery,
         departure,
         programs,
+        upgrade,
         unasked: rivals.unasked,
         plan,
     };

@@ -31,6 +31,7 @@ mod stages;
 mod subnet;
 mod take_back;
 mod undo;
+mod upgrade;
 mod vault;
 
 pub use apply::apply;

@@ -35,6 +35,7 @@ struct SavedQueue {
     age_seconds: u64,
     is_empty: bool,
     last_job: u32,
+    release: slurm::Version,
 }
 
 impl SavedQueue {
@@ -48,6 +49,7 @@ impl SavedQueue {
             age_seconds: now.saturating_sub(header.saved),
             is_empty: *size < EMPTY_QUEUE_BYTES,
             last_job: header.next_job_id,
+            release: header.release,
         })
     }
 
@@ -167,6 +169,14 @@ impl ControllerStart {
     }
 }
 
+/// Of the slurmctld that last saved its queue in this folder. On a share, only its owner may be able to read it.
+pub fn release(connection: &Connection, folder: &str) -> Option<slurm::Version> {
+    [Some("slurm".to_owned()), None].into_iter().find_map(|user| {
+        let read = Exec { user, ..Exec::new(["sh", "-c", READ_HEADER, "sh", folder], 30) };
+        Some(SavedQueue::parse(&connection.ask_controller(read).ok()?.stdout)?.release)
+    })
+}
+
 /// What the nodes run, for when neither slurmctld nor its saved state knows of a job.
 pub fn jobs_on_nodes(connection: &Connection) -> Vec<Job> {
     let answers = connection.fleet.call_each(connection.nodes().into_iter().map(|node| (node, ListJobSteps)));
@@ -196,7 +206,15 @@ mod tests {
     #[test]
     fn a_saved_queue_holds_only_what_started_before_it() {
         let saved = SavedQueue::parse(&format!("4600\n9000\n{HEADER}")).unwrap();
-        assert_eq!(saved, SavedQueue { age_seconds: 3600, is_empty: false, last_job: 258 });
+        assert_eq!(
+            saved,
+            SavedQueue {
+                age_seconds: 3600,
+                is_empty: false,
+                last_job: 258,
+                release: slurm::Version::new(24, 11)
+            }
+        );
         let step = |job: &str, seconds| JobStep { job: job.into(), user: "alice".into(), seconds };
         assert!(saved.holds(&step("258", 3600)));
         assert!(!saved.holds(&step("259", 3600)) && !saved.holds(&step("7", 60)));

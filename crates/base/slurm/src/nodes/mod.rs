@@ -20,6 +20,8 @@ pub struct Detail {
     pub gpus: u32,
     pub gpus_allocated: Option<u32>,
     pub load: Option<f64>,
+    /// Of the slurmd that registered last.
+    pub release: Option<crate::Version>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
@@ -71,6 +73,7 @@ pub fn parse_in_detail(stdout: &str) -> Result<Vec<(NodeStatus, Detail)>, Error>
             gpus: all,
             gpus_allocated: gpus("GresUsed").or((all == 0).then_some(0)),
             load: record.field("CPULoad").ok(),
+            release: record.field("Version").ok(),
         };
         Ok((record.finish()?, detail))
     };

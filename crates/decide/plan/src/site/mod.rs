@@ -10,7 +10,7 @@ mod leavers;
 mod monitoring;
 mod munge_key;
 mod notes;
-mod options;
+pub(crate) mod options;
 pub(crate) mod partitions;
 mod port_modes;
 mod ports;

@@ -13,7 +13,7 @@ use crate::{
     derived::options::{option, uses_cgroups},
 };
 
-pub(crate) fn refusals(cluster: &Cluster, version: Version) -> Vec<Refusal> {
+pub fn refusals(cluster: &Cluster, version: Version) -> Vec<Refusal> {
     let plugins = Plugins::with(option(&cluster.slurm.options, "PluginDir"));
     let problems = |(section, key, value): (Section, &str, &str)| {
         let Some(known) = options::lookup(section, key) else { return Vec::new() };

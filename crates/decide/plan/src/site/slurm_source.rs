@@ -147,12 +147,6 @@ impl<'a> Sources<'a> {
             check_folder(self.cluster, folder, fit, notes);
         }
         self.refuse_strangers(&known, notes);
-        let changes = fit.iter().filter_map(|(node, facts, profile)| {
-            let present = facts.slurms.first().filter(|slurm| !self.is_stranger(slurm, facts))?;
-            let present = version(present).filter(|&present| present != profile.slurm)?;
-            Some((&node.name, format!("it has Slurm {present}, and `source` would bring {}", profile.slurm)))
-        });
-        notes.refuse(changes, "name a Slurm of the release that is installed");
     }
 
     /// One that `source` does not account for, and that we would not replace.

@@ -22,12 +22,13 @@ use protocol::{
 };
 use serde::de::DeserializeOwned;
 
-pub use self::{holder::receive, sender::keep_sending};
 pub(crate) use self::{
+    database::Database,
     place::{date_ledger, place, stop_controller},
     sender::refresh,
     shelf::{list_lasting, read_piece, remove, stage},
 };
+pub use self::{holder::receive, sender::keep_sending};
 use crate::error::{At, Error, Result};
 
 /// One may be from an earlier try of the same step, when things were half changed.

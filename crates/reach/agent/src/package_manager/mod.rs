@@ -45,6 +45,9 @@ pub trait PackageManager {
     /// The packages on record that were built from this source package.
     fn built_from(&self, source: &str) -> Result<BTreeSet<String>>;
 
+    /// Puts the files of a package that is not installed under `folder`.
+    fn unpack(&self, package: &str, folder: &str) -> Result<()>;
+
     /// The others that would go with these.
     fn dependants(&self, names: &[String]) -> Result<Vec<String>>;
 

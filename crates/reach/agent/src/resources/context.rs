@@ -38,6 +38,7 @@ pub struct Context<'a> {
     pub own: OwnState,
     /// Set once the admin's side is gone.
     pub abandoned: &'a AtomicBool,
+    pub leaves_daemons_stopped: bool,
     /// Tells the admin why the answer takes long.
     pub(super) note: &'a dyn Fn(String),
     pub(super) accounts: Accounts,
@@ -68,6 +69,7 @@ impl<'a> Context<'a> {
             kept: Vec::new(),
             own: OwnState::at(content_folder),
             abandoned,
+            leaves_daemons_stopped: false,
             note,
             accounts,
             units,

@@ -37,6 +37,7 @@ pub use self::{
     context::{Claims, Context},
     kind::{Kind, Sides, Turn, WhenUnwanted},
     own_file::trim_store,
+    service::pause,
     step::Step,
 };
 use crate::error::Result;

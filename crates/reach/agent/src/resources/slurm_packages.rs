@@ -263,7 +263,7 @@ impl Kind for SlurmPackagesEdit {
         };
         let exchanged = manager.exchange(&change, &mut begin);
         // After a failure too: whichever Slurm is there should run.
-        let started = self.start_daemons(&due, node);
+        let started = if node.leaves_daemons_stopped { Ok(()) } else { self.start_daemons(&due, node) };
         exchanged.and(started)?;
         node.reread_accounts()?;
         slurm_sets::mark_installed(set.as_deref())?;

@@ -64,6 +64,14 @@ impl Slurm<'_> {
             .collect())
     }
 
+    /// The id and the start of each job that is on its nodes.
+    pub fn job_starts(&self) -> Result<Vec<(String, i64)>, SlurmError> {
+        let argv = ["squeue", "--all", "--noheader", "--states=R,S,ST,CF,CG", "--format=%i %S"];
+        Ok(pairs(&self.stdout_in_seconds(&argv)?)
+            .map(|(id, start)| (id.to_owned(), start.parse().unwrap_or(0)))
+            .collect())
+    }
+
     /// Users by job id, of one job or of each task of an array. The answer holds no text of a user's.
     pub fn job_owners(&self, id: &str) -> Result<HashMap<String, String>, SlurmError> {
         let shown = self.stdout(["squeue", "--noheader", "--states=all", "--format=%A %u", "--jobs", id])?;

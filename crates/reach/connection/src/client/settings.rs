@@ -21,6 +21,12 @@ impl Slurm<'_> {
         self.stdout(["sacctmgr", "show", "config"])
     }
 
+    /// How many records slurmctld has yet to hand to slurmdbd.
+    pub fn database_backlog(&self) -> Result<Option<u64>, SlurmError> {
+        let size = |line: &str| line.strip_prefix("DBD Agent queue size:")?.trim().parse().ok();
+        Ok(self.stdout(["sdiag"])?.lines().find_map(size))
+    }
+
     pub fn database_has_cluster(&self, name: &str) -> Result<bool, SlurmError> {
         Ok(!self
             .stdout(["sacctmgr", "--noheader", "--parsable2", "list", "cluster", name])?

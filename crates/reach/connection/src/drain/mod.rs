@@ -11,6 +11,8 @@ use crate::{Slurm, SlurmError};
 
 /// For a node that is no longer in the cluster file. If it stays after all, the next apply resumes it.
 pub const LEAVING: Drain = Drain::new("Beowright is removing this node");
+/// For a node that still has the old Slurm. The apply that finds it with the new one resumes it.
+pub const UPGRADING: Drain = Drain::new("Beowright is upgrading Slurm; `apply` finishes that");
 
 /// One purpose for which nodes are drained.
 #[derive(Clone, Copy)]
@@ -26,7 +28,7 @@ fn reason_for_being_out(status: &NodeStatus) -> Option<&Reason> {
 }
 
 fn is_a_persons(reason: &Reason) -> bool {
-    !reason.is_slurms_own() && reason.text != LEAVING.mark
+    !reason.is_slurms_own() && ![LEAVING.mark, UPGRADING.mark].contains(&reason.text.as_str())
 }
 
 /// A drain by the health check, or by another command of ours, counts as a person's.

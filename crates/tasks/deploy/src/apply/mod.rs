@@ -2,6 +2,7 @@
 
 mod restart;
 mod unfit;
+mod upgrade;
 
 use std::{
     collections::{HashMap, HashSet},
@@ -33,6 +34,7 @@ use crate::{
     shares, slurm_delivery,
     stages::{Next, RunState, Staged, refused, restarts_slurm, run_stage, stage_call},
     subnet,
+    upgrade::Upgrade,
 };
 
 pub fn apply(task: &Task, access: &Access) -> Result<Report, Error> {
@@ -178,6 +180,13 @@ impl<'a, 'c> Attempt<'a, 'c> {
             connection.access.console.confirm(&seen.plan)?;
             refused(connection, &seen.guard.refusals(connection)?)?;
         }
+        if report.run.is_none() && seen.upgrade.as_ref().is_some_and(Upgrade::needs_copy) {
+            let path = crate::backup::keep_on_controller(connection)?;
+            connection.progress(&format!(
+                "the copy from before the upgrade is {path} on {}",
+                connection.controller
+            ));
+        }
         // A second plan knows better than the first, but these two are told only once.
         report.warnings.retain(|warning| {
             matches!(warning.kind, Some(WarningKind::NetworkReverted | WarningKind::DriversAtNextBoot))
@@ -200,6 +209,8 @@ impl<'a, 'c> Attempt<'a, 'c> {
         // The cluster outlives an undo of the run that rebuilds its ledger.
         let before = old.applied.clone().or_else(|| found.has_lost_ledger.then(|| applied.clone()));
         let mut ledger = Ledger { applied: Some(applied), leaving: found.leavers.clone(), ..old.clone() };
+        // An upgrade that was given up before it reached the controller has not taken place.
+        ledger.upgrades.retain(|upgrade| upgrade.to <= found.site.controller.slurm);
         ledger.key_holders = leavers::key_holders(task.cluster, found);
         ledger.shares_checked &= ledger.applied == old.applied && seen.work.is_empty();
         let bears_on_jobs = seen
@@ -258,6 +269,7 @@ impl<'a, 'c> Attempt<'a, 'c> {
             restoring.place_data(self.connection, self.task, &mut self.seen, self.report)?;
         }
         self.drain_unfit()?;
+        self.upgrade_slurm()?;
         self.restart_slurm()?;
         self.settle_unfit()?;
         self.seen.departure.finish(self.connection, self.report)?;
@@ -270,6 +282,7 @@ impl<'a, 'c> Attempt<'a, 'c> {
                 self.report,
             )?;
         }
+        self.sum_up_upgrade();
         if self.has_kept_all_nodes() {
             let by_packages = reconcile(&self.seen.plan.changes, self.report, self.recorded);
             self.record.iter_mut().for_each(|record| record.presumed.extend(ledger::folded(&by_packages)));
@@ -299,7 +312,8 @@ impl<'a, 'c> Attempt<'a, 'c> {
         let is_in_use = matches!(stage, Stage::Exports | Stage::Mounts)
             && self.connection.failures.iter().any(|failed| matches!(&failed.failure.resource, Subject::Resource(id) if id.mount_point().is_some()));
         let leaving = if is_in_use { &[][..] } else { &work.preview.leaving };
-        stage_call(self.report.run.as_deref().unwrap_or_default(), stage, &work.plan, leaving)
+        let call = stage_call(self.report.run.as_deref().unwrap_or_default(), stage, &work.plan, leaving)?;
+        self.during_upgrade(work, stage, call)
     }
 
     fn converge(&mut self, stage: Stage) -> Result<(), Error> {
@@ -323,11 +337,17 @@ impl<'a, 'c> Attempt<'a, 'c> {
     /// A build takes minutes, so the guard looks again before the daemons stop.
     fn exchange_packages(&mut self) -> Result<(), Error> {
         slurm_delivery::packages(self.connection, self.task, &self.seen.found)?;
+        let mut paused = Vec::new();
         if self.seen.guard.controller_runs && self.changing_calls(Stage::SlurmPackages).next().is_some() {
             refused(self.connection, &self.seen.guard.refusals(self.connection)?)?;
             daemons::drain_before_restart(self.connection, |_| false)?;
+            // An upgrade pauses them at each node's turn.
+            paused.extend(self.connection.nodes().into_iter().filter(|_| self.seen.upgrade.is_none()));
         }
-        self.converge(Stage::SlurmPackages)
+        self.hold_scripts(&paused, true);
+        let exchanged = self.converge(Stage::SlurmPackages);
+        self.hold_scripts(&paused, false);
+        exchanged
     }
 
     fn devices_are_not_as_planned(&mut self) -> bool {
@@ -390,6 +410,7 @@ impl<'a, 'c> Attempt<'a, 'c> {
         let found = &self.seen.found;
         let before = found.facts[&self.connection.controller].distributions_slurm();
         if before.is_some_and(|slurm| slurm.version.is_some())
+            || self.seen.upgrade.is_some()
             || found.site.controller.source != plan::NodeSource::Distribution
         {
             return Ok(false);

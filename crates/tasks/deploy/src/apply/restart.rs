@@ -84,7 +84,10 @@ impl Attempt<'_, '_> {
     fn put_back(&mut self) {
         let had_run = self.seen.guard.controller_runs || self.seen.found.ledger.slurm_conf().is_some();
         let is_reached = !self.connection.unreachable.contains(&self.connection.controller);
-        let Some(run) = self.report.run.clone().filter(|_| had_run && is_reached) else { return };
+        let Some(run) = self.report.run.clone().filter(|_| had_run && is_reached && !self.has_upgraded())
+        else {
+            return;
+        };
         let failures = self.connection.readmit();
         // The record also has the nodes that an earlier try of this run has changed.
         let members = self.record.iter().flat_map(|record| &record.members).map(|member| member.name.clone());

@@ -41,6 +41,7 @@ use crate::{
     reconcile::reconcile,
     recovery::conf_of,
     stages::{Next, RunState, Staged, refresh, refused, restarts_slurm, take_outcomes},
+    upgrade::releases::undo_refusal,
     vault,
 };
 
@@ -93,6 +94,7 @@ pub fn undo(task: &Task, asked: Option<&str>, access: &Access) -> Result<Report,
         });
     };
     let undone = ledger.runs[position].clone();
+    refused(&connection, undo_refusal(&ledger.upgrades, &undone.id).as_slice())?;
     let Record { before, members, detail, presumed, .. } = Record::load(&connection, &undone.id)?;
     refuse_across_a_move(&ledger.runs[position..], &detail.changes)?;
     // The file knows best how to reach a node today.

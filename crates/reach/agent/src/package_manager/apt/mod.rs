@@ -70,6 +70,10 @@ impl PackageManager for Apt {
         exchange::dependants(names)
     }
 
+    fn unpack(&self, package: &str, folder: &str) -> Result<()> {
+        run(&["dpkg-deb", "--extract", package, folder]).map(drop)
+    }
+
     fn exchange(&self, change: &Exchange, announce: Announce) -> Result<()> {
         Session { note: change.note, abandoned: change.abandoned }.exchange(change, announce)
     }

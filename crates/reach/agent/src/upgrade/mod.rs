@@ -1,0 +1,55 @@
+//! Takes this node to a later release of Slurm.
+
+mod database;
+pub mod scripts;
+
+use std::sync::atomic::AtomicBool;
+
+use protocol::{
+    Failure, ResourceId, Service, UnitState, Wanted,
+    slurm_source::DAEMONS,
+    upgrade::{DatabaseWork, SwitchSlurm},
+    wire::Outcome,
+};
+
+pub use self::database::convert_ahead;
+use crate::{converge::Engine, error::Result, journal::Journal, resources::pause, systemd};
+
+const SLURMDBD: &str = "slurmdbd";
+
+pub fn switch(call: &SwitchSlurm, journal: &Journal, note: &dyn Fn(String)) -> Result<Outcome> {
+    if let DatabaseWork::Due(conversion) = &call.database {
+        database::set_aside(conversion, note)?;
+    }
+    // Stopping halfway would leave the node without its daemons.
+    let never_abandoned = AtomicBool::new(false);
+    let engine = Engine::new(journal, note, &never_abandoned)?;
+    let mut outcome = engine.leaving_daemons_stopped().converge(&call.installation)?;
+    let converted = match &call.database {
+        _ if outcome.failure.is_some() => Ok(()),
+        DatabaseWork::None => Ok(()),
+        DatabaseWork::Converted => database::release(),
+        DatabaseWork::Due(conversion) => database::convert_installed(conversion, note),
+    };
+    let mut failures = Vec::from_iter(converted.err().map(|error| (SLURMDBD, error)));
+
+    // After a failure too: whichever Slurm is there should run.
+    let mut pending = journal.pending()?;
+    for unit in DAEMONS.into_iter().filter(|&unit| unit != SLURMDBD || !database::is_set_aside()) {
+        let paused = || {
+            let (unit, wanted) = (unit.to_owned(), Wanted::On);
+            Service { unit, wanted, reloads: false, port: None, log_file: None }
+        };
+        let planned = call.daemons.iter().find(|daemon| daemon.unit == unit).cloned();
+        let Some(service) = planned.or_else(|| pending.has(&pause(unit)).then(paused)) else { continue };
+        let on = UnitState { enabled: true, running: true };
+        match systemd::set(&service, UnitState::default(), on, false) {
+            Ok(()) => [&*pause(unit), unit].iter().try_for_each(|name| pending.clear(name))?,
+            Err(error) => failures.push((unit, error)),
+        }
+    }
+    if let Some((unit, error)) = failures.into_iter().next() {
+        outcome.failure.get_or_insert_with(|| Failure::new(ResourceId::service(unit), error));
+    }
+    Ok(outcome)
+}

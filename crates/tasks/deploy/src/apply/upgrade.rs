@@ -1,0 +1,375 @@
+//! Takes a running cluster to a later release of Slurm: the database, the controllers, then the nodes in batches.
+
+use std::{
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
+
+use connection::{
+    Error, NodeChange, NodeFailure, SlurmError, SlurmResult, drain::UPGRADING, ledger::UpgradeRecord,
+};
+use fleet::Fault;
+use nodeset::NodeName;
+use plan::{
+    NodeSource, Stage, installed_slurm,
+    services::{
+        accounting,
+        slurm::{SLURMCTLD, SLURMD},
+    },
+};
+use platform::Software;
+use protocol::{
+    Bytes, FileState, Item, Problem, Resource, ResourceId, Service, Subject, Wanted,
+    evidence::ReadClock,
+    slurm_source::DAEMONS,
+    upgrade::{Conversion, ConvertDatabase, DatabaseWork, HoldScripts, NewSlurmdbd, SwitchSlurm},
+    wire::{Converge, LastWords},
+};
+use slurm::Version;
+
+use super::Attempt;
+use crate::{
+    daemons,
+    inspect::Work,
+    recovery::conf_of,
+    stages::{Staged, refused, run_stage, take_outcomes},
+    upgrade::{self, ControllerState, Upgrade, batches::Batches, timeouts},
+};
+
+const SLURMDBD: &str = "slurmdbd";
+const REGISTRATION_LIMIT: Duration = Duration::from_secs(120);
+/// Half of what slurmctld keeps at the least, once `MaxDBDMsgs` is as before.
+const SAFE_BACKLOG: u64 = 5000;
+const BACKLOG_LIMIT: Duration = Duration::from_secs(3600);
+
+impl Attempt<'_, '_> {
+    /// A stage's call, as the upgrade allows it for now.
+    pub(super) fn during_upgrade(&self, work: &Work, stage: Stage, mut call: Converge) -> Option<Converge> {
+        let Some(upgrade) = &self.seen.upgrade else { return Some(call) };
+        let (node, path) = (&work.member.name, self.seen.found.site.controller.platform.slurm_conf());
+        for item in call.items.iter_mut().filter(|item| item.resource.id().is_file(&path)) {
+            if let Resource::File { state: Some(FileState::Regular { content, .. }), .. } = &mut item.resource
+            {
+                content.clone_from(&self.seen.slurm_conf);
+            }
+        }
+        upgrade.restrain(node, self.seen.found.facts.get(node)?, stage, call, &work.preview)
+    }
+
+    /// The files from before this run would then be those of the old release.
+    pub(super) fn has_upgraded(&self) -> bool {
+        self.ledger
+            .upgrades
+            .iter()
+            .flat_map(|upgrade| &upgrade.runs)
+            .any(|run| Some(run) == self.report.run.as_ref())
+    }
+
+    /// Afterwards the usual restart brings the usual `slurm.conf`.
+    pub(super) fn upgrade_slurm(&mut self) -> Result<(), Error> {
+        let Some(Upgrade { controller: state, to, .. }) = self.seen.upgrade else { return Ok(()) };
+        let usual = self.seen.slurm_conf.clone();
+        let were_raised =
+            conf_of(&self.seen.found.facts[&self.connection.controller]).is_some_and(timeouts::are_raised);
+        let raises = state != ControllerState::New || were_raised && self.task.selection.is_all();
+        if raises {
+            self.use_conf(timeouts::raised(&usual));
+        }
+        match state {
+            ControllerState::Old => {
+                self.connection.progress("raising Slurm's time-outs");
+                self.restart_slurm()?;
+            }
+            ControllerState::Between => drop(self.go_through(Stage::Files..=Stage::Files)?),
+            ControllerState::New => self.restart_slurm()?,
+        }
+
+        let turns = self.waiting();
+        let upgraded = self.upgrade_in_turn(state);
+        // Whatever has happened, the scripts go on.
+        self.hold_scripts(&turns, false);
+        let is_whole = turns.iter().all(|node| self.connection.is_in(node));
+        if upgraded.is_ok() && is_whole && (!raises || self.database_has_caught_up()?) {
+            if raises {
+                self.connection.progress("putting Slurm's time-outs back");
+                self.use_conf(usual);
+            }
+        } else {
+            let cause = format!(
+                "the upgrade to Slurm {to} is not finished. Until it is, a dead node is noticed late, and a node that \
+                 waits for its turn takes no new job"
+            );
+            self.report.warnings.push(Problem::new(cause, "mend what has failed, and apply again"));
+        }
+        upgraded
+    }
+
+    fn use_conf(&mut self, conf: Bytes) {
+        (self.seen.slurm_conf, self.seen.conf_changes) = (conf, true);
+    }
+
+    /// In the order of the cluster file.
+    fn waiting(&self) -> Vec<NodeName> {
+        let waits = |node: &&NodeName| {
+            self.connection.is_in(node)
+                && self.seen.upgrade.as_ref().is_some_and(|it| it.waiting.contains_key(*node))
+        };
+        self.task.cluster.nodes.iter().map(|node| &node.name).filter(waits).cloned().collect()
+    }
+
+    fn workers(&self) -> HashSet<NodeName> {
+        self.task
+            .cluster
+            .nodes
+            .iter()
+            .filter(|node| node.roles.compute)
+            .map(|node| node.name.clone())
+            .collect()
+    }
+
+    fn upgrade_in_turn(&mut self, state: ControllerState) -> Result<(), Error> {
+        let (all, workers) = (self.waiting(), self.workers());
+        let mut first = Vec::new();
+        if state != ControllerState::New {
+            let database = self.convert_database(state)?;
+            // The old slurmctld may not understand the commands that are installed. The new one is told again.
+            self.drain_old_nodes(&all, state).answered()?;
+            // A step needs the controller, wherever it runs.
+            self.hold_scripts(&all, true);
+            self.upgrade_primary(database)?;
+            first.extend(self.task.cluster.standby().map(|node| node.name.clone()));
+        }
+        self.drain_old_nodes(&all, state)?;
+        let jobs = self.connection.slurm().jobs()?;
+        let old: HashSet<_> = all.iter().map(NodeName::as_str).collect();
+        self.record_upgrade(jobs.iter().flat_map(|job| &job.nodes).any(|node| old.contains(node.as_str())))?;
+
+        let rest = self.waiting().into_iter().filter(|node| !first.contains(node));
+        let (old_workers, others): (Vec<_>, Vec<_>) = rest.partition(|node| workers.contains(node));
+        let mut batches = Batches::new(&old_workers, &others, &jobs);
+        first.append(&mut batches.urgent);
+        if state == ControllerState::New {
+            self.hold_scripts(&first, true);
+        }
+        self.switch(&first, DatabaseWork::None);
+        first.extend((state != ControllerState::New).then(|| self.connection.controller.clone()));
+        self.put_into_service(&first)?;
+        self.hold_scripts(&all, false);
+
+        // One batch may fail for a fault of its own nodes. Two show a fault of the new Slurm.
+        let mut has_failed = false;
+        while let Some(batch) = batches.take() {
+            self.hold_scripts(&batch, true);
+            self.switch(&batch, DatabaseWork::None);
+            self.put_into_service(&batch)?;
+            self.hold_scripts(&batch, false);
+            if batch.iter().any(|node| self.connection.is_in(node)) {
+                has_failed = false;
+                batches.grow();
+            } else if std::mem::replace(&mut has_failed, true) {
+                return Err(Error::Nodes { failures: Vec::new(), unreachable: Vec::new() });
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn hold_scripts(&self, nodes: &[NodeName], is_held: bool) {
+        // A node that has failed must let its scripts go too.
+        let nodes = nodes.iter().filter(|node| self.connection.fleet.is_connected(node));
+        self.connection.fleet.call_each(nodes.map(|node| (node.clone(), HoldScripts(is_held))));
+    }
+
+    /// So that no job starts on old and new nodes at once. A node that is off stays drained until it has caught up.
+    fn drain_old_nodes(&self, waiting: &[NodeName], state: ControllerState) -> Result<(), SlurmError> {
+        let is_early = state != ControllerState::New;
+        let absent = self.workers().into_iter().filter(|node| is_early && !self.connection.is_in(node));
+        let old: HashSet<_> = absent.chain(waiting.iter().cloned()).collect();
+        let slurm = self.connection.slurm();
+        UPGRADING.hold(&slurm, slurm.nodes()?.iter().filter(|status| old.contains(status.name.as_str())))
+    }
+
+    /// Before each step that cannot be undone.
+    fn record_upgrade(&mut self, has_old_jobs: bool) -> Result<(), Error> {
+        let (Some(Upgrade { from, to, .. }), Some(run)) = (&self.seen.upgrade, &self.report.run) else {
+            return Ok(());
+        };
+        let (from, to, upgrades) = (*from, *to, &mut self.ledger.upgrades);
+        if from >= to {
+            return Ok(());
+        }
+        let now = self.connection.ask_controller(ReadClock)? as i64;
+        let known = upgrades.iter().position(|known| (known.from, known.to) == (from, to));
+        let mut record = known
+            .map_or(UpgradeRecord { from, to, runs: Vec::new(), old_jobs_until: 0 }, |at| {
+                upgrades.remove(at)
+            });
+        record.runs.extend((!record.runs.contains(run)).then(|| run.clone()));
+        if has_old_jobs {
+            record.old_jobs_until = now;
+        }
+        upgrades.push(record);
+        self.ledger.save(self.connection)
+    }
+
+    fn conversion(&self) -> Option<Conversion> {
+        self.task.cluster.slurm.accounting.as_ref()?;
+        let (found, head) = (&self.seen.found, &self.seen.found.site.controller);
+        let by = match &head.source {
+            NodeSource::Distribution => NewSlurmdbd::Distribution,
+            NodeSource::Prefix(slurm) => NewSlurmdbd::Program(slurm.layout.programs.get(SLURMDBD)?.clone()),
+            NodeSource::Set(set) => {
+                let parts = [Software::SlurmBase, Software::Slurmdbd];
+                let names = parts.into_iter().flat_map(|part| head.platform.schedmds_packages(part));
+                NewSlurmdbd::Packaged { set: set.clone(), names: names.map(str::to_owned).collect() }
+            }
+        };
+        let settings =
+            installed_slurm::file_in_use(&found.facts[&self.connection.controller], accounting::CONF)?;
+        Some(Conversion { settings, by })
+    }
+
+    /// Returns what is left to do when the controller gets its new programs.
+    fn convert_database(&mut self, state: ControllerState) -> Result<DatabaseWork, Error> {
+        let before = self.ledger.upgrades.clone();
+        self.record_upgrade(true)?;
+        let Some(conversion) = self.conversion() else { return Ok(DatabaseWork::None) };
+        let (head, may_go_back) = (self.connection.controller.clone(), state == ControllerState::Old);
+        match self
+            .connection
+            .fleet
+            .call(&head, ConvertDatabase { conversion: conversion.clone(), may_go_back })
+        {
+            Ok(true) => Ok(DatabaseWork::Converted),
+            Ok(false) => Ok(DatabaseWork::Due(conversion)),
+            Err(Fault::Agent(why)) => {
+                if may_go_back {
+                    self.ledger.upgrades = before;
+                }
+                Err(Error::on(&head, ResourceId::service(SLURMDBD), why))
+            }
+            Err(fault) => {
+                self.connection.drop_for(&head, fault);
+                self.connection.need_controller().map(|()| DatabaseWork::None)
+            }
+        }
+    }
+
+    fn upgrade_primary(&mut self, database: DatabaseWork) -> Result<(), Error> {
+        refused(self.connection, self.seen.guard.last_look(self.connection)?.as_slice())?;
+        if let Some(standby) = self.task.cluster.standby() {
+            // It could not read the new state, so it must not come back at a boot either.
+            let (unit, wanted) = (SLURMCTLD.to_owned(), Wanted::Off);
+            let resource =
+                Resource::Service(Service { unit, wanted, reloads: false, port: None, log_file: None });
+            let items = vec![Item { resource, restarts: Vec::new(), topic: None }];
+            let call =
+                Converge { run: self.report.run.clone().unwrap_or_default(), leaving: Vec::new(), items };
+            if self.waiting().contains(&standby.name) {
+                run_stage(self.connection, Stage::Standby, vec![(standby.name.clone(), call)], self.report)?;
+            }
+            if !self.connection.is_in(&standby.name) {
+                return Err(Error::Nodes { failures: Vec::new(), unreachable: Vec::new() });
+            }
+        }
+        self.switch(&[self.connection.controller.clone()], database);
+        self.connection.need_controller()?;
+        self.seen.upgrade.iter_mut().for_each(|upgrade| upgrade.controller = ControllerState::New);
+        let logs = self.log_files();
+        daemons::await_controller(self.connection, &logs, self.report)
+    }
+
+    fn switch(&mut self, nodes: &[NodeName], database: DatabaseWork) {
+        let Some(upgrade) = self.seen.upgrade.as_mut().filter(|_| !nodes.is_empty()) else { return };
+        self.connection.progress(&format!("Slurm {} on {}", upgrade.to, nodeset::fold(nodes)));
+        let (run, nodes) = (self.report.run.clone().unwrap_or_default(), HashSet::<_>::from_iter(nodes));
+        let works: Vec<_> = self.seen.work.iter().filter(|work| nodes.contains(&work.member.name)).collect();
+        let call = |work: &&Work| {
+            let installation = upgrade::installation(&run, &work.plan, &work.preview);
+            let daemons = upgrade::daemons(&work.plan);
+            (work.member.name.clone(), SwitchSlurm { installation, database: database.clone(), daemons })
+        };
+        let outcomes = self.connection.ask_each(works.iter().map(call));
+        take_outcomes(self.connection, outcomes, self.report);
+        for Work { member, plan, .. } in
+            works.into_iter().filter(|work| self.connection.is_in(&work.member.name))
+        {
+            let changes = upgrade.changes(&member.name, plan).into_iter().flatten();
+            self.report
+                .changes
+                .extend(changes.map(|change| NodeChange { node: member.name.clone(), change }));
+            upgrade.waiting.remove(&member.name);
+        }
+    }
+
+    /// Waits until slurmctld has heard from their new slurmd, and lets them take jobs again.
+    fn put_into_service(&mut self, nodes: &[NodeName]) -> Result<(), Error> {
+        let Some(Upgrade { to, .. }) = self.seen.upgrade else { return Ok(()) };
+        let (workers, began) = (self.workers(), self.connection.stopwatch());
+        let due = nodes.iter().filter(|node| workers.contains(*node) && self.connection.is_in(node));
+        let mut due: HashMap<_, _> = due.map(|node| (node.as_str(), node)).collect();
+        while !due.is_empty() && began.elapsed() < REGISTRATION_LIMIT {
+            let slurm = self.connection.slurm();
+            let mut ready = slurm.nodes_in_detail()?;
+            ready.retain(|(status, detail)| {
+                let is_new = status.registered && status.responding && detail.release == Some(to);
+                is_new && due.remove(status.name.as_str()).is_some()
+            });
+            UPGRADING.lift(
+                &slurm,
+                ready.iter().map(|(status, _)| status).filter(|status| UPGRADING.is_on(status)),
+            )?;
+            if !due.is_empty() {
+                self.connection.sleep(Duration::from_millis(500));
+            }
+        }
+        due.into_values().for_each(|node| self.give_up(node, to));
+        Ok(())
+    }
+
+    fn give_up(&mut self, node: &NodeName, to: Version) {
+        let log_file = self.log_files().0.remove(SLURMD);
+        let words = self.connection.fleet.call(node, LastWords { unit: SLURMD.to_owned(), log_file });
+        let log = words.ok().flatten().map(|words| format!("\n  log: {words}")).unwrap_or_default();
+        let cause = format!("its slurmd has not registered with Slurm {to}{log}");
+        let problem = Problem::new(cause, "read `journalctl -u slurmd` there");
+        self.connection.drop_out(NodeFailure::new(node, Subject::Registration, problem));
+    }
+
+    /// With its usual limit, slurmctld would drop the records that it has kept during the conversion.
+    fn database_has_caught_up(&self) -> Result<bool, Error> {
+        let began = self.connection.stopwatch();
+        while let Some(backlog) =
+            self.connection.slurm().database_backlog()?.filter(|&count| count > SAFE_BACKLOG)
+        {
+            if began.elapsed() > BACKLOG_LIMIT {
+                return Ok(false);
+            }
+            self.connection.progress(&format!("waiting for slurmdbd to take {backlog} records"));
+            self.connection.sleep(Duration::from_secs(15));
+        }
+        Ok(true)
+    }
+
+    /// On the way, `slurm.conf` has changed back and forth and the daemons have restarted several times. The report
+    /// tells what has come of that, as the plan did.
+    pub(super) fn sum_up_upgrade(&mut self) {
+        if self.seen.upgrade.is_none() {
+            return;
+        }
+        let conf = self.seen.found.site.controller.platform.slurm_conf();
+        let is_passing =
+            |id: &ResourceId| id.is_file(&conf) || DAEMONS.iter().any(|unit| id.is_service(unit));
+        let planned = self.seen.plan.changes.iter().filter(|planned| is_passing(&planned.change.resource));
+        let mut planned: HashMap<_, _> =
+            planned.map(|it| ((it.node.clone(), it.change.resource.clone()), it)).collect();
+        let summed = |made: NodeChange| {
+            if is_passing(&made.change.resource) {
+                planned.remove(&(made.node, made.change.resource)).cloned()
+            } else {
+                Some(made)
+            }
+        };
+        let made = self.report.changes.split_off(self.recorded);
+        self.report.changes.extend(made.into_iter().filter_map(summed));
+    }
+}
