@@ -12,6 +12,9 @@ pub const DEBIAN_12: Platform = Platform {
         settings: "/etc/apt",
         names,
         kernel_headers,
+        kernel_in,
+        kernel_prefix: "linux-",
+        release_package: "base-files",
         local_source,
         repositories: crate::repository::APT,
         slurm_prefixes: &["slurm", "libslurm"],
@@ -133,6 +136,12 @@ fn kernel_headers(kernel: &str) -> Vec<String> {
         return Vec::new();
     }
     [kernel, &flavour.join("-")].map(|name| format!("linux-headers-{name}")).into()
+}
+
+fn kernel_in(package: &str) -> Option<&str> {
+    let kernel =
+        package.strip_prefix("linux-image-")?.trim_start_matches("unsigned-").trim_end_matches("-unsigned");
+    (kernel.starts_with(|c: char| c.is_ascii_digit()) && !kernel.ends_with("-dbg")).then_some(kernel)
 }
 
 fn local_source(name: &str, folder: &str) -> (String, String) {

@@ -45,6 +45,12 @@ pub struct Packaging {
     pub names: fn(Software) -> &'static [&'static str],
     /// From `uname -r`: the headers of that kernel, and of those that will follow it. None for an unknown kernel.
     pub kernel_headers: fn(&str) -> Vec<String>,
+    /// The kernel that a package holds, as `uname -r` will name it.
+    pub kernel_in: fn(&str) -> Option<&str>,
+    /// How the names of the kernel's packages begin.
+    pub kernel_prefix: &'static str,
+    /// The package whose major version changes with each release of the distribution.
+    pub release_package: &'static str,
     /// From a name and a folder of unsigned packages: the path and text of the file that makes it a source.
     pub local_source: fn(&str, &str) -> (String, String),
     pub repositories: repository::RepositoryFormat,

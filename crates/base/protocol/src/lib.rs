@@ -32,6 +32,7 @@ mod storage;
 pub mod stored;
 mod subject;
 mod topic;
+pub mod update;
 pub mod upgrade;
 pub mod wire;
 

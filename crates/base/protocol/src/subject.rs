@@ -19,6 +19,8 @@ spelled! {
         Registration = "registration",
         /// The node lacks a program that `slurm.conf` names, so any job would fail there.
         Programs = "slurm.conf",
+        /// `check` finds a fault that the node did not have before its update.
+        Check = "check",
         ProofJob = "proof job",
         Share(path: String) = "share {}",
         SubnetManager = "subnet manager",

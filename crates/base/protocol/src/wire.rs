@@ -32,6 +32,7 @@ use crate::{
     repository::{RepositoryAccess, RepositoryFault, TryRepositories},
     secrets::SwapSecrets,
     slurm_source::KeepSet,
+    update::{Boot, EndUpdate, ExamineBoot, FindUpdates, Updates, Upgrade, Upgraded},
     upgrade::{ConvertDatabase, HoldScripts, SwitchSlurm},
 };
 
@@ -130,6 +131,10 @@ calls! {
     StartBurn -> (), |_| 300;
     WatchBurn -> Option<BurnState>, |_| 60;
     ForgetBurn -> (), |_| 60;
+    FindUpdates -> Updates, |_| LONGEST_STEP;
+    Upgrade -> Upgraded, |_| 3 * LONGEST_STEP;
+    EndUpdate -> (), |_| 60;
+    ExamineBoot -> Boot, |_| 300;
     FindPresence -> Vec<Presence>, |_| 60;
     Evict -> Vec<Presence>, |_| 600;
     FindPackages -> Result<Vec<String>, String>, |_| 900;

@@ -10,7 +10,7 @@ pub mod hca;
 pub mod jobs;
 pub mod serve;
 
-use std::path::PathBuf;
+use std::{num::NonZeroUsize, path::PathBuf};
 
 pub use backup::{Backup, Restore};
 pub use bench::{Bench, Benchmark};
@@ -120,6 +120,8 @@ pub enum Command {
         #[arg(long, value_name = "VERSION", requires = "assume")]
         slurm_version: Option<slurm::Version>,
     },
+    /// Install the nodes' newer packages, a few nodes at a time, while the others run jobs
+    Update(Update),
     /// Run a command on nodes, and fold equal output
     Run(Run),
     /// Copy a file or a folder to nodes once, as root
@@ -230,6 +232,27 @@ pub struct Changing {
     pub sim: Option<String>,
 }
 
+#[derive(Args, Clone, Copy)]
+pub struct Rolling {
+    /// How many nodes are out of service at once, after a first batch of one [default: a tenth of the compute nodes]
+    #[arg(long, value_name = "N")]
+    pub batch: Option<NonZeroUsize>,
+}
+
+#[derive(Args)]
+pub struct Update {
+    #[command(flatten)]
+    pub rolling: Rolling,
+    /// Only show what is due
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Only show what is due, and exit with 1 if anything is
+    #[arg(long)]
+    pub check: bool,
+    #[command(flatten)]
+    pub why: Why,
+}
+
 #[derive(Args)]
 pub struct Init {
     /// The machines' names or addresses, such as `192.168.0.[1-3]`; where none has Slurm, the first becomes the controller
@@ -312,6 +335,8 @@ pub enum Node {
     Reboot {
         /// The nodes; the same as -w
         names: Vec<String>,
+        #[command(flatten)]
+        rolling: Rolling,
     },
     /// Show cores, GPUs and adapters by NUMA node and PCIe switch
     Topology {

@@ -87,6 +87,7 @@ pub fn history(global: &Global, run: Option<&str>, last_file: bool) -> Done {
     } else {
         let row = |run: &connection::Run| {
             let what = match (&run.undoes, run.undone) {
+                _ if run.update => "update".to_owned(),
                 (Some(other), _) => format!("undo of {other}"),
                 _ if run.restored.is_some() => "restore".to_owned(),
                 (None, Undone::No) => "apply".to_owned(),

@@ -21,6 +21,7 @@ mod reference;
 mod run;
 mod serve;
 mod topology;
+mod update;
 
 pub use check::health;
 use connection::{Error, Selection};
@@ -63,6 +64,7 @@ pub fn dispatch(Cli { command, global }: Cli) -> Done {
         }
         Command::Backup(asked) => backup::backup(&global, &asked),
         Command::Restore(asked) => backup::restore(&global, &asked),
+        Command::Update(asked) => update::update(&global, asked),
         Command::Run(run) => run::run(&global, &run),
         Command::Copy(asked) => copy::copy(&global, &asked),
         Command::Node(action) => node::node(&global, action),

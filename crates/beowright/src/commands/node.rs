@@ -21,7 +21,7 @@ pub fn node(global: &Global, action: Node) -> Done {
         Node::List { names }
         | Node::Drain { names, .. }
         | Node::Resume { names }
-        | Node::Reboot { names } => names,
+        | Node::Reboot { names, .. } => names,
     };
     let range = joined_ranges(names, global);
     if range.is_none() && !matches!(action, Node::List { .. }) {
@@ -33,7 +33,9 @@ pub fn node(global: &Global, action: Node) -> Done {
     let Loaded { cluster, selection, .. } = Loaded::with_nodes(global, range.as_deref())?;
     let access = terminal::access(global)?;
     let nodes = match action {
-        Node::Reboot { .. } => return reboot(global, operate::reboot(&cluster, &selection, &access)?),
+        Node::Reboot { rolling, .. } => {
+            return reboot(global, operate::reboot(&cluster, &selection, rolling.batch, &access)?);
+        }
         Node::List { .. } | Node::Maintenance(_) | Node::Topology { .. } => {
             operate::list_nodes(&cluster, &selection, &access)?
         }

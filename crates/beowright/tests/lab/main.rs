@@ -29,5 +29,6 @@ mod rdma;
 mod repositories;
 mod scheduling;
 mod site;
+mod update;
 mod upgrade;
 mod users;

@@ -31,7 +31,7 @@ impl From<&Error> for Problem {
         match error {
             Error::DiskFull(path) => Self::new(
                 format!("the disk is full: cannot write {}", path.display()),
-                "free some space there, then apply again",
+                "free some space there, then run this again",
             ),
             Error::Io { verb, path, source } => format!("cannot {verb} {}: {source}", path.display()).into(),
             Error::Record(path, why) => why.of(path.display()),

@@ -46,6 +46,7 @@ mod slurm_path;
 mod slurm_sets;
 mod systemd;
 mod trial;
+mod update;
 mod upgrade;
 
 pub use backup::{archive, keep_sending as send_copies, receive as receive_copy};

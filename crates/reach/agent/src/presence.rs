@@ -1,6 +1,7 @@
 //! Finds and ends what a user runs here, and keeps a locked account from starting more.
 
 use std::{
+    collections::BTreeSet,
     fs,
     path::{Path, PathBuf},
     thread,
@@ -24,6 +25,7 @@ use crate::{
     procfs::{self, PROC},
 };
 
+const FIRST_PERSON: u32 = 1000;
 const LINGER: &str = "/var/lib/systemd/linger";
 /// Folders in which a file with a user's name starts programs without a login.
 const STARTERS: [(&str, &str); 2] = [("crontab", "/var/spool/cron/crontabs"), ("linger", LINGER)];
@@ -77,6 +79,25 @@ pub fn evict(names: &[String]) -> Result<Vec<Presence>> {
         signal = (began.elapsed() > GRACE).then_some(Signal::SIGKILL);
     }
     Ok(find(names)?.into_iter().filter(|presence| !presence.processes.is_empty()).collect())
+}
+
+/// Who is logged in, other than root and the login of this run, and who runs `srun` or `salloc` outside a job.
+pub fn people() -> Result<(BTreeSet<String>, BTreeSet<String>)> {
+    let (mut logins, mut interactive) = (BTreeSet::new(), BTreeSet::new());
+    for running in processes(Path::new(PROC))? {
+        match running.as_work_of(running.uid).map(|process| process.kind) {
+            Some(ProcessKind::Login) if running.uid >= FIRST_PERSON => logins.insert(running.uid),
+            Some(ProcessKind::Other) if matches!(&*running.program, "srun" | "salloc") => {
+                interactive.insert(running.uid)
+            }
+            _ => false,
+        };
+    }
+    let all = Accounts::with_directory(&logins.union(&interactive).map(u32::to_string).collect::<Vec<_>>())?;
+    let [mut logins, interactive] = [logins, interactive]
+        .map(|uids| uids.into_iter().map(|uid| all.user_name(uid)).collect::<BTreeSet<_>>());
+    logins.remove(&host::login().unwrap_or_default());
+    Ok((logins, interactive))
 }
 
 struct Running {

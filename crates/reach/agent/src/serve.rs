@@ -34,7 +34,7 @@ use crate::{
     journal::Journal,
     lock::NodeLock,
     probe::{Prober, watch},
-    process, systemd, trial,
+    process, systemd, trial, update,
 };
 
 /// After this many pulses without a word, the admin's machine counts as dead.
@@ -189,6 +189,10 @@ fn answer(request: Request, line: &Line, trial_was_open: bool, probes: &mut Prob
         Request::StartBurn(call) => reply(&call, hca::burn::start),
         Request::WatchBurn(call) => reply(&call, |_| hca::burn::state()),
         Request::ForgetBurn(call) => reply(&call, |_| hca::burn::forget()),
+        Request::FindUpdates(call) => reply(&call, |_| update::find(&note, &line.dead)),
+        Request::Upgrade(call) => reply(&call, |call| update::upgrade(call, &journal, &note, &line.dead)),
+        Request::EndUpdate(call) => reply(&call, |_| update::end()),
+        Request::ExamineBoot(call) => reply(&call, |_| update::examine_boot()),
         Request::FindPresence(call) => reply(&call, |call| crate::presence::find(&call.users)),
         Request::Evict(call) => reply(&call, |call| crate::presence::evict(&call.users)),
         Request::FindPackages(call) => {

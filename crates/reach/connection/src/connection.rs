@@ -319,10 +319,11 @@ impl<'a> Connection<'a> {
     /// The controller's lock comes first, so two runs cannot each hold a part of the cluster.
     pub fn lock(&mut self, verb: &str, nodes: impl IntoIterator<Item = NodeName>) -> Result<(), Error> {
         let lock = Lock { holder: format!("{verb} by {} since {}", self.access.admin, crate::ledger::now()) };
-        if self.locked.insert(self.controller.clone()) {
+        if !self.locked.contains(&self.controller) {
             self.fleet
                 .call(&self.controller, lock.clone())
                 .map_err(|fault| Error::on(&self.controller, Subject::Lock, fault))?;
+            self.locked.insert(self.controller.clone());
         }
         let others: Vec<_> = nodes.into_iter().filter(|node| self.locked.insert(node.clone())).collect();
         self.ask_each(others.into_iter().map(|node| (node, lock.clone())));

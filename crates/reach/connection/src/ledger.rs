@@ -29,6 +29,9 @@ pub struct Ledger {
     pub unproven: BTreeSet<NodeName>,
     pub shares_checked: bool,
     pub runs: Vec<Run>,
+    /// Those of `update`. They stand apart, since none can be undone.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub updates: Vec<Run>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub upgrades: Vec<UpgradeRecord>,
 }
@@ -68,6 +71,8 @@ pub struct Run {
     /// As a range.
     pub nodes: String,
     pub changes: usize,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub update: bool,
     #[serde(flatten)]
     pub note: RunNote,
     /// It rebuilt the controller, so `undo` passes over it.
@@ -163,6 +168,7 @@ impl Run {
             undone,
             nodes: String::new(),
             changes: 0,
+            update: false,
             note: RunNote::default(),
             restored: None,
         }
@@ -205,9 +211,12 @@ impl Ledger {
         let mut ledger: Self = load(connection, copy)?.unwrap_or_default();
         // A run whose record went with the ledger can be neither shown, finished nor taken back.
         let path = |run: &Run| format!("{STATE_DIR}/{}", Record::name(&run.id));
-        let left = connection
-            .ask_controller(Look { stat: ledger.runs.iter().map(path).collect(), read: Vec::new() })?;
+        let left = connection.ask_controller(Look {
+            stat: ledger.runs.iter().chain(&ledger.updates).map(path).collect(),
+            read: Vec::new(),
+        })?;
         ledger.runs.retain(|run| left.exists(&path(run)));
+        ledger.updates.retain(|run| left.exists(&path(run)));
         Ok(ledger)
     }
 

@@ -26,7 +26,13 @@ pub fn history(
     access: &Access,
 ) -> Result<History, Error> {
     let connection = Connection::to_controller(cluster, access)?;
-    let Ledger { mut runs, applied, .. } = Ledger::load(&connection)?;
+    let Ledger { mut runs, updates, applied, .. } = Ledger::load(&connection)?;
+    for update in updates {
+        runs.insert(
+            runs.iter().rposition(|run| run.started <= update.started).map_or(0, |before| before + 1),
+            update,
+        );
+    }
     let touches = |run: &Run| {
         selection.is_all()
             || nodeset::expand(&run.nodes).is_ok_and(|nodes| nodes.iter().any(|node| selection.has(node)))

@@ -1,4 +1,4 @@
-//! `plan`, `apply`, `undo`, `history`, `render` and `init`: the order of their steps, and the guard before them.
+//! `plan`, `apply`, `undo`, `update`, `history`, `render` and `init`: the order of their steps, and the guard before them.
 
 mod apply;
 mod backup;
@@ -31,6 +31,7 @@ mod stages;
 mod subnet;
 mod take_back;
 mod undo;
+mod update;
 mod upgrade;
 mod vault;
 
@@ -43,6 +44,7 @@ pub use inspect::plan;
 pub use render::{Rendered, render, render_assumed};
 pub use restore::{Dialogue, FoundCopies, FoundCopy, Origin, Proposal, Restoring, list_copies, restore};
 pub use undo::undo;
+pub use update::{Check, DueOnNode, UpdateOptions, UpdateReport, due_updates, update};
 
 /// What `plan`, `apply` and `undo` work on.
 #[derive(Clone)]

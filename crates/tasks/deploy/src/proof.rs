@@ -30,6 +30,7 @@ struct Prover<'a, 'c> {
     site: &'a Site,
     program: String,
     user: &'static str,
+    reservation: Option<&'a str>,
 }
 
 pub fn prove(
@@ -37,6 +38,18 @@ pub fn prove(
     cluster: &Cluster,
     site: &Site,
     due: &[(NodeName, NodeStatus)],
+    report: &mut Report,
+) -> Result<(), Error> {
+    prove_reserved(connection, cluster, site, due, None, report)
+}
+
+/// In this reservation, so that no other job comes first.
+pub fn prove_reserved(
+    connection: &mut Connection,
+    cluster: &Cluster,
+    site: &Site,
+    due: &[(NodeName, NodeStatus)],
+    reservation: Option<&str>,
     report: &mut Report,
 ) -> Result<(), Error> {
     // One job can span neither two partitions nor two releases of Open MPI.
@@ -78,7 +91,8 @@ pub fn prove(
     }
     connection.progress(&format!("a proof job on {}", nodeset::fold(&idle)));
     let user = choose_user(&connection.fleet, idle.iter().chain([&connection.controller]));
-    let mut prover = Prover { connection, cluster, site, program: format!("{STATE_DIR}/proof"), user };
+    let mut prover =
+        Prover { connection, cluster, site, program: format!("{STATE_DIR}/proof"), user, reservation };
     prover.compile(&idle);
     let outcome = groups
         .into_iter()
@@ -90,7 +104,7 @@ pub fn prove(
 
 fn taken_out(node: &NodeName, what: &str, reason: &Reason) -> NodeFailure {
     let next = format!(
-        "read slurmd's log there and mend the cause; then `beowright node resume {node}`, and apply again"
+        "read slurmd's log there and mend the cause; then `beowright node resume {node}`, and run this again"
     );
     NodeFailure::new(node, Subject::ProofJob, Problem::new(format!("{what}: {}", reason.text), next))
 }
@@ -228,6 +242,7 @@ impl Prover<'_, '_> {
 
     fn command(&self, partition: &str, nodes: &[NodeName]) -> Vec<String> {
         let mut argv = launcher(self.site.has_pmix, partition, nodes, JOB_NAME);
+        argv.extend(self.reservation.map(|name| format!("--reservation={name}")));
         if let Admission::Labelled(account) = Admission::to(self.cluster, partition) {
             argv.push(format!("--account={account}"));
         }

@@ -2,12 +2,12 @@
 //!
 //! Slurm's own `scontrol reboot` knows only compute nodes, and would take a file server down beside its clients.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, num::NonZeroUsize};
 
 use connection::{
-    Access, Connection, Error, NodeChange, Plan, Report, Selection, Slurm, all_failures,
-    drain::{Drain, Rollout, Work},
-    reboot::{cycle, missed},
+    Access, Connection, Error, NodeChange, NodeFailure, Plan, Report, Selection, Slurm, all_failures,
+    drain::{Drain, Rollout, Work, batch_size},
+    reboot::{self, PAUSE},
     registration, target,
 };
 use nodeset::NodeName;
@@ -22,39 +22,43 @@ fn restart() -> Change {
     Change::new(ResourceId::Machine, Action::Restart, "once its jobs have ended\n")
 }
 
-pub fn reboot(cluster: &Cluster, selection: &Selection, access: &Access) -> Result<Report, Error> {
+pub fn reboot(
+    cluster: &Cluster,
+    selection: &Selection,
+    batch: Option<NonZeroUsize>,
+    access: &Access,
+) -> Result<Report, Error> {
     let mut connection = Connection::to_slurm(cluster, access)?;
     connection.reach(&selection.nodes(cluster).map(|node| target(cluster, node)).collect::<Vec<_>>())?;
-    let nodes: Vec<_> = selection.nodes(cluster).filter(|node| connection.is_in(&node.name)).collect();
+    let asked: Vec<_> = selection.nodes(cluster).map(|node| node.name.clone()).collect();
+    let mut boots = reboot::examine(&mut connection, &asked);
+    for (node, why) in boots.iter().filter_map(|(node, boot)| Some((node, boot.unfit.as_ref()?))) {
+        connection.drop_out(NodeFailure::new(node, ResourceId::Machine, why));
+    }
+    boots.retain(|(node, _)| connection.is_in(node));
+    let (names, own) = (|| boots.iter().map(|(node, _)| node.clone()), reboot::own_machine(&boots));
+
     let mut plan = Plan { failures: connection.failures.clone(), ..Plan::default() };
-    nodes.iter().for_each(|node| plan.add_changes(&node.name, &[restart()]));
-    plan.warnings
-        .extend(nodes.iter().filter_map(|node| Some(format!("{}: {}", node.name, missed(cluster, node)?))));
+    names().for_each(|node| plan.add_changes(&node, &[restart()]));
+    plan.warnings.extend(reboot::warnings(cluster, &boots, ""));
+    plan.warnings.extend(own.map(|node| {
+        let next = format!("if it runs jobs, run `beowright node resume {node}` afterwards");
+        Problem::new(format!("{node}: this command runs on it, and ends with its reboot"), next)
+    }));
     // Nobody is asked to agree to what a silent Slurm rules out.
     selected(&connection, selection)?;
-    if !nodes.is_empty() {
+    if !boots.is_empty() {
         access.console.confirm(&plan)?;
+        connection.slurm().unreserve(PAUSE)?;
     }
 
-    // Someone may have drained a node while the question stood.
-    let names = || nodes.iter().map(|node| node.name.clone());
-    let mut rollout = Rollout::new(REBOOT, access);
-    rollout.drain(&connection.slurm(), &selected(&connection, &Selection::of(names()))?)?;
-
-    // Those that others rest on go last and alone, the standby before the primary.
-    let (plain, mut servers): (Vec<&spec::Node>, Vec<_>) =
-        nodes.iter().partition(|node| missed(cluster, node).is_none());
-    let master = cluster.subnet_managers().next().map(|node| &node.name);
-    servers.sort_by_key(|node| (node.name == cluster.controller().name, Some(&node.name) == master));
-    let plain = plain.into_iter().map(|node| node.name.clone()).collect();
-    let groups = [plain].into_iter().chain(servers.into_iter().map(|node| vec![node.name.clone()]));
-
+    let groups = reboot::in_order(cluster, Selection::of(names()).nodes(cluster), own);
     let mut reboots = Reboots { connection, cluster, tried: HashSet::new(), report: Report::default() };
-    let outcome = rollout.run(groups, &mut reboots);
+    let outcome = Rollout::new(REBOOT, access).roll(groups, batch_size(cluster, batch), &mut reboots);
     let Reboots { connection, tried, mut report, .. } = reboots;
     let rest: Vec<_> = names().filter(|name| !tried.contains(name)).collect();
     report.warnings.extend((!rest.is_empty()).then(|| {
-        let cause = format!("{}: not rebooted, and a compute node stays drained", nodeset::fold(&rest));
+        let cause = format!("{}: not rebooted", nodeset::fold(&rest));
         Problem::new(cause, "mend the failure below, and run this again")
     }));
     report.failures = all_failures(&connection, outcome.err())?;
@@ -75,17 +79,17 @@ impl Work for Reboots<'_> {
         self.connection.slurm()
     }
 
-    fn act(&mut self, _: &mut Rollout, idle: &[NodeName]) -> Result<Vec<NodeName>, Error> {
+    fn act(&mut self, rollout: &mut Rollout, idle: &[NodeName]) -> Result<Vec<NodeName>, Error> {
         self.tried.extend(idle.iter().cloned());
-        let back = cycle(&mut self.connection, self.cluster, idle.to_vec())?;
+        reboot::reconnect(&mut self.connection, idle)?;
+        let back = reboot::when_free(&mut self.connection, self.cluster, rollout, idle)?;
         self.report
             .changes
             .extend(back.iter().map(|node| NodeChange { node: node.clone(), change: restart() }));
         Ok(back)
     }
 
-    fn prove(&mut self, rollout: &Rollout, back: &[NodeName]) -> Result<(), Error> {
-        rollout.wait_for_controller(&self.slurm());
+    fn prove(&mut self, _: &Rollout, back: &[NodeName]) -> Result<(), Error> {
         let back = Selection::of(back.iter().cloned());
         let workers =
             back.nodes(self.cluster).filter(|node| node.roles.compute).map(|node| node.name.clone());

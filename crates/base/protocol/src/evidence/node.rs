@@ -196,6 +196,9 @@ pub struct Inventory {
     pub munge_key_tag: Option<String>,
     /// Their version.
     pub slurm_commands: Option<String>,
+    /// Only where the package sources would bring another release, or cannot be read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub other_slurm: Option<Probed<crate::update::OtherSlurm>>,
     pub pmix: Probed<Pmix>,
     /// From Open MPI's parameter files; `None` without Open MPI.
     pub mpi_parameters: Option<BTreeMap<String, String>>,

@@ -16,6 +16,7 @@ pub use evidence::{
     Absence, AbsenceKind, AccountingEvidence, Clock, Evidence, JobEvidence, MpiOutcome, MpiTrial, MpiWay,
     Neighbour, Record,
 };
+pub use rules::{UNIT_FAILED, slurm_too_far};
 
 pub use own::{OwnEvidence, declared_traits};
 

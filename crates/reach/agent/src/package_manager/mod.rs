@@ -2,6 +2,7 @@
 //! entry in `MANAGERS`.
 
 mod apt;
+pub mod updater;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -19,7 +20,7 @@ use crate::error::{Error, Result};
 
 const MANAGERS: &[&dyn PackageManager] = &[&apt::Apt];
 
-pub trait PackageManager {
+pub trait PackageManager: updater::Updater {
     /// As messages call it.
     fn name(&self) -> &'static str;
 

@@ -88,6 +88,7 @@ pub fn start<'a>(
             settings: settings(),
             munge_key_tag: fs::read(munge::KEY).ok().map(|key| files::tag(nonce, &key)),
             slurm_commands: version.split_whitespace().next_back().map(str::to_owned),
+            other_slurm: None,
             pmix,
             mpi_parameters,
             unread,

@@ -57,11 +57,15 @@ pub fn examine(expected: &Expected, call: Option<&Examine>) -> Found {
             let installation = setting.installation.clone();
             let units =
                 Pending::of_command(move || Units::read(&installation).map(|units| (units.of_note(), units)));
+            let other_slurm = call.rehearses.then(|| {
+                Pending::of_command(|| crate::update::other_slurm().map_err(|error| error.to_string()))
+            });
             let daemons = daemons::question(&setting);
             let mut inventory = inventory::start(expected, &setting, &call.nonce)();
             let units = units.wait().flatten();
             let (daemons, answers) = daemons(units.as_ref().ok().map(|(_, all)| all));
             inventory.units = units.map(|(of_note, _)| of_note);
+            inventory.other_slurm = other_slurm.and_then(|asked| asked.wait().flatten().transpose());
             inventory.view = answers.view;
             (daemons, Some(inventory), answers.credential)
         }

@@ -50,6 +50,39 @@ impl Slurm<'_> {
         self.stdout_in_seconds(&["scontrol", "delete", &format!("ReservationName={name}")]).map(drop)
     }
 
+    /// Keeps other users' jobs from starting on these nodes, whatever else is reserved there. It ends by itself,
+    /// so a command that is killed blocks nothing for long.
+    pub fn reserve(&self, name: &str, range: &str, users: &str, minutes: u64) -> Result<(), SlurmError> {
+        self.unreserve(name)?;
+        // Only a job in a reservation for maintenance may start inside a maintenance window.
+        let flags = if range == "ALL" { "Flags=OVERLAP,IGNORE_JOBS" } else { "Flags=MAINT,IGNORE_JOBS" };
+        let (name, nodes) = (format!("ReservationName={name}"), format!("Nodes={range}"));
+        let (users, duration) = (format!("Users={users}"), format!("Duration={minutes}"));
+        self.stdout([
+            "scontrol",
+            "create",
+            "reservation",
+            &name,
+            &nodes,
+            &users,
+            &duration,
+            "StartTime=now",
+            flags,
+        ])
+        .map(drop)
+        .map_err(|error| error.context(&format!("cannot reserve {range}")))
+    }
+
+    /// It need not exist.
+    pub fn unreserve(&self, name: &str) -> Result<(), SlurmError> {
+        let start = format!("ReservationName={name} ");
+        if self.reservations()?.lines().any(|line| line.starts_with(&start)) {
+            self.delete_window(name)
+        } else {
+            Ok(())
+        }
+    }
+
     /// A reservation's name is unique in slurmctld and this one ends after a minute, so it serves as a lock
     /// among nodes. `None` while another has it.
     pub fn try_lock(&self, name: &str, node: &str) -> Result<Option<Lock<'_>>, SlurmError> {

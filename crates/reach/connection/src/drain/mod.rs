@@ -1,9 +1,11 @@
 //! Takes nodes out of Slurm's service and puts them back. A person's drain is never replaced or lifted.
 
+mod batches;
 mod rolling;
 #[cfg(test)]
 mod tests;
 
+pub use batches::batch_size;
 pub use rolling::{Rollout, Standing, Work};
 use slurm::nodes::{NodeStatus, Reason};
 

@@ -11,7 +11,7 @@ use slurm::nodes::NodeStatus;
 use super::Drain;
 use crate::{Access, Slurm, SlurmError, SlurmErrorKind};
 
-const POLL: Duration = Duration::from_millis(500);
+pub(super) const POLL: Duration = Duration::from_millis(500);
 /// For Slurm to answer again, since the work may have restarted a controller.
 const SLURM_LIMIT: Duration = Duration::from_secs(180);
 
@@ -39,9 +39,15 @@ pub enum Standing {
 
 /// The nodes that one command has drained. Any other node is taken to run no jobs.
 pub struct Rollout<'a> {
-    drain: Drain,
-    access: &'a Access,
-    standings: HashMap<String, Standing>,
+    pub(super) drain: Drain,
+    pub(super) access: &'a Access,
+    pub(super) standings: HashMap<String, Standing>,
+}
+
+/// A suspended job holds no CPUs, so only the queue tells.
+pub(super) fn busy_nodes(slurm: &Slurm) -> Result<HashSet<String>, SlurmError> {
+    let jobs = slurm.jobs().map_err(|error| error.context("the queue cannot be read"))?;
+    Ok(jobs.into_iter().filter(|job| job.holds_nodes()).flat_map(|job| job.nodes).collect())
 }
 
 impl<'a> Rollout<'a> {
@@ -100,14 +106,7 @@ impl<'a> Rollout<'a> {
             return Ok(nodes.to_vec());
         }
         self.renew(slurm, nodes)?;
-        // A suspended job holds no CPUs, so only the queue tells.
-        let jobs = slurm.jobs().map_err(|error| error.context("the queue cannot be read"))?;
-        let busy: HashSet<_> = jobs
-            .iter()
-            .filter(|job| job.holds_nodes())
-            .flat_map(|job| &job.nodes)
-            .map(String::as_str)
-            .collect();
+        let busy = busy_nodes(slurm)?;
         Ok(nodes.iter().filter(|node| !busy.contains(node.as_str())).cloned().collect())
     }
 
@@ -184,7 +183,7 @@ impl<'a> Rollout<'a> {
     }
 
     /// Of those that were drained. Without any, Slurm is not asked.
-    fn statuses(&self, slurm: &Slurm, nodes: &[NodeName]) -> Result<Vec<NodeStatus>, SlurmError> {
+    pub(super) fn statuses(&self, slurm: &Slurm, nodes: &[NodeName]) -> Result<Vec<NodeStatus>, SlurmError> {
         let mut wanted = self.known(nodes);
         if wanted.is_empty() {
             return Ok(Vec::new());
@@ -197,7 +196,7 @@ impl<'a> Rollout<'a> {
         Err(slurm.failure(format!("Slurm no longer lists {}", nodeset::fold(wanted))))
     }
 
-    fn tell<S: AsRef<str>>(&self, nodes: &[S], text: &str) {
+    pub(super) fn tell<S: AsRef<str>>(&self, nodes: &[S], text: &str) {
         self.access.console.progress(&format!("{}: {text}", nodeset::fold(nodes)));
     }
 }

@@ -25,6 +25,7 @@ struct Cluster {
     meanwhile: Option<(&'static str, &'static str, &'static str)>,
     sick: Option<&'static str>,
     batches: Vec<String>,
+    most_drained: usize,
 }
 
 impl Cluster {
@@ -80,6 +81,11 @@ impl Cluster {
         )
     }
 
+    fn roll_by(&mut self, size: usize) -> Result<(), Problem> {
+        let nodes: Vec<_> = self.nodes.borrow().keys().map(|name| name.parse().unwrap()).collect();
+        Rollout::new(DRAIN, &access()).roll([nodes], size.try_into().unwrap(), self)
+    }
+
     /// Of each node that is drained.
     fn reasons(&self) -> Vec<String> {
         let drained = self.slurm().nodes().unwrap().into_iter().filter(|status| status.drain);
@@ -99,6 +105,7 @@ impl Work for Cluster {
     fn act(&mut self, _: &mut Rollout, idle: &[NodeName]) -> Result<Vec<NodeName>, Problem> {
         assert!(idle.iter().all(|node| self.nodes.borrow()[node.as_str()].0.contains("DRAIN")), "{idle:?}");
         self.batches.push(nodeset::fold(idle));
+        self.most_drained = self.most_drained.max(self.reasons().len());
         if let Some((name, state, reason)) = self.meanwhile.take() {
             self.set(name, state, reason);
         }
@@ -216,4 +223,35 @@ fn a_lost_connection_is_not_asked_again() {
     });
     let error = rollout.resume(&lost, &["n1".parse().unwrap()]).unwrap_err();
     assert_eq!(error.kind, crate::SlurmErrorKind::Disconnected);
+}
+
+#[test]
+fn one_idle_node_goes_first_and_a_busy_one_last() {
+    let nodes = ["n1", "n2", "n3", "n4", "n5"].map(|name| (name, "IDLE", ""));
+    let mut cluster = Cluster { busy: VecDeque::from(["n1"; 6]).into(), ..Cluster::of(&nodes) };
+    cluster.roll_by(2).unwrap();
+    assert_eq!(cluster.batches, ["n2", "n[3-4]", "n5", "n1"]);
+    assert_eq!((cluster.most_drained, cluster.reasons().len()), (2, 0));
+}
+
+#[test]
+fn what_an_earlier_run_has_left_goes_first_and_a_persons_drain_stays() {
+    let mut cluster = Cluster::of(&[
+        ("n1", "IDLE+DRAIN", "fan"),
+        ("n2", "IDLE", ""),
+        ("n3", "IDLE+DRAIN", "ours: it failed"),
+    ]);
+    cluster.roll_by(1).unwrap();
+    assert_eq!(cluster.batches, ["n3", "n2", "n1"]);
+    assert_eq!(cluster.reasons(), ["n1: fan"]);
+}
+
+#[test]
+fn a_failure_leaves_only_its_batch_drained() {
+    // Both are busy at first, so both are drained before one falls idle.
+    let busy = VecDeque::from(["n[1-2]", "n1"]).into();
+    let mut cluster =
+        Cluster { busy, sick: Some("n2"), ..Cluster::of(&[("n1", "IDLE", ""), ("n2", "IDLE", "")]) };
+    assert_eq!(cluster.roll_by(2), Err("n2".into()));
+    assert_eq!((cluster.most_drained, cluster.reasons()), (2, vec!["n2: ours".to_owned()]));
 }

@@ -49,6 +49,13 @@ use crate::{
 fn choose(ledger: &Ledger, asked: Option<&str>) -> Result<Option<usize>, Error> {
     let stands = |run: &Run| run.undoes.is_none() && run.restored.is_none() && run.undone != Undone::Yes;
     let Some(id) = asked else { return Ok(ledger.runs.iter().rposition(stands)) };
+    if ledger.updates.iter().any(|run| run.id == id) {
+        let next = format!("`beowright history {id}` lists the old versions, for the package manager");
+        return Err(Error::Usage(Problem::new(
+            format!("run {id} is an update, which cannot be undone"),
+            next,
+        )));
+    }
     let position = ledger.runs.iter().position(|run| run.id == id).ok_or_else(|| no_such_run(id))?;
     if !stands(&ledger.runs[position]) {
         return Err(Error::Usage(Problem::new(

@@ -30,6 +30,8 @@ pub enum Command {
     Undo,
     Reboot(usize),
     RebootAll,
+    /// After the sources have got a newer package, which needs a reboot.
+    Update,
 }
 
 /// The admin's consent.
@@ -109,7 +111,8 @@ fn part(rng: &mut Rng) -> Part {
 }
 
 fn command(rng: &mut Rng) -> Command {
-    match rng.u8(..20) {
+    match rng.u8(..23) {
+        20.. => Command::Update,
         0..12 => Command::Apply,
         12 => Command::ApplyNewKey,
         13..18 => Command::Undo,

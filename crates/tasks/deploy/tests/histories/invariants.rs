@@ -32,6 +32,9 @@ pub fn hold(episode: &Episode) -> Verdict {
     if let Command::Reboot(_) | Command::RebootAll = episode.command {
         return rebooted_nodes_are_back_in_service(episode, report);
     }
+    if episode.command == Command::Update {
+        return updated_nodes_are_back_in_service(episode, report);
+    }
     all_nodes_have_one_conf_or_the_run_says_otherwise(episode, report)?;
     if !report.failures.is_empty() {
         return Ok(());
@@ -187,7 +190,11 @@ fn the_cluster_is_as_its_file_says(fleet: &Fleet, file: &ClusterFile) -> Verdict
             "slurmd on {name} does not run on the controller's slurm.conf"
         );
         ensure!(fleet.has_registered(node.number), "{name} has not registered");
-        let reason = fleet.slurm.drained.get(name).filter(|reason| !reason.contains("rebooting"));
+        let reason = fleet
+            .slurm
+            .drained
+            .get(name)
+            .filter(|reason| !reason.contains("rebooting") && !reason.contains("updating"));
         ensure!(reason.is_none(), "{name} stays drained: {reason:?}");
         for user in USERS {
             ensure!(
@@ -220,7 +227,23 @@ fn rebooted_nodes_are_back_in_service(episode: &Episode, report: &Report) -> Ver
     for node in episode.file.nodes().filter(is_asked) {
         let (name, [before, after]) = (NAMES[node], [episode.before, episode.after]);
         ensure!(after.nodes[node].boots == before.nodes[node].boots + 1, "{name} was not rebooted once");
-        ensure!(!after.slurm.drained.contains_key(name), "{name} stays drained");
+        let reason = after.slurm.drained.get(name).filter(|reason| !reason.contains("updating"));
+        ensure!(reason.is_none(), "{name} stays drained");
     }
+    Ok(())
+}
+
+fn updated_nodes_are_back_in_service(episode: &Episode, report: &Report) -> Verdict {
+    if !report.failures.is_empty() || episode.struck.is_some() {
+        return Ok(());
+    }
+    let after = episode.after;
+    for node in episode.file.nodes().filter(|&node| !tells_of(report, node, "left out")) {
+        let name = NAMES[node];
+        ensure!(after.nodes[node].updates.is_current(), "{name} does not run the newest packages");
+        let reason = after.slurm.drained.get(name).filter(|reason| reason.contains("updating"));
+        ensure!(reason.is_none(), "{name} stays drained: {reason:?}");
+    }
+    ensure!(after.reservations.is_empty(), "a reservation stays: {:?}", after.reservations);
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Runs the real `apply`, `undo` and `node reboot` on machines in memory, through random histories of edits, jobs,
+//! Runs the real `apply`, `undo`, `update` and `node reboot` on machines in memory, through random histories of edits, jobs,
 //! kills, lost nodes and full disks. `BEOWRIGHT_SEEDS=500` plays more of them, and `BEOWRIGHT_SEEDS=17..18` one.
 
 mod cluster_file;

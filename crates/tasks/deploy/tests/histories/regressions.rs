@@ -151,6 +151,28 @@ fn the_controller_is_not_rebooted_into_the_files_of_an_unfinished_run() {
 }
 
 #[test]
+fn an_update_that_is_cut_off_in_any_stage_is_finished_by_the_next() {
+    let mut cuts = 0;
+    for request in (0..).step_by(11) {
+        let (mut story, node) = (Story::on_a_working_cluster(), request % 4);
+        let is_kill = request % 3 > 0;
+        let mishap = if is_kill {
+            Killed { request, step: 1 }
+        } else {
+            Struck { request, step: 1, by: PowerCut(node) }
+        };
+        story.play(&[Run(Update, Plain, Some(mishap))]).unwrap();
+        if is_kill && !story.log[0].ends_with("killed") {
+            break;
+        }
+        story.play(&[JobsEnd, Repair(node), Run(Update, Plain, None)]).unwrap();
+        assert!(story.report.failures.is_empty(), "{request}: {}", story.log.join("\n"));
+        cuts += 1;
+    }
+    assert!(cuts > 6, "{cuts}");
+}
+
+#[test]
 fn a_removal_may_be_killed_in_any_stage() {
     let mut start = Story::on_a_working_cluster();
     start.play(&[Submit("alice", "all", 1), Remove(Node(2)), Remove(User("bob"))]).unwrap();

@@ -1,9 +1,9 @@
 //! Plays a history with the real commands, and holds each of them to the invariants.
 
-use std::sync::LazyLock;
+use std::{num::NonZeroUsize, sync::LazyLock};
 
 use connection::{Error, Plan, Report, Selection};
-use deploy::{Consent, Task};
+use deploy::{Consent, Task, UpdateOptions};
 
 use crate::{
     cluster_file::{ClusterFile, Part},
@@ -11,6 +11,8 @@ use crate::{
     invariants::{self, Verdict},
     machines::{Connections, Fleet, Mishap, NAMES},
 };
+
+const BATCH: Option<NonZeroUsize> = NonZeroUsize::new(2);
 
 #[derive(Clone)]
 pub struct Story {
@@ -80,12 +82,27 @@ impl Story {
     }
 
     fn run(&mut self, command: Command, flag: Flag, mishap: Option<Mishap>) -> Verdict {
+        if command == Command::Update {
+            self.fleet.nodes.iter_mut().for_each(|node| node.updates.offered += 1);
+        }
         let connections = Connections::to(self.fleet.clone(), mishap);
         let access = connections.access();
         let outcome = self.with_task(command, flag, |task| match command {
             Command::Apply | Command::ApplyNewKey => deploy::apply(task, &access),
             Command::Undo => deploy::undo(task, None, &access),
-            Command::Reboot(_) | Command::RebootAll => operate::reboot(task.cluster, task.selection, &access),
+            Command::Reboot(_) | Command::RebootAll => {
+                operate::reboot(task.cluster, task.selection, BATCH, &access)
+            }
+            Command::Update => {
+                let options = UpdateOptions { batch: BATCH, check: &|_, _| Ok(Default::default()) };
+                match deploy::update(task, &options, &access) {
+                    // There is no cluster yet.
+                    Err(Error::Failed(why)) => {
+                        Err(Error::on(&task.cluster.controller().name, protocol::Subject::Refused, why))
+                    }
+                    outcome => outcome.map(|done| done.report),
+                }
+            }
         });
         self.report = match outcome {
             Ok(report) => report,

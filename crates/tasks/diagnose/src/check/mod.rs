@@ -13,7 +13,7 @@ use std::{collections::HashMap, time::UNIX_EPOCH};
 
 pub use bundle::{Bundle, read_bundle};
 use checks::cluster::{Absence, AbsenceKind, Clock, Evidence, Record};
-use connection::{Access, Error, Selection, target, unreadable_self};
+use connection::{Access, Connection, Error, Selection, target, unreadable_self};
 use fleet::{Fault, Fleet};
 use nodeset::NodeName;
 use protocol::{
@@ -66,6 +66,17 @@ pub fn gather(
         evidence.others.extend(trials::measure_links(cluster, &evidence, selection, access));
     }
     Ok(evidence)
+}
+
+/// A quick check of these nodes, over connections that stand already.
+pub fn recheck(
+    connection: &Connection,
+    cluster: &Cluster,
+    nodes: &[NodeName],
+) -> Result<checks::Report, Error> {
+    let positions = examined_nodes(cluster, &Selection::of(nodes.iter().cloned()));
+    let (fleet, fanout) = (&connection.fleet, connection.access.fanout);
+    Ok(checks::cluster::judge(&examine(fleet, cluster, &positions, HashMap::new(), &nonce()?, fanout)))
 }
 
 pub(crate) fn nonce() -> Result<String, Error> {

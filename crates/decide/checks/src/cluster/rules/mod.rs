@@ -71,6 +71,7 @@ mod share_not_shared;
 mod share_root_squashed;
 mod site_script;
 mod slurm_conf_differs;
+mod slurm_upgrade_ahead;
 mod slurm_version_skew;
 mod sm_duplicate;
 mod sm_missing;
@@ -79,10 +80,12 @@ mod uid_mismatch;
 mod unit_failed;
 mod user_step_fails;
 
+pub use self::slurm_upgrade_ahead::too_far as slurm_too_far;
 use super::case::Case;
 use crate::Rule;
 
 pub const UNREACHABLE: &str = node_unreachable::RULE.id;
+pub const UNIT_FAILED: &str = unit_failed::RULE.id;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Reach {
@@ -176,6 +179,7 @@ pub const RULES: &[Entry] = entries! {
     hca_firmware_mixed: Cluster,
     hca_oem_firmware: Cluster,
     backup_missing: Cluster,
+    slurm_upgrade_ahead: Cluster,
     kernel_differs: Cluster,
     packages_differ: Cluster,
     limits_differ: Cluster,

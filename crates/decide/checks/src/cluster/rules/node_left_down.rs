@@ -1,3 +1,4 @@
+use protocol::update::DRAIN_MARK;
 use slurm::nodes::NodeStatus;
 
 use crate::{
@@ -55,6 +56,9 @@ pub fn judge(case: &mut Case) {
             Some(reason) if health::is_ours(reason) => RULE
                 .warning("the health check has drained it, and its fault is gone")
                 .fix(format!("wait for its clean runs, or {resume}")),
+            Some(reason) if reason.text.starts_with(DRAIN_MARK) => RULE
+                .warning("an update has drained it, and has not finished there")
+                .fix("unless that still runs, run `beowright update` again"),
             Some(_) if script.is_some() => {
                 let option = script.unwrap_or_default();
                 let node = case.node(name);

@@ -81,7 +81,7 @@ impl Session<'_> {
         while let Some(holder) = LOCKS.into_iter().find_map(Holder::of) {
             // A waiting agent holds the node's lock, which the next run needs.
             if self.abandoned.load(Ordering::SeqCst) {
-                return Err(Error::refused("the connection was lost", "apply again"));
+                return Err(Error::refused("the connection was lost", "run this again"));
             }
             patience = patience.max(holder.patience());
             let left = patience.saturating_sub(began.elapsed());
@@ -90,7 +90,7 @@ impl Session<'_> {
                     "apt is locked by {holder}, and stayed so for {}",
                     duration(patience.as_secs_f64())
                 );
-                return Err(Error::refused(cause, "let that program finish, then apply again"));
+                return Err(Error::refused(cause, "let that program finish, then run this again"));
             }
             if began.elapsed() >= next_note {
                 let left = duration(left.as_secs_f64());

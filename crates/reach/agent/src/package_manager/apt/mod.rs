@@ -5,9 +5,11 @@ mod lock;
 mod login_scripts;
 mod needs;
 mod offer;
+mod policy;
 mod repository;
 mod scratch;
 mod status;
+mod updates;
 
 use std::{collections::BTreeSet, path::Path, sync::atomic::AtomicBool};
 
@@ -329,7 +331,9 @@ fn packager(argv: &[&str], seconds: u64) -> Result<Output> {
 
 fn apt_errors(output: &Output) -> String {
     let telling = ["E: ", "Error: ", "W: Failed", "dpkg: error"];
-    let lines = output.stdout.lines().chain(output.stderr.lines());
+    // dpkg gives the cause on the next line.
+    let stdout = output.stdout.replace("):\n ", "): ");
+    let lines = stdout.lines().chain(output.stderr.lines());
     let errors = lines
         .filter(|line| telling.iter().any(|start| line.starts_with(start)) || line.contains(" Depends: "));
     errors.map(str::trim).take(3).collect::<Vec<_>>().join("; ")

@@ -92,14 +92,11 @@ impl Scratch {
         Ok(())
     }
 
-    /// The hooks would note an update that the node has not had.
     fn settings(&self) -> String {
         let folder = self.folder.path().display();
-        let mut text = format!(
-            "#clear APT::Update::Pre-Invoke;\n#clear APT::Update::Post-Invoke;\n#clear APT::Update::Post-Invoke-Success;\n\
-             Dir::Cache \"{folder}\";\nDir::Log \"{folder}\";\nAPT::Cmd::Pattern-Only \"true\";\n\
-             Dir::Etc::SourceParts \"{folder}/{SOURCES}\";\nDir::Etc::NetrcParts \"{folder}/{LOGINS}\";\n\
-             Acquire::Languages \"none\";\nAcquire::Retries \"0\";\nAcquire::http::Timeout \"10\";\n"
+        let mut text = leaving_no_trace(self.folder.path());
+        text += &format!(
+            "Dir::Etc::SourceParts \"{folder}/{SOURCES}\";\nDir::Etc::NetrcParts \"{folder}/{LOGINS}\";\n"
         );
         if !self.has_other_sources {
             text += "Dir::Etc::SourceList \"/dev/null\";\n";
@@ -109,4 +106,14 @@ impl Scratch {
         }
         text
     }
+}
+
+/// The hooks would note an update that the node has not had.
+pub fn leaving_no_trace(folder: &Path) -> String {
+    format!(
+        "#clear APT::Update::Pre-Invoke;\n#clear APT::Update::Post-Invoke;\n#clear APT::Update::Post-Invoke-Success;\n\
+         Dir::Cache \"{0}\";\nDir::Log \"{0}\";\nAPT::Cmd::Pattern-Only \"true\";\n\
+         Acquire::Languages \"none\";\nAcquire::Retries \"0\";\nAcquire::http::Timeout \"10\";\n",
+        folder.display()
+    )
 }

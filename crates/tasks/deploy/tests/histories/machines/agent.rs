@@ -35,6 +35,14 @@ pub fn answer(progress: &mut Progress, at: usize, request: Request) -> Result<Va
         Request::FindDeaths(call) => reply(call, Vec::new()),
         Request::Exec(call) => reply(call, fleet.execute(at, call)?),
         Request::ListJobSteps(call) => reply(call, fleet.job_steps(at)),
+        Request::FindUpdates(call) => reply(call, node.updates.find()),
+        Request::Upgrade(_) if node.is_full => return Err(DISK_IS_FULL.into()),
+        Request::Upgrade(call) => reply(call, node.updates.upgrade(call)),
+        Request::EndUpdate(call) => {
+            node.updates.end();
+            reply(call, ())
+        }
+        Request::ExamineBoot(call) => reply(call, node.updates.boot()),
         Request::FindPresence(call) => reply(call, fleet.presences(at, &call.users)),
         Request::Evict(call) => {
             fleet.kill_jobs(Cause::Cancelled, |job| job.runs_on(at) && call.users.contains(&job.user));

@@ -15,6 +15,7 @@ impl Fleet {
             return Err(format!("there is no user {user}").into());
         }
         let argv: Vec<_> = exec.argv.iter().map(String::as_str).collect();
+        let argv = argv.strip_prefix(&["env", "SLURM_TIME_FORMAT=%s"]).unwrap_or(&argv).to_vec();
         let printed = match argv[..] {
             ["scontrol" | "squeue" | "scancel" | "srun", ..]
                 if !self.nodes[at].packages.contains("slurm-client") =>
@@ -26,7 +27,7 @@ impl Fleet {
                 Err("Unable to contact slurm controller (connect failure)".to_owned())
             }
             ["scontrol" | "squeue" | "scancel" | "srun", ..] => self.ask_slurm(&argv),
-            ["mpicc" | "rm", ..] => Ok(String::new()),
+            ["mpicc" | "rm", ..] | ["systemctl", "is-system-running", ..] => Ok(String::new()),
             ["id", "-u", user] => {
                 self.nodes[at].users.get(user).map(|user| user.uid.to_string()).ok_or_else(String::new)
             }
@@ -63,6 +64,17 @@ impl Fleet {
             ["srun", ..] => {
                 let nodes = names("--nodelist=");
                 Ok(nodes.iter().map(|node| format!("proof {node} {}\n", nodes.len())).collect())
+            }
+            ["scontrol", "--oneliner", "show", "reservation"] => {
+                Ok(self.reservations.iter().map(|name| format!("{name} \n")).collect())
+            }
+            ["scontrol", "create", "reservation", name, ..] => {
+                self.reservations.push((*name).to_owned());
+                Ok(String::new())
+            }
+            ["scontrol", "delete", name] => {
+                self.reservations.retain(|known| known != name);
+                Ok(String::new())
             }
             ["scontrol", "--all", "show", "node", asked @ ..] => {
                 let asked = asked.first().map(|range| nodeset::expand(range).unwrap());

@@ -165,7 +165,7 @@ impl SimulatedAgent for Connection {
         };
         match request {
             Request::Lock(_) => self.has_lock.store(true, Ordering::SeqCst),
-            Request::Converge(_) | Request::Revert(_) | Request::PutBack(_) => {
+            Request::Converge(_) | Request::Revert(_) | Request::PutBack(_) | Request::Upgrade(_) => {
                 assert!(
                     self.has_lock.load(Ordering::SeqCst),
                     "{} is changed without its lock",

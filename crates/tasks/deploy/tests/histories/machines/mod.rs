@@ -8,6 +8,7 @@ mod passes;
 mod slurm;
 mod steps;
 mod units;
+mod updates;
 
 use std::time::Duration;
 
@@ -26,6 +27,8 @@ pub struct Fleet {
     pub nodes: Vec<Node>,
     pub slurm: slurm::Slurm,
     pub clock: Duration,
+    /// Only their names. They keep no job from starting.
+    pub reservations: Vec<String>,
 }
 
 /// What befalls a fleet through nobody's fault.
@@ -46,6 +49,7 @@ impl Fleet {
             nodes: (0..NAMES.len()).map(Node::new).collect(),
             slurm: Default::default(),
             clock: Duration::ZERO,
+            reservations: Vec::new(),
         }
     }
 

@@ -35,6 +35,7 @@ pub struct Node {
     /// The files as each running daemon read them.
     pub loaded: BTreeMap<String, Vec<Bytes>>,
     pub records: Records,
+    pub updates: super::updates::Package,
     /// Only in a preview: a step would have brought a unit file or a package.
     pub expects_units: bool,
 }

@@ -153,6 +153,7 @@ impl Fleet {
     pub fn boot(&mut self, at: usize) {
         let node = &mut self.nodes[at];
         (node.is_on, node.has_ssh, node.boots_at) = (true, true, None);
+        node.updates.running = node.updates.installed;
         for (unit, _) in node.units.clone().into_iter().filter(|(_, state)| state.enabled) {
             // The machine boots all the same.
             let _ = self.start(at, &unit);
