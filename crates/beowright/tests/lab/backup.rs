@@ -143,7 +143,7 @@ fn with_a_standby_on_debian_13() {
 }
 
 /// It comes back as a freshly installed machine with another host key.
-fn lose_disk(lab: &Lab, node: &str) {
+pub fn lose_disk(lab: &Lab, node: &str) {
     lab.run(&["lab", "power", node, "off"]).exits(0);
     fs::remove_dir_all(format!("{}/nodes/{node}", crate::lifecycle::state_folder(lab))).unwrap();
     lab.run(&["lab", "power", node, "on"]).exits(0);
@@ -172,7 +172,7 @@ fn copies(lab: &Lab) -> Vec<Value> {
 }
 
 /// Until the service has sent two copies by itself, after slurmctld has surely saved what has happened so far.
-fn await_copies(lab: &Lab, running: u64) {
+pub fn await_copies(lab: &Lab, running: u64) {
     let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs();
     let touch = "scontrol update $(scontrol -o show partition | cut -d' ' -f1) State=UP";
     eventually("two recent copies have arrived", || {

@@ -6,6 +6,7 @@ mod admins;
 mod adoption;
 mod backup;
 mod bench;
+mod care;
 mod changes;
 mod check;
 mod clock;

@@ -16,7 +16,7 @@ const LIMIT: Duration = Duration::from_secs(60);
 /// A slurmd that was given up for dead reports again only after minutes, unless it is told to.
 const NUDGE_AFTER: Duration = Duration::from_secs(8);
 
-fn has_registered(status: &NodeStatus) -> bool {
+pub fn has_registered(status: &NodeStatus) -> bool {
     let is_set_aside = status.state == "future" || status.state == "down" && by_a_person(status).is_some();
     is_set_aside || status.registered && status.responding && !status.invalid && status.state != "unknown"
 }

@@ -34,7 +34,7 @@ fn updates_roll_under_jobs_and_survive_failures() {
     lab.assert_settled();
 }
 
-fn publish(lab: &Lab, commands: &str) {
+pub fn publish(lab: &Lab, commands: &str) {
     lab.root("aura", &format!("{}\n{commands}", include_str!("repository.sh")));
 }
 

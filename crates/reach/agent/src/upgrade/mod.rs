@@ -43,7 +43,9 @@ pub fn switch(call: &SwitchSlurm, journal: &Journal, note: &dyn Fn(String)) -> R
         let planned = call.daemons.iter().find(|daemon| daemon.unit == unit).cloned();
         let Some(service) = planned.or_else(|| pending.has(&pause(unit)).then(paused)) else { continue };
         let on = UnitState { enabled: true, running: true };
-        match systemd::set(&service, UnitState::default(), on, false) {
+        // Enabling a unit takes seconds, in which no daemon runs.
+        let enabled = systemd::observe(&[unit])?.values().all(|state| state.enabled);
+        match systemd::set(&service, UnitState { enabled, running: false }, on, false) {
             Ok(()) => [&*pause(unit), unit].iter().try_for_each(|name| pending.clear(name))?,
             Err(error) => failures.push((unit, error)),
         }

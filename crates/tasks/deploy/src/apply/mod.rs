@@ -1,5 +1,6 @@
 //! Makes the changes that were shown, stage by stage, and then proves the result.
 
+mod conversion;
 mod restart;
 mod unfit;
 mod upgrade;
@@ -269,8 +270,7 @@ impl<'a, 'c> Attempt<'a, 'c> {
             restoring.place_data(self.connection, self.task, &mut self.seen, self.report)?;
         }
         self.drain_unfit()?;
-        self.upgrade_slurm()?;
-        self.restart_slurm()?;
+        self.upgrade_or_restart_slurm()?;
         self.settle_unfit()?;
         self.seen.departure.finish(self.connection, self.report)?;
         self.go_through((Bound::Excluded(Stage::Workers), Bound::Unbounded))?;

@@ -7,25 +7,21 @@ use std::{
 
 use connection::{
     Error, NodeChange, NodeFailure, SlurmError, SlurmResult, drain::UPGRADING, ledger::UpgradeRecord,
+    registration::has_registered,
 };
-use fleet::Fault;
 use nodeset::NodeName;
 use plan::{
-    NodeSource, Stage, installed_slurm,
-    services::{
-        accounting,
-        slurm::{SLURMCTLD, SLURMD},
-    },
+    Stage,
+    services::slurm::{SLURMCTLD, SLURMD},
 };
-use platform::Software;
 use protocol::{
     Bytes, FileState, Item, Problem, Resource, ResourceId, Service, Subject, Wanted,
     evidence::ReadClock,
     slurm_source::DAEMONS,
-    upgrade::{Conversion, ConvertDatabase, DatabaseWork, HoldScripts, NewSlurmdbd, SwitchSlurm},
+    upgrade::{DatabaseWork, HoldScripts, SwitchSlurm},
     wire::{Converge, LastWords},
 };
-use slurm::Version;
+use slurm::{Version, nodes::NodeStatus};
 
 use super::Attempt;
 use crate::{
@@ -36,11 +32,9 @@ use crate::{
     upgrade::{self, ControllerState, Upgrade, batches::Batches, timeouts},
 };
 
-const SLURMDBD: &str = "slurmdbd";
+/// For a slurmd that has run all along, after a start of slurmctld.
+const HEARING_LIMIT: Duration = Duration::from_secs(30);
 const REGISTRATION_LIMIT: Duration = Duration::from_secs(120);
-/// Half of what slurmctld keeps at the least, once `MaxDBDMsgs` is as before.
-const SAFE_BACKLOG: u64 = 5000;
-const BACKLOG_LIMIT: Duration = Duration::from_secs(3600);
 
 impl Attempt<'_, '_> {
     /// A stage's call, as the upgrade allows it for now.
@@ -65,9 +59,10 @@ impl Attempt<'_, '_> {
             .any(|run| Some(run) == self.report.run.as_ref())
     }
 
-    /// Afterwards the usual restart brings the usual `slurm.conf`.
-    pub(super) fn upgrade_slurm(&mut self) -> Result<(), Error> {
-        let Some(Upgrade { controller: state, to, .. }) = self.seen.upgrade else { return Ok(()) };
+    pub(super) fn upgrade_or_restart_slurm(&mut self) -> Result<(), Error> {
+        let Some(Upgrade { controller: state, to, .. }) = self.seen.upgrade else {
+            return self.restart_slurm();
+        };
         let usual = self.seen.slurm_conf.clone();
         let were_raised =
             conf_of(&self.seen.found.facts[&self.connection.controller]).is_some_and(timeouts::are_raised);
@@ -78,7 +73,7 @@ impl Attempt<'_, '_> {
         match state {
             ControllerState::Old => {
                 self.connection.progress("raising Slurm's time-outs");
-                self.restart_slurm()?;
+                self.restart_between_steps()?;
             }
             ControllerState::Between => drop(self.go_through(Stage::Files..=Stage::Files)?),
             ControllerState::New => self.restart_slurm()?,
@@ -101,7 +96,31 @@ impl Attempt<'_, '_> {
             );
             self.report.warnings.push(Problem::new(cause, "mend what has failed, and apply again"));
         }
-        upgraded
+        upgraded?;
+        if raises { self.restart_between_steps() } else { self.restart_slurm() }
+    }
+
+    fn restart_between_steps(&mut self) -> Result<(), Error> {
+        let nodes = self.connection.nodes();
+        self.hold_scripts(&nodes, true);
+        let restarted = self.restart_slurm().and_then(|()| self.await_registrations());
+        self.hold_scripts(&nodes, false);
+        restarted
+    }
+
+    /// A step that slurmctld is asked for before it has heard from the nodes is put off by minutes.
+    fn await_registrations(&self) -> Result<(), Error> {
+        let (facts, began) = (&self.seen.found.facts, self.connection.stopwatch());
+        let is_awaited = |name: &str| {
+            facts
+                .get_key_value(name)
+                .is_some_and(|(node, facts)| facts.runs(SLURMD) && self.connection.is_in(node))
+        };
+        let is_late = |status: &NodeStatus| is_awaited(&status.name) && !has_registered(status);
+        while self.connection.slurm().nodes()?.iter().any(is_late) && began.elapsed() < HEARING_LIMIT {
+            self.connection.sleep(Duration::from_millis(500));
+        }
+        Ok(())
     }
 
     fn use_conf(&mut self, conf: Bytes) {
@@ -154,6 +173,7 @@ impl Attempt<'_, '_> {
         self.switch(&first, DatabaseWork::None);
         first.extend((state != ControllerState::New).then(|| self.connection.controller.clone()));
         self.put_into_service(&first)?;
+        self.await_registrations()?;
         self.hold_scripts(&all, false);
 
         // One batch may fail for a fault of its own nodes. Two show a fault of the new Slurm.
@@ -189,7 +209,7 @@ impl Attempt<'_, '_> {
     }
 
     /// Before each step that cannot be undone.
-    fn record_upgrade(&mut self, has_old_jobs: bool) -> Result<(), Error> {
+    pub(super) fn record_upgrade(&mut self, has_old_jobs: bool) -> Result<(), Error> {
         let (Some(Upgrade { from, to, .. }), Some(run)) = (&self.seen.upgrade, &self.report.run) else {
             return Ok(());
         };
@@ -209,49 +229,6 @@ impl Attempt<'_, '_> {
         }
         upgrades.push(record);
         self.ledger.save(self.connection)
-    }
-
-    fn conversion(&self) -> Option<Conversion> {
-        self.task.cluster.slurm.accounting.as_ref()?;
-        let (found, head) = (&self.seen.found, &self.seen.found.site.controller);
-        let by = match &head.source {
-            NodeSource::Distribution => NewSlurmdbd::Distribution,
-            NodeSource::Prefix(slurm) => NewSlurmdbd::Program(slurm.layout.programs.get(SLURMDBD)?.clone()),
-            NodeSource::Set(set) => {
-                let parts = [Software::SlurmBase, Software::Slurmdbd];
-                let names = parts.into_iter().flat_map(|part| head.platform.schedmds_packages(part));
-                NewSlurmdbd::Packaged { set: set.clone(), names: names.map(str::to_owned).collect() }
-            }
-        };
-        let settings =
-            installed_slurm::file_in_use(&found.facts[&self.connection.controller], accounting::CONF)?;
-        Some(Conversion { settings, by })
-    }
-
-    /// Returns what is left to do when the controller gets its new programs.
-    fn convert_database(&mut self, state: ControllerState) -> Result<DatabaseWork, Error> {
-        let before = self.ledger.upgrades.clone();
-        self.record_upgrade(true)?;
-        let Some(conversion) = self.conversion() else { return Ok(DatabaseWork::None) };
-        let (head, may_go_back) = (self.connection.controller.clone(), state == ControllerState::Old);
-        match self
-            .connection
-            .fleet
-            .call(&head, ConvertDatabase { conversion: conversion.clone(), may_go_back })
-        {
-            Ok(true) => Ok(DatabaseWork::Converted),
-            Ok(false) => Ok(DatabaseWork::Due(conversion)),
-            Err(Fault::Agent(why)) => {
-                if may_go_back {
-                    self.ledger.upgrades = before;
-                }
-                Err(Error::on(&head, ResourceId::service(SLURMDBD), why))
-            }
-            Err(fault) => {
-                self.connection.drop_for(&head, fault);
-                self.connection.need_controller().map(|()| DatabaseWork::None)
-            }
-        }
     }
 
     fn upgrade_primary(&mut self, database: DatabaseWork) -> Result<(), Error> {
@@ -333,21 +310,6 @@ impl Attempt<'_, '_> {
         let cause = format!("its slurmd has not registered with Slurm {to}{log}");
         let problem = Problem::new(cause, "read `journalctl -u slurmd` there");
         self.connection.drop_out(NodeFailure::new(node, Subject::Registration, problem));
-    }
-
-    /// With its usual limit, slurmctld would drop the records that it has kept during the conversion.
-    fn database_has_caught_up(&self) -> Result<bool, Error> {
-        let began = self.connection.stopwatch();
-        while let Some(backlog) =
-            self.connection.slurm().database_backlog()?.filter(|&count| count > SAFE_BACKLOG)
-        {
-            if began.elapsed() > BACKLOG_LIMIT {
-                return Ok(false);
-            }
-            self.connection.progress(&format!("waiting for slurmdbd to take {backlog} records"));
-            self.connection.sleep(Duration::from_secs(15));
-        }
-        Ok(true)
     }
 
     /// On the way, `slurm.conf` has changed back and forth and the daemons have restarted several times. The report
