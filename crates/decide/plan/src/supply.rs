@@ -30,6 +30,7 @@ pub struct PackageFolder {
     /// The oldest C library that all of them run with, such as `(2, 38)`.
     pub least_libc: Option<(u32, u32)>,
     pub has_pmix: bool,
+    pub has_lua: bool,
 }
 
 impl Supply {

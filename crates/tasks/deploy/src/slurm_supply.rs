@@ -168,7 +168,7 @@ fn packages(folder: &Path, files: &[LargeFile]) -> Result<PackageFolder, Problem
     };
     let (version, architecture) = (distinct("Version")?, distinct("Architecture")?);
     checked_version(&version, folder)?;
-    let (mut contents, mut has_pmix) = (BTreeMap::new(), false);
+    let (mut contents, mut has_pmix, mut has_lua) = (BTreeMap::new(), false, false);
     for (name, _, file) in &found {
         let blob = blob_of(file)?;
         if contents.insert(name.clone(), blob.clone()).is_some_and(|twin| twin != *blob) {
@@ -178,6 +178,7 @@ fn packages(folder: &Path, files: &[LargeFile]) -> Result<PackageFolder, Problem
         let listing =
             ask("dpkg-deb", &["--contents"], file.path(), &[])?.map_err(|why| damaged(file, why))?;
         has_pmix |= listing.contains("/mpi_pmix.so");
+        has_lua |= listing.contains("/job_submit_lua.so");
     }
     let hashes: String = contents.values().map(|blob| blob.sha256.as_str()).collect();
     Ok(PackageFolder {
@@ -191,6 +192,7 @@ fn packages(folder: &Path, files: &[LargeFile]) -> Result<PackageFolder, Problem
         architecture,
         least_libc: found.iter().filter_map(|(_, control, _)| least_libc(&field(control, "Depends"))).max(),
         has_pmix,
+        has_lua,
     })
 }
 

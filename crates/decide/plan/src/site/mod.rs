@@ -216,7 +216,7 @@ impl Site {
                 .filter(|&plugin| site.usage_plugin.is_some() || plugin == USAGE_PLUGIN)
                 .map(str::to_owned);
         }
-        site.has_lua = sources.installed(&site.controller).is_none_or(|slurm| slurm.has_lua_plugin);
+        site.has_lua = sources.has_lua(&site.controller);
         site.refusals.extend(crate::services::submission::refusals(cluster, &site));
         site.refusals.extend(crate::services::end_dates::refusals(cluster, &site));
         Ok(Self { has_pmix, slurm_builds, fetching, unfit, ..site })

@@ -230,6 +230,14 @@ impl<'a> Sources<'a> {
             _ => self.installed(controller).is_none_or(|slurm| slurm.has_pmix_plugin),
         }
     }
+
+    /// The same for the plugin that runs `job_submit.lua`.
+    pub fn has_lua(&self, controller: &NodeProfile) -> bool {
+        match self.seen.supply {
+            Some(Supply::Packages(folder)) => folder.has_lua,
+            _ => self.installed(controller).is_none_or(|slurm| slurm.has_lua_plugin),
+        }
+    }
 }
 
 fn build_id(tarball: &PackageSet, platform: &Platform, facts: &Facts) -> String {

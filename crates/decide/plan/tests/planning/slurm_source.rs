@@ -96,6 +96,7 @@ fn packages_that_do_not_fit_a_node_are_refused() {
         architecture: "amd64".into(),
         least_libc: Some((2, 38)),
         has_pmix: false,
+        has_lua: true,
     }));
     scene.node("n1").slurm_stock.architecture = "arm64".into();
     scene.node("n2").packages.insert("libc6".into(), "2.36-9+deb12u4".into());
