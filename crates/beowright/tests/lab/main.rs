@@ -30,6 +30,7 @@ mod rdma;
 mod repositories;
 mod scheduling;
 mod site;
+mod slurm_source;
 mod update;
 mod upgrade;
 mod users;

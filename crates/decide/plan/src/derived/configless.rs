@@ -19,7 +19,7 @@ pub(crate) fn has_own_conf(facts: &Facts) -> bool {
 }
 
 /// As it is now.
-pub(crate) fn fetches(facts: &Facts) -> bool {
+pub fn fetches(facts: &Facts) -> bool {
     let has_fetched = facts.paths.exists(FETCHED) || facts.paths.exists(&copy_of("slurm.conf"));
     has_fetched && !has_own_conf(facts)
 }

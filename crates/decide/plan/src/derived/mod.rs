@@ -1,7 +1,7 @@
 //! What follows from the cluster file and from one node's facts alone. `site` needs these answers to settle the
 //! whole cluster, and `services` needs the same ones to plan a node.
 
-pub(crate) mod configless;
+pub mod configless;
 pub mod gpus;
 pub mod monitor;
 pub mod munge;

@@ -1,7 +1,10 @@
 //! Gives a node its Slurm where that is not the distribution's. The other services have asked for the
 //! distribution's packages and written to the platform's folder, so this one comes after them.
 
-use std::{collections::BTreeSet, path::Path};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
 
 use askama::Template;
 use protocol::{
@@ -71,8 +74,8 @@ fn daemons(plan: &NodePlan) -> Vec<(String, Option<String>)> {
     of_slurm.map(|service| (service.unit.clone(), service.log_file.clone())).collect()
 }
 
-fn link(path: String, target: String) -> Resource {
-    Resource::File { path, state: Some(FileState::Link { target }), secret: false }
+fn link(path: String, target: String, secret: bool) -> Resource {
+    Resource::File { path, state: Some(FileState::Link { target }), secret }
 }
 
 /// Unlike a login script, the links also serve `ssh NODE sbatch`, cron, sudo and every shell.
@@ -87,7 +90,7 @@ fn link_commands(plan: &mut NodePlan, at: &Context, slurm: &InstalledSlurm) {
         for (name, program) in
             slurm.layout.programs.iter().filter(|(name, _)| COMMANDS.contains(&name.as_str()))
         {
-            plan.add(link(format!("{COMMAND_LINKS}/{name}"), program.clone()));
+            plan.add(link(format!("{COMMAND_LINKS}/{name}"), program.clone(), false));
         }
     });
 }
@@ -97,19 +100,22 @@ fn link_commands(plan: &mut NodePlan, at: &Context, slurm: &InstalledSlurm) {
 fn link_files(plan: &mut NodePlan, at: &Context, slurm: &InstalledSlurm) {
     let usual = at.platform.slurm_conf_folder();
     let written = plan.subsystems().filter_map(|(resource, _)| match resource {
-        Resource::File { path, state: Some(_), .. } => path.strip_prefix(&usual)?.strip_prefix('/'),
+        Resource::File { path, state: Some(_), secret } => {
+            Some((path.strip_prefix(&usual)?.strip_prefix('/')?.to_owned(), *secret))
+        }
         _ => None,
     });
-    let written: BTreeSet<_> = written.map(str::to_owned).collect();
+    let written: BTreeMap<_, _> = written.collect();
     for folder in &slurm.layout.conf_folders {
         let mut names = written.clone();
         match keeper_of_shared(at, folder.as_ref()) {
             Some(keeper) if keeper != at.node.name.as_str() => continue,
-            Some(_) => names.extend(files_of_compute_nodes(at).map(str::to_owned)),
+            Some(_) => names.extend(files_of_compute_nodes(at).map(|name| (name.to_owned(), false))),
             None => {}
         }
-        for name in names {
-            plan.add(link(format!("{folder}/{name}"), at.platform.slurm_file(&name)))
+        // The file that a link replaces is as secret as ours.
+        for (name, secret) in names {
+            plan.add(link(format!("{folder}/{name}"), at.platform.slurm_file(&name), secret))
                 .restarts(&[SLURMCTLD, SLURMD])
                 .about(Topic::SlurmFiles)
                 .bears_on_jobs();

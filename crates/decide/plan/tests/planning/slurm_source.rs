@@ -149,6 +149,12 @@ fn a_prefix_gets_links_and_the_units_that_it_lacks() {
 }
 
 #[test]
+fn a_link_in_the_place_of_a_key_does_not_show_that_key() {
+    let scene = with_prefix("options = { AuthType = \"auth/slurm\" }");
+    assert_has(&scene.resources(1), &[r#"Link { target: "/etc/slurm/slurm.key" }), secret: true"#]);
+}
+
+#[test]
 fn one_node_makes_the_links_in_a_folder_that_all_share() {
     let links = |scene: &Scene, position| scene.resources(position).matches("file /apps/slurm/etc/").count();
     let mut scene = with_prefix("");

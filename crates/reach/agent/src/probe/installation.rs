@@ -51,7 +51,8 @@ impl Installation {
         let program = running.and_then(|running| fs::read_link(running.file("exe")).ok());
         let program = program.or_else(|| fs::canonicalize(found.which("scontrol")?).ok());
         let program = program.or_else(|| found.ask_around());
-        found.prefix = program.and_then(|program| Some(program.parent()?.parent()?.to_owned()));
+        let prefix = program.and_then(|program| Some(program.parent()?.parent()?.to_owned()));
+        found.prefix = prefix.or_else(crate::slurm_path::prefix);
         found
             .folders
             .splice(..0, found.prefix.iter().flat_map(|prefix| [prefix.join("sbin"), prefix.join("bin")]));

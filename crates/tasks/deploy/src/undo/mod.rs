@@ -399,6 +399,12 @@ fn preview(
 
     plan.refusals.extend(crate::restore::unfinished(&facts[&head]));
     plan.refusals.extend(crate::directory::lockout(&plan.changes, &facts));
+    // A node that fetches its files only loses its copy, and then has the controller's.
+    if let Some(served) = restored.get(&head).or(conf_of(&facts[&head])).cloned() {
+        let fetches = |node| facts.get(node).is_some_and(|facts| plan::derived::configless::fetches(facts));
+        restored.iter_mut().filter(|(node, _)| fetches(*node)).for_each(|(_, conf)| conf.clone_from(&served));
+    }
+
     let present = guard::present_conf(connection, &facts[&head]);
     if let Some((platform, next)) = Platform::of(&facts[&head].os).zip(restored.values().next()) {
         let touched = task.cluster.nodes.iter().filter(|node| restored.contains_key(&node.name));
