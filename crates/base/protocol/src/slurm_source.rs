@@ -93,6 +93,8 @@ pub struct SlurmLayout {
     /// Where it looks for `slurm.conf`, if that is not the platform's folder. What a running daemon was told to
     /// read comes first.
     pub conf_folders: Vec<String>,
+    /// Such as `munge`. Empty where its plugins were not found.
+    pub auth_plugins: BTreeSet<String>,
     /// The path of `pam_slurm_adopt.so`.
     pub pam_module: Option<String>,
 }

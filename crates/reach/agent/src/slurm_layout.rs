@@ -76,10 +76,13 @@ pub fn examine(
     let mut modules = [prefix, Path::new("/")]
         .into_iter()
         .flat_map(|top| libraries().map(move |folder| top.join(folder).join("security/pam_slurm_adopt.so")));
+    let has_auth =
+        |kind: &&str| plugin_folders(prefix).any(|folder| folder.join(format!("auth_{kind}.so")).exists());
     SlurmLayout {
         programs: COMMANDS.into_iter().chain(DAEMONS).filter_map(find).collect(),
         own_units: units.iter().filter(|unit| !unit.is_our_unit()).map(|unit| unit.daemon.clone()).collect(),
         conf_folders,
+        auth_plugins: ["munge", "slurm", "none"].into_iter().filter(has_auth).map(str::to_owned).collect(),
         pam_module: modules.find(|path| path.is_file()).map(|path| text_of(&path)),
     }
 }

@@ -132,6 +132,12 @@ impl<'a> Sources<'a> {
                 next,
             ));
         };
+        let (auth, plugins) =
+            (if uses_slurm_auth(self.cluster) { "slurm" } else { "munge" }, &slurm.layout.auth_plugins);
+        if !plugins.is_empty() && !plugins.contains(auth) {
+            let cause = format!("has a Slurm under {prefix} without the plugin auth/{auth}");
+            return Err(Refusal::new(cause, "build it with that plugin, or name another Slurm in `source`"));
+        }
         if adopts_logins(self.cluster, node) && slurm.layout.pam_module.is_none() {
             return Err(Refusal::new(
                 format!("has a Slurm under {prefix} without pam_slurm_adopt.so, which `node_access` needs"),

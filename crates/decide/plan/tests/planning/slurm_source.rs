@@ -184,6 +184,10 @@ fn a_node_whose_prefix_lacks_what_its_role_needs_is_left_out() {
         ["it has no Slurm under /apps/slurm", "it has a Slurm under /apps/slurm without slurmd"]
     );
 
+    let mut scene = with_prefix("");
+    scene.node("n1").slurms[0].layout.auth_plugins.insert("none".into());
+    assert_eq!(why(&scene), ["it has a Slurm under /apps/slurm without the plugin auth/munge"]);
+
     let mut scene = with_prefix("node_access = \"jobs\"");
     scene.node("n1").slurms[0].layout.pam_module = Some("/apps/slurm/lib/security/pam_slurm_adopt.so".into());
     assert!(matches!(&why(&scene)[..], [only] if only.contains("without pam_slurm_adopt.so")));
