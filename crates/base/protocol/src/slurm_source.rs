@@ -95,6 +95,6 @@ pub struct SlurmLayout {
     pub conf_folders: Vec<String>,
     /// Such as `munge`. Empty where its plugins were not found.
     pub auth_plugins: BTreeSet<String>,
-    /// The path of `pam_slurm_adopt.so`.
+    /// The path of `pam_slurm_adopt.so`, if that finds Slurm's library.
     pub pam_module: Option<String>,
 }

@@ -102,8 +102,10 @@ fn examine(
     let (top, units, is_packaged) =
         (prefix.to_owned(), units.to_vec(), !matches!(origin, SlurmOrigin::Unpackaged(_)));
     let layout = patiently(move || Ok(slurm_layout::examine(&top, &units, platform, is_packaged)));
+    let mut layout = layout.unwrap_or_default();
+    layout.pam_module.take_if(|module| !is_packaged && !finds_libslurm(module));
     Some(InstalledSlurm {
-        layout: layout.unwrap_or_default(),
+        layout,
         version,
         prefix: prefix.to_string_lossy().into_owned(),
         origin,
@@ -123,17 +125,27 @@ fn belongs_to_root(path: PathBuf) -> bool {
     patiently(move || Ok(path.ancestors().all(is_roots))).unwrap_or(false)
 }
 
-fn told_version(program: &str) -> Option<String> {
+/// A module that cannot be loaded would shut every user out.
+fn finds_libslurm(module: &str) -> bool {
+    let listed = output_about(module, &Exec::new(["ldd", module], SECONDS)).unwrap_or_default();
+    !listed.lines().any(|line| line.contains("libslurm") && line.ends_with("not found"))
+}
+
+/// Of a command that runs or loads `program`.
+fn output_about(program: &str, exec: &Exec) -> Option<String> {
     // Whoever owns a prefix such as `/opt/slurm` must not become root through a survey.
     let user = if geteuid().is_root() && !belongs_to_root(program.into()) {
         Some(Accounts::local().ok()?.user("nobody")?.clone())
     } else {
         None
     };
+    Some(execute(exec, user.as_ref()).ok().filter(|output| output.succeeded())?.stdout)
+}
+
+fn told_version(program: &str) -> Option<String> {
     let env = vec![("SLURM_CONF".to_owned(), "/dev/stdin".to_owned())];
     let exec = Exec { env, stdin: LEAST_CONF.into(), ..Exec::new([program, "-V"], SECONDS) };
-    let output = execute(&exec, user.as_ref()).ok().filter(|output| output.succeeded())?;
-    output.stdout.split_whitespace().next_back().map(str::to_owned)
+    output_about(program, &exec)?.split_whitespace().next_back().map(str::to_owned)
 }
 
 #[cfg(test)]

@@ -140,8 +140,10 @@ impl<'a> Sources<'a> {
         }
         if adopts_logins(self.cluster, node) && slurm.layout.pam_module.is_none() {
             return Err(Refusal::new(
-                format!("has a Slurm under {prefix} without pam_slurm_adopt.so, which `node_access` needs"),
-                "build and install Slurm's contribs/pam_slurm_adopt",
+                format!(
+                    "has a Slurm under {prefix} without a pam_slurm_adopt.so that loads, which `node_access` needs"
+                ),
+                "build and install Slurm's contribs/pam_slurm_adopt, and see that `ldd` finds its libslurm",
             ));
         }
         Ok((release, NodeSource::Prefix(slurm)))

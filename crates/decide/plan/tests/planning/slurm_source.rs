@@ -190,7 +190,7 @@ fn a_node_whose_prefix_lacks_what_its_role_needs_is_left_out() {
 
     let mut scene = with_prefix("node_access = \"jobs\"");
     scene.node("n1").slurms[0].layout.pam_module = Some("/apps/slurm/lib/security/pam_slurm_adopt.so".into());
-    assert!(matches!(&why(&scene)[..], [only] if only.contains("without pam_slurm_adopt.so")));
+    assert!(matches!(&why(&scene)[..], [only] if only.contains("without a pam_slurm_adopt.so")));
     assert_has(&scene.resources(1), &["account required /apps/slurm/lib/security/pam_slurm_adopt.so\n"]);
 }
 
