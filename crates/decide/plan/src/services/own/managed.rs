@@ -155,6 +155,8 @@ fn key(path: &str, subsystem: Subsystem) -> &'static str {
         (_, Subsystem::Munge) => "`beowright apply --new-munge-key` for another key",
         (_, Subsystem::Accounting) => "`accounting` in [slurm]",
         (_, Subsystem::Mail) => "[mail]",
+        (_, Subsystem::Directory) => "[directory]",
+        (_, Subsystem::Backup) => "[backup]",
         (_, Subsystem::Network) => "[networks.NAME]",
         (_, Subsystem::Infiniband) => "[infiniband]",
         (_, Subsystem::Shares) => "[shares.NAME]",
