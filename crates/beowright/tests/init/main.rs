@@ -300,7 +300,7 @@ fn a_served_gres_conf_loses_no_node() {
         unfitting.file("head", "gres.conf").unwrap(),
         "NodeName=one,two Name=gpu File=/dev/nvidia[2-3]\n"
     );
-    unfitting.lists("plugstack.conf, topology.conf");
+    unfitting.lists("nodes that fetch them go on doing so");
 
     let own = "NodeName=two Name=gpu File=/dev/nvidia[2-3]\n";
     let served = with_gres(lines, own).file("head", "gres.conf").unwrap();

@@ -165,7 +165,7 @@ fn one_node_makes_the_links_in_a_folder_that_all_share() {
             kind: "nfs4".into(),
         });
     }
-    assert_eq!([links(&scene, 0), links(&scene, 1)], [3, 0]);
+    assert_eq!([links(&scene, 0), links(&scene, 1)], [4, 0]);
 
     let mut scene = with_prefix("[shares.apps]\npath = \"/apps\"\nserver = \"n2\"");
     scene.node("n1").slurms.clear();

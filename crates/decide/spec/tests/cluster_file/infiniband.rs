@@ -53,7 +53,10 @@ fn loaded(topology: &str) -> Result<spec::Cluster, spec::Error> {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("topology.conf"), topology).unwrap();
     fs::write(folder.path().join("archive.asc"), include_str!("../data/archive.asc")).unwrap();
-    Source::new(folder.path().join("cluster.toml"), EVERY_KEY).load()
+    let text = crate::replaced(EVERY_KEY, "ca = \"site/ca.pem\"\n", "");
+    fs::create_dir(folder.path().join("secrets")).unwrap();
+    fs::write(folder.path().join("secrets/ldap"), "word").unwrap();
+    Source::new(folder.path().join("cluster.toml"), text).load()
 }
 
 #[test]

@@ -148,7 +148,7 @@ fn limits() {
         &[
             ("\"cores\"", "§\"core\"", "did you mean `cores`?"),
             ("\"jobs\"", "§true", "open, jobs"),
-            ("\"2h\"", "§\"2d\"", "`default_time` is above `max_time` (see line 86)"),
+            ("\"2h\"", "§\"2d\"", "`default_time` is above `max_time` (see line 96)"),
             ("\"2h\"", "§\"infinite\"", "`default_time` is above `max_time`"),
             ("\"2h\"", "§120", "needs a unit"),
             ("cpus_per_gpu = 2", "cpus_per_gpu = §0", "from 1 to 65533"),
@@ -190,7 +190,7 @@ fn a_standby_needs_a_state_folder_that_outlives_both() {
 fn an_option_that_contradicts_a_key_names_both() {
     let (global, partition, node) = ("MaxJobCount = 500", "PriorityTier = 2", "Weight = 10");
     for (old, option, value, key) in [
-        (global, "SelectType", "select/linear", "`sharing` (see line 70)"),
+        (global, "SelectType", "select/linear", "`sharing` (see line 79)"),
         (global, "ProctrackType", "proctrack/pgid", "`node_access`"),
         (global, "AccountingStorageType", "accounting_storage/none", "`accounting`"),
         (global, "AccountingStorageHost", "head2", "`accounting`"),

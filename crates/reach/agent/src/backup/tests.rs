@@ -214,7 +214,7 @@ fn slurms_state_comes_back_with_higher_ids_and_nothing_is_overwritten() {
         (["nodes", "sleep", ""].map(String::from), "earlier".into())
     );
     let header = StateHeader::parse(&fs::read(at("new/job_state")).unwrap());
-    assert_eq!(header, Some(StateHeader { saved: 9, next_job_id: 20_000 }));
+    assert_eq!(header.map(|header| (header.saved, header.next_job_id)), Some((9, 20_000)));
     assert!(StateFolder::own(&aside).pack(Vec::new()).unwrap_err().to_string().contains("no saved queue"));
 }
 

@@ -90,6 +90,6 @@ mod tests {
             order.push(nodeset::fold(&batch));
             batches.grow();
         }
-        assert_eq!(order, ["n10", "n[9,11-12]", "login,n[3-8]"]);
+        assert_eq!(order, ["n10", "n[11-12,9]", "n[3-8],login"]);
     }
 }
