@@ -119,6 +119,13 @@ fn files_and_units(lab: &Lab, plain: &str) {
     let state = "test -e /opt/site/deep/empty; od -An -N1 -tu1 /opt/site/large; cat /run/once";
     assert_eq!(lab.root("ignis", state), "1\nignis of vox-machines");
 
+    lab.edit(
+        "/bin/sleep infinity",
+        "/bin/sh -c 'echo cannot read my settings; sleep 0.1; exit 1'\\nRestart=always",
+    );
+    lab.apply().exits(1).says("site-watch started, and then died").says("cannot read my settings");
+    lab.undo().exits(0);
+
     fs::remove_dir_all(lab.path("tree")).unwrap();
     lab.apply().exits(2).says("tree is missing");
     lab.run(&["run", "true"]).exits(0);
@@ -188,7 +195,7 @@ fn job_scripts(lab: &Lab, plain: &str) {
 
     // Jobs start and end all through the removal, its undo, and the undo of the first scripts.
     lab.alice(
-        "touch go; (while [ -e go ]; do srun -N 3 --mem=10M true || true; done) </dev/null >/dev/null 2>&1 &",
+        "touch go; (while [ -e go ]; do timeout 20 srun -N 3 --mem=10M true || true; done) </dev/null >/dev/null 2>&1 &",
     );
     lab.write_file(plain);
     lab.apply().exits(0).went_as_planned();

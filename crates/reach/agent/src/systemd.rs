@@ -86,14 +86,16 @@ pub fn deaths(FindDeaths(units): &FindDeaths) -> Result<Vec<Failure>> {
     let shown =
         run(&argv.into_iter().chain(units.iter().map(|asked| asked.unit.as_str())).collect::<Vec<_>>())?;
     let failure = |(LastWords { unit, log_file }, _): (&LastWords, &str)| {
-        let (mut journal, mut file) = read_logs(unit, log_file.as_deref());
-        logs::end_at_last_death(&mut journal, &mut file);
-        Failure::new(
-            ResourceId::service(unit),
-            quoting(unit, "started, and then died", on_one_line(&journal, &file)),
-        )
+        Failure::new(ResourceId::service(unit), death(unit, log_file.as_deref()))
     };
     Ok(units.iter().zip(shown.split("\n\n")).filter(|(_, shown)| has_died(shown)).map(failure).collect())
+}
+
+/// systemd may have started it again since, so this quotes what it said before it last died.
+pub fn death(unit: &str, log_file: Option<&str>) -> Error {
+    let (mut journal, mut file) = read_logs(unit, log_file);
+    logs::end_at_last_death(&mut journal, &mut file);
+    quoting(unit, "started, and then died", on_one_line(&journal, &file))
 }
 
 /// Only services count restarts. A mount may go when it is idle.

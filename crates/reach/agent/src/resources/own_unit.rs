@@ -103,7 +103,7 @@ impl OwnUnitEdit {
         } else if shown.is("ConditionResult", &["no"]) && shown.is("ActiveState", &["inactive"]) {
             Err(systemd::failure(&service, "does not start, since a condition in its unit file is not met"))
         } else {
-            Err(systemd::failure(&service, "stopped right after it started"))
+            Err(systemd::death(unit, None))
         }
     }
 
