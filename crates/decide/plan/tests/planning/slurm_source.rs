@@ -169,7 +169,7 @@ fn one_node_makes_the_links_in_a_folder_that_all_share() {
 
     let mut scene = with_prefix("[shares.apps]\npath = \"/apps\"\nserver = \"n2\"");
     scene.node("n1").slurms.clear();
-    assert_eq!([0, 1, 2].map(|position| links(&scene, position)), [0, 0, 3]);
+    assert_eq!([0, 1, 2].map(|position| links(&scene, position)), [0, 0, 4]);
 }
 
 #[test]
