@@ -297,12 +297,9 @@ fn a_restore_is_cut_off_at_every_stage(lab: &Lab) {
 fn a_leaver_keeps_no_copy(lab: &Lab) {
     lab.write_file(&lab.file().replace("rympha,ignis", "rympha").replace("[2-3]", "2"));
     lab.apply().exits(0);
-    lab.root(
-        "ignis",
-        &format!(
-            "test ! -e {HELD}; test ! -e /etc/beowright/backup; test ! -e /etc/sudoers.d/beowright-backup"
-        ),
-    );
+    let left = lab
+        .root("ignis", "find /var/backups/beowright /etc -type f | grep -E 'held/|beowright.backup' || true");
+    assert_eq!(left, "");
     lab.write_file(&format!("{}\n[backup]\nautomatic = false\n", lab.file()));
     lab.apply().exits(0);
     assert_eq!(copies(lab), [Value::Null; 0]);
