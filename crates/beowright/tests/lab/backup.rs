@@ -73,8 +73,6 @@ fn with_accounting_on_debian_12() {
     lab.assert_settled();
     lab.alice(&format!("scancel {late} {waiting}; scancel {early}"));
     eventually("the late job's end is recorded", || sacct(&lab, "aura", &late).contains("CANCELLED"));
-    lab.cancel_all();
-    a_leaver_keeps_no_copy(&lab);
 }
 
 #[test]
@@ -140,6 +138,7 @@ fn with_a_standby_on_debian_13() {
     lab.run(&["node", "resume", "ignis"]).exits(0);
     assert_eq!(lab.apply().exits(0).json()["proven"][0], "ignis");
     lab.root("ignis", &format!("ls {HELD}/*.tar"));
+    a_leaver_keeps_no_copy(&lab);
 }
 
 /// It comes back as a freshly installed machine with another host key.
@@ -295,13 +294,17 @@ fn a_restore_is_cut_off_at_every_stage(lab: &Lab) {
 }
 
 fn a_leaver_keeps_no_copy(lab: &Lab) {
-    lab.write_file(&lab.file().replace("rympha,ignis", "rympha").replace("[2-3]", "2"));
+    let files =
+        || lab.root("aura", "find /var/backups /etc -type f | grep -E 'tar$|beowright.backup' || true");
+    assert!(files().contains(HELD));
+    let file = lab.file();
+    let staying: Vec<_> =
+        file.split("[[nodes]]").filter(|table| !table.contains("names = \"aura\"")).collect();
+    lab.write_file(&staying.join("[[nodes]]"));
     lab.apply().exits(0);
-    let left = lab
-        .root("ignis", "find /var/backups/beowright /etc -type f | grep -E 'held/|beowright.backup' || true");
-    assert_eq!(left, "");
+    assert_eq!(files(), "");
     lab.write_file(&format!("{}\n[backup]\nautomatic = false\n", lab.file()));
     lab.apply().exits(0);
     assert_eq!(copies(lab), [Value::Null; 0]);
-    lab.root("aura", "! systemctl is-active beowright-backup");
+    lab.root("rympha", "! systemctl is-active beowright-backup");
 }
