@@ -45,14 +45,13 @@ fn limit_of(lab: &Lab, uid: u32) -> String {
 fn a_share_in_use_gets_a_quota() {
     let lab = Lab::up_vm(FILE, "debian-12");
     lab.apply().exits(0);
-    let without = lab.file();
     let alice = |script: &str| lab.try_as("alice", "ignis", &format!("cd; {script}")).exits(0).stdout;
     alice("head -c 3M /dev/urandom >thesis; sha256sum thesis >sum");
     let job = alice("sbatch --parsable --no-requeue -o ticks --wrap 'while echo tick; do sleep 5; done'");
     eventually("the job runs", || lab.job_state(job.trim()) == "RUNNING");
 
     lab.edit("homes = true", "homes = true\nquota = \"8M\"");
-    lab.write_file(&(lab.file() + "\n[users.bob]\n"));
+    lab.edit("users.alice = {}", "users.alice = {}\nusers.bob = {}");
     lab.apply().exits(0);
     assert_eq!(lab.job_state(job.trim()), "RUNNING");
     lab.cancel_all();
@@ -75,7 +74,7 @@ fn a_share_in_use_gets_a_quota() {
     }
     assert_eq!([can_store(&lab, "bob", 12), can_store(&lab, "bob", 20)], [true, false]);
 
-    lab.write_file(&(without + "\n[users.bob]\n"));
+    lab.edit("quota = \"16M\"", "");
     lab.apply().exits(0);
     assert!(can_store(&lab, "bob", 20));
     assert_eq!(lab.root("aura", "ls /srv/home | xargs"), "alice bob carol lost+found");
