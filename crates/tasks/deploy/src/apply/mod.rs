@@ -337,12 +337,14 @@ impl<'a, 'c> Attempt<'a, 'c> {
     /// A build takes minutes, so the guard looks again before the daemons stop.
     fn exchange_packages(&mut self) -> Result<(), Error> {
         slurm_delivery::packages(self.connection, self.task, &self.seen.found)?;
-        let mut paused = Vec::new();
-        if self.seen.guard.controller_runs && self.changing_calls(Stage::SlurmPackages).next().is_some() {
+        let mut paused: Vec<_> = self.changing_calls(Stage::SlurmPackages).map(|(node, _)| node).collect();
+        if self.seen.guard.controller_runs && !paused.is_empty() {
             refused(self.connection, &self.seen.guard.refusals(self.connection)?)?;
             daemons::drain_before_restart(self.connection, |_| false)?;
-            // An upgrade pauses them at each node's turn.
-            paused.extend(self.connection.nodes().into_iter().filter(|_| self.seen.upgrade.is_none()));
+        }
+        // A step needs the controller, wherever it runs.
+        if paused.contains(&self.connection.controller) {
+            paused = self.connection.nodes();
         }
         self.hold_scripts(&paused, true);
         let exchanged = self.converge(Stage::SlurmPackages);
