@@ -258,6 +258,7 @@ impl<'a, 'c> Attempt<'a, 'c> {
     }
 
     fn carry_out(&mut self) -> Result<Next, Error> {
+        self.join_failed_upgrade()?;
         self.choose_health_build();
         if !self.seen.work.is_empty() {
             if self.go_through(..Stage::Files)? == Next::Replan {

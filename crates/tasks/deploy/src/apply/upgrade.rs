@@ -6,8 +6,8 @@ use std::{
 };
 
 use connection::{
-    Error, NodeChange, NodeFailure, SlurmError, SlurmResult, drain::UPGRADING, ledger::UpgradeRecord,
-    registration::has_registered,
+    Error, NodeChange, NodeFailure, Outcome, SlurmError, SlurmResult, drain::UPGRADING,
+    ledger::UpgradeRecord, registration::has_registered,
 };
 use nodeset::NodeName;
 use plan::{
@@ -57,6 +57,28 @@ impl Attempt<'_, '_> {
             .iter()
             .flat_map(|upgrade| &upgrade.runs)
             .any(|run| Some(run) == self.report.run.as_ref())
+    }
+
+    /// A node that was cut off in its turn has no Slurm to upgrade, and gets one in the usual way. Such a run is a
+    /// part of the upgrade all the same, and an undo would leave that node with half a Slurm.
+    pub(super) fn join_failed_upgrade(&mut self) -> Result<(), Error> {
+        let (Some(record), Some(run)) = (self.ledger.upgrades.last_mut(), &self.report.run) else {
+            return Ok(());
+        };
+        let last = self.ledger.runs.iter().rfind(|known| record.runs.last() == Some(&known.id));
+        let has_failed = last.is_some_and(|last| last.id != *run && last.outcome != Outcome::Succeeded);
+        let installs = |work: &Work| {
+            let items = upgrade::installation(run, &work.plan, &work.preview).items;
+            work.preview
+                .changes
+                .iter()
+                .any(|change| items.iter().any(|item| item.resource.id() == change.resource))
+        };
+        if self.seen.upgrade.is_some() || !has_failed || !self.seen.work.iter().any(installs) {
+            return Ok(());
+        }
+        record.runs.push(run.clone());
+        self.ledger.save(self.connection)
     }
 
     pub(super) fn upgrade_or_restart_slurm(&mut self) -> Result<(), Error> {
