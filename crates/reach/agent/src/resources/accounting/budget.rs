@@ -17,7 +17,16 @@ pub fn set(account: &str, Sides { before, after }: &Sides<Option<Figures>>) -> R
     let named = format!("name={qos}");
     let Some(after) = after else {
         let of_qos = format!("--qos={qos}");
-        move_jobs(&of_qos, |_| true)?;
+        // Jobs that ran when the account lost its budget may have been requeued since.
+        let listed =
+            sacctmgr(&["list", "association", &format!("account={account}"), "format=DefaultQOS,QOS"])?;
+        let (default, allowed) =
+            listed.lines().next().and_then(|line| line.split_once('|')).unwrap_or_default();
+        move_jobs(
+            &of_qos,
+            |_| true,
+            qos_of_new_jobs(Some(default).filter(|name| !name.is_empty()), allowed),
+        )?;
         if !run(&["squeue", "--all", "--noheader", "--states=RUNNING,SUSPENDED", &of_qos])?.is_empty() {
             return Err(Error::InUse(format!(
                 "{account} has no budget any more, and the QOS {qos} goes with the first apply after its last job"
@@ -60,8 +69,7 @@ pub fn set_charging(
         |key: &str| database.lineage(account).skip(1).find_map(|row| row.limits.get(key)).map(String::as_str);
     let choice =
         if allowed.is_empty() { inherited("QOS").unwrap_or(USUAL_QOS).to_owned() } else { allowed.join(",") };
-    let new =
-        default.or(inherited("DefaultQOS")).unwrap_or(if choice.contains(',') { USUAL_QOS } else { &choice });
+    let new = qos_of_new_jobs(default.or(inherited("DefaultQOS")), &choice);
     let set = |allowed: String, default: &str| {
         let (named, in_cluster) = (format!("name={account}"), format!("cluster={cluster}"));
         let default = format!("DefaultQOS={default}");
@@ -72,18 +80,33 @@ pub fn set_charging(
     let below = database.of_user("").iter().map(|row| row.account.as_str());
     let below = below.filter(|name| database.lineage(name).any(|row| row.account == account));
     let accounts = Vec::from_iter(below.chain([account])).join(",");
-    move_jobs(&format!("--account={accounts}"), |qos| choice.split(',').all(|allowed| allowed != qos))?;
+    let budget = Row::budget_qos(account);
+    // An account below may have a budget of its own.
+    let must_move =
+        |qos: &str| if new == budget { !qos.starts_with(Row::BUDGET_PREFIX) } else { qos == budget };
+    move_jobs(&format!("--account={accounts}"), must_move, new)?;
     set(format!("QOS={}", allowed.join(",")), default.unwrap_or("-1"))
 }
 
-/// Gives waiting jobs their account's default QOS. Slurm does not change that of a running job.
-fn move_jobs(selection: &str, must_move: impl Fn(&str) -> bool) -> Result<()> {
-    let queue = run(&["squeue", "--all", "--noheader", "--states=PENDING", "--format=%A %q", selection])?;
-    let jobs = queue.lines().filter_map(|line| line.split_once(' '));
-    let ids: Vec<_> = jobs.filter(|(_, qos)| must_move(qos)).map(|(id, _)| id).collect();
-    for ids in ids.chunks(500) {
-        // It complains of each that has started meanwhile, and moves the others.
-        let _ = run(&["scontrol", "update", &format!("JobId={}", ids.join(",")), "QOS="]);
+/// As Slurm chooses it. `allowed` is a list.
+fn qos_of_new_jobs<'a>(default: Option<&'a str>, allowed: &'a str) -> &'a str {
+    default.unwrap_or(if allowed.is_empty() || allowed.contains(',') { USUAL_QOS } else { allowed })
+}
+
+/// Only those that wait: Slurm does not change the QOS of a running job.
+fn move_jobs(selection: &str, must_move: impl Fn(&str) -> bool, qos: &str) -> Result<()> {
+    let waiting = || -> Result<BTreeSet<String>> {
+        let queue = run(&["squeue", "--all", "--noheader", "--states=PENDING", "--format=%A %q", selection])?;
+        let jobs = queue.lines().filter_map(|line| line.split_once(' '));
+        Ok(jobs.filter(|(_, own)| must_move(own)).map(|(id, _)| id.to_owned()).collect())
+    };
+    for ids in Vec::from_iter(waiting()?).chunks(500) {
+        let outcome =
+            run(&["scontrol", "update", &format!("JobId={}", ids.join(",")), &format!("QOS={qos}")]);
+        // It also complains of each job that has started meanwhile, and moves the others.
+        if outcome.is_err() && waiting()?.iter().any(|id| ids.contains(id)) {
+            return outcome.map(drop);
+        }
     }
     Ok(())
 }
