@@ -332,9 +332,9 @@ fn packager(argv: &[&str], seconds: u64) -> Result<Output> {
 fn apt_errors(output: &Output) -> String {
     let telling = ["E: ", "Error: ", "W: Failed", "dpkg: error"];
     // dpkg gives the cause on the next line.
-    let stdout = output.stdout.replace("):\n ", "): ");
-    let lines = stdout.lines().chain(output.stderr.lines());
-    let errors = lines
+    let said = format!("{}\n{}", output.stdout, output.stderr).replace("):\n ", "): ");
+    let errors = said
+        .lines()
         .filter(|line| telling.iter().any(|start| line.starts_with(start)) || line.contains(" Depends: "));
     errors.map(str::trim).take(3).collect::<Vec<_>>().join("; ")
 }
@@ -342,6 +342,17 @@ fn apt_errors(output: &Output) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_error_of_dpkg_comes_with_its_cause() {
+        let stderr = "dpkg: error processing package a (--configure):\n its script returned 7\nErrors were encountered\n";
+        let output =
+            Output { code: Some(100), timed_out: false, stdout: String::new(), stderr: stderr.into() };
+        assert_eq!(
+            apt_errors(&output),
+            "dpkg: error processing package a (--configure): its script returned 7"
+        );
+    }
 
     #[test]
     fn a_simulation_tells_upgrades_from_new_packages() {
