@@ -130,15 +130,23 @@ impl Accounts {
         })
     }
 
+    /// Whether `found`, which has numbers for a directory's users and groups, is what `wanted` names. While the
+    /// directory does not know a name, any such number passes for it.
+    pub fn are_alike(&self, found: &Permissions, wanted: &Permissions) -> bool {
+        let pairs = [("passwd", &found.owner, &wanted.owner), ("group", &found.group, &wanted.group)];
+        let is_alike = |(database, found, wanted): (&str, &String, &String)| {
+            let entry = || getent(database, [wanted].into_iter()).unwrap_or_default();
+            found == wanted
+                || found.parse::<u32>().is_ok()
+                    && entry().split(':').nth(2).is_none_or(|number| number == found)
+        };
+        found.mode == wanted.mode && pairs.into_iter().all(is_alike)
+    }
+
     pub fn permissions(&self, found: &Metadata) -> Permissions {
-        let numbers = [found.uid(), found.gid()].map(|number| number.to_string());
-        let is_local = self.users.iter().any(|user| user.uid == found.uid())
-            && self.groups.iter().any(|group| group.gid == found.gid());
-        let wider = if is_local { None } else { Self::with_directory(&numbers).ok() };
-        let accounts = wider.as_ref().unwrap_or(self);
         Permissions {
-            owner: accounts.user_name(found.uid()),
-            group: accounts.group_name(found.gid()),
+            owner: self.user_name(found.uid()),
+            group: self.group_name(found.gid()),
             mode: found.mode() & 0o7777,
         }
     }

@@ -19,7 +19,7 @@ use crate::{
 const PROGRAM: &str = "/etc/beowright/follow-groups";
 
 /// Whether the node at `position` has the timer.
-pub fn has_timer(cluster: &Cluster, site: &Site, position: usize) -> bool {
+fn has_timer(cluster: &Cluster, site: &Site, position: usize) -> bool {
     homes(cluster, site, position).is_some()
         || is_primary(cluster, position) && cluster.group_accounts().next().is_some()
 }
@@ -38,7 +38,8 @@ pub(crate) fn plan(plan: &mut NodePlan, at: &Context) {
         PeopleSettings { asks_ldap: server.is_some(), homes: homes.clone(), accounts: accounts(at) };
     let shares = homes.as_ref().map(|homes| homes.own_shares.clone()).unwrap_or_default();
     if let Some(homes) = homes {
-        plan.add(Resource::Homes { homes, server });
+        // After the mounts, and before any of the site's own files that lie in a home.
+        plan.add(Resource::Homes { homes, server }).in_stage(Stage::Mounts);
     }
     plan.section(Stage::Accounts, Topic::People, |plan| {
         if let Ok(settings) = stored::encode_readably(PeopleSettings::VERSION, &settings) {

@@ -37,6 +37,7 @@ impl Kind for FolderEdit {
     fn towards(wanted: &Directory, node: &Context) -> Result<Option<Self>> {
         Ok(match observe(wanted.path.as_ref(), node)? {
             Some(found) if found.in_use && wanted.only_if_unused => None,
+            Some(found) if node.accounts.are_alike(&found.permissions, &wanted.permissions) => None,
             found => Self::between(wanted.path.as_ref(), found, Some(wanted.permissions.clone())),
         })
     }

@@ -156,6 +156,8 @@ impl Kind for ServiceEdit {
     }
 
     fn imagine(&self, node: &mut Context) -> Result<()> {
+        // Like a package, it brings users who may own files.
+        node.own.expects_packages |= self.service.unit == protocol::ldap::SSSD && self.state.after.running;
         node.units.insert(self.service.unit.clone(), self.state.after);
         node.pending.clear(&self.service.unit)
     }
