@@ -88,15 +88,11 @@ fn a_blank_node_becomes_its_twin_and_runs_a_directory_users_job() {
     fs::remove_dir_all(format!("{}/nodes/gpu2", crate::lifecycle::state_folder(&lab))).unwrap();
     lab.run(&["lab", "power", "gpu2", "on"]).exits(0);
     assert_eq!(lab.root("gpu2", "find /etc/beowright /etc/sssd /opt/site 2>/dev/null || true"), "");
-    let report = lab.apply().exits(0).went_as_planned().json();
+    let applied = lab.apply().exits(0);
+    let report = applied.json();
     assert!(report["proven"].as_array().unwrap().contains(&"gpu2".into()), "{report}");
     lab.assert_settled();
     let [old, new] = ["gpu1", "gpu2"].map(|node| lab.root(node, PORTRAIT));
-    assert!(new.contains("ii site-tool 1") && new.contains("/opt/site/share/model f carol:vision"), "{new}");
-    assert_eq!(text::unified_diff(&old, &new), "");
-    let report = lab.run(&["check", "--json"]).json();
-    let findings = report["findings"].as_array().unwrap().iter();
-    assert_eq!(findings.filter(|finding| finding["severity"] != "info").count(), 0, "{report}");
 
     let submit = |minutes: u32| {
         let job = "echo $(id -un) $SLURM_JOB_ACCOUNT $(hostname) $(cat /opt/site/share/model /run/last-user)";
@@ -108,4 +104,12 @@ fn a_blank_node_becomes_its_twin_and_runs_a_directory_users_job() {
     let inbox = || lab.try_as("root", "ldap", "cat /run/inbox/new/*").stdout;
     eventually("her mail arrives", || inbox().contains("Name=twin Ended"));
     assert!(inbox().contains("X-RcptTo: carol@example.org"), "{}", inbox());
+
+    assert!(new.contains("ii site-tool 1") && new.contains("/opt/site/share/model f carol:vision"), "{new}");
+    let report = lab.run(&["check", "--json"]).json();
+    let findings = report["findings"].as_array().unwrap().iter();
+    let faults: Vec<_> = findings.filter(|finding| finding["severity"] != "info").collect();
+    let differences = text::unified_diff(&old, &new);
+    assert!(differences.is_empty() && faults.is_empty(), "{differences}\n{faults:#?}");
+    applied.went_as_planned();
 }

@@ -64,7 +64,7 @@ fn on_debian_13() {
 }
 
 fn story(release: &str) {
-    let lab = Lab::up(FILE, release);
+    let lab = Lab::up_with(FILE, &["--release", release, "--preinstall"]);
     start_server(&lab);
     lab.apply().exits(0);
     let before = lab.file();
@@ -223,7 +223,7 @@ fn nested_groups_over_start_tls(lab: &Lab) {
     lab.edit("ou=flat", "ou=nested");
     lab.apply().exits(0).went_as_planned();
     assert_eq!(vision(lab), "carol dave frank");
-    log_in(lab, "dave", "aura", "srun id -Gn").exits(0).says("vision");
+    log_in(lab, "dave", "aura", "srun id").exits(0).says("5001(vision)");
     log_in(lab, "grace", "aura", "true").exits(255);
 }
 
