@@ -134,7 +134,7 @@ fn jobs_outlive_a_move_to_schedmds_packages_and_back() {
     eventually("the step runs", || !lab.alice("squeue -hs -o %i | grep '\\.0$' || true").is_empty());
     let queued = lab.sleeper("--hold", "PENDING");
     let has = |package: &str| {
-        assert_eq!(lab.root("ignis", "dpkg-query -S /usr/sbin/slurmd | cut -d: -f1"), package);
+        assert_eq!(lab.root("ignis", "dpkg-query -S $(readlink -f /usr/sbin/slurmd) | cut -d: -f1"), package);
         assert_eq!([lab.job_state(&running), lab.job_state(&queued)], ["RUNNING", "PENDING"]);
     };
 

@@ -6,7 +6,7 @@ use connection::{Connection, Error, Plan, ledger};
 use nodeset::NodeName;
 use plan::{
     Refusal,
-    derived::munge::{self, KEY, MUNGE, SLURM_KEY_SET},
+    derived::munge::{self, KEY, MUNGE, SLURM_KEY, SLURM_KEY_SET},
 };
 use protocol::{
     Bytes, Effect,
@@ -72,10 +72,12 @@ impl Restored {
         let look = Look { stat: Vec::new(), read: vec![path.clone()] };
         let present: HashMap<_, _> =
             connection.ask_each(nodes().map(|node| (node.clone(), look.clone()))).into_iter().collect();
-        let peek = PreviewRevert { undone: undone.to_owned(), then: Vec::new(), peek: look.read };
+        // A Slurm outside `/usr` gets its key back in its own folder.
+        let name = if path == KEY { KEY } else { SLURM_KEY };
+        let peek = PreviewRevert { undone: undone.to_owned(), then: Vec::new(), peek: vec![name.to_owned()] };
         let previews = connection.ask_each(nodes().map(|node| (node.clone(), peek.clone())));
         let differing = previews.into_iter().filter_map(|(node, mut outcome)| {
-            let key = outcome.peeked.remove(path)?;
+            let key = outcome.peeked.remove(name)?;
             (*present.get(&node)?.content(path)? != key).then_some((node, key))
         });
         Self(differing.collect())
