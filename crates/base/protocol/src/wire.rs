@@ -63,6 +63,7 @@ pub trait Call: Into<Request> {
 macro_rules! calls {
     ($($call:ident -> $reply:ty, $limit:expr;)*) => {
         #[derive(Debug, Serialize, Deserialize)]
+        #[allow(clippy::large_enum_variant, reason = "each is written to a connection at once")]
         pub enum Request {
             Pulse,
             $($call($call),)*
