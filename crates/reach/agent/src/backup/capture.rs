@@ -72,6 +72,11 @@ impl Controller {
         if Path::new(STATE_DIR).join(RESTORE_PROGRESS).exists() {
             return Err(Error::refused("a restore has not finished", "run `beowright restore` again"));
         }
+        // A copy of a half-converted database would take the place of a good one.
+        if Path::new(protocol::upgrade::DUMP).exists() {
+            let next = "let `beowright apply` finish the upgrade";
+            return Err(Error::refused("the accounting database is being converted", next));
+        }
         let processes = processes::find();
         let installation = Installation::locate(&processes);
         let next =

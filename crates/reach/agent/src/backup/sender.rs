@@ -87,11 +87,6 @@ fn round(
     holders: &[NodeName],
     caller: Caller,
 ) -> Result<Round> {
-    // Copies of a half-converted database would push the good ones out.
-    if Path::new(protocol::upgrade::DUMP).exists() {
-        let next = "let `beowright apply` finish the upgrade";
-        return Err(Error::refused("the accounting database is being converted", next));
-    }
     let folder = shelf::open(Shelf::Own)?;
     let _lock = lock(&folder)?;
     let began = Instant::now();
