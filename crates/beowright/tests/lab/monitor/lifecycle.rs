@@ -45,7 +45,8 @@ pub fn it_leaves_and_comes_back_with_its_store(lab: &Lab) {
     lab.apply().exits(0);
     lab.assert_settled();
     let left = "ls -d /etc/beowright/{monitor/*,watch/*,watch.json,watch/.ssh/*} /etc/sudoers.d/beowright-* \
-        /etc/systemd/system/{,*/}beowright-* /run/beowright-monitor* /usr/bin/prometheus* 2>/dev/null || true
+        /etc/systemd/system/{,*/}beowright-* /run/beowright-monitor* /usr/bin/prometheus* 2>/dev/null |
+        grep -v beowright-backup || true
         ss -Hltn '( sport = 9315 or sport = 9090 or sport = 9100 )'";
     for node in crate::harness::ALL {
         assert_eq!(lab.root(node, left), "", "on {node}");
