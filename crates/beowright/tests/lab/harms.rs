@@ -132,7 +132,10 @@ fn lost_records_come_back(lab: &Lab) {
     lab.apply().exits(1).says("aura has lost Beowright's records").says("user bob");
     lab.run(&["apply", "--yes", "-w", "aura"]).exits(1).says("apply without -w");
     lab.write_file(&with_bob);
-    assert_eq!(lab.apply().exits(0).says("rebuilds them").changes(), [""; 0]);
+    let mut changes = lab.apply().exits(0).says("rebuilds them").changes();
+    // Its program has gone with the records.
+    changes.retain(|change| change != "aura start service beowright-backup");
+    assert_eq!(changes, [""; 0]);
     lab.write_file(&without_bob);
     assert!(!lab.apply().exits(0).stderr.contains("are lost"));
     bob_is_locked_out();
