@@ -128,6 +128,8 @@ pub fn when_free(
     // A job that runs only waits for its files, but one that starts would time out, and its node be drained for that.
     let pauses = nodes.iter().any(|node| serves_files(cluster, node)) && own_machine(&boots).is_none();
     if pauses {
+        // A run that was killed may have left it.
+        connection.slurm().unreserve(PAUSE)?;
         connection.slurm().reserve(PAUSE, "ALL", "root", (BOOT_LIMIT + NOTICE).as_secs() / 60)?;
     }
     let back = cycle(connection, cluster, nodes);

@@ -7,8 +7,7 @@ use std::{collections::HashSet, num::NonZeroUsize};
 use connection::{
     Access, Connection, Error, NodeChange, NodeFailure, Plan, Report, Selection, Slurm, all_failures,
     drain::{Drain, Rollout, Work, batch_size},
-    reboot::{self, PAUSE},
-    registration, target,
+    reboot, registration, target,
 };
 use nodeset::NodeName;
 use protocol::{Action, Change, Problem, ResourceId};
@@ -49,7 +48,6 @@ pub fn reboot(
     selected(&connection, selection)?;
     if !boots.is_empty() {
         access.console.confirm(&plan)?;
-        connection.slurm().unreserve(PAUSE)?;
     }
 
     let groups = reboot::in_order(cluster, Selection::of(names()).nodes(cluster), own);

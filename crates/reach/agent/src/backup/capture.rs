@@ -217,12 +217,17 @@ impl Controller {
     fn pack_settings(&self, out: impl Write) -> io::Result<()> {
         let mut archive = tar::Builder::new(out);
         let is_slurms = self.settings_folder.to_string_lossy().contains("slurm");
-        for name in names(&self.settings_folder)?.iter().filter(|name| is_slurms || name.contains("slurm")) {
+        for name in names(&self.settings_folder)?.iter().filter(|name| is_slurms || is_slurms_file(name)) {
             append_tree(&mut archive, &self.settings_folder.join(name), &Path::new("slurm").join(name))?;
         }
         append_tree(&mut archive, MUNGE_KEY.as_ref(), archive::LIVE_KEY.as_ref())?;
         archive.finish()
     }
+}
+
+fn is_slurms_file(name: &str) -> bool {
+    let stems = "acct_gather burst_buffer cgroup cli_filter gres helpers job_container job_submit mpi namespace oci plugstack topology";
+    name.contains("slurm") || stems.split(' ').any(|stem| name.split('.').next() == Some(stem))
 }
 
 /// From lines with a job's id and its start: those that a queue from the second `saved` has as running. A job that

@@ -226,6 +226,10 @@ pub fn keep_sending() -> std::result::Result<(), Problem> {
         if Instant::now() < rests_until || Instant::now() < due && last_changes(state.as_ref()) == copied {
             continue;
         }
+        // A copy without the records would be preferred to the older ones that have them.
+        if !Path::new(STATE_DIR).join(Copied::Ledger.name()).exists() {
+            continue;
+        }
         let own: SenderSettings = settings(SenderSettings::PATH)?;
         let is_waiting =
             |node: &NodeName| failing.get(node).is_some_and(|(at, _)| at.elapsed() < RETRY_AFTER);

@@ -97,7 +97,7 @@ impl Attempt<'_, '_> {
                 self.connection.progress("raising Slurm's time-outs");
                 self.restart_between_steps()?;
             }
-            ControllerState::Between => drop(self.go_through(Stage::Files..=Stage::Files)?),
+            ControllerState::Between => _ = self.go_through(Stage::Files..=Stage::Files)?,
             ControllerState::New => self.restart_slurm()?,
         }
 
@@ -270,7 +270,8 @@ impl Attempt<'_, '_> {
                 return Err(Error::Nodes { failures: Vec::new(), unreachable: Vec::new() });
             }
         }
-        self.switch(&[self.connection.controller.clone()], database);
+        let controller = [self.connection.controller.clone()];
+        self.switch(&controller, database);
         self.connection.need_controller()?;
         self.seen.upgrade.iter_mut().for_each(|upgrade| upgrade.controller = ControllerState::New);
         let logs = self.log_files();
