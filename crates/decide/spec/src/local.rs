@@ -87,17 +87,23 @@ pub struct NamedFiles {
     pub are_unread: bool,
     pub large: Vec<LargeFile>,
     held: Vec<(PathBuf, Blob)>,
+    secrets: BTreeMap<String, String>,
     folder: PathBuf,
 }
 
 impl NamedFiles {
     /// The start of each file's hash, by its path from the cluster file's folder if it lies there.
+    /// A secret that has no such path goes by its path on the nodes.
     pub fn digests(&self) -> BTreeMap<String, String> {
         let large = self.large.iter().filter_map(|file| Some((file.path(), file.blob()?)));
         let all = large.chain(self.held.iter().map(|(path, blob)| (path.as_path(), blob)));
         let name = |path: &Path| path.strip_prefix(&self.folder).unwrap_or(path).display().to_string();
-        all.map(|(path, blob)| (name(path), format!("{:.8}", blob.sha256))).collect()
+        all.map(|(path, blob)| (name(path), digest(blob))).chain(self.secrets.clone()).collect()
     }
+}
+
+fn digest(blob: &Blob) -> String {
+    format!("{:.8}", blob.sha256)
 }
 
 pub struct Locals<'a> {
@@ -108,6 +114,7 @@ pub struct Locals<'a> {
     large: RefCell<Vec<LargeFile>>,
     held: RefCell<Vec<(PathBuf, Blob)>>,
     held_bytes: Cell<u64>,
+    secrets: RefCell<BTreeMap<String, String>>,
 }
 
 impl<'a> Locals<'a> {
@@ -119,6 +126,7 @@ impl<'a> Locals<'a> {
             large: RefCell::default(),
             held: RefCell::default(),
             held_bytes: Cell::new(0),
+            secrets: RefCell::default(),
         }
     }
 
@@ -140,6 +148,19 @@ impl<'a> Locals<'a> {
         let path = self.path(text)?;
         let content = self.reads.then(|| self.hold(&path, &text.span)).transpose()?;
         Ok(LocalFile { path, content })
+    }
+
+    /// Like `small`, for a file that colleagues may keep in different places. Its path gets no digest.
+    pub fn personal(&self, text: &Text) -> Result<LocalFile, Fault> {
+        let file = self.small(text)?;
+        self.held.borrow_mut().retain(|(path, _)| *path != file.path);
+        Ok(file)
+    }
+
+    /// Stored copies of the cluster file lack a secret, so only its digest can show that one is stale.
+    pub fn note_secret(&self, path_on_nodes: &str, content: &[u8]) {
+        let mut secrets = self.secrets.borrow_mut();
+        secrets.entry(path_on_nodes.to_owned()).or_default().push_str(&digest(&Blob::of(content)));
     }
 
     pub fn large(&self, text: &Text) -> Result<LargeFile, Fault> {
@@ -207,6 +228,7 @@ impl<'a> Locals<'a> {
             are_unread: !self.reads && !self.paths.borrow().is_empty(),
             large: self.large.take(),
             held: self.held.take(),
+            secrets: self.secrets.take(),
             folder: std::path::absolute(self.cluster_file).unwrap_or_default().with_file_name(""),
         }
     }

@@ -4,7 +4,7 @@ use std::net::Ipv6Addr;
 
 use protocol::{
     Bytes,
-    ldap::{Bind, Server},
+    ldap::{Bind, PASSWORD_CONF, Server},
 };
 
 use crate::{
@@ -124,7 +124,10 @@ fn bind(table: &Table, locals: &Locals) -> Result<Option<Bind>, Fault> {
             "write one such as cn=reader,dc=example,dc=org",
         ));
     }
-    let password = locals.small(&file)?.text().map(|content| password(&content, &file)).transpose()?;
+    let password = locals.personal(&file)?.text().map(|content| password(&content, &file)).transpose()?;
+    if let Some(password) = &password {
+        locals.note_secret(PASSWORD_CONF, password);
+    }
     Ok(Some(Bind { dn: dn.value.trim().to_owned(), password: password.unwrap_or_default() }))
 }
 

@@ -160,3 +160,15 @@ fn a_secret_is_in_no_copy_and_no_error() {
         assert!(!text.contains("hunter2"), "{text}");
     }
 }
+
+#[test]
+fn a_secret_has_a_digest_wherever_it_is_kept() {
+    let site = Site::with(&[("mine", b"old\n"), ("bobs", b"old"), ("newer", b"new")]);
+    let digests = |more: String| site.load(&more).named_files.digests();
+    let inline = |text: &str| digests(format!("[files.'/a']\nsecret = true\ntext = '{text}'"));
+    assert_ne!(inline("old"), inline("new"));
+    let directory = "[directory]\nldap = 'ldaps://ldap.example.org'\nbase = 'dc=example'\ngroups = ['staff']";
+    let bind = |file: &str| digests(format!("{directory}\nbind_dn = 'cn=me'\nbind_password_file = '{file}'"));
+    assert_eq!(bind("mine"), bind("bobs"));
+    assert_ne!(bind("mine"), bind("newer"));
+}

@@ -133,6 +133,9 @@ impl Reader<'_> {
                 return Err(Fault::new(&text.span, "this copy of the cluster file lacks the secret", help));
             }
             Origin::Text(text) => {
+                if secret && self.locals.reads {
+                    self.locals.note_secret(path, text.value.as_bytes());
+                }
                 let shape = MemberShape::File {
                     content: Content::held(text.value.into()),
                     mode: modes.of_file(0, false),
