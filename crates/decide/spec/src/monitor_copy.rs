@@ -38,8 +38,13 @@ impl Source {
         {
             slurm.remove("source");
         }
-        // The monitor needs none of these, and they may hold secrets.
-        ["files", "services"].into_iter().for_each(|key| drop(document.remove(key)));
+        if let Some(directory) = document.get_mut("directory").and_then(Item::as_table_like_mut)
+            && directory.contains_key("bind_password_file")
+        {
+            directory.insert("bind_password_file", toml_edit::value("unread"));
+        }
+        // Files and scripts may hold secrets.
+        document.remove("files");
         if let Some(slurm) = document.get_mut("slurm").and_then(Item::as_table_like_mut) {
             slurm.remove("scripts");
         }

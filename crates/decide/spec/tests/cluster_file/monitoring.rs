@@ -60,6 +60,7 @@ fn a_monitors_copy_is_the_same_cluster_whoever_applies() {
     assert_eq!(secrets.filter(|file| file.path.starts_with("/s")).count(), 7);
 
     let colleagues = replaced(EVERY_KEY, "user = \"admin\"", "user = \"me\"");
+    let colleagues = replaced(&colleagues, "\"secrets/ldap\"", "\"private/ldap\"");
     let colleagues = replaced(&colleagues, "[users.adam]", "# New.\n\n[users.adam] # a guest") + "# End.\n";
     assert_eq!(copy(&replaced(&colleagues, "[\"g++\"]", "[\n\"g++\", # why\n]")), copy(EVERY_KEY));
 }

@@ -101,7 +101,9 @@ pub(crate) fn examine(
     nonce: &str,
     fanout: usize,
 ) -> Evidence {
-    both_rounds(fleet, cluster, positions, faults, nonce, fanout, Effort::Watch)
+    let mut evidence = both_rounds(fleet, cluster, positions, faults, nonce, fanout, Effort::Watch);
+    own::add_declared(cluster, positions, &mut evidence);
+    evidence
 }
 
 /// `faults` has the nodes that could not be reached.

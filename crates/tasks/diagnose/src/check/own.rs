@@ -33,6 +33,15 @@ pub fn add(
     Ok(())
 }
 
+/// Compares nothing. It only keeps the differences that the file asks for from counting as faults.
+pub fn add_declared(cluster: &Cluster, positions: &[usize], evidence: &mut Evidence) {
+    for &position in positions.iter().filter(|_| !cluster.own.is_empty()) {
+        let declared = checks::cluster::declared_traits(cluster, position);
+        let own = OwnEvidence { differences: Ok(Vec::new()), declared, has_unread_sources: false };
+        evidence.own.insert(cluster.nodes[position].name.to_string(), own);
+    }
+}
+
 fn question(cluster: &Cluster, position: usize) -> CompareOwn {
     // Without its sources, a cluster file says too little of any file: a template is not even filled.
     let files = cluster.own.files_on(position).into_iter().filter(|_| !cluster.named_files.are_unread);
