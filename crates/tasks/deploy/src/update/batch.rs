@@ -80,11 +80,12 @@ impl<'a> Batches<'a> {
         }
         let slurm = self.connection.slurm();
         [PROOF, PAUSE].iter().try_for_each(|name| slurm.unreserve(name))?;
-        let (left, mut statuses) = (Selection::of(self.due.only_drained.iter().cloned()), slurm.nodes()?);
-        statuses.retain(|status| left.has(&status.name) && UPDATE.is_on(status));
+        // Slurm is asked anew, since a controller's power cut takes back what was resumed just before it.
+        let (current, mut statuses) = (Selection::of(self.due.current.iter().cloned()), slurm.nodes()?);
+        statuses.retain(|status| current.has(&status.name) && UPDATE.is_on(status));
         UPDATE.lift(&slurm, &statuses)?;
-        let resumed =
-            self.due.only_drained.iter().map(|node| NodeChange { node: node.clone(), change: resumption() });
+        let resumed = statuses.iter().filter_map(|status| status.name.parse().ok());
+        let resumed = resumed.map(|node| NodeChange { node, change: resumption() });
         self.done.report.changes.extend(resumed);
         Ok(())
     }

@@ -32,8 +32,8 @@ pub struct DueOnNode {
 pub struct Due {
     pub plan: Plan,
     pub nodes: Vec<DueOnNode>,
-    /// An earlier run has drained them, and there is nothing to do on them.
-    pub only_drained: Vec<NodeName>,
+    /// Nothing is due on them, so a drain that an earlier run has left can go.
+    pub current: Vec<NodeName>,
     pub own_machine: Option<NodeName>,
     pub slurm_silence: Option<Problem>,
     pub controller_is_half_installed: bool,
@@ -95,13 +95,14 @@ pub fn find(connection: &mut Connection, task: &Task, lock_for: Option<&str>) ->
     let own_machine = reboot::own_machine(&boots).cloned();
     plan.warnings.extend(reboot::warnings(task.cluster, &boots, "if it reboots, "));
 
-    let (mut only_drained, mut left, due) = (Vec::new(), Vec::new(), due.iter().collect::<HashSet<_>>());
+    let (mut left, due) = (Vec::new(), due.iter().collect::<HashSet<_>>());
+    let current: Vec<_> =
+        asked.iter().filter(|&node| !due.contains(node) && connection.is_in(node)).cloned().collect();
     let drained =
         statuses.iter().filter(|status| UPDATE.is_on(status)).filter_map(|status| status.name.parse().ok());
     for node in drained.filter(|node: &NodeName| !due.contains(node)) {
         if is_asked.contains(&node) && connection.is_in(&node) {
             plan.add_changes(&node, &[resumption()]);
-            only_drained.push(node);
         } else {
             left.push((
                 node,
@@ -117,7 +118,7 @@ pub fn find(connection: &mut Connection, task: &Task, lock_for: Option<&str>) ->
     Ok(Due {
         plan,
         nodes,
-        only_drained,
+        current,
         own_machine,
         slurm_silence,
         controller_is_half_installed,
