@@ -110,7 +110,8 @@ fn link_files(plan: &mut NodePlan, at: &Context, slurm: &InstalledSlurm) {
         let mut names = written.clone();
         match keeper_of_shared(at, folder.as_ref()) {
             Some(keeper) if keeper != at.node.name.as_str() => continue,
-            Some(_) => names.extend(files_of_compute_nodes(at).map(|name| (name.to_owned(), false))),
+            Some(_) => files_of_other_nodes(at)
+                .for_each(|name| _ = names.entry(name.to_owned()).or_insert(name == super::accounting::CONF)),
             None => {}
         }
         // The file that a link replaces is as secret as ours.
@@ -137,12 +138,18 @@ fn keeper_of_shared<'a>(at: &Context<'a>, folder: &Path) -> Option<&'a str> {
     Some(keeper.name.as_str())
 }
 
-fn files_of_compute_nodes(at: &Context) -> impl Iterator<Item = &'static str> {
+/// Those that only the controllers or the compute nodes have.
+fn files_of_other_nodes(at: &Context) -> impl Iterator<Item = &'static str> {
     let (slurm, are_ours) = (&at.cluster.slurm, at.cluster.slurm.defaults == SlurmDefaults::Beowright);
     let has_gres = are_ours || at.cluster.nodes.iter().any(|node| node.gres.is_some());
-    [("cgroup.conf", are_ours || slurm.cgroup.is_some()), (GRES_CONF, has_gres)]
-        .into_iter()
-        .filter_map(|(name, is_written)| is_written.then_some(name))
+    [
+        ("cgroup.conf", are_ours || slurm.cgroup.is_some()),
+        (GRES_CONF, has_gres),
+        (super::submission::SCRIPT, super::submission::is_on(at.cluster, at.site)),
+        (super::accounting::CONF, slurm.accounting.is_some()),
+    ]
+    .into_iter()
+    .filter_map(|(name, is_written)| is_written.then_some(name))
 }
 
 /// A unit that starts this Slurm already is the site's, and stays.

@@ -13,7 +13,7 @@ use crate::{
     template::{managed, render},
 };
 
-const SCRIPT: &str = "job_submit.lua";
+pub(crate) const SCRIPT: &str = "job_submit.lua";
 /// For a job of an account with a budget, where neither it nor its partition has a time limit. Slurm would give it
 /// all of the budget, and so start it only while none is used.
 pub(crate) const BUDGETED_MINUTES: u32 = 60;
